@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * All that core/ asks of its surroundings. Nothing in core/ allocates, locks,
+ * sleeps or reads a clock: its callers do, in the kernel and in user space.
+ */
+#ifndef RF_CORE_BASE_H
+#define RF_CORE_BASE_H
+
+#ifdef __KERNEL__
+#include <linux/atomic.h>
+#include <linux/bits.h>
+#include <linux/crc32.h>
+#include <linux/ctype.h>
+#include <linux/in.h>
+#include <linux/inet.h>
+#include <linux/kernel.h>
+#include <linux/math64.h>
+#include <linux/string.h>
+#include <linux/time64.h>
+#include <linux/types.h>
+#else
+#include "kernel_shim.h"
+#endif
+
+#include "../../uapi/rdmafault.h"
+
+#define RF_NEVER U64_MAX
+
+#endif

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * An ordered queue of held things, packets or work requests. Each leaves at its
+ * time or after the one before it, whichever is later. The owner locks it, and
+ * has one thread at a time release from it:
+ *
+ *	while ((held = rf_hold_take(hold, now))) {
+ *		unlock; hand it on; lock;
+ *	}
+ *
+ * The queue is busy until rf_hold_take() returns NULL, so nothing that asks
+ * rf_hold_blocks() can overtake the one being handed on.
+ */
+#ifndef RF_CORE_HOLD_H
+#define RF_CORE_HOLD_H
+
+#include "base.h"
+
+/* Nothing is held longer than this for one fault. */
+#define RF_HOLD_MAX_NS (60ULL * NSEC_PER_SEC)
+
+struct rf_held {
+	struct rf_held *next;
+	u64 due;
+	u32 rule_id;		/* 0 if it only waits its turn */
+};
+
+struct rf_hold {
+	struct rf_held *head;
+	struct rf_held *tail;
+	u32 count;
+	bool busy;
+};
+
+static inline bool rf_hold_blocks(const struct rf_hold *hold)
+{
+	return hold->head || hold->busy;
+}
+
+static inline u64 rf_hold_next_due(const struct rf_hold *hold)
+{
+	return hold->head ? hold->head->due : RF_NEVER;
+}
+
+bool rf_hold_add(struct rf_hold *hold, struct rf_held *held);
+struct rf_held *rf_hold_take(struct rf_hold *hold, u64 now);
+void rf_hold_put_back(struct rf_hold *hold, struct rf_held *held);
+void rf_hold_expedite(struct rf_hold *hold, bool (*rule_lives)(u32 id));
+
+#endif

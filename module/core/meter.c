@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "meter.h"
+
+/* Forgets the connection and keeps the counters. PSNs are learned from the next packets. */
+void rf_meter_restart(struct rf_meter *meter, u32 mtu)
+{
+	memset(&meter->requester, 0, sizeof(meter->requester));
+	meter->patience = RF_NEVER;
+	meter->mtu = mtu;
+	meter->expecting = false;
+}
+
+/*
+ * A requester that goes back a whole ACK timeout after a sequence NAK or a
+ * skipped response did not act on it. Its timer may be @timer_slack early.
+ */
+void rf_meter_set_timeout(struct rf_meter *meter, u8 code, u64 timer_slack)
+{
+	u64 timeout = rf_ack_timeout_ns(code);
+
+	meter->patience = timeout - min(timer_slack, timeout / 2);
+}
+
+void rf_meter_expect(struct rf_meter *meter, u32 psn)
+{
+	meter->expected = psn;
+	meter->expecting = true;
+}
+
+static struct rf_psn_range *owed_at(struct rf_requester *req, u32 index)
+{
+	return &req->owed[(req->owed_first + index) % RF_OWED_MAX];
+}
+
+static void owe(struct rf_requester *req, u32 start, u32 end)
+{
+	if (req->owed_count && owed_at(req, req->owed_count - 1)->end == start) {
+		owed_at(req, req->owed_count - 1)->end = end;
+	} else if (req->owed_count < RF_OWED_MAX) {
+		*owed_at(req, req->owed_count++) = (struct rf_psn_range){ start, end };
+	} else {
+		req->blind = true;
+		req->blind_end = end;
+	}
+}
+
+static void note(struct rf_evidence *evidence, u32 psn, u64 now)
+{
+	if (!evidence->present)
+		*evidence = (struct rf_evidence){ .since = now, .psn = psn, .present = true };
+}
+
+static void forget_acked(struct rf_evidence *evidence, u32 acked)
+{
+	if (rf_psn_diff(acked, evidence->psn) > 0)
+		evidence->present = false;
+}
+
+static bool acted_on(const struct rf_meter *meter, const struct rf_evidence *evidence, u64 now)
+{
+	return evidence->present && now - evidence->since < meter->patience;
+}
+
+static enum rdmafault_cause cause_of(const struct rf_meter *meter, u64 now)
+{
+	const struct rf_requester *req = &meter->requester;
+
+	if (req->rnr.present)
+		return RDMAFAULT_CAUSE_RNR;
+	if (acted_on(meter, &req->sequence, now))
+		return RDMAFAULT_CAUSE_SEQUENCE;
+	if (acted_on(meter, &req->implied, now))
+		return RDMAFAULT_CAUSE_IMPLIED;
+	/* Too soon for a timeout, and perhaps for a READ that we did not record. */
+	if (req->blind && now - req->stalled_since < meter->patience)
+		return RDMAFAULT_CAUSE_UNKNOWN;
+	return RDMAFAULT_CAUSE_TIMEOUT;
+}
+
+static void begin_episode(struct rf_meter *meter, u32 psn, u64 now, struct rf_episode *episode)
+{
+	struct rf_requester *req = &meter->requester;
+
+	episode->cause = cause_of(meter, now);
+	episode->psn = psn;
+	episode->stall = now - req->stalled_since;
+	meter->counters.value[RDMAFAULT_C_RETRANSMITS + episode->cause]++;
+	meter->counters.value[RDMAFAULT_C_RECOVERY_NS] += episode->stall;
+
+	req->stalled_since = now;
+	req->recovering = true;
+	req->rnr.present = false;
+	req->sequence.present = false;
+	req->implied.present = false;
+}
+
+static bool request_sent(struct rf_meter *meter, const struct rf_packet *pkt, u64 now,
+			 struct rf_episode *episode)
+{
+	struct rf_requester *req = &meter->requester;
+	u32 end = rf_packet_end(pkt, meter->mtu);
+	bool went_back;
+
+	if (!req->started) {
+		req->started = true;
+		req->next = pkt->psn;
+		req->high = pkt->psn;
+		req->acked = pkt->psn;
+	}
+
+	went_back = rf_psn_diff(pkt->psn, req->next) < 0;
+	if (went_back)
+		begin_episode(meter, pkt->psn, now, episode);
+
+	if (rf_psn_diff(pkt->psn, req->high) < 0) {
+		meter->counters.value[RDMAFAULT_C_RETRANSMITTED_PACKETS]++;
+	} else {
+		/* Time with nothing to wait for is not lost. */
+		if (!rf_meter_awaits_response(meter)) {
+			req->stalled_since = now;
+			req->recovering = false;
+		}
+		/* Not when the ACK comes: it may be the one that implies a NAK. */
+		if (rf_psn_diff(req->acked, req->blind_end) >= 0)
+			req->blind = false;
+		if (pkt->flags & RF_PKT_OWES_DATA)
+			owe(req, pkt->psn, end);
+	}
+	req->next = end;
+	req->high = rf_psn_later(end, req->high);
+	return went_back;
+}
+
+static void advance(struct rf_meter *meter, u32 acked, u64 now)
+{
+	struct rf_requester *req = &meter->requester;
+
+	if (rf_psn_diff(acked, req->acked) <= 0)
+		return;
+	if (req->recovering)
+		meter->counters.value[RDMAFAULT_C_RECOVERY_NS] += now - req->stalled_since;
+	req->recovering = false;
+	req->stalled_since = now;
+	req->acked = acked;
+	forget_acked(&req->rnr, acked);
+	forget_acked(&req->sequence, acked);
+	forget_acked(&req->implied, acked);
+}
+
+static void response_received(struct rf_meter *meter, const struct rf_packet *pkt, u64 now)
+{
+	struct rf_requester *req = &meter->requester;
+	struct rf_psn_range *owed = req->owed_count ? owed_at(req, 0) : NULL;
+	/* A NAK acknowledges all before its PSN; any other response its own too. */
+	u32 acked = rf_psn_add(pkt->psn, !(pkt->kinds & RF_KINDS_NAK));
+
+	if (!req->started || rf_psn_diff(pkt->psn, req->acked) < 0 ||
+	    rf_psn_diff(pkt->psn, req->high) >= 0)
+		return;
+
+	if (owed && pkt->psn == owed->start &&
+	    pkt->kinds & (RF_KIND(READ_RESP) | RF_KIND(ATOMIC_ACK))) {
+		owed->start = acked;
+		if (owed->start == owed->end) {
+			req->owed_first = (req->owed_first + 1) % RF_OWED_MAX;
+			req->owed_count--;
+		}
+	} else if (owed && rf_psn_diff(acked, owed->start) > 0) {
+		acked = owed->start;
+		note(&req->implied, acked, now);
+	}
+	advance(meter, acked, now);
+
+	if (pkt->kinds & RF_KIND(RNR_NAK))
+		note(&req->rnr, pkt->psn, now);
+	else if (pkt->syndrome == (RF_SYNDROME_NAK | RDMAFAULT_NAK_SEQUENCE))
+		note(&req->sequence, pkt->psn, now);
+}
+
+static void request_received(struct rf_meter *meter, const struct rf_packet *pkt)
+{
+	if (!meter->expecting || pkt->psn == meter->expected)
+		rf_meter_expect(meter, rf_packet_end(pkt, meter->mtu));
+	else if (rf_psn_diff(pkt->psn, meter->expected) < 0)
+		meter->counters.value[RDMAFAULT_C_DUPLICATES]++;
+}
+
+/* The responder's own word on what it expects overrules our count. */
+static void response_sent(struct rf_meter *meter, const struct rf_packet *pkt)
+{
+	if (pkt->kinds & RF_KINDS_NAK)
+		rf_meter_expect(meter, pkt->psn);
+	else if (meter->expecting)
+		meter->expected = rf_psn_later(rf_psn_add(pkt->psn, 1), meter->expected);
+}
+
+static void count(struct rf_meter *meter, const struct rf_packet *pkt, enum rdmafault_dir dir)
+{
+	u64 *value = meter->counters.value;
+	u64 *naks = value + (dir == RDMAFAULT_DIR_TX ? RDMAFAULT_C_NAKS_SENT :
+						       RDMAFAULT_C_NAKS_RECEIVED);
+	u32 code = pkt->syndrome & 0x1f;
+
+	value[RDMAFAULT_C_TX_PACKETS + dir]++;
+	value[RDMAFAULT_C_TX_BYTES + dir] += pkt->ip_len;
+	if (pkt->kinds & RF_KIND(RNR_NAK))
+		naks[RDMAFAULT_NAK_RNR]++;
+	else if (pkt->kinds & RF_KIND(NAK))
+		naks[code <= RDMAFAULT_NAK_OPERATION ? code : RDMAFAULT_NAK_INVALID]++;
+}
+
+/* Return: whether the packet begins an episode, which is then in @episode. */
+bool rf_meter_sent(struct rf_meter *meter, const struct rf_packet *pkt, u64 now,
+		   struct rf_episode *episode)
+{
+	count(meter, pkt, RDMAFAULT_DIR_TX);
+	if (!(pkt->flags & RF_PKT_RELIABLE))
+		return false;
+	if (pkt->flags & RF_PKT_REQUEST)
+		return request_sent(meter, pkt, now, episode);
+	response_sent(meter, pkt);
+	return false;
+}
+
+void rf_meter_received(struct rf_meter *meter, const struct rf_packet *pkt, u64 now)
+{
+	count(meter, pkt, RDMAFAULT_DIR_RX);
+	if (!(pkt->flags & RF_PKT_RELIABLE))
+		return;
+	if (pkt->flags & RF_PKT_REQUEST)
+		request_received(meter, pkt);
+	else
+		response_received(meter, pkt, now);
+}

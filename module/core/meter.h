@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The counters of one end of a connection, and the classifier that says why it
+ * retransmits. Give it the packets as that end sees them: what it sends before
+ * any fault, what it receives after.
+ */
+#ifndef RF_CORE_METER_H
+#define RF_CORE_METER_H
+
+#include "packet.h"
+
+/* Runs of READs and atomics awaited at once, with other requests between them. */
+#define RF_OWED_MAX 32
+
+struct rf_counters {
+	u64 value[__RDMAFAULT_C_COUNT];
+};
+
+struct rf_psn_range {
+	u32 start;
+	u32 end;
+};
+
+struct rf_evidence {
+	u64 since;
+	u32 psn;		/* void once this is acknowledged */
+	bool present;
+};
+
+struct rf_requester {
+	u32 next;		/* after the last request sent */
+	u32 high;		/* after the furthest request sent */
+	u32 acked;		/* the oldest PSN not complete */
+	u32 blind_end;		/* if blind: @owed misses ranges before this PSN */
+	u64 stalled_since;	/* the last progress or episode */
+	struct rf_evidence rnr, sequence, implied;
+	struct rf_psn_range owed[RF_OWED_MAX];	/* a ring: response data still to come */
+	u8 owed_first;
+	u8 owed_count;
+	bool blind;
+	bool recovering;
+	bool started;
+};
+
+struct rf_meter {
+	struct rf_counters counters;
+	struct rf_requester requester;
+	u64 patience;
+	u32 mtu;
+	u32 expected;		/* as responder */
+	bool expecting;
+};
+
+struct rf_episode {
+	enum rdmafault_cause cause;
+	u32 psn;
+	u64 stall;
+};
+
+/* Code 0 stands for no timeout at all. */
+static inline u64 rf_ack_timeout_ns(u8 code)
+{
+	return code ? 4096ULL << (code & 31) : RF_NEVER;
+}
+
+void rf_meter_restart(struct rf_meter *meter, u32 mtu);
+void rf_meter_set_timeout(struct rf_meter *meter, u8 code, u64 timer_slack);
+void rf_meter_expect(struct rf_meter *meter, u32 psn);
+bool rf_meter_sent(struct rf_meter *meter, const struct rf_packet *pkt, u64 now,
+		   struct rf_episode *episode);
+void rf_meter_received(struct rf_meter *meter, const struct rf_packet *pkt, u64 now);
+
+static inline bool rf_meter_awaits_response(const struct rf_meter *meter)
+{
+	return meter->requester.acked != meter->requester.high;
+}
+
+#endif

@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "packet.h"
+
+#define ETH_VLAN 0x8100
+#define ETH_QINQ 0x88a8
+#define VLAN_TAG_LEN 4
+#define VLAN_TAGS_MAX 2
+#define IPV4_FRAGMENT_BITS 0x3fff
+
+#define TRANSPORT_MASK 0xe0
+#define TRANSPORT_UC 0x20
+#define OPCODE_UC_LAST 0x2b
+#define OPCODE_UD_SEND 0x64
+#define OPCODE_UD_SEND_IMM 0x65
+#define OPCODE_CNP 0x81
+
+#define IMM 4
+#define IETH 4
+#define FETH 4
+#define DETH 8
+#define RETH 16
+#define ATOMIC_ETH 28
+#define ATOMIC_ACK_ETH 8
+#define CNP_RESERVED 16
+
+#define MAD_CLASS_CM 0x07
+#define MAD_ATTR_OFFSET 16
+
+#define FIRST RF_PKT_FIRST
+#define MIDDLE RF_PKT_MIDDLE
+#define LAST RF_PKT_LAST
+#define ONLY (FIRST | LAST)
+#define RECV RF_PKT_NEEDS_RECV
+#define OWES RF_PKT_OWES_DATA
+#define AETH RF_PKT_AETH
+#define REQUEST(kind, flags, len) { BIT(RF_KIND_##kind), RF_PKT_REQUEST | (flags), len }
+#define RESPONSE(kind, flags, len) { BIT(RF_KIND_##kind), RF_PKT_RESPONSE | (flags), len }
+
+struct opcode_info {
+	u16 kinds;
+	u16 flags;
+	u8 header_len;		/* between the BTH and the payload */
+};
+
+/* By the low five bits of the opcode, which RC, UC and UD share. */
+static const struct opcode_info operations[32] = {
+	[0x00] = REQUEST(SEND, FIRST | RECV, 0),
+	[0x01] = REQUEST(SEND, MIDDLE, 0),
+	[0x02] = REQUEST(SEND, LAST, 0),
+	[0x03] = REQUEST(SEND, LAST, IMM),
+	[0x04] = REQUEST(SEND, ONLY | RECV, 0),
+	[0x05] = REQUEST(SEND, ONLY | RECV, IMM),
+	[0x06] = REQUEST(WRITE, FIRST, RETH),
+	[0x07] = REQUEST(WRITE, MIDDLE, 0),
+	[0x08] = REQUEST(WRITE, LAST, 0),
+	[0x09] = REQUEST(WRITE, LAST | RECV, IMM),
+	[0x0a] = REQUEST(WRITE, ONLY, RETH),
+	[0x0b] = REQUEST(WRITE, ONLY | RECV, RETH + IMM),
+	[0x0c] = REQUEST(READ, ONLY | OWES, RETH),
+	[0x0d] = RESPONSE(READ_RESP, FIRST | AETH, RF_AETH_LEN),
+	[0x0e] = RESPONSE(READ_RESP, MIDDLE, 0),
+	[0x0f] = RESPONSE(READ_RESP, LAST | AETH, RF_AETH_LEN),
+	[0x10] = RESPONSE(READ_RESP, ONLY | AETH, RF_AETH_LEN),
+	[0x11] = RESPONSE(ACK, ONLY | AETH, RF_AETH_LEN),
+	[0x12] = RESPONSE(ATOMIC_ACK, ONLY | AETH, RF_AETH_LEN + ATOMIC_ACK_ETH),
+	[0x13] = REQUEST(ATOMIC, ONLY | OWES, ATOMIC_ETH),
+	[0x14] = REQUEST(ATOMIC, ONLY | OWES, ATOMIC_ETH),
+	[0x16] = REQUEST(SEND, LAST, IETH),
+	[0x17] = REQUEST(SEND, ONLY | RECV, IETH),
+	/* FLUSH and ATOMIC WRITE, which an empty READ response answers. */
+	[0x1c] = REQUEST(WRITE, ONLY | OWES, FETH + RETH),
+	[0x1d] = REQUEST(WRITE, ONLY | OWES, RETH),
+};
+
+/* No kinds, for an opcode that we do not know. */
+static struct opcode_info opcode_info(u8 opcode)
+{
+	struct opcode_info info = operations[opcode & ~TRANSPORT_MASK];
+
+	if (opcode < TRANSPORT_UC) {
+		info.flags |= RF_PKT_RELIABLE;
+	} else if (opcode == OPCODE_UD_SEND || opcode == OPCODE_UD_SEND_IMM) {
+		info.flags |= RF_PKT_DATAGRAM;
+		info.header_len += DETH;
+	} else if (opcode == OPCODE_CNP) {
+		info = (struct opcode_info){ RF_KIND(CNP), ONLY, CNP_RESERVED };
+	} else if (opcode > OPCODE_UC_LAST) {
+		info = (struct opcode_info){};
+	}
+	return info;
+}
+
+u32 rf_opcode_kinds(u8 opcode)
+{
+	return opcode_info(opcode).kinds;
+}
+
+bool rf_opcode_needs_recv(u8 opcode)
+{
+	return opcode_info(opcode).flags & RECV;
+}
+
+static u32 be16_at(const u8 *p)
+{
+	return p[0] << 8 | p[1];
+}
+
+static u32 be24_at(const u8 *p)
+{
+	return p[0] << 16 | be16_at(p + 1);
+}
+
+static bool parse_ip(struct rf_packet *pkt, u16 ethertype, const u8 *ip, u32 captured)
+{
+	if (ethertype == RF_ETH_IPV4) {
+		if (captured < RF_IPV4_LEN || ip[9] != IPPROTO_UDP || ip[0] >> 4 != 4 ||
+		    (ip[0] & 0xf) * 4 < RF_IPV4_LEN || be16_at(ip + 6) & IPV4_FRAGMENT_BITS)
+			return false;
+		pkt->bth_offset = (ip[0] & 0xf) * 4 + RF_UDP_LEN;
+		pkt->ip_len = be16_at(ip + 2);
+		pkt->traffic_class = ip[1];
+		rf_addr_from_v4(&pkt->src, ip + 12);
+		rf_addr_from_v4(&pkt->dst, ip + 16);
+		return true;
+	}
+	if (ethertype != RF_ETH_IPV6 || captured < RF_IPV6_LEN || ip[6] != IPPROTO_UDP ||
+	    ip[0] >> 4 != 6)
+		return false;
+	pkt->bth_offset = RF_IPV6_LEN + RF_UDP_LEN;
+	pkt->ip_len = RF_IPV6_LEN + be16_at(ip + 4);
+	pkt->traffic_class = be16_at(ip) >> 4;
+	memcpy(&pkt->src, ip + 8, sizeof(pkt->src));
+	memcpy(&pkt->dst, ip + 24, sizeof(pkt->dst));
+	/* Would pass for IPv4 from here on. */
+	return !rf_addr_is_v4(&pkt->src) && !rf_addr_is_v4(&pkt->dst);
+}
+
+static u32 cm_kind(const u8 *mad)
+{
+	if (mad[1] != MAD_CLASS_CM)
+		return 0;
+	switch (be16_at(mad + MAD_ATTR_OFFSET)) {
+	case 0x10:
+		return RF_KIND(CM_REQ);
+	case 0x13:
+		return RF_KIND(CM_REP);
+	case 0x14:
+		return RF_KIND(CM_RTU);
+	case 0x15:
+		return RF_KIND(CM_DREQ);
+	default:
+		return 0;
+	}
+}
+
+static void parse_aeth(struct rf_packet *pkt, const u8 *aeth)
+{
+	pkt->syndrome = aeth[0];
+	pkt->msn = be24_at(aeth + 1);
+	if (pkt->opcode != RF_OPCODE_ACK)
+		return;
+	if ((pkt->syndrome & RF_SYNDROME_NAK) == RF_SYNDROME_NAK)
+		pkt->kinds = RF_KIND(NAK);
+	else if (pkt->syndrome & RF_SYNDROME_RNR)
+		pkt->kinds = RF_KIND(RNR_NAK);
+}
+
+static bool parse_transport(struct rf_packet *pkt, const u8 *bth, u32 captured, u32 len)
+{
+	struct opcode_info info = opcode_info(bth[0]);
+	u32 headers = RF_BTH_LEN + info.header_len;
+	u32 trailer = (bth[1] >> 4 & 3) + RF_ICRC_LEN;
+	const u8 *next = bth + RF_BTH_LEN;
+
+	if (!info.kinds || captured < headers || len < headers + trailer)
+		return false;
+
+	pkt->opcode = bth[0];
+	pkt->kinds = info.kinds;
+	pkt->flags |= info.flags;
+	pkt->pkey = be16_at(bth + 2);
+	pkt->dest_qpn = be24_at(bth + 5);
+	pkt->psn = be24_at(bth + 9);
+	pkt->payload_len = len - headers - trailer;
+
+	if (info.flags & AETH) {
+		parse_aeth(pkt, next);
+	} else if (info.kinds == RF_KIND(READ)) {
+		pkt->read_len = be16_at(next + 12) << 16 | be16_at(next + 14);
+	} else if (info.flags & RF_PKT_DATAGRAM) {
+		pkt->src_qpn = be24_at(next + 5);
+		if (pkt->dest_qpn == 1 && min(captured, len) >= headers + MAD_ATTR_OFFSET + 2)
+			pkt->kinds |= cm_kind(bth + headers);
+	}
+	return true;
+}
+
+/**
+ * rf_packet_parse() - read the headers of what may be a RoCEv2 packet
+ * @pkt: the result
+ * @ethertype: from the link-layer header
+ * @data: what follows that header
+ * @captured: how much of @data may be read
+ * @len: how long @data is on the wire
+ *
+ * Return: false for other traffic, and for anything malformed or truncated.
+ */
+bool rf_packet_parse(struct rf_packet *pkt, u16 ethertype, const u8 *data, u32 captured, u32 len)
+{
+	const u8 *udp;
+	u32 tags;
+
+	*pkt = (struct rf_packet){};
+	captured = min(captured, len);
+	for (tags = 0; ethertype == ETH_VLAN || ethertype == ETH_QINQ; tags++) {
+		if (tags == VLAN_TAGS_MAX || captured < VLAN_TAG_LEN)
+			return false;
+		if (!tags)
+			pkt->vlan_tci = be16_at(data);
+		pkt->flags = RF_PKT_VLAN;
+		ethertype = be16_at(data + 2);
+		data += VLAN_TAG_LEN;
+		captured -= VLAN_TAG_LEN;
+	}
+	pkt->ip_offset = tags * VLAN_TAG_LEN;
+
+	if (!parse_ip(pkt, ethertype, data, captured) || pkt->ip_len > len - pkt->ip_offset ||
+	    min(captured, pkt->ip_len) < (u32)pkt->bth_offset + RF_BTH_LEN)
+		return false;
+
+	udp = data + pkt->bth_offset - RF_UDP_LEN;
+	if (be16_at(udp + 2) != RF_ROCE_PORT ||
+	    be16_at(udp + 4) != pkt->ip_len - pkt->bth_offset + RF_UDP_LEN)
+		return false;
+	pkt->src_port = be16_at(udp);
+
+	return parse_transport(pkt, data + pkt->bth_offset, captured - pkt->bth_offset,
+			       pkt->ip_len - pkt->bth_offset);
+}

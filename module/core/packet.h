@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* RoCEv2 packets: reading them, changing them and making them. */
+#ifndef RF_CORE_PACKET_H
+#define RF_CORE_PACKET_H
+
+#include "addr.h"
+
+#define RF_ROCE_PORT 4791
+#define RF_PSN_MASK 0xffffffU
+#define RF_QPN_MASK 0xffffffU
+#define RF_ETH_IPV4 0x0800
+#define RF_ETH_IPV6 0x86dd
+#define RF_IPV4_LEN 20
+#define RF_IPV6_LEN 40
+#define RF_UDP_LEN 8
+#define RF_BTH_LEN 12
+#define RF_AETH_LEN 4
+#define RF_ICRC_LEN 4
+#define RF_OPCODE_ACK 0x11
+#define RF_SYNDROME_RNR 0x20
+#define RF_SYNDROME_NAK 0x60
+
+/* The parser reads no more than this of a packet. */
+#define RF_HEADERS_MAX 128
+#define RF_NAK_MAX (RF_IPV6_LEN + RF_UDP_LEN + RF_BTH_LEN + RF_AETH_LEN + RF_ICRC_LEN)
+
+/* What the opcode selector names. Work requests have kinds too. */
+enum rf_kind {
+	RF_KIND_SEND,
+	RF_KIND_WRITE,
+	RF_KIND_READ,
+	RF_KIND_READ_RESP,
+	RF_KIND_ATOMIC,
+	RF_KIND_ATOMIC_ACK,
+	RF_KIND_ACK,
+	RF_KIND_NAK,
+	RF_KIND_RNR_NAK,
+	RF_KIND_CNP,
+	RF_KIND_REG_MR,
+	RF_KIND_LOCAL_INV,
+	RF_KIND_CM_REQ,
+	RF_KIND_CM_REP,
+	RF_KIND_CM_RTU,
+	RF_KIND_CM_DREQ,
+	RF_KIND_COUNT
+};
+
+#define RF_KIND(name) BIT(RF_KIND_##name)
+#define RF_KINDS_REQUEST (RF_KIND(SEND) | RF_KIND(WRITE) | RF_KIND(READ) | RF_KIND(ATOMIC))
+#define RF_KINDS_NAK (RF_KIND(NAK) | RF_KIND(RNR_NAK))
+#define RF_KINDS_RESPONSE (RF_KIND(READ_RESP) | RF_KIND(ATOMIC_ACK) | RF_KIND(ACK) | RF_KINDS_NAK)
+#define RF_KINDS_LOCAL (RF_KIND(REG_MR) | RF_KIND(LOCAL_INV))
+#define RF_KINDS_CM (RF_KIND(CM_REQ) | RF_KIND(CM_REP) | RF_KIND(CM_RTU) | RF_KIND(CM_DREQ))
+#define RF_KINDS_PACKET (RF_KINDS_REQUEST | RF_KINDS_RESPONSE | RF_KIND(CNP) | RF_KINDS_CM)
+
+enum rf_packet_flag {
+	RF_PKT_FIRST = BIT(0),
+	RF_PKT_MIDDLE = BIT(1),
+	RF_PKT_LAST = BIT(2),
+	RF_PKT_REQUEST = BIT(3),
+	RF_PKT_RESPONSE = BIT(4),
+	RF_PKT_NEEDS_RECV = BIT(5),	/* takes a receive from the responder's queue */
+	RF_PKT_OWES_DATA = BIT(6),	/* a bare ACK does not complete it */
+	RF_PKT_AETH = BIT(7),
+	RF_PKT_RELIABLE = BIT(8),
+	RF_PKT_DATAGRAM = BIT(9),
+	RF_PKT_VLAN = BIT(10),
+};
+
+#define RF_PKT_PARTS (RF_PKT_FIRST | RF_PKT_MIDDLE | RF_PKT_LAST)
+
+struct rf_packet {
+	struct rf_addr src;
+	struct rf_addr dst;
+	u32 kinds;		/* a CM message is a SEND as well */
+	u32 flags;
+	u32 dest_qpn;
+	u32 src_qpn;		/* datagrams only */
+	u32 psn;
+	u32 msn;
+	u32 read_len;
+	u16 ip_offset;		/* of the IP header, past any VLAN tags */
+	u16 bth_offset;		/* from the IP header */
+	u32 ip_len;		/* from the IP header to the end of the ICRC */
+	u16 payload_len;
+	u16 src_port;
+	u16 pkey;
+	u16 vlan_tci;
+	u8 traffic_class;
+	u8 opcode;
+	u8 syndrome;
+};
+
+/* How far @a is ahead of @b, modulo 2^24. */
+static inline s32 rf_psn_diff(u32 a, u32 b)
+{
+	return (s32)((a - b) << 8) >> 8;
+}
+
+static inline u32 rf_psn_add(u32 psn, s32 n)
+{
+	return (psn + n) & RF_PSN_MASK;
+}
+
+static inline u32 rf_psn_later(u32 a, u32 b)
+{
+	return rf_psn_diff(a, b) > 0 ? a : b;
+}
+
+/* The PSN after a packet's. A READ request takes one for each packet of its response. */
+static inline u32 rf_packet_end(const struct rf_packet *pkt, u32 mtu)
+{
+	return rf_psn_add(pkt->psn, pkt->read_len ? (pkt->read_len - 1) / mtu + 1 : 1);
+}
+
+bool rf_packet_parse(struct rf_packet *pkt, u16 ethertype, const u8 *data, u32 captured, u32 len);
+u32 rf_opcode_kinds(u8 opcode);
+bool rf_opcode_needs_recv(u8 opcode);
+
+/* forge.c. @ip is the whole packet, from its IP header on. */
+u32 rf_packet_icrc(const struct rf_packet *pkt, const u8 *ip);
+void rf_packet_set_psn(struct rf_packet *pkt, u8 *ip, u32 psn);
+u32 rf_packet_forge_nak(u8 *ip, const struct rf_packet *request, u32 qpn, u8 syndrome, u32 msn);
+
+#endif

@@ -1,0 +1,170 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Which QPs a rule is for, and which of their packets and work requests. */
+#ifndef RF_CORE_SELECTOR_H
+#define RF_CORE_SELECTOR_H
+
+#include "packet.h"
+#include "scan.h"
+
+#define RF_CLAUSES_MAX 24
+#define RF_VALUES_MAX 128
+#define RF_NAME_BYTES_MAX 512
+#define RF_COMM_LEN 16
+#define RF_LINEAGE_MAX 16
+
+#define RF_WIRE BIT(RDMAFAULT_PLANE_WIRE)
+#define RF_VERBS BIT(RDMAFAULT_PLANE_VERBS)
+#define RF_PLANES 2
+#define RF_TX BIT(RDMAFAULT_DIR_TX)
+#define RF_RX BIT(RDMAFAULT_DIR_RX)
+#define RF_DIRS 2
+#define RF_TYPE(name) BIT(RDMAFAULT_QPT_##name)
+
+enum rf_selector {
+	/* These are settled when a rule is bound to a QP. */
+	RF_SEL_LINK,
+	RF_SEL_LQPN,
+	RF_SEL_TYPE,
+	RF_SEL_PID,
+	RF_SEL_TREE,
+	RF_SEL_COMM,
+	RF_SEL_CGROUP,
+	RF_SEL_OWNER,
+	/* These too, if the QP is connected; a datagram has its own. */
+	RF_SEL_RQPN,
+	RF_SEL_PEER,
+	/* These are tried on each item. */
+	RF_SEL_STATE,
+	RF_SEL_SRC,
+	RF_SEL_DST,
+	RF_SEL_OPCODE,
+	RF_SEL_PART,
+	RF_SEL_PSN,
+	RF_SEL_ROUND,
+	RF_SEL_DSCP,
+	RF_SEL_VLAN,
+	RF_SEL_PCP,
+	RF_SEL_LEN,
+	/* These the rule folds into its own masks. */
+	RF_SEL_DIR,
+	RF_SEL_AT,
+	RF_SEL_COUNT
+};
+
+/* Who made a QP: a process, or else a kernel module. */
+struct rf_origin {
+	u32 lineage[RF_LINEAGE_MAX];	/* its PID, then its ancestors'; 0 ends it */
+	char comm[RF_COMM_LEN];
+	const char *cgroup;
+	const char *owner;
+};
+
+/* A QP, as rules see it. */
+struct rf_subject {
+	u64 id;
+	const char *link;
+	const char *no_wire;		/* why its packets cannot be seen, or NULL */
+	u32 port;			/* 0 until known */
+	u32 lqpn;
+	u32 rqpn;			/* if connected */
+	enum rdmafault_transport transport;
+	enum rdmafault_qp_type type;
+	enum rdmafault_state state;
+	bool connected;
+	bool user;
+	bool has_srq;
+	struct rf_addr local;		/* zero unless known */
+	struct rf_addr peer;
+	struct rf_origin origin;
+};
+
+/* A packet, a work request or a call. */
+struct rf_item {
+	const struct rf_packet *packet;	/* at the wire only */
+	enum rdmafault_dir dir;
+	enum rdmafault_state state;
+	u32 kinds;
+	u32 len;
+	u32 round;
+	u32 relative_psn;
+};
+
+union rf_value {
+	struct {
+		u32 low;
+		u32 high;
+		bool relative;
+	} range;
+	struct {
+		struct rf_addr addr;
+		u8 bits;
+	} net;
+	struct {
+		u16 offset;		/* in rf_selection.names */
+		u16 port;		/* of a link; 0 for any */
+		struct rf_word word;
+	} name;
+};
+
+struct rf_clause {
+	u8 selector;
+	bool negated;
+	u8 first;			/* in rf_selection.values */
+	u8 count;
+	u32 symbols;			/* a bit for each symbolic value */
+	struct rf_word word;
+};
+
+struct rf_selection {
+	bool all;
+	u8 clause_count;
+	u8 value_count;
+	u16 name_bytes;
+	struct rf_clause clauses[RF_CLAUSES_MAX];
+	union rf_value values[RF_VALUES_MAX];
+	char names[RF_NAME_BYTES_MAX];
+};
+
+#define rf_for_each_clause(selection) \
+	for (clause = (selection)->clauses; \
+	     clause < (selection)->clauses + (selection)->clause_count; clause++)
+
+extern const struct rf_names rf_selector_names;
+extern const char *const rf_kind_names[RF_KIND_COUNT];
+extern const char *const rf_type_names[RDMAFAULT_QPT_OTHER + 1];
+extern const char *const rf_state_names[RDMAFAULT_STATE_ERR + 1];
+extern const char *const rf_plane_names[RF_PLANES];
+extern const char *const rf_dir_names[RF_DIRS + 1];
+
+static inline bool rf_subject_is_datagram(const struct rf_subject *qp)
+{
+	return BIT(qp->type) & (RF_TYPE(UD) | RF_TYPE(GSI) | RF_TYPE(SMI));
+}
+
+static inline const char *rf_value_name(const struct rf_selection *selection,
+					const union rf_value *value)
+{
+	return selection->names + value->name.offset;
+}
+
+/* selector.c */
+bool rf_selector_parse(struct rf_scan *scan, struct rf_selection *selection,
+		       enum rf_selector selector, bool negated);
+void rf_selection_print(struct rf_text *text, const struct rf_selection *selection);
+bool rf_selection_names_target(const struct rf_selection *selection);
+u32 rf_clause_planes(const struct rf_clause *clause);
+const struct rf_clause *rf_selection_find(const struct rf_selection *selection,
+					  enum rf_selector selector, bool negated);
+u32 rf_selection_symbols(const struct rf_selection *selection, enum rf_selector selector,
+			 u32 unless_named);
+
+/* match.c */
+bool rf_clause_lists(const struct rf_selection *selection, const struct rf_clause *clause,
+		     u32 number);
+bool rf_selection_takes_link(const struct rf_selection *selection, const char *link, u32 port);
+bool rf_selection_takes_qp(const struct rf_selection *selection, const struct rf_subject *qp);
+bool rf_selection_takes_item(const struct rf_selection *selection, const struct rf_subject *qp,
+			     const struct rf_item *item);
+bool rf_filter_takes(const struct rf_selection *filter, const struct rf_subject *qp);
+
+#endif

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Text built in a buffer of fixed size: always terminated, cut when full. */
+#ifndef RF_CORE_TEXT_H
+#define RF_CORE_TEXT_H
+
+#include "base.h"
+
+struct rf_text {
+	char *buf;
+	size_t size;
+	size_t len;
+};
+
+static inline struct rf_text rf_text_in(char *buf, size_t size)
+{
+	buf[0] = '\0';
+	return (struct rf_text){ .buf = buf, .size = size };
+}
+
+__printf(2, 0) void rf_text_vadd(struct rf_text *text, const char *format, va_list args);
+__printf(2, 3) void rf_text_add(struct rf_text *text, const char *format, ...);
+__printf(2, 3) void rf_text_word(struct rf_text *text, const char *format, ...);
+void rf_text_escaped(struct rf_text *text, const char *bytes, size_t len);
+void rf_text_time(struct rf_text *text, u64 ns);
+void rf_text_percent(struct rf_text *text, u32 ppb);
+
+#endif

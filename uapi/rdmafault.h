@@ -1,0 +1,184 @@
+/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
+/*
+ * The generic netlink protocol of rdmafault.
+ *
+ * Rules go in through debugfs; everything here only reads. The family lives in
+ * the initial network namespace. Its commands and its multicast group need
+ * CAP_NET_ADMIN in the initial user namespace.
+ *
+ * Numbers in this file never change meaning, and new ones are appended: skip
+ * what you do not know. An attribute that is absent is a value that is unknown
+ * or cannot be measured, which is not the same as zero. Strings end in NUL.
+ * Those that users chose (COMM, CGROUP, link names) may hold any other byte.
+ */
+#ifndef _UAPI_RDMAFAULT_H
+#define _UAPI_RDMAFAULT_H
+
+#define RDMAFAULT_GENL_NAME	"rdmafault"
+#define RDMAFAULT_GENL_VERSION	1
+#define RDMAFAULT_MCGRP_EVENTS	"events"
+
+/**
+ * enum rdmafault_cmd - requests, and the messages that answer them
+ * @RDMAFAULT_CMD_UNSPEC: unused
+ * @RDMAFAULT_CMD_LINK_GET: dump; a message for each port of each RDMA device:
+ *	LINK, PORT, TRANSPORT, NETDEV, and NO_WIRE unless its packets are seen
+ * @RDMAFAULT_CMD_QP_GET: dump, of what FILTER selects if the request has one;
+ *	a message for each live or recently closed QP, by rising QP_ID: QP_ID,
+ *	LINK, PORT, LQPN, RQPN, QP_TYPE, STATE, CLOSED, LOCAL, PEER, PID, COMM,
+ *	CGROUP, OWNER, NO_WIRE, COUNTERS
+ * @RDMAFAULT_CMD_RULE_GET: dump, from RULE_ID on if the request has one; a
+ *	message for each rule, oldest first: RULE_ID, RULE, PLANES, MATCHED,
+ *	FIRED, EXPIRED, LEASED
+ * @RDMAFAULT_CMD_LIMIT_GET: dump; a message for each limit: LIMIT_NAME,
+ *	LIMIT_MAX, LIMIT_USED, LIMIT_HITS
+ * @RDMAFAULT_CMD_STREAM_GET: do; answers with the SEQ up to which every event
+ *	has been multicast or lost
+ * @RDMAFAULT_CMD_FAULT: event; a rule fired: RULE_ID, ACTION, PLANES, and where
+ *	they apply DIR, OPCODE, PSN
+ * @RDMAFAULT_CMD_RETRANSMIT: event; a requester went back: CAUSE, PSN, STALL_NS
+ * @RDMAFAULT_CMD_STATE: event; a QP appeared, changed state or closed: STATE,
+ *	CLOSED
+ *
+ * Every event also has SEQ, TIME, LINK, PORT and, if it concerns a QP, QP_ID
+ * and LQPN. Events are made only while somebody listens, and are numbered in
+ * the order sent. A jump in SEQ is the number that a listener missed, whether
+ * its socket or the module's queue was full. STREAM_GET gives the number to
+ * start from, and shows a loss that no later event follows.
+ */
+enum rdmafault_cmd {
+	RDMAFAULT_CMD_UNSPEC,
+	RDMAFAULT_CMD_LINK_GET,
+	RDMAFAULT_CMD_QP_GET,
+	RDMAFAULT_CMD_RULE_GET,
+	RDMAFAULT_CMD_LIMIT_GET,
+	RDMAFAULT_CMD_STREAM_GET,
+	RDMAFAULT_CMD_FAULT,
+	RDMAFAULT_CMD_RETRANSMIT,
+	RDMAFAULT_CMD_STATE,
+};
+
+enum rdmafault_attr {
+	RDMAFAULT_A_UNSPEC,
+	RDMAFAULT_A_PAD,
+	RDMAFAULT_A_FILTER,	/* string: selectors, in the rule grammar */
+
+	RDMAFAULT_A_LINK,	/* string: the RDMA device */
+	RDMAFAULT_A_PORT,	/* u32 */
+	RDMAFAULT_A_TRANSPORT,	/* u32: enum rdmafault_transport */
+	RDMAFAULT_A_NETDEV,	/* string */
+	RDMAFAULT_A_NO_WIRE,	/* string: why the packets cannot be seen */
+
+	RDMAFAULT_A_QP_ID,	/* u64: never reused while the module is loaded */
+	RDMAFAULT_A_LQPN,	/* u32 */
+	RDMAFAULT_A_RQPN,	/* u32 */
+	RDMAFAULT_A_QP_TYPE,	/* u32: enum rdmafault_qp_type */
+	RDMAFAULT_A_STATE,	/* u32: enum rdmafault_state */
+	RDMAFAULT_A_CLOSED,	/* flag */
+	RDMAFAULT_A_LOCAL,	/* 16 bytes: a GID; IPv4 is mapped into IPv6 */
+	RDMAFAULT_A_PEER,	/* as LOCAL */
+	RDMAFAULT_A_PID,	/* u32: in the initial PID namespace */
+	RDMAFAULT_A_COMM,	/* string */
+	RDMAFAULT_A_CGROUP,	/* string: a path in the cgroup2 hierarchy */
+	RDMAFAULT_A_OWNER,	/* string: a kernel consumer's module */
+	RDMAFAULT_A_COUNTERS,	/* nest of u64, typed by enum rdmafault_counter */
+
+	RDMAFAULT_A_RULE_ID,	/* u32: never reused while the module is loaded */
+	RDMAFAULT_A_RULE,	/* string: the rule in its canonical form */
+	RDMAFAULT_A_PLANES,	/* u32: a bit for each enum rdmafault_plane */
+	RDMAFAULT_A_MATCHED,	/* u64 */
+	RDMAFAULT_A_FIRED,	/* u64 */
+	RDMAFAULT_A_EXPIRED,	/* flag: its time or its budget is spent */
+	RDMAFAULT_A_LEASED,	/* flag: it ends when a descriptor closes */
+
+	RDMAFAULT_A_LIMIT_NAME,	/* string */
+	RDMAFAULT_A_LIMIT_MAX,	/* u64 */
+	RDMAFAULT_A_LIMIT_USED,	/* u64 */
+	RDMAFAULT_A_LIMIT_HITS,	/* u64: how often it was reached */
+
+	RDMAFAULT_A_SEQ,	/* u64 */
+	RDMAFAULT_A_TIME,	/* u64: CLOCK_REALTIME, in nanoseconds */
+	RDMAFAULT_A_ACTION,	/* string: as in the rule */
+	RDMAFAULT_A_DIR,	/* u32: enum rdmafault_dir */
+	RDMAFAULT_A_OPCODE,	/* string: as the opcode selector names it */
+	RDMAFAULT_A_PSN,	/* u32 */
+	RDMAFAULT_A_CAUSE,	/* u32: enum rdmafault_cause */
+	RDMAFAULT_A_STALL_NS,	/* u64: since the last progress or resend */
+
+	__RDMAFAULT_A_COUNT
+};
+
+enum rdmafault_transport {
+	RDMAFAULT_TRANSPORT_OTHER,
+	RDMAFAULT_TRANSPORT_IB,
+	RDMAFAULT_TRANSPORT_ROCE,
+	RDMAFAULT_TRANSPORT_IWARP,
+};
+
+enum rdmafault_plane {
+	RDMAFAULT_PLANE_WIRE,
+	RDMAFAULT_PLANE_VERBS,
+};
+
+enum rdmafault_dir {
+	RDMAFAULT_DIR_TX,
+	RDMAFAULT_DIR_RX,
+};
+
+enum rdmafault_qp_type {
+	RDMAFAULT_QPT_RC,
+	RDMAFAULT_QPT_UC,
+	RDMAFAULT_QPT_UD,
+	RDMAFAULT_QPT_GSI,
+	RDMAFAULT_QPT_SMI,
+	RDMAFAULT_QPT_OTHER,	/* XRC, raw packet, a driver's own */
+};
+
+/* The values of enum ibv_qp_state. */
+enum rdmafault_state {
+	RDMAFAULT_STATE_RESET,
+	RDMAFAULT_STATE_INIT,
+	RDMAFAULT_STATE_RTR,
+	RDMAFAULT_STATE_RTS,
+	RDMAFAULT_STATE_SQD,
+	RDMAFAULT_STATE_SQE,
+	RDMAFAULT_STATE_ERR,
+};
+
+enum rdmafault_cause {
+	RDMAFAULT_CAUSE_TIMEOUT,
+	RDMAFAULT_CAUSE_SEQUENCE,
+	RDMAFAULT_CAUSE_RNR,
+	RDMAFAULT_CAUSE_IMPLIED,
+	RDMAFAULT_CAUSE_UNKNOWN,
+	__RDMAFAULT_CAUSE_COUNT
+};
+
+/* The first four are the codes of the AETH. */
+enum rdmafault_nak {
+	RDMAFAULT_NAK_SEQUENCE,
+	RDMAFAULT_NAK_INVALID,
+	RDMAFAULT_NAK_ACCESS,
+	RDMAFAULT_NAK_OPERATION,
+	RDMAFAULT_NAK_RNR,
+	__RDMAFAULT_NAK_COUNT
+};
+
+/* Documentation/counters.md defines each. */
+enum rdmafault_counter {
+	RDMAFAULT_C_PAD,
+	RDMAFAULT_C_INJECTED,
+	RDMAFAULT_C_TX_PACKETS,
+	RDMAFAULT_C_RX_PACKETS,
+	RDMAFAULT_C_TX_BYTES,
+	RDMAFAULT_C_RX_BYTES,
+	RDMAFAULT_C_RETRANSMITTED_PACKETS,
+	RDMAFAULT_C_DUPLICATES,
+	RDMAFAULT_C_RECOVERY_NS,
+	RDMAFAULT_C_RETRANSMITS = 9,	/* plus enum rdmafault_cause */
+	RDMAFAULT_C_NAKS_SENT = 14,	/* plus enum rdmafault_nak */
+	RDMAFAULT_C_NAKS_RECEIVED = 19,	/* plus enum rdmafault_nak */
+	__RDMAFAULT_C_COUNT = 24
+};
+
+#endif

@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: GPL-2.0
+
+ccflags-y := -D'pr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
+
+core := $(addprefix module/core/, action.o addr.o forge.o hold.o match.o meter.o names.o \
+	packet.o reach.o rule.o scan.o selector.o stream.o text.o trigger.o)
+
+ifdef RDMAFAULT_KUNIT
+obj-m := rdmafault_kunit.o
+rdmafault_kunit-y := $(core) $(addprefix module/tests/, hold_test.o meter_test.o \
+	packet_test.o rule_test.o stream_test.o trigger_test.o)
+else
+obj-m := rdmafault.o
+rdmafault-y := $(core) $(addprefix module/, admit.o command.o debugfs.o debugfs_qps.o \
+	device.o event.o limit.o main.o netlink.o origin.o qp.o qp_attr.o qp_state.o \
+	ruleset.o site.o)
+rdmafault-y += $(addprefix module/verbs/, control.o ops.o poll.o post.o release.o wr.o)
+rdmafault-y += $(addprefix module/wire/, flow.o inject.o queue.o refuse.o tap.o)
+endif

@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/pid_namespace.h>
+#include <linux/sched.h>
+
+#include "admit.h"
+#include "device.h"
+#include "qp.h"
+
+#define REASONS_MAX 6
+#define QPS_NAMED_MAX 4
+
+static const char *reach_link(const struct rf_rule *rule, const struct rf_device *dev, u32 port,
+			      u32 *planes)
+{
+	struct rf_subject link = {};
+
+	if (rf_option_or(rule, RF_OPT_MAX_RD_ATOMIC, 0) > dev->ibdev->attrs.max_qp_init_rd_atom)
+		return "the device allows no max_rd_atomic that high";
+	rf_device_describe(dev, port, &link);
+	return rf_rule_reach_link(rule, &link, planes);
+}
+
+static void add_link(struct rf_text *text, const char *name, u32 port)
+{
+	rf_text_escaped(text, name, strlen(name));
+	if (port)
+		rf_text_add(text, "/%u", port);
+}
+
+static int fail_no_link(const char *name, const union rf_value *value, struct rf_error *error)
+{
+	struct rf_text text = rf_text_in(error->text, sizeof(error->text));
+	const struct rf_device *dev;
+	bool any = false;
+	u32 port;
+
+	error->at = value->name.word;
+	rf_text_add(&text, "there is no link '");
+	add_link(&text, name, value->name.port);
+	rf_text_add(&text, "'; ");
+	rf_for_each_link() {
+		rf_text_add(&text, any ? ", " : "the links are: ");
+		add_link(&text, dev->name, port);
+		any = true;
+	}
+	if (!any)
+		rf_text_add(&text, "this machine has no RDMA device ('rdma link add' makes a software one)");
+	return -ENODEV;
+}
+
+static int fail_link(const struct rf_device *dev, u32 port, const char *why_not,
+		     struct rf_word word, struct rf_error *error)
+{
+	struct rf_text text = rf_text_in(error->text, sizeof(error->text));
+
+	error->at = word;
+	rf_text_add(&text, "the rule cannot fire on ");
+	add_link(&text, dev->name, port);
+	rf_text_add(&text, ": %s", why_not);
+	return -EOPNOTSUPP;
+}
+
+/*
+ * The rule must be able to fire on some port of the device that @value names,
+ * or with NULL on some link that it selects.
+ */
+static int admit_links(const struct rf_rule *rule, const union rf_value *value,
+		       struct rf_error *error)
+{
+	const char *name = value ? rf_value_name(&rule->selection, value) : NULL;
+	const struct rf_device *dev;
+	u32 port, planes = 0;
+	int err = 0;
+
+	rf_for_each_link() {
+		const char *why_not;
+
+		if (value ? strcmp(name, dev->name) || (value->name.port ?: port) != port :
+			    !rf_selection_takes_link(&rule->selection, dev->name, port))
+			continue;
+		why_not = reach_link(rule, dev, port, &planes);
+		if (!why_not)
+			return 0;
+		err = err ?: fail_link(dev, port, why_not,
+				       value ? value->name.word : rule->action_word, error);
+	}
+	return !err && value ? fail_no_link(name, value, error) : err;
+}
+
+/* NULL if the rule reaches the QP, or is not meant for it. */
+static const char *misses(const struct rf_rule *rule, const struct rf_qp *qp)
+{
+	enum rdmafault_plane plane;
+
+	if (qp->closing || !rf_rule_selects(rule, &qp->subject))
+		return NULL;
+	return rf_rule_reach(rule, &qp->subject, &plane);
+}
+
+/* A rule that names QPs by number is meant for those that now have it. */
+static int admit_qpns(const struct rf_rule *rule, struct rf_error *error)
+{
+	const struct rf_clause *lqpn = rf_selection_find(&rule->selection, RF_SEL_LQPN, false);
+	const struct rf_qp *qp;
+	unsigned long id;
+	int err = 0;
+
+	if (!lqpn)
+		return 0;
+	xa_for_each(&rf_qps, id, qp) {
+		const char *why_not = misses(rule, qp);
+
+		if (why_not) {
+			rf_fail(error, lqpn->word, "the rule cannot fire on QP %u: %s",
+				qp->subject.lqpn, why_not);
+			err = -EOPNOTSUPP;
+		} else if (!qp->closing && rf_rule_selects(rule, &qp->subject)) {
+			return 0;
+		}
+	}
+	return err;
+}
+
+/* QPs carry PIDs of the initial namespace; a writer in a container means its own. */
+int rf_admit_pids(struct rf_selection *selection, struct rf_error *error)
+{
+	const struct rf_clause *clause;
+	u32 i, pid;
+
+	if (task_active_pid_ns(current) == &init_pid_ns)
+		return 0;
+	rf_for_each_clause(selection) {
+		if (clause->selector != RF_SEL_PID && clause->selector != RF_SEL_TREE)
+			continue;
+		for (i = 0; i < clause->count; i++) {
+			union rf_value *value = &selection->values[clause->first + i];
+
+			rcu_read_lock();
+			pid = pid_nr(find_vpid(value->range.low));
+			rcu_read_unlock();
+			if (!pid || value->range.high != value->range.low) {
+				rf_fail(error, clause->word,
+					"inside a PID namespace, only single processes that exist can be named");
+				return -ESRCH;
+			}
+			value->range.low = pid;
+			value->range.high = pid;
+		}
+	}
+	return 0;
+}
+
+/* Refuses a rule that could never fire on what it names. */
+int rf_admit(struct rf_rule *rule, struct rf_error *error)
+{
+	const struct rf_clause *link = rf_selection_find(&rule->selection, RF_SEL_LINK, false);
+	int err = rf_admit_pids(&rule->selection, error);
+	u32 i;
+
+	for (i = 0; !err && link && i < link->count; i++)
+		err = admit_links(rule, &rule->selection.values[link->first + i], error);
+	return err ?: admit_links(rule, NULL, error) ?: admit_qpns(rule, error);
+}
+
+static void note_reason(const struct rf_rule *rule, u32 rule_id, const char *reason,
+			struct rf_text *reply)
+{
+	const struct rf_qp *qp;
+	unsigned long id;
+	u32 count = 0;
+
+	rf_text_add(reply, "# note: rule %u cannot reach", rule_id);
+	xa_for_each(&rf_qps, id, qp) {
+		if (misses(rule, qp) != reason || ++count > QPS_NAMED_MAX)
+			continue;
+		rf_text_add(reply, count > 1 ? ", " : " ");
+		add_link(reply, qp->subject.link, qp->subject.port);
+		rf_text_add(reply, " lqpn %u", qp->subject.lqpn);
+	}
+	if (count > QPS_NAMED_MAX)
+		rf_text_add(reply, " and %u more", count - QPS_NAMED_MAX);
+	rf_text_add(reply, ": %s\n", reason);
+}
+
+/* Tells which of the links and QPs that it selects an admitted rule cannot reach. */
+void rf_admit_notes(const struct rf_rule *rule, u32 rule_id, struct rf_text *reply)
+{
+	const char *reasons[REASONS_MAX], *reason;
+	u32 port, planes = 0, count = 0, i;
+	const struct rf_device *dev;
+	const struct rf_qp *qp;
+	unsigned long id;
+
+	rf_for_each_link() {
+		if (!rf_selection_takes_link(&rule->selection, dev->name, port))
+			continue;
+		reason = reach_link(rule, dev, port, &planes);
+		if (!reason)
+			continue;
+		rf_text_add(reply, "# note: rule %u cannot fire on ", rule_id);
+		add_link(reply, dev->name, port);
+		rf_text_add(reply, ": %s\n", reason);
+	}
+
+	xa_for_each(&rf_qps, id, qp) {
+		reason = misses(rule, qp);
+		for (i = 0; i < count && reasons[i] != reason; i++)
+			;
+		if (reason && i == count && count < REASONS_MAX)
+			reasons[count++] = reason;
+	}
+	for (i = 0; i < count; i++)
+		note_reason(rule, rule_id, reasons[i], reply);
+}
+
+/* The planes that the rule uses on the links that there are now. */
+u32 rf_admit_planes(const struct rf_rule *rule)
+{
+	const struct rf_device *dev;
+	u32 port, planes = 0;
+
+	rf_for_each_link()
+		if (rf_selection_takes_link(&rule->selection, dev->name, port))
+			reach_link(rule, dev, port, &planes);
+	return planes ?: rule->planes;
+}

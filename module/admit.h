@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A well-formed rule, tried against this machine's links and QPs. Under rf_control_lock. */
+#ifndef RF_ADMIT_H
+#define RF_ADMIT_H
+
+#include "core/rule.h"
+
+int rf_admit(struct rf_rule *rule, struct rf_error *error);
+void rf_admit_notes(const struct rf_rule *rule, u32 id, struct rf_text *reply);
+int rf_admit_pids(struct rf_selection *selection, struct rf_error *error);
+u32 rf_admit_planes(const struct rf_rule *rule);
+
+#endif

@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What is written to the rule files: add, del and flush, one to a line. */
+#include <linux/random.h>
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+
+#include "admit.h"
+#include "command.h"
+#include "limit.h"
+#include "main.h"
+#include "ruleset.h"
+
+#define UTF8_BOM "\xef\xbb\xbf"
+
+struct session {
+	struct rf_change change;
+	const void *lease;
+	struct rf_scan scan;
+	struct rf_error error;
+	char canonical[RF_LINE_MAX + 1];
+};
+
+static int prepare_rule(struct session *session, struct rf_armed *armed, const char *line,
+			size_t len)
+{
+	struct rf_text text = rf_text_in(session->canonical, sizeof(session->canonical));
+	struct rf_error *error = &session->error;
+	struct rf_rule *rule = &armed->rule;
+	int err;
+
+	if (!rf_rule_parse(rule, line, len, error) || !rf_rule_check_target(rule, error))
+		return -EINVAL;
+	err = rf_admit(rule, error);
+	if (err)
+		return err;
+
+	rf_trigger_default_seed(&rule->triggers, get_random_u32());
+	rf_rule_print(&text, rule);
+	if (text.len == RF_LINE_MAX) {
+		rf_fail(error, rule->action_word, "the rule is too long when written out in full");
+		return -EINVAL;
+	}
+	armed->lease = session->lease;
+	armed->text = kstrdup(text.buf, GFP_KERNEL);
+	return armed->text ? 0 : -ENOMEM;
+}
+
+static int command_add(struct session *session)
+{
+	struct rf_armed *armed = rf_armed_new();
+	struct rf_scan *scan = &session->scan;
+	int err;
+
+	if (!armed)
+		return -ENOMEM;
+	err = prepare_rule(session, armed, scan->line + scan->pos, scan->len - scan->pos);
+	session->error.at.start += scan->pos;
+	err = err ?: rf_change_add(&session->change, armed);
+	if (err == -ENOSPC)
+		rf_fail(&session->error, scan->word,
+			"the limit of %lu rules is reached; delete some, or raise the module's max_rules",
+			rf_limit_max(RF_LIMIT_RULES));
+	if (err)
+		rf_armed_free(armed);
+	return err;
+}
+
+static int expect_end(struct rf_scan *scan)
+{
+	if (!rf_scan_next(scan))
+		return 0;
+	rf_scan_fail(scan, "is one word too many");
+	return -EINVAL;
+}
+
+static int command_del(struct session *session)
+{
+	struct rf_scan *scan = &session->scan;
+	u64 id;
+
+	if (!rf_scan_value(scan, "a rule's ID") || !rf_scan_number(scan, 1, U32_MAX, &id))
+		return -EINVAL;
+	if (rf_change_delete(&session->change, id))
+		return expect_end(scan);
+	rf_fail(scan->error, scan->word, "there is no rule %llu", id);
+	return -ENOENT;
+}
+
+static int command_flush(struct session *session)
+{
+	rf_change_delete_all(&session->change, NULL);
+	return expect_end(&session->scan);
+}
+
+static const struct command {
+	const char *name;
+	int (*run)(struct session *session);
+} commands[] = {
+	{ "add", command_add },
+	{ "del", command_del },
+	{ "flush", command_flush },
+};
+
+static int run_line(struct session *session, const char *line, size_t len)
+{
+	struct rf_scan *scan = &session->scan;
+	int command;
+
+	rf_fail(&session->error, (struct rf_word){}, "out of memory");
+	if (!rf_scan_start(scan, line, len, &session->error))
+		return -EINVAL;
+	if (!rf_scan_next(scan))
+		return 0;
+	scan->keyword = scan->word;
+	command = rf_scan_find(scan, RF_NAMES(commands));
+	if (command >= 0)
+		return commands[command].run(session);
+	rf_scan_fail(scan, "is not a command; write 'add RULE', 'del ID' or 'flush'");
+	return -EINVAL;
+}
+
+static int run_lines(struct session *session, const char *line, const char *end,
+		     struct rf_text *reply)
+{
+	const struct rf_error *error = &session->error;
+	struct rf_armed *armed;
+	u32 number;
+
+	rf_change_begin(&session->change);
+	for (number = 1; line < end; number++) {
+		const char *newline = memchr(line, '\n', end - line) ?: end;
+		int err = run_line(session, line, newline - line);
+
+		if (err) {
+			rf_text_add(reply, "# error: line %u, column %u, length %u: %s\n", number,
+				    error->at.start + 1, error->at.len, error->text);
+			rf_change_abort(&session->change);
+			return err;
+		}
+		line = newline + 1;
+		cond_resched();
+	}
+	rf_change_commit(&session->change);
+
+	list_for_each_entry(armed, &session->change.added, node) {
+		if (reply->len == reply->size - 1)
+			break;
+		rf_text_add(reply, "# added: %u\n", armed->id);
+		rf_admit_notes(&armed->rule, armed->id, reply);
+	}
+	return 0;
+}
+
+/**
+ * rf_commands_run() - carry out all the lines, or none
+ * @lines: the text
+ * @len: its length
+ * @lease: what the added rules end with, or NULL
+ * @reply: gains "# added:", "# note:" and "# error:" lines
+ *
+ * Return: 0 or a negative errno.
+ */
+int rf_commands_run(const char *lines, size_t len, const void *lease, struct rf_text *reply)
+{
+	struct session *session = kzalloc(sizeof(*session), GFP_KERNEL);
+	size_t skip = strlen(UTF8_BOM);
+	unsigned int flags;
+	int err;
+
+	if (!session)
+		return -ENOMEM;
+	session->lease = lease;
+	if (len < skip || memcmp(lines, UTF8_BOM, skip))
+		skip = 0;
+
+	mutex_lock(&rf_control_lock);
+	flags = memalloc_noio_save();
+	err = run_lines(session, lines + skip, lines + len, reply);
+	memalloc_noio_restore(flags);
+	mutex_unlock(&rf_control_lock);
+	kfree(session);
+	return err;
+}

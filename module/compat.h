@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Every difference between the kernels that the module builds on. */
+#ifndef RF_COMPAT_H
+#define RF_COMPAT_H
+
+#include <linux/hrtimer.h>
+#include <linux/version.h>
+#include <net/genetlink.h>
+#include <rdma/ib_verbs.h>
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 1, 0)
+#error "rdmafault needs Linux 6.1 or later"
+#endif
+
+#if !IS_ENABLED(CONFIG_INFINIBAND) || !defined(CONFIG_NETFILTER_INGRESS) || \
+	!defined(CONFIG_NETFILTER_EGRESS) || !defined(CONFIG_DEBUG_FS) || \
+	!defined(CONFIG_CGROUPS) || !IS_ENABLED(CONFIG_CRC32)
+#error "rdmafault needs INFINIBAND, NETFILTER_INGRESS, NETFILTER_EGRESS, DEBUG_FS, CGROUPS and CRC32"
+#endif
+
+/* Renamed in 6.8, and in stable kernels since. */
+#ifndef GENL_MCAST_CAP_NET_ADMIN
+#define GENL_MCAST_CAP_NET_ADMIN GENL_UNS_ADMIN_PERM
+#endif
+
+/* It gained an argument in 6.10, and in stable kernels since, so its type must tell. */
+static inline int rf_restrack_count(struct ib_device *ibdev, enum rdma_restrack_type type)
+{
+	int (*with_details)(struct ib_device *, enum rdma_restrack_type, bool);
+	int (*without)(struct ib_device *, enum rdma_restrack_type);
+
+	with_details = (void *)rdma_restrack_count;
+	without = (void *)rdma_restrack_count;
+	return __same_type(&rdma_restrack_count, without) ? without(ibdev, type) :
+							    with_details(ibdev, type, true);
+}
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 6, 0)
+#define rf_dump_attrs(cb) (genl_dumpit_info(cb)->attrs)
+#else
+#define rf_dump_attrs(cb) (genl_info_dump(cb)->attrs)
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 13, 0)
+static inline void rf_hrtimer_setup(struct hrtimer *timer,
+				    enum hrtimer_restart (*function)(struct hrtimer *),
+				    enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, CLOCK_MONOTONIC, mode);
+	timer->function = function;
+}
+#else
+#define rf_hrtimer_setup(timer, function, mode) \
+	hrtimer_setup(timer, function, CLOCK_MONOTONIC, mode)
+#endif
+
+#endif

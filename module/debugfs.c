@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The debugfs directory, and the files through which rules go in. */
+#include <linux/debugfs.h>
+#include <linux/module.h>
+#include <linux/seq_file.h>
+#include <linux/sizes.h>
+#include <linux/slab.h>
+
+#include "command.h"
+#include "core/names.h"
+#include "debugfs.h"
+#include "limit.h"
+#include "main.h"
+#include "ruleset.h"
+
+#define WRITE_MAX SZ_1M
+#define REPLY_MAX SZ_4K
+/* No C library flushes a file's buffer in smaller pieces. */
+#define BUFFERED_WRITE_MIN SZ_1K
+
+/* One open of "rules" or "lease". Under the seq_file's lock. */
+struct rule_file {
+	const void *lease;
+	size_t partial_len;
+	char partial[RF_LINE_MAX];	/* a line that the last write cut short */
+	char reply[REPLY_MAX];		/* to the last write; read before the rules */
+};
+
+static struct dentry *directory;
+
+/* Position 0 is the reply, and any other the first rule from that ID on. */
+static void *rule_at(loff_t *pos)
+{
+	unsigned long id = *pos;
+	struct rf_armed *armed;
+
+	if (!id)
+		return SEQ_START_TOKEN;
+	armed = xa_find(&rf_rules, &id, ULONG_MAX, XA_PRESENT);
+	if (armed)
+		*pos = id;
+	return armed;
+}
+
+static void *rules_start(struct seq_file *seq, loff_t *pos)
+{
+	mutex_lock(&rf_control_lock);
+	return rule_at(pos);
+}
+
+static void *rules_next(struct seq_file *seq, void *entry, loff_t *pos)
+{
+	++*pos;
+	return rule_at(pos);
+}
+
+static void rules_stop(struct seq_file *seq, void *entry)
+{
+	mutex_unlock(&rf_control_lock);
+}
+
+static int rules_show(struct seq_file *seq, void *entry)
+{
+	const struct rule_file *state = seq->private;
+	const struct rf_armed *armed = entry;
+	struct rf_rule_status status;
+
+	if (entry == SEQ_START_TOKEN) {
+		seq_puts(seq, state->reply);
+		return 0;
+	}
+	rf_armed_status(armed, &status);
+	seq_printf(seq, "id %u plane %s matched %llu fired %llu%s%s rule %s\n", armed->id,
+		   rf_planes_name(status.planes), status.tally.matched, status.tally.fired,
+		   status.expired ? " expired" : "", armed->lease ? " leased" : "", armed->text);
+	return 0;
+}
+
+static const struct seq_operations rules_seq_ops = {
+	.start = rules_start,
+	.next = rules_next,
+	.stop = rules_stop,
+	.show = rules_show,
+};
+
+static int rules_open(struct inode *inode, struct file *file)
+{
+	return seq_open_private(file, &rules_seq_ops, sizeof(struct rule_file));
+}
+
+static int lease_open(struct inode *inode, struct file *file)
+{
+	struct rule_file *state = __seq_open_private(file, &rules_seq_ops, sizeof(*state));
+
+	if (!state)
+		return -ENOMEM;
+	state->lease = state;
+	return 0;
+}
+
+/* For those who wrote with echo, and have no descriptor left to read the reply from. */
+static void log_reply(const char *reply)
+{
+	const char *end;
+
+	for (; (end = strchr(reply, '\n')); reply = end + 1)
+		if (!str_has_prefix(reply, "# added"))
+			pr_info("%.*s\n", (int)(end - reply - 2), reply + 2);
+}
+
+static int run_commands(struct rule_file *state, const char *lines, size_t len)
+{
+	struct rf_text reply = rf_text_in(state->reply, sizeof(state->reply));
+	int err = rf_commands_run(lines, len, state->lease, &reply);
+
+	/* A reply that overflowed ends at its last whole line. */
+	while (reply.len && reply.buf[reply.len - 1] != '\n')
+		reply.buf[--reply.len] = '\0';
+	log_reply(state->reply);
+	return err;
+}
+
+/*
+ * Half a rule may be a valid rule, and a far wider one. So a last line without
+ * its newline waits for the rest if the write could be a full buffer.
+ */
+static int write_lines(struct rule_file *state, const char __user *data, size_t count)
+{
+	size_t len = state->partial_len + count, whole = len;
+	char *lines = kvmalloc(len, GFP_KERNEL);
+	int err = -EFAULT;
+
+	if (!lines)
+		return -ENOMEM;
+	memcpy(lines, state->partial, state->partial_len);
+	if (copy_from_user(lines + state->partial_len, data, count))
+		goto out;
+
+	while (!(count % BUFFERED_WRITE_MIN) && whole && lines[whole - 1] != '\n')
+		whole--;
+	if (len - whole > sizeof(state->partial))
+		whole = len;
+	err = run_commands(state, lines, whole);
+	state->partial_len = err ? 0 : len - whole;
+	memcpy(state->partial, lines + whole, state->partial_len);
+out:
+	kvfree(lines);
+	return err;
+}
+
+static ssize_t rules_write(struct file *file, const char __user *data, size_t count, loff_t *pos)
+{
+	struct seq_file *seq = file->private_data;
+	int err;
+
+	if (count > WRITE_MAX) {
+		pr_info("error: one write may hold at most %u bytes\n", WRITE_MAX);
+		return -E2BIG;
+	}
+	mutex_lock(&seq->lock);
+	err = write_lines(seq->private, data, count);
+	mutex_unlock(&seq->lock);
+	/* The next read starts with the reply. After an error the VFS discards @pos. */
+	*pos = 0;
+	return err ?: count;
+}
+
+static int rules_release(struct inode *inode, struct file *file)
+{
+	struct seq_file *seq = file->private_data;
+	struct rule_file *state = seq->private;
+
+	if (state->lease)
+		rf_ruleset_remove(state->lease);
+	else if (state->partial_len)
+		run_commands(state, state->partial, state->partial_len);
+	return seq_release_private(inode, file);
+}
+
+static const struct file_operations rules_fops = {
+	.owner = THIS_MODULE,
+	.open = rules_open,
+	.read = seq_read,
+	.write = rules_write,
+	.llseek = seq_lseek,
+	.release = rules_release,
+};
+
+static const struct file_operations lease_fops = {
+	.owner = THIS_MODULE,
+	.open = lease_open,
+	.read = seq_read,
+	.write = rules_write,
+	.llseek = seq_lseek,
+	.release = rules_release,
+};
+
+static int limits_show(struct seq_file *seq, void *unused)
+{
+	int i;
+
+	for (i = 0; i < RF_LIMIT_COUNT; i++)
+		seq_printf(seq, "%s max %lu used %lu hits %lu\n", rf_limits[i].name,
+			   rf_limit_max(i), rf_limit_used(i), atomic_long_read(&rf_limits[i].hits));
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(limits);
+
+void rf_debugfs_init(void)
+{
+	directory = debugfs_create_dir("rdmafault", NULL);
+	debugfs_create_file("rules", 0600, directory, NULL, &rules_fops);
+	debugfs_create_file("lease", 0600, directory, NULL, &lease_fops);
+	debugfs_create_file("qps", 0600, directory, NULL, &rf_qps_fops);
+	debugfs_create_file("limits", 0400, directory, NULL, &limits_fops);
+}
+
+void rf_debugfs_exit(void)
+{
+	debugfs_remove(directory);
+}

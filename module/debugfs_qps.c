@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The file "qps": a line of names and values for each QP. */
+#include <linux/module.h>
+#include <linux/seq_file.h>
+
+#include "core/names.h"
+#include "debugfs.h"
+#include "qp.h"
+
+/* The entry is a reference to the QP, so that it can be queried with no lock held. */
+static void *qps_start(struct seq_file *seq, loff_t *pos)
+{
+	struct rf_qp *qp = rf_qp_get_from(*pos);
+
+	if (qp)
+		*pos = qp->subject.id;
+	return qp;
+}
+
+static void qps_stop(struct seq_file *seq, void *entry)
+{
+	if (entry)
+		rf_qp_put(entry);
+}
+
+static void *qps_next(struct seq_file *seq, void *entry, loff_t *pos)
+{
+	qps_stop(seq, entry);
+	++*pos;
+	return qps_start(seq, pos);
+}
+
+static void show_name(struct seq_file *seq, const char *key, const char *name)
+{
+	char buf[4 * IB_DEVICE_NAME_MAX];
+	struct rf_text text = rf_text_in(buf, sizeof(buf));
+
+	rf_text_escaped(&text, name, strlen(name));
+	seq_printf(seq, " %s %s", key, buf);
+}
+
+static void show_addr(struct seq_file *seq, const char *key, const struct rf_addr *addr)
+{
+	char buf[RF_ADDR_TEXT_MAX];
+	struct rf_text text = rf_text_in(buf, sizeof(buf));
+
+	if (!rf_addr_is_set(addr))
+		return;
+	rf_addr_print(&text, addr);
+	seq_printf(seq, " %s %s", key, buf);
+}
+
+static int qps_show(struct seq_file *seq, void *entry)
+{
+	struct rf_qp *qp = entry;
+	const struct rf_subject *subject = &qp->subject;
+	struct rf_counters counters;
+	int i;
+
+	rf_qp_refresh_state(qp);
+	seq_printf(seq, "id %llu", subject->id);
+	show_name(seq, "link", subject->link);
+	if (subject->port)
+		seq_printf(seq, "/%u", subject->port);
+	seq_printf(seq, " lqpn %u", subject->lqpn);
+	if (subject->connected)
+		seq_printf(seq, " rqpn %u", subject->rqpn);
+	seq_printf(seq, " type %s state %s closed %s", rf_type_names[subject->type],
+		   rf_state_names[READ_ONCE(subject->state)], str_yes_no(READ_ONCE(qp->closed)));
+	show_addr(seq, "local", &subject->local);
+	show_addr(seq, "peer", &subject->peer);
+	if (subject->origin.owner) {
+		show_name(seq, "owner", subject->origin.owner);
+	} else if (subject->origin.lineage[0]) {
+		seq_printf(seq, " pid %u", subject->origin.lineage[0]);
+		show_name(seq, "comm", subject->origin.comm);
+	}
+	seq_printf(seq, " source %s", subject->no_wire ? "none" : "wire");
+
+	rf_qp_read_counters(qp, &counters);
+	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {
+		const struct rf_counter_name *name = &rf_counter_names[i];
+
+		if (rf_qp_measures(qp, i))
+			seq_printf(seq, " %s%s%s %llu", name->group ?: "", name->group ? "." : "",
+				   name->name, counters.value[i]);
+	}
+	seq_putc(seq, '\n');
+	return 0;
+}
+
+static const struct seq_operations qps_seq_ops = {
+	.start = qps_start,
+	.next = qps_next,
+	.stop = qps_stop,
+	.show = qps_show,
+};
+
+static int qps_open(struct inode *inode, struct file *file)
+{
+	return seq_open(file, &qps_seq_ops);
+}
+
+static ssize_t qps_write(struct file *file, const char __user *data, size_t count, loff_t *pos)
+{
+	char word[16] = "";
+
+	if (copy_from_user(word, data, min(count, sizeof(word) - 1)))
+		return -EFAULT;
+	if (count >= sizeof(word) || strcasecmp(strim(word), "reset")) {
+		pr_info("error: 'reset' is the only word that qps takes\n");
+		return -EINVAL;
+	}
+	rf_qps_reset();
+	return count;
+}
+
+const struct file_operations rf_qps_fops = {
+	.owner = THIS_MODULE,
+	.open = qps_open,
+	.read = seq_read,
+	.write = qps_write,
+	.llseek = seq_lseek,
+	.release = seq_release,
+};

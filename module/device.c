@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The ib_client: devices as they come, are renamed and go. */
+#include <linux/slab.h>
+
+#include "compat.h"
+#include "device.h"
+#include "limit.h"
+#include "main.h"
+#include "qp.h"
+#include "verbs/ops.h"
+
+#define QPNS_PER_COUNT 1024
+
+LIST_HEAD(rf_devices);
+static struct ib_client client;
+
+/* Under RCU or rf_control_lock. */
+struct rf_device *rf_device_find(const struct ib_device *ibdev)
+{
+	struct rf_device *dev;
+
+	list_for_each_entry_rcu(dev, &rf_devices, node, lockdep_is_held(&rf_control_lock))
+		if (dev->ibdev == ibdev)
+			return dev;
+	return NULL;
+}
+
+static void device_release(struct kref *ref)
+{
+	struct rf_device *dev = container_of(ref, struct rf_device, ref);
+
+	kfree_rcu(dev, rcu);
+}
+
+void rf_device_put(struct rf_device *dev)
+{
+	kref_put(&dev->ref, device_release);
+}
+
+/* Fills in what a QP has from its link. @port may be 0, for one that has none yet. */
+void rf_device_describe(const struct rf_device *dev, u32 port, struct rf_subject *subject)
+{
+	u32 first = rdma_start_port(dev->ibdev);
+
+	if (!port || !rdma_is_port_valid(dev->ibdev, port))
+		port = first == rdma_end_port(dev->ibdev) ? first : 0;
+	subject->link = dev->name;
+	subject->port = port;
+	subject->no_wire = dev->no_wire;
+
+	if (rdma_protocol_roce(dev->ibdev, port ?: first))
+		subject->transport = RDMAFAULT_TRANSPORT_ROCE;
+	else if (rdma_protocol_iwarp(dev->ibdev, port ?: first))
+		subject->transport = RDMAFAULT_TRANSPORT_IWARP;
+	else if (rdma_protocol_ib(dev->ibdev, port ?: first))
+		subject->transport = RDMAFAULT_TRANSPORT_IB;
+	else
+		subject->transport = RDMAFAULT_TRANSPORT_OTHER;
+}
+
+/* ib_device_get_netdev() is not exported before 6.12. */
+struct net_device *rf_device_netdev_rcu(const struct rf_device *dev, u32 port)
+{
+	return rcu_dereference(dev->ibdev->port_data[port].netdev);
+}
+
+/* Return: why the device's packets cannot be seen, or NULL. */
+static const char *open_tap(struct rf_device *dev)
+{
+	struct net_device *netdev;
+	bool loopback;
+
+	if (rdma_protocol_iwarp(dev->ibdev, rdma_start_port(dev->ibdev)))
+		return "iWARP runs over TCP, which does its own retransmission";
+	if (dev->ibdev->ops.driver_id != RDMA_DRIVER_RXE)
+		return "the device sends and resends its packets without the kernel";
+
+	rcu_read_lock();
+	netdev = rf_device_netdev_rcu(dev, 1);
+	dev_hold(netdev);
+	rcu_read_unlock();
+	loopback = netdev && netdev->flags & IFF_LOOPBACK;
+	if (netdev && !loopback)
+		dev->tap = rf_tap_open(netdev);
+	dev_put(netdev);
+
+	if (loopback)
+		return "rxe loops the packets of a loopback interface back inside itself";
+	return dev->tap ? NULL : "hooking its network interface failed";
+}
+
+static void adopt_by_id(struct rf_device *dev, u32 id)
+{
+	struct rdma_restrack_entry *res = rdma_restrack_get_byid(dev->ibdev, RDMA_RESTRACK_QP, id);
+
+	if (IS_ERR(res))
+		return;
+	rf_qp_adopt(container_of(res, struct ib_qp, res));
+	rdma_restrack_put(res);
+}
+
+/* Restrack has no iterator, so try each QP number until we have as many as it has. */
+static void adopt_qps(struct rf_device *dev)
+{
+	u32 port, qpn;
+
+	rdma_for_each_port(dev->ibdev, port) {
+		adopt_by_id(dev, port << 24);
+		adopt_by_id(dev, port << 24 | 1);
+	}
+	for (qpn = 0; qpn <= RF_QPN_MASK; qpn++) {
+		adopt_by_id(dev, qpn);
+		if ((qpn + 1) % QPNS_PER_COUNT)
+			continue;
+		if (READ_ONCE(dev->restracked_qps) >=
+		    rf_restrack_count(dev->ibdev, RDMA_RESTRACK_QP) ||
+		    !rf_limit_allows(RF_LIMIT_QPS, 1))
+			break;
+		cond_resched();
+	}
+}
+
+static int device_add_one(struct ib_device *ibdev)
+{
+	struct rf_device *dev = kzalloc(sizeof(*dev), GFP_KERNEL);
+
+	if (!dev)
+		return -ENOMEM;
+	dev->ibdev = ibdev;
+	dev->real = ibdev->ops;
+	kref_init(&dev->ref);
+	strscpy(dev->name, dev_name(&ibdev->dev), sizeof(dev->name));
+	dev->no_wire = open_tap(dev);
+	ib_set_client_data(ibdev, &client, dev);
+
+	mutex_lock(&rf_control_lock);
+	list_add_tail_rcu(&dev->node, &rf_devices);
+	mutex_unlock(&rf_control_lock);
+
+	/* Wrap first: a QP that the scan misses is then one that a wrapper saw made. */
+	rf_verbs_wrap(dev);
+	adopt_qps(dev);
+	return 0;
+}
+
+/* Runs while the consumers' QPs are live, whether the device goes or the module. */
+static void device_remove_one(struct ib_device *ibdev, void *client_data)
+{
+	struct rf_device *dev = client_data;
+	struct rf_qp *qp;
+	u64 id;
+
+	mutex_lock(&rf_control_lock);
+	dev->leaving = true;
+	mutex_unlock(&rf_control_lock);
+
+	/* While the wrappers stand, nothing overtakes what is held and no QP goes unseen. */
+	for (id = 0; (qp = rf_qp_get_from(id)); rf_qp_put(qp)) {
+		id = qp->subject.id + 1;
+		if (qp->dev == dev)
+			rf_qp_close(qp, RF_POST_HELD);
+		cond_resched();
+	}
+	rf_verbs_unwrap(dev);
+
+	mutex_lock(&rf_control_lock);
+	list_del_rcu(&dev->node);
+	mutex_unlock(&rf_control_lock);
+
+	if (dev->tap)
+		rf_tap_close(dev->tap);
+	rf_device_put(dev);
+}
+
+static void device_rename_one(struct ib_device *ibdev, void *client_data)
+{
+	struct rf_device *dev = client_data;
+	struct rf_qp *qp;
+	unsigned long id;
+
+	mutex_lock(&rf_control_lock);
+	/* Readers take no lock; the last byte stays NUL for them. */
+	strscpy(dev->name, dev_name(&ibdev->dev), sizeof(dev->name));
+	xa_for_each(&rf_qps, id, qp)
+		if (qp->dev == dev)
+			rf_qp_rebind(qp);
+	mutex_unlock(&rf_control_lock);
+}
+
+static struct ib_client client = {
+	.name = KBUILD_MODNAME,
+	.add = device_add_one,
+	.remove = device_remove_one,
+	.rename = device_rename_one,
+	.no_kverbs_req = true,
+};
+
+int rf_devices_init(void)
+{
+	return ib_register_client(&client);
+}
+
+void rf_devices_exit(void)
+{
+	ib_unregister_client(&client);
+}

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef RF_DEVICE_H
+#define RF_DEVICE_H
+
+#include <rdma/ib_verbs.h>
+
+#include "wire/tap.h"
+
+/* Its QPs hold references, closed ones too: they outlive the device, and keep its name. */
+struct rf_device {
+	struct ib_device *ibdev;	/* valid while on rf_devices */
+	struct list_head node;
+	struct kref ref;
+	struct rcu_head rcu;
+	bool leaving;			/* takes no new QPs */
+	u32 restracked_qps;		/* live QPs of ours that restrack has too */
+	struct rf_tap *tap;		/* Soft-RoCE only */
+	const char *no_wire;
+	char name[IB_DEVICE_NAME_MAX];
+	struct ib_device_ops real;	/* the driver's own */
+};
+
+/* Changed under rf_control_lock; the wrappers read it under RCU. */
+extern struct list_head rf_devices;
+
+/* Over every dev and port. Under rf_control_lock. */
+#define rf_for_each_link() \
+	list_for_each_entry(dev, &rf_devices, node) \
+		rdma_for_each_port(dev->ibdev, port)
+
+int rf_devices_init(void);
+void rf_devices_exit(void);
+struct rf_device *rf_device_find(const struct ib_device *ibdev);
+void rf_device_put(struct rf_device *dev);
+void rf_device_describe(const struct rf_device *dev, u32 port, struct rf_subject *subject);
+struct net_device *rf_device_netdev_rcu(const struct rf_device *dev, u32 port);
+
+#endif

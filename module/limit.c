@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/module.h>
+#include <linux/sizes.h>
+
+#include "limit.h"
+
+struct rf_limit rf_limits[RF_LIMIT_COUNT] = {
+	[RF_LIMIT_RULES] = { "rules", 4096 },
+	[RF_LIMIT_QPS] = { "qps", 262144 },
+	[RF_LIMIT_CLOSED_QPS] = { "closed_qps", 4096 },
+	[RF_LIMIT_BINDINGS] = { "bindings", 1048576 },
+	[RF_LIMIT_HELD_PACKET_BYTES] = { "held_packet_bytes", SZ_128M },
+	[RF_LIMIT_HELD_REQUESTS] = { "held_requests", 65536 },
+	[RF_LIMIT_EVENTS] = { "events", RF_EVENTS_MAX },
+};
+
+module_param_named(max_rules, rf_limits[RF_LIMIT_RULES].max, ulong, 0644);
+MODULE_PARM_DESC(max_rules, "Rules");
+module_param_named(max_qps, rf_limits[RF_LIMIT_QPS].max, ulong, 0644);
+MODULE_PARM_DESC(max_qps, "Live QPs tracked");
+module_param_named(max_closed_qps, rf_limits[RF_LIMIT_CLOSED_QPS].max, ulong, 0644);
+MODULE_PARM_DESC(max_closed_qps, "Closed QPs remembered");
+module_param_named(max_bindings, rf_limits[RF_LIMIT_BINDINGS].max, ulong, 0644);
+MODULE_PARM_DESC(max_bindings, "Pairs of a rule and a QP that it selects");
+module_param_named(max_held_packet_bytes, rf_limits[RF_LIMIT_HELD_PACKET_BYTES].max, ulong, 0644);
+MODULE_PARM_DESC(max_held_packet_bytes, "Memory in held packets");
+module_param_named(max_held_requests, rf_limits[RF_LIMIT_HELD_REQUESTS].max, ulong, 0644);
+MODULE_PARM_DESC(max_held_requests, "Held work requests");

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Locks, outermost first:
+ *
+ *	RTNL			the taps and their netdevs
+ *	rf_control_lock		the devices, the QP table, the rules and what is bound
+ *	rf_wr_queues.mutex	releasing one QP's held work requests
+ *	rf_site.lock		one QP's packets, or its work requests; never both
+ *	the event queue's
+ *
+ * The wrappers of control verbs take rf_control_lock, and a driver may call one
+ * verb inside another. So no verb is called under that lock, and no work that
+ * calls one is waited for. Storage may need those verbs to make progress, so
+ * what is allocated under it is GFP_NOIO.
+ */
+#ifndef RF_MAIN_H
+#define RF_MAIN_H
+
+#include <linux/mutex.h>
+#include <linux/workqueue.h>
+
+extern struct mutex rf_control_lock;
+extern struct workqueue_struct *rf_wq;
+
+#endif

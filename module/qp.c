@@ -1,0 +1,326 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The table of QPs, and their lives in it. */
+#include <linux/rhashtable.h>
+#include <linux/slab.h>
+#include <linux/wait_bit.h>
+
+#include "device.h"
+#include "event.h"
+#include "limit.h"
+#include "main.h"
+#include "qp.h"
+
+DEFINE_XARRAY(rf_qps);
+static struct rhashtable by_ibqp;	/* those not closed */
+static LIST_HEAD(closed_qps);		/* oldest first */
+static u64 last_id;
+
+static const struct rhashtable_params by_ibqp_params = {
+	.head_offset = offsetof(struct rf_qp, node),
+	.key_offset = offsetof(struct rf_qp, ibqp),
+	.key_len = sizeof(struct ib_qp *),
+	.automatic_shrinking = true,
+};
+
+/* Only compares @ibqp, which may dangle. */
+struct rf_qp *rf_qp_find_rcu(const struct ib_qp *ibqp)
+{
+	return rhashtable_lookup(&by_ibqp, &ibqp, by_ibqp_params);
+}
+
+struct rf_qp *rf_qp_get(const struct ib_qp *ibqp)
+{
+	struct rf_qp *qp;
+
+	rcu_read_lock();
+	qp = rf_qp_find_rcu(ibqp);
+	if (qp && !kref_get_unless_zero(&qp->ref))
+		qp = NULL;
+	rcu_read_unlock();
+	return qp;
+}
+
+/* Return: a reference to the first QP whose ID is @id or higher, or NULL. */
+struct rf_qp *rf_qp_get_from(u64 id)
+{
+	unsigned long index = id;
+	struct rf_qp *qp;
+
+	mutex_lock(&rf_control_lock);
+	qp = xa_find(&rf_qps, &index, ULONG_MAX, XA_PRESENT);
+	if (qp)
+		kref_get(&qp->ref);
+	mutex_unlock(&rf_control_lock);
+	return qp;
+}
+
+static void qp_free(struct rcu_head *rcu)
+{
+	struct rf_qp *qp = container_of(rcu, struct rf_qp, rcu);
+
+	kfree(qp->verbs.queues);
+	kfree(qp->flow.held);
+	rf_origin_free(&qp->subject.origin);
+	rf_device_put(qp->dev);
+	kfree(qp);
+}
+
+static void qp_release(struct kref *ref)
+{
+	call_rcu(&container_of(ref, struct rf_qp, ref)->rcu, qp_free);
+}
+
+void rf_qp_put(struct rf_qp *qp)
+{
+	kref_put(&qp->ref, qp_release);
+}
+
+/*
+ * Keeps the ib_qp from being destroyed, so that a verb can be called on it with
+ * no lock held. Return: NULL if it is on its way out.
+ */
+struct ib_qp *rf_qp_pin(struct rf_qp *qp)
+{
+	struct rdma_restrack_entry *res = ERR_PTR(-ENOENT);
+
+	mutex_lock(&rf_control_lock);
+	/* An adopted QP may have been inside the real destroy_qp already. Restrack knows. */
+	if (!qp->closing && qp->restracked)
+		res = rdma_restrack_get_byid(qp->dev->ibdev, RDMA_RESTRACK_QP, qp->restrack_id);
+	if (!IS_ERR(res) && container_of(res, struct ib_qp, res) != qp->ibqp) {
+		rdma_restrack_put(res);
+		res = ERR_PTR(-ENOENT);
+	}
+	if (!IS_ERR(res))
+		atomic_inc(&qp->pins);
+	mutex_unlock(&rf_control_lock);
+	return IS_ERR(res) ? NULL : qp->ibqp;
+}
+
+void rf_qp_unpin(struct rf_qp *qp)
+{
+	rdma_restrack_put(&qp->ibqp->res);
+	if (atomic_dec_and_test(&qp->pins))
+		wake_up_var(&qp->pins);
+}
+
+void rf_qp_rebind(struct rf_qp *qp)
+{
+	if (qp->closing)
+		return;
+	rf_site_rebind(&qp->flow.site);
+	rf_site_rebind(&qp->verbs.site);
+}
+
+static int qp_insert(struct rf_qp *qp)
+{
+	int err;
+
+	qp->subject.id = last_id + 1;
+	err = xa_insert(&rf_qps, qp->subject.id, qp, GFP_NOIO);
+	if (err)
+		return err;
+	err = rhashtable_insert_fast(&by_ibqp, &qp->node, by_ibqp_params);
+	if (err) {
+		xa_erase(&rf_qps, qp->subject.id);
+		return err;
+	}
+	last_id++;
+	rf_limit_charge(RF_LIMIT_QPS, 1);
+	WRITE_ONCE(qp->dev->restracked_qps, qp->dev->restracked_qps + qp->restracked);
+	return 0;
+}
+
+/* Return: NULL if the QP is not to be tracked, or cannot be. */
+static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_cap *cap,
+			    enum ib_qp_state state)
+{
+	struct rf_device *dev = rf_device_find(ibqp->device);
+	struct rf_qp *qp;
+
+	if (!dev || dev->leaving || rhashtable_lookup_fast(&by_ibqp, &ibqp, by_ibqp_params) ||
+	    !rf_limit_allows(RF_LIMIT_QPS, 1))
+		return NULL;
+	qp = kzalloc(sizeof(*qp), GFP_NOIO);
+	if (!qp)
+		goto err;
+
+	kref_init(&qp->ref);
+	kref_get(&dev->ref);
+	qp->dev = dev;
+	qp->ibqp = ibqp;
+	qp->subject.state = (enum rdmafault_state)state;
+	rf_flow_init(&qp->flow, &qp->subject, dev->tap);
+	rf_verbs_init(&qp->verbs, &qp->subject, cap);
+	if (rf_qp_describe(qp, ibqp) || qp_insert(qp)) {
+		rf_qp_put(qp);
+		goto err;
+	}
+	rf_flow_attach(&qp->flow);
+	rf_qp_rebind(qp);
+	rf_event_state(&qp->subject, false);
+	return qp;
+err:
+	rf_limit_hit(RF_LIMIT_QPS);
+	return NULL;
+}
+
+/* For a QP that the driver has just made. */
+void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_cap *cap)
+{
+	struct rf_qp *stale = rf_qp_get(ibqp);
+
+	/* It had this address, and was adopted too late for us to see it destroyed. */
+	if (stale) {
+		rf_qp_close(stale, RF_DISCARD_HELD);
+		rf_qp_put(stale);
+	}
+	mutex_lock(&rf_control_lock);
+	qp_new(ibqp, cap, IB_QPS_RESET);
+	mutex_unlock(&rf_control_lock);
+}
+
+/* For a QP whose making we did not see. The caller keeps it from being destroyed. */
+void rf_qp_adopt(struct ib_qp *ibqp)
+{
+	struct ib_qp_attr attr;
+	int mask = rf_qp_query(ibqp, &attr);
+	struct rf_qp *qp;
+
+	mutex_lock(&rf_control_lock);
+	qp = qp_new(ibqp, &attr.cap, attr.qp_state);
+	if (qp)
+		rf_qp_learn(qp, &attr, mask, true);
+	mutex_unlock(&rf_control_lock);
+}
+
+static void forget_closed(struct rf_qp *qp)
+{
+	rf_flow_stop_holding(&qp->flow);
+	list_del(&qp->closed_node);
+	xa_erase(&rf_qps, qp->subject.id);
+	rf_limit_charge(RF_LIMIT_CLOSED_QPS, -1);
+	rf_qp_put(qp);
+}
+
+static void mark_closed(struct rf_qp *qp)
+{
+	rhashtable_remove_fast(&by_ibqp, &qp->node, by_ibqp_params);
+	rf_flow_detach(&qp->flow);
+	WRITE_ONCE(qp->closed, true);
+	WRITE_ONCE(qp->dev->restracked_qps, qp->dev->restracked_qps - qp->restracked);
+	rf_limit_charge(RF_LIMIT_QPS, -1);
+	rf_event_state(&qp->subject, true);
+
+	list_add_tail(&qp->closed_node, &closed_qps);
+	rf_limit_charge(RF_LIMIT_CLOSED_QPS, 1);
+	while (!rf_limit_allows(RF_LIMIT_CLOSED_QPS, 0))
+		forget_closed(list_first_entry(&closed_qps, struct rf_qp, closed_node));
+}
+
+/*
+ * When this returns, nothing of ours touches the ib_qp again. Its destruction
+ * and its device's removal may both call it at once: the QP can be found until
+ * the first has finished, so the second waits for the same things. Held packets
+ * stay held, as they would stay in a network. The caller has a reference.
+ */
+void rf_qp_close(struct rf_qp *qp, enum rf_held_fate fate)
+{
+	mutex_lock(&rf_control_lock);
+	qp->closing = true;
+	rf_site_unbind_all(&qp->flow.site);
+	rf_site_unbind_all(&qp->verbs.site);
+	mutex_unlock(&rf_control_lock);
+
+	wait_var_event(&qp->pins, !atomic_read(&qp->pins));
+	rf_verbs_stop(qp, fate);
+
+	mutex_lock(&rf_control_lock);
+	if (!qp->closed)
+		mark_closed(qp);
+	mutex_unlock(&rf_control_lock);
+}
+
+void rf_qps_update_rules(bool any_removed, u32 first_new_id)
+{
+	struct rf_qp *qp;
+	unsigned long id;
+
+	xa_for_each(&rf_qps, id, qp) {
+		if (any_removed) {
+			rf_site_unbind_dead(&qp->flow.site);
+			rf_site_unbind_dead(&qp->verbs.site);
+			rf_flow_release_orphans(&qp->flow);
+			rf_verbs_release_orphans(&qp->verbs);
+		}
+		if (!qp->closing) {
+			rf_site_bind(&qp->flow.site, first_new_id);
+			rf_site_bind(&qp->verbs.site, first_new_id);
+		}
+		cond_resched();
+	}
+}
+
+void rf_qp_read_counters(struct rf_qp *qp, struct rf_counters *counters)
+{
+	spin_lock_bh(&qp->flow.site.lock);
+	*counters = qp->flow.meter.counters;
+	counters->value[RDMAFAULT_C_INJECTED] = qp->flow.site.injected;
+	spin_unlock_bh(&qp->flow.site.lock);
+
+	spin_lock_irq(&qp->verbs.site.lock);
+	counters->value[RDMAFAULT_C_INJECTED] += qp->verbs.site.injected;
+	spin_unlock_irq(&qp->verbs.site.lock);
+}
+
+bool rf_qp_measures(const struct rf_qp *qp, enum rdmafault_counter counter)
+{
+	return counter == RDMAFAULT_C_INJECTED ||
+	       (counter != RDMAFAULT_C_PAD && !qp->subject.no_wire);
+}
+
+static void forget_all_closed(void)
+{
+	struct rf_qp *qp, *next;
+
+	list_for_each_entry_safe(qp, next, &closed_qps, closed_node)
+		forget_closed(qp);
+}
+
+/* Zeroes the counters of the live QPs, and forgets the closed ones. */
+void rf_qps_reset(void)
+{
+	struct rf_qp *qp;
+	unsigned long id;
+
+	mutex_lock(&rf_control_lock);
+	forget_all_closed();
+	xa_for_each(&rf_qps, id, qp) {
+		spin_lock_bh(&qp->flow.site.lock);
+		memset(&qp->flow.meter.counters, 0, sizeof(qp->flow.meter.counters));
+		qp->flow.site.injected = 0;
+		spin_unlock_bh(&qp->flow.site.lock);
+
+		spin_lock_irq(&qp->verbs.site.lock);
+		qp->verbs.site.injected = 0;
+		spin_unlock_irq(&qp->verbs.site.lock);
+		cond_resched();
+	}
+	mutex_unlock(&rf_control_lock);
+}
+
+int rf_qp_table_init(void)
+{
+	return rhashtable_init(&by_ibqp, &by_ibqp_params);
+}
+
+/* After the last device has gone. */
+void rf_qp_table_exit(void)
+{
+	rf_qp_stop_watching();
+	mutex_lock(&rf_control_lock);
+	forget_all_closed();
+	mutex_unlock(&rf_control_lock);
+	rcu_barrier();
+	rhashtable_destroy(&by_ibqp);
+}

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef RF_QP_H
+#define RF_QP_H
+
+#include <linux/kref.h>
+#include <linux/rhashtable-types.h>
+
+#include "verbs/post.h"
+#include "wire/flow.h"
+
+/*
+ * A QP, live or recently closed. The table holds one reference, and the fast
+ * paths use it under RCU. The subject is written under rf_control_lock, except
+ * for its state.
+ */
+struct rf_qp {
+	struct rhash_head node;
+	/* A key. Follow it only in a wrapper called with it, in held work, or pinned. */
+	struct ib_qp *ibqp;
+	struct rf_device *dev;
+	struct rf_verbs verbs;
+	struct rf_flow flow;
+	struct rf_subject subject;
+	struct kref ref;
+	atomic_t pins;
+	u32 restrack_id;
+	bool restracked;
+	bool closing;			/* no more bindings or pins */
+	bool closed;			/* the ib_qp may be gone */
+	struct list_head closed_node;
+	struct rcu_head rcu;
+};
+
+/* By ID, which is also by age. Changed under rf_control_lock. */
+extern struct xarray rf_qps;
+
+/* qp.c: the table */
+int rf_qp_table_init(void);
+void rf_qp_table_exit(void);
+void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_cap *cap);
+void rf_qp_adopt(struct ib_qp *ibqp);
+void rf_qp_close(struct rf_qp *qp, enum rf_held_fate fate);
+struct rf_qp *rf_qp_find_rcu(const struct ib_qp *ibqp);
+struct rf_qp *rf_qp_get(const struct ib_qp *ibqp);
+struct rf_qp *rf_qp_get_from(u64 id);
+void rf_qp_put(struct rf_qp *qp);
+struct ib_qp *rf_qp_pin(struct rf_qp *qp);
+void rf_qp_unpin(struct rf_qp *qp);
+void rf_qp_rebind(struct rf_qp *qp);
+void rf_qps_update_rules(bool any_removed, u32 first_new_id);
+void rf_qps_reset(void);
+void rf_qp_read_counters(struct rf_qp *qp, struct rf_counters *counters);
+bool rf_qp_measures(const struct rf_qp *qp, enum rdmafault_counter counter);
+
+/* qp_attr.c: what a QP is, and is connected to */
+int rf_qp_describe(struct rf_qp *qp, struct ib_qp *ibqp);
+void rf_qp_learn(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool in_flight);
+void rf_qp_forget_peer(struct rf_qp *qp);
+int rf_qp_query(struct ib_qp *ibqp, struct ib_qp_attr *attr);
+
+/* qp_state.c */
+void rf_qp_set_state(struct rf_qp *qp, enum rdmafault_state state);
+void rf_qp_query_state(struct rf_qp *qp, struct ib_qp *ibqp);
+void rf_qp_refresh_state(struct rf_qp *qp);
+void rf_qp_suspect(struct rf_site *site);
+void rf_qp_stop_watching(void);
+
+/* origin.c */
+int rf_origin_init(struct rf_origin *origin, const char *owner, struct task_struct *task);
+void rf_origin_free(struct rf_origin *origin);
+
+#endif

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/percpu.h>
+#include <linux/slab.h>
+
+#include "admit.h"
+#include "limit.h"
+#include "main.h"
+#include "qp.h"
+#include "ruleset.h"
+
+DEFINE_XARRAY(rf_rules);
+static u32 last_id;
+
+/* Needs memalloc_noio_save(): the per-CPU allocator takes no GFP_NOIO. */
+struct rf_armed *rf_armed_new(void)
+{
+	struct rf_armed *armed = kzalloc(sizeof(*armed), GFP_KERNEL);
+
+	if (!armed)
+		return NULL;
+	armed->tally = alloc_percpu(struct rf_tally);
+	if (armed->tally)
+		return armed;
+	kfree(armed);
+	return NULL;
+}
+
+void rf_armed_free(struct rf_armed *armed)
+{
+	free_percpu(armed->tally);
+	kfree(armed->text);
+	kfree(armed);
+}
+
+void rf_armed_status(const struct rf_armed *armed, struct rf_rule_status *status)
+{
+	int cpu;
+
+	*status = (struct rf_rule_status){
+		.planes = rf_admit_planes(&armed->rule),
+		.expired = rf_trigger_expired(&armed->rule.triggers, &armed->shared,
+					      ktime_get_ns()),
+	};
+	for_each_possible_cpu(cpu) {
+		const struct rf_tally *tally = per_cpu_ptr(armed->tally, cpu);
+
+		status->tally.matched += READ_ONCE(tally->matched);
+		status->tally.fired += READ_ONCE(tally->fired);
+	}
+}
+
+bool rf_rule_lives(u32 id)
+{
+	return xa_load(&rf_rules, id);
+}
+
+void rf_change_begin(struct rf_change *change)
+{
+	lockdep_assert_held(&rf_control_lock);
+	INIT_LIST_HEAD(&change->added);
+	INIT_LIST_HEAD(&change->removed);
+	change->added_count = 0;
+}
+
+/* Gives the rule its ID, and on success owns it. */
+int rf_change_add(struct rf_change *change, struct rf_armed *armed)
+{
+	int err;
+
+	armed->id = last_id + change->added_count + 1;
+	if (armed->id == U32_MAX || !rf_limit_allows(RF_LIMIT_RULES, 1))
+		return -ENOSPC;
+	/* No reader sees it before the commit: they all take the lock. */
+	err = xa_insert(&rf_rules, armed->id, armed, GFP_NOIO);
+	if (err)
+		return err;
+	rf_limit_charge(RF_LIMIT_RULES, 1);
+	list_add_tail(&armed->node, &change->added);
+	change->added_count++;
+	return 0;
+}
+
+bool rf_change_delete(struct rf_change *change, u32 id)
+{
+	struct rf_armed *armed = xa_load(&rf_rules, id);
+
+	if (!armed || armed->dead)
+		return false;
+	if (id > last_id)
+		list_del(&armed->node);
+	armed->dead = true;
+	list_add_tail(&armed->node, &change->removed);
+	rf_limit_charge(RF_LIMIT_RULES, -1);
+	return true;
+}
+
+/* Those of @lease, or with NULL all. */
+void rf_change_delete_all(struct rf_change *change, const void *lease)
+{
+	struct rf_armed *armed;
+	unsigned long id;
+
+	xa_for_each(&rf_rules, id, armed)
+		if (!lease || armed->lease == lease)
+			rf_change_delete(change, id);
+}
+
+void rf_change_commit(struct rf_change *change)
+{
+	struct rf_armed *armed, *next;
+	u64 now = ktime_get_ns();
+
+	list_for_each_entry(armed, &change->removed, node)
+		xa_erase(&rf_rules, armed->id);
+	list_for_each_entry(armed, &change->added, node)
+		armed->shared.added_at = now;
+
+	if (!list_empty(&change->removed) || !list_empty(&change->added))
+		rf_qps_update_rules(!list_empty(&change->removed), last_id + 1);
+	last_id += change->added_count;
+
+	list_for_each_entry_safe(armed, next, &change->removed, node)
+		rf_armed_free(armed);
+}
+
+void rf_change_abort(struct rf_change *change)
+{
+	struct rf_armed *armed;
+	unsigned long id;
+
+	list_for_each_entry(armed, &change->removed, node) {
+		armed->dead = false;
+		rf_limit_charge(RF_LIMIT_RULES, 1);
+	}
+	xa_for_each_start(&rf_rules, id, armed, last_id + 1) {
+		xa_erase(&rf_rules, id);
+		rf_armed_free(armed);
+		rf_limit_charge(RF_LIMIT_RULES, -1);
+	}
+}
+
+/* Ends the rules of @lease, or with NULL all rules. */
+void rf_ruleset_remove(const void *lease)
+{
+	struct rf_change change;
+
+	mutex_lock(&rf_control_lock);
+	rf_change_begin(&change);
+	rf_change_delete_all(&change, lease);
+	rf_change_commit(&change);
+	mutex_unlock(&rf_control_lock);
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef RF_RULESET_H
+#define RF_RULESET_H
+
+#include <linux/xarray.h>
+
+#include "core/rule.h"
+
+struct rf_tally {
+	u64 matched;
+	u64 fired;
+};
+
+/* A rule in the set. It is freed only after every binding of it. */
+struct rf_armed {
+	u32 id;
+	u32 ordinals;			/* given out so far */
+	bool dead;
+	const void *lease;		/* the descriptor that it ends with, or NULL */
+	struct list_head node;		/* in a change, on its way in or out */
+	char *text;
+	struct rf_tally __percpu *tally;
+	struct rf_rule rule;
+	struct rf_trigger_shared shared;
+};
+
+/* Rules added and deleted together, so that it happens whole or not at all. */
+struct rf_change {
+	struct list_head added;
+	struct list_head removed;
+	u32 added_count;
+};
+
+struct rf_rule_status {
+	struct rf_tally tally;
+	u32 planes;
+	bool expired;
+};
+
+/* By ID, which is also by age. Under rf_control_lock, as is all below but the last. */
+extern struct xarray rf_rules;
+
+struct rf_armed *rf_armed_new(void);
+void rf_armed_free(struct rf_armed *armed);
+void rf_armed_status(const struct rf_armed *armed, struct rf_rule_status *status);
+bool rf_rule_lives(u32 id);
+
+void rf_change_begin(struct rf_change *change);
+int rf_change_add(struct rf_change *change, struct rf_armed *armed);
+bool rf_change_delete(struct rf_change *change, u32 id);
+void rf_change_delete_all(struct rf_change *change, const void *lease);
+void rf_change_commit(struct rf_change *change);
+void rf_change_abort(struct rf_change *change);
+
+void rf_ruleset_remove(const void *lease);
+
+#endif

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/slab.h>
+
+#include "event.h"
+#include "limit.h"
+#include "main.h"
+#include "qp.h"
+#include "site.h"
+
+static bool belongs(const struct rf_site *site, const struct rf_armed *armed)
+{
+	enum rdmafault_plane plane;
+
+	return armed->rule.planes & BIT(site->plane) &&
+	       rf_rule_selects(&armed->rule, site->subject) &&
+	       !rf_rule_reach(&armed->rule, site->subject, &plane) && plane == site->plane;
+}
+
+static void bind_after(struct rf_site *site, struct rf_armed *armed, struct list_head *previous)
+{
+	struct rf_binding *binding;
+
+	if (!rf_limit_allows(RF_LIMIT_BINDINGS, 1))
+		return;
+	binding = site->prepare(site) ? NULL : kzalloc(sizeof(*binding), GFP_NOIO);
+	if (!binding) {
+		rf_limit_hit(RF_LIMIT_BINDINGS);
+		return;
+	}
+	rf_limit_charge(RF_LIMIT_BINDINGS, 1);
+	binding->armed = armed;
+	binding->state.ordinal = armed->ordinals++;
+
+	spin_lock_irq(&site->lock);
+	list_add(&binding->node, previous);
+	spin_unlock_irq(&site->lock);
+}
+
+static void unbind(struct rf_site *site, struct rf_binding *binding)
+{
+	spin_lock_irq(&site->lock);
+	list_del(&binding->node);
+	spin_unlock_irq(&site->lock);
+	kfree(binding);
+	rf_limit_charge(RF_LIMIT_BINDINGS, -1);
+}
+
+/* Binds the rules from @first_rule_id on that belong here and are not yet bound. */
+void rf_site_bind(struct rf_site *site, u32 first_rule_id)
+{
+	struct rf_binding *older;
+	struct rf_armed *armed;
+	unsigned long id;
+
+	lockdep_assert_held(&rf_control_lock);
+	xa_for_each_start(&rf_rules, id, armed, first_rule_id) {
+		if (!belongs(site, armed))
+			continue;
+		list_for_each_entry_reverse(older, &site->bindings, node)
+			if (older->armed->id <= id)
+				break;
+		if (list_entry_is_head(older, &site->bindings, node) || older->armed != armed)
+			bind_after(site, armed, &older->node);
+	}
+}
+
+static void unbind_unless(struct rf_site *site,
+			  bool (*keep)(const struct rf_site *site, const struct rf_armed *armed))
+{
+	struct rf_binding *binding, *next;
+
+	lockdep_assert_held(&rf_control_lock);
+	list_for_each_entry_safe(binding, next, &site->bindings, node)
+		if (!keep || !keep(site, binding->armed))
+			unbind(site, binding);
+}
+
+static bool lives(const struct rf_site *site, const struct rf_armed *armed)
+{
+	return !armed->dead;
+}
+
+void rf_site_unbind_dead(struct rf_site *site)
+{
+	unbind_unless(site, lives);
+}
+
+void rf_site_unbind_all(struct rf_site *site)
+{
+	unbind_unless(site, NULL);
+}
+
+/* After the subject has changed. Rules that stay keep their counts. */
+void rf_site_rebind(struct rf_site *site)
+{
+	unbind_unless(site, belongs);
+	rf_site_bind(site, 0);
+}
+
+bool rf_binding_fires(struct rf_site *site, struct rf_binding *binding, enum rf_point point,
+		      const struct rf_item *item, u64 now)
+{
+	struct rf_armed *armed = binding->armed;
+
+	lockdep_assert_held(&site->lock);
+	if (!rf_rule_takes(&armed->rule, site->subject, point, item) ||
+	    !rf_trigger_armed_for(&armed->rule.triggers, &armed->shared, now))
+		return false;
+	this_cpu_inc(armed->tally->matched);
+	return rf_trigger_fires(&armed->rule.triggers, &armed->shared, &binding->state);
+}
+
+/* Return: the oldest rule that fires on the item, or NULL. */
+struct rf_binding *rf_site_match(struct rf_site *site, enum rf_point point,
+				 const struct rf_item *item, u64 now)
+{
+	struct rf_binding *binding;
+
+	list_for_each_entry(binding, &site->bindings, node)
+		if (rf_binding_fires(site, binding, point, item, now))
+			return binding;
+	return NULL;
+}
+
+/* Counts a fault once it has really been injected: a limit may still prevent that. */
+void rf_site_record(struct rf_site *site, struct rf_binding *binding, const struct rf_item *item)
+{
+	lockdep_assert_held(&site->lock);
+	site->injected++;
+	this_cpu_inc(binding->armed->tally->fired);
+	rf_event_fault(site->subject, binding->armed, site->plane, item);
+	rf_qp_suspect(site);
+}

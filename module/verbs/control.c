@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The verbs that make, connect and destroy a QP, and the faults at connect. */
+#include "../limit.h"
+#include "../main.h"
+#include "../qp.h"
+#include "ops.h"
+
+#define PEER_ATTRS (IB_QP_AV | IB_QP_DEST_QPN)
+
+static const struct override {
+	enum rf_option option;
+	int mask;
+	size_t offset;		/* of a u8 */
+} overrides[] = {
+	{ RF_OPT_TIMEOUT, IB_QP_TIMEOUT, offsetof(struct ib_qp_attr, timeout) },
+	{ RF_OPT_RETRY_CNT, IB_QP_RETRY_CNT, offsetof(struct ib_qp_attr, retry_cnt) },
+	{ RF_OPT_RNR_RETRY, IB_QP_RNR_RETRY, offsetof(struct ib_qp_attr, rnr_retry) },
+	{ RF_OPT_MIN_RNR_TIMER, IB_QP_MIN_RNR_TIMER, offsetof(struct ib_qp_attr, min_rnr_timer) },
+	{ RF_OPT_MAX_RD_ATOMIC, IB_QP_MAX_QP_RD_ATOMIC, offsetof(struct ib_qp_attr, max_rd_atomic) },
+};
+
+/* One step of a connect. */
+struct connect {
+	struct rf_site *site;
+	struct ib_qp_attr *attr;
+	int mask;		/* what the call sets, less what an older rule has changed */
+	struct rf_item item;
+	u64 now;
+};
+
+static bool fires(struct connect *step, struct rf_binding *binding)
+{
+	if (!rf_binding_fires(step->site, binding, RF_AT_CONNECT, &step->item, step->now))
+		return false;
+	rf_site_record(step->site, binding, &step->item);
+	return true;
+}
+
+static void act_set(struct connect *step, struct rf_binding *binding)
+{
+	const struct rf_rule *rule = &binding->armed->rule;
+	const struct override *override;
+
+	if (step->item.state == RDMAFAULT_STATE_RTR)
+		binding->decided = false;
+	for (override = overrides; override < overrides + ARRAY_SIZE(overrides); override++) {
+		if (!rf_option_given(rule, override->option) || !(step->mask & override->mask))
+			continue;
+		if (!binding->decided)
+			binding->fires = fires(step, binding);
+		binding->decided = true;
+		if (!binding->fires)
+			return;
+		((u8 *)step->attr)[override->offset] = rule->option[override->option];
+		step->mask &= ~override->mask;
+	}
+}
+
+static void act_corrupt_psn(struct connect *step, struct rf_binding *binding)
+{
+	if (!(step->mask & IB_QP_SQ_PSN) || !fires(step, binding))
+		return;
+	step->attr->sq_psn = rf_psn_add(step->attr->sq_psn,
+					rf_option_or(&binding->armed->rule, RF_OPT_BY, 1));
+	step->mask &= ~IB_QP_SQ_PSN;
+}
+
+static void (*const actions[RF_ACT_COUNT])(struct connect *step, struct rf_binding *binding) = {
+	[RF_ACT_SET] = act_set,
+	[RF_ACT_CORRUPT_PSN] = act_corrupt_psn,
+};
+
+static void inject_at_connect(struct rf_qp *qp, struct ib_qp_attr *attr, int mask)
+{
+	struct connect step = {
+		.site = &qp->verbs.site,
+		.attr = attr,
+		.mask = mask,
+		.item = { .state = (enum rdmafault_state)attr->qp_state, .round = 1 },
+		.now = ktime_get_ns(),
+	};
+	struct rf_binding *binding;
+
+	spin_lock_irq(&step.site->lock);
+	list_for_each_entry(binding, &step.site->bindings, node)
+		if (actions[binding->armed->rule.action])
+			actions[binding->armed->rule.action](&step, binding);
+	spin_unlock_irq(&step.site->lock);
+}
+
+static bool is_connect_step(const struct rf_qp *qp, const struct ib_qp_attr *attr, int mask)
+{
+	return mask & IB_QP_STATE &&
+	       (attr->qp_state == IB_QPS_RTR || attr->qp_state == IB_QPS_RTS) &&
+	       (int)attr->qp_state == READ_ONCE(qp->subject.state) + 1;
+}
+
+static void learn(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool forget_peer)
+{
+	mutex_lock(&rf_control_lock);
+	rf_qp_learn(qp, attr, mask, false);
+	if (forget_peer)
+		rf_qp_forget_peer(qp);
+	mutex_unlock(&rf_control_lock);
+}
+
+static int modify_tracked(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
+			  struct ib_udata *udata)
+{
+	bool to_reset = mask & IB_QP_STATE && attr->qp_state == IB_QPS_RESET;
+	/* The peer is learned ahead of the call, so that rules which name it apply to it. */
+	int ahead = qp->subject.connected ? 0 : mask & PEER_ATTRS;
+	struct ib_qp_attr changed;
+	int err;
+
+	if (ahead)
+		learn(qp, attr, ahead, false);
+	if (is_connect_step(qp, attr, mask)) {
+		changed = *attr;
+		attr = &changed;
+		inject_at_connect(qp, attr, mask);
+	}
+	if (to_reset)
+		rf_verbs_pause(qp);
+
+	err = qp->dev->real.modify_qp(qp->ibqp, attr, mask, udata);
+
+	if (!err && mask & IB_QP_STATE && attr->qp_state <= IB_QPS_ERR)
+		rf_qp_set_state(qp, (enum rdmafault_state)attr->qp_state);
+	if (to_reset)
+		rf_verbs_resume(qp, err ? RF_POST_HELD : RF_DISCARD_HELD);
+	else if (!err && mask & IB_QP_STATE && attr->qp_state == IB_QPS_ERR)
+		rf_verbs_flush(qp);
+	learn(qp, attr, err ? 0 : mask & ~ahead, err ? ahead : to_reset);
+	return err;
+}
+
+int rf_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata)
+{
+	int cookie = srcu_read_lock(&rf_sleepers);
+	struct rf_qp *qp = rf_qp_get(ibqp);
+	int err;
+
+	/* It was being made as the module loaded, or when the table was full. */
+	if (!qp && ibqp->res.valid && rf_limit_used(RF_LIMIT_QPS) < rf_limit_max(RF_LIMIT_QPS)) {
+		rf_qp_adopt(ibqp);
+		qp = rf_qp_get(ibqp);
+	}
+	if (qp) {
+		err = modify_tracked(qp, attr, mask, udata);
+		rf_qp_put(qp);
+	} else {
+		err = rf_real_op(ibqp->device, modify_qp)(ibqp, attr, mask, udata);
+	}
+	srcu_read_unlock(&rf_sleepers, cookie);
+	return err;
+}
+
+int rf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
+{
+	int cookie = srcu_read_lock(&rf_sleepers);
+	int err = rf_real_op(ibqp->device, create_qp)(ibqp, init, udata);
+
+	if (!err)
+		rf_qp_track(ibqp, &init->cap);
+	srcu_read_unlock(&rf_sleepers, cookie);
+	return err;
+}
+
+int rf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+{
+	int cookie = srcu_read_lock(&rf_sleepers);
+	struct rf_qp *qp = rf_qp_get(ibqp);
+	int err;
+
+	if (qp) {
+		/* For its last state. Hardware is spared the firmware command. */
+		if (qp->dev->real.driver_id == RDMA_DRIVER_RXE)
+			rf_qp_query_state(qp, ibqp);
+		rf_qp_close(qp, RF_DISCARD_HELD);
+		rf_qp_put(qp);
+	}
+	err = rf_real_op(ibqp->device, destroy_qp)(ibqp, udata);
+	/* It lives on after all, under a new ID. */
+	if (err && qp && ibqp->res.valid)
+		rf_qp_adopt(ibqp);
+	srcu_read_unlock(&rf_sleepers, cookie);
+	return err;
+}

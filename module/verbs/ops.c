@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Putting the wrappers into a device's ops, and taking them out while they may be running. */
+#include "ops.h"
+
+DEFINE_SRCU(rf_sleepers);
+
+static const struct ib_device_ops wrappers = {
+	.create_qp = rf_create_qp,
+	.modify_qp = rf_modify_qp,
+	.destroy_qp = rf_destroy_qp,
+	.post_send = rf_post_send,
+	.post_recv = rf_post_recv,
+	.poll_cq = rf_poll_cq,
+};
+
+/* Writes @with over each op of the driver's for which we have a wrapper. */
+static void replace_ops(struct rf_device *dev, const struct ib_device_ops *with)
+{
+#define REPLACE(op) WRITE_ONCE(dev->ibdev->ops.op, dev->real.op ? with->op : NULL)
+	/* First, so that no QP that we track can be destroyed unseen. */
+	REPLACE(destroy_qp);
+	/* Pairs with the ordering that handing a new QP to another CPU needs anyway. */
+	smp_wmb();
+	REPLACE(modify_qp);
+	REPLACE(create_qp);
+	REPLACE(poll_cq);
+	REPLACE(post_send);
+	REPLACE(post_recv);
+#undef REPLACE
+}
+
+void rf_verbs_wrap(struct rf_device *dev)
+{
+	replace_ops(dev, &wrappers);
+}
+
+/* After the device's QPs are closed, and before it leaves rf_devices. */
+void rf_verbs_unwrap(struct rf_device *dev)
+{
+	replace_ops(dev, &dev->real);
+}
+
+/* A wrapper that finds no device was entered just before the driver's ops came back. */
+const struct ib_device_ops *rf_real_ops_rcu(const struct ib_device *ibdev)
+{
+	const struct rf_device *dev = rf_device_find(ibdev);
+
+	return dev ? &dev->real : &ibdev->ops;
+}
+
+/* After every device is unwrapped. Tasks RCU waits for tasks that were preempted anywhere. */
+void rf_verbs_wait_for_wrappers(void)
+{
+	/* Whoever has read a wrapper's address has now left it, or is a sleeper. */
+	synchronize_rcu_tasks();
+	synchronize_srcu(&rf_sleepers);
+	/* The sleepers have now run their last instructions too. */
+	synchronize_rcu_tasks();
+}

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The wrappers that stand in a device's ops. */
+#ifndef RF_VERBS_OPS_H
+#define RF_VERBS_OPS_H
+
+#include <linux/srcu.h>
+
+#include "../device.h"
+
+/* Read-held by the wrappers that may sleep. It guards no data, only the module's text. */
+extern struct srcu_struct rf_sleepers;
+
+/* ops.c */
+void rf_verbs_wrap(struct rf_device *dev);
+void rf_verbs_unwrap(struct rf_device *dev);
+void rf_verbs_wait_for_wrappers(void);
+const struct ib_device_ops *rf_real_ops_rcu(const struct ib_device *ibdev);
+
+/* The driver's own function. It stays valid: the caller is using the device. */
+#define rf_real_op(ibdev, op) ({ \
+	typeof_member(struct ib_device_ops, op) __op; \
+	rcu_read_lock(); \
+	__op = READ_ONCE(rf_real_ops_rcu(ibdev)->op); \
+	rcu_read_unlock(); \
+	__op; \
+})
+
+/* control.c */
+int rf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata);
+int rf_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata);
+int rf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata);
+
+/* post.c */
+int rf_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct ib_send_wr **bad_wr);
+int rf_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad_wr);
+
+/* poll.c */
+int rf_poll_cq(struct ib_cq *cq, int room, struct ib_wc *wc);
+
+#endif

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A QP as the verbs plane knows it. */
+#ifndef RF_VERBS_POST_H
+#define RF_VERBS_POST_H
+
+#include <linux/hrtimer.h>
+#include <rdma/ib_verbs.h>
+
+#include "../core/hold.h"
+#include "../site.h"
+
+struct rf_qp;
+
+enum rf_held_fate { RF_POST_HELD, RF_DISCARD_HELD };
+
+union rf_request {
+	struct ib_recv_wr recv;
+	struct ib_send_wr send;
+	struct ib_rdma_wr rdma;
+	struct ib_atomic_wr atomic;
+	struct ib_ud_wr ud;
+	struct ib_reg_wr reg;
+};
+
+/* A work request and all that it points to: the caller's own is often on a stack. */
+struct rf_wr {
+	struct rf_held held;
+	u8 drops;			/* of this request so far */
+	bool dropped;			/* it waits for its retry, not for a delay */
+	union rf_request request;
+	struct ib_sge sges[];		/* then any inline data */
+};
+
+/* Made when a rule is first bound, and freed with the QP. */
+struct rf_wr_queues {
+	struct rf_qp *qp;
+	struct mutex mutex;		/* held while releasing */
+	struct hrtimer timer;		/* queues @work */
+	struct work_struct work;
+
+	/* Under the site's lock. */
+	struct rf_hold hold[RF_DIRS];	/* sends, receives */
+	bool paused;			/* for a move to RESET */
+	bool stopped;
+};
+
+/* The status that one request's flush completion is to carry instead. */
+struct rf_rewrite {
+	u64 wr_id;
+	const struct ib_cq *cq;		/* NULL if there is none */
+	enum ib_wc_status status;
+};
+
+struct rf_verbs {
+	/* Its lock, taken with interrupts off, guards all of this. */
+	struct rf_site site;
+	struct rf_wr_queues *queues;
+	struct rf_rewrite rewrite;
+	struct ib_qp_cap cap;
+	u8 timeout;
+	u8 retry_cnt;
+};
+
+/* post.c */
+void rf_verbs_init(struct rf_verbs *verbs, const struct rf_subject *subject,
+		   const struct ib_qp_cap *cap);
+void rf_verbs_learn(struct rf_verbs *verbs, const struct ib_qp_attr *attr, int mask);
+bool rf_verbs_retry(struct rf_verbs *verbs, struct rf_wr *wr, u64 now);
+
+/* release.c */
+int rf_verbs_prepare(struct rf_site *site);
+void rf_verbs_arm(struct rf_wr_queues *queues);
+void rf_verbs_kick(struct rf_verbs *verbs);
+void rf_verbs_release_orphans(struct rf_verbs *verbs);
+void rf_verbs_flush(struct rf_qp *qp);
+void rf_verbs_pause(struct rf_qp *qp);
+void rf_verbs_resume(struct rf_qp *qp, enum rf_held_fate fate);
+void rf_verbs_stop(struct rf_qp *qp, enum rf_held_fate fate);
+
+/* wr.c. A request is a struct ib_send_wr or a struct ib_recv_wr, by @dir. */
+const void *rf_wr_next(const void *wr, enum rdmafault_dir dir);
+void rf_wr_describe(const void *wr, enum rdmafault_dir dir, struct rf_item *item);
+struct rf_wr *rf_wr_copy(const struct rf_verbs *verbs, const void *wr, enum rdmafault_dir dir);
+void rf_wr_free(struct rf_wr *wr);
+
+#endif

@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Reading and copying work requests. */
+#include <linux/slab.h>
+
+#include "../limit.h"
+#include "post.h"
+
+static u32 kind_of(const struct ib_send_wr *wr)
+{
+	switch (wr->opcode) {
+	case IB_WR_SEND:
+	case IB_WR_SEND_WITH_IMM:
+	case IB_WR_SEND_WITH_INV:
+	case IB_WR_LSO:
+		return RF_KIND(SEND);
+	case IB_WR_RDMA_WRITE:
+	case IB_WR_RDMA_WRITE_WITH_IMM:
+		return RF_KIND(WRITE);
+	case IB_WR_RDMA_READ:
+	case IB_WR_RDMA_READ_WITH_INV:
+		return RF_KIND(READ);
+	case IB_WR_ATOMIC_CMP_AND_SWP:
+	case IB_WR_ATOMIC_FETCH_AND_ADD:
+	case IB_WR_MASKED_ATOMIC_CMP_AND_SWP:
+	case IB_WR_MASKED_ATOMIC_FETCH_AND_ADD:
+		return RF_KIND(ATOMIC);
+	case IB_WR_REG_MR:
+	case IB_WR_REG_MR_INTEGRITY:
+		return RF_KIND(REG_MR);
+	case IB_WR_LOCAL_INV:
+		return RF_KIND(LOCAL_INV);
+	default:
+		return 0;
+	}
+}
+
+/* Of the structure that the request is the start of; 0 if we do not know. */
+static size_t send_size(const struct ib_send_wr *wr, bool datagram)
+{
+	switch (kind_of(wr)) {
+	case RF_KIND(SEND):
+		return datagram ? sizeof(struct ib_ud_wr) : sizeof(*wr);
+	case RF_KIND(WRITE):
+	case RF_KIND(READ):
+		return sizeof(struct ib_rdma_wr);
+	case RF_KIND(ATOMIC):
+		return sizeof(struct ib_atomic_wr);
+	case RF_KIND(REG_MR):
+		return sizeof(struct ib_reg_wr);
+	case RF_KIND(LOCAL_INV):
+		return sizeof(*wr);
+	default:
+		return 0;
+	}
+}
+
+/* Requests that move no data need not set their list. */
+static int sges_of(const void *wr, enum rdmafault_dir dir, const struct ib_sge **sges)
+{
+	const struct ib_send_wr *send = wr;
+	const struct ib_recv_wr *recv = wr;
+
+	if (dir == RDMAFAULT_DIR_RX) {
+		*sges = recv->sg_list;
+		return recv->num_sge;
+	}
+	*sges = send->sg_list;
+	return kind_of(send) & RF_KINDS_REQUEST ? send->num_sge : 0;
+}
+
+static u64 length_of(const struct ib_sge *sges, int count)
+{
+	u64 len = 0;
+
+	while (count-- > 0)
+		len += sges++->length;
+	return len;
+}
+
+const void *rf_wr_next(const void *wr, enum rdmafault_dir dir)
+{
+	if (dir == RDMAFAULT_DIR_RX)
+		return ((const struct ib_recv_wr *)wr)->next;
+	return ((const struct ib_send_wr *)wr)->next;
+}
+
+void rf_wr_describe(const void *wr, enum rdmafault_dir dir, struct rf_item *item)
+{
+	const struct ib_sge *sges;
+	int count = sges_of(wr, dir, &sges);
+
+	item->dir = dir;
+	item->kinds = dir == RDMAFAULT_DIR_TX ? kind_of(wr) : 0;
+	item->len = min_t(u64, length_of(sges, count), U32_MAX);
+}
+
+/* The poster may reuse inline data as soon as the post returns. Its addresses are the CPU's. */
+static void copy_inline_data(struct rf_wr *copy, int count)
+{
+	void *data = copy->sges + count;
+	int i;
+
+	for (i = 0; i < count; i++) {
+		memcpy(data, (void *)(uintptr_t)copy->sges[i].addr, copy->sges[i].length);
+		copy->sges[i].addr = (uintptr_t)data;
+		data += copy->sges[i].length;
+	}
+}
+
+/* Return: -EINVAL for a request that the device would refuse as well, or -ENOMEM. */
+struct rf_wr *rf_wr_copy(const struct rf_verbs *verbs, const void *wr, enum rdmafault_dir dir)
+{
+	const struct ib_send_wr *send = dir == RDMAFAULT_DIR_TX ? wr : NULL;
+	size_t size = send ? send_size(send, rf_subject_is_datagram(verbs->site.subject)) :
+			     sizeof(struct ib_recv_wr);
+	bool inlined = send && send->send_flags & IB_SEND_INLINE &&
+		       kind_of(send) & (RF_KIND(SEND) | RF_KIND(WRITE));
+	const struct ib_sge *sges;
+	int count = sges_of(wr, dir, &sges);
+	struct rf_wr *copy;
+	u64 inline_len;
+
+	if (!size || count < 0 || count > U16_MAX)
+		return ERR_PTR(-EINVAL);
+	inline_len = inlined ? length_of(sges, count) : 0;
+	if (inline_len > verbs->cap.max_inline_data)
+		return ERR_PTR(-EINVAL);
+
+	copy = kzalloc(struct_size(copy, sges, count) + inline_len, GFP_ATOMIC | __GFP_NOWARN);
+	if (!copy) {
+		rf_limit_hit(RF_LIMIT_HELD_REQUESTS);
+		return ERR_PTR(-ENOMEM);
+	}
+	rf_limit_charge(RF_LIMIT_HELD_REQUESTS, 1);
+
+	memcpy(&copy->request, wr, size);
+	memcpy(copy->sges, sges, count * sizeof(*sges));
+	if (inlined)
+		copy_inline_data(copy, count);
+	if (send) {
+		copy->request.send.next = NULL;
+		copy->request.send.sg_list = copy->sges;
+		copy->request.send.num_sge = count;
+	} else {
+		copy->request.recv.next = NULL;
+		copy->request.recv.sg_list = copy->sges;
+	}
+	return copy;
+}
+
+void rf_wr_free(struct rf_wr *wr)
+{
+	kfree(wr);
+	rf_limit_charge(RF_LIMIT_HELD_REQUESTS, -1);
+}

@@ -1,0 +1,14 @@
+# SPDX-License-Identifier: GPL-2.0
+
+include build.mk
+
+sources := $(wildcard *.c) $(addprefix $(root)/module/core/, action.c addr.c match.c names.c \
+	packet.c reach.c rule.c scan.c selector.c text.c trigger.c)
+
+all: rdmafault
+
+rdmafault: $(call objects,$(sources))
+	$(LINK.c) -o $@ $^ $(shell pkg-config --libs libmnl json-c)
+
+clean:
+	rm -rf rdmafault .build

@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: GPL-2.0
+# How user space is compiled, the controller and the tests' programs alike.
+
+root := $(dir $(lastword $(MAKEFILE_LIST)))..
+
+CFLAGS ?= -O2 -g
+override CFLAGS += -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat=2 \
+	-Wno-unused-parameter -Wno-missing-field-initializers $(WERROR)
+override CPPFLAGS += -D_GNU_SOURCE -I$(root)/userspace -I$(root)/module
+
+objects = $(patsubst %.c,.build/%.o,$(notdir $1))
+vpath %.c $(root)/module/core
+
+.build/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE.c) -MMD -MP -o $@ $<
+
+.PHONY: all clean
+all:
+
+-include $(wildcard .build/*.d)

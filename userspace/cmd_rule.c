@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <unistd.h>
+
+#include "control.h"
+#include "records.h"
+
+static int rule_show(int argc, char **argv)
+{
+	struct rule_list list;
+	size_t i;
+
+	expect_no_arguments(argc, argv);
+	list = rules_fetch(1, U32_MAX);
+	if (json_output) {
+		for (i = 0; i < list.count; i++)
+			json_print_element(rule_json(&list.rules[i]), i);
+		json_end_array(list.count);
+	} else {
+		rules_print(&list, stdout);
+	}
+	rules_free(&list);
+	return 0;
+}
+
+static int rule_add(int argc, char **argv)
+{
+	char *text = join_words(argc - 1, argv + 1);
+	struct rule_list added;
+	struct rf_error error;
+	struct rf_rule rule;
+	int fd;
+	u32 id;
+
+	if (argc < 2)
+		die_usage("'rule add' needs a rule, such as: link rxe0 drop prob 1%%");
+	parse_rule(&rule, text);
+	if (!rf_rule_check_target(&rule, &error))
+		die_at(STATUS_USAGE, text, &error);
+
+	/* Before anything is armed: this fails where the result could not be read. */
+	rules_fetch(U32_MAX, U32_MAX);
+	fd = control_open("rules");
+	id = control_add(fd, &text, 1);
+	close(fd);
+	free(text);
+
+	added = rules_fetch(id, id);
+	if (!added.count)
+		die(STATUS_REFUSED, "rule %u was added, and somebody has already deleted it", id);
+	if (json_output)
+		json_print_line(rule_json(added.rules));
+	else
+		rules_print(&added, stdout);
+	rules_free(&added);
+	return 0;
+}
+
+static int rule_del(int argc, char **argv)
+{
+	char *command;
+
+	if (argc < 2)
+		die_usage("'rule del' needs a rule's ID; 'rule show' lists them");
+	expect_no_arguments(argc - 1, argv + 1);
+	command = format_string("del %llu\n", parse_count_argument("rule del", argv[1], 1));
+	control_write("rules", command);
+	free(command);
+	return 0;
+}
+
+static int rule_flush(int argc, char **argv)
+{
+	expect_no_arguments(argc, argv);
+	control_write("rules", "flush\n");
+	return 0;
+}
+
+static int run(int argc, char **argv)
+{
+	static const struct command subcommands[] = {
+		{ "show", rule_show }, { "add", rule_add }, { "del", rule_del },
+		{ "flush", rule_flush }, {}
+	};
+
+	return run_subcommand(subcommands, argc, argv);
+}
+
+const struct command command_rule = {
+	.name = "rule",
+	.run = run,
+	.summary = "add, delete and list the rules that inject faults",
+	.help =
+"Usage: rdmafault [-j] rule add RULE | del ID | flush | show\n"
+"\n"
+"A rule is selectors, one action and triggers, in any order. It stays until it is\n"
+"deleted, and applies to QPs made later too. 'run' ends its rules by itself.\n"
+"\n"
+"Targets (name one, or say 'all'):\n"
+"  link DEV[/PORT]   owner MODULE   pid N   tree PID   comm NAME   cgroup PATH\n"
+"  peer CIDR   src CIDR   dst CIDR\n"
+"Other selectors (all take lists and ranges such as 17,20-29, and 'not'):\n"
+"  lqpn N   rqpn N   type rc|uc|ud|gsi   state init|rtr|rts   dir tx|rx|both\n"
+"  opcode send|write|read|read_resp|atomic|atomic_ack|ack|nak|rnr_nak|cnp|\n"
+"         reg_mr|local_inv|cm_req|cm_rep|cm_rtu|cm_dreq|N\n"
+"  part first|middle|last   psn N   psn +N   round N   len N\n"
+"  dscp N   vlan N   pcp N   at wire|verbs\n"
+"Actions:\n"
+"  drop                          lose the packet, or the request for an ACK timeout\n"
+"  delay TIME [jitter TIME]      hold it; later ones wait behind it\n"
+"  rnr [timer N | hold TIME]     answer 'receiver not ready', or withhold receives\n"
+"  corrupt psn [by N]            send it out of sequence\n"
+"  set ATTRIBUTE N...            override at connect: timeout, retry_cnt, rnr_retry,\n"
+"                                min_rnr_timer, max_rd_atomic\n"
+"Triggers (without one, every match fires):\n"
+"  after N   every N   nth N   times N [per qp]   burst N\n"
+"  prob P%   gemodel P R [1-H [1-K]]   seed N\n"
+"  start TIME   for TIME   period TIME [duty P%]\n"
+"\n"
+"Examples:\n"
+"  rdmafault rule add link rxe0 opcode ack drop prob 1% seed 7\n"
+"  rdmafault rule add link rxe0 lqpn 0x11 psn +5 round 1 drop\n"
+"  rdmafault rule add owner nvme_rdma at verbs delay 5ms for 10s\n",
+};

@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <getopt.h>
+#include <time.h>
+
+#include "control.h"
+#include "netlink.h"
+#include "records.h"
+
+static void show_once(const struct qp_list *list)
+{
+	struct table table;
+	size_t i;
+
+	if (json_output) {
+		for (i = 0; i < list->count; i++)
+			json_print_element(qp_json(&list->qps[i]), i);
+		json_end_array(list->count);
+		return;
+	}
+	qp_table_begin(&table);
+	for (i = 0; i < list->count; i++)
+		qp_table_add(&table, &list->qps[i]);
+	table_print(&table, stdout);
+}
+
+static void print_sample_json(const struct qp_record *qp, const struct qp_record *since, u64 now)
+{
+	json_object *object = qp_json(qp), *delta = checked(json_object_new_object());
+
+	json_add_time(object, now);
+	counters_add_json(delta, since);
+	json_object_object_add(object, "delta", delta);
+	json_print_line(object);
+}
+
+static void show_sample(const struct qp_list *list, const struct qp_list *earlier)
+{
+	u64 now = realtime_ns();
+	struct table table;
+	size_t i;
+
+	if (!json_output)
+		qp_table_begin(&table);
+	for (i = 0; i < list->count; i++) {
+		const struct qp_record *qp = &list->qps[i], *before = qps_find(earlier, qp->id);
+		struct qp_record since = qp_since(qp, earlier);
+
+		if (before && before->closed)
+			continue;
+		if (json_output)
+			print_sample_json(qp, &since, now);
+		else
+			qp_table_add(&table, &since);
+	}
+	if (!json_output) {
+		printf("%s%s\n", earlier->count ? "\n" : "", clock_text(now));
+		table_print(&table, stdout);
+	}
+}
+
+static void show_repeatedly(const char *filter, u64 interval, u64 count)
+{
+	struct qp_list earlier = {};
+	struct timespec next;
+
+	clock_gettime(CLOCK_MONOTONIC, &next);
+	for (;;) {
+		struct qp_list list = qps_fetch(filter);
+
+		show_sample(&list, &earlier);
+		qps_free(&earlier);
+		earlier = list;
+		if (!--count || fflush(stdout))
+			break;
+		next.tv_nsec += (long)interval;
+		next.tv_sec += next.tv_nsec / NSEC_PER_SEC;
+		next.tv_nsec %= NSEC_PER_SEC;
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &next, NULL);
+	}
+	qps_free(&earlier);
+}
+
+struct link_search {
+	const struct rf_selection *selection;
+	bool found;
+	struct rf_text names;
+};
+
+static void try_link(const struct message *message, void *context)
+{
+	struct link_search *search = context;
+	char *name = message_link(message);
+
+	search->found |= rf_selection_takes_link(search->selection,
+						 message_string(message, RDMAFAULT_A_LINK),
+						 message_number(message, RDMAFAULT_A_PORT));
+	rf_text_word(&search->names, "%s", name);
+	free(name);
+}
+
+/* A misspelt link must not pass for an idle one. One that has gone may have closed QPs. */
+static void check_links(const struct rf_selection *selection, const char *filter)
+{
+	const struct rf_clause *link = rf_selection_find(selection, RF_SEL_LINK, false);
+	char names[256];
+	struct link_search search = { selection, false, rf_text_in(names, sizeof(names)) };
+	struct rf_error error;
+	struct qp_list closed;
+
+	if (!link)
+		return;
+	netlink_get(RDMAFAULT_CMD_LINK_GET, NULL, 0, try_link, &search);
+	if (search.found)
+		return;
+	closed = qps_fetch(filter);
+	if (!closed.count) {
+		rf_fail(&error, selection->values[link->first].name.word,
+			"there is no such link; the links are: %s", *names ? names : "none");
+		die_at(STATUS_USAGE, filter, &error);
+	}
+	qps_free(&closed);
+}
+
+static int stat_show(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "interval", required_argument, NULL, 'i' },
+		{ "count", required_argument, NULL, 'c' },
+		{}
+	};
+	struct rf_selection selection;
+	u64 interval = 0, count = 0;
+	struct rf_error error;
+	char *filter;
+	int option;
+
+	while ((option = getopt_long(argc, argv, ":i:c:", options, NULL)) != -1)
+		if (option == 'i')
+			interval = parse_time_argument("--interval", optarg);
+		else if (option == 'c')
+			count = parse_count_argument("--count", optarg, 1);
+		else
+			die_bad_option(option, argv);
+	if (count && !interval)
+		die_usage("--count needs --interval");
+
+	filter = join_words(argc - optind, argv + optind);
+	if (!rf_filter_parse(&selection, filter, strlen(filter), &error))
+		die_at(STATUS_USAGE, filter, &error);
+	check_links(&selection, filter);
+	warn_of_limits();
+	if (interval) {
+		show_repeatedly(filter, interval, count ?: U64_MAX);
+	} else {
+		struct qp_list list = qps_fetch(filter);
+
+		show_once(&list);
+		qps_free(&list);
+	}
+	free(filter);
+	return 0;
+}
+
+static int stat_reset(int argc, char **argv)
+{
+	expect_no_arguments(argc, argv);
+	control_write("qps", "reset\n");
+	return 0;
+}
+
+static int run(int argc, char **argv)
+{
+	static const struct command subcommands[] = {
+		{ "show", stat_show }, { "reset", stat_reset }, {}
+	};
+
+	return run_subcommand(subcommands, argc, argv);
+}
+
+const struct command command_stat = {
+	.name = "stat",
+	.run = run,
+	.summary = "show each QP's traffic, and its retransmissions by cause",
+	.help =
+"Usage: rdmafault [-j] stat show [SELECTOR...] [--interval TIME [--count N]]\n"
+"       rdmafault stat reset\n"
+"\n"
+"Shows live and recently closed QPs. The selectors are a rule's: link, lqpn, rqpn,\n"
+"type, state, pid, tree, comm, cgroup, owner, peer. -j has more counters.\n"
+"\n"
+"  TX, RX       packets\n"
+"  FAULTS       faults injected\n"
+"  TIMEOUT ... UNKNOWN   how often the QP went back and sent again, by cause\n"
+"  RESENT       packets sent again\n"
+"  LOST         time lost to recovery\n"
+"  -            cannot be measured; 'link show' says why\n"
+"\n"
+"  -i, --interval TIME   repeat; after the first, tables count the interval alone\n"
+"  -c, --count N         stop after N\n"
+"\n"
+"'stat reset' zeroes the counters and forgets the closed QPs.\n",
+};

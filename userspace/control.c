@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "control.h"
+#include "netlink.h"
+
+#define DEBUGFS "/sys/kernel/debug"
+#define REPLY_MAX 4096
+#define ADD "add "
+
+/* With the module's own parser, so a mistake is found even where the module is not. */
+void parse_rule(struct rf_rule *rule, const char *text)
+{
+	struct rf_error error;
+
+	if (!rf_rule_parse(rule, text, strlen(text), &error))
+		die_at(STATUS_USAGE, text, &error);
+}
+
+int control_open(const char *file)
+{
+	char *path = format_string(DEBUGFS "/rdmafault/%s", file);
+	int fd = open(path, O_RDWR | O_CLOEXEC), err = errno;
+
+	if (fd >= 0) {
+		free(path);
+		return fd;
+	}
+	if (!module_is_loaded())
+		die_not_loaded();
+	if (err == EACCES || geteuid())
+		die_not_root();
+	if (err == EPERM)
+		die(STATUS_REFUSED,
+		    "the kernel is locked down, as it is under Secure Boot, and forbids writing to debugfs.\nCounting still works. To inject faults, turn Secure Boot off or boot without lockdown=; see kernel_lockdown(7).");
+	if (err == ENOENT)
+		die(STATUS_REFUSED,
+		    "debugfs is not mounted; mount it with 'mount -t debugfs none " DEBUGFS "'");
+	die(STATUS_REFUSED, "cannot open %s: %s", path, strerror(err));
+}
+
+static enum status status_of(int err)
+{
+	return err == EINVAL || err == ENOENT || err == ENODEV || err == EOPNOTSUPP ||
+	       err == ESRCH ? STATUS_USAGE : STATUS_REFUSED;
+}
+
+static noreturn void die_refused(int err, const char *reply, char *const *rules, size_t count)
+{
+	unsigned int line, column, length;
+	struct rf_error error;
+	int text = 0;
+
+	/* NOLINTNEXTLINE(cert-err34-c): the module's own words */
+	sscanf(reply, "# error: line %u, column %u, length %u: %n", &line, &column, &length, &text);
+	if (!text)
+		die(status_of(err), "the module refused: %s", strerror(err));
+	snprintf(error.text, sizeof(error.text), "%.*s", (int)strcspn(reply + text, "\n"),
+		 reply + text);
+	if (line > count || column <= strlen(ADD))
+		die(status_of(err), "%s", error.text);
+	error.at = (struct rf_word){ column - 1 - strlen(ADD), length };
+	die_at(status_of(err), rules[line - 1], &error);
+}
+
+/* Passes the module's notes on. Return: the ID of the first rule added, if any was. */
+static u32 exchange(int fd, const char *lines, char *const *rules, size_t count)
+{
+	int err = write(fd, lines, strlen(lines)) < 0 ? errno : 0;
+	char reply[REPLY_MAX + 1] = "", *line, *rest = reply;
+	u32 first_id = 0;
+
+	if (pread(fd, reply, REPLY_MAX, 0) < 0)
+		reply[0] = '\0';
+	if (err)
+		die_refused(err, reply, rules, count);
+	while ((line = strsep(&rest, "\n")) && *line == '#') {
+		if (strncmp(line, "# added: ", strlen("# added: ")) != 0)
+			warning("%s", line + strlen("# "));
+		else if (!first_id)
+			first_id = strtoul(line + strlen("# added: "), NULL, 10);
+	}
+	return first_id;
+}
+
+/* Adds all the rules or none. Return: the ID of the first; the others follow it. */
+u32 control_add(int fd, char *const *rules, size_t count)
+{
+	size_t size, i;
+	char *lines;
+	FILE *stream = checked(open_memstream(&lines, &size));
+	u32 first_id;
+
+	for (i = 0; i < count; i++)
+		fprintf(stream, ADD "%s\n", rules[i]);
+	fclose(stream);
+	first_id = exchange(fd, lines, rules, count);
+	free(lines);
+	return first_id;
+}
+
+void control_write(const char *file, const char *command)
+{
+	int fd = control_open(file);
+
+	exchange(fd, command, NULL, 0);
+	close(fd);
+}

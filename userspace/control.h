@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Control, through the module's debugfs files. Any failure is fatal. */
+#ifndef RF_CONTROL_H
+#define RF_CONTROL_H
+
+#include "cli.h"
+
+void parse_rule(struct rf_rule *rule, const char *text);
+int control_open(const char *file);
+u32 control_add(int fd, char *const *rules, size_t count);
+void control_write(const char *file, const char *command);
+
+#endif

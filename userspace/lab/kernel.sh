@@ -1,0 +1,98 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# kernel.sh 6.1|6.12|debug|source
+#
+# Puts one of the lab's kernels in the cache, unless it is there, and prints
+# its folder. Nothing is installed on the host. A kernel's folder holds:
+#
+#	vmlinuz
+#	lib/modules/RELEASE/
+#	build/			what KDIR takes
+#
+# "source" is the tree that the debug kernel is built from.
+set -euo pipefail
+
+here=$(dirname "$(readlink -f "$0")")
+# shellcheck source=userspace/lab/common.sh
+. "$here/common.sh"
+
+# The first dependency of package $1 whose name starts with $2.
+dependency() {
+	apt-cache depends "$1" |
+		awk -v prefix="$2" '$1 ~ /Depends:/ && index($2, prefix) == 1 && !n++ { print $2 }' |
+		grep . || die "apt knows no package $1: the lab needs Debian 12's package lists (apt-get update)"
+}
+
+# unpack FOLDER PACKAGE...
+unpack() {
+	local folder=$1 deb
+
+	shift
+	say "downloading $* into $folder"
+	(cd "$folder" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$@")
+	for deb in "$folder"/*.deb; do
+		dpkg-deb -x "$deb" "$folder"
+		rm "$deb"
+	done
+}
+
+# make_stock FOLDER FLAVOUR
+make_stock() {
+	local folder=$1 image headers common release
+
+	image=$(dependency "linux-image-$2" linux-image-)
+	release=${image#linux-image-}
+	headers=linux-headers-$release
+	common=$(dependency "$headers" linux-headers-)
+	unpack "$folder" "$image" "$headers" "$common" "$(dependency "$headers" linux-kbuild-)"
+
+	[ -d "$folder/lib" ] || ln -s usr/lib "$folder/lib"
+	ln -s "boot/vmlinuz-$release" "$folder/vmlinuz"
+	ln -s "usr/src/$headers" "$folder/build"
+	# The headers' Makefile includes the common one by its installed path.
+	sed -i "s| /usr/src/| $folder/usr/src/|" "$folder/build/Makefile"
+	# An emulated CPU would take seconds of every boot for this.
+	find "$folder/lib/modules/" -name '*.ko.xz' -print0 | xargs -0 -r -n 64 -P "$(nproc)" unxz
+	depmod -b "$folder" "$release"
+}
+
+make_source() {
+	unpack "$1" linux-source-6.12
+	tar -C "$1" --strip-components=1 -xf "$1"/usr/src/linux-source-6.12.tar.xz
+	rm -r "$1"/usr/src "$1"/usr/share
+}
+
+make_debug() {
+	local folder=$1 source
+	local -a kmake
+
+	source=$("$0" source)
+	kmake=(make -s -C "$source" O="$folder/build" -j"$(nproc)")
+	say "building the debug kernel in $folder, once: about 15 minutes on two cores"
+	unset MAKEFLAGS
+	"${kmake[@]}" KCONFIG_ALLCONFIG="$here/debug.config" allnoconfig
+	"${kmake[@]}" bzImage modules
+	"${kmake[@]}" INSTALL_MOD_PATH="$folder" modules_install
+	ln -s build/arch/x86/boot/bzImage "$folder/vmlinuz"
+}
+
+case ${1-} in
+6.1) name=6.1 recipe=(make_stock amd64) ;;
+6.12) name=6.12 recipe=(make_stock 6.12-amd64) ;;
+source) name=source recipe=(make_source) ;;
+debug) name=debug-$(grep ^CONFIG "$here/debug.config" | sha256sum | cut -c -12) recipe=(make_debug) ;;
+*) die "usage: $0 6.1|6.12|debug|source" ;;
+esac
+
+folder=$cache/kernels/$name
+mkdir -p "$cache/kernels"
+exec 9> "$folder.lock"
+flock 9
+if [ ! -e "$folder/.complete" ]; then
+	rm -rf "$folder"
+	mkdir "$folder"
+	"${recipe[0]}" "$folder" "${recipe[@]:1}" >&2
+	touch "$folder/.complete"
+fi
+echo "$folder"

@@ -1,0 +1,51 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Inside the guest:
+#
+#	rxe0 - veth0 === port0 - br0 - port1 === veth1 - rxe1
+#	192.0.2.1        (namespace "fabric")        192.0.2.2
+#	2001:db8::1                                2001:db8::2
+#
+# Both addresses are local, so the kernel would route between them through lo,
+# where rxe hides its packets. Policy rules send them over the bridge instead.
+set -eu
+
+modprobe -a veth bridge rdma_rxe ib_uverbs rdma_ucm
+busybox sysctl -qw net.ipv4.conf.{all,default}.{accept_local=1,rp_filter=0,arp_ignore=1} \
+	net.ipv6.conf.{all,default}.accept_dad=0
+
+ip -batch - <<- END
+	link set lo up
+	netns add fabric
+	link add veth0 address 02:00:00:00:00:01 type veth peer name port0 netns fabric
+	link add veth1 address 02:00:00:00:00:02 type veth peer name port1 netns fabric
+END
+ip -n fabric -batch - <<- END
+	link add br0 up type bridge mcast_snooping 0
+	link set port0 master br0 up
+	link set port1 master br0 up
+END
+
+# address FAMILY PREFIX LENGTH
+address() {
+	ip "$1" -batch - <<- END
+		link set veth0 up
+		link set veth1 up
+		address add ${2}1/$3 dev veth0
+		address add ${2}2/$3 dev veth1
+		neighbour add ${2}2 lladdr 02:00:00:00:00:02 dev veth0
+		neighbour add ${2}1 lladdr 02:00:00:00:00:01 dev veth1
+		route add ${2}2 dev veth0 src ${2}1 table 101
+		route add ${2}1 dev veth1 src ${2}2 table 102
+		rule add pref 10 iif lo to ${2}2 lookup 101
+		rule add pref 11 iif lo to ${2}1 lookup 102
+		rule add pref 100 lookup local
+		rule del pref 0
+	END
+}
+address -4 192.0.2. 24
+address -6 2001:db8:: '64 nodad'
+
+rdma link add rxe0 type rxe netdev veth0
+rdma link add rxe1 type rxe netdev veth1

@@ -1,0 +1,49 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# tree.sh BUILD-TREE
+#
+# Checks a developer's built kernel tree, lays it out in the cache as kernel.sh
+# does its kernels, and prints that folder.
+set -euo pipefail
+
+# shellcheck source=userspace/lab/common.sh
+. "$(dirname "$(readlink -f "$0")")/common.sh"
+
+built_in=(64BIT MODULES MODULE_UNLOAD BLK_DEV_INITRD BINFMT_ELF BINFMT_SCRIPT PRINTK TTY SERIAL_8250
+	SERIAL_8250_CONSOLE MAGIC_SYSRQ ACPI PCI DEVTMPFS TMPFS PROC_FS SYSFS DEBUG_FS CGROUPS NET
+	UNIX INET IPV6 NET_NS IP_MULTIPLE_TABLES IPV6_MULTIPLE_TABLES NETFILTER_INGRESS
+	NETFILTER_EGRESS INFINIBAND_ADDR_TRANS)
+built_in_or_module=(VIRTIO_PCI VIRTIO_CONSOLE NET_9P NET_9P_VIRTIO 9P_FS OVERLAY_FS VETH BRIDGE
+	INFINIBAND INFINIBAND_USER_ACCESS RDMA_RXE)
+
+[ -f "$1/.config" ] ||
+	die "'$1' is not 6.1, 6.12, debug, or a kernel build tree: it has no .config"
+tree=$(realpath "$1")
+
+missing=()
+for option in "${built_in[@]}"; do
+	grep -q "^CONFIG_$option=y" "$tree/.config" || missing+=("CONFIG_$option=y")
+done
+for option in "${built_in_or_module[@]}"; do
+	grep -q "^CONFIG_$option=[ym]" "$tree/.config" || missing+=("CONFIG_$option=m")
+done
+[ ${#missing[@]} -eq 0 ] || die "the kernel in $tree lacks what the lab needs: ${missing[*]}"
+
+for product in arch/x86/boot/bzImage modules.order Module.symvers; do
+	[ -f "$tree/$product" ] || die "$tree has no $product: run 'make bzImage modules' there"
+done
+
+folder=$cache/kernels/tree-$(sha256sum <<< "$tree" | cut -c -12)
+mkdir -p "$folder"
+exec 9> "$folder.lock"
+flock 9
+if [ ! -e "$folder/.complete" ] ||
+	[ -n "$(find "$tree/" \( -name '*.ko' -o -name bzImage \) -newer "$folder/.complete" -print -quit)" ]; then
+	rm -rf "${folder:?}/lib"
+	MAKEFLAGS='' make -s -C "$tree" INSTALL_MOD_PATH="$folder" modules_install >&2
+	ln -sfT "$tree" "$folder/build"
+	ln -sfT build/arch/x86/boot/bzImage "$folder/vmlinuz"
+	touch "$folder/.complete"
+fi
+echo "$folder"

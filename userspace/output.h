@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* JSON, and tables for people. */
+#ifndef RF_OUTPUT_H
+#define RF_OUTPUT_H
+
+#include <json-c/json.h>
+
+#include "cli.h"
+
+#define TABLE_COLUMNS_MAX 24
+
+struct table {
+	char **cells;
+	size_t count;
+	size_t columns;
+	u32 right_aligned;	/* a bit for each column */
+};
+
+/* A header that starts with '>' has its column aligned to the right. NULL ends them. */
+void table_begin(struct table *table, const char *const *headers);
+__printf(2, 3) void table_add(struct table *table, const char *format, ...);
+void table_add_name(struct table *table, const char *untrusted);
+void table_add_duration(struct table *table, u64 ns);
+void table_print(struct table *table, FILE *stream);
+char *format_duration(u64 ns);
+
+/* NULL becomes null. */
+void json_add_string(json_object *object, const char *key, const char *untrusted);
+void json_add_number(json_object *object, const char *key, u64 number);
+void json_add_known(json_object *object, const char *key, bool known, u64 number);
+void json_add_bool(json_object *object, const char *key, bool value);
+void json_add_time(json_object *object, u64 realtime_ns);
+void json_add_host(json_object *object);
+
+/* These take over the object. */
+void json_print_line(json_object *object);
+void json_print_element(json_object *object, size_t index);
+void json_end_array(size_t count);
+
+u64 realtime_ns(void);
+const char *clock_text(u64 ns);
+
+#endif

@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "core/names.h"
+#include "netlink.h"
+#include "records.h"
+
+static char *copy_string(const struct message *message, enum rdmafault_attr type)
+{
+	const char *string = message_string(message, type);
+
+	return string ? checked(strdup(string)) : NULL;
+}
+
+static void copy_addr(struct rf_addr *addr, const struct nlattr *attr)
+{
+	if (attr)
+		memcpy(addr, mnl_attr_get_payload(attr), sizeof(*addr));
+}
+
+static void take_qp(const struct message *message, void *context)
+{
+	struct qp_list *list = context;
+	const struct nlattr *counter;
+	struct qp_record *qp;
+
+	list->qps = grown(list->qps, list->count, sizeof(*list->qps));
+	qp = &list->qps[list->count++];
+	*qp = (struct qp_record){
+		.id = message_number(message, RDMAFAULT_A_QP_ID),
+		.link = message_link(message),
+		.no_wire = copy_string(message, RDMAFAULT_A_NO_WIRE),
+		.comm = copy_string(message, RDMAFAULT_A_COMM),
+		.cgroup = copy_string(message, RDMAFAULT_A_CGROUP),
+		.owner = copy_string(message, RDMAFAULT_A_OWNER),
+		.type = message_name(message, RDMAFAULT_A_QP_TYPE, RF_NAMES(rf_type_names)),
+		.state = message_name(message, RDMAFAULT_A_STATE, RF_NAMES(rf_state_names)),
+		.lqpn = message_number(message, RDMAFAULT_A_LQPN),
+		.rqpn = message_number(message, RDMAFAULT_A_RQPN),
+		.pid = message_number(message, RDMAFAULT_A_PID),
+		.connected = message->attr[RDMAFAULT_A_RQPN],
+		.closed = message->attr[RDMAFAULT_A_CLOSED],
+	};
+	copy_addr(&qp->local, message->attr[RDMAFAULT_A_LOCAL]);
+	copy_addr(&qp->peer, message->attr[RDMAFAULT_A_PEER]);
+
+	mnl_attr_for_each_nested(counter, message->attr[RDMAFAULT_A_COUNTERS]) {
+		u16 index = mnl_attr_get_type(counter);
+
+		if (index == RDMAFAULT_C_PAD || index >= __RDMAFAULT_C_COUNT)
+			continue;
+		qp->measured[index] = true;
+		qp->counters.value[index] = mnl_attr_get_u64(counter);
+	}
+}
+
+struct qp_list qps_fetch(const char *filter)
+{
+	struct qp_list list = {};
+
+	netlink_get(RDMAFAULT_CMD_QP_GET, filter, 0, take_qp, &list);
+	return list;
+}
+
+void qps_free(struct qp_list *list)
+{
+	size_t i;
+
+	for (i = 0; i < list->count; i++) {
+		free(list->qps[i].link);
+		free(list->qps[i].no_wire);
+		free(list->qps[i].comm);
+		free(list->qps[i].cgroup);
+		free(list->qps[i].owner);
+	}
+	free(list->qps);
+}
+
+static int compare_id(const void *id, const void *qp)
+{
+	u64 wanted = *(const u64 *)id, found = ((const struct qp_record *)qp)->id;
+
+	return (wanted > found) - (wanted < found);
+}
+
+const struct qp_record *qps_find(const struct qp_list *list, u64 id)
+{
+	return list->count ? bsearch(&id, list->qps, list->count, sizeof(*list->qps), compare_id) :
+			     NULL;
+}
+
+/* A copy that shares the QP's strings, and counts only from @earlier on. */
+struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earlier)
+{
+	const struct qp_record *before = qps_find(earlier, qp->id);
+	struct qp_record since = *qp;
+	int i;
+
+	for (i = 0; before && i < __RDMAFAULT_C_COUNT; i++) {
+		/* Lower than before: the counters were reset meanwhile. */
+		if (qp->counters.value[i] < before->counters.value[i])
+			return *qp;
+		since.counters.value[i] -= before->counters.value[i];
+	}
+	return since;
+}
+
+bool qp_counted_anything(const struct qp_record *qp)
+{
+	static const struct rf_counters none;
+
+	return memcmp(&qp->counters, &none, sizeof(none)) != 0;
+}
+
+void counters_add_json(json_object *object, const struct qp_record *qp)
+{
+	int i;
+
+	for (i = RDMAFAULT_C_PAD + 1; i < __RDMAFAULT_C_COUNT; i++) {
+		const struct rf_counter_name *name = &rf_counter_names[i];
+		json_object *parent = name->group ? json_object_object_get(object, name->group) :
+						    object;
+
+		if (!parent) {
+			parent = checked(json_object_new_object());
+			json_object_object_add(object, name->group, parent);
+		}
+		json_add_known(parent, name->name, qp->measured[i], qp->counters.value[i]);
+	}
+}
+
+/* Return: @buffer, or NULL if the address is not known. */
+static const char *addr_string(char buffer[RF_ADDR_TEXT_MAX], const struct rf_addr *addr)
+{
+	struct rf_text text = rf_text_in(buffer, RF_ADDR_TEXT_MAX);
+
+	rf_addr_print(&text, addr);
+	return rf_addr_is_set(addr) ? buffer : NULL;
+}
+
+json_object *qp_json(const struct qp_record *qp)
+{
+	json_object *object = checked(json_object_new_object());
+	char addr[RF_ADDR_TEXT_MAX];
+
+	json_add_number(object, "id", qp->id);
+	json_add_string(object, "link", qp->link);
+	json_add_number(object, "lqpn", qp->lqpn);
+	json_add_known(object, "rqpn", qp->connected, qp->rqpn);
+	json_add_string(object, "type", qp->type);
+	json_add_string(object, "state", qp->state);
+	json_add_bool(object, "closed", qp->closed);
+	json_add_string(object, "local", addr_string(addr, &qp->local));
+	json_add_string(object, "peer", addr_string(addr, &qp->peer));
+	json_add_known(object, "pid", qp->pid, qp->pid);
+	json_add_string(object, "comm", qp->comm);
+	json_add_string(object, "cgroup", qp->cgroup);
+	json_add_string(object, "owner", qp->owner);
+	json_add_string(object, "source", qp->no_wire ? "none" : "wire");
+	json_add_string(object, "reason", qp->no_wire);
+	json_add_string(object, "scope", "qp");
+	counters_add_json(object, qp);
+	return object;
+}
+
+void qp_table_begin(struct table *table)
+{
+	static const char *const headers[] = {
+		"LINK", ">LQPN", "TYPE", "STATE", "PEER", ">TX", ">RX", ">FAULTS", ">TIMEOUT",
+		">SEQUENCE", ">RNR", ">IMPLIED", ">UNKNOWN", ">RESENT", ">LOST", "OWNER", NULL
+	};
+
+	table_begin(table, headers);
+}
+
+static void add_counter(struct table *table, const struct qp_record *qp, int counter)
+{
+	if (!qp->measured[counter])
+		table_add(table, "-");
+	else if (counter == RDMAFAULT_C_RECOVERY_NS)
+		table_add_duration(table, qp->counters.value[counter]);
+	else
+		table_add(table, "%llu", qp->counters.value[counter]);
+}
+
+void qp_table_add(struct table *table, const struct qp_record *qp)
+{
+	char *owner = escaped(qp->owner ?: qp->comm ?: "?");
+	char addr[RF_ADDR_TEXT_MAX];
+	int cause;
+
+	table_add_name(table, qp->link);
+	table_add(table, "%u", qp->lqpn);
+	table_add(table, "%s", qp->type);
+	table_add(table, "%s%s", qp->state, qp->closed ? ",closed" : "");
+	if (qp->connected)
+		table_add(table, "%u@%s", qp->rqpn, addr_string(addr, &qp->peer) ?: "?");
+	else
+		table_add(table, "-");
+	add_counter(table, qp, RDMAFAULT_C_TX_PACKETS);
+	add_counter(table, qp, RDMAFAULT_C_RX_PACKETS);
+	add_counter(table, qp, RDMAFAULT_C_INJECTED);
+	for (cause = 0; cause < __RDMAFAULT_CAUSE_COUNT; cause++)
+		add_counter(table, qp, RDMAFAULT_C_RETRANSMITS + cause);
+	add_counter(table, qp, RDMAFAULT_C_RETRANSMITTED_PACKETS);
+	add_counter(table, qp, RDMAFAULT_C_RECOVERY_NS);
+	if (qp->pid)
+		table_add(table, "%s:%u", owner, qp->pid);
+	else
+		table_add(table, "[%s]", owner);
+	free(owner);
+}

@@ -38,7 +38,7 @@ static int fail_no_link(const char *name, const union rf_value *value, struct rf
 	rf_text_add(&text, "there is no link '");
 	add_link(&text, name, value->name.port);
 	rf_text_add(&text, "'; ");
-	rf_for_each_link() {
+	rf_for_each_link(dev, port) {
 		rf_text_add(&text, any ? ", " : "the links are: ");
 		add_link(&text, dev->name, port);
 		any = true;
@@ -72,7 +72,7 @@ static int admit_links(const struct rf_rule *rule, const union rf_value *value,
 	u32 port, planes = 0;
 	int err = 0;
 
-	rf_for_each_link() {
+	rf_for_each_link(dev, port) {
 		const char *why_not;
 
 		if (value ? strcmp(name, dev->name) || (value->name.port ?: port) != port :
@@ -129,7 +129,7 @@ int rf_admit_pids(struct rf_selection *selection, struct rf_error *error)
 
 	if (task_active_pid_ns(current) == &init_pid_ns)
 		return 0;
-	rf_for_each_clause(selection) {
+	rf_for_each_clause(clause, selection) {
 		if (clause->selector != RF_SEL_PID && clause->selector != RF_SEL_TREE)
 			continue;
 		for (i = 0; i < clause->count; i++) {
@@ -191,7 +191,7 @@ void rf_admit_notes(const struct rf_rule *rule, u32 rule_id, struct rf_text *rep
 	const struct rf_qp *qp;
 	unsigned long id;
 
-	rf_for_each_link() {
+	rf_for_each_link(dev, port) {
 		if (!rf_selection_takes_link(&rule->selection, dev->name, port))
 			continue;
 		reason = reach_link(rule, dev, port, &planes);
@@ -219,7 +219,7 @@ u32 rf_admit_planes(const struct rf_rule *rule)
 	const struct rf_device *dev;
 	u32 port, planes = 0;
 
-	rf_for_each_link()
+	rf_for_each_link(dev, port)
 		if (rf_selection_takes_link(&rule->selection, dev->name, port))
 			reach_link(rule, dev, port, &planes);
 	return planes ?: rule->planes;

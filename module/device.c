@@ -25,6 +25,19 @@ struct rf_device *rf_device_find(const struct ib_device *ibdev)
 	return NULL;
 }
 
+/* From a NULL @dev, to the first link. Return: false after the last. */
+bool rf_link_next(const struct rf_device **dev, u32 *port)
+{
+	lockdep_assert_held(&rf_control_lock);
+	if (*dev && ++*port <= rdma_end_port((*dev)->ibdev))
+		return true;
+	*dev = list_entry(*dev ? (*dev)->node.next : rf_devices.next, struct rf_device, node);
+	if (list_is_head(&(*dev)->node, &rf_devices))
+		return false;
+	*port = rdma_start_port((*dev)->ibdev);
+	return true;
+}
+
 static void device_release(struct kref *ref)
 {
 	struct rf_device *dev = container_of(ref, struct rf_device, ref);

@@ -23,14 +23,14 @@ struct rf_device {
 /* Changed under rf_control_lock; the wrappers read it under RCU. */
 extern struct list_head rf_devices;
 
-/* Over every dev and port. Under rf_control_lock. */
-#define rf_for_each_link() \
-	list_for_each_entry(dev, &rf_devices, node) \
-		rdma_for_each_port(dev->ibdev, port)
+/* Over every port of every device. Under rf_control_lock. */
+#define rf_for_each_link(dev, port) \
+	for (dev = NULL; rf_link_next(&(dev), &(port));)
 
 int rf_devices_init(void);
 void rf_devices_exit(void);
 struct rf_device *rf_device_find(const struct ib_device *ibdev);
+bool rf_link_next(const struct rf_device **dev, u32 *port);
 void rf_device_put(struct rf_device *dev);
 void rf_device_describe(const struct rf_device *dev, u32 port, struct rf_subject *subject);
 struct net_device *rf_device_netdev_rcu(const struct rf_device *dev, u32 port);

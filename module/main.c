@@ -10,7 +10,7 @@
 #include "ruleset.h"
 #include "verbs/ops.h"
 
-DEFINE_MUTEX(rf_control_lock);
+DEFINE_MUTEX(rf_control_lock);	/* see main.h */
 struct workqueue_struct *rf_wq;
 
 static int __init rdmafault_init(void)

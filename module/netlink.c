@@ -73,7 +73,7 @@ static int dump_links(struct sk_buff *skb, struct netlink_callback *cb)
 	u32 port;
 
 	mutex_lock(&rf_control_lock);
-	rf_for_each_link() {
+	rf_for_each_link(dev, port) {
 		if (index++ < cb->args[ARG_NEXT])
 			continue;
 		header = begin_entry(skb, cb);
@@ -131,7 +131,8 @@ struct filter {
 
 static int start_qps(struct netlink_callback *cb)
 {
-	const struct nlattr *attr = rf_dump_attrs(cb) ? rf_dump_attrs(cb)[RDMAFAULT_A_FILTER] : NULL;
+	struct nlattr **attrs = rf_dump_attrs(cb);
+	const struct nlattr *attr = attrs ? attrs[RDMAFAULT_A_FILTER] : NULL;
 	const char *text = attr ? nla_data(attr) : "";
 	struct filter *filter = kmalloc(sizeof(*filter), GFP_KERNEL);
 	int err = -EINVAL;

@@ -60,7 +60,8 @@ int rf_qp_query(struct ib_qp *ibqp, struct ib_qp_attr *attr)
 	int mask = IB_QP_PORT;
 
 	memset(attr, 0, sizeof(*attr));
-	if (ib_query_qp(ibqp, attr, IB_QP_STATE | IB_QP_CAP | RECEIVER_ATTRS | SENDER_ATTRS, &init) ||
+	if (ib_query_qp(ibqp, attr, IB_QP_STATE | IB_QP_CAP | RECEIVER_ATTRS | SENDER_ATTRS,
+			&init) ||
 	    attr->qp_state > IB_QPS_ERR) {
 		memset(attr, 0, sizeof(*attr));
 		return 0;
@@ -120,7 +121,8 @@ void rf_qp_learn(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool
 
 	if (moves)
 		rf_flow_detach(&qp->flow);
-	if (mask & IB_QP_PORT && attr->port_num && rdma_is_port_valid(qp->dev->ibdev, attr->port_num))
+	if (mask & IB_QP_PORT && attr->port_num &&
+	    rdma_is_port_valid(qp->dev->ibdev, attr->port_num))
 		subject->port = attr->port_num;
 	if (moves && mask & IB_QP_DEST_QPN) {
 		subject->rqpn = attr->dest_qp_num & RF_QPN_MASK;

@@ -59,8 +59,8 @@ void die_usage(const char *format, ...)
 	va_start(args, format);
 	report(format, args);
 	va_end(args);
-	fprintf(stderr, "See 'rdmafault %s%s--help'.\n", current_command ? current_command->name : "",
-		current_command ? " " : "");
+	fprintf(stderr, "See 'rdmafault %s%s--help'.\n",
+		current_command ? current_command->name : "", current_command ? " " : "");
 	leave(STATUS_USAGE);
 }
 

@@ -14,7 +14,7 @@ static int run(int argc, char **argv)
 		die(STATUS_REFUSED, "cannot find the controller's own folder: %s", strerror(errno));
 	argv[0] = format_string("%s/lab/lab.sh", dirname(self));
 	execv(argv[0], argv);
-	die(STATUS_REFUSED, "cannot run %s: %s", argv[0], strerror(errno));
+	die(STATUS_REFUSED, "cannot start %s: %s", argv[0], strerror(errno));
 }
 
 const struct command command_lab = {

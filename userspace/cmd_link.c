@@ -14,7 +14,8 @@ static json_object *actions_on(const struct rf_subject *link, enum rdmafault_pla
 	qp.user = user;
 	for (action = 0; action < RF_ACT_COUNT; action++)
 		if (rf_action_reaches(action, &qp, plane))
-			json_object_array_add(actions, json_object_new_string(rf_actions[action].name));
+			json_object_array_add(actions,
+					      json_object_new_string(rf_actions[action].name));
 	return actions;
 }
 
@@ -39,7 +40,8 @@ static json_object *link_json(const struct message *message)
 	json_object_object_add(actions, "wire", actions_on(&link, RDMAFAULT_PLANE_WIRE, true));
 	json_object_object_add(actions, "verbs_kernel",
 			       actions_on(&link, RDMAFAULT_PLANE_VERBS, false));
-	json_object_object_add(actions, "verbs_user", actions_on(&link, RDMAFAULT_PLANE_VERBS, true));
+	json_object_object_add(actions, "verbs_user",
+			       actions_on(&link, RDMAFAULT_PLANE_VERBS, true));
 	json_object_object_add(object, "actions", actions);
 	free(name);
 	return object;
@@ -69,8 +71,8 @@ static void print_link(json_object *link)
 	const char *reason = string_of(link, "reason");
 
 	printf("%s: %s%s%s\n", name, string_of(link, "transport"), *netdev ? " on " : "", netdev);
-	printf("    %-27s%s%s\n", "retransmit counts:", reason ? "none: " : "exact, from the packets",
-	       reason ?: "");
+	printf("    %-27s%s%s\n", "retransmit counts:", reason ? "none: " : "",
+	       reason ?: "exact, from the packets");
 	print_actions("at wire:", link, "wire");
 	if (!reason)
 		printf("    %-27s(%s)\n", "", string_of(link, "note"));

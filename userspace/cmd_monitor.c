@@ -64,8 +64,10 @@ static void add_fault(json_object *event, const struct message *message)
 {
 	add_number(event, "rule", message, RDMAFAULT_A_RULE_ID);
 	json_add_string(event, "action", message_string(message, RDMAFAULT_A_ACTION));
-	json_add_string(event, "plane", rf_planes_name(message_number(message, RDMAFAULT_A_PLANES)));
-	json_add_string(event, "dir", message_name(message, RDMAFAULT_A_DIR, RF_NAMES(rf_dir_names)));
+	json_add_string(event, "plane",
+			rf_planes_name(message_number(message, RDMAFAULT_A_PLANES)));
+	json_add_string(event, "dir",
+			message_name(message, RDMAFAULT_A_DIR, RF_NAMES(rf_dir_names)));
 	json_add_string(event, "opcode", message_string(message, RDMAFAULT_A_OPCODE));
 	add_number(event, "psn", message, RDMAFAULT_A_PSN);
 }

@@ -59,7 +59,7 @@ static noreturn void die_refused(int err, const char *reply, char *const *rules,
 		die(status_of(err), "the module refused: %s", strerror(err));
 	snprintf(error.text, sizeof(error.text), "%.*s", (int)strcspn(reply + text, "\n"),
 		 reply + text);
-	if (line > count || column <= strlen(ADD))
+	if (!rules || line > count || column <= strlen(ADD))
 		die(status_of(err), "%s", error.text);
 	error.at = (struct rf_word){ column - 1 - strlen(ADD), length };
 	die_at(status_of(err), rules[line - 1], &error);

@@ -65,7 +65,8 @@ void table_print(struct table *table, FILE *stream)
 	size_t widths[TABLE_COLUMNS_MAX] = {}, i;
 
 	for (i = 0; i < table->count; i++)
-		widths[i % table->columns] = max(widths[i % table->columns], strlen(table->cells[i]));
+		widths[i % table->columns] =
+			max(widths[i % table->columns], strlen(table->cells[i]));
 	for (i = 0; i < table->count; i++) {
 		size_t column = i % table->columns;
 		bool last = column == table->columns - 1;
@@ -184,7 +185,8 @@ const char *clock_text(u64 ns)
 {
 	static char text[32];
 	time_t seconds = (time_t)(ns / NSEC_PER_SEC);
-	size_t len = strftime(text, sizeof(text), "%T", localtime(&seconds));
+	struct tm local;
+	size_t len = strftime(text, sizeof(text), "%T", localtime_r(&seconds, &local));
 
 	snprintf(text + len, sizeof(text) - len, ".%06llu", ns % NSEC_PER_SEC / NSEC_PER_USEC);
 	return text;

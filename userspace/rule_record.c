@@ -72,7 +72,8 @@ void rules_print(const struct rule_list *list, FILE *stream)
 	for (rule = list->rules; rule < list->rules + list->count; rule++) {
 		table_add(&table, "%u", rule->id);
 		table_add(&table, "%s", rule->plane);
-		table_add(&table, "%s", rule->expired ? "spent" : rule->leased ? "leased" : "armed");
+		table_add(&table, "%s",
+			  rule->expired ? "spent" : rule->leased ? "leased" : "armed");
 		table_add(&table, "%llu", rule->matched);
 		table_add(&table, "%llu", rule->fired);
 		table_add(&table, "%s", rule->text);

@@ -178,7 +178,7 @@ static bool qp_satisfies(const struct rf_selection *selection, const struct rf_s
 {
 	const struct rf_clause *clause;
 
-	rf_for_each_clause(selection)
+	rf_for_each_clause(clause, selection)
 		if (clause->selector < end && !holds(clause, ask_qp(selection, clause, qp)))
 			return false;
 	return true;
@@ -209,7 +209,7 @@ bool rf_selection_takes_item(const struct rf_selection *selection, const struct 
 	enum rf_selector first = first_item_selector(qp);
 	const struct rf_clause *clause;
 
-	rf_for_each_clause(selection)
+	rf_for_each_clause(clause, selection)
 		if (clause->selector >= first && clause->selector < RF_SEL_DIR &&
 		    !holds(clause, ask_item(selection, clause, qp, item)))
 			return false;

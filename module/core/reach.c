@@ -107,7 +107,7 @@ static bool resolve_planes(struct rf_rule *rule, struct rf_error *error)
 		possible |= rule->form[i].types ? BIT(i) : 0;
 	rule->planes = possible;
 
-	rf_for_each_clause(&rule->selection) {
+	rf_for_each_clause(clause, &rule->selection) {
 		u32 planes = (clause_fits(rule, clause, WIRE) ? RF_WIRE : 0) |
 			     (clause_fits(rule, clause, VERBS) ? RF_VERBS : 0);
 

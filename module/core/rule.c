@@ -135,7 +135,7 @@ bool rf_filter_parse(struct rf_selection *filter, const char *line, size_t len,
 		if (!parse_selector(&scan, filter))
 			return false;
 	}
-	rf_for_each_clause(filter) {
+	rf_for_each_clause(clause, filter) {
 		if (clause->selector <= RF_SEL_STATE)
 			continue;
 		scan.word = clause->word;

@@ -313,7 +313,7 @@ void rf_selection_print(struct rf_text *text, const struct rf_selection *selecti
 
 	if (selection->all)
 		rf_text_word(text, "all");
-	rf_for_each_clause(selection)
+	rf_for_each_clause(clause, selection)
 		print_clause(text, selection, clause);
 }
 
@@ -321,7 +321,7 @@ bool rf_selection_names_target(const struct rf_selection *selection)
 {
 	const struct rf_clause *clause;
 
-	rf_for_each_clause(selection)
+	rf_for_each_clause(clause, selection)
 		if (selector_table[clause->selector].target && !clause->negated)
 			return true;
 	return selection->all;
@@ -331,7 +331,7 @@ bool rf_selection_names_target(const struct rf_selection *selection)
 u32 rf_clause_planes(const struct rf_clause *clause)
 {
 	if (clause->selector == RF_SEL_AT)
-		return (clause->negated ? ~clause->symbols : clause->symbols) & (RF_WIRE | RF_VERBS);
+		return clause->symbols ^ (clause->negated ? RF_WIRE | RF_VERBS : 0);
 	return selector_table[clause->selector].wire_only ? RF_WIRE : RF_WIRE | RF_VERBS;
 }
 
@@ -340,7 +340,7 @@ const struct rf_clause *rf_selection_find(const struct rf_selection *selection,
 {
 	const struct rf_clause *clause;
 
-	rf_for_each_clause(selection)
+	rf_for_each_clause(clause, selection)
 		if (clause->selector == selector && clause->negated == negated)
 			return clause;
 	return NULL;

@@ -125,7 +125,7 @@ struct rf_selection {
 	char names[RF_NAME_BYTES_MAX];
 };
 
-#define rf_for_each_clause(selection) \
+#define rf_for_each_clause(clause, selection) \
 	for (clause = (selection)->clauses; \
 	     clause < (selection)->clauses + (selection)->clause_count; clause++)
 

@@ -16,7 +16,8 @@ static const struct override {
 	{ RF_OPT_RETRY_CNT, IB_QP_RETRY_CNT, offsetof(struct ib_qp_attr, retry_cnt) },
 	{ RF_OPT_RNR_RETRY, IB_QP_RNR_RETRY, offsetof(struct ib_qp_attr, rnr_retry) },
 	{ RF_OPT_MIN_RNR_TIMER, IB_QP_MIN_RNR_TIMER, offsetof(struct ib_qp_attr, min_rnr_timer) },
-	{ RF_OPT_MAX_RD_ATOMIC, IB_QP_MAX_QP_RD_ATOMIC, offsetof(struct ib_qp_attr, max_rd_atomic) },
+	{ RF_OPT_MAX_RD_ATOMIC, IB_QP_MAX_QP_RD_ATOMIC,
+	  offsetof(struct ib_qp_attr, max_rd_atomic) },
 };
 
 /* One step of a connect. */

@@ -60,7 +60,7 @@ make_stock() {
 make_source() {
 	unpack "$1" linux-source-6.12
 	tar -C "$1" --strip-components=1 -xf "$1"/usr/src/linux-source-6.12.tar.xz
-	rm -r "$1"/usr/src "$1"/usr/share
+	rm -r "${1:?}"/usr/{src,share}
 }
 
 make_debug() {

@@ -60,7 +60,8 @@ make_output_folder() {
 		out=$(mktemp -d "$cache/out/$(date +%Y%m%d-%H%M%S).XXXX")
 		default_out=yes
 	fi
-	mkdir -p "$out" && [ -w "$out" ] || die "cannot write to the output folder $out"
+	mkdir -p "$out" || true
+	[[ -d $out && -w $out ]] || die "cannot write to the output folder $out"
 	out=$(realpath "$out")
 }
 

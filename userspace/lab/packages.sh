@@ -11,10 +11,10 @@ set -euo pipefail
 . "$(dirname "$(readlink -f "$0")")/common.sh"
 
 lab=(gcc libc6-dev make pkgconf libmnl-dev libjson-c-dev zlib1g-dev libelf1 qemu-system-x86
-	busybox-static kmod xz-utils rsync iproute2 procps ibverbs-providers)
+	busybox-static kmod xz-utils rsync iproute2 nftables procps ibverbs-providers)
 demo=("${lab[@]}" perftest rdmacm-utils ibverbs-utils python3)
 test=("${demo[@]}" bc bison flex libelf-dev libssl-dev perl sparse cppcheck shellcheck flake8 mypy
-	libibverbs-dev libpcap-dev fio nvme-cli nftables tcpdump tshark python3-scapy)
+	libibverbs-dev libpcap-dev fio tcpdump tshark python3-scapy)
 
 check=''
 [ "${1-}" != --check ] || { check=yes; shift; }

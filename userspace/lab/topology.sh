@@ -11,7 +11,7 @@
 # where rxe hides its packets. Policy rules send them over the bridge instead.
 set -eu
 
-modprobe -a veth bridge rdma_rxe ib_uverbs rdma_ucm
+modprobe -a veth bridge nf_tables rdma_rxe ib_uverbs rdma_ucm
 busybox sysctl -qw net.ipv4.conf.{all,default}.{accept_local=1,rp_filter=0,arp_ignore=1} \
 	net.ipv6.conf.{all,default}.accept_dad=0
 
@@ -46,6 +46,14 @@ address() {
 }
 address -4 192.0.2. 24
 address -6 2001:db8:: '64 nodad'
+
+# Multi-threaded QEMU can keep a stale translation of kernel code that is patched
+# while it runs, and the guest dies of "Oops: int3". The first and the last netdev
+# hook patch the packet path. These idle ones see to it that ours never are.
+nft 'table netdev lab {
+	chain in { type filter hook ingress device lo priority 0; }
+	chain out { type filter hook egress device lo priority 0; }
+}'
 
 rdma link add rxe0 type rxe netdev veth0
 rdma link add rxe1 type rxe netdev veth1

@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: GPL-2.0
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+KERNEL ?= 6.12
+PACKAGES := userspace/lab/packages.sh
+PYTHON := /usr/bin/python3 -B
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all module tools test-programs lab demo test test-full lint clean
+
+all: module tools
+
+module:
+	@test -d '$(KDIR)' || { echo "There are no kernel headers in $(KDIR)." \
+		"Install linux-headers-$$(uname -r), give KDIR, or use 'make lab', which needs none."; \
+		exit 1; } >&2
+	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' modules
+
+tools:
+	$(MAKE) -C userspace
+
+test-programs: tools
+	$(MAKE) -C selftests/programs
+
+lab:
+	@$(PACKAGES) lab
+	@$(MAKE) -s tools
+	@userspace/rdmafault lab --kernel '$(KERNEL)'
+
+demo:
+	@$(PACKAGES) demo
+	@$(MAKE) -s tools
+	@userspace/rdmafault lab --kernel '$(KERNEL)' --timeout 10m -- \
+		$(PYTHON) userspace/lab/demo.py < /dev/null
+
+test test-full lint:
+	@$(PACKAGES) test
+	@$(MAKE) -s test-programs
+	@$(PYTHON) selftests/run.py $@ $(if $(ONLY),--only '$(ONLY)') $(if $(KERNELS),--kernels $(KERNELS))
+
+clean:
+	$(MAKE) -C userspace clean
+	$(MAKE) -C selftests/programs clean
+	find module -name '*.o' -delete -o -name '.*.cmd' -delete
+	rm -f rdmafault.ko rdmafault*.o rdmafault.mod rdmafault.mod.c .*.cmd .*.o Module.symvers modules.order

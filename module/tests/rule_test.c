@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/slab.h>
+
+#include "test.h"
+
+static const char *printed(struct kunit *test, const struct rf_rule *rule)
+{
+	struct rf_text text = rf_text_in(kunit_kzalloc(test, RF_LINE_MAX, GFP_KERNEL), RF_LINE_MAX);
+
+	rf_rule_print(&text, rule);
+	return text.buf;
+}
+
+static void prints_the_canonical_form(struct kunit *test)
+{
+	static const char *const pairs[][2] = {
+		{ "SEED 7 Drop\tLINK rxe0 opcode ACK prob 1.50% # x",
+		  "link rxe0 opcode ack drop prob 1.5% seed 7" },
+		{ "lqpn 0x11,20-29 psn +5-+9 round 1 drop", "lqpn 17,20-29 psn +5-9 round 1 drop" },
+		{ "jitter 500us delay 0.25s for 120s start 90s period 1.5h",
+		  "delay 250ms jitter 500us start 90s for 2m period 90m" },
+		{ "rnr timer 655ms dir tx,rx", "dir both rnr timer 0" },
+		{ "set min_rnr_timer 0.64ms retry_cnt 6", "set retry_cnt 6 min_rnr_timer 12" },
+		{ "peer 2001:DB8:0::/32,192.0.2.1/32 not src 10.0.0.0/8 drop",
+		  "peer 2001:db8::/32,192.0.2.1 not src 10.0.0.0/8 drop" },
+		{ "owner nvme-rdma unsafe corrupt PSN by -3 times 2 per QP",
+		  "owner nvme_rdma corrupt psn by -3 unsafe times 2 per qp" },
+		{ "cgroup /sys/fs/cgroup/a/ comm a\\x20b drop gemodel 1 25",
+		  "cgroup /a comm a\\x20b drop gemodel 1% 25% 100% 0%" },
+	};
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(pairs); i++)
+		KUNIT_EXPECT_STREQ(test, printed(test, rf_test_rule(test, pairs[i][0])),
+				   pairs[i][1]);
+}
+
+static void errors_point_at_the_word(struct kunit *test)
+{
+	/* The rule, the word blamed, and part of the advice. */
+	static const char *const errors[][3] = {
+		{ "link a dropp", "dropp", "did you mean 'drop'" },
+		{ "link a explode", "explode", "drop, delay" },
+		{ "drop ack", "ack", "value of 'opcode'" },
+		{ "drop opcode send,wriet", "wriet", "did you mean 'write'" },
+		{ "drop lqpn 1,,2", "1,,2", "empty item" },
+		{ "drop lqpn 9-3", "9-3", "backwards" },
+		{ "drop lqpn 3-0x1000000", "0x1000000", "0 to 16777215" },
+		{ "drop after 99999999999999999999", "99999999999999999999", "out of range" },
+		{ "drop dscp 1 dscp 2", "dscp", "twice" },
+		{ "drop peer 1.2.3", "1.2.3", "address" },
+		{ "drop peer 1.2.3.4/33", "33", "0 to 32" },
+		{ "drop comm \"a", "\"a", "bare" },
+		{ "delay 5", "5", "unit" },
+		{ "delay 2m", "2m", "at most 1m" },
+		{ "all delay", "delay", "needs a time" },
+		{ "delay 1ms jitter 2ms", "jitter", "longer" },
+		{ "drop jitter 1ms", "jitter", "goes with 'delay'" },
+		{ "drop prob 0.01", "0.01", "percentage" },
+		{ "drop prob 101%", "101%", "100%" },
+		{ "drop nth 2 every 3", "every", "nth" },
+		{ "drop duty 5%", "duty", "period" },
+		{ "drop rnr", "rnr", "second action" },
+		{ "corrupt pns", "pns", "psn" },
+		{ "corrupt psn by -1", "corrupt psn", "unsafe" },
+		{ "corrupt psn opcode ack", "corrupt psn", "unsafe" },
+		{ "corrupt psn opcode 17", "corrupt psn", "unsafe" },
+		{ "corrupt psn round 1-2", "corrupt psn", "unsafe" },
+		{ "corrupt psn not round 1", "corrupt psn", "unsafe" },
+		{ "rnr timer 50ms", "50ms", "code 24" },
+		{ "rnr opcode read", "opcode", "nothing" },
+		{ "rnr part middle", "rnr", "first of a SEND" },
+		{ "rnr type ud", "type", "nothing" },
+		{ "rnr timer 1 hold 1s", "hold", "at verbs only" },
+		{ "at verbs psn 5 drop", "psn", "at wire only" },
+		{ "at wire set timeout 3", "at", "nothing" },
+		{ "set retry_cnt 8", "8", "0 to 7" },
+		{ "all set", "set", "attribute" },
+		{ "pid 5 at verbs delay 1ms", "delay", "kernel consumers" },
+		{ "pid 5 owner x drop", "drop", "never to both" },
+		{ "type uc opcode read drop", "drop", "none of the opcodes" },
+	};
+	struct rf_rule *rule = rf_test_rule(test, "drop");
+	struct rf_error error;
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(errors); i++) {
+		const char *line = errors[i][0], *word = errors[i][1];
+
+		KUNIT_ASSERT_FALSE_MSG(test, rf_rule_parse(rule, line, strlen(line), &error), "%s",
+				       line);
+		KUNIT_EXPECT_TRUE_MSG(test, error.at.len == strlen(word) &&
+				      !strncmp(line + error.at.start, word, error.at.len) &&
+				      strstr(error.text, errors[i][2]),
+				      "%s: at %u: %s", line, error.at.start, error.text);
+	}
+}
+
+static void chooses_a_plane_or_says_why_not(struct kunit *test)
+{
+	const struct rf_subject soft = { .transport = RDMAFAULT_TRANSPORT_ROCE, .user = true };
+	const struct rf_subject kernel = { .transport = RDMAFAULT_TRANSPORT_IB, .no_wire = "no" };
+	const struct rf_subject iwarp = { .transport = RDMAFAULT_TRANSPORT_IWARP, .no_wire = "no" };
+	const struct rf_subject user = { .no_wire = "no", .user = true };
+	const struct {
+		const char *rule;
+		const struct rf_subject *qp;
+		const char *plane;
+	} table[] = {
+		{ "drop prob 1%", &soft, "wire" }, { "set timeout 3", &soft, "verbs" },
+		{ "drop", &kernel, "verbs" }, { "drop prob 1%", &kernel },
+		{ "at verbs drop prob 1%", &kernel, "verbs" }, { "drop dir rx", &kernel },
+		{ "delay 1ms", &user }, { "corrupt psn", &user, "verbs" },
+		{ "delay 1ms", &iwarp, "verbs" }, { "rnr", &iwarp },
+	};
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(table); i++) {
+		enum rdmafault_plane plane;
+		bool misses = rf_rule_reach(rf_test_rule(test, table[i].rule), table[i].qp, &plane);
+
+		KUNIT_EXPECT_STREQ_MSG(test, misses ? "none" : rf_plane_names[plane],
+				       table[i].plane ?: "none", "case %d", i);
+	}
+}
+
+static const char *const clauses[] = {
+	"all", "link rxe0/1,b", "not link c", "lqpn 1-9,0x20", "type rc,UD", "pid 4",
+	"comm a\\x2cb",
+	"cgroup x/y/", "owner a-b", "peer ::1/64,10.1.0.0/16", "not dst 1.2.3.4", "state rts",
+	"opcode send,4-6", "not opcode ack", "part last", "psn +1-2,7", "round 2", "vlan 3",
+	"len 0-64", "dir rx", "at verbs", "jitter 0.5us", "timer 1.28ms", "hold 1s", "by 4",
+	"timeout 3", "unsafe", "after 1", "every 2", "nth 3", "prob 0.0000001%", "gemodel 1 2 3",
+	"burst 2", "times 3 per qp", "start 61s", "for 1h", "period 1.001ms", "duty 1%", "seed 0",
+};
+
+static const char *const actions[] = { "drop", "delay 1.5s", "rnr", "corrupt psn", "set" };
+
+static size_t random_line(struct rnd_state *random, char *line, size_t size)
+{
+	struct rf_text text = rf_text_in(line, size);
+
+	rf_text_word(&text, "%s", actions[rf_test_below(random, ARRAY_SIZE(actions))]);
+	while (rf_test_below(random, 4))
+		rf_text_word(&text, "%s", clauses[rf_test_below(random, ARRAY_SIZE(clauses))]);
+	while (!rf_test_below(random, 3))
+		line[rf_test_below(random, text.len)] = rf_test_below(random, 256);
+	return text.len;
+}
+
+/* Each line lies in a buffer of its exact length, for KASAN to watch. */
+static void whatever_parses_prints_to_the_same_rule(struct kunit *test)
+{
+	struct rf_rule *rule = rf_test_rule(test, "drop");
+	char *first = kunit_kzalloc(test, 2 * RF_LINE_MAX, GFP_KERNEL);
+	char *second = first + RF_LINE_MAX;
+	struct rnd_state random;
+	struct rf_error error;
+	u32 parsed = 0, i;
+
+	KUNIT_ASSERT_NOT_NULL(test, first);
+	rf_test_seed(test, &random);
+	for (i = 0; i < 3000; i++) {
+		size_t len = random_line(&random, first, RF_LINE_MAX);
+		char *line = kmemdup(first, len, GFP_KERNEL);
+		bool ok = line && rf_rule_parse(rule, line, len, &error);
+		struct rf_text text = rf_text_in(first, RF_LINE_MAX);
+
+		kfree(line);
+		if (!ok) {
+			KUNIT_ASSERT_LE(test, error.at.start + error.at.len, len);
+			continue;
+		}
+		parsed++;
+		rf_rule_print(&text, rule);
+		KUNIT_ASSERT_TRUE_MSG(test, rf_rule_parse(rule, first, text.len, &error), "%s: %s",
+				      first, error.text);
+		text = rf_text_in(second, RF_LINE_MAX);
+		rf_rule_print(&text, rule);
+		KUNIT_ASSERT_STREQ(test, first, second);
+	}
+	KUNIT_EXPECT_GT(test, parsed, 300);
+}
+
+static struct kunit_case cases[] = {
+	KUNIT_CASE(prints_the_canonical_form),
+	KUNIT_CASE(errors_point_at_the_word),
+	KUNIT_CASE(chooses_a_plane_or_says_why_not),
+	KUNIT_CASE(whatever_parses_prints_to_the_same_rule),
+	{}
+};
+
+static struct kunit_suite suite = { .name = "rdmafault_rule", .test_cases = cases };
+
+kunit_test_suite(suite);

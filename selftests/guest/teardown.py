@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Things going away while packets and work requests are held. The kernel's log is the judge."""
+
+import time
+from pathlib import Path
+
+from lib import machine
+from lib.ktap import defer, equal, test, wait_until
+from lib.machine import arm, limit
+from lib.nvme import Fabric
+from lib.shell import run, start
+from lib.traffic import Traffic
+
+
+def hold_everything():
+    """Returns user traffic, a fabric and its fio, all stuck behind something held."""
+    fabric = Fabric().connect()
+    traffic = Traffic(ops='write,read,send', size=4096, depth=8, qps=2, timeout=22)
+    traffic.begin()
+    arm('owner nvme_rdma at verbs len 4160 delay 60s after 10', 'owner nvmet_rdma rnr hold 60s')
+    fio = fabric.start_fio()
+    wait_until(lambda: machine.rules()[0]['fired'], 'a held send')
+    arm('comm traffic dir both delay 60s')
+    wait_until(lambda: limit('held_packet_bytes')['used'], 'a held packet')
+    assert limit('held_requests')['used']
+    return traffic, fabric, fio
+
+
+def nothing_is_held():
+    return not limit('held_packet_bytes')['used'] and not limit('held_requests')['used']
+
+
+def restore_link(n):
+    run('rdma', 'link', 'add', f'rxe{n}', 'type', 'rxe', 'netdev', f'veth{n}')
+    machine.gid_index(f'rxe{n}', f'0000:0000:000{n + 1}')
+
+
+@test()
+def rmmod_lets_the_traffic_go_on():
+    traffic, fabric, fio = hold_everything()
+    machine.unload()
+    assert fabric.verify(fio=fio) < 50000
+    traffic.finish()
+    traffic.send(30)
+    assert 'error recovery' not in machine.kernel_log()
+
+
+@test()
+def reloading_under_traffic():
+    fabric = Fabric().connect()
+    traffic = Traffic(ops='write,read,send', size=4096, depth=4, timeout=20)
+    traffic.begin()
+    fio = fabric.start_fio('--loops=1000')
+    for _ in range(3):
+        arm('all delay 2ms every 5', 'all at verbs delay 2ms every 5')
+        wait_until(lambda: all(rule['fired'] for rule in machine.rules()), 'faults on both planes')
+        machine.unload()
+        machine.load()
+    traffic.finish()
+    equal(fio.poll(), None, 'the status of fio')
+    fio.terminate()
+    fio.wait()
+    fabric.verify()
+
+
+@test()
+def disconnect_drains_what_is_held():
+    fabric = Fabric().connect()
+    arm('owner nvme_rdma,nvmet_rdma rnr hold 60s')
+    run('dd', f'if={fabric.disk}', 'of=/dev/null', 'bs=4k', 'count=2', 'iflag=direct')
+    assert limit('held_requests')['used']
+    began = time.monotonic()
+    fabric.disconnect()
+    wait_until(nothing_is_held, 'the release', 30)
+    assert time.monotonic() - began < 45
+
+
+@test(cases={'rxe0': (0,), 'rxe1': (1,)})
+def link_delete(n):
+    defer(restore_link, n)
+    traffic, fabric, fio = hold_everything()
+    # rxe cannot take itself from a program: the delete waits for it to exit.
+    delete = start('rdma', 'link', 'delete', f'rxe{n}')
+    wait_until(lambda: all(qp['closed'] for qp in machine.qps('link', f'rxe{n}')), 'the removal')
+    traffic.process.kill()
+    equal(delete.wait(), 0)
+    machine.flush()
+    fabric.disconnect()
+    fio.wait()
+    wait_until(nothing_is_held, 'the release')
+
+
+@test(cases={'deleted': ('del', 'spare0'), 'moved': ('set', 'spare0', 'netns', 'fabric')})
+def netdev_goes_with_packets_held(*command):
+    run('ip', 'link', 'add', 'spare0', 'up', 'type', 'veth', 'peer', 'name', 'port2', 'netns',
+        'fabric')
+    defer(run, 'ip', '-n', 'fabric', 'link', 'del', 'port2', status=None)
+    run('ip', '-n', 'fabric', 'link', 'set', 'port2', 'master', 'br0', 'up')
+    run('rdma', 'link', 'add', 'rxe2', 'type', 'rxe', 'netdev', 'spare0')
+    machine.gid_index('rxe2', netdev='spare0')
+    traffic = Traffic(client='rxe2', gid=0, size=4096, depth=4)
+    traffic.send()
+    arm('link rxe2 delay 60s')
+    traffic.begin()
+    wait_until(lambda: limit('held_packet_bytes')['used'], 'a held packet')
+    traffic.process.kill()
+    traffic.process.wait()
+    run('ip', 'link', *command)
+    equal(limit('held_packet_bytes')['used'], 0)
+    wait_until(lambda: not Path('/sys/class/infiniband/rxe2').exists(), 'the device to go')
+
+
+@test(debug_only=True)
+def nothing_has_leaked():
+    """Last, so that it speaks for all the tests before it."""
+    machine.unload()
+    kmemleak = Path('/sys/kernel/debug/kmemleak')
+    # It reports what is five seconds old and unchanged since the scan before.
+    machine.write(kmemleak, 'scan')
+    time.sleep(5)
+    machine.write(kmemleak, 'scan')
+    equal(kmemleak.read_text(), '')
+    assert 'debug_locks:                             1' in Path('/proc/lockdep_stats').read_text()

@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What the controller says before it needs the module."""
+
+import re
+
+from lib.ktap import contains, equal, test
+from lib.shell import ROOT, rdmafault
+
+
+@test()
+def every_command_has_help():
+    commands = re.findall(r'^  (\w+)  +\w', rdmafault('--help').stdout, re.M)
+    assert {'rule', 'link', 'stat', 'monitor', 'run', 'lab'} <= set(commands)
+    for command in commands:
+        contains(rdmafault(command, '--help').stdout, 'Usage: rdmafault', f' {command} ')
+
+
+@test()
+def bad_rule_is_underlined():
+    equal(rdmafault('rule', 'add', 'link', 'rxe0', 'dorp', 'prob', '1%', status=1).stderr,
+          "rdmafault: 'dorp' is not a selector, an action or a trigger; did you mean 'drop'?\n"
+          '    link rxe0 dorp prob 1%\n'
+          '              ^~~~\n')
+    contains(rdmafault('rule', 'add', 'drop', status=1).stderr, 'names no target', "'all'")
+    contains(rdmafault('run', '--rule', 'delay 5', '--', 'true', status=125).stderr, 'unit')
+    contains(rdmafault('run', '--rule', 'at verbs drop', '--', 'true', status=125).stderr,
+             "aimed at the command's own processes", 'kernel consumers only')
+    contains(rdmafault('stat', 'show', 'psn', 5, status=1).stderr, 'selects packets')
+
+
+@test()
+def wrong_calls_are_named():
+    for call, (status, message) in {
+        '': (1, 'Usage'), 'rules': (1, "no command 'rules'"), '--frob': (1, 'no option'),
+        'rule list': (1, 'show, add, del, flush'), 'rule del x': (1, 'not a whole number'),
+        'rule flush now': (1, 'too many'), 'stat show --interval 5': (1, 'unit'),
+        'stat show --interval': (1, 'needs a value'), 'monitor -x': (1, 'no option -x'),
+        'run --rule drop': (125, 'no command'), 'lab --cpus many': (125, 'such as 2'),
+        'lab --kernel 5.4': (125, 'no .config'), 'lab --module /etc/passwd': (125, 'not a kernel'),
+    }.items():
+        contains(rdmafault(*call.split(), status=status).stderr, message)
+
+
+@test()
+def typed_escapes_do_not_reach_the_terminal():
+    for call in ('rule', 'add', 'all \x1b[2J drop'), ('\x1b[2J',), ('link', '\x9b2J'):
+        assert not re.search('[\x1b\x9b]', rdmafault(*call, status=1).stderr)
+
+
+@test()
+def rules_in_the_manual_parse():
+    texts = [path.read_text() for path in (ROOT / 'README.md', *ROOT.glob('Documentation/*.md'))]
+    texts += [rdmafault(command, '--help').stdout for command in ('rule', 'run')]
+    rules = [rule for text in texts for pattern in ("--rule '([^']*)'", r'rule add ([a-z][^#`\n]*)')
+             for rule in re.findall(pattern, text)]
+    assert len(rules) > 10
+    for rule in rules:
+        said = rdmafault('run', '--rule', rule, status=125).stderr
+        contains(said, 'there is no command to run')

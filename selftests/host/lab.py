@@ -1,0 +1,87 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The lab and the demo, as their users meet them."""
+
+import os
+import pty
+import re
+
+from lib.ktap import contains, defer, equal, test
+from lib.lab import kernel_folder, lab, scratch
+from lib.shell import CONTROLLER, ROOT, rdmafault, run, start
+
+
+@test()
+def runs_a_program_from_the_current_folder():
+    folder = scratch()
+    (folder / 'mine').write_text('#!/bin/sh\ncat; printf "%s|" "$@" "$MINE"\n'
+                                 'ls /sys/class/infiniband\n'
+                                 'echo kept > results/file; echo gone > other; rdmafault rule >&2\n'
+                                 'echo complaint > /dev/stderr; sleep 1000 & exit 42\n')
+    (folder / 'mine').chmod(0o755)
+    done = lab('--out', 'results', '--', './mine', 'a b', '$(x)\'"', '', cwd=folder, status=42,
+               input='typed\n', env={**os.environ, 'MINE': 'set'})
+    equal([done.stdout, done.stderr], ['typed\na b|$(x)\'"||set|rxe0\nrxe1\n', 'complaint\n'])
+    equal((folder / 'results/file').read_text(), 'kept\n')
+    assert not (folder / 'other').exists()
+    contains((folder / 'results/console.log').read_text(), 'rdmafault: loading')
+
+
+@test()
+def gives_a_shell():
+    ours, theirs = pty.openpty()
+    defer(os.close, ours)
+    shell = start(CONTROLLER, 'lab', '--timeout', '5m', '--kernel', '6.1', stdin=theirs,
+                  stdout=theirs, stderr=theirs)
+    os.close(theirs)
+
+    def read_until(pattern):
+        seen = b''
+        while not re.search(pattern, seen):
+            seen += os.read(ours, 4096)
+    read_until(rb'lab:.*# ')
+    os.write(ours, b'uname -r; rdmafault link show\n')
+    read_until(rb'(?s)6\.1\.0.*rxe1/1: roce')
+    os.write(ours, b'exit 5\n')
+    equal(shell.wait(), 5)
+
+
+@test()
+def reports_a_crash_and_a_time_limit():
+    done = lab('--', 'sh', '-c', 'echo c > /proc/sysrq-trigger', status=125)
+    contains(done.stderr, 'Kernel panic', 'stopped before the command ended', 'console.log')
+    contains(lab('--timeout', '1s', '--', 'sleep', 1000, status=124).stderr, 'time limit of 1s')
+
+
+@test()
+def names_what_a_kernel_tree_lacks():
+    tree = scratch()
+    config = (kernel_folder('debug') / 'build/.config').read_text()
+    (tree / '.config').write_text(re.sub('CONFIG_(RDMA_RXE|NETFILTER_EGRESS)=.', '', config))
+    equal(rdmafault('lab', '--kernel', tree, status=125).stderr.split(': ')[-1],
+          'CONFIG_NETFILTER_EGRESS=y CONFIG_RDMA_RXE=m\n')
+    (tree / '.config').write_text(config)
+    contains(rdmafault('lab', '--kernel', tree, status=125).stderr, 'make bzImage modules')
+
+
+@test()
+def boots_a_developers_tree():
+    tree = kernel_folder('debug') / 'build'
+    done = lab('--kernel', tree, '--', 'sh', '-c', 'uname -r; rdmafault link show')
+    contains(done.stdout, (tree / 'include/config/kernel.release').read_text(), 'rxe1/1')
+
+
+@test()
+def lockdown_is_explained():
+    """Here, not among the guest's tests: it cannot be undone."""
+    done = lab('--', 'sh', '-c', 'mount -t securityfs none /sys/kernel/security\n'
+               'echo integrity > /sys/kernel/security/lockdown\n'
+               'rdmafault stat show && rdmafault rule add all drop', status=2)
+    contains(done.stderr, 'locked down', 'Secure Boot')
+    contains(done.stdout, 'GSI')
+
+
+@test()
+def demo():
+    table = run('make', '-s', '-C', ROOT, 'demo').stdout
+    contains(table, 'fails with status 12', '20 pings, data verified', 'lose 1 READ response')
+    assert float(re.search(r'delay 20 ms .*typical ([\d.]+)', table)[1]) >= 20

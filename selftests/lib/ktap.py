@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Declaring tests, running them, and reporting in KTAP."""
+
+import contextlib
+import functools
+import importlib
+import re
+import signal
+import sys
+import time
+import traceback
+from dataclasses import dataclass
+
+TIME_LIMIT = 420
+
+
+class Skip(Exception):
+    """The test cannot run here; the message says why."""
+
+
+@dataclass
+class Test:
+    name: str
+    body: object
+    fault: bool         # must fail if its rules are switched off
+    full: bool          # too long for every run
+    debug_only: bool    # needs something that only the debug kernel has
+    limit: int
+
+
+_tests = []
+_cleanups = contextlib.ExitStack()
+
+
+def test(*, fault=False, full=False, debug_only=False, limit=TIME_LIMIT, cases=None):
+    """Declares a test. With cases, a dict of names and arguments, it declares one for each."""
+    def declare(function):
+        name = f'{function.__module__.split(".")[-1]}.{function.__name__}'
+        for case, arguments in (cases or {'': ()}).items():
+            _tests.append(Test(f'{name}[{case}]' if case else name,
+                               functools.partial(function, *arguments),
+                               fault, full, debug_only, limit))
+        return function
+    return declare
+
+
+def defer(function, *arguments, **keywords):
+    """Calls the function when the test ends, however it ends. Last in, first out."""
+    _cleanups.callback(function, *arguments, **keywords)
+
+
+def equal(found, wanted, what=''):
+    assert found == wanted, f'{what or "got"}: {found!r}, wanted {wanted!r}'
+
+
+def contains(text, *parts):
+    for part in parts:
+        assert part in text, f'{part!r} is not in {text!r}'
+
+
+def wait_until(condition, what, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f'waited {seconds}s for {what}'
+        time.sleep(0.05)
+    return result
+
+
+def load(package, modules, patterns):
+    for module in modules:
+        importlib.import_module(f'{package}.{module}')
+    return [t for t in _tests if not patterns or any(re.search(p, t.name) for p in patterns)]
+
+
+def _hang(*_):
+    raise TimeoutError('the test hangs')
+
+
+def _attempt(function, seconds):
+    """Returns what it raised, if anything."""
+    signal.signal(signal.SIGALRM, _hang)
+    signal.alarm(seconds)
+    try:
+        function()
+    except Exception as error:
+        return error
+    finally:
+        signal.alarm(0)
+    return None
+
+
+def run(tests, before=None, after=None, invert=False):
+    """With invert, a test passes if one of its own assertions fails. Returns an exit status."""
+    print(f'KTAP version 1\n1..{len(tests)}', flush=True)
+    failed = False
+    for number, t in enumerate(tests, 1):
+        start = time.monotonic()
+        error = before and _attempt(before, TIME_LIMIT)
+        if not error:
+            error = _attempt(t.body, t.limit)
+            if invert and isinstance(error, AssertionError):
+                error = None
+            elif invert and not error:
+                error = AssertionError('it passes without its fault')
+        skip = f' # SKIP {error}' if isinstance(error, Skip) else ''
+        errors = [None if skip else error, _attempt(_cleanups.close, TIME_LIMIT),
+                  after and _attempt(after, TIME_LIMIT)]
+        for error in filter(None, errors):
+            for line in ''.join(traceback.format_exception(error)).splitlines():
+                print('#', line)
+        failed |= any(errors)
+        print(f'{"not ok" if any(errors) else "ok"} {number} {t.name}'
+              f'{skip or f" # {time.monotonic() - start:.1f}s"}')
+        sys.stdout.flush()
+    return int(failed)

@@ -1,0 +1,157 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The guest: the module's files, rxe's own counters, and the kernel's log."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+from lib.ktap import defer, wait_until
+from lib.shell import ROOT, rdmafault_json, run
+
+DEBUGFS = Path('/sys/kernel/debug/rdmafault')
+CAUSES = ('timeout', 'sequence', 'rnr', 'implied', 'unknown')
+IS_DEBUG_KERNEL = Path('/sys/kernel/debug/kmemleak').exists()
+TROUBLE = re.compile(re.search("kernel_trouble='(.*)'",
+                               (ROOT / 'userspace/lab/common.sh').read_text())[1] +
+                     '|rdmafault: .*refuses')
+
+# Set to show that each test of a fault fails without it.
+faults_off = False
+_kmsg = os.open('/dev/kmsg', os.O_RDONLY | os.O_NONBLOCK)
+_log = []
+
+
+def kernel_log():
+    """What the kernel has said during this test."""
+    while True:
+        try:
+            record = os.read(_kmsg, 8192).decode(errors='replace')
+            _log.append(record.partition(';')[2].splitlines(keepends=True)[0])
+        except BrokenPipeError:
+            continue
+        except BlockingIOError:
+            return ''.join(_log)
+
+
+def check_kernel_log():
+    log = kernel_log()
+    _log.clear()
+    trouble = TROUBLE.search(log)
+    assert not trouble, f'the kernel complained:\n{log[max(trouble.start() - 500, 0):][:8000]}'
+
+
+def is_loaded():
+    return DEBUGFS.exists()
+
+
+def load():
+    run('insmod', os.environ['RDMAFAULT_KO'])
+
+
+def unload():
+    run('rmmod', 'rdmafault')
+
+
+def write(path, text):
+    """In one write, so that an error is raised here."""
+    fd = os.open(path, os.O_WRONLY)
+    try:
+        os.write(fd, text if isinstance(text, bytes) else str(text).encode())
+    finally:
+        os.close(fd)
+
+
+def reset():
+    """Every test starts with the module loaded, no rules and no counts."""
+    if not is_loaded():
+        load()
+    flush()
+    write(DEBUGFS / 'qps', 'reset')
+
+
+def flush():
+    write(DEBUGFS / 'rules', 'flush')
+
+
+def disarmed(rule):
+    """The rule as it is, or with faults off, aimed at nothing."""
+    return f'{rule} not lqpn 0-0xffffff' if faults_off else rule
+
+
+def arm(*texts):
+    """Adds the rules at one instant."""
+    write(DEBUGFS / 'rules', ''.join(f'add {disarmed(text)}\n' for text in texts))
+
+
+def rules():
+    pattern = r'id (\d+) plane (\w+) matched (\d+) fired (\d+)( expired)?(?: leased)? rule (.*)'
+    return [{'id': int(m[1]), 'plane': m[2], 'matched': int(m[3]), 'fired': int(m[4]),
+             'expired': bool(m[5]), 'rule': m[6]}
+            for m in re.finditer(pattern, (DEBUGFS / 'rules').read_text())]
+
+
+def fired():
+    return sum(rule['fired'] for rule in rules())
+
+
+def limit(name):
+    found = re.search(rf'^{name} max (\d+) used (\d+) hits (\d+)',
+                      (DEBUGFS / 'limits').read_text(), re.M)
+    return dict(zip(('max', 'used', 'hits'), map(int, found.groups())))
+
+
+def lower_limits(**limits):
+    # The next test loads the module afresh, with its own limits and no hits.
+    defer(unload)
+    for name, value in limits.items():
+        write(f'/sys/module/rdmafault/parameters/max_{name}', value)
+
+
+def qps(*selectors):
+    return rdmafault_json('stat', 'show', *selectors)
+
+
+def causes(**counts):
+    """What "retransmits" is when only these causes occurred."""
+    return {cause: counts.get(cause, 0) for cause in CAUSES}
+
+
+class RxeCounters:
+    """A device's own counters, from when this was made: counters['rcvd_rnr_err']."""
+
+    NAMES = ('completer_retry_err', 'out_of_seq_request', 'rcvd_rnr_err', 'send_rnr_err',
+             'duplicate_request', 'retry_exceeded_err', 'retry_rnr_exceeded_err', 'sent_pkts',
+             'rcvd_pkts')
+
+    def __init__(self, device):
+        self._folder = Path(f'/sys/class/infiniband/{device}/ports/1/hw_counters')
+        write(self._folder / 'lifespan', 0)
+        self._start = {name: self._read(name) for name in self.NAMES}
+
+    def _read(self, name):
+        return int((self._folder / name).read_text())
+
+    def __getitem__(self, name):
+        return self._read(name) - self._start[name]
+
+
+def gid_index(device, address=None, netdev=None):
+    """Waits for a GID, given as the end of its text or by its netdev."""
+    port = Path(f'/sys/class/infiniband/{device}/ports/1')
+
+    def search():
+        for index in range(8):
+            with contextlib.suppress(OSError):
+                if (port / f'gids/{index}').read_text().strip().endswith(address) if address else \
+                        (port / f'gid_attrs/ndevs/{index}').read_text().strip() == netdev:
+                    return [index]
+        return None
+    return wait_until(search, f'a GID of {device}')[0]
+
+
+def wait_for_listener(port):
+    """For a TCP server, such as perftest's."""
+    wait_until(lambda: any(re.search(rf':{port:04X} [0:]+ 0A', Path(table).read_text())
+                           for table in ('/proc/net/tcp', '/proc/net/tcp6')),
+               f'a listener on port {port}')

@@ -1,0 +1,40 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Running programs, the controller among them."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from lib.ktap import defer
+
+ROOT = Path(__file__).resolve().parents[2]
+CONTROLLER = ROOT / 'userspace/rdmafault'
+PROGRAMS = ROOT / 'selftests/programs/bin'
+
+
+def run(*command, status=0, **options):
+    """Returns the finished process. status=None accepts any."""
+    if 'input' not in options:
+        options.setdefault('stdin', subprocess.DEVNULL)
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True,
+                          errors='replace', **options)
+    assert status in (None, done.returncode), \
+        f'{command} ended with {done.returncode}, not {status}:\n{done.stdout}{done.stderr}'
+    return done
+
+
+def start(*command, **options):
+    """Starts a process that is killed when the test ends."""
+    options = {'stdin': subprocess.PIPE, 'stdout': subprocess.PIPE, **options}
+    process = subprocess.Popen([str(word) for word in command], text=True, **options)
+    defer(process.wait)
+    defer(process.kill)
+    return process
+
+
+def rdmafault(*arguments, **options):
+    return run(CONTROLLER, *arguments, **options)
+
+
+def rdmafault_json(*arguments, **options):
+    return json.loads(rdmafault('-j', *arguments, **options).stdout)

@@ -1,0 +1,79 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Drives programs/traffic.c, and the distribution's own programs."""
+
+import json
+import subprocess
+
+from lib import machine
+from lib.ktap import equal, wait_until
+from lib.shell import PROGRAMS, run, start
+
+ACK_TIMEOUT_MS = 1073   # the program's default: timeout 18
+NEAR_WRAP = 0xfffffe
+SUCCESS, RETRY_EXC_ERR, RNR_RETRY_EXC_ERR = 0, 12, 13
+
+
+class Traffic:
+    """Connections from rxe0 to rxe1, with each device's own counters."""
+
+    def __init__(self, ipv6=False, program=PROGRAMS / 'traffic', wrapper=(), **settings):
+        if ipv6:
+            settings['gid'] = machine.gid_index('rxe0', '0000:0000:0001')
+        self.client_link = settings.get('client', 'rxe0')
+        self.server_link = settings.get('server', 'rxe1')
+        self.process = start(*wrapper, program, *(f'{k}={v}' for k, v in settings.items()))
+        self.ends = self._read()
+        self.requester = machine.RxeCounters(self.client_link)
+        self.responder = machine.RxeCounters(self.server_link)
+        # Selectors for the two ends of the first connection.
+        self.client = f'link {self.client_link} lqpn {self.ends[0]["client"]["qpn"]}'
+        self.server = f'link {self.server_link} lqpn {self.ends[0]["server"]["qpn"]}'
+
+    def _read(self):
+        line = self.process.stdout.readline()
+        assert line, f'the traffic program ended with {self.process.wait()}'
+        return json.loads(line)
+
+    def begin(self, count=0):
+        """Starts sending: count messages, or until finish()."""
+        self._endless = not count
+        print(count, file=self.process.stdin, flush=True)
+
+    def finish(self, status=SUCCESS):
+        """Checks the data, and the status of the first connection; the others must succeed."""
+        if self._endless:
+            print(file=self.process.stdin, flush=True)
+        result = self._read()
+        if status is not None:
+            equal([qp['status'] for qp in result['qps']],
+                  [status] + [SUCCESS] * (len(self.ends) - 1), 'completion status')
+            assert result['intact'], 'the data is wrong'
+        return result
+
+    def send(self, count=1, status=SUCCESS):
+        self.begin(count)
+        return self.finish(status)
+
+    def close(self):
+        self.process.stdin.close()
+        equal(self.process.wait(), 0)
+
+    def stats(self):
+        """What rdmafault counted: (client, server) for each connection."""
+        found = {(qp['link'].split('/')[0], qp['lqpn']): qp
+                 for qp in machine.qps('pid', self.process.pid)}
+        return [(found[self.client_link, ends['client']['qpn']],
+                 found[self.server_link, ends['server']['qpn']]) for ends in self.ends]
+
+
+def start_server(program, *options, port=18515):
+    """One of perftest's or libibverbs's programs, on rxe1."""
+    server = start(program, '-d', 'rxe1', *options, stderr=subprocess.STDOUT)
+    machine.wait_for_listener(port)
+    return server
+
+
+def start_rping_server(*options):
+    server = start('rping', '-s', '-a', '192.0.2.2', *options, stderr=subprocess.STDOUT)
+    wait_until(lambda: 'LISTEN' in run('rdma', 'resource', 'show', 'cm_id').stdout, 'rping')
+    return server

@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: GPL-2.0
+
+include ../../userspace/build.mk
+
+all: bin/traffic bin/replay
+
+bin/traffic: $(call objects,traffic.c traffic_setup.c)
+bin/traffic: LDLIBS := -libverbs
+bin/replay: $(call objects,replay.c addr.c forge.c meter.c names.c packet.c scan.c selector.c text.c)
+bin/replay: LDLIBS := -lpcap -lz
+
+bin/%:
+	@mkdir -p $(@D)
+	$(LINK.c) -o $@ $^ $(LDLIBS)
+
+clean:
+	rm -rf bin .build

@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs the suites, passes their KTAP on, and ends with the totals."""
+
+import argparse
+import re
+import subprocess
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+CONTROLLER = HERE.parent / 'userspace/rdmafault'
+PYTHON = (sys.executable, '-B', '-m')
+RESULT = re.compile(r'(not )?ok \d+ (.*?)( # SKIP)?( .*)?$')
+
+
+def run_suite(name, command):
+    """Returns the counts and the names that failed. A suite that breaks off fails too."""
+    counts, failures, planned, start = Counter(), [], None, time.monotonic()
+    with subprocess.Popen(command, cwd=HERE, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                          stderr=subprocess.STDOUT, text=True, errors='replace') as suite:
+        for line in suite.stdout:
+            sys.stdout.write(f'[{name}] {line}')
+            sys.stdout.flush()
+            if plan := re.fullmatch(r'1\.\.(\d+)\n', line):
+                planned = int(plan[1])
+            elif result := RESULT.match(line):
+                counts['failed' if result[1] else 'skipped' if result[3] else 'passed'] += 1
+                failures += [f'{name}: {result[2]}'] if result[1] else []
+            elif line.startswith("rdmafault lab: the guest's kernel complained"):
+                planned = None
+    if counts.total() != planned or (suite.returncode and not failures):
+        counts['failed'] += 1
+        failures.append(f'{name}: broke off, or its kernel complained (status {suite.returncode})')
+    print(f'[{name}] # {time.monotonic() - start:.0f}s', flush=True)
+    return counts, failures
+
+
+def guest(kernel, *arguments, memory='2G', timeout='45m'):
+    return (CONTROLLER, 'lab', '--kernel', kernel, '--memory', memory, '--timeout', timeout, '--',
+            *PYTHON, 'guest', *arguments)
+
+
+def lanes_for(target, kernels, only):
+    """Each lane is a list of suites. The lanes run side by side."""
+    lint = ('lint', (*PYTHON, 'host', 'lint', *only))
+    host = ('host', (*PYTHON, 'host', 'tools', *only))
+    stock = [kernel for kernel in kernels if kernel != 'debug']
+    debug = [kernel for kernel in kernels if kernel == 'debug']
+    if target == 'lint':
+        return [[lint]]
+    if target == 'test':
+        return [[(kernel, guest(kernel, *only)) for kernel in debug],
+                [lint, host, *((kernel, guest(kernel, *only)) for kernel in stock)]]
+
+    def full(kernel):
+        return f'{kernel} full', guest(kernel, '--full', *only, memory='8G', timeout='2h')
+    return [[full(kernel) for kernel in debug],
+            [*map(full, stock[-1:]), ('without faults', guest('6.12', '--without-faults', *only))]]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('target', choices=('test', 'test-full', 'lint'))
+    parser.add_argument('--only', help='a regular expression for the names of the tests')
+    parser.add_argument('--kernels', nargs='+', default=['6.1', '6.12', 'debug'])
+    options = parser.parse_args()
+
+    # First, with every core: building the debug kernel takes longer than any test may.
+    for kernel in options.kernels:
+        subprocess.run([HERE.parent / 'userspace/lab/kernel.sh', kernel], check=True,
+                       stdout=subprocess.DEVNULL)
+    totals, failures = Counter(), []
+    lanes = lanes_for(options.target, options.kernels, [options.only] if options.only else [])
+    with ThreadPoolExecutor() as pool:
+        for lane in pool.map(lambda suites: [run_suite(*suite) for suite in suites], lanes):
+            for counts, failed in lane:
+                totals += counts
+                failures += failed
+    for failure in failures:
+        print('FAILED', failure)
+    print(f'{totals["passed"]} passed, {totals["failed"]} failed, {totals["skipped"]} skipped')
+    return int(bool(totals['failed'] or not totals['passed']))
+
+
+sys.exit(main())

@@ -23,7 +23,8 @@ struct rf_frame {
 
 struct rf_packet_queue {
 	struct rf_hold hold;
-	struct hrtimer timer;		/* its function is the only one that releases */
+	struct hrtimer timer;		/* queues @work */
+	struct work_struct work;	/* the only one that releases */
 	enum rdmafault_dir dir;
 	struct rf_held_packets *owner;
 };

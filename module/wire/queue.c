@@ -7,10 +7,6 @@
 #include "../main.h"
 #include "flow.h"
 
-/* A long queue leaves in bursts, so that it does not overflow the receiver's backlog. */
-#define BURST_PACKETS 32
-#define BURST_GAP_NS (20 * NSEC_PER_USEC)
-
 static_assert(sizeof(struct rf_held) <= sizeof_field(struct sk_buff, cb));
 
 static struct sk_buff *unhold(struct rf_held *held)
@@ -22,35 +18,44 @@ static struct sk_buff *unhold(struct rf_held *held)
 	return skb;
 }
 
-static void arm(struct rf_packet_queue *queue, u64 not_before)
+static void arm(struct rf_packet_queue *queue)
 {
-	if (queue->hold.head && !queue->hold.busy && !queue->owner->stopped)
-		hrtimer_start(&queue->timer, max(rf_hold_next_due(&queue->hold), not_before),
-			      HRTIMER_MODE_ABS_SOFT);
+	u64 due = rf_hold_next_due(&queue->hold);
+
+	if (due == RF_NEVER || queue->hold.busy || queue->owner->stopped)
+		return;
+	if (due)
+		hrtimer_start(&queue->timer, due, HRTIMER_MODE_ABS);
+	else
+		queue_work(rf_wq, &queue->work);
 }
 
-static enum hrtimer_restart release_due(struct hrtimer *timer)
+static enum hrtimer_restart timer_expired(struct hrtimer *timer)
 {
-	struct rf_packet_queue *queue = container_of(timer, struct rf_packet_queue, timer);
+	queue_work(rf_wq, &container_of(timer, struct rf_packet_queue, timer)->work);
+	return HRTIMER_NORESTART;
+}
+
+/*
+ * In process context, as rxe itself sends: a virtual device has then handed each
+ * packet on before the next leaves. From a softirq they would wait in this CPU's
+ * backlog, overflow it, or be overtaken through another's.
+ */
+static void release_due(struct work_struct *work)
+{
+	struct rf_packet_queue *queue = container_of(work, struct rf_packet_queue, work);
 	struct rf_site *site = &queue->owner->flow->site;
-	int budget = BURST_PACKETS;
-	u64 not_before = 0;
 	struct rf_held *held;
 
-	spin_lock(&site->lock);
+	spin_lock_bh(&site->lock);
 	while ((held = rf_hold_take(&queue->hold, ktime_get_ns()))) {
-		if (!budget--) {
-			rf_hold_put_back(&queue->hold, held);
-			not_before = ktime_get_ns() + BURST_GAP_NS;
-			break;
-		}
-		spin_unlock(&site->lock);
+		spin_unlock_bh(&site->lock);
 		rf_tap_reinject(unhold(held), queue->dir);
-		spin_lock(&site->lock);
+		cond_resched();
+		spin_lock_bh(&site->lock);
 	}
-	arm(queue, not_before);
-	spin_unlock(&site->lock);
-	return HRTIMER_NORESTART;
+	arm(queue);
+	spin_unlock_bh(&site->lock);
 }
 
 /*
@@ -64,7 +69,7 @@ static bool make_room(struct rf_packet_queue *queue, const struct sk_buff *skb, 
 		return true;
 	if (queue->hold.head && queue->hold.head->due) {
 		rf_hold_expedite(&queue->hold, NULL);
-		arm(queue, 0);
+		arm(queue);
 	}
 	return !rule_id && rf_limit_used(RF_LIMIT_HELD_PACKET_BYTES) / 2 <=
 			   rf_limit_max(RF_LIMIT_HELD_PACKET_BYTES);
@@ -89,7 +94,7 @@ bool rf_flow_hold(struct rf_flow *flow, enum rdmafault_dir dir, struct sk_buff *
 
 	*held = (struct rf_held){ .due = due, .rule_id = rule_id };
 	if (rf_hold_add(&queue->hold, held))
-		arm(queue, 0);
+		arm(queue);
 	return true;
 }
 
@@ -109,7 +114,8 @@ int rf_flow_prepare(struct rf_site *site)
 	for (dir = 0; dir < RF_DIRS; dir++) {
 		held->queues[dir].owner = held;
 		held->queues[dir].dir = dir;
-		rf_hrtimer_setup(&held->queues[dir].timer, release_due, HRTIMER_MODE_ABS_SOFT);
+		INIT_WORK(&held->queues[dir].work, release_due);
+		rf_hrtimer_setup(&held->queues[dir].timer, timer_expired, HRTIMER_MODE_ABS);
 	}
 	list_add(&held->node, &flow->tap->holders);
 
@@ -129,7 +135,7 @@ void rf_flow_release_orphans(struct rf_flow *flow)
 	spin_lock_bh(&flow->site.lock);
 	for (dir = 0; dir < RF_DIRS; dir++) {
 		rf_hold_expedite(&flow->held->queues[dir].hold, rf_rule_lives);
-		arm(&flow->held->queues[dir], 0);
+		arm(&flow->held->queues[dir]);
 	}
 	spin_unlock_bh(&flow->site.lock);
 }
@@ -151,13 +157,12 @@ void rf_held_packets_stop(struct rf_held_packets *packets, bool deliver)
 
 	for (dir = 0; dir < RF_DIRS; dir++) {
 		hrtimer_cancel(&packets->queues[dir].timer);
+		cancel_work_sync(&packets->queues[dir].work);
 		while ((held = rf_hold_take(&packets->queues[dir].hold, RF_NEVER))) {
-			local_bh_disable();
 			if (deliver)
 				rf_tap_reinject(unhold(held), dir);
 			else
 				kfree_skb(unhold(held));
-			local_bh_enable();
 			cond_resched();
 		}
 	}

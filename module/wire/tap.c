@@ -20,11 +20,12 @@ struct reinjection {
 
 static DEFINE_PER_CPU(struct reinjection, reinjection);
 
-/* With bottom halves off. */
 void rf_tap_reinject(struct sk_buff *skb, enum rdmafault_dir dir)
 {
-	struct reinjection *mark = this_cpu_ptr(&reinjection);
+	struct reinjection *mark;
 
+	local_bh_disable();
+	mark = this_cpu_ptr(&reinjection);
 	*mark = (struct reinjection){ skb->dev, dir };
 	/* netif_receive_skb() could move it to another CPU, and away from the mark. */
 	if (dir == RDMAFAULT_DIR_TX)
@@ -32,6 +33,7 @@ void rf_tap_reinject(struct sk_buff *skb, enum rdmafault_dir dir)
 	else
 		netif_receive_skb_core(skb);
 	mark->netdev = NULL;
+	local_bh_enable();
 }
 
 static bool is_reinjected(const struct sk_buff *skb, enum rdmafault_dir dir)

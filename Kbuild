@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 
 ccflags-y := -D'pr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
+# <trace/define_trace.h> includes module/trace.h again.
+ccflags-y += -I$(src)
 
-core := $(addprefix module/core/, action.o addr.o forge.o hold.o match.o meter.o names.o \
-	packet.o reach.o rule.o scan.o selector.o stream.o text.o trigger.o)
+core := $(addprefix module/core/, action.o action_verbs.o addr.o forge.o hold.o match.o \
+	meter.o names.o packet.o reach.o rule.o scan.o selector.o stream.o text.o trigger.o)
 
 ifdef RDMAFAULT_KUNIT
 obj-m := rdmafault_kunit.o
@@ -14,6 +16,7 @@ obj-m := rdmafault.o
 rdmafault-y := $(core) $(addprefix module/, admit.o command.o debugfs.o debugfs_qps.o \
 	device.o event.o limit.o main.o netlink.o origin.o qp.o qp_attr.o qp_state.o \
 	ruleset.o site.o)
-rdmafault-y += $(addprefix module/verbs/, control.o ops.o poll.o post.o release.o wr.o)
+rdmafault-y += $(addprefix module/verbs/, account.o async.o call.o control.o ops.o poll.o \
+	post.o release.o srq.o wr.o)
 rdmafault-y += $(addprefix module/wire/, flow.o inject.o queue.o refuse.o tap.o)
 endif

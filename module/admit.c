@@ -157,6 +157,11 @@ int rf_admit(struct rf_rule *rule, struct rf_error *error)
 	int err = rf_admit_pids(&rule->selection, error);
 	u32 i;
 
+	if (rf_option_given(rule, RF_OPT_ALLOC) && !IS_ENABLED(CONFIG_FAILSLAB)) {
+		rf_fail(error, rule->option_word[RF_OPT_ALLOC],
+			"failing allocations needs a kernel with CONFIG_FAILSLAB, such as the lab's debug kernel");
+		return -EOPNOTSUPP;
+	}
 	for (i = 0; !err && link && i < link->count; i++)
 		err = admit_links(rule, &rule->selection.values[link->first + i], error);
 	return err ?: admit_links(rule, NULL, error) ?: admit_qpns(rule, error);

@@ -18,6 +18,10 @@
 #error "rdmafault needs INFINIBAND, NETFILTER_INGRESS, NETFILTER_EGRESS, DEBUG_FS, CGROUPS and CRC32"
 #endif
 
+#if defined(CONFIG_PREEMPTION) && !defined(CONFIG_TASKS_RCU)
+#error "a preemptible kernel needs TASKS_RCU (FTRACE or BPF_SYSCALL selects it) to unload rdmafault"
+#endif
+
 /* Renamed in 6.8, and in stable kernels since. */
 #ifndef GENL_MCAST_CAP_NET_ADMIN
 #define GENL_MCAST_CAP_NET_ADMIN GENL_UNS_ADMIN_PERM
@@ -40,6 +44,21 @@ static inline int rf_restrack_count(struct ib_device *ibdev, enum rdma_restrack_
 #else
 #define rf_dump_attrs(cb) (genl_info_dump(cb)->attrs)
 #endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 11, 0)
+#define RF_CREATE_CQ_DATA struct ib_udata
+#else
+#define RF_CREATE_CQ_DATA struct uverbs_attr_bundle
+#endif
+
+/* Has the task's Nth allocation from now fail. Return: how many were still to come. */
+static inline unsigned int rf_swap_fail_nth(unsigned int nth)
+{
+#ifdef CONFIG_FAULT_INJECTION
+	swap(current->fail_nth, nth);
+#endif
+	return nth;
+}
 
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 13, 0)
 static inline void rf_hrtimer_setup(struct hrtimer *timer,

@@ -54,6 +54,7 @@ static int qps_show(struct seq_file *seq, void *entry)
 {
 	struct rf_qp *qp = entry;
 	const struct rf_subject *subject = &qp->subject;
+	struct rf_first_error error;
 	struct rf_counters counters;
 	int i;
 
@@ -77,14 +78,18 @@ static int qps_show(struct seq_file *seq, void *entry)
 	}
 	seq_printf(seq, " source %s", subject->no_wire ? "none" : "wire");
 
-	rf_qp_read_counters(qp, &counters);
+	rf_qp_read_counters(qp, &counters, &error);
 	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {
 		const struct rf_counter_name *name = &rf_counter_names[i];
 
-		if (rf_qp_measures(qp, i))
+		/* Of the many statuses, only those that have occurred. */
+		if (rf_qp_measures(qp, i) && (i <= RDMAFAULT_C_COMPLETIONS || counters.value[i]))
 			seq_printf(seq, " %s%s%s %llu", name->group ?: "", name->group ? "." : "",
 				   name->name, counters.value[i]);
 	}
+	if (error.time)
+		seq_printf(seq, " first_error.time_ns %llu first_error.%s %u", error.time,
+			   error.errno ? "errno" : "status", error.errno ?: error.status);
 	seq_putc(seq, '\n');
 	return 0;
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The ib_client: devices as they come, are renamed and go. */
+#include <linux/module.h>
 #include <linux/slab.h>
 
 #include "compat.h"
@@ -7,6 +8,7 @@
 #include "limit.h"
 #include "main.h"
 #include "qp.h"
+#include "verbs/call.h"
 #include "verbs/ops.h"
 
 #define QPNS_PER_COUNT 1024
@@ -48,6 +50,11 @@ static void device_release(struct kref *ref)
 void rf_device_put(struct rf_device *dev)
 {
 	kref_put(&dev->ref, device_release);
+}
+
+bool rf_device_is_driver(const struct rf_device *dev, const char *module)
+{
+	return module && dev->real.owner && !strcmp(module, module_name(dev->real.owner));
 }
 
 /* Fills in what a QP has from its link. @port may be 0, for one that has none yet. */
@@ -164,8 +171,9 @@ static void device_remove_one(struct ib_device *ibdev, void *client_data)
 	u64 id;
 
 	mutex_lock(&rf_control_lock);
-	dev->leaving = true;
+	WRITE_ONCE(dev->leaving, true);
 	mutex_unlock(&rf_control_lock);
+	rf_srqs_flush(dev);
 
 	/* While the wrappers stand, nothing overtakes what is held and no QP goes unseen. */
 	for (id = 0; (qp = rf_qp_get_from(id)); rf_qp_put(qp)) {

@@ -12,10 +12,11 @@ struct rf_device {
 	struct list_head node;
 	struct kref ref;
 	struct rcu_head rcu;
-	bool leaving;			/* takes no new QPs */
+	bool leaving;			/* takes no new QPs or faults */
 	u32 restracked_qps;		/* live QPs of ours that restrack has too */
 	struct rf_tap *tap;		/* Soft-RoCE only */
 	const char *no_wire;
+	atomic64_t last_event;		/* the rule and window that last raised one on it */
 	char name[IB_DEVICE_NAME_MAX];
 	struct ib_device_ops real;	/* the driver's own */
 };
@@ -32,6 +33,7 @@ void rf_devices_exit(void);
 struct rf_device *rf_device_find(const struct ib_device *ibdev);
 bool rf_link_next(const struct rf_device **dev, u32 *port);
 void rf_device_put(struct rf_device *dev);
+bool rf_device_is_driver(const struct rf_device *dev, const char *module);
 void rf_device_describe(const struct rf_device *dev, u32 port, struct rf_subject *subject);
 struct net_device *rf_device_netdev_rcu(const struct rf_device *dev, u32 port);
 

@@ -4,9 +4,13 @@
 #include <linux/vmalloc.h>
 #include <rdma/ib_verbs.h>
 
+#include "core/names.h"
 #include "event.h"
 #include "limit.h"
 #include "netlink.h"
+
+#define CREATE_TRACE_POINTS
+#include "trace.h"
 
 /* More than the largest event takes. */
 #define MESSAGE_MAX 384
@@ -162,6 +166,10 @@ static void raise(struct event *event, const struct rf_subject *qp)
 void rf_event_fault(const struct rf_subject *qp, const struct rf_armed *armed,
 		    enum rdmafault_plane plane, const struct rf_item *item)
 {
+	trace_rdmafault_fault(qp, armed->id, rf_actions[armed->rule.action].name,
+			      rf_plane_names[plane],
+			      item->kinds ? rf_kind_names[__fls(item->kinds)] : "",
+			      item->packet ? item->packet->psn : -1);
 	raise(&(struct event){
 		.cmd = RDMAFAULT_CMD_FAULT,
 		.psn = item->packet ? item->packet->psn : 0,
@@ -178,6 +186,7 @@ void rf_event_fault(const struct rf_subject *qp, const struct rf_armed *armed,
 
 void rf_event_episode(const struct rf_subject *qp, const struct rf_episode *episode)
 {
+	trace_rdmafault_retransmit(qp, rf_cause_name(episode->cause), episode->psn, episode->stall);
 	raise(&(struct event){
 		.cmd = RDMAFAULT_CMD_RETRANSMIT,
 		.psn = episode->psn,

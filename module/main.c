@@ -8,6 +8,7 @@
 #include "netlink.h"
 #include "qp.h"
 #include "ruleset.h"
+#include "verbs/call.h"
 #include "verbs/ops.h"
 
 DEFINE_MUTEX(rf_control_lock);	/* see main.h */
@@ -61,6 +62,8 @@ static void __exit rdmafault_exit(void)
 	rf_ruleset_remove(NULL);
 	rf_devices_exit();
 	rf_verbs_wait_for_wrappers();
+	rf_links_stop_ticking();
+	rf_srqs_exit();
 	rf_event_stop();
 	rf_netlink_exit();
 	rf_taps_exit();

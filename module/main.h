@@ -6,7 +6,7 @@
  *	rf_control_lock		the devices, the QP table, the rules and what is bound
  *	rf_wr_queues.mutex	releasing one QP's held work requests
  *	rf_site.lock		one QP's packets, or its work requests; never both
- *	the event queue's
+ *	the locks of verbs/call.c and verbs/srq.c, and the event queue's
  *
  * The wrappers of control verbs take rf_control_lock, and a driver may call one
  * verb inside another. So no verb is called under that lock, and no work that

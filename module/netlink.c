@@ -89,18 +89,22 @@ full:
 static int put_counters(struct sk_buff *skb, struct rf_qp *qp)
 {
 	struct nlattr *nest = nla_nest_start(skb, RDMAFAULT_A_COUNTERS);
+	struct rf_first_error error;
 	struct rf_counters counters;
 	int i;
 
 	if (!nest)
 		return -EMSGSIZE;
-	rf_qp_read_counters(qp, &counters);
+	rf_qp_read_counters(qp, &counters, &error);
 	for (i = 0; i < __RDMAFAULT_C_COUNT; i++)
 		if (rf_qp_measures(qp, i) &&
 		    nla_put_u64_64bit(skb, i, counters.value[i], RDMAFAULT_C_PAD))
 			return -EMSGSIZE;
 	nla_nest_end(skb, nest);
-	return 0;
+	return error.time &&
+	       (rf_nla_put_u64(skb, RDMAFAULT_A_ERROR_TIME, error.time) ||
+		(error.errno ? nla_put_u32(skb, RDMAFAULT_A_ERROR_ERRNO, error.errno) :
+			       nla_put_u32(skb, RDMAFAULT_A_ERROR_STATUS, error.status)));
 }
 
 static int put_qp(struct sk_buff *skb, struct rf_qp *qp)

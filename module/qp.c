@@ -58,6 +58,7 @@ static void qp_free(struct rcu_head *rcu)
 {
 	struct rf_qp *qp = container_of(rcu, struct rf_qp, rcu);
 
+	kfree(qp->verbs.account);
 	kfree(qp->verbs.queues);
 	kfree(qp->flow.held);
 	rf_origin_free(&qp->subject.origin);
@@ -110,6 +111,7 @@ void rf_qp_rebind(struct rf_qp *qp)
 		return;
 	rf_site_rebind(&qp->flow.site);
 	rf_site_rebind(&qp->verbs.site);
+	rf_verbs_kick(&qp->verbs);
 }
 
 static int qp_insert(struct rf_qp *qp)
@@ -152,7 +154,7 @@ static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_cap *cap,
 	qp->subject.state = (enum rdmafault_state)state;
 	rf_flow_init(&qp->flow, &qp->subject, dev->tap);
 	rf_verbs_init(&qp->verbs, &qp->subject, cap);
-	if (rf_qp_describe(qp, ibqp) || qp_insert(qp)) {
+	if (rf_qp_describe(qp, ibqp) || rf_account_init(&qp->verbs) || qp_insert(qp)) {
 		rf_qp_put(qp);
 		goto err;
 	}
@@ -234,6 +236,8 @@ void rf_qp_close(struct rf_qp *qp, enum rf_held_fate fate)
 
 	wait_var_event(&qp->pins, !atomic_read(&qp->pins));
 	rf_verbs_stop(qp, fate);
+	if (fate == RF_POST_HELD)
+		rf_flow_wait_for_release(&qp->flow);
 
 	mutex_lock(&rf_control_lock);
 	if (!qp->closed)
@@ -256,25 +260,26 @@ void rf_qps_update_rules(bool any_removed, u32 first_new_id)
 		if (!qp->closing) {
 			rf_site_bind(&qp->flow.site, first_new_id);
 			rf_site_bind(&qp->verbs.site, first_new_id);
+			rf_verbs_kick(&qp->verbs);
 		}
 		cond_resched();
 	}
 }
 
-void rf_qp_read_counters(struct rf_qp *qp, struct rf_counters *counters)
+void rf_qp_read_counters(struct rf_qp *qp, struct rf_counters *counters,
+			 struct rf_first_error *error)
 {
 	spin_lock_bh(&qp->flow.site.lock);
-	*counters = qp->flow.meter.counters;
+	memcpy(counters->value, qp->flow.meter.counters, sizeof(qp->flow.meter.counters));
 	counters->value[RDMAFAULT_C_INJECTED] = qp->flow.site.injected;
 	spin_unlock_bh(&qp->flow.site.lock);
-
-	spin_lock_irq(&qp->verbs.site.lock);
-	counters->value[RDMAFAULT_C_INJECTED] += qp->verbs.site.injected;
-	spin_unlock_irq(&qp->verbs.site.lock);
+	rf_account_read(&qp->verbs, counters, error);
 }
 
 bool rf_qp_measures(const struct rf_qp *qp, enum rdmafault_counter counter)
 {
+	if (counter >= RF_WIRE_COUNTERS)
+		return qp->verbs.account;
 	return counter == RDMAFAULT_C_INJECTED ||
 	       (counter != RDMAFAULT_C_PAD && !qp->subject.no_wire);
 }
@@ -297,13 +302,10 @@ void rf_qps_reset(void)
 	forget_all_closed();
 	xa_for_each(&rf_qps, id, qp) {
 		spin_lock_bh(&qp->flow.site.lock);
-		memset(&qp->flow.meter.counters, 0, sizeof(qp->flow.meter.counters));
+		memset(qp->flow.meter.counters, 0, sizeof(qp->flow.meter.counters));
 		qp->flow.site.injected = 0;
 		spin_unlock_bh(&qp->flow.site.lock);
-
-		spin_lock_irq(&qp->verbs.site.lock);
-		qp->verbs.site.injected = 0;
-		spin_unlock_irq(&qp->verbs.site.lock);
+		rf_account_reset(&qp->verbs);
 		cond_resched();
 	}
 	mutex_unlock(&rf_control_lock);

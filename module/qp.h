@@ -49,10 +49,12 @@ void rf_qp_unpin(struct rf_qp *qp);
 void rf_qp_rebind(struct rf_qp *qp);
 void rf_qps_update_rules(bool any_removed, u32 first_new_id);
 void rf_qps_reset(void);
-void rf_qp_read_counters(struct rf_qp *qp, struct rf_counters *counters);
+void rf_qp_read_counters(struct rf_qp *qp, struct rf_counters *counters,
+			 struct rf_first_error *error);
 bool rf_qp_measures(const struct rf_qp *qp, enum rdmafault_counter counter);
 
 /* qp_attr.c: what a QP is, and is connected to */
+enum rdmafault_qp_type rf_qp_type(enum ib_qp_type type);
 int rf_qp_describe(struct rf_qp *qp, struct ib_qp *ibqp);
 void rf_qp_learn(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool in_flight);
 void rf_qp_forget_peer(struct rf_qp *qp);

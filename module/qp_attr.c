@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What a QP is and what it is connected to, learned from its attributes. */
 #include <linux/etherdevice.h>
+#include <net/ip6_route.h>
+#include <net/route.h>
 #include <rdma/ib_cache.h>
 
 #include "device.h"
@@ -13,9 +15,9 @@
 
 static_assert((int)RDMAFAULT_STATE_ERR == IB_QPS_ERR && (int)RDMAFAULT_STATE_RTS == IB_QPS_RTS);
 
-static enum rdmafault_qp_type type_of(const struct ib_qp *ibqp)
+enum rdmafault_qp_type rf_qp_type(enum ib_qp_type type)
 {
-	switch (ibqp->qp_type) {
+	switch (type) {
 	case IB_QPT_RC:
 		return RDMAFAULT_QPT_RC;
 	case IB_QPT_UC:
@@ -38,9 +40,14 @@ int rf_qp_describe(struct rf_qp *qp, struct ib_qp *ibqp)
 
 	rf_device_describe(qp->dev, ibqp->port, subject);
 	subject->lqpn = ibqp->qp_num;
-	subject->type = type_of(ibqp);
+	subject->type = rf_qp_type(ibqp->qp_type);
 	subject->user = !rdma_is_kernel_res(&ibqp->res);
+	/* mlx4 and mlx5 carry QP1's traffic in plain UD QPs of their own. */
+	if (!subject->user && rf_device_is_driver(qp->dev, ibqp->res.kern_name))
+		subject->type = RDMAFAULT_QPT_OTHER;
 	subject->has_srq = ibqp->srq;
+	subject->has_srq_handler = ibqp->srq && ibqp->srq->event_handler;
+	subject->has_cq_handler = ibqp->send_cq && ibqp->send_cq->event_handler;
 
 	qp->restracked = rdma_restrack_is_tracked(&ibqp->res);
 	qp->restrack_id = ibqp->qp_num;
@@ -67,6 +74,9 @@ int rf_qp_query(struct ib_qp *ibqp, struct ib_qp_attr *attr)
 		return 0;
 	}
 	attr->port_num = ibqp->port;
+	/* mlx5 gives QP1's only here. */
+	if (!attr->cap.max_send_wr)
+		attr->cap = init.cap;
 	if (attr->qp_state >= IB_QPS_RTR && attr->dest_qp_num)
 		mask |= RECEIVER_ATTRS;
 	if (attr->qp_state >= IB_QPS_RTS)
@@ -74,17 +84,47 @@ int rf_qp_query(struct ib_qp *ibqp, struct ib_qp_attr *attr)
 	return mask;
 }
 
-/* A route through lo resolves to the device's own MAC as well. */
+static bool is_routed_through_lo(const struct rf_subject *qp, struct net_device *netdev)
+{
+	struct flowi4 flow4 = { .flowi4_oif = netdev->ifindex };
+	struct flowi6 flow6 = { .flowi6_oif = netdev->ifindex };
+	struct dst_entry *route = NULL;
+	bool through_lo;
+
+	if (rf_addr_is_v4(&qp->peer)) {
+		memcpy(&flow4.saddr, qp->local.bytes + RF_ADDR_V4_OFFSET, sizeof(flow4.saddr));
+		memcpy(&flow4.daddr, qp->peer.bytes + RF_ADDR_V4_OFFSET, sizeof(flow4.daddr));
+		route = (struct dst_entry *)ip_route_output_key(dev_net(netdev), &flow4);
+	} else if (IS_BUILTIN(CONFIG_IPV6)) {
+		memcpy(&flow6.saddr, &qp->local, sizeof(flow6.saddr));
+		memcpy(&flow6.daddr, &qp->peer, sizeof(flow6.daddr));
+		route = ip6_route_output(dev_net(netdev), NULL, &flow6);
+	}
+	if (IS_ERR_OR_NULL(route))
+		return false;
+	through_lo = !route->error && route->dev->flags & IFF_LOOPBACK;
+	dst_release(route);
+	return through_lo;
+}
+
+/* A route through lo resolves to the device's own MAC. A query of rxe gives no MAC. */
 static bool loops_back(const struct rf_qp *qp, const struct rdma_ah_attr *av)
 {
-	const struct net_device *netdev;
-	bool own;
+	const struct rf_subject *subject = &qp->subject;
+	struct net_device *netdev;
+	u8 mac[ETH_ALEN] __aligned(2);
+	bool loops = false;
 
+	memcpy(mac, av->roce.dmac, sizeof(mac));
 	rcu_read_lock();
 	netdev = rf_device_netdev_rcu(qp->dev, 1);
-	own = netdev && ether_addr_equal_unaligned(netdev->dev_addr, av->roce.dmac);
+	if (netdev && is_zero_ether_addr(mac))
+		loops = rf_addr_equal(&subject->local, &subject->peer) ||
+			is_routed_through_lo(subject, netdev);
+	else if (netdev)
+		loops = ether_addr_equal(netdev->dev_addr, mac);
 	rcu_read_unlock();
-	return own;
+	return loops;
 }
 
 static void learn_peer(struct rf_qp *qp, const struct rdma_ah_attr *av)
@@ -99,6 +139,7 @@ static void learn_peer(struct rf_qp *qp, const struct rdma_ah_attr *av)
 	if (!rdma_query_gid(qp->dev->ibdev, subject->port, grh->sgid_index, &local))
 		memcpy(&subject->local, &local, sizeof(subject->local));
 	qp->flow.src_port = rdma_get_udp_sport(grh->flow_label, subject->lqpn, subject->rqpn);
+	subject->no_wire = qp->dev->no_wire;
 	if (qp->dev->tap && loops_back(qp, av))
 		subject->no_wire = "its peer is on the same device, or is routed through lo: rxe loops such packets back inside itself";
 }

@@ -3,10 +3,12 @@
 #include <linux/slab.h>
 
 #include "admit.h"
+#include "event.h"
 #include "limit.h"
 #include "main.h"
 #include "qp.h"
 #include "ruleset.h"
+#include "verbs/call.h"
 
 DEFINE_XARRAY(rf_rules);
 static u32 last_id;
@@ -47,6 +49,24 @@ void rf_armed_status(const struct rf_armed *armed, struct rf_rule_status *status
 		status->tally.matched += READ_ONCE(tally->matched);
 		status->tally.fired += READ_ONCE(tally->fired);
 	}
+}
+
+bool rf_armed_fires(struct rf_armed *armed, struct rf_trigger_state *state,
+		    const struct rf_subject *subject, enum rf_point point,
+		    const struct rf_item *item, u64 now)
+{
+	if (!rf_rule_takes(&armed->rule, subject, point, item) ||
+	    !rf_trigger_armed_for(&armed->rule.triggers, &armed->shared, now))
+		return false;
+	this_cpu_inc(armed->tally->matched);
+	return rf_trigger_fires(&armed->rule.triggers, &armed->shared, state);
+}
+
+void rf_armed_record(struct rf_armed *armed, const struct rf_subject *subject,
+		     enum rdmafault_plane plane, const struct rf_item *item)
+{
+	this_cpu_inc(armed->tally->fired);
+	rf_event_fault(subject, armed, plane, item);
 }
 
 bool rf_rule_lives(u32 id)
@@ -115,8 +135,12 @@ void rf_change_commit(struct rf_change *change)
 	list_for_each_entry(armed, &change->added, node)
 		armed->shared.added_at = now;
 
-	if (!list_empty(&change->removed) || !list_empty(&change->added))
+	if (!list_empty(&change->removed) || !list_empty(&change->added)) {
+		rf_calls_update_rules(&change->added);
+		rf_srqs_release_orphans();
 		rf_qps_update_rules(!list_empty(&change->removed), last_id + 1);
+		rf_links_tick_soon();
+	}
 	last_id += change->added_count;
 
 	list_for_each_entry_safe(armed, next, &change->removed, node)

@@ -22,6 +22,11 @@ struct rf_armed {
 	struct rf_tally __percpu *tally;
 	struct rf_rule rule;
 	struct rf_trigger_shared shared;
+
+	/* For the points with no QP: under the lock in verbs/call.c. */
+	struct list_head call_node;
+	struct rf_trigger_state call_state;
+	u64 link_window;		/* the last in which its link moment came */
 };
 
 /* Rules added and deleted together, so that it happens whole or not at all. */
@@ -36,6 +41,13 @@ struct rf_rule_status {
 	u32 planes;
 	bool expired;
 };
+
+/* Under the lock that guards @state, which also keeps the rule from being freed. */
+bool rf_armed_fires(struct rf_armed *armed, struct rf_trigger_state *state,
+		    const struct rf_subject *subject, enum rf_point point,
+		    const struct rf_item *item, u64 now);
+void rf_armed_record(struct rf_armed *armed, const struct rf_subject *subject,
+		     enum rdmafault_plane plane, const struct rf_item *item);
 
 /* By ID, which is also by age. Under rf_control_lock, as is all below but the last. */
 extern struct xarray rf_rules;

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/slab.h>
 
-#include "event.h"
 #include "limit.h"
 #include "main.h"
 #include "qp.h"
@@ -22,7 +21,7 @@ static void bind_after(struct rf_site *site, struct rf_armed *armed, struct list
 
 	if (!rf_limit_allows(RF_LIMIT_BINDINGS, 1))
 		return;
-	binding = site->prepare(site) ? NULL : kzalloc(sizeof(*binding), GFP_NOIO);
+	binding = site->prepare(site, &armed->rule) ? NULL : kzalloc(sizeof(*binding), GFP_NOIO);
 	if (!binding) {
 		rf_limit_hit(RF_LIMIT_BINDINGS);
 		return;
@@ -100,14 +99,8 @@ void rf_site_rebind(struct rf_site *site)
 bool rf_binding_fires(struct rf_site *site, struct rf_binding *binding, enum rf_point point,
 		      const struct rf_item *item, u64 now)
 {
-	struct rf_armed *armed = binding->armed;
-
 	lockdep_assert_held(&site->lock);
-	if (!rf_rule_takes(&armed->rule, site->subject, point, item) ||
-	    !rf_trigger_armed_for(&armed->rule.triggers, &armed->shared, now))
-		return false;
-	this_cpu_inc(armed->tally->matched);
-	return rf_trigger_fires(&armed->rule.triggers, &armed->shared, &binding->state);
+	return rf_armed_fires(binding->armed, &binding->state, site->subject, point, item, now);
 }
 
 /* Return: the oldest rule that fires on the item, or NULL. */
@@ -127,7 +120,6 @@ void rf_site_record(struct rf_site *site, struct rf_binding *binding, const stru
 {
 	lockdep_assert_held(&site->lock);
 	site->injected++;
-	this_cpu_inc(binding->armed->tally->fired);
-	rf_event_fault(site->subject, binding->armed, site->plane, item);
+	rf_armed_record(binding->armed, site->subject, site->plane, item);
 	rf_qp_suspect(site);
 }

@@ -18,6 +18,7 @@ struct rf_binding {
 	/* "set" decides once for a connect, which takes two calls. */
 	bool decided;
 	bool fires;
+	u64 window;		/* the last in which its moment came */
 };
 
 struct rf_site {
@@ -31,7 +32,7 @@ struct rf_site {
 	bool suspect;
 	u64 injected;
 	/* Allocates what faults need and idle QPs do without. Called before each binding. */
-	int (*prepare)(struct rf_site *site);
+	int (*prepare)(struct rf_site *site, const struct rf_rule *rule);
 };
 
 /* Under rf_control_lock. */

@@ -26,7 +26,7 @@
  * @RDMAFAULT_CMD_QP_GET: dump, of what FILTER selects if the request has one;
  *	a message for each live or recently closed QP, by rising QP_ID: QP_ID,
  *	LINK, PORT, LQPN, RQPN, QP_TYPE, STATE, CLOSED, LOCAL, PEER, PID, COMM,
- *	CGROUP, OWNER, NO_WIRE, COUNTERS
+ *	CGROUP, OWNER, NO_WIRE, COUNTERS, ERROR_*
  * @RDMAFAULT_CMD_RULE_GET: dump, from RULE_ID on if the request has one; a
  *	message for each rule, oldest first: RULE_ID, RULE, PLANES, MATCHED,
  *	FIRED, EXPIRED, LEASED
@@ -105,6 +105,10 @@ enum rdmafault_attr {
 	RDMAFAULT_A_CAUSE,	/* u32: enum rdmafault_cause */
 	RDMAFAULT_A_STALL_NS,	/* u64: since the last progress or resend */
 
+	RDMAFAULT_A_ERROR_TIME,		/* u64, as TIME: of a kernel QP's first error */
+	RDMAFAULT_A_ERROR_STATUS,	/* u32: enum ibv_wc_status, if that was a completion */
+	RDMAFAULT_A_ERROR_ERRNO,	/* u32: positive, if it was a post */
+
 	__RDMAFAULT_A_COUNT
 };
 
@@ -164,6 +168,19 @@ enum rdmafault_nak {
 	__RDMAFAULT_NAK_COUNT
 };
 
+enum rdmafault_post {
+	RDMAFAULT_POST_SEND,
+	RDMAFAULT_POST_WRITE,
+	RDMAFAULT_POST_READ,
+	RDMAFAULT_POST_ATOMIC,
+	RDMAFAULT_POST_REG_MR,
+	RDMAFAULT_POST_LOCAL_INV,
+	RDMAFAULT_POST_RECV,
+};
+
+/* From IBV_WC_SUCCESS to IBV_WC_GENERAL_ERR. */
+#define RDMAFAULT_WC_STATUSES 22
+
 /* Documentation/counters.md defines each. */
 enum rdmafault_counter {
 	RDMAFAULT_C_PAD,
@@ -178,7 +195,10 @@ enum rdmafault_counter {
 	RDMAFAULT_C_RETRANSMITS = 9,	/* plus enum rdmafault_cause */
 	RDMAFAULT_C_NAKS_SENT = 14,	/* plus enum rdmafault_nak */
 	RDMAFAULT_C_NAKS_RECEIVED = 19,	/* plus enum rdmafault_nak */
-	__RDMAFAULT_C_COUNT = 24
+	RDMAFAULT_C_POSTS = 24,		/* plus enum rdmafault_post */
+	RDMAFAULT_C_POST_ERRORS = 31,
+	RDMAFAULT_C_COMPLETIONS = 32,	/* plus enum ibv_wc_status */
+	__RDMAFAULT_C_COUNT = RDMAFAULT_C_COMPLETIONS + RDMAFAULT_WC_STATUSES
 };
 
 #endif

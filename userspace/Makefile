@@ -2,8 +2,8 @@
 
 include build.mk
 
-sources := $(wildcard *.c) $(addprefix $(root)/module/core/, action.c addr.c match.c names.c \
-	packet.c reach.c rule.c scan.c selector.c text.c trigger.c)
+sources := $(wildcard *.c) $(addprefix $(root)/module/core/, action.c action_verbs.c addr.c \
+	match.c names.c packet.c reach.c rule.c scan.c selector.c text.c trigger.c)
 
 all: rdmafault
 

@@ -11,10 +11,11 @@
 #define ANY_TYPE (CONNECTED | RF_TYPE(UD) | RF_TYPE(GSI))
 #define BOTH_DIRS (RF_TX | RF_RX)
 #define ANY_WR (RF_KINDS_REQUEST | RF_KINDS_LOCAL)
+#define QP_POSTS (RF_AT(POST_SEND) | RF_AT(POST_RECV))
 #define WIRE RDMAFAULT_PLANE_WIRE
 #define VERBS RDMAFAULT_PLANE_VERBS
 
-enum option_form { NUMBER, TIME, RNR_TIMER, SKEW };
+enum option_form { NUMBER, TIME, RNR_TIMER, SKEW, ERRNO };
 
 static const struct option_info {
 	const char *name;
@@ -22,11 +23,14 @@ static const struct option_info {
 	enum option_form form;
 	u32 planes;
 	u32 most;
+	u32 least;
 } option_table[RF_OPT_COUNT] = {
 	[RF_OPT_JITTER] = { "jitter", RF_ACT_DELAY, TIME, RF_WIRE | RF_VERBS },
 	[RF_OPT_TIMER] = { "timer", RF_ACT_RNR, RNR_TIMER, RF_WIRE },
 	[RF_OPT_HOLD] = { "hold", RF_ACT_RNR, TIME, RF_VERBS },
 	[RF_OPT_BY] = { "by", RF_ACT_CORRUPT_PSN, SKEW, RF_WIRE | RF_VERBS },
+	[RF_OPT_ERRNO] = { "errno", RF_ACT_FAIL, ERRNO, RF_VERBS },
+	[RF_OPT_ALLOC] = { "alloc", RF_ACT_FAIL, NUMBER, RF_VERBS, 1000000, 1 },
 	[RF_OPT_TIMEOUT] = { "timeout", RF_ACT_SET, NUMBER, RF_VERBS, 31 },
 	[RF_OPT_RETRY_CNT] = { "retry_cnt", RF_ACT_SET, NUMBER, RF_VERBS, 7 },
 	[RF_OPT_RNR_RETRY] = { "rnr_retry", RF_ACT_SET, NUMBER, RF_VERBS, 7 },
@@ -85,6 +89,7 @@ bool rf_option_parse(struct rf_scan *scan, struct rf_rule *rule, enum rf_option 
 	const struct option_info *info = &option_table[option];
 	bool parsed = false, negative = false;
 	u64 value = 0;
+	u32 index = 0;
 
 	if (rf_option_given(rule, option))
 		return rf_scan_fail(scan, "is given twice");
@@ -94,7 +99,7 @@ bool rf_option_parse(struct rf_scan *scan, struct rf_rule *rule, enum rf_option 
 	switch (info->form) {
 	case NUMBER:
 		parsed = rf_scan_value(scan, "a number") &&
-			 rf_scan_number(scan, 0, info->most, &value);
+			 rf_scan_number(scan, info->least, info->most, &value);
 		break;
 	case TIME:
 		parsed = parse_hold_time(scan, &value);
@@ -102,6 +107,11 @@ bool rf_option_parse(struct rf_scan *scan, struct rf_rule *rule, enum rf_option 
 	case RNR_TIMER:
 		parsed = rf_scan_value(scan, "a code from 0 to 31, or its time, such as 0.64ms") &&
 			 parse_rnr_timer(scan, &value);
+		break;
+	case ERRNO:
+		parsed = rf_scan_value(scan, "a name, such as ENOMEM") &&
+			 rf_scan_symbol(scan, rf_errno_names, &index);
+		value = index;
 		break;
 	case SKEW:
 		if (!rf_scan_value(scan, "a number of PSNs"))
@@ -165,7 +175,6 @@ static bool rnr_finish(struct rf_rule *rule, struct rf_error *error)
 	bool takes_receive = !opcode || opcode->symbols;
 	u32 i;
 
-	rule->packet_flags = RF_PKT_NEEDS_RECV;
 	for (i = 0; i < 256 && !takes_receive; i++)
 		takes_receive = rf_opcode_needs_recv(i) &&
 				rf_clause_lists(&rule->selection, opcode, i);
@@ -200,8 +209,8 @@ static bool corrupt_psn_finish(struct rf_rule *rule, struct rf_error *error)
 	const struct rf_clause *opcode = rf_selection_find(&rule->selection, RF_SEL_OPCODE, false);
 	const char *hazard = NULL;
 
-	rule->first_round_only = !selects_resends(&rule->selection);
-	if (!rule->first_round_only) {
+	if (selects_resends(&rule->selection)) {
+		rule->needs = 0;
 		hazard = "a resent packet may be taken for another, and deliver wrong data";
 		rule->form[VERBS].types = 0;
 	}
@@ -229,14 +238,14 @@ const struct rf_action_info rf_actions[RF_ACT_COUNT] = {
 		.name = "drop",
 		.default_dir = RF_TX,
 		.needs_ib_transport = true,
-		.form[WIRE] = { ANY_TYPE, BOTH_DIRS, RF_AT_PACKET, RF_KINDS_PACKET },
-		.form[VERBS] = { RC, RF_TX, RF_AT_POST_SEND, RF_KINDS_REQUEST },
+		.form[WIRE] = { ANY_TYPE, BOTH_DIRS, RF_AT(PACKET), RF_KINDS_PACKET },
+		.form[VERBS] = { RC, RF_TX, RF_AT(POST_SEND), RF_KINDS_REQUEST },
 	},
 	[RF_ACT_DELAY] = {
 		.name = "delay",
 		.default_dir = RF_TX,
-		.form[WIRE] = { ANY_TYPE, BOTH_DIRS, RF_AT_PACKET, RF_KINDS_PACKET },
-		.form[VERBS] = { ANY_TYPE, RF_TX, RF_AT_POST_SEND, ANY_WR },
+		.form[WIRE] = { ANY_TYPE, BOTH_DIRS, RF_AT(PACKET), RF_KINDS_PACKET },
+		.form[VERBS] = { ANY_TYPE, RF_TX, RF_AT(POST_SEND), ANY_WR },
 		.parse_argument = delay_parse,
 		.print_argument = delay_print,
 		.finish = delay_finish,
@@ -244,24 +253,68 @@ const struct rf_action_info rf_actions[RF_ACT_COUNT] = {
 	[RF_ACT_RNR] = {
 		.name = "rnr",
 		.default_dir = RF_RX,
+		.needs = RF_TAKES_RECEIVE,
 		.needs_ib_transport = true,
-		.form[WIRE] = { RC, BOTH_DIRS, RF_AT_PACKET, RF_KIND(SEND) | RF_KIND(WRITE) },
-		.form[VERBS] = { RC, RF_RX, RF_AT_POST_RECV },
+		.form[WIRE] = { RC, BOTH_DIRS, RF_AT(PACKET), RF_KIND(SEND) | RF_KIND(WRITE) },
+		.form[VERBS] = { RC, RF_RX, RF_AT(POST_RECV) | RF_AT(POST_SRQ_RECV), RF_KIND(SEND) },
 		.finish = rnr_finish,
 	},
 	[RF_ACT_CORRUPT_PSN] = {
 		.name = "corrupt psn",
 		.default_dir = RF_TX,
+		.needs = RF_IS_FRESH,
 		.needs_ib_transport = true,
-		.form[WIRE] = { RC, BOTH_DIRS, RF_AT_PACKET, RF_KINDS_REQUEST },
-		.form[VERBS] = { RC, RF_TX, RF_AT_CONNECT },
+		.form[WIRE] = { RC, BOTH_DIRS, RF_AT(PACKET), RF_KINDS_REQUEST },
+		.form[VERBS] = { RC, RF_TX, RF_AT(CONNECT) },
 		.finish = corrupt_psn_finish,
+	},
+	[RF_ACT_CORRUPT_RKEY] = {
+		.name = "corrupt rkey",
+		.default_dir = RF_TX,
+		.needs = RF_HAS_RKEY,
+		.form[VERBS] = { CONNECTED, RF_TX, RF_AT(POST_SEND),
+				 RF_KINDS_REQUEST & ~RF_KIND(SEND) },
+	},
+	[RF_ACT_CORRUPT_LKEY] = {
+		.name = "corrupt lkey",
+		.default_dir = RF_TX,
+		.needs = RF_HAS_LKEY,
+		.form[VERBS] = { ANY_TYPE, BOTH_DIRS, QP_POSTS, RF_KINDS_REQUEST },
+	},
+	[RF_ACT_FAIL] = {
+		.name = "fail",
+		.default_dir = RF_TX,
+		.form[VERBS] = { ANY_TYPE, RF_TX, RF_AT(MODIFY_QP), ANY_WR },
+		.parse_argument = rf_fail_parse,
+		.print_argument = rf_fail_print,
+		.finish = rf_fail_finish,
+	},
+	[RF_ACT_STATUS] = {
+		.name = "status",
+		.default_dir = RF_TX,
+		.form[VERBS] = { ANY_TYPE, BOTH_DIRS, RF_AT(POST_SEND) | RF_AT(COMPLETION), ANY_WR },
+		.parse_argument = rf_status_parse,
+		.print_argument = rf_status_print,
+	},
+	[RF_ACT_QP_ERROR] = {
+		.name = "qp_error",
+		.default_dir = RF_TX,
+		.form[VERBS] = { ANY_TYPE, BOTH_DIRS, QP_POSTS | RF_AT(MOMENT), ANY_WR },
+		.finish = rf_qp_error_finish,
+	},
+	[RF_ACT_EVENT] = {
+		.name = "event",
+		.default_dir = RF_TX,
+		.form[VERBS] = { ANY_TYPE, BOTH_DIRS, QP_POSTS | RF_AT(MOMENT), ANY_WR },
+		.parse_argument = rf_event_parse,
+		.print_argument = rf_event_print,
+		.finish = rf_event_finish,
 	},
 	[RF_ACT_SET] = {
 		.name = "set",
 		.default_dir = RF_TX,
 		.needs_ib_transport = true,
-		.form[VERBS] = { RC, RF_TX, RF_AT_CONNECT },
+		.form[VERBS] = { RC, RF_TX, RF_AT(CONNECT) },
 		.finish = set_finish,
 	},
 };
@@ -329,6 +382,8 @@ void rf_action_print(struct rf_text *text, const struct rf_rule *rule)
 		rf_text_word(text, "%s", option_table[i].name);
 		if (option_table[i].form == TIME)
 			rf_text_time(text, rule->option[i]);
+		else if (option_table[i].form == ERRNO)
+			rf_text_word(text, "%s", rf_name(rf_errno_names, rule->option[i]));
 		else
 			rf_text_word(text, "%lld", rule->option[i]);
 	}

@@ -11,6 +11,7 @@
 #include <linux/bits.h>
 #include <linux/crc32.h>
 #include <linux/ctype.h>
+#include <linux/errno.h>
 #include <linux/in.h>
 #include <linux/inet.h>
 #include <linux/kernel.h>

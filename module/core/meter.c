@@ -61,7 +61,7 @@ static bool acted_on(const struct rf_meter *meter, const struct rf_evidence *evi
 	return evidence->present && now - evidence->since < meter->patience;
 }
 
-static enum rdmafault_cause cause_of(const struct rf_meter *meter, u64 now)
+static enum rdmafault_cause cause_of(const struct rf_meter *meter, u32 psn, u64 now)
 {
 	const struct rf_requester *req = &meter->requester;
 
@@ -71,6 +71,9 @@ static enum rdmafault_cause cause_of(const struct rf_meter *meter, u64 now)
 		return RDMAFAULT_CAUSE_SEQUENCE;
 	if (acted_on(meter, &req->implied, now))
 		return RDMAFAULT_CAUSE_IMPLIED;
+	/* Back to before we began to watch. */
+	if (!req->heard && rf_psn_diff(psn, req->acked) < 0)
+		return RDMAFAULT_CAUSE_UNKNOWN;
 	/* Too soon for a timeout, and perhaps for a READ that we did not record. */
 	if (req->blind && now - req->stalled_since < meter->patience)
 		return RDMAFAULT_CAUSE_UNKNOWN;
@@ -81,11 +84,11 @@ static void begin_episode(struct rf_meter *meter, u32 psn, u64 now, struct rf_ep
 {
 	struct rf_requester *req = &meter->requester;
 
-	episode->cause = cause_of(meter, now);
+	episode->cause = cause_of(meter, psn, now);
 	episode->psn = psn;
 	episode->stall = now - req->stalled_since;
-	meter->counters.value[RDMAFAULT_C_RETRANSMITS + episode->cause]++;
-	meter->counters.value[RDMAFAULT_C_RECOVERY_NS] += episode->stall;
+	meter->counters[RDMAFAULT_C_RETRANSMITS + episode->cause]++;
+	meter->counters[RDMAFAULT_C_RECOVERY_NS] += episode->stall;
 
 	req->stalled_since = now;
 	req->recovering = true;
@@ -113,7 +116,7 @@ static bool request_sent(struct rf_meter *meter, const struct rf_packet *pkt, u6
 		begin_episode(meter, pkt->psn, now, episode);
 
 	if (rf_psn_diff(pkt->psn, req->high) < 0) {
-		meter->counters.value[RDMAFAULT_C_RETRANSMITTED_PACKETS]++;
+		meter->counters[RDMAFAULT_C_RETRANSMITTED_PACKETS]++;
 	} else {
 		/* Time with nothing to wait for is not lost. */
 		if (!rf_meter_awaits_response(meter)) {
@@ -138,7 +141,7 @@ static void advance(struct rf_meter *meter, u32 acked, u64 now)
 	if (rf_psn_diff(acked, req->acked) <= 0)
 		return;
 	if (req->recovering)
-		meter->counters.value[RDMAFAULT_C_RECOVERY_NS] += now - req->stalled_since;
+		meter->counters[RDMAFAULT_C_RECOVERY_NS] += now - req->stalled_since;
 	req->recovering = false;
 	req->stalled_since = now;
 	req->acked = acked;
@@ -157,6 +160,7 @@ static void response_received(struct rf_meter *meter, const struct rf_packet *pk
 	if (!req->started || rf_psn_diff(pkt->psn, req->acked) < 0 ||
 	    rf_psn_diff(pkt->psn, req->high) >= 0)
 		return;
+	req->heard = true;
 
 	if (owed && pkt->psn == owed->start &&
 	    pkt->kinds & (RF_KIND(READ_RESP) | RF_KIND(ATOMIC_ACK))) {
@@ -182,7 +186,7 @@ static void request_received(struct rf_meter *meter, const struct rf_packet *pkt
 	if (!meter->expecting || pkt->psn == meter->expected)
 		rf_meter_expect(meter, rf_packet_end(pkt, meter->mtu));
 	else if (rf_psn_diff(pkt->psn, meter->expected) < 0)
-		meter->counters.value[RDMAFAULT_C_DUPLICATES]++;
+		meter->counters[RDMAFAULT_C_DUPLICATES]++;
 }
 
 /* The responder's own word on what it expects overrules our count. */
@@ -196,7 +200,7 @@ static void response_sent(struct rf_meter *meter, const struct rf_packet *pkt)
 
 static void count(struct rf_meter *meter, const struct rf_packet *pkt, enum rdmafault_dir dir)
 {
-	u64 *value = meter->counters.value;
+	u64 *value = meter->counters;
 	u64 *naks = value + (dir == RDMAFAULT_DIR_TX ? RDMAFAULT_C_NAKS_SENT :
 						       RDMAFAULT_C_NAKS_RECEIVED);
 	u32 code = pkt->syndrome & 0x1f;

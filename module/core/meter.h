@@ -16,6 +16,9 @@ struct rf_counters {
 	u64 value[__RDMAFAULT_C_COUNT];
 };
 
+/* Those that packets give. */
+#define RF_WIRE_COUNTERS RDMAFAULT_C_POSTS
+
 struct rf_psn_range {
 	u32 start;
 	u32 end;
@@ -39,11 +42,12 @@ struct rf_requester {
 	u8 owed_count;
 	bool blind;
 	bool recovering;
+	bool heard;		/* a response to something that we saw sent */
 	bool started;
 };
 
 struct rf_meter {
-	struct rf_counters counters;
+	u64 counters[RF_WIRE_COUNTERS];
 	struct rf_requester requester;
 	u64 patience;
 	u32 mtu;

@@ -26,6 +26,41 @@ const struct rf_counter_name rf_counter_names[__RDMAFAULT_C_COUNT] = {
 	{ "naks_received", "access" },
 	{ "naks_received", "operation" },
 	{ "naks_received", "rnr" },
+	[RDMAFAULT_C_POSTS] = { "posts", "send" },
+	{ "posts", "write" },
+	{ "posts", "read" },
+	{ "posts", "atomic" },
+	{ "posts", "reg_mr" },
+	{ "posts", "local_inv" },
+	{ "posts", "recv" },
+	[RDMAFAULT_C_POST_ERRORS] = { NULL, "post_errors" },
+	[RDMAFAULT_C_COMPLETIONS] = { "completions", "SUCCESS" },
+	{ "completions", "LOC_LEN_ERR" },
+	{ "completions", "LOC_QP_OP_ERR" },
+	{ "completions", "LOC_EEC_OP_ERR" },
+	{ "completions", "LOC_PROT_ERR" },
+	{ "completions", "WR_FLUSH_ERR" },
+	{ "completions", "MW_BIND_ERR" },
+	{ "completions", "BAD_RESP_ERR" },
+	{ "completions", "LOC_ACCESS_ERR" },
+	{ "completions", "REM_INV_REQ_ERR" },
+	{ "completions", "REM_ACCESS_ERR" },
+	{ "completions", "REM_OP_ERR" },
+	{ "completions", "RETRY_EXC_ERR" },
+	{ "completions", "RNR_RETRY_EXC_ERR" },
+	{ "completions", "LOC_RDD_VIOL_ERR" },
+	{ "completions", "REM_INV_RD_REQ_ERR" },
+	{ "completions", "REM_ABORT_ERR" },
+	{ "completions", "INV_EECN_ERR" },
+	{ "completions", "INV_EEC_STATE_ERR" },
+	{ "completions", "FATAL_ERR" },
+	{ "completions", "RESP_TIMEOUT_ERR" },
+	{ "completions", "GENERAL_ERR" },
+};
+
+const struct rf_names rf_status_names = {
+	&rf_counter_names[RDMAFAULT_C_COMPLETIONS].name, sizeof(*rf_counter_names),
+	RDMAFAULT_WC_STATUSES
 };
 
 const char *rf_planes_name(u32 planes)

@@ -3,7 +3,7 @@
 #ifndef RF_CORE_NAMES_H
 #define RF_CORE_NAMES_H
 
-#include "base.h"
+#include "scan.h"
 
 struct rf_counter_name {
 	const char *group;	/* the object that it is a member of, or NULL */
@@ -11,6 +11,8 @@ struct rf_counter_name {
 };
 
 extern const struct rf_counter_name rf_counter_names[__RDMAFAULT_C_COUNT];
+/* By enum ib_wc_status, which libibverbs shares. */
+extern const struct rf_names rf_status_names;
 
 static inline const char *rf_cause_name(enum rdmafault_cause cause)
 {

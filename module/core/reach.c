@@ -14,13 +14,19 @@ static const u32 kinds_of_type[RDMAFAULT_QPT_OTHER + 1] = {
 	[RDMAFAULT_QPT_GSI] = RF_KIND(SEND) | RF_KINDS_CM,
 };
 
-/* The states in which a QP can come to each point. */
-static const u32 states_at[] = {
-	[RF_AT_PACKET] = U32_MAX,
-	[RF_AT_POST_SEND] = STATE(RTS),
-	[RF_AT_POST_RECV] = STATE(INIT) | STATE(RTR) | STATE(RTS),
-	[RF_AT_CONNECT] = STATE(RTR) | STATE(RTS),
-};
+#define REQUEST_POINTS (RF_AT(PACKET) | RF_POST_POINTS | RF_AT(COMPLETION))
+
+/* The points that a QP can come to in one of @states. */
+static u32 points_in(u32 states)
+{
+	u32 points = RF_AT(PACKET);
+
+	if (states & (STATE(INIT) | STATE(RTR) | STATE(RTS)))
+		points |= RF_AT(POST_RECV) | RF_AT(MODIFY_QP) | RF_AT(MOMENT);
+	if (states & (STATE(RTR) | STATE(RTS)))
+		points |= RF_AT(COMPLETION);
+	return states & STATE(RTS) ? points | RF_AT(POST_SEND) | RF_AT(CONNECT) : points;
+}
 
 static u32 selected_kinds(const struct rf_selection *selection)
 {
@@ -40,6 +46,7 @@ static void resolve_masks(struct rf_rule *rule)
 	bool cm_named = rf_selection_symbols(selection, RF_SEL_OPCODE, 0) & RF_KINDS_CM;
 
 	memcpy(rule->form, action->form, sizeof(rule->form));
+	rule->needs = action->needs;
 	rule->kinds = selected_kinds(selection);
 	rule->gsi_named = rf_selection_symbols(selection, RF_SEL_TYPE, 0) & RF_TYPE(GSI);
 	rule->types = rf_selection_symbols(selection, RF_SEL_TYPE,
@@ -51,31 +58,54 @@ static void resolve_masks(struct rf_rule *rule)
 					  RF_TX | RF_RX : action->default_dir);
 }
 
-/* Whether the action's form on @plane can take anything that the clause lets through. */
-static bool clause_fits(const struct rf_rule *rule, const struct rf_clause *clause,
-			enum rdmafault_plane plane)
+/* The points on @plane at which the action can take something that the clause lets through. */
+static u32 clause_points(const struct rf_rule *rule, const struct rf_clause *clause,
+			 enum rdmafault_plane plane)
 {
 	const struct rf_action_form *form = &rule->form[plane];
 
 	if (!(rf_clause_planes(clause) & BIT(plane)))
-		return false;
+		return 0;
 	switch (clause->selector) {
 	case RF_SEL_TYPE:
-		return rule->types & form->types;
+		return rule->types & form->types ? RF_QP_POINTS | RF_AT(CREATE_QP) : 0;
 	case RF_SEL_DIR:
-		return rule->dirs && !(rule->dirs & ~form->dirs);
+		return rule->dirs && !(rule->dirs & ~form->dirs) ? U32_MAX : 0;
 	case RF_SEL_STATE:
-		return rf_selection_symbols(&rule->selection, RF_SEL_STATE, U32_MAX) &
-		       states_at[form->point];
+		return points_in(rf_selection_symbols(&rule->selection, RF_SEL_STATE, U32_MAX));
 	case RF_SEL_OPCODE:
-		return rule->kinds & form->kinds && (plane == WIRE || !clause->count);
+		return rule->kinds & form->kinds && (plane == WIRE || !clause->count) ?
+		       REQUEST_POINTS : 0;
 	case RF_SEL_ROUND:
-		return plane == WIRE || rule->action == RF_ACT_DROP;
+		return plane == WIRE || rule->action == RF_ACT_DROP ? U32_MAX : 0;
 	case RF_SEL_LEN:
-		return form->point != RF_AT_CONNECT;
+		return REQUEST_POINTS | RF_AT(REG_MR);
+	case RF_SEL_LQPN:
+	case RF_SEL_RQPN:
+	case RF_SEL_PEER:
+	case RF_SEL_SRC:
+	case RF_SEL_DST:
+		return RF_QP_POINTS;
 	default:
-		return true;
+		return U32_MAX;
 	}
+}
+
+/* Leaves each form the points that the clause allows. Return: the planes where it allows any. */
+static u32 narrow_points(struct rf_rule *rule, const struct rf_clause *clause)
+{
+	u32 planes = 0;
+	int i;
+
+	for (i = 0; i < RF_PLANES; i++) {
+		u32 points = rule->form[i].points & clause_points(rule, clause, i);
+
+		if (points) {
+			rule->form[i].points = points;
+			planes |= BIT(i);
+		}
+	}
+	return planes;
 }
 
 /* Leaves the rule those of its planes that are in @planes; blames @name if that is none. */
@@ -107,14 +137,14 @@ static bool resolve_planes(struct rf_rule *rule, struct rf_error *error)
 		possible |= rule->form[i].types ? BIT(i) : 0;
 	rule->planes = possible;
 
-	rf_for_each_clause(clause, &rule->selection) {
-		u32 planes = (clause_fits(rule, clause, WIRE) ? RF_WIRE : 0) |
-			     (clause_fits(rule, clause, VERBS) ? RF_VERBS : 0);
-
-		if (!narrow(rule, planes & possible, rf_name(rf_selector_names, clause->selector),
-			    clause->word, error))
+	rf_for_each_clause(clause, &rule->selection)
+		if (!narrow(rule, narrow_points(rule, clause) & possible,
+			    rf_name(rf_selector_names, clause->selector), clause->word, error))
 			return false;
-	}
+	if (!(rule->dirs & RF_RX))
+		rule->form[VERBS].points &= ~RF_RECEIVE_POINTS;
+	if (!(rule->dirs & RF_TX))
+		rule->form[VERBS].points &= RF_RECEIVE_POINTS;
 	for (i = 0; i < RF_OPT_COUNT; i++)
 		if (rf_option_given(rule, i) &&
 		    !narrow(rule, rf_option_planes(i), rf_name(rf_option_names, i),
@@ -140,19 +170,33 @@ bool rf_rule_resolve(struct rf_rule *rule, struct rf_error *error)
 
 bool rf_rule_selects(const struct rf_rule *rule, const struct rf_subject *qp)
 {
-	return rule->types & BIT(qp->type) && rf_selection_takes_qp(&rule->selection, qp);
+	return (rule->planes & RF_WIRE || rule->form[VERBS].points & RF_QP_POINTS) &&
+	       rule->types & BIT(qp->type) && rf_selection_takes_qp(&rule->selection, qp);
 }
 
-static const char *action_misses_at_verbs(enum rf_action action, const struct rf_subject *qp)
+/* For the points with no QP. Only that of create_qp has a type that counts. */
+bool rf_rule_selects_caller(const struct rf_rule *rule, const struct rf_subject *caller)
 {
-	enum rf_point point = rf_actions[action].form[VERBS].point;
+	enum rdmafault_plane plane;
 
+	return rule->types & BIT(caller->type) && rf_selection_takes_qp(&rule->selection, caller) &&
+	       !rf_rule_reach(rule, caller, &plane) && plane == VERBS;
+}
+
+static const char *points_miss(enum rf_action action, u32 points, const struct rf_subject *qp)
+{
 	if (rf_actions[action].needs_ib_transport && qp->transport == RDMAFAULT_TRANSPORT_IWARP)
 		return "iWARP runs over TCP: it has no PSNs, ACK timeouts or RNR NAKs";
-	if (qp->user && point != RF_AT_CONNECT)
+	if (qp->user && points & (RF_AT(ALLOC_MR) | RF_AT(MAP_MR_SG)))
+		return "only kernel consumers call this verb; programs call reg_mr";
+	if (qp->user && !(points & RF_USER_POINTS))
 		return "programs post their work requests without the kernel, so at verbs this reaches kernel consumers only";
-	if (point == RF_AT_POST_RECV && qp->has_srq)
-		return "its receives come from a shared receive queue";
+	if (!qp->user && !(points & RF_KERNEL_POINTS))
+		return "only programs call reg_mr; kernel consumers call alloc_mr and map_mr_sg";
+	if (qp->transport == RDMAFAULT_TRANSPORT_IWARP && points == RF_AT(CREATE_AH))
+		return "iWARP has no address handles";
+	if (qp->has_srq && points == RF_AT(POST_RECV))
+		return "its receives are posted to a shared receive queue, which belongs to no one QP";
 	return NULL;
 }
 
@@ -160,20 +204,32 @@ static const char *action_misses_at_verbs(enum rf_action action, const struct rf
 bool rf_action_reaches(enum rf_action action, const struct rf_subject *qp,
 		       enum rdmafault_plane plane)
 {
-	return rf_actions[action].form[plane].types &&
-	       !(plane == WIRE ? qp->no_wire : action_misses_at_verbs(action, qp));
+	const struct rf_action_form *form = &rf_actions[action].form[plane];
+
+	return form->types && !(plane == WIRE ? qp->no_wire : points_miss(action, form->points, qp));
+}
+
+static const char *event_misses(const struct rf_rule *rule, const struct rf_subject *qp)
+{
+	enum rf_event_scope scope = rf_async_events[rule->argument].scope;
+
+	if (scope == RF_OF_CQ && !qp->has_cq_handler)
+		return "its CQ has no event handler";
+	if (scope == RF_OF_SRQ && !qp->has_srq_handler)
+		return "it has no shared receive queue with an event handler";
+	return NULL;
 }
 
 static const char *reach_at_verbs(const struct rf_rule *rule, const struct rf_subject *qp)
 {
-	const char *why_not = action_misses_at_verbs(rule->action, qp);
-	bool asked = rule->planes == RF_VERBS ||
-		     rf_selection_find(&rule->selection, RF_SEL_AT, false);
+	const char *why_not = points_miss(rule->action, rule->form[VERBS].points, qp);
 
-	if (!why_not && !asked && rule->action == RF_ACT_DROP &&
-	    rf_trigger_is_random(&rule->triggers))
+	if (why_not)
+		return why_not;
+	if (rule->action == RF_ACT_DROP && rf_trigger_is_random(&rule->triggers) &&
+	    rule->planes != RF_VERBS && !rf_selection_find(&rule->selection, RF_SEL_AT, false))
 		return "its packets are not visible, and at verbs each random drop costs a whole ACK timeout; say 'at verbs' to ask for that";
-	return why_not;
+	return rule->action == RF_ACT_EVENT ? event_misses(rule, qp) : NULL;
 }
 
 /* For a QP that the rule selects. Return: why it cannot fire there, or NULL and its @plane. */
@@ -217,15 +273,20 @@ const char *rf_rule_reach_link(const struct rf_rule *rule, const struct rf_subje
 {
 	bool process = names_process(&rule->selection);
 	bool module = rf_selection_find(&rule->selection, RF_SEL_OWNER, false);
-	struct rf_subject qp = { .transport = link->transport, .no_wire = link->no_wire };
+	struct rf_subject qp = {
+		.transport = link->transport,
+		.no_wire = link->no_wire,
+		.has_cq_handler = true,
+		.has_srq_handler = true,
+	};
 	const char *first_reason = NULL;
 	bool reached = false;
 	int type;
 
 	if (process && module)
 		return "a QP belongs to a process or to a kernel module, never to both";
-	/* Whatever reaches a program's QP reaches a kernel consumer's. */
-	qp.user = process;
+	/* Whatever reaches a program reaches a kernel consumer, but for reg_mr. */
+	qp.user = process || (!module && rule->form[VERBS].points == RF_AT(REG_MR));
 	for (type = RDMAFAULT_QPT_RC; type <= RDMAFAULT_QPT_OTHER; type++) {
 		enum rdmafault_plane plane;
 		const char *why_not;
@@ -253,14 +314,18 @@ bool rf_rule_takes(const struct rf_rule *rule, const struct rf_subject *qp, enum
 	const struct rf_action_form *form = &rule->form[point == RF_AT_PACKET ? WIRE : VERBS];
 	u32 kinds = form->kinds;
 
-	if (form->point != point || !(rule->dirs & BIT(item->dir)))
+	if (!(form->points & BIT(point)) || !(rule->dirs & BIT(item->dir)) ||
+	    rule->needs & ~item->offers)
 		return false;
 	if (qp->type == RDMAFAULT_QPT_GSI && !rule->gsi_named)
 		kinds &= rule->kinds & RF_KINDS_CM;
-	if (form->kinds && !(kinds & item->kinds))
+	if (BIT(point) & REQUEST_POINTS && !(kinds & item->kinds))
 		return false;
-	if (item->packet && (rule->packet_flags & ~item->packet->flags ||
-			     (rule->first_round_only && item->round != 1)))
+	/* A rule that has both means a program's moments, and a kernel consumer's requests. */
+	if (point == RF_AT_MOMENT && !qp->user && form->points & RF_POST_POINTS)
+		return false;
+	if (point == RF_AT_MOMENT && item->state != RDMAFAULT_STATE_RTS &&
+	    !rf_selection_symbols(&rule->selection, RF_SEL_STATE, 0))
 		return false;
 	return rf_selection_takes_item(&rule->selection, qp, item);
 }

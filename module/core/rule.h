@@ -11,6 +11,12 @@ enum rf_action {
 	RF_ACT_DELAY,
 	RF_ACT_RNR,
 	RF_ACT_CORRUPT_PSN,
+	RF_ACT_CORRUPT_RKEY,
+	RF_ACT_CORRUPT_LKEY,
+	RF_ACT_FAIL,
+	RF_ACT_STATUS,
+	RF_ACT_QP_ERROR,
+	RF_ACT_EVENT,
 	RF_ACT_SET,
 	RF_ACT_COUNT
 };
@@ -21,6 +27,8 @@ enum rf_option {
 	RF_OPT_TIMER,
 	RF_OPT_HOLD,
 	RF_OPT_BY,
+	RF_OPT_ERRNO,
+	RF_OPT_ALLOC,
 	RF_OPT_TIMEOUT,
 	RF_OPT_RETRY_CNT,
 	RF_OPT_RNR_RETRY,
@@ -31,18 +39,54 @@ enum rf_option {
 
 /* The places at which rules are tried. */
 enum rf_point {
+	/* A QP's, where the rules that are bound to it are tried. */
 	RF_AT_PACKET,
 	RF_AT_POST_SEND,
 	RF_AT_POST_RECV,
+	RF_AT_COMPLETION,	/* of a receive */
 	RF_AT_CONNECT,
+	RF_AT_MODIFY_QP,
+	RF_AT_MOMENT,		/* once each time that the rule becomes armed */
+	/* Those with no QP, where the rule itself has the state. */
+	RF_AT_POST_SRQ_RECV,
+	RF_AT_CREATE_QP,
+	RF_AT_CREATE_CQ,
+	RF_AT_CREATE_SRQ,
+	RF_AT_CREATE_AH,
+	RF_AT_REG_MR,
+	RF_AT_ALLOC_MR,
+	RF_AT_MAP_MR_SG,
+	RF_AT_ALLOC_PD,
+	RF_AT_LINK_MOMENT,
+	RF_POINT_COUNT
 };
+
+#define RF_AT(name) BIT(RF_AT_##name)
+#define RF_QP_POINTS (RF_AT(POST_SRQ_RECV) - 1)
+#define RF_POST_POINTS (RF_AT(POST_SEND) | RF_AT(POST_RECV) | RF_AT(POST_SRQ_RECV))
+#define RF_RECEIVE_POINTS (RF_AT(POST_RECV) | RF_AT(POST_SRQ_RECV) | RF_AT(COMPLETION))
+/* Programs come to the others without the kernel. */
+#define RF_USER_POINTS (~(RF_POST_POINTS | RF_AT(COMPLETION) | RF_AT(ALLOC_MR) | RF_AT(MAP_MR_SG)))
+#define RF_KERNEL_POINTS (~RF_AT(REG_MR))
+
+/* What an asynchronous event is about. */
+enum rf_event_scope { RF_OF_QP, RF_OF_CQ, RF_OF_SRQ, RF_OF_LINK };
+
+struct rf_event_info {
+	const char *name;
+	enum rf_event_scope scope;
+	bool fails_qp;		/* a device raises it only for a QP in error */
+};
+
+/* By enum ib_event_type, which libibverbs shares. */
+extern const struct rf_event_info rf_async_events[];
 
 /* What an action does on one plane. */
 struct rf_action_form {
 	u8 types;		/* of QP; none if the action has no form on the plane */
 	u8 dirs;
-	u8 point;
-	u32 kinds;
+	u32 points;
+	u32 kinds;		/* of packet or work request */
 };
 
 struct rf_rule;
@@ -50,6 +94,7 @@ struct rf_rule;
 struct rf_action_info {
 	const char *name;	/* one word, or two */
 	u8 default_dir;
+	u8 needs;
 	bool needs_ib_transport;
 	struct rf_action_form form[RF_PLANES];
 	bool (*parse_argument)(struct rf_scan *scan, struct rf_rule *rule);
@@ -72,8 +117,7 @@ struct rf_rule {
 	u32 dirs;
 	u32 types;
 	u32 kinds;		/* that the opcode selector lets through */
-	u32 packet_flags;	/* that a packet must have */
-	bool first_round_only;
+	u32 needs;		/* what an item must offer */
 	bool gsi_named;		/* else only CM messages are taken from a GSI QP */
 	struct rf_action_form form[RF_PLANES];
 
@@ -111,6 +155,20 @@ u32 rf_option_planes(enum rf_option option);
 void rf_action_print(struct rf_text *text, const struct rf_rule *rule);
 u64 rf_rule_delay(const struct rf_rule *rule, const struct rf_trigger_state *state);
 
+/* action_verbs.c */
+extern const struct rf_names rf_errno_names;
+
+int rf_rule_errno(const struct rf_rule *rule);
+bool rf_fail_parse(struct rf_scan *scan, struct rf_rule *rule);
+void rf_fail_print(struct rf_text *text, const struct rf_rule *rule);
+bool rf_fail_finish(struct rf_rule *rule, struct rf_error *error);
+bool rf_status_parse(struct rf_scan *scan, struct rf_rule *rule);
+void rf_status_print(struct rf_text *text, const struct rf_rule *rule);
+bool rf_event_parse(struct rf_scan *scan, struct rf_rule *rule);
+void rf_event_print(struct rf_text *text, const struct rf_rule *rule);
+bool rf_event_finish(struct rf_rule *rule, struct rf_error *error);
+bool rf_qp_error_finish(struct rf_rule *rule, struct rf_error *error);
+
 /* reach.c */
 bool rf_rule_resolve(struct rf_rule *rule, struct rf_error *error);
 bool rf_action_reaches(enum rf_action action, const struct rf_subject *qp,
@@ -120,6 +178,7 @@ const char *rf_rule_reach(const struct rf_rule *rule, const struct rf_subject *q
 			  enum rdmafault_plane *plane);
 const char *rf_rule_reach_link(const struct rf_rule *rule, const struct rf_subject *link,
 			       u32 *planes);
+bool rf_rule_selects_caller(const struct rf_rule *rule, const struct rf_subject *caller);
 bool rf_rule_takes(const struct rf_rule *rule, const struct rf_subject *qp, enum rf_point point,
 		   const struct rf_item *item);
 

@@ -19,7 +19,7 @@ struct rf_word {
 
 struct rf_error {
 	struct rf_word at;
-	char text[400];
+	char text[512];
 };
 
 struct rf_scan {

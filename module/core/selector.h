@@ -73,17 +73,28 @@ struct rf_subject {
 	bool connected;
 	bool user;
 	bool has_srq;
+	bool has_cq_handler;
+	bool has_srq_handler;
 	struct rf_addr local;		/* zero unless known */
 	struct rf_addr peer;
 	struct rf_origin origin;
 };
 
-/* A packet, a work request or a call. */
+/* What some actions need of an item. */
+enum rf_offer {
+	RF_TAKES_RECEIVE = BIT(0),	/* a packet that its responder is about to execute */
+	RF_HAS_RKEY = BIT(1),		/* one that the device will check */
+	RF_HAS_LKEY = BIT(2),
+	RF_IS_FRESH = BIT(3),		/* its receiver cannot have had its PSN before */
+};
+
+/* A packet, a work request, a completion or a call. */
 struct rf_item {
 	const struct rf_packet *packet;	/* at the wire only */
 	enum rdmafault_dir dir;
 	enum rdmafault_state state;
 	u32 kinds;
+	u32 offers;
 	u32 len;
 	u32 round;
 	u32 relative_psn;

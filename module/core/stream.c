@@ -5,6 +5,7 @@
 void rf_stream_start(struct rf_stream *stream, u32 psn, bool synced)
 {
 	*stream = (struct rf_stream){
+		.requests = { .next = psn, .started = true },
 		.first = psn,
 		.message = psn,
 		.expected = psn,
@@ -106,6 +107,6 @@ void rf_stream_let_through(struct rf_stream *stream, const struct rf_packet *req
 /* False if the responder would see a gap before it, or has answered it already. */
 bool rf_stream_in_sequence(const struct rf_stream *stream, const struct rf_packet *request)
 {
-	return stream->synced && rf_psn_diff(request->psn, stream->expected) <= 0 &&
-	       rf_psn_diff(request->psn, stream->executed) >= 0;
+	return rf_stream_unanswered(stream, request) &&
+	       rf_psn_diff(request->psn, stream->expected) <= 0;
 }

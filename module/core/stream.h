@@ -41,6 +41,12 @@ u32 rf_stream_see(struct rf_stream *stream, const struct rf_packet *pkt, u32 mtu
 void rf_stream_let_through(struct rf_stream *stream, const struct rf_packet *request, u32 mtu);
 bool rf_stream_in_sequence(const struct rf_stream *stream, const struct rf_packet *request);
 
+static inline bool rf_stream_unanswered(const struct rf_stream *stream,
+					const struct rf_packet *request)
+{
+	return stream->synced && rf_psn_diff(request->psn, stream->executed) >= 0;
+}
+
 /* A NAK acknowledges all messages before its own: true only once the responder says so. */
 static inline bool rf_stream_executed_before(const struct rf_stream *stream, u32 message)
 {

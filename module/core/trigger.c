@@ -156,6 +156,24 @@ u64 rf_trigger_armed_for(const struct rf_triggers *triggers,
 	return phase < triggers->period_on ? min(left, triggers->period_on - phase) : 0;
 }
 
+/*
+ * Return: which stretch of being armed @now is in, from 1; 0 if none.
+ * @next is lowered to when the next begins.
+ */
+u64 rf_trigger_window(const struct rf_triggers *triggers, const struct rf_trigger_shared *shared,
+		      u64 now, u64 *next)
+{
+	u64 start = shared->added_at + triggers->value[RF_TRIG_START];
+	u64 period = triggers->value[RF_TRIG_PERIOD];
+	u64 window = period && now >= start ? div64_u64(now - start, period) + 1 : 1;
+
+	if (now < start)
+		*next = min(*next, start);
+	else if (period && !rf_trigger_expired(triggers, shared, now))
+		*next = min(*next, start + window * period);
+	return rf_trigger_armed_for(triggers, shared, now) ? window : 0;
+}
+
 /* Whether its time or its budget is spent. A last burst may still be running. */
 bool rf_trigger_expired(const struct rf_triggers *triggers,
 			const struct rf_trigger_shared *shared, u64 now)

@@ -78,6 +78,8 @@ void rf_trigger_print(struct rf_text *text, const struct rf_triggers *triggers);
 
 u64 rf_trigger_armed_for(const struct rf_triggers *triggers,
 			 const struct rf_trigger_shared *shared, u64 now);
+u64 rf_trigger_window(const struct rf_triggers *triggers, const struct rf_trigger_shared *shared,
+		      u64 now, u64 *next);
 bool rf_trigger_expired(const struct rf_triggers *triggers,
 			const struct rf_trigger_shared *shared, u64 now);
 bool rf_trigger_fires(const struct rf_triggers *triggers, struct rf_trigger_shared *shared,

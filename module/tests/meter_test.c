@@ -39,7 +39,7 @@ static void rx(struct script *s, u8 opcode, u32 psn, u32 argument)
 
 static u64 count(const struct script *s, int counter)
 {
-	return s->meter.counters.value[counter];
+	return s->meter.counters[counter];
 }
 
 static u64 episodes(const struct script *s, enum rdmafault_cause cause)

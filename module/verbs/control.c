@@ -3,6 +3,7 @@
 #include "../limit.h"
 #include "../main.h"
 #include "../qp.h"
+#include "call.h"
 #include "ops.h"
 
 #define PEER_ATTRS (IB_QP_AV | IB_QP_DEST_QPN)
@@ -42,7 +43,7 @@ static void act_set(struct connect *step, struct rf_binding *binding)
 	const struct rf_rule *rule = &binding->armed->rule;
 	const struct override *override;
 
-	if (step->item.state == RDMAFAULT_STATE_RTR)
+	if (step->attr->qp_state == IB_QPS_RTR)
 		binding->decided = false;
 	for (override = overrides; override < overrides + ARRAY_SIZE(overrides); override++) {
 		if (!rf_option_given(rule, override->option) || !(step->mask & override->mask))
@@ -77,7 +78,8 @@ static void inject_at_connect(struct rf_qp *qp, struct ib_qp_attr *attr, int mas
 		.site = &qp->verbs.site,
 		.attr = attr,
 		.mask = mask,
-		.item = { .state = (enum rdmafault_state)attr->qp_state, .round = 1 },
+		/* Both steps count as the state that they lead to. */
+		.item = { .state = RDMAFAULT_STATE_RTS, .offers = RF_IS_FRESH },
 		.now = ktime_get_ns(),
 	};
 	struct rf_binding *binding;
@@ -94,6 +96,51 @@ static bool is_connect_step(const struct rf_qp *qp, const struct ib_qp_attr *att
 	return mask & IB_QP_STATE &&
 	       (attr->qp_state == IB_QPS_RTR || attr->qp_state == IB_QPS_RTS) &&
 	       (int)attr->qp_state == READ_ONCE(qp->subject.state) + 1;
+}
+
+static void record_allocation(struct rf_site *site, u32 rule_id, const struct rf_item *item)
+{
+	struct rf_binding *binding;
+
+	spin_lock_irq(&site->lock);
+	list_for_each_entry(binding, &site->bindings, node)
+		if (binding->armed->id == rule_id)
+			rf_site_record(site, binding, item);
+	spin_unlock_irq(&site->lock);
+}
+
+/* A move to ERR or RESET never fails: a consumer that cannot drain frees live buffers. */
+static int modify_or_fail(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
+			  struct ib_udata *udata)
+{
+	enum rdmafault_state state = READ_ONCE(qp->subject.state);
+	struct rf_item item = { .state = mask & IB_QP_STATE ? (int)attr->qp_state : (int)state };
+	struct rf_site *site = &qp->verbs.site;
+	u32 rule_id = 0, allocation = 0, outer;
+	struct rf_binding *binding = NULL;
+	int err = 0;
+
+	spin_lock_irq(&site->lock);
+	if (state != RDMAFAULT_STATE_ERR && item.state >= RDMAFAULT_STATE_INIT &&
+	    item.state <= RDMAFAULT_STATE_RTS)
+		binding = rf_site_match(site, RF_AT_MODIFY_QP, &item, ktime_get_ns());
+	if (binding) {
+		rule_id = binding->armed->id;
+		allocation = binding->armed->rule.option[RF_OPT_ALLOC];
+	}
+	if (binding && !allocation) {
+		err = rf_rule_errno(&binding->armed->rule);
+		rf_site_record(site, binding, &item);
+	}
+	spin_unlock_irq(&site->lock);
+
+	if (!allocation)
+		return err ?: qp->dev->real.modify_qp(qp->ibqp, attr, mask, udata);
+	outer = rf_swap_fail_nth(allocation);
+	err = qp->dev->real.modify_qp(qp->ibqp, attr, mask, udata);
+	if (!rf_swap_fail_nth(outer))
+		record_allocation(site, rule_id, &item);
+	return err;
 }
 
 static void learn(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool forget_peer)
@@ -124,7 +171,7 @@ static int modify_tracked(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
 	if (to_reset)
 		rf_verbs_pause(qp);
 
-	err = qp->dev->real.modify_qp(qp->ibqp, attr, mask, udata);
+	err = modify_or_fail(qp, attr, mask, udata);
 
 	if (!err && mask & IB_QP_STATE && attr->qp_state <= IB_QPS_ERR)
 		rf_qp_set_state(qp, (enum rdmafault_state)attr->qp_state);
@@ -133,6 +180,7 @@ static int modify_tracked(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
 	else if (!err && mask & IB_QP_STATE && attr->qp_state == IB_QPS_ERR)
 		rf_verbs_flush(qp);
 	learn(qp, attr, err ? 0 : mask & ~ahead, err ? ahead : to_reset);
+	rf_verbs_kick(&qp->verbs);
 	return err;
 }
 
@@ -159,9 +207,14 @@ int rf_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct i
 
 int rf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
 {
+	struct rf_call call = {
+		ibqp->device, RF_AT_CREATE_QP, ibqp->pd ? &ibqp->pd->res : &ibqp->res,
+		rf_qp_type(init->qp_type)
+	};
 	int cookie = srcu_read_lock(&rf_sleepers);
-	int err = rf_real_op(ibqp->device, create_qp)(ibqp, init, udata);
+	int err = rf_call_begin(&call) ?: rf_real_op(ibqp->device, create_qp)(ibqp, init, udata);
 
+	rf_call_end(&call);
 	if (!err)
 		rf_qp_track(ibqp, &init->cap);
 	srcu_read_unlock(&rf_sleepers, cookie);
@@ -185,6 +238,24 @@ int rf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	/* It lives on after all, under a new ID. */
 	if (err && qp && ibqp->res.valid)
 		rf_qp_adopt(ibqp);
+	srcu_read_unlock(&rf_sleepers, cookie);
+	return err;
+}
+
+/* A driver reads the MR when a registration is posted, so its owner may free it straight after. */
+int rf_dereg_mr(struct ib_mr *mr, struct ib_udata *udata)
+{
+	int cookie = srcu_read_lock(&rf_sleepers), err;
+	struct rf_qp *qp;
+	u64 id;
+
+	for (id = 0; !udata && rf_wr_any_registration() && (qp = rf_qp_get_from(id));
+	     rf_qp_put(qp)) {
+		id = qp->subject.id + 1;
+		if (qp->dev->ibdev == mr->device)
+			rf_verbs_flush_for_mr(qp, mr);
+	}
+	err = rf_real_op(mr->device, dereg_mr)(mr, udata);
 	srcu_read_unlock(&rf_sleepers, cookie);
 	return err;
 }

@@ -11,14 +11,27 @@ static const struct ib_device_ops wrappers = {
 	.post_send = rf_post_send,
 	.post_recv = rf_post_recv,
 	.poll_cq = rf_poll_cq,
+	.post_srq_recv = rf_post_srq_recv,
+	.destroy_srq = rf_destroy_srq,
+	.dereg_mr = rf_dereg_mr,
+	.create_srq = rf_create_srq,
+	.create_cq = rf_create_cq,
+	.create_ah = rf_create_ah,
+	.create_user_ah = rf_create_user_ah,
+	.reg_user_mr = rf_reg_user_mr,
+	.alloc_mr = rf_alloc_mr,
+	.map_mr_sg = rf_map_mr_sg,
+	.alloc_pd = rf_alloc_pd,
 };
 
 /* Writes @with over each op of the driver's for which we have a wrapper. */
 static void replace_ops(struct rf_device *dev, const struct ib_device_ops *with)
 {
 #define REPLACE(op) WRITE_ONCE(dev->ibdev->ops.op, dev->real.op ? with->op : NULL)
-	/* First, so that no QP that we track can be destroyed unseen. */
+	/* First, so that nothing that we track can be destroyed unseen. */
 	REPLACE(destroy_qp);
+	REPLACE(destroy_srq);
+	REPLACE(dereg_mr);
 	/* Pairs with the ordering that handing a new QP to another CPU needs anyway. */
 	smp_wmb();
 	REPLACE(modify_qp);
@@ -26,6 +39,15 @@ static void replace_ops(struct rf_device *dev, const struct ib_device_ops *with)
 	REPLACE(poll_cq);
 	REPLACE(post_send);
 	REPLACE(post_recv);
+	REPLACE(post_srq_recv);
+	REPLACE(create_srq);
+	REPLACE(create_cq);
+	REPLACE(create_ah);
+	REPLACE(create_user_ah);
+	REPLACE(reg_user_mr);
+	REPLACE(alloc_mr);
+	REPLACE(map_mr_sg);
+	REPLACE(alloc_pd);
 #undef REPLACE
 }
 

@@ -5,6 +5,7 @@
 
 #include <linux/srcu.h>
 
+#include "../compat.h"
 #include "../device.h"
 
 /* Read-held by the wrappers that may sleep. It guards no data, only the module's text. */
@@ -29,10 +30,27 @@ const struct ib_device_ops *rf_real_ops_rcu(const struct ib_device *ibdev);
 int rf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata);
 int rf_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata);
 int rf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata);
+int rf_dereg_mr(struct ib_mr *mr, struct ib_udata *udata);
 
 /* post.c */
 int rf_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct ib_send_wr **bad_wr);
 int rf_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad_wr);
+
+/* srq.c */
+int rf_post_srq_recv(struct ib_srq *srq, const struct ib_recv_wr *wr,
+		     const struct ib_recv_wr **bad_wr);
+int rf_destroy_srq(struct ib_srq *srq, struct ib_udata *udata);
+
+/* call.c */
+int rf_create_srq(struct ib_srq *srq, struct ib_srq_init_attr *init, struct ib_udata *udata);
+int rf_create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *init, RF_CREATE_CQ_DATA *data);
+int rf_create_ah(struct ib_ah *ah, struct rdma_ah_init_attr *init, struct ib_udata *udata);
+int rf_create_user_ah(struct ib_ah *ah, struct rdma_ah_init_attr *init, struct ib_udata *udata);
+struct ib_mr *rf_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
+			     struct ib_udata *udata);
+struct ib_mr *rf_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_sges);
+int rf_map_mr_sg(struct ib_mr *mr, struct scatterlist *sg, int count, unsigned int *offset);
+int rf_alloc_pd(struct ib_pd *pd, struct ib_udata *udata);
 
 /* poll.c */
 int rf_poll_cq(struct ib_cq *cq, int room, struct ib_wc *wc);

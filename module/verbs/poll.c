@@ -3,34 +3,77 @@
 #include "../qp.h"
 #include "ops.h"
 
-static void see_error(const struct ib_cq *cq, struct ib_wc *wc)
+static void see_flush(struct rf_verbs *verbs, const struct ib_cq *cq, struct ib_wc *wc)
 {
-	struct rf_rewrite *rewrite;
-	unsigned long flags;
-	struct rf_qp *qp;
-
-	rcu_read_lock();
-	qp = rf_qp_find_rcu(wc->qp);
-	if (qp) {
-		rewrite = &qp->verbs.rewrite;
-		spin_lock_irqsave(&qp->verbs.site.lock, flags);
-		if (rewrite->cq == cq && rewrite->wr_id == wc->wr_id &&
-		    wc->status == IB_WC_WR_FLUSH_ERR) {
-			wc->status = rewrite->status;
-			rewrite->cq = NULL;
-		}
-		spin_unlock_irqrestore(&qp->verbs.site.lock, flags);
-		rf_qp_suspect(&qp->verbs.site);
+	if (verbs->rewrite.cq == cq && verbs->rewrite.wr_id == wc->wr_id) {
+		wc->status = verbs->rewrite.status;
+		verbs->rewrite.cq = NULL;
 	}
-	rcu_read_unlock();
+}
+
+/* After an error no receive succeeds, so those that the device still completes are flushed. */
+static void see_receive(struct rf_verbs *verbs, struct ib_wc *wc)
+{
+	struct rf_item item = {
+		.dir = RDMAFAULT_DIR_RX,
+		.state = READ_ONCE(verbs->site.subject->state),
+		.kinds = wc->opcode == IB_WC_RECV ? RF_KIND(SEND) : RF_KIND(WRITE),
+		.len = wc->byte_len,
+	};
+	struct rf_binding *binding;
+
+	if (verbs->doomed) {
+		wc->status = IB_WC_WR_FLUSH_ERR;
+		return;
+	}
+	if (item.state > RDMAFAULT_STATE_RTS)
+		return;
+	binding = rf_site_match(&verbs->site, RF_AT_COMPLETION, &item, ktime_get_ns());
+	if (!binding)
+		return;
+	wc->status = binding->armed->rule.argument;
+	verbs->doomed = true;
+	rf_site_record(&verbs->site, binding, &item);
+	rf_verbs_arm(verbs->queues);
+}
+
+static void see_completion(struct rf_verbs *verbs, const struct ib_cq *cq, struct ib_wc *wc)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&verbs->site.lock, flags);
+	if (wc->status == IB_WC_WR_FLUSH_ERR)
+		see_flush(verbs, cq, wc);
+	else if (verbs->queues && wc->status == IB_WC_SUCCESS && wc->opcode & IB_WC_RECV)
+		see_receive(verbs, wc);
+	rf_account_completion(verbs, wc);
+	spin_unlock_irqrestore(&verbs->site.lock, flags);
+	if (wc->status != IB_WC_SUCCESS)
+		rf_qp_suspect(&verbs->site);
 }
 
 int rf_poll_cq(struct ib_cq *cq, int room, struct ib_wc *wc)
 {
-	int count = rf_real_op(cq->device, poll_cq)(cq, room, wc), i;
+	int count, i;
 
-	for (i = 0; i < count; i++)
-		if (unlikely(wc[i].status != IB_WC_SUCCESS))
-			see_error(cq, &wc[i]);
+	/* Polling a program's CQ may sleep: bnxt_re finishes a resize there. */
+	if (cq->uobject) {
+		int cookie = srcu_read_lock(&rf_sleepers);
+
+		count = rf_real_op(cq->device, poll_cq)(cq, room, wc);
+		srcu_read_unlock(&rf_sleepers, cookie);
+		return count;
+	}
+
+	rcu_read_lock();
+	count = rf_real_op(cq->device, poll_cq)(cq, room, wc);
+	for (i = 0; i < count; i++) {
+		/* CQs are shared, and wc->qp may be gone: it is only a key. */
+		struct rf_qp *qp = rf_qp_find_rcu(wc[i].qp);
+
+		if (qp && qp->verbs.account)
+			see_completion(&qp->verbs, cq, &wc[i]);
+	}
+	rcu_read_unlock();
 	return count;
 }

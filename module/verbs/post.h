@@ -7,6 +7,7 @@
 #include <rdma/ib_verbs.h>
 
 #include "../core/hold.h"
+#include "../core/meter.h"
 #include "../site.h"
 
 struct rf_qp;
@@ -25,8 +26,12 @@ union rf_request {
 /* A work request and all that it points to: the caller's own is often on a stack. */
 struct rf_wr {
 	struct rf_held held;
+	const struct ib_mr *mr;		/* that it registers */
+	u8 action;			/* of the rule that holds it, or RF_ACT_COUNT */
+	u8 argument;			/* its status, or its event */
 	u8 drops;			/* of this request so far */
-	bool dropped;			/* it waits for its retry, not for a delay */
+	u32 after;			/* rf_verbs.signalled before it */
+	u64 patient_until;		/* how long it waits for those to complete */
 	union rf_request request;
 	struct ib_sge sges[];		/* then any inline data */
 };
@@ -40,6 +45,8 @@ struct rf_wr_queues {
 
 	/* Under the site's lock. */
 	struct rf_hold hold[RF_DIRS];	/* sends, receives */
+	u64 tick_due;
+	bool has_moments;		/* a rule with one is bound, or was */
 	bool paused;			/* for a move to RESET */
 	bool stopped;
 };
@@ -51,36 +58,80 @@ struct rf_rewrite {
 	enum ib_wc_status status;
 };
 
+struct rf_first_error {
+	u64 time;			/* 0 if there was none */
+	u32 status;
+	u32 errno;			/* if it was a post's */
+};
+
+struct rf_account {
+	u64 counters[__RDMAFAULT_C_COUNT - RF_WIRE_COUNTERS];
+	struct rf_first_error first_error;
+};
+
 struct rf_verbs {
 	/* Its lock, taken with interrupts off, guards all of this. */
 	struct rf_site site;
 	struct rf_wr_queues *queues;
+	struct rf_account *account;	/* a kernel QP has one from the start */
 	struct rf_rewrite rewrite;
+	u32 signalled;			/* sends accepted that will have a completion */
+	u32 completed;			/* of those, with success */
+	bool doomed;			/* a receive was given an error: the QP must follow */
 	struct ib_qp_cap cap;
 	u8 timeout;
 	u8 retry_cnt;
 };
 
+static inline struct rf_wr *rf_wr_take(struct rf_hold *hold, u64 now)
+{
+	struct rf_held *held = rf_hold_take(hold, now);
+
+	return held ? container_of(held, struct rf_wr, held) : NULL;
+}
+
 /* post.c */
 void rf_verbs_init(struct rf_verbs *verbs, const struct rf_subject *subject,
 		   const struct ib_qp_cap *cap);
 void rf_verbs_learn(struct rf_verbs *verbs, const struct ib_qp_attr *attr, int mask);
+u64 rf_rnr_hold_time(const struct rf_armed *armed, u64 now);
 bool rf_verbs_retry(struct rf_verbs *verbs, struct rf_wr *wr, u64 now);
 
 /* release.c */
-int rf_verbs_prepare(struct rf_site *site);
+int rf_verbs_prepare(struct rf_site *site, const struct rf_rule *rule);
 void rf_verbs_arm(struct rf_wr_queues *queues);
 void rf_verbs_kick(struct rf_verbs *verbs);
 void rf_verbs_release_orphans(struct rf_verbs *verbs);
 void rf_verbs_flush(struct rf_qp *qp);
+void rf_verbs_flush_for_mr(struct rf_qp *qp, const struct ib_mr *mr);
 void rf_verbs_pause(struct rf_qp *qp);
 void rf_verbs_resume(struct rf_qp *qp, enum rf_held_fate fate);
 void rf_verbs_stop(struct rf_qp *qp, enum rf_held_fate fate);
 
+/* async.c. From the QP's work. */
+bool rf_move_to_error(struct rf_qp *qp);
+void rf_raise_event(struct rf_qp *qp, enum ib_event_type type);
+u64 rf_verbs_tick(struct rf_qp *qp);
+
+/* account.c. Those that count need the site's lock; the others take it. */
+int rf_account_init(struct rf_verbs *verbs);
+void rf_account_posts(struct rf_verbs *verbs, const void *wr, enum rdmafault_dir dir, int step);
+void rf_account_refusal(struct rf_verbs *verbs, const void *bad_wr, enum rdmafault_dir dir,
+			int err);
+void rf_account_completion(struct rf_verbs *verbs, const struct ib_wc *wc);
+void rf_account_read(struct rf_verbs *verbs, struct rf_counters *counters,
+		     struct rf_first_error *error);
+void rf_account_reset(struct rf_verbs *verbs);
+
 /* wr.c. A request is a struct ib_send_wr or a struct ib_recv_wr, by @dir. */
 const void *rf_wr_next(const void *wr, enum rdmafault_dir dir);
+u32 rf_wr_kinds(const void *wr, enum rdmafault_dir dir);
+bool rf_wr_is_signalled(const void *wr, enum rdmafault_dir dir);
 void rf_wr_describe(const void *wr, enum rdmafault_dir dir, struct rf_item *item);
 struct rf_wr *rf_wr_copy(const struct rf_verbs *verbs, const void *wr, enum rdmafault_dir dir);
+void rf_wr_corrupt_rkey(struct rf_wr *wr);
+void rf_wr_corrupt_lkey(struct rf_wr *wr);
+bool rf_wr_any_registration(void);
 void rf_wr_free(struct rf_wr *wr);
 
 #endif

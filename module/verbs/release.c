@@ -14,28 +14,25 @@
 
 /* A full queue of a QP in error is being flushed, and soon has room. */
 #define REPOST_TRIES 100
+#define PATIENCE_STEP_NS NSEC_PER_MSEC
 
 /* Under the site's lock. */
 void rf_verbs_arm(struct rf_wr_queues *queues)
 {
+	const struct rf_qp *qp = queues->qp;
+	bool failed = READ_ONCE(qp->subject.state) == RDMAFAULT_STATE_ERR;
 	u64 due = min(rf_hold_next_due(&queues->hold[RDMAFAULT_DIR_TX]),
 		      rf_hold_next_due(&queues->hold[RDMAFAULT_DIR_RX]));
 
+	if (failed ? due != RF_NEVER : qp->verbs.doomed)
+		due = 0;
+	due = min(due, queues->tick_due);
 	if (due == RF_NEVER || queues->stopped || queues->paused)
 		return;
-	if (!due || READ_ONCE(queues->qp->subject.state) == RDMAFAULT_STATE_ERR)
-		queue_work(rf_wq, &queues->work);
-	else
+	if (due)
 		hrtimer_start(&queues->timer, due, HRTIMER_MODE_ABS);
-}
-
-/* Not through the wrapper, which would wait for the mutex that we hold. */
-static void move_to_error(struct rf_qp *qp)
-{
-	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
-
-	if (!qp->dev->real.modify_qp(qp->ibqp, &attr, IB_QP_STATE, NULL))
-		rf_qp_set_state(qp, RDMAFAULT_STATE_ERR);
+	else
+		queue_work(rf_wq, &queues->work);
 }
 
 static int post_one(struct rf_qp *qp, struct rf_wr *wr, enum rdmafault_dir dir)
@@ -54,7 +51,7 @@ static void hand_over(struct rf_qp *qp, struct rf_wr *wr, enum rdmafault_dir dir
 	int err = post_one(qp, wr, dir), tries;
 
 	if (err) {
-		move_to_error(qp);
+		rf_move_to_error(qp);
 		err = post_one(qp, wr, dir);
 	}
 	for (tries = 0; err == -ENOMEM && tries < REPOST_TRIES; tries++) {
@@ -67,23 +64,50 @@ static void hand_over(struct rf_qp *qp, struct rf_wr *wr, enum rdmafault_dir dir
 	rf_wr_free(wr);
 }
 
-enum next_step { POST, HOLD_AGAIN, EXCEED_RETRIES };
+enum next_step { POST, HOLD_AGAIN, FAIL_QP, RAISE_EVENT };
 
-/* A due time of 0 is that of a request whose rule has been deleted: it is let off. */
+/* The device will flush it, and rf_poll_cq() give that completion the status. */
+static enum next_step fail_with(struct rf_qp *qp, const struct rf_wr *wr, enum ib_wc_status status)
+{
+	qp->verbs.rewrite = (struct rf_rewrite){
+		.wr_id = wr->request.send.wr_id,
+		.cq = qp->ibqp->send_cq,
+		.status = status,
+	};
+	return FAIL_QP;
+}
+
+/* As on a device, the sends before the one that fails have first completed. */
+static bool waits_for_earlier_sends(const struct rf_verbs *verbs, struct rf_wr *wr, u64 now)
+{
+	if ((s32)(wr->after - verbs->completed) <= 0 || now >= wr->patient_until)
+		return false;
+	wr->held.due = now + PATIENCE_STEP_NS;
+	return true;
+}
+
 static enum next_step next_step(struct rf_qp *qp, struct rf_wr *wr, u64 now)
 {
 	struct rf_verbs *verbs = &qp->verbs;
 
-	if (!wr->dropped || now == RF_NEVER || !wr->held.due)
+	/* The QP has failed or is leaving us; or the rule has been deleted. */
+	if (now == RF_NEVER || !wr->held.due)
 		return POST;
-	if (wr->drops <= verbs->retry_cnt)
+	switch (wr->action) {
+	case RF_ACT_DROP:
+		if (wr->drops > verbs->retry_cnt)
+			return fail_with(qp, wr, IB_WC_RETRY_EXC_ERR);
 		return rf_verbs_retry(verbs, wr, now) ? HOLD_AGAIN : POST;
-	verbs->rewrite = (struct rf_rewrite){
-		.wr_id = wr->request.send.wr_id,
-		.cq = qp->ibqp->send_cq,
-		.status = IB_WC_RETRY_EXC_ERR,
-	};
-	return EXCEED_RETRIES;
+	case RF_ACT_STATUS:
+		return waits_for_earlier_sends(verbs, wr, now) ? HOLD_AGAIN :
+								 fail_with(qp, wr, wr->argument);
+	case RF_ACT_QP_ERROR:
+		return waits_for_earlier_sends(verbs, wr, now) ? HOLD_AGAIN : FAIL_QP;
+	case RF_ACT_EVENT:
+		return waits_for_earlier_sends(verbs, wr, now) ? HOLD_AGAIN : RAISE_EVENT;
+	default:
+		return POST;
+	}
 }
 
 static void release_queue(struct rf_qp *qp, enum rdmafault_dir dir, bool everything)
@@ -94,27 +118,28 @@ static void release_queue(struct rf_qp *qp, enum rdmafault_dir dir, bool everyth
 
 	for (;;) {
 		enum next_step step = HOLD_AGAIN;
-		struct rf_held *held;
+		struct rf_wr *wr;
 		u64 now;
 
 		spin_lock_irq(&site->lock);
 		now = everything || READ_ONCE(qp->subject.state) == RDMAFAULT_STATE_ERR ?
 		      RF_NEVER : ktime_get_ns();
-		held = rf_hold_take(hold, now);
-		if (held)
-			step = next_step(qp, container_of(held, struct rf_wr, held), now);
-		if (held && step == HOLD_AGAIN)
-			rf_hold_put_back(hold, held);
+		wr = rf_wr_take(hold, now);
+		if (wr)
+			step = next_step(qp, wr, now);
+		if (wr && step == HOLD_AGAIN)
+			rf_hold_put_back(hold, &wr->held);
 		if (step == HOLD_AGAIN)
 			rf_verbs_arm(queues);
 		spin_unlock_irq(&site->lock);
+
 		if (step == HOLD_AGAIN)
 			return;
-
-		/* The device flushes it, and rf_poll_cq() gives that completion its status. */
-		if (step == EXCEED_RETRIES)
-			move_to_error(qp);
-		hand_over(qp, container_of(held, struct rf_wr, held), dir);
+		if (step == FAIL_QP)
+			rf_move_to_error(qp);
+		else if (step == RAISE_EVENT)
+			rf_raise_event(qp, wr->argument);
+		hand_over(qp, wr, dir);
 		cond_resched();
 	}
 }
@@ -122,21 +147,42 @@ static void release_queue(struct rf_qp *qp, enum rdmafault_dir dir, bool everyth
 static void release(struct rf_qp *qp, bool everything)
 {
 	lockdep_assert_held(&qp->verbs.queues->mutex);
+	if (READ_ONCE(qp->verbs.doomed) && READ_ONCE(qp->subject.state) != RDMAFAULT_STATE_ERR &&
+	    !rf_move_to_error(qp))
+		WRITE_ONCE(qp->verbs.doomed, false);
 	release_queue(qp, RDMAFAULT_DIR_TX, everything);
 	release_queue(qp, RDMAFAULT_DIR_RX, everything);
 }
 
+static void tick_if_due(struct rf_wr_queues *queues)
+{
+	struct rf_site *site = &queues->qp->verbs.site;
+	u64 next;
+
+	spin_lock_irq(&site->lock);
+	if (queues->tick_due <= ktime_get_ns() && !queues->stopped) {
+		queues->tick_due = RF_NEVER;
+		spin_unlock_irq(&site->lock);
+		next = rf_verbs_tick(queues->qp);
+		spin_lock_irq(&site->lock);
+		queues->tick_due = min(queues->tick_due, next);
+	}
+	spin_unlock_irq(&site->lock);
+}
+
 static void discard(struct rf_qp *qp)
 {
-	struct rf_held *held;
+	struct rf_wr *wr;
 	int dir;
 
 	lockdep_assert_held(&qp->verbs.queues->mutex);
 	spin_lock_irq(&qp->verbs.site.lock);
 	for (dir = 0; dir < RF_DIRS; dir++)
-		while ((held = rf_hold_take(&qp->verbs.queues->hold[dir], RF_NEVER)))
-			rf_wr_free(container_of(held, struct rf_wr, held));
+		while ((wr = rf_wr_take(&qp->verbs.queues->hold[dir], RF_NEVER)))
+			rf_wr_free(wr);
 	qp->verbs.rewrite.cq = NULL;
+	qp->verbs.doomed = false;
+	qp->verbs.completed = qp->verbs.signalled;
 	spin_unlock_irq(&qp->verbs.site.lock);
 }
 
@@ -146,8 +192,10 @@ static void release_due(struct work_struct *work)
 	struct rf_wr_queues *queues = container_of(work, struct rf_wr_queues, work);
 
 	mutex_lock(&queues->mutex);
-	if (!queues->paused)
+	if (!queues->paused) {
+		tick_if_due(queues);
 		release(queues->qp, false);
+	}
 	mutex_unlock(&queues->mutex);
 }
 
@@ -157,34 +205,39 @@ static enum hrtimer_restart timer_expired(struct hrtimer *timer)
 	return HRTIMER_NORESTART;
 }
 
-int rf_verbs_prepare(struct rf_site *site)
+int rf_verbs_prepare(struct rf_site *site, const struct rf_rule *rule)
 {
 	struct rf_qp *qp = container_of(site, struct rf_qp, verbs.site);
-	struct rf_wr_queues *queues;
+	struct rf_wr_queues *queues = qp->verbs.queues;
 
 	lockdep_assert_held(&rf_control_lock);
-	if (qp->verbs.queues || qp->subject.user)
-		return 0;
-	queues = kzalloc(sizeof(*queues), GFP_NOIO);
-	if (!queues)
-		return -ENOMEM;
-	queues->qp = qp;
-	mutex_init(&queues->mutex);
-	INIT_WORK(&queues->work, release_due);
-	rf_hrtimer_setup(&queues->timer, timer_expired, HRTIMER_MODE_ABS);
-
+	if (!queues) {
+		queues = kzalloc(sizeof(*queues), GFP_NOIO);
+		if (!queues)
+			return -ENOMEM;
+		queues->qp = qp;
+		queues->tick_due = RF_NEVER;
+		mutex_init(&queues->mutex);
+		INIT_WORK(&queues->work, release_due);
+		rf_hrtimer_setup(&queues->timer, timer_expired, HRTIMER_MODE_ABS);
+	}
 	spin_lock_irq(&site->lock);
-	WRITE_ONCE(qp->verbs.queues, queues);
+	qp->verbs.queues = queues;
+	if (rule->form[RDMAFAULT_PLANE_VERBS].points & RF_AT(MOMENT))
+		queues->has_moments = true;
 	spin_unlock_irq(&site->lock);
 	return 0;
 }
 
-/* After the QP was found in error. */
+/* After the QP's state or its rules have changed. */
 void rf_verbs_kick(struct rf_verbs *verbs)
 {
 	spin_lock_irq(&verbs->site.lock);
-	if (verbs->queues)
+	if (verbs->queues) {
+		if (verbs->queues->has_moments)
+			verbs->queues->tick_due = 0;
 		rf_verbs_arm(verbs->queues);
+	}
 	spin_unlock_irq(&verbs->site.lock);
 }
 
@@ -223,6 +276,24 @@ void rf_verbs_flush(struct rf_qp *qp)
 	if (!queues)
 		return;
 	release(qp, true);
+	mutex_unlock(&queues->mutex);
+}
+
+/* Posts the held sends if one of them registers @mr. */
+void rf_verbs_flush_for_mr(struct rf_qp *qp, const struct ib_mr *mr)
+{
+	struct rf_wr_queues *queues = lock_queues(qp);
+	struct rf_held *held;
+
+	if (!queues)
+		return;
+	spin_lock_irq(&qp->verbs.site.lock);
+	held = queues->hold[RDMAFAULT_DIR_TX].head;
+	while (held && container_of(held, struct rf_wr, held)->mr != mr)
+		held = held->next;
+	spin_unlock_irq(&qp->verbs.site.lock);
+	if (held)
+		release_queue(qp, RDMAFAULT_DIR_TX, true);
 	mutex_unlock(&queues->mutex);
 }
 

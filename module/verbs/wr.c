@@ -5,6 +5,8 @@
 #include "../limit.h"
 #include "post.h"
 
+static atomic_t registrations;	/* among the copies */
+
 static u32 kind_of(const struct ib_send_wr *wr)
 {
 	switch (wr->opcode) {
@@ -84,14 +86,40 @@ const void *rf_wr_next(const void *wr, enum rdmafault_dir dir)
 	return ((const struct ib_send_wr *)wr)->next;
 }
 
+/* A receive counts as the SEND that it is for. */
+u32 rf_wr_kinds(const void *wr, enum rdmafault_dir dir)
+{
+	return dir == RDMAFAULT_DIR_TX ? kind_of(wr) : RF_KIND(SEND);
+}
+
+bool rf_wr_is_signalled(const void *wr, enum rdmafault_dir dir)
+{
+	return dir == RDMAFAULT_DIR_TX &&
+	       ((const struct ib_send_wr *)wr)->send_flags & IB_SEND_SIGNALED;
+}
+
+static bool is_inline(const void *wr, enum rdmafault_dir dir)
+{
+	const struct ib_send_wr *send = wr;
+
+	return dir == RDMAFAULT_DIR_TX && send->send_flags & IB_SEND_INLINE &&
+	       kind_of(send) & (RF_KIND(SEND) | RF_KIND(WRITE));
+}
+
 void rf_wr_describe(const void *wr, enum rdmafault_dir dir, struct rf_item *item)
 {
 	const struct ib_sge *sges;
 	int count = sges_of(wr, dir, &sges);
 
 	item->dir = dir;
-	item->kinds = dir == RDMAFAULT_DIR_TX ? kind_of(wr) : 0;
+	item->kinds = rf_wr_kinds(wr, dir);
 	item->len = min_t(u64, length_of(sges, count), U32_MAX);
+	item->offers = dir == RDMAFAULT_DIR_RX ? RF_TAKES_RECEIVE : 0;
+	/* No key is checked for no bytes. */
+	if (item->len && !is_inline(wr, dir))
+		item->offers |= RF_HAS_LKEY;
+	if (item->len && !(item->kinds & RF_KIND(SEND)))
+		item->offers |= RF_HAS_RKEY;
 }
 
 /* The poster may reuse inline data as soon as the post returns. Its addresses are the CPU's. */
@@ -113,8 +141,7 @@ struct rf_wr *rf_wr_copy(const struct rf_verbs *verbs, const void *wr, enum rdma
 	const struct ib_send_wr *send = dir == RDMAFAULT_DIR_TX ? wr : NULL;
 	size_t size = send ? send_size(send, rf_subject_is_datagram(verbs->site.subject)) :
 			     sizeof(struct ib_recv_wr);
-	bool inlined = send && send->send_flags & IB_SEND_INLINE &&
-		       kind_of(send) & (RF_KIND(SEND) | RF_KIND(WRITE));
+	bool inlined = is_inline(wr, dir);
 	const struct ib_sge *sges;
 	int count = sges_of(wr, dir, &sges);
 	struct rf_wr *copy;
@@ -123,7 +150,7 @@ struct rf_wr *rf_wr_copy(const struct rf_verbs *verbs, const void *wr, enum rdma
 	if (!size || count < 0 || count > U16_MAX)
 		return ERR_PTR(-EINVAL);
 	inline_len = inlined ? length_of(sges, count) : 0;
-	if (inline_len > verbs->cap.max_inline_data)
+	if (inlined && inline_len > verbs->cap.max_inline_data)
 		return ERR_PTR(-EINVAL);
 
 	copy = kzalloc(struct_size(copy, sges, count) + inline_len, GFP_ATOMIC | __GFP_NOWARN);
@@ -133,10 +160,15 @@ struct rf_wr *rf_wr_copy(const struct rf_verbs *verbs, const void *wr, enum rdma
 	}
 	rf_limit_charge(RF_LIMIT_HELD_REQUESTS, 1);
 
+	copy->action = RF_ACT_COUNT;
 	memcpy(&copy->request, wr, size);
 	memcpy(copy->sges, sges, count * sizeof(*sges));
 	if (inlined)
 		copy_inline_data(copy, count);
+	if (send && kind_of(send) == RF_KIND(REG_MR)) {
+		copy->mr = reg_wr(send)->mr;
+		atomic_inc(&registrations);
+	}
 	if (send) {
 		copy->request.send.next = NULL;
 		copy->request.send.sg_list = copy->sges;
@@ -148,8 +180,37 @@ struct rf_wr *rf_wr_copy(const struct rf_verbs *verbs, const void *wr, enum rdma
 	return copy;
 }
 
+/* Only the byte that a key's owner chooses: the rest could name another valid region. */
+#define KEY_BYTE 0x80
+
+/* For a request that has RF_HAS_RKEY. */
+void rf_wr_corrupt_rkey(struct rf_wr *wr)
+{
+	if (kind_of(&wr->request.send) == RF_KIND(ATOMIC))
+		wr->request.atomic.rkey ^= KEY_BYTE;
+	else
+		wr->request.rdma.rkey ^= KEY_BYTE;
+}
+
+/* For a request that has RF_HAS_LKEY. */
+void rf_wr_corrupt_lkey(struct rf_wr *wr)
+{
+	struct ib_sge *sge = wr->sges;
+
+	while (!sge->length)
+		sge++;
+	sge->lkey ^= KEY_BYTE;
+}
+
+bool rf_wr_any_registration(void)
+{
+	return atomic_read_acquire(&registrations);
+}
+
 void rf_wr_free(struct rf_wr *wr)
 {
+	if (wr->mr)
+		atomic_dec_return_release(&registrations);
 	kfree(wr);
 	rf_limit_charge(RF_LIMIT_HELD_REQUESTS, -1);
 }

@@ -81,11 +81,12 @@ struct rf_flow *rf_flow_lookup(struct rf_tap *tap, const struct rf_frame *frame)
 bool rf_flow_process(struct rf_flow *flow, struct rf_frame *frame);
 void rf_flow_deliver(struct rf_flow *flow, const struct rf_frame *frame);
 
-/* queue.c. The first under the flow's lock, the rest under rf_control_lock. */
+/* queue.c. The first under the flow's lock, the rest, but the wait, under rf_control_lock. */
 bool rf_flow_hold(struct rf_flow *flow, enum rdmafault_dir dir, struct sk_buff *skb, u64 due,
 		  u32 rule_id);
-int rf_flow_prepare(struct rf_site *site);
+int rf_flow_prepare(struct rf_site *site, const struct rf_rule *rule);
 void rf_flow_release_orphans(struct rf_flow *flow);
+void rf_flow_wait_for_release(struct rf_flow *flow);
 void rf_flow_stop_holding(struct rf_flow *flow);
 void rf_held_packets_stop(struct rf_held_packets *held, bool deliver);
 

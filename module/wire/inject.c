@@ -80,8 +80,12 @@ static enum verdict try_rules(struct rf_flow *flow, struct rf_frame *frame,
 	enum verdict verdict;
 
 	/* Only the request that a working responder is about to execute can find it not ready. */
-	if (!rf_stream_in_sequence(stream, &pkt) || item.state == RDMAFAULT_STATE_ERR)
-		pkt.flags &= ~RF_PKT_NEEDS_RECV;
+	if (pkt.flags & RF_PKT_NEEDS_RECV && rf_stream_in_sequence(stream, &pkt) &&
+	    item.state != RDMAFAULT_STATE_ERR)
+		item.offers = RF_TAKES_RECEIVE;
+	/* What a QP sent before it was adopted is in no round. */
+	if (round == 1 && (pkt.flags & RF_PKT_RESPONSE || rf_stream_unanswered(stream, &pkt)))
+		item.offers |= RF_IS_FRESH;
 
 	binding = rf_site_match(&flow->site, RF_AT_PACKET, &item, now);
 	if (!binding)

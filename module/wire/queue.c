@@ -98,7 +98,7 @@ bool rf_flow_hold(struct rf_flow *flow, enum rdmafault_dir dir, struct sk_buff *
 	return true;
 }
 
-int rf_flow_prepare(struct rf_site *site)
+int rf_flow_prepare(struct rf_site *site, const struct rf_rule *rule)
 {
 	struct rf_flow *flow = container_of(site, struct rf_flow, site);
 	struct rf_held_packets *held;
@@ -138,6 +138,15 @@ void rf_flow_release_orphans(struct rf_flow *flow)
 		arm(&flow->held->queues[dir]);
 	}
 	spin_unlock_bh(&flow->site.lock);
+}
+
+/* Waits for what is already due, so that nothing overtakes it once the flow is detached. */
+void rf_flow_wait_for_release(struct rf_flow *flow)
+{
+	int dir;
+
+	for (dir = 0; flow->held && dir < RF_DIRS; dir++)
+		flush_work(&flow->held->queues[dir].work);
 }
 
 /* Empties the queues for good. A hook that still has the flow finds it stopped. */

@@ -58,10 +58,10 @@ int main(int argc, char **argv)
 	pcap_close(capture);
 
 	printf("{\"packets\": %u, \"bad_icrcs\": %u, \"resent\": %llu", packets, bad_icrcs,
-	       meter.counters.value[RDMAFAULT_C_RETRANSMITTED_PACKETS]);
+	       meter.counters[RDMAFAULT_C_RETRANSMITTED_PACKETS]);
 	for (cause = 0; cause < __RDMAFAULT_CAUSE_COUNT; cause++)
 		printf(", \"%s\": %llu", rf_cause_name(cause),
-		       meter.counters.value[RDMAFAULT_C_RETRANSMITS + cause]);
+		       meter.counters[RDMAFAULT_C_RETRANSMITS + cause]);
 	puts("}");
 	return 0;
 }

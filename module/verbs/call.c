@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The verbs that have no QP. Their rules are on one list, with one trigger state
+ * each. A verb that no rule names costs a test of one bit.
+ */
+#include "../main.h"
+#include "../qp.h"
+#include "call.h"
+#include "ops.h"
+
+#define CALL_POINTS (~(RF_QP_POINTS | RF_AT(LINK_MOMENT)))
+
+static DEFINE_SPINLOCK(lock);	/* guards the list, and its rules' call_state */
+static LIST_HEAD(call_rules);	/* oldest first */
+static u32 points_with_rules;
+
+static u32 call_points(const struct rf_armed *armed)
+{
+	return armed->rule.planes & RF_VERBS ?
+	       armed->rule.form[RDMAFAULT_PLANE_VERBS].points & CALL_POINTS : 0;
+}
+
+/* Takes in the @added rules, and lets the dead ones go. */
+void rf_calls_update_rules(struct list_head *added)
+{
+	struct rf_armed *armed, *next;
+	u32 points = 0;
+
+	lockdep_assert_held(&rf_control_lock);
+	spin_lock_irq(&lock);
+	list_for_each_entry(armed, added, node)
+		if (call_points(armed))
+			list_add_tail(&armed->call_node, &call_rules);
+	list_for_each_entry_safe(armed, next, &call_rules, call_node)
+		if (armed->dead)
+			list_del(&armed->call_node);
+		else
+			points |= call_points(armed);
+	WRITE_ONCE(points_with_rules, points);
+	spin_unlock_irq(&lock);
+}
+
+bool rf_calls_have_rules(enum rf_point point)
+{
+	return READ_ONCE(points_with_rules) & BIT(point);
+}
+
+/* Under RCU. Return: false if the call is to be left alone, as a driver's own are. */
+static bool describe_caller(const struct rf_call *call, struct rf_subject *caller)
+{
+	const struct rf_device *dev = rf_device_find(call->ibdev);
+
+	if (!dev || READ_ONCE(dev->leaving))
+		return false;
+	rf_device_describe(dev, 0, caller);
+	caller->type = call->type;
+	caller->user = !rdma_is_kernel_res(call->res);
+	if (caller->user)
+		return true;
+	caller->origin.owner = call->res->kern_name;
+	return !rf_device_is_driver(dev, caller->origin.owner);
+}
+
+static int try_rules(struct rf_call *call, const struct rf_subject *caller)
+{
+	u64 now = ktime_get_ns();
+	struct rf_armed *armed;
+
+	list_for_each_entry(armed, &call_rules, call_node) {
+		const struct rf_rule *rule = &armed->rule;
+
+		if (!rf_rule_selects_caller(rule, caller) ||
+		    !rf_armed_fires(armed, &armed->call_state, caller, call->point, &call->item, now))
+			continue;
+		call->rule_id = armed->id;
+		call->allocation = rule->option[RF_OPT_ALLOC];
+		/* Whether the verb makes that many allocations is not known yet. */
+		if (call->allocation)
+			return 0;
+		rf_armed_record(armed, caller, RDMAFAULT_PLANE_VERBS, &call->item);
+		if (rule->action == RF_ACT_FAIL)
+			return rf_rule_errno(rule);
+		call->hold_until = now + rf_rnr_hold_time(armed, now);
+		break;
+	}
+	return 0;
+}
+
+static int record_allocation(struct rf_call *call, const struct rf_subject *caller)
+{
+	struct rf_armed *armed;
+
+	list_for_each_entry(armed, &call_rules, call_node)
+		if (armed->id == call->rule_id)
+			rf_armed_record(armed, caller, RDMAFAULT_PLANE_VERBS, &call->item);
+	return 0;
+}
+
+/* Runs @function under the lock. A program's calls may sleep, and a kernel consumer's need not. */
+static int with_caller(struct rf_call *call,
+		       int (*function)(struct rf_call *call, const struct rf_subject *caller))
+{
+	bool user = !rdma_is_kernel_res(call->res);
+	struct rf_subject caller = {};
+	unsigned long flags;
+	int err = 0;
+
+	/* A driver that calls its own op may have filled in nothing. */
+	if (!call->res->kern_name && !call->res->task)
+		return 0;
+	if (user && rf_origin_init(&caller.origin, NULL, current))
+		return 0;
+	rcu_read_lock();
+	if (describe_caller(call, &caller)) {
+		spin_lock_irqsave(&lock, flags);
+		err = function(call, &caller);
+		spin_unlock_irqrestore(&lock, flags);
+	}
+	rcu_read_unlock();
+	if (user)
+		rf_origin_free(&caller.origin);
+	return err;
+}
+
+/* Return: the error that the verb is to return, or 0 to call the driver and rf_call_end(). */
+int rf_call_begin(struct rf_call *call)
+{
+	int err = rf_calls_have_rules(call->point) ? with_caller(call, try_rules) : 0;
+
+	if (!in_task())
+		call->allocation = 0;
+	if (call->allocation)
+		call->outer_fail_nth = rf_swap_fail_nth(call->allocation);
+	return err;
+}
+
+void rf_call_end(struct rf_call *call)
+{
+	if (call->allocation && !rf_swap_fail_nth(call->outer_fail_nth))
+		with_caller(call, record_allocation);
+}
+
+/* A wrapper's whole body. @failure turns an errno into what the verb returns. */
+#define CALL(call, op, failure, ...) ({ \
+	int __cookie = srcu_read_lock(&rf_sleepers); \
+	int __err = rf_call_begin(call); \
+	__auto_type __result = __err ? failure(__err) : \
+			       rf_real_op((call)->ibdev, op)(__VA_ARGS__); \
+	rf_call_end(call); \
+	srcu_read_unlock(&rf_sleepers, __cookie); \
+	__result; \
+})
+
+int rf_create_srq(struct ib_srq *srq, struct ib_srq_init_attr *init, struct ib_udata *udata)
+{
+	struct rf_call call = { srq->device, RF_AT_CREATE_SRQ, &srq->pd->res };
+
+	return CALL(&call, create_srq, (int), srq, init, udata);
+}
+
+int rf_create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *init, RF_CREATE_CQ_DATA *data)
+{
+	struct rf_call call = { cq->device, RF_AT_CREATE_CQ, &cq->res };
+
+	return CALL(&call, create_cq, (int), cq, init, data);
+}
+
+int rf_create_ah(struct ib_ah *ah, struct rdma_ah_init_attr *init, struct ib_udata *udata)
+{
+	struct rf_call call = { ah->device, RF_AT_CREATE_AH, &ah->pd->res };
+
+	return CALL(&call, create_ah, (int), ah, init, udata);
+}
+
+int rf_create_user_ah(struct ib_ah *ah, struct rdma_ah_init_attr *init, struct ib_udata *udata)
+{
+	struct rf_call call = { ah->device, RF_AT_CREATE_AH, &ah->pd->res };
+
+	return CALL(&call, create_user_ah, (int), ah, init, udata);
+}
+
+struct ib_mr *rf_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
+			     struct ib_udata *udata)
+{
+	struct rf_call call = { pd->device, RF_AT_REG_MR, &pd->res,
+				.item.len = min_t(u64, length, U32_MAX) };
+
+	return CALL(&call, reg_user_mr, ERR_PTR, pd, start, length, iova, access, udata);
+}
+
+struct ib_mr *rf_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_sges)
+{
+	struct rf_call call = { pd->device, RF_AT_ALLOC_MR, &pd->res };
+
+	return CALL(&call, alloc_mr, ERR_PTR, pd, type, max_sges);
+}
+
+int rf_map_mr_sg(struct ib_mr *mr, struct scatterlist *sg, int count, unsigned int *offset)
+{
+	struct rf_call call = { mr->device, RF_AT_MAP_MR_SG, &mr->pd->res };
+
+	return CALL(&call, map_mr_sg, (int), mr, sg, count, offset);
+}
+
+int rf_alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
+{
+	struct rf_call call = { pd->device, RF_AT_ALLOC_PD, &pd->res };
+
+	return CALL(&call, alloc_pd, (int), pd, udata);
+}

@@ -10,8 +10,10 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from lib.lab import build_module
+from lib.shell import CONTROLLER
+
 HERE = Path(__file__).resolve().parent
-CONTROLLER = HERE.parent / 'userspace/rdmafault'
 PYTHON = (sys.executable, '-B', '-m')
 RESULT = re.compile(r'(not )?ok \d+ (.*?)( # SKIP)?( .*)?$')
 
@@ -39,8 +41,9 @@ def run_suite(name, command):
 
 
 def guest(kernel, *arguments, memory='2G', timeout='45m'):
-    return (CONTROLLER, 'lab', '--kernel', kernel, '--memory', memory, '--timeout', timeout, '--',
-            *PYTHON, 'guest', *arguments)
+    folder, _ = build_module(kernel, HERE / 'modules')
+    return (CONTROLLER, 'lab', '--kernel', kernel, '--memory', memory, '--timeout', timeout,
+            '--module', folder / 'consumer.ko', '--', *PYTHON, 'guest', *arguments)
 
 
 def lanes_for(target, kernels, only):
@@ -58,7 +61,8 @@ def lanes_for(target, kernels, only):
     def full(kernel):
         return f'{kernel} full', guest(kernel, '--full', *only, memory='8G', timeout='2h')
     return [[full(kernel) for kernel in debug],
-            [*map(full, stock[-1:]), ('without faults', guest('6.12', '--without-faults', *only))]]
+            [*map(full, stock[-1:]), ('host full', (*PYTHON, 'host', 'full', *only)),
+             ('without faults', guest('6.12', '--without-faults', *only))]]
 
 
 def main():

@@ -30,7 +30,7 @@ static __printf(1, 0) void report(const char *format, va_list args)
 
 static noreturn void leave(enum status status)
 {
-	exit(current_command && current_command->wraps_program ? STATUS_OWN : status);
+	exit(current_command && current_command->returns_its_status ? STATUS_OWN : status);
 }
 
 void warning(const char *format, ...)

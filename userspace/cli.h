@@ -21,10 +21,11 @@ struct command {
 	const char *summary;
 	const char *help;
 	bool wraps_program;	/* reads its own options: the program's must be left alone */
+	bool returns_its_status;
 };
 
 extern const struct command command_lab, command_limit, command_link, command_monitor;
-extern const struct command command_rule, command_run, command_stat;
+extern const struct command command_rule, command_run, command_stat, command_sweep;
 
 extern bool json_output;
 extern const struct command *current_command;

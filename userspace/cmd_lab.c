@@ -21,6 +21,7 @@ const struct command command_lab = {
 	.name = "lab",
 	.run = run,
 	.wraps_program = true,
+	.returns_its_status = true,
 	.summary = "boot a guest with two linked software RDMA devices and the module",
 	.help =
 "Usage: rdmafault lab [OPTION...] [-- COMMAND...]\n"

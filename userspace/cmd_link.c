@@ -47,14 +47,9 @@ static json_object *link_json(const struct message *message)
 	return object;
 }
 
-static const char *string_of(json_object *object, const char *key)
-{
-	return json_object_get_string(json_object_object_get(object, key));
-}
-
 static void print_actions(const char *label, json_object *link, const char *key)
 {
-	json_object *actions = json_object_object_get(json_object_object_get(link, "actions"), key);
+	json_object *actions = member(member(link, "actions"), key);
 	size_t count = json_object_array_length(actions), i;
 
 	printf("    %-27s%s", label, count ? "" : "none");
@@ -66,16 +61,16 @@ static void print_actions(const char *label, json_object *link, const char *key)
 
 static void print_link(json_object *link)
 {
-	char *name = escaped(string_of(link, "link"));
-	char *netdev = escaped(string_of(link, "netdev") ?: "");
-	const char *reason = string_of(link, "reason");
+	char *name = escaped(string_member(link, "link"));
+	char *netdev = escaped(string_member(link, "netdev") ?: "");
+	const char *reason = string_member(link, "reason");
 
-	printf("%s: %s%s%s\n", name, string_of(link, "transport"), *netdev ? " on " : "", netdev);
+	printf("%s: %s%s%s\n", name, string_member(link, "transport"), *netdev ? " on " : "", netdev);
 	printf("    %-27s%s%s\n", "retransmit counts:", reason ? "none: " : "",
 	       reason ?: "exact, from the packets");
 	print_actions("at wire:", link, "wire");
 	if (!reason)
-		printf("    %-27s(%s)\n", "", string_of(link, "note"));
+		printf("    %-27s(%s)\n", "", string_member(link, "note"));
 	print_actions("at verbs, kernel QPs:", link, "verbs_kernel");
 	print_actions("at verbs, programs' QPs:", link, "verbs_user");
 	free(name);

@@ -25,21 +25,10 @@ struct run {
 static void add_rule(struct run *run, char *argument)
 {
 	char *text = join_words(1, &argument);
-	struct rf_error error;
-	struct rf_rule rule;
 
-	parse_rule(&rule, text);
-	if (!rf_selection_names_target(&rule.selection)) {
-		char *aimed = format_string("%s %s", run->own_processes, text);
-
-		if (!rf_rule_parse(&rule, aimed, strlen(aimed), &error))
-			die(STATUS_USAGE, "'%s' names no target, so it is aimed at the command's own processes, and there %s",
-			    text, error.text);
-		free(text);
-		text = aimed;
-	}
 	run->rule_texts = grown(run->rule_texts, run->rule_count, sizeof(*run->rule_texts));
-	run->rule_texts[run->rule_count++] = text;
+	run->rule_texts[run->rule_count++] = aimed_rule(text);
+	free(text);
 }
 
 static void parse_arguments(struct run *run, int argc, char **argv)
@@ -190,7 +179,7 @@ static bool warn_of_idle_rules(const struct run *run)
 
 static int run_command(int argc, char **argv)
 {
-	struct run run = { .own_processes = format_string("tree %d", getpid()) };
+	struct run run = { .own_processes = own_processes() };
 	struct qp_list before, after;
 	int lease = -1;
 	u32 first_id = 0;
@@ -236,6 +225,7 @@ const struct command command_run = {
 	.name = "run",
 	.run = run_command,
 	.wraps_program = true,
+	.returns_its_status = true,
 	.summary = "run a command under faults, and report what they cost it",
 	.help =
 "Usage: rdmafault [-j] run [--rule RULE]... [--require-fired] -- COMMAND...\n"

@@ -6,6 +6,9 @@
 #include "netlink.h"
 #include "records.h"
 
+static void (*begin_table)(struct table *table) = qp_table_begin;
+static void (*add_row)(struct table *table, const struct qp_record *qp) = qp_table_add;
+
 static void show_once(const struct qp_list *list)
 {
 	struct table table;
@@ -17,9 +20,9 @@ static void show_once(const struct qp_list *list)
 		json_end_array(list->count);
 		return;
 	}
-	qp_table_begin(&table);
+	begin_table(&table);
 	for (i = 0; i < list->count; i++)
-		qp_table_add(&table, &list->qps[i]);
+		add_row(&table, &list->qps[i]);
 	table_print(&table, stdout);
 }
 
@@ -40,7 +43,7 @@ static void show_sample(const struct qp_list *list, const struct qp_list *earlie
 	size_t i;
 
 	if (!json_output)
-		qp_table_begin(&table);
+		begin_table(&table);
 	for (i = 0; i < list->count; i++) {
 		const struct qp_record *qp = &list->qps[i], *before = qps_find(earlier, qp->id);
 		struct qp_record since = qp_since(qp, earlier);
@@ -50,7 +53,7 @@ static void show_sample(const struct qp_list *list, const struct qp_list *earlie
 		if (json_output)
 			print_sample_json(qp, &since, now);
 		else
-			qp_table_add(&table, &since);
+			add_row(&table, &since);
 	}
 	if (!json_output) {
 		printf("%s%s\n", earlier->count ? "\n" : "", clock_text(now));
@@ -126,6 +129,7 @@ static int stat_show(int argc, char **argv)
 	static const struct option options[] = {
 		{ "interval", required_argument, NULL, 'i' },
 		{ "count", required_argument, NULL, 'c' },
+		{ "verbs", no_argument, NULL, 'v' },
 		{}
 	};
 	struct rf_selection selection;
@@ -134,13 +138,18 @@ static int stat_show(int argc, char **argv)
 	char *filter;
 	int option;
 
-	while ((option = getopt_long(argc, argv, ":i:c:", options, NULL)) != -1)
-		if (option == 'i')
+	while ((option = getopt_long(argc, argv, ":i:c:", options, NULL)) != -1) {
+		if (option == 'i') {
 			interval = parse_time_argument("--interval", optarg);
-		else if (option == 'c')
+		} else if (option == 'c') {
 			count = parse_count_argument("--count", optarg, 1);
-		else
+		} else if (option == 'v') {
+			begin_table = qp_verbs_table_begin;
+			add_row = qp_verbs_table_add;
+		} else {
 			die_bad_option(option, argv);
+		}
+	}
 	if (count && !interval)
 		die_usage("--count needs --interval");
 
@@ -182,7 +191,7 @@ const struct command command_stat = {
 	.run = run,
 	.summary = "show each QP's traffic, and its retransmissions by cause",
 	.help =
-"Usage: rdmafault [-j] stat show [SELECTOR...] [--interval TIME [--count N]]\n"
+"Usage: rdmafault [-j] stat show [SELECTOR...] [--verbs] [--interval TIME [--count N]]\n"
 "       rdmafault stat reset\n"
 "\n"
 "Shows live and recently closed QPs. The selectors are a rule's: link, lqpn, rqpn,\n"
@@ -195,6 +204,7 @@ const struct command command_stat = {
 "  LOST         time lost to recovery\n"
 "  -            cannot be measured; 'link show' says why\n"
 "\n"
+"  --verbs               instead, kernel QPs' posts, completions and first error\n"
 "  -i, --interval TIME   repeat; after the first, tables count the interval alone\n"
 "  -c, --count N         stop after N\n"
 "\n"

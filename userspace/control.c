@@ -19,6 +19,31 @@ void parse_rule(struct rf_rule *rule, const char *text)
 		die_at(STATUS_USAGE, text, &error);
 }
 
+/* As a selector. The caller frees it. */
+char *own_processes(void)
+{
+	return format_string("tree %d", getpid());
+}
+
+/* The rule, aimed at our own processes if it names no target. The caller frees it. */
+char *aimed_rule(const char *text)
+{
+	char *selector, *aimed;
+	struct rf_error error;
+	struct rf_rule rule;
+
+	parse_rule(&rule, text);
+	if (rf_selection_names_target(&rule.selection))
+		return checked(strdup(text));
+	selector = own_processes();
+	aimed = format_string("%s %s", selector, text);
+	free(selector);
+	if (!rf_rule_parse(&rule, aimed, strlen(aimed), &error))
+		die(STATUS_USAGE, "'%s' names no target, so it is aimed at the command's own processes, and there %s",
+		    text, error.text);
+	return aimed;
+}
+
 int control_open(const char *file)
 {
 	char *path = format_string(DEBUGFS "/rdmafault/%s", file);

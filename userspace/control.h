@@ -6,6 +6,8 @@
 #include "cli.h"
 
 void parse_rule(struct rf_rule *rule, const char *text);
+char *own_processes(void);
+char *aimed_rule(const char *text);
 int control_open(const char *file);
 u32 control_add(int fd, char *const *rules, size_t count);
 void control_write(const char *file, const char *command);

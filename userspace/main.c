@@ -4,8 +4,8 @@
 #include "cli.h"
 
 static const struct command *const commands[] = {
-	&command_run, &command_rule, &command_stat, &command_monitor, &command_link,
-	&command_limit, &command_lab,
+	&command_run, &command_sweep, &command_rule, &command_stat, &command_monitor,
+	&command_link, &command_limit, &command_lab,
 };
 
 static void print_usage(FILE *stream)

@@ -33,9 +33,9 @@ void die_not_root(void)
 	die(STATUS_REFUSED, "only root may see or change RDMA faults; run this with sudo");
 }
 
-static struct mnl_socket *open_socket(void)
+struct mnl_socket *netlink_open(int protocol)
 {
-	struct mnl_socket *socket = mnl_socket_open2(NETLINK_GENERIC, SOCK_CLOEXEC);
+	struct mnl_socket *socket = mnl_socket_open2(protocol, SOCK_CLOEXEC);
 
 	if (!socket || mnl_socket_bind(socket, 0, MNL_SOCKET_AUTOPID))
 		die(STATUS_REFUSED, "cannot open a netlink socket: %s", strerror(errno));
@@ -56,16 +56,17 @@ static struct nlmsghdr *begin_request(char *buffer, u16 family, u8 cmd, u16 flag
 	return request;
 }
 
-/* Return: 0 or an errno. */
-static int talk(const struct nlmsghdr *request, mnl_cb_t callback, void *data)
+/* For any netlink protocol. Return: 0 or an errno. */
+int netlink_talk(struct mnl_socket *socket, const struct nlmsghdr *request, mnl_cb_t callback,
+		 void *data)
 {
 	static char buffer[RECEIVE_SIZE];
 	int result = MNL_CB_OK;
 
-	if (mnl_socket_sendto(requests, request, request->nlmsg_len) < 0)
+	if (mnl_socket_sendto(socket, request, request->nlmsg_len) < 0)
 		return errno;
 	while (result > MNL_CB_STOP) {
-		ssize_t len = mnl_socket_recvfrom(requests, buffer, sizeof(buffer));
+		ssize_t len = mnl_socket_recvfrom(socket, buffer, sizeof(buffer));
 
 		if (len < 0)
 			return errno;
@@ -114,10 +115,10 @@ static void connect_once(void)
 
 	if (requests)
 		return;
-	requests = open_socket();
+	requests = netlink_open(NETLINK_GENERIC);
 	request = begin_request(buffer, GENL_ID_CTRL, CTRL_CMD_GETFAMILY, NLM_F_ACK);
 	mnl_attr_put_strz(request, CTRL_ATTR_FAMILY_NAME, RDMAFAULT_GENL_NAME);
-	check(talk(request, take_family, NULL));
+	check(netlink_talk(requests, request, take_family, NULL));
 }
 
 static int deliver(const struct nlmsghdr *reply, void *data)
@@ -149,12 +150,12 @@ void netlink_get(enum rdmafault_cmd cmd, const char *filter, u32 first_rule,
 		mnl_attr_put_u32(request, RDMAFAULT_A_RULE_ID, first_rule);
 	if (filter && !mnl_attr_put_strz_check(request, sizeof(buffer), RDMAFAULT_A_FILTER, filter))
 		check(EMSGSIZE);
-	check(talk(request, deliver, &delivery));
+	check(netlink_talk(requests, request, deliver, &delivery));
 }
 
 struct mnl_socket *netlink_subscribe(void)
 {
-	struct mnl_socket *events = open_socket();
+	struct mnl_socket *events = netlink_open(NETLINK_GENERIC);
 	int size = EVENT_BUFFER_BYTES;
 
 	connect_once();

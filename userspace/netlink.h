@@ -14,6 +14,9 @@ struct message {
 
 typedef void message_handler(const struct message *message, void *context);
 
+struct mnl_socket *netlink_open(int protocol);
+int netlink_talk(struct mnl_socket *socket, const struct nlmsghdr *request, mnl_cb_t callback,
+		 void *data);
 void netlink_get(enum rdmafault_cmd cmd, const char *filter, u32 first_rule,
 		 message_handler *handler, void *context);
 struct mnl_socket *netlink_subscribe(void);

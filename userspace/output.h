@@ -37,6 +37,24 @@ void json_print_line(json_object *object);
 void json_print_element(json_object *object, size_t index);
 void json_end_array(size_t count);
 
+static inline json_object *member(json_object *object, const char *key)
+{
+	return json_object_object_get(object, key);
+}
+
+static inline const char *string_member(json_object *object, const char *key)
+{
+	return json_object_get_string(member(object, key));
+}
+
+static inline u64 number_member(json_object *object, const char *key)
+{
+	return json_object_get_uint64(member(object, key));
+}
+
+#define for_each_element(element, index, array) \
+	for (index = 0; (element = json_object_array_get_idx(array, index)); index++)
+
 u64 realtime_ns(void);
 const char *clock_text(u64 ns);
 

@@ -14,6 +14,12 @@
 #define STATUS_NOT_FOUND 127
 #define STATUS_SIGNALLED 128
 
+int shell_status(int wait_status)
+{
+	return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) :
+					STATUS_SIGNALLED + WTERMSIG(wait_status);
+}
+
 static int wait_for(pid_t child, const sigset_t *signals)
 {
 	for (;;) {
@@ -28,8 +34,7 @@ static int wait_for(pid_t child, const sigset_t *signals)
 			kill(child, info.si_signo);
 		while ((ended = waitpid(-1, &status, WNOHANG)) > 0)
 			if (ended == child)
-				return WIFEXITED(status) ? WEXITSTATUS(status) :
-							   STATUS_SIGNALLED + WTERMSIG(status);
+				return shell_status(status);
 	}
 }
 

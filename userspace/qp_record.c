@@ -3,6 +3,8 @@
 #include "netlink.h"
 #include "records.h"
 
+#define STATUS_FLUSHED 5	/* IBV_WC_WR_FLUSH_ERR */
+
 static char *copy_string(const struct message *message, enum rdmafault_attr type)
 {
 	const char *string = message_string(message, type);
@@ -38,7 +40,12 @@ static void take_qp(const struct message *message, void *context)
 		.pid = message_number(message, RDMAFAULT_A_PID),
 		.connected = message->attr[RDMAFAULT_A_RQPN],
 		.closed = message->attr[RDMAFAULT_A_CLOSED],
+		.error_time = message_number(message, RDMAFAULT_A_ERROR_TIME),
+		.error = message_name(message, RDMAFAULT_A_ERROR_STATUS, rf_status_names),
+		.error_in_post = message->attr[RDMAFAULT_A_ERROR_ERRNO],
 	};
+	if (qp->error_in_post)
+		qp->error = strerrorname_np((int)message_number(message, RDMAFAULT_A_ERROR_ERRNO)) ?: "?";
 	copy_addr(&qp->local, message->attr[RDMAFAULT_A_LOCAL]);
 	copy_addr(&qp->peer, message->attr[RDMAFAULT_A_PEER]);
 
@@ -103,13 +110,6 @@ struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earl
 	return since;
 }
 
-bool qp_counted_anything(const struct qp_record *qp)
-{
-	static const struct rf_counters none;
-
-	return memcmp(&qp->counters, &none, sizeof(none)) != 0;
-}
-
 void counters_add_json(json_object *object, const struct qp_record *qp)
 {
 	int i;
@@ -119,6 +119,11 @@ void counters_add_json(json_object *object, const struct qp_record *qp)
 		json_object *parent = name->group ? json_object_object_get(object, name->group) :
 						    object;
 
+		/* One null for a program's posts and completions, not thirty. */
+		if (i >= RF_WIRE_COUNTERS && !qp->measured[i]) {
+			json_object_object_add(object, name->group ?: name->name, NULL);
+			continue;
+		}
 		if (!parent) {
 			parent = checked(json_object_new_object());
 			json_object_object_add(object, name->group, parent);
@@ -134,6 +139,19 @@ static const char *addr_string(char buffer[RF_ADDR_TEXT_MAX], const struct rf_ad
 
 	rf_addr_print(&text, addr);
 	return rf_addr_is_set(addr) ? buffer : NULL;
+}
+
+static json_object *first_error_json(const struct qp_record *qp)
+{
+	json_object *error;
+
+	if (!qp->error_time)
+		return NULL;
+	error = checked(json_object_new_object());
+	json_add_time(error, qp->error_time);
+	json_add_string(error, "in", qp->error_in_post ? "post" : "completion");
+	json_add_string(error, "error", qp->error);
+	return error;
 }
 
 json_object *qp_json(const struct qp_record *qp)
@@ -158,6 +176,7 @@ json_object *qp_json(const struct qp_record *qp)
 	json_add_string(object, "reason", qp->no_wire);
 	json_add_string(object, "scope", "qp");
 	counters_add_json(object, qp);
+	json_object_object_add(object, "first_error", first_error_json(qp));
 	return object;
 }
 
@@ -181,16 +200,31 @@ static void add_counter(struct table *table, const struct qp_record *qp, int cou
 		table_add(table, "%llu", qp->counters.value[counter]);
 }
 
-void qp_table_add(struct table *table, const struct qp_record *qp)
+static void add_identity(struct table *table, const struct qp_record *qp)
 {
-	char *owner = escaped(qp->owner ?: qp->comm ?: "?");
-	char addr[RF_ADDR_TEXT_MAX];
-	int cause;
-
 	table_add_name(table, qp->link);
 	table_add(table, "%u", qp->lqpn);
 	table_add(table, "%s", qp->type);
 	table_add(table, "%s%s", qp->state, qp->closed ? ",closed" : "");
+}
+
+static void add_owner(struct table *table, const struct qp_record *qp)
+{
+	char *owner = escaped(qp->owner ?: qp->comm ?: "?");
+
+	if (qp->pid)
+		table_add(table, "%s:%u", owner, qp->pid);
+	else
+		table_add(table, "[%s]", owner);
+	free(owner);
+}
+
+void qp_table_add(struct table *table, const struct qp_record *qp)
+{
+	char addr[RF_ADDR_TEXT_MAX];
+	int cause;
+
+	add_identity(table, qp);
 	if (qp->connected)
 		table_add(table, "%u@%s", qp->rqpn, addr_string(addr, &qp->peer) ?: "?");
 	else
@@ -202,9 +236,39 @@ void qp_table_add(struct table *table, const struct qp_record *qp)
 		add_counter(table, qp, RDMAFAULT_C_RETRANSMITS + cause);
 	add_counter(table, qp, RDMAFAULT_C_RETRANSMITTED_PACKETS);
 	add_counter(table, qp, RDMAFAULT_C_RECOVERY_NS);
-	if (qp->pid)
-		table_add(table, "%s:%u", owner, qp->pid);
+	add_owner(table, qp);
+}
+
+void qp_verbs_table_begin(struct table *table)
+{
+	static const char *const headers[] = {
+		"LINK", ">LQPN", "TYPE", "STATE", ">SEND", ">WRITE", ">READ", ">ATOMIC", ">REG_MR",
+		">LOCAL_INV", ">RECV", ">REFUSED", ">SUCCESS", ">FLUSHED", ">FAILED", "FIRST ERROR",
+		"OWNER", NULL
+	};
+
+	table_begin(table, headers);
+}
+
+/* Programs' QPs have no row. */
+void qp_verbs_table_add(struct table *table, const struct qp_record *qp)
+{
+	const u64 *completions = qp->counters.value + RDMAFAULT_C_COMPLETIONS;
+	u64 errors = 0;
+	int i;
+
+	if (!qp->measured[RDMAFAULT_C_POSTS])
+		return;
+	add_identity(table, qp);
+	for (i = RDMAFAULT_C_POSTS; i <= RDMAFAULT_C_COMPLETIONS; i++)
+		add_counter(table, qp, i);
+	for (i = 1; i < RDMAFAULT_WC_STATUSES; i++)
+		errors += completions[i];
+	table_add(table, "%llu", completions[STATUS_FLUSHED]);
+	table_add(table, "%llu", errors - completions[STATUS_FLUSHED]);
+	if (qp->error_time)
+		table_add(table, "%s at %s", qp->error, clock_text(qp->error_time));
 	else
-		table_add(table, "[%s]", owner);
-	free(owner);
+		table_add(table, "-");
+	add_owner(table, qp);
 }

@@ -24,6 +24,9 @@ struct qp_record {
 	struct rf_addr peer;
 	bool measured[__RDMAFAULT_C_COUNT];
 	struct rf_counters counters;
+	u64 error_time;		/* of its first error; 0 if it had none */
+	const char *error;
+	bool error_in_post;
 };
 
 /* By rising ID. */
@@ -52,11 +55,12 @@ struct qp_list qps_fetch(const char *filter);
 void qps_free(struct qp_list *list);
 const struct qp_record *qps_find(const struct qp_list *list, u64 id);
 struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earlier);
-bool qp_counted_anything(const struct qp_record *qp);
 void counters_add_json(json_object *object, const struct qp_record *qp);
 json_object *qp_json(const struct qp_record *qp);
 void qp_table_begin(struct table *table);
 void qp_table_add(struct table *table, const struct qp_record *qp);
+void qp_verbs_table_begin(struct table *table);
+void qp_verbs_table_add(struct table *table, const struct qp_record *qp);
 
 /* rule_record.c */
 struct rule_list rules_fetch(u32 first_id, u32 last_id);

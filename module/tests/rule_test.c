@@ -19,6 +19,10 @@ static void prints_the_canonical_form(struct kunit *test)
 		{ "lqpn 0x11,20-29 psn +5-+9 round 1 drop", "lqpn 17,20-29 psn +5-9 round 1 drop" },
 		{ "jitter 500us delay 0.25s for 120s start 90s period 1.5h",
 		  "delay 250ms jitter 500us start 90s for 2m period 90m" },
+		{ "status ibv_wc_rem_access_err", "status REM_ACCESS_ERR" },
+		{ "status 12", "status RETRY_EXC_ERR" },
+		{ "event IB_EVENT_port_err", "event PORT_ERR" },
+		{ "errno eio fail POST_recv", "fail post_recv errno EIO" },
 		{ "rnr timer 655ms dir tx,rx", "dir both rnr timer 0" },
 		{ "set min_rnr_timer 0.64ms retry_cnt 6", "set retry_cnt 6 min_rnr_timer 12" },
 		{ "peer 2001:DB8:0::/32,192.0.2.1/32 not src 10.0.0.0/8 drop",
@@ -77,6 +81,17 @@ static void errors_point_at_the_word(struct kunit *test)
 		{ "set retry_cnt 8", "8", "0 to 7" },
 		{ "all set", "set", "attribute" },
 		{ "pid 5 at verbs delay 1ms", "delay", "kernel consumers" },
+		{ "fail post_sned", "post_sned", "did you mean 'post_send'" },
+		{ "fail create_qp errno 12", "12", "ENOMEM" },
+		{ "fail create_qp lqpn 5", "lqpn", "nothing" },
+		{ "fail modify_qp state err", "state", "nothing" },
+		{ "fail post_send alloc 1", "alloc", "control verbs" },
+		{ "owner x fail reg_mr", "fail", "only programs" },
+		{ "pid 5 fail alloc_mr", "fail", "only kernel consumers" },
+		{ "status SUCCESS", "SUCCESS", "LOC_LEN_ERR" },
+		{ "corrupt rkey opcode send", "opcode", "nothing" },
+		{ "event QP_LAST_WQE_REACHED", "event", "unsafe" },
+		{ "pid 5 opcode send qp_error", "qp_error", "kernel consumers" },
 		{ "pid 5 owner x drop", "drop", "never to both" },
 		{ "type uc opcode read drop", "drop", "none of the opcodes" },
 	};
@@ -134,7 +149,10 @@ static const char *const clauses[] = {
 	"burst 2", "times 3 per qp", "start 61s", "for 1h", "period 1.001ms", "duty 1%", "seed 0",
 };
 
-static const char *const actions[] = { "drop", "delay 1.5s", "rnr", "corrupt psn", "set" };
+static const char *const actions[] = {
+	"drop", "delay 1.5s", "rnr", "corrupt psn", "set", "fail post_recv errno EIO", "status 4",
+	"fail create_cq alloc 2", "corrupt lkey", "qp_error", "event PORT_ERR",
+};
 
 static size_t random_line(struct rnd_state *random, char *line, size_t size)
 {

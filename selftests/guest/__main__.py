@@ -8,7 +8,7 @@ import sys
 from lib import ktap
 
 MODULES = ('wire', 'selection', 'triggers', 'tracking', 'files', 'controller', 'events', 'limits',
-           'nvme', 'teardown')
+           'verbs', 'programs', 'tracing', 'sweep', 'nvme', 'survival', 'teardown')
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument('--full', action='store_true', help='only the long tests')
@@ -22,7 +22,8 @@ if 'RDMAFAULT_KO' not in os.environ:
 from lib import machine  # noqa: E402
 
 machine.faults_off = options.without_faults
+debug = machine.IS_DEBUG_KERNEL
 tests = [t for t in ktap.load('guest', MODULES, options.patterns)
-         if t.full == options.full and (t.fault or not options.without_faults) and
-         (machine.IS_DEBUG_KERNEL or not t.debug_only)]
+         if (t.full or (t.slow_on_debug and debug)) == options.full and
+         (t.fault or not options.without_faults) and (debug or not t.debug_only)]
 sys.exit(ktap.run(tests, machine.reset, machine.check_kernel_log, options.without_faults))

@@ -16,7 +16,7 @@ from lib.traffic import Traffic
 TRAFFIC = PROGRAMS / 'traffic'
 
 
-@test()
+@test(slow_on_debug=True)
 def rule_add_show_del_flush():
     added = rdmafault_json('rule', 'add', 'link', 'rxe0/1', 'drop', 'times', 1, 'seed', 9)
     equal(added, {'id': added['id'], 'rule': 'link rxe0/1 drop times 1 seed 9', 'plane': 'wire',
@@ -42,7 +42,7 @@ def missing_link_is_pointed_at():
     assert not os.path.exists('/run/ran') and not machine.rules()
 
 
-@test(fault=True)
+@test(fault=True, slow_on_debug=True)
 def run_aims_at_its_own_processes_and_reports():
     outsider = Traffic(size=4096)
     outsider.begin()
@@ -59,7 +59,7 @@ def run_aims_at_its_own_processes_and_reports():
     equal(machine.rules(), [])
 
 
-@test()
+@test(slow_on_debug=True)
 def run_prints_the_cost_and_warns_of_idle_rules():
     done = rdmafault('run', '--rule', 'drop nth 2', '--rule', 'opcode atomic drop', '--rule',
                      'drop nth 999', '--require-fired', '--', TRAFFIC, 'size=4096', input='1\n',
@@ -124,7 +124,7 @@ def stat_filters_and_repeats():
     equal(rdmafault('stat', 'show', '-i', '1ms', '-c', 3).stdout.count('LINK'), 3)
 
 
-@test()
+@test(slow_on_debug=True)
 def only_root_may_look():
     program = shutil.copy(CONTROLLER, '/run')
     for command in 'rule show', 'rule add all drop', 'rule flush', 'stat', 'link', 'monitor':
@@ -137,7 +137,7 @@ def only_root_may_look():
                 status=2)
 
 
-@test()
+@test(slow_on_debug=True)
 def missing_debugfs_and_missing_module_are_named():
     contains(run('unshare', '-m', 'sh', '-c', f'umount /sys/kernel/debug; {CONTROLLER} rule flush',
                  status=2).stderr, 'debugfs is not mounted')

@@ -71,7 +71,7 @@ def skewed_psn_fails_one_connect():
     host = RxeCounters('rxe0')
     arm(f'{HOST} corrupt psn times 1', 'owner nvme_rdma set retry_cnt 6 timeout 16')
     # nvme_rdma does not act on the error, and waits for its Connect command to time out.
-    with fabric.admin_timeout(8), contextlib.suppress(OSError):
+    with fabric.timeout('admin', 8), contextlib.suppress(OSError):
         fabric.connect()
     equal([fabric.controller, host['retry_exceeded_err']], [None, 1])
     fabric.connect().verify()

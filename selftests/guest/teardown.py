@@ -1,24 +1,25 @@
 # SPDX-License-Identifier: GPL-2.0
 """Things going away while packets and work requests are held. The kernel's log is the judge."""
 
+import re
 import time
 from pathlib import Path
 
 from lib import machine
 from lib.ktap import defer, equal, test, wait_until
 from lib.machine import arm, limit
-from lib.nvme import Fabric
+from lib.nvme import Fabric, finish_fio, start_fio
 from lib.shell import run, start
 from lib.traffic import Traffic
 
 
-def hold_everything():
+def hold_everything(*more_rules):
     """Returns user traffic, a fabric and its fio, all stuck behind something held."""
     fabric = Fabric().connect()
     traffic = Traffic(ops='write,read,send', size=4096, depth=8, qps=2, timeout=22)
     traffic.begin()
-    arm('owner nvme_rdma at verbs len 4160 delay 60s after 10', 'owner nvmet_rdma rnr hold 60s')
-    fio = fabric.start_fio()
+    arm('owner nvme_rdma at verbs len 4160 delay 60s after 10', *more_rules)
+    fio = start_fio(fabric.disk)
     wait_until(lambda: machine.rules()[0]['fired'], 'a held send')
     arm('comm traffic dir both delay 60s')
     wait_until(lambda: limit('held_packet_bytes')['used'], 'a held packet')
@@ -39,7 +40,7 @@ def restore_link(n):
 def rmmod_lets_the_traffic_go_on():
     traffic, fabric, fio = hold_everything()
     machine.unload()
-    assert fabric.verify(fio=fio) < 50000
+    assert finish_fio(fio) < 50000
     traffic.finish()
     traffic.send(30)
     assert 'error recovery' not in machine.kernel_log()
@@ -50,7 +51,7 @@ def reloading_under_traffic():
     fabric = Fabric().connect()
     traffic = Traffic(ops='write,read,send', size=4096, depth=4, timeout=20)
     traffic.begin()
-    fio = fabric.start_fio('--loops=1000')
+    fio = start_fio(fabric.disk, '--loops=1000')
     for _ in range(3):
         arm('all delay 2ms every 5', 'all at verbs delay 2ms every 5')
         wait_until(lambda: all(rule['fired'] for rule in machine.rules()), 'faults on both planes')
@@ -78,7 +79,7 @@ def disconnect_drains_what_is_held():
 @test(cases={'rxe0': (0,), 'rxe1': (1,)})
 def link_delete(n):
     defer(restore_link, n)
-    traffic, fabric, fio = hold_everything()
+    traffic, fabric, fio = hold_everything('owner nvmet_rdma rnr hold 60s')
     # rxe cannot take itself from a program: the delete waits for it to exit.
     delete = start('rdma', 'link', 'delete', f'rxe{n}')
     wait_until(lambda: all(qp['closed'] for qp in machine.qps('link', f'rxe{n}')), 'the removal')
@@ -120,4 +121,4 @@ def nothing_has_leaked():
     time.sleep(5)
     machine.write(kmemleak, 'scan')
     equal(kmemleak.read_text(), '')
-    assert 'debug_locks:                             1' in Path('/proc/lockdep_stats').read_text()
+    assert re.search(r'debug_locks: +1', Path('/proc/lockdep_stats').read_text())

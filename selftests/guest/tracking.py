@@ -58,7 +58,10 @@ def closed_qps_stay_until_reset():
 def looped_back_qps_are_null_not_zero():
     traffic = Traffic(server='rxe0')
     traffic.send(3)
-    client, _ = traffic.stats()[0]
+    machine.unload()
+    machine.load()
+    client, fresh = traffic.stats()[0][0], Traffic(server='rxe0').stats()[0][0]
+    equal(fresh['source'], 'none')
     equal([client['source'], client['tx_packets'], client['retransmits']['timeout']],
           ['none', None, None])
     contains(client['reason'], 'loops')

@@ -50,7 +50,7 @@ def same_seed_gives_the_same_faults():
 
 
 @test(fault=True, cases={'start-for': ('start 4s for 4s', [4, 4, 8]),
-                         'period': ('period 8s duty 50%', [0, 4, 4])})
+                         'period': ('period 8s duty 50%', [0, 4, 4])}, slow_on_debug=True)
 def timed_triggers(trigger, totals):
     """Sends four datagrams in each of three windows of four seconds."""
     traffic = datagrams()

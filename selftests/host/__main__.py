@@ -5,6 +5,7 @@ import sys
 
 from lib import ktap
 
-GROUPS = {'lint': ('lint',), 'tools': ('captures', 'controller', 'kunit', 'lab', 'decoders')}
+GROUPS = {'lint': ('lint',), 'full': ('long',),
+          'tools': ('captures', 'controller', 'kunit', 'lab', 'decoders', 'sweep')}
 
 sys.exit(ktap.run(ktap.load('host', GROUPS[sys.argv[1]], sys.argv[2:])))

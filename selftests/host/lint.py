@@ -45,8 +45,10 @@ def checkpatch(paths, *ignored):
 
 @test()
 def kernel_style():
-    checkpatch([path for path in files('module/**/*.[ch]', 'uapi/*.h', 'selftests/modules/*.[ch]')
-                if path.name != 'compat.h'], 'CONST_STRUCT')
+    checkpatch([path for path in files('module/**/*.[ch]', 'uapi/*.h', 'selftests/modules/*.[ch]',
+                                       'examples/**/*.c')
+                if path.name not in ('compat.h', 'trace.h')], 'CONST_STRUCT')
+    checkpatch(['module/trace.h'], 'OPEN_ENDED_LINE', 'PARENTHESIS_ALIGNMENT')
     checkpatch(['module/compat.h'], 'LINUX_VERSION_CODE', 'CONSTANT_COMPARISON',
                'PREFER_IS_ENABLED')
 
@@ -87,7 +89,7 @@ def controller_builds_without_warnings():
 def cppcheck():
     silent('cppcheck', '--quiet', '--enable=warning,portability,performance', '--inline-suppr',
            '--library=posix', '-Iuserspace', '-Imodule', '-U__KERNEL__', '-Dnoreturn=_Noreturn',
-           *files('userspace/*.c', 'module/core/*.c', 'selftests/programs/*.c'))
+           *files('userspace/**/*.c', 'module/core/*.c', 'selftests/programs/*.c'))
 
 
 @test()

@@ -25,6 +25,7 @@ class Test:
     fault: bool         # must fail if its rules are switched off
     full: bool          # too long for every run
     debug_only: bool    # needs something that only the debug kernel has
+    slow_on_debug: bool  # so there it is among the long tests
     limit: int
 
 
@@ -32,14 +33,19 @@ _tests = []
 _cleanups = contextlib.ExitStack()
 
 
-def test(*, fault=False, full=False, debug_only=False, limit=TIME_LIMIT, cases=None):
-    """Declares a test. With cases, a dict of names and arguments, it declares one for each."""
+def test(*, fault=False, full=False, debug_only=False, slow_on_debug=False, limit=TIME_LIMIT,
+         cases=None):
+    """
+    Declares a test. With cases, a dict of names and arguments, it declares one for each.
+    Those named for siw are for the debug kernel, which alone has it.
+    """
     def declare(function):
         name = f'{function.__module__.split(".")[-1]}.{function.__name__}'
         for case, arguments in (cases or {'': ()}).items():
             _tests.append(Test(f'{name}[{case}]' if case else name,
                                functools.partial(function, *arguments),
-                               fault, full, debug_only, limit))
+                               fault, full, debug_only or case.startswith('siw'), slow_on_debug,
+                               limit))
         return function
     return declare
 

@@ -75,8 +75,8 @@ def flush():
 
 
 def disarmed(rule):
-    """The rule as it is, or with faults off, aimed at nothing."""
-    return f'{rule} not lqpn 0-0xffffff' if faults_off else rule
+    """The rule as it is, or with faults off, not yet started."""
+    return re.sub(r'\b(start|for) \w+', '', rule) + ' start 1h' if faults_off else rule
 
 
 def arm(*texts):

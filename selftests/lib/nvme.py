@@ -18,7 +18,8 @@ DISK_KIB = 8192
 
 
 @functools.cache
-def _make_subsystem():
+def start_target():
+    """It stays, on every address: Documentation/defects.md has what removing a port can do."""
     run('modprobe', 'brd', 'rd_nr=1', f'rd_size={DISK_KIB}')
     run('modprobe', '-a', 'nvmet_rdma', 'nvme_rdma')
     if not CONFIG.exists():
@@ -28,33 +29,48 @@ def _make_subsystem():
     write(subsystem / 'attr_allow_any_host', 1)
     write(subsystem / 'namespaces/1/device_path', '/dev/ram0')
     write(subsystem / 'namespaces/1/enable', 1)
-    return subsystem
+    port = CONFIG / 'ports/1'
+    port.mkdir()
+    for name, value in {'trtype': 'rdma', 'adrfam': 'ipv4', 'traddr': '0.0.0.0',
+                        'trsvcid': 4420}.items():
+        write(port / f'addr_{name}', value)
+    (port / 'subsystems' / NQN).symlink_to(subsystem)
+    return port / 'subsystems' / NQN
+
+
+def start_fio(path, *options, kib=512):
+    """Random writes of 4 and 16 KiB, each read back and checked."""
+    return start('fio', '--name=verify', f'--filename={path}', '--direct=1', '--thread',
+                 '--ioengine=libaio', '--iodepth=8', '--rw=randwrite', '--bssplit=4k/50:16k/50',
+                 f'--size={kib}k', '--verify=crc32c', '--verify_fatal=1', '--randrepeat=0',
+                 '--verify_state_save=0', '--clocksource=clock_gettime', '--disk_util=0',
+                 '--fallocate=none', *options, stderr=subprocess.STDOUT)
+
+
+def finish_fio(fio):
+    """Returns its longest I/O, in milliseconds."""
+    output = fio.stdout.read()
+    equal(fio.wait(), 0, f'fio said {output}, and its status is')
+    return max(float(value) * {'n': 1e-6, 'u': 1e-3, 'm': 1}[unit] * (1000 if k else 1)
+               for unit, value, k in
+               re.findall(r' lat \((.)sec\): min=.*?max=([\d.]+)(k?)', output))
 
 
 class Fabric:
-    """The target listens at once. All is taken down when the test ends."""
+    """A host of the target. It is disconnected when the test ends."""
 
-    def __init__(self, target='192.0.2.2', host='192.0.2.1'):
-        subsystem = _make_subsystem()
-        self._target, self._host = target, host
+    def __init__(self, host='192.0.2.1', target='192.0.2.2'):
+        start_target()
+        self.options = (f'transport=rdma,traddr={target},host_traddr={host},trsvcid=4420,nqn={NQN},'
+                        'nr_io_queues=1,queue_size=16,keep_alive_tmo=120,reconnect_delay=1')
         self.controller = self.disk = None
-        port = CONFIG / 'ports/1'
-        port.mkdir()
-        defer(port.rmdir)
-        for name, value in {'trtype': 'rdma', 'adrfam': 'ipv4', 'traddr': target,
-                            'trsvcid': 4420}.items():
-            write(port / f'addr_{name}', value)
-        (port / 'subsystems' / NQN).symlink_to(subsystem)
-        defer((port / 'subsystems' / NQN).unlink)
         defer(self.disconnect)
 
     def connect(self):
         """Raises OSError if the kernel's connect fails. Returns self."""
         fd = os.open('/dev/nvme-fabrics', os.O_RDWR)
         try:
-            os.write(fd, f'transport=rdma,traddr={self._target},host_traddr={self._host},'
-                     f'trsvcid=4420,nqn={NQN},nr_io_queues=1,queue_size=16,keep_alive_tmo=120,'
-                     'reconnect_delay=1'.encode())
+            os.write(fd, self.options.encode())
             instance = re.search(r'instance=(\d+)', os.read(fd, 256).decode())[1]
         finally:
             os.close(fd)
@@ -69,8 +85,8 @@ class Fabric:
         self.controller = None
 
     @contextlib.contextmanager
-    def admin_timeout(self, seconds):
-        parameter = Path('/sys/module/nvme_core/parameters/admin_timeout')
+    def timeout(self, kind, seconds):
+        parameter = Path(f'/sys/module/nvme_core/parameters/{kind}_timeout')
         usual = parameter.read_text()
         write(parameter, seconds)
         try:
@@ -81,19 +97,5 @@ class Fabric:
     def state(self):
         return (self.controller / 'state').read_text().strip()
 
-    def start_fio(self, *options, kib=512):
-        """Random writes of 4 and 16 KiB, each read back and checked."""
-        return start('fio', '--name=verify', f'--filename={self.disk}', '--direct=1', '--thread',
-                     '--ioengine=libaio', '--iodepth=8', '--rw=randwrite', '--bssplit=4k/50:16k/50',
-                     f'--size={kib}k', '--verify=crc32c', '--verify_fatal=1', '--randrepeat=0',
-                     '--verify_state_save=0', '--clocksource=clock_gettime', '--disk_util=0',
-                     *options, stderr=subprocess.STDOUT)
-
-    def verify(self, *options, fio=None, **size):
-        """Runs fio, or waits for it. Returns its longest I/O, in milliseconds."""
-        fio = fio or self.start_fio(*options, **size)
-        output = fio.stdout.read()
-        equal(fio.wait(), 0, f'fio said {output}, and its status is')
-        return max(float(value) * {'n': 1e-6, 'u': 1e-3, 'm': 1}[unit] * (1000 if k else 1)
-                   for unit, value, k in
-                   re.findall(r' lat \((.)sec\): min=.*?max=([\d.]+)(k?)', output))
+    def verify(self, **size):
+        return finish_fio(start_fio(self.disk, **size))

@@ -54,6 +54,11 @@ class Traffic:
         self.begin(count)
         return self.finish(status)
 
+    def events(self):
+        """The client's asynchronous events since the last call."""
+        print('events', file=self.process.stdin, flush=True)
+        return self._read()
+
     def close(self):
         self.process.stdin.close()
         equal(self.process.wait(), 0)
@@ -75,5 +80,5 @@ def start_server(program, *options, port=18515):
 
 def start_rping_server(*options):
     server = start('rping', '-s', '-a', '192.0.2.2', *options, stderr=subprocess.STDOUT)
-    wait_until(lambda: 'LISTEN' in run('rdma', 'resource', 'show', 'cm_id').stdout, 'rping')
+    wait_until(lambda: ':7174' in run('rdma', 'resource', 'show', 'cm_id').stdout, 'rping')
     return server

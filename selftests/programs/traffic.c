@@ -5,8 +5,8 @@
  * A verbs program that knows nothing of rdmafault, holds both ends of its
  * connections, and checks every byte. It connects and prints its QP numbers.
  * Then each line of input is a number of messages to send on each connection,
- * 0 meaning until the next line, and it answers with how that went. All its
- * output is JSON, an object a line.
+ * 0 meaning until the next line, and it answers with how that went; or it is
+ * "events", for the client's asynchronous events. All its output is JSON, an object a line.
  */
 #include <endian.h>
 #include <err.h>
@@ -239,6 +239,21 @@ static void print_end(const char *name, const struct end *end)
 	       attr.max_rd_atomic, attr.sq_psn);
 }
 
+static void print_events(void)
+{
+	struct pollfd readable = { .fd = client.context->async_fd, .events = POLLIN };
+	struct ibv_async_event event;
+	const char *separator = "";
+
+	fputs("[", stdout);
+	while (poll(&readable, 1, 0) > 0 && !ibv_get_async_event(client.context, &event)) {
+		printf("%s%d", separator, event.event_type);
+		ibv_ack_async_event(&event);
+		separator = ", ";
+	}
+	puts("]");
+}
+
 int main(int argc, char **argv)
 {
 	char line[32];
@@ -264,6 +279,9 @@ int main(int argc, char **argv)
 	puts("]");
 
 	while (fgets(line, sizeof(line), stdin))
-		run(strtol(line, NULL, 0));
+		if (*line == 'e')
+			print_events();
+		else
+			run(strtol(line, NULL, 0));
 	return 0;
 }

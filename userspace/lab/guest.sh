@@ -44,7 +44,8 @@ exec_as_user() {
 	ulimit -l unlimited
 	cd "$folder"
 	exec env -i "${environment[@]}" PATH="$root/userspace:$user_path" \
-		RDMAFAULT_KO="$rdmafault_ko" RDMAFAULT_OUT=/out setsid "$@"
+		RDMAFAULT_KO="$rdmafault_ko" RDMAFAULT_OUT=/out RDMAFAULT_REBOOT=$lab/reboot \
+		setsid "$@"
 }
 
 run_shell() {

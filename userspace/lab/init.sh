@@ -20,6 +20,7 @@ cd /root
 mount -t proc proc proc
 mount -t sysfs sysfs sys
 mount -t debugfs debugfs sys/kernel/debug
+[ ! -d sys/kernel/tracing ] || mount -t tracefs tracefs sys/kernel/tracing
 mount -t cgroup2 cgroup2 sys/fs/cgroup
 mount -t devtmpfs devtmpfs dev
 mount -t tmpfs -o mode=755 tmpfs run

@@ -112,7 +112,7 @@ boot() {
 		-M q35 -accel "$accel" -cpu 'max,la57=off' -smp "$cpus" -m "$memory"
 		-kernel "$kernel_folder/vmlinuz" -initrd "$share/initramfs.cpio"
 		-append "console=ttyS0 panic=-1 oops=panic loglevel=5 mitigations=off no_timer_check tsc=reliable$append"
-		-chardev "file,id=console,path=${out//,/,,}/console.log" -serial chardev:console
+		-chardev "file,id=console,append=on,path=${out//,/,,}/console.log" -serial chardev:console
 		-chardev "stdio,id=input,signal=$signal" -device virtio-serial-pci
 		-device "$port,chardev=input")
 	share host / ,readonly=on
@@ -124,7 +124,9 @@ boot() {
 	else
 		exec 8<&0
 	fi
-	touch "$share/stdout" "$share/stderr"
+	rm -f "$share/reboot"
+	: > "$share/stdout"
+	: > "$share/stderr"
 	setpriv --pdeathsig TERM timeout --foreground --kill-after=5 "$timeout" \
 		setpriv --pdeathsig KILL "${qemu[@]}" <&8 2> "$share/qemu.log" &
 	guest=$!
@@ -168,5 +170,11 @@ share=$(mktemp -d "$cache/guest.XXXXXX")
 trap 'rm -rf "$share"' EXIT
 make_initramfs
 write_settings
+: > "$out/console.log"
 boot
+# A sweep leaves this file while it can resume from a crash.
+while [[ -e $share/reboot && ! -s $share/status && $qemu_status -eq 0 ]]; do
+	say "the guest went down; booting it again"
+	boot
+done
 report

@@ -14,7 +14,8 @@ lab=(gcc libc6-dev make pkgconf libmnl-dev libjson-c-dev zlib1g-dev libelf1 qemu
 	busybox-static kmod xz-utils rsync iproute2 nftables procps ibverbs-providers)
 demo=("${lab[@]}" perftest rdmacm-utils ibverbs-utils python3)
 test=("${demo[@]}" bc bison flex libelf-dev libssl-dev perl sparse cppcheck shellcheck flake8 mypy
-	libibverbs-dev libpcap-dev fio tcpdump tshark python3-scapy)
+	libibverbs-dev libpcap-dev fio tcpdump tshark python3-scapy
+	python3-pyverbs bpftrace)
 
 check=''
 [ "${1-}" != --check ] || { check=yes; shift; }

@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Control-path and connection faults, as programs see them."""
+
+import subprocess
+import time
+
+from lib import machine
+from lib.consumer import addresses
+from lib.ktap import contains, equal, test, wait_until
+from lib.machine import RxeCounters, arm, disarmed
+from lib.shell import PROGRAMS, rdmafault, run, start
+from lib.traffic import Traffic, start_rping_server
+
+RPING = ('rping', '-c', '-a', '192.0.2.2', '-I', '192.0.2.1', '-C', 3, '-V')
+
+
+@test(fault=True, cases={verb: (verb,) for verb in
+                         ('alloc_pd', 'create_cq', 'reg_mr', 'create_qp', 'modify_qp', 'create_ah')})
+def verb_fails(verb):
+    done = rdmafault('run', '--rule', disarmed(f'fail {verb} errno ENOSPC'), '--',
+                     PROGRAMS / 'traffic', 'type=ud', status=1)
+    contains(done.stderr, f'ibv_{verb}', 'No space left on device')
+
+
+@test(fault=True)
+def create_srq_fails():
+    arm('comm ibv_srq_pingpong fail create_srq')
+    server = start('ibv_srq_pingpong', '-d', 'rxe0', '-g', 1, stderr=subprocess.STDOUT)
+    wait_until(lambda: server.poll() is not None, 'it to give up', 20)
+    contains(server.stdout.read(), "Couldn't create SRQ")
+
+
+@test(fault=True)
+def reg_mr_fails_by_length_and_spares_other_programs():
+    arm('comm traffic len 100000-200000 fail reg_mr', 'comm other fail reg_mr')
+    Traffic(size=4096).send()
+    contains(run(PROGRAMS / 'traffic', 'size=65536', status=1).stderr, 'Cannot allocate memory')
+
+
+@test(fault=True)
+def qp_error_flushes_a_running_program():
+    traffic = Traffic(qps=2)
+    traffic.begin()
+    arm(f'{traffic.client} qp_error')
+    wait_until(lambda: machine.qps('state', 'err'), 'the QP to fail', 10)
+    # It may learn of it by a flush, or by a post that is refused.
+    first, second = traffic.finish(status=None)['qps']
+    assert first['status'] and not second['status'], (first, second)
+
+
+@test(fault=True)
+def events_reach_a_program():
+    traffic, seen = Traffic(), []
+    for count, rule in enumerate((f'{traffic.client} event CQ_ERR', 'link rxe0 event PORT_ERR',
+                                  f'{traffic.client} event QP_FATAL'), 1):
+        arm(rule)
+        wait_until(lambda: seen.extend(traffic.events()) or len(seen) == count, 'the event', 10)
+    equal(seen, [0, 10, 1])
+    equal(traffic.stats()[0][0]['state'], 'ERR')
+    contains(rdmafault('rule', 'add', traffic.server, 'event SRQ_ERR', status=1).stderr,
+             'no shared receive queue')
+
+
+@test(fault=True, debug_only=True)
+def qp_error_ends_a_connection_on_siw():
+    address, _ = addresses('siw')
+    start('rping', '-s', '-a', address, stderr=subprocess.DEVNULL)
+    wait_until(lambda: ':7174' in run('rdma', 'resource', 'show', 'cm_id').stdout, 'rping')
+    client = start('rping', '-c', '-a', address, stderr=subprocess.STDOUT)
+    arm(f'pid {client.pid} qp_error')
+    wait_until(lambda: client.poll() is not None, 'the endless client to end', 30)
+    equal(machine.fired(), 1)
+
+
+def lost_on_the_way():
+    """Packets that one device sent and the other never got, counted from now."""
+    ends = RxeCounters('rxe0'), RxeCounters('rxe1')
+    return lambda: sum(end['sent_pkts'] - end['rcvd_pkts'] for end in ends)
+
+
+@test(fault=True, slow_on_debug=True,
+      cases={kind: (kind,) for kind in ('cm_req', 'cm_rep', 'cm_rtu', 'cm_dreq')})
+def connection_survives_a_lost_cm_message(kind):
+    start_rping_server('-C', 3)
+    lost = lost_on_the_way()
+    arm(f'all opcode {kind} drop times 1')
+    run(*RPING)
+    wait_until(lambda: lost() == 1, 'exactly one packet to be lost', 10)
+    equal(machine.fired(), 1)
+
+
+@test(fault=True, slow_on_debug=True,
+      cases={kind: (kind,) for kind in ('cm_req', 'cm_rep', 'cm_rtu', 'cm_dreq')})
+def cm_message_is_delayed(kind):
+    server = start_rping_server('-C', 3)
+    lost = lost_on_the_way()
+    arm(f'all opcode {kind} delay 2s times 1')
+    client = start(*RPING, stderr=subprocess.DEVNULL)
+    wait_until(lambda: machine.fired() or client.poll() is not None, 'the message')
+    held_at = time.monotonic()
+    assert lost() > 0
+    wait_until(lambda: not lost(), 'it to arrive')
+    assert time.monotonic() - held_at > 1
+    equal([client.wait(), server.wait()], [0, 0])

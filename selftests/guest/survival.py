@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0
+"""NVMe-oF and NFS under each verbs action: they retry or reconnect, and fio verifies the data."""
+
+from lib import machine, nfs
+from lib.ktap import equal, test
+from lib.machine import arm
+from lib.nvme import Fabric, finish_fio, start_fio
+
+# For the client, on rxe0, and the server, on rxe1. A second rule makes it connect again.
+RECONNECT = 'link rxe0 at verbs qp_error nth 20'
+BOTH = {
+    'delay': ('delay 200ms nth 20',),
+    'drop': ('drop nth 20',),
+    'rnr': ('rnr hold 1s nth 5',),
+    'post_send': ('fail post_send nth 20',),
+    'post_recv': ('fail post_recv nth 10',),
+    'lkey': ('corrupt lkey nth 20',),
+    'lkey-rx': ('dir rx corrupt lkey nth 1',),
+    'status': ('status RETRY_EXC_ERR nth 20',),
+    'status-rx': ('dir rx status LOC_LEN_ERR nth 10',),
+    'qp_error': ('qp_error nth 20',),
+    'qp_fatal': ('event QP_FATAL nth 20',),
+    'port_err': ('event PORT_ERR nth 20',),
+    'device_fatal': ('event DEVICE_FATAL nth 20',),
+    'create_qp': ('fail create_qp times 1', RECONNECT),
+    'modify_qp': ('fail modify_qp state rtr times 1', RECONNECT),
+    'psn': ('corrupt psn times 1', RECONNECT),
+}
+CLIENT = {'alloc_mr': ('fail alloc_mr times 1', RECONNECT), 'map_mr_sg': ('fail map_mr_sg nth 5',)}
+SERVER = {'rkey': ('corrupt rkey nth 5',)}
+NFS_ONLY = {'alloc_pd': ('fail alloc_pd times 1', RECONNECT),
+            'create_cq': ('fail create_cq times 1', RECONNECT)}
+
+
+def cases(more=None):
+    return {f'{side}-{name}': (f'link {link} at verbs {rule}', *others)
+            for side, link, own in (('client', 'rxe0', CLIENT), ('server', 'rxe1', SERVER))
+            for name, (rule, *others) in {**BOTH, **own, **(more or {})}.items()}
+
+
+def survive(path, rules):
+    arm(*rules)
+    finish_fio(start_fio(path))
+    equal(machine.rules()[1]['fired'], 1, 'faults')
+
+
+def nvme_survives(*rules):
+    arm('all set timeout 17 retry_cnt 3')
+    fabric = Fabric()
+    with fabric.timeout('admin', 8), fabric.timeout('io', 8):
+        survive(fabric.connect().disk, rules)
+    equal(fabric.state(), 'live')
+
+
+def nfs_survives(*rules):
+    arm('all set timeout 17 retry_cnt 3')
+    survive(nfs.mount(), rules)
+
+
+test(full=True, cases=cases())(nvme_survives)
+test(full=True, cases=cases(NFS_ONLY))(nfs_survives)
+
+
+@test(slow_on_debug=True)
+def nfs_reconnects():
+    nfs_survives('owner rpcrdma link rxe0 status REM_ACCESS_ERR nth 20')
+    assert len(machine.qps('owner', 'rpcrdma', 'link', 'rxe0')) > 1

@@ -1,0 +1,365 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Each verbs action, as a kernel consumer sees it, on rxe and on siw."""
+
+import errno
+import time
+
+from lib import machine
+from lib.consumer import (CLIENT, ERR, FIRST_RECEIVE, FLUSHED, LOC_PROT_ERR, REM_ACCESS_ERR, RESET,
+                          RETRY_EXC_ERR, RTS, SERVER, SUCCESS, Consumer, addresses)
+from lib.ktap import contains, equal, test, wait_until
+from lib.machine import RxeCounters, arm
+from lib.shell import rdmafault
+
+PROVIDERS = {'rxe': ('rxe',), 'siw': ('siw',)}
+EVERY_QP = {**PROVIDERS, 'uc': ('rxe', 'uc'), 'ud': ('rxe', 'ud')}
+RECEIVE_QUEUES = {**PROVIDERS, 'srq': ('rxe', 'rc srq'), 'siw-srq': ('siw', 'rc srq')}
+EVENTS = {'CQ_ERR': 0, 'QP_FATAL': 1, 'QP_REQ_ERR': 2, 'QP_ACCESS_ERR': 3, 'COMM_EST': 4,
+          'SQ_DRAINED': 5, 'PATH_MIG': 6, 'PATH_MIG_ERR': 7, 'DEVICE_FATAL': 8, 'PORT_ACTIVE': 9,
+          'PORT_ERR': 10, 'LID_CHANGE': 11, 'PKEY_CHANGE': 12, 'SM_CHANGE': 13, 'SRQ_ERR': 14,
+          'SRQ_LIMIT_REACHED': 15, 'QP_LAST_WQE_REACHED': 16, 'CLIENT_REREGISTER': 17}
+
+
+def succeeded(*numbers):
+    return [(number, SUCCESS) for number in numbers]
+
+
+def expect_error_state(consumer, side=CLIENT):
+    wait_until(lambda: consumer.query(side).state == ERR, 'the QP to fail', 10)
+
+
+def errno_of(function, *arguments):
+    try:
+        function(*arguments)
+    except OSError as error:
+        return error.errno
+    return 0
+
+
+@test(fault=True, cases=EVERY_QP)
+def delay_keeps_order_and_data(*setup):
+    consumer = Consumer(*setup)
+    consumer.receive(4)
+    arm(f'{consumer.client} delay 700ms nth 2')
+    began = time.monotonic()
+    consumer.post('send', 'send-inline', 'send-unsignalled')
+    consumer.post('send-inline')
+    equal(consumer.received(4), [1, 2, 3, 4])
+    assert time.monotonic() - began >= 0.7
+    equal(consumer.completions(3), succeeded(1, 2, 4))
+
+
+@test(fault=True, cases={'rxe': ('rxe', 'atomic'), 'siw': ('siw', 'write')})
+def every_kind_of_request_survives_being_held(provider, last):
+    consumer = Consumer(provider)
+    arm(f'{consumer.client} delay 300ms')
+    began = time.monotonic()
+    consumer.post('reg_mr', 'write', 'write-inline', last, 'read', 'local_inv')
+    equal(consumer.completions(6), succeeded(1, 2, 3, 4, 5, 6))
+    assert time.monotonic() - began >= 0.3
+    equal(consumer.query(SERVER).written, [2, 3, 4])
+    assert 5 not in consumer.query().written, 'the READ did not overwrite its buffer'
+
+
+@test(fault=True)
+def drop_past_retry_cnt_is_status_12():
+    arm('owner consumer set timeout 14 retry_cnt 2')
+    consumer = Consumer()
+    arm(f'{consumer.client} opcode write drop')
+    began = time.monotonic()
+    consumer.post('read', 'write-unsignalled', 'read')
+    equal(consumer.completions(2)[:2], [(1, SUCCESS), (2, RETRY_EXC_ERR)])
+    assert time.monotonic() - began >= 3 * 0.067
+    equal([consumer.completions(3)[2], consumer.query(SERVER).written], [(3, FLUSHED), []])
+    expect_error_state(consumer)
+
+
+@test(fault=True, cases={'rq': ('rc',), 'srq': ('rc srq',)})
+def withheld_receives_cause_real_rnr_naks(kind):
+    consumer, counters = Consumer('rxe', kind), RxeCounters('rxe1')
+    arm('owner consumer link rxe1 rnr hold 2s nth 2')
+    consumer.receive(3)
+    consumer.post('send', 'send', 'send')
+    equal(consumer.received(3), [1, 2, 3])
+    assert counters['send_rnr_err'] > 0
+    equal(consumer.completions(3, SERVER), succeeded(*range(FIRST_RECEIVE, FIRST_RECEIVE + 3)))
+
+
+@test(fault=True, cases=EVERY_QP)
+def post_send_fails_in_the_middle_of_a_chain(*setup):
+    consumer = Consumer(*setup)
+    consumer.receive(4)
+    arm(f'{consumer.client} fail post_send errno EAGAIN nth 3',
+        f'{consumer.client} fail post_send after 2 times 1')
+    equal(consumer.post('send', 'send', 'send', 'send'), (errno.EAGAIN, 2))
+    equal(consumer.post('send'), (errno.ENOMEM, 0))
+    equal(consumer.post('send'), None)
+    equal(consumer.received(3), [1, 2, 6])
+    equal([consumer.completions(3), consumer.query().state], [succeeded(1, 2, 6), RTS])
+
+
+@test(fault=True, cases=RECEIVE_QUEUES)
+def post_recv_fails_in_the_middle_of_a_chain(provider, kind='rc'):
+    consumer = Consumer(provider, kind)
+    arm(f'owner consumer fail post{"_srq" * ("srq" in kind)}_recv errno EIO nth 2')
+    equal(consumer.receive(3), (errno.EIO, 1))
+    equal(consumer.receive(1), None)
+    wait_until(lambda: not machine.limit('held_requests')['used'], 'the receives')
+    consumer.post('send', 'send')
+    equal(consumer.completions(2, SERVER), succeeded(FIRST_RECEIVE, FIRST_RECEIVE + 3))
+
+
+@test(fault=True, cases={'rxe': ('rxe', 'ud srq', 'create_ah'), 'siw': ('siw', 'rc srq')})
+def control_verbs_fail(provider, kind, *more):
+    addresses(provider)
+    for verb in ('alloc_pd', 'create_cq', 'create_srq', 'create_qp', 'alloc_mr', 'map_mr_sg',
+                 'modify_qp', *more):
+        arm(f'owner consumer fail {verb} errno ENXIO times 1', f'owner other fail {verb}')
+        equal(errno_of(Consumer, provider, kind), errno.ENXIO, verb)
+    Consumer(provider, kind)
+
+
+@test(fault=True)
+def modify_qp_fails_by_state_but_never_on_the_way_out():
+    arm('owner consumer fail modify_qp state rtr errno EPERM times 1')
+    equal(errno_of(Consumer, 'rxe', 'uc'), errno.EPERM)
+    equal(sorted(qp['state'] for qp in machine.qps('owner', 'consumer')), ['INIT', 'RESET'])
+    consumer = Consumer('rxe', 'uc')
+    arm('owner consumer fail modify_qp', 'owner consumer fail post_send')
+    consumer.modify(ERR)
+    equal([consumer.post('write'), consumer.completions(1)], [None, [(1, FLUSHED)]])
+    consumer.modify(RESET)
+
+
+@test(fault=True, cases={'write': ('rxe', 'write'), 'read': ('rxe', 'read'),
+                         'atomic': ('rxe', 'atomic'), 'siw': ('siw', 'write')})
+def corrupt_rkey_is_refused_by_the_peer(provider, op):
+    consumer = Consumer(provider)
+    consumer.receive(1)
+    arm(f'{consumer.client} corrupt rkey')
+    consumer.post('send', op)
+    expect_error_state(consumer, SERVER)
+    expect_error_state(consumer)
+    equal([consumer.received(1), consumer.query(SERVER).written], [[1], []])
+    # An iWARP WRITE completes once TCP has it, so there the error is the peer's event.
+    if provider == 'rxe':
+        equal(consumer.completions(2), [(1, SUCCESS), (2, REM_ACCESS_ERR)])
+
+
+@test(fault=True, cases={'rxe': ('rxe',), 'siw': ('siw',)})
+def corrupt_lkey_is_refused_by_the_device(provider):
+    consumer = Consumer(provider)
+    arm(f'{consumer.client} corrupt lkey')
+    consumer.post('write-inline')
+    equal(consumer.completions(1), succeeded(1))
+    consumer.post('write')
+    # rxe of 6.12 flushes the request that failed along with the rest.
+    assert consumer.completions(2)[1] in ((2, LOC_PROT_ERR), (2, FLUSHED)), consumer.completions()
+    expect_error_state(consumer)
+    equal(consumer.query(SERVER).written, [1])
+
+
+@test(fault=True, cases=PROVIDERS)
+def corrupt_lkey_of_a_receive(provider):
+    consumer = Consumer(provider)
+    arm(f'{consumer.server} dir rx corrupt lkey')
+    consumer.receive(1)
+    wait_until(lambda: not machine.limit('held_requests')['used'], 'the receive')
+    consumer.post('send')
+    assert consumer.completions(1, SERVER)[0][1] != SUCCESS
+    expect_error_state(consumer, SERVER)
+
+
+@test(fault=True, cases=PROVIDERS)
+def every_status(provider):
+    for status in range(1, 22):
+        consumer = Consumer(provider)
+        machine.flush()
+        arm(f'{consumer.client} status {status} nth 2')
+        consumer.post('write', 'write-unsignalled' if status % 2 else 'write', 'write')
+        equal(consumer.completions(2)[:2], [(1, SUCCESS), (2, status)])
+        equal(consumer.completions(3)[2:], [(3, FLUSHED)])
+        equal(consumer.query().state, ERR)
+        assert set(consumer.query(SERVER).written) <= {1}
+        consumer.close()
+
+
+@test(fault=True, cases={'uc': ('uc',), 'ud': ('ud',)})
+def status_on_unreliable_qps(kind):
+    consumer = Consumer('rxe', kind)
+    consumer.receive(2)
+    arm(f'{consumer.client} status LOC_LEN_ERR nth 2')
+    consumer.post('send', 'send')
+    equal([consumer.completions(2), consumer.received(1)], [[(1, SUCCESS), (2, 1)], [1]])
+    expect_error_state(consumer)
+
+
+@test(fault=True)
+def status_on_a_shared_cq_hits_its_own_qp():
+    """Both QPs have a request 1 flushed from the one CQ, the other's first."""
+    consumer = Consumer('looped', 'uc')
+    arm(f'{consumer.client} status GENERAL_ERR')
+    consumer.modify(ERR, SERVER)
+    consumer.post('send', side=SERVER)
+    consumer.post('send')
+    expect_error_state(consumer)
+    equal([consumer.completions(1), consumer.completions(1, SERVER)], [[(1, 21)], [(1, FLUSHED)]])
+
+
+@test(fault=True, cases=RECEIVE_QUEUES)
+def status_of_a_receive(*setup):
+    consumer = Consumer(*setup)
+    consumer.receive(3)
+    arm(f'{consumer.server} dir rx status LOC_ACCESS_ERR nth 2')
+    consumer.post('send', 'send', 'send')
+    # Not polled before the last has arrived: an SRQ would keep its receive.
+    consumer.post('write')
+    wait_until(lambda: consumer.query(SERVER).written, 'the sends')
+    equal(consumer.completions(3, SERVER),
+          [(FIRST_RECEIVE, SUCCESS), (FIRST_RECEIVE + 1, 8), (FIRST_RECEIVE + 2, FLUSHED)])
+    expect_error_state(consumer, SERVER)
+
+
+@test(fault=True, cases=EVERY_QP)
+def qp_error_at_a_request(*setup):
+    consumer = Consumer(*setup)
+    consumer.receive(3)
+    arm(f'{consumer.client} qp_error nth 2')
+    consumer.post('send', 'send', 'send')
+    equal(consumer.completions(3), [(1, SUCCESS), (2, FLUSHED), (3, FLUSHED)])
+    equal(consumer.query().state, ERR)
+
+
+@test(fault=True, cases=PROVIDERS)
+def qp_error_at_a_time(provider):
+    consumer = Consumer(provider)
+    consumer.receive(2)
+    began = time.monotonic()
+    arm(f'{consumer.server} qp_error start 500ms')
+    expect_error_state(consumer, SERVER)
+    assert time.monotonic() - began >= 0.5
+    equal({status for _, status in consumer.completions(2, SERVER)}, {FLUSHED})
+
+
+@test(fault=True, cases=PROVIDERS)
+def events_that_leave_the_qp_working(provider):
+    consumer = Consumer(provider, 'rc srq')
+    link = 'link ' + ('siw0' if provider == 'siw' else 'rxe1')
+    wanted = []
+    for name, number in EVENTS.items():
+        if name.startswith('QP_') or (name == 'CQ_ERR' and provider == 'siw'):
+            continue
+        on_link = 8 <= number <= 13 or number == 17
+        arm(f'{link if on_link else consumer.server} event {name}')
+        wanted.append(number)
+        equal(consumer.events(len(wanted), SERVER), wanted)
+    arm(f'{consumer.client} event CQ_ERR nth 1')
+    consumer.post('write')
+    equal([consumer.completions(1), consumer.events()[-1]], [succeeded(1), EVENTS['CQ_ERR']])
+
+
+@test(fault=True, cases=PROVIDERS)
+def events_that_fail_the_qp(provider):
+    for name in 'QP_FATAL', 'QP_REQ_ERR', 'QP_ACCESS_ERR', 'QP_LAST_WQE_REACHED':
+        consumer = Consumer(provider)
+        machine.flush()
+        arm(f'{consumer.client} event {name} unsafe')
+        equal([consumer.events(1), consumer.query().state], [[EVENTS[name]], ERR])
+        consumer.close()
+
+
+@test(fault=True)
+def event_recurs_each_period_and_once_for_a_link():
+    first, _ = Consumer(), Consumer()
+    arm('owner consumer link rxe0 event PORT_ERR period 200ms times 3')
+    equal(first.events(3), [EVENTS['PORT_ERR']] * 3)
+    wait_until(lambda: machine.rules()[0]['expired'], 'the rule to be spent')
+    equal(machine.rules()[0]['fired'], 3)
+
+
+@test(cases=PROVIDERS)
+def move_to_error_flushes_what_is_held(provider):
+    consumer = Consumer(provider)
+    arm(f'{consumer.client} delay 60s')
+    consumer.post('write', 'write')
+    consumer.modify(ERR)
+    equal(machine.limit('held_requests')['used'], 0)
+    consumer.post('write')
+    equal(consumer.completions(3), [(1, FLUSHED), (2, FLUSHED), (3, FLUSHED)])
+
+
+@test()
+def reset_and_destroy_discard_what_is_held():
+    reset, destroyed = Consumer('rxe', 'uc'), Consumer('rxe', 'rc srq')
+    arm('owner consumer at verbs delay 60s', 'owner consumer rnr hold 60s')
+    reset.post('write')
+    destroyed.post('write')
+    destroyed.receive(2)
+    equal(machine.limit('held_requests')['used'], 4)
+    reset.modify(RESET)
+    destroyed.close()
+    equal([machine.limit('held_requests')['used'], reset.completions()], [0, []])
+
+
+@test()
+def held_queue_is_no_deeper_than_the_qp():
+    consumer = Consumer()
+    arm(f'{consumer.client} delay 60s')
+    equal([consumer.post(*['read'] * 8) for _ in range(4)], [None] * 3 + [(errno.ENOMEM, 7)])
+    machine.flush()
+    equal(consumer.completions(31), succeeded(*range(1, 32)))
+
+
+@test()
+def registration_is_posted_before_its_mr_is_freed():
+    consumer = Consumer()
+    arm(f'{consumer.client} delay 60s')
+    # Behind a READ that the dead peer never answers: rxe itself reads the MR only when it runs.
+    consumer.modify(RESET, SERVER)
+    consumer.post('read', 'local_inv', 'reg_mr')
+    equal(machine.limit('held_requests')['used'], 3)
+    consumer.deregister()
+    equal(machine.limit('held_requests')['used'], 0)
+
+
+@test()
+def unloading_posts_withheld_srq_receives():
+    consumer = Consumer('rxe', 'rc srq')
+    arm('owner consumer rnr hold 60s')
+    consumer.receive(2)
+    consumer.post('send', 'send')
+    machine.unload()
+    equal(consumer.received(2), [1, 2])
+
+
+@test(cases=PROVIDERS)
+def posts_and_completions_are_counted(provider):
+    consumer = Consumer(provider)
+    consumer.receive(2)
+    began = time.time()
+    arm(f'{consumer.client} fail post_send errno EBUSY nth 7', f'{consumer.client} status 9 nth 8')
+    equal(consumer.post('send', 'write-unsignalled', 'write', 'read', 'reg_mr', 'local_inv', 'send',
+                        'send'), (errno.EBUSY, 6))
+    consumer.completions(5)
+    consumer.post('write', 'write', 'write')
+    consumer.completions(8)
+    consumer.received(1)
+
+    [client], [server] = (machine.qps(selectors.removesuffix(' at verbs'))
+                          for selectors in (consumer.client, consumer.server))
+    equal(client['posts'], {'send': 1, 'write': 5, 'read': 1, 'atomic': 0, 'reg_mr': 1,
+                            'local_inv': 1, 'recv': 0})
+    equal({status: count for status, count in client['completions'].items() if count},
+          {'SUCCESS': 6, 'REM_INV_REQ_ERR': 1, 'WR_FLUSH_ERR': 1})
+    equal([client['post_errors'], client['first_error']['in'], client['first_error']['error']],
+          [1, 'post', 'EBUSY'])
+    assert began < client['first_error']['time'] < time.time()
+    equal(server['posts']['recv'], 2)
+    contains(rdmafault('stat', 'show', '--verbs').stdout, 'EBUSY at ')
+
+
+@test(debug_only=True)
+def iwarp_refuses_what_it_has_no_notion_of():
+    addresses('siw')
+    for action in 'drop', 'rnr', 'corrupt psn', 'set timeout 3', 'fail create_ah':
+        contains(rdmafault('rule', 'add', 'link siw0', action, status=1).stderr, 'iWARP')

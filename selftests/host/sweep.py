@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Sweeps that leave their guest leaking, or crash it."""
+
+import json
+import re
+
+from lib.ktap import contains, equal, test
+from lib.lab import build_module, lab, scratch
+from lib.shell import PROGRAMS, ROOT, rdmafault
+
+
+@test()
+def tutorial_finds_the_planted_bug_and_nothing_else():
+    """The command is the manual's own."""
+    script = re.search(r'^    (rdmafault sweep .*?example_consumer/parameters/ping\')$',
+                       (ROOT / 'Documentation/sweep.md').read_text(), re.M | re.S)[1]
+    folder, _ = build_module('6.12', ROOT / 'examples/consumer')
+    done = lab('--module', folder / 'example_consumer.ko', '--', 'bash', '-c', script, status=3)
+    equal(re.findall('^FINDING.*\n.*', done.stdout, re.M),
+          ['FINDING  owner example_consumer fail create_qp nth 1\n'
+           '    leak: 1 cq of example_consumer'])
+    contains(done.stdout, '9 of 9 positions: 8 runs passed, 1 with findings, 0 not reached')
+
+
+@test()
+def lab_boots_again_and_the_sweep_names_the_crash():
+    out = scratch()
+    workload = (f'{PROGRAMS}/traffic qps=2 && exit; echo >> /out/failed\n'
+                'case $(wc -l < /out/failed) in\n'
+                '1) echo "WARNING: made up" > /dev/kmsg ;; 2) echo c > /proc/sysrq-trigger ;; esac')
+    done = rdmafault('lab', '--timeout', '5m', '--out', out, '--', 'rdmafault', '-j', 'sweep',
+                     '--rule', 'fail create_qp', '--', 'sh', '-c', workload, status=3)
+    report = json.loads(done.stdout)
+    equal([(finding['rule'], finding['problems'][0]['kind']) for finding in report['findings']],
+          [('fail create_qp nth 1', 'warning'), ('fail create_qp nth 2', 'crash')])
+    equal(report['passed'], 2)
+    contains(done.stderr, 'booting it again', 'went down under: fail create_qp nth 2')
+    contains((out / 'console.log').read_text(), 'Kernel panic')

@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Drives modules/consumer: a kernel consumer with both ends of one connection."""
+
+import functools
+import os
+from collections import namedtuple
+
+from lib.ktap import defer, wait_until
+from lib.shell import run
+
+CLIENT, SERVER = 0, 1
+RESET, RTS, ERR = 0, 3, 6
+SUCCESS, LOC_PROT_ERR, FLUSHED, REM_ACCESS_ERR, RETRY_EXC_ERR = 0, 4, 5, 10, 12
+FIRST_RECEIVE = 33
+SIW_ADDRESS = '198.51.100.1'
+
+Query = namedtuple('Query', 'qpn state written')
+
+
+@functools.cache
+def _make_interface():
+    """siw gets one of its own: the CM chooses a device by its address."""
+    run('modprobe', 'siw')
+    run('ip', '-batch', '-', input='link add iwarp0 up type veth peer name iwarp1\n'
+        f'link set iwarp1 up\naddress add {SIW_ADDRESS}/24 dev iwarp0\n')
+
+
+def addresses(provider):
+    """Of a client and a server. 'siw' and 'looped' have both on one device."""
+    if provider == 'siw' and not os.path.exists('/sys/class/infiniband/siw0'):
+        _make_interface()
+        run('rdma', 'link', 'add', 'siw0', 'type', 'siw', 'netdev', 'iwarp0')
+        defer(run, 'rdma', 'link', 'delete', 'siw0')
+    return {'rxe': ('192.0.2.1', '192.0.2.2'), 'looped': ('192.0.2.1',) * 2,
+            'siw': (SIW_ADDRESS,) * 2}[provider]
+
+
+class Consumer:
+    """
+    Each side numbers its sends from 1 and its receives from FIRST_RECEIVE. Message N is N in
+    every byte. Ends on one device share a CQ. kind is rc, uc or ud, and srq gives the server one.
+    """
+
+    def __init__(self, provider='rxe', kind='rc'):
+        ends = addresses(provider)
+        self._fd = os.open('/sys/kernel/debug/consumer', os.O_RDWR)
+        defer(self.close)
+        self._command('open', *ends, kind)
+        self._completions, self._received, self._events = ([], []), [], ([], [])
+        links = {'rxe': ('rxe0', 'rxe1'), 'looped': ('rxe0',) * 2, 'siw': ('siw0',) * 2}[provider]
+        self.client, self.server = (
+            f'owner consumer link {links[side]} lqpn {self.query(side).qpn} at verbs'
+            for side in (CLIENT, SERVER))
+
+    def close(self):
+        if self._fd is not None:
+            os.close(self._fd)
+        self._fd = None
+
+    def _command(self, *words):
+        os.write(self._fd, ' '.join(map(str, words)).encode())
+        return os.pread(self._fd, 4096, 0).decode()
+
+    def post(self, *ops, side=CLIENT):
+        """
+        One chain of send, write, read, atomic, reg_mr and local_inv, each perhaps with -inline or
+        -unsignalled; or of recv. Returns None, or the errno and the index of bad_wr.
+        """
+        error, index = map(int, self._command('post', side, *ops).split())
+        return (error, index) if error else None
+
+    def receive(self, count):
+        return self.post(*['recv'] * count, side=SERVER)
+
+    def query(self, side=CLIENT):
+        """written: the messages that lie in this side's memory."""
+        qpn, state, *written = map(int, self._command('query', side).split())
+        return Query(qpn, state, written)
+
+    def modify(self, state, side=CLIENT):
+        self._command('modify', side, state)
+
+    def deregister(self):
+        self._command('dereg', CLIENT)
+
+    def _poll(self):
+        while lines := self._command('poll', CLIENT).splitlines():
+            for kind, side, *values in map(str.split, lines):
+                if kind == 'event':
+                    self._events[int(side)].append(int(values[0]))
+                    continue
+                number, status, message = map(int, values)
+                self._completions[int(side)].append((number, status))
+                if number >= FIRST_RECEIVE and not status:
+                    self._received.append(message)
+
+    def _at_least(self, count, items, what):
+        wait_until(lambda: self._poll() or len(items) >= count, f'{count} {what}: {items}', 30)
+        return items
+
+    def completions(self, count=0, side=CLIENT):
+        """All so far, as (number, status), once there are that many."""
+        return self._at_least(count, self._completions[side], 'completions')
+
+    def received(self, count=0):
+        """The messages, in the order of their receives' completions."""
+        return self._at_least(count, self._received, 'messages')
+
+    def events(self, count=0, side=CLIENT):
+        return self._at_least(count, self._events[side], 'events')

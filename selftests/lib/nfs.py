@@ -1,0 +1,44 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The kernel's NFS server and client over RDMA, inside the guest."""
+
+import functools
+from pathlib import Path
+
+from lib.ktap import defer
+from lib.machine import write
+from lib.shell import run
+
+NFSD = Path('/proc/fs/nfsd')
+EXPORT, MOUNT = Path('/run/export'), Path('/run/nfs')
+FOR_EVER = 2**31 - 1
+# insecure, async, no_subtree_check, fsid
+EXPORT_FLAGS = 0x2 | 0x10 | 0x400 | 0x2000
+
+
+@functools.cache
+def _start_server():
+    """Fills the kernel's export caches itself, so that it needs no daemons."""
+    run('modprobe', '-a', 'nfsd', 'nfsv4', 'rpcrdma')
+    EXPORT.mkdir()
+    MOUNT.mkdir()
+    run('mount', '-t', 'nfsd', 'nfsd', NFSD)
+    run('mount', '-t', 'tmpfs', 'tmpfs', EXPORT)
+    write(NFSD / 'versions', '-3 +4\n')
+    write(NFSD / 'nfsv4gracetime', '10\n')
+    write(NFSD / 'portlist', 'rdma 20049\n')
+    write(NFSD / 'threads', '4\n')
+    write(NFSD / 'v4_end_grace', 'Y\n')
+    for cache, entry in (('auth.unix.ip', f'nfsd 192.0.2.1 {FOR_EVER} lab'),
+                         ('nfsd.export', f'lab {EXPORT} {FOR_EVER} {EXPORT_FLAGS} 0 0 0'),
+                         ('nfsd.fh', f'lab 1 \\x00000000 {FOR_EVER} {EXPORT}')):
+        write(f'/proc/net/rpc/{cache}/channel', entry + '\n')
+
+
+def mount():
+    """From rxe0 to rxe1, until the test ends. Returns the path of a new file there."""
+    _start_server()
+    run('mount', '-i', '-t', 'nfs4', '-o', 'vers=4.2,proto=rdma,port=20049,addr=192.0.2.2,'
+        'clientaddr=192.0.2.1,timeo=100', '192.0.2.2:/', MOUNT)
+    defer((EXPORT / 'file').unlink, missing_ok=True)
+    defer(run, 'umount', '-i', MOUNT)
+    return MOUNT / 'file'

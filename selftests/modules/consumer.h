@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef CONSUMER_H
+#define CONSUMER_H
+
+#include <rdma/ib_verbs.h>
+#include <rdma/rdma_cm.h>
+
+#define DEPTH 16
+#define SLOTS 32
+#define SLOT_SIZE 128
+#define MESSAGE_SIZE 32
+#define QKEY 0x11111111
+
+struct text {
+	char bytes[1024];
+	size_t len;
+};
+
+#define text_add(text, ...) \
+	((text)->len += scnprintf((text)->bytes + (text)->len, sizeof((text)->bytes) - (text)->len, \
+				  __VA_ARGS__))
+
+enum { CLIENT, SERVER };
+
+/* Its memory is SLOTS for requests, then SLOTS for receives. */
+struct end {
+	struct session *session;
+	struct rdma_cm_id *id;
+	struct completion stepped;
+	int step_status;
+	struct ib_pd *pd;
+	struct ib_cq *cq;
+	struct ib_srq *srq;
+	struct ib_qp *qp;
+	struct ib_mr *mr;
+	struct ib_event_handler link_events;
+	u8 *memory;
+	struct scatterlist sg;
+	u32 sends;
+	u32 receives;
+};
+
+struct session {
+	struct end ends[2];	/* share a CQ if they are on one device */
+	struct rdma_cm_id *listener;
+	struct ib_ah *ah;
+	enum ib_qp_type type;
+	bool with_srq;		/* the server */
+	spinlock_t lock;	/* guards @events */
+	struct text events;
+	struct text reply;
+};
+
+int session_open(struct session *session, const char *client_ip, const char *server_ip);
+void session_close(struct session *session);
+
+#endif

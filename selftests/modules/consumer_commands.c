@@ -1,0 +1,274 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A kernel consumer that knows nothing of rdmafault, and does as tests tell it.
+ * Each open of debugfs's "consumer" is a session. A write is a command, and a
+ * read from offset 0 its reply. selftests/lib/consumer.py describes them.
+ *
+ * It posts and polls with interrupts off, and overwrites its work requests and
+ * inline data as soon as a post returns.
+ */
+#include <linux/debugfs.h>
+#include <linux/module.h>
+
+#include "consumer.h"
+
+#define CHAIN_MAX 8
+#define GRH_LEN 40
+#define POISON 0x6b
+
+union request {
+	struct ib_send_wr send;
+	struct ib_rdma_wr rdma;
+	struct ib_atomic_wr atomic;
+	struct ib_ud_wr ud;
+	struct ib_reg_wr reg;
+};
+
+struct chain {
+	union request sends[CHAIN_MAX];
+	struct ib_recv_wr receives[CHAIN_MAX];
+	struct ib_sge sges[CHAIN_MAX];
+	u8 inline_data[CHAIN_MAX][MESSAGE_SIZE];
+};
+
+static u32 slot_offset(u32 id)
+{
+	return id % SLOTS * SLOT_SIZE;
+}
+
+static void build_send(struct end *end, struct chain *chain, int i, const char *op)
+{
+	struct end *server = &end->session->ends[SERVER];
+	u32 id = ++end->sends, offset = slot_offset(id);
+	union request *wr = &chain->sends[i];
+	struct ib_sge *sge = &chain->sges[i];
+
+	memset(end->memory + offset, id, MESSAGE_SIZE);
+	*sge = (struct ib_sge){ sg_dma_address(&end->sg) + offset, MESSAGE_SIZE,
+				end->pd->local_dma_lkey };
+	wr->send = (struct ib_send_wr){
+		.wr_id = id, .sg_list = sge, .num_sge = 1, .opcode = IB_WR_SEND,
+		.send_flags = strstr(op, "unsignalled") ? 0 : IB_SEND_SIGNALED,
+	};
+	if (strstr(op, "inline")) {
+		sge->addr = (uintptr_t)memset(chain->inline_data[i], id, MESSAGE_SIZE);
+		wr->send.send_flags |= IB_SEND_INLINE;
+	}
+
+	if (str_has_prefix(op, "write") || str_has_prefix(op, "read")) {
+		wr->send.opcode = *op == 'w' ? IB_WR_RDMA_WRITE : IB_WR_RDMA_READ;
+		wr->rdma.remote_addr = server->mr->iova + offset;
+		wr->rdma.rkey = server->mr->rkey;
+	} else if (str_has_prefix(op, "atomic")) {
+		wr->send.opcode = IB_WR_ATOMIC_FETCH_AND_ADD;
+		wr->atomic.remote_addr = server->mr->iova + offset;
+		wr->atomic.compare_add = id * 0x0101010101010101ULL;
+		wr->atomic.rkey = server->mr->rkey;
+		sge->length = sizeof(u64);
+	} else if (str_has_prefix(op, "reg_mr")) {
+		wr->send.opcode = IB_WR_REG_MR;
+		wr->send.num_sge = 0;
+		wr->reg.mr = end->mr;
+		wr->reg.key = end->mr->rkey;
+		wr->reg.access = IB_ACCESS_LOCAL_WRITE;
+	} else if (str_has_prefix(op, "local_inv")) {
+		wr->send.opcode = IB_WR_LOCAL_INV;
+		wr->send.num_sge = 0;
+		wr->send.ex.invalidate_rkey = end->mr->rkey;
+	} else if (end->session->type == IB_QPT_UD) {
+		wr->ud.ah = end->session->ah;
+		wr->ud.remote_qpn = server->qp->qp_num;
+		wr->ud.remote_qkey = QKEY;
+	}
+	if (i)
+		chain->sends[i - 1].send.next = &wr->send;
+}
+
+static void build_receive(struct end *end, struct chain *chain, int i)
+{
+	u32 id = SLOTS + ++end->receives;
+
+	chain->sges[i] = (struct ib_sge){
+		sg_dma_address(&end->sg) + SLOTS * SLOT_SIZE + slot_offset(id), SLOT_SIZE,
+		end->pd->local_dma_lkey
+	};
+	chain->receives[i] = (struct ib_recv_wr){
+		.wr_id = id, .sg_list = &chain->sges[i], .num_sge = 1
+	};
+	if (i)
+		chain->receives[i - 1].next = &chain->receives[i];
+}
+
+static int post(struct end *end, char *ops, struct text *reply)
+{
+	struct chain *chain = kzalloc(sizeof(*chain), GFP_KERNEL);
+	bool receiving = str_has_prefix(ops, "recv");
+	const struct ib_send_wr *bad_send = NULL;
+	const struct ib_recv_wr *bad_recv = NULL;
+	unsigned long flags;
+	const char *op;
+	int i, err;
+
+	if (!chain)
+		return -ENOMEM;
+	for (i = 0; i < CHAIN_MAX && (op = strsep(&ops, " ")); i++)
+		if (receiving)
+			build_receive(end, chain, i);
+		else
+			build_send(end, chain, i, op);
+
+	local_irq_save(flags);
+	if (!receiving)
+		err = ib_post_send(end->qp, &chain->sends[0].send, &bad_send);
+	else if (end->srq)
+		err = ib_post_srq_recv(end->srq, chain->receives, &bad_recv);
+	else
+		err = ib_post_recv(end->qp, chain->receives, &bad_recv);
+	local_irq_restore(flags);
+
+	/* By address, so that a pointer to a copy would show. */
+	text_add(reply, "%d %td", -err, !err ? -1 : receiving ? bad_recv - chain->receives :
+		 (const union request *)bad_send - chain->sends);
+	memset(chain, POISON, sizeof(*chain));
+	barrier_data(chain);
+	kfree(chain);
+	return 0;
+}
+
+static void report_completion(struct session *session, const struct ib_wc *wc,
+			      struct text *reply)
+{
+	int side = wc->qp == session->ends[SERVER].qp;
+	const u8 *data = session->ends[side].memory + SLOTS * SLOT_SIZE + slot_offset(wc->wr_id) +
+			 (session->type == IB_QPT_UD ? GRH_LEN : 0);
+
+	text_add(reply, "completion %d %llu %d %d\n", side, wc->wr_id, wc->status,
+		 wc->wr_id > SLOTS && !memchr_inv(data, *data, MESSAGE_SIZE) ? *data : 0);
+}
+
+static int poll(struct session *session, struct text *reply)
+{
+	struct ib_wc wc[4];
+	unsigned long flags;
+	int side, count, i;
+
+	spin_lock_irqsave(&session->lock, flags);
+	*reply = session->events;
+	session->events.len = 0;
+	spin_unlock(&session->lock);
+	for (side = CLIENT; side <= SERVER && session->ends[side].cq; side++) {
+		count = ib_poll_cq(session->ends[side].cq, ARRAY_SIZE(wc), wc);
+		for (i = 0; i < count; i++)
+			report_completion(session, &wc[i], reply);
+	}
+	local_irq_restore(flags);
+	return 0;
+}
+
+static int query(struct end *end, struct text *reply)
+{
+	struct ib_qp_init_attr init;
+	struct ib_qp_attr attr;
+	int err = ib_query_qp(end->qp, &attr, IB_QP_STATE, &init), id;
+
+	text_add(reply, "%u %d", end->qp->qp_num, attr.qp_state);
+	for (id = 1; id < SLOTS; id++)
+		if (!memchr_inv(end->memory + slot_offset(id), id, sizeof(u64)))
+			text_add(reply, " %d", id);
+	return err;
+}
+
+static int open_session(struct session *session, char *words)
+{
+	const char *client_ip = strsep(&words, " "), *server_ip = strsep(&words, " ");
+
+	if (!words || session->ends[CLIENT].session)
+		return -EINVAL;
+	session->type = strstr(words, "uc") ? IB_QPT_UC : strstr(words, "ud") ? IB_QPT_UD : IB_QPT_RC;
+	session->with_srq = strstr(words, "srq");
+	return session_open(session, client_ip, server_ip);
+}
+
+static int run(struct session *session, char *words, struct text *reply)
+{
+	const char *command = strsep(&words, " "), *side;
+	struct ib_qp_attr attr = {};
+	struct end *end;
+
+	if (!strcmp(command, "open"))
+		return open_session(session, words);
+	side = strsep(&words, " ");
+	if (!side || !session->ends[SERVER].mr)
+		return -EINVAL;
+	end = &session->ends[*side == '1'];
+
+	if (!strcmp(command, "poll"))
+		return poll(session, reply);
+	if (!strcmp(command, "query"))
+		return query(end, reply);
+	if (!strcmp(command, "post") && words)
+		return post(end, words, reply);
+	if (!strcmp(command, "modify") && words && !kstrtouint(words, 0, &attr.qp_state))
+		return ib_modify_qp(end->qp, &attr, IB_QP_STATE);
+	if (!strcmp(command, "dereg") && end == session->ends && end->mr)
+		return ib_dereg_mr(xchg(&end->mr, NULL));
+	return -EINVAL;
+}
+
+static ssize_t consumer_write(struct file *file, const char __user *data, size_t count, loff_t *pos)
+{
+	struct session *session = file->private_data;
+	char *words = memdup_user_nul(data, count);
+	int err;
+
+	if (IS_ERR(words))
+		return PTR_ERR(words);
+	session->reply.len = 0;
+	err = run(session, words, &session->reply);
+	kfree(words);
+	return err ?: count;
+}
+
+static ssize_t consumer_read(struct file *file, char __user *data, size_t count, loff_t *pos)
+{
+	const struct session *session = file->private_data;
+
+	return simple_read_from_buffer(data, count, pos, session->reply.bytes, session->reply.len);
+}
+
+static int consumer_open(struct inode *inode, struct file *file)
+{
+	struct session *session = kzalloc(sizeof(*session), GFP_KERNEL);
+
+	if (!session)
+		return -ENOMEM;
+	spin_lock_init(&session->lock);
+	file->private_data = session;
+	return 0;
+}
+
+static int consumer_release(struct inode *inode, struct file *file)
+{
+	session_close(file->private_data);
+	kfree(file->private_data);
+	return 0;
+}
+
+static const struct file_operations consumer_fops = {
+	.owner = THIS_MODULE,
+	.open = consumer_open,
+	.read = consumer_read,
+	.write = consumer_write,
+	.release = consumer_release,
+};
+
+static int __init consumer_init(void)
+{
+	debugfs_create_file("consumer", 0600, NULL, NULL, &consumer_fops);
+	return 0;
+}
+
+module_init(consumer_init);
+
+MODULE_DESCRIPTION("A scriptable RDMA consumer for rdmafault's tests");
+MODULE_LICENSE("GPL");

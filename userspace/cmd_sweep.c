@@ -1,0 +1,265 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <errno.h>
+#include <getopt.h>
+
+#include "control.h"
+#include "records.h"
+#include "sweep/sweep.h"
+
+#define JOURNAL_FORMAT 1
+#define DEFAULT_TIMEOUT_NS (120 * NSEC_PER_SEC)
+
+struct files {
+	const char *journal;
+	const char *tap;
+	const char *json;
+};
+
+/* In its canonical form, so that words can be added to it. */
+static char *checked_rule(const struct sweep *sweep, char *argument)
+{
+	char *line = join_words(1, &argument), canonical[RF_LINE_MAX];
+	struct rf_text text = rf_text_in(canonical, sizeof(canonical));
+	struct rf_error error;
+	struct rf_rule rule;
+	int i;
+
+	parse_rule(&rule, line);
+	for (i = RF_TRIG_AFTER; i <= RF_TRIG_GEMODEL; i++)
+		if (rf_trigger_given(&rule.triggers, i) &&
+		    !rf_fail(&error, rule.triggers.word[i],
+			     "the sweep chooses the matches itself; --max takes a sample"))
+			die_at(STATUS_USAGE, line, &error);
+	if (sweep->fail_nth && (rule.action != RF_ACT_FAIL || rule.options_given ||
+				BIT(rule.argument) & RF_POST_POINTS) &&
+	    !rf_fail(&error, rule.action_word,
+		     "--fail-nth needs a plain 'fail' of a control verb, such as: fail create_qp"))
+		die_at(STATUS_USAGE, line, &error);
+
+	/* Only jitter draws on it, and a finding must replay. */
+	if (rf_option_given(&rule, RF_OPT_JITTER))
+		rf_trigger_default_seed(&rule.triggers, 1);
+	rf_rule_print(&text, &rule);
+	free(line);
+	return checked(strdup(canonical));
+}
+
+static void parse_option(struct sweep *sweep, struct files *files, int option, char **argv)
+{
+	switch (option) {
+	case 'r':
+		sweep->rules = grown(sweep->rules, sweep->rule_count, sizeof(*sweep->rules));
+		sweep->rules[sweep->rule_count++] = optarg;
+		break;
+	case 's':
+		sweep->setup = optarg;
+		break;
+	case 'k':
+		sweep->check = optarg;
+		break;
+	case 'c':
+		sweep->cleanup = optarg;
+		break;
+	case 't':
+		sweep->timeout = parse_time_argument("--timeout", optarg);
+		break;
+	case 'm':
+		sweep->max = parse_count_argument("--max", optarg, 1);
+		break;
+	case 'S':
+		sweep->seed = parse_count_argument("--seed", optarg, 0);
+		sweep->seed_given = true;
+		break;
+	case 'a':
+		sweep->allow_fail = true;
+		break;
+	case 'n':
+		sweep->fail_nth = true;
+		break;
+	case 'J':
+		files->journal = optarg;
+		break;
+	case 'T':
+		files->tap = optarg;
+		break;
+	case 'R':
+		files->json = optarg;
+		break;
+	case 'j':
+		json_output = true;
+		break;
+	case 'h':
+		show_help();
+	default:
+		die_bad_option(option, argv);
+	}
+}
+
+static void parse_arguments(struct sweep *sweep, struct files *files, int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "rule", required_argument, NULL, 'r' },
+		{ "setup", required_argument, NULL, 's' },
+		{ "check", required_argument, NULL, 'k' },
+		{ "cleanup", required_argument, NULL, 'c' },
+		{ "timeout", required_argument, NULL, 't' },
+		{ "max", required_argument, NULL, 'm' },
+		{ "seed", required_argument, NULL, 'S' },
+		{ "allow-fail", no_argument, NULL, 'a' },
+		{ "fail-nth", no_argument, NULL, 'n' },
+		{ "journal", required_argument, NULL, 'J' },
+		{ "tap", required_argument, NULL, 'T' },
+		{ "report", required_argument, NULL, 'R' },
+		{ "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },
+		{}
+	};
+	int option;
+	size_t i;
+
+	while ((option = getopt_long(argc, argv, "+:r:jh", options, NULL)) != -1)
+		parse_option(sweep, files, option, argv);
+	if (!sweep->rule_count)
+		die_usage("a sweep needs a --rule");
+	for (i = 0; i < sweep->rule_count; i++)
+		sweep->rules[i] = checked_rule(sweep, sweep->rules[i]);
+	if (optind == argc)
+		die_usage("there is no command to run: put it after --");
+	sweep->command = argv + optind;
+}
+
+/* What makes two calls the same sweep. The timeout does not: it may be raised on resuming. */
+static json_object *identity_of(const struct sweep *sweep)
+{
+	json_object *identity = checked(json_object_new_object());
+	json_object *rules = checked(json_object_new_array());
+	json_object *command = checked(json_object_new_array());
+	size_t i;
+
+	for (i = 0; i < sweep->rule_count; i++)
+		json_object_array_add(rules, json_object_new_string(sweep->rules[i]));
+	for (i = 0; sweep->command[i]; i++)
+		json_object_array_add(command, json_object_new_string(sweep->command[i]));
+	json_add_number(identity, "rdmafault_sweep_journal", JOURNAL_FORMAT);
+	json_object_object_add(identity, "rules", rules);
+	json_object_object_add(identity, "command", command);
+	json_add_string(identity, "setup", sweep->setup);
+	json_add_string(identity, "check", sweep->check);
+	json_add_string(identity, "cleanup", sweep->cleanup);
+	json_add_number(identity, "max", sweep->max);
+	json_add_known(identity, "seed", sweep->seed_given, sweep->seed);
+	json_add_bool(identity, "allow_fail", sweep->allow_fail);
+	json_add_bool(identity, "fail_nth", sweep->fail_nth);
+	return identity;
+}
+
+/* In the lab, only the output folder outlives a crash. */
+static char *default_journal(json_object *identity)
+{
+	const char *text = json_object_to_json_string(identity);
+
+	return format_string("%s/rdmafault-sweep-%08x.journal", getenv("RDMAFAULT_OUT") ?: ".",
+			     crc32_le(0, (const u8 *)text, strlen(text)));
+}
+
+static FILE *open_report(const char *path, const char *mode)
+{
+	FILE *stream = fopen(path, mode);
+
+	if (!stream)
+		die(STATUS_USAGE, "cannot write %s: %s", path, strerror(errno));
+	return stream;
+}
+
+static void report_json(json_object *report, FILE *stream)
+{
+	fprintf(stream, "%s\n", json_object_to_json_string_ext(report, JSON_C_TO_STRING_NOSLASHESCAPE));
+}
+
+static void write_report(const char *path, void (*print)(json_object *, FILE *), json_object *report)
+{
+	FILE *stream;
+
+	if (!path)
+		return;
+	stream = open_report(path, "we");
+	print(report, stream);
+	if (fclose(stream))
+		die(STATUS_REFUSED, "cannot write %s: %s", path, strerror(errno));
+}
+
+static int run(int argc, char **argv)
+{
+	struct sweep sweep = { .timeout = DEFAULT_TIMEOUT_NS, .seed = arc4random() };
+	json_object *identity, *entries, *report;
+	struct files files = {};
+	char *journal;
+	int status;
+
+	parse_arguments(&sweep, &files, argc, argv);
+	/* What would stop it is found out now, not after hours. */
+	rules_fetch(U32_MAX, U32_MAX);
+	control_write("lease", "\n");
+	if (files.tap)
+		fclose(open_report(files.tap, "ae"));
+	if (files.json)
+		fclose(open_report(files.json, "ae"));
+	if (sweep.fail_nth)
+		kernel_let_any_allocation_fail();
+
+	identity = identity_of(&sweep);
+	journal = default_journal(identity);
+	entries = journal_open(files.journal ?: journal, identity);
+	report = sweep_walk(&sweep, entries);
+	write_report(files.tap, report_tap, report);
+	write_report(files.json, report_json, report);
+	(json_output ? report_json : report_text)(report, stdout);
+	journal_remove();
+
+	/* A sweep that tried nothing has shown nothing. */
+	status = json_object_array_length(member(report, "findings")) ||
+		 !number_member(report, "passed") ? STATUS_UNMET : 0;
+	json_object_put(report);
+	json_object_put(entries);
+	json_object_put(identity);
+	while (sweep.rule_count)
+		free(sweep.rules[--sweep.rule_count]);
+	free(sweep.rules);
+	free(journal);
+	return status;
+}
+
+const struct command command_sweep = {
+	.name = "sweep",
+	.run = run,
+	.wraps_program = true,
+	.summary = "put a fault at each place in a workload in turn, and find what breaks",
+	.help =
+"Usage: rdmafault [-j] sweep --rule RULE... [OPTION...] -- COMMAND...\n"
+"\n"
+"Runs the command once to count where each rule matches, then once for each such\n"
+"position, with the fault there alone. A hang, a kernel warning, a leaked RDMA\n"
+"resource, a crash, or a command or check that fails is a finding, and is printed\n"
+"with the rule that replays it. A rule that names no target is aimed at the command.\n"
+"\n"
+"  -r, --rule RULE    may be repeated\n"
+"  --setup SCRIPT     shell commands before each run, with no fault\n"
+"  --check SCRIPT     the same, afterwards: does everything still work?\n"
+"  --cleanup SCRIPT   the same, last\n"
+"  --allow-fail       the command may fail once the fault has fired\n"
+"  --timeout TIME     for each of these steps (default 2m)\n"
+"  --max N            try a random sample of N positions\n"
+"  --seed N           for that sample\n"
+"  --fail-nth         for 'fail VERB': let the driver run, and fail each allocation\n"
+"                     inside it in turn; needs CONFIG_FAILSLAB\n"
+"  --journal FILE     from which the same command goes on after a crash (default: in\n"
+"                     the current folder, or the lab's /out); removed at the end\n"
+"  --tap FILE         write TAP\n"
+"  --report FILE      write JSON, which -j prints\n"
+"\n"
+"The exit status is 3 if there is a finding, or if no position was reached.\n"
+"\n"
+"Example:\n"
+"  rdmafault sweep --rule 'owner nvme_rdma fail alloc_mr' --allow-fail --max 50 \\\n"
+"      --cleanup 'nvme disconnect-all' -- nvme connect -t rdma -a 192.0.2.2 -n disk\n",
+};

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The kernel's log, and its own fault injection. */
+#include <errno.h>
+#include <fcntl.h>
+#include <regex.h>
+#include <unistd.h>
+
+#include "sweep.h"
+
+#define RECORD_MAX 8192
+
+static const char trouble[] =
+	"WARNING:|BUG:|BUG at|UBSAN:|Oops|general protection|blocked for more than|detected stall|"
+	"unregister_netdevice: waiting|ODEBUG:|list_(add|del) corruption";
+
+/* As they come, these spare allocations that may sleep, and single pages. */
+static struct knob {
+	const char *path;
+	char usual[16];
+} knobs[] = {
+	{ "/sys/kernel/debug/failslab/ignore-gfp-wait" },
+	{ "/sys/kernel/debug/fail_page_alloc/ignore-gfp-wait" },
+	{ "/sys/kernel/debug/fail_page_alloc/ignore-gfp-highmem" },
+	{ "/sys/kernel/debug/fail_page_alloc/min-order" },
+};
+
+static int kmsg = -1;
+
+void kernel_log_skip(void)
+{
+	if (kmsg < 0)
+		kmsg = open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	if (kmsg < 0 || lseek(kmsg, 0, SEEK_END) < 0)
+		die(STATUS_REFUSED, "cannot read the kernel's log: %s", strerror(errno));
+}
+
+/* Return: the first sign of trouble since the last skip, for the caller to free; or NULL. */
+char *kernel_log_trouble(void)
+{
+	char record[RECORD_MAX], *found = NULL;
+	regex_t pattern;
+
+	regcomp(&pattern, trouble, REG_EXTENDED | REG_NOSUB);
+	while (!found) {
+		ssize_t len = read(kmsg, record, sizeof(record) - 1);
+		char *text;
+
+		/* EPIPE only says that older records were overwritten. */
+		if (len < 0 && errno == EPIPE)
+			continue;
+		if (len <= 0)
+			break;
+		record[len] = '\0';
+		text = strchr(record, ';');
+		if (text && !regexec(&pattern, text, 0, NULL, 0))
+			found = checked(strndup(text + 1, strcspn(text + 1, "\n")));
+	}
+	regfree(&pattern);
+	return found;
+}
+
+static void set_knob(const struct knob *knob, const char *value)
+{
+	FILE *file = fopen(knob->path, "we");
+
+	if (file) {
+		fputs(value, file);
+		fclose(file);
+	}
+}
+
+static void restore_knobs(void)
+{
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(knobs); i++)
+		set_knob(&knobs[i], knobs[i].usual);
+}
+
+/* Until we exit. A kernel may have failslab alone; one with neither refuses the rule. */
+void kernel_let_any_allocation_fail(void)
+{
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(knobs); i++) {
+		FILE *file = fopen(knobs[i].path, "re");
+
+		if (!file)
+			continue;
+		if (fgets(knobs[i].usual, sizeof(knobs[i].usual), file))
+			set_knob(&knobs[i], "0");
+		fclose(file);
+	}
+	atexit(restore_knobs);
+}

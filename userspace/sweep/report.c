@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A sweep's results, as JSON, as text and as TAP. */
+#include "sweep.h"
+
+#define UNREACHED_LISTED 20
+
+static bool is(json_object *result, const char *outcome)
+{
+	return !strcmp(string_member(result, "outcome") ?: "", outcome);
+}
+
+/* Shares the objects of @plan and @results. */
+json_object *report_build(json_object *plan, json_object *results)
+{
+	json_object *report = checked(json_object_new_object()), *result;
+	json_object *findings = checked(json_object_new_array());
+	json_object *unreached = checked(json_object_new_array());
+	size_t passed = 0, i;
+
+	for_each_element(result, i, results) {
+		if (is(result, "finding"))
+			json_object_array_add(findings, json_object_get(result));
+		else if (is(result, "unreached"))
+			json_object_array_add(unreached, json_object_get(member(result, "rule")));
+		else
+			passed++;
+	}
+	json_add_host(report);
+	json_add_time(report, realtime_ns());
+	json_object_object_foreach(plan, key, value)
+		json_object_object_add(report, key, json_object_get(value));
+	json_add_number(report, "passed", passed);
+	json_object_object_add(report, "findings", findings);
+	json_object_object_add(report, "unreached", unreached);
+	json_object_object_add(report, "results", json_object_get(results));
+	return report;
+}
+
+/* What a workload or the kernel printed is not to be trusted on a terminal. */
+static void print_lines(FILE *stream, const char *prefix, const char *text)
+{
+	while (text && *text) {
+		fputs(prefix, stream);
+		for (; *text && *text != '\n'; text++)
+			fputc(isprint((u8)*text) ? *text : isspace((u8)*text) ? ' ' : '?', stream);
+		text += *text == '\n';
+		fputc('\n', stream);
+	}
+}
+
+static void print_problems(FILE *stream, const char *indent, json_object *result)
+{
+	json_object *problem;
+	size_t i;
+
+	if (!is(result, "finding"))
+		return;
+	for_each_element(problem, i, member(result, "problems")) {
+		char *prefix = format_string("%s%s: ", indent, string_member(problem, "kind"));
+
+		print_lines(stream, prefix, string_member(problem, "detail"));
+		free(prefix);
+	}
+}
+
+void report_text(json_object *report, FILE *stream)
+{
+	json_object *findings = member(report, "findings"), *unreached = member(report, "unreached");
+	size_t unreached_count = json_object_array_length(unreached), i;
+	json_object *element;
+
+	for_each_element(element, i, findings) {
+		fprintf(stream, "FINDING  %s\n", string_member(element, "rule"));
+		print_problems(stream, "    ", element);
+		print_lines(stream, "    | ", string_member(element, "output"));
+	}
+	for (i = 0; i < min(unreached_count, UNREACHED_LISTED); i++)
+		fprintf(stream, "not reached  %s\n",
+			json_object_get_string(json_object_array_get_idx(unreached, i)));
+	if (unreached_count > i)
+		fprintf(stream, "and %zu more not reached\n", unreached_count - i);
+	fprintf(stream, "%llu of %llu positions", number_member(report, "sampled"),
+		number_member(report, "positions"));
+	if (number_member(report, "sampled") < number_member(report, "positions"))
+		fprintf(stream, " (--seed %llu)", number_member(report, "seed"));
+	fprintf(stream, ": %llu runs passed, %zu with findings, %zu not reached\n",
+		number_member(report, "passed"), json_object_array_length(findings), unreached_count);
+}
+
+void report_tap(json_object *report, FILE *stream)
+{
+	json_object *results = member(report, "results"), *result;
+	size_t i;
+
+	fprintf(stream, "TAP version 13\n1..%zu\n", json_object_array_length(results));
+	for_each_element(result, i, results) {
+		fprintf(stream, "%sok %zu - %s%s\n", is(result, "finding") ? "not " : "", i + 1,
+			string_member(result, "rule"),
+			is(result, "unreached") ? " # SKIP not reached" : "");
+		print_problems(stream, "# ", result);
+	}
+}

@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Counting the positions, and visiting each. The journal says where to go on from. */
+#include <fcntl.h>
+#include <sys/reboot.h>
+#include <unistd.h>
+
+#include "control.h"
+#include "sweep.h"
+
+#define NEVER_REACHED "9000000000000000000"
+
+struct walk {
+	const struct sweep *sweep;
+	json_object *plan;
+	json_object *results;
+	size_t done;		/* results that the walk has gone past */
+	const char *crashed;	/* the rule that was running when the journal ended */
+	u64 visited;
+};
+
+/* Takes over @value. */
+static void record(const char *key, json_object *value)
+{
+	json_object *entry = checked(json_object_new_object());
+
+	json_object_object_add(entry, key, value);
+	journal_append(entry);
+	json_object_put(entry);
+}
+
+/* The lab boots again if its guest goes down while this file exists. */
+static void ask_for_reboots(bool wanted)
+{
+	const char *marker = getenv("RDMAFAULT_REBOOT");
+
+	if (marker && wanted)
+		close(open(marker, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+	else if (marker)
+		unlink(marker);
+}
+
+static noreturn void give_up_the_machine(void)
+{
+	if (getenv("RDMAFAULT_REBOOT"))
+		reboot(RB_AUTOBOOT);
+	die(STATUS_UNMET, "a process is stuck in the kernel; reboot, and give the same command to go on");
+}
+
+static noreturn void die_of_bad_baseline(const struct trial *trial)
+{
+	json_object *problem = json_object_array_get_idx(trial->problems, 0);
+
+	die(STATUS_REFUSED, "with no fault at all, the workload has a problem: %s: %s\n%s",
+	    string_member(problem, "kind"), string_member(problem, "detail"), trial->output);
+}
+
+static json_object *count_positions(const struct sweep *sweep)
+{
+	json_object *plan = checked(json_object_new_object());
+	json_object *rules = checked(json_object_new_array());
+	char **counting = checked(calloc(sweep->rule_count, sizeof(*counting)));
+	struct trial trial;
+	u64 total = 0;
+	size_t i;
+
+	for (i = 0; i < sweep->rule_count; i++) {
+		char *text = format_string("%s%s nth " NEVER_REACHED, sweep->rules[i],
+					   sweep->fail_nth ? " alloc 1" : "");
+
+		counting[i] = aimed_rule(text);
+		free(text);
+	}
+	trial_run(sweep, counting, sweep->rule_count, false, &trial);
+	if (json_object_array_length(trial.problems))
+		die_of_bad_baseline(&trial);
+
+	for (i = 0; i < sweep->rule_count; i++) {
+		json_object *rule = checked(json_object_new_object());
+
+		if (!trial.matched[i])
+			warning("warning: '%s' matches nothing in this workload", sweep->rules[i]);
+		json_add_string(rule, "rule", sweep->rules[i]);
+		json_add_number(rule, "positions", trial.matched[i]);
+		json_object_array_add(rules, rule);
+		total += trial.matched[i];
+		free(counting[i]);
+	}
+	free(counting);
+	trial_free(&trial);
+
+	json_object_object_add(plan, "rules", rules);
+	json_add_number(plan, "positions", total);
+	json_add_number(plan, "sampled", min(total, sweep->max ?: total));
+	json_add_number(plan, "seed", sweep->seed);
+	return plan;
+}
+
+static json_object *make_result(const char *rule, json_object *problems, bool fired)
+{
+	json_object *result = checked(json_object_new_object());
+
+	json_add_string(result, "rule", rule);
+	json_add_string(result, "outcome", json_object_array_length(problems) ? "finding" :
+			fired ? "passed" : "unreached");
+	json_add_bool(result, "fired", fired);
+	json_object_object_add(result, "problems", json_object_get(problems));
+	return result;
+}
+
+static json_object *result_of_crash(const char *rule)
+{
+	json_object *problems = checked(json_object_new_array()), *result;
+
+	warning("the machine went down under: %s", rule);
+	add_problem(problems, "crash", "the machine went down, or the sweep was killed");
+	result = make_result(rule, problems, true);
+	json_object_put(problems);
+	return result;
+}
+
+static json_object *result_of_trial(const struct sweep *sweep, const char *rule, bool *wedged)
+{
+	char *aimed = aimed_rule(rule);
+	json_object *result;
+	struct trial trial;
+
+	record("begin", checked(json_object_new_string(rule)));
+	ask_for_reboots(true);
+	trial_run(sweep, &aimed, 1, sweep->allow_fail, &trial);
+	result = make_result(rule, trial.problems, trial.fired);
+	json_add_known(result, "status", trial.status >= 0, trial.status);
+	if (json_object_array_length(trial.problems))
+		json_add_string(result, "output", trial.output);
+	*wedged = trial.wedged;
+	trial_free(&trial);
+	free(aimed);
+	return result;
+}
+
+static void show_progress(const struct walk *walk, json_object *result)
+{
+	bool terminal = isatty(STDERR_FILENO);
+	bool finding = !strcmp(string_member(result, "outcome"), "finding");
+
+	fprintf(stderr, "%s[%llu/%llu] %-9s %s%s", terminal ? "\r\033[K" : "", walk->visited,
+		number_member(walk->plan, "sampled"), string_member(result, "outcome"),
+		string_member(result, "rule"), terminal && !finding ? "" : "\n");
+	fflush(stderr);
+}
+
+/* Runs the workload under @rule, unless the journal has its result. Takes over @rule. */
+static json_object *visit(struct walk *walk, char *rule)
+{
+	json_object *result = json_object_array_get_idx(walk->results, walk->done++);
+	bool wedged = false;
+
+	if (!result) {
+		result = walk->crashed ? result_of_crash(rule) :
+					 result_of_trial(walk->sweep, rule, &wedged);
+		walk->crashed = NULL;
+		json_object_array_add(walk->results, result);
+		record("result", json_object_get(result));
+		show_progress(walk, result);
+	}
+	if (wedged)
+		give_up_the_machine();
+	free(rule);
+	return result;
+}
+
+/* With --fail-nth, each allocation of the call in turn, until there is none left to fail. */
+static void visit_position(struct walk *walk, const char *rule, u64 nth)
+{
+	json_object *result;
+	u32 allocation = 0;
+
+	walk->visited++;
+	if (!walk->sweep->fail_nth) {
+		visit(walk, format_string("%s nth %llu", rule, nth));
+		return;
+	}
+	do {
+		result = visit(walk, format_string("%s alloc %u nth %llu", rule, ++allocation, nth));
+	} while (json_object_get_boolean(member(result, "fired")));
+	/* That run only showed where the allocations end. */
+	if (allocation > 1 && !strcmp(string_member(result, "outcome"), "unreached"))
+		json_add_string(result, "outcome", "passed");
+}
+
+/* Selection sampling: each position is equally likely, and they come in order. */
+static void visit_sample(struct walk *walk)
+{
+	u64 left = number_member(walk->plan, "positions"), nth;
+	u64 sampled = number_member(walk->plan, "sampled");
+	struct rf_trigger_state state = {};
+	struct rf_triggers dice = {};
+	json_object *rule;
+	size_t i;
+
+	rf_trigger_default_seed(&dice, number_member(walk->plan, "seed"));
+	for_each_element(rule, i, member(walk->plan, "rules")) {
+		for (nth = 1; nth <= number_member(rule, "positions"); nth++, left--) {
+			state.matches++;
+			if (rf_scale(left, rf_trigger_random(&dice, &state, RF_DRAW_FIRE)) <
+			    sampled - walk->visited)
+				visit_position(walk, string_member(rule, "rule"), nth);
+		}
+	}
+}
+
+/* Return: the report. @entries are those of the open journal. */
+json_object *sweep_walk(const struct sweep *sweep, json_object *entries)
+{
+	struct walk walk = { .sweep = sweep, .results = checked(json_object_new_array()) };
+	json_object *entry, *report;
+	size_t i;
+
+	for_each_element(entry, i, entries) {
+		if (member(entry, "plan"))
+			walk.plan = json_object_get(member(entry, "plan"));
+		if (member(entry, "result"))
+			json_object_array_add(walk.results, json_object_get(member(entry, "result")));
+		walk.crashed = string_member(entry, "begin");
+	}
+	if (walk.plan) {
+		warning("going on from the journal, after %zu runs",
+			json_object_array_length(walk.results));
+	} else {
+		walk.plan = count_positions(sweep);
+		record("plan", json_object_get(walk.plan));
+	}
+
+	visit_sample(&walk);
+	ask_for_reboots(false);
+	if (isatty(STDERR_FILENO))
+		fputs("\r\033[K", stderr);
+	report = report_build(walk.plan, walk.results);
+	json_object_put(walk.plan);
+	json_object_put(walk.results);
+	return report;
+}

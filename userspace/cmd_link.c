@@ -65,7 +65,8 @@ static void print_link(json_object *link)
 	char *netdev = escaped(string_member(link, "netdev") ?: "");
 	const char *reason = string_member(link, "reason");
 
-	printf("%s: %s%s%s\n", name, string_member(link, "transport"), *netdev ? " on " : "", netdev);
+	printf("%s: %s%s%s\n", name, string_member(link, "transport"), *netdev ? " on " : "",
+	       netdev);
 	printf("    %-27s%s%s\n", "retransmit counts:", reason ? "none: " : "",
 	       reason ?: "exact, from the packets");
 	print_actions("at wire:", link, "wire");

@@ -173,10 +173,12 @@ static FILE *open_report(const char *path, const char *mode)
 
 static void report_json(json_object *report, FILE *stream)
 {
-	fprintf(stream, "%s\n", json_object_to_json_string_ext(report, JSON_C_TO_STRING_NOSLASHESCAPE));
+	fprintf(stream, "%s\n",
+		json_object_to_json_string_ext(report, JSON_C_TO_STRING_NOSLASHESCAPE));
 }
 
-static void write_report(const char *path, void (*print)(json_object *, FILE *), json_object *report)
+static void write_report(const char *path, void (*print)(json_object *, FILE *),
+			 json_object *report)
 {
 	FILE *stream;
 

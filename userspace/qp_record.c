@@ -20,6 +20,7 @@ static void copy_addr(struct rf_addr *addr, const struct nlattr *attr)
 
 static void take_qp(const struct message *message, void *context)
 {
+	u64 post_errno = message_number(message, RDMAFAULT_A_ERROR_ERRNO);
 	struct qp_list *list = context;
 	const struct nlattr *counter;
 	struct qp_record *qp;
@@ -42,10 +43,10 @@ static void take_qp(const struct message *message, void *context)
 		.closed = message->attr[RDMAFAULT_A_CLOSED],
 		.error_time = message_number(message, RDMAFAULT_A_ERROR_TIME),
 		.error = message_name(message, RDMAFAULT_A_ERROR_STATUS, rf_status_names),
-		.error_in_post = message->attr[RDMAFAULT_A_ERROR_ERRNO],
+		.error_in_post = post_errno,
 	};
 	if (qp->error_in_post)
-		qp->error = strerrorname_np((int)message_number(message, RDMAFAULT_A_ERROR_ERRNO)) ?: "?";
+		qp->error = strerrorname_np((int)post_errno) ?: "?";
 	copy_addr(&qp->local, message->attr[RDMAFAULT_A_LOCAL]);
 	copy_addr(&qp->peer, message->attr[RDMAFAULT_A_PEER]);
 

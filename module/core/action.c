@@ -256,7 +256,8 @@ const struct rf_action_info rf_actions[RF_ACT_COUNT] = {
 		.needs = RF_TAKES_RECEIVE,
 		.needs_ib_transport = true,
 		.form[WIRE] = { RC, BOTH_DIRS, RF_AT(PACKET), RF_KIND(SEND) | RF_KIND(WRITE) },
-		.form[VERBS] = { RC, RF_RX, RF_AT(POST_RECV) | RF_AT(POST_SRQ_RECV), RF_KIND(SEND) },
+		.form[VERBS] = { RC, RF_RX, RF_AT(POST_RECV) | RF_AT(POST_SRQ_RECV),
+				 RF_KIND(SEND) },
 		.finish = rnr_finish,
 	},
 	[RF_ACT_CORRUPT_PSN] = {
@@ -292,7 +293,8 @@ const struct rf_action_info rf_actions[RF_ACT_COUNT] = {
 	[RF_ACT_STATUS] = {
 		.name = "status",
 		.default_dir = RF_TX,
-		.form[VERBS] = { ANY_TYPE, BOTH_DIRS, RF_AT(POST_SEND) | RF_AT(COMPLETION), ANY_WR },
+		.form[VERBS] = { ANY_TYPE, BOTH_DIRS, RF_AT(POST_SEND) | RF_AT(COMPLETION),
+				 ANY_WR },
 		.parse_argument = rf_status_parse,
 		.print_argument = rf_status_print,
 	},

@@ -133,7 +133,8 @@ bool rf_status_parse(struct rf_scan *scan, struct rf_rule *rule)
 	/* All but SUCCESS. */
 	errors.table = (const char *)errors.table + errors.stride;
 	errors.count--;
-	if (!parse_symbol(scan, rule, "an error status, such as RETRY_EXC_ERR or 12", "wc_", errors))
+	if (!parse_symbol(scan, rule, "an error status, such as RETRY_EXC_ERR or 12", "wc_",
+			  errors))
 		return false;
 	rule->argument++;
 	return true;

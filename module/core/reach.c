@@ -206,7 +206,8 @@ bool rf_action_reaches(enum rf_action action, const struct rf_subject *qp,
 {
 	const struct rf_action_form *form = &rf_actions[action].form[plane];
 
-	return form->types && !(plane == WIRE ? qp->no_wire : points_miss(action, form->points, qp));
+	return form->types &&
+	       !(plane == WIRE ? qp->no_wire : points_miss(action, form->points, qp));
 }
 
 static const char *event_misses(const struct rf_rule *rule, const struct rf_subject *qp)

@@ -142,7 +142,8 @@ static void raise_on_links(struct rf_armed *armed, u64 now)
 		rf_device_describe(dev, port, &link);
 		if (dev->leaving ||
 		    !rf_selection_takes_link(&armed->rule.selection, dev->name, port) ||
-		    !rf_armed_fires(armed, &armed->call_state, &link, RF_AT_LINK_MOMENT, &item, now))
+		    !rf_armed_fires(armed, &armed->call_state, &link, RF_AT_LINK_MOMENT, &item,
+				    now))
 			continue;
 		rf_armed_record(armed, &link, RDMAFAULT_PLANE_VERBS, &item);
 		raise_on_link(dev->ibdev, port, armed->rule.argument);

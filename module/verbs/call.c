@@ -70,7 +70,8 @@ static int try_rules(struct rf_call *call, const struct rf_subject *caller)
 		const struct rf_rule *rule = &armed->rule;
 
 		if (!rf_rule_selects_caller(rule, caller) ||
-		    !rf_armed_fires(armed, &armed->call_state, caller, call->point, &call->item, now))
+		    !rf_armed_fires(armed, &armed->call_state, caller, call->point, &call->item,
+				    now))
 			continue;
 		call->rule_id = armed->id;
 		call->allocation = rule->option[RF_OPT_ALLOC];

@@ -14,8 +14,8 @@ from lib.traffic import Traffic, start_rping_server
 RPING = ('rping', '-c', '-a', '192.0.2.2', '-I', '192.0.2.1', '-C', 3, '-V')
 
 
-@test(fault=True, cases={verb: (verb,) for verb in
-                         ('alloc_pd', 'create_cq', 'reg_mr', 'create_qp', 'modify_qp', 'create_ah')})
+@test(fault=True, cases={verb: (verb,) for verb in ('alloc_pd', 'create_cq', 'reg_mr', 'create_qp',
+                                                    'modify_qp', 'create_ah')})
 def verb_fails(verb):
     done = rdmafault('run', '--rule', disarmed(f'fail {verb} errno ENOSPC'), '--',
                      PROGRAMS / 'traffic', 'type=ud', status=1)

@@ -139,7 +139,7 @@ def nvme_connect_and_io():
             '--cleanup', ': > /run/back; for c in /sys/class/nvme/*/delete_controller; do '
             '[ ! -e $c ] || echo 1 > $c; done', '--', 'sh', '-c', workload, status=None)
     report = json.loads(done.stdout or done.stderr)
-    print(f'# {report["positions"]} positions, {report["sampled"]} tried, {report["passed"]} passed,'
-          f' {len(report["unreached"])} not reached')
+    print(f'# {report["positions"]} positions, {report["sampled"]} tried, '
+          f'{report["passed"]} passed, {len(report["unreached"])} not reached')
     equal(findings(report), {})
     assert report['passed'] >= 200

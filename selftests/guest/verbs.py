@@ -54,11 +54,11 @@ def every_kind_of_request_survives_being_held(provider, last):
     consumer = Consumer(provider)
     arm(f'{consumer.client} delay 300ms')
     began = time.monotonic()
-    consumer.post('reg_mr', 'write', 'write-inline', last, 'read', 'local_inv')
+    consumer.post('reg_mr', 'write', 'write-inline', last, 'local_inv', 'read')
     equal(consumer.completions(6), succeeded(1, 2, 3, 4, 5, 6))
     assert time.monotonic() - began >= 0.3
     equal(consumer.query(SERVER).written, [2, 3, 4])
-    assert 5 not in consumer.query().written, 'the READ did not overwrite its buffer'
+    assert 6 not in consumer.query().written, 'the READ did not overwrite its buffer'
 
 
 @test(fault=True)
@@ -127,7 +127,7 @@ def modify_qp_fails_by_state_but_never_on_the_way_out():
     consumer = Consumer('rxe', 'uc')
     arm('owner consumer fail modify_qp', 'owner consumer fail post_send')
     consumer.modify(ERR)
-    equal([consumer.post('write'), consumer.completions(1)], [None, [(1, FLUSHED)]])
+    equal([consumer.post('send'), consumer.completions(1)], [None, [(1, FLUSHED)]])
     consumer.modify(RESET)
 
 
@@ -292,7 +292,7 @@ def move_to_error_flushes_what_is_held(provider):
 def reset_and_destroy_discard_what_is_held():
     reset, destroyed = Consumer('rxe', 'uc'), Consumer('rxe', 'rc srq')
     arm('owner consumer at verbs delay 60s', 'owner consumer rnr hold 60s')
-    reset.post('write')
+    reset.post('send')
     destroyed.post('write')
     destroyed.receive(2)
     equal(machine.limit('held_requests')['used'], 4)

@@ -17,8 +17,8 @@ struct text {
 };
 
 #define text_add(text, ...) \
-	((text)->len += scnprintf((text)->bytes + (text)->len, sizeof((text)->bytes) - (text)->len, \
-				  __VA_ARGS__))
+	((text)->len += scnprintf((text)->bytes + (text)->len, \
+				  sizeof((text)->bytes) - (text)->len, __VA_ARGS__))
 
 enum { CLIENT, SERVER };
 

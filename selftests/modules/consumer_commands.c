@@ -184,7 +184,8 @@ static int open_session(struct session *session, char *words)
 
 	if (!words || session->ends[CLIENT].session)
 		return -EINVAL;
-	session->type = strstr(words, "uc") ? IB_QPT_UC : strstr(words, "ud") ? IB_QPT_UD : IB_QPT_RC;
+	session->type = strstr(words, "uc") ? IB_QPT_UC :
+			strstr(words, "ud") ? IB_QPT_UD : IB_QPT_RC;
 	session->with_srq = strstr(words, "srq");
 	return session_open(session, client_ip, server_ip);
 }

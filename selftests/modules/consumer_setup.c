@@ -148,6 +148,16 @@ static int open_unreliable(struct session *session, struct sockaddr *addresses[2
 	       connect_unreliable(server, client) ?: MAKE(session->ah, session_create_ah(session));
 }
 
+static int accept(struct rdma_cm_id *id, struct rdma_conn_param *param)
+{
+	int err;
+
+	rdma_lock_handler(id);
+	err = rdma_accept(id, param);
+	rdma_unlock_handler(id);
+	return err;
+}
+
 static int open_reliable(struct session *session, struct sockaddr *addresses[2])
 {
 	struct end *client = &session->ends[CLIENT], *server = &session->ends[SERVER];
@@ -158,10 +168,11 @@ static int open_reliable(struct session *session, struct sockaddr *addresses[2])
 
 	return rdma_listen(session->listener, 1) ?:
 	       rdma_resolve_addr(client->id, addresses[CLIENT],
-				 (struct sockaddr *)&session->listener->route.addr.src_addr, 5000) ?:
+				 (struct sockaddr *)&session->listener->route.addr.src_addr,
+				 5000) ?:
 	       wait_for_step(client) ?: rdma_resolve_route(client->id, 5000) ?:
 	       wait_for_step(client) ?: make_end(client) ?: rdma_connect(client->id, &param) ?:
-	       wait_for_step(server) ?: make_end(server) ?: rdma_accept(server->id, &param) ?:
+	       wait_for_step(server) ?: make_end(server) ?: accept(server->id, &param) ?:
 	       wait_for_step(client) ?: wait_for_step(server);
 }
 
@@ -203,7 +214,7 @@ int session_open(struct session *session, const char *client_ip, const char *ser
 						     RDMA_PS_TCP, IB_QPT_RC)) ?:
 	      rdma_bind_addr(session->listener, addresses[SERVER]) ?:
 	      (session->type == IB_QPT_RC ? open_reliable : open_unreliable)(session, addresses);
-	return err ?: session->type == IB_QPT_UD ? 0 : expose_memory(&ends[SERVER]);
+	return err ?: session->type != IB_QPT_RC ? 0 : expose_memory(&ends[SERVER]);
 }
 
 static void free_end(struct end *end)

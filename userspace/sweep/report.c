@@ -65,7 +65,8 @@ static void print_problems(FILE *stream, const char *indent, json_object *result
 
 void report_text(json_object *report, FILE *stream)
 {
-	json_object *findings = member(report, "findings"), *unreached = member(report, "unreached");
+	json_object *findings = member(report, "findings");
+	json_object *unreached = member(report, "unreached");
 	size_t unreached_count = json_object_array_length(unreached), i;
 	json_object *element;
 
@@ -84,7 +85,8 @@ void report_text(json_object *report, FILE *stream)
 	if (number_member(report, "sampled") < number_member(report, "positions"))
 		fprintf(stream, " (--seed %llu)", number_member(report, "seed"));
 	fprintf(stream, ": %llu runs passed, %zu with findings, %zu not reached\n",
-		number_member(report, "passed"), json_object_array_length(findings), unreached_count);
+		number_member(report, "passed"), json_object_array_length(findings),
+		unreached_count);
 }
 
 void report_tap(json_object *report, FILE *stream)

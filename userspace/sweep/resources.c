@@ -112,7 +112,8 @@ char *resources_beyond(json_object *census)
 	json_object_object_foreach(now, key, count)
 		if (json_object_get_uint64(count) > number_member(census, key))
 			rf_text_add(&text, "%s%llu %s", text.len ? ", " : "",
-				    json_object_get_uint64(count) - number_member(census, key), key);
+				    json_object_get_uint64(count) - number_member(census, key),
+				    key);
 	json_object_put(now);
 	return text.len ? checked(strdup(list)) : NULL;
 }

@@ -108,7 +108,8 @@ static bool run_hook(const struct sweep *sweep, struct trial *trial, const char 
 	int status = script && !trial->wedged ? run_step(sweep, trial, name, argv, output) : 0;
 
 	if (status > 0)
-		note(trial, name + strlen("--"), format_string("%s ended with status %d", name, status));
+		note(trial, name + strlen("--"),
+		     format_string("%s ended with status %d", name, status));
 	return !status;
 }
 

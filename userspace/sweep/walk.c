@@ -180,7 +180,8 @@ static void visit_position(struct walk *walk, const char *rule, u64 nth)
 		return;
 	}
 	do {
-		result = visit(walk, format_string("%s alloc %u nth %llu", rule, ++allocation, nth));
+		allocation++;
+		result = visit(walk, format_string("%s alloc %u nth %llu", rule, allocation, nth));
 	} while (json_object_get_boolean(member(result, "fired")));
 	/* That run only showed where the allocations end. */
 	if (allocation > 1 && !strcmp(string_member(result, "outcome"), "unreached"))
@@ -219,7 +220,8 @@ json_object *sweep_walk(const struct sweep *sweep, json_object *entries)
 		if (member(entry, "plan"))
 			walk.plan = json_object_get(member(entry, "plan"));
 		if (member(entry, "result"))
-			json_object_array_add(walk.results, json_object_get(member(entry, "result")));
+			json_object_array_add(walk.results,
+					      json_object_get(member(entry, "result")));
 		walk.crashed = string_member(entry, "begin");
 	}
 	if (walk.plan) {

@@ -22,8 +22,17 @@ if 'RDMAFAULT_KO' not in os.environ:
 from lib import machine  # noqa: E402
 
 machine.faults_off = options.without_faults
-debug = machine.IS_DEBUG_KERNEL
-tests = [t for t in ktap.load('guest', MODULES, options.patterns)
-         if (t.full or (t.slow_on_debug and debug)) == options.full and
-         (t.fault or not options.without_faults) and (debug or not t.debug_only)]
+
+
+def is_wanted(t):
+    if options.without_faults:
+        return t.fault and not (t.full or t.debug_only)
+    if not machine.IS_DEBUG_KERNEL:
+        return t.full == options.full and not t.debug_only
+    if t.full:
+        return options.full and (t.debug_only or options.patterns)
+    return t.slow_on_debug == options.full
+
+
+tests = list(filter(is_wanted, ktap.load('guest', MODULES, options.patterns)))
 sys.exit(ktap.run(tests, machine.reset, machine.check_kernel_log, options.without_faults))

@@ -2,7 +2,7 @@
 """NVMe-oF and NFS under each verbs action: they retry or reconnect, and fio verifies the data."""
 
 from lib import machine, nfs
-from lib.ktap import equal, test
+from lib.ktap import contains, equal, test
 from lib.machine import arm
 from lib.nvme import Fabric, finish_fio, start_fio
 
@@ -57,8 +57,22 @@ def nfs_survives(*rules):
     survive(nfs.mount(), rules)
 
 
+def nfs_gives_the_program_an_error(error, *rules):
+    """Documentation/defects.md has these. The mount works again afterwards."""
+    path = nfs.mount()
+    arm(*rules)
+    contains(start_fio(path).stdout.read(), f'io_u error on file {path}: {error}')
+    finish_fio(start_fio(path))
+
+
+NFS_CASES = cases(NFS_ONLY)
+NFS_ERRORS = {f'client-{verb}': (error, *NFS_CASES.pop(f'client-{verb}')) for verb, error in {
+    'alloc_pd': 'Cannot allocate memory', 'create_cq': 'Cannot allocate memory',
+    'create_qp': 'Cannot allocate memory', 'map_mr_sg': 'Input/output error'}.items()}
+
 test(full=True, cases=cases())(nvme_survives)
-test(full=True, cases=cases(NFS_ONLY))(nfs_survives)
+test(full=True, cases=NFS_CASES)(nfs_survives)
+test(full=True, cases=NFS_ERRORS)(nfs_gives_the_program_an_error)
 
 
 @test(slow_on_debug=True)

@@ -17,10 +17,10 @@ def hold_everything(*more_rules):
     """Returns user traffic, a fabric and its fio, all stuck behind something held."""
     fabric = Fabric().connect()
     traffic = Traffic(ops='write,read,send', size=4096, depth=8, qps=2, timeout=22)
-    traffic.begin()
     arm('owner nvme_rdma at verbs len 4160 delay 60s after 10', *more_rules)
     fio = start_fio(fabric.disk)
     wait_until(lambda: machine.rules()[0]['fired'], 'a held send')
+    traffic.begin()
     arm('comm traffic dir both delay 60s')
     wait_until(lambda: limit('held_packet_bytes')['used'], 'a held packet')
     assert limit('held_requests')['used']
@@ -50,8 +50,10 @@ def rmmod_lets_the_traffic_go_on():
 def reloading_under_traffic():
     fabric = Fabric().connect()
     traffic = Traffic(ops='write,read,send', size=4096, depth=4, timeout=20)
-    traffic.begin()
     fio = start_fio(fabric.disk, '--loops=1000')
+    wait_until(lambda: Path(f'/sys/block/{fabric.disk.name}/stat').read_text().split()[4] != '0',
+               'fio')
+    traffic.begin()
     for _ in range(3):
         arm('all delay 2ms every 5', 'all at verbs delay 2ms every 5')
         wait_until(lambda: all(rule['fired'] for rule in machine.rules()), 'faults on both planes')

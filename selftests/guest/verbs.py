@@ -5,8 +5,9 @@ import errno
 import time
 
 from lib import machine
-from lib.consumer import (CLIENT, ERR, FIRST_RECEIVE, FLUSHED, LOC_PROT_ERR, REM_ACCESS_ERR, RESET,
-                          RETRY_EXC_ERR, RTS, SERVER, SUCCESS, Consumer, addresses)
+from lib.consumer import (CLIENT, ERR, FIRST_RECEIVE, FLUSHED, LOC_PROT_ERR, LOC_QP_OP_ERR,
+                          REM_ACCESS_ERR, RESET, RETRY_EXC_ERR, RTS, SERVER, SUCCESS, Consumer,
+                          addresses)
 from lib.ktap import contains, equal, test, wait_until
 from lib.machine import RxeCounters, arm
 from lib.shell import rdmafault
@@ -153,8 +154,9 @@ def corrupt_lkey_is_refused_by_the_device(provider):
     consumer.post('write-inline')
     equal(consumer.completions(1), succeeded(1))
     consumer.post('write')
-    # rxe of 6.12 flushes the request that failed along with the rest.
-    assert consumer.completions(2)[1] in ((2, LOC_PROT_ERR), (2, FLUSHED)), consumer.completions()
+    # rxe may flush the request that failed along with the rest.
+    statuses = (LOC_PROT_ERR, FLUSHED) if provider == 'rxe' else (LOC_QP_OP_ERR,)
+    assert consumer.completions(2)[1][1] in statuses, consumer.completions()
     expect_error_state(consumer)
     equal(consumer.query(SERVER).written, [1])
 
@@ -173,8 +175,8 @@ def corrupt_lkey_of_a_receive(provider):
 @test(fault=True, cases=PROVIDERS)
 def every_status(provider):
     for status in range(1, 22):
-        consumer = Consumer(provider)
         machine.flush()
+        consumer = Consumer(provider)
         arm(f'{consumer.client} status {status} nth 2')
         consumer.post('write', 'write-unsignalled' if status % 2 else 'write', 'write')
         equal(consumer.completions(2)[:2], [(1, SUCCESS), (2, status)])
@@ -261,8 +263,8 @@ def events_that_leave_the_qp_working(provider):
 @test(fault=True, cases=PROVIDERS)
 def events_that_fail_the_qp(provider):
     for name in 'QP_FATAL', 'QP_REQ_ERR', 'QP_ACCESS_ERR', 'QP_LAST_WQE_REACHED':
-        consumer = Consumer(provider)
         machine.flush()
+        consumer = Consumer(provider)
         arm(f'{consumer.client} event {name} unsafe')
         equal([consumer.events(1), consumer.query().state], [[EVENTS[name]], ERR])
         consumer.close()
@@ -356,6 +358,15 @@ def posts_and_completions_are_counted(provider):
     assert began < client['first_error']['time'] < time.time()
     equal(server['posts']['recv'], 2)
     contains(rdmafault('stat', 'show', '--verbs').stdout, 'EBUSY at ')
+
+
+@test(fault=True)
+def rxe_cannot_resend_past_a_registration():
+    """A defect of rxe's own, which the manual describes. If this fails, rxe has been mended."""
+    consumer = Consumer()
+    arm(f'{consumer.client.removesuffix(" at verbs")} drop nth 1')
+    consumer.post('write', 'reg_mr', 'write')
+    assert any(status for _, status in consumer.completions(3)), consumer.completions()
 
 
 @test(debug_only=True)

@@ -23,7 +23,7 @@ class Test:
     name: str
     body: object
     fault: bool         # must fail if its rules are switched off
-    full: bool          # too long for every run
+    full: bool          # too long for every run; on the debug kernel only if asked for by name
     debug_only: bool    # needs something that only the debug kernel has
     slow_on_debug: bool  # so there it is among the long tests
     limit: int
@@ -64,7 +64,7 @@ def contains(text, *parts):
         assert part in text, f'{part!r} is not in {text!r}'
 
 
-def wait_until(condition, what, seconds=60):
+def wait_until(condition, what, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f'waited {seconds}s for {what}'

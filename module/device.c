@@ -67,6 +67,7 @@ void rf_device_describe(const struct rf_device *dev, u32 port, struct rf_subject
 	subject->link = dev->name;
 	subject->port = port;
 	subject->no_wire = dev->no_wire;
+	subject->user_only = !dev->ibdev->kverbs_provider;
 
 	if (rdma_protocol_roce(dev->ibdev, port ?: first))
 		subject->transport = RDMAFAULT_TRANSPORT_ROCE;

@@ -16,7 +16,6 @@ struct rf_device {
 	u32 restracked_qps;		/* live QPs of ours that restrack has too */
 	struct rf_tap *tap;		/* Soft-RoCE only */
 	const char *no_wire;
-	atomic64_t last_event;		/* the rule and window that last raised one on it */
 	char name[IB_DEVICE_NAME_MAX];
 	struct ib_device_ops real;	/* the driver's own */
 };

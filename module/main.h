@@ -22,4 +22,10 @@
 extern struct mutex rf_control_lock;
 extern struct workqueue_struct *rf_wq;
 
+/* For delayed work that must be on time: the timer wheel is exact only up to 63 ticks. */
+static inline unsigned long rf_exact_delay(u64 ns)
+{
+	return min(nsecs_to_jiffies(ns) + 1, 60UL);
+}
+
 #endif

@@ -62,6 +62,7 @@ int rf_qp_query(struct ib_qp *ibqp, struct ib_qp_attr *attr);
 
 /* qp_state.c */
 void rf_qp_set_state(struct rf_qp *qp, enum rdmafault_state state);
+void rf_qp_seen_working(struct rf_qp *qp);
 void rf_qp_query_state(struct rf_qp *qp, struct ib_qp *ibqp);
 void rf_qp_refresh_state(struct rf_qp *qp);
 void rf_qp_suspect(struct rf_site *site);

@@ -16,6 +16,16 @@ void rf_qp_set_state(struct rf_qp *qp, enum rdmafault_state state)
 		rf_event_state(&qp->subject, false);
 }
 
+/* An iWARP QP gets to RTS inside its driver. From any context. */
+void rf_qp_seen_working(struct rf_qp *qp)
+{
+	enum rdmafault_state known = READ_ONCE(qp->subject.state);
+
+	if (known < RDMAFAULT_STATE_RTS &&
+	    cmpxchg(&qp->subject.state, known, RDMAFAULT_STATE_RTS) == known)
+		rf_event_state(&qp->subject, false);
+}
+
 /* The caller keeps @ibqp from being destroyed. */
 void rf_qp_query_state(struct rf_qp *qp, struct ib_qp *ibqp)
 {

@@ -6,6 +6,8 @@
 
 #include "core/rule.h"
 
+#define RF_LINKS_TOLD_APART 1024
+
 struct rf_tally {
 	u64 matched;
 	u64 fired;
@@ -26,7 +28,9 @@ struct rf_armed {
 	/* For the points with no QP: under the lock in verbs/call.c. */
 	struct list_head call_node;
 	struct rf_trigger_state call_state;
-	u64 link_window;		/* the last in which its link moment came */
+	/* For a link's event: the last window in which it was raised, and on which links. */
+	u64 link_window;
+	DECLARE_BITMAP(links_raised, RF_LINKS_TOLD_APART);
 };
 
 /* Rules added and deleted together, so that it happens whole or not at all. */

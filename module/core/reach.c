@@ -28,6 +28,14 @@ static u32 points_in(u32 states)
 	return states & STATE(RTS) ? points | RF_AT(POST_SEND) | RF_AT(CONNECT) : points;
 }
 
+/* The points at which there can be an item of one of @kinds. */
+static u32 points_with(u32 kinds)
+{
+	if (kinds & RF_KIND(SEND))
+		return REQUEST_POINTS;
+	return RF_AT(PACKET) | RF_AT(POST_SEND) | (kinds & RF_KIND(WRITE) ? RF_AT(COMPLETION) : 0);
+}
+
 static u32 selected_kinds(const struct rf_selection *selection)
 {
 	const struct rf_clause *opcode = rf_selection_find(selection, RF_SEL_OPCODE, false);
@@ -74,8 +82,10 @@ static u32 clause_points(const struct rf_rule *rule, const struct rf_clause *cla
 	case RF_SEL_STATE:
 		return points_in(rf_selection_symbols(&rule->selection, RF_SEL_STATE, U32_MAX));
 	case RF_SEL_OPCODE:
-		return rule->kinds & form->kinds && (plane == WIRE || !clause->count) ?
-		       REQUEST_POINTS : 0;
+		if (!(rule->kinds & form->kinds) || (plane == VERBS && clause->count))
+			return 0;
+		return points_with(rule->kinds) &
+		       (plane == VERBS && rule->dirs == RF_RX ? RF_RECEIVE_POINTS : U32_MAX);
 	case RF_SEL_ROUND:
 		return plane == WIRE || rule->action == RF_ACT_DROP ? U32_MAX : 0;
 	case RF_SEL_LEN:
@@ -230,6 +240,10 @@ static const char *reach_at_verbs(const struct rf_rule *rule, const struct rf_su
 	if (rule->action == RF_ACT_DROP && rf_trigger_is_random(&rule->triggers) &&
 	    rule->planes != RF_VERBS && !rf_selection_find(&rule->selection, RF_SEL_AT, false))
 		return "its packets are not visible, and at verbs each random drop costs a whole ACK timeout; say 'at verbs' to ask for that";
+	if (qp->user_only && (rule->action == RF_ACT_QP_ERROR ||
+			      (rule->action == RF_ACT_EVENT &&
+			       rf_async_events[rule->argument].fails_qp)))
+		return "its driver does not let the kernel change a QP's state";
 	return rule->action == RF_ACT_EVENT ? event_misses(rule, qp) : NULL;
 }
 
@@ -264,7 +278,7 @@ static bool names_process(const struct rf_selection *selection)
 /**
  * rf_rule_reach_link() - try the rule on every sort of QP that it may select
  * @rule: the rule
- * @link: a subject of which only the transport and no_wire count
+ * @link: a subject of which only what it has from its link counts
  * @planes: gains the planes on which the rule would act
  *
  * Return: why it can fire on none of them, or NULL.
@@ -277,6 +291,7 @@ const char *rf_rule_reach_link(const struct rf_rule *rule, const struct rf_subje
 	struct rf_subject qp = {
 		.transport = link->transport,
 		.no_wire = link->no_wire,
+		.user_only = link->user_only,
 		.has_cq_handler = true,
 		.has_srq_handler = true,
 	};

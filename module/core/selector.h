@@ -72,6 +72,7 @@ struct rf_subject {
 	enum rdmafault_state state;
 	bool connected;
 	bool user;
+	bool user_only;			/* its driver takes no verbs from the kernel */
 	bool has_srq;
 	bool has_cq_handler;
 	bool has_srq_handler;

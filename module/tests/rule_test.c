@@ -90,6 +90,7 @@ static void errors_point_at_the_word(struct kunit *test)
 		{ "pid 5 fail alloc_mr", "fail", "only kernel consumers" },
 		{ "status SUCCESS", "SUCCESS", "LOC_LEN_ERR" },
 		{ "corrupt rkey opcode send", "opcode", "nothing" },
+		{ "dir rx opcode read status 4", "opcode", "nothing" },
 		{ "event QP_LAST_WQE_REACHED", "event", "unsafe" },
 		{ "pid 5 opcode send qp_error", "qp_error", "kernel consumers" },
 		{ "pid 5 owner x drop", "drop", "never to both" },

@@ -61,13 +61,23 @@ void rf_raise_event(struct rf_qp *qp, enum ib_event_type type)
 }
 
 /* Many QPs share a link, which gets the event once. */
-static bool link_had_it(struct rf_qp *qp, const struct rf_armed *armed, u64 window)
+static bool link_had_it(struct rf_qp *qp, struct rf_armed *armed, u64 window)
 {
-	u64 mark = (u64)armed->id << 32 | (u32)(window << 8) | (u8)qp->subject.port;
+	static DEFINE_SPINLOCK(lock);	/* guards links_raised, and link_window with it */
+	u32 link = (qp->dev->ibdev->index * 4 + qp->subject.port) % RF_LINKS_TOLD_APART;
+	bool had;
 
-	return armed->rule.action == RF_ACT_EVENT &&
-	       rf_async_events[armed->rule.argument].scope == RF_OF_LINK &&
-	       atomic64_xchg(&qp->dev->last_event, mark) == mark;
+	if (armed->rule.action != RF_ACT_EVENT ||
+	    rf_async_events[armed->rule.argument].scope != RF_OF_LINK)
+		return false;
+	spin_lock(&lock);
+	if (window > armed->link_window) {
+		armed->link_window = window;
+		bitmap_zero(armed->links_raised, RF_LINKS_TOLD_APART);
+	}
+	had = __test_and_set_bit(link, armed->links_raised);
+	spin_unlock(&lock);
+	return had;
 }
 
 /* Return: the next rule whose moment has come for the QP and that fires, or NULL. */
@@ -169,7 +179,7 @@ static void tick_links(struct work_struct *work)
 	mutex_unlock(&rf_control_lock);
 	if (next != RF_NEVER)
 		queue_delayed_work(system_unbound_wq, to_delayed_work(work),
-				   nsecs_to_jiffies(next - now) + 1);
+				   rf_exact_delay(next - now));
 }
 
 static DECLARE_DELAYED_WORK(link_work, tick_links);

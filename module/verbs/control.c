@@ -242,7 +242,7 @@ int rf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	return err;
 }
 
-/* A driver reads the MR when a registration is posted, so its owner may free it straight after. */
+/* A consumer that gives up on a registration frees the MR, which a held request points to. */
 int rf_dereg_mr(struct ib_mr *mr, struct ib_udata *udata)
 {
 	int cookie = srcu_read_lock(&rf_sleepers), err;

@@ -71,8 +71,11 @@ int rf_poll_cq(struct ib_cq *cq, int room, struct ib_wc *wc)
 		/* CQs are shared, and wc->qp may be gone: it is only a key. */
 		struct rf_qp *qp = rf_qp_find_rcu(wc[i].qp);
 
-		if (qp && qp->verbs.account)
-			see_completion(&qp->verbs, cq, &wc[i]);
+		if (!qp || !qp->verbs.account)
+			continue;
+		if (qp->subject.transport == RDMAFAULT_TRANSPORT_IWARP && !wc[i].status)
+			rf_qp_seen_working(qp);
+		see_completion(&qp->verbs, cq, &wc[i]);
 	}
 	rcu_read_unlock();
 	return count;

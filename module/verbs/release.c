@@ -279,7 +279,10 @@ void rf_verbs_flush(struct rf_qp *qp)
 	mutex_unlock(&queues->mutex);
 }
 
-/* Posts the held sends if one of them registers @mr. */
+/*
+ * If a held send registers @mr, fails the QP and has its sends flushed. Posting it
+ * is not enough: rxe and siw follow its pointer to the MR only when they run it.
+ */
 void rf_verbs_flush_for_mr(struct rf_qp *qp, const struct ib_mr *mr)
 {
 	struct rf_wr_queues *queues = lock_queues(qp);
@@ -292,8 +295,10 @@ void rf_verbs_flush_for_mr(struct rf_qp *qp, const struct ib_mr *mr)
 	while (held && container_of(held, struct rf_wr, held)->mr != mr)
 		held = held->next;
 	spin_unlock_irq(&qp->verbs.site.lock);
-	if (held)
-		release_queue(qp, RDMAFAULT_DIR_TX, true);
+	if (held) {
+		rf_move_to_error(qp);
+		release(qp, true);
+	}
 	mutex_unlock(&queues->mutex);
 }
 

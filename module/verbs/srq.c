@@ -72,7 +72,7 @@ static void release_due(struct work_struct *work)
 	u64 now = ktime_get_ns(), next_due = release(NULL, NULL, now, RF_POST_HELD);
 
 	if (next_due != RF_NEVER)
-		queue_delayed_work(rf_wq, &release_work, nsecs_to_jiffies(next_due - now) + 1);
+		queue_delayed_work(rf_wq, &release_work, rf_exact_delay(next_due - now));
 }
 
 static struct withheld *entry_for(struct ib_srq *srq, bool create)

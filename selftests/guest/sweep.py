@@ -87,7 +87,7 @@ def interrupted_sweep_goes_on_from_its_journal():
     first = start(CONTROLLER, 'sweep', *arguments, stderr=subprocess.DEVNULL)
     wait_until(lambda: (files / 'runs').exists() and len((files / 'runs').read_text()) == 3, 'it')
     contains(rdmafault('sweep', *arguments, status=2).stderr, 'another sweep')
-    first.send_signal(signal.SIGINT)
+    first.send_signal(signal.SIGTERM)
     first.wait()
     equal(machine.rules(), [])
 

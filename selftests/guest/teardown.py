@@ -82,11 +82,13 @@ def disconnect_drains_what_is_held():
 def link_delete(n):
     defer(restore_link, n)
     traffic, fabric, fio = hold_everything('owner nvmet_rdma rnr hold 60s')
-    # rxe cannot take itself from a program: the delete waits for it to exit.
-    delete = start('rdma', 'link', 'delete', f'rxe{n}')
-    wait_until(lambda: all(qp['closed'] for qp in machine.qps('link', f'rxe{n}')), 'the removal')
-    traffic.process.kill()
-    equal(delete.wait(), 0)
+    # The host's goodbye to the target is held as well, and must time out.
+    with fabric.timeout('admin', 3):
+        # rxe cannot take itself from a program: the delete waits for it to exit.
+        delete = start('rdma', 'link', 'delete', f'rxe{n}')
+        wait_until(lambda: all(qp['closed'] for qp in machine.qps('link', f'rxe{n}')), 'the QPs')
+        traffic.process.kill()
+        equal(delete.wait(), 0)
     machine.flush()
     fabric.disconnect()
     fio.wait()

@@ -273,10 +273,10 @@ def events_that_fail_the_qp(provider):
 @test(fault=True)
 def event_recurs_each_period_and_once_for_a_link():
     first, _ = Consumer(), Consumer()
-    arm('owner consumer link rxe0 event PORT_ERR period 200ms times 3')
-    equal(first.events(3), [EVENTS['PORT_ERR']] * 3)
-    wait_until(lambda: machine.rules()[0]['expired'], 'the rule to be spent')
-    equal(machine.rules()[0]['fired'], 3)
+    arm('owner consumer link rxe0 event PORT_ERR', 'owner consumer link rxe0 event SM_CHANGE',
+        f'{first.client} event COMM_EST start 500ms period 300ms times 3')
+    equal(sorted(first.events(5)),
+          [EVENTS[name] for name in ['COMM_EST'] * 3 + ['PORT_ERR', 'SM_CHANGE']])
 
 
 @test(cases=PROVIDERS)
@@ -313,15 +313,12 @@ def held_queue_is_no_deeper_than_the_qp():
 
 
 @test()
-def registration_is_posted_before_its_mr_is_freed():
+def freeing_the_mr_of_a_held_registration_flushes_it():
     consumer = Consumer()
     arm(f'{consumer.client} delay 60s')
-    # Behind a READ that the dead peer never answers: rxe itself reads the MR only when it runs.
-    consumer.modify(RESET, SERVER)
-    consumer.post('read', 'local_inv', 'reg_mr')
-    equal(machine.limit('held_requests')['used'], 3)
+    consumer.post('reg_mr')
     consumer.deregister()
-    equal(machine.limit('held_requests')['used'], 0)
+    equal([consumer.completions(1), consumer.query().state], [[(1, FLUSHED)], ERR])
 
 
 @test()

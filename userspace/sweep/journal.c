@@ -39,10 +39,12 @@ void journal_note_interruption(void)
 		fsync(journal_fd);
 }
 
-/* One with no run in it is not worth keeping, however the sweep ends. */
-static void remove_if_unused(void)
+/* The sweep ends on an error of its own. A journal with no run in it is not worth keeping. */
+static void leave_journal(void)
 {
-	if (journal && !has_entries)
+	if (journal && has_entries)
+		journal_note_interruption();
+	else if (journal)
 		journal_remove();
 }
 
@@ -106,7 +108,7 @@ json_object *journal_open(const char *path, json_object *identity)
 	}
 	journal_fd = fileno(journal);
 	has_entries = json_object_array_length(entries);
-	atexit(remove_if_unused);
+	atexit(leave_journal);
 	return entries;
 }
 

@@ -10,8 +10,8 @@
 #define RECORD_MAX 8192
 
 static const char trouble[] =
-	"WARNING:|BUG:|BUG at|UBSAN:|Oops|general protection|blocked for more than|detected stall|"
-	"unregister_netdevice: waiting|ODEBUG:|list_(add|del) corruption";
+	"WARNING:|[^A-Z]BUG:|BUG at|UBSAN:|Oops|general protection|blocked for more than|"
+	"detected stall|unregister_netdevice: waiting|ODEBUG:|list_(add|del) corruption";
 
 /* As they come, these spare allocations that may sleep, and single pages. */
 static struct knob {
@@ -61,15 +61,17 @@ char *kernel_log_trouble(void)
 
 static void set_knob(const struct knob *knob, const char *value)
 {
-	FILE *file = fopen(knob->path, "we");
+	int fd = *value ? open(knob->path, O_WRONLY | O_CLOEXEC) : -1;
 
-	if (file) {
-		fputs(value, file);
-		fclose(file);
-	}
+	/* A knob that will not move only spares some allocations. */
+	if (fd < 0 || write(fd, value, strlen(value)) < 0)
+		errno = 0;
+	if (fd >= 0)
+		close(fd);
 }
 
-static void restore_knobs(void)
+/* Safe in a signal handler. */
+void kernel_restore_knobs(void)
 {
 	size_t i;
 
@@ -91,5 +93,5 @@ void kernel_let_any_allocation_fail(void)
 			set_knob(&knobs[i], "0");
 		fclose(file);
 	}
-	atexit(restore_knobs);
+	atexit(kernel_restore_knobs);
 }

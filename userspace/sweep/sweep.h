@@ -42,6 +42,7 @@ void add_problem(json_object *problems, const char *kind, const char *detail);
 void kernel_log_skip(void);
 char *kernel_log_trouble(void);
 void kernel_let_any_allocation_fail(void);
+void kernel_restore_knobs(void);
 
 /* resources.c. A census is an object of counts, keyed by "TYPE of OWNER". */
 json_object *resources_count(void);

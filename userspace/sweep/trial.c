@@ -17,8 +17,7 @@
 #include "sweep.h"
 
 #define OUTPUT_KEPT 2000
-#define KILL_PATIENCE_MS 10000
-/* Consumers tear down in the background. */
+/* For a killed process to go, and for consumers that tear down in the background. */
 #define SETTLE_NS (10 * NSEC_PER_SEC)
 #define SETTLE_STEP_US 50000
 #define HUNG (-1)
@@ -48,8 +47,15 @@ static void end_with_the_step(int signal_number)
 	if (running_group)
 		kill(-running_group, SIGKILL);
 	journal_note_interruption();
+	kernel_restore_knobs();
 	signal(signal_number, SIG_DFL);
 	raise(signal_number);
+}
+
+static void catch_unless_ignored(int signal_number)
+{
+	if (signal(signal_number, end_with_the_step) == SIG_IGN)
+		signal(signal_number, SIG_IGN);
 }
 
 static pid_t spawn(char *const *argv, int output)
@@ -73,6 +79,20 @@ static pid_t spawn(char *const *argv, int output)
 	return child;
 }
 
+/* Return: false if a process of the group does not die. As a subreaper, we reap them all. */
+static bool kill_group(pid_t group)
+{
+	u64 deadline = realtime_ns() + SETTLE_NS;
+
+	while (!kill(-group, SIGKILL)) {
+		if (realtime_ns() > deadline)
+			return false;
+		if (waitpid(-group, NULL, WNOHANG) <= 0)
+			usleep(SETTLE_STEP_US);
+	}
+	return true;
+}
+
 /* Return: its status, or HUNG. */
 static int run_step(const struct sweep *sweep, struct trial *trial, const char *name,
 		    char *const *argv, int output)
@@ -88,8 +108,7 @@ static int run_step(const struct sweep *sweep, struct trial *trial, const char *
 		waitpid(child, &status, 0);
 		status = shell_status(status);
 	} else {
-		kill(-child, SIGKILL);
-		trial->wedged = poll(&ended, 1, KILL_PATIENCE_MS) <= 0;
+		trial->wedged = !kill_group(child);
 		note(trial, "hang", format_string("%s did not end in time%s", name,
 						  trial->wedged ? ", and cannot be killed" : ""));
 	}
@@ -169,9 +188,9 @@ void trial_run(const struct sweep *sweep, char *const *rules, size_t count, bool
 		.matched = checked(calloc(count, sizeof(u64))),
 	};
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	signal(SIGINT, end_with_the_step);
-	signal(SIGTERM, end_with_the_step);
-	signal(SIGHUP, end_with_the_step);
+	catch_unless_ignored(SIGTERM);
+	catch_unless_ignored(SIGINT);
+	catch_unless_ignored(SIGHUP);
 	kernel_log_skip();
 
 	if (run_hook(sweep, trial, "--setup", sweep->setup, output)) {

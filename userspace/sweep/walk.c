@@ -128,6 +128,7 @@ static json_object *result_of_trial(const struct sweep *sweep, const char *rule,
 	ask_for_reboots(true);
 	trial_run(sweep, &aimed, 1, sweep->allow_fail, &trial);
 	result = make_result(rule, trial.problems, trial.fired);
+	json_add_number(result, "matched", trial.matched[0]);
 	json_add_known(result, "status", trial.status >= 0, trial.status);
 	if (json_object_array_length(trial.problems))
 		json_add_string(result, "output", trial.output);
@@ -184,7 +185,8 @@ static void visit_position(struct walk *walk, const char *rule, u64 nth)
 		result = visit(walk, format_string("%s alloc %u nth %llu", rule, allocation, nth));
 	} while (json_object_get_boolean(member(result, "fired")));
 	/* That run only showed where the allocations end. */
-	if (allocation > 1 && !strcmp(string_member(result, "outcome"), "unreached"))
+	if (number_member(result, "matched") >= nth &&
+	    !strcmp(string_member(result, "outcome"), "unreached"))
 		json_add_string(result, "outcome", "passed");
 }
 

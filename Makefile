@@ -23,7 +23,7 @@ test-programs: tools
 	$(MAKE) -C selftests/programs
 
 lab:
-	@$(PACKAGES) lab
+	@$(PACKAGES) $(if $(filter debug,$(KERNEL)),debug,lab)
 	@$(MAKE) -s tools
 	@userspace/rdmafault lab --kernel '$(KERNEL)'
 

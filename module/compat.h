@@ -30,8 +30,8 @@
 /* It gained an argument in 6.10, and in stable kernels since, so its type must tell. */
 static inline int rf_restrack_count(struct ib_device *ibdev, enum rdma_restrack_type type)
 {
-	int (*with_details)(struct ib_device *, enum rdma_restrack_type, bool);
-	int (*without)(struct ib_device *, enum rdma_restrack_type);
+	int (*with_details)(struct ib_device *dev, enum rdma_restrack_type type, bool details);
+	int (*without)(struct ib_device *dev, enum rdma_restrack_type type);
 
 	with_details = (void *)rdma_restrack_count;
 	without = (void *)rdma_restrack_count;

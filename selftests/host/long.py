@@ -12,8 +12,8 @@ from lib.shell import ROOT, rdmafault, run
 @test(limit=3600)
 def rdma_core_suite_does_not_notice_the_module():
     folder = scratch()
-    # Unpacked, not installed: the package starts services.
-    run('apt-get', 'download', '-o', 'APT::Sandbox::User=root', 'rdma-core', cwd=folder)
+    # The suite is in the package's documentation, which many systems do not install.
+    run('apt-get', 'download', '-o', 'APT::Sandbox::User=root', 'python3-pyverbs', cwd=folder)
     run('dpkg-deb', '-x', *folder.glob('*.deb'), folder)
     run('gunzip', '-r', folder / 'usr/share/doc/rdma-core')
     suite = f'{sys.executable} -B tests/run_tests.py -v --dev rxe0 --gid 1'

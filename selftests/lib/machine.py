@@ -34,9 +34,14 @@ def kernel_log():
             return ''.join(_log)
 
 
-def check_kernel_log():
+def forget_kernel_log():
     log = kernel_log()
     _log.clear()
+    return log
+
+
+def check_kernel_log():
+    log = forget_kernel_log()
     trouble = TROUBLE.search(log)
     assert not trouble, f'the kernel complained:\n{log[max(trouble.start() - 500, 0):][:8000]}'
 

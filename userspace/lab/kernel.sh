@@ -67,6 +67,7 @@ make_debug() {
 	local folder=$1 source
 	local -a kmake
 
+	"$here/packages.sh" --check debug
 	source=$("$0" source)
 	kmake=(make -s -C "$source" O="$folder/build" -j"$(nproc)")
 	say "building the debug kernel in $folder, once: about 15 minutes on two cores"

@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# packages.sh [--check] lab|demo|test
+# packages.sh [--check] lab|debug|demo|test
 #
 # Installs the Debian packages that are missing for a purpose, and says so
 # first. With --check it only says which they are, and fails.
@@ -12,8 +12,9 @@ set -euo pipefail
 
 lab=(gcc libc6-dev make pkgconf libmnl-dev libjson-c-dev zlib1g-dev libelf1 qemu-system-x86
 	busybox-static kmod xz-utils rsync iproute2 nftables procps ibverbs-providers)
+debug=("${lab[@]}" bc bison flex libelf-dev libssl-dev perl)
 demo=("${lab[@]}" perftest rdmacm-utils ibverbs-utils python3)
-test=("${demo[@]}" bc bison flex libelf-dev libssl-dev perl sparse cppcheck shellcheck flake8 mypy
+test=("${demo[@]}" "${debug[@]}" sparse cppcheck shellcheck flake8 mypy
 	libibverbs-dev libpcap-dev fio tcpdump tshark python3-scapy
 	python3-pyverbs bpftrace)
 
@@ -21,17 +22,18 @@ check=''
 [ "${1-}" != --check ] || { check=yes; shift; }
 case ${1-} in
 lab) wanted=("${lab[@]}") ;;
+debug) wanted=("${debug[@]}") ;;
 demo) wanted=("${demo[@]}") ;;
 test) wanted=("${test[@]}") ;;
-*) die "usage: $0 [--check] lab|demo|test" ;;
+*) die "usage: $0 [--check] lab|debug|demo|test" ;;
 esac
 command -v dpkg-query > /dev/null || die "the lab needs Debian 12, whose kernels it downloads"
 
-mapfile -t missing < <(printf '%s\n' "${wanted[@]}" | grep -vxFf <(
+mapfile -t missing < <(printf '%s\n' "${wanted[@]}" | sort -u | grep -vxFf <(
 	dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p'))
 if [ -n "$check" ]; then
 	[ ${#missing[@]} -eq 0 ] ||
-		die "packages are missing; 'make lab' installs them, or: apt-get install ${missing[*]}"
+		die "packages are missing; as root: apt-get install ${missing[*]}"
 	exit 0
 fi
 
@@ -41,7 +43,7 @@ if [ ${#missing[@]} -gt 0 ]; then
 	say "installing with apt-get: ${missing[*]}"
 	"${as_root[@]}" apt-get -qq update
 	"${as_root[@]}" apt-get -qq install --no-install-recommends "${missing[@]}" > /dev/null
-elif ! apt-cache show linux-image-6.12-amd64 &> /dev/null; then
-	say "fetching the package lists with apt-get, to find the guest's kernels"
+elif [ ! -d "$cache/kernels" ]; then
+	say "updating the package lists with apt-get, to find the guest's kernels"
 	"${as_root[@]}" apt-get -qq update
 fi

@@ -89,10 +89,7 @@ def controller_builds_without_warnings():
 def cppcheck():
     silent('cppcheck', '--quiet', '--enable=warning,portability,performance', '--inline-suppr',
            '--library=posix', '-Iuserspace', '-Imodule', '-U__KERNEL__',
-           '-Dnoreturn=__attribute__((noreturn))',
-           '-Djson_object_object_foreach(o,k,v)=for(char*k=0,*v=0;next(o,&k,&v);)',
-           '-Dmnl_attr_for_each(a,m,o)=for(;next(m,&a);)',
-           '-Dmnl_attr_for_each_nested(a,n)=for(;next(n,&a);)',
+           '--include=selftests/host/cppcheck.h',
            *files('userspace/**/*.c', 'module/core/*.c', 'selftests/programs/*.c'))
 
 

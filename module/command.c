@@ -119,6 +119,15 @@ static int run_line(struct session *session, const char *line, size_t len)
 	return -EINVAL;
 }
 
+/* At LF, or at a CR with no LF after it. The CR of a CRLF is a blank like any other. */
+static const char *end_of_line(const char *line, const char *end)
+{
+	while (line < end && *line != '\n' &&
+	       (*line != '\r' || (line + 1 < end && line[1] == '\n')))
+		line++;
+	return line;
+}
+
 static int run_lines(struct session *session, const char *line, const char *end,
 		     struct rf_text *reply)
 {
@@ -128,7 +137,7 @@ static int run_lines(struct session *session, const char *line, const char *end,
 
 	rf_change_begin(&session->change);
 	for (number = 1; line < end; number++) {
-		const char *newline = memchr(line, '\n', end - line) ?: end;
+		const char *newline = end_of_line(line, end);
 		int err = run_line(session, line, newline - line);
 
 		if (err) {

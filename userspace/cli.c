@@ -143,7 +143,7 @@ char *join_words(int count, char **words)
 	for (i = 0; i < count; i++)
 		fprintf(stream, "%s%s", i ? " " : "", words[i]);
 	fclose(stream);
-	while ((newline = strchr(line, '\n')))
+	while ((newline = strpbrk(line, "\r\n")))
 		*newline = ' ';
 	return line;
 }

@@ -47,7 +47,7 @@ def echo_and_cat_are_enough():
 @test()
 def file_as_people_save_it():
     write(RULES, b'\xef\xbb\xbf# Tuesday\r\n\r\n  ADD\tLink rxe0  DROP Prob 0.5% SEED 0x10 \r\n'
-          b'add all delay 1500US seed 1 # slow\r\n\t\r\nadd all rnr seed 2')
+          b'add all delay 1500US seed 1 # slow\r\t\radd all rnr seed 2')
     equal(texts(), ['link rxe0 drop prob 0.5% seed 16', 'all delay 1.5ms seed 1', 'all rnr seed 2'])
 
 

@@ -15,6 +15,7 @@ from lib.shell import CONTROLLER
 
 HERE = Path(__file__).resolve().parent
 PYTHON = (sys.executable, '-B', '-m')
+SUITES_AT_ONCE = 2
 RESULT = re.compile(r'(not )?ok \d+ (.*?)( # SKIP)?( .*)?$')
 
 
@@ -46,23 +47,21 @@ def guest(kernel, *arguments, memory='2G', timeout='45m'):
             '--module', folder / 'consumer.ko', '--', *PYTHON, 'guest', *arguments)
 
 
-def lanes_for(target, kernels, only):
-    """Each lane is a list of suites. The lanes run side by side."""
-    lint = ('lint', (*PYTHON, 'host', 'lint', *only))
-    host = ('host', (*PYTHON, 'host', 'tools', *only))
-    stock = [kernel for kernel in kernels if kernel != 'debug']
+def suites_for(target, kernels, only):
+    """Names and commands, the longest first."""
+    def host(group):
+        return (*PYTHON, 'host', group, *only)
     debug = [kernel for kernel in kernels if kernel == 'debug']
+    stock = [kernel for kernel in kernels if kernel != 'debug']
     if target == 'lint':
-        return [[lint]]
+        return [('lint', host('lint'))]
     if target == 'test':
-        return [[(kernel, guest(kernel, *only)) for kernel in debug],
-                [lint, host, *((kernel, guest(kernel, *only)) for kernel in stock)]]
-
-    def full(kernel):
-        return f'{kernel} full', guest(kernel, '--full', *only, memory='8G', timeout='2h')
-    return [[full(kernel) for kernel in debug],
-            [*map(full, stock[-1:]), ('host full', (*PYTHON, 'host', 'full', *only)),
-             ('without faults', guest('6.12', '--without-faults', *only))]]
+        return [*((kernel, guest(kernel, *only)) for kernel in debug), ('host', host('tools')),
+                *((kernel, guest(kernel, *only)) for kernel in stock), ('lint', host('lint'))]
+    return [*((f'{kernel} full', guest(kernel, '--full', *only, memory='8G', timeout='2h'))
+              for kernel in debug + stock[-1:]),
+            ('without faults', guest('6.12', '--without-faults', *only)),
+            ('host full', host('full'))]
 
 
 def main():
@@ -77,12 +76,11 @@ def main():
         subprocess.run([HERE.parent / 'userspace/lab/kernel.sh', kernel], check=True,
                        stdout=subprocess.DEVNULL)
     totals, failures = Counter(), []
-    lanes = lanes_for(options.target, options.kernels, [options.only] if options.only else [])
-    with ThreadPoolExecutor() as pool:
-        for lane in pool.map(lambda suites: [run_suite(*suite) for suite in suites], lanes):
-            for counts, failed in lane:
-                totals += counts
-                failures += failed
+    suites = suites_for(options.target, options.kernels, [options.only] if options.only else [])
+    with ThreadPoolExecutor(SUITES_AT_ONCE) as pool:
+        for counts, failed in pool.map(lambda suite: run_suite(*suite), suites):
+            totals += counts
+            failures += failed
     for failure in failures:
         print('FAILED', failure)
     print(f'{totals["passed"]} passed, {totals["failed"]} failed, {totals["skipped"]} skipped')

@@ -157,7 +157,10 @@ def corrupt_lkey_is_refused_by_the_device(provider):
     # rxe may flush the request that failed along with the rest.
     statuses = (LOC_PROT_ERR, FLUSHED) if provider == 'rxe' else (LOC_QP_OP_ERR,)
     assert consumer.completions(2)[1][1] in statuses, consumer.completions()
-    expect_error_state(consumer)
+    if provider == 'rxe':
+        expect_error_state(consumer)
+    else:
+        equal(consumer.events(1)[0], EVENTS['QP_FATAL'])
     equal(consumer.query(SERVER).written, [1])
 
 

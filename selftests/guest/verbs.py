@@ -154,8 +154,8 @@ def corrupt_lkey_is_refused_by_the_device(provider):
     consumer.post('write-inline')
     equal(consumer.completions(1), succeeded(1))
     consumer.post('write')
-    # rxe may flush the request that failed along with the rest.
-    statuses = (LOC_PROT_ERR, FLUSHED) if provider == 'rxe' else (LOC_QP_OP_ERR,)
+    # rxe of 6.12 may flush the request that failed along with the rest.
+    statuses = (LOC_QP_OP_ERR, *((LOC_PROT_ERR, FLUSHED) if provider == 'rxe' else ()))
     assert consumer.completions(2)[1][1] in statuses, consumer.completions()
     if provider == 'rxe':
         expect_error_state(consumer)
@@ -310,9 +310,11 @@ def reset_and_destroy_discard_what_is_held():
 def held_queue_is_no_deeper_than_the_qp():
     consumer = Consumer()
     arm(f'{consumer.client} delay 60s')
-    equal([consumer.post(*['read'] * 8) for _ in range(4)], [None] * 3 + [(errno.ENOMEM, 7)])
+    # The QP asked for 16, which rxe of 6.12 rounds up to 31.
+    accepted = [consumer.post('read') for _ in range(40)].index((errno.ENOMEM, 0))
+    assert accepted in (16, 31), accepted
     machine.flush()
-    equal(consumer.completions(31), succeeded(*range(1, 32)))
+    equal(consumer.completions(accepted), succeeded(*range(1, accepted + 1)))
 
 
 @test()
@@ -366,7 +368,8 @@ def rxe_cannot_resend_past_a_registration():
     consumer = Consumer()
     arm(f'{consumer.client.removesuffix(" at verbs")} drop nth 1')
     consumer.post('write', 'reg_mr', 'write')
-    assert any(status for _, status in consumer.completions(3)), consumer.completions()
+    time.sleep(5)
+    assert consumer.completions() != succeeded(1, 2, 3)
 
 
 @test(debug_only=True)

@@ -43,8 +43,10 @@ def run_suite(name, command):
 
 def guest(kernel, *arguments, memory='2G', timeout='45m'):
     folder, _ = build_module(kernel, HERE / 'modules')
+    # With two, 6.1 reorders packets by itself, and no count is exact: see Documentation/lab.md.
+    cpus = '1' if kernel == '6.1' else '2'
     return (CONTROLLER, 'lab', '--kernel', kernel, '--memory', memory, '--timeout', timeout,
-            '--module', folder / 'consumer.ko', '--', *PYTHON, 'guest', *arguments)
+            '--cpus', cpus, '--module', folder / 'consumer.ko', '--', *PYTHON, 'guest', *arguments)
 
 
 def suites_for(target, kernels, only):

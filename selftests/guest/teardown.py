@@ -50,9 +50,9 @@ def rmmod_lets_the_traffic_go_on():
 def reloading_under_traffic():
     fabric = Fabric().connect()
     traffic = Traffic(ops='write,read,send', size=4096, depth=4, timeout=20)
+    counters = machine.RxeCounters('rxe0')
     fio = start_fio(fabric.disk, '--loops=1000')
-    wait_until(lambda: Path(f'/sys/block/{fabric.disk.name}/stat').read_text().split()[4] != '0',
-               'fio')
+    wait_until(lambda: counters['sent_pkts'] > 100, 'fio')
     traffic.begin()
     for _ in range(3):
         arm('all delay 2ms every 5', 'all at verbs delay 2ms every 5')

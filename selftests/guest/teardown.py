@@ -17,8 +17,12 @@ def hold_everything(*more_rules):
     """Returns user traffic, a fabric and its fio, all stuck behind something held."""
     fabric = Fabric().connect()
     traffic = Traffic(ops='write,read,send', size=4096, depth=8, qps=2, timeout=22)
-    arm('owner nvme_rdma at verbs len 4160 delay 60s after 10', *more_rules)
+    # The first small write stops the queue, before withheld receives can run out: rxe does not
+    # survive resending past a registration.
+    arm('owner nvme_rdma at verbs len 4160 delay 60s times 1', *more_rules)
     fio = start_fio(fabric.disk)
+    # Or after a failure fio could not be killed.
+    defer(lambda: machine.is_loaded() and machine.flush())
     wait_until(lambda: machine.rules()[0]['fired'], 'a held send')
     traffic.begin()
     arm('comm traffic dir both delay 60s')

@@ -6,7 +6,7 @@ PACKAGES := userspace/lab/packages.sh
 PYTHON := /usr/bin/python3 -B
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all module tools test-programs lab demo test test-full lint clean
+.PHONY: all module tools test-programs lab demo test test-full lint bench clean
 
 all: module tools
 
@@ -37,6 +37,11 @@ test test-full lint:
 	@$(PACKAGES) test
 	@$(MAKE) -s test-programs
 	@$(PYTHON) selftests/run.py $@ $(if $(ONLY),--only '$(ONLY)') $(if $(KERNELS),--kernels $(KERNELS))
+
+bench:
+	@$(PACKAGES) test
+	@$(MAKE) -s test-programs
+	@cd selftests && $(PYTHON) -m bench $(if $(ONLY),'$(ONLY)')
 
 clean:
 	$(MAKE) -C userspace clean

@@ -2,15 +2,13 @@
 
 include build.mk
 
-sources := $(wildcard *.c sweep/*.c) $(addprefix $(root)/module/core/, action.c action_verbs.c addr.c \
-	match.c names.c packet.c reach.c rule.c scan.c selector.c text.c trigger.c)
-
-vpath %.c sweep
+# The library has a Makefile of its own; every other folder belongs to the controller.
+sources := $(filter-out preload/%,$(wildcard *.c */*.c)) $(wildcard $(root)/module/core/*.c)
 
 all: rdmafault
 
 rdmafault: $(call objects,$(sources))
-	$(LINK.c) -o $@ $^ $(shell pkg-config --libs libmnl json-c zlib)
+	$(LINK.c) -o $@ $^ $(shell pkg-config --libs libmnl json-c zlib libpcap ncursesw)
 
 clean:
 	rm -rf rdmafault .build

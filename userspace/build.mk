@@ -8,8 +8,8 @@ override CFLAGS += -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -Wform
 	-Wno-unused-parameter -Wno-missing-field-initializers $(WERROR)
 override CPPFLAGS += -D_GNU_SOURCE -I$(root)/userspace -I$(root)/module
 
-objects = $(patsubst %.c,.build/%.o,$(notdir $1))
-vpath %.c $(root)/module/core
+objects = $(patsubst %.c,.build/%.o,$(patsubst $(root)/module/%,%,$1))
+vpath %.c $(root)/module
 
 .build/%.o: %.c
 	@mkdir -p $(@D)
@@ -18,4 +18,4 @@ vpath %.c $(root)/module/core
 .PHONY: all clean
 all:
 
--include $(wildcard .build/*.d)
+-include $(wildcard .build/*.d .build/*/*.d)

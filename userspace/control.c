@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
 #include "control.h"
@@ -44,11 +45,26 @@ char *aimed_rule(const char *text)
 	return aimed;
 }
 
+/* "ip netns exec" hides debugfs under a /sys of its own. Nobody else sees this mount. */
+static int open_in_own_mount(const char *path)
+{
+	int context = fsopen("debugfs", FSOPEN_CLOEXEC), root = -1, fd;
+
+	if (!fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
+		root = fsmount(context, FSMOUNT_CLOEXEC, 0);
+	fd = openat(root, path, O_RDWR | O_CLOEXEC);
+	close(context);
+	close(root);
+	return fd;
+}
+
 int control_open(const char *file)
 {
 	char *path = format_string(DEBUGFS "/rdmafault/%s", file);
 	int fd = open(path, O_RDWR | O_CLOEXEC), err = errno;
 
+	if (fd < 0 && err == ENOENT)
+		fd = open_in_own_mount(path + strlen(DEBUGFS "/"));
 	if (fd >= 0) {
 		free(path);
 		return fd;

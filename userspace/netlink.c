@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/genetlink.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include "netlink.h"
@@ -9,6 +11,7 @@
 #define EVENT_BUFFER_BYTES (4 << 20)
 
 static struct mnl_socket *requests;
+static bool elsewhere;
 static u16 family_id;
 static u32 event_group;
 
@@ -39,6 +42,26 @@ struct mnl_socket *netlink_open(int protocol)
 
 	if (!socket || mnl_socket_bind(socket, 0, MNL_SOCKET_AUTOPID))
 		die(STATUS_REFUSED, "cannot open a netlink socket: %s", strerror(errno));
+	return socket;
+}
+
+/* The family lives in the initial network namespace, which is init's if ours is not. */
+static struct mnl_socket *open_to_module(void)
+{
+	struct mnl_socket *socket;
+	int ours, inits;
+
+	if (!elsewhere)
+		return netlink_open(NETLINK_GENERIC);
+	ours = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+	inits = open("/proc/1/ns/net", O_RDONLY | O_CLOEXEC);
+	if (ours < 0 || setns(inits, CLONE_NEWNET))
+		die_not_root();
+	socket = netlink_open(NETLINK_GENERIC);
+	if (setns(ours, CLONE_NEWNET))
+		die(STATUS_REFUSED, "cannot return to our network namespace: %s", strerror(errno));
+	close(ours);
+	close(inits);
 	return socket;
 }
 
@@ -112,13 +135,21 @@ static void connect_once(void)
 {
 	char buffer[256] = {};
 	struct nlmsghdr *request;
+	int err;
 
 	if (requests)
 		return;
-	requests = netlink_open(NETLINK_GENERIC);
+	requests = open_to_module();
 	request = begin_request(buffer, GENL_ID_CTRL, CTRL_CMD_GETFAMILY, NLM_F_ACK);
 	mnl_attr_put_strz(request, CTRL_ATTR_FAMILY_NAME, RDMAFAULT_GENL_NAME);
-	check(netlink_talk(requests, request, take_family, NULL));
+	err = netlink_talk(requests, request, take_family, NULL);
+	if (err == ENOENT && module_is_loaded()) {
+		mnl_socket_close(requests);
+		elsewhere = true;
+		requests = open_to_module();
+		err = netlink_talk(requests, request, take_family, NULL);
+	}
+	check(err);
 }
 
 static int deliver(const struct nlmsghdr *reply, void *data)
@@ -155,10 +186,11 @@ void netlink_get(enum rdmafault_cmd cmd, const char *filter, u32 first_rule,
 
 struct mnl_socket *netlink_subscribe(void)
 {
-	struct mnl_socket *events = netlink_open(NETLINK_GENERIC);
+	struct mnl_socket *events;
 	int size = EVENT_BUFFER_BYTES;
 
 	connect_once();
+	events = open_to_module();
 	if (mnl_socket_setsockopt(events, NETLINK_ADD_MEMBERSHIP, &event_group,
 				  sizeof(event_group)) ||
 	    setsockopt(mnl_socket_get_fd(events), SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size)))

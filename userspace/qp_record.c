@@ -60,7 +60,7 @@ static void take_qp(const struct message *message, void *context)
 	}
 }
 
-struct qp_list qps_fetch(const char *filter)
+struct qp_list module_qps_fetch(const char *filter)
 {
 	struct qp_list list = {};
 

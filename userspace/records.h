@@ -50,8 +50,11 @@ struct rule_list {
 	size_t count;
 };
 
-/* qp_record.c */
+/* qps.c */
 struct qp_list qps_fetch(const char *filter);
+
+/* qp_record.c */
+struct qp_list module_qps_fetch(const char *filter);
 void qps_free(struct qp_list *list);
 const struct qp_record *qps_find(const struct qp_list *list, u64 id);
 struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earlier);

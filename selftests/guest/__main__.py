@@ -7,8 +7,9 @@ import sys
 
 from lib import ktap
 
-MODULES = ('wire', 'selection', 'triggers', 'tracking', 'files', 'controller', 'events', 'limits',
-           'verbs', 'programs', 'tracing', 'sweep', 'nvme', 'survival', 'teardown')
+# The tests that take things apart come last, and record.py holds none.
+LAST = ('nvme', 'survival', 'teardown')
+MODULES = (*ktap.modules_beside(__file__, but=(*LAST, 'record')), *LAST)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument('--full', action='store_true', help='only the long tests')

@@ -139,8 +139,9 @@ def only_root_may_look():
 
 @test(slow_on_debug=True)
 def missing_debugfs_and_missing_module_are_named():
-    contains(run('unshare', '-m', 'sh', '-c', f'umount /sys/kernel/debug; {CONTROLLER} rule flush',
-                 status=2).stderr, 'debugfs is not mounted')
+    contains(run('unshare', '-m', 'sh', '-c', 'umount /sys/kernel/debug; '
+                 f'setpriv --bounding-set -sys_admin {CONTROLLER} rule flush', status=2).stderr,
+             'debugfs is not mounted')
     machine.unload()
     defer(machine.load)
     for command in 'rule add all drop', 'rule flush', 'stat show', 'link show', 'monitor':

@@ -5,7 +5,8 @@ import sys
 
 from lib import ktap
 
-GROUPS = {'lint': ('lint',), 'full': ('long',),
-          'tools': ('captures', 'controller', 'kunit', 'lab', 'decoders', 'sweep')}
+FULL = tuple(name for name in ktap.modules_beside(__file__) if name.startswith('long'))
+GROUPS = {'lint': ('lint',), 'full': FULL,
+          'tools': ktap.modules_beside(__file__, but=('lint', *FULL))}
 
 sys.exit(ktap.run(ktap.load('host', GROUPS[sys.argv[1]], sys.argv[2:])))

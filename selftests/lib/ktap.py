@@ -10,6 +10,7 @@ import sys
 import time
 import traceback
 from dataclasses import dataclass
+from pathlib import Path
 
 TIME_LIMIT = 420
 
@@ -30,7 +31,7 @@ class Test:
 
 
 _tests = []
-_cleanups = contextlib.ExitStack()
+cleanups = contextlib.ExitStack()
 
 
 def test(*, fault=False, full=False, debug_only=False, slow_on_debug=False, limit=TIME_LIMIT,
@@ -52,7 +53,7 @@ def test(*, fault=False, full=False, debug_only=False, slow_on_debug=False, limi
 
 def defer(function, *arguments, **keywords):
     """Calls the function when the test ends, however it ends. Last in, first out."""
-    _cleanups.callback(function, *arguments, **keywords)
+    cleanups.callback(function, *arguments, **keywords)
 
 
 def equal(found, wanted, what=''):
@@ -70,6 +71,10 @@ def wait_until(condition, what, seconds=120):
         assert time.monotonic() < deadline, f'waited {seconds}s for {what}'
         time.sleep(0.05)
     return result
+
+
+def modules_beside(path, but=()):
+    return sorted({file.stem for file in Path(path).parent.glob('[a-z]*.py')} - set(but))
 
 
 def load(package, modules, patterns):
@@ -109,7 +114,7 @@ def run(tests, before=None, after=None, invert=False):
             elif invert and not error:
                 error = AssertionError('it passes without its fault')
         skip = f' # SKIP {error}' if isinstance(error, Skip) else ''
-        errors = [None if skip else error, _attempt(_cleanups.close, TIME_LIMIT),
+        errors = [None if skip else error, _attempt(cleanups.close, TIME_LIMIT),
                   after and _attempt(after, TIME_LIMIT)]
         for error in filter(None, errors):
             for line in ''.join(traceback.format_exception(error)).splitlines():

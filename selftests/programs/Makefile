@@ -6,7 +6,7 @@ all: bin/traffic bin/replay
 
 bin/traffic: $(call objects,traffic.c traffic_setup.c)
 bin/traffic: LDLIBS := -libverbs
-bin/replay: $(call objects,replay.c addr.c forge.c meter.c names.c packet.c scan.c selector.c text.c)
+bin/replay: $(call objects,replay.c $(wildcard $(root)/module/core/*.c))
 bin/replay: LDLIBS := -lpcap -lz
 
 bin/%:

@@ -10,13 +10,13 @@ set -euo pipefail
 # shellcheck source=userspace/lab/common.sh
 . "$(dirname "$(readlink -f "$0")")/common.sh"
 
-lab=(gcc libc6-dev make pkgconf libmnl-dev libjson-c-dev zlib1g-dev libelf1 qemu-system-x86
-	busybox-static kmod xz-utils rsync iproute2 nftables procps ibverbs-providers)
+lab=(gcc libc6-dev make pkgconf libmnl-dev libjson-c-dev zlib1g-dev libpcap-dev libncurses-dev
+	libibverbs-dev libelf1 qemu-system-x86 busybox-static kmod xz-utils rsync iproute2 nftables
+	procps ibverbs-providers)
 debug=("${lab[@]}" bc bison flex libelf-dev libssl-dev perl)
 demo=("${lab[@]}" perftest rdmacm-utils ibverbs-utils python3)
 test=("${demo[@]}" "${debug[@]}" sparse cppcheck shellcheck flake8 mypy
-	libibverbs-dev libpcap-dev fio tcpdump tshark python3-scapy
-	python3-pyverbs bpftrace)
+	fio tcpdump tshark python3-scapy python3-pyverbs bpftrace ethtool clang-14 libclang-rt-14-dev)
 
 check=''
 [ "${1-}" != --check ] || { check=yes; shift; }

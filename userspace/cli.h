@@ -24,8 +24,10 @@ struct command {
 	bool returns_its_status;
 };
 
-extern const struct command command_lab, command_limit, command_link, command_monitor;
-extern const struct command command_rule, command_run, command_stat, command_sweep;
+extern const struct command command_capture, command_diagnose, command_export, command_lab;
+extern const struct command command_limit, command_link, command_monitor, command_rule;
+extern const struct command command_run, command_scenario, command_stat, command_sweep;
+extern const struct command command_top, command_watch;
 
 extern bool json_output;
 extern const struct command *current_command;

@@ -4,8 +4,9 @@
 #include "cli.h"
 
 static const struct command *const commands[] = {
-	&command_run, &command_sweep, &command_rule, &command_stat, &command_monitor,
-	&command_link, &command_limit, &command_lab,
+	&command_run, &command_scenario, &command_sweep, &command_rule, &command_diagnose,
+	&command_stat, &command_top, &command_monitor, &command_capture, &command_watch,
+	&command_export, &command_link, &command_limit, &command_lab,
 };
 
 static void print_usage(FILE *stream)
@@ -17,7 +18,7 @@ static void print_usage(FILE *stream)
 	      "Injects faults into RDMA traffic, and counts each QP's retransmissions by cause.\n"
 	      "\n", stream);
 	for (i = 0; i < ARRAY_SIZE(commands); i++)
-		fprintf(stream, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
+		fprintf(stream, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
 	fputs("\n"
 	      "  -j, --json   print JSON\n"
 	      "  -h, --help   this text; after a command, that command's\n"

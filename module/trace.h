@@ -9,7 +9,7 @@
 #include <rdma/ib_verbs.h>
 
 /* The names are arrays, not __string(): BPF programs can then compare and print them. */
-#define RF_TRACE_WORD 16
+#define RF_TRACE_WORD 24
 
 TRACE_EVENT(rdmafault_fault,
 	TP_PROTO(const struct rf_subject *qp, u32 rule, const char *action, const char *plane,

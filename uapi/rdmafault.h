@@ -195,9 +195,12 @@ enum rdmafault_counter {
 	RDMAFAULT_C_RETRANSMITS = 9,	/* plus enum rdmafault_cause */
 	RDMAFAULT_C_NAKS_SENT = 14,	/* plus enum rdmafault_nak */
 	RDMAFAULT_C_NAKS_RECEIVED = 19,	/* plus enum rdmafault_nak */
-	RDMAFAULT_C_POSTS = 24,		/* plus enum rdmafault_post */
-	RDMAFAULT_C_POST_ERRORS = 31,
-	RDMAFAULT_C_COMPLETIONS = 32,	/* plus enum ibv_wc_status */
+	RDMAFAULT_C_CE_RECEIVED = 24,
+	RDMAFAULT_C_CNPS_SENT,
+	RDMAFAULT_C_CNPS_RECEIVED,
+	RDMAFAULT_C_POSTS = 27,		/* plus enum rdmafault_post */
+	RDMAFAULT_C_POST_ERRORS = 34,
+	RDMAFAULT_C_COMPLETIONS = 35,	/* plus enum ibv_wc_status */
 	__RDMAFAULT_C_COUNT = RDMAFAULT_C_COMPLETIONS + RDMAFAULT_WC_STATUSES
 };
 

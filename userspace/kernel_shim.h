@@ -40,6 +40,7 @@ typedef _Atomic s64 atomic64_t;
 #define min MIN
 #define max MAX
 #define READ_ONCE(x) __atomic_load_n(&(x), __ATOMIC_RELAXED)
+#define WRITE_ONCE(x, value) __atomic_store_n(&(x), value, __ATOMIC_RELAXED)
 #define atomic64_read atomic_load
 #define atomic64_inc_return(counter) (atomic_fetch_add(counter, 1) + 1)
 #define crc32_le(crc, data, len) (~(u32)crc32(~(u32)(crc), data, len))

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Packets that we change or make, with an ICRC that the receiver accepts. */
+/* The ICRC, and the packets that we change or make. */
 #include "packet.h"
 
 #define IPV4_MAX_LEN 60
-#define LRH_LEN 8
 #define HOP_LIMIT 64
+#define BTH_BECN 0x40
+#define ETH_EXPERIMENTAL 0x88b5
+#define PKEY_INVALID 0x8000
 
 static void put_be16(u8 *p, u32 value)
 {
@@ -18,17 +20,20 @@ static void put_be24(u8 *p, u32 value)
 	put_be16(p + 1, value);
 }
 
-/* Fields that the network may change count as all ones, as does the LRH that RoCE lacks. */
+/* Fields that the network may change count as all ones, as does an LRH that it may replace. */
 u32 rf_packet_icrc(const struct rf_packet *pkt, const u8 *ip)
 {
-	u8 masked[LRH_LEN + IPV4_MAX_LEN + RF_UDP_LEN + RF_BTH_LEN];
+	u8 masked[RF_LRH_LEN + IPV4_MAX_LEN + RF_UDP_LEN + RF_BTH_LEN];
+	u32 lrh_len = pkt->flags & RF_PKT_LOCAL_ROUTE ? 0 : RF_LRH_LEN;
 	u32 headers = pkt->bth_offset + RF_BTH_LEN;
-	u8 *copy = masked + LRH_LEN;
+	u8 *copy = masked + lrh_len;
 	u32 crc;
 
-	memset(masked, 0xff, LRH_LEN);
+	memset(masked, 0xff, lrh_len);
 	memcpy(copy, ip, headers);
-	if (rf_addr_is_v4(&pkt->src)) {
+	if (pkt->flags & RF_PKT_LOCAL_ROUTE) {
+		copy[0] |= 0xf0;			/* virtual lane */
+	} else if (pkt->flags & RF_PKT_IPV4) {
 		copy[1] = 0xff;				/* TOS */
 		copy[8] = 0xff;				/* TTL */
 		put_be16(copy + 10, 0xffff);		/* checksum */
@@ -37,20 +42,32 @@ u32 rf_packet_icrc(const struct rf_packet *pkt, const u8 *ip)
 		put_be24(copy + 1, 0xffffff);
 		copy[7] = 0xff;				/* hop limit */
 	}
-	put_be16(copy + pkt->bth_offset - 2, 0xffff);	/* UDP checksum */
+	if (pkt->flags & RF_PKT_UDP)
+		put_be16(copy + pkt->bth_offset - 2, 0xffff);
 	copy[pkt->bth_offset + 4] = 0xff;		/* FECN, BECN, reserved */
 
-	crc = crc32_le(U32_MAX, masked, LRH_LEN + headers);
+	crc = crc32_le(U32_MAX, masked, lrh_len + headers);
 	return ~crc32_le(crc, ip + headers, pkt->ip_len - headers - RF_ICRC_LEN);
 }
 
+bool rf_packet_icrc_is_valid(const struct rf_packet *pkt, const u8 *ip)
+{
+	return __builtin_bswap32(rf_be32(ip + pkt->ip_len - RF_ICRC_LEN)) == rf_packet_icrc(pkt, ip);
+}
+
 /* RoCEv2 leaves the UDP checksum out, over IPv6 too: the ICRC covers the same bytes. */
-static void seal(const struct rf_packet *pkt, u8 *ip)
+static void omit_udp_checksum(const struct rf_packet *pkt, u8 *ip)
+{
+	if (pkt->flags & RF_PKT_UDP)
+		put_be16(ip + pkt->bth_offset - 2, 0);
+}
+
+void rf_packet_seal(const struct rf_packet *pkt, u8 *ip)
 {
 	u32 icrc = rf_packet_icrc(pkt, ip);
 	int i;
 
-	put_be16(ip + pkt->bth_offset - 2, 0);
+	omit_udp_checksum(pkt, ip);
 	for (i = 0; i < RF_ICRC_LEN; i++)
 		ip[pkt->ip_len - RF_ICRC_LEN + i] = icrc >> (8 * i);
 }
@@ -59,14 +76,83 @@ void rf_packet_set_psn(struct rf_packet *pkt, u8 *ip, u32 psn)
 {
 	pkt->psn = psn;
 	put_be24(ip + pkt->bth_offset + 9, psn);
-	seal(pkt, ip);
+	rf_packet_seal(pkt, ip);
+}
+
+/* The Internet checksum's sum, folded. */
+static u32 add_words(u32 sum, const u8 *bytes, u32 len)
+{
+	u32 i;
+
+	for (i = 0; i < len; i++)
+		sum += bytes[i] << (i % 2 ? 0 : 8);
+	sum = (sum & 0xffff) + (sum >> 16);
+	return (sum & 0xffff) + (sum >> 16);
+}
+
+/* Sets CE, which the ICRC does not cover. Needs only the IP header. */
+void rf_packet_mark(struct rf_packet *pkt, u8 *ip)
+{
+	if (pkt->flags & RF_PKT_IPV4) {
+		/* By the difference, so that a checksum that was wrong stays wrong. */
+		u8 added[] = { 0, RF_ECN_CE & ~ip[1] };
+
+		put_be16(ip + 10, ~add_words(~rf_be16(ip + 10) & 0xffff, added, sizeof(added)));
+		ip[1] |= RF_ECN_CE;
+	} else {
+		ip[1] |= RF_ECN_CE << 4;
+	}
+	pkt->traffic_class |= RF_ECN_CE;
+}
+
+/* Neither the right one nor zero, which would stand for none. */
+static void put_wrong_udp_checksum(const struct rf_packet *pkt, u8 *ip)
+{
+	u8 *udp = ip + pkt->bth_offset - RF_UDP_LEN;
+	u32 len = ip + pkt->ip_len - udp, sum = IPPROTO_UDP + len;
+
+	omit_udp_checksum(pkt, ip);
+	sum = pkt->flags & RF_PKT_IPV4 ? add_words(sum, ip + 12, 8) : add_words(sum, ip + 8, 32);
+	put_be16(udp + 6, (~add_words(sum, udp, len) & 0xffff) == 0xdead ? 0xbeef : 0xdead);
+}
+
+/* Each leaves one thing wrong, so that the receiver's check of that thing is what is tried. */
+void rf_packet_damage(const struct rf_packet *pkt, u8 *ip, enum rf_damage damage, u32 random)
+{
+	u8 *bth = ip + pkt->bth_offset;
+
+	switch (damage) {
+	case RF_DAMAGE_ICRC:
+		ip[pkt->ip_len - RF_ICRC_LEN + random / 8 % RF_ICRC_LEN] ^= BIT(random % 8);
+		omit_udp_checksum(pkt, ip);
+		break;
+	case RF_DAMAGE_PAYLOAD:
+		ip[pkt->payload_offset + random / 8 % pkt->payload_len] ^= BIT(random % 8);
+		omit_udp_checksum(pkt, ip);
+		break;
+	case RF_DAMAGE_UDP_CSUM:
+		put_wrong_udp_checksum(pkt, ip);
+		break;
+	case RF_DAMAGE_IP_CSUM:
+		ip[10] ^= 1;
+		break;
+	case RF_DAMAGE_ETHERTYPE:
+		put_be16(ip - 2, ETH_EXPERIMENTAL);
+		break;
+	case RF_DAMAGE_QPN:
+		/* RoCE has no QP0. Any other number might be somebody's. */
+		put_be24(bth + 5, 0);
+		rf_packet_seal(pkt, ip);
+		break;
+	case RF_DAMAGE_PKEY:
+		put_be16(bth + 2, PKEY_INVALID);
+		rf_packet_seal(pkt, ip);
+		break;
+	}
 }
 
 static void put_ipv4(u8 *ip, const struct rf_packet *pkt)
 {
-	u32 sum = 0;
-	int i;
-
 	ip[0] = 0x45;
 	ip[1] = pkt->traffic_class;
 	put_be16(ip + 2, pkt->ip_len);
@@ -75,25 +161,51 @@ static void put_ipv4(u8 *ip, const struct rf_packet *pkt)
 	ip[9] = IPPROTO_UDP;
 	memcpy(ip + 12, pkt->src.bytes + RF_ADDR_V4_OFFSET, 4);
 	memcpy(ip + 16, pkt->dst.bytes + RF_ADDR_V4_OFFSET, 4);
-	for (i = 0; i < RF_IPV4_LEN; i += 2)
-		sum += ip[i] << 8 | ip[i + 1];
-	sum = (sum & 0xffff) + (sum >> 16);
-	put_be16(ip + 10, ~(sum + (sum >> 16)));
+	put_be16(ip + 10, ~add_words(0, ip, RF_IPV4_LEN));
 }
 
 static void put_ipv6(u8 *ip, const struct rf_packet *pkt)
 {
 	put_be16(ip, 0x6000 | pkt->traffic_class << 4);
 	put_be16(ip + 4, pkt->ip_len - RF_IPV6_LEN);
-	ip[6] = IPPROTO_UDP;
+	ip[6] = pkt->flags & RF_PKT_UDP ? IPPROTO_UDP : RF_NEXT_HEADER_BTH;
 	ip[7] = HOP_LIMIT;
 	memcpy(ip + 8, &pkt->src, sizeof(pkt->src));
 	memcpy(ip + 24, &pkt->dst, sizeof(pkt->dst));
 }
 
+/* Writes a packet back to the sender of @cause, up to a BTH that has only its P_Key and QP. */
+static struct rf_packet begin_reply(u8 *ip, const struct rf_packet *cause, u32 qpn, u32 after_bth)
+{
+	u32 ip_header_len = cause->flags & RF_PKT_IPV4 ? RF_IPV4_LEN : RF_IPV6_LEN;
+	struct rf_packet reply = {
+		.src = cause->dst,
+		.dst = cause->src,
+		.flags = cause->flags & (RF_PKT_UDP | RF_PKT_IPV4),
+		.traffic_class = cause->traffic_class & ~RF_ECN_CE,
+		.bth_offset = ip_header_len + (cause->flags & RF_PKT_UDP ? RF_UDP_LEN : 0),
+	};
+	u8 *udp = ip + ip_header_len;
+
+	reply.ip_len = reply.bth_offset + RF_BTH_LEN + after_bth + RF_ICRC_LEN;
+	memset(ip, 0, reply.ip_len);
+	if (reply.flags & RF_PKT_IPV4)
+		put_ipv4(ip, &reply);
+	else
+		put_ipv6(ip, &reply);
+	if (reply.flags & RF_PKT_UDP) {
+		put_be16(udp, cause->src_port);
+		put_be16(udp + 2, RF_ROCE_PORT);
+		put_be16(udp + 4, reply.ip_len - ip_header_len);
+	}
+	put_be16(ip + reply.bth_offset + 2, cause->pkey);
+	put_be24(ip + reply.bth_offset + 5, qpn);
+	return reply;
+}
+
 /**
  * rf_packet_forge_nak() - answer a request in its responder's name
- * @ip: room for RF_NAK_MAX bytes
+ * @ip: room for RF_FORGED_MAX bytes
  * @request: what is answered
  * @qpn: the requester's QP
  * @syndrome: for the AETH
@@ -103,32 +215,23 @@ static void put_ipv6(u8 *ip, const struct rf_packet *pkt)
  */
 u32 rf_packet_forge_nak(u8 *ip, const struct rf_packet *request, u32 qpn, u8 syndrome, u32 msn)
 {
-	bool v4 = rf_addr_is_v4(&request->src);
-	struct rf_packet nak = {
-		.src = request->dst,
-		.dst = request->src,
-		.traffic_class = request->traffic_class & ~3,	/* without the ECN bits */
-		.bth_offset = (v4 ? RF_IPV4_LEN : RF_IPV6_LEN) + RF_UDP_LEN,
-	};
+	struct rf_packet nak = begin_reply(ip, request, qpn, RF_AETH_LEN);
 	u8 *bth = ip + nak.bth_offset;
-	u8 *udp = bth - RF_UDP_LEN;
 
-	nak.ip_len = nak.bth_offset + RF_BTH_LEN + RF_AETH_LEN + RF_ICRC_LEN;
-	memset(ip, 0, nak.ip_len);
-	if (v4)
-		put_ipv4(ip, &nak);
-	else
-		put_ipv6(ip, &nak);
-
-	put_be16(udp, request->src_port);
-	put_be16(udp + 2, RF_ROCE_PORT);
-	put_be16(udp + 4, nak.ip_len - (udp - ip));
 	bth[0] = RF_OPCODE_ACK;
-	put_be16(bth + 2, request->pkey);
-	put_be24(bth + 5, qpn);
-	put_be24(bth + 9, request->psn);
 	bth[RF_BTH_LEN] = syndrome;
 	put_be24(bth + RF_BTH_LEN + 1, msn);
-	seal(&nak, ip);
+	rf_packet_set_psn(&nak, ip, request->psn);
 	return nak.ip_len;
+}
+
+/* Likewise, a congestion notification for the QP that sent @cause. */
+u32 rf_packet_forge_cnp(u8 *ip, const struct rf_packet *cause, u32 qpn)
+{
+	struct rf_packet cnp = begin_reply(ip, cause, qpn, RF_CNP_LEN);
+
+	ip[cnp.bth_offset] = RF_OPCODE_CNP;
+	ip[cnp.bth_offset + 4] = BTH_BECN;
+	rf_packet_seal(&cnp, ip);
+	return cnp.ip_len;
 }

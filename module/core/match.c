@@ -70,6 +70,16 @@ static bool in_names(const struct rf_selection *selection, const struct rf_claus
 	return false;
 }
 
+static bool in_taps(const struct rf_selection *selection, const struct rf_clause *clause, u32 tap_id)
+{
+	u32 i;
+
+	for (i = 0; i < clause->count; i++)
+		if (selection->values[clause->first + i].name.tap_id == tap_id)
+			return true;
+	return false;
+}
+
 static bool in_lineage(const struct rf_selection *selection, const struct rf_clause *clause,
 		       const struct rf_origin *origin)
 {
@@ -86,9 +96,12 @@ static enum answer ask_qp(const struct rf_selection *selection, const struct rf_
 {
 	switch (clause->selector) {
 	case RF_SEL_LINK:
-		return in_names(selection, clause, qp->link, qp->port);
+	case RF_SEL_NETDEV:
+		return qp->in_line == (clause->selector == RF_SEL_NETDEV) &&
+		       in_names(selection, clause, qp->link, qp->port);
 	case RF_SEL_LQPN:
-		return rf_clause_lists(selection, clause, qp->lqpn);
+		return qp->in_line && !qp->lqpn ? UNKNOWN :
+						  rf_clause_lists(selection, clause, qp->lqpn);
 	case RF_SEL_TYPE:
 		return !!(clause->symbols & BIT(qp->type));
 	case RF_SEL_PID:
@@ -104,25 +117,35 @@ static enum answer ask_qp(const struct rf_selection *selection, const struct rf_
 	case RF_SEL_RQPN:
 		return qp->connected ? rf_clause_lists(selection, clause, qp->rqpn) : UNKNOWN;
 	case RF_SEL_PEER:
+		/* In line, neither end is ours. */
+		if (qp->in_line && in_nets(selection, clause, &qp->local) == YES)
+			return YES;
 		return in_nets(selection, clause, &qp->peer);
 	case RF_SEL_STATE:
-		return !!(clause->symbols & BIT(qp->state));
+		return qp->in_line ? UNKNOWN : !!(clause->symbols & BIT(qp->state));
 	default:
 		return UNKNOWN;
 	}
 }
 
 static enum answer ask_packet(const struct rf_selection *selection, const struct rf_clause *clause,
-			      const struct rf_item *item)
+			      const struct rf_subject *qp, const struct rf_item *item)
 {
 	const struct rf_packet *pkt = item->packet;
-	bool tx = item->dir == RDMAFAULT_DIR_TX;
+	/* In line, the subject is the packet's sender. */
+	bool tx = item->dir == RDMAFAULT_DIR_TX || qp->in_line;
 	bool tagged = pkt->flags & RF_PKT_VLAN;
 
 	switch (clause->selector) {
+	case RF_SEL_NETDEV:
+		return in_taps(selection, clause, item->tap_id);
+	case RF_SEL_LQPN:
+		return ask_qp(selection, clause, qp);
 	case RF_SEL_RQPN:
 		return rf_clause_lists(selection, clause, tx ? pkt->dest_qpn : pkt->src_qpn);
 	case RF_SEL_PEER:
+		if (qp->in_line && in_nets(selection, clause, &pkt->src) == YES)
+			return YES;
 		return in_nets(selection, clause, tx ? &pkt->dst : &pkt->src);
 	case RF_SEL_SRC:
 		return in_nets(selection, clause, &pkt->src);
@@ -160,7 +183,7 @@ static enum answer ask_item(const struct rf_selection *selection, const struct r
 		return rf_clause_lists(selection, clause, item->len);
 	}
 	if (item->packet)
-		return ask_packet(selection, clause, item);
+		return ask_packet(selection, clause, qp, item);
 	if (clause->selector == RF_SEL_SRC)
 		return in_nets(selection, clause, tx ? &qp->local : &qp->peer);
 	if (clause->selector == RF_SEL_DST)
@@ -168,18 +191,21 @@ static enum answer ask_item(const struct rf_selection *selection, const struct r
 	return UNKNOWN;
 }
 
-static enum rf_selector first_item_selector(const struct rf_subject *qp)
+/* The selectors that are tried on each of the QP's items, and not when a rule is bound. */
+static u32 item_selectors(const struct rf_subject *qp)
 {
-	return rf_subject_is_datagram(qp) ? RF_SEL_RQPN : RF_SEL_STATE;
+	return (BIT(RF_SEL_DIR) - BIT(rf_subject_is_datagram(qp) ? RF_SEL_RQPN : RF_SEL_STATE)) |
+	       (qp->in_line ? BIT(RF_SEL_NETDEV) | BIT(RF_SEL_LQPN) : 0);
 }
 
 static bool qp_satisfies(const struct rf_selection *selection, const struct rf_subject *qp,
-			 enum rf_selector end)
+			 u32 selectors)
 {
 	const struct rf_clause *clause;
 
 	rf_for_each_clause(clause, selection)
-		if (clause->selector < end && !holds(clause, ask_qp(selection, clause, qp)))
+		if (selectors & BIT(clause->selector) &&
+		    !holds(clause, ask_qp(selection, clause, qp)))
 			return false;
 	return true;
 }
@@ -188,29 +214,29 @@ bool rf_selection_takes_link(const struct rf_selection *selection, const char *l
 {
 	struct rf_subject qp = { .link = link, .port = port };
 
-	return qp_satisfies(selection, &qp, RF_SEL_LINK + 1);
+	return qp_satisfies(selection, &qp, BIT(RF_SEL_LINK) | BIT(RF_SEL_NETDEV));
 }
 
 bool rf_selection_takes_qp(const struct rf_selection *selection, const struct rf_subject *qp)
 {
-	return qp_satisfies(selection, qp, first_item_selector(qp));
+	return qp_satisfies(selection, qp, (BIT(RF_SEL_DIR) - 1) & ~item_selectors(qp));
 }
 
 /* For a listing, where the state is the QP's own. */
 bool rf_filter_takes(const struct rf_selection *filter, const struct rf_subject *qp)
 {
-	return qp_satisfies(filter, qp, RF_SEL_STATE + 1);
+	return qp_satisfies(filter, qp, BIT(RF_SEL_STATE + 1) - 1);
 }
 
 /* The rest of the selectors, for an item of a QP that rf_selection_takes_qp() took. */
 bool rf_selection_takes_item(const struct rf_selection *selection, const struct rf_subject *qp,
 			     const struct rf_item *item)
 {
-	enum rf_selector first = first_item_selector(qp);
+	u32 selectors = item_selectors(qp);
 	const struct rf_clause *clause;
 
 	rf_for_each_clause(clause, selection)
-		if (clause->selector >= first && clause->selector < RF_SEL_DIR &&
+		if (selectors & BIT(clause->selector) &&
 		    !holds(clause, ask_item(selection, clause, qp, item)))
 			return false;
 	return true;

@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "meter.h"
 
-/* Forgets the connection and keeps the counters. PSNs are learned from the next packets. */
+/*
+ * Forgets the connection and keeps the counters. PSNs are learned from the next
+ * packets. @mtu is 0 if it is not known.
+ */
 void rf_meter_restart(struct rf_meter *meter, u32 mtu)
 {
 	memset(&meter->requester, 0, sizeof(meter->requester));
 	meter->patience = RF_NEVER;
-	meter->mtu = mtu;
+	meter->mtu = mtu ?: RF_MTU_MAX;
+	meter->mtu_known = mtu;
 	meter->expecting = false;
 }
 
@@ -32,6 +36,12 @@ static struct rf_psn_range *owed_at(struct rf_requester *req, u32 index)
 	return &req->owed[(req->owed_first + index) % RF_OWED_MAX];
 }
 
+static void forget_first_owed(struct rf_requester *req)
+{
+	req->owed_first = (req->owed_first + 1) % RF_OWED_MAX;
+	req->owed_count--;
+}
+
 static void owe(struct rf_requester *req, u32 start, u32 end)
 {
 	if (req->owed_count && owed_at(req, req->owed_count - 1)->end == start) {
@@ -42,6 +52,66 @@ static void owe(struct rf_requester *req, u32 start, u32 end)
 		req->blind = true;
 		req->blind_end = end;
 	}
+}
+
+static void lengthen_guessed_read(struct rf_requester *req, u32 end)
+{
+	struct rf_psn_range *last = req->owed_count ? owed_at(req, req->owed_count - 1) : NULL;
+
+	if (rf_psn_diff(end, req->high) > 0) {
+		if (last && last->end == req->high)
+			last->end = end;
+		if (req->next == req->high)
+			req->next = end;
+		req->high = end;
+	}
+	req->guessed_len = 0;
+}
+
+void rf_meter_learn_mtu(struct rf_meter *meter, u32 mtu)
+{
+	struct rf_requester *req = &meter->requester;
+
+	if (meter->mtu_known || mtu < RF_MTU_MIN || mtu > RF_MTU_MAX || mtu & (mtu - 1))
+		return;
+	meter->mtu = mtu;
+	meter->mtu_known = true;
+	if (req->guessed_len)
+		lengthen_guessed_read(req, rf_psn_add(req->guessed_read,
+						      (req->guessed_len - 1) / mtu + 1));
+}
+
+/* The response may be ours or another's. If it could cause an episode, the next one is unknown. */
+void rf_meter_doubt(struct rf_meter *meter, const struct rf_packet *response)
+{
+	if (response->kinds & RF_KINDS_NAK || meter->requester.owed_count)
+		meter->requester.doubtful = true;
+}
+
+/* Before the first response that is known to be ours: those in doubt may have paid what is owed. */
+void rf_meter_start_hearing(struct rf_meter *meter, const struct rf_packet *response)
+{
+	struct rf_requester *req = &meter->requester;
+
+	req->timing &= req->timed == response->psn;
+	while (req->doubtful && req->owed_count &&
+	       rf_psn_diff(response->psn, owed_at(req, 0)->start) > 0) {
+		if (rf_psn_diff(owed_at(req, 0)->end, response->psn) > 0)
+			owed_at(req, 0)->start = response->psn;
+		else
+			forget_first_owed(req);
+	}
+}
+
+/* Takes over what @received counted while it was not known whose packets those were. */
+void rf_meter_absorb(struct rf_meter *meter, const struct rf_meter *received)
+{
+	int i;
+
+	for (i = 0; i < RF_WIRE_COUNTERS; i++)
+		meter->counters[i] += received->counters[i];
+	if (received->expecting)
+		rf_meter_expect(meter, received->expected);
 }
 
 static void note(struct rf_evidence *evidence, u32 psn, u64 now)
@@ -71,8 +141,8 @@ static enum rdmafault_cause cause_of(const struct rf_meter *meter, u32 psn, u64 
 		return RDMAFAULT_CAUSE_SEQUENCE;
 	if (acted_on(meter, &req->implied, now))
 		return RDMAFAULT_CAUSE_IMPLIED;
-	/* Back to before we began to watch. */
-	if (!req->heard && rf_psn_diff(psn, req->acked) < 0)
+	/* Or back to before we began to watch. */
+	if (req->doubtful || (!req->heard && rf_psn_diff(psn, req->acked) < 0))
 		return RDMAFAULT_CAUSE_UNKNOWN;
 	/* Too soon for a timeout, and perhaps for a READ that we did not record. */
 	if (req->blind && now - req->stalled_since < meter->patience)
@@ -92,6 +162,8 @@ static void begin_episode(struct rf_meter *meter, u32 psn, u64 now, struct rf_ep
 
 	req->stalled_since = now;
 	req->recovering = true;
+	req->doubtful = false;
+	req->timing = false;
 	req->rnr.present = false;
 	req->sequence.present = false;
 	req->implied.present = false;
@@ -118,6 +190,17 @@ static bool request_sent(struct rf_meter *meter, const struct rf_packet *pkt, u6
 	if (rf_psn_diff(pkt->psn, req->high) < 0) {
 		meter->counters[RDMAFAULT_C_RETRANSMITTED_PACKETS]++;
 	} else {
+		if (req->guessed_len)
+			lengthen_guessed_read(req, pkt->psn);
+		if (!meter->mtu_known && pkt->read_len > RF_MTU_MIN) {
+			req->guessed_read = pkt->psn;
+			req->guessed_len = pkt->read_len;
+		}
+		if (!req->timing && pkt->flags & (RF_PKT_ACK_REQUESTED | RF_PKT_OWES_DATA)) {
+			req->timing = true;
+			req->timed = pkt->psn;
+			req->timed_since = now;
+		}
 		/* Time with nothing to wait for is not lost. */
 		if (!rf_meter_awaits_response(meter)) {
 			req->stalled_since = now;
@@ -143,6 +226,7 @@ static void advance(struct rf_meter *meter, u32 acked, u64 now)
 	if (req->recovering)
 		meter->counters[RDMAFAULT_C_RECOVERY_NS] += now - req->stalled_since;
 	req->recovering = false;
+	req->doubtful = false;
 	req->stalled_since = now;
 	req->acked = acked;
 	forget_acked(&req->rnr, acked);
@@ -150,7 +234,7 @@ static void advance(struct rf_meter *meter, u32 acked, u64 now)
 	forget_acked(&req->implied, acked);
 }
 
-static void response_received(struct rf_meter *meter, const struct rf_packet *pkt, u64 now)
+static u64 response_received(struct rf_meter *meter, const struct rf_packet *pkt, u64 now)
 {
 	struct rf_requester *req = &meter->requester;
 	struct rf_psn_range *owed = req->owed_count ? owed_at(req, 0) : NULL;
@@ -159,16 +243,14 @@ static void response_received(struct rf_meter *meter, const struct rf_packet *pk
 
 	if (!req->started || rf_psn_diff(pkt->psn, req->acked) < 0 ||
 	    rf_psn_diff(pkt->psn, req->high) >= 0)
-		return;
+		return 0;
 	req->heard = true;
 
 	if (owed && pkt->psn == owed->start &&
 	    pkt->kinds & (RF_KIND(READ_RESP) | RF_KIND(ATOMIC_ACK))) {
 		owed->start = acked;
-		if (owed->start == owed->end) {
-			req->owed_first = (req->owed_first + 1) % RF_OWED_MAX;
-			req->owed_count--;
-		}
+		if (owed->start == owed->end)
+			forget_first_owed(req);
 	} else if (owed && rf_psn_diff(acked, owed->start) > 0) {
 		acked = owed->start;
 		note(&req->implied, acked, now);
@@ -179,6 +261,11 @@ static void response_received(struct rf_meter *meter, const struct rf_packet *pk
 		note(&req->rnr, pkt->psn, now);
 	else if (pkt->syndrome == (RF_SYNDROME_NAK | RDMAFAULT_NAK_SEQUENCE))
 		note(&req->sequence, pkt->psn, now);
+
+	if (!req->timing || rf_psn_diff(req->acked, req->timed) <= 0)
+		return 0;
+	req->timing = false;
+	return now - req->timed_since ?: 1;
 }
 
 static void request_received(struct rf_meter *meter, const struct rf_packet *pkt)
@@ -207,7 +294,11 @@ static void count(struct rf_meter *meter, const struct rf_packet *pkt, enum rdma
 
 	value[RDMAFAULT_C_TX_PACKETS + dir]++;
 	value[RDMAFAULT_C_TX_BYTES + dir] += pkt->ip_len;
-	if (pkt->kinds & RF_KIND(RNR_NAK))
+	if (dir == RDMAFAULT_DIR_RX && rf_packet_is_marked(pkt))
+		value[RDMAFAULT_C_CE_RECEIVED]++;
+	if (pkt->kinds & RF_KIND(CNP))
+		value[RDMAFAULT_C_CNPS_SENT + dir]++;
+	else if (pkt->kinds & RF_KIND(RNR_NAK))
 		naks[RDMAFAULT_NAK_RNR]++;
 	else if (pkt->kinds & RF_KIND(NAK))
 		naks[code <= RDMAFAULT_NAK_OPERATION ? code : RDMAFAULT_NAK_INVALID]++;
@@ -226,13 +317,17 @@ bool rf_meter_sent(struct rf_meter *meter, const struct rf_packet *pkt, u64 now,
 	return false;
 }
 
-void rf_meter_received(struct rf_meter *meter, const struct rf_packet *pkt, u64 now)
+/*
+ * Return: a round-trip time, if the packet completes one, else 0. One request
+ * is timed at a time, and never one that was sent again.
+ */
+u64 rf_meter_received(struct rf_meter *meter, const struct rf_packet *pkt, u64 now)
 {
 	count(meter, pkt, RDMAFAULT_DIR_RX);
 	if (!(pkt->flags & RF_PKT_RELIABLE))
-		return;
-	if (pkt->flags & RF_PKT_REQUEST)
-		request_received(meter, pkt);
-	else
-		response_received(meter, pkt, now);
+		return 0;
+	if (pkt->flags & RF_PKT_RESPONSE)
+		return response_received(meter, pkt, now);
+	request_received(meter, pkt);
+	return 0;
 }

@@ -12,6 +12,9 @@
 /* Runs of READs and atomics awaited at once, with other requests between them. */
 #define RF_OWED_MAX 32
 
+#define RF_MTU_MIN 256
+#define RF_MTU_MAX 4096
+
 struct rf_counters {
 	u64 value[__RDMAFAULT_C_COUNT];
 };
@@ -36,11 +39,17 @@ struct rf_requester {
 	u32 acked;		/* the oldest PSN not complete */
 	u32 blind_end;		/* if blind: @owed misses ranges before this PSN */
 	u64 stalled_since;	/* the last progress or episode */
+	u64 timed_since;	/* if timing: when @timed was sent, for the only time */
+	u32 timed;
+	u32 guessed_read;	/* the last request, if it is a READ of @guessed_len... */
+	u32 guessed_len;	/* ...whose end depends on an MTU that is not known; else 0 */
 	struct rf_evidence rnr, sequence, implied;
 	struct rf_psn_range owed[RF_OWED_MAX];	/* a ring: response data still to come */
 	u8 owed_first;
 	u8 owed_count;
 	bool blind;
+	bool doubtful;		/* a response may have been for us: see rf_meter_doubt() */
+	bool timing;
 	bool recovering;
 	bool heard;		/* a response to something that we saw sent */
 	bool started;
@@ -53,6 +62,7 @@ struct rf_meter {
 	u32 mtu;
 	u32 expected;		/* as responder */
 	bool expecting;
+	bool mtu_known;		/* else @mtu is the largest, so that a READ is never too long */
 };
 
 struct rf_episode {
@@ -72,7 +82,13 @@ void rf_meter_set_timeout(struct rf_meter *meter, u8 code, u64 timer_slack);
 void rf_meter_expect(struct rf_meter *meter, u32 psn);
 bool rf_meter_sent(struct rf_meter *meter, const struct rf_packet *pkt, u64 now,
 		   struct rf_episode *episode);
-void rf_meter_received(struct rf_meter *meter, const struct rf_packet *pkt, u64 now);
+u64 rf_meter_received(struct rf_meter *meter, const struct rf_packet *pkt, u64 now);
+
+/* For an end that is known only from its packets. */
+void rf_meter_learn_mtu(struct rf_meter *meter, u32 mtu);
+void rf_meter_doubt(struct rf_meter *meter, const struct rf_packet *response);
+void rf_meter_start_hearing(struct rf_meter *meter, const struct rf_packet *response);
+void rf_meter_absorb(struct rf_meter *meter, const struct rf_meter *received);
 
 static inline bool rf_meter_awaits_response(const struct rf_meter *meter)
 {

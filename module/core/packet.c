@@ -6,13 +6,17 @@
 #define VLAN_TAG_LEN 4
 #define VLAN_TAGS_MAX 2
 #define IPV4_FRAGMENT_BITS 0x3fff
+#define LRH_NEXT_MASK 3
+#define LRH_NEXT_BTH 2
+#define LRH_NEXT_GRH 3
+#define LRH_WORDS_MASK 0x7ff
+#define BTH_ACK_REQUEST 0x80
 
 #define TRANSPORT_MASK 0xe0
 #define TRANSPORT_UC 0x20
 #define OPCODE_UC_LAST 0x2b
 #define OPCODE_UD_SEND 0x64
 #define OPCODE_UD_SEND_IMM 0x65
-#define OPCODE_CNP 0x81
 
 #define IMM 4
 #define IETH 4
@@ -21,7 +25,6 @@
 #define RETH 16
 #define ATOMIC_ETH 28
 #define ATOMIC_ACK_ETH 8
-#define CNP_RESERVED 16
 
 #define MAD_CLASS_CM 0x07
 #define MAD_ATTR_OFFSET 16
@@ -82,8 +85,8 @@ static struct opcode_info opcode_info(u8 opcode)
 	} else if (opcode == OPCODE_UD_SEND || opcode == OPCODE_UD_SEND_IMM) {
 		info.flags |= RF_PKT_DATAGRAM;
 		info.header_len += DETH;
-	} else if (opcode == OPCODE_CNP) {
-		info = (struct opcode_info){ RF_KIND(CNP), ONLY, CNP_RESERVED };
+	} else if (opcode == RF_OPCODE_CNP) {
+		info = (struct opcode_info){ RF_KIND(CNP), ONLY, RF_CNP_LEN };
 	} else if (opcode > OPCODE_UC_LAST) {
 		info = (struct opcode_info){};
 	}
@@ -100,38 +103,44 @@ bool rf_opcode_needs_recv(u8 opcode)
 	return opcode_info(opcode).flags & RECV;
 }
 
-static u32 be16_at(const u8 *p)
+static bool parse_ipv4(struct rf_packet *pkt, const u8 *ip, u32 captured)
 {
-	return p[0] << 8 | p[1];
-}
-
-static u32 be24_at(const u8 *p)
-{
-	return p[0] << 16 | be16_at(p + 1);
-}
-
-static bool parse_ip(struct rf_packet *pkt, u16 ethertype, const u8 *ip, u32 captured)
-{
-	if (ethertype == RF_ETH_IPV4) {
-		if (captured < RF_IPV4_LEN || ip[9] != IPPROTO_UDP || ip[0] >> 4 != 4 ||
-		    (ip[0] & 0xf) * 4 < RF_IPV4_LEN || be16_at(ip + 6) & IPV4_FRAGMENT_BITS)
-			return false;
-		pkt->bth_offset = (ip[0] & 0xf) * 4 + RF_UDP_LEN;
-		pkt->ip_len = be16_at(ip + 2);
-		pkt->traffic_class = ip[1];
-		rf_addr_from_v4(&pkt->src, ip + 12);
-		rf_addr_from_v4(&pkt->dst, ip + 16);
-		return true;
-	}
-	if (ethertype != RF_ETH_IPV6 || captured < RF_IPV6_LEN || ip[6] != IPPROTO_UDP ||
-	    ip[0] >> 4 != 6)
+	if (captured < RF_IPV4_LEN || ip[9] != IPPROTO_UDP || ip[0] >> 4 != 4 ||
+	    (ip[0] & 0xf) * 4 < RF_IPV4_LEN || rf_be16(ip + 6) & IPV4_FRAGMENT_BITS)
 		return false;
-	pkt->bth_offset = RF_IPV6_LEN + RF_UDP_LEN;
-	pkt->ip_len = RF_IPV6_LEN + be16_at(ip + 4);
-	pkt->traffic_class = be16_at(ip) >> 4;
+	pkt->flags |= RF_PKT_UDP | RF_PKT_IPV4;
+	pkt->bth_offset = (ip[0] & 0xf) * 4 + RF_UDP_LEN;
+	pkt->ip_len = rf_be16(ip + 2);
+	pkt->traffic_class = ip[1];
+	rf_addr_from_v4(&pkt->src, ip + 12);
+	rf_addr_from_v4(&pkt->dst, ip + 16);
+	return true;
+}
+
+/* A GRH is laid out as an IPv6 header. */
+static bool parse_grh(struct rf_packet *pkt, const u8 *ip, u32 captured, u8 next_header)
+{
+	if (captured < RF_IPV6_LEN || ip[6] != next_header || ip[0] >> 4 != 6)
+		return false;
+	pkt->bth_offset = RF_IPV6_LEN;
+	pkt->ip_len = RF_IPV6_LEN + rf_be16(ip + 4);
+	pkt->traffic_class = rf_be16(ip) >> 4;
 	memcpy(&pkt->src, ip + 8, sizeof(pkt->src));
 	memcpy(&pkt->dst, ip + 24, sizeof(pkt->dst));
-	/* Would pass for IPv4 from here on. */
+	return true;
+}
+
+static bool parse_network(struct rf_packet *pkt, u16 ethertype, const u8 *ip, u32 captured)
+{
+	if (ethertype == RF_ETH_IPV4)
+		return parse_ipv4(pkt, ip, captured);
+	if (ethertype == RF_ETH_ROCE_V1)
+		return parse_grh(pkt, ip, captured, RF_NEXT_HEADER_BTH);
+	if (ethertype != RF_ETH_IPV6 || !parse_grh(pkt, ip, captured, IPPROTO_UDP))
+		return false;
+	pkt->flags |= RF_PKT_UDP;
+	pkt->bth_offset += RF_UDP_LEN;
+	/* Would pass for an IPv4 connection's. */
 	return !rf_addr_is_v4(&pkt->src) && !rf_addr_is_v4(&pkt->dst);
 }
 
@@ -139,7 +148,7 @@ static u32 cm_kind(const u8 *mad)
 {
 	if (mad[1] != MAD_CLASS_CM)
 		return 0;
-	switch (be16_at(mad + MAD_ATTR_OFFSET)) {
+	switch (rf_be16(mad + MAD_ATTR_OFFSET)) {
 	case 0x10:
 		return RF_KIND(CM_REQ);
 	case 0x13:
@@ -156,7 +165,7 @@ static u32 cm_kind(const u8 *mad)
 static void parse_aeth(struct rf_packet *pkt, const u8 *aeth)
 {
 	pkt->syndrome = aeth[0];
-	pkt->msn = be24_at(aeth + 1);
+	pkt->msn = rf_be24(aeth + 1);
 	if (pkt->opcode != RF_OPCODE_ACK)
 		return;
 	if ((pkt->syndrome & RF_SYNDROME_NAK) == RF_SYNDROME_NAK)
@@ -165,38 +174,54 @@ static void parse_aeth(struct rf_packet *pkt, const u8 *aeth)
 		pkt->kinds = RF_KIND(RNR_NAK);
 }
 
-static bool parse_transport(struct rf_packet *pkt, const u8 *bth, u32 captured, u32 len)
+static bool parse_udp(struct rf_packet *pkt, const u8 *udp)
 {
-	struct opcode_info info = opcode_info(bth[0]);
-	u32 headers = RF_BTH_LEN + info.header_len;
-	u32 trailer = (bth[1] >> 4 & 3) + RF_ICRC_LEN;
-	const u8 *next = bth + RF_BTH_LEN;
+	pkt->src_port = rf_be16(udp);
+	return rf_be16(udp + 2) == RF_ROCE_PORT &&
+	       rf_be16(udp + 4) == pkt->ip_len - pkt->bth_offset + RF_UDP_LEN;
+}
 
-	if (!info.kinds || captured < headers || len < headers + trailer)
+/* @captured and @len count from @ip. */
+static bool parse_transport(struct rf_packet *pkt, const u8 *ip, u32 captured, u32 len)
+{
+	const u8 *bth = ip + pkt->bth_offset, *next = bth + RF_BTH_LEN;
+	u32 headers = pkt->bth_offset + RF_BTH_LEN, trailer;
+	struct opcode_info info;
+
+	captured = min(captured, pkt->ip_len);
+	if (pkt->ip_len > len || captured < headers ||
+	    (pkt->flags & RF_PKT_UDP && !parse_udp(pkt, bth - RF_UDP_LEN)))
+		return false;
+
+	info = opcode_info(bth[0]);
+	headers += info.header_len;
+	trailer = (bth[1] >> 4 & 3) + RF_ICRC_LEN;
+	if (!info.kinds || captured < headers || pkt->ip_len < headers + trailer)
 		return false;
 
 	pkt->opcode = bth[0];
 	pkt->kinds = info.kinds;
-	pkt->flags |= info.flags;
-	pkt->pkey = be16_at(bth + 2);
-	pkt->dest_qpn = be24_at(bth + 5);
-	pkt->psn = be24_at(bth + 9);
-	pkt->payload_len = len - headers - trailer;
+	pkt->flags |= info.flags | (bth[8] & BTH_ACK_REQUEST ? RF_PKT_ACK_REQUESTED : 0);
+	pkt->pkey = rf_be16(bth + 2);
+	pkt->dest_qpn = rf_be24(bth + 5);
+	pkt->psn = rf_be24(bth + 9);
+	pkt->payload_offset = headers;
+	pkt->payload_len = pkt->ip_len - headers - trailer;
 
 	if (info.flags & AETH) {
 		parse_aeth(pkt, next);
 	} else if (info.kinds == RF_KIND(READ)) {
-		pkt->read_len = be16_at(next + 12) << 16 | be16_at(next + 14);
+		pkt->read_len = rf_be32(next + 12);
 	} else if (info.flags & RF_PKT_DATAGRAM) {
-		pkt->src_qpn = be24_at(next + 5);
-		if (pkt->dest_qpn == 1 && min(captured, len) >= headers + MAD_ATTR_OFFSET + 2)
-			pkt->kinds |= cm_kind(bth + headers);
+		pkt->src_qpn = rf_be24(next + 5);
+		if (pkt->dest_qpn == 1 && captured >= headers + MAD_ATTR_OFFSET + 2)
+			pkt->kinds |= cm_kind(ip + headers);
 	}
 	return true;
 }
 
 /**
- * rf_packet_parse() - read the headers of what may be a RoCEv2 packet
+ * rf_packet_parse() - read the headers of what may be a RoCE packet
  * @pkt: the result
  * @ethertype: from the link-layer header
  * @data: what follows that header
@@ -207,7 +232,6 @@ static bool parse_transport(struct rf_packet *pkt, const u8 *bth, u32 captured, 
  */
 bool rf_packet_parse(struct rf_packet *pkt, u16 ethertype, const u8 *data, u32 captured, u32 len)
 {
-	const u8 *udp;
 	u32 tags;
 
 	*pkt = (struct rf_packet){};
@@ -216,24 +240,35 @@ bool rf_packet_parse(struct rf_packet *pkt, u16 ethertype, const u8 *data, u32 c
 		if (tags == VLAN_TAGS_MAX || captured < VLAN_TAG_LEN)
 			return false;
 		if (!tags)
-			pkt->vlan_tci = be16_at(data);
+			pkt->vlan_tci = rf_be16(data);
 		pkt->flags = RF_PKT_VLAN;
-		ethertype = be16_at(data + 2);
+		ethertype = rf_be16(data + 2);
 		data += VLAN_TAG_LEN;
 		captured -= VLAN_TAG_LEN;
 	}
 	pkt->ip_offset = tags * VLAN_TAG_LEN;
 
-	if (!parse_ip(pkt, ethertype, data, captured) || pkt->ip_len > len - pkt->ip_offset ||
-	    min(captured, pkt->ip_len) < (u32)pkt->bth_offset + RF_BTH_LEN)
-		return false;
+	return parse_network(pkt, ethertype, data, captured) &&
+	       parse_transport(pkt, data, captured, len - pkt->ip_offset);
+}
 
-	udp = data + pkt->bth_offset - RF_UDP_LEN;
-	if (be16_at(udp + 2) != RF_ROCE_PORT ||
-	    be16_at(udp + 4) != pkt->ip_len - pkt->bth_offset + RF_UDP_LEN)
+/* As rf_packet_parse(), from the LRH on. */
+bool rf_packet_parse_infiniband(struct rf_packet *pkt, const u8 *lrh, u32 captured, u32 len)
+{
+	*pkt = (struct rf_packet){};
+	captured = min(captured, len);
+	if (captured < RF_LRH_LEN)
 		return false;
-	pkt->src_port = be16_at(udp);
-
-	return parse_transport(pkt, data + pkt->bth_offset, captured - pkt->bth_offset,
-			       pkt->ip_len - pkt->bth_offset);
+	if ((lrh[1] & LRH_NEXT_MASK) == LRH_NEXT_GRH) {
+		pkt->ip_offset = RF_LRH_LEN;
+		return parse_grh(pkt, lrh + RF_LRH_LEN, captured - RF_LRH_LEN, RF_NEXT_HEADER_BTH) &&
+		       parse_transport(pkt, lrh + RF_LRH_LEN, captured - RF_LRH_LEN,
+				       len - RF_LRH_LEN);
+	}
+	pkt->flags = RF_PKT_LOCAL_ROUTE;
+	pkt->bth_offset = RF_LRH_LEN;
+	pkt->ip_len = 4 * (rf_be16(lrh + 4) & LRH_WORDS_MASK);
+	memcpy(pkt->dst.bytes + 14, lrh + 2, 2);
+	memcpy(pkt->src.bytes + 14, lrh + 6, 2);
+	return (lrh[1] & LRH_NEXT_MASK) == LRH_NEXT_BTH && parse_transport(pkt, lrh, captured, len);
 }

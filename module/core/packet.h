@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* RoCEv2 packets: reading them, changing them and making them. */
+/* RoCE and InfiniBand packets: reading them, changing them and making them. */
 #ifndef RF_CORE_PACKET_H
 #define RF_CORE_PACKET_H
 
@@ -10,19 +10,25 @@
 #define RF_QPN_MASK 0xffffffU
 #define RF_ETH_IPV4 0x0800
 #define RF_ETH_IPV6 0x86dd
+#define RF_ETH_ROCE_V1 0x8915
+#define RF_LRH_LEN 8
 #define RF_IPV4_LEN 20
 #define RF_IPV6_LEN 40
 #define RF_UDP_LEN 8
 #define RF_BTH_LEN 12
 #define RF_AETH_LEN 4
+#define RF_CNP_LEN 16
 #define RF_ICRC_LEN 4
+#define RF_NEXT_HEADER_BTH 0x1b
+#define RF_ECN_CE 3
 #define RF_OPCODE_ACK 0x11
+#define RF_OPCODE_CNP 0x81
 #define RF_SYNDROME_RNR 0x20
 #define RF_SYNDROME_NAK 0x60
 
 /* The parser reads no more than this of a packet. */
 #define RF_HEADERS_MAX 128
-#define RF_NAK_MAX (RF_IPV6_LEN + RF_UDP_LEN + RF_BTH_LEN + RF_AETH_LEN + RF_ICRC_LEN)
+#define RF_FORGED_MAX (RF_IPV6_LEN + RF_UDP_LEN + RF_BTH_LEN + RF_CNP_LEN + RF_ICRC_LEN)
 
 /* What the opcode selector names. Work requests have kinds too. */
 enum rf_kind {
@@ -65,10 +71,15 @@ enum rf_packet_flag {
 	RF_PKT_RELIABLE = BIT(8),
 	RF_PKT_DATAGRAM = BIT(9),
 	RF_PKT_VLAN = BIT(10),
+	RF_PKT_ACK_REQUESTED = BIT(11),
+	RF_PKT_UDP = BIT(12),		/* RoCEv2 */
+	RF_PKT_IPV4 = BIT(13),
+	RF_PKT_LOCAL_ROUTE = BIT(14),	/* InfiniBand with no GRH; its addresses are ::LID */
 };
 
 #define RF_PKT_PARTS (RF_PKT_FIRST | RF_PKT_MIDDLE | RF_PKT_LAST)
 
+/* "IP header" stands for the GRH too, and where there is neither, for the LRH. */
 struct rf_packet {
 	struct rf_addr src;
 	struct rf_addr dst;
@@ -82,6 +93,7 @@ struct rf_packet {
 	u16 ip_offset;		/* of the IP header, past any VLAN tags */
 	u16 bth_offset;		/* from the IP header */
 	u32 ip_len;		/* from the IP header to the end of the ICRC */
+	u16 payload_offset;	/* from the IP header */
 	u16 payload_len;
 	u16 src_port;
 	u16 pkey;
@@ -90,6 +102,21 @@ struct rf_packet {
 	u8 opcode;
 	u8 syndrome;
 };
+
+static inline u32 rf_be16(const u8 *p)
+{
+	return p[0] << 8 | p[1];
+}
+
+static inline u32 rf_be24(const u8 *p)
+{
+	return p[0] << 16 | rf_be16(p + 1);
+}
+
+static inline u32 rf_be32(const u8 *p)
+{
+	return rf_be16(p) << 16 | rf_be16(p + 2);
+}
 
 /* How far @a is ahead of @b, modulo 2^24. */
 static inline s32 rf_psn_diff(u32 a, u32 b)
@@ -113,13 +140,34 @@ static inline u32 rf_packet_end(const struct rf_packet *pkt, u32 mtu)
 	return rf_psn_add(pkt->psn, pkt->read_len ? (pkt->read_len - 1) / mtu + 1 : 1);
 }
 
+static inline bool rf_packet_is_marked(const struct rf_packet *pkt)
+{
+	return pkt->flags & RF_PKT_UDP && (pkt->traffic_class & RF_ECN_CE) == RF_ECN_CE;
+}
+
 bool rf_packet_parse(struct rf_packet *pkt, u16 ethertype, const u8 *data, u32 captured, u32 len);
+bool rf_packet_parse_infiniband(struct rf_packet *pkt, const u8 *lrh, u32 captured, u32 len);
 u32 rf_opcode_kinds(u8 opcode);
 bool rf_opcode_needs_recv(u8 opcode);
 
+enum rf_damage {
+	RF_DAMAGE_ICRC,
+	RF_DAMAGE_PAYLOAD,
+	RF_DAMAGE_UDP_CSUM,
+	RF_DAMAGE_IP_CSUM,
+	RF_DAMAGE_ETHERTYPE,	/* the two bytes before the IP header */
+	RF_DAMAGE_QPN,
+	RF_DAMAGE_PKEY,
+};
+
 /* forge.c. @ip is the whole packet, from its IP header on. */
 u32 rf_packet_icrc(const struct rf_packet *pkt, const u8 *ip);
+bool rf_packet_icrc_is_valid(const struct rf_packet *pkt, const u8 *ip);
+void rf_packet_seal(const struct rf_packet *pkt, u8 *ip);
 void rf_packet_set_psn(struct rf_packet *pkt, u8 *ip, u32 psn);
+void rf_packet_mark(struct rf_packet *pkt, u8 *ip);
+void rf_packet_damage(const struct rf_packet *pkt, u8 *ip, enum rf_damage damage, u32 random);
 u32 rf_packet_forge_nak(u8 *ip, const struct rf_packet *request, u32 qpn, u8 syndrome, u32 msn);
+u32 rf_packet_forge_cnp(u8 *ip, const struct rf_packet *cause, u32 qpn);
 
 #endif

@@ -61,9 +61,30 @@ static void resolve_masks(struct rf_rule *rule)
 					   APPLICATION_TYPES | (cm_named ? RF_TYPE(GSI) : 0));
 	if (cm_named && !(rule->kinds & ~RF_KINDS_CM))
 		rule->types &= RF_TYPE(GSI);
-	rule->dirs = rf_selection_symbols(selection, RF_SEL_DIR,
-					  rf_selection_find(selection, RF_SEL_DIR, true) ?
-					  RF_TX | RF_RX : action->default_dir);
+	rule->in_line = rf_selection_find(selection, RF_SEL_NETDEV, false);
+	rule->dirs = rule->in_line ? RF_RX : action->default_dir;
+	if (rf_selection_find(selection, RF_SEL_DIR, true))
+		rule->dirs = RF_TX | RF_RX;
+	rule->dirs = rf_selection_symbols(selection, RF_SEL_DIR, rule->dirs);
+}
+
+static bool check_in_line(const struct rf_rule *rule, struct rf_error *error)
+{
+	const struct rf_clause *clause;
+
+	rf_for_each_clause(clause, &rule->selection) {
+		u32 selector = clause->selector;
+
+		if (selector == RF_SEL_NETDEV && clause->negated)
+			return rf_fail(error, clause->word,
+				       "'netdev' cannot be inverted: name the interfaces to watch");
+		if (rule->in_line && (selector == RF_SEL_LINK || selector == RF_SEL_STATE ||
+				      (selector >= RF_SEL_PID && selector <= RF_SEL_OWNER)))
+			return rf_fail(error, clause->word,
+				       "'%s' cannot go with 'netdev': in line, only what the packets tell is known",
+				       rf_name(rf_selector_names, selector));
+	}
+	return true;
 }
 
 /* The points on @plane at which the action can take something that the clause lets through. */
@@ -172,7 +193,8 @@ bool rf_rule_resolve(struct rf_rule *rule, struct rf_error *error)
 	u32 planes = 0;
 
 	resolve_masks(rule);
-	if ((action->finish && !action->finish(rule, error)) || !resolve_planes(rule, error))
+	if (!check_in_line(rule, error) || (action->finish && !action->finish(rule, error)) ||
+	    !resolve_planes(rule, error))
 		return false;
 	why_not = rf_rule_reach_link(rule, &ideal_link, &planes);
 	return !why_not || rf_fail(error, rule->action_word, "the rule cannot fire: %s", why_not);
@@ -181,7 +203,8 @@ bool rf_rule_resolve(struct rf_rule *rule, struct rf_error *error)
 bool rf_rule_selects(const struct rf_rule *rule, const struct rf_subject *qp)
 {
 	return (rule->planes & RF_WIRE || rule->form[VERBS].points & RF_QP_POINTS) &&
-	       rule->types & BIT(qp->type) && rf_selection_takes_qp(&rule->selection, qp);
+	       rule->in_line == qp->in_line && rule->types & BIT(qp->type) &&
+	       rf_selection_takes_qp(&rule->selection, qp);
 }
 
 /* For the points with no QP. Only that of create_qp has a type that counts. */
@@ -257,6 +280,9 @@ const char *rf_rule_reach(const struct rf_rule *rule, const struct rf_subject *q
 	if (!(rule->planes & BIT(*plane)))
 		return qp->no_wire;
 	form = &rule->form[*plane];
+	if (!(form->types & BIT(qp->type)) && rf_actions[rule->action].reorders &&
+	    qp->type == RDMAFAULT_QPT_UC)
+		return "a UC receiver executes a late packet, over newer data; say 'type uc' and 'unsafe' to allow that";
 	if (!(form->types & BIT(qp->type)))
 		return form->types == RF_TYPE(RC) ? "the action applies to RC QPs only" :
 						    "the action does not apply to this type of QP";

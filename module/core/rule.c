@@ -63,7 +63,8 @@ static bool parse_clause(struct rf_scan *scan, struct rf_rule *rule)
 		return parse_selector(scan, &rule->selection);
 	if (trigger >= 0)
 		return rf_trigger_parse(scan, &rule->triggers, trigger);
-	if (option >= 0)
+	/* "ecn" is an action, and with a fill level an option of "rate". */
+	if (option >= 0 && (!rf_action_starts(scan) || rf_scan_digit_follows(scan)))
 		return rf_option_parse(scan, rule, option);
 	if (rf_scan_is(scan, "unsafe")) {
 		rule->unsafe = true;
@@ -105,7 +106,7 @@ bool rf_rule_parse(struct rf_rule *rule, const char *line, size_t len, struct rf
 		rf_names_list(&text, RF_NAMES(rf_actions));
 		return false;
 	}
-	return rf_action_check_options(rule, error) && rf_trigger_finish(&rule->triggers, error) &&
+	return rf_options_check(rule, error) && rf_trigger_finish(&rule->triggers, error) &&
 	       rf_rule_resolve(rule, error);
 }
 
@@ -115,7 +116,7 @@ bool rf_rule_check_target(const struct rf_rule *rule, struct rf_error *error)
 	if (rf_selection_names_target(&rule->selection))
 		return true;
 	return rf_fail(error, rule->action_word,
-		       "the rule names no target; add link, pid, tree, comm, cgroup, owner, peer, src or dst, or say 'all'");
+		       "the rule names no target; add link, netdev, pid, tree, comm, cgroup, owner, peer, src or dst, or say 'all'");
 }
 
 /* Selectors alone, to choose QPs for a listing. */
@@ -139,7 +140,7 @@ bool rf_filter_parse(struct rf_selection *filter, const char *line, size_t len,
 		if (clause->selector <= RF_SEL_STATE)
 			continue;
 		scan.word = clause->word;
-		return rf_scan_fail(&scan, "selects packets; QPs are selected by link, lqpn, rqpn, type, state, pid, tree, comm, cgroup, owner and peer");
+		return rf_scan_fail(&scan, "selects packets; QPs are selected by link, netdev, lqpn, rqpn, type, state, pid, tree, comm, cgroup, owner and peer");
 	}
 	return true;
 }

@@ -11,8 +11,23 @@ enum rf_action {
 	RF_ACT_DELAY,
 	RF_ACT_RNR,
 	RF_ACT_CORRUPT_PSN,
+	RF_ACT_CORRUPT_ICRC,	/* from here in the order of enum rf_damage */
+	RF_ACT_CORRUPT_PAYLOAD,
+	RF_ACT_CORRUPT_UDP_CSUM,
+	RF_ACT_CORRUPT_IP_CSUM,
+	RF_ACT_CORRUPT_ETHERTYPE,
+	RF_ACT_CORRUPT_QPN,
+	RF_ACT_CORRUPT_PKEY,
 	RF_ACT_CORRUPT_RKEY,
 	RF_ACT_CORRUPT_LKEY,
+	RF_ACT_GHOST,
+	RF_ACT_REORDER,
+	RF_ACT_DUPLICATE,
+	RF_ACT_NAK,
+	RF_ACT_ECN,
+	RF_ACT_CNP,
+	RF_ACT_PAUSE,
+	RF_ACT_RATE,
 	RF_ACT_FAIL,
 	RF_ACT_STATUS,
 	RF_ACT_QP_ERROR,
@@ -27,6 +42,12 @@ enum rf_option {
 	RF_OPT_TIMER,
 	RF_OPT_HOLD,
 	RF_OPT_BY,
+	RF_OPT_KEEP_ICRC,
+	RF_OPT_WITHIN,
+	RF_OPT_DISCARD,
+	RF_OPT_BUFFER,
+	RF_OPT_ECN,
+	RF_OPT_MARK,
 	RF_OPT_ERRNO,
 	RF_OPT_ALLOC,
 	RF_OPT_TIMEOUT,
@@ -94,8 +115,9 @@ struct rf_rule;
 struct rf_action_info {
 	const char *name;	/* one word, or two */
 	u8 default_dir;
-	u8 needs;
+	u16 needs;
 	bool needs_ib_transport;
+	bool reorders;		/* a packet may arrive after later ones, or again */
 	struct rf_action_form form[RF_PLANES];
 	bool (*parse_argument)(struct rf_scan *scan, struct rf_rule *rule);
 	void (*print_argument)(struct rf_text *text, const struct rf_rule *rule);
@@ -118,6 +140,7 @@ struct rf_rule {
 	u32 types;
 	u32 kinds;		/* that the opcode selector lets through */
 	u32 needs;		/* what an item must offer */
+	bool in_line;
 	bool gsi_named;		/* else only CM messages are taken from a GSI QP */
 	struct rf_action_form form[RF_PLANES];
 
@@ -149,11 +172,33 @@ void rf_rule_print(struct rf_text *text, const struct rf_rule *rule);
 /* action.c */
 bool rf_action_starts(const struct rf_scan *scan);
 bool rf_action_parse(struct rf_scan *scan, struct rf_rule *rule);
-bool rf_option_parse(struct rf_scan *scan, struct rf_rule *rule, enum rf_option option);
-bool rf_action_check_options(const struct rf_rule *rule, struct rf_error *error);
-u32 rf_option_planes(enum rf_option option);
 void rf_action_print(struct rf_text *text, const struct rf_rule *rule);
+
+/* option.c */
+bool rf_option_parse(struct rf_scan *scan, struct rf_rule *rule, enum rf_option option);
+bool rf_options_check(const struct rf_rule *rule, struct rf_error *error);
+u32 rf_option_planes(enum rf_option option);
+void rf_options_print(struct rf_text *text, const struct rf_rule *rule);
+bool rf_scan_hold_time(struct rf_scan *scan, u64 *ns);
+u64 rf_rnr_timer_ns(u32 code);
+
+/* action_wire.c */
+bool rf_time_parse(struct rf_scan *scan, struct rf_rule *rule);
+void rf_time_print(struct rf_text *text, const struct rf_rule *rule);
+bool rf_delay_finish(struct rf_rule *rule, struct rf_error *error);
 u64 rf_rule_delay(const struct rf_rule *rule, const struct rf_trigger_state *state);
+bool rf_rnr_finish(struct rf_rule *rule, struct rf_error *error);
+bool rf_corrupt_psn_finish(struct rf_rule *rule, struct rf_error *error);
+bool rf_corrupt_payload_finish(struct rf_rule *rule, struct rf_error *error);
+bool rf_reorder_parse(struct rf_scan *scan, struct rf_rule *rule);
+void rf_reorder_print(struct rf_text *text, const struct rf_rule *rule);
+bool rf_reorder_finish(struct rf_rule *rule, struct rf_error *error);
+bool rf_nak_parse(struct rf_scan *scan, struct rf_rule *rule);
+void rf_nak_print(struct rf_text *text, const struct rf_rule *rule);
+bool rf_pause_finish(struct rf_rule *rule, struct rf_error *error);
+bool rf_rate_parse(struct rf_scan *scan, struct rf_rule *rule);
+void rf_rate_print(struct rf_text *text, const struct rf_rule *rule);
+bool rf_rate_finish(struct rf_rule *rule, struct rf_error *error);
 
 /* action_verbs.c */
 extern const struct rf_names rf_errno_names;

@@ -13,6 +13,10 @@ const struct rf_unit rf_time_units[] = {
 	{}
 };
 
+const struct rf_unit rf_rate_units[] = {
+	{ "gbit", 1000000000 }, { "mbit", 1000000 }, { "kbit", 1000 }, {}
+};
+
 /* To append to the message. */
 struct rf_text rf_error_text(struct rf_error *error)
 {
@@ -310,6 +314,32 @@ bool rf_scan_time(struct rf_scan *scan, u64 most, u64 *ns)
 	text = rf_error_text(scan->error);
 	rf_text_time(&text, most);
 	return false;
+}
+
+bool rf_scan_rate(struct rf_scan *scan, u64 *bits_per_second)
+{
+	if (!read_quantity(scan, rf_rate_units, bits_per_second))
+		return rf_scan_fail(scan, "is not a rate: a number and its unit (kbit, mbit, gbit), such as 100mbit");
+	if (*bits_per_second < 1000 || *bits_per_second > 1000 * rf_rate_units->scale)
+		return rf_scan_fail(scan, "is out of range: 1kbit to 1000gbit");
+	return true;
+}
+
+/* In units of 1024, as tc has them. */
+bool rf_scan_bytes(struct rf_scan *scan, u64 most, u64 *bytes)
+{
+	static const struct rf_unit units[] = {
+		{ "", 1 }, { "b", 1 }, { "k", 1 << 10 }, { "kb", 1 << 10 }, { "kib", 1 << 10 },
+		{ "m", 1 << 20 }, { "mb", 1 << 20 }, { "mib", 1 << 20 }, {}
+	};
+
+	if (scan->word.len > 2 && !strncasecmp(rf_scan_text(scan), "0x", 2))
+		return rf_scan_number(scan, 1, most, bytes);
+	if (!read_quantity(scan, units, bytes))
+		return rf_scan_fail(scan, "is not a size: whole bytes, kb or mb, such as 64kb");
+	if (!*bytes || *bytes > most)
+		return rf_scan_fail(scan, "is out of range: 1 to %llu bytes", most);
+	return true;
 }
 
 bool rf_scan_percent(struct rf_scan *scan, bool sign_optional, u32 *ppb)

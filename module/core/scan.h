@@ -37,7 +37,7 @@ struct rf_unit {
 };
 
 /* Largest first. */
-extern const struct rf_unit rf_time_units[];
+extern const struct rf_unit rf_time_units[], rf_rate_units[];
 
 /* Names in an array of strings, or of structures that start with one. NULL is skipped. */
 struct rf_names {
@@ -65,6 +65,8 @@ bool rf_scan_value(struct rf_scan *scan, const char *what);
 bool rf_scan_symbol(struct rf_scan *scan, struct rf_names names, u32 *index);
 bool rf_scan_number(struct rf_scan *scan, u64 least, u64 most, u64 *number);
 bool rf_scan_time(struct rf_scan *scan, u64 most, u64 *ns);
+bool rf_scan_rate(struct rf_scan *scan, u64 *bits_per_second);
+bool rf_scan_bytes(struct rf_scan *scan, u64 most, u64 *bytes);
 bool rf_scan_percent(struct rf_scan *scan, bool sign_optional, u32 *ppb);
 
 /* These set no error. */

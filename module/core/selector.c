@@ -4,6 +4,7 @@
 
 #define PID_MOST 4194304
 #define LINK_NAME_MAX 63
+#define NETDEV_NAME_MAX 15
 #define MODULE_NAME_MAX 55
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 
@@ -32,6 +33,8 @@ static const struct selector_info {
 } selector_table[RF_SEL_COUNT] = {
 	[RF_SEL_LINK] = { "link", NAMES, "an RDMA device, such as rxe0 or rxe0/1",
 			  .most = LINK_NAME_MAX, .target = true },
+	[RF_SEL_NETDEV] = { "netdev", NAMES, "a network interface, such as eth1",
+			    .most = NETDEV_NAME_MAX, .target = true, .wire_only = true },
 	[RF_SEL_LQPN] = { "lqpn", RANGES, "a QP number", 0, RF_QPN_MASK },
 	[RF_SEL_TYPE] = { "type", SYMBOLS, "a QP type: rc, uc, ud or gsi",
 			  .symbols = RF_NAMES_INIT(rf_type_names) },

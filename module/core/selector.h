@@ -21,8 +21,9 @@
 #define RF_TYPE(name) BIT(RDMAFAULT_QPT_##name)
 
 enum rf_selector {
-	/* These are settled when a rule is bound to a QP. */
+	/* These are settled when a rule is bound to a QP. In line, two of them are not. */
 	RF_SEL_LINK,
+	RF_SEL_NETDEV,
 	RF_SEL_LQPN,
 	RF_SEL_TYPE,
 	RF_SEL_PID,
@@ -59,18 +60,19 @@ struct rf_origin {
 	const char *owner;
 };
 
-/* A QP, as rules see it. */
+/* A QP, as rules see it. In line it is what its packets tell, and @link is a netdev. */
 struct rf_subject {
 	u64 id;
 	const char *link;
 	const char *no_wire;		/* why its packets cannot be seen, or NULL */
 	u32 port;			/* 0 until known */
-	u32 lqpn;
+	u32 lqpn;			/* in line, 0 until known */
 	u32 rqpn;			/* if connected */
 	enum rdmafault_transport transport;
 	enum rdmafault_qp_type type;
 	enum rdmafault_state state;
 	bool connected;
+	bool in_line;
 	bool user;
 	bool user_only;			/* its driver takes no verbs from the kernel */
 	bool has_srq;
@@ -87,6 +89,12 @@ enum rf_offer {
 	RF_HAS_RKEY = BIT(1),		/* one that the device will check */
 	RF_HAS_LKEY = BIT(2),
 	RF_IS_FRESH = BIT(3),		/* its receiver cannot have had its PSN before */
+	RF_IS_NEXT = BIT(4),		/* a request that a NAK in its responder's name can answer */
+	RF_HAS_PAYLOAD = BIT(5),
+	RF_HAS_UDP = BIT(6),
+	RF_HAS_IPV4 = BIT(7),
+	RF_HAS_SENDER = BIT(8),		/* the number of the QP that sent it is known */
+	RF_NONE_IS_LATE = BIT(9),	/* no packet before it waits to be reordered */
 };
 
 /* A packet, a work request, a completion or a call. */
@@ -99,6 +107,7 @@ struct rf_item {
 	u32 len;
 	u32 round;
 	u32 relative_psn;
+	u32 tap_id;			/* in line: of the netdev that it enters or leaves */
 };
 
 union rf_value {
@@ -115,6 +124,7 @@ union rf_value {
 		u16 offset;		/* in rf_selection.names */
 		u16 port;		/* of a link; 0 for any */
 		struct rf_word word;
+		u32 tap_id;		/* of a netdev, once the rule is admitted */
 	} name;
 };
 

@@ -73,6 +73,7 @@ static u32 response_see(struct rf_stream *stream, const struct rf_packet *pkt)
 	stream->expected = nak ? stream->executed :
 				 rf_psn_later(stream->executed, stream->expected);
 	stream->synced = true;
+	stream->reading = !(pkt->flags & RF_PKT_LAST);
 	if (pkt->flags & RF_PKT_AETH)
 		stream->msn = pkt->msn;
 
@@ -104,9 +105,13 @@ void rf_stream_let_through(struct rf_stream *stream, const struct rf_packet *req
 		stream->expected = rf_packet_end(request, mtu);
 }
 
-/* False if the responder would see a gap before it, or has answered it already. */
+/*
+ * False if the responder would see a gap before it, or has answered it already.
+ * That includes the rest of a READ, which rxe completes falsely if it gets a NAK.
+ */
 bool rf_stream_in_sequence(const struct rf_stream *stream, const struct rf_packet *request)
 {
 	return rf_stream_unanswered(stream, request) &&
-	       rf_psn_diff(request->psn, stream->expected) <= 0;
+	       rf_psn_diff(request->psn, stream->expected) <= 0 &&
+	       !(stream->reading && request->psn == stream->executed);
 }

@@ -33,6 +33,7 @@ struct rf_stream {
 	u32 executed;		/* the responder has answered for all before this */
 	u32 msn;
 	bool started;
+	bool reading;		/* the last response left a READ unfinished */
 	bool synced;		/* @expected and @executed are known */
 };
 

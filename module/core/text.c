@@ -74,6 +74,16 @@ void rf_text_time(struct rf_text *text, u64 ns)
 	rf_text_add(text, "%s", unit->name);
 }
 
+void rf_text_rate(struct rf_text *text, u64 bits_per_second)
+{
+	const struct rf_unit *unit = rf_rate_units;
+
+	while (unit[1].name && bits_per_second < unit->scale)
+		unit++;
+	add_decimal(text, bits_per_second, unit->scale);
+	rf_text_add(text, "%s", unit->name);
+}
+
 void rf_text_percent(struct rf_text *text, u32 ppb)
 {
 	add_decimal(text, ppb, RF_CERTAIN / 100);

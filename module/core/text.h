@@ -22,6 +22,7 @@ __printf(2, 3) void rf_text_add(struct rf_text *text, const char *format, ...);
 __printf(2, 3) void rf_text_word(struct rf_text *text, const char *format, ...);
 void rf_text_escaped(struct rf_text *text, const char *bytes, size_t len);
 void rf_text_time(struct rf_text *text, u64 ns);
+void rf_text_rate(struct rf_text *text, u64 bits_per_second);
 void rf_text_percent(struct rf_text *text, u32 ppb);
 
 #endif

@@ -28,7 +28,7 @@ enum { RF_GE_TO_BAD, RF_GE_TO_GOOD, RF_GE_LOSS_BAD, RF_GE_LOSS_GOOD, RF_GE_COUNT
 struct rf_triggers {
 	u32 given;			/* a bit for each enum rf_trigger */
 	bool times_per_qp;
-	u64 value[RF_TRIG_COUNT];	/* 0 unless given */
+	u64 value[RF_TRIG_COUNT];	/* 0 unless given, or implied by the action */
 	u64 period_on;
 	u32 gemodel[RF_GE_COUNT];
 	struct rf_word word[RF_TRIG_COUNT];

@@ -100,7 +100,7 @@ static void icrc_covers_all_but_what_the_network_changes(struct kunit *test)
 static void forged_nak_answers_its_request(struct kunit *test)
 {
 	struct rf_packet request = rf_test_packet(OP_SEND, 77, 0), nak;
-	u8 ip[RF_NAK_MAX] __aligned(4);
+	u8 ip[RF_FORGED_MAX] __aligned(4);
 	u32 len = rf_packet_forge_nak(ip, &request, 99, RF_SYNDROME_RNR | 12, 5);
 
 	KUNIT_ASSERT_TRUE(test, rf_packet_parse(&nak, RF_ETH_IPV4, ip, len, len));

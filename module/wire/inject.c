@@ -88,7 +88,7 @@ static enum verdict try_rules(struct rf_flow *flow, struct rf_frame *frame,
 		item.offers |= RF_IS_FRESH;
 
 	binding = rf_site_match(&flow->site, RF_AT_PACKET, &item, now);
-	if (!binding)
+	if (!binding || !actions[binding->armed->rule.action])
 		return SPARED;
 	verdict = actions[binding->armed->rule.action](&(struct fault){
 		flow, frame, binding, &binding->armed->rule, now

@@ -22,7 +22,7 @@ static struct sk_buff *build_nak(struct rf_flow *flow, const struct rf_frame *fr
 	struct sk_buff *skb;
 	struct ethhdr *eth;
 
-	skb = alloc_skb(LL_RESERVED_SPACE(netdev) + VLAN_HLEN + RF_NAK_MAX +
+	skb = alloc_skb(LL_RESERVED_SPACE(netdev) + VLAN_HLEN + RF_FORGED_MAX +
 			netdev->needed_tailroom, GFP_ATOMIC);
 	if (!skb)
 		return NULL;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "core/names.h"
+#include "driver/driver.h"
 #include "netlink.h"
 #include "records.h"
 
@@ -21,6 +22,7 @@ static void copy_addr(struct rf_addr *addr, const struct nlattr *attr)
 static void take_qp(const struct message *message, void *context)
 {
 	u64 post_errno = message_number(message, RDMAFAULT_A_ERROR_ERRNO);
+	u64 type = message_number(message, RDMAFAULT_A_QP_TYPE);
 	struct qp_list *list = context;
 	const struct nlattr *counter;
 	struct qp_record *qp;
@@ -44,6 +46,7 @@ static void take_qp(const struct message *message, void *context)
 		.error_time = message_number(message, RDMAFAULT_A_ERROR_TIME),
 		.error = message_name(message, RDMAFAULT_A_ERROR_STATUS, rf_status_names),
 		.error_in_post = post_errno,
+		.reliable = type == RDMAFAULT_QPT_RC || type == RDMAFAULT_QPT_OTHER,
 	};
 	if (qp->error_in_post)
 		qp->error = strerrorname_np((int)post_errno) ?: "?";
@@ -65,50 +68,48 @@ struct qp_list module_qps_fetch(const char *filter)
 	struct qp_list list = {};
 
 	netlink_get(RDMAFAULT_CMD_QP_GET, filter, 0, take_qp, &list);
+	driver_fall_back(&list);
 	return list;
 }
 
-void qps_free(struct qp_list *list)
+const char *qp_source(const struct qp_record *qp)
 {
-	size_t i;
-
-	for (i = 0; i < list->count; i++) {
-		free(list->qps[i].link);
-		free(list->qps[i].no_wire);
-		free(list->qps[i].comm);
-		free(list->qps[i].cgroup);
-		free(list->qps[i].owner);
-	}
-	free(list->qps);
+	return qp->from_driver ? "driver" : qp->no_wire ? "none" : "wire";
 }
 
-static int compare_id(const void *id, const void *qp)
+const char *qp_scope(const struct qp_record *qp)
 {
-	u64 wanted = *(const u64 *)id, found = ((const struct qp_record *)qp)->id;
+	static const char *const names[] = {
+		[SCOPE_QP] = "qp", [SCOPE_GROUP] = "group", [SCOPE_PORT] = "port"
+	};
 
-	return (wanted > found) - (wanted < found);
+	return names[qp->scope];
 }
 
-const struct qp_record *qps_find(const struct qp_list *list, u64 id)
+static json_object *driver_json(const struct qp_record *qp)
 {
-	return list->count ? bsearch(&id, list->qps, list->count, sizeof(*list->qps), compare_id) :
-			     NULL;
-}
-
-/* A copy that shares the QP's strings, and counts only from @earlier on. */
-struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earlier)
-{
-	const struct qp_record *before = qps_find(earlier, qp->id);
-	struct qp_record since = *qp;
+	json_object *object = qp->from_driver ? checked(json_object_new_object()) : NULL;
 	int i;
 
-	for (i = 0; before && i < __RDMAFAULT_C_COUNT; i++) {
-		/* Lower than before: the counters were reset meanwhile. */
-		if (qp->counters.value[i] < before->counters.value[i])
-			return *qp;
-		since.counters.value[i] -= before->counters.value[i];
-	}
-	return since;
+	for (i = 0; object && i < DRIVER_COUNTERS; i++)
+		json_add_known(object, driver_counters[i].name, qp->driver.measured[i],
+			       qp->driver.value[i]);
+	return object;
+}
+
+static json_object *attributes_json(const struct qp_record *qp)
+{
+	static const char *const names[QP_ATTRIBUTES] = {
+		[QP_TIMEOUT] = "timeout", [QP_RETRY_CNT] = "retry_cnt",
+		[QP_RNR_RETRY] = "rnr_retry", [QP_MIN_RNR_TIMER] = "min_rnr_timer",
+		[QP_PATH_MTU] = "path_mtu",
+	};
+	json_object *object = checked(json_object_new_object());
+	int i;
+
+	for (i = 0; i < QP_ATTRIBUTES; i++)
+		json_add_known(object, names[i], qp->attributes.known[i], qp->attributes.value[i]);
+	return object;
 }
 
 void counters_add_json(json_object *object, const struct qp_record *qp)
@@ -131,6 +132,8 @@ void counters_add_json(json_object *object, const struct qp_record *qp)
 		}
 		json_add_known(parent, name->name, qp->measured[i], qp->counters.value[i]);
 	}
+	json_object_object_add(object, "rtt", rtt_json(&qp->rtt));
+	json_object_object_add(object, "driver", driver_json(qp));
 }
 
 /* Return: @buffer, or NULL if the address is not known. */
@@ -173,9 +176,10 @@ json_object *qp_json(const struct qp_record *qp)
 	json_add_string(object, "comm", qp->comm);
 	json_add_string(object, "cgroup", qp->cgroup);
 	json_add_string(object, "owner", qp->owner);
-	json_add_string(object, "source", qp->no_wire ? "none" : "wire");
+	json_add_string(object, "source", qp_source(qp));
 	json_add_string(object, "reason", qp->no_wire);
-	json_add_string(object, "scope", "qp");
+	json_add_string(object, "scope", qp_scope(qp));
+	json_object_object_add(object, "attributes", attributes_json(qp));
 	counters_add_json(object, qp);
 	json_object_object_add(object, "first_error", first_error_json(qp));
 	return object;
@@ -185,7 +189,8 @@ void qp_table_begin(struct table *table)
 {
 	static const char *const headers[] = {
 		"LINK", ">LQPN", "TYPE", "STATE", "PEER", ">TX", ">RX", ">FAULTS", ">TIMEOUT",
-		">SEQUENCE", ">RNR", ">IMPLIED", ">UNKNOWN", ">RESENT", ">LOST", "OWNER", NULL
+		">SEQUENCE", ">RNR", ">IMPLIED", ">UNKNOWN", ">RESENT", ">LOST", "SOURCE",
+		"OWNER", NULL
 	};
 
 	table_begin(table, headers);
@@ -237,6 +242,7 @@ void qp_table_add(struct table *table, const struct qp_record *qp)
 		add_counter(table, qp, RDMAFAULT_C_RETRANSMITS + cause);
 	add_counter(table, qp, RDMAFAULT_C_RETRANSMITTED_PACKETS);
 	add_counter(table, qp, RDMAFAULT_C_RECOVERY_NS);
+	table_add(table, "%s", qp->scope == SCOPE_QP ? qp_source(qp) : qp_scope(qp));
 	add_owner(table, qp);
 }
 

@@ -5,6 +5,48 @@
 
 #include "core/meter.h"
 #include "output.h"
+#include "rtt.h"
+
+/* What only drivers count. */
+enum driver_counter {
+	DRIVER_ADAPTIVE_RETRANSMITS,
+	DRIVER_OUT_OF_BUFFER,
+	DRIVER_OUT_OF_SEQUENCE,
+	DRIVER_RETRIES_EXCEEDED,
+	DRIVER_RNR_RETRIES_EXCEEDED,
+	DRIVER_ICRC_ERRORS,
+	DRIVER_LINK_ERRORS,
+	DRIVER_LINK_DOWNS,
+	DRIVER_DISCARDS,
+	DRIVER_PAUSES_RECEIVED,
+	DRIVER_PAUSES_SENT,
+	DRIVER_TRANSMIT_WAITS,
+	DRIVER_COUNTERS
+};
+
+struct driver_counter_name {
+	const char *name;
+	const char *meaning;
+};
+
+extern const struct driver_counter_name driver_counters[DRIVER_COUNTERS];
+
+/* Whose events a driver's counts are. */
+enum qp_scope {
+	SCOPE_QP,
+	SCOPE_GROUP,	/* the QPs that are, or were, bound to one set */
+	SCOPE_PORT,
+};
+
+/* Timers are their codes, and the MTU is in bytes. */
+enum qp_attribute {
+	QP_TIMEOUT,
+	QP_RETRY_CNT,
+	QP_RNR_RETRY,
+	QP_MIN_RNR_TIMER,
+	QP_PATH_MTU,
+	QP_ATTRIBUTES
+};
 
 struct qp_record {
 	u64 id;
@@ -27,12 +69,33 @@ struct qp_record {
 	u64 error_time;		/* of its first error; 0 if it had none */
 	const char *error;
 	bool error_in_post;
+	bool reliable;		/* of a type that retransmits */
+	u32 resets;		/* changes when its counters are zeroed */
+	u32 *rules;		/* the IDs of those that are bound to it */
+	size_t rule_count;
+	struct {
+		bool known[QP_ATTRIBUTES];
+		u32 value[QP_ATTRIBUTES];
+	} attributes;
+	struct rf_rtt rtt;	/* from a request to its acknowledgement */
+
+	/* If set, what packets would have told is the driver's count, for the whole of @scope. */
+	bool from_driver;
+	enum qp_scope scope;
+	u32 set_id;
+	struct {
+		bool measured[DRIVER_COUNTERS];
+		u64 value[DRIVER_COUNTERS];
+	} driver;
 };
 
 /* By rising ID. */
 struct qp_list {
 	struct qp_record *qps;
 	size_t count;
+	/* The drivers' counts, of each port and each bound set. They have a link, and no ID. */
+	struct qp_record *sets;
+	size_t set_count;
 };
 
 struct rule_record {
@@ -53,11 +116,19 @@ struct rule_list {
 /* qps.c */
 struct qp_list qps_fetch(const char *filter);
 
-/* qp_record.c */
-struct qp_list module_qps_fetch(const char *filter);
+/* qp_list.c */
 void qps_free(struct qp_list *list);
 const struct qp_record *qps_find(const struct qp_list *list, u64 id);
 struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earlier);
+const struct qp_record *qps_port(const struct qp_list *list, const char *link);
+const struct qp_record *qps_set_of(const struct qp_list *list, const struct qp_record *qp);
+struct qp_record qps_total(const struct qp_list *list);
+bool qp_retransmits(const struct qp_record *qp, u64 *count);
+
+/* qp_record.c */
+struct qp_list module_qps_fetch(const char *filter);
+const char *qp_source(const struct qp_record *qp);
+const char *qp_scope(const struct qp_record *qp);
 void counters_add_json(json_object *object, const struct qp_record *qp);
 json_object *qp_json(const struct qp_record *qp);
 void qp_table_begin(struct table *table);

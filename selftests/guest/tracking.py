@@ -55,15 +55,15 @@ def closed_qps_stay_until_reset():
 
 
 @test()
-def looped_back_qps_are_null_not_zero():
+def looped_back_qps_are_not_counted_from_packets():
     traffic = Traffic(server='rxe0')
     traffic.send(3)
     machine.unload()
     machine.load()
     client, fresh = traffic.stats()[0][0], Traffic(server='rxe0').stats()[0][0]
-    equal(fresh['source'], 'none')
-    equal([client['source'], client['tx_packets'], client['retransmits']['timeout']],
-          ['none', None, None])
+    equal(fresh['source'], 'driver')
+    equal([client['source'], client['tx_bytes'], client['retransmits']['timeout']],
+          ['driver', None, None])
     contains(client['reason'], 'loops')
     contains(rdmafault('rule', 'add', 'link rxe0 drop').stderr, 'cannot reach rxe0/1 lqpn',
              'kernel consumers only')

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Giving each QP the narrowest set of its driver's counters that covers it. */
+#include "driver.h"
+
+const struct driver_counter_name driver_counters[DRIVER_COUNTERS] = {
+	[DRIVER_ADAPTIVE_RETRANSMITS] = {
+		"adaptive_retransmits", "Retransmissions made before the ACK timeout had passed" },
+	[DRIVER_OUT_OF_BUFFER] = { "out_of_buffer", "Requests that found no receive posted" },
+	[DRIVER_OUT_OF_SEQUENCE] = { "out_of_sequence", "Requests that arrived after a gap" },
+	[DRIVER_RETRIES_EXCEEDED] = { "retries_exceeded", "QPs that used up retry_cnt" },
+	[DRIVER_RNR_RETRIES_EXCEEDED] = { "rnr_retries_exceeded", "QPs that used up rnr_retry" },
+	[DRIVER_ICRC_ERRORS] = { "icrc_errors", "Packets received with a bad ICRC" },
+	[DRIVER_LINK_ERRORS] = { "link_errors", "Frames or symbols damaged on the link" },
+	[DRIVER_LINK_DOWNS] = { "link_downs", "Times that the link went down" },
+	[DRIVER_DISCARDS] = { "discards", "Packets that the port itself discarded" },
+	[DRIVER_PAUSES_RECEIVED] = { "pauses_received", "Pause and PFC frames received" },
+	[DRIVER_PAUSES_SENT] = { "pauses_sent", "Pause and PFC frames sent" },
+	[DRIVER_TRANSMIT_WAITS] = {
+		"transmit_waits", "Ticks in which an InfiniBand port had data and could not send" },
+};
+
+/* Takes over @link. The result is valid until the next call. */
+struct qp_record *driver_add_set(struct qp_list *list, char *link, enum qp_scope scope, u32 id)
+{
+	list->sets = grown(list->sets, list->set_count, sizeof(*list->sets));
+	list->sets[list->set_count] = (struct qp_record){
+		.link = link, .from_driver = true, .scope = scope, .set_id = id
+	};
+	return &list->sets[list->set_count++];
+}
+
+/* A set that knows only of the link, as siw's does, tells nothing of a QP. */
+void driver_lend(struct qp_record *qp, const struct qp_record *set)
+{
+	int i;
+
+	for (i = 0; i < RF_WIRE_COUNTERS; i++) {
+		if (!set->measured[i])
+			continue;
+		qp->measured[i] = true;
+		qp->counters.value[i] = set->counters.value[i];
+		qp->from_driver = true;
+	}
+	if (!qp->from_driver)
+		return;
+	qp->driver = set->driver;
+	qp->scope = set->scope;
+	qp->set_id = set->set_id;
+}
+
+/*
+ * Reads every set, whether or not a QP needs it yet: a QP that appears before
+ * the next list is to count from what its set had in this one.
+ */
+void driver_fall_back(struct qp_list *list)
+{
+	size_t i;
+
+	driver_fetch_ports(list);
+	if (list->set_count)
+		driver_fetch_bound(list);
+	for (i = 0; i < list->count; i++) {
+		struct qp_record *qp = &list->qps[i];
+		const struct qp_record *port = needs_driver(qp) ? qps_port(list, qp->link) : NULL;
+
+		if (port)
+			driver_lend(qp, port);
+	}
+}

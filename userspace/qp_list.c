@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Looking QPs up, and the differences and sums of their counts. */
+#include "records.h"
+
+void qps_free(struct qp_list *list)
+{
+	size_t i;
+
+	for (i = 0; i < list->count; i++) {
+		free(list->qps[i].link);
+		free(list->qps[i].no_wire);
+		free(list->qps[i].comm);
+		free(list->qps[i].cgroup);
+		free(list->qps[i].owner);
+		free(list->qps[i].rules);
+	}
+	for (i = 0; i < list->set_count; i++)
+		free(list->sets[i].link);
+	free(list->qps);
+	free(list->sets);
+}
+
+static int compare_id(const void *id, const void *qp)
+{
+	u64 wanted = *(const u64 *)id, found = ((const struct qp_record *)qp)->id;
+
+	return (wanted > found) - (wanted < found);
+}
+
+const struct qp_record *qps_find(const struct qp_list *list, u64 id)
+{
+	return list->count ? bsearch(&id, list->qps, list->count, sizeof(*list->qps), compare_id) :
+			     NULL;
+}
+
+static bool same_set(const struct qp_record *a, const struct qp_record *b)
+{
+	return (a->scope == SCOPE_PORT) == (b->scope == SCOPE_PORT) && a->set_id == b->set_id &&
+	       !strcmp(a->link, b->link);
+}
+
+/* Return: the driver's set that @qp's counts came from, as @list has it; or NULL. */
+const struct qp_record *qps_set_of(const struct qp_list *list, const struct qp_record *qp)
+{
+	size_t i;
+
+	for (i = 0; qp->from_driver && i < list->set_count; i++)
+		if (same_set(&list->sets[i], qp))
+			return &list->sets[i];
+	return NULL;
+}
+
+/* Return: the driver's counts for a whole port, also where packets are seen; or NULL. */
+const struct qp_record *qps_port(const struct qp_list *list, const char *link)
+{
+	return qps_set_of(list, &(struct qp_record){
+		.link = (char *)link, .from_driver = true, .scope = SCOPE_PORT
+	});
+}
+
+static bool is_drivers(const struct qp_record *qp, int counter)
+{
+	return qp->from_driver && counter > RDMAFAULT_C_INJECTED && counter < RF_WIRE_COUNTERS;
+}
+
+static bool was_reset(const struct qp_record *qp, const struct qp_record *before)
+{
+	int i;
+
+	for (i = 0; i < __RDMAFAULT_C_COUNT; i++)
+		if (!is_drivers(qp, i) && !is_drivers(before, i) &&
+		    qp->counters.value[i] < before->counters.value[i])
+			return true;
+	return qp->resets != before->resets;
+}
+
+/* A driver's counter may wrap at 32 bits, or be cleared, by itself. */
+static void subtract(u64 *value, u64 earlier)
+{
+	if (*value >= earlier)
+		*value -= earlier;
+}
+
+/* A copy that shares the QP's strings, and counts only from @earlier on. For a set too. */
+struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earlier)
+{
+	const struct qp_record *before = qps_find(earlier, qp->id), *set = qps_set_of(earlier, qp);
+	struct qp_record since = *qp;
+	int i;
+
+	if (before && was_reset(qp, before))
+		before = NULL;
+	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {
+		const struct qp_record *from = is_drivers(qp, i) ? set : before;
+
+		if (from && is_drivers(from, i) == is_drivers(qp, i))
+			subtract(&since.counters.value[i], from->counters.value[i]);
+	}
+	for (i = 0; set && i < DRIVER_COUNTERS; i++)
+		subtract(&since.driver.value[i], set->driver.value[i]);
+	if (before)
+		rtt_subtract(&since.rtt, &before->rtt);
+	return since;
+}
+
+/* Return: whether @qp is, or its counts are part of, one of the shared sets in @counted. */
+static bool is_covered(const struct qp_list *counted, const struct qp_record *qp)
+{
+	return qps_port(counted, qp->link) || qps_set_of(counted, qp);
+}
+
+static void add_up(struct qp_record *total, const struct qp_record *qp, bool modules_only)
+{
+	int i;
+
+	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {
+		if (modules_only && i > RDMAFAULT_C_INJECTED && i < RF_WIRE_COUNTERS)
+			continue;
+		total->measured[i] |= qp->measured[i];
+		total->counters.value[i] += qp->counters.value[i];
+	}
+	for (i = 0; !modules_only && i < DRIVER_COUNTERS; i++) {
+		total->driver.measured[i] |= qp->driver.measured[i];
+		total->driver.value[i] += qp->driver.value[i];
+	}
+	rtt_merge(&total->rtt, &qp->rtt);
+	total->from_driver |= qp->from_driver;
+	total->scope = max(total->scope, qp->scope);
+}
+
+/* The sum of the QPs' counts, in which a count that several share is taken once. */
+struct qp_record qps_total(const struct qp_list *list)
+{
+	struct qp_record total = {};
+	struct qp_list counted = {};
+	const struct qp_record *qp;
+	int scope;
+
+	/* The widest first: a port's counts include those of all its QPs. */
+	for (scope = SCOPE_PORT; scope >= SCOPE_QP; scope--) {
+		for (qp = list->qps; qp < list->qps + list->count; qp++) {
+			bool covered;
+
+			if ((int)qp->scope != scope)
+				continue;
+			covered = is_covered(&counted, qp);
+			add_up(&total, qp, covered);
+			if (covered || scope == SCOPE_QP)
+				continue;
+			counted.sets = grown(counted.sets, counted.set_count, sizeof(*qp));
+			counted.sets[counted.set_count++] = *qp;
+		}
+	}
+	free(counted.sets);
+	return total;
+}
+
+/* Return: whether any cause is measured. @count gets the sum of those that are. */
+bool qp_retransmits(const struct qp_record *qp, u64 *count)
+{
+	bool measured = qp->driver.measured[DRIVER_ADAPTIVE_RETRANSMITS];
+	int i;
+
+	*count = qp->driver.value[DRIVER_ADAPTIVE_RETRANSMITS];
+	for (i = RDMAFAULT_C_RETRANSMITS; i < RDMAFAULT_C_RETRANSMITS + __RDMAFAULT_CAUSE_COUNT;
+	     i++) {
+		measured |= qp->measured[i];
+		*count += qp->counters.value[i];
+	}
+	return measured;
+}

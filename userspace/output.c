@@ -9,7 +9,8 @@
 #define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
 #define UNICODE_MAX 0x10ffff
 
-static void table_take(struct table *table, char *cell)
+/* Takes over @cell. */
+void table_take(struct table *table, char *cell)
 {
 	table->cells = grown(table->cells, table->count, sizeof(*table->cells));
 	table->cells[table->count++] = cell;
@@ -81,7 +82,7 @@ void table_print(struct table *table, FILE *stream)
 }
 
 /* JSON must be UTF-8. A process's name need not be, and the kernel may cut it in a character. */
-static char *as_utf8(const char *bytes)
+char *as_utf8(const char *bytes)
 {
 	static locale_t utf8;
 	char *text = checked(malloc(strlen(bytes) * strlen(REPLACEMENT_CHARACTER) + 1));
@@ -123,6 +124,15 @@ void json_add_known(json_object *object, const char *key, bool known, u64 number
 void json_add_number(json_object *object, const char *key, u64 number)
 {
 	json_add_known(object, key, true, number);
+}
+
+/* To three decimals. */
+void json_add_decimal(json_object *object, const char *key, double number)
+{
+	char *text = format_string("%.3f", number);
+
+	json_object_object_add(object, key, checked(json_object_new_double_s(number, text)));
+	free(text);
 }
 
 void json_add_bool(json_object *object, const char *key, bool value)

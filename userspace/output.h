@@ -19,15 +19,18 @@ struct table {
 /* A header that starts with '>' has its column aligned to the right. NULL ends them. */
 void table_begin(struct table *table, const char *const *headers);
 __printf(2, 3) void table_add(struct table *table, const char *format, ...);
+void table_take(struct table *table, char *cell);
 void table_add_name(struct table *table, const char *untrusted);
 void table_add_duration(struct table *table, u64 ns);
 void table_print(struct table *table, FILE *stream);
 char *format_duration(u64 ns);
+char *as_utf8(const char *bytes);
 
 /* NULL becomes null. */
 void json_add_string(json_object *object, const char *key, const char *untrusted);
 void json_add_number(json_object *object, const char *key, u64 number);
 void json_add_known(json_object *object, const char *key, bool known, u64 number);
+void json_add_decimal(json_object *object, const char *key, double number);
 void json_add_bool(json_object *object, const char *key, bool value);
 void json_add_time(json_object *object, u64 realtime_ns);
 void json_add_host(json_object *object);

@@ -33,6 +33,13 @@ const struct qp_record *qps_find(const struct qp_list *list, u64 id)
 			     NULL;
 }
 
+bool qp_was_closed(const struct qp_record *qp, const struct qp_list *earlier)
+{
+	const struct qp_record *before = qp->closed ? qps_find(earlier, qp->id) : NULL;
+
+	return before && before->closed;
+}
+
 static bool same_set(const struct qp_record *a, const struct qp_record *b)
 {
 	return (a->scope == SCOPE_PORT) == (b->scope == SCOPE_PORT) && a->set_id == b->set_id &&
@@ -58,7 +65,7 @@ const struct qp_record *qps_port(const struct qp_list *list, const char *link)
 	});
 }
 
-static bool is_drivers(const struct qp_record *qp, int counter)
+bool qp_counter_is_drivers(const struct qp_record *qp, int counter)
 {
 	return qp->from_driver && counter > RDMAFAULT_C_INJECTED && counter < RF_WIRE_COUNTERS;
 }
@@ -68,7 +75,7 @@ static bool was_reset(const struct qp_record *qp, const struct qp_record *before
 	int i;
 
 	for (i = 0; i < __RDMAFAULT_C_COUNT; i++)
-		if (!is_drivers(qp, i) && !is_drivers(before, i) &&
+		if (!qp_counter_is_drivers(qp, i) && !qp_counter_is_drivers(before, i) &&
 		    qp->counters.value[i] < before->counters.value[i])
 			return true;
 	return qp->resets != before->resets;
@@ -91,9 +98,9 @@ struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earl
 	if (before && was_reset(qp, before))
 		before = NULL;
 	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {
-		const struct qp_record *from = is_drivers(qp, i) ? set : before;
+		const struct qp_record *from = qp_counter_is_drivers(qp, i) ? set : before;
 
-		if (from && is_drivers(from, i) == is_drivers(qp, i))
+		if (from && qp_counter_is_drivers(from, i) == qp_counter_is_drivers(qp, i))
 			subtract(&since.counters.value[i], from->counters.value[i]);
 	}
 	for (i = 0; set && i < DRIVER_COUNTERS; i++)
@@ -153,6 +160,18 @@ struct qp_record qps_total(const struct qp_list *list)
 	}
 	free(counted.sets);
 	return total;
+}
+
+/* Return: how many QPs have only @set's counts, but for those that @earlier has as closed. */
+size_t qps_sharing(const struct qp_list *list, const struct qp_record *set,
+		   const struct qp_list *earlier)
+{
+	size_t count = 0, i;
+
+	for (i = 0; i < list->count; i++)
+		count += list->qps[i].scope != SCOPE_QP && same_set(&list->qps[i], set) &&
+			 !qp_was_closed(&list->qps[i], earlier);
+	return count;
 }
 
 /* Return: whether any cause is measured. @count gets the sum of those that are. */

@@ -214,27 +214,39 @@ static void add_identity(struct table *table, const struct qp_record *qp)
 	table_add(table, "%s%s", qp->state, qp->closed ? ",closed" : "");
 }
 
-static void add_owner(struct table *table, const struct qp_record *qp)
+/* Safe on a terminal. The caller frees it. */
+char *qp_owner_text(const struct qp_record *qp)
 {
 	char *owner = escaped(qp->owner ?: qp->comm ?: "?");
+	char *text = qp->pid ? format_string("%s:%u", owner, qp->pid) :
+			       format_string("[%s]", owner);
 
-	if (qp->pid)
-		table_add(table, "%s:%u", owner, qp->pid);
-	else
-		table_add(table, "[%s]", owner);
 	free(owner);
+	return text;
+}
+
+/* The caller frees it. */
+char *qp_lqpn_text(const struct qp_record *qp)
+{
+	return format_string("%u", qp->lqpn);
+}
+
+/* The caller frees it. */
+char *qp_peer_text(const struct qp_record *qp)
+{
+	char addr[RF_ADDR_TEXT_MAX];
+
+	if (!qp->connected)
+		return format_string("-");
+	return format_string("%u@%s", qp->rqpn, addr_string(addr, &qp->peer) ?: "?");
 }
 
 void qp_table_add(struct table *table, const struct qp_record *qp)
 {
-	char addr[RF_ADDR_TEXT_MAX];
 	int cause;
 
 	add_identity(table, qp);
-	if (qp->connected)
-		table_add(table, "%u@%s", qp->rqpn, addr_string(addr, &qp->peer) ?: "?");
-	else
-		table_add(table, "-");
+	table_take(table, qp_peer_text(qp));
 	add_counter(table, qp, RDMAFAULT_C_TX_PACKETS);
 	add_counter(table, qp, RDMAFAULT_C_RX_PACKETS);
 	add_counter(table, qp, RDMAFAULT_C_INJECTED);
@@ -243,7 +255,7 @@ void qp_table_add(struct table *table, const struct qp_record *qp)
 	add_counter(table, qp, RDMAFAULT_C_RETRANSMITTED_PACKETS);
 	add_counter(table, qp, RDMAFAULT_C_RECOVERY_NS);
 	table_add(table, "%s", qp->scope == SCOPE_QP ? qp_source(qp) : qp_scope(qp));
-	add_owner(table, qp);
+	table_take(table, qp_owner_text(qp));
 }
 
 void qp_verbs_table_begin(struct table *table)
@@ -277,5 +289,5 @@ void qp_verbs_table_add(struct table *table, const struct qp_record *qp)
 		table_add(table, "%s at %s", qp->error, clock_text(qp->error_time));
 	else
 		table_add(table, "-");
-	add_owner(table, qp);
+	table_take(table, qp_owner_text(qp));
 }

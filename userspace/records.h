@@ -113,6 +113,9 @@ struct rule_list {
 	size_t count;
 };
 
+/* filter.c */
+char *filter_from_words(int count, char **words);
+
 /* qps.c */
 struct qp_list qps_fetch(const char *filter);
 
@@ -122,13 +125,20 @@ const struct qp_record *qps_find(const struct qp_list *list, u64 id);
 struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earlier);
 const struct qp_record *qps_port(const struct qp_list *list, const char *link);
 const struct qp_record *qps_set_of(const struct qp_list *list, const struct qp_record *qp);
+size_t qps_sharing(const struct qp_list *list, const struct qp_record *set,
+		   const struct qp_list *earlier);
+bool qp_was_closed(const struct qp_record *qp, const struct qp_list *earlier);
 struct qp_record qps_total(const struct qp_list *list);
+bool qp_counter_is_drivers(const struct qp_record *qp, int counter);
 bool qp_retransmits(const struct qp_record *qp, u64 *count);
 
 /* qp_record.c */
 struct qp_list module_qps_fetch(const char *filter);
 const char *qp_source(const struct qp_record *qp);
 const char *qp_scope(const struct qp_record *qp);
+char *qp_owner_text(const struct qp_record *qp);
+char *qp_lqpn_text(const struct qp_record *qp);
+char *qp_peer_text(const struct qp_record *qp);
 void counters_add_json(json_object *object, const struct qp_record *qp);
 json_object *qp_json(const struct qp_record *qp);
 void qp_table_begin(struct table *table);

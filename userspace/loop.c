@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "loop.h"
+
+/* The kernel keeps a driver's counters for as long. */
+#define INTERVAL_MIN (10 * NSEC_PER_MSEC)
+
+static sigset_t original_mask;
+static int stop_signals = -1;
+
+/* From now on the signals that ask us to stop are blocked, and only loop_wait() tells of them. */
+void loop_begin(void)
+{
+	struct sigaction hangup;
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	/* A blocked signal arrives even if nohup has it ignored. */
+	if (!sigaction(SIGHUP, NULL, &hangup) && hangup.sa_handler != SIG_IGN)
+		sigaddset(&signals, SIGHUP);
+	sigprocmask(SIG_BLOCK, &signals, &original_mask);
+	stop_signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+	if (stop_signals < 0)
+		die(STATUS_REFUSED, "cannot wait for signals: %s", strerror(errno));
+}
+
+/* Before a last step that may take long: a further signal then ends us at once. */
+void loop_end(void)
+{
+	struct signalfd_siginfo info;
+
+	while (read(stop_signals, &info, sizeof(info)) > 0)
+		;
+	close(stop_signals);
+	sigprocmask(SIG_SETMASK, &original_mask, NULL);
+}
+
+u64 loop_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
+}
+
+/* Keeps the beat, but does not make up for beats that a stall has cost. */
+u64 loop_next(u64 deadline, u64 interval)
+{
+	u64 now = loop_now();
+
+	return deadline + interval > now + interval / 2 ? deadline + interval : now + interval;
+}
+
+/* @fd may be -1. Input that never ends hides neither a signal nor the deadline. */
+enum wake loop_wait(int fd, u64 deadline)
+{
+	struct pollfd fds[] = { { stop_signals, POLLIN }, { fd, POLLIN } };
+	u64 now = loop_now(), left = deadline - min(deadline, now);
+	struct timespec timeout = { (time_t)(left / NSEC_PER_SEC), (long)(left % NSEC_PER_SEC) };
+	int ready = ppoll(fds, ARRAY_SIZE(fds), &timeout, NULL);
+
+	if (fds[0].revents || fds[1].revents & (POLLHUP | POLLNVAL))
+		return WAKE_STOP;
+	return ready && left ? WAKE_INPUT : WAKE_DEADLINE;
+}
+
+u64 parse_interval(const char *text)
+{
+	u64 interval = parse_time_argument("--interval", text);
+
+	if (interval < INTERVAL_MIN)
+		die_usage("--interval must be at least %ldms", INTERVAL_MIN / NSEC_PER_MSEC);
+	return interval;
+}

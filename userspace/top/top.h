@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef RF_TOP_H
+#define RF_TOP_H
+
+#include "records.h"
+
+enum order {
+	BY_RETRANSMITS,
+	BY_TIME_LOST,
+	BY_RTT,
+	BY_PACKETS,
+	ORDERS
+};
+
+/* A QP, or a driver's set of counters that several QPs share. */
+struct row {
+	const struct qp_record *qp;
+	size_t sharers;		/* of a set */
+	u64 rank[3];		/* compared in turn, highest first */
+};
+
+struct top {
+	const char *filter;
+	u64 interval;
+	struct qp_list now;
+	struct qp_list earlier;
+	struct rule_list rules;
+	u64 sampled_at;		/* by loop_now() */
+	u64 wall_time;
+	double seconds;		/* between the lists; 0 until there are two */
+	struct row *rows;
+	size_t row_count;
+
+	enum order order;
+	size_t first_row;
+	bool causes_as_rates;
+	bool show_closed;
+	bool paused;
+};
+
+/* screen.c */
+void screen_open(void);
+void screen_draw(struct top *top);
+size_t screen_rows(const struct top *top);
+
+#endif

@@ -12,6 +12,7 @@ struct rf_limit rf_limits[RF_LIMIT_COUNT] = {
 	[RF_LIMIT_HELD_PACKET_BYTES] = { "held_packet_bytes", SZ_128M },
 	[RF_LIMIT_HELD_REQUESTS] = { "held_requests", 65536 },
 	[RF_LIMIT_EVENTS] = { "events", RF_EVENTS_MAX },
+	[RF_LIMIT_CAPTURE_BYTES] = { "capture_bytes", SZ_1G },
 };
 
 module_param_named(max_rules, rf_limits[RF_LIMIT_RULES].max, ulong, 0644);
@@ -26,3 +27,5 @@ module_param_named(max_held_packet_bytes, rf_limits[RF_LIMIT_HELD_PACKET_BYTES].
 MODULE_PARM_DESC(max_held_packet_bytes, "Memory in held packets");
 module_param_named(max_held_requests, rf_limits[RF_LIMIT_HELD_REQUESTS].max, ulong, 0644);
 MODULE_PARM_DESC(max_held_requests, "Held work requests");
+module_param_named(max_capture_bytes, rf_limits[RF_LIMIT_CAPTURE_BYTES].max, ulong, 0644);
+MODULE_PARM_DESC(max_capture_bytes, "Memory in the buffers of captures");

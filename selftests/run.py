@@ -46,7 +46,8 @@ def guest(kernel, *arguments, memory='2G', timeout='45m'):
     # With two, 6.1 reorders packets by itself, and no count is exact: see Documentation/lab.md.
     cpus = '1' if kernel == '6.1' else '2'
     return (CONTROLLER, 'lab', '--kernel', kernel, '--memory', memory, '--timeout', timeout,
-            '--cpus', cpus, '--module', folder / 'consumer.ko', '--', *PYTHON, 'guest', *arguments)
+            '--cpus', cpus, '--module', folder / 'consumer.ko',
+            '--module', folder / 'bindable.ko', '--', *PYTHON, 'guest', *arguments)
 
 
 def suites_for(target, kernels, only):

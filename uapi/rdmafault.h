@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
 /*
- * The generic netlink protocol of rdmafault.
+ * The generic netlink protocol of rdmafault, and the records of its file "capture".
  *
  * Rules go in through debugfs; everything here only reads. The family lives in
  * the initial network namespace. Its commands and its multicast group need
@@ -14,6 +14,8 @@
 #ifndef _UAPI_RDMAFAULT_H
 #define _UAPI_RDMAFAULT_H
 
+#include <linux/types.h>
+
 #define RDMAFAULT_GENL_NAME	"rdmafault"
 #define RDMAFAULT_GENL_VERSION	1
 #define RDMAFAULT_MCGRP_EVENTS	"events"
@@ -26,7 +28,9 @@
  * @RDMAFAULT_CMD_QP_GET: dump, of what FILTER selects if the request has one;
  *	a message for each live or recently closed QP, by rising QP_ID: QP_ID,
  *	LINK, PORT, LQPN, RQPN, QP_TYPE, STATE, CLOSED, LOCAL, PEER, PID, COMM,
- *	CGROUP, OWNER, NO_WIRE, COUNTERS, ERROR_*
+ *	CGROUP, OWNER, NO_WIRE, COUNTERS, ERROR_*,
+ *	RESETS, BOUND_RULES, RTT, RTT_SUM, TIMEOUT, RETRY_CNT, RNR_RETRY,
+ *	MIN_RNR_TIMER, PATH_MTU
  * @RDMAFAULT_CMD_RULE_GET: dump, from RULE_ID on if the request has one; a
  *	message for each rule, oldest first: RULE_ID, RULE, PLANES, MATCHED,
  *	FIRED, EXPIRED, LEASED
@@ -39,6 +43,9 @@
  * @RDMAFAULT_CMD_RETRANSMIT: event; a requester went back: CAUSE, PSN, STALL_NS
  * @RDMAFAULT_CMD_STATE: event; a QP appeared, changed state or closed: STATE,
  *	CLOSED
+ * @RDMAFAULT_CMD_TOTALS_GET: dump; a message for each link, with the sums over
+ *	every QP that it has had: LINK, PORT, COUNTERS but the posts, RTT, RTT_SUM.
+ *	They never go down
  *
  * Every event also has SEQ, TIME, LINK, PORT and, if it concerns a QP, QP_ID
  * and LQPN. Events are made only while somebody listens, and are numbered in
@@ -56,6 +63,7 @@ enum rdmafault_cmd {
 	RDMAFAULT_CMD_FAULT,
 	RDMAFAULT_CMD_RETRANSMIT,
 	RDMAFAULT_CMD_STATE,
+	RDMAFAULT_CMD_TOTALS_GET,
 };
 
 enum rdmafault_attr {
@@ -109,8 +117,27 @@ enum rdmafault_attr {
 	RDMAFAULT_A_ERROR_STATUS,	/* u32: enum ibv_wc_status, if that was a completion */
 	RDMAFAULT_A_ERROR_ERRNO,	/* u32: positive, if it was a post */
 
+	RDMAFAULT_A_RESETS,		/* u32: how often the QPs' counts have been zeroed */
+	RDMAFAULT_A_BOUND_RULES,	/* array of u32: RULE_IDs; at most RDMAFAULT_BOUND_MAX */
+	RDMAFAULT_A_RTT,		/* nest of u64, typed by bucket plus one; absent is 0 */
+	RDMAFAULT_A_RTT_SUM,		/* u64: nanoseconds */
+	RDMAFAULT_A_TIMEOUT,		/* u32: this and the next three as in struct ibv_qp_attr */
+	RDMAFAULT_A_RETRY_CNT,
+	RDMAFAULT_A_RNR_RETRY,
+	RDMAFAULT_A_MIN_RNR_TIMER,
+	RDMAFAULT_A_PATH_MTU,		/* u32: bytes */
+
 	__RDMAFAULT_A_COUNT
 };
+
+#define RDMAFAULT_BOUND_MAX 32
+
+/*
+ * Bucket N of round-trip times starts at (4 + N % 4) << (10 + N / 4) nanoseconds.
+ * The first also has all that are shorter, and the last all that are longer. A
+ * QP's histogram starts afresh once a bucket has reached 2^31.
+ */
+#define RDMAFAULT_RTT_BUCKETS 72
 
 enum rdmafault_transport {
 	RDMAFAULT_TRANSPORT_OTHER,
@@ -202,6 +229,52 @@ enum rdmafault_counter {
 	RDMAFAULT_C_POST_ERRORS = 34,
 	RDMAFAULT_C_COMPLETIONS = 35,	/* plus enum ibv_wc_status */
 	__RDMAFAULT_C_COUNT = RDMAFAULT_C_COMPLETIONS + RDMAFAULT_WC_STATUSES
+};
+
+/*
+ * Capturing. Open "capture" in debugfs, and write a struct rdmafault_capture with
+ * any selectors after it, as for FILTER but with no NUL. ENOSPC is the limit on
+ * capture_bytes. Reads then give a stream of records, cut anywhere, in the host's
+ * byte order. They never block: use poll().
+ */
+#define RDMAFAULT_RING_MIN	65536
+#define RDMAFAULT_SNAP_MAX	8192
+#define RDMAFAULT_IFNAME_LEN	16
+
+struct rdmafault_capture {
+	__u32 ring_bytes;	/* a power of two */
+	__u32 snap_len;
+};
+
+enum rdmafault_fate {
+	RDMAFAULT_FATE_PASSED,
+	RDMAFAULT_FATE_CHANGED,		/* the record has it as changed */
+	RDMAFAULT_FATE_HELD,		/* there is no second record when it goes on */
+	RDMAFAULT_FATE_DROPPED,
+	RDMAFAULT_FATE_DUPLICATED,
+	RDMAFAULT_FATE_FORGED,
+};
+
+/* At @header_len from its start follow @captured bytes of what follows the Ethernet header. */
+struct rdmafault_packet {
+	__u32 header_len;
+	__u32 captured;
+	__u64 time;		/* as TIME */
+	__u64 lost;		/* packets for which the ring had no room, since the last record */
+	__u64 qp_id;
+	__u32 len;		/* 0 if the record only tells of a loss */
+	__u32 ifindex;
+	__u32 rule_id;		/* 0 if its fate only follows from an earlier fault */
+	__u32 psn;		/* before any change */
+	__u16 ethertype;
+	__u16 vlan_proto;	/* 0 unless the kernel keeps a tag beside the packet */
+	__u16 vlan_tci;
+	__u8 dir;		/* enum rdmafault_dir, at the netdev */
+	__u8 fate;		/* enum rdmafault_fate */
+	__u8 source_mac[6];
+	__u8 reserved[2];
+	char netdev[RDMAFAULT_IFNAME_LEN];
+	char action[24];
 };
 
 #endif

@@ -12,3 +12,5 @@ rdmafault: $(call objects,$(sources))
 
 clean:
 	rm -rf rdmafault .build
+
+.build/driver/map.o: driver/counters.map

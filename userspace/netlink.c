@@ -224,6 +224,33 @@ u64 message_number(const struct message *message, enum rdmafault_attr type)
 							       mnl_attr_get_u32(attr);
 }
 
+/* A nest of u64, by their types. Type 0 is padding. @present may be NULL. */
+void message_numbers(const struct message *message, enum rdmafault_attr type, u64 *values,
+		     bool *present, size_t count)
+{
+	const struct nlattr *attr;
+
+	if (!message->attr[type])
+		return;
+	mnl_attr_for_each_nested(attr, message->attr[type]) {
+		u16 index = mnl_attr_get_type(attr);
+
+		if (!index || index >= count)
+			continue;
+		values[index] = mnl_attr_get_u64(attr);
+		if (present)
+			present[index] = true;
+	}
+}
+
+void message_rtt(const struct message *message, u64 *buckets)
+{
+	u64 by_type[RDMAFAULT_RTT_BUCKETS + 1] = {};
+
+	message_numbers(message, RDMAFAULT_A_RTT, by_type, NULL, ARRAY_SIZE(by_type));
+	memcpy(buckets, by_type + 1, RDMAFAULT_RTT_BUCKETS * sizeof(*buckets));
+}
+
 const char *message_string(const struct message *message, enum rdmafault_attr type)
 {
 	return message->attr[type] ? mnl_attr_get_str(message->attr[type]) : NULL;

@@ -28,6 +28,9 @@ const char *message_string(const struct message *message, enum rdmafault_attr ty
 const char *message_name(const struct message *message, enum rdmafault_attr type,
 			 struct rf_names names);
 char *message_link(const struct message *message);
+void message_numbers(const struct message *message, enum rdmafault_attr type, u64 *values,
+		     bool *present, size_t count);
+void message_rtt(const struct message *message, u64 *buckets);
 
 noreturn void die_not_loaded(void);
 noreturn void die_not_root(void);

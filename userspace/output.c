@@ -82,7 +82,7 @@ void table_print(struct table *table, FILE *stream)
 }
 
 /* JSON must be UTF-8. A process's name need not be, and the kernel may cut it in a character. */
-char *as_utf8(const char *bytes)
+static char *as_utf8(const char *bytes)
 {
 	static locale_t utf8;
 	char *text = checked(malloc(strlen(bytes) * strlen(REPLACEMENT_CHARACTER) + 1));

@@ -24,7 +24,6 @@ void table_add_name(struct table *table, const char *untrusted);
 void table_add_duration(struct table *table, u64 ns);
 void table_print(struct table *table, FILE *stream);
 char *format_duration(u64 ns);
-char *as_utf8(const char *bytes);
 
 /* NULL becomes null. */
 void json_add_string(json_object *object, const char *key, const char *untrusted);

@@ -19,12 +19,52 @@ static void copy_addr(struct rf_addr *addr, const struct nlattr *attr)
 		memcpy(addr, mnl_attr_get_payload(attr), sizeof(*addr));
 }
 
+static const struct {
+	const char *name;
+	enum rdmafault_attr type;
+} attributes[QP_ATTRIBUTES] = {
+	[QP_TIMEOUT] = { "timeout", RDMAFAULT_A_TIMEOUT },
+	[QP_RETRY_CNT] = { "retry_cnt", RDMAFAULT_A_RETRY_CNT },
+	[QP_RNR_RETRY] = { "rnr_retry", RDMAFAULT_A_RNR_RETRY },
+	[QP_MIN_RNR_TIMER] = { "min_rnr_timer", RDMAFAULT_A_MIN_RNR_TIMER },
+	[QP_PATH_MTU] = { "path_mtu", RDMAFAULT_A_PATH_MTU },
+};
+
+static void take_attributes(struct qp_record *qp, const struct message *message)
+{
+	int i;
+
+	for (i = 0; i < QP_ATTRIBUTES; i++) {
+		qp->attributes.known[i] = message->attr[attributes[i].type];
+		qp->attributes.value[i] = message_number(message, attributes[i].type);
+	}
+}
+
+static void take_rtt(struct rf_rtt *rtt, const struct message *message)
+{
+	u64 buckets[RDMAFAULT_RTT_BUCKETS];
+	int i;
+
+	message_rtt(message, buckets);
+	for (i = 0; i < RDMAFAULT_RTT_BUCKETS; i++)
+		rtt->buckets[i] = buckets[i];
+	rtt->sum = message_number(message, RDMAFAULT_A_RTT_SUM);
+}
+
+static void take_rules(struct qp_record *qp, const struct nlattr *ids)
+{
+	size_t len = ids ? mnl_attr_get_payload_len(ids) : 0;
+
+	qp->rule_count = len / sizeof(*qp->rules);
+	if (len)
+		qp->rules = memcpy(checked(malloc(len)), mnl_attr_get_payload(ids), len);
+}
+
 static void take_qp(const struct message *message, void *context)
 {
 	u64 post_errno = message_number(message, RDMAFAULT_A_ERROR_ERRNO);
 	u64 type = message_number(message, RDMAFAULT_A_QP_TYPE);
 	struct qp_list *list = context;
-	const struct nlattr *counter;
 	struct qp_record *qp;
 
 	list->qps = grown(list->qps, list->count, sizeof(*list->qps));
@@ -46,21 +86,18 @@ static void take_qp(const struct message *message, void *context)
 		.error_time = message_number(message, RDMAFAULT_A_ERROR_TIME),
 		.error = message_name(message, RDMAFAULT_A_ERROR_STATUS, rf_status_names),
 		.error_in_post = post_errno,
+		.resets = message_number(message, RDMAFAULT_A_RESETS),
 		.reliable = type == RDMAFAULT_QPT_RC || type == RDMAFAULT_QPT_OTHER,
 	};
 	if (qp->error_in_post)
 		qp->error = strerrorname_np((int)post_errno) ?: "?";
 	copy_addr(&qp->local, message->attr[RDMAFAULT_A_LOCAL]);
 	copy_addr(&qp->peer, message->attr[RDMAFAULT_A_PEER]);
-
-	mnl_attr_for_each_nested(counter, message->attr[RDMAFAULT_A_COUNTERS]) {
-		u16 index = mnl_attr_get_type(counter);
-
-		if (index == RDMAFAULT_C_PAD || index >= __RDMAFAULT_C_COUNT)
-			continue;
-		qp->measured[index] = true;
-		qp->counters.value[index] = mnl_attr_get_u64(counter);
-	}
+	message_numbers(message, RDMAFAULT_A_COUNTERS, qp->counters.value, qp->measured,
+			__RDMAFAULT_C_COUNT);
+	take_attributes(qp, message);
+	take_rtt(&qp->rtt, message);
+	take_rules(qp, message->attr[RDMAFAULT_A_BOUND_RULES]);
 }
 
 struct qp_list module_qps_fetch(const char *filter)
@@ -99,17 +136,23 @@ static json_object *driver_json(const struct qp_record *qp)
 
 static json_object *attributes_json(const struct qp_record *qp)
 {
-	static const char *const names[QP_ATTRIBUTES] = {
-		[QP_TIMEOUT] = "timeout", [QP_RETRY_CNT] = "retry_cnt",
-		[QP_RNR_RETRY] = "rnr_retry", [QP_MIN_RNR_TIMER] = "min_rnr_timer",
-		[QP_PATH_MTU] = "path_mtu",
-	};
 	json_object *object = checked(json_object_new_object());
 	int i;
 
 	for (i = 0; i < QP_ATTRIBUTES; i++)
-		json_add_known(object, names[i], qp->attributes.known[i], qp->attributes.value[i]);
+		json_add_known(object, attributes[i].name, qp->attributes.known[i],
+			       qp->attributes.value[i]);
 	return object;
+}
+
+static json_object *rule_ids_json(const struct qp_record *qp)
+{
+	json_object *array = checked(json_object_new_array());
+	size_t i;
+
+	for (i = 0; i < qp->rule_count; i++)
+		json_object_array_add(array, checked(json_object_new_uint64(qp->rules[i])));
+	return array;
 }
 
 void counters_add_json(json_object *object, const struct qp_record *qp)
@@ -179,7 +222,9 @@ json_object *qp_json(const struct qp_record *qp)
 	json_add_string(object, "source", qp_source(qp));
 	json_add_string(object, "reason", qp->no_wire);
 	json_add_string(object, "scope", qp_scope(qp));
+	json_add_number(object, "resets", qp->resets);
 	json_object_object_add(object, "attributes", attributes_json(qp));
+	json_object_object_add(object, "rules", rule_ids_json(qp));
 	counters_add_json(object, qp);
 	json_object_object_add(object, "first_error", first_error_json(qp));
 	return object;

@@ -98,6 +98,18 @@ struct qp_list {
 	size_t set_count;
 };
 
+/* The sums over every QP that a link has had. */
+struct link_totals {
+	struct qp_record counts;
+	u64 rtt_buckets[RDMAFAULT_RTT_BUCKETS];
+	u64 rtt_sum;
+};
+
+struct totals_list {
+	struct link_totals *links;
+	size_t count;
+};
+
 struct rule_record {
 	u32 id;
 	char *text;
@@ -115,6 +127,7 @@ struct rule_list {
 
 /* filter.c */
 char *filter_from_words(int count, char **words);
+bool starts_filter(const char *argument);
 
 /* qps.c */
 struct qp_list qps_fetch(const char *filter);
@@ -145,6 +158,10 @@ void qp_table_begin(struct table *table);
 void qp_table_add(struct table *table, const struct qp_record *qp);
 void qp_verbs_table_begin(struct table *table);
 void qp_verbs_table_add(struct table *table, const struct qp_record *qp);
+
+/* totals.c */
+struct totals_list totals_fetch(void);
+void totals_free(struct totals_list *list);
 
 /* rule_record.c */
 struct rule_list rules_fetch(u32 first_id, u32 last_id);

@@ -5,8 +5,6 @@
 
 #include "base.h"
 
-#define RDMAFAULT_RTT_BUCKETS 72
-
 #define RF_RTT_FIRST_OCTAVE 12
 #define RF_RTT_STEP_BITS 2
 #define RF_RTT_STEPS BIT(RF_RTT_STEP_BITS)

@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Each reader has a ring of its own, which exists only while its file is open. */
+#include <linux/etherdevice.h>
+#include <linux/if_vlan.h>
+#include <linux/kfifo.h>
+#include <linux/module.h>
+#include <linux/poll.h>
+#include <linux/vmalloc.h>
+
+#include "admit.h"
+#include "capture.h"
+#include "limit.h"
+#include "main.h"
+
+struct capture {
+	struct list_head node;		/* in rf_captures once it has a ring */
+	struct mutex mutex;		/* among readers, and setting up */
+	wait_queue_head_t readable;
+	struct rf_selection filter;
+	u32 snap_len;
+	void *memory;
+	struct kfifo ring;
+
+	spinlock_t lock;		/* among writers of the ring, and for the rest */
+	u64 lost;			/* since the last record */
+	u8 bounce[RDMAFAULT_SNAP_MAX];
+};
+
+/* Changed under rf_control_lock, and read under RCU. */
+LIST_HEAD(rf_captures);
+
+static_assert(RDMAFAULT_IFNAME_LEN == IFNAMSIZ);
+
+/* Return: whether it went in, with the count of those that did not before it. */
+static bool put_record(struct capture *capture, struct rdmafault_packet *record, const void *data)
+{
+	lockdep_assert_held(&capture->lock);
+	if (kfifo_avail(&capture->ring) < sizeof(*record) + record->captured)
+		return false;
+	record->header_len = sizeof(*record);
+	record->time = ktime_get_real_ns();
+	record->lost = capture->lost;
+	capture->lost = 0;
+	kfifo_in(&capture->ring, record, sizeof(*record));
+	kfifo_in(&capture->ring, data, record->captured);
+	return true;
+}
+
+static void put_packet(struct capture *capture, struct rdmafault_packet *record,
+		       const struct sk_buff *skb, u32 offset)
+{
+	const void *data;
+
+	record->captured = min(record->len, capture->snap_len);
+	spin_lock(&capture->lock);
+	data = skb_header_pointer(skb, offset, record->captured, capture->bounce);
+	if (!data || !put_record(capture, record, data))
+		capture->lost++;
+	spin_unlock(&capture->lock);
+	if (wq_has_sleeper(&capture->readable))
+		wake_up_interruptible(&capture->readable);
+}
+
+/* On the way in the Ethernet header has been pulled; on the way out it is there. */
+void __rf_capture(const struct rf_subject *qp, const struct rf_frame *frame,
+		  const struct rf_fate *fate)
+{
+	const struct sk_buff *skb = frame->skb;
+	u32 offset = frame->dir == RDMAFAULT_DIR_TX ? ETH_HLEN : 0;
+	const struct ethhdr *eth = offset ? skb_eth_hdr(skb) : eth_hdr(skb);
+	struct rdmafault_packet record = {
+		.qp_id = qp->id,
+		.len = skb->len - offset,
+		.ifindex = skb->dev->ifindex,
+		.psn = fate->psn,
+		.ethertype = ntohs(offset ? eth->h_proto : skb->protocol),
+		.dir = frame->dir,
+		.fate = fate->fate,
+	};
+	struct capture *capture;
+
+	memcpy(record.source_mac, eth->h_source, ETH_ALEN);
+	strscpy(record.netdev, skb->dev->name, sizeof(record.netdev));
+	if (skb_vlan_tag_present(skb)) {
+		record.vlan_proto = ntohs(skb->vlan_proto);
+		record.vlan_tci = skb_vlan_tag_get(skb);
+	}
+	if (fate->armed) {
+		record.rule_id = fate->armed->id;
+		strscpy(record.action, rf_actions[fate->armed->rule.action].name,
+			sizeof(record.action));
+	}
+	list_for_each_entry_rcu(capture, &rf_captures, node)
+		if (rf_filter_takes(&capture->filter, qp))
+			put_packet(capture, &record, skb, offset);
+}
+
+static int capture_open(struct inode *inode, struct file *file)
+{
+	struct capture *capture;
+
+	/* Packets carry the memory of other users. */
+	if (!capable(CAP_NET_ADMIN))
+		return -EACCES;
+	capture = kvzalloc(sizeof(*capture), GFP_KERNEL);
+	if (!capture)
+		return -ENOMEM;
+	mutex_init(&capture->mutex);
+	init_waitqueue_head(&capture->readable);
+	spin_lock_init(&capture->lock);
+	file->private_data = capture;
+	return stream_open(inode, file);
+}
+
+static int take_filter(struct capture *capture, const char __user *data, size_t len)
+{
+	char *text = memdup_user_nul(data, len);
+	struct rf_error error;
+	int err = -EINVAL;
+
+	if (IS_ERR(text))
+		return PTR_ERR(text);
+	if (rf_filter_parse(&capture->filter, text, len, &error))
+		err = rf_admit_pids(&capture->filter, &error);
+	kfree(text);
+	return err;
+}
+
+static int start(struct capture *capture, const struct rdmafault_capture *setup)
+{
+	u32 size = setup->ring_bytes;
+	bool allowed;
+
+	if (size < RDMAFAULT_RING_MIN || !is_power_of_2(size) || !setup->snap_len ||
+	    setup->snap_len > RDMAFAULT_SNAP_MAX)
+		return -EINVAL;
+	mutex_lock(&rf_control_lock);
+	allowed = rf_limit_allows(RF_LIMIT_CAPTURE_BYTES, size);
+	if (allowed)
+		rf_limit_charge(RF_LIMIT_CAPTURE_BYTES, size);
+	mutex_unlock(&rf_control_lock);
+	if (!allowed)
+		return -ENOSPC;
+
+	capture->memory = __vmalloc(size, GFP_KERNEL | __GFP_NOWARN);
+	if (!capture->memory) {
+		rf_limit_charge(RF_LIMIT_CAPTURE_BYTES, -(long)size);
+		return -ENOMEM;
+	}
+	kfifo_init(&capture->ring, capture->memory, size);
+	capture->snap_len = setup->snap_len;
+	mutex_lock(&rf_control_lock);
+	list_add_rcu(&capture->node, &rf_captures);
+	mutex_unlock(&rf_control_lock);
+	return 0;
+}
+
+static ssize_t capture_write(struct file *file, const char __user *data, size_t count, loff_t *pos)
+{
+	struct capture *capture = file->private_data;
+	struct rdmafault_capture setup;
+	int err;
+
+	if (count < sizeof(setup) || count > sizeof(setup) + RF_LINE_MAX)
+		return -EINVAL;
+	if (copy_from_user(&setup, data, sizeof(setup)))
+		return -EFAULT;
+	mutex_lock(&capture->mutex);
+	err = capture->memory ? -EBUSY :
+	      take_filter(capture, data + sizeof(setup), count - sizeof(setup)) ?:
+	      start(capture, &setup);
+	mutex_unlock(&capture->mutex);
+	return err ?: count;
+}
+
+/* A loss that no packet follows gets a record of its own, now that there is room. */
+static void report_loss(struct capture *capture)
+{
+	struct rdmafault_packet record = {};
+
+	spin_lock_bh(&capture->lock);
+	if (capture->lost)
+		put_record(capture, &record, &record);
+	spin_unlock_bh(&capture->lock);
+}
+
+static ssize_t capture_read(struct file *file, char __user *data, size_t count, loff_t *pos)
+{
+	struct capture *capture = file->private_data;
+	unsigned int copied = 0;
+	int err = -EINVAL;
+
+	mutex_lock(&capture->mutex);
+	if (capture->memory) {
+		err = kfifo_to_user(&capture->ring, data, min_t(size_t, count, INT_MAX), &copied);
+		report_loss(capture);
+	}
+	mutex_unlock(&capture->mutex);
+	return (ssize_t)copied ?: err ?: -EAGAIN;
+}
+
+static __poll_t capture_poll(struct file *file, poll_table *table)
+{
+	struct capture *capture = file->private_data;
+
+	poll_wait(file, &capture->readable, table);
+	/* Pairs with wq_has_sleeper() in put_packet(). */
+	smp_mb();
+	return kfifo_is_empty(&capture->ring) ? 0 : EPOLLIN | EPOLLRDNORM;
+}
+
+static int capture_release(struct inode *inode, struct file *file)
+{
+	struct capture *capture = file->private_data;
+
+	if (capture->memory) {
+		mutex_lock(&rf_control_lock);
+		list_del_rcu(&capture->node);
+		mutex_unlock(&rf_control_lock);
+		synchronize_rcu();
+		rf_limit_charge(RF_LIMIT_CAPTURE_BYTES, -(long)kfifo_size(&capture->ring));
+		vfree(capture->memory);
+	}
+	kvfree(capture);
+	return 0;
+}
+
+const struct file_operations rf_capture_fops = {
+	.owner = THIS_MODULE,
+	.open = capture_open,
+	.write = capture_write,
+	.read = capture_read,
+	.poll = capture_poll,
+	.release = capture_release,
+};

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Lets an rxe device named "bindable" bind sets of counters to QPs, as only
+ * mlx5 can. They have mlx5's names, and each set's values are multiples of the
+ * parameter "scale". The device keeps our ops, so there is no way to unload.
+ */
+#include <linux/module.h>
+#include <rdma/ib_verbs.h>
+
+static unsigned int scale;
+module_param(scale, uint, 0600);
+
+static const struct rdma_stat_desc descs[32] = {
+	{ "rx_write_requests" }, { "out_of_buffer" }, { "out_of_sequence" },
+	{ "duplicate_request" }, { "rnr_nak_retry_err" }, { "packet_seq_err" },
+	{ "implied_nak_seq_err" }, { "local_ack_timeout_err" }, { "roce_adp_retrans" },
+	[9 ... 31] = { "unused" },
+};
+
+/* The core adds a set's values to the port's by index, so there must be as many. */
+static struct rdma_hw_stats *alloc_stats(struct rdma_counter *counter)
+{
+	int count = counter->device->port_data[counter->port].port_counter.hstats->num_counters;
+
+	return count > ARRAY_SIZE(descs) ? NULL : rdma_alloc_hw_stats_struct(descs, count, 0);
+}
+
+static int update_stats(struct rdma_counter *counter)
+{
+	int i;
+
+	for (i = 0; i < counter->stats->num_counters; i++)
+		counter->stats->value[i] = READ_ONCE(scale) * (100 * counter->id + i + 1);
+	return 0;
+}
+
+static int bind_qp(struct rdma_counter *counter, struct ib_qp *qp)
+{
+	static atomic_t last_id;
+
+	if (!counter->id)
+		counter->id = atomic_inc_return(&last_id);
+	qp->counter = counter;
+	return 0;
+}
+
+static int unbind_qp(struct ib_qp *qp)
+{
+	qp->counter = NULL;
+	return 0;
+}
+
+static int dealloc(struct rdma_counter *counter)
+{
+	return 0;
+}
+
+static int add_one(struct ib_device *device)
+{
+	if (strcmp(dev_name(&device->dev), KBUILD_MODNAME))
+		return 0;
+	device->ops.counter_alloc_stats = alloc_stats;
+	device->ops.counter_update_stats = update_stats;
+	device->ops.counter_bind_qp = bind_qp;
+	device->ops.counter_unbind_qp = unbind_qp;
+	device->ops.counter_dealloc = dealloc;
+	return 0;
+}
+
+static struct ib_client client = { .name = KBUILD_MODNAME, .add = add_one };
+
+static int __init bindable_init(void)
+{
+	return ib_register_client(&client);
+}
+
+module_init(bindable_init);
+
+MODULE_DESCRIPTION("Counters that can be bound to QPs, for the tests of rdmafault");
+MODULE_LICENSE("GPL");

@@ -6,6 +6,7 @@
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
+#include "capture.h"
 #include "command.h"
 #include "core/names.h"
 #include "debugfs.h"
@@ -212,6 +213,7 @@ void rf_debugfs_init(void)
 	debugfs_create_file("rules", 0600, directory, NULL, &rules_fops);
 	debugfs_create_file("lease", 0600, directory, NULL, &lease_fops);
 	debugfs_create_file("qps", 0600, directory, NULL, &rf_qps_fops);
+	debugfs_create_file("capture", 0600, directory, NULL, &rf_capture_fops);
 	debugfs_create_file("limits", 0400, directory, NULL, &limits_fops);
 }
 

@@ -40,6 +40,27 @@ bool rf_link_next(const struct rf_device **dev, u32 *port)
 	return true;
 }
 
+/* A QP that has no port yet counts with the first. */
+struct rf_totals *rf_device_totals(struct rf_device *dev, u32 port)
+{
+	return &dev->totals[port ? port - rdma_start_port(dev->ibdev) : 0];
+}
+
+static void list_totals(struct rf_device *dev)
+{
+	u32 port;
+
+	rdma_for_each_port(dev->ibdev, port) {
+		struct rf_totals *totals = rf_device_totals(dev, port);
+
+		totals->link = dev->name;
+		totals->port = port;
+		totals->of_packets = !dev->no_wire;
+		totals->of_verbs = dev->ibdev->kverbs_provider;
+		list_add_tail(&totals->node, &rf_all_totals);
+	}
+}
+
 static void device_release(struct kref *ref)
 {
 	struct rf_device *dev = container_of(ref, struct rf_device, ref);
@@ -143,7 +164,8 @@ static void adopt_qps(struct rf_device *dev)
 
 static int device_add_one(struct ib_device *ibdev)
 {
-	struct rf_device *dev = kzalloc(sizeof(*dev), GFP_KERNEL);
+	u32 ports = rdma_end_port(ibdev) - rdma_start_port(ibdev) + 1;
+	struct rf_device *dev = kzalloc(struct_size(dev, totals, ports), GFP_KERNEL);
 
 	if (!dev)
 		return -ENOMEM;
@@ -156,6 +178,7 @@ static int device_add_one(struct ib_device *ibdev)
 
 	mutex_lock(&rf_control_lock);
 	list_add_tail_rcu(&dev->node, &rf_devices);
+	list_totals(dev);
 	mutex_unlock(&rf_control_lock);
 
 	/* Wrap first: a QP that the scan misses is then one that a wrapper saw made. */
@@ -169,6 +192,7 @@ static void device_remove_one(struct ib_device *ibdev, void *client_data)
 {
 	struct rf_device *dev = client_data;
 	struct rf_qp *qp;
+	u32 port;
 	u64 id;
 
 	mutex_lock(&rf_control_lock);
@@ -187,6 +211,8 @@ static void device_remove_one(struct ib_device *ibdev, void *client_data)
 
 	mutex_lock(&rf_control_lock);
 	list_del_rcu(&dev->node);
+	rdma_for_each_port(ibdev, port)
+		list_del(&rf_device_totals(dev, port)->node);
 	mutex_unlock(&rf_control_lock);
 
 	if (dev->tap)

@@ -4,6 +4,7 @@
 
 #include <rdma/ib_verbs.h>
 
+#include "totals.h"
 #include "wire/tap.h"
 
 /* Its QPs hold references, closed ones too: they outlive the device, and keep its name. */
@@ -18,6 +19,7 @@ struct rf_device {
 	const char *no_wire;
 	char name[IB_DEVICE_NAME_MAX];
 	struct ib_device_ops real;	/* the driver's own */
+	struct rf_totals totals[];	/* by port, from the first */
 };
 
 /* Changed under rf_control_lock; the wrappers read it under RCU. */
@@ -31,6 +33,7 @@ int rf_devices_init(void);
 void rf_devices_exit(void);
 struct rf_device *rf_device_find(const struct ib_device *ibdev);
 bool rf_link_next(const struct rf_device **dev, u32 *port);
+struct rf_totals *rf_device_totals(struct rf_device *dev, u32 port);
 void rf_device_put(struct rf_device *dev);
 bool rf_device_is_driver(const struct rf_device *dev, const char *module);
 void rf_device_describe(const struct rf_device *dev, u32 port, struct rf_subject *subject);

@@ -11,6 +11,7 @@
 #include "qp.h"
 
 DEFINE_XARRAY(rf_qps);
+u32 rf_qp_resets;
 static struct rhashtable by_ibqp;	/* those not closed */
 static LIST_HEAD(closed_qps);		/* oldest first */
 static u64 last_id;
@@ -199,6 +200,7 @@ void rf_qp_adopt(struct ib_qp *ibqp)
 static void forget_closed(struct rf_qp *qp)
 {
 	rf_flow_stop_holding(&qp->flow);
+	rf_totals_retire(qp);
 	list_del(&qp->closed_node);
 	xa_erase(&rf_qps, qp->subject.id);
 	rf_limit_charge(RF_LIMIT_CLOSED_QPS, -1);
@@ -299,13 +301,10 @@ void rf_qps_reset(void)
 	unsigned long id;
 
 	mutex_lock(&rf_control_lock);
+	rf_qp_resets++;
 	forget_all_closed();
 	xa_for_each(&rf_qps, id, qp) {
-		spin_lock_bh(&qp->flow.site.lock);
-		memset(qp->flow.meter.counters, 0, sizeof(qp->flow.meter.counters));
-		qp->flow.site.injected = 0;
-		spin_unlock_bh(&qp->flow.site.lock);
-		rf_account_reset(&qp->verbs);
+		rf_totals_retire(qp);
 		cond_resched();
 	}
 	mutex_unlock(&rf_control_lock);

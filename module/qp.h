@@ -5,8 +5,19 @@
 #include <linux/kref.h>
 #include <linux/rhashtable-types.h>
 
+#include "totals.h"
 #include "verbs/post.h"
 #include "wire/flow.h"
+
+/* As last set, or as found when it was adopted. */
+struct rf_qp_attrs {
+	u32 known;			/* of enum ib_qp_attr_mask */
+	u8 timeout;
+	u8 retry_cnt;
+	u8 rnr_retry;
+	u8 min_rnr_timer;
+	u16 path_mtu;
+};
 
 /*
  * A QP, live or recently closed. The table holds one reference, and the fast
@@ -21,6 +32,8 @@ struct rf_qp {
 	struct rf_verbs verbs;
 	struct rf_flow flow;
 	struct rf_subject subject;
+	struct rf_qp_attrs attrs;	/* under rf_control_lock, as is the next */
+	struct rf_totals *totals;
 	struct kref ref;
 	atomic_t pins;
 	u32 restrack_id;
@@ -33,6 +46,7 @@ struct rf_qp {
 
 /* By ID, which is also by age. Changed under rf_control_lock. */
 extern struct xarray rf_qps;
+extern u32 rf_qp_resets;
 
 /* qp.c: the table */
 int rf_qp_table_init(void);

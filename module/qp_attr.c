@@ -11,7 +11,7 @@
 
 #define RECEIVER_ATTRS (IB_QP_AV | IB_QP_DEST_QPN | IB_QP_PATH_MTU | IB_QP_RQ_PSN | \
 			IB_QP_MIN_RNR_TIMER)
-#define SENDER_ATTRS (IB_QP_SQ_PSN | IB_QP_TIMEOUT | IB_QP_RETRY_CNT)
+#define SENDER_ATTRS (IB_QP_SQ_PSN | IB_QP_TIMEOUT | IB_QP_RETRY_CNT | IB_QP_RNR_RETRY)
 
 static_assert((int)RDMAFAULT_STATE_ERR == IB_QPS_ERR && (int)RDMAFAULT_STATE_RTS == IB_QPS_RTS);
 
@@ -39,6 +39,7 @@ int rf_qp_describe(struct rf_qp *qp, struct ib_qp *ibqp)
 	const char *owner = NULL;
 
 	rf_device_describe(qp->dev, ibqp->port, subject);
+	qp->totals = rf_device_totals(qp->dev, subject->port);
 	subject->lqpn = ibqp->qp_num;
 	subject->type = rf_qp_type(ibqp->qp_type);
 	subject->user = !rdma_is_kernel_res(&ibqp->res);
@@ -144,6 +145,31 @@ static void learn_peer(struct rf_qp *qp, const struct rdma_ah_attr *av)
 		subject->no_wire = "its peer is on the same device, or is routed through lo: rxe loops such packets back inside itself";
 }
 
+/* A query answers for all of them, also where they mean nothing. */
+static void learn_attrs(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask)
+{
+	struct rf_qp_attrs *attrs = &qp->attrs;
+
+	if (rf_subject_is_datagram(&qp->subject) ||
+	    qp->subject.transport == RDMAFAULT_TRANSPORT_IWARP)
+		return;
+	if (qp->subject.type == RDMAFAULT_QPT_UC)
+		mask &= IB_QP_PATH_MTU;
+	if (ib_mtu_enum_to_int(attr->path_mtu) < 0)
+		mask &= ~IB_QP_PATH_MTU;
+	attrs->known |= mask;
+	if (mask & IB_QP_TIMEOUT)
+		attrs->timeout = attr->timeout;
+	if (mask & IB_QP_RETRY_CNT)
+		attrs->retry_cnt = attr->retry_cnt;
+	if (mask & IB_QP_RNR_RETRY)
+		attrs->rnr_retry = attr->rnr_retry;
+	if (mask & IB_QP_MIN_RNR_TIMER)
+		attrs->min_rnr_timer = attr->min_rnr_timer;
+	if (mask & IB_QP_PATH_MTU)
+		attrs->path_mtu = ib_mtu_enum_to_int(attr->path_mtu);
+}
+
 /**
  * rf_qp_learn() - take note of attributes
  * @qp: the QP
@@ -163,8 +189,10 @@ void rf_qp_learn(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool
 	if (moves)
 		rf_flow_detach(&qp->flow);
 	if (mask & IB_QP_PORT && attr->port_num &&
-	    rdma_is_port_valid(qp->dev->ibdev, attr->port_num))
+	    rdma_is_port_valid(qp->dev->ibdev, attr->port_num)) {
 		subject->port = attr->port_num;
+		rf_totals_move(qp, rf_device_totals(qp->dev, subject->port));
+	}
 	if (moves && mask & IB_QP_DEST_QPN) {
 		subject->rqpn = attr->dest_qp_num & RF_QPN_MASK;
 		subject->connected = true;
@@ -172,6 +200,7 @@ void rf_qp_learn(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool
 	if (moves && mask & IB_QP_AV)
 		learn_peer(qp, &attr->ah_attr);
 
+	learn_attrs(qp, attr, mask);
 	rf_flow_learn(&qp->flow, attr, mask, in_flight);
 	rf_verbs_learn(&qp->verbs, attr, mask);
 	if (moves || mask & IB_QP_PORT)
@@ -188,6 +217,7 @@ void rf_qp_forget_peer(struct rf_qp *qp)
 	if (qp->closing || !subject->connected)
 		return;
 	rf_flow_detach(&qp->flow);
+	qp->attrs.known = 0;
 	subject->connected = false;
 	subject->no_wire = qp->dev->no_wire;
 	memset(&subject->local, 0, sizeof(subject->local));

@@ -3,10 +3,12 @@
 #include <fnmatch.h>
 #include <getopt.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "export/metrics.h"
 #include "loop.h"
+#include "netlink.h"
 
 struct export {
 	char *path;		/* NULL for standard output */
@@ -62,6 +64,27 @@ static void export_once(const struct export *export)
 	free(text);
 }
 
+/* Each round in a child: one that fails, as when the module is unloaded, does not end the rest. */
+static void export_repeatedly(const struct export *export)
+{
+	u64 deadline = loop_now() + export->interval;
+
+	netlink_disconnect();
+	while (loop_wait(-1, deadline) != WAKE_STOP) {
+		pid_t child = fork();
+
+		if (!child) {
+			export_once(export);
+			exit(0);
+		}
+		if (child < 0)
+			warning("cannot fork: %s", strerror(errno));
+		else
+			waitpid(child, NULL, 0);
+		deadline = loop_next(deadline, export->interval);
+	}
+}
+
 static void parse_arguments(struct export *export, int argc, char **argv)
 {
 	static const struct option options[] = {
@@ -101,16 +124,14 @@ static void parse_arguments(struct export *export, int argc, char **argv)
 static int run(int argc, char **argv)
 {
 	struct export export = {};
-	u64 deadline = loop_now();
 
 	parse_arguments(&export, argc, argv);
 	/* Also for one round: a signal then leaves no temporary file. */
 	if (export.path)
 		loop_begin();
-	do {
-		export_once(&export);
-		deadline = loop_next(deadline, export.interval);
-	} while (export.interval && loop_wait(-1, deadline) != WAKE_STOP);
+	export_once(&export);
+	if (export.interval)
+		export_repeatedly(&export);
 	free(export.path);
 	free(export.filter);
 	return 0;

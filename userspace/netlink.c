@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "netlink.h"
+#include "sysfs.h"
 
 #define RECEIVE_SIZE 32768
 #define EVENT_BUFFER_BYTES (4 << 20)
@@ -22,7 +23,10 @@ struct delivery {
 
 bool module_is_loaded(void)
 {
-	return !access("/sys/module/rdmafault", F_OK);
+	char state[16];
+
+	return sysfs_read("/sys/module/rdmafault/initstate", state, sizeof(state)) &&
+	       !strcmp(state, "live");
 }
 
 void die_not_loaded(void)
@@ -124,6 +128,8 @@ static void check(int err)
 		die_not_loaded();
 	if (err == EPERM)
 		die_not_root();
+	if (err == ENOENT && family_id)
+		die(STATUS_REFUSED, "the module was loaded again meanwhile, and counts afresh");
 	if (err == ENOENT)
 		die(STATUS_REFUSED, "the module answers only in the initial network namespace");
 	if (err == ESRCH)
@@ -150,6 +156,14 @@ static void connect_once(void)
 		err = netlink_talk(requests, request, take_family, NULL);
 	}
 	check(err);
+}
+
+/* The next request finds the module anew, in case it has been loaded again meanwhile. */
+void netlink_disconnect(void)
+{
+	if (requests)
+		mnl_socket_close(requests);
+	requests = NULL;
 }
 
 static int deliver(const struct nlmsghdr *reply, void *data)

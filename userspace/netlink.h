@@ -19,6 +19,7 @@ int netlink_talk(struct mnl_socket *socket, const struct nlmsghdr *request, mnl_
 		 void *data);
 void netlink_get(enum rdmafault_cmd cmd, const char *filter, u32 first_rule,
 		 message_handler *handler, void *context);
+void netlink_disconnect(void);
 struct mnl_socket *netlink_subscribe(void);
 bool netlink_receive(struct mnl_socket *events, message_handler *handler, void *context);
 

@@ -9,6 +9,7 @@
 
 #include "../core/hold.h"
 #include "../core/meter.h"
+#include "../core/rtt.h"
 #include "../core/stream.h"
 #include "../site.h"
 #include "tap.h"
@@ -55,6 +56,7 @@ struct rf_flow {
 	/* Its lock, taken with bottom halves off, guards all down to @held. */
 	struct rf_site site;
 	struct rf_meter meter;
+	struct rf_rtt rtt;
 	struct rf_stream streams[RF_DIRS];	/* by the direction of the requests */
 	u8 min_rnr_timer;
 	struct rf_held_packets *held;

@@ -123,7 +123,10 @@ static void account(struct rf_flow *flow, const struct rf_frame *frame, u64 now)
 	struct rf_episode episode;
 
 	if (frame->dir == RDMAFAULT_DIR_RX) {
-		rf_meter_received(&flow->meter, &frame->packet, now);
+		u64 rtt = rf_meter_received(&flow->meter, &frame->packet, now);
+
+		if (rtt)
+			rf_rtt_add(&flow->rtt, rtt);
 	} else if (rf_meter_sent(&flow->meter, &frame->packet, now, &episode)) {
 		rf_event_episode(flow->site.subject, &episode);
 		rf_qp_suspect(&flow->site);

@@ -37,7 +37,7 @@ def looped(link='rxe0', **settings):
 
 @test()
 def rxe_counts_for_the_port():
-    traffic = looped(op='send', recv_delay_ms=300, qps=2)
+    traffic = looped(ops='send', recv_delay_ms=300, qps=2)
     watch = Watch('--rnr-rate', 0, '--once', '--interval', '1h')
     traffic.send(1)
     assert traffic.requester['rcvd_rnr_err']
@@ -161,7 +161,7 @@ def sets_bound_to_qps():
                ours[lqpn]['driver']['out_of_buffer'], ours[lqpn]['tx_packets']],
               ['driver', theirs[lqpn]['local_ack_timeout_err'], theirs[lqpn]['out_of_buffer'],
                None])
-    equal(only(metrics('--per-qp'), 'qp_retransmits_total', link='bindable/1', cause='rnr'),
+    equal(only(metrics('--per-qp'), 'qp_retransmits_total', source='driver', cause='rnr'),
           theirs[alone]['rnr_nak_retry_err'])
 
     watch = Watch(f'link bindable lqpn {alone},{first},{second}', '--rnr-rate', 0, '--once',

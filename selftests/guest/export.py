@@ -39,7 +39,7 @@ def counters_never_go_down():
         # A request that was sent again is not timed.
         equal(gain('ack_rtt_seconds_count'), messages - episodes)
 
-    traffic = Traffic(op='send', timeout=22)
+    traffic = Traffic(ops='send', timeout=22)
     arm('link rxe1 rnr nth 1')
     traffic.send(3)
     check(1, 3)
@@ -111,3 +111,14 @@ def drivers_counters_need_no_module():
     equal(only(samples, 'module_loaded'), 0)
     with open('/sys/class/infiniband/rxe1/ports/1/hw_counters/rcvd_pkts') as theirs:
         equal(only(samples, 'rx_packets_total', link='rxe1/1'), int(theirs.read()))
+
+
+@test(slow_on_debug=True)
+def exporter_outlives_a_reload():
+    path = scratch() / 'rdmafault.prom'
+    exporter = start_command('export', path, '--interval', '100ms', stderr=subprocess.DEVNULL)
+    for change, loaded in (machine.unload, 0), (machine.load, 1):
+        change()
+        wait_until(lambda: exporter.poll() or
+                   only(parse_metrics(path.read_text()), 'module_loaded') == loaded, 'the file')
+    equal(exporter.poll(), None)

@@ -38,7 +38,7 @@ def round_trips_and_attributes_are_known():
 
 @test(fault=True)
 def breach_is_saved_and_runs_the_command():
-    traffic = Traffic(program=hostile_traffic(), op='send', qps=2, timeout=22)
+    traffic = Traffic(program=hostile_traffic(), ops='send', qps=2, timeout=22)
     seen = scratch() / 'seen'
     watch = Watch('--rnr-rate', 0, *ONCE, '--exec',
                   f'printf %s "$BREACH_LQPN $BREACH_COMM" > "{seen}"; test -s "$BREACH_SNAPSHOT" && '
@@ -67,7 +67,7 @@ def breach_is_saved_and_runs_the_command():
 
 @test(slow_on_debug=True)
 def receiver_that_runs_out_is_found():
-    traffic = Traffic(op='send', recv_delay_ms=300, timeout=22)
+    traffic = Traffic(ops='send', recv_delay_ms=300, timeout=22)
     watch = Watch('--rnr-sent-rate', 0, *ONCE, '--max-snapshots', 0)
     traffic.send(1)
     assert traffic.responder['send_rnr_err']
@@ -77,7 +77,7 @@ def receiver_that_runs_out_is_found():
 
 @test(fault=True, slow_on_debug=True)
 def breach_is_told_once_and_ends():
-    traffic = Traffic(op='send', timeout=22)
+    traffic = Traffic(ops='send', timeout=22)
     watch = Watch('--retransmit-rate', 0, '--interval', '50ms', '--settle', '100ms')
     lasting = Watch('--retransmit-rate', 0, '--interval', '50ms', '--settle', '1h')
     for round in 1, 2:

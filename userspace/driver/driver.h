@@ -20,7 +20,6 @@ struct readings {
 /* map.c. The first takes over the strings, and the second frees @readings. */
 void readings_add(struct readings *readings, char *name, char *path, u64 value);
 void readings_translate(struct readings *readings, struct qp_record *set);
-bool read_line(const char *path, char *line, int size);
 
 /* port.c */
 void driver_fetch_ports(struct qp_list *list);

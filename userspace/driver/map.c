@@ -4,6 +4,7 @@
 
 #include "core/names.h"
 #include "driver.h"
+#include "sysfs.h"
 
 #define LOCAL_MAP "/etc/rdmafault/counters.map"
 #define MAP_BYTES_MAX (256 << 10)
@@ -129,19 +130,6 @@ static void load_local_map(void)
 	free(text);
 }
 
-/* Without its newline. */
-bool read_line(const char *path, char *line, int size)
-{
-	FILE *file = fopen(path, "re");
-	bool found = file && fgets(line, size, file);
-
-	if (found)
-		*strchrnul(line, '\n') = '\0';
-	if (file)
-		fclose(file);
-	return found;
-}
-
 /* A port that has the file but not the counter gives an error, or "N/A". */
 static bool read_value(const struct reading *reading, u64 *value)
 {
@@ -150,7 +138,7 @@ static bool read_value(const struct reading *reading, u64 *value)
 	*value = reading->value;
 	if (!reading->path)
 		return true;
-	if (!read_line(reading->path, line, sizeof(line)) || !isdigit((u8)*line))
+	if (!sysfs_read(reading->path, line, sizeof(line)) || !isdigit((u8)*line))
 		return false;
 	*value = strtoull(line, NULL, 10);
 	return true;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "driver.h"
+#include "sysfs.h"
 
 #define DEVICES "/sys/class/infiniband/"
 /* ethtool writes as many as the driver has by then, and a new queue adds some. */
@@ -70,7 +71,7 @@ static void add_netdev(struct readings *readings, const char *port)
 {
 	char *path = format_string("%s/gid_attrs/ndevs/0", port), netdev[IFNAMSIZ];
 
-	if (read_line(path, netdev, sizeof(netdev))) {
+	if (sysfs_read(path, netdev, sizeof(netdev))) {
 		char *folder = format_string("/sys/class/net/%s", netdev);
 
 		add_folder(readings, "netdev", folder, ".");

@@ -19,5 +19,6 @@ rdmafault-y := $(core) $(addprefix module/, admit.o capture.o command.o debugfs.
 	qp_state.o ruleset.o site.o totals.o)
 rdmafault-y += $(addprefix module/verbs/, account.o async.o call.o control.o ops.o poll.o \
 	post.o release.o srq.o wr.o)
-rdmafault-y += $(addprefix module/wire/, flow.o inject.o queue.o refuse.o tap.o)
+rdmafault-y += $(addprefix module/wire/, act.o ends.o flow.o forward.o inject.o netdevs.o \
+	queue.o reply.o tap.o)
 endif

@@ -187,6 +187,12 @@ static void note_reason(const struct rf_rule *rule, u32 rule_id, const char *rea
 	rf_text_add(reply, ": %s\n", reason);
 }
 
+static bool signals_congestion(const struct rf_rule *rule)
+{
+	return rule->action == RF_ACT_ECN || rule->action == RF_ACT_CNP ||
+	       rf_option_given(rule, RF_OPT_ECN);
+}
+
 /* Tells which of the links and QPs that it selects an admitted rule cannot reach. */
 void rf_admit_notes(const struct rf_rule *rule, u32 rule_id, struct rf_text *reply)
 {
@@ -196,6 +202,9 @@ void rf_admit_notes(const struct rf_rule *rule, u32 rule_id, struct rf_text *rep
 	const struct rf_qp *qp;
 	unsigned long id;
 
+	if (list_empty(&rf_devices) && !rule->in_line)
+		rf_text_add(reply, "# note: rule %u waits for an RDMA device; for traffic that this machine forwards, name a 'netdev'\n",
+			    rule_id);
 	rf_for_each_link(dev, port) {
 		if (!rf_selection_takes_link(&rule->selection, dev->name, port))
 			continue;
@@ -206,6 +215,10 @@ void rf_admit_notes(const struct rf_rule *rule, u32 rule_id, struct rf_text *rep
 		add_link(reply, dev->name, port);
 		rf_text_add(reply, ": %s\n", reason);
 	}
+	/* Of the links, only rxe has a wire plane. */
+	if (planes && signals_congestion(rule))
+		rf_text_add(reply, "# note: rule %u is aimed at rxe, which ignores CE marks and CNPs: they show only in counters and captures\n",
+			    rule_id);
 
 	xa_for_each(&rf_qps, id, qp) {
 		reason = misses(rule, qp);

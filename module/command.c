@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What is written to the rule files: add, del and flush, one to a line. */
+/* What is written to the rule files: add, del, flush, watch and unwatch, one to a line. */
 #include <linux/random.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
@@ -9,6 +9,7 @@
 #include "limit.h"
 #include "main.h"
 #include "ruleset.h"
+#include "wire/inline.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
 
@@ -30,7 +31,7 @@ static int prepare_rule(struct session *session, struct rf_armed *armed, const c
 
 	if (!rf_rule_parse(rule, line, len, error) || !rf_rule_check_target(rule, error))
 		return -EINVAL;
-	err = rf_admit(rule, error);
+	err = rf_netdevs_claim(rule, line, error) ?: rf_admit(rule, error);
 	if (err)
 		return err;
 
@@ -92,6 +93,23 @@ static int command_flush(struct session *session)
 	return expect_end(&session->scan);
 }
 
+static int ask_for_netdev(struct rf_scan *scan, bool wanted)
+{
+	if (!rf_scan_value(scan, "a network interface"))
+		return -EINVAL;
+	return rf_netdevs_ask(scan, wanted) ?: expect_end(scan);
+}
+
+static int command_watch(struct session *session)
+{
+	return ask_for_netdev(&session->scan, true);
+}
+
+static int command_unwatch(struct session *session)
+{
+	return ask_for_netdev(&session->scan, false);
+}
+
 static const struct command {
 	const char *name;
 	int (*run)(struct session *session);
@@ -99,6 +117,8 @@ static const struct command {
 	{ "add", command_add },
 	{ "del", command_del },
 	{ "flush", command_flush },
+	{ "watch", command_watch },
+	{ "unwatch", command_unwatch },
 };
 
 static int run_line(struct session *session, const char *line, size_t len)
@@ -115,7 +135,7 @@ static int run_line(struct session *session, const char *line, size_t len)
 	command = rf_scan_find(scan, RF_NAMES(commands));
 	if (command >= 0)
 		return commands[command].run(session);
-	rf_scan_fail(scan, "is not a command; write 'add RULE', 'del ID' or 'flush'");
+	rf_scan_fail(scan, "is not a command; write 'add RULE', 'del ID', 'flush', 'watch IF' or 'unwatch IF'");
 	return -EINVAL;
 }
 

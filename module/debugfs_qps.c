@@ -60,14 +60,17 @@ static int qps_show(struct seq_file *seq, void *entry)
 
 	rf_qp_refresh_state(qp);
 	seq_printf(seq, "id %llu", subject->id);
-	show_name(seq, "link", subject->link);
+	show_name(seq, subject->in_line ? "netdev" : "link", subject->link);
 	if (subject->port)
 		seq_printf(seq, "/%u", subject->port);
-	seq_printf(seq, " lqpn %u", subject->lqpn);
+	if (rf_subject_has_lqpn(subject))
+		seq_printf(seq, " lqpn %u", subject->lqpn);
 	if (subject->connected)
 		seq_printf(seq, " rqpn %u", subject->rqpn);
-	seq_printf(seq, " type %s state %s closed %s", rf_type_names[subject->type],
-		   rf_state_names[READ_ONCE(subject->state)], str_yes_no(READ_ONCE(qp->closed)));
+	seq_printf(seq, " type %s", rf_type_names[subject->type]);
+	if (!subject->in_line)
+		seq_printf(seq, " state %s", rf_state_names[READ_ONCE(subject->state)]);
+	seq_printf(seq, " closed %s", str_yes_no(READ_ONCE(qp->closed)));
 	show_addr(seq, "local", &subject->local);
 	show_addr(seq, "peer", &subject->peer);
 	if (subject->origin.owner) {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The ib_client: devices as they come, are renamed and go. */
 #include <linux/module.h>
+#include <linux/rtnetlink.h>
 #include <linux/slab.h>
 
 #include "compat.h"
@@ -106,6 +107,19 @@ struct net_device *rf_device_netdev_rcu(const struct rf_device *dev, u32 port)
 	return rcu_dereference(dev->ibdev->port_data[port].netdev);
 }
 
+static struct rf_tap *hook(struct net_device *netdev)
+{
+	struct rf_tap *tap = NULL;
+
+	rtnl_lock();
+	mutex_lock(&rf_control_lock);
+	if (netdev->reg_state == NETREG_REGISTERED)
+		tap = rf_tap_open(netdev, false);
+	mutex_unlock(&rf_control_lock);
+	rtnl_unlock();
+	return tap;
+}
+
 /* Return: why the device's packets cannot be seen, or NULL. */
 static const char *open_tap(struct rf_device *dev)
 {
@@ -123,12 +137,12 @@ static const char *open_tap(struct rf_device *dev)
 	rcu_read_unlock();
 	loopback = netdev && netdev->flags & IFF_LOOPBACK;
 	if (netdev && !loopback)
-		dev->tap = rf_tap_open(netdev);
+		dev->tap = hook(netdev);
 	dev_put(netdev);
 
 	if (loopback)
 		return "rxe loops the packets of a loopback interface back inside itself";
-	return dev->tap ? NULL : "hooking its network interface failed";
+	return dev->tap ? NULL : "its network interface is watched in line, or could not be hooked";
 }
 
 static void adopt_by_id(struct rf_device *dev, u32 id)
@@ -199,6 +213,8 @@ static void device_remove_one(struct ib_device *ibdev, void *client_data)
 	WRITE_ONCE(dev->leaving, true);
 	mutex_unlock(&rf_control_lock);
 	rf_srqs_flush(dev);
+	if (dev->tap)
+		rf_tap_wait_for_release(dev->tap);
 
 	/* While the wrappers stand, nothing overtakes what is held and no QP goes unseen. */
 	for (id = 0; (qp = rf_qp_get_from(id)); rf_qp_put(qp)) {
@@ -213,10 +229,9 @@ static void device_remove_one(struct ib_device *ibdev, void *client_data)
 	list_del_rcu(&dev->node);
 	rdma_for_each_port(ibdev, port)
 		list_del(&rf_device_totals(dev, port)->node);
-	mutex_unlock(&rf_control_lock);
-
 	if (dev->tap)
 		rf_tap_close(dev->tap);
+	mutex_unlock(&rf_control_lock);
 	rf_device_put(dev);
 }
 

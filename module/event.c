@@ -23,6 +23,7 @@ struct event {
 	u32 port;
 	u32 psn;
 	enum rdmafault_cmd cmd;
+	bool in_line;
 	char link[IB_DEVICE_NAME_MAX];
 	union {
 		struct {
@@ -68,7 +69,8 @@ static int put_details(struct sk_buff *skb, const struct event *event)
 		       nla_put_u32(skb, RDMAFAULT_A_PSN, event->psn) ||
 		       rf_nla_put_u64(skb, RDMAFAULT_A_STALL_NS, event->episode.stall);
 	default:
-		return nla_put_u32(skb, RDMAFAULT_A_STATE, event->change.state) ||
+		return (!event->in_line &&
+			nla_put_u32(skb, RDMAFAULT_A_STATE, event->change.state)) ||
 		       (event->change.closed && nla_put_flag(skb, RDMAFAULT_A_CLOSED));
 	}
 }
@@ -83,8 +85,10 @@ static void put_event(struct sk_buff *skb, const struct event *event)
 	    rf_nla_put_u64(skb, RDMAFAULT_A_TIME, event->time) ||
 	    nla_put_string(skb, RDMAFAULT_A_LINK, event->link) ||
 	    (event->port && nla_put_u32(skb, RDMAFAULT_A_PORT, event->port)) ||
-	    (event->qp_id && (rf_nla_put_u64(skb, RDMAFAULT_A_QP_ID, event->qp_id) ||
-			      nla_put_u32(skb, RDMAFAULT_A_LQPN, event->lqpn))) ||
+	    (event->in_line && nla_put_flag(skb, RDMAFAULT_A_IN_LINE)) ||
+	    (event->qp_id && rf_nla_put_u64(skb, RDMAFAULT_A_QP_ID, event->qp_id)) ||
+	    (event->qp_id && (event->lqpn || !event->in_line) &&
+	     nla_put_u32(skb, RDMAFAULT_A_LQPN, event->lqpn)) ||
 	    put_details(skb, event))
 		genlmsg_cancel(skb, header);
 	else
@@ -150,6 +154,7 @@ static void raise(struct event *event, const struct rf_subject *qp)
 	event->qp_id = qp->id;
 	event->lqpn = qp->lqpn;
 	event->port = qp->port;
+	event->in_line = qp->in_line;
 	strscpy(event->link, qp->link, sizeof(event->link));
 
 	spin_lock_irqsave(&lock, flags);

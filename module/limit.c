@@ -8,6 +8,7 @@ struct rf_limit rf_limits[RF_LIMIT_COUNT] = {
 	[RF_LIMIT_RULES] = { "rules", 4096 },
 	[RF_LIMIT_QPS] = { "qps", 262144 },
 	[RF_LIMIT_CLOSED_QPS] = { "closed_qps", 4096 },
+	[RF_LIMIT_CONNECTION_ENDS] = { "connection_ends", 131072 },
 	[RF_LIMIT_BINDINGS] = { "bindings", 1048576 },
 	[RF_LIMIT_HELD_PACKET_BYTES] = { "held_packet_bytes", SZ_128M },
 	[RF_LIMIT_HELD_REQUESTS] = { "held_requests", 65536 },
@@ -21,6 +22,8 @@ module_param_named(max_qps, rf_limits[RF_LIMIT_QPS].max, ulong, 0644);
 MODULE_PARM_DESC(max_qps, "Live QPs tracked");
 module_param_named(max_closed_qps, rf_limits[RF_LIMIT_CLOSED_QPS].max, ulong, 0644);
 MODULE_PARM_DESC(max_closed_qps, "Closed QPs remembered");
+module_param_named(max_connection_ends, rf_limits[RF_LIMIT_CONNECTION_ENDS].max, ulong, 0644);
+MODULE_PARM_DESC(max_connection_ends, "Ends of connections learned in line");
 module_param_named(max_bindings, rf_limits[RF_LIMIT_BINDINGS].max, ulong, 0644);
 MODULE_PARM_DESC(max_bindings, "Pairs of a rule and a QP that it selects");
 module_param_named(max_held_packet_bytes, rf_limits[RF_LIMIT_HELD_PACKET_BYTES].max, ulong, 0644);

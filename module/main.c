@@ -10,6 +10,7 @@
 #include "ruleset.h"
 #include "verbs/call.h"
 #include "verbs/ops.h"
+#include "wire/inline.h"
 
 DEFINE_MUTEX(rf_control_lock);	/* see main.h */
 struct workqueue_struct *rf_wq;
@@ -60,6 +61,7 @@ static void __exit rdmafault_exit(void)
 	rf_debugfs_exit();
 	/* First, so that what the rules hold leaves in order while the hooks still stand. */
 	rf_ruleset_remove(NULL);
+	rf_netdevs_close_all();
 	rf_devices_exit();
 	rf_verbs_wait_for_wrappers();
 	rf_links_stop_ticking();

@@ -2,11 +2,14 @@
 /*
  * Locks, outermost first:
  *
- *	RTNL			the taps and their netdevs
- *	rf_control_lock		the devices, the QP table, the rules and what is bound
+ *	RTNL
+ *	rf_control_lock		the devices, the taps, the QP table, the rules and what is bound
  *	rf_wr_queues.mutex	releasing one QP's held work requests
- *	rf_site.lock		one QP's packets, or its work requests; never both
- *	the locks of verbs/call.c and verbs/srq.c, and the event queue's
+ *	the lock of wire/ends.c	the connections learned in line
+ *	rf_site.lock		one QP's packets, or its work requests; never both.
+ *				In line, those of two mates, the lower address first
+ *	the locks of verbs/call.c and verbs/srq.c, and those of a packet queue, of a
+ *	rule's port and of the event queue
  *
  * The wrappers of control verbs take rf_control_lock, and a driver may call one
  * verb inside another. So no verb is called under that lock, and no work that

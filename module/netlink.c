@@ -86,6 +86,31 @@ full:
 	return skb->len;
 }
 
+static int put_netdev(struct sk_buff *skb, const struct rf_tap *tap)
+{
+	return nla_put_string(skb, RDMAFAULT_A_NETDEV, tap->netdev->name) ||
+	       nla_put_u32(skb, RDMAFAULT_A_NETNS, dev_net(tap->netdev)->ns.inum) ||
+	       (tap->asked && nla_put_flag(skb, RDMAFAULT_A_ASKED_FOR));
+}
+
+static int dump_netdevs(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	const struct rf_tap *tap;
+	void *header;
+
+	mutex_lock(&rf_control_lock);
+	list_for_each_entry(tap, &rf_taps, node) {
+		if (!tap->in_line || !tap->netdev || tap->id < cb->args[ARG_NEXT])
+			continue;
+		header = begin_entry(skb, cb);
+		if (!header || !end_entry(skb, header, put_netdev(skb, tap)))
+			break;
+		cb->args[ARG_NEXT] = tap->id + 1L;
+	}
+	mutex_unlock(&rf_control_lock);
+	return skb->len;
+}
+
 static int put_counters(struct sk_buff *skb, struct rf_qp *qp)
 {
 	struct nlattr *nest = nla_nest_start(skb, RDMAFAULT_A_COUNTERS);
@@ -170,10 +195,12 @@ static int put_qp(struct sk_buff *skb, struct rf_qp *qp)
 
 	return rf_nla_put_u64(skb, RDMAFAULT_A_QP_ID, subject->id) ||
 	       put_link_name(skb, subject) ||
-	       nla_put_u32(skb, RDMAFAULT_A_LQPN, subject->lqpn) ||
+	       (rf_subject_has_lqpn(subject) &&
+		nla_put_u32(skb, RDMAFAULT_A_LQPN, subject->lqpn)) ||
 	       (subject->connected && nla_put_u32(skb, RDMAFAULT_A_RQPN, subject->rqpn)) ||
 	       nla_put_u32(skb, RDMAFAULT_A_QP_TYPE, subject->type) ||
-	       nla_put_u32(skb, RDMAFAULT_A_STATE, READ_ONCE(subject->state)) ||
+	       (subject->in_line ? nla_put_flag(skb, RDMAFAULT_A_IN_LINE) :
+		nla_put_u32(skb, RDMAFAULT_A_STATE, READ_ONCE(subject->state))) ||
 	       (READ_ONCE(qp->closed) && nla_put_flag(skb, RDMAFAULT_A_CLOSED)) ||
 	       put_addr(skb, RDMAFAULT_A_LOCAL, &subject->local) ||
 	       put_addr(skb, RDMAFAULT_A_PEER, &subject->peer) ||
@@ -420,6 +447,10 @@ static const struct genl_ops ops[] = {
 		.cmd = RDMAFAULT_CMD_TOTALS_GET,
 		.flags = GENL_ADMIN_PERM,
 		.dumpit = dump_totals,
+	}, {
+		.cmd = RDMAFAULT_CMD_NETDEV_GET,
+		.flags = GENL_ADMIN_PERM,
+		.dumpit = dump_netdevs,
 	},
 };
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The table of QPs, and their lives in it. */
 #include <linux/rhashtable.h>
+#include <linux/sched/mm.h>
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
 
@@ -9,12 +10,13 @@
 #include "limit.h"
 #include "main.h"
 #include "qp.h"
+#include "wire/inline.h"
 
 DEFINE_XARRAY(rf_qps);
 u32 rf_qp_resets;
 static struct rhashtable by_ibqp;	/* those not closed */
 static LIST_HEAD(closed_qps);		/* oldest first */
-static u64 last_id;
+static atomic64_t last_id;
 
 static const struct rhashtable_params by_ibqp_params = {
 	.head_offset = offsetof(struct rf_qp, node),
@@ -48,6 +50,8 @@ struct rf_qp *rf_qp_get_from(u64 id)
 	struct rf_qp *qp;
 
 	mutex_lock(&rf_control_lock);
+	if (!id)
+		rf_ends_list_changes();
 	qp = xa_find(&rf_qps, &index, ULONG_MAX, XA_PRESENT);
 	if (qp)
 		kref_get(&qp->ref);
@@ -61,9 +65,10 @@ static void qp_free(struct rcu_head *rcu)
 
 	kfree(qp->verbs.account);
 	kfree(qp->verbs.queues);
-	kfree(qp->flow.held);
+	rf_flow_destroy(&qp->flow);
 	rf_origin_free(&qp->subject.origin);
-	rf_device_put(qp->dev);
+	if (qp->dev)
+		rf_device_put(qp->dev);
 	kfree(qp);
 }
 
@@ -115,11 +120,24 @@ void rf_qp_rebind(struct rf_qp *qp)
 	rf_verbs_kick(&qp->verbs);
 }
 
+u64 rf_qp_new_id(void)
+{
+	return atomic64_inc_return(&last_id);
+}
+
+/* In any context. */
+void rf_qp_init(struct rf_qp *qp, struct rf_tap *tap, const struct ib_qp_cap *cap)
+{
+	kref_init(&qp->ref);
+	rf_flow_init(&qp->flow, &qp->subject, tap);
+	rf_verbs_init(&qp->verbs, &qp->subject, cap);
+}
+
 static int qp_insert(struct rf_qp *qp)
 {
 	int err;
 
-	qp->subject.id = last_id + 1;
+	qp->subject.id = rf_qp_new_id();
 	err = xa_insert(&rf_qps, qp->subject.id, qp, GFP_NOIO);
 	if (err)
 		return err;
@@ -128,7 +146,6 @@ static int qp_insert(struct rf_qp *qp)
 		xa_erase(&rf_qps, qp->subject.id);
 		return err;
 	}
-	last_id++;
 	rf_limit_charge(RF_LIMIT_QPS, 1);
 	WRITE_ONCE(qp->dev->restracked_qps, qp->dev->restracked_qps + qp->restracked);
 	return 0;
@@ -148,13 +165,11 @@ static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_cap *cap,
 	if (!qp)
 		goto err;
 
-	kref_init(&qp->ref);
+	rf_qp_init(qp, dev->tap, cap);
 	kref_get(&dev->ref);
 	qp->dev = dev;
 	qp->ibqp = ibqp;
 	qp->subject.state = (enum rdmafault_state)state;
-	rf_flow_init(&qp->flow, &qp->subject, dev->tap);
-	rf_verbs_init(&qp->verbs, &qp->subject, cap);
 	if (rf_qp_describe(qp, ibqp) || rf_account_init(&qp->verbs) || qp_insert(qp)) {
 		rf_qp_put(qp);
 		goto err;
@@ -199,7 +214,6 @@ void rf_qp_adopt(struct ib_qp *ibqp)
 
 static void forget_closed(struct rf_qp *qp)
 {
-	rf_flow_stop_holding(&qp->flow);
 	rf_totals_retire(qp);
 	list_del(&qp->closed_node);
 	xa_erase(&rf_qps, qp->subject.id);
@@ -207,19 +221,38 @@ static void forget_closed(struct rf_qp *qp)
 	rf_qp_put(qp);
 }
 
-static void mark_closed(struct rf_qp *qp)
+static void list_as_closed(struct rf_qp *qp)
 {
-	rhashtable_remove_fast(&by_ibqp, &qp->node, by_ibqp_params);
-	rf_flow_detach(&qp->flow);
 	WRITE_ONCE(qp->closed, true);
-	WRITE_ONCE(qp->dev->restracked_qps, qp->dev->restracked_qps - qp->restracked);
-	rf_limit_charge(RF_LIMIT_QPS, -1);
 	rf_event_state(&qp->subject, true);
-
 	list_add_tail(&qp->closed_node, &closed_qps);
 	rf_limit_charge(RF_LIMIT_CLOSED_QPS, 1);
 	while (!rf_limit_allows(RF_LIMIT_CLOSED_QPS, 0))
 		forget_closed(list_first_entry(&closed_qps, struct rf_qp, closed_node));
+}
+
+static void mark_closed(struct rf_qp *qp)
+{
+	rhashtable_remove_fast(&by_ibqp, &qp->node, by_ibqp_params);
+	rf_flow_detach(&qp->flow);
+	WRITE_ONCE(qp->dev->restracked_qps, qp->dev->restracked_qps - qp->restracked);
+	rf_limit_charge(RF_LIMIT_QPS, -1);
+	list_as_closed(qp);
+}
+
+/* It is in use, with rules bound that only the table can lead to: this must not fail. */
+void rf_qp_list_learned(struct rf_qp *qp)
+{
+	while (xa_insert(&rf_qps, qp->subject.id, qp, GFP_NOIO))
+		memalloc_retry_wait(GFP_NOIO);
+	rf_event_state(&qp->subject, false);
+}
+
+void rf_qp_close_learned(struct rf_qp *qp)
+{
+	qp->closing = true;
+	rf_site_unbind_all(&qp->flow.site);
+	list_as_closed(qp);
 }
 
 /*
@@ -238,8 +271,6 @@ void rf_qp_close(struct rf_qp *qp, enum rf_held_fate fate)
 
 	wait_var_event(&qp->pins, !atomic_read(&qp->pins));
 	rf_verbs_stop(qp, fate);
-	if (fate == RF_POST_HELD)
-		rf_flow_wait_for_release(&qp->flow);
 
 	mutex_lock(&rf_control_lock);
 	if (!qp->closed)
@@ -256,7 +287,6 @@ void rf_qps_update_rules(bool any_removed, u32 first_new_id)
 		if (any_removed) {
 			rf_site_unbind_dead(&qp->flow.site);
 			rf_site_unbind_dead(&qp->verbs.site);
-			rf_flow_release_orphans(&qp->flow);
 			rf_verbs_release_orphans(&qp->verbs);
 		}
 		if (!qp->closing) {
@@ -301,6 +331,7 @@ void rf_qps_reset(void)
 	unsigned long id;
 
 	mutex_lock(&rf_control_lock);
+	rf_ends_list_changes();
 	rf_qp_resets++;
 	forget_all_closed();
 	xa_for_each(&rf_qps, id, qp) {

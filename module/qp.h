@@ -28,7 +28,7 @@ struct rf_qp {
 	struct rhash_head node;
 	/* A key. Follow it only in a wrapper called with it, in held work, or pinned. */
 	struct ib_qp *ibqp;
-	struct rf_device *dev;
+	struct rf_device *dev;		/* these two are NULL in line */
 	struct rf_verbs verbs;
 	struct rf_flow flow;
 	struct rf_subject subject;
@@ -48,9 +48,18 @@ struct rf_qp {
 extern struct xarray rf_qps;
 extern u32 rf_qp_resets;
 
+static inline struct rf_qp *rf_flow_qp(struct rf_flow *flow)
+{
+	return container_of(flow, struct rf_qp, flow);
+}
+
 /* qp.c: the table */
 int rf_qp_table_init(void);
 void rf_qp_table_exit(void);
+u64 rf_qp_new_id(void);
+void rf_qp_init(struct rf_qp *qp, struct rf_tap *tap, const struct ib_qp_cap *cap);
+void rf_qp_list_learned(struct rf_qp *qp);
+void rf_qp_close_learned(struct rf_qp *qp);
 void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_cap *cap);
 void rf_qp_adopt(struct ib_qp *ibqp);
 void rf_qp_close(struct rf_qp *qp, enum rf_held_fate fate);

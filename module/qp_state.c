@@ -82,7 +82,7 @@ static DECLARE_DELAYED_WORK(watch_work, watch_suspects);
 /* From any context. */
 void rf_qp_suspect(struct rf_site *site)
 {
-	if (READ_ONCE(site->suspect) || !rf_event_wanted())
+	if (READ_ONCE(site->suspect) || site->subject->in_line || !rf_event_wanted())
 		return;
 	WRITE_ONCE(site->suspect, true);
 	/* Not rf_wq: a driver's query may wait for work that cannot reclaim memory. */

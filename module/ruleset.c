@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <linux/audit.h>
 #include <linux/percpu.h>
 #include <linux/slab.h>
 
@@ -9,6 +10,7 @@
 #include "qp.h"
 #include "ruleset.h"
 #include "verbs/call.h"
+#include "wire/inline.h"
 
 DEFINE_XARRAY(rf_rules);
 static u32 last_id;
@@ -20,6 +22,7 @@ struct rf_armed *rf_armed_new(void)
 
 	if (!armed)
 		return NULL;
+	spin_lock_init(&armed->port_lock);
 	armed->tally = alloc_percpu(struct rf_tally);
 	if (armed->tally)
 		return armed;
@@ -29,6 +32,7 @@ struct rf_armed *rf_armed_new(void)
 
 void rf_armed_free(struct rf_armed *armed)
 {
+	rf_netdevs_unclaim(&armed->rule);
 	free_percpu(armed->tally);
 	kfree(armed->text);
 	kfree(armed);
@@ -55,11 +59,24 @@ bool rf_armed_fires(struct rf_armed *armed, struct rf_trigger_state *state,
 		    const struct rf_subject *subject, enum rf_point point,
 		    const struct rf_item *item, u64 now)
 {
-	if (!rf_rule_takes(&armed->rule, subject, point, item) ||
-	    !rf_trigger_armed_for(&armed->rule.triggers, &armed->shared, now))
+	const struct rf_rule *rule = &armed->rule;
+	bool pauses = rule->action == RF_ACT_PAUSE, fires;
+
+	if (!rf_rule_takes(rule, subject, point, item))
+		return false;
+	/* A pause may outlast the part of a period in which it could begin. */
+	fires = pauses && rf_port_is_paused(&armed->port, now);
+	if (!fires && !rf_trigger_armed_for(&rule->triggers, &armed->shared, now))
 		return false;
 	this_cpu_inc(armed->tally->matched);
-	return rf_trigger_fires(&armed->rule.triggers, &armed->shared, state);
+	if (!pauses)
+		return rf_trigger_fires(&rule->triggers, &armed->shared, state);
+	if (!fires) {
+		spin_lock(&armed->port_lock);
+		fires = rf_port_stops(&armed->port, rule, &armed->shared, state, now);
+		spin_unlock(&armed->port_lock);
+	}
+	return fires;
 }
 
 void rf_armed_record(struct rf_armed *armed, const struct rf_subject *subject,
@@ -125,26 +142,47 @@ void rf_change_delete_all(struct rf_change *change, const void *lease)
 			rf_change_delete(change, id);
 }
 
+/* A lease ends in the process that closes it, or dies. */
+static void log_change(const struct rf_armed *armed, const char *what)
+{
+	char comm[4 * TASK_COMM_LEN];
+	struct rf_text text = rf_text_in(comm, sizeof(comm));
+
+	rf_text_escaped(&text, current->comm, strnlen(current->comm, TASK_COMM_LEN));
+	pr_info("rule %u %s by %s (pid %d, uid %u, login uid %d): %s\n", armed->id, what, comm,
+		task_tgid_nr(current), from_kuid(&init_user_ns, current_uid()),
+		from_kuid(&init_user_ns, audit_get_loginuid(current)), armed->text);
+}
+
 void rf_change_commit(struct rf_change *change)
 {
 	struct rf_armed *armed, *next;
-	u64 now = ktime_get_ns();
+	u64 now;
 
-	list_for_each_entry(armed, &change->removed, node)
+	list_for_each_entry(armed, &change->removed, node) {
 		xa_erase(&rf_rules, armed->id);
+		log_change(armed, "deleted");
+	}
+	list_for_each_entry(armed, &change->added, node)
+		log_change(armed, "added");
+	now = ktime_get_ns();
 	list_for_each_entry(armed, &change->added, node)
 		armed->shared.added_at = now;
 
 	if (!list_empty(&change->removed) || !list_empty(&change->added)) {
 		rf_calls_update_rules(&change->added);
 		rf_srqs_release_orphans();
+		rf_ends_update_rules(&change->added);
 		rf_qps_update_rules(!list_empty(&change->removed), last_id + 1);
+		if (!list_empty(&change->removed))
+			rf_taps_release_orphans();
 		rf_links_tick_soon();
 	}
 	last_id += change->added_count;
 
 	list_for_each_entry_safe(armed, next, &change->removed, node)
 		rf_armed_free(armed);
+	rf_netdevs_settle(true);
 }
 
 void rf_change_abort(struct rf_change *change)
@@ -161,6 +199,7 @@ void rf_change_abort(struct rf_change *change)
 		rf_armed_free(armed);
 		rf_limit_charge(RF_LIMIT_RULES, -1);
 	}
+	rf_netdevs_settle(false);
 }
 
 /* Ends the rules of @lease, or with NULL all rules. */

@@ -4,7 +4,7 @@
 
 #include <linux/xarray.h>
 
-#include "core/rule.h"
+#include "core/port.h"
 
 #define RF_LINKS_TOLD_APART 1024
 
@@ -16,7 +16,7 @@ struct rf_tally {
 /* A rule in the set. It is freed only after every binding of it. */
 struct rf_armed {
 	u32 id;
-	u32 ordinals;			/* given out so far */
+	atomic_t ordinals;		/* given out so far */
 	bool dead;
 	const void *lease;		/* the descriptor that it ends with, or NULL */
 	struct list_head node;		/* in a change, on its way in or out */
@@ -24,6 +24,10 @@ struct rf_armed {
 	struct rf_tally __percpu *tally;
 	struct rf_rule rule;
 	struct rf_trigger_shared shared;
+
+	spinlock_t port_lock;		/* inside a flow's */
+	struct rf_port port;
+	struct list_head in_line_node;	/* under the lock in wire/ends.c */
 
 	/* For the points with no QP: under the lock in verbs/call.c. */
 	struct list_head call_node;

@@ -15,24 +15,42 @@ static bool belongs(const struct rf_site *site, const struct rf_armed *armed)
 	       !rf_rule_reach(&armed->rule, site->subject, &plane) && plane == site->plane;
 }
 
-static void bind_after(struct rf_site *site, struct rf_armed *armed, struct list_head *previous)
+static struct rf_binding *binding_new(struct rf_site *site, struct rf_armed *armed, gfp_t gfp)
 {
 	struct rf_binding *binding;
 
 	if (!rf_limit_allows(RF_LIMIT_BINDINGS, 1))
-		return;
-	binding = site->prepare(site, &armed->rule) ? NULL : kzalloc(sizeof(*binding), GFP_NOIO);
+		return NULL;
+	binding = site->prepare(site, &armed->rule) ? NULL : kzalloc(sizeof(*binding), gfp);
 	if (!binding) {
 		rf_limit_hit(RF_LIMIT_BINDINGS);
-		return;
+		return NULL;
 	}
 	rf_limit_charge(RF_LIMIT_BINDINGS, 1);
 	binding->armed = armed;
-	binding->state.ordinal = armed->ordinals++;
+	binding->state.ordinal = atomic_fetch_inc(&armed->ordinals);
+	return binding;
+}
 
+static void bind_after(struct rf_site *site, struct rf_armed *armed, struct list_head *previous)
+{
+	struct rf_binding *binding = binding_new(site, armed, GFP_NOIO);
+
+	if (!binding)
+		return;
 	spin_lock_irq(&site->lock);
 	list_add(&binding->node, previous);
 	spin_unlock_irq(&site->lock);
+}
+
+/* Binds the rule last, if it belongs, to a site at the wire that nobody else can see yet. */
+void rf_site_bind_atomic(struct rf_site *site, struct rf_armed *armed)
+{
+	struct rf_binding *binding;
+
+	binding = belongs(site, armed) ? binding_new(site, armed, GFP_ATOMIC | __GFP_NOWARN) : NULL;
+	if (binding)
+		list_add_tail(&binding->node, &site->bindings);
 }
 
 static void unbind(struct rf_site *site, struct rf_binding *binding)

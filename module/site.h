@@ -35,6 +35,8 @@ struct rf_site {
 	int (*prepare)(struct rf_site *site, const struct rf_rule *rule);
 };
 
+void rf_site_bind_atomic(struct rf_site *site, struct rf_armed *armed);
+
 /* Under rf_control_lock. */
 void rf_site_bind(struct rf_site *site, u32 first_rule_id);
 void rf_site_unbind_dead(struct rf_site *site);

@@ -3,6 +3,7 @@
 #include "main.h"
 #include "qp.h"
 #include "totals.h"
+#include "wire/inline.h"
 
 #define BUCKET_HALF_FULL BIT(31)
 
@@ -62,6 +63,9 @@ void rf_totals_retire(struct rf_qp *qp)
 	add_counters(retired, flow->meter.counters, RF_WIRE_COUNTERS, 1);
 	retired->counters.value[RDMAFAULT_C_INJECTED] += flow->site.injected;
 	memset(flow->meter.counters, 0, sizeof(flow->meter.counters));
+	if (qp->subject.in_line)
+		memset(container_of(qp, struct rf_learned, qp)->end.unclaimed.counters, 0,
+		       sizeof(flow->meter.counters));
 	flow->site.injected = 0;
 	retire_rtt(qp);
 	spin_unlock_bh(&flow->site.lock);

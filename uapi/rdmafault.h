@@ -46,6 +46,11 @@
  * @RDMAFAULT_CMD_TOTALS_GET: dump; a message for each link, with the sums over
  *	every QP that it has had: LINK, PORT, COUNTERS but the posts, RTT, RTT_SUM.
  *	They never go down
+ * @RDMAFAULT_CMD_NETDEV_GET: dump; a message for each netdev that is watched in
+ *	line, in any namespace: NETDEV, NETNS, ASKED_FOR
+ *
+ * An end of a connection that was learned in line is a QP with the flag IN_LINE.
+ * Its LINK is a netdev. It has no PORT or STATE, and LQPN only once that is known.
  *
  * Every event also has SEQ, TIME, LINK, PORT and, if it concerns a QP, QP_ID
  * and LQPN. Events are made only while somebody listens, and are numbered in
@@ -64,6 +69,7 @@ enum rdmafault_cmd {
 	RDMAFAULT_CMD_RETRANSMIT,
 	RDMAFAULT_CMD_STATE,
 	RDMAFAULT_CMD_TOTALS_GET,
+	RDMAFAULT_CMD_NETDEV_GET,
 };
 
 enum rdmafault_attr {
@@ -126,6 +132,10 @@ enum rdmafault_attr {
 	RDMAFAULT_A_RNR_RETRY,
 	RDMAFAULT_A_MIN_RNR_TIMER,
 	RDMAFAULT_A_PATH_MTU,		/* u32: bytes */
+
+	RDMAFAULT_A_IN_LINE,	/* flag */
+	RDMAFAULT_A_NETNS,	/* u32: the inode number of a network namespace */
+	RDMAFAULT_A_ASKED_FOR,	/* flag: it is watched whether or not a rule names it */
 
 	__RDMAFAULT_A_COUNT
 };

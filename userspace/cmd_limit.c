@@ -53,7 +53,7 @@ static void warn_if_hit(const struct message *message, void *unused)
 {
 	/* The other limits announce themselves, or are reached in the normal course of things. */
 	static const char *const silent[] = {
-		"qps", "bindings", "held_packet_bytes", "held_requests"
+		"qps", "connection_ends", "bindings", "held_packet_bytes", "held_requests"
 	};
 	const char *name = message_string(message, RDMAFAULT_A_LIMIT_NAME);
 	u64 hits = message_number(message, RDMAFAULT_A_LIMIT_HITS);

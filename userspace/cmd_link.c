@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "control.h"
 #include "netlink.h"
 #include "output.h"
+
+#define LINE_WIDTH 100
 
 static const char *const transport_names[] = { "other", "infiniband", "roce", "iwarp" };
 
@@ -33,6 +36,7 @@ static json_object *link_json(const struct message *message)
 	json_add_string(object, "transport",
 			message_name(message, RDMAFAULT_A_TRANSPORT, RF_NAMES(transport_names)));
 	json_add_string(object, "netdev", message_string(message, RDMAFAULT_A_NETDEV));
+	json_add_bool(object, "in_line", false);
 	json_add_string(object, "source", link.no_wire ? "none" : "wire");
 	json_add_string(object, "reason", link.no_wire);
 	json_add_string(object, "note", link.no_wire ? NULL :
@@ -50,12 +54,18 @@ static json_object *link_json(const struct message *message)
 static void print_actions(const char *label, json_object *link, const char *key)
 {
 	json_object *actions = member(member(link, "actions"), key);
-	size_t count = json_object_array_length(actions), i;
+	int column = printf("    %-27s", label), indent = column;
+	json_object *action;
+	size_t i;
 
-	printf("    %-27s%s", label, count ? "" : "none");
-	for (i = 0; i < count; i++)
-		printf("%s%s", i ? ", " : "",
-		       json_object_get_string(json_object_array_get_idx(actions, i)));
+	for_each_element(action, i, actions) {
+		if (column + json_object_get_string_len(action) + 3 > LINE_WIDTH)
+			column = printf(",\n%*s", indent, "");
+		else if (i)
+			column += printf(", ");
+		column += printf("%s", json_object_get_string(action));
+	}
+	fputs(i ? "" : "none", stdout);
 	putchar('\n');
 }
 
@@ -90,22 +100,96 @@ static void take_link(const struct message *message, void *context)
 	++*count;
 }
 
+static json_object *netdev_json(const struct message *message)
+{
+	json_object *object = checked(json_object_new_object());
+	json_object *actions = checked(json_object_new_object());
+
+	json_add_string(object, "link", message_string(message, RDMAFAULT_A_NETDEV));
+	json_add_string(object, "transport", transport_names[RDMAFAULT_TRANSPORT_ROCE]);
+	json_add_string(object, "netdev", message_string(message, RDMAFAULT_A_NETDEV));
+	json_add_bool(object, "in_line", true);
+	json_add_number(object, "netns", message_number(message, RDMAFAULT_A_NETNS));
+	json_add_bool(object, "added", message->attr[RDMAFAULT_A_ASKED_FOR]);
+	json_add_string(object, "source", "wire");
+	json_add_string(object, "reason", NULL);
+	json_add_string(object, "note", NULL);
+	json_object_object_add(actions, "wire",
+			       actions_on(&(struct rf_subject){}, RDMAFAULT_PLANE_WIRE, true));
+	json_object_object_add(actions, "verbs_kernel", json_object_new_array());
+	json_object_object_add(actions, "verbs_user", json_object_new_array());
+	json_object_object_add(object, "actions", actions);
+	return object;
+}
+
+static void print_netdev(json_object *netdev)
+{
+	char *name = escaped(string_member(netdev, "netdev"));
+
+	printf("%s: in line, in network namespace %llu%s\n", name, number_member(netdev, "netns"),
+	       json_object_get_boolean(member(netdev, "added")) ? "" : ", while a rule names it");
+	printf("    %-27s%s\n", "retransmit counts:", "from the packets that it forwards");
+	print_actions("at wire:", netdev, "wire");
+	free(name);
+	json_object_put(netdev);
+}
+
+static void take_netdev(const struct message *message, void *context)
+{
+	size_t *count = context;
+
+	if (json_output)
+		json_print_element(netdev_json(message), *count);
+	else
+		print_netdev(netdev_json(message));
+	++*count;
+}
+
+static int change_netdev(int argc, char **argv, const char *command)
+{
+	char *line;
+
+	if (argc < 3 || strcasecmp(argv[1], "netdev") != 0)
+		die_usage("'link %s' takes a network interface: link %s netdev eth1", argv[0],
+			  argv[0]);
+	expect_no_arguments(argc - 2, argv + 2);
+	if (argv[2][strcspn(argv[2], " \t\r\n\v\f")])
+		die_usage("'%s' is not the name of a network interface", argv[2]);
+	line = format_string("%s %s\n", command, argv[2]);
+	control_write("rules", line);
+	free(line);
+	return 0;
+}
+
+static int link_add(int argc, char **argv)
+{
+	return change_netdev(argc, argv, "watch");
+}
+
+static int link_del(int argc, char **argv)
+{
+	return change_netdev(argc, argv, "unwatch");
+}
+
 static int link_show(int argc, char **argv)
 {
 	size_t count = 0;
 
 	expect_no_arguments(argc, argv);
 	netlink_get(RDMAFAULT_CMD_LINK_GET, NULL, 0, take_link, &count);
+	netlink_get(RDMAFAULT_CMD_NETDEV_GET, NULL, 0, take_netdev, &count);
 	if (json_output)
 		json_end_array(count);
 	else if (!count)
-		warning("this machine has no RDMA device; 'rdma link add rxe0 type rxe netdev IF' makes a software one");
+		warning("this machine has no RDMA device; 'rdma link add rxe0 type rxe netdev IF' makes a software one, and 'rdmafault link add netdev IF' counts what IF forwards");
 	return 0;
 }
 
 static int run(int argc, char **argv)
 {
-	static const struct command subcommands[] = { { "show", link_show }, {} };
+	static const struct command subcommands[] = {
+		{ "show", link_show }, { "add", link_add }, { "del", link_del }, {}
+	};
 
 	return run_subcommand(subcommands, argc, argv);
 }
@@ -116,8 +200,13 @@ const struct command command_link = {
 	.summary = "show what can be injected and counted on each link, and why not",
 	.help =
 "Usage: rdmafault [-j] link show\n"
+"       rdmafault link add netdev IF | del netdev IF\n"
 "\n"
 "Lists each port of each RDMA device, whether its retransmissions can be counted,\n"
 "and the actions that reach it: at the wire, at verbs for kernel consumers, and at\n"
-"verbs for programs.\n",
+"verbs for programs.\n"
+"\n"
+"'link add' counts, in line, the RoCE traffic that a port of a bridge or router\n"
+"forwards. IF is in the caller's network namespace. A 'netdev' rule does the same\n"
+"for as long as it exists.\n",
 };

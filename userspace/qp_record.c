@@ -77,10 +77,11 @@ static void take_qp(const struct message *message, void *context)
 		.cgroup = copy_string(message, RDMAFAULT_A_CGROUP),
 		.owner = copy_string(message, RDMAFAULT_A_OWNER),
 		.type = message_name(message, RDMAFAULT_A_QP_TYPE, RF_NAMES(rf_type_names)),
-		.state = message_name(message, RDMAFAULT_A_STATE, RF_NAMES(rf_state_names)),
+		.state = message_name(message, RDMAFAULT_A_STATE, RF_NAMES(rf_state_names)) ?: "-",
 		.lqpn = message_number(message, RDMAFAULT_A_LQPN),
 		.rqpn = message_number(message, RDMAFAULT_A_RQPN),
 		.pid = message_number(message, RDMAFAULT_A_PID),
+		.in_line = message->attr[RDMAFAULT_A_IN_LINE],
 		.connected = message->attr[RDMAFAULT_A_RQPN],
 		.closed = message->attr[RDMAFAULT_A_CLOSED],
 		.error_time = message_number(message, RDMAFAULT_A_ERROR_TIME),
@@ -208,10 +209,11 @@ json_object *qp_json(const struct qp_record *qp)
 
 	json_add_number(object, "id", qp->id);
 	json_add_string(object, "link", qp->link);
-	json_add_number(object, "lqpn", qp->lqpn);
+	json_add_string(object, "netdev", qp->in_line ? qp->link : NULL);
+	json_add_known(object, "lqpn", qp->lqpn || !qp->in_line, qp->lqpn);
 	json_add_known(object, "rqpn", qp->connected, qp->rqpn);
 	json_add_string(object, "type", qp->type);
-	json_add_string(object, "state", qp->state);
+	json_add_string(object, "state", qp->in_line ? NULL : qp->state);
 	json_add_bool(object, "closed", qp->closed);
 	json_add_string(object, "local", addr_string(addr, &qp->local));
 	json_add_string(object, "peer", addr_string(addr, &qp->peer));
@@ -253,19 +255,28 @@ static void add_counter(struct table *table, const struct qp_record *qp, int cou
 
 static void add_identity(struct table *table, const struct qp_record *qp)
 {
+	char *lqpn = qp_lqpn_text(qp);
+
 	table_add_name(table, qp->link);
-	table_add(table, "%u", qp->lqpn);
+	table_add(table, "%s", lqpn);
 	table_add(table, "%s", qp->type);
-	table_add(table, "%s%s", qp->state, qp->closed ? ",closed" : "");
+	if (qp->in_line && qp->closed)
+		table_add(table, "closed");
+	else
+		table_add(table, "%s%s", qp->state, qp->closed ? ",closed" : "");
+	free(lqpn);
 }
 
 /* Safe on a terminal. The caller frees it. */
 char *qp_owner_text(const struct qp_record *qp)
 {
-	char *owner = escaped(qp->owner ?: qp->comm ?: "?");
-	char *text = qp->pid ? format_string("%s:%u", owner, qp->pid) :
-			       format_string("[%s]", owner);
+	char addr[RF_ADDR_TEXT_MAX], *owner, *text;
 
+	/* All that is known of whose it is. */
+	if (qp->in_line)
+		return format_string("%s", addr_string(addr, &qp->local) ?: "?");
+	owner = escaped(qp->owner ?: qp->comm ?: "?");
+	text = qp->pid ? format_string("%s:%u", owner, qp->pid) : format_string("[%s]", owner);
 	free(owner);
 	return text;
 }
@@ -273,7 +284,7 @@ char *qp_owner_text(const struct qp_record *qp)
 /* The caller frees it. */
 char *qp_lqpn_text(const struct qp_record *qp)
 {
-	return format_string("%u", qp->lqpn);
+	return qp->in_line && !qp->lqpn ? format_string("-") : format_string("%u", qp->lqpn);
 }
 
 /* The caller frees it. */

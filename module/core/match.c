@@ -100,8 +100,8 @@ static enum answer ask_qp(const struct rf_selection *selection, const struct rf_
 		return qp->in_line == (clause->selector == RF_SEL_NETDEV) &&
 		       in_names(selection, clause, qp->link, qp->port);
 	case RF_SEL_LQPN:
-		return qp->in_line && !qp->lqpn ? UNKNOWN :
-						  rf_clause_lists(selection, clause, qp->lqpn);
+		return rf_subject_has_lqpn(qp) ? rf_clause_lists(selection, clause, qp->lqpn) :
+						 UNKNOWN;
 	case RF_SEL_TYPE:
 		return !!(clause->symbols & BIT(qp->type));
 	case RF_SEL_PID:

@@ -1,34 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "port.h"
 
-static u64 period_at(const struct rf_rule *rule, const struct rf_trigger_shared *shared, u64 now)
-{
-	u64 next = RF_NEVER;
-
-	return rf_trigger_window(&rule->triggers, shared, now, &next);
-}
-
-bool rf_port_may_pause(const struct rf_port *port, const struct rf_rule *rule,
-		       const struct rf_trigger_shared *shared, u64 now)
-{
-	return !rule->triggers.value[RF_TRIG_PERIOD] ||
-	       READ_ONCE(port->paused_period) != period_at(rule, shared, now);
-}
-
-/* Begins a pause, unless one is on. Return: when it ends, which is with the rule at the latest. */
-u64 rf_port_pause(struct rf_port *port, const struct rf_rule *rule,
-		  const struct rf_trigger_shared *shared, u64 now)
+/*
+ * Takes one match, made while the rule is armed. Return: whether the port is paused.
+ * The triggers begin a pause, which ends with the rule at the latest.
+ */
+bool rf_port_stops(struct rf_port *port, const struct rf_rule *rule,
+		   struct rf_trigger_shared *shared, struct rf_trigger_state *state, u64 now)
 {
 	const u64 *value = rule->triggers.value;
-	u64 end = now + rule->argument;
+	u64 next = RF_NEVER, end = now + rule->argument;
+	u64 period = rf_trigger_window(&rule->triggers, shared, now, &next);
 
 	if (rf_port_is_paused(port, now))
-		return port->free_at;
+		return true;
+	if ((value[RF_TRIG_PERIOD] && period <= port->paused_period) ||
+	    !rf_trigger_fires(&rule->triggers, shared, state))
+		return false;
 	if (value[RF_TRIG_FOR])
 		end = min(end, shared->added_at + value[RF_TRIG_START] + value[RF_TRIG_FOR]);
-	WRITE_ONCE(port->paused_period, period_at(rule, shared, now));
+	port->paused_period = period;
 	WRITE_ONCE(port->free_at, end);
-	return end;
+	return true;
 }
 
 /* How long so many bytes take at the rule's rate, rounded up. */

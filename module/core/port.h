@@ -19,10 +19,8 @@ static inline bool rf_port_is_paused(const struct rf_port *port, u64 now)
 	return now < READ_ONCE(port->free_at);
 }
 
-bool rf_port_may_pause(const struct rf_port *port, const struct rf_rule *rule,
-		       const struct rf_trigger_shared *shared, u64 now);
-u64 rf_port_pause(struct rf_port *port, const struct rf_rule *rule,
-		  const struct rf_trigger_shared *shared, u64 now);
+bool rf_port_stops(struct rf_port *port, const struct rf_rule *rule,
+		   struct rf_trigger_shared *shared, struct rf_trigger_state *state, u64 now);
 
 u64 rf_port_time(const struct rf_rule *rule, u32 bytes);
 u64 rf_port_enqueue(struct rf_port *port, const struct rf_rule *rule,

@@ -163,6 +163,11 @@ static inline bool rf_subject_is_datagram(const struct rf_subject *qp)
 	return BIT(qp->type) & (RF_TYPE(UD) | RF_TYPE(GSI) | RF_TYPE(SMI));
 }
 
+static inline bool rf_subject_has_lqpn(const struct rf_subject *qp)
+{
+	return qp->lqpn || !qp->in_line;
+}
+
 static inline const char *rf_value_name(const struct rf_selection *selection,
 					const union rf_value *value)
 {

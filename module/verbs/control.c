@@ -252,7 +252,7 @@ int rf_dereg_mr(struct ib_mr *mr, struct ib_udata *udata)
 	for (id = 0; !udata && rf_wr_any_registration() && (qp = rf_qp_get_from(id));
 	     rf_qp_put(qp)) {
 		id = qp->subject.id + 1;
-		if (qp->dev->ibdev == mr->device)
+		if (qp->dev && qp->dev->ibdev == mr->device)
 			rf_verbs_flush_for_mr(qp, mr);
 	}
 	err = rf_real_op(mr->device, dereg_mr)(mr, udata);

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Finding a packet's flow. */
+/* The flows of rxe's QPs: finding a packet's, and counting it there. */
 #include <linux/rhashtable.h>
 
+#include "../event.h"
 #include "../limit.h"
 #include "../main.h"
-#include "flow.h"
+#include "../qp.h"
 
 /* rxe rounds its ACK timeout down to jiffies, and starts it at any time within one. */
 #define TIMER_SLACK_NS (2 * TICK_NSEC)
@@ -29,22 +30,37 @@ void rf_flow_tables_destroy(struct rf_tap *tap)
 	xa_destroy(&tap->by_lqpn);
 }
 
+static int prepare(struct rf_site *site, const struct rf_rule *rule)
+{
+	WRITE_ONCE(container_of(site, struct rf_flow, site)->has_had_rules, true);
+	return 0;
+}
+
 void rf_flow_init(struct rf_flow *flow, const struct rf_subject *subject, struct rf_tap *tap)
 {
 	spin_lock_init(&flow->site.lock);
 	INIT_LIST_HEAD(&flow->site.bindings);
 	flow->site.subject = subject;
 	flow->site.plane = RDMAFAULT_PLANE_WIRE;
-	flow->site.prepare = rf_flow_prepare;
+	flow->site.prepare = prepare;
 	flow->tap = tap;
 	rf_meter_restart(&flow->meter, DEFAULT_MTU);
+}
+
+void rf_flow_destroy(struct rf_flow *flow)
+{
+	int dir;
+
+	for (dir = 0; dir < RF_DIRS; dir++)
+		rf_refusal_end(&flow->refusals[dir]);
+	if (flow->site.subject->in_line)
+		rf_tap_put(flow->tap);
 }
 
 static void start_stream(struct rf_flow *flow, enum rdmafault_dir dir, u32 psn, bool synced)
 {
 	rf_stream_start(&flow->streams[dir], psn & RF_PSN_MASK, synced);
-	if (flow->held)
-		rf_refusal_end(&flow->held->refusals[dir]);
+	rf_refusal_end(&flow->refusals[dir]);
 }
 
 void rf_flow_learn(struct rf_flow *flow, const struct ib_qp_attr *attr, int mask, bool in_flight)
@@ -129,8 +145,7 @@ static struct rf_flow *lookup_sender(struct rf_tap *tap, const struct rf_packet 
 	return newest;
 }
 
-/* Under RCU. */
-struct rf_flow *rf_flow_lookup(struct rf_tap *tap, const struct rf_frame *frame)
+static struct rf_flow *lookup(struct rf_tap *tap, const struct rf_frame *frame)
 {
 	const struct rf_packet *pkt = &frame->packet;
 	bool tx = frame->dir == RDMAFAULT_DIR_TX;
@@ -149,7 +164,51 @@ struct rf_flow *rf_flow_lookup(struct rf_tap *tap, const struct rf_frame *frame)
 		return NULL;
 	qp = flow->site.subject;
 	if (rf_subject_is_datagram(qp))
-		return datagram ? flow : NULL;
+		return datagram || pkt->kinds & RF_KIND(CNP) ? flow : NULL;
 	return !datagram && rf_addr_equal(&qp->peer, &pkt->src) &&
 	       rf_addr_equal(&qp->local, &pkt->dst) ? flow : NULL;
+}
+
+static void account(struct rf_flow *flow, const struct rf_frame *frame, u64 now)
+{
+	struct rf_episode episode;
+
+	if (frame->dir == RDMAFAULT_DIR_RX) {
+		rf_flow_note_rtt(flow, rf_meter_received(&flow->meter, &frame->packet, now));
+	} else if (rf_meter_sent(&flow->meter, &frame->packet, now, &episode)) {
+		rf_event_episode(flow->site.subject, &episode);
+		rf_qp_suspect(&flow->site);
+	}
+	if (frame->packet.kinds & RF_KINDS_NAK)
+		rf_qp_suspect(&flow->site);
+}
+
+/* A packet is counted as the QP sees it: on the way out before any fault, on the way in after. */
+bool rf_flow_process(struct rf_frame *frame)
+{
+	bool outgoing = frame->dir == RDMAFAULT_DIR_TX;
+	struct rf_passage passage = { .frame = frame };
+	struct rf_flow *flow;
+	bool goes_on;
+
+	/* rxe speaks RoCEv2 only. */
+	if ((outgoing && frame->reinjected) || !(frame->packet.flags & RF_PKT_UDP))
+		return true;
+	flow = lookup(frame->tap, frame);
+	if (!flow)
+		return true;
+
+	spin_lock(&flow->site.lock);
+	passage.flow = flow;
+	passage.reverse = flow;
+	passage.now = ktime_get_ns();
+	if (outgoing)
+		account(flow, frame, passage.now);
+	if (!frame->reinjected)
+		rf_passage_decide(&passage);
+	if (!outgoing && passage.fate == RF_PASSES)
+		account(flow, frame, passage.now);
+	goes_on = rf_passage_finish(&passage);
+	spin_unlock(&flow->site.lock);
+	return goes_on;
 }

@@ -1,34 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A flow is one end of a connection, as the wire plane knows it. */
+/*
+ * A flow is one end of a connection, as the wire plane knows it. An rxe QP's has
+ * what the QP sends and receives. In line it has what its end sends, which passes
+ * an ingress hook, an egress hook or both; the other direction is its mate's.
+ */
 #ifndef RF_WIRE_FLOW_H
 #define RF_WIRE_FLOW_H
 
-#include <linux/hrtimer.h>
-#include <linux/skbuff.h>
 #include <rdma/ib_verbs.h>
 
-#include "../core/hold.h"
 #include "../core/meter.h"
 #include "../core/rtt.h"
 #include "../core/stream.h"
 #include "../site.h"
 #include "tap.h"
-
-/* A packet in a hook. */
-struct rf_frame {
-	struct sk_buff *skb;
-	enum rdmafault_dir dir;
-	u32 ip_offset;			/* from skb->data */
-	struct rf_packet packet;
-};
-
-struct rf_packet_queue {
-	struct rf_hold hold;
-	struct hrtimer timer;		/* queues @work */
-	struct work_struct work;	/* the only one that releases */
-	enum rdmafault_dir dir;
-	struct rf_held_packets *owner;
-};
 
 /* A request that was refused in the responder's name, until it is sent again. */
 struct rf_refusal {
@@ -38,70 +23,109 @@ struct rf_refusal {
 	bool active;
 };
 
-/* Under the flow's lock. Made when a rule is first bound, and freed with the flow. */
-struct rf_held_packets {
-	struct rf_flow *flow;
-	struct list_head node;		/* in the tap's list until stopped */
-	bool stopped;
-	struct rf_packet_queue queues[RF_DIRS];
-	struct rf_refusal refusals[RF_DIRS];	/* by the direction of the requests */
-};
-
 struct rf_flow_key {
 	struct rf_addr peer;
 	u32 rqpn;
 };
 
 struct rf_flow {
-	/* Its lock, taken with bottom halves off, guards all down to @held. */
+	/* Its lock, taken with bottom halves off, guards all down to @lanes. */
 	struct rf_site site;
 	struct rf_meter meter;
 	struct rf_rtt rtt;
-	struct rf_stream streams[RF_DIRS];	/* by the direction of the requests */
+	/* These two are by the hook that the requests pass. */
+	struct rf_stream streams[RF_DIRS];
+	struct rf_refusal refusals[RF_DIRS];
 	u8 min_rnr_timer;
-	struct rf_held_packets *held;
+	bool has_had_rules;
+	bool seen_from_start;		/* in line: it is younger than our watch */
+	struct rf_lane lanes[RF_DIRS];
 
-	/* Under rf_control_lock. */
-	struct rf_tap *tap;		/* valid until the QP is closed; may be NULL */
+	/* For rxe, valid until the QP is closed. In line, the first to see it, referenced. */
+	struct rf_tap *tap;
+
+	/* For rxe, under rf_control_lock. */
 	struct rhlist_head node;
 	struct rf_flow_key key;
 	u16 src_port;
 	bool attached;
 };
 
-/* flow.c. All but the last two under rf_control_lock. */
+enum rf_verdict {
+	RF_PASSES,			/* now, or in its turn */
+	RF_HELD,
+	RF_DAMAGED,			/* goes on, for its receiver to discard */
+	RF_DROPPED,
+};
+
+/* One packet's way through a hook. The caller holds the locks of both flows. */
+struct rf_passage {
+	struct rf_frame *frame;
+	struct rf_flow *flow;
+	/* Has the opposite direction: for rxe @flow itself, in line its mate or NULL. */
+	struct rf_flow *reverse;
+	u64 now;
+
+	/* Set by rf_passage_decide(). */
+	const struct rf_binding *fault;	/* the rule that took it, or NULL */
+	enum rf_verdict fate;
+	enum rf_holding holding;	/* these two if it is held */
+	u64 due;
+	struct sk_buff *copy;		/* to follow it */
+	bool ends_lateness;
+	bool nak_due;
+};
+
+/* flow.c. All but the last three under rf_control_lock. */
 int rf_flow_tables_init(struct rf_tap *tap);
 void rf_flow_tables_destroy(struct rf_tap *tap);
-void rf_flow_init(struct rf_flow *flow, const struct rf_subject *subject, struct rf_tap *tap);
 void rf_flow_learn(struct rf_flow *flow, const struct ib_qp_attr *attr, int mask, bool in_flight);
 void rf_flow_attach(struct rf_flow *flow);
 void rf_flow_detach(struct rf_flow *flow);
+void rf_flow_init(struct rf_flow *flow, const struct rf_subject *subject, struct rf_tap *tap);
+void rf_flow_destroy(struct rf_flow *flow);
 bool rf_flow_awaits_response(struct rf_flow *flow);
-struct rf_flow *rf_flow_lookup(struct rf_tap *tap, const struct rf_frame *frame);
 
-/* inject.c. From a hook. */
-bool rf_flow_process(struct rf_flow *flow, struct rf_frame *frame);
-void rf_flow_deliver(struct rf_flow *flow, const struct rf_frame *frame);
+/* From a hook. Return: whether the packet goes on now. If not, it is no longer the caller's. */
+bool rf_flow_process(struct rf_frame *frame);
 
-/* queue.c. The first under the flow's lock, the rest, but the wait, under rf_control_lock. */
-bool rf_flow_hold(struct rf_flow *flow, enum rdmafault_dir dir, struct sk_buff *skb, u64 due,
-		  u32 rule_id);
-int rf_flow_prepare(struct rf_site *site, const struct rf_rule *rule);
-void rf_flow_release_orphans(struct rf_flow *flow);
-void rf_flow_wait_for_release(struct rf_flow *flow);
-void rf_flow_stop_holding(struct rf_flow *flow);
-void rf_held_packets_stop(struct rf_held_packets *held, bool deliver);
+/* inject.c */
+void rf_passage_decide(struct rf_passage *passage);
+bool rf_passage_finish(struct rf_passage *passage);
 
-/* refuse.c. Under the flow's lock. */
-bool rf_refuse(struct rf_flow *flow, const struct rf_frame *frame, u8 syndrome);
-bool rf_refusal_swallows(struct rf_flow *flow, const struct rf_frame *frame);
-bool rf_refusal_is_due(struct rf_flow *flow, enum rdmafault_dir requests);
-void rf_refusal_send(struct rf_flow *flow, enum rdmafault_dir requests);
+/* act.c */
+bool rf_passage_act(struct rf_passage *passage, const struct rf_binding *binding);
+
+/* reply.c */
+bool rf_refuse(const struct rf_passage *passage, u8 syndrome);
+bool rf_refusal_swallows(struct rf_flow *requester, const struct rf_frame *frame);
+bool rf_refusal_is_due(struct rf_flow *requester, enum rdmafault_dir requests);
+void rf_refusal_send(struct rf_refusal *refusal, struct rf_flow *responder,
+		     struct rf_packet_queue *queue);
 void rf_refusal_end(struct rf_refusal *refusal);
+bool rf_notify_congestion(const struct rf_passage *passage);
 
-static inline enum rdmafault_dir rf_dir_opposite(enum rdmafault_dir dir)
+/* @rtt is what the meter returned. */
+static inline void rf_flow_note_rtt(struct rf_flow *flow, u64 rtt)
 {
-	return dir == RDMAFAULT_DIR_TX ? RDMAFAULT_DIR_RX : RDMAFAULT_DIR_TX;
+	if (rtt)
+		rf_rtt_add(&flow->rtt, rtt);
+}
+
+static inline struct rf_packet_queue *rf_frame_queue(const struct rf_frame *frame)
+{
+	return &frame->tap->queues[frame->dir];
+}
+
+/* Return: the number of the QP that sent it, or 0 if that is not known. */
+static inline u32 rf_passage_sender(const struct rf_passage *passage)
+{
+	const struct rf_subject *qp = passage->flow->site.subject;
+	const struct rf_frame *frame = passage->frame;
+
+	if (frame->packet.flags & RF_PKT_DATAGRAM)
+		return frame->packet.src_qpn;
+	return qp->in_line || frame->dir == RDMAFAULT_DIR_TX ? qp->lqpn : qp->rqpn;
 }
 
 #endif

@@ -1,39 +1,112 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Held packets, and their release in order. */
+/* Held packets, and their release on time and in order. */
 #include <net/dst.h>
 
 #include "../compat.h"
 #include "../limit.h"
 #include "../main.h"
-#include "flow.h"
+#include "../qp.h"
 
-static_assert(sizeof(struct rf_held) <= sizeof_field(struct sk_buff, cb));
+/* In the skb's cb. Its rbnode overlays its dev, which the queue therefore restores. */
+struct held {
+	u64 due;
+	u64 own_due;		/* were nothing before it */
+	struct rf_flow *flow;	/* referenced, if the packet is in a lane */
+	u32 rule_id;
+	bool in_turn;
+};
 
-static struct sk_buff *unhold(struct rf_held *held)
+static_assert(sizeof(struct held) <= sizeof_field(struct sk_buff, cb));
+
+static struct held *held_of(const struct sk_buff *skb)
 {
-	struct sk_buff *skb = container_of((void *)held, struct sk_buff, cb);
+	return (struct held *)skb->cb;
+}
 
-	memset(held, 0, sizeof(*held));
-	rf_limit_charge(RF_LIMIT_HELD_PACKET_BYTES, -(long)skb->truesize);
-	return skb;
+static struct sk_buff *first_of(const struct rb_root_cached *packets)
+{
+	return rb_to_skb(rb_first_cached(packets));
+}
+
+static bool leaves_before(struct rb_node *a, const struct rb_node *b)
+{
+	return held_of(rb_to_skb(a))->due < held_of(rb_to_skb(b))->due;
 }
 
 static void arm(struct rf_packet_queue *queue)
 {
-	u64 due = rf_hold_next_due(&queue->hold);
+	const struct sk_buff *first = first_of(&queue->packets);
 
-	if (due == RF_NEVER || queue->hold.busy || queue->owner->stopped)
+	if (!first || queue->stopped)
 		return;
-	if (due)
-		hrtimer_start(&queue->timer, due, HRTIMER_MODE_ABS);
+	if (held_of(first)->due)
+		hrtimer_start(&queue->timer, held_of(first)->due, HRTIMER_MODE_ABS);
 	else
 		queue_work(rf_wq, &queue->work);
 }
 
-static enum hrtimer_restart timer_expired(struct hrtimer *timer)
+/* Return: whether it is now the first. */
+static bool insert(struct rf_packet_queue *queue, struct sk_buff *skb)
 {
-	queue_work(rf_wq, &container_of(timer, struct rf_packet_queue, timer)->work);
-	return HRTIMER_NORESTART;
+	struct held *held = held_of(skb);
+
+	held->due = held->own_due;
+	if (held->in_turn) {
+		struct rf_lane *lane = &held->flow->lanes[queue->dir];
+
+		lane->last_due = max(held->due, lane->last_due);
+		held->due = lane->last_due;
+	}
+	return rb_add_cached(&skb->rbnode, &queue->packets, leaves_before);
+}
+
+/* Its place in its lane stays taken until leave_lane(). */
+static struct held take(struct rf_packet_queue *queue, struct sk_buff *skb)
+{
+	struct held held = *held_of(skb);
+
+	rb_erase_cached(&skb->rbnode, &queue->packets);
+	if (held.flow && !held.in_turn)
+		WRITE_ONCE(held.flow->lanes[queue->dir].late, NULL);
+	memset(&skb->rbnode, 0, sizeof(skb->rbnode));
+	memset(skb->cb, 0, sizeof(held));
+	skb->dev = queue->netdev;
+	rf_limit_charge(RF_LIMIT_HELD_PACKET_BYTES, -(long)skb->truesize);
+	return held;
+}
+
+static void leave_lane(struct rf_packet_queue *queue, const struct held *held)
+{
+	if (held->in_turn) {
+		struct rf_lane *lane = &held->flow->lanes[queue->dir];
+
+		if (lane->count == 1)
+			lane->last_due = 0;
+		/* See rf_lane_blocks(). */
+		smp_store_release(&lane->count, lane->count - 1);
+	}
+	if (held->flow)
+		rf_qp_put(rf_flow_qp(held->flow));
+}
+
+/* Return: false if nothing was due. Drops the lock meanwhile. */
+static bool release_first(struct rf_packet_queue *queue, u64 now, bool deliver)
+{
+	struct sk_buff *skb = first_of(&queue->packets);
+	struct held held;
+
+	if (!skb || held_of(skb)->due > now)
+		return false;
+	held = take(queue, skb);
+	spin_unlock_bh(&queue->lock);
+	if (deliver)
+		rf_tap_reinject(skb, queue->dir);
+	else
+		kfree_skb(skb);
+	cond_resched();
+	spin_lock_bh(&queue->lock);
+	leave_lane(queue, &held);
+	return true;
 }
 
 /*
@@ -44,142 +117,146 @@ static enum hrtimer_restart timer_expired(struct hrtimer *timer)
 static void release_due(struct work_struct *work)
 {
 	struct rf_packet_queue *queue = container_of(work, struct rf_packet_queue, work);
-	struct rf_site *site = &queue->owner->flow->site;
-	struct rf_held *held;
 
-	spin_lock_bh(&site->lock);
-	while ((held = rf_hold_take(&queue->hold, ktime_get_ns()))) {
-		spin_unlock_bh(&site->lock);
-		rf_tap_reinject(unhold(held), queue->dir);
-		cond_resched();
-		spin_lock_bh(&site->lock);
+	spin_lock_bh(&queue->lock);
+	while (!queue->stopped && release_first(queue, ktime_get_ns(), true))
+		;
+	arm(queue);
+	spin_unlock_bh(&queue->lock);
+}
+
+static enum hrtimer_restart timer_expired(struct hrtimer *timer)
+{
+	queue_work(rf_wq, &container_of(timer, struct rf_packet_queue, timer)->work);
+	return HRTIMER_NORESTART;
+}
+
+void rf_queue_init(struct rf_packet_queue *queue, struct net_device *netdev, enum rdmafault_dir dir)
+{
+	spin_lock_init(&queue->lock);
+	queue->packets = RB_ROOT_CACHED;
+	queue->netdev = netdev;
+	queue->dir = dir;
+	INIT_WORK(&queue->work, release_due);
+	rf_hrtimer_setup(&queue->timer, timer_expired, HRTIMER_MODE_ABS);
+}
+
+static void expedite(struct rf_packet_queue *queue, bool (*rule_lives)(u32 id))
+{
+	struct rb_root_cached old = queue->packets;
+	struct sk_buff *skb;
+
+	skb_rbtree_walk(skb, &old.rb_root)
+		if (held_of(skb)->in_turn)
+			held_of(skb)->flow->lanes[queue->dir].last_due = 0;
+	queue->packets = RB_ROOT_CACHED;
+	while ((skb = first_of(&old))) {
+		rb_erase_cached(&skb->rbnode, &old);
+		if (!rule_lives || !rule_lives(held_of(skb)->rule_id))
+			held_of(skb)->own_due = 0;
+		insert(queue, skb);
 	}
 	arm(queue);
-	spin_unlock_bh(&site->lock);
+}
+
+/* Makes due what was held by rules that have gone. */
+void rf_queue_expedite(struct rf_packet_queue *queue, bool (*rule_lives)(u32 id))
+{
+	spin_lock_bh(&queue->lock);
+	expedite(queue, rule_lives);
+	spin_unlock_bh(&queue->lock);
+}
+
+/* Empties it for good, once no hook can add to it. */
+void rf_queue_stop(struct rf_packet_queue *queue, bool deliver)
+{
+	spin_lock_bh(&queue->lock);
+	queue->stopped = true;
+	spin_unlock_bh(&queue->lock);
+	hrtimer_cancel(&queue->timer);
+	cancel_work_sync(&queue->work);
+
+	spin_lock_bh(&queue->lock);
+	while (release_first(queue, RF_NEVER, deliver))
+		;
+	spin_unlock_bh(&queue->lock);
 }
 
 /*
- * At the limit no new delay starts, and the queue that asked for room empties
+ * At the limit no new hold starts, and the queue that asked for room empties
  * early. Packets that only wait their turn may take as much again meanwhile;
  * beyond that they overtake. None is lost.
  */
-static bool make_room(struct rf_packet_queue *queue, const struct sk_buff *skb, u32 rule_id)
+bool rf_queue_has_room(struct rf_packet_queue *queue, const struct sk_buff *skb, u32 rule_id)
 {
+	const struct sk_buff *first;
+
 	if (rf_limit_allows(RF_LIMIT_HELD_PACKET_BYTES, skb->truesize))
 		return true;
-	if (queue->hold.head && queue->hold.head->due) {
-		rf_hold_expedite(&queue->hold, NULL);
-		arm(queue);
-	}
+	spin_lock(&queue->lock);
+	first = first_of(&queue->packets);
+	if (first && held_of(first)->due)
+		expedite(queue, NULL);
+	spin_unlock(&queue->lock);
 	return !rule_id && rf_limit_used(RF_LIMIT_HELD_PACKET_BYTES) / 2 <=
 			   rf_limit_max(RF_LIMIT_HELD_PACKET_BYTES);
 }
 
-/* Return: false if there is no room, and the packet is still the caller's. */
-bool rf_flow_hold(struct rf_flow *flow, enum rdmafault_dir dir, struct sk_buff *skb, u64 due,
-		  u32 rule_id)
+/* A flow that has moved to another netdev keeps no order with what it left behind. */
+static bool join_lane(struct rf_packet_queue *queue, struct rf_flow *flow)
 {
-	struct rf_packet_queue *queue = &flow->held->queues[dir];
-	struct rf_held *held = (struct rf_held *)skb->cb;
+	struct rf_lane *lane = &flow->lanes[queue->dir];
 
-	lockdep_assert_held(&flow->site.lock);
-	if (!make_room(queue, skb, rule_id))
+	if (lane->queue != queue && (rf_lane_blocks(lane, lane->queue) || READ_ONCE(lane->late)))
 		return false;
+	lane->queue = queue;
+	return kref_get_unless_zero(&rf_flow_qp(flow)->ref);
+}
+
+/* The packet is no longer the caller's to touch. With no @flow, it waits for nothing else. */
+void rf_queue_hold(struct rf_packet_queue *queue, struct rf_flow *flow, struct sk_buff *skb,
+		   enum rf_holding how, u64 due, u32 rule_id)
+{
+	struct held *held = held_of(skb);
 
 	/* In a network it would pin nothing of its sender's; 64 that do stall an rxe QP. */
 	skb_orphan(skb);
 	skb_dst_drop(skb);
 	nf_reset_ct(skb);
 	rf_limit_charge(RF_LIMIT_HELD_PACKET_BYTES, skb->truesize);
+	*held = (struct held){ .own_due = due, .rule_id = rule_id };
 
-	*held = (struct rf_held){ .due = due, .rule_id = rule_id };
-	if (rf_hold_add(&queue->hold, held))
+	spin_lock(&queue->lock);
+	if (flow && how != RF_ASIDE && join_lane(queue, flow)) {
+		struct rf_lane *lane = &flow->lanes[queue->dir];
+
+		held->flow = flow;
+		held->in_turn = how == RF_IN_TURN;
+		if (held->in_turn)
+			WRITE_ONCE(lane->count, lane->count + 1);
+		else
+			WRITE_ONCE(lane->late, skb);
+	}
+	if (insert(queue, skb))
 		arm(queue);
-	return true;
+	spin_unlock(&queue->lock);
 }
 
-int rf_flow_prepare(struct rf_site *site, const struct rf_rule *rule)
+/* The packet that is being reordered, if its time has not run out, now takes its turn. */
+void rf_lane_end_lateness(struct rf_lane *lane, struct rf_packet_queue *queue)
 {
-	struct rf_flow *flow = container_of(site, struct rf_flow, site);
-	struct rf_held_packets *held;
-	int dir;
+	struct sk_buff *skb;
 
-	lockdep_assert_held(&rf_control_lock);
-	if (flow->held)
-		return 0;
-	held = kzalloc(sizeof(*held), GFP_NOIO);
-	if (!held)
-		return -ENOMEM;
-	held->flow = flow;
-	for (dir = 0; dir < RF_DIRS; dir++) {
-		held->queues[dir].owner = held;
-		held->queues[dir].dir = dir;
-		INIT_WORK(&held->queues[dir].work, release_due);
-		rf_hrtimer_setup(&held->queues[dir].timer, timer_expired, HRTIMER_MODE_ABS);
+	spin_lock(&queue->lock);
+	skb = lane->queue == queue ? lane->late : NULL;
+	if (skb) {
+		rb_erase_cached(&skb->rbnode, &queue->packets);
+		held_of(skb)->own_due = 0;
+		held_of(skb)->in_turn = true;
+		WRITE_ONCE(lane->count, lane->count + 1);
+		WRITE_ONCE(lane->late, NULL);
+		if (insert(queue, skb))
+			arm(queue);
 	}
-	list_add(&held->node, &flow->tap->holders);
-
-	spin_lock_bh(&site->lock);
-	flow->held = held;
-	spin_unlock_bh(&site->lock);
-	return 0;
-}
-
-/* Lets go of what deleted rules hold. */
-void rf_flow_release_orphans(struct rf_flow *flow)
-{
-	int dir;
-
-	if (!flow->held)
-		return;
-	spin_lock_bh(&flow->site.lock);
-	for (dir = 0; dir < RF_DIRS; dir++) {
-		rf_hold_expedite(&flow->held->queues[dir].hold, rf_rule_lives);
-		arm(&flow->held->queues[dir]);
-	}
-	spin_unlock_bh(&flow->site.lock);
-}
-
-/* Waits for what is already due, so that nothing overtakes it once the flow is detached. */
-void rf_flow_wait_for_release(struct rf_flow *flow)
-{
-	int dir;
-
-	for (dir = 0; flow->held && dir < RF_DIRS; dir++)
-		flush_work(&flow->held->queues[dir].work);
-}
-
-/* Empties the queues for good. A hook that still has the flow finds it stopped. */
-void rf_held_packets_stop(struct rf_held_packets *packets, bool deliver)
-{
-	struct rf_site *site = &packets->flow->site;
-	struct rf_held *held;
-	int dir;
-
-	lockdep_assert_held(&rf_control_lock);
-	list_del(&packets->node);
-	spin_lock_bh(&site->lock);
-	packets->stopped = true;
-	for (dir = 0; dir < RF_DIRS; dir++)
-		rf_refusal_end(&packets->refusals[dir]);
-	spin_unlock_bh(&site->lock);
-
-	for (dir = 0; dir < RF_DIRS; dir++) {
-		hrtimer_cancel(&packets->queues[dir].timer);
-		cancel_work_sync(&packets->queues[dir].work);
-		while ((held = rf_hold_take(&packets->queues[dir].hold, RF_NEVER))) {
-			if (deliver)
-				rf_tap_reinject(unhold(held), dir);
-			else
-				kfree_skb(unhold(held));
-			cond_resched();
-		}
-	}
-}
-
-/* Before the flow is freed. */
-void rf_flow_stop_holding(struct rf_flow *flow)
-{
-	if (flow->held && !flow->held->stopped)
-		rf_held_packets_stop(flow->held, true);
+	spin_unlock(&queue->lock);
 }

@@ -1,13 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <linux/delay.h>
 #include <linux/if_arp.h>
 #include <linux/if_vlan.h>
-#include <linux/rtnetlink.h>
+#include <linux/random.h>
+#include <linux/sched/mm.h>
 
 #include "../main.h"
-#include "flow.h"
-#include "tap.h"
+#include "inline.h"
 
-static LIST_HEAD(taps);
+#define RELEASE_WAIT HZ
+
+LIST_HEAD(rf_taps);
+static u32 last_id;
+static __wsum damage_cookie __ro_after_init;
 
 /*
  * The hook that the packet which this CPU is reinjecting will come to first.
@@ -46,6 +51,20 @@ static bool is_reinjected(const struct sk_buff *skb, enum rdmafault_dir dir)
 	return true;
 }
 
+/*
+ * A damaged packet must not count as received at a later hook, which cannot afford
+ * to check it. With CHECKSUM_NONE the csum field is unused, and travels with it.
+ */
+void rf_tap_flag_damage(struct sk_buff *skb)
+{
+	skb->csum = damage_cookie;
+}
+
+static bool is_damaged(const struct sk_buff *skb)
+{
+	return skb->csum == damage_cookie && skb->ip_summed == CHECKSUM_NONE;
+}
+
 /* On the way in the Ethernet header has been pulled; on the way out it is there. */
 static bool parse_frame(struct rf_frame *frame)
 {
@@ -74,136 +93,210 @@ static bool parse_frame(struct rf_frame *frame)
 
 static unsigned int tap_hook(void *priv, struct sk_buff *skb, const struct nf_hook_state *state)
 {
+	struct rf_tap *tap = priv;
 	struct rf_frame frame;
-	struct rf_flow *flow;
-	bool reinjected;
 
 	frame.skb = skb;
+	frame.tap = tap;
 	frame.dir = state->hook == NF_NETDEV_EGRESS ? RDMAFAULT_DIR_TX : RDMAFAULT_DIR_RX;
-	reinjected = is_reinjected(skb, frame.dir);
-	if ((reinjected && frame.dir == RDMAFAULT_DIR_TX) || !parse_frame(&frame))
+	frame.reinjected = is_reinjected(skb, frame.dir);
+	if (!parse_frame(&frame) || is_damaged(skb))
 		return NF_ACCEPT;
-	flow = rf_flow_lookup(priv, &frame);
-	if (!flow)
-		return NF_ACCEPT;
-	if (reinjected) {
-		rf_flow_deliver(flow, &frame);
-		return NF_ACCEPT;
-	}
 	/* Never NF_DROP: rxe would see a send error, and a real loss is silent. */
-	return rf_flow_process(flow, &frame) ? NF_ACCEPT : NF_STOLEN;
+	return (tap->in_line ? rf_inline_process(&frame) : rf_flow_process(&frame)) ? NF_ACCEPT :
+										      NF_STOLEN;
 }
 
-static int hook_netdev(struct rf_tap *tap, struct net_device *netdev)
+struct rf_tap *rf_tap_find(const struct net_device *netdev)
 {
-	int dir, err;
+	struct rf_tap *tap;
 
-	ASSERT_RTNL();
-	if (netdev->reg_state != NETREG_REGISTERED || netdev->type != ARPHRD_ETHER)
-		return -ENODEV;
-	for (dir = 0; dir < RF_DIRS; dir++)
-		tap->hooks[dir] = (struct nf_hook_ops){
-			.hook = tap_hook,
-			.priv = tap,
-			.dev = netdev,
-			.pf = NFPROTO_NETDEV,
-			/* On the QP's side of any nftables chain: their drops are loss too. */
-			.hooknum = dir == RDMAFAULT_DIR_TX ? NF_NETDEV_EGRESS : NF_NETDEV_INGRESS,
-			.priority = dir == RDMAFAULT_DIR_TX ? INT_MIN : INT_MAX,
-		};
-	err = nf_register_net_hooks(dev_net(netdev), tap->hooks, RF_DIRS);
-	if (err)
-		return err;
-	dev_hold(netdev);
-	tap->netdev = netdev;
-	list_add(&tap->node, &taps);
-	return 0;
-}
-
-static void stop_holders(struct rf_tap *tap, bool deliver)
-{
-	struct rf_held_packets *held, *next;
-
-	mutex_lock(&rf_control_lock);
-	list_for_each_entry_safe(held, next, &tap->holders, node)
-		rf_held_packets_stop(held, deliver);
-	mutex_unlock(&rf_control_lock);
-}
-
-/* Held packets point at the netdev without a reference of their own, so they go with ours. */
-static void unhook_netdev(struct rf_tap *tap, bool deliver_held)
-{
-	ASSERT_RTNL();
-	nf_unregister_net_hooks(dev_net(tap->netdev), tap->hooks, RF_DIRS);
-	synchronize_net();
-	stop_holders(tap, deliver_held);
-
-	list_del(&tap->node);
-	dev_put(tap->netdev);
-	tap->netdev = NULL;
-}
-
-/* Return: NULL on failure. */
-struct rf_tap *rf_tap_open(struct net_device *netdev)
-{
-	struct rf_tap *tap = kzalloc(sizeof(*tap), GFP_KERNEL);
-	int err;
-
-	if (!tap)
-		return NULL;
-	INIT_LIST_HEAD(&tap->holders);
-	if (rf_flow_tables_init(tap))
-		goto err_free;
-
-	rtnl_lock();
-	err = hook_netdev(tap, netdev);
-	rtnl_unlock();
-	if (!err)
-		return tap;
-
-	/* One of the hooks may have run. */
-	synchronize_net();
-	rf_flow_tables_destroy(tap);
-err_free:
-	kfree(tap);
+	lockdep_assert_held(&rf_control_lock);
+	list_for_each_entry(tap, &rf_taps, node)
+		if (tap->netdev == netdev)
+			return tap;
 	return NULL;
 }
 
-/* After its flows are detached. */
-void rf_tap_close(struct rf_tap *tap)
+static int hook_netdev(struct rf_tap *tap)
 {
-	rtnl_lock();
-	if (tap->netdev)
-		unhook_netdev(tap, true);
-	rtnl_unlock();
+	int dir;
 
-	/* Rules may have been bound since the netdev went. They held nothing. */
-	stop_holders(tap, false);
-	rf_flow_tables_destroy(tap);
-	kfree(tap);
+	for (dir = 0; dir < RF_DIRS; dir++) {
+		/* Nearest to the QP, so that the drops of an nftables chain are loss too. */
+		bool first = (dir == RDMAFAULT_DIR_TX) != tap->in_line;
+
+		rf_queue_init(&tap->queues[dir], tap->netdev, dir);
+		tap->hooks[dir] = (struct nf_hook_ops){
+			.hook = tap_hook,
+			.priv = tap,
+			.dev = tap->netdev,
+			.pf = NFPROTO_NETDEV,
+			.hooknum = dir == RDMAFAULT_DIR_TX ? NF_NETDEV_EGRESS : NF_NETDEV_INGRESS,
+			.priority = first ? INT_MIN : INT_MAX,
+		};
+	}
+	return nf_register_net_hooks(dev_net(tap->netdev), tap->hooks, RF_DIRS);
 }
 
-/* A move to another namespace is announced the same way, and rxe does not follow it. */
+static bool watches_in_line(const struct net *net)
+{
+	const struct rf_tap *tap;
+
+	list_for_each_entry(tap, &rf_taps, node)
+		if (tap->in_line && tap->netdev && net_eq(dev_net(tap->netdev), net))
+			return true;
+	return false;
+}
+
+/* Held packets point at the netdev without a reference of their own, so they go with ours. */
+static void let_go_of_netdev(struct rf_tap *tap, bool deliver_held)
+{
+	struct net_device *netdev = tap->netdev;
+	const struct net *net = dev_net(netdev);
+	int dir;
+
+	synchronize_net();
+	for (dir = 0; dir < RF_DIRS; dir++)
+		rf_queue_stop(&tap->queues[dir], deliver_held);
+	tap->netdev = NULL;
+	if (tap->in_line) {
+		rf_ends_forget_tap(tap, watches_in_line(net) ? NULL : net);
+		list_del(&tap->totals.node);
+	}
+	dev_put(netdev);
+}
+
+static void unhook_netdev(struct rf_tap *tap, bool deliver_held)
+{
+	unsigned int flags = memalloc_noio_save();
+
+	nf_unregister_net_hooks(dev_net(tap->netdev), tap->hooks, RF_DIRS);
+	memalloc_noio_restore(flags);
+	let_go_of_netdev(tap, deliver_held);
+}
+
+static struct rf_tap *open_tap(struct net_device *netdev, bool in_line)
+{
+	struct rf_tap *tap = kzalloc(sizeof(*tap), GFP_KERNEL);
+
+	if (!tap || rf_flow_tables_init(tap)) {
+		kfree(tap);
+		return NULL;
+	}
+	dev_hold(netdev);
+	tap->netdev = netdev;
+	tap->id = ++last_id;
+	tap->in_line = in_line;
+	tap->opened_at = ktime_get_ns();
+	kref_init(&tap->ref);
+	strscpy(tap->name, netdev->name, sizeof(tap->name));
+	tap->totals.link = tap->name;
+	tap->totals.of_packets = true;
+	if (in_line)
+		list_add_tail(&tap->totals.node, &rf_all_totals);
+	list_add_tail(&tap->node, &rf_taps);
+	if (!hook_netdev(tap))
+		return tap;
+
+	/* One of the hooks may have run. */
+	let_go_of_netdev(tap, true);
+	rf_tap_close(tap);
+	return NULL;
+}
+
+/* The caller knows that NETDEV_UNREGISTER has not come for it. Return: NULL on failure. */
+struct rf_tap *rf_tap_open(struct net_device *netdev, bool in_line)
+{
+	unsigned int flags = memalloc_noio_save();
+	struct rf_tap *tap = NULL;
+
+	if (netdev->type == ARPHRD_ETHER && !rf_tap_find(netdev) && last_id < U32_MAX)
+		tap = open_tap(netdev, in_line);
+	memalloc_noio_restore(flags);
+	return tap;
+}
+
+static void tap_release(struct kref *ref)
+{
+	kfree(container_of(ref, struct rf_tap, ref));
+}
+
+void rf_tap_put(struct rf_tap *tap)
+{
+	kref_put(&tap->ref, tap_release);
+}
+
+/* After an rxe device's flows are detached. */
+void rf_tap_close(struct rf_tap *tap)
+{
+	lockdep_assert_held(&rf_control_lock);
+	if (tap->netdev)
+		unhook_netdev(tap, true);
+	list_del(&tap->node);
+	rf_flow_tables_destroy(tap);
+	rf_tap_put(tap);
+}
+
+/*
+ * Waits for what is already due, so that nothing overtakes it once the hooks let
+ * go. Not for long: traffic that comes faster than it leaves never lets up.
+ */
+void rf_tap_wait_for_release(struct rf_tap *tap)
+{
+	unsigned long deadline = jiffies + RELEASE_WAIT;
+
+	while ((work_busy(&tap->queues[0].work) || work_busy(&tap->queues[1].work)) &&
+	       time_before(jiffies, deadline))
+		fsleep(USEC_PER_MSEC);
+}
+
+/* Lets go of what deleted rules hold. */
+void rf_taps_release_orphans(void)
+{
+	struct rf_tap *tap;
+	int dir;
+
+	list_for_each_entry(tap, &rf_taps, node)
+		for (dir = 0; dir < RF_DIRS; dir++)
+			rf_queue_expedite(&tap->queues[dir], rf_rule_lives);
+}
+
+/* A move to another namespace is announced the same way, and neither rxe nor a rule follows it. */
 static int netdev_event(struct notifier_block *block, unsigned long event, void *info)
 {
-	struct rf_tap *tap, *next;
+	struct rf_tap *tap;
 
 	if (event != NETDEV_UNREGISTER)
 		return NOTIFY_DONE;
-	list_for_each_entry_safe(tap, next, &taps, node)
-		if (tap->netdev == netdev_notifier_info_to_dev(info))
-			unhook_netdev(tap, false);
+	mutex_lock(&rf_control_lock);
+	tap = rf_tap_find(netdev_notifier_info_to_dev(info));
+	if (tap) {
+		unhook_netdev(tap, false);
+		rf_netdevs_settle(false);
+	}
+	mutex_unlock(&rf_control_lock);
 	return NOTIFY_DONE;
 }
 
 static struct notifier_block netdev_notifier = { .notifier_call = netdev_event };
 
-int rf_taps_init(void)
+int __init rf_taps_init(void)
 {
-	return register_netdevice_notifier(&netdev_notifier);
+	int err = rf_ends_init();
+
+	if (err)
+		return err;
+	damage_cookie = (__force __wsum)(get_random_u32() | BIT(31));
+	err = register_netdevice_notifier(&netdev_notifier);
+	if (err)
+		rf_ends_exit();
+	return err;
 }
 
+/* After the last tap. */
 void rf_taps_exit(void)
 {
 	unregister_netdevice_notifier(&netdev_notifier);
+	rf_ends_exit();
 }

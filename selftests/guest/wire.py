@@ -7,8 +7,8 @@ from lib import machine
 from lib.ktap import contains, defer, equal, test, wait_until
 from lib.machine import arm, causes, disarmed
 from lib.shell import rdmafault, run
-from lib.traffic import (ACK_TIMEOUT_MS, NEAR_WRAP, RNR_RETRY_EXC_ERR, Traffic, start_rping_server,
-                         start_server)
+from lib.traffic import (ACK_TIMEOUT, ACK_TIMEOUT_MS, NEAR_WRAP, RNR_RETRY_EXC_ERR, Traffic,
+                         start_rping_server, start_server)
 
 # In the second, the PSN that is hit is the last before the wrap or the first after it.
 PATHS = {'ipv4': (False, 1000), 'ipv6-wrap': (True, NEAR_WRAP)}
@@ -55,7 +55,7 @@ def clean_traffic_is_counted_exactly():
 
 @test(fault=True, cases=SIDES)
 def lost_request_is_one_timeout(ipv6, psn, side):
-    traffic = Traffic(ipv6, psn=psn, qps=2)
+    traffic = Traffic(ipv6, psn=psn, qps=2, timeout=ACK_TIMEOUT)
     arm(f'{at_requests(traffic, side)} psn +2 round 1 drop')
     result = traffic.send(5)
     equal(traffic.requester['completer_retry_err'], 1)
@@ -67,7 +67,7 @@ def lost_request_is_one_timeout(ipv6, psn, side):
 
 @test(fault=True, cases=PATHS)
 def lost_ack_is_one_timeout_and_one_duplicate(ipv6, psn):
-    traffic = Traffic(ipv6, psn=psn, qps=2, ops='send,atomic')
+    traffic = Traffic(ipv6, psn=psn, qps=2, ops='send,atomic', timeout=ACK_TIMEOUT)
     arm(f'{traffic.server} opcode atomic_ack drop nth 1')
     traffic.send(4)
     equal(traffic.responder['duplicate_request'], 1)
@@ -114,7 +114,7 @@ def rnr_takes_only_what_needs_a_receive():
 @test(fault=True)
 def forged_nak_does_not_acknowledge_what_never_ran():
     """The WRITE is lost beyond the requester's hook. A prompt NAK of the SEND would complete it."""
-    traffic = Traffic(ops='write,send', depth=2)
+    traffic = Traffic(ops='write,send', depth=2, timeout=ACK_TIMEOUT)
     arm(f'{traffic.server} dir rx opcode write drop times 1',
         f'{traffic.client} dir tx rnr times 2')
     traffic.send(2)
@@ -139,13 +139,13 @@ def lost_read_response_is_one_implied_nak(ipv6, psn):
     result = traffic.send(3)
     equal(traffic.requester['completer_retry_err'], 1)
     equal(traffic.responder['out_of_seq_request'], 0)
-    assert result['ms'] < ACK_TIMEOUT_MS, result
+    assert result['ms'] < 17000, 'it took an ACK timeout'
     expect_one_episode(traffic, 'implied')
 
 
 @test(fault=True)
 def skipped_response_that_the_requester_ignores_is_a_timeout():
-    traffic = Traffic(qps=2, ops='read', size=4096)
+    traffic = Traffic(qps=2, ops='read', size=4096, timeout=ACK_TIMEOUT)
     arm(f'{traffic.client} dir rx opcode read_resp psn +1 round 1 drop')
     result = traffic.send()
     assert result['ms'] > ACK_TIMEOUT_MS - 20, result
@@ -229,7 +229,7 @@ def random_faults_leave_the_data_intact(ops):
 @test(fault=True)
 def rxe_completes_an_atomic_without_its_result():
     """A defect of rxe's own, which the manual describes. If this fails, rxe has been mended."""
-    traffic = Traffic(ops='write,atomic', depth=2)
+    traffic = Traffic(ops='write,atomic', depth=2, timeout=ACK_TIMEOUT)
     arm(f'{traffic.server} drop times 2', f'{traffic.server} delay 200ms')
     result = traffic.send(2, status=None)
     equal([result['qps'][0]['status'], result['intact']], [0, False])
@@ -267,7 +267,7 @@ def set_overrides_attributes_at_connect():
     first, second = Traffic(qps=2).ends
     equal({key: second['client'][key] for key in wanted}, wanted)
     equal([first['client']['timeout'], first['client']['min_rnr_timer']], [20, 20])
-    equal(second['server']['timeout'], 18)
+    equal(second['server']['timeout'], 22)
 
 
 @test(fault=True)
@@ -280,7 +280,7 @@ def psn_skewed_at_connect_is_fatal():
 
 @test(fault=True)
 def psn_moved_back_is_taken_for_a_duplicate():
-    traffic = Traffic()
+    traffic = Traffic(timeout=ACK_TIMEOUT)
     traffic.send(3)
     arm(f'{traffic.client} corrupt psn by -1 unsafe times 1')
     traffic.send()

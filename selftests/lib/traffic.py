@@ -8,7 +8,8 @@ from lib import machine
 from lib.ktap import equal, wait_until
 from lib.shell import PROGRAMS, run, start
 
-ACK_TIMEOUT_MS = 1073   # the program's default: timeout 18
+# For the tests that wait for one: long enough that an emulated CPU's stall does not cause it.
+ACK_TIMEOUT, ACK_TIMEOUT_MS = 18, 1073
 NEAR_WRAP = 0xfffffe
 SUCCESS, RETRY_EXC_ERR, RNR_RETRY_EXC_ERR = 0, 12, 13
 

@@ -9,12 +9,15 @@
 		IBV_ACCESS_REMOTE_ATOMIC)
 #define RD_ATOMIC 16
 
-/* An ACK timeout of a second: an emulated CPU that stalls must not cause one. */
+/*
+ * An ACK timeout of 17 s. rxe lets the timer run on when all is acknowledged, and
+ * resends whatever is in flight when it expires. Tests that need a timeout ask for one.
+ */
 struct settings settings = {
 	.client = "rxe0", .server = "rxe1", .type = IBV_QPT_RC,
 	.ops = { IBV_WR_RDMA_WRITE }, .op_count = 1,
 	.qps = 1, .size = 64, .depth = 1, .psn = 1000, .gid = 1,
-	.timeout = 18, .retry_cnt = 7, .rnr_retry = 7, .min_rnr_timer = 20,
+	.timeout = 22, .retry_cnt = 7, .rnr_retry = 7, .min_rnr_timer = 20,
 };
 
 struct host client, server;

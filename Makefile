@@ -34,12 +34,12 @@ demo:
 		$(PYTHON) userspace/lab/demo.py < /dev/null
 
 test test-full lint:
-	@$(PACKAGES) test
+	@$(PACKAGES) $(if $(filter test-full,$@),full,test)
 	@$(MAKE) -s test-programs
 	@$(PYTHON) selftests/run.py $@ $(if $(ONLY),--only '$(ONLY)') $(if $(KERNELS),--kernels $(KERNELS))
 
 bench:
-	@$(PACKAGES) test
+	@$(PACKAGES) full
 	@$(MAKE) -s test-programs
 	@cd selftests && $(PYTHON) -m bench $(if $(ONLY),'$(ONLY)')
 

@@ -35,18 +35,12 @@ static double now_ms(void)
 	return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
-static uint64_t word_of(const struct connection *connection, long message, long index)
-{
-	return index ? ((uint64_t)message << 32 ^ (connection - connections) << 24 ^ index) *
-		       0x9e3779b97f4a7c15ULL : (uint64_t)message;
-}
-
 static void fill(const struct connection *connection, long message, void *memory)
 {
 	long i;
 
 	for (i = 0; i < settings.size / 8; i++)
-		((uint64_t *)memory)[i] = word_of(connection, message, i);
+		((uint64_t *)memory)[i] = word_of(connection - connections, message, i);
 }
 
 static void check(const struct connection *connection, long message, const void *memory)
@@ -54,7 +48,7 @@ static void check(const struct connection *connection, long message, const void 
 	long i;
 
 	for (i = 0; i < settings.size / 8; i++)
-		intact &= ((const uint64_t *)memory)[i] == word_of(connection, message, i);
+		intact &= ((const uint64_t *)memory)[i] == word_of(connection - connections, message, i);
 }
 
 static char *slot(const struct end *end, long message)

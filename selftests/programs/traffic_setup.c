@@ -5,8 +5,6 @@
 
 #include "traffic.h"
 
-#define ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
-		IBV_ACCESS_REMOTE_ATOMIC)
 #define RD_ATOMIC 16
 
 /*
@@ -16,7 +14,7 @@
 struct settings settings = {
 	.client = "rxe0", .server = "rxe1", .type = IBV_QPT_RC,
 	.ops = { IBV_WR_RDMA_WRITE }, .op_count = 1,
-	.qps = 1, .size = 64, .depth = 1, .psn = 1000, .gid = 1,
+	.qps = 1, .size = 64, .depth = 1, .psn = 1000, .gid = 1, .mtu = 1024,
 	.timeout = 22, .retry_cnt = 7, .rnr_retry = 7, .min_rnr_timer = 20,
 };
 
@@ -51,7 +49,7 @@ static long *number_named(const char *name)
 	} numbers[] = {
 		NUMBER(qps), NUMBER(idle_qps), NUMBER(size), NUMBER(depth), NUMBER(psn),
 		NUMBER(gid), NUMBER(traffic_class), NUMBER(timeout), NUMBER(retry_cnt),
-		NUMBER(rnr_retry), NUMBER(min_rnr_timer), NUMBER(recv_delay_ms), {}
+		NUMBER(rnr_retry), NUMBER(min_rnr_timer), NUMBER(recv_delay_ms), NUMBER(mtu), {}
 	};
 	int i;
 
@@ -85,14 +83,14 @@ void parse_settings(int argc, char **argv)
 	}
 }
 
-static void *need(void *object, const char *what)
+void *need(void *object, const char *what)
 {
 	if (!object)
 		err(1, "%s", what);
 	return object;
 }
 
-static struct ibv_qp *create_qp(const struct host *host, long depth)
+struct ibv_qp *create_qp(const struct host *host, long depth)
 {
 	struct ibv_qp_init_attr init = {
 		.send_cq = host->cq, .recv_cq = host->cq, .qp_type = settings.type,
@@ -142,21 +140,22 @@ static void make_end(struct end *end, const struct host *host)
 	end->qp = create_qp(host, settings.depth);
 }
 
-static struct ibv_ah_attr path_to(const struct host *host)
+static struct ibv_ah_attr path_to(const union ibv_gid *gid)
 {
 	return (struct ibv_ah_attr){
 		.is_global = 1, .port_num = 1,
-		.grh = { .dgid = host->gid, .sgid_index = settings.gid, .hop_limit = 64,
+		.grh = { .dgid = *gid, .sgid_index = settings.gid, .hop_limit = 64,
 			 .traffic_class = settings.traffic_class },
 	};
 }
 
-static void connect_end(struct ibv_qp *qp, const struct host *peer, const struct ibv_qp *peer_qp)
+void connect_end(struct ibv_qp *qp, const union ibv_gid *peer, uint32_t peer_qpn)
 {
 	bool ud = settings.type == IBV_QPT_UD, rc = settings.type == IBV_QPT_RC;
 	struct ibv_qp_attr attr = {
 		.port_num = 1, .qkey = QKEY, .qp_access_flags = ACCESS,
-		.path_mtu = IBV_MTU_1024, .dest_qp_num = peer_qp->qp_num, .ah_attr = path_to(peer),
+		.path_mtu = __builtin_ctzl(settings.mtu) - 7,
+		.dest_qp_num = peer_qpn, .ah_attr = path_to(peer),
 		.rq_psn = settings.psn, .sq_psn = settings.psn,
 		.max_rd_atomic = RD_ATOMIC, .max_dest_rd_atomic = RD_ATOMIC,
 		.timeout = settings.timeout, .retry_cnt = settings.retry_cnt,
@@ -175,12 +174,12 @@ static void connect_end(struct ibv_qp *qp, const struct host *peer, const struct
 
 void connect_pair(struct connection *connection)
 {
-	struct ibv_ah_attr path = path_to(&server);
+	struct ibv_ah_attr path = path_to(&server.gid);
 
 	make_end(&connection->client, &client);
 	make_end(&connection->server, &server);
-	connect_end(connection->client.qp, &server, connection->server.qp);
-	connect_end(connection->server.qp, &client, connection->client.qp);
+	connect_end(connection->client.qp, &server.gid, connection->server.qp->qp_num);
+	connect_end(connection->server.qp, &client.gid, connection->client.qp->qp_num);
 	if (settings.type == IBV_QPT_UD)
 		connection->ah = need(ibv_create_ah(client.pd, &path), "ibv_create_ah");
 	connection->last_received = -1;

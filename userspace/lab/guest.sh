@@ -1,15 +1,18 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck disable=SC2154 # lab.sh writes the settings
-# The guest's init, on the host's files: sets the lab up, runs the command, powers off.
+# The guest's init, on the host's files: sets the lab up, runs the command, and waits to be ended.
+# The kernel's command line sets "guest".
 set -eu
 
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 lab=/run/lab
+own=$lab/$guest
 
-power_off() {
-	echo o > /proc/sysrq-trigger
-	sleep infinity
+# The other guests may still need this one.
+finish() {
+	: > "$own/finished"
+	busybox sleep 2147483647
 }
 
 fail() {
@@ -17,16 +20,19 @@ fail() {
 		echo "rdmafault lab: the guest could not be set up:"
 		cat /run/setup.log
 		dmesg | tail -n 3
-	} >> $lab/stderr
-	echo 125 > $lab/status
-	power_off
+	} >> "$own/stderr"
+	echo 125 > "$own/status"
+	echo o > /proc/sysrq-trigger
+	finish
 }
 
 load_modules() {
 	local module dependencies
 
 	busybox ln -s "$kernel_folder/lib/modules/$release" /lib/modules/
-	"$root/userspace/lab/topology.sh"
+	"$root/userspace/lab/topology.sh" "$guest" "$ssh_port"
+	# On either side of the box, the guests stand in for hardware.
+	[[ -z $in_line || $guest == box ]] || return 0
 	[ -z "$load_rdmafault" ] || busybox insmod "$rdmafault_ko"
 	for module in "${modules[@]}"; do
 		IFS=, read -r -a dependencies < <(modinfo -F depends "$module")
@@ -43,22 +49,27 @@ exec_as_user() {
 	mapfile -d '' environment < $lab/environment
 	ulimit -l unlimited
 	cd "$folder"
-	exec env -i "${environment[@]}" PATH="$root/userspace:$user_path" \
+	[ "$guest" = lab ] || environment+=(RDMAFAULT_NODE="${guest#node}")
+	exec env -i "${environment[@]}" PATH="$root/userspace:$root/userspace/lab/bin:$user_path" \
 		RDMAFAULT_KO="$rdmafault_ko" RDMAFAULT_OUT=/out RDMAFAULT_REBOOT=$lab/reboot \
 		setsid "$@"
 }
 
 run_shell() {
-	local rows columns
+	local rows columns topology='rxe0 is 192.0.2.1 and rxe1 is 192.0.2.2.'
 
+	case $guest in
+	node1) topology="This is 192.0.2.1; 'on 2 COMMAND' runs a command on 192.0.2.2." ;;
+	box) topology="eth0 leads to 192.0.2.1 and eth1 to .2; 'on 1|2 COMMAND' runs a command there." ;;
+	esac
 	read -r rows columns <<< "$size"
 	stty -F /dev/hvc0 rows "$rows" cols "$columns"
 	cat > /dev/hvc0 <<- END
-		rdmafault lab, Linux $release. rxe0 is 192.0.2.1 and rxe1 is 192.0.2.2.
+		rdmafault lab, Linux $release. $topology
 		Only what you write to /out is kept, in $out.
 		Try 'rdmafault link show'. Leave with 'exit'.
 	END
-	(exec_as_user --ctty env PS1='lab:\w# ' bash --norc -i <> /dev/hvc0 >&0 2>&0)
+	(exec_as_user --ctty env PS1='\h:\w# ' bash --norc -i <> /dev/hvc0 >&0 2>&0)
 }
 
 # Through pipes, so that the command can open /dev/stdout again without emptying the file.
@@ -68,36 +79,67 @@ run_command() {
 	[ ${#command[@]} -gt 0 ] || command=(bash)
 	busybox cat /dev/vport*p1 > /run/stdin &
 	disown
-	busybox cat /run/stdout >> $lab/stdout &
+	busybox cat /run/stdout >> "$own/stdout" &
 	if [ -n "$one_stream" ]; then
 		errors=/run/stdout
 	else
-		busybox cat /run/stderr >> $lab/stderr &
+		busybox cat /run/stderr >> "$own/stderr" &
 	fi
 	(exec_as_user -- "${command[@]}" < /run/stdin > /run/stdout 2> $errors) || status=$?
-	echo $status > $lab/status
+	echo $status > "$own/status"
 
 	# What the command left running keeps the pipes open, and may not die.
 	pkill -KILL --inverse --session 0 || true
-	{ busybox sleep 10 && power_off; } &
+	{ busybox sleep 10 && finish; } &
 	disown
 	wait
 }
 
+# One call of "on", whose connection is our input and output.
+serve() {
+	local job status=0
+
+	read -r job
+	# shellcheck disable=SC1090
+	. "$lab/$job/call"
+	(exec_as_user -- "${command[@]}" 2> "$lab/$job/stderr") || status=$?
+	echo $status > "$lab/$job/status"
+}
+
+wait_for_the_others() {
+	local other
+
+	[ "$guest" = lab ] || { busybox nc -ll -p 1 -e "$0" serve & disown; }
+	: > "$own/ready"
+	for other in "${guests[@]}"; do
+		until [ -e "$lab/$other/ready" ]; do
+			busybox sleep 0.2
+		done
+	done
+}
+
 # shellcheck disable=SC1091
 . $lab/settings
+if [ "${1-}" = serve ]; then
+	serve
+	exit
+fi
+
 trap fail EXIT
 {
 	busybox mount --bind /out "$out"
 	load_modules
+	wait_for_the_others
 } > /run/setup.log 2>&1
 trap - EXIT
 
-if [ -n "$size" ]; then
+if [[ " ${running[*]} " != *" $guest "* ]]; then
+	:
+elif [ -n "$size" ]; then
 	status=0
 	run_shell || status=$?
-	echo $status > $lab/status
+	echo $status > "$own/status"
 else
 	run_command
 fi
-power_off
+finish

@@ -36,5 +36,6 @@ ln -s fd/0 dev/stdin
 ln -s fd/1 dev/stdout
 ln -s fd/2 dev/stderr
 mkfifo run/stdin run/stdout run/stderr
-hostname lab
+# shellcheck disable=SC2154 # from the kernel's command line
+hostname "$guest"
 exec switch_root /root /bin/bash "$(readlink /next)"

@@ -8,7 +8,8 @@ root=$(realpath "$here/../..")
 # shellcheck source=userspace/lab/common.sh
 . "$here/common.sh"
 
-kernel=6.12 out='' timeout=1h cpus=2 memory=2G append='' accel=tcg,thread=multi
+kernel=6.12 out='' timeout=1h cpus='' memory=2G append='' accel=(-accel 'tcg,thread=multi')
+nodes=1 in_line='' ssh_port=''
 load_rdmafault=yes rdmafault_ko='' modules=()
 
 add_module() {
@@ -31,7 +32,8 @@ parse_arguments() {
 	local parsed
 
 	parsed=$(getopt -n 'rdmafault lab' -o +h \
-		-l kernel:,module:,no-module,out:,timeout:,cpus:,memory:,append:,kvm,help -- "$@") ||
+		-l kernel:,module:,no-module,out:,timeout:,cpus:,memory:,append: \
+		-l nodes:,inline,ssh:,icount,kvm,help -- "$@") ||
 		die "see 'rdmafault lab --help'"
 	eval set -- "$parsed"
 	while [ "$1" != -- ]; do
@@ -44,13 +46,30 @@ parse_arguments() {
 		--cpus) expect "$1" "$2" '[1-9][0-9]?' 2; cpus=$2; shift ;;
 		--memory) expect "$1" "$2" '[1-9][0-9]*[MG]' 2G; memory=$2; shift ;;
 		--append) append+=" $2"; shift ;;
-		--kvm) accel=kvm ;;
+		--nodes) expect "$1" "$2" '[12]' 2; nodes=$2; shift ;;
+		--inline) in_line=yes ;;
+		--ssh) expect "$1" "$2" '[1-9][0-9]{3,4}' 2201; ssh_port=$2; shift ;;
+		--icount) accel=(-accel tcg -icount 'shift=0,sleep=off') cpus=1 ;;
+		--kvm) accel=(-accel kvm) ;;
 		*) exec "$root/userspace/rdmafault" help lab ;;
 		esac
 		shift
 	done
 	shift
 	command=("$@")
+	[[ -z $in_line || $nodes -eq 2 ]] || die "--inline puts a guest between two others: add --nodes 2"
+	: "${cpus:=$((nodes == 1 ? 2 : 1))}"
+}
+
+# The first guest gets the input. Those in "running" run the command, and the others only serve "on".
+choose_guests() {
+	if [ "$nodes" -eq 1 ]; then
+		guests=(lab)
+	else
+		guests=(${in_line:+box} node1 node2)
+	fi
+	running=("${guests[0]}")
+	[[ -n $in_line || ${#command[@]} -eq 0 ]] || running=("${guests[@]}")
 }
 
 make_output_folder() {
@@ -91,7 +110,7 @@ write_settings() {
 	[ ! /dev/stdout -ef /dev/stderr ] || one_stream=yes
 	env -0 > "$share/environment"
 	declare -p command folder user_path size one_stream out root kernel_folder release rdmafault_ko \
-		load_rdmafault modules > "$share/settings"
+		load_rdmafault modules guests running in_line ssh_port > "$share/settings"
 }
 
 # share TAG FOLDER [OPTIONS]
@@ -100,62 +119,130 @@ share() {
 		-device "virtio-9p-pci,fsdev=$1,mount_tag=$1")
 }
 
-boot() {
-	local input=/dev/stdin port=virtserialport,nr=1 signal=on guest stream
+# nic GUEST INDEX BACKEND
+nic() {
+	local -A number=([lab]=0 [node1]=1 [node2]=2 [box]=3)
 
-	if [ ${#command[@]} -eq 0 ] && [ -t 0 ]; then
-		port=virtconsole signal=off
-	elif [ -t 0 ]; then
-		input=/dev/null
+	qemu+=(-netdev "$3,id=net$2"
+		-device "virtio-net-pci,netdev=net$2,romfile=,mac=02:00:00:00:0$2:0${number[$1]}")
+}
+
+# A cable is a Unix socket, on which the guest that starts first listens.
+plug_in() {
+	local cable=stream,addr.type=unix,addr.path=cable forwarded=$ssh_port
+
+	case $1:$in_line in
+	box:*) nic "$1" 0 "${cable}1,server=on"; nic "$1" 1 "${cable}2,server=on" ;;
+	node1:) nic "$1" 0 "${cable}2,server=on" ;;
+	node*) nic "$1" 0 "$cable${1#node},server=off" ;;
+	esac
+	[ "$1" != node2 ] || forwarded=$((ssh_port + 1))
+	[[ -z $ssh_port || $1 == box ]] ||
+		nic "$1" 2 "user,restrict=on,hostfwd=tcp:127.0.0.1:$forwarded-:22"
+}
+
+console_of() {
+	[ "$1" = "${guests[0]}" ] && echo "$out/console.log" || echo "$out/console-$1.log"
+}
+
+# start GUEST
+start() {
+	local port=virtserialport,nr=1 signal=on console stream
+
+	console=$(console_of "$1")
+	if [ "$1" != "${guests[0]}" ] || [[ -t 0 && ${#command[@]} -gt 0 ]]; then
+		exec 8< /dev/null
+	else
+		exec 8<&0
+		[ ! -t 0 ] || port=virtconsole signal=off
 	fi
 	qemu=(qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot
-		-M q35 -accel "$accel" -cpu 'max,la57=off' -smp "$cpus" -m "$memory"
+		-M q35 "${accel[@]}" -cpu 'max,la57=off' -smp "$cpus" -m "$memory"
 		-kernel "$kernel_folder/vmlinuz" -initrd "$share/initramfs.cpio"
-		-append "console=ttyS0 panic=-1 oops=panic loglevel=5 mitigations=off no_timer_check tsc=reliable$append"
-		-chardev "file,id=console,append=on,path=${out//,/,,}/console.log" -serial chardev:console
+		-append "console=ttyS0 panic=-1 oops=panic loglevel=5 mitigations=off no_timer_check tsc=reliable guest=$1$append"
+		-chardev "file,id=console,append=on,path=${console//,/,,}" -serial chardev:console
 		-chardev "stdio,id=input,signal=$signal" -device virtio-serial-pci
 		-device "$port,chardev=input")
 	share host / ,readonly=on
 	share lab "$share"
 	share out "$out"
+	plug_in "$1"
 
-	if [ "$input" = /dev/null ]; then
-		exec 8< /dev/null
-	else
-		exec 8<&0
-	fi
-	rm -f "$share/reboot"
-	: > "$share/stdout"
-	: > "$share/stderr"
-	setpriv --pdeathsig TERM timeout --foreground --kill-after=5 "$timeout" \
-		setpriv --pdeathsig KILL "${qemu[@]}" <&8 2> "$share/qemu.log" &
-	guest=$!
+	mkdir -p "$share/$1"
+	: > "$share/$1/stdout"
+	: > "$share/$1/stderr"
+	env -C "$share" setpriv --pdeathsig TERM timeout --foreground --kill-after=5 "$timeout" \
+		setpriv --pdeathsig KILL "${qemu[@]}" <&8 2> "$share/$1/qemu.log" &
+	pid[$1]=$!
 	for stream in 1:stdout 2:stderr; do
-		tail --pid="$guest" --sleep-interval=0.1 -c +1 -f "$share/${stream#*:}" >&"${stream%:*}" &
+		tail --pid="${pid[$1]}" --sleep-interval=0.1 -c +1 -f "$share/$1/${stream#*:}" >&"${stream%:*}" &
 	done
-	qemu_status=0
-	wait "$guest" || qemu_status=$?
+}
+
+is_up() {
+	kill -0 "${pid[$1]}" 2> /dev/null
+}
+
+# Until every guest is ready, any that stops ends the lab. Later, the others go on without it.
+is_busy() {
+	local guest
+
+	for guest in "${guests[@]}"; do
+		[[ -e $share/$guest/ready ]] || is_up "$guest" || return 1
+	done
+	for guest in "${running[@]}"; do
+		[[ -e $share/$guest/finished ]] || ! is_up "$guest" || return 0
+	done
+	return 1
+}
+
+boot() {
+	local guest
+
+	rm -f "$share/reboot" "$share"/*/ready
+	for guest in "${guests[@]}"; do
+		start "$guest"
+		while [[ $nodes -gt 1 && ! -S $share/cable2 ]] && is_up "$guest"; do
+			sleep 0.05
+		done
+	done
+	while is_busy; do
+		sleep 0.1
+	done
+	for guest in "${guests[@]}"; do
+		# Those that we end have no status of their own.
+		if kill "${pid[$guest]}" 2> /dev/null; then
+			wait "${pid[$guest]}" || true
+		else
+			wait "${pid[$guest]}" && qemu_status[$guest]=0 || qemu_status[$guest]=$?
+		fi
+	done
 	wait
 }
 
+# Sets "status" from the guest's, unless another's has.
 report() {
-	local trouble
+	local console name=$1 trouble
 
-	trouble=$(grep -a -m 1 -E "$kernel_trouble" "$out/console.log" | tr -cd '[:print:]') || true
-	[ -z "$trouble" ] || say "the guest's kernel complained: $trouble (see $out/console.log)"
-	if [ -s "$share/status" ]; then
-		[ -z "${default_out-}" ] || [ "$(ls -A "$out")" = console.log ] || say "the output is in $out"
-		exit "$(< "$share/status")"
-	elif [ "$qemu_status" -eq 124 ]; then
-		say "the guest reached its time limit of $timeout; see $out/console.log"
-		exit 124
-	elif [ "$qemu_status" -ne 0 ]; then
-		die "QEMU failed: $(< "$share/qemu.log")"
+	console=$(console_of "$1")
+	[ "$nodes" -gt 1 ] || name='the guest'
+	trouble=$(grep -a -m 1 -E "$kernel_trouble" "$console" | tr -cd '[:print:]') || true
+	[ -z "$trouble" ] || say "$name's kernel complained: $trouble (see $console)"
+	if [ -s "$share/$1/status" ]; then
+		[ "$status" -ne 0 ] || status=$(< "$share/$1/status")
+		return
 	fi
-	die "the guest stopped before the command ended; see $out/console.log"
+	case ${qemu_status[$1]-} in
+	'') return ;;
+	124) say "$name reached its time limit of $timeout; see $console" ;;
+	0) say "$name stopped before the command ended; see $console" ;;
+	*) say "QEMU failed: $(< "$share/$1/qemu.log")" ;;
+	esac
+	status=$((qemu_status[$1] == 124 ? 124 : 125))
 }
 
 parse_arguments "$@"
+choose_guests
 "$here/packages.sh" --check lab || exit 125
 case $kernel in
 6.1 | 6.12 | debug) kernel_folder=$("$here/kernel.sh" "$kernel") || exit 125 ;;
@@ -170,11 +257,22 @@ share=$(mktemp -d "$cache/guest.XXXXXX")
 trap 'rm -rf "$share"' EXIT
 make_initramfs
 write_settings
-: > "$out/console.log"
+declare -A pid qemu_status
+for guest in "${guests[@]}"; do
+	: > "$(console_of "$guest")"
+done
 boot
 # A sweep leaves this file while it can resume from a crash.
-while [[ -e $share/reboot && ! -s $share/status && $qemu_status -eq 0 ]]; do
+while [[ -e $share/reboot && ! -s $share/lab/status && ${qemu_status[lab]-} == 0 ]]; do
 	say "the guest went down; booting it again"
+	unset 'qemu_status[lab]'
 	boot
 done
-report
+
+status=0
+for guest in "${guests[@]}"; do
+	report "$guest"
+done
+[[ -z ${default_out-} || -z $(find "$out" -mindepth 1 ! -name 'console*.log') ]] ||
+	say "the output is in $out"
+exit "$status"

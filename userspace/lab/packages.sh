@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# packages.sh [--check] lab|debug|demo|test
+# packages.sh [--check] lab|debug|demo|test|full
 #
 # Installs the Debian packages that are missing for a purpose, and says so
 # first. With --check it only says which they are, and fails.
@@ -11,12 +11,14 @@ set -euo pipefail
 . "$(dirname "$(readlink -f "$0")")/common.sh"
 
 lab=(gcc libc6-dev make pkgconf libmnl-dev libjson-c-dev zlib1g-dev libpcap-dev libncurses-dev
-	libibverbs-dev libelf1 qemu-system-x86 busybox-static kmod xz-utils rsync iproute2 nftables
-	procps ibverbs-providers)
+	libdeflate-dev libibverbs-dev libelf1 qemu-system-x86 busybox-static kmod xz-utils rsync
+	iproute2 nftables procps ibverbs-providers)
 debug=("${lab[@]}" bc bison flex libelf-dev libssl-dev perl)
 demo=("${lab[@]}" perftest rdmacm-utils ibverbs-utils python3)
 test=("${demo[@]}" "${debug[@]}" sparse cppcheck shellcheck flake8 mypy
-	fio tcpdump tshark python3-scapy python3-pyverbs bpftrace ethtool clang-14 libclang-rt-14-dev)
+	fio tcpdump tshark python3-scapy python3-pyverbs bpftrace ethtool clang-14 libclang-rt-14-dev
+	librdmacm-dev prometheus prometheus-node-exporter time tmux)
+full=("${test[@]}" ansible-core openssh-server openssh-client ucx-utils libfabric-bin valgrind)
 
 check=''
 [ "${1-}" != --check ] || { check=yes; shift; }
@@ -25,7 +27,8 @@ lab) wanted=("${lab[@]}") ;;
 debug) wanted=("${debug[@]}") ;;
 demo) wanted=("${demo[@]}") ;;
 test) wanted=("${test[@]}") ;;
-*) die "usage: $0 [--check] lab|debug|demo|test" ;;
+full) wanted=("${full[@]}") ;;
+*) die "usage: $0 [--check] lab|debug|demo|test|full" ;;
 esac
 command -v dpkg-query > /dev/null || die "the lab needs Debian 12, whose kernels it downloads"
 

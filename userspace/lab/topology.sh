@@ -1,32 +1,24 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# Inside the guest:
+# topology.sh GUEST SSH-PORT-OR-EMPTY
+#
+# Inside a guest. One alone, "lab", has:
 #
 #	rxe0 - veth0 === port0 - br0 - port1 === veth1 - rxe1
 #	192.0.2.1        (namespace "fabric")        192.0.2.2
 #	2001:db8::1                                2001:db8::2
 #
-# Both addresses are local, so the kernel would route between them through lo,
-# where rxe hides its packets. Policy rules send them over the bridge instead.
+# Several have the same addresses, with or without the box:
+#
+#	node1: rxe0 - eth0 === box: eth0 - br0 - eth1 === node2: eth0 - rxe0
 set -eu
 
-modprobe -a veth bridge nf_tables rdma_rxe ib_uverbs rdma_ucm
-busybox sysctl -qw net.ipv4.conf.{all,default}.{accept_local=1,rp_filter=0,arp_ignore=1} \
-	net.ipv6.conf.{all,default}.accept_dad=0
+guest=$1
 
-ip -batch - <<- END
-	link set lo up
-	netns add fabric
-	link add veth0 address 02:00:00:00:00:01 type veth peer name port0 netns fabric
-	link add veth1 address 02:00:00:00:00:02 type veth peer name port1 netns fabric
-END
-ip -n fabric -batch - <<- END
-	link add br0 up type bridge mcast_snooping 0
-	link set port0 master br0 up
-	link set port1 master br0 up
-END
-
+# Both addresses are local, so the kernel would route between them through lo,
+# where rxe hides its packets. Policy rules send them over the bridge instead.
+#
 # address FAMILY PREFIX LENGTH
 address() {
 	ip "$1" -batch - <<- END
@@ -44,8 +36,49 @@ address() {
 		rule del pref 0
 	END
 }
-address -4 192.0.2. 24
-address -6 2001:db8:: '64 nodad'
+
+make_lab() {
+	ip -batch - <<- END
+		netns add fabric
+		link add veth0 address 02:00:00:00:00:01 type veth peer name port0 netns fabric
+		link add veth1 address 02:00:00:00:00:02 type veth peer name port1 netns fabric
+	END
+	ip -n fabric -batch - <<- END
+		link add br0 up type bridge mcast_snooping 0
+		link set port0 master br0 up
+		link set port1 master br0 up
+	END
+	address -4 192.0.2. 24
+	address -6 2001:db8:: '64 nodad'
+	rdma link add rxe0 type rxe netdev veth0
+	rdma link add rxe1 type rxe netdev veth1
+}
+
+make_node() {
+	local n=${guest#node}
+
+	ip -batch - <<- END
+		link set eth0 up
+		address add 192.0.2.$n/24 dev eth0
+		address add 2001:db8::$n/64 nodad dev eth0
+	END
+	rdma link add rxe0 type rxe netdev eth0
+}
+
+make_box() {
+	ip -batch - <<- END
+		link add br0 up type bridge mcast_snooping 0
+		link set eth0 master br0 mtu 9000 up
+		link set eth1 master br0 mtu 9000 up
+		address add 192.0.2.254/24 dev br0
+	END
+}
+
+modprobe -a veth bridge nf_tables rdma_rxe ib_uverbs rdma_ucm
+[[ $guest == lab && -z $2 ]] || modprobe virtio_net
+busybox sysctl -qw net.ipv4.conf.{all,default}.{accept_local=1,rp_filter=0,arp_ignore=1} \
+	net.ipv6.conf.{all,default}.accept_dad=0
+ip link set lo up
 
 # Multi-threaded QEMU can keep a stale translation of kernel code that is patched
 # while it runs, and the guest dies of "Oops: int3". The first and the last netdev
@@ -55,5 +88,13 @@ nft 'table netdev lab {
 	chain out { type filter hook egress device lo priority 0; }
 }'
 
-rdma link add rxe0 type rxe netdev veth0
-rdma link add rxe1 type rxe netdev veth1
+"make_${guest%[12]}"
+
+# The last interface leads only to QEMU's forwarding of the ssh port.
+if [[ -n $2 && $guest != box ]]; then
+	interfaces=(/sys/class/net/eth*)
+	ip -batch - <<- END
+		link set ${interfaces[-1]##*/} up
+		address add 10.0.2.15/24 dev ${interfaces[-1]##*/}
+	END
+fi

@@ -5,8 +5,8 @@ ccflags-y := -D'pr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
 ccflags-y += -I$(src)
 
 core := $(addprefix module/core/, action.o action_verbs.o action_wire.o addr.o cm.o forge.o \
-	hold.o match.o meter.o names.o option.o packet.o pair.o port.o reach.o rule.o scan.o \
-	selector.o stream.o text.o trigger.o)
+	hold.o match.o meter.o names.o option.o packet.o pair.o port.o reach.o request.o \
+	rule.o scan.o selector.o stream.o text.o trigger.o)
 
 ifdef RDMAFAULT_KUNIT
 obj-m := rdmafault_kunit.o

@@ -92,7 +92,7 @@ static int qps_show(struct seq_file *seq, void *entry)
 	}
 	if (error.time)
 		seq_printf(seq, " first_error.time_ns %llu first_error.%s %u", error.time,
-			   error.errno ? "errno" : "status", error.errno ?: error.status);
+			   error.post_errno ? "errno" : "status", error.post_errno ?: error.status);
 	seq_putc(seq, '\n');
 	return 0;
 }

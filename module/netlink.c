@@ -128,7 +128,7 @@ static int put_counters(struct sk_buff *skb, struct rf_qp *qp)
 	nla_nest_end(skb, nest);
 	return error.time &&
 	       (rf_nla_put_u64(skb, RDMAFAULT_A_ERROR_TIME, error.time) ||
-		(error.errno ? nla_put_u32(skb, RDMAFAULT_A_ERROR_ERRNO, error.errno) :
+		(error.post_errno ? nla_put_u32(skb, RDMAFAULT_A_ERROR_ERRNO, error.post_errno) :
 			       nla_put_u32(skb, RDMAFAULT_A_ERROR_STATUS, error.status)));
 }
 

@@ -81,7 +81,7 @@ static int try_rules(struct rf_call *call, const struct rf_subject *caller)
 		rf_armed_record(armed, caller, RDMAFAULT_PLANE_VERBS, &call->item);
 		if (rule->action == RF_ACT_FAIL)
 			return rf_rule_errno(rule);
-		call->hold_until = now + rf_rnr_hold_time(armed, now);
+		call->hold_until = now + rf_rnr_hold_time(rule, &armed->shared, now);
 		break;
 	}
 	return 0;

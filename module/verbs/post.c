@@ -4,10 +4,6 @@
 #include "../qp.h"
 #include "ops.h"
 
-#define DEFAULT_RNR_HOLD_NS NSEC_PER_SEC
-/* A consumer that does not poll must not keep its fault waiting for long. */
-#define PATIENCE_NS NSEC_PER_SEC
-
 /* No request of the chain was taken: the caller posts it as it is. */
 #define UNTOUCHED 1
 
@@ -32,83 +28,12 @@ void rf_verbs_learn(struct rf_verbs *verbs, const struct ib_qp_attr *attr, int m
 	spin_unlock_irq(&verbs->site.lock);
 }
 
-struct fault {
-	const struct rf_verbs *verbs;
-	const struct rf_binding *binding;
-	struct rf_wr *wr;
-	u64 now;
-};
-
-static u64 act_drop(const struct fault *fault)
-{
-	fault->wr->drops++;
-	return rf_ack_timeout_ns(fault->verbs->timeout);
-}
-
-static u64 act_delay(const struct fault *fault)
-{
-	return rf_rule_delay(&fault->binding->armed->rule, &fault->binding->state);
-}
-
-u64 rf_rnr_hold_time(const struct rf_armed *armed, u64 now)
-{
-	u64 window = rf_trigger_armed_for(&armed->rule.triggers, &armed->shared, now);
-
-	return rf_option_or(&armed->rule, RF_OPT_HOLD, window == RF_NEVER ? DEFAULT_RNR_HOLD_NS :
-			    min_t(u64, window, RF_HOLD_MAX_NS));
-}
-
-static u64 act_rnr(const struct fault *fault)
-{
-	return rf_rnr_hold_time(fault->binding->armed, fault->now);
-}
-
-static u64 act_corrupt_rkey(const struct fault *fault)
-{
-	rf_wr_corrupt_rkey(fault->wr);
-	return 0;
-}
-
-static u64 act_corrupt_lkey(const struct fault *fault)
-{
-	rf_wr_corrupt_lkey(fault->wr);
-	return 0;
-}
-
-/* These may sleep, so they happen when the request's turn comes: see release.c. */
-static u64 act_at_release(const struct fault *fault)
-{
-	fault->wr->argument = fault->binding->armed->rule.argument;
-	fault->wr->patient_until = fault->now + PATIENCE_NS;
-	return 0;
-}
-
-/* Each returns how long the request is held. "fail" holds none, and is in take_chain(). */
-static u64 (*const actions[RF_ACT_COUNT])(const struct fault *fault) = {
-	[RF_ACT_DROP] = act_drop,
-	[RF_ACT_DELAY] = act_delay,
-	[RF_ACT_RNR] = act_rnr,
-	[RF_ACT_CORRUPT_RKEY] = act_corrupt_rkey,
-	[RF_ACT_CORRUPT_LKEY] = act_corrupt_lkey,
-	[RF_ACT_STATUS] = act_at_release,
-	[RF_ACT_QP_ERROR] = act_at_release,
-	[RF_ACT_EVENT] = act_at_release,
-};
-
-/* A QP in error gets no faults: its consumer may be draining it, to free the buffers. */
 static struct rf_binding *match(struct rf_verbs *verbs, const void *wr, enum rdmafault_dir dir,
 				struct rf_item *item, u64 now)
 {
-	const struct rf_subject *qp = verbs->site.subject;
 	struct rf_binding *binding;
 
-	item->state = READ_ONCE(qp->state);
-	/* An iWARP QP gets to RTS inside its driver, where we do not see it. */
-	if (qp->transport == RDMAFAULT_TRANSPORT_IWARP && dir == RDMAFAULT_DIR_TX &&
-	    item->state < RDMAFAULT_STATE_RTS)
-		item->state = RDMAFAULT_STATE_RTS;
-	if (verbs->doomed || item->state > RDMAFAULT_STATE_RTS ||
-	    item->state < (dir == RDMAFAULT_DIR_TX ? RDMAFAULT_STATE_RTS : RDMAFAULT_STATE_INIT))
+	if (verbs->doomed || !rf_request_may_fault(verbs->site.subject, dir, item))
 		return NULL;
 
 	rf_wr_describe(wr, dir, item);
@@ -121,22 +46,24 @@ static struct rf_binding *match(struct rf_verbs *verbs, const void *wr, enum rdm
 static void act(struct rf_verbs *verbs, struct rf_binding *binding, struct rf_wr *wr,
 		const struct rf_item *item, u64 now)
 {
-	u64 time;
+	const struct rf_armed *armed = binding->armed;
 
-	wr->action = binding->armed->rule.action;
-	time = actions[wr->action](&(struct fault){ verbs, binding, wr, now });
-	wr->held.due = now + min_t(u64, time, RF_HOLD_MAX_NS);
-	wr->held.rule_id = binding->armed->id;
+	if (armed->rule.action == RF_ACT_CORRUPT_RKEY)
+		rf_wr_corrupt_rkey(wr);
+	else if (armed->rule.action == RF_ACT_CORRUPT_LKEY)
+		rf_wr_corrupt_lkey(wr);
+	rf_fate_decide(&wr->fate, &armed->rule, &armed->shared, &binding->state, verbs->timeout,
+		       now);
+	wr->fate.held.rule_id = armed->id;
 	rf_site_record(&verbs->site, binding, item);
 }
 
 /* A dropped request's next transmission. Return: whether a rule holds it again. */
 bool rf_verbs_retry(struct rf_verbs *verbs, struct rf_wr *wr, u64 now)
 {
-	struct rf_item item = { .round = wr->drops + 1 };
+	struct rf_item item = { .round = wr->fate.drops + 1 };
 	struct rf_binding *binding = match(verbs, &wr->request, RDMAFAULT_DIR_TX, &item, now);
 
-	wr->action = RF_ACT_COUNT;
 	/* The post has long returned: it is too late for that to fail. */
 	if (!binding || binding->armed->rule.action == RF_ACT_FAIL)
 		return false;
@@ -155,7 +82,7 @@ static struct rf_wr *enqueue(struct rf_verbs *verbs, const void *wr, enum rdmafa
 		return ERR_PTR(-ENOMEM);
 	copy = rf_wr_copy(verbs, wr, dir);
 	if (!IS_ERR(copy))
-		rf_hold_add(hold, &copy->held);
+		rf_hold_add(hold, &copy->fate.held);
 	return copy;
 }
 
@@ -205,7 +132,7 @@ static int take_chain(struct rf_verbs *verbs, const void **first, enum rdmafault
 			rf_site_record(&verbs->site, binding, &item);
 			return rf_rule_errno(&binding->armed->rule);
 		}
-		copy->after = signalled;
+		copy->fate.after = signalled;
 		if (binding)
 			act(verbs, binding, copy, &item, now);
 	}

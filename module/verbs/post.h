@@ -6,8 +6,7 @@
 #include <linux/hrtimer.h>
 #include <rdma/ib_verbs.h>
 
-#include "../core/hold.h"
-#include "../core/meter.h"
+#include "../core/request.h"
 #include "../site.h"
 
 struct rf_qp;
@@ -25,13 +24,8 @@ union rf_request {
 
 /* A work request and all that it points to: the caller's own is often on a stack. */
 struct rf_wr {
-	struct rf_held held;
+	struct rf_fate fate;
 	const struct ib_mr *mr;		/* that it registers */
-	u8 action;			/* of the rule that holds it, or RF_ACT_COUNT */
-	u8 argument;			/* its status, or its event */
-	u8 drops;			/* of this request so far */
-	u32 after;			/* rf_verbs.signalled before it */
-	u64 patient_until;		/* how long it waits for those to complete */
 	union rf_request request;
 	struct ib_sge sges[];		/* then any inline data */
 };
@@ -58,17 +52,6 @@ struct rf_rewrite {
 	enum ib_wc_status status;
 };
 
-struct rf_first_error {
-	u64 time;			/* 0 if there was none */
-	u32 status;
-	u32 errno;			/* if it was a post's */
-};
-
-struct rf_account {
-	u64 counters[__RDMAFAULT_C_COUNT - RF_WIRE_COUNTERS];
-	struct rf_first_error first_error;
-};
-
 struct rf_verbs {
 	/* Its lock, taken with interrupts off, guards all of this. */
 	struct rf_site site;
@@ -87,14 +70,13 @@ static inline struct rf_wr *rf_wr_take(struct rf_hold *hold, u64 now)
 {
 	struct rf_held *held = rf_hold_take(hold, now);
 
-	return held ? container_of(held, struct rf_wr, held) : NULL;
+	return held ? container_of(held, struct rf_wr, fate.held) : NULL;
 }
 
 /* post.c */
 void rf_verbs_init(struct rf_verbs *verbs, const struct rf_subject *subject,
 		   const struct ib_qp_cap *cap);
 void rf_verbs_learn(struct rf_verbs *verbs, const struct ib_qp_attr *attr, int mask);
-u64 rf_rnr_hold_time(const struct rf_armed *armed, u64 now);
 bool rf_verbs_retry(struct rf_verbs *verbs, struct rf_wr *wr, u64 now);
 
 /* release.c */

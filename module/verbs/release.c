@@ -14,7 +14,6 @@
 
 /* A full queue of a QP in error is being flushed, and soon has room. */
 #define REPOST_TRIES 100
-#define PATIENCE_STEP_NS NSEC_PER_MSEC
 
 /* Under the site's lock. */
 void rf_verbs_arm(struct rf_wr_queues *queues)
@@ -64,50 +63,21 @@ static void hand_over(struct rf_qp *qp, struct rf_wr *wr, enum rdmafault_dir dir
 	rf_wr_free(wr);
 }
 
-enum next_step { POST, HOLD_AGAIN, FAIL_QP, RAISE_EVENT };
-
-/* The device will flush it, and rf_poll_cq() give that completion the status. */
-static enum next_step fail_with(struct rf_qp *qp, const struct rf_wr *wr, enum ib_wc_status status)
-{
-	qp->verbs.rewrite = (struct rf_rewrite){
-		.wr_id = wr->request.send.wr_id,
-		.cq = qp->ibqp->send_cq,
-		.status = status,
-	};
-	return FAIL_QP;
-}
-
-/* As on a device, the sends before the one that fails have first completed. */
-static bool waits_for_earlier_sends(const struct rf_verbs *verbs, struct rf_wr *wr, u64 now)
-{
-	if ((s32)(wr->after - verbs->completed) <= 0 || now >= wr->patient_until)
-		return false;
-	wr->held.due = now + PATIENCE_STEP_NS;
-	return true;
-}
-
-static enum next_step next_step(struct rf_qp *qp, struct rf_wr *wr, u64 now)
+static enum rf_step next_step(struct rf_qp *qp, struct rf_wr *wr, u64 now)
 {
 	struct rf_verbs *verbs = &qp->verbs;
+	enum rf_step step = rf_fate_step(&wr->fate, verbs->retry_cnt, verbs->completed, now);
 
-	/* The QP has failed or is leaving us; or the rule has been deleted. */
-	if (now == RF_NEVER || !wr->held.due)
-		return POST;
-	switch (wr->action) {
-	case RF_ACT_DROP:
-		if (wr->drops > verbs->retry_cnt)
-			return fail_with(qp, wr, IB_WC_RETRY_EXC_ERR);
-		return rf_verbs_retry(verbs, wr, now) ? HOLD_AGAIN : POST;
-	case RF_ACT_STATUS:
-		return waits_for_earlier_sends(verbs, wr, now) ? HOLD_AGAIN :
-								 fail_with(qp, wr, wr->argument);
-	case RF_ACT_QP_ERROR:
-		return waits_for_earlier_sends(verbs, wr, now) ? HOLD_AGAIN : FAIL_QP;
-	case RF_ACT_EVENT:
-		return waits_for_earlier_sends(verbs, wr, now) ? HOLD_AGAIN : RAISE_EVENT;
-	default:
-		return POST;
-	}
+	if (step == RF_STEP_RESEND)
+		return rf_verbs_retry(verbs, wr, now) ? RF_STEP_WAIT : RF_STEP_POST;
+	/* The device will flush it, and rf_poll_cq() give that completion the status. */
+	if (step == RF_STEP_FAIL_REQUEST)
+		verbs->rewrite = (struct rf_rewrite){
+			.wr_id = wr->request.send.wr_id,
+			.cq = qp->ibqp->send_cq,
+			.status = wr->fate.argument,
+		};
+	return step;
 }
 
 static void release_queue(struct rf_qp *qp, enum rdmafault_dir dir, bool everything)
@@ -117,7 +87,7 @@ static void release_queue(struct rf_qp *qp, enum rdmafault_dir dir, bool everyth
 	struct rf_site *site = &qp->verbs.site;
 
 	for (;;) {
-		enum next_step step = HOLD_AGAIN;
+		enum rf_step step = RF_STEP_WAIT;
 		struct rf_wr *wr;
 		u64 now;
 
@@ -127,18 +97,18 @@ static void release_queue(struct rf_qp *qp, enum rdmafault_dir dir, bool everyth
 		wr = rf_wr_take(hold, now);
 		if (wr)
 			step = next_step(qp, wr, now);
-		if (wr && step == HOLD_AGAIN)
-			rf_hold_put_back(hold, &wr->held);
-		if (step == HOLD_AGAIN)
+		if (wr && step == RF_STEP_WAIT)
+			rf_hold_put_back(hold, &wr->fate.held);
+		if (step == RF_STEP_WAIT)
 			rf_verbs_arm(queues);
 		spin_unlock_irq(&site->lock);
 
-		if (step == HOLD_AGAIN)
+		if (step == RF_STEP_WAIT)
 			return;
-		if (step == FAIL_QP)
+		if (step == RF_STEP_FAIL_QP || step == RF_STEP_FAIL_REQUEST)
 			rf_move_to_error(qp);
-		else if (step == RAISE_EVENT)
-			rf_raise_event(qp, wr->argument);
+		else if (step == RF_STEP_RAISE_EVENT)
+			rf_raise_event(qp, wr->fate.argument);
 		hand_over(qp, wr, dir);
 		cond_resched();
 	}
@@ -292,7 +262,7 @@ void rf_verbs_flush_for_mr(struct rf_qp *qp, const struct ib_mr *mr)
 		return;
 	spin_lock_irq(&qp->verbs.site.lock);
 	held = queues->hold[RDMAFAULT_DIR_TX].head;
-	while (held && container_of(held, struct rf_wr, held)->mr != mr)
+	while (held && container_of(held, struct rf_wr, fate.held)->mr != mr)
 		held = held->next;
 	spin_unlock_irq(&qp->verbs.site.lock);
 	if (held) {

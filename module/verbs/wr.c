@@ -111,15 +111,8 @@ void rf_wr_describe(const void *wr, enum rdmafault_dir dir, struct rf_item *item
 	const struct ib_sge *sges;
 	int count = sges_of(wr, dir, &sges);
 
-	item->dir = dir;
-	item->kinds = rf_wr_kinds(wr, dir);
-	item->len = min_t(u64, length_of(sges, count), U32_MAX);
-	item->offers = dir == RDMAFAULT_DIR_RX ? RF_TAKES_RECEIVE : 0;
-	/* No key is checked for no bytes. */
-	if (item->len && !is_inline(wr, dir))
-		item->offers |= RF_HAS_LKEY;
-	if (item->len && !(item->kinds & RF_KIND(SEND)))
-		item->offers |= RF_HAS_RKEY;
+	rf_request_describe(item, dir, rf_wr_kinds(wr, dir), length_of(sges, count),
+			    is_inline(wr, dir));
 }
 
 /* The poster may reuse inline data as soon as the post returns. Its addresses are the CPU's. */
@@ -160,7 +153,7 @@ struct rf_wr *rf_wr_copy(const struct rf_verbs *verbs, const void *wr, enum rdma
 	}
 	rf_limit_charge(RF_LIMIT_HELD_REQUESTS, 1);
 
-	copy->action = RF_ACT_COUNT;
+	copy->fate.action = RF_ACT_COUNT;
 	memcpy(&copy->request, wr, size);
 	memcpy(copy->sges, sges, count * sizeof(*sges));
 	if (inlined)
@@ -180,16 +173,13 @@ struct rf_wr *rf_wr_copy(const struct rf_verbs *verbs, const void *wr, enum rdma
 	return copy;
 }
 
-/* Only the byte that a key's owner chooses: the rest could name another valid region. */
-#define KEY_BYTE 0x80
-
 /* For a request that has RF_HAS_RKEY. */
 void rf_wr_corrupt_rkey(struct rf_wr *wr)
 {
 	if (kind_of(&wr->request.send) == RF_KIND(ATOMIC))
-		wr->request.atomic.rkey ^= KEY_BYTE;
+		wr->request.atomic.rkey ^= RF_KEY_FLIP;
 	else
-		wr->request.rdma.rkey ^= KEY_BYTE;
+		wr->request.rdma.rkey ^= RF_KEY_FLIP;
 }
 
 /* For a request that has RF_HAS_LKEY. */
@@ -199,7 +189,7 @@ void rf_wr_corrupt_lkey(struct rf_wr *wr)
 
 	while (!sge->length)
 		sge++;
-	sge->lkey ^= KEY_BYTE;
+	sge->lkey ^= RF_KEY_FLIP;
 }
 
 bool rf_wr_any_registration(void)

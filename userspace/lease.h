@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Rules that end with this process, however it dies. Each goes where it can
+ * fire: into the module, into the library in a command that we start, into the
+ * attached jobs, or into several. Any failure is fatal.
+ */
+#ifndef RF_LEASE_H
+#define RF_LEASE_H
+
+#include "records.h"
+
+enum lease_kind {
+	LEASE_ALONE,		/* there is no command */
+	LEASE_COMMAND,
+	LEASE_ATTACHED_COMMAND,	/* which later takes rules from others too */
+};
+
+struct lease *lease_open(enum lease_kind kind);
+/*
+ * Adds all the rules or none, at one instant. They come from aimed_rule() or name
+ * a target. Call it before the command starts: if a rule needs the library, this
+ * sets our environment so that children load it.
+ */
+void lease_add(struct lease *lease, char *const *rules, size_t count);
+/* Those not deleted, in the order added. Counts from several places are summed. */
+struct rule_list lease_fetch(struct lease *lease);
+/* By the ID that lease_fetch() gives. What the rule holds is released. */
+void lease_delete(struct lease *lease, u32 id);
+/* Why a rule that the library has may have matched nothing; NULL for the module's. */
+const char *lease_hint(const struct lease *lease, u32 id);
+/* Ends the rules, and restores the environment. qps_fetch() still lists the command's QPs. */
+void lease_close(struct lease *lease);
+
+#endif

@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A board is the file through which controllers give rules to the library, and
+ * read its counts. The library maps it, so the counts outlive a killed program.
+ * Controllers only read and write it: root's must survive whatever a user has
+ * put there. The layout is private to one build.
+ *
+ * Who is alive is told by locks on bytes, which the kernel drops with their owner.
+ */
+#ifndef RF_BOARD_H
+#define RF_BOARD_H
+
+#include <fcntl.h>
+
+#include "core/request.h"
+
+#define BOARD_RULES 256
+#define BOARD_QPS 16384
+#define BOARD_PREFIX "rdmafault-"
+#define LINK_NAME_MAX 64
+/* Far from the module's, so that an ID names one rule on the machine. */
+#define BOARD_FIRST_ID 1000001
+
+#define ENV_BOARD "RDMAFAULT_BOARD"
+#define ENV_ATTACH "RDMAFAULT_ATTACH"
+
+#define LOCK_WRITER 0				/* held to change the rules */
+#define LOCK_IN_USE 1				/* a board without it is stale */
+#define LOCK_LEASE(serial) ((1LL << 33) + (serial))
+#define LOCK_PROCESS(number) ((2LL << 33) + (number))
+#define LOCK_SEEN(generation) ((3LL << 33) + (generation))
+
+struct board_header {
+	u64 magic;
+	u32 last_serial;
+	u32 last_id;
+	_Atomic u32 generation;		/* a futex; rises with each change of the rules */
+	_Atomic u32 processes;		/* that have opened a device so far */
+	_Atomic u32 qps;		/* IDs given out so far */
+	_Atomic u32 unlisted;		/* QPs for which there was no room */
+};
+
+/* It lies at its serial number modulo BOARD_RULES. */
+struct board_rule {
+	_Atomic u32 serial;		/* never reused; 0 if the place is free. Written last */
+	u32 id;				/* as users know it */
+	u32 process;			/* the only one that it is for, or 0 */
+	u32 leased;
+	_Atomic u32 ordinals;
+	atomic64_t matched;
+	atomic64_t fired;
+	struct rf_trigger_shared shared;
+	char wired[512];		/* " rxe0 rxe1 ": links where the module has the packets */
+	char text[RF_LINE_MAX];
+};
+
+enum { BOARD_QP_FREE, BOARD_QP_CLAIMED, BOARD_QP_OPEN, BOARD_QP_CLOSED };
+
+struct board_process {
+	u32 number;
+	u32 lineage[RF_LINEAGE_MAX];
+	char comm[RF_COMM_LEN];
+	char cgroup[RF_NAME_BYTES_MAX];
+};
+
+struct board_qp {
+	_Atomic u32 use;
+	u32 id;
+	struct board_process process;
+	char link[LINK_NAME_MAX];
+	u32 port;
+	u32 lqpn;
+	u32 rqpn;
+	u8 type;
+	u8 state;
+	u8 connected;
+	u8 counted;			/* a rule selects it, or did */
+	struct rf_addr local;
+	struct rf_addr peer;
+	u64 injected;
+	struct rf_account account;
+};
+
+struct board_file {
+	struct board_header header;
+	struct board_rule rules[BOARD_RULES];
+	struct board_qp qps[BOARD_QPS];
+};
+
+/* Locks are taken through a descriptor of their own, or we could not see ours. */
+struct board {
+	int fd;
+	int lock_fd;
+};
+
+#define BOARD_AT(member) offsetof(struct board_file, member)
+
+/* Those that return an int return 0 or an errno. */
+const char *board_folder(void);
+const char *board_strerror(int err);
+int board_create(struct board *board);
+int board_open(struct board *board, const char *path);
+int board_open_users(struct board *board, uid_t user);
+int board_attach(struct board *board);
+void board_close(struct board *board);
+
+bool board_lock(const struct board *board, off_t byte, short type);
+bool board_is_locked(const struct board *board, off_t first, off_t count);
+bool board_read(const struct board *board, size_t offset, void *data, size_t size);
+bool board_write(const struct board *board, size_t offset, const void *data, size_t size);
+
+int board_begin(const struct board *board);
+int board_add(const struct board *board, struct board_rule *rule);
+void board_delete(const struct board *board, u32 serial);
+u32 board_commit(const struct board *board);
+bool board_rule_lives(const struct board *board, u32 serial, bool leased);
+
+const char *library_misses(const struct rf_rule *rule, enum rdmafault_transport transport);
+u64 clock_ns(clockid_t clock);
+
+#endif

@@ -1,0 +1,247 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Where this process gets its rules. Nothing happens until it opens a device:
+ * most processes of a job are shells and tools that never do.
+ */
+#include <linux/futex.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "library.h"
+
+#define STATUS_OWN 125
+/* How long a rule outlives a controller that was killed. */
+#define LEASE_CHECK_NS (100 * NSEC_PER_MSEC)
+#define REPORT_EVERY_NS NSEC_PER_SEC
+
+pthread_mutex_t control_lock = PTHREAD_MUTEX_INITIALIZER;
+struct board board;
+struct board_file *shared;
+struct board_process self;
+
+static enum { UNDECIDED, JOINED, IDLE } standing;
+static bool reporting;
+
+void say(const char *format, ...)
+{
+	char line[2 * RF_LINE_MAX], clean[4 * sizeof(line)];
+	struct rf_text text = rf_text_in(clean, sizeof(clean));
+	va_list args;
+	char *c;
+
+	va_start(args, format);
+	vsnprintf(line, sizeof(line), format, args);
+	va_end(args);
+	for (c = line; *c; c++)
+		rf_text_add(&text, *c >= ' ' && *c <= '~' ? "%c" : "\\x%02x", (u8)*c);
+	fprintf(stderr, "rdmafault: %s\n", clean);
+}
+
+/* Programs pin the thread that polls, and ours must not wait behind it. */
+bool start_thread(void *(*function)(void *unused))
+{
+	pthread_attr_t attr;
+	pthread_t thread;
+	sigset_t signals;
+	cpu_set_t cpus;
+	int err;
+
+	sigfillset(&signals);
+	pthread_attr_init(&attr);
+	pthread_attr_setsigmask_np(&attr, &signals);
+	err = pthread_create(&thread, &attr, function, NULL);
+	pthread_attr_destroy(&attr);
+	if (err)
+		return false;
+	memset(&cpus, 0xff, sizeof(cpus));
+	pthread_setaffinity_np(thread, sizeof(cpus), &cpus);
+	pthread_setname_np(thread, "rdmafault");
+	pthread_detach(thread);
+	return true;
+}
+
+/* Controllers wait for the lock to move, so that a rule is in force when they return. */
+static u32 catch_up(void)
+{
+	static u32 seen;
+	u32 generation = shared->header.generation;
+
+	board_lock(&board, LOCK_SEEN(seen), F_RDLCK);
+	rules_sync();
+	board_lock(&board, LOCK_SEEN(generation), F_RDLCK);
+	if (generation != seen)
+		board_lock(&board, LOCK_SEEN(seen), F_UNLCK);
+	seen = generation;
+	return generation;
+}
+
+static void *watch_board(void *unused)
+{
+	u64 reported = 0;
+
+	for (;;) {
+		struct timespec pause = { .tv_nsec = LEASE_CHECK_NS };
+		bool restless = reporting;
+		const struct armed *armed;
+		u32 generation;
+
+		pthread_mutex_lock(&control_lock);
+		generation = catch_up();
+		TAILQ_FOREACH(armed, &rules, node)
+			restless |= armed->leased;
+		if (reporting && now_ns() - reported >= REPORT_EVERY_NS) {
+			report_write();
+			reported = now_ns();
+		}
+		pthread_mutex_unlock(&control_lock);
+		syscall(SYS_futex, &shared->header.generation, FUTEX_WAIT, generation,
+			restless ? &pause : NULL);
+	}
+	return NULL;
+}
+
+static __attribute__((destructor)) void report_at_exit(void)
+{
+	pthread_mutex_lock(&control_lock);
+	if (standing == JOINED && reporting)
+		report_write();
+	pthread_mutex_unlock(&control_lock);
+}
+
+/* A job that was meant to meet faults must not pass without them. */
+static __attribute__((noreturn)) void refuse(const char *variable, const char *value,
+					     const char *why)
+{
+	say("%s: '%s': %s", variable, value, why);
+	_exit(STATUS_OWN);
+}
+
+static void add_rule(const char *line, u64 now)
+{
+	struct board_rule posted = { .process = self.number, .leased = true };
+	struct rf_text text = rf_text_in(posted.text, sizeof(posted.text));
+	struct rf_error error;
+	struct rf_rule rule;
+	const char *why_not;
+	int err;
+
+	why_not = rf_rule_parse(&rule, line, strlen(line), &error) ?
+		  library_misses(&rule, RDMAFAULT_TRANSPORT_ROCE) : error.text;
+	if (why_not)
+		refuse("RDMAFAULT_RULES", line, why_not);
+	rf_trigger_default_seed(&rule.triggers, arc4random());
+	rf_rule_print(&text, &rule);
+	posted.id = max(shared->header.last_id + 1, BOARD_FIRST_ID);
+	posted.shared.added_at = now;
+	err = board_add(&board, &posted);
+	if (err)
+		refuse("RDMAFAULT_RULES", line, board_strerror(err));
+}
+
+static void add_rules(const char *lines)
+{
+	char *copy = strdup(lines), *rest = copy, *line;
+	int err = copy ? board_begin(&board) : ENOMEM;
+	u64 now = now_ns();
+
+	if (err)
+		refuse("RDMAFAULT_RULES", lines, board_strerror(err));
+	/* A file's byte order mark comes along with $(cat FILE). */
+	if (!strncmp(rest, "\xef\xbb\xbf", 3))
+		rest += 3;
+	while ((line = strsep(&rest, "\r\n"))) {
+		char *rule;
+
+		line += strspn(line, " \t");
+		while (line && *line != '#' && (rule = strsep(&line, ";")))
+			if (rule[strspn(rule, " \t")])
+				add_rule(rule, now);
+	}
+	board_commit(&board);
+	free(copy);
+}
+
+static void before_fork(void)
+{
+	pthread_mutex_lock(&control_lock);
+}
+
+static void after_fork(void)
+{
+	pthread_mutex_unlock(&control_lock);
+}
+
+/* What the parent holds is the parent's to post. The child joins anew when it needs to. */
+static void in_child(void)
+{
+	if (standing == JOINED) {
+		alarms_forget();
+		events_forget();
+		rules_forget();
+		munmap(shared, sizeof(*shared));
+		board_close(&board);
+		standing = UNDECIDED;
+	}
+	pthread_mutex_unlock(&control_lock);
+}
+
+static const char *setting(const char *name)
+{
+	const char *value = secure_getenv(name);
+
+	return value && *value ? value : NULL;
+}
+
+static bool join(void)
+{
+	const char *path = setting(ENV_BOARD), *attach = setting(ENV_ATTACH);
+	const char *lines = setting("RDMAFAULT_RULES"), *folder = setting("RDMAFAULT_REPORT");
+	static bool handles_forks;
+	int err;
+
+	if (attach && !strcmp(attach, "0"))
+		attach = NULL;
+	if (attach && strcmp(attach, "1"))
+		refuse(ENV_ATTACH, attach, "it must be 1 or 0");
+	if (!path && !attach && !lines && !folder)
+		return false;
+	err = path ? board_open(&board, path) : attach ? board_attach(&board) : board_create(&board);
+	if (!err) {
+		shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED,
+			      board.fd, 0);
+		err = shared == MAP_FAILED ? errno : 0;
+	}
+	if (err && lines)
+		refuse("RDMAFAULT_RULES", lines, board_strerror(err));
+	if (err) {
+		say("process %d will meet no faults: cannot use %s: %s", getpid(),
+		    path ?: board_folder(), board_strerror(err));
+		return false;
+	}
+
+	process_describe(&self);
+	self.number = ++shared->header.processes;
+	board_lock(&board, LOCK_PROCESS(self.number), F_RDLCK);
+	if (lines)
+		add_rules(lines);
+	reporting = folder;
+	err = folder ? report_open(folder) : 0;
+	if (err)
+		refuse("RDMAFAULT_REPORT", folder, strerror(err));
+	catch_up();
+	if (!handles_forks)
+		handles_forks = !pthread_atfork(before_fork, after_fork, in_child);
+	if (!alarms_start() || !start_thread(watch_board))
+		refuse("librdmafault.so", "pthread_create", "cannot start a thread");
+	return true;
+}
+
+/* Under control_lock. Return: false if the library is to keep out of this process. */
+bool job_join(void)
+{
+	if (standing == UNDECIDED)
+		standing = join() ? JOINED : IDLE;
+	return standing == JOINED;
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Finds our record of a verbs object, with no lock. A node is never freed and
+ * never leaves its bucket, so readers can walk while the table changes.
+ */
+#ifndef RF_MAP_H
+#define RF_MAP_H
+
+#include "core/base.h"
+
+#define MAP_BITS 14
+
+struct map_node {
+	_Atomic u64 key;		/* 0 if the node is free */
+	void *_Atomic value;
+	struct map_node *next;
+};
+
+struct map {
+	struct map_node *_Atomic buckets[1 << MAP_BITS];
+};
+
+static inline u32 map_bucket(u64 key)
+{
+	return (u32)key * 0x61c88647U >> (32 - MAP_BITS);
+}
+
+static inline void *map_get(struct map *map, u64 key)
+{
+	struct map_node *node = map->buckets[map_bucket(key)];
+
+	while (node && node->key != key)
+		node = node->next;
+	return node ? node->value : NULL;
+}
+
+/* The caller keeps writers apart. */
+bool map_put(struct map *map, u64 key, void *value);
+void map_remove(struct map *map, u64 key, const void *value);
+
+#endif

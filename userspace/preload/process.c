@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+/* This process and its QPs, as the board shows them. */
+#include <unistd.h>
+
+#include "library.h"
+
+#define CLAIM_TRIES 64
+
+/* Copies the rest of the first line that starts with @start; or nothing. */
+static void read_field(u32 pid, const char *name, const char *start, char *value, size_t size)
+{
+	char line[RF_NAME_BYTES_MAX + 8];
+	FILE *file;
+
+	*value = '\0';
+	snprintf(line, sizeof(line), pid ? "/proc/%2$u/%1$s" : "/proc/self/%1$s", name, pid);
+	file = fopen(line, "re");
+	if (!file)
+		return;
+	while (!*value && fgets(line, sizeof(line), file))
+		if (!strncmp(line, start, strlen(start)))
+			snprintf(value, size, "%s", line + strlen(start));
+	value[strcspn(value, "\n")] = '\0';
+	fclose(file);
+}
+
+void process_describe(struct board_process *process)
+{
+	char parent[16];
+	int i;
+
+	*process = (struct board_process){ .lineage = { getpid(), getppid() } };
+	for (i = 2; i < RF_LINEAGE_MAX && process->lineage[i - 1]; i++) {
+		read_field(process->lineage[i - 1], "status", "PPid:", parent, sizeof(parent));
+		process->lineage[i] = strtoul(parent, NULL, 10);
+	}
+	read_field(0, "comm", "", process->comm, sizeof(process->comm));
+	read_field(0, "cgroup", "0::", process->cgroup, sizeof(process->cgroup));
+}
+
+/* The places are used in a ring, so the QPs that closed last stay longest. NULL if it is full. */
+struct board_qp *record_claim(void)
+{
+	int tries;
+
+	for (tries = 0; tries < CLAIM_TRIES; tries++) {
+		u32 id = ++shared->header.qps, use;
+		struct board_qp *record = &shared->qps[(id - 1) % BOARD_QPS];
+
+		if (fallocate(board.fd, 0, (char *)record - (char *)shared, sizeof(*record)))
+			break;
+		use = record->use;
+		if (use == BOARD_QP_CLAIMED ||
+		    (use == BOARD_QP_OPEN &&
+		     board_is_locked(&board, LOCK_PROCESS(record->process.number), 1)) ||
+		    !atomic_compare_exchange_strong(&record->use, &use, BOARD_QP_CLAIMED))
+			continue;
+		memset(&record->id, 0, sizeof(*record) - offsetof(struct board_qp, id));
+		record->id = id;
+		return record;
+	}
+	shared->header.unlisted++;
+	return NULL;
+}

@@ -1,0 +1,275 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Making and destroying QPs. */
+#include "library.h"
+
+struct map qps_by_number;
+struct qp_list qps = TAILQ_HEAD_INITIALIZER(qps);
+
+static struct qp_list spare = TAILQ_HEAD_INITIALIZER(spare);
+
+void qp_lock_posting(struct qp *qp)
+{
+	pthread_mutex_lock(&qp->posting[TX]);
+	pthread_mutex_lock(&qp->posting[RX]);
+}
+
+void qp_unlock_posting(struct qp *qp)
+{
+	pthread_mutex_unlock(&qp->posting[RX]);
+	pthread_mutex_unlock(&qp->posting[TX]);
+}
+
+/* After its subject has changed. */
+void qp_publish(struct qp *qp)
+{
+	const struct rf_subject *subject = &qp->subject;
+	struct board_qp *record = qp->record;
+
+	record->port = subject->port;
+	record->lqpn = subject->lqpn;
+	record->rqpn = subject->rqpn;
+	record->type = subject->type;
+	record->state = subject->state;
+	record->connected = subject->connected;
+	record->local = subject->local;
+	record->peer = subject->peer;
+}
+
+/* The thread will ask the device for its state. */
+void qp_suspect(struct qp *qp)
+{
+	if (qp->subject.state == RDMAFAULT_STATE_ERR)
+		return;
+	qp->suspect = true;
+	alarm_by(&qp->alarm, 0);
+}
+
+void qp_update_watch(struct qp *qp)
+{
+	bool watched = qp->key && (qp->bindings || qp->doomed || qp->rewrite.status ||
+				   rf_hold_blocks(&qp->hold[TX]) || rf_hold_blocks(&qp->hold[RX]));
+	int dir;
+
+	if (watched == qp->watched)
+		return;
+	for (dir = 0; dir < RF_DIRS; dir++)
+		if (qp->cqs[dir])
+			qp->cqs[dir]->watched += watched ? 1 : -1;
+	qp->watched = watched;
+	qp->completed = qp->signalled;
+	if (watched) {
+		qp->record->counted = true;
+		qp_suspect(qp);
+	}
+}
+
+static enum rdmafault_qp_type type_of(enum ibv_qp_type type)
+{
+	switch (type) {
+	case IBV_QPT_RC:
+		return RDMAFAULT_QPT_RC;
+	case IBV_QPT_UC:
+		return RDMAFAULT_QPT_UC;
+	case IBV_QPT_UD:
+		return RDMAFAULT_QPT_UD;
+	default:
+		return RDMAFAULT_QPT_OTHER;
+	}
+}
+
+static struct qp *new_qp(void)
+{
+	struct qp *qp = TAILQ_FIRST(&spare);
+
+	if (qp) {
+		TAILQ_REMOVE(&spare, qp, node);
+		return qp;
+	}
+	qp = calloc(1, sizeof(*qp));
+	if (!qp)
+		return NULL;
+	pthread_mutex_init(&qp->posting[TX], NULL);
+	pthread_mutex_init(&qp->posting[RX], NULL);
+	pthread_mutex_init(&qp->lock, NULL);
+	qp->alarm.ring = qp_ring;
+	return qp;
+}
+
+static void describe(struct qp *qp, enum rdmafault_qp_type type)
+{
+	subject_init(&qp->subject, qp->context);
+	qp->subject.type = type;
+	qp->subject.lqpn = qp->ibv->qp_num;
+	qp->subject.state = (enum rdmafault_state)min(qp->ibv->state, IBV_QPS_ERR);
+	qp->subject.has_srq = qp->ibv->srq;
+	qp->subject.has_srq_handler = qp->ibv->srq;
+
+	qp->record = record_claim() ?: &qp->unlisted;
+	qp->record->process = self;
+	memcpy(qp->record->link, qp->context->link, LINK_NAME_MAX);
+	qp_publish(qp);
+	qp->record->use = BOARD_QP_OPEN;
+}
+
+/* Return: NULL if there is no memory, or the library keeps out. The QP then gets no faults. */
+static struct qp *track(struct ibv_qp *ibv, const struct ibv_qp_init_attr *attr,
+			enum rdmafault_qp_type type)
+{
+	struct context *context = ibv ? context_of(ibv->context) : NULL;
+	struct qp *qp;
+
+	if (!context)
+		return NULL;
+	pthread_mutex_lock(&control_lock);
+	qp = new_qp();
+	if (qp && !(map_put(&qps_by_number, qp_key(context, ibv->qp_num), qp) &&
+		    map_put(&objects, (uintptr_t)ibv, qp))) {
+		TAILQ_INSERT_HEAD(&spare, qp, node);
+		qp = NULL;
+	}
+	if (qp) {
+		pthread_mutex_lock(&qp->lock);
+		memset(&qp->ibv, 0, sizeof(*qp) - offsetof(struct qp, ibv));
+		qp->ibv = ibv;
+		qp->context = context;
+		qp->key = qp_key(context, ibv->qp_num);
+		qp->post_send = context->real.context.ops.post_send;
+		qp->post_recv = context->real.context.ops.post_recv;
+		qp->cap = attr->cap;
+		qp->signals_all = attr->sq_sig_all;
+		if (type != RDMAFAULT_QPT_OTHER) {
+			qp->cqs[TX] = cq_track(context, ibv->send_cq);
+			qp->cqs[RX] = cq_track(context, ibv->recv_cq);
+		}
+		describe(qp, type);
+		TAILQ_INSERT_TAIL(&qps, qp, node);
+		qp_bind(qp);
+		pthread_mutex_unlock(&qp->lock);
+	}
+	pthread_mutex_unlock(&control_lock);
+	return qp;
+}
+
+/*
+ * For one that a provider's own call has made. If it has ibv_wr_*(), it may have
+ * builders of the provider's too, which we could neither hold nor keep in order.
+ */
+struct qp *qp_adopt(struct ibv_qp *ibv)
+{
+	struct ibv_qp_init_attr init = {};
+	struct ibv_qp_attr attr;
+
+	if (type_of(ibv->qp_type) == RDMAFAULT_QPT_OTHER || ibv->state != IBV_QPS_RESET ||
+	    !context_of(ibv->context) || ibv_qp_to_qp_ex(ibv) ||
+	    ibv_query_qp(ibv, &attr, IBV_QP_CAP, &init))
+		return NULL;
+	return track(ibv, &init, type_of(ibv->qp_type));
+}
+
+EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+{
+	enum rdmafault_qp_type type = type_of(attr->qp_type);
+	struct ibv_qp *ibv;
+
+	if (call_fails(pd->context, RF_AT_CREATE_QP, type, 0))
+		return NULL;
+	ibv = REAL(ibv_create_qp)(pd, attr);
+	track(ibv, attr, type);
+	return ibv;
+}
+
+struct ibv_qp *create_qp_ex(struct ibv_context *ibv_context, struct ibv_qp_init_attr_ex *attr)
+{
+	bool batches = attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+	const struct context *context = find(ibv_context);
+	enum rdmafault_qp_type type = type_of(attr->qp_type);
+	struct ibv_qp_ex *extended;
+	struct ibv_qp *ibv;
+	struct qp *qp;
+
+	if (call_fails(ibv_context, RF_AT_CREATE_QP, type, 0))
+		return NULL;
+	ibv = context->real.create_qp_ex(ibv_context, attr);
+	/* No rule selects a QP whose requests we could not copy. */
+	if (attr->comp_mask & IBV_QP_INIT_ATTR_MAX_TSO_HEADER ||
+	    (batches && !batch_knows(attr->send_ops_flags)))
+		type = RDMAFAULT_QPT_OTHER;
+	qp = track(ibv, (struct ibv_qp_init_attr *)attr, type);
+	extended = qp && batches && type != RDMAFAULT_QPT_OTHER ? ibv_qp_to_qp_ex(ibv) : NULL;
+	if (extended) {
+		qp->wr_start = extended->wr_start;
+		extended->wr_start = wr_start;
+	}
+	return ibv;
+}
+
+/* While it is closing, our thread leaves it alone. */
+static void set_closing(struct qp *qp, bool closing)
+{
+	qp_lock_posting(qp);
+	qp->closing = closing;
+	qp_unlock_posting(qp);
+}
+
+/* What is held is discarded, as the device would. The ibv_qp may be gone. */
+void qp_close(struct qp *qp)
+{
+	qp_lock_posting(qp);
+	qp->closing = true;
+	qp_discard(qp);
+	qp_unlock_posting(qp);
+
+	pthread_mutex_lock(&control_lock);
+	pthread_mutex_lock(&qp->lock);
+	map_remove(&objects, (uintptr_t)qp->ibv, qp);
+	map_remove(&qps_by_number, qp->key, qp);
+	qp->key = 0;
+	qp_bind(qp);
+	qp->record->use = BOARD_QP_CLOSED;
+	pthread_mutex_unlock(&qp->lock);
+	TAILQ_REMOVE(&qps, qp, node);
+	pthread_mutex_unlock(&control_lock);
+
+	alarm_cancel(&qp->alarm);
+	pthread_mutex_lock(&control_lock);
+	TAILQ_INSERT_HEAD(&spare, qp, node);
+	pthread_mutex_unlock(&control_lock);
+}
+
+static void set_found(struct qp *qp, bool found)
+{
+	pthread_mutex_lock(&control_lock);
+	if (found)
+		map_put(&objects, (uintptr_t)qp->ibv, qp);
+	else
+		map_remove(&objects, (uintptr_t)qp->ibv, qp);
+	pthread_mutex_unlock(&control_lock);
+}
+
+/* No lock is held over the call: it waits for threads that are handling the QP's events. */
+EXPORT int ibv_destroy_qp(struct ibv_qp *ibv)
+{
+	struct qp *qp = find(ibv);
+	int err;
+
+	if (!qp)
+		return REAL(ibv_destroy_qp)(ibv);
+	if (!qp->inherited) {
+		set_closing(qp, true);
+		events_withdraw(ibv);
+	}
+	/* Others must not find our record at an address that is free. */
+	set_found(qp, false);
+	err = REAL(ibv_destroy_qp)(ibv);
+	if (err)
+		set_found(qp, true);
+	if (qp->inherited)
+		return err;
+	if (err) {
+		set_closing(qp, false);
+		alarm_by(&qp->alarm, 0);
+	} else {
+		qp_close(qp);
+	}
+	return err;
+}

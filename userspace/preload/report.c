@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The report of a process that no controller watches. It is written by hand:
+ * json-c's symbols clash with those of jansson, which the program may use.
+ */
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "core/names.h"
+#include "library.h"
+
+static int folder_fd = -1;
+static struct utsname machine;
+static char name[128];
+
+/* Other bytes than ASCII come out as the Latin-1 characters, which is always valid. */
+static void put_string(FILE *file, const char *key, const char *value, size_t size)
+{
+	fprintf(file, "\"%s\": \"", key);
+	for (; size && *value; size--, value++)
+		if (*value < ' ' || *value > '~' || *value == '"' || *value == '\\')
+			fprintf(file, "\\u%04x", (u8)*value);
+		else
+			fputc(*value, file);
+	fputs("\", ", file);
+}
+
+static void put_time(FILE *file, u64 ns)
+{
+	fprintf(file, "\"time\": %llu.%06llu", ns / NSEC_PER_SEC,
+		ns % NSEC_PER_SEC / NSEC_PER_USEC);
+}
+
+static void put_addr(FILE *file, const char *key, const struct rf_addr *addr)
+{
+	char buffer[RF_ADDR_TEXT_MAX];
+	struct rf_text text = rf_text_in(buffer, sizeof(buffer));
+
+	rf_addr_print(&text, addr);
+	if (rf_addr_is_set(addr))
+		put_string(file, key, buffer, sizeof(buffer));
+	else
+		fprintf(file, "\"%s\": null, ", key);
+}
+
+static void put_rule(FILE *file, const struct armed *armed)
+{
+	const struct board_rule *posted = armed->posted;
+	bool expired = rf_trigger_expired(&armed->rule.triggers, &posted->shared, now_ns());
+
+	fprintf(file, "\n  {\"id\": %u, ", posted->id);
+	put_string(file, "rule", posted->text, sizeof(posted->text));
+	fprintf(file, "\"plane\": \"verbs\", \"matched\": %lld, \"fired\": %lld, \"expired\": %s}",
+		(s64)posted->matched, (s64)posted->fired, expired ? "true" : "false");
+}
+
+static void put_group(FILE *file, struct rf_account *account, int first, int end)
+{
+	int i;
+
+	fprintf(file, "\"%s\": {", rf_counter_names[first].group);
+	for (i = first; i < end; i++)
+		fprintf(file, "\"%s\": %llu%s", rf_counter_names[i].name,
+			*rf_account_counter(account, i), i + 1 < end ? ", " : "}, ");
+}
+
+static void put_account(FILE *file, struct rf_account *account)
+{
+	const struct rf_first_error *error = &account->first_error;
+
+	put_group(file, account, RDMAFAULT_C_POSTS, RDMAFAULT_C_POST_ERRORS);
+	put_group(file, account, RDMAFAULT_C_COMPLETIONS,
+		  RDMAFAULT_C_COMPLETIONS + RDMAFAULT_WC_STATUSES);
+	fprintf(file, "\"post_errors\": %llu, \"first_error\": ",
+		*rf_account_counter(account, RDMAFAULT_C_POST_ERRORS));
+	if (!error->time) {
+		fputs("null", file);
+		return;
+	}
+	fprintf(file, "{\"in\": \"%s\", \"error\": \"%s\", ",
+		error->post_errno ? "post" : "completion",
+		error->post_errno ? strerrorname_np(error->post_errno) ?: "?" :
+				    rf_name(rf_status_names, error->status));
+	put_time(file, error->time);
+	fputc('}', file);
+}
+
+static void put_qp(FILE *file, struct board_qp *qp, int index)
+{
+	char link[LINK_NAME_MAX + 16];
+
+	snprintf(link, sizeof(link), qp->port ? "%s/%u" : "%s", qp->link, qp->port);
+	fprintf(file, "%s\n  {\"id\": %u, ", index ? "," : "", qp->id);
+	put_string(file, "link", link, sizeof(link));
+	fprintf(file, qp->connected ? "\"lqpn\": %u, \"rqpn\": %u, " :
+		"\"lqpn\": %u, \"rqpn\": null, ", qp->lqpn, qp->rqpn);
+	fprintf(file, "\"type\": \"%s\", \"state\": \"%s\", \"closed\": %s, ",
+		rf_type_names[qp->type], rf_state_names[qp->state],
+		qp->use == BOARD_QP_CLOSED ? "true" : "false");
+	put_addr(file, "local", &qp->local);
+	put_addr(file, "peer", &qp->peer);
+	fprintf(file, "\"injected\": %llu, ", qp->injected);
+	if (qp->counted)
+		put_account(file, &qp->account);
+	else
+		fputs("\"posts\": null, \"completions\": null, \"post_errors\": null, \"first_error\": null",
+		      file);
+	fputc('}', file);
+}
+
+static void put_qps(FILE *file)
+{
+	u32 used = min(shared->header.qps, BOARD_QPS), i;
+	struct board_qp copy;
+	struct qp *qp;
+	int count = 0;
+
+	/* Not through the mapping, where a place that could not be allocated is a SIGBUS. */
+	for (i = 0; i < used; i++)
+		if (board_read(&board, BOARD_AT(qps) + i * sizeof(copy), &copy, sizeof(copy)) &&
+		    copy.use == BOARD_QP_CLOSED && copy.process.number == self.number)
+			put_qp(file, &copy, count++);
+	TAILQ_FOREACH(qp, &qps, node) {
+		pthread_mutex_lock(&qp->lock);
+		memcpy(&copy, qp->record, sizeof(copy));
+		pthread_mutex_unlock(&qp->lock);
+		put_qp(file, &copy, count++);
+	}
+}
+
+/* It takes the place of the last whole, so a kill leaves one that can be read. */
+static int write_and_rename(void)
+{
+	char draft[sizeof(name) + 1];
+	const struct armed *armed;
+	FILE *file;
+	int fd;
+
+	snprintf(draft, sizeof(draft), ".%s", name);
+	unlinkat(folder_fd, draft, 0);
+	fd = openat(folder_fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	file = fd < 0 ? NULL : fdopen(fd, "w");
+	if (!file)
+		return errno;
+	fputc('{', file);
+	put_string(file, "host", machine.nodename, sizeof(machine.nodename));
+	put_string(file, "comm", self.comm, sizeof(self.comm));
+	put_time(file, clock_ns(CLOCK_REALTIME));
+	fprintf(file, ", \"pid\": %u,\n \"rules\": [", self.lineage[0]);
+	TAILQ_FOREACH(armed, &rules, node) {
+		put_rule(file, armed);
+		fputs(TAILQ_NEXT(armed, node) ? "," : "", file);
+	}
+	fputs("],\n \"qps\": [", file);
+	put_qps(file);
+	fputs("]}\n", file);
+	return fclose(file) || renameat(folder_fd, draft, folder_fd, name) ? errno : 0;
+}
+
+void report_write(void)
+{
+	static bool warned;
+	int err = write_and_rename();
+
+	if (err && !warned)
+		say("cannot write the report %s: %s", name, strerror(err));
+	warned |= err;
+}
+
+/* Containers on one host can have the same name and PIDs. Return: 0 or an errno. */
+int report_open(const char *folder)
+{
+	char *slash;
+
+	uname(&machine);
+	snprintf(name, sizeof(name), "%s-%u-%08x.json", machine.nodename, self.lineage[0],
+		 arc4random());
+	while ((slash = strchr(name, '/')))
+		*slash = '_';
+	if (folder_fd < 0) {
+		mkdir(folder, 0777);
+		folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	}
+	return folder_fd < 0 ? errno : write_and_rename();
+}

@@ -1,0 +1,298 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The board's rules in this process, bound to the QPs that they select. */
+#include "library.h"
+
+struct armed_list rules = TAILQ_HEAD_INITIALIZER(rules);	/* oldest first */
+
+static _Atomic u32 serials[BOARD_RULES];	/* of those rules, by place */
+static u32 last_serial;				/* that we have looked at */
+
+bool rule_lives(u32 serial)
+{
+	return serial && serials[serial % BOARD_RULES] == serial;
+}
+
+void subject_init(struct rf_subject *subject, const struct context *context)
+{
+	*subject = (struct rf_subject){
+		.link = context->link,
+		.transport = context->transport,
+		.user = true,
+		.preloaded = true,
+		.has_cq_handler = true,
+		.origin.cgroup = self.cgroup,
+	};
+	memcpy(subject->origin.lineage, self.lineage, sizeof(self.lineage));
+	memcpy(subject->origin.comm, self.comm, sizeof(self.comm));
+}
+
+/* Where the module acts on a link's packets, a rule that could do either is the module's. */
+static void see_link_as(const struct armed *armed, struct rf_subject *subject)
+{
+	char word[LINK_NAME_MAX + 2];
+
+	snprintf(word, sizeof(word), " %s ", subject->link);
+	subject->no_wire = strstr(armed->wired, word) ? NULL : "the library sees no packets";
+}
+
+static bool belongs(const struct armed *armed, struct qp *qp)
+{
+	enum rdmafault_plane plane;
+
+	see_link_as(armed, &qp->subject);
+	if (armed->rule.action == RF_ACT_EVENT && qp->context->our_events < 0)
+		return false;
+	return qp->key && rule_lives(armed->serial) &&
+	       armed->rule.form[RDMAFAULT_PLANE_VERBS].points & RF_QP_POINTS &&
+	       rf_rule_selects(&armed->rule, &qp->subject) &&
+	       !rf_rule_reach(&armed->rule, &qp->subject, &plane) && plane == RDMAFAULT_PLANE_VERBS;
+}
+
+/* After the rules or the QP have changed. Rules that stay keep their counts. */
+void qp_bind(struct qp *qp)
+{
+	struct binding **link = &qp->bindings, *binding;
+	struct armed *armed;
+	int dir;
+
+	TAILQ_FOREACH(armed, &rules, node) {
+		bool bound = *link && (*link)->armed == armed;
+
+		binding = *link;
+		if (!belongs(armed, qp)) {
+			if (bound) {
+				*link = binding->next;
+				free(binding);
+			}
+			continue;
+		}
+		if (!bound) {
+			binding = calloc(1, sizeof(*binding));
+			if (!binding)
+				continue;
+			binding->next = *link;
+			binding->armed = armed;
+			binding->state.ordinal = armed->posted->ordinals++;
+			*link = binding;
+		}
+		link = &binding->next;
+	}
+	for (dir = 0; dir < RF_DIRS; dir++)
+		rf_hold_expedite(&qp->hold[dir], rule_lives);
+	qp_update_watch(qp);
+	if (qp->watched)
+		alarm_by(&qp->alarm, 0);
+}
+
+/* The board is not ours alone: the rule is parsed from a copy, which must still be current. */
+static struct armed *take_up(u32 serial)
+{
+	struct board_rule *posted = &shared->rules[serial % BOARD_RULES];
+	struct board_rule copy;
+	struct rf_error error;
+	struct armed *armed;
+
+	if (posted->serial != serial ||
+	    !board_read(&board, (char *)posted - (char *)shared, &copy, sizeof(copy)) ||
+	    posted->serial != serial || (copy.process && copy.process != self.number) ||
+	    !board_rule_lives(&board, serial, copy.leased))
+		return NULL;
+	armed = calloc(1, sizeof(*armed));
+	if (!armed || !rf_rule_parse(&armed->rule, copy.text, strnlen(copy.text, RF_LINE_MAX),
+				     &error)) {
+		say("process %u cannot take rule %u", self.lineage[0], copy.id);
+		free(armed);
+		return NULL;
+	}
+	armed->serial = serial;
+	armed->leased = copy.leased;
+	armed->posted = posted;
+	memcpy(armed->wired, copy.wired, sizeof(armed->wired) - 1);
+	return armed;
+}
+
+static bool mark_the_dead(void)
+{
+	struct armed *armed;
+	bool any = false;
+
+	TAILQ_FOREACH(armed, &rules, node) {
+		if (armed->posted->serial == armed->serial &&
+		    board_rule_lives(&board, armed->serial, armed->leased))
+			continue;
+		serials[armed->serial % BOARD_RULES] = 0;
+		any = true;
+	}
+	return any;
+}
+
+static void free_the_dead(void)
+{
+	struct armed *armed, *next;
+
+	for (armed = TAILQ_FIRST(&rules); armed; armed = next) {
+		next = TAILQ_NEXT(armed, node);
+		if (rule_lives(armed->serial))
+			continue;
+		TAILQ_REMOVE(&rules, armed, node);
+		free(armed);
+	}
+}
+
+/* Return: the lowest serial number on the board that is new to us, or 0. */
+static u32 next_new(void)
+{
+	u32 lowest = 0, i;
+
+	for (i = 0; i < BOARD_RULES; i++) {
+		u32 serial = shared->rules[i].serial;
+
+		if (serial > last_serial && (!lowest || serial < lowest))
+			lowest = serial;
+	}
+	return lowest;
+}
+
+static bool take_up_the_new(void)
+{
+	bool any = false;
+	u32 serial;
+
+	while ((serial = next_new())) {
+		struct armed *armed = take_up(serial);
+
+		last_serial = serial;
+		if (!armed)
+			continue;
+		TAILQ_INSERT_TAIL(&rules, armed, node);
+		serials[serial % BOARD_RULES] = serial;
+		any = true;
+	}
+	return any;
+}
+
+void rules_sync(void)
+{
+	bool changed = mark_the_dead();
+	struct context *context;
+	struct srq *srq;
+	struct qp *qp;
+
+	if (!take_up_the_new() && !changed)
+		return;
+	TAILQ_FOREACH(qp, &qps, node) {
+		pthread_mutex_lock(&qp->lock);
+		qp_bind(qp);
+		pthread_mutex_unlock(&qp->lock);
+	}
+	free_the_dead();
+	TAILQ_FOREACH(srq, &srqs, node)
+		srq_rules_changed(srq);
+	TAILQ_FOREACH(context, &contexts, node)
+		alarm_by(&context->alarm, 0);
+}
+
+/*
+ * In the child of a fork. Any thread may have held the locks of the objects that
+ * it inherits, so they leave the lists, and pass everything through from now on.
+ */
+void rules_forget(void)
+{
+	struct context *context;
+	struct srq *srq;
+	struct qp *qp;
+
+	TAILQ_FOREACH(qp, &qps, node) {
+		qp->watched = false;
+		qp->inherited = true;
+	}
+	TAILQ_FOREACH(srq, &srqs, node)
+		map_remove(&objects, (uintptr_t)srq->ibv, srq);
+	TAILQ_FOREACH(context, &contexts, node)
+		context->alarm.set = false;
+	TAILQ_INIT(&qps);
+	TAILQ_INIT(&srqs);
+	memset(serials, 0, sizeof(serials));
+	free_the_dead();
+	last_serial = 0;
+}
+
+/* Under the lock that guards @state. A deleted rule's place may be another's already. */
+bool armed_fires(struct armed *armed, struct rf_trigger_state *state,
+		 const struct rf_subject *subject, enum rf_point point, const struct rf_item *item,
+		 u64 now)
+{
+	struct board_rule *posted = armed->posted;
+
+	if (!rf_rule_takes(&armed->rule, subject, point, item) || posted->serial != armed->serial ||
+	    !rf_trigger_armed_for(&armed->rule.triggers, &posted->shared, now))
+		return false;
+	posted->matched++;
+	return rf_trigger_fires(&armed->rule.triggers, &posted->shared, state);
+}
+
+/* Return: the oldest rule that fires on the item, or NULL. */
+struct binding *qp_match(struct qp *qp, enum rf_point point, const struct rf_item *item, u64 now)
+{
+	struct binding *binding = qp->bindings;
+
+	while (binding &&
+	       !armed_fires(binding->armed, &binding->state, &qp->subject, point, item, now))
+		binding = binding->next;
+	return binding;
+}
+
+void qp_record_fault(struct qp *qp, struct binding *binding)
+{
+	qp->record->injected++;
+	binding->armed->posted->fired++;
+}
+
+bool rule_selects_caller(const struct armed *armed, struct rf_subject *caller)
+{
+	see_link_as(armed, caller);
+	return rf_rule_selects_caller(&armed->rule, caller);
+}
+
+/* For a verb that has no QP. Return: the rule that has fired, or NULL. */
+struct armed *call_match(const struct context *context, enum rf_point point,
+			 enum rdmafault_qp_type type, const struct rf_item *item, u64 now)
+{
+	struct rf_subject caller;
+	struct armed *armed;
+
+	subject_init(&caller, context);
+	caller.type = type;
+	TAILQ_FOREACH(armed, &rules, node) {
+		if (!(armed->rule.form[RDMAFAULT_PLANE_VERBS].points & BIT(point)) ||
+		    !rule_selects_caller(armed, &caller))
+			continue;
+		/* No two processes fail in step. */
+		if (!armed->call_state.matches)
+			armed->call_state.ordinal = self.number - 1;
+		if (armed_fires(armed, &armed->call_state, &caller, point, item, now)) {
+			armed->posted->fired++;
+			break;
+		}
+	}
+	return armed;
+}
+
+/* Return: whether the verb is to fail; errno is then set. */
+bool call_fails(struct ibv_context *ibv, enum rf_point point, enum rdmafault_qp_type type, u64 len)
+{
+	struct rf_item item = { .len = min(len, U32_MAX) };
+	struct context *context = context_of(ibv);
+	const struct armed *armed;
+	int err;
+
+	if (!context)
+		return false;
+	pthread_mutex_lock(&control_lock);
+	armed = call_match(context, point, type, &item, now_ns());
+	err = armed ? -rf_rule_errno(&armed->rule) : 0;
+	pthread_mutex_unlock(&control_lock);
+	if (err)
+		errno = err;
+	return err;
+}

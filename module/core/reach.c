@@ -187,7 +187,9 @@ static bool resolve_planes(struct rf_rule *rule, struct rf_error *error)
 /* Derives the rule's masks from its clauses, and refuses it if no link could fire it. */
 bool rf_rule_resolve(struct rf_rule *rule, struct rf_error *error)
 {
-	const struct rf_subject ideal_link = { .transport = RDMAFAULT_TRANSPORT_ROCE };
+	const struct rf_subject ideal_link = {
+		.transport = RDMAFAULT_TRANSPORT_ROCE, .preloaded = true
+	};
 	const struct rf_action_info *action = &rf_actions[rule->action];
 	const char *why_not;
 	u32 planes = 0;
@@ -222,8 +224,8 @@ static const char *points_miss(enum rf_action action, u32 points, const struct r
 		return "iWARP runs over TCP: it has no PSNs, ACK timeouts or RNR NAKs";
 	if (qp->user && points & (RF_AT(ALLOC_MR) | RF_AT(MAP_MR_SG)))
 		return "only kernel consumers call this verb; programs call reg_mr";
-	if (qp->user && !(points & RF_USER_POINTS))
-		return "programs post their work requests without the kernel, so at verbs this reaches kernel consumers only";
+	if (qp->user && !qp->preloaded && !(points & RF_USER_POINTS))
+		return "programs post their work requests without the kernel, so at verbs the module reaches kernel consumers only; start the program with 'rdmafault run', or 'run --attach'";
 	if (!qp->user && !(points & RF_KERNEL_POINTS))
 		return "only programs call reg_mr; kernel consumers call alloc_mr and map_mr_sg";
 	if (qp->transport == RDMAFAULT_TRANSPORT_IWARP && points == RF_AT(CREATE_AH))
@@ -312,11 +314,12 @@ static bool names_process(const struct rf_selection *selection)
 const char *rf_rule_reach_link(const struct rf_rule *rule, const struct rf_subject *link,
 			       u32 *planes)
 {
-	bool process = names_process(&rule->selection);
+	bool process = link->user || names_process(&rule->selection);
 	bool module = rf_selection_find(&rule->selection, RF_SEL_OWNER, false);
 	struct rf_subject qp = {
 		.transport = link->transport,
 		.no_wire = link->no_wire,
+		.preloaded = link->preloaded,
 		.user_only = link->user_only,
 		.has_cq_handler = true,
 		.has_srq_handler = true,
@@ -363,8 +366,8 @@ bool rf_rule_takes(const struct rf_rule *rule, const struct rf_subject *qp, enum
 		kinds &= rule->kinds & RF_KINDS_CM;
 	if (BIT(point) & REQUEST_POINTS && !(kinds & item->kinds))
 		return false;
-	/* A rule that has both means a program's moments, and a kernel consumer's requests. */
-	if (point == RF_AT_MOMENT && !qp->user && form->points & RF_POST_POINTS)
+	/* A rule that has both means requests where we see them, and else moments. */
+	if (point == RF_AT_MOMENT && (!qp->user || qp->preloaded) && form->points & RF_POST_POINTS)
 		return false;
 	if (point == RF_AT_MOMENT && item->state != RDMAFAULT_STATE_RTS &&
 	    !rf_selection_symbols(&rule->selection, RF_SEL_STATE, 0))

@@ -80,7 +80,6 @@ static void errors_point_at_the_word(struct kunit *test)
 		{ "at wire set timeout 3", "at", "nothing" },
 		{ "set retry_cnt 8", "8", "0 to 7" },
 		{ "all set", "set", "attribute" },
-		{ "pid 5 at verbs delay 1ms", "delay", "kernel consumers" },
 		{ "fail post_sned", "post_sned", "did you mean 'post_send'" },
 		{ "fail create_qp errno 12", "12", "ENOMEM" },
 		{ "fail create_qp lqpn 5", "lqpn", "nothing" },
@@ -92,7 +91,6 @@ static void errors_point_at_the_word(struct kunit *test)
 		{ "corrupt rkey opcode send", "opcode", "nothing" },
 		{ "dir rx opcode read status 4", "opcode", "nothing" },
 		{ "event QP_LAST_WQE_REACHED", "event", "unsafe" },
-		{ "pid 5 opcode send qp_error", "qp_error", "kernel consumers" },
 		{ "pid 5 owner x drop", "drop", "never to both" },
 		{ "type uc opcode read drop", "drop", "none of the opcodes" },
 	};

@@ -3,14 +3,20 @@
 include build.mk
 
 # The library has a Makefile of its own; every other folder belongs to the controller.
-sources := $(filter-out preload/%,$(wildcard *.c */*.c)) $(wildcard $(root)/module/core/*.c)
+sources := $(filter-out preload/%,$(wildcard *.c */*.c)) preload/board.c \
+	$(wildcard $(root)/module/core/*.c)
 
-all: rdmafault
+.PHONY: library
+all: rdmafault library
+
+library:
+	$(MAKE) -C preload
 
 rdmafault: $(call objects,$(sources))
 	$(LINK.c) -o $@ $^ $(shell pkg-config --libs libmnl json-c zlib libpcap ncursesw)
 
 clean:
+	$(MAKE) -C preload clean
 	rm -rf rdmafault .build
 
 .build/driver/map.o: driver/counters.map

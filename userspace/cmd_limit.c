@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "boards.h"
 #include "netlink.h"
-#include "records.h"
 
 static const struct column {
 	const char *key;
@@ -67,7 +67,18 @@ static void warn_if_hit(const struct message *message, void *unused)
 
 void warn_of_limits(void)
 {
-	netlink_get(RDMAFAULT_CMD_LIMIT_GET, NULL, 0, warn_if_hit, NULL);
+	struct boards boards = boards_open();
+	u32 unlisted = private_board ? board_header(private_board).unlisted : 0;
+	struct users_board *each;
+
+	for_each_board(each, &boards)
+		unlisted += board_header(&each->board).unlisted;
+	boards_close(&boards);
+	if (unlisted)
+		warning("warning: the library lists %u QPs at most; %u more got their faults, but are not shown",
+			BOARD_QPS, unlisted);
+	if (module_is_wanted())
+		netlink_get(RDMAFAULT_CMD_LIMIT_GET, NULL, 0, warn_if_hit, NULL);
 }
 
 static int run(int argc, char **argv)

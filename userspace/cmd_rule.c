@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <unistd.h>
 
+#include "boards.h"
 #include "control.h"
-#include "records.h"
+#include "lease.h"
 
 static int rule_show(int argc, char **argv)
 {
@@ -28,8 +29,7 @@ static int rule_add(int argc, char **argv)
 	struct rule_list added;
 	struct rf_error error;
 	struct rf_rule rule;
-	int fd;
-	u32 id;
+	struct lease *lease;
 
 	if (argc < 2)
 		die_usage("'rule add' needs a rule, such as: link rxe0 drop prob 1%%");
@@ -39,14 +39,13 @@ static int rule_add(int argc, char **argv)
 
 	/* Before anything is armed: this fails where the result could not be read. */
 	rules_fetch(U32_MAX, U32_MAX);
-	fd = control_open("rules");
-	id = control_add(fd, &text, 1);
-	close(fd);
+	lease = lease_open(LEASE_NONE);
+	lease_add(lease, &text, 1);
+	added = lease_fetch(lease);
+	lease_close(lease);
 	free(text);
-
-	added = rules_fetch(id, id);
 	if (!added.count)
-		die(STATUS_REFUSED, "rule %u was added, and somebody has already deleted it", id);
+		die(STATUS_REFUSED, "the rule was added, and somebody has already deleted it");
 	if (json_output)
 		json_print_line(rule_json(added.rules));
 	else
@@ -55,23 +54,48 @@ static int rule_add(int argc, char **argv)
 	return 0;
 }
 
+/* Return: whether there was any. */
+static bool delete_from_attached_jobs(u32 first_id, u32 last_id)
+{
+	struct boards boards = boards_open();
+	struct users_board *each;
+	bool found = false;
+
+	for_each_board(each, &boards)
+		found |= board_delete_rules(&each->board, first_id, last_id);
+	boards_close(&boards);
+	return found;
+}
+
 static int rule_del(int argc, char **argv)
 {
-	char *command;
+	struct rule_list list;
+	int fd;
+	u32 id;
 
 	if (argc < 2)
 		die_usage("'rule del' needs a rule's ID; 'rule show' lists them");
 	expect_no_arguments(argc - 1, argv + 1);
-	command = format_string("del %llu\n", parse_count_argument("rule del", argv[1], 1));
-	control_write("rules", command);
-	free(command);
+	id = parse_count_argument("rule del", argv[1], 1);
+	list = rules_fetch(id, id);
+	if (!list.count)
+		die(STATUS_USAGE, "there is no rule %u", id);
+	rules_free(&list);
+	if (module_is_wanted()) {
+		fd = control_open("rules");
+		control_delete(fd, id);
+		close(fd);
+	}
+	delete_from_attached_jobs(id, id);
 	return 0;
 }
 
 static int rule_flush(int argc, char **argv)
 {
 	expect_no_arguments(argc, argv);
-	control_write("rules", "flush\n");
+	if (module_is_wanted())
+		control_write("rules", "flush\n");
+	delete_from_attached_jobs(1, U32_MAX);
 	return 0;
 }
 
@@ -94,6 +118,8 @@ const struct command command_rule = {
 "\n"
 "A rule is selectors, one action and triggers, in any order. It stays until it is\n"
 "deleted, and applies to QPs made later too. 'run' ends its rules by itself.\n"
+"Rules also reach the jobs that 'run --attach' has started: your own, or for root\n"
+"everyone's. That needs no module.\n"
 "\n"
 "Targets (name one, or say 'all'):\n"
 "  link DEV[/PORT]   owner MODULE   pid N   tree PID   comm NAME   cgroup PATH\n"

@@ -4,8 +4,8 @@
 
 #include "control.h"
 #include "core/names.h"
+#include "lease.h"
 #include "program.h"
-#include "records.h"
 
 #define QP_ROWS_MAX 20
 
@@ -13,8 +13,10 @@ struct run {
 	char **rule_texts;
 	size_t rule_count;
 	bool require_fired;
+	bool attach;
 	char *own_processes;		/* as a selector */
 
+	struct lease *lease;
 	int status;
 	struct rule_list rules;
 	struct qp_list own;		/* made by the command */
@@ -36,6 +38,7 @@ static void parse_arguments(struct run *run, int argc, char **argv)
 	static const struct option options[] = {
 		{ "rule", required_argument, NULL, 'r' },
 		{ "require-fired", no_argument, NULL, 'f' },
+		{ "attach", no_argument, NULL, 'a' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "help", no_argument, NULL, 'h' },
 		{}
@@ -47,6 +50,8 @@ static void parse_arguments(struct run *run, int argc, char **argv)
 			add_rule(run, optarg);
 		else if (option == 'f')
 			run->require_fired = true;
+		else if (option == 'a')
+			run->attach = true;
 		else if (option == 'j')
 			json_output = true;
 		else if (option == 'h')
@@ -63,7 +68,6 @@ static void collect_cost(struct run *run, const struct qp_list *before, const st
 {
 	struct qp_list *touched = &run->touched;
 	size_t i;
-	int c;
 
 	for (i = 0; i < after->count; i++) {
 		struct qp_record qp = qp_since(&after->qps[i], before);
@@ -73,11 +77,8 @@ static void collect_cost(struct run *run, const struct qp_list *before, const st
 			continue;
 		touched->qps = grown(touched->qps, touched->count, sizeof(qp));
 		touched->qps[touched->count++] = qp;
-		for (c = 0; c < __RDMAFAULT_C_COUNT; c++) {
-			run->totals.measured[c] |= qp.measured[c];
-			run->totals.counters.value[c] += qp.counters.value[c];
-		}
 	}
+	run->totals = qps_total(touched);
 	run->totals.measured[RDMAFAULT_C_INJECTED] = true;
 }
 
@@ -122,31 +123,53 @@ static void report_totals(const struct qp_record *totals)
 	free(lost);
 }
 
-static void report_text(const struct run *run)
+static bool any_qp_has(const struct run *run, int counter)
+{
+	size_t i;
+
+	for (i = 0; i < run->touched.count; i++)
+		if (run->touched.qps[i].measured[counter])
+			return true;
+	return false;
+}
+
+static void report_qps(const struct run *run, void (*begin)(struct table *table),
+		       void (*add)(struct table *table, const struct qp_record *qp))
 {
 	struct table table;
 	size_t i;
 
 	fputc('\n', stderr);
+	begin(&table);
+	for (i = 0; i < min(run->touched.count, QP_ROWS_MAX); i++)
+		add(&table, &run->touched.qps[i]);
+	table_print(&table, stderr);
+}
+
+static void report_text(const struct run *run)
+{
+	fputc('\n', stderr);
 	warning("the command ended with status %d", run->status);
 	rules_print(&run->rules, stderr);
 	if (!run->touched.count)
 		return;
-	fputc('\n', stderr);
-	qp_table_begin(&table);
-	for (i = 0; i < min(run->touched.count, QP_ROWS_MAX); i++)
-		qp_table_add(&table, &run->touched.qps[i]);
-	table_print(&table, stderr);
-	if (run->touched.count > i)
-		fprintf(stderr, "and %zu more QPs, which 'rdmafault stat show' lists\n",
-			run->touched.count - i);
+	if (any_qp_has(run, RDMAFAULT_C_POSTS))
+		report_qps(run, qp_verbs_table_begin, qp_verbs_table_add);
+	if (any_qp_has(run, RDMAFAULT_C_RETRANSMITS) || !any_qp_has(run, RDMAFAULT_C_POSTS))
+		report_qps(run, qp_table_begin, qp_table_add);
+	if (run->touched.count > QP_ROWS_MAX)
+		fprintf(stderr, "and %zu more QPs, which -j lists\n",
+			run->touched.count - QP_ROWS_MAX);
 	report_totals(&run->totals);
 }
 
 static const char *hint(const struct run *run, const struct rule_record *rule)
 {
+	const char *librarys = lease_hint(run->lease, rule->id);
 	size_t i;
 
+	if (librarys)
+		return librarys;
 	for (i = 0; i < run->own.count; i++)
 		if (run->own.qps[i].no_wire && !strcmp(rule->plane, "wire"))
 			return run->own.qps[i].no_wire;
@@ -180,24 +203,24 @@ static bool warn_of_idle_rules(const struct run *run)
 static int run_command(int argc, char **argv)
 {
 	struct run run = { .own_processes = own_processes() };
-	struct qp_list before, after;
-	int lease = -1;
-	u32 first_id = 0;
+	bool have_module = module_is_ours();
+	struct qp_list before = {}, after;
+	size_t i;
 
 	parse_arguments(&run, argc, argv);
-	before = qps_fetch(NULL);
-	/* The kernel ends the rules when this descriptor closes, however we die. */
-	if (run.rule_count) {
-		lease = control_open("lease");
-		first_id = control_add(lease, run.rule_texts, run.rule_count);
-	}
+	run.lease = lease_open(run.attach ? LEASE_ATTACHED_COMMAND : LEASE_COMMAND);
+	/* The module's rules may fire as soon as they are added. */
+	if (have_module)
+		before = qps_fetch(NULL);
+	lease_add(run.lease, run.rule_texts, run.rule_count);
+	if (!have_module)
+		before = qps_fetch(NULL);
 
 	run.status = program_run(argv + optind);
 
-	if (run.rule_count) {
-		run.rules = rules_fetch(first_id, first_id + run.rule_count - 1);
-		close(lease);
-	}
+	run.rules = lease_fetch(run.lease);
+	for (i = 0; i < run.rules.count; i++)
+		lease_delete(run.lease, run.rules.rules[i].id);
 	after = qps_fetch(NULL);
 	run.own = qps_fetch(run.own_processes);
 	collect_cost(&run, &before, &after);
@@ -209,6 +232,7 @@ static int run_command(int argc, char **argv)
 	if (!warn_of_idle_rules(&run) && run.require_fired && !run.status)
 		run.status = STATUS_UNMET;
 
+	lease_close(run.lease);
 	qps_free(&before);
 	qps_free(&after);
 	qps_free(&run.own);
@@ -228,20 +252,27 @@ const struct command command_run = {
 	.returns_its_status = true,
 	.summary = "run a command under faults, and report what they cost it",
 	.help =
-"Usage: rdmafault [-j] run [--rule RULE]... [--require-fired] -- COMMAND...\n"
+"Usage: rdmafault [-j] run [--rule RULE]... [--require-fired] [--attach] -- COMMAND...\n"
 "\n"
 "Arms the rules, runs the command, and reports on standard error what fired and\n"
 "what it cost. The rules end with rdmafault, even if it is killed. A rule that\n"
 "names no target is aimed at the command's own processes. 'rdmafault rule --help'\n"
 "has the grammar.\n"
 "\n"
+"Faults in a program's own posts and polls come from a library that is loaded into\n"
+"it. That needs neither the module nor root, and without them takes every rule\n"
+"that can act at verbs.\n"
+"\n"
 "  -r, --rule RULE   may be repeated; all are armed or none\n"
 "  --require-fired   exit 3 if the command succeeded but a rule never fired\n"
+"  --attach          load the library even with no rule; 'rule', 'stat' and\n"
+"                    'scenario' then reach the job, for its owner and for root\n"
 "  -j, --json        print the report as the last line of standard output\n"
 "\n"
 "The exit status is the command's, or 125 for a failure of rdmafault's own.\n"
 "\n"
 "Examples:\n"
 "  rdmafault run --rule 'drop prob 0.1%' -- ib_write_bw 192.0.2.2\n"
+"  rdmafault run --rule 'at verbs delay 1ms' -- ib_write_lat 192.0.2.2\n"
 "  rdmafault run --rule 'set retry_cnt 6' --rule 'drop after 100' -- ./client\n",
 };

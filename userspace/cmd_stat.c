@@ -2,9 +2,8 @@
 #include <getopt.h>
 #include <time.h>
 
+#include "boards.h"
 #include "control.h"
-#include "netlink.h"
-#include "records.h"
 
 static void (*begin_table)(struct table *table) = qp_table_begin;
 static void (*add_row)(struct table *table, const struct qp_record *qp) = qp_table_add;
@@ -83,47 +82,6 @@ static void show_repeatedly(const char *filter, u64 interval, u64 count)
 	qps_free(&earlier);
 }
 
-struct link_search {
-	const struct rf_selection *selection;
-	bool found;
-	struct rf_text names;
-};
-
-static void try_link(const struct message *message, void *context)
-{
-	struct link_search *search = context;
-	char *name = message_link(message);
-
-	search->found |= rf_selection_takes_link(search->selection,
-						 message_string(message, RDMAFAULT_A_LINK),
-						 message_number(message, RDMAFAULT_A_PORT));
-	rf_text_word(&search->names, "%s", name);
-	free(name);
-}
-
-/* A misspelt link must not pass for an idle one. One that has gone may have closed QPs. */
-static void check_links(const struct rf_selection *selection, const char *filter)
-{
-	const struct rf_clause *link = rf_selection_find(selection, RF_SEL_LINK, false);
-	char names[256];
-	struct link_search search = { selection, false, rf_text_in(names, sizeof(names)) };
-	struct rf_error error;
-	struct qp_list closed;
-
-	if (!link)
-		return;
-	netlink_get(RDMAFAULT_CMD_LINK_GET, NULL, 0, try_link, &search);
-	if (search.found)
-		return;
-	closed = qps_fetch(filter);
-	if (!closed.count) {
-		rf_fail(&error, selection->values[link->first].name.word,
-			"there is no such link; the links are: %s", *names ? names : "none");
-		die_at(STATUS_USAGE, filter, &error);
-	}
-	qps_free(&closed);
-}
-
 static int stat_show(int argc, char **argv)
 {
 	static const struct option options[] = {
@@ -132,9 +90,7 @@ static int stat_show(int argc, char **argv)
 		{ "verbs", no_argument, NULL, 'v' },
 		{}
 	};
-	struct rf_selection selection;
 	u64 interval = 0, count = 0;
-	struct rf_error error;
 	char *filter;
 	int option;
 
@@ -153,10 +109,8 @@ static int stat_show(int argc, char **argv)
 	if (count && !interval)
 		die_usage("--count needs --interval");
 
-	filter = join_words(argc - optind, argv + optind);
-	if (!rf_filter_parse(&selection, filter, strlen(filter), &error))
-		die_at(STATUS_USAGE, filter, &error);
-	check_links(&selection, filter);
+	/* Only the module can tell a misspelt link from one that has gone. */
+	filter = (module_is_wanted() ? filter_from_words : join_words)(argc - optind, argv + optind);
 	warn_of_limits();
 	if (interval) {
 		show_repeatedly(filter, interval, count ?: U64_MAX);
@@ -172,8 +126,16 @@ static int stat_show(int argc, char **argv)
 
 static int stat_reset(int argc, char **argv)
 {
+	struct users_board *each;
+	struct boards boards;
+
 	expect_no_arguments(argc, argv);
-	control_write("qps", "reset\n");
+	if (module_is_wanted())
+		control_write("qps", "reset\n");
+	boards = boards_open();
+	for_each_board(each, &boards)
+		board_reset_qps(&each->board);
+	boards_close(&boards);
 	return 0;
 }
 
@@ -197,6 +159,7 @@ const struct command command_stat = {
 "Shows live and recently closed QPs. The selectors are a rule's: link, lqpn, rqpn,\n"
 "type, state, pid, tree, comm, cgroup, owner, peer. -j has more counters.\n"
 "\n"
+"  SOURCE       wire; driver; group or port: the driver's counts for several QPs; none\n"
 "  TX, RX       packets\n"
 "  FAULTS       faults injected\n"
 "  TIMEOUT ... UNKNOWN   how often the QP went back and sent again, by cause\n"
@@ -204,7 +167,8 @@ const struct command command_stat = {
 "  LOST         time lost to recovery\n"
 "  -            cannot be measured; 'link show' says why\n"
 "\n"
-"  --verbs               instead, kernel QPs' posts, completions and first error\n"
+"  --verbs               instead, posts, completions and the first error, of kernel\n"
+"                        QPs and of attached jobs' QPs that a rule selects\n"
 "  -i, --interval TIME   repeat; after the first, tables count the interval alone\n"
 "  -c, --count N         stop after N\n"
 "\n"

@@ -200,8 +200,8 @@ static int run(int argc, char **argv)
 
 	parse_arguments(&sweep, &files, argc, argv);
 	/* What would stop it is found out now, not after hours. */
-	rules_fetch(U32_MAX, U32_MAX);
-	control_write("lease", "\n");
+	if (module_is_ours())
+		rules_fetch(U32_MAX, U32_MAX);
 	if (files.tap)
 		fclose(open_report(files.tap, "ae"));
 	if (files.json)

@@ -58,17 +58,33 @@ static int open_in_own_mount(const char *path)
 	return fd;
 }
 
-int control_open(const char *file)
+/* On failure, errno is that of the usual path. */
+static int try_open(const char *file)
 {
 	char *path = format_string(DEBUGFS "/rdmafault/%s", file);
 	int fd = open(path, O_RDWR | O_CLOEXEC), err = errno;
 
 	if (fd < 0 && err == ENOENT)
 		fd = open_in_own_mount(path + strlen(DEBUGFS "/"));
-	if (fd >= 0) {
-		free(path);
+	free(path);
+	errno = err;
+	return fd;
+}
+
+/* Whether it is loaded, and would take rules from us. */
+bool module_is_ours(void)
+{
+	int fd = module_is_loaded() ? try_open("rules") : -1;
+
+	return fd >= 0 && !close(fd);
+}
+
+int control_open(const char *file)
+{
+	int fd = try_open(file), err = errno;
+
+	if (fd >= 0)
 		return fd;
-	}
 	if (!module_is_loaded())
 		die_not_loaded();
 	if (err == EACCES || geteuid())
@@ -79,7 +95,7 @@ int control_open(const char *file)
 	if (err == ENOENT)
 		die(STATUS_REFUSED,
 		    "debugfs is not mounted; mount it with 'mount -t debugfs none " DEBUGFS "'");
-	die(STATUS_REFUSED, "cannot open %s: %s", path, strerror(err));
+	die(STATUS_REFUSED, "cannot open " DEBUGFS "/rdmafault/%s: %s", file, strerror(err));
 }
 
 static enum status status_of(int err)
@@ -140,6 +156,13 @@ u32 control_add(int fd, char *const *rules, size_t count)
 	first_id = exchange(fd, lines, rules, count);
 	free(lines);
 	return first_id;
+}
+
+/* It is no error if somebody else has deleted it. */
+void control_delete(int fd, u32 id)
+{
+	if (dprintf(fd, "del %u\n", id) < 0 && errno != ENOENT)
+		die(STATUS_REFUSED, "cannot delete rule %u: %s", id, strerror(errno));
 }
 
 void control_write(const char *file, const char *command)

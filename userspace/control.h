@@ -8,8 +8,10 @@
 void parse_rule(struct rf_rule *rule, const char *text);
 char *own_processes(void);
 char *aimed_rule(const char *text);
+bool module_is_ours(void);
 int control_open(const char *file);
 u32 control_add(int fd, char *const *rules, size_t count);
+void control_delete(int fd, u32 id);
 void control_write(const char *file, const char *command);
 
 #endif

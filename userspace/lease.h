@@ -10,6 +10,7 @@
 #include "records.h"
 
 enum lease_kind {
+	LEASE_NONE,		/* no lease after all: the rules stay until deleted */
 	LEASE_ALONE,		/* there is no command */
 	LEASE_COMMAND,
 	LEASE_ATTACHED_COMMAND,	/* which later takes rules from others too */

@@ -8,11 +8,19 @@
 #include <unistd.h>
 
 #include "cli.h"
+#include "preload/board.h"
 #include "program.h"
 
 #define STATUS_CANNOT_EXECUTE 126
 #define STATUS_NOT_FOUND 127
 #define STATUS_SIGNALLED 128
+#define LIBRARY "librdmafault.so"
+
+static struct {
+	const char *name;
+	char *usual;
+} settings[] = { { "LD_PRELOAD" }, { ENV_BOARD }, { ENV_ATTACH } };
+static bool preloading;
 
 int shell_status(int wait_status)
 {
@@ -38,26 +46,84 @@ static int wait_for(pid_t child, const sigset_t *signals)
 	}
 }
 
-/* Return: its status as a shell would give it. Exits as a shell would if it cannot start. */
-int program_run(char **argv)
+/* Beside the controller in a build, and in ../lib/rdmafault when installed. */
+static char *library_path(void)
 {
-	static const int handled[] = { SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM };
-	sigset_t signals, original;
-	posix_spawnattr_t attr;
-	int err, status;
-	pid_t child;
+	static const char *const places[] = { "", "../lib/rdmafault/" };
+	char *self = realpath("/proc/self/exe", NULL), *found = NULL;
 	size_t i;
+	int fd;
+
+	for (i = 0; self && !found && i < ARRAY_SIZE(places); i++) {
+		char *path = format_string("%.*s/%s" LIBRARY, (int)(strrchr(self, '/') - self), self,
+					   places[i]);
+
+		found = realpath(path, NULL);
+		free(path);
+	}
+	if (!found)
+		die(STATUS_REFUSED, "cannot find " LIBRARY " beside %s; 'make tools' builds it",
+		    self ?: "rdmafault");
+	free(self);
+	if (!strpbrk(found, " :"))
+		return found;
+	/* LD_PRELOAD has no quoting. This name lasts for as long as we do. */
+	self = realpath("/proc/self", NULL);
+	fd = open(found, O_RDONLY | O_CLOEXEC);
+	free(found);
+	found = format_string("%s/fd/%d", self, fd);
+	free(self);
+	return found;
+}
+
+/* Has children load the library, and tells it by @variable where its rules are. */
+void program_preload(const char *variable, const char *value)
+{
+	const char *others = getenv("LD_PRELOAD");
+	static char *library;
+	char *list;
+	size_t i;
+
+	library = library ?: library_path();
+	for (i = 0; !preloading && i < ARRAY_SIZE(settings); i++)
+		if (getenv(settings[i].name))
+			settings[i].usual = checked(strdup(getenv(settings[i].name)));
+	preloading = true;
+	/* Last: a sanitizer's runtime insists on being first. */
+	list = others && *others ? format_string("%s:%s", others, library) : NULL;
+	if (!others || !strstr(others, LIBRARY))
+		setenv("LD_PRELOAD", list ?: library, 1);
+	free(list);
+	unsetenv(ENV_BOARD);
+	setenv(variable, value, 1);
+}
+
+void program_end_preload(void)
+{
+	size_t i;
+
+	for (i = 0; preloading && i < ARRAY_SIZE(settings); i++) {
+		if (settings[i].usual)
+			setenv(settings[i].name, settings[i].usual, 1);
+		else
+			unsetenv(settings[i].name);
+		free(settings[i].usual);
+		settings[i].usual = NULL;
+	}
+	preloading = false;
+}
+
+/* Exits as a shell would if it cannot start. */
+pid_t program_start(char **argv, const sigset_t *childs_mask)
+{
+	posix_spawnattr_t attr;
+	pid_t child;
+	int err;
 
 	/* Its daemons stay our descendants, and so within a rule's "tree". */
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	signal(SIGCHLD, SIG_DFL);
-	sigemptyset(&signals);
-	for (i = 0; i < ARRAY_SIZE(handled); i++)
-		sigaddset(&signals, handled[i]);
-	sigprocmask(SIG_BLOCK, &signals, &original);
-
 	posix_spawnattr_init(&attr);
-	posix_spawnattr_setsigmask(&attr, &original);
+	posix_spawnattr_setsigmask(&attr, childs_mask);
 	posix_spawnattr_setflags(&attr, POSIX_SPAWN_SETSIGMASK);
 	err = posix_spawnp(&child, argv[0], NULL, &attr, argv, environ);
 	posix_spawnattr_destroy(&attr);
@@ -65,7 +131,24 @@ int program_run(char **argv)
 		warning("cannot run '%s': %s", argv[0], strerror(err));
 		exit(err == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE);
 	}
-	status = wait_for(child, &signals);
+	return child;
+}
+
+/* Return: its status as a shell would give it. */
+int program_run(char **argv)
+{
+	static const int handled[] = { SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM };
+	sigset_t signals, original;
+	int status;
+	size_t i;
+
+	signal(SIGCHLD, SIG_DFL);
+	sigemptyset(&signals);
+	for (i = 0; i < ARRAY_SIZE(handled); i++)
+		sigaddset(&signals, handled[i]);
+	sigprocmask(SIG_BLOCK, &signals, &original);
+
+	status = wait_for(program_start(argv, &original), &signals);
 	sigprocmask(SIG_SETMASK, &original, NULL);
 	return status;
 }

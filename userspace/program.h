@@ -2,7 +2,12 @@
 #ifndef RF_PROGRAM_H
 #define RF_PROGRAM_H
 
+#include <signal.h>
+
 int shell_status(int wait_status);
+void program_preload(const char *variable, const char *value);
+void program_end_preload(void);
+pid_t program_start(char **argv, const sigset_t *childs_mask);
 int program_run(char **argv);
 
 #endif

@@ -1,8 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The QPs of the machine, from every source. */
-#include "records.h"
+#include "boards.h"
+#include "driver/driver.h"
 
 struct qp_list qps_fetch(const char *filter)
 {
-	return module_qps_fetch(filter);
+	bool from_module = module_is_wanted();
+	struct qp_list list = {};
+
+	if (from_module)
+		list = module_qps_fetch(filter);
+	boards_merge_qps(filter, &list);
+	if (!from_module)
+		driver_fall_back(&list);
+	return list;
 }

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "boards.h"
 #include "core/names.h"
 #include "netlink.h"
 #include "records.h"
@@ -27,12 +28,27 @@ static void take_rule(const struct message *message, void *context)
 	};
 }
 
-struct rule_list rules_fetch(u32 first_id, u32 last_id)
+struct rule_list module_rules_fetch(u32 first_id, u32 last_id)
 {
 	struct fetch fetch = { .last_id = last_id };
 
 	netlink_get(RDMAFAULT_CMD_RULE_GET, NULL, first_id, take_rule, &fetch);
 	return fetch.list;
+}
+
+/* The module's and the attached jobs', by rising ID. */
+struct rule_list rules_fetch(u32 first_id, u32 last_id)
+{
+	struct boards boards = boards_open();
+	struct rule_list list = {};
+	struct users_board *each;
+
+	if (module_is_wanted())
+		list = module_rules_fetch(first_id, last_id);
+	for_each_board(each, &boards)
+		board_merge_rules(&each->board, first_id, last_id, &list);
+	boards_close(&boards);
+	return list;
 }
 
 void rules_free(struct rule_list *list)

@@ -23,8 +23,8 @@ def bad_rule_is_underlined():
           '              ^~~~\n')
     contains(rdmafault('rule', 'add', 'drop', status=1).stderr, 'names no target', "'all'")
     contains(rdmafault('run', '--rule', 'delay 5', '--', 'true', status=125).stderr, 'unit')
-    contains(rdmafault('run', '--rule', 'at verbs drop', '--', 'true', status=125).stderr,
-             "aimed at the command's own processes", 'kernel consumers only')
+    contains(rdmafault('run', '--rule', 'fail alloc_mr', '--', 'true', status=125).stderr,
+             "aimed at the command's own processes", 'only kernel consumers')
     contains(rdmafault('stat', 'show', 'psn', 5, status=1).stderr, 'selects packets')
 
 

@@ -11,6 +11,7 @@
 #define RF_BOARD_H
 
 #include <fcntl.h>
+#include <time.h>
 
 #include "core/request.h"
 
@@ -79,6 +80,7 @@ struct board_qp {
 	struct rf_addr peer;
 	u64 injected;
 	struct rf_account account;
+	bool forgotten;			/* by "stat reset" */
 };
 
 struct board_file {

@@ -109,7 +109,6 @@ void events_forget(void)
 			continue;
 		close(context->our_events);
 		context->our_events = -1;
-		context->ibv->async_fd = context->device_events;
 	}
 }
 
@@ -227,7 +226,7 @@ EXPORT int ibv_get_async_event(struct ibv_context *ibv, struct ibv_async_event *
 {
 	struct context *context = find(ibv);
 
-	if (!context || context->our_events < 0)
+	if (!context || context->device_events < 0)
 		return REAL(ibv_get_async_event)(ibv, event);
 	for (;;) {
 		struct pollfd either = { .fd = context->stand_in, .events = POLLIN };

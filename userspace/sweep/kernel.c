@@ -28,10 +28,17 @@ static int kmsg = -1;
 
 void kernel_log_skip(void)
 {
-	if (kmsg < 0)
+	static bool tried;
+
+	if (!tried)
 		kmsg = open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	if (kmsg < 0 || lseek(kmsg, 0, SEEK_END) < 0)
-		die(STATUS_REFUSED, "cannot read the kernel's log: %s", strerror(errno));
+	/* The library needs no root, and its faults are not the kernel's. */
+	if (!tried && kmsg < 0)
+		warning("warning: kernel warnings will not be found: cannot read the log: %s",
+			strerror(errno));
+	tried = true;
+	if (kmsg >= 0)
+		lseek(kmsg, 0, SEEK_END);
 }
 
 /* Return: the first sign of trouble since the last skip, for the caller to free; or NULL. */

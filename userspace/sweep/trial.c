@@ -11,9 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "control.h"
+#include "lease.h"
 #include "program.h"
-#include "records.h"
 #include "sweep.h"
 
 #define OUTPUT_KEPT 2000
@@ -135,14 +134,14 @@ static bool run_hook(const struct sweep *sweep, struct trial *trial, const char 
 static void run_under_rules(const struct sweep *sweep, char *const *rules, size_t count,
 			    struct trial *trial, int output)
 {
-	int lease = control_open("lease");
-	u32 first_id = control_add(lease, rules, count);
+	struct lease *lease = lease_open(LEASE_COMMAND);
 	struct rule_list list;
 	size_t i;
 
+	lease_add(lease, rules, count);
 	trial->status = run_step(sweep, trial, "the command", sweep->command, output);
-	list = rules_fetch(first_id, first_id + count - 1);
-	close(lease);
+	list = lease_fetch(lease);
+	lease_close(lease);
 	if (list.count != count)
 		die(STATUS_REFUSED, "somebody deleted the sweep's rule while the command ran");
 	for (i = 0; i < count; i++) {

@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The QPs that the library knows. Nothing on a board is trusted: any user has one. */
+#include <unistd.h>
+
+#include "boards.h"
+#include "core/names.h"
+
+#define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
+
+static size_t place_of(u32 index)
+{
+	return BOARD_AT(qps) + index * sizeof(struct board_qp);
+}
+
+static u32 places_used(const struct board *board)
+{
+	u32 given_out = board_header(board).qps;
+
+	return min(given_out, BOARD_QPS);
+}
+
+/* Return: false if there is none in that place. That of a dead process counts as closed. */
+static bool read_qp(const struct board *board, u32 index, struct board_qp *qp)
+{
+	if (!board_read(board, place_of(index), qp, sizeof(*qp)) || qp->use < BOARD_QP_OPEN ||
+	    qp->type > RDMAFAULT_QPT_OTHER || qp->state > RDMAFAULT_STATE_ERR ||
+	    qp->account.first_error.status >= RDMAFAULT_WC_STATUSES || qp->forgotten)
+		return false;
+	TERMINATE(qp->link);
+	TERMINATE(qp->process.comm);
+	TERMINATE(qp->process.cgroup);
+	if (qp->use == BOARD_QP_OPEN && !board_is_locked(board, LOCK_PROCESS(qp->process.number), 1))
+		qp->use = BOARD_QP_CLOSED;
+	return true;
+}
+
+static struct rf_subject subject_of(const struct board *board, const struct board_qp *qp)
+{
+	struct rf_subject subject = {
+		.link = qp->link, .port = qp->port, .lqpn = qp->lqpn, .rqpn = qp->rqpn,
+		.type = qp->type, .state = qp->state, .connected = qp->connected, .user = true,
+		.local = qp->local, .peer = qp->peer, .origin.cgroup = qp->process.cgroup,
+	};
+
+	memcpy(subject.origin.lineage, qp->process.lineage, sizeof(qp->process.lineage));
+	memcpy(subject.origin.comm, qp->process.comm, sizeof(qp->process.comm));
+	/* It is our command's, even in a PID namespace where it cannot see us. */
+	if (board == private_board)
+		subject.origin.lineage[1] = getpid();
+	return subject;
+}
+
+static void add_account(struct qp_record *record, const struct board_qp *qp)
+{
+	const struct rf_first_error *error = &qp->account.first_error;
+	int i;
+
+	record->measured[RDMAFAULT_C_INJECTED] = true;
+	record->counters.value[RDMAFAULT_C_INJECTED] += qp->injected;
+	if (!qp->counted)
+		return;
+	for (i = RF_WIRE_COUNTERS; i < __RDMAFAULT_C_COUNT; i++) {
+		record->measured[i] = true;
+		record->counters.value[i] = qp->account.counters[i - RF_WIRE_COUNTERS];
+	}
+	record->error_time = error->time;
+	record->error_in_post = error->post_errno;
+	record->error = error->post_errno ? strerrorname_np((int)error->post_errno) ?: "?" :
+					    rf_name(rf_status_names, error->status);
+}
+
+static struct qp_record record_of(const struct board_qp *qp, u64 id)
+{
+	return (struct qp_record){
+		.id = id,
+		.link = qp->port ? format_string("%s/%u", qp->link, qp->port) :
+				   format_string("%s", qp->link),
+		.no_wire = checked(strdup("the library sees verbs, not packets")),
+		.comm = checked(strdup(qp->process.comm)),
+		.cgroup = checked(strdup(qp->process.cgroup)),
+		.type = rf_type_names[qp->type],
+		.state = rf_state_names[qp->state],
+		.lqpn = qp->lqpn,
+		.rqpn = qp->rqpn,
+		.pid = qp->process.lineage[0],
+		.connected = qp->connected,
+		.closed = qp->use == BOARD_QP_CLOSED,
+		.reliable = qp->type == RDMAFAULT_QPT_RC,
+		.local = qp->local,
+		.peer = qp->peer,
+	};
+}
+
+/* The module's records come first in the list. Each is the twin of one of ours at most. */
+struct merge {
+	const struct rf_selection *filter;
+	struct qp_list *list;
+	size_t from_module;
+	bool *taken;
+};
+
+static struct qp_record *twin_of(struct merge *merge, const struct board_qp *qp)
+{
+	size_t len = strlen(qp->link), i;
+
+	for (i = merge->from_module; i--;) {
+		struct qp_record *twin = &merge->list->qps[i];
+
+		if (twin->lqpn == qp->lqpn && twin->pid == qp->process.lineage[0] &&
+		    !merge->taken[i] && strcspn(twin->link, "/") == len &&
+		    !strncmp(twin->link, qp->link, len)) {
+			merge->taken[i] = true;
+			return twin;
+		}
+	}
+	return NULL;
+}
+
+/* The newest first, since devices use a QP number again. */
+static void merge_board(struct merge *merge, const struct board *board, u64 first_id)
+{
+	u32 newest = board_header(board).qps, used = places_used(board), i;
+	struct qp_list *list = merge->list;
+	struct board_qp qp;
+
+	for (i = 1; i <= used; i++) {
+		struct qp_record *record;
+		struct rf_subject subject;
+
+		if (!read_qp(board, (newest - i) % BOARD_QPS, &qp))
+			continue;
+		subject = subject_of(board, &qp);
+		if (!rf_filter_takes(merge->filter, &subject))
+			continue;
+		record = twin_of(merge, &qp);
+		if (!record) {
+			list->qps = grown(list->qps, list->count, sizeof(*list->qps));
+			record = &list->qps[list->count++];
+			*record = record_of(&qp, first_id + qp.id);
+		}
+		add_account(record, &qp);
+	}
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+	u64 left = ((const struct qp_record *)a)->id, right = ((const struct qp_record *)b)->id;
+
+	return (left > right) - (left < right);
+}
+
+/* Adds the library's counts to the module's records in @list, and records for the rest. */
+void boards_merge_qps(const char *filter, struct qp_list *list)
+{
+	struct boards boards = boards_open();
+	struct rf_selection selection = {};
+	struct merge merge = { &selection, list, list->count };
+	struct users_board *each;
+	struct rf_error error;
+
+	if (filter && !rf_filter_parse(&selection, filter, strlen(filter), &error))
+		die_at(STATUS_USAGE, filter, &error);
+	merge.taken = checked(calloc(list->count + 1, sizeof(bool)));
+	/* Each board has IDs of its own, all below 2^53 for the sake of JSON's readers. */
+	if (private_board)
+		merge_board(&merge, private_board, 1ULL << 32);
+	for_each_board(each, &boards)
+		merge_board(&merge, &each->board, (each->user % (1 << 20) + 2ULL) << 32);
+	if (list->count > merge.from_module)
+		qsort(list->qps, list->count, sizeof(*list->qps), compare_ids);
+	free(merge.taken);
+	boards_close(&boards);
+}
+
+bool boards_have_qp(const struct boards *boards, const struct rf_selection *selection)
+{
+	struct users_board *each;
+	struct rf_subject subject;
+	struct board_qp qp;
+	u32 i;
+
+	for_each_board(each, boards) {
+		for (i = places_used(&each->board); i--;) {
+			if (!read_qp(&each->board, i, &qp) || qp.use != BOARD_QP_OPEN)
+				continue;
+			subject = subject_of(&each->board, &qp);
+			if (rf_selection_takes_qp(selection, &subject))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Zeroes the counters, and forgets the closed QPs. */
+void board_reset_qps(const struct board *board)
+{
+	const size_t counts = offsetof(struct board_qp, injected);
+	struct board_qp qp, zeroed = {};
+	u32 i;
+
+	for (i = places_used(board); i--;) {
+		if (!read_qp(board, i, &qp))
+			continue;
+		zeroed.forgotten = qp.use == BOARD_QP_CLOSED;
+		board_write(board, place_of(i) + counts, &zeroed.injected, sizeof(qp) - counts);
+	}
+}

@@ -1,0 +1,359 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <unistd.h>
+
+#include "boards.h"
+#include "control.h"
+#include "lease.h"
+#include "program.h"
+
+struct leased {
+	u32 id;
+	struct route route;
+	bool aimed;		/* at our command's processes, and no others */
+	struct board_rule posted;
+};
+
+struct lease {
+	enum lease_kind kind;
+	int module_fd;		/* -1 until a rule goes there */
+	struct boards attached;
+	bool preloading;
+	struct leased *rules;
+	size_t count;
+};
+
+/* A sweep opens a lease for each run, and one note will do. */
+static bool quiet;
+
+/* It stays open, so that the command's QPs can be listed when it has ended. */
+static void attach_command(void)
+{
+	static struct board ours;
+	int err = board_attach(&ours);
+
+	if (err)
+		die(STATUS_REFUSED, "cannot use %s/" BOARD_PREFIX "%u: %s", board_folder(),
+		    geteuid(), board_strerror(err));
+	program_preload(ENV_ATTACH, "1");
+}
+
+static void make_private_board(void)
+{
+	static struct board board;
+	char pid[16] = "", *path;
+	int err;
+
+	if (private_board)
+		board_close(private_board);
+	err = board_create(&board);
+	/* Inside a PID namespace, /proc may know us by another number than getpid(). */
+	if (err || readlink("/proc/self", pid, sizeof(pid) - 1) < 0)
+		die(STATUS_REFUSED, "cannot set the library up: %s", strerror(err ?: errno));
+	private_board = &board;
+	path = format_string("/proc/%s/fd/%d", pid, board.fd);
+	program_preload(ENV_BOARD, path);
+	free(path);
+}
+
+struct lease *lease_open(enum lease_kind kind)
+{
+	struct lease *lease = checked(calloc(1, sizeof(*lease)));
+	struct users_board *each;
+
+	lease->kind = kind;
+	lease->module_fd = -1;
+	if (kind == LEASE_ATTACHED_COMMAND)
+		attach_command();
+	lease->attached = boards_open();
+	/* Or the next job would clear a board, and start its serial numbers again under us. */
+	for_each_board(each, &lease->attached)
+		board_lock(&each->board, LOCK_IN_USE, F_RDLCK);
+	return lease;
+}
+
+/* Return: the rule without what aimed_rule() has put before it. */
+static const char *unaimed(const char *text)
+{
+	char *selector = own_processes();
+	size_t len = strlen(selector);
+	bool aimed = !strncmp(text, selector, len) && text[len] == ' ';
+
+	free(selector);
+	return aimed ? text + len + 1 : text;
+}
+
+static void write_out(struct leased *leased, const char *line)
+{
+	struct rf_text text = rf_text_in(leased->posted.text, sizeof(leased->posted.text));
+	struct rf_rule rule;
+
+	parse_rule(&rule, line);
+	rf_trigger_default_seed(&rule.triggers, arc4random());
+	rf_rule_print(&text, &rule);
+	if (text.len == RF_LINE_MAX)
+		die(STATUS_USAGE, "the rule is too long when written out in full");
+}
+
+/* One that is in the library too keeps its ID and its seed there. */
+static void add_to_module(struct lease *lease, struct leased *added, char *const *rules,
+			  size_t count)
+{
+	char **texts = checked(calloc(count, sizeof(*texts)));
+	size_t wanted = 0, i;
+	u32 id = 0;
+
+	for (i = 0; i < count; i++)
+		if (added[i].route.module)
+			texts[wanted++] = rules[i];
+	if (wanted && lease->module_fd < 0)
+		lease->module_fd = control_open(lease->kind == LEASE_NONE ? "rules" : "lease");
+	if (wanted)
+		id = control_add(lease->module_fd, texts, wanted);
+	free(texts);
+
+	for (i = 0; i < count; i++) {
+		struct rule_list twin;
+
+		if (!added[i].route.module)
+			continue;
+		added[i].id = id++;
+		if (!added[i].route.library)
+			continue;
+		twin = module_rules_fetch(added[i].id, added[i].id);
+		if (twin.count)
+			write_out(&added[i], twin.rules->text);
+		rules_free(&twin);
+	}
+}
+
+static bool goes_to_attached(const struct lease *lease, const struct leased *rule)
+{
+	return rule->route.library && lease->attached.count &&
+	       !(rule->aimed && lease->kind == LEASE_COMMAND);
+}
+
+static void give_ids(struct lease *lease, struct leased *added, size_t count)
+{
+	u32 public = BOARD_FIRST_ID - 1, private = 0;
+	struct users_board *each;
+	size_t i;
+
+	for_each_board(each, &lease->attached) {
+		u32 last = board_header(&each->board).last_id;
+
+		if (last > public && last < INT_MAX)
+			public = last;
+	}
+	for (i = 0; i < lease->count; i++)
+		if (lease->rules[i].id < BOARD_FIRST_ID)
+			private = max(private, lease->rules[i].id);
+	for (i = 0; i < count; i++)
+		if (!added[i].id)
+			added[i].id = goes_to_attached(lease, &added[i]) ? ++public : ++private;
+}
+
+/* On a board that board_begin() has locked. Return: 0 or an errno. */
+static int post_rules(const struct lease *lease, const struct board *board, struct leased *added,
+		      size_t count, u64 now)
+{
+	size_t i;
+	int err = 0;
+
+	for (i = 0; !err && i < count; i++) {
+		if (board == private_board ? !added[i].route.library :
+					     !goes_to_attached(lease, &added[i]))
+			continue;
+		added[i].posted.id = added[i].id;
+		added[i].posted.leased = lease->kind != LEASE_NONE;
+		added[i].posted.shared.added_at = now;
+		err = board_add(board, &added[i].posted);
+	}
+	board_publish(board);
+	return err;
+}
+
+/* Return: whether to go on with it. One user's trouble must not keep root from the others. */
+static bool check_board(const struct lease *lease, const struct users_board *each, int err)
+{
+	if (err && lease->attached.count == 1)
+		die(STATUS_REFUSED, "the attached jobs cannot take the rule: %s",
+		    board_strerror(err));
+	if (err)
+		warning("warning: the attached jobs of user %u cannot take the rule: %s",
+			each->user, board_strerror(err));
+	return !err;
+}
+
+static void add_to_library(struct lease *lease, struct leased *added, size_t count)
+{
+	bool *locked = checked(calloc(lease->attached.count + 1, sizeof(bool)));
+	struct users_board *boards = lease->attached.list;
+	bool wanted = false, wanted_by_attached = false;
+	u64 now = clock_ns(CLOCK_MONOTONIC);
+	size_t i;
+	int err;
+
+	for (i = 0; i < count; i++) {
+		wanted |= added[i].route.library;
+		wanted_by_attached |= goes_to_attached(lease, &added[i]);
+	}
+	/* All are locked first, so that no other controller gives out the same IDs. */
+	for (i = 0; wanted_by_attached && i < lease->attached.count; i++)
+		locked[i] = check_board(lease, &boards[i], board_begin(&boards[i].board));
+	give_ids(lease, added, count);
+	for (i = 0; i < lease->attached.count; i++)
+		if (locked[i])
+			check_board(lease, &boards[i],
+				    post_rules(lease, &boards[i].board, added, count, now));
+	free(locked);
+
+	if (!wanted || lease->kind != LEASE_COMMAND)
+		return;
+	if (!lease->preloading)
+		make_private_board();
+	lease->preloading = true;
+	err = board_begin(private_board) ?: post_rules(lease, private_board, added, count, now);
+	if (err)
+		die(STATUS_REFUSED, "cannot add the rules: %s", board_strerror(err));
+}
+
+static void say_where(const struct lease *lease, const struct leased *leased)
+{
+	struct rf_rule rule;
+
+	if (leased->route.could_be_wire && !quiet)
+		warning("note: rule %u acts at verbs, through the library%s", leased->id,
+			!module_is_ours() ? ": the wire needs the module, and root" :
+			leased->route.module ? ", where the packets are not visible" :
+			": the packets are not visible");
+	if (leased->route.module || lease->kind >= LEASE_COMMAND)
+		return;
+	parse_rule(&rule, leased->posted.text);
+	if (!boards_have_qp(&lease->attached, &rule.selection))
+		warning("note: rule %u reaches attached jobs only, and selects none of the QPs that they have now",
+			leased->id);
+}
+
+void lease_add(struct lease *lease, char *const *rules, size_t count)
+{
+	bool have_library = lease->kind >= LEASE_COMMAND || lease->attached.count;
+	struct leased *added;
+	size_t i;
+
+	if (!count)
+		return;
+	lease->rules = checked(reallocarray(lease->rules, lease->count + count, sizeof(*added)));
+	added = memset(lease->rules + lease->count, 0, count * sizeof(*added));
+	lease->count += count;
+	for (i = 0; i < count; i++) {
+		added[i].route = route_rule(rules[i], have_library, &added[i].posted);
+		added[i].aimed = unaimed(rules[i]) != rules[i];
+		/* A private board is the command's alone, whatever PIDs its processes see. */
+		if (added[i].route.library)
+			write_out(&added[i], lease->kind == LEASE_COMMAND ? unaimed(rules[i]) :
+									     rules[i]);
+	}
+	add_to_module(lease, added, rules, count);
+	add_to_library(lease, added, count);
+	for (i = 0; i < count; i++)
+		say_where(lease, &added[i]);
+}
+
+static const struct leased *find_leased(const struct lease *lease, u32 id)
+{
+	size_t i;
+
+	for (i = 0; i < lease->count; i++)
+		if (lease->rules[i].id == id)
+			return &lease->rules[i];
+	return NULL;
+}
+
+static bool in_module(const struct lease *lease, u32 id)
+{
+	const struct leased *rule = find_leased(lease, id);
+
+	return rule && rule->route.module;
+}
+
+struct rule_list lease_fetch(struct lease *lease)
+{
+	struct rule_list all = {}, list = {};
+	struct users_board *each;
+	size_t i, j;
+
+	/* The ID of one of a private board may be somebody else's in the module. */
+	if (lease->module_fd >= 0)
+		all = module_rules_fetch(1, U32_MAX);
+	for (i = 0, j = 0; i < all.count; i++)
+		if (in_module(lease, all.rules[i].id))
+			all.rules[j++] = all.rules[i];
+		else
+			free(all.rules[i].text);
+	all.count = j;
+	if (lease->preloading)
+		board_merge_rules(private_board, 1, U32_MAX, &all);
+	for (i = 0; i < lease->count; i++) {
+		u32 id = lease->rules[i].id;
+
+		for_each_board(each, &lease->attached)
+			if (goes_to_attached(lease, &lease->rules[i]))
+				board_merge_rules(&each->board, id, id, &all);
+		for (j = 0; j < all.count && all.rules[j].id != id; j++)
+			;
+		if (j == all.count)
+			continue;
+		list.rules = grown(list.rules, list.count, sizeof(*list.rules));
+		list.rules[list.count++] = all.rules[j];
+		all.rules[j].text = NULL;
+	}
+	rules_free(&all);
+	return list;
+}
+
+static void delete_from_library(const struct lease *lease, const struct leased *rule)
+{
+	struct users_board *each;
+
+	if (rule->route.library && lease->preloading)
+		board_delete_rules(private_board, rule->id, rule->id);
+	for_each_board(each, &lease->attached)
+		if (goes_to_attached(lease, rule))
+			board_delete_rules(&each->board, rule->id, rule->id);
+}
+
+void lease_delete(struct lease *lease, u32 id)
+{
+	const struct leased *rule = find_leased(lease, id);
+
+	if (rule)
+		delete_from_library(lease, rule);
+	if (in_module(lease, id))
+		control_delete(lease->module_fd, id);
+}
+
+const char *lease_hint(const struct lease *lease, u32 id)
+{
+	const struct leased *rule = find_leased(lease, id);
+
+	if (!rule || !rule->route.library)
+		return NULL;
+	if (lease->preloading && rule->aimed && !board_header(private_board).processes)
+		return "the command opened no device through libibverbs.so. The library cannot reach a static or setuid program, or one that is started without our environment, as by ssh or in a container";
+	return "no work request met all its selectors. The library cannot reach posts that bypass libibverbs, as mlx5dv's and a GPU's do; for UCX, set UCX_TLS=rc_verbs,ud_verbs,self,sm";
+}
+
+void lease_close(struct lease *lease)
+{
+	size_t i;
+
+	if (lease->module_fd >= 0)
+		close(lease->module_fd);
+	for (i = 0; lease->kind != LEASE_NONE && i < lease->count; i++)
+		delete_from_library(lease, &lease->rules[i]);
+	quiet = true;
+	program_end_preload();
+	boards_close(&lease->attached);
+	free(lease->rules);
+	free(lease);
+}

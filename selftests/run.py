@@ -50,6 +50,11 @@ def guest(kernel, *arguments, memory='2G', timeout='45m'):
             '--module', folder / 'bindable.ko', '--', *PYTHON, 'guest', *arguments)
 
 
+def box(*arguments):
+    return (CONTROLLER, 'lab', '--nodes', '2', '--inline', '--timeout', '30m', '--', *PYTHON, 'box',
+            *arguments)
+
+
 def suites_for(target, kernels, only):
     """Names and commands, the longest first."""
     def host(group):
@@ -60,10 +65,12 @@ def suites_for(target, kernels, only):
         return [('lint', host('lint'))]
     if target == 'test':
         return [*((kernel, guest(kernel, *only)) for kernel in debug), ('host', host('tools')),
-                *((kernel, guest(kernel, *only)) for kernel in stock), ('lint', host('lint'))]
+                *((kernel, guest(kernel, *only)) for kernel in stock), ('lint', host('lint')),
+                ('box', box(*only))]
     return [*((f'{kernel} full', guest(kernel, '--full', *only, memory='8G', timeout='2h'))
               for kernel in debug + stock[-1:]),
             ('without faults', guest('6.12', '--without-faults', *only)),
+            ('box without faults', box('--without-faults', *only)),
             ('host full', host('full'))]
 
 

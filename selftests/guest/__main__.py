@@ -7,9 +7,9 @@ import sys
 
 from lib import ktap
 
-# The tests that take things apart come last, and record.py holds none.
+# The tests that take things apart come last, and two modules hold none.
 LAST = ('nvme', 'survival', 'teardown')
-MODULES = (*ktap.modules_beside(__file__, but=(*LAST, 'record')), *LAST)
+MODULES = (*ktap.modules_beside(__file__, but=(*LAST, 'measure', 'record')), *LAST)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument('--full', action='store_true', help='only the long tests')

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""In-line mode, on frames that rxe cannot make. host/nodes.py has it between separate guests."""
+"""In-line mode, on frames that rxe cannot make. box/nodes.py has it between separate guests."""
 
 import random
 import struct

@@ -1,9 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Captures a forged RNR NAK and an altered PSN on the bridge, for host/decoders.py."""
+"""
+For host/decoders.py: a forged RNR NAK and an altered PSN as captured on the bridge, and what
+each other action makes of frames in line.
+"""
 
 import subprocess
+import time
 
-from lib import machine
+from lib import machine, places
+from lib.frames import SEND, Rig, ack, roce, write_pcap
 from lib.shell import start
 from lib.traffic import Traffic
 
@@ -18,3 +23,21 @@ for family in 'ipv4', 'ipv6':
                 f'{traffic.client} psn +1 corrupt psn by 7')
     traffic.send(2)
     assert tcpdump.wait(60) == 0
+
+rig = Rig()
+places.watch('in', 'out')
+time.sleep(0.11)
+for qpn, kind in enumerate(('ipv4', 'ipv6', 'v1'), 20):
+    rig.forth(roce(0, SEND, qpn, 0, kind=kind))
+    rig.back(ack(qpn + 10, 0, kind=kind))
+    # One for each PSN from 1. Those that do not apply to a kind of frame leave it alone.
+    actions = ('nak operation times 1', 'ecn', 'cnp', 'corrupt icrc', 'corrupt payload',
+               'corrupt udp_csum', 'corrupt ip_csum', 'corrupt ethertype', 'corrupt qpn',
+               'corrupt pkey', 'duplicate', 'reorder 2 within 60s', 'delay 1ms', 'delay 0ms',
+               'ghost 3s')
+    places.arm_in_line(*(f'netdev in rqpn {qpn} psn {psn} {action}'
+                         for psn, action in enumerate(actions, 1)))
+    rig.a.send(roce(0, SEND, qpn, 1, kind=kind))
+    frames = rig.a.receive()
+    rig.a.send(*(roce(0, SEND, qpn, psn, kind=kind) for psn in range(1, 17)))
+    write_pcap(f'/out/inline-{kind}.pcap', frames + rig.a.receive(kind != 'v1') + rig.b.receive(17))

@@ -59,3 +59,33 @@ def scapy_agrees_with_the_icrc(family):
             equal(bytes(rebuilt), sent)
         else:
             equal(ipv6_icrc(packet), sent[-4:])
+
+
+@test(cases={kind: (kind,) for kind in ('ipv4', 'ipv6', 'v1')})
+def tshark_sees_each_action_in_line(kind):
+    def psns(condition):
+        return [int(psn or -1) for psn in run(
+            'tshark', '-r', f'{captures()}/inline-{kind}.pcap', '-o', 'ip.check_checksum:TRUE',
+            '-o', 'udp.check_checksum:TRUE', '-Y', condition, '-T', 'fields',
+            '-e', 'infiniband.bth.psn').stdout.splitlines()]
+    udp = kind != 'v1'
+    # The NAK, the CNP, and the requests: 8 is no longer RoCE, 12 is reordered and 15 a ghost.
+    equal(psns('eth'), [1, *[0] * udp, 1, 2, 3, 4, 5, 6, 7, -1, 9, 10, 11, 11, 13, 14, 12, 16, 15])
+    equal(psns(' || '.join((
+        'infiniband.aeth.syndrome == 0x63 && infiniband.bth.psn == 1',
+        'infiniband.bth.opcode == 0x81 && infiniband.bth.destqp >= 30',
+        'ip.dsfield.ecn == 3 || ipv6.tclass.ecn == 3',
+        'udp.checksum == 0xdead && udp.checksum.status == 0', 'ip.checksum.status == 0',
+        'eth.type == 0x88b5', 'infiniband.bth.destqp == 0', 'infiniband.bth.p_key == 0x8000'))),
+        [1, *[0, 2, 6] * udp, *[7] * (kind == 'ipv4'), -1, 9, 10])
+
+
+@test()
+def scapy_finds_a_bad_icrc_only_where_one_was_asked_for():
+    bad = []
+    for packet in rdpcap(f'{captures()}/inline-ipv4.pcap'):
+        rebuilt = Ether(packet.original)
+        if BTH in rebuilt:
+            del rebuilt[BTH].icrc
+            bad += [packet[BTH].psn] * (bytes(rebuilt) != packet.original)
+    equal(bad, [4, 5])

@@ -42,3 +42,16 @@ def nvmet_rdma_upsets_lockdep_when_the_rtu_is_late():
     done = rdmafault('lab', '--timeout', '6m', '--kernel', 'debug', '--', sys.executable, '-Bc',
                      script, cwd=ROOT / 'selftests')
     contains(done.stdout, 'circular locking', 'nvmet_config_sem', 'handler_mutex')
+
+
+@test()
+def rxe_completes_a_read_without_its_data():
+    """A defect that the manual describes, and the reason why late ACKs are unsafe."""
+    script = ('from lib import machine, traffic\n'
+              'qp = traffic.Traffic(ops="write,read", size=4096, depth=2)\n'
+              'machine.arm("link rxe1 opcode ack ghost 500ms unsafe",\n'
+              '            "link rxe1 opcode read_resp part middle delay 3s")\n'
+              'print(qp.send(2, status=None), machine.kernel_log())')
+    done = rdmafault('lab', '--timeout', '6m', '--', sys.executable, '-Bc', script,
+                     cwd=ROOT / 'selftests')
+    contains(done.stdout, "'intact': False", "'status': 0, 'completed': 2", 'rxe_completer')

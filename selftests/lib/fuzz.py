@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Builds the harnesses of fuzz/ with libFuzzer, ASan and UBSan, and runs them."""
+
+import functools
+import re
+import struct
+import tempfile
+from pathlib import Path
+
+from lib import frames
+from lib.lab import scratch
+from lib.shell import ROOT, run
+
+HARNESSES = {path.stem: (path.stem,) for path in sorted(ROOT.glob('selftests/fuzz/*.c'))}
+CLANG = ('clang-14', '-g', '-O1', '-D_GNU_SOURCE', f'-I{ROOT}/module', f'-I{ROOT}/userspace',
+         '-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all')
+_objects = tempfile.TemporaryDirectory()
+
+
+@functools.cache
+def _core():
+    run(*CLANG, '-c', *ROOT.glob('module/core/*.c'), cwd=_objects.name)
+    return list(Path(_objects.name).glob('*.o'))
+
+
+def _packet_seeds():
+    for kind in 'ipv4', 'ipv6', 'v1':
+        for tags in (), (1, 2):
+            yield b''.join(bytes([len(frame) - 14] * 2) + frame[12:] for frame in (
+                frames.roce(0, frames.READ, 2, 5, struct.pack('!QII', 0, 0, 999), kind=kind),
+                frames.roce(0, frames.SEND, 2, 9, kind=kind, tags=tags),
+                frames.ack(3, 9, kind=kind),
+                frames.roce(0, frames.UD_SEND, 1, 0, bytes(9) + b'\7' + bytes(15) + b'\x10' +
+                            bytes(102), kind=kind)))
+
+
+def _seeds(name):
+    if name == 'packet':
+        return _packet_seeds()
+    if name == 'scenario':
+        return (path.read_bytes() for path in ROOT.glob('userspace/scenarios/*'))
+    return (line for page in ROOT.glob('Documentation/*.md')
+            for line in re.findall(rb'rule add (.*)', page.read_bytes()))
+
+
+def fuzz(name, *limits):
+    """Returns libFuzzer's last line of figures."""
+    folder = scratch()
+    (folder / 'corpus').mkdir()
+    for number, seed in enumerate(_seeds(name)):
+        (folder / f'corpus/{number}').write_bytes(seed)
+    run(*CLANG, ROOT / f'selftests/fuzz/{name}.c', *_core(), '-ldeflate', '-lz', '-o', 'fuzzer',
+        cwd=folder)
+    # ASan of clang 14 cannot start under the widest address randomisation.
+    said = run('setarch', '--addr-no-randomize', './fuzzer', '-max_len=2048', *limits, 'corpus',
+               cwd=folder).stderr
+    figures = re.findall(r'^#\d+\s+DONE +cov: (\d+).*', said, re.M)
+    assert int(figures[0]) > 200, said
+    return re.search(r'^#\d+\s+DONE.*', said, re.M)[0]

@@ -96,6 +96,7 @@ enum rf_offer {
 	RF_HAS_IPV4 = BIT(7),
 	RF_HAS_SENDER = BIT(8),		/* the number of the QP that sent it is known */
 	RF_NONE_IS_LATE = BIT(9),	/* no packet before it waits to be reordered */
+	RF_HAS_OWN_PSN = BIT(10),	/* no earlier rule has changed it */
 };
 
 /* A packet, a work request, a completion or a call. */

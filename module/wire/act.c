@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The actions at the wire. Each returns false if there was no memory or no room for it. */
+/* The actions at the wire. Each returns false if it could not be done, for want of room say. */
 #include <linux/if_ether.h>
 
 #include "flow.h"
@@ -73,10 +73,12 @@ static bool act_corrupt_psn(const struct fault *fault)
 	struct rf_packet *pkt = &fault->frame->packet;
 	u8 *ip = writable(fault, pkt->ip_len);
 
-	if (ip)
-		rf_packet_set_psn(pkt, ip,
-				  rf_psn_add(pkt->psn, rf_option_or(fault->rule, RF_OPT_BY, 1)));
-	return ip;
+	/* A new ICRC would hide damage that was done before it came here. */
+	if (!ip || !rf_packet_icrc_is_valid(pkt, ip))
+		return false;
+	rf_packet_set_psn(pkt, ip, rf_psn_add(pkt->psn, rf_option_or(fault->rule, RF_OPT_BY, 1)));
+	rf_tap_brand(fault->frame->skb, RF_BRAND_RENUMBERED);
+	return true;
 }
 
 static bool act_damage(const struct fault *fault)
@@ -96,7 +98,7 @@ static bool act_damage(const struct fault *fault)
 	}
 	if (damage == RF_DAMAGE_ETHERTYPE && !pkt->ip_offset)
 		skb->protocol = htons(rf_be16(ip - 2));
-	rf_tap_flag_damage(skb);
+	rf_tap_brand(skb, RF_BRAND_DAMAGED);
 	fault->passage->fate = RF_DAMAGED;
 	return true;
 }

@@ -4,6 +4,8 @@
  * paired in the hook, so that its very first packet can be faulted. A work item
  * then lists it among the QPs, and closes it there once it has retired.
  */
+#include <linux/hashtable.h>
+#include <linux/jhash.h>
 #include <linux/module.h>
 #include <linux/rhashtable.h>
 
@@ -13,9 +15,9 @@
 
 /* Longer than a round trip, so the request that a response answers has been seen. */
 #define PAIRING_SETTLED_NS (100 * NSEC_PER_MSEC)
-/* Longer than the usual ACK timeouts, so a first request is no resend. */
-#define FRESHNESS_SETTLED_NS NSEC_PER_SEC
+/* So that no packet costs more than this many tries. */
 #define CANDIDATES_MAX 4096
+#define UNPAIRED_HASH_BITS 10
 #define AGEING_INTERVAL HZ
 #define DEFAULT_RNR_TIMER 12
 
@@ -38,18 +40,10 @@ static const struct rhashtable_params by_key_params = {
 	.automatic_shrinking = true,
 };
 
-/* By the two addresses alone. */
-static const struct rhashtable_params unpaired_params = {
-	.head_offset = offsetof(struct rf_learned, unpaired_node),
-	.key_offset = offsetof(struct rf_learned, net),
-	.key_len = offsetof(struct table_key, end.qpn),
-	.automatic_shrinking = true,
-};
-
 /* Guards changes to all of these. It is outside the flows' locks. */
 static DEFINE_SPINLOCK(lock);
 static struct rhashtable by_key;
-static struct rhltable unpaired;
+static DEFINE_HASHTABLE(unpaired, UNPAIRED_HASH_BITS);	/* by their addresses, newest first */
 static LIST_HEAD(changes);
 static LIST_HEAD(rules);		/* those in line, oldest first */
 
@@ -81,20 +75,36 @@ static void note_change(struct rf_learned *learned)
 	queue_work(system_unbound_wq, &change_work);
 }
 
-static void leave_unpaired(struct rf_learned *learned)
+static struct hlist_head *unpaired_between(const struct rf_addr *local, const struct rf_addr *peer)
 {
-	if (learned->unpaired)
-		rhltable_remove(&unpaired, &learned->unpaired_node, unpaired_params);
-	learned->unpaired = false;
+	u32 hash = jhash2(peer->words, ARRAY_SIZE(peer->words), 0);
+
+	return &unpaired[jhash2(local->words, ARRAY_SIZE(local->words), hash) % HASH_SIZE(unpaired)];
 }
 
+static void await_mate(struct rf_learned *learned)
+{
+	const struct rf_end_key *key = &learned->end.key;
+
+	if (hlist_unhashed(&learned->unpaired_node))
+		hlist_add_head(&learned->unpaired_node, unpaired_between(&key->local, &key->peer));
+}
+
+static bool is_between(const struct rf_learned *learned, const struct rf_frame *frame,
+		       const struct rf_addr *local, const struct rf_addr *peer)
+{
+	return net_eq(learned->net, dev_net(frame->skb->dev)) &&
+	       rf_addr_equal(&learned->end.key.local, local) &&
+	       rf_addr_equal(&learned->end.key.peer, peer);
+}
+
+/* It stays charged until it has been closed. */
 static void retire(struct rf_learned *learned)
 {
 	for (; learned && !learned->retired; learned = rf_learned_of(learned->end.mate)) {
 		learned->retired = true;
 		rhashtable_remove_fast(&by_key, &learned->node, by_key_params);
-		leave_unpaired(learned);
-		rf_limit_charge(RF_LIMIT_CONNECTION_ENDS, -1);
+		hash_del(&learned->unpaired_node);
 		note_change(learned);
 	}
 }
@@ -141,8 +151,6 @@ static struct rf_learned *make(const struct rf_frame *frame, const struct rf_end
 	learned->net = dev_net(frame->skb->dev);
 	learned->seen_at = jiffies;
 	learned->qp.flow.min_rnr_timer = DEFAULT_RNR_TIMER;
-	learned->qp.flow.seen_from_start =
-		ktime_get_ns() - frame->tap->opened_at > FRESHNESS_SETTLED_NS;
 	list_for_each_entry(armed, &rules, in_line_node)
 		rf_site_bind_atomic(&learned->qp.flow.site, armed);
 
@@ -153,8 +161,8 @@ static struct rf_learned *make(const struct rf_frame *frame, const struct rf_end
 		retire(learned);
 		return NULL;
 	}
-	learned->unpaired = !key->own_qpn &&
-			    !rhltable_insert(&unpaired, &learned->unpaired_node, unpaired_params);
+	if (key->type == RDMAFAULT_QPT_RC)
+		await_mate(learned);
 	return learned;
 }
 
@@ -190,8 +198,8 @@ static void pair(struct rf_learned *requester, struct rf_learned *responder,
 {
 	u32 *way_out = &responder->taps[RDMAFAULT_DIR_TX];
 
-	leave_unpaired(requester);
-	leave_unpaired(responder);
+	hash_del(&requester->unpaired_node);
+	hash_del(&responder->unpaired_node);
 	rf_ends_lock_pair(requester, responder);
 	rf_ends_pair(&requester->end, &responder->end, response);
 	requester->qp.subject.lqpn = rf_end_qpn(&requester->end);
@@ -201,54 +209,48 @@ static void pair(struct rf_learned *requester, struct rf_learned *responder,
 	rf_ends_unlock_pair(requester, responder);
 }
 
-static struct rhlist_head *unpaired_towards(const struct rf_frame *frame, const struct rf_addr *to,
-					    const struct rf_addr *from)
-{
-	return rhltable_lookup(&unpaired,
-			       &(struct table_key){ dev_net(frame->skb->dev), { *from, *to } },
-			       unpaired_params);
-}
-
 /* Return: false if there were too many to try them all. */
-static bool try_candidates(struct rhlist_head *list, struct rf_pairing *pairing,
-			   const struct rf_learned *responder, bool doubt)
+static bool try_candidates(const struct rf_frame *frame, struct rf_pairing *pairing,
+			   const struct rf_learned *responder,
+			   void (*try)(struct rf_pairing *pairing, struct rf_end *candidate))
 {
+	const struct rf_packet *pkt = &frame->packet;
 	struct rf_learned *candidate;
-	struct rhlist_head *pos;
 	u32 count = 0;
 
-	rhl_for_each_entry_rcu(candidate, pos, list, unpaired_node) {
+	hlist_for_each_entry(candidate, unpaired_between(&pkt->dst, &pkt->src), unpaired_node) {
 		if (++count > CANDIDATES_MAX)
 			return false;
-		if (candidate == responder)
+		if (candidate == responder || !is_between(candidate, frame, &pkt->dst, &pkt->src))
 			continue;
 		spin_lock(&candidate->qp.flow.site.lock);
-		if (doubt)
-			rf_pairing_doubt(pairing, &candidate->end);
-		else
-			rf_pairing_offer(pairing, &candidate->end);
+		try(pairing, &candidate->end);
 		spin_unlock(&candidate->qp.flow.site.lock);
 	}
 	return true;
 }
 
+static void doubt(struct rf_pairing *pairing, struct rf_end *candidate)
+{
+	rf_pairing_doubt(pairing, candidate);
+}
+
 void rf_ends_pair_by_response(const struct rf_frame *frame, struct rf_learned *responder)
 {
 	const struct rf_packet *pkt = &frame->packet;
-	struct rf_pairing pairing = {
-		.response = pkt,
-		.settled = ktime_get_ns() - frame->tap->opened_at > PAIRING_SETTLED_NS,
-	};
-	struct rhlist_head *list;
+	struct rf_pairing pairing = { .response = pkt };
 
-	if (!unpaired_towards(frame, &pkt->src, &pkt->dst))
+	if (hlist_empty(unpaired_between(&pkt->dst, &pkt->src)))
 		return;
 	spin_lock(&lock);
-	list = responder->unpaired ? unpaired_towards(frame, &pkt->src, &pkt->dst) : NULL;
-	if (try_candidates(list, &pairing, responder, false) && rf_pairing_choice(&pairing))
-		pair(rf_learned_of(rf_pairing_choice(&pairing)), responder, pkt);
-	else
-		try_candidates(list, &pairing, responder, true);
+	if (!hlist_unhashed(&responder->unpaired_node)) {
+		pairing.settled = try_candidates(frame, &pairing, responder, rf_pairing_offer) &&
+				  ktime_get_ns() - frame->tap->opened_at > PAIRING_SETTLED_NS;
+		if (rf_pairing_choice(&pairing))
+			pair(rf_learned_of(rf_pairing_choice(&pairing)), responder, pkt);
+		else if (pairing.best)
+			try_candidates(frame, &pairing, responder, doubt);
+	}
 	spin_unlock(&lock);
 }
 
@@ -268,6 +270,7 @@ static struct rf_learned *announce(const struct rf_frame *frame, const struct rf
 	if (!learned)
 		return NULL;
 
+	await_mate(learned);
 	spin_lock(&learned->qp.flow.site.lock);
 	rf_end_announce(&learned->end, cm);
 	if (cm->type == RDMAFAULT_QPT_RC)
@@ -288,15 +291,18 @@ static struct rf_learned *announce(const struct rf_frame *frame, const struct rf
 
 static void learn_reply(const struct rf_frame *frame, struct rf_cm_message *cm)
 {
-	struct rhlist_head *pos, *list;
+	const struct rf_packet *pkt = &frame->packet;
 	struct rf_learned *passive, *active;
+	u32 count = 0;
 
-	list = unpaired_towards(frame, &frame->packet.dst, &frame->packet.src);
-	rhl_for_each_entry_rcu(passive, pos, list, unpaired_node) {
-		if (!rf_end_is_answered_by(&passive->end, cm))
+	hlist_for_each_entry(passive, unpaired_between(&pkt->src, &pkt->dst), unpaired_node) {
+		if (++count > CANDIDATES_MAX)
+			return;
+		if (!is_between(passive, frame, &pkt->src, &pkt->dst) ||
+		    !rf_end_is_answered_by(&passive->end, cm))
 			continue;
 		active = announce(frame, cm);
-		if (active && passive->unpaired)
+		if (active && !passive->retired)
 			pair(active, passive, NULL);
 		return;
 	}
@@ -345,10 +351,12 @@ static void list_these(struct list_head *taken)
 		if (!learned->listed)
 			rf_qp_list_learned(&learned->qp);
 		learned->listed = true;
-		if (retired)
+		if (retired) {
 			rf_qp_close_learned(&learned->qp);
-		else
+			rf_limit_charge(RF_LIMIT_CONNECTION_ENDS, -1);
+		} else {
 			queue_delayed_work(system_unbound_wq, &ageing_work, AGEING_INTERVAL);
+		}
 		cond_resched();
 	}
 }
@@ -430,8 +438,8 @@ static void age(struct work_struct *work)
 	mutex_unlock(&rf_control_lock);
 }
 
-/* Once its hooks have gone. If it was the last in its namespace, @last_of is that. */
-void rf_ends_forget_tap(const struct rf_tap *tap, const struct net *last_of)
+/* Once its hooks have gone. The ends that count in its totals go too, and may be learned again. */
+void rf_ends_forget_tap(const struct rf_tap *tap)
 {
 	struct rf_learned *learned;
 	unsigned long id = 0;
@@ -440,7 +448,7 @@ void rf_ends_forget_tap(const struct rf_tap *tap, const struct net *last_of)
 	rf_ends_list_changes();
 	while ((learned = next_live(&id))) {
 		spin_lock_bh(&lock);
-		if (learned->net == last_of)
+		if (learned->qp.flow.tap == tap)
 			retire(learned);
 		spin_lock(&learned->qp.flow.site.lock);
 		for (dir = 0; dir < RF_DIRS; dir++)
@@ -454,14 +462,7 @@ void rf_ends_forget_tap(const struct rf_tap *tap, const struct net *last_of)
 
 int rf_ends_init(void)
 {
-	int err = rhashtable_init(&by_key, &by_key_params);
-
-	if (err)
-		return err;
-	err = rhltable_init(&unpaired, &unpaired_params);
-	if (err)
-		rhashtable_destroy(&by_key);
-	return err;
+	return rhashtable_init(&by_key, &by_key_params);
 }
 
 /* After the last tap. */
@@ -469,6 +470,5 @@ void rf_ends_exit(void)
 {
 	cancel_work_sync(&change_work);
 	cancel_delayed_work_sync(&ageing_work);
-	rhltable_destroy(&unpaired);
 	rhashtable_destroy(&by_key);
 }

@@ -38,7 +38,6 @@ struct rf_flow {
 	struct rf_refusal refusals[RF_DIRS];
 	u8 min_rnr_timer;
 	bool has_had_rules;
-	bool seen_from_start;		/* in line: it is younger than our watch */
 	struct rf_lane lanes[RF_DIRS];
 
 	/* For rxe, valid until the QP is closed. In line, the first to see it, referenced. */

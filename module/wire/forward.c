@@ -43,6 +43,11 @@ static void key_of_notifier(const struct rf_frame *frame, struct rf_end_key *key
 		*key = (struct rf_end_key){ frame->packet.src, {}, 0, RDMAFAULT_QPT_UD, true };
 }
 
+static bool is_first_tap(const struct rf_learned *sender, const struct rf_frame *frame)
+{
+	return frame->dir == RDMAFAULT_DIR_RX || !sender->taps[RDMAFAULT_DIR_RX];
+}
+
 static struct rf_learned *find_sender(const struct rf_frame *frame)
 {
 	const struct rf_packet *pkt = &frame->packet;
@@ -57,8 +62,8 @@ static struct rf_learned *find_sender(const struct rf_frame *frame)
 		return rf_ends_find(frame, &key);
 
 	sender = rf_ends_get(frame, &key);
-	/* With no lock: a window that moves meanwhile does not move that far. */
-	if (sender && data_race(rf_end_is_reused(&sender->end, pkt)))
+	/* Before our own faults, and with no lock: a window that moves does not move that far. */
+	if (sender && data_race(is_first_tap(sender, frame) && rf_end_is_reused(&sender->end, pkt)))
 		sender = rf_ends_renew(frame, sender);
 	if (sender && pkt->flags & RF_PKT_RESPONSE && !READ_ONCE(sender->end.mate))
 		rf_ends_pair_by_response(frame, sender);
@@ -143,7 +148,7 @@ bool rf_inline_process(struct rf_frame *frame)
 	passage.now = ktime_get_ns();
 	arrives = note_tap(sender, frame);
 	if (!frame->reinjected) {
-		if ((frame->dir == RDMAFAULT_DIR_RX || !sender->taps[RDMAFAULT_DIR_RX]) &&
+		if (is_first_tap(sender, frame) &&
 		    rf_end_sent(&sender->end, pkt, passage.now, &episode))
 			rf_event_episode(&sender->qp.subject, &episode);
 		rf_passage_decide(&passage);

@@ -26,7 +26,8 @@ static u32 offers_of(const struct rf_passage *passage, const struct rf_stream *s
 		     (pkt->flags & RF_PKT_UDP ? RF_HAS_UDP : 0) |
 		     (pkt->flags & RF_PKT_IPV4 ? RF_HAS_IPV4 : 0) |
 		     (rf_passage_sender(passage) ? RF_HAS_SENDER : 0) |
-		     (READ_ONCE(passage->flow->lanes[item->dir].late) ? 0 : RF_NONE_IS_LATE);
+		     (READ_ONCE(passage->flow->lanes[item->dir].late) ? 0 : RF_NONE_IS_LATE) |
+		     (rf_tap_has_brand(passage->frame->skb, RF_BRAND_RENUMBERED) ? 0 : RF_HAS_OWN_PSN);
 
 	if (!(pkt->flags & RF_PKT_REQUEST))
 		return offers | (item->round == 1 ? RF_IS_FRESH : 0);
@@ -35,8 +36,7 @@ static u32 offers_of(const struct rf_passage *passage, const struct rf_stream *s
 	    rf_stream_in_sequence(stream, pkt))
 		offers |= RF_IS_NEXT | (pkt->flags & RF_PKT_NEEDS_RECV ? RF_TAKES_RECEIVE : 0);
 	/* What was sent before we began to watch is in no round. */
-	if (item->round == 1 &&
-	    (stream->synced ? rf_stream_unanswered(stream, pkt) : passage->flow->seen_from_start))
+	if (item->round == 1 && rf_stream_unanswered(stream, pkt))
 		offers |= RF_IS_FRESH;
 	return offers;
 }

@@ -18,9 +18,8 @@ struct rf_learned {
 
 	/* Under the lock of ends.c. Mates are set under both flows' too, and retire together. */
 	struct rhash_head node;
-	struct rhlist_head unpaired_node;
+	struct hlist_node unpaired_node;
 	struct list_head change_node;	/* until it is listed, and from retiring until closed */
-	bool unpaired;			/* in that table */
 	bool listed;
 	bool retired;
 	const struct net *net;		/* only compared: it and the end's key are the key */
@@ -53,7 +52,7 @@ void rf_ends_exit(void);
 /* Under rf_control_lock. */
 void rf_ends_list_changes(void);
 void rf_ends_update_rules(struct list_head *added);
-void rf_ends_forget_tap(const struct rf_tap *tap, const struct net *last_of);
+void rf_ends_forget_tap(const struct rf_tap *tap);
 
 /* forward.c. As rf_flow_process(). */
 bool rf_inline_process(struct rf_frame *frame);

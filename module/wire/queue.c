@@ -223,6 +223,10 @@ void rf_queue_hold(struct rf_packet_queue *queue, struct rf_flow *flow, struct s
 	skb_orphan(skb);
 	skb_dst_drop(skb);
 	nf_reset_ct(skb);
+#ifdef CONFIG_XPS
+	/* Through the transmit queue that the packets after it will take. */
+	skb->sender_cpu = raw_smp_processor_id() + 1;
+#endif
 	rf_limit_charge(RF_LIMIT_HELD_PACKET_BYTES, skb->truesize);
 	*held = (struct held){ .own_due = due, .rule_id = rule_id };
 

@@ -12,7 +12,7 @@
 
 LIST_HEAD(rf_taps);
 static u32 last_id;
-static __wsum damage_cookie __ro_after_init;
+static u32 brand_cookie __ro_after_init;
 
 /*
  * The hook that the packet which this CPU is reinjecting will come to first.
@@ -52,17 +52,17 @@ static bool is_reinjected(const struct sk_buff *skb, enum rdmafault_dir dir)
 }
 
 /*
- * A damaged packet must not count as received at a later hook, which cannot afford
- * to check it. With CHECKSUM_NONE the csum field is unused, and travels with it.
+ * A later hook must know what an earlier one did, and cannot afford to check. With
+ * CHECKSUM_NONE the csum field is unused, and travels with the packet.
  */
-void rf_tap_flag_damage(struct sk_buff *skb)
+void rf_tap_brand(struct sk_buff *skb, enum rf_brand brand)
 {
-	skb->csum = damage_cookie;
+	skb->csum = (__force __wsum)(brand_cookie + brand);
 }
 
-static bool is_damaged(const struct sk_buff *skb)
+bool rf_tap_has_brand(const struct sk_buff *skb, enum rf_brand brand)
 {
-	return skb->csum == damage_cookie && skb->ip_summed == CHECKSUM_NONE;
+	return skb->csum == (__force __wsum)(brand_cookie + brand) && skb->ip_summed == CHECKSUM_NONE;
 }
 
 /* On the way in the Ethernet header has been pulled; on the way out it is there. */
@@ -100,7 +100,7 @@ static unsigned int tap_hook(void *priv, struct sk_buff *skb, const struct nf_ho
 	frame.tap = tap;
 	frame.dir = state->hook == NF_NETDEV_EGRESS ? RDMAFAULT_DIR_TX : RDMAFAULT_DIR_RX;
 	frame.reinjected = is_reinjected(skb, frame.dir);
-	if (!parse_frame(&frame) || is_damaged(skb))
+	if (!parse_frame(&frame) || rf_tap_has_brand(skb, RF_BRAND_DAMAGED))
 		return NF_ACCEPT;
 	/* Never NF_DROP: rxe would see a send error, and a real loss is silent. */
 	return (tap->in_line ? rf_inline_process(&frame) : rf_flow_process(&frame)) ? NF_ACCEPT :
@@ -139,21 +139,10 @@ static int hook_netdev(struct rf_tap *tap)
 	return nf_register_net_hooks(dev_net(tap->netdev), tap->hooks, RF_DIRS);
 }
 
-static bool watches_in_line(const struct net *net)
-{
-	const struct rf_tap *tap;
-
-	list_for_each_entry(tap, &rf_taps, node)
-		if (tap->in_line && tap->netdev && net_eq(dev_net(tap->netdev), net))
-			return true;
-	return false;
-}
-
 /* Held packets point at the netdev without a reference of their own, so they go with ours. */
 static void let_go_of_netdev(struct rf_tap *tap, bool deliver_held)
 {
 	struct net_device *netdev = tap->netdev;
-	const struct net *net = dev_net(netdev);
 	int dir;
 
 	synchronize_net();
@@ -161,7 +150,7 @@ static void let_go_of_netdev(struct rf_tap *tap, bool deliver_held)
 		rf_queue_stop(&tap->queues[dir], deliver_held);
 	tap->netdev = NULL;
 	if (tap->in_line) {
-		rf_ends_forget_tap(tap, watches_in_line(net) ? NULL : net);
+		rf_ends_forget_tap(tap);
 		list_del(&tap->totals.node);
 	}
 	dev_put(netdev);
@@ -287,7 +276,7 @@ int __init rf_taps_init(void)
 
 	if (err)
 		return err;
-	damage_cookie = (__force __wsum)(get_random_u32() | BIT(31));
+	brand_cookie = get_random_u32() >> 2 | BIT(31);
 	err = register_netdevice_notifier(&netdev_notifier);
 	if (err)
 		rf_ends_exit();

@@ -47,6 +47,11 @@ struct rf_frame {
 	struct rf_packet packet;
 };
 
+enum rf_brand {
+	RF_BRAND_DAMAGED,		/* it must not count as received */
+	RF_BRAND_RENUMBERED,		/* late, it could have the PSN that is then expected */
+};
+
 int rf_taps_init(void);
 void rf_taps_exit(void);
 
@@ -61,7 +66,8 @@ void rf_taps_release_orphans(void);
 void rf_tap_put(struct rf_tap *tap);
 void rf_tap_wait_for_release(struct rf_tap *tap);
 void rf_tap_reinject(struct sk_buff *skb, enum rdmafault_dir dir);
-void rf_tap_flag_damage(struct sk_buff *skb);
+void rf_tap_brand(struct sk_buff *skb, enum rf_brand brand);
+bool rf_tap_has_brand(const struct sk_buff *skb, enum rf_brand brand);
 
 static inline enum rdmafault_dir rf_dir_opposite(enum rdmafault_dir dir)
 {

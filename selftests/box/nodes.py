@@ -63,7 +63,7 @@ def only_the_box_has_the_module():
 
 @test(fault=True)
 def counts_agree_with_rxe_for_64_colliding_connections():
-    peers = Peers(qps=64, ops='send,read', size=3000, psn=0xfffffc)
+    peers = Peers(qps=64, ops='send,read', size=3000, psn=0xfffffc, timeout=26)
     assert len(set(peers.qpns[0]) & set(peers.qpns[1])) > 60
     some = ','.join(map(str, peers.qpns[1][::2]))
     others = ','.join(map(str, peers.qpns[1][1::4]))

@@ -131,6 +131,15 @@ def rest_of_a_read_is_never_refused():
 
 
 @test(fault=True)
+def renumbered_packet_is_not_made_late():
+    """It would arrive when its new PSN is expected, and the atomic would run twice."""
+    traffic = Traffic(ops='atomic')
+    machine.arm(f'{traffic.client} corrupt psn times 1', f'{traffic.server} dir rx psn +1 ghost 1s')
+    traffic.send()
+    equal([traffic.responder['out_of_seq_request'], machine.rules()[1]['matched']], [1, 0])
+
+
+@test(fault=True)
 def acks_are_made_late_only_when_unsafe():
     contains(rdmafault('rule', 'add', 'all opcode ack ghost 1s', status=1).stderr, 'unsafe')
     traffic = Traffic(ops='write,read')

@@ -139,13 +139,13 @@ def unreliable_qps_and_their_cnps_are_counted():
 
 @test()
 def connections_are_renewed_bounded_and_aged():
-    machine.lower_limits(connection_ends=2)
     rig = watched_rig()
     rig.forth(roce(0, SEND, 20, 5000000))
     rig.back(ack(10, 5000000))
     old = ends()[20]['id']
     rig.forth(roce(0, SEND, 20, 7), roce(0, SEND, 21, 7))
     assert ends()[20]['id'] > old and ends()[20]['retransmits'] == causes()
+    machine.lower_limits(connection_ends=2)
     arm_in_line('netdev in drop')
     rig.forth(roce(0, SEND, 22, 7))
     contains(rdmafault('stat', 'show').stderr, 'limit on connection_ends')

@@ -5,15 +5,12 @@ import contextlib
 import ctypes
 import functools
 import os
-import time
 
 from lib import machine
 from lib.ktap import defer
 
 CLONE_NEWNET = 0x40000000
 PORTS = ('port0', 'port1')
-# After this, the module takes a connection that it has not seen for a new one.
-SETTLING_S = 1.1
 _setns = ctypes.CDLL(None, use_errno=True).setns
 
 
@@ -75,8 +72,6 @@ class InLine:
         watch(*PORTS)
 
     def arm(self, *rules, qp=None):
-        if any('corrupt psn' in rule for rule in rules):
-            time.sleep(SETTLING_S)
         qp = f'rqpn {self.traffic.ends[0]["server"]["qpn"]}' if qp is None else qp
         arm_in_line(*(f'{self._target} {qp} {rule}' for rule in rules))
 

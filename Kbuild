@@ -11,7 +11,7 @@ core := $(addprefix module/core/, action.o action_verbs.o action_wire.o addr.o c
 ifdef RDMAFAULT_KUNIT
 obj-m := rdmafault_kunit.o
 rdmafault_kunit-y := $(core) $(addprefix module/tests/, hold_test.o meter_test.o \
-	packet_test.o port_test.o rule_test.o stream_test.o test.o trigger_test.o)
+	packet_test.o port_test.o rtt_test.o rule_test.o stream_test.o test.o trigger_test.o)
 else
 obj-m := rdmafault.o
 rdmafault-y := $(core) $(addprefix module/, admit.o capture.o command.o debugfs.o \

@@ -10,18 +10,17 @@ static void add_row(struct top *top, const struct qp_record *qp, size_t sharers)
 {
 	struct qp_record since = qp_since(qp, &top->earlier);
 	struct row row = { qp, sharers };
-	u64 recent, packets = since.counters.value[RDMAFAULT_C_TX_PACKETS];
+	u64 keys[ORDERS] = {
+		[BY_TIME_LOST] = qp->counters.value[RDMAFAULT_C_RECOVERY_NS],
+		[BY_RTT] = rtt_percentile(&since.rtt, 99),
+		[BY_PACKETS] = since.counters.value[RDMAFAULT_C_TX_PACKETS],
+	};
 
 	if (sharers || qp->scope == SCOPE_QP) {
-		qp_retransmits(&since, &recent);
-		row.rank[0] = (u64[ORDERS]){
-			[BY_RETRANSMITS] = recent,
-			[BY_TIME_LOST] = qp->counters.value[RDMAFAULT_C_RECOVERY_NS],
-			[BY_RTT] = rtt_percentile(&since.rtt, 99),
-			[BY_PACKETS] = packets,
-		}[top->order];
+		qp_retransmits(&since, &keys[BY_RETRANSMITS]);
+		row.rank[0] = keys[top->order];
 		qp_retransmits(qp, &row.rank[1]);
-		row.rank[2] = packets;
+		row.rank[2] = keys[BY_PACKETS];
 	}
 	top->rows[top->row_count++] = row;
 }

@@ -15,11 +15,9 @@ struct watch {
 	bool once;
 	struct alarm alarm;
 
-	struct qp_list now;
-	struct qp_list earlier;
-	struct history **histories;	/* of @now's QPs and then its sets; NULL until needed */
+	struct interval lists;
+	struct history **histories;	/* of the latest QPs and then sets; NULL until needed */
 	u64 sampled_at;
-	double seconds;
 	size_t breaches;
 	size_t judged[THRESHOLDS];	/* QPs and sets, in the last interval */
 	size_t unjudged[THRESHOLDS];	/* those that cannot measure it */
@@ -58,36 +56,36 @@ static void print_report(json_object *report, const struct qp_record *qp, enum t
 	};
 	const char *snapshot = string_member(report, "snapshot");
 	double limit = json_object_get_double(member(report, "limit"));
-	char *texts[] = {
-		escaped(qp->link), qp_lqpn_text(qp), qp_owner_text(qp), escaped(snapshot ?: ""),
-		format_duration(measure->p99), format_duration(measure->baseline),
-	};
-	size_t i;
+	char *link = escaped(qp->link), *lqpn = qp_lqpn_text(qp), *owner = qp_owner_text(qp);
+	char *p99 = format_duration(measure->p99), *baseline = format_duration(measure->baseline);
 
-	printf("%.8s %s %s ", clock_text(realtime_ns()), string_member(report, "event"), texts[0]);
+	printf("%.8s %s %s ", clock_text(realtime_ns()), string_member(report, "event"), link);
 	if (qp->id)
-		printf("lqpn %s %s: ", texts[1], texts[2]);
+		printf("lqpn %s %s: ", lqpn, owner);
 	else
 		printf("(the driver's count for a %s): ", qp_scope(qp));
 	if (threshold == RTT_RISE)
-		printf("P99 of the RTT %s, %+.0f%% on %s; the limit is +%g%%", texts[4],
-		       measure->value, texts[5], limit);
+		printf("P99 of the RTT %s, %+.0f%% on %s; the limit is +%g%%", p99, measure->value,
+		       baseline, limit);
 	else
-		printf("%.3g %s a second; the limit is %g", measure->value, counted[threshold],
-		       limit);
-	printf("%s%s\n", snapshot ? "; saved " : "", texts[3]);
-	for (i = 0; i < ARRAY_SIZE(texts); i++)
-		free(texts[i]);
+		printf("%.*f %s a second; the limit is %g", measure->value < 1 ? 3 : 1,
+		       measure->value, counted[threshold], limit);
+	printf("%s%s\n", snapshot ? "; saved " : "", snapshot ?: "");
+	free(link);
+	free(lqpn);
+	free(owner);
+	free(p99);
+	free(baseline);
 }
 
-static void report(struct watch *watch, const struct qp_record *qp, const struct qp_record *since,
-		   enum threshold threshold, const struct measure *measure)
+static void report(struct watch *watch, const struct qp_record *qp, enum threshold threshold,
+		   const struct measure *measure)
 {
 	json_object *object = report_json(watch, qp, threshold, measure);
 
 	if (measure->verdict == OVER) {
 		watch->breaches++;
-		alarm_raise(&watch->alarm, object, qp, since, watch->seconds, &watch->now);
+		alarm_raise(&watch->alarm, object, qp, &watch->lists);
 	}
 	if (json_output)
 		json_print_line(json_object_get(object));
@@ -100,7 +98,7 @@ static void report(struct watch *watch, const struct qp_record *qp, const struct
 static void examine(struct watch *watch, const struct qp_record *qp, struct history *history,
 		    bool last_chance)
 {
-	struct qp_record since = qp_since(qp, &watch->earlier);
+	struct qp_record since = qp_since(qp, &watch->lists.earlier);
 	int i;
 
 	for (i = 0; i < THRESHOLDS; i++) {
@@ -109,7 +107,7 @@ static void examine(struct watch *watch, const struct qp_record *qp, struct hist
 
 		if (!watch->limits.set[i])
 			continue;
-		measure = judge(&watch->limits, i, &since, watch->seconds, history,
+		measure = judge(&watch->limits, i, &since, watch->lists.seconds, history,
 				last_chance || qp->closed);
 		watch->unjudged[i] += measure.verdict == UNMEASURED;
 		watch->judged[i] += measure.verdict >= WITHIN;
@@ -121,7 +119,7 @@ static void examine(struct watch *watch, const struct qp_record *qp, struct hist
 		if (over == history->breached[i] ||
 		    (!over && watch->sampled_at - history->last_over[i] < watch->settle))
 			continue;
-		report(watch, qp, &since, i, &measure);
+		report(watch, qp, i, &measure);
 		history->breached[i] = over;
 	}
 }
@@ -136,7 +134,7 @@ static struct history **history_of(struct history **histories, const struct qp_l
 static struct history *inherit(struct watch *watch, const struct qp_record *before)
 {
 	struct history **old = before && watch->histories ?
-			       history_of(watch->histories, &watch->earlier, before) : NULL;
+			       history_of(watch->histories, &watch->lists.earlier, before) : NULL;
 	struct history *history = old ? *old : NULL;
 
 	if (history) {
@@ -158,9 +156,18 @@ static void free_histories(struct history **histories, const struct qp_list *lis
 	free(histories);
 }
 
+/* A shared count is judged once, as its set. A port that is new has counts from the past. */
+static bool is_judged(const struct interval *lists, const struct qp_record *qp)
+{
+	if (qp->id)
+		return qp->reliable && qp->scope == SCOPE_QP && !qp_was_closed(qp, &lists->earlier);
+	return qps_sharing(&lists->now, qp, &lists->earlier) &&
+	       (qp->scope != SCOPE_PORT || qps_set_of(&lists->earlier, qp));
+}
+
 static void examine_all(struct watch *watch, bool last_chance)
 {
-	const struct qp_list *now = &watch->now;
+	const struct qp_list *now = &watch->lists.now, *earlier = &watch->lists.earlier;
 	struct history **histories = checked(calloc(now->count + now->set_count + 1,
 						    sizeof(*histories)));
 	size_t i;
@@ -170,18 +177,14 @@ static void examine_all(struct watch *watch, bool last_chance)
 	for (i = 0; i < now->count + now->set_count; i++) {
 		const struct qp_record *qp = i < now->count ? &now->qps[i] :
 							      &now->sets[i - now->count];
-		const struct qp_record *before = qp->id ? qps_find(&watch->earlier, qp->id) :
-							  qps_set_of(&watch->earlier, qp);
 
-		/* A shared count is judged once, as its set. A new port has counts from the past. */
-		if (qp->id ? !qp->reliable || qp->scope != SCOPE_QP || (before && before->closed) :
-			     !qps_sharing(now, qp, &watch->earlier) ||
-			     (!before && qp->scope == SCOPE_PORT))
+		if (!is_judged(&watch->lists, qp))
 			continue;
-		histories[i] = inherit(watch, before);
+		histories[i] = inherit(watch, qp->id ? qps_find(earlier, qp->id) :
+						       qps_set_of(earlier, qp));
 		examine(watch, qp, histories[i], last_chance);
 	}
-	free_histories(watch->histories, &watch->earlier);
+	free_histories(watch->histories, earlier);
 	watch->histories = histories;
 }
 
@@ -208,11 +211,11 @@ static void sample(struct watch *watch)
 {
 	u64 now = loop_now();
 
-	qps_free(&watch->earlier);
-	watch->earlier = watch->now;
-	watch->now = qps_fetch(watch->filter);
+	qps_free(&watch->lists.earlier);
+	watch->lists.earlier = watch->lists.now;
+	watch->lists.now = qps_fetch(watch->filter);
 	/* An interval that a signal cut short must not make a high rate of one event. */
-	watch->seconds = (double)max(now - watch->sampled_at, watch->interval) / NSEC_PER_SEC;
+	watch->lists.seconds = (double)max(now - watch->sampled_at, watch->interval) / NSEC_PER_SEC;
 	watch->sampled_at = now;
 }
 
@@ -298,7 +301,7 @@ static void parse_arguments(struct watch *watch, int argc, char **argv)
 			die_bad_option(option, argv);
 	if (limits->rtt_baseline && !limits->set[RTT_RISE])
 		die_usage("--rtt-baseline needs --rtt-rise");
-	if (!memchr(limits->set, true, sizeof(limits->set))) {
+	if (!memchr(limits->set, 1, sizeof(limits->set))) {
 		limits->set[RETRANSMIT_RATE] = true;
 		limits->most[RETRANSMIT_RATE] = 1;
 	}
@@ -323,9 +326,9 @@ static int run(int argc, char **argv)
 	alarm_reap(&watch.alarm, true);
 
 	alarm_free(&watch.alarm);
-	free_histories(watch.histories, &watch.now);
-	qps_free(&watch.now);
-	qps_free(&watch.earlier);
+	free_histories(watch.histories, &watch.lists.now);
+	qps_free(&watch.lists.now);
+	qps_free(&watch.lists.earlier);
 	free(watch.filter);
 	return watch.once && watch.breaches ? STATUS_UNMET : 0;
 }

@@ -6,7 +6,7 @@
 #include "output.h"
 
 /* Takes over @event. */
-typedef void event_handler(json_object *event, u64 time, void *context);
+typedef void event_handler(struct json_object *event, u64 time, void *context);
 
 struct event_stream {
 	struct mnl_socket *socket;

@@ -78,7 +78,7 @@ struct qp_record {
 		bool known[QP_ATTRIBUTES];
 		u32 value[QP_ATTRIBUTES];
 	} attributes;
-	struct rf_rtt rtt;	/* from a request to its acknowledgement */
+	struct rf_rtt rtt;	/* from a request to its ACK */
 
 	/* If set, what packets would have told is the driver's count, for the whole of @scope. */
 	bool from_driver;

@@ -34,4 +34,5 @@ static struct kunit_case cases[] = {
 };
 
 static struct kunit_suite suite = { .name = "rdmafault_rtt", .test_cases = cases };
+
 kunit_test_suite(suite);

@@ -145,8 +145,8 @@ def sets_bound_to_qps():
     alone, first, second, unbound = (end['qpn'] for ends in traffic.ends for end in ends.values())
 
     def sets():
-        found = json.loads(run('rdma', '-j', 'statistic', 'qp', 'show', 'link', 'bindable/1').stdout)
-        return {lqpn: one for one in found for lqpn in one['lqpn']}
+        found = run('rdma', '-j', 'statistic', 'qp', 'show', 'link', 'bindable/1').stdout
+        return {lqpn: one for one in json.loads(found) for lqpn in one['lqpn']}
     bind = ('rdma', 'statistic', 'qp', 'bind', 'link', 'bindable/1', 'lqpn')
     run(*bind, alone)
     run(*bind, first)

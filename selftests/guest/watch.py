@@ -41,8 +41,8 @@ def breach_is_saved_and_runs_the_command():
     traffic = Traffic(program=hostile_traffic(), ops='send', qps=2, timeout=22)
     seen = scratch() / 'seen'
     watch = Watch('--rnr-rate', 0, *ONCE, '--exec',
-                  f'printf %s "$BREACH_LQPN $BREACH_COMM" > "{seen}"; test -s "$BREACH_SNAPSHOT" && '
-                  'echo to stderr; exit 7')
+                  f'printf %s "$BREACH_LQPN $BREACH_COMM" > "{seen}"; '
+                  'test -s "$BREACH_SNAPSHOT" && echo to stderr; exit 7')
     text = Watch('--rnr-rate', 0, *ONCE, flags=())
     quiet = Watch('--rnr-rate', 1000, *ONCE)
     arm(f'{traffic.server} rnr times 3')
@@ -58,7 +58,7 @@ def breach_is_saved_and_runs_the_command():
     snapshot = json.loads(Path(breach['snapshot']).read_text())
     equal([snapshot['qp'], snapshot['delta']['retransmits']], [client, machine.causes(rnr=3)])
     equal([event['cause'] for event in snapshot['events']], ['rnr'] * 3)
-    equal(snapshot['port']['retransmits']['rnr'] >= 3, True)
+    equal(snapshot['port_delta']['retransmits']['rnr'], 3)
 
     line, = text.stop_for_text(status=3).splitlines()
     contains(line, f'breach rxe0/1 lqpn {client["lqpn"]}', r'\x1b[2J', 'RNR retries a second')

@@ -149,6 +149,7 @@ void pcapng_add(struct pcapng *writer, const struct rdmafault_packet *packet, co
 		.sll2_pkttype = out ? LINUX_SLL_OUTGOING : LINUX_SLL_HOST,
 		.sll2_halen = ETH_ALEN,
 	};
+	u32 flags = out ? FLAG_OUTBOUND : FLAG_INBOUND;
 	u32 added = sizeof(header) + tagged * 2 * sizeof(u16);
 
 	memcpy(header.sll2_addr, packet->source_mac, ETH_ALEN);
@@ -162,7 +163,7 @@ void pcapng_add(struct pcapng *writer, const struct rdmafault_packet *packet, co
 		put_u16_pair(htons(packet->vlan_tci), htons(packet->ethertype));
 	put(data, packet->captured);
 	pad();
-	put_option(EPB_FLAGS, &(u32){ out ? FLAG_OUTBOUND : FLAG_INBOUND }, sizeof(u32));
+	put_option(EPB_FLAGS, &flags, sizeof(flags));
 	if (lost_before)
 		put_option(EPB_DROPCOUNT, &lost_before, sizeof(lost_before));
 	if (comment)

@@ -17,6 +17,8 @@ struct readings {
 	size_t count;
 };
 
+extern const char built_in_map[];
+
 /* map.c. The first takes over the strings, and the second frees @readings. */
 void readings_add(struct readings *readings, char *name, char *path, u64 value);
 void readings_translate(struct readings *readings, struct qp_record *set);

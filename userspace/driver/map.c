@@ -13,7 +13,6 @@
 /* The wire's counters, and then enum driver_counter. */
 #define FIGURES (RF_WIRE_COUNTERS + DRIVER_COUNTERS)
 
-extern const char built_in_map[];
 asm(".pushsection .rodata\n"
 	"built_in_map: .incbin \"driver/counters.map\"\n"
 	".byte 0\n"

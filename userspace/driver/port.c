@@ -19,15 +19,16 @@ static void add_folder(struct readings *readings, const char *place, const char 
 		       const char *child)
 {
 	char *path = format_string("%s/%s", parent, child);
-	DIR *folder = opendir(path);
-	const struct dirent *entry;
+	struct dirent **entries = NULL;
+	int count = scandir(path, &entries, NULL, NULL), i;
 
-	while (folder && (entry = readdir(folder)))
-		if (entry->d_type != DT_DIR)
-			readings_add(readings, format_string("%s/%s", place, entry->d_name),
-				     format_string("%s/%s", path, entry->d_name), 0);
-	if (folder)
-		closedir(folder);
+	for (i = 0; i < count; i++) {
+		if (entries[i]->d_type != DT_DIR)
+			readings_add(readings, format_string("%s/%s", place, entries[i]->d_name),
+				     format_string("%s/%s", path, entries[i]->d_name), 0);
+		free(entries[i]);
+	}
+	free(entries);
 	free(path);
 }
 

@@ -79,12 +79,17 @@ static json_object *rules_of(const struct qp_record *qp)
 	return array;
 }
 
-static json_object *counters_json(const struct qp_record *qp)
+/* What it counted in the interval. @qp may be NULL. */
+static json_object *delta_json(const struct qp_record *qp, const struct interval *lists)
 {
-	json_object *object = qp ? checked(json_object_new_object()) : NULL;
+	struct qp_record since;
+	json_object *object;
 
-	if (qp)
-		counters_add_json(object, qp);
+	if (!qp)
+		return NULL;
+	since = qp_since(qp, &lists->earlier);
+	object = checked(json_object_new_object());
+	counters_add_json(object, &since);
 	return object;
 }
 
@@ -100,7 +105,7 @@ static json_object *sharers_json(const struct qp_list *list, const struct qp_rec
 }
 
 /* Return: its path, or NULL. Nothing in the name comes from the QP's owner. */
-static char *save(struct alarm *alarm, json_object *snapshot)
+static char *write_snapshot(struct alarm *alarm, json_object *snapshot)
 {
 	time_t now = time(NULL);
 	char stamp[32], *path;
@@ -141,7 +146,7 @@ static void set_environment(json_object *breach)
 
 static void start_command(struct alarm *alarm, json_object *breach)
 {
-	char *argv[] = { "sh", "-c", (char *)alarm->command, NULL };
+	char *const argv[] = { "sh", "-c", (char *)alarm->command, NULL };
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attr;
 	sigset_t none;
@@ -170,10 +175,11 @@ static void start_command(struct alarm *alarm, json_object *breach)
 	alarm->commands_running += !err;
 }
 
-/* Adds "snapshot" to @breach. @qp is a QP or one of @list's sets. */
+/* Adds "snapshot" to @breach. @qp is a QP or a driver's set. */
 void alarm_raise(struct alarm *alarm, json_object *breach, const struct qp_record *qp,
-		 const struct qp_record *since, double seconds, const struct qp_list *list)
+		 const struct interval *lists)
 {
+	const struct qp_list *list = &lists->now;
 	char *path = NULL;
 
 	if (alarm->snapshots_left) {
@@ -184,12 +190,13 @@ void alarm_raise(struct alarm *alarm, json_object *breach, const struct qp_recor
 		json_object_object_add(snapshot, "breach", json_object_get(breach));
 		json_object_object_add(snapshot, "qp", qp->id ? qp_json(qp) : NULL);
 		json_object_object_add(snapshot, "qps", qp->id ? NULL : sharers_json(list, qp));
-		json_add_decimal(snapshot, "seconds", seconds);
-		json_object_object_add(snapshot, "delta", counters_json(since));
-		json_object_object_add(snapshot, "port", counters_json(qps_port(list, qp->link)));
+		json_add_decimal(snapshot, "seconds", lists->seconds);
+		json_object_object_add(snapshot, "delta", delta_json(qp, lists));
+		json_object_object_add(snapshot, "port_delta",
+				       delta_json(qps_port(list, qp->link), lists));
 		json_object_object_add(snapshot, "rules", rules_of(qp));
 		json_object_object_add(snapshot, "events", last_events(alarm, qp));
-		path = save(alarm, snapshot);
+		path = write_snapshot(alarm, snapshot);
 		json_object_put(snapshot);
 		if (path && !--alarm->snapshots_left)
 			warning("that is the last snapshot that --max-snapshots allows");

@@ -22,6 +22,12 @@ struct limits {
 	u64 rtt_baseline;		/* 0 to learn each QP's */
 };
 
+struct interval {
+	struct qp_list earlier;
+	struct qp_list now;
+	double seconds;
+};
+
 /* What is remembered of a QP, or of a driver's set, from one interval to the next. */
 struct history {
 	struct rf_rtt baseline;
@@ -51,7 +57,7 @@ struct alarm {
 	const char *command;
 	unsigned int commands_running;
 	unsigned int commands_skipped;
-	json_object *events[EVENTS_KEPT];	/* a ring */
+	struct json_object *events[EVENTS_KEPT];	/* a ring */
 	size_t event_count;
 };
 
@@ -64,7 +70,7 @@ struct measure judge(const struct limits *limits, enum threshold threshold,
 void alarm_check_folder(const struct alarm *alarm);
 void alarm_keep_event(json_object *event, u64 time, void *alarm);
 void alarm_raise(struct alarm *alarm, json_object *breach, const struct qp_record *qp,
-		 const struct qp_record *since, double seconds, const struct qp_list *list);
+		 const struct interval *lists);
 void alarm_reap(struct alarm *alarm, bool wait);
 void alarm_free(struct alarm *alarm);
 

@@ -61,38 +61,82 @@ static void put_packet(struct capture *capture, struct rdmafault_packet *record,
 		wake_up_interruptible(&capture->readable);
 }
 
-/* On the way in the Ethernet header has been pulled; on the way out it is there. */
-void __rf_capture(const struct rf_subject *qp, const struct rf_frame *frame,
-		  const struct rf_fate *fate)
+/* In line each direction is a flow of its own, and choosing either end chooses both. */
+static bool is_chosen(const struct capture *capture, const struct rf_passage *passage)
 {
-	const struct sk_buff *skb = frame->skb;
-	u32 offset = frame->dir == RDMAFAULT_DIR_TX ? ETH_HLEN : 0;
+	const struct rf_flow *reverse = passage->reverse;
+
+	return rf_filter_takes(&capture->filter, passage->flow->site.subject) ||
+	       (reverse && reverse != passage->flow &&
+		rf_filter_takes(&capture->filter, reverse->site.subject));
+}
+
+/* On the way in the Ethernet header has been pulled; on the way out it is there. */
+static void offer(struct rdmafault_packet *record, const struct rf_passage *passage,
+		  const struct sk_buff *skb)
+{
+	const struct net_device *netdev = passage->frame->skb->dev;
+	u32 offset = record->dir == RDMAFAULT_DIR_TX ? ETH_HLEN : 0;
 	const struct ethhdr *eth = offset ? skb_eth_hdr(skb) : eth_hdr(skb);
-	struct rdmafault_packet record = {
-		.qp_id = qp->id,
-		.len = skb->len - offset,
-		.ifindex = skb->dev->ifindex,
-		.psn = fate->psn,
-		.ethertype = ntohs(offset ? eth->h_proto : skb->protocol),
-		.dir = frame->dir,
-		.fate = fate->fate,
-	};
 	struct capture *capture;
 
-	memcpy(record.source_mac, eth->h_source, ETH_ALEN);
-	strscpy(record.netdev, skb->dev->name, sizeof(record.netdev));
+	record->qp_id = passage->flow->site.subject->id;
+	record->len = skb->len - offset;
+	record->ifindex = netdev->ifindex;
+	strscpy(record->netdev, netdev->name, sizeof(record->netdev));
+	record->ethertype = ntohs(offset ? eth->h_proto : skb->protocol);
+	memcpy(record->source_mac, eth->h_source, ETH_ALEN);
 	if (skb_vlan_tag_present(skb)) {
-		record.vlan_proto = ntohs(skb->vlan_proto);
-		record.vlan_tci = skb_vlan_tag_get(skb);
-	}
-	if (fate->armed) {
-		record.rule_id = fate->armed->id;
-		strscpy(record.action, rf_actions[fate->armed->rule.action].name,
-			sizeof(record.action));
+		record->vlan_proto = ntohs(skb->vlan_proto);
+		record->vlan_tci = skb_vlan_tag_get(skb);
 	}
 	list_for_each_entry_rcu(capture, &rf_captures, node)
-		if (rf_filter_takes(&capture->filter, qp))
-			put_packet(capture, &record, skb, offset);
+		if (is_chosen(capture, passage))
+			put_packet(capture, record, skb, offset);
+}
+
+static enum rdmafault_fate fate_of(const struct rf_passage *passage, bool faulted)
+{
+	if (passage->fate == RF_DROPPED)
+		return RDMAFAULT_FATE_DROPPED;
+	if (passage->copy)
+		return RDMAFAULT_FATE_DUPLICATED;
+	/* With no time of its own it is held only to keep the order, which matters less. */
+	if (faulted && !(passage->fate == RF_HELD && passage->due))
+		return RDMAFAULT_FATE_CHANGED;
+	return passage->fate == RF_HELD ? RDMAFAULT_FATE_HELD : RDMAFAULT_FATE_PASSED;
+}
+
+void rf_capture_passage(const struct rf_passage *passage)
+{
+	const struct rf_armed *armed = passage->fault ? passage->fault->armed : NULL;
+	const struct rf_frame *frame = passage->frame;
+	struct rdmafault_packet record = { .dir = frame->dir, .psn = frame->packet.psn };
+
+	if (frame->reinjected)
+		return;
+	/* That leaves the packet alone. */
+	if (armed && armed->rule.action == RF_ACT_CNP)
+		armed = NULL;
+	record.fate = fate_of(passage, armed);
+	if (armed) {
+		record.rule_id = armed->id;
+		strscpy(record.action, rf_actions[armed->rule.action].name, sizeof(record.action));
+		if (armed->rule.action == RF_ACT_CORRUPT_PSN)
+			record.psn = rf_psn_add(record.psn,
+						-rf_option_or(&armed->rule, RF_OPT_BY, 1));
+	}
+	offer(&record, passage, frame->skb);
+}
+
+void rf_capture_forged(const struct rf_passage *passage, const struct sk_buff *skb,
+		       const struct rf_packet_queue *queue, u32 psn)
+{
+	struct rdmafault_packet record = {
+		.dir = queue->dir, .fate = RDMAFAULT_FATE_FORGED, .psn = psn
+	};
+
+	offer(&record, passage, skb);
 }
 
 static int capture_open(struct inode *inode, struct file *file)

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Copies of the packets that the wire plane sees, for the readers of the file "capture". */
+/*
+ * Copies of the packets that the wire plane sees, for the readers of the file
+ * "capture". All calls are from a hook, under the locks of the passage's flows.
+ */
 #ifndef RF_CAPTURE_H
 #define RF_CAPTURE_H
 
@@ -7,24 +10,18 @@
 
 #include "wire/flow.h"
 
-/* What was done to a packet. */
-struct rf_fate {
-	enum rdmafault_fate fate;
-	const struct rf_armed *armed;	/* the rule that fired, or NULL */
-	u32 psn;			/* before any change */
-};
-
 extern struct list_head rf_captures;
 extern const struct file_operations rf_capture_fops;
 
-void __rf_capture(const struct rf_subject *qp, const struct rf_frame *frame,
-		  const struct rf_fate *fate);
+static inline bool rf_capturing(void)
+{
+	return unlikely(!list_empty(&rf_captures));
+}
 
-/* Under RCU, with bottom halves off, and while the skb is still ours to read. */
-#define rf_capture(qp, frame, ...)							\
-	do {										\
-		if (unlikely(!list_empty(&rf_captures)))				\
-			__rf_capture(qp, frame, &(struct rf_fate){ __VA_ARGS__ });	\
-	} while (0)
+/* Once its fate is decided, and before that is carried out. */
+void rf_capture_passage(const struct rf_passage *passage);
+/* For a reply of ours that is about to join @queue. */
+void rf_capture_forged(const struct rf_passage *passage, const struct sk_buff *skb,
+		       const struct rf_packet_queue *queue, u32 psn);
 
 #endif

@@ -314,6 +314,7 @@ static int put_totals(struct sk_buff *skb, const struct rf_totals *totals)
 	nla_nest_end(skb, nest);
 	return rf_nla_put_u64(skb, RDMAFAULT_A_RTT_SUM, sums->rtt_sum) ||
 	       nla_put_string(skb, RDMAFAULT_A_LINK, totals->link) ||
+	       (totals->netns && nla_put_u32(skb, RDMAFAULT_A_NETNS, totals->netns)) ||
 	       (totals->port && nla_put_u32(skb, RDMAFAULT_A_PORT, totals->port));
 }
 

@@ -21,6 +21,7 @@ struct rf_totals {
 	struct list_head node;		/* in rf_all_totals while the link exists */
 	const char *link;
 	u32 port;
+	u32 netns;			/* in line: its inode number, since names repeat */
 	bool of_packets;
 	bool of_verbs;
 	struct rf_sums retired;		/* what its QPs no longer have themselves */

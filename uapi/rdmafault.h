@@ -45,7 +45,7 @@
  *	CLOSED
  * @RDMAFAULT_CMD_TOTALS_GET: dump; a message for each link, with the sums over
  *	every QP that it has had: LINK, PORT, COUNTERS but the posts, RTT, RTT_SUM.
- *	They never go down
+ *	They never go down. A netdev that is watched in line has NETNS for PORT
  * @RDMAFAULT_CMD_NETDEV_GET: dump; a message for each netdev that is watched in
  *	line, in any namespace: NETDEV, NETNS, ASKED_FOR
  *

@@ -43,7 +43,7 @@ static char *comment_on(const struct rdmafault_packet *packet)
 {
 	/* What follows from an earlier fault has no rule of its own. */
 	static const char *const consequences[ARRAY_SIZE(fate_names)] = {
-		[RDMAFAULT_FATE_HELD] = " behind an earlier packet",
+		[RDMAFAULT_FATE_HELD] = " to keep the order",
 		[RDMAFAULT_FATE_DROPPED] = " after a refused request",
 	};
 	const char *fate = fate_names[packet->fate];

@@ -102,6 +102,7 @@ struct qp_list {
 /* The sums over every QP that a link has had. */
 struct link_totals {
 	struct qp_record counts;
+	u32 netns;		/* of a netdev that is watched in line; else 0 */
 	u64 rtt_buckets[RDMAFAULT_RTT_BUCKETS];
 	u64 rtt_sum;
 };

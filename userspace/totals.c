@@ -11,6 +11,7 @@ static void take_totals(const struct message *message, void *context)
 	link = &list->links[list->count++];
 	*link = (struct link_totals){
 		.counts.link = message_link(message),
+		.netns = message_number(message, RDMAFAULT_A_NETNS),
 		.rtt_sum = message_number(message, RDMAFAULT_A_RTT_SUM),
 	};
 	message_numbers(message, RDMAFAULT_A_COUNTERS, link->counts.counters.value,

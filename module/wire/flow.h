@@ -100,8 +100,8 @@ bool rf_passage_act(struct rf_passage *passage, const struct rf_binding *binding
 bool rf_refuse(const struct rf_passage *passage, u8 syndrome);
 bool rf_refusal_swallows(struct rf_flow *requester, const struct rf_frame *frame);
 bool rf_refusal_is_due(struct rf_flow *requester, enum rdmafault_dir requests);
-void rf_refusal_send(struct rf_refusal *refusal, struct rf_flow *responder,
-		     struct rf_packet_queue *queue);
+void rf_refusal_send(const struct rf_passage *passage, struct rf_refusal *refusal,
+		     struct rf_flow *responder, struct rf_packet_queue *queue);
 void rf_refusal_end(struct rf_refusal *refusal);
 bool rf_notify_congestion(const struct rf_passage *passage);
 

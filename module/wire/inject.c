@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What becomes of a packet: it is matched, its fate is decided, and then carried out. */
+#include "../capture.h"
 #include "flow.h"
 
 static bool is_response(const struct rf_passage *passage)
@@ -117,6 +118,8 @@ bool rf_passage_finish(struct rf_passage *passage)
 	enum rdmafault_dir requests = requests_of(passage);
 	struct rf_flow *flow = passage->flow;
 
+	if (rf_capturing())
+		rf_capture_passage(passage);
 	if (passage->fate == RF_HELD)
 		rf_queue_hold(queue, flow, frame->skb, passage->holding, passage->due,
 			      passage->due ? passage->fault->armed->id : 0);
@@ -125,7 +128,7 @@ bool rf_passage_finish(struct rf_passage *passage)
 	if (passage->ends_lateness)
 		rf_lane_end_lateness(&flow->lanes[frame->dir], queue);
 	if (passage->nak_due)
-		rf_refusal_send(&requester_of(passage)->refusals[requests],
+		rf_refusal_send(passage, &requester_of(passage)->refusals[requests],
 				is_response(passage) ? flow : passage->reverse,
 				&frame->tap->queues[rf_dir_opposite(requests)]);
 	if (passage->fate == RF_DROPPED)

@@ -10,6 +10,7 @@
 #include <linux/etherdevice.h>
 #include <linux/if_vlan.h>
 
+#include "../capture.h"
 #include "flow.h"
 
 static struct sk_buff *alloc_reply(const struct rf_frame *frame)
@@ -46,10 +47,13 @@ static void address_reply(struct sk_buff *skb, u32 len, const struct rf_frame *f
 }
 
 /* By way of the queue, so that rxe is not entered from inside its own send. */
-static bool send_reply(struct sk_buff *skb, struct rf_flow *flow, struct rf_packet_queue *queue)
+static bool send_reply(const struct rf_passage *passage, struct sk_buff *skb, u32 psn,
+		       struct rf_flow *flow, struct rf_packet_queue *queue)
 {
 	bool room = rf_queue_has_room(queue, skb, 0);
 
+	if (room && rf_capturing())
+		rf_capture_forged(passage, skb, queue, psn);
 	if (room)
 		rf_queue_hold(queue, flow, skb, RF_IN_TURN, 0, 0);
 	else
@@ -67,7 +71,7 @@ bool rf_notify_congestion(const struct rf_passage *passage)
 		return false;
 	address_reply(skb, rf_packet_forge_cnp(skb->data, &frame->packet,
 					       rf_passage_sender(passage)), frame);
-	return send_reply(skb, NULL, &frame->tap->queues[rf_dir_opposite(frame->dir)]);
+	return send_reply(passage, skb, 0, NULL, &frame->tap->queues[rf_dir_opposite(frame->dir)]);
 }
 
 /* Return: whether the request is refused; the caller then drops it. */
@@ -122,9 +126,9 @@ bool rf_refusal_is_due(struct rf_flow *requester, enum rdmafault_dir requests)
 }
 
 /* Behind the responses that it waited for. */
-void rf_refusal_send(struct rf_refusal *refusal, struct rf_flow *responder,
-		     struct rf_packet_queue *queue)
+void rf_refusal_send(const struct rf_passage *passage, struct rf_refusal *refusal,
+		     struct rf_flow *responder, struct rf_packet_queue *queue)
 {
-	send_reply(refusal->nak, responder, queue);
+	send_reply(passage, refusal->nak, refusal->psn, responder, queue);
 	refusal->nak = NULL;
 }

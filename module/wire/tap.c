@@ -192,6 +192,7 @@ static struct rf_tap *open_tap(struct net_device *netdev, bool in_line)
 	kref_init(&tap->ref);
 	strscpy(tap->name, netdev->name, sizeof(tap->name));
 	tap->totals.link = tap->name;
+	tap->totals.netns = dev_net(netdev)->ns.inum;
 	tap->totals.of_packets = true;
 	if (in_line)
 		list_add_tail(&tap->totals.node, &rf_all_totals);

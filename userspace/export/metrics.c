@@ -132,11 +132,11 @@ static char *labels_of(const struct qp_record *qp, const char *const *keys)
 	return labels;
 }
 
-static void add_series(struct series_list *list, const struct qp_record *counts,
-		       const char *const *keys)
+/* Takes over @labels. */
+static void add_series(struct series_list *list, const struct qp_record *counts, char *labels)
 {
 	list->series = grown(list->series, list->count, sizeof(*list->series));
-	list->series[list->count++] = (struct series){ counts, labels_of(counts, keys) };
+	list->series[list->count++] = (struct series){ counts, labels };
 }
 
 static void print_counter(struct metric *metric, const struct family *family,
@@ -222,12 +222,19 @@ static void print_links(FILE *out, bool loaded)
 	if (!loaded && !ports.set_count)
 		die_not_loaded();
 	for (i = 0; i < totals.count; i++) {
-		add_series(&list, &totals.links[i].counts, (const char *[]){ "link", NULL });
-		if (totals.links[i].counts.measured[RDMAFAULT_C_RETRANSMITS])
-			print_rtt(&rtt, &totals.links[i], list.series[i].labels);
+		const struct link_totals *link = &totals.links[i];
+		char *name = labels_of(&link->counts, (const char *[]){ "link", NULL });
+		char *labels = link->netns ? format_string("%s,netns=\"%u\"", name, link->netns) :
+					     format_string("%s", name);
+
+		add_series(&list, &link->counts, labels);
+		if (link->counts.measured[RDMAFAULT_C_RETRANSMITS])
+			print_rtt(&rtt, link, labels);
+		free(name);
 	}
 	for (i = 0; i < ports.set_count; i++)
-		add_series(&list, &ports.sets[i], (const char *[]){ "link", "scope", NULL });
+		add_series(&list, &ports.sets[i],
+			   labels_of(&ports.sets[i], (const char *[]){ "link", "scope", NULL }));
 	print_series(out, &list);
 	qps_free(&ports);
 	totals_free(&totals);
@@ -256,7 +263,7 @@ static void print_qps(FILE *out, const char *filter, size_t max_qps)
 
 		if (qp->closed != closed)
 			continue;
-		add_series(&list, qp, keys);
+		add_series(&list, qp, labels_of(qp, keys));
 		labels = labels_of(qp, info_keys);
 		sample(&metric, "{%s} 1", labels);
 		free(labels);

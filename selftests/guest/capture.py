@@ -11,10 +11,10 @@ import subprocess
 from lib import machine
 from lib.ktap import contains, defer, equal, test, wait_until
 from lib.lab import scratch
-from lib.live import start_command
-from lib.machine import DEBUGFS, arm
+from lib.live import Watch, metrics, only, start_command
+from lib.machine import DEBUGFS, arm, disarmed
 from lib.shell import CONTROLLER, rdmafault, run
-from lib.traffic import Traffic
+from lib.traffic import ACK_TIMEOUT, Traffic
 
 
 class Capture:
@@ -37,7 +37,7 @@ class Capture:
 
 @test(fault=True, slow_on_debug=True)
 def each_fault_has_its_comment():
-    traffic = Traffic(ops='send', timeout=18, min_rnr_timer=1)
+    traffic = Traffic(ops='send', timeout=ACK_TIMEOUT, min_rnr_timer=1)
     capture = Capture()
     arm(f'{traffic.client} psn 1001 round 1 drop', f'{traffic.client} psn 1002 delay 1ms times 1',
         f'{traffic.client} psn 1003 round 1 corrupt psn by 5',
@@ -68,7 +68,7 @@ def each_fault_has_its_comment():
 
 @test()
 def losses_are_counted_and_cost_the_traffic_nothing():
-    traffic = Traffic(size=1 << 16, timeout=22)
+    traffic = Traffic(size=1 << 16)
     slow = Capture(traffic.client, '--buffer', 1)
     short = Capture(traffic.client, '--snaplen', 128)
     slow.process.send_signal(signal.SIGSTOP)
@@ -127,3 +127,28 @@ def refusals_change_nothing():
     machine.lower_limits(capture_bytes=1 << 20)
     contains(rdmafault('capture', path, status=2).stderr, 'limit on capture_bytes')
     equal(path.read_text(), 'kept')
+
+
+@test(fault=True)
+def in_line_traffic_is_captured_watched_and_exported():
+    inside = ('ip', 'netns', 'exec', 'fabric', CONTROLLER)
+    run(*inside, 'link', 'add', 'netdev', 'port0')
+    defer(run, *inside, 'link', 'del', 'netdev', 'port0')
+    capture = Capture('netdev', 'port0')
+    watch = Watch('netdev', 'port0', '--rnr-rate', 0, '--once', '--interval', '1h')
+    traffic = Traffic(ops='send', min_rnr_timer=1)
+    traffic.send(2)
+    for rule in 'rnr timer 1 dir rx', 'cnp', 'ecn':
+        run(*inside, 'rule', 'add', disarmed(f'netdev port0 opcode send {rule} times 1'))
+    traffic.send(3)
+    equal(traffic.requester['rcvd_rnr_err'], 1)
+
+    report = capture.stop()
+    # rxe does not count the CNP.
+    equal([report[key] for key in ('dropped', 'forged', 'changed')] + [capture.count()],
+          [1, 2, 1, traffic.requester['sent_pkts'] + traffic.requester['rcvd_pkts'] + 1])
+    contains(run('tcpdump', '-Z', 'root', '-vnr', capture.path).stdout, ',CE')
+    breach, = watch.stop(status=3)
+    equal([breach['link'], breach['lqpn']], ['port0', traffic.ends[0]['client']['qpn']])
+    equal(only(metrics(), 'retransmits_total', link='port0', cause='rnr',
+               netns=os.stat('/run/netns/fabric').st_ino), 1)

@@ -39,7 +39,7 @@ def counters_never_go_down():
         # A request that was sent again is not timed.
         equal(gain('ack_rtt_seconds_count'), messages - episodes)
 
-    traffic = Traffic(ops='send', timeout=22)
+    traffic = Traffic(ops='send')
     arm('link rxe1 rnr nth 1')
     traffic.send(3)
     check(1, 3)

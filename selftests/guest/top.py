@@ -43,7 +43,7 @@ class Top:
 @test(fault=True, slow_on_debug=True)
 def worst_qp_is_first_with_its_cause_owner_and_rule():
     Traffic().send(50)
-    traffic = Traffic(program=hostile_traffic(), ops='send', timeout=22)
+    traffic = Traffic(program=hostile_traffic(), ops='send')
     arm(f'{traffic.server} rnr times 3', f'{traffic.client} opcode atomic drop')
     traffic.send(1)
     equal(traffic.requester['rcvd_rnr_err'], 3)

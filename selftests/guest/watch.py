@@ -38,7 +38,7 @@ def round_trips_and_attributes_are_known():
 
 @test(fault=True)
 def breach_is_saved_and_runs_the_command():
-    traffic = Traffic(program=hostile_traffic(), ops='send', qps=2, timeout=22)
+    traffic = Traffic(program=hostile_traffic(), ops='send', qps=2)
     seen = scratch() / 'seen'
     watch = Watch('--rnr-rate', 0, *ONCE, '--exec',
                   f'printf %s "$BREACH_LQPN $BREACH_COMM" > "{seen}"; '
@@ -67,7 +67,7 @@ def breach_is_saved_and_runs_the_command():
 
 @test(slow_on_debug=True)
 def receiver_that_runs_out_is_found():
-    traffic = Traffic(ops='send', recv_delay_ms=300, timeout=22)
+    traffic = Traffic(ops='send', recv_delay_ms=300)
     watch = Watch('--rnr-sent-rate', 0, *ONCE, '--max-snapshots', 0)
     traffic.send(1)
     assert traffic.responder['send_rnr_err']
@@ -77,7 +77,7 @@ def receiver_that_runs_out_is_found():
 
 @test(fault=True, slow_on_debug=True)
 def breach_is_told_once_and_ends():
-    traffic = Traffic(ops='send', timeout=22)
+    traffic = Traffic(ops='send')
     watch = Watch('--retransmit-rate', 0, '--interval', '50ms', '--settle', '100ms')
     lasting = Watch('--retransmit-rate', 0, '--interval', '50ms', '--settle', '1h')
     for round in 1, 2:
@@ -91,7 +91,7 @@ def breach_is_told_once_and_ends():
 
 @test(fault=True, slow_on_debug=True)
 def rtt_over_its_baseline():
-    traffic = Traffic(timeout=22)
+    traffic = Traffic()
     # So many that a few stalls of the machine do not reach the percentile.
     traffic.send(1000)
     baseline = traffic.stats()[0][0]['rtt']['p99_ns']

@@ -32,7 +32,7 @@ class Capture:
 
     def count(self):
         """By libpcap."""
-        return len(run('tcpdump', '-Z', 'root', '-nr', self.path).stdout.splitlines())
+        return int(run('tcpdump', '-Z', 'root', '--count', '-r', self.path).stdout.split()[0])
 
 
 @test(fault=True, slow_on_debug=True)
@@ -40,11 +40,12 @@ def each_fault_has_its_comment():
     traffic = Traffic(ops='send', timeout=ACK_TIMEOUT, min_rnr_timer=1)
     capture = Capture()
     arm(f'{traffic.client} psn 1001 round 1 drop', f'{traffic.client} psn 1002 delay 1ms times 1',
-        f'{traffic.client} psn 1003 round 1 corrupt psn by 5',
-        f'{traffic.server} psn 1004 round 1 rnr', f'{traffic.client} psn 1005 duplicate times 1')
+        f'{traffic.server} psn 1003 round 1 rnr', f'{traffic.client} psn 1004 duplicate times 1',
+        f'{traffic.client} psn 1005 round 1 corrupt psn by 5')
     traffic.send(7)
     equal(traffic.requester['rcvd_rnr_err'], 1)
     report = capture.stop()
+    shutil.copy(capture.path, os.environ['RDMAFAULT_OUT'])
 
     fields = ('frame.interface_name', 'frame.packet_flags_direction', 'infiniband.bth.psn',
               'infiniband.bth.opcode', 'frame.comment', '_ws.malformed')
@@ -53,13 +54,14 @@ def each_fault_has_its_comment():
         *(word for field in fields for word in ('-e', field))).stdout.splitlines()]
     first = machine.rules()[0]['id']
     equal([(netdev, psn, comment.split(';')[0]) for netdev, _, psn, _, comment, _ in rows
-           if comment],
+           if comment and 'keep the order' not in comment],
           [('veth0', '1001', f'rdmafault: dropped by rule {first} (drop)'),
            ('veth0', '1002', f'rdmafault: held by rule {first + 1} (delay)'),
-           ('veth0', '1008', f'rdmafault: changed by rule {first + 2} (corrupt psn)'),
-           ('veth1', '1004', f'rdmafault: dropped by rule {first + 3} (rnr)'),
-           ('veth1', '1004', 'rdmafault: forged'),
-           ('veth0', '1005', f'rdmafault: duplicated by rule {first + 4} (duplicate)')])
+           ('veth1', '1003', f'rdmafault: dropped by rule {first + 2} (rnr)'),
+           ('veth1', '1003', 'rdmafault: forged'),
+           ('veth0', '1004', f'rdmafault: duplicated by rule {first + 3} (duplicate)'),
+           ('veth0', '1010', f'rdmafault: changed by rule {first + 4} (corrupt psn)')])
+    assert next(row[4] for row in rows if 'changed' in row[4]).endswith('PSN 1005')
     equal([len(rows), report['lost'], report['dropped']], [report['packets'], 0, 2])
     sent = [row for row in rows if row[0] == 'veth0' and int(row[1], 0) == 2]
     equal([len(sent), {row[3] for row in sent}], [traffic.requester['sent_pkts'], {'4'}])

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <getopt.h>
 
+#include "boards.h"
 #include "events.h"
 #include "loop.h"
 #include "watch/watch.h"
@@ -221,12 +222,14 @@ static void sample(struct watch *watch)
 
 static void keep_watch(struct watch *watch)
 {
-	struct event_stream events;
+	struct event_stream events = { .fd = -1 };
 	bool last = false;
 	u64 deadline;
 
 	loop_begin();
-	events_open(&events, alarm_keep_event, &watch->alarm);
+	/* Attached jobs can be watched without the module, but have no events. */
+	if (module_is_wanted())
+		events_open(&events, alarm_keep_event, &watch->alarm);
 	sample(watch);
 	if (!watch->once)
 		warning("watching; Ctrl-C ends it");
@@ -238,12 +241,14 @@ static void keep_watch(struct watch *watch)
 			events_receive(&events);
 		last = watch->once || wake == WAKE_STOP;
 		sample(watch);
-		events_catch_up(&events);
+		if (events.socket)
+			events_catch_up(&events);
 		alarm_reap(&watch->alarm, false);
 		examine_all(watch, last);
 		warn_of_blind_spots(watch);
 	}
-	events_close(&events);
+	if (events.socket)
+		events_close(&events);
 	loop_end();
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The selectors that choose a command's QPs. */
+#include "boards.h"
 #include "netlink.h"
-#include "records.h"
 
 struct link_search {
 	const struct rf_selection *selection;
@@ -30,7 +30,8 @@ static void check_links(const struct rf_selection *selection, const char *filter
 	struct rf_error error;
 	struct qp_list closed;
 
-	if (!link)
+	/* Only the module can tell a misspelt link from one that has gone. */
+	if (!link || !module_is_wanted())
 		return;
 	netlink_get(RDMAFAULT_CMD_LINK_GET, NULL, 0, try_link, &search);
 	if (search.found)

@@ -35,7 +35,7 @@ def looped(link='rxe0', **settings):
     return Traffic(client=link, server=link, **settings)
 
 
-@test()
+@test(slow_on_debug=True)
 def rxe_counts_for_the_port():
     traffic = looped(ops='send', recv_delay_ms=300, qps=2)
     watch = Watch('--rnr-rate', 0, '--once', '--interval', '1h')
@@ -130,7 +130,7 @@ def local_map_goes_first():
     contains(rdmafault('stat', env=environment, status=2).stderr, 'No such file')
 
 
-@test()
+@test(slow_on_debug=True)
 def sets_bound_to_qps():
     """modules/bindable.c stands in for mlx5; the kernel's RDMA netlink is the real one."""
     def scale(factor):

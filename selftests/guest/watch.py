@@ -36,7 +36,7 @@ def round_trips_and_attributes_are_known():
     equal(traffic.stats()[0][0]['attributes'], attributes, 'of an adopted QP')
 
 
-@test(fault=True)
+@test(fault=True, slow_on_debug=True)
 def breach_is_saved_and_runs_the_command():
     traffic = Traffic(program=hostile_traffic(), ops='send', qps=2)
     seen = scratch() / 'seen'

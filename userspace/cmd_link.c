@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "control.h"
+#include "driver/driver.h"
 #include "netlink.h"
-#include "output.h"
 
 #define LINE_WIDTH 100
 
@@ -22,6 +22,22 @@ static json_object *actions_on(const struct rf_subject *link, enum rdmafault_pla
 	return actions;
 }
 
+/* What 'stat show' would say of a QP on it. */
+static const char *source_of(const char *name, const char *no_wire)
+{
+	struct qp_record qp = { .no_wire = (char *)no_wire };
+	const struct qp_record *port;
+	struct qp_list list = {};
+
+	if (no_wire)
+		driver_fetch_ports(&list);
+	port = qps_port(&list, name);
+	if (port)
+		driver_lend(&qp, port);
+	qps_free(&list);
+	return qp_source(&qp);
+}
+
 static json_object *link_json(const struct message *message)
 {
 	struct rf_subject link = {
@@ -37,7 +53,7 @@ static json_object *link_json(const struct message *message)
 			message_name(message, RDMAFAULT_A_TRANSPORT, RF_NAMES(transport_names)));
 	json_add_string(object, "netdev", message_string(message, RDMAFAULT_A_NETDEV));
 	json_add_bool(object, "in_line", false);
-	json_add_string(object, "source", link.no_wire ? "none" : "wire");
+	json_add_string(object, "source", source_of(name, link.no_wire));
 	json_add_string(object, "reason", link.no_wire);
 	json_add_string(object, "note", link.no_wire ? NULL :
 			"not for a QP whose peer is on the same device or is routed through lo: rxe loops those packets back inside itself");
@@ -77,7 +93,8 @@ static void print_link(json_object *link)
 
 	printf("%s: %s%s%s\n", name, string_member(link, "transport"), *netdev ? " on " : "",
 	       netdev);
-	printf("    %-27s%s%s\n", "retransmit counts:", reason ? "none: " : "",
+	printf("    %-27s%s%s\n", "retransmit counts:", !reason ? "" :
+	       !strcmp(string_member(link, "source"), "driver") ? "the driver's: " : "none: ",
 	       reason ?: "exact, from the packets");
 	print_actions("at wire:", link, "wire");
 	if (!reason)

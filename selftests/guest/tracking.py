@@ -95,7 +95,7 @@ def link_whose_packets_are_unseen_says_why():
     run('rdma', 'link', 'add', 'looped', 'type', 'rxe', 'netdev', 'lo')
     defer(run, 'rdma', 'link', 'del', 'looped')
     [link] = [link for link in rdmafault_json('link', 'show') if link['link'] == 'looped/1']
-    equal([link['source'], link['actions']['wire']], ['none', []])
+    equal([link['source'], link['actions']['wire']], ['driver', []])
     contains(rdmafault('link', 'show').stdout, link['reason'])
 
     for rule, reason in {'psn +3 drop': 'loopback', 'drop prob 1%': "say 'at verbs'",

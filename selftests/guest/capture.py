@@ -16,6 +16,8 @@ from lib.machine import DEBUGFS, arm, disarmed
 from lib.shell import CONTROLLER, rdmafault, run
 from lib.traffic import ACK_TIMEOUT, Traffic
 
+COOKED_HEADER = 20
+
 
 class Capture:
     def __init__(self, *arguments):
@@ -45,15 +47,14 @@ def each_fault_has_its_comment():
     traffic.send(7)
     equal(traffic.requester['rcvd_rnr_err'], 1)
     report = capture.stop()
-    shutil.copy(capture.path, os.environ['RDMAFAULT_OUT'])
 
     fields = ('frame.interface_name', 'frame.packet_flags_direction', 'infiniband.bth.psn',
-              'infiniband.bth.opcode', 'frame.comment', '_ws.malformed')
+              'infiniband.bth.opcode', 'frame.comment', 'frame.len', 'ip.len')
     rows = [line.split('\t') for line in run(
-        'tshark', '-r', capture.path, '-T', 'fields',
+        'tshark', '-r', capture.path, '-T', 'fields', '-E', 'occurrence=f',
         *(word for field in fields for word in ('-e', field))).stdout.splitlines()]
     first = machine.rules()[0]['id']
-    equal([(netdev, psn, comment.split(';')[0]) for netdev, _, psn, _, comment, _ in rows
+    equal([(netdev, psn, comment.split(';')[0]) for netdev, _, psn, _, comment, *_ in rows
            if comment and 'keep the order' not in comment],
           [('veth0', '1001', f'rdmafault: dropped by rule {first} (drop)'),
            ('veth0', '1002', f'rdmafault: held by rule {first + 1} (delay)'),
@@ -65,7 +66,8 @@ def each_fault_has_its_comment():
     equal([len(rows), report['lost'], report['dropped']], [report['packets'], 0, 2])
     sent = [row for row in rows if row[0] == 'veth0' and int(row[1], 0) == 2]
     equal([len(sent), {row[3] for row in sent}], [traffic.requester['sent_pkts'], {'4'}])
-    equal([[row for row in rows if row[5]], capture.path.stat().st_mode & 0o777], [[], 0o600])
+    equal({int(row[5]) - int(row[6]) for row in rows}, {COOKED_HEADER})
+    equal(capture.path.stat().st_mode & 0o777, 0o600)
 
 
 @test()

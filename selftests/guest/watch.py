@@ -98,7 +98,7 @@ def rtt_over_its_baseline():
     learned = Watch('--rtt-rise', '100%', *ONCE)
     fixed = Watch('--rtt-rise', 100, '--rtt-baseline', '1ms', *ONCE)
     lenient = Watch('--rtt-rise', '100%', '--rtt-baseline', '1s', *ONCE)
-    delay_ms = 4 * baseline // 10**6 + 20
+    delay_ms = min(4 * baseline // 10**6 + 20, 1000)
     arm(f'{traffic.client} delay {delay_ms}ms')
     assert traffic.send(5)['ms'] >= 5 * delay_ms
 

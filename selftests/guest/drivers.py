@@ -37,10 +37,10 @@ def looped(link='rxe0', **settings):
 
 @test(slow_on_debug=True)
 def rxe_counts_for_the_port():
-    traffic = looped(ops='send', recv_delay_ms=300, qps=2)
+    traffic = looped(ops='send', recv_delay_ms=10**6, rnr_retry=2, qps=2)
     watch = Watch('--rnr-rate', 0, '--once', '--interval', '1h')
-    traffic.send(1)
-    assert traffic.requester['rcvd_rnr_err']
+    traffic.send(1, status=None)
+    equal(traffic.requester['rcvd_rnr_err'], 6)
 
     client = traffic.stats()[0][0]
     equal([client['source'], client['scope'], client['rtt']], ['driver', 'port', None])

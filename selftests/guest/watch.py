@@ -10,7 +10,7 @@ from lib.lab import scratch
 from lib.live import HOSTILE_TEXT, Watch, hostile_traffic
 from lib.machine import arm
 from lib.shell import rdmafault
-from lib.traffic import Traffic
+from lib.traffic import RNR_RETRY_EXC_ERR, Traffic
 
 ONCE = ('--once', '--interval', '1h')
 
@@ -67,10 +67,10 @@ def breach_is_saved_and_runs_the_command():
 
 @test(slow_on_debug=True)
 def receiver_that_runs_out_is_found():
-    traffic = Traffic(ops='send', recv_delay_ms=300)
+    traffic = Traffic(ops='send', recv_delay_ms=10**6, rnr_retry=2)
     watch = Watch('--rnr-sent-rate', 0, *ONCE, '--max-snapshots', 0)
-    traffic.send(1)
-    assert traffic.responder['send_rnr_err']
+    traffic.send(1, status=RNR_RETRY_EXC_ERR)
+    equal(traffic.responder['send_rnr_err'], 3)
     equal([(breach['link'], breach['snapshot']) for breach in watch.stop(status=3)],
           [('rxe1/1', None)])
 

@@ -11,10 +11,12 @@ import subprocess
 from lib import machine
 from lib.ktap import contains, defer, equal, test, wait_until
 from lib.lab import scratch
-from lib.live import start_command
-from lib.machine import DEBUGFS, arm
+from lib.live import Watch, metrics, only, start_command
+from lib.machine import DEBUGFS, arm, disarmed
 from lib.shell import CONTROLLER, rdmafault, run
-from lib.traffic import Traffic
+from lib.traffic import ACK_TIMEOUT, Traffic
+
+COOKED_HEADER = 20
 
 
 class Capture:
@@ -32,43 +34,45 @@ class Capture:
 
     def count(self):
         """By libpcap."""
-        return len(run('tcpdump', '-Z', 'root', '-nr', self.path).stdout.splitlines())
+        return int(run('tcpdump', '-Z', 'root', '--count', '-r', self.path).stdout.split()[0])
 
 
 @test(fault=True, slow_on_debug=True)
 def each_fault_has_its_comment():
-    traffic = Traffic(ops='send', timeout=18, min_rnr_timer=1)
+    traffic = Traffic(ops='send', timeout=ACK_TIMEOUT, min_rnr_timer=1)
     capture = Capture()
     arm(f'{traffic.client} psn 1001 round 1 drop', f'{traffic.client} psn 1002 delay 1ms times 1',
-        f'{traffic.client} psn 1003 round 1 corrupt psn by 5',
-        f'{traffic.server} psn 1004 round 1 rnr', f'{traffic.client} psn 1005 duplicate times 1')
+        f'{traffic.server} psn 1003 round 1 rnr', f'{traffic.client} psn 1004 duplicate times 1',
+        f'{traffic.client} psn 1005 round 1 corrupt psn by 5')
     traffic.send(7)
     equal(traffic.requester['rcvd_rnr_err'], 1)
     report = capture.stop()
 
     fields = ('frame.interface_name', 'frame.packet_flags_direction', 'infiniband.bth.psn',
-              'infiniband.bth.opcode', 'frame.comment', '_ws.malformed')
+              'infiniband.bth.opcode', 'frame.comment', 'frame.len', 'ip.len')
     rows = [line.split('\t') for line in run(
-        'tshark', '-r', capture.path, '-T', 'fields',
+        'tshark', '-r', capture.path, '-T', 'fields', '-E', 'occurrence=f',
         *(word for field in fields for word in ('-e', field))).stdout.splitlines()]
     first = machine.rules()[0]['id']
-    equal([(netdev, psn, comment.split(';')[0]) for netdev, _, psn, _, comment, _ in rows
-           if comment],
+    equal([(netdev, psn, comment.split(';')[0]) for netdev, _, psn, _, comment, *_ in rows
+           if comment and 'keep the order' not in comment],
           [('veth0', '1001', f'rdmafault: dropped by rule {first} (drop)'),
            ('veth0', '1002', f'rdmafault: held by rule {first + 1} (delay)'),
-           ('veth0', '1008', f'rdmafault: changed by rule {first + 2} (corrupt psn)'),
-           ('veth1', '1004', f'rdmafault: dropped by rule {first + 3} (rnr)'),
-           ('veth1', '1004', 'rdmafault: forged'),
-           ('veth0', '1005', f'rdmafault: duplicated by rule {first + 4} (duplicate)')])
+           ('veth1', '1003', f'rdmafault: dropped by rule {first + 2} (rnr)'),
+           ('veth1', '1003', 'rdmafault: forged'),
+           ('veth0', '1004', f'rdmafault: duplicated by rule {first + 3} (duplicate)'),
+           ('veth0', '1010', f'rdmafault: changed by rule {first + 4} (corrupt psn)')])
+    assert next(row[4] for row in rows if 'changed' in row[4]).endswith('PSN 1005')
     equal([len(rows), report['lost'], report['dropped']], [report['packets'], 0, 2])
     sent = [row for row in rows if row[0] == 'veth0' and int(row[1], 0) == 2]
     equal([len(sent), {row[3] for row in sent}], [traffic.requester['sent_pkts'], {'4'}])
-    equal([[row for row in rows if row[5]], capture.path.stat().st_mode & 0o777], [[], 0o600])
+    equal({int(row[5]) - int(row[6]) for row in rows}, {COOKED_HEADER})
+    equal(capture.path.stat().st_mode & 0o777, 0o600)
 
 
 @test()
 def losses_are_counted_and_cost_the_traffic_nothing():
-    traffic = Traffic(size=1 << 16, timeout=22)
+    traffic = Traffic(size=1 << 16)
     slow = Capture(traffic.client, '--buffer', 1)
     short = Capture(traffic.client, '--snaplen', 128)
     slow.process.send_signal(signal.SIGSTOP)
@@ -127,3 +131,28 @@ def refusals_change_nothing():
     machine.lower_limits(capture_bytes=1 << 20)
     contains(rdmafault('capture', path, status=2).stderr, 'limit on capture_bytes')
     equal(path.read_text(), 'kept')
+
+
+@test(fault=True)
+def in_line_traffic_is_captured_watched_and_exported():
+    inside = ('ip', 'netns', 'exec', 'fabric', CONTROLLER)
+    run(*inside, 'link', 'add', 'netdev', 'port0')
+    defer(run, *inside, 'link', 'del', 'netdev', 'port0')
+    capture = Capture('netdev', 'port0')
+    watch = Watch('netdev', 'port0', '--rnr-rate', 0, '--once', '--interval', '1h')
+    traffic = Traffic(ops='send', min_rnr_timer=1)
+    traffic.send(2)
+    for rule in 'rnr timer 1 dir rx', 'cnp', 'ecn':
+        run(*inside, 'rule', 'add', disarmed(f'netdev port0 opcode send {rule} times 1'))
+    traffic.send(3)
+    equal(traffic.requester['rcvd_rnr_err'], 1)
+
+    report = capture.stop()
+    # rxe does not count the CNP.
+    equal([report[key] for key in ('dropped', 'forged', 'changed')] + [capture.count()],
+          [1, 2, 1, traffic.requester['sent_pkts'] + traffic.requester['rcvd_pkts'] + 1])
+    contains(run('tcpdump', '-Z', 'root', '-vnr', capture.path).stdout, ',CE')
+    breach, = watch.stop(status=3)
+    equal([breach['link'], breach['lqpn']], ['port0', traffic.ends[0]['client']['qpn']])
+    equal(only(metrics(), 'retransmits_total', link='port0', cause='rnr',
+               netns=os.stat('/run/netns/fabric').st_ino), 1)

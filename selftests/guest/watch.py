@@ -10,7 +10,7 @@ from lib.lab import scratch
 from lib.live import HOSTILE_TEXT, Watch, hostile_traffic
 from lib.machine import arm
 from lib.shell import rdmafault
-from lib.traffic import Traffic
+from lib.traffic import RNR_RETRY_EXC_ERR, Traffic
 
 ONCE = ('--once', '--interval', '1h')
 
@@ -36,13 +36,13 @@ def round_trips_and_attributes_are_known():
     equal(traffic.stats()[0][0]['attributes'], attributes, 'of an adopted QP')
 
 
-@test(fault=True)
+@test(fault=True, slow_on_debug=True)
 def breach_is_saved_and_runs_the_command():
-    traffic = Traffic(program=hostile_traffic(), ops='send', qps=2, timeout=22)
+    traffic = Traffic(program=hostile_traffic(), ops='send', qps=2)
     seen = scratch() / 'seen'
     watch = Watch('--rnr-rate', 0, *ONCE, '--exec',
-                  f'printf %s "$BREACH_LQPN $BREACH_COMM" > "{seen}"; test -s "$BREACH_SNAPSHOT" && '
-                  'echo to stderr; exit 7')
+                  f'printf %s "$BREACH_LQPN $BREACH_COMM" > "{seen}"; '
+                  'test -s "$BREACH_SNAPSHOT" && echo to stderr; exit 7')
     text = Watch('--rnr-rate', 0, *ONCE, flags=())
     quiet = Watch('--rnr-rate', 1000, *ONCE)
     arm(f'{traffic.server} rnr times 3')
@@ -58,7 +58,7 @@ def breach_is_saved_and_runs_the_command():
     snapshot = json.loads(Path(breach['snapshot']).read_text())
     equal([snapshot['qp'], snapshot['delta']['retransmits']], [client, machine.causes(rnr=3)])
     equal([event['cause'] for event in snapshot['events']], ['rnr'] * 3)
-    equal(snapshot['port']['retransmits']['rnr'] >= 3, True)
+    equal(snapshot['port_delta']['retransmits']['rnr'], 3)
 
     line, = text.stop_for_text(status=3).splitlines()
     contains(line, f'breach rxe0/1 lqpn {client["lqpn"]}', r'\x1b[2J', 'RNR retries a second')
@@ -67,17 +67,17 @@ def breach_is_saved_and_runs_the_command():
 
 @test(slow_on_debug=True)
 def receiver_that_runs_out_is_found():
-    traffic = Traffic(ops='send', recv_delay_ms=300, timeout=22)
+    traffic = Traffic(ops='send', recv_delay_ms=10**6, rnr_retry=2)
     watch = Watch('--rnr-sent-rate', 0, *ONCE, '--max-snapshots', 0)
-    traffic.send(1)
-    assert traffic.responder['send_rnr_err']
+    traffic.send(1, status=RNR_RETRY_EXC_ERR)
+    equal(traffic.responder['send_rnr_err'], 3)
     equal([(breach['link'], breach['snapshot']) for breach in watch.stop(status=3)],
           [('rxe1/1', None)])
 
 
 @test(fault=True, slow_on_debug=True)
 def breach_is_told_once_and_ends():
-    traffic = Traffic(ops='send', timeout=22)
+    traffic = Traffic(ops='send')
     watch = Watch('--retransmit-rate', 0, '--interval', '50ms', '--settle', '100ms')
     lasting = Watch('--retransmit-rate', 0, '--interval', '50ms', '--settle', '1h')
     for round in 1, 2:
@@ -91,14 +91,14 @@ def breach_is_told_once_and_ends():
 
 @test(fault=True, slow_on_debug=True)
 def rtt_over_its_baseline():
-    traffic = Traffic(timeout=22)
+    traffic = Traffic()
     # So many that a few stalls of the machine do not reach the percentile.
     traffic.send(1000)
     baseline = traffic.stats()[0][0]['rtt']['p99_ns']
     learned = Watch('--rtt-rise', '100%', *ONCE)
     fixed = Watch('--rtt-rise', 100, '--rtt-baseline', '1ms', *ONCE)
     lenient = Watch('--rtt-rise', '100%', '--rtt-baseline', '1s', *ONCE)
-    delay_ms = 4 * baseline // 10**6 + 20
+    delay_ms = min(4 * baseline // 10**6 + 20, 1000)
     arm(f'{traffic.client} delay {delay_ms}ms')
     assert traffic.send(5)['ms'] >= 5 * delay_ms
 

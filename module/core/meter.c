@@ -88,19 +88,31 @@ void rf_meter_doubt(struct rf_meter *meter, const struct rf_packet *response)
 		meter->requester.doubtful = true;
 }
 
+/* Return: how many response packets before @psn were owed, and no longer are. */
+static u32 write_off(struct rf_requester *req, u32 psn)
+{
+	u32 packets = 0;
+
+	while (req->owed_count && rf_psn_diff(psn, owed_at(req, 0)->start) > 0) {
+		struct rf_psn_range *owed = owed_at(req, 0);
+		u32 end = rf_psn_diff(owed->end, psn) > 0 ? psn : owed->end;
+
+		packets += rf_psn_diff(end, owed->start);
+		owed->start = end;
+		if (owed->start == owed->end)
+			forget_first_owed(req);
+	}
+	return packets;
+}
+
 /* Before the first response that is known to be ours: those in doubt may have paid what is owed. */
 void rf_meter_start_hearing(struct rf_meter *meter, const struct rf_packet *response)
 {
 	struct rf_requester *req = &meter->requester;
 
 	req->timing &= req->timed == response->psn;
-	while (req->doubtful && req->owed_count &&
-	       rf_psn_diff(response->psn, owed_at(req, 0)->start) > 0) {
-		if (rf_psn_diff(owed_at(req, 0)->end, response->psn) > 0)
-			owed_at(req, 0)->start = response->psn;
-		else
-			forget_first_owed(req);
-	}
+	if (req->doubtful)
+		write_off(req, response->psn);
 }
 
 /* Takes over what @received counted while it was not known whose packets those were. */
@@ -131,6 +143,19 @@ static bool acted_on(const struct rf_meter *meter, const struct rf_evidence *evi
 	return evidence->present && now - evidence->since < meter->patience;
 }
 
+/*
+ * A requester that is behind with its responses acts on a skip after we have
+ * seen the data come, or goes back once for each READ that was skipped.
+ */
+static bool acts_on_old_skip(const struct rf_meter *meter, u32 psn, u64 now)
+{
+	const struct rf_requester *req = &meter->requester;
+
+	return req->implied.since && meter->patience != RF_NEVER &&
+	       now - req->implied.since < meter->patience && psn != req->went_back_to &&
+	       rf_psn_diff(psn, req->implied.psn) <= 0;
+}
+
 static enum rdmafault_cause cause_of(const struct rf_meter *meter, u32 psn, u64 now)
 {
 	const struct rf_requester *req = &meter->requester;
@@ -139,7 +164,7 @@ static enum rdmafault_cause cause_of(const struct rf_meter *meter, u32 psn, u64 
 		return RDMAFAULT_CAUSE_RNR;
 	if (acted_on(meter, &req->sequence, now))
 		return RDMAFAULT_CAUSE_SEQUENCE;
-	if (acted_on(meter, &req->implied, now))
+	if (acted_on(meter, &req->implied, now) || acts_on_old_skip(meter, psn, now))
 		return RDMAFAULT_CAUSE_IMPLIED;
 	/* Or back to before we began to watch. */
 	if (req->doubtful || (!req->heard && rf_psn_diff(psn, req->acked) < 0))
@@ -161,6 +186,7 @@ static void begin_episode(struct rf_meter *meter, u32 psn, u64 now, struct rf_ep
 	meter->counters[RDMAFAULT_C_RECOVERY_NS] += episode->stall;
 
 	req->stalled_since = now;
+	req->went_back_to = psn;
 	req->recovering = true;
 	req->doubtful = false;
 	req->timing = false;
@@ -234,6 +260,41 @@ static void advance(struct rf_meter *meter, u32 acked, u64 now)
 	forget_acked(&req->implied, acked);
 }
 
+static bool is_in_window(const struct rf_requester *req, u32 psn)
+{
+	return req->started && rf_psn_diff(psn, req->acked) >= 0 && rf_psn_diff(psn, req->high) < 0;
+}
+
+/* Return: the PSN before which the responder has sent all its data. */
+static u32 data_sent_before(const struct rf_packet *response)
+{
+	return rf_psn_add(response->psn, !!(response->kinds & RF_KIND(ACK)));
+}
+
+/* Whether @response, which the meter has yet to get, passes over data that is owed. */
+bool rf_meter_is_skipped(struct rf_meter *meter, const struct rf_packet *response)
+{
+	struct rf_requester *req = &meter->requester;
+
+	return req->owed_count && is_in_window(req, response->psn) &&
+	       rf_psn_diff(data_sent_before(response), owed_at(req, 0)->start) > 0;
+}
+
+/* Takes that data to have arrived unseen. Return: its packets. */
+u32 rf_meter_forgive(struct rf_meter *meter, const struct rf_packet *response)
+{
+	if (!rf_meter_is_skipped(meter, response))
+		return 0;
+	return write_off(&meter->requester, data_sent_before(response));
+}
+
+/* Where no response can be seen, a stall runs from the last request. */
+void rf_meter_assume_answered(struct rf_meter *meter, u64 now)
+{
+	write_off(&meter->requester, meter->requester.high);
+	advance(meter, meter->requester.high, now);
+}
+
 static u64 response_received(struct rf_meter *meter, const struct rf_packet *pkt, u64 now)
 {
 	struct rf_requester *req = &meter->requester;
@@ -241,8 +302,11 @@ static u64 response_received(struct rf_meter *meter, const struct rf_packet *pkt
 	/* A NAK acknowledges all before its PSN; any other response its own too. */
 	u32 acked = rf_psn_add(pkt->psn, !(pkt->kinds & RF_KINDS_NAK));
 
-	if (!req->started || rf_psn_diff(pkt->psn, req->acked) < 0 ||
-	    rf_psn_diff(pkt->psn, req->high) >= 0)
+	/* A NAK for a request from before we began to watch explains the resend all the same. */
+	if (!req->heard && req->started && pkt->kinds & RF_KINDS_NAK &&
+	    rf_psn_diff(pkt->psn, req->acked) < 0)
+		req->acked = pkt->psn;
+	if (!is_in_window(req, pkt->psn))
 		return 0;
 	req->heard = true;
 

@@ -41,6 +41,7 @@ struct rf_requester {
 	u64 stalled_since;	/* the last progress or episode */
 	u64 timed_since;	/* if timing: when @timed was sent, for the only time */
 	u32 timed;
+	u32 went_back_to;	/* in the last episode */
 	u32 guessed_read;	/* the last request, if it is a READ of @guessed_len... */
 	u32 guessed_len;	/* ...whose end depends on an MTU that is not known; else 0 */
 	struct rf_evidence rnr, sequence, implied;
@@ -89,6 +90,11 @@ void rf_meter_learn_mtu(struct rf_meter *meter, u32 mtu);
 void rf_meter_doubt(struct rf_meter *meter, const struct rf_packet *response);
 void rf_meter_start_hearing(struct rf_meter *meter, const struct rf_packet *response);
 void rf_meter_absorb(struct rf_meter *meter, const struct rf_meter *received);
+
+/* For a capture, which may lack packets that the end itself had. */
+bool rf_meter_is_skipped(struct rf_meter *meter, const struct rf_packet *response);
+u32 rf_meter_forgive(struct rf_meter *meter, const struct rf_packet *response);
+void rf_meter_assume_answered(struct rf_meter *meter, u64 now);
 
 static inline bool rf_meter_awaits_response(const struct rf_meter *meter)
 {

@@ -217,7 +217,52 @@ static void duplicates_are_what_the_responder_has_had(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, count(&s, RDMAFAULT_C_NAKS_SENT + RDMAFAULT_NAK_RNR), 1);
 }
 
+static void a_nak_from_before_the_start_is_evidence(struct kunit *test)
+{
+	struct script s;
+
+	begin(&s, 0);
+	send_four(&s, 2);
+	rx(&s, OP_ACK, 1, SEQUENCE_NAK);
+	send_four(&s, 1);
+	KUNIT_EXPECT_EQ(test, episodes(&s, RDMAFAULT_CAUSE_SEQUENCE), 1);
+}
+
+/* As rxe does when a duplicate WRITE's ACK, of the last PSN, comes between two READs' data. */
+static void a_skip_may_be_acted_on_late(struct kunit *test)
+{
+	struct script s;
+
+	begin(&s, 100);
+	tx(&s, OP_READ, 0, 1);
+	tx(&s, OP_WRITE, 1, 0);
+	rx(&s, OP_ACK, 1, 0);
+	rx(&s, OP_READ_RESP, 0, 0);
+	tx(&s, OP_READ, 0, 1);
+	KUNIT_EXPECT_EQ(test, episodes(&s, RDMAFAULT_CAUSE_IMPLIED), 1);
+	tx(&s, OP_READ, 0, 1);
+	KUNIT_EXPECT_EQ(test, episodes(&s, RDMAFAULT_CAUSE_IMPLIED), 1);
+}
+
+static void forgiven_data_is_not_awaited(struct kunit *test)
+{
+	struct rf_packet ack = rf_test_packet(OP_ACK, 3, 0);
+	struct script s;
+
+	begin(&s, 0);
+	tx(&s, OP_READ, 0, 3);
+	tx(&s, OP_SEND, 3, 0);
+	rx(&s, OP_READ_RESP, 0, 0);
+	KUNIT_EXPECT_TRUE(test, rf_meter_is_skipped(&s.meter, &ack));
+	KUNIT_EXPECT_EQ(test, rf_meter_forgive(&s.meter, &ack), 2);
+	rx(&s, OP_ACK, 3, 0);
+	KUNIT_EXPECT_FALSE(test, rf_meter_awaits_response(&s.meter));
+}
+
 static struct kunit_case cases[] = {
+	KUNIT_CASE(a_nak_from_before_the_start_is_evidence),
+	KUNIT_CASE(a_skip_may_be_acted_on_late),
+	KUNIT_CASE(forgiven_data_is_not_awaited),
 	KUNIT_CASE(any_run_of_stories_is_classified),
 	KUNIT_CASE(time_lost_runs_from_progress_to_progress),
 	KUNIT_CASE(reads_beyond_our_memory_are_unknown),

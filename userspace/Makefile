@@ -13,7 +13,7 @@ library:
 	$(MAKE) -C preload
 
 rdmafault: $(call objects,$(sources))
-	$(LINK.c) -o $@ $^ $(shell pkg-config --libs libmnl json-c zlib libpcap ncursesw)
+	$(LINK.c) -o $@ $^ $(shell pkg-config --libs libmnl json-c zlib libdeflate libpcap ncursesw)
 
 clean:
 	$(MAKE) -C preload clean

@@ -6,6 +6,7 @@
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
+#include <libdeflate.h>
 #include <limits.h>
 #include <linux/types.h>
 #include <stdarg.h>
@@ -43,7 +44,7 @@ typedef _Atomic s64 atomic64_t;
 #define WRITE_ONCE(x, value) __atomic_store_n(&(x), value, __ATOMIC_RELAXED)
 #define atomic64_read atomic_load
 #define atomic64_inc_return(counter) (atomic_fetch_add(counter, 1) + 1)
-#define crc32_le(crc, data, len) (~(u32)crc32(~(u32)(crc), data, len))
+#define crc32_le(crc, data, len) (~(u32)libdeflate_crc32(~(u32)(crc), data, len))
 
 static inline u64 div64_u64(u64 dividend, u64 divisor)
 {

@@ -1,9 +1,153 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "cli.h"
+#include <getopt.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "diagnose/report.h"
+#include "loop.h"
+
+#define DEFAULT_INTERVAL_NS (10 * NSEC_PER_SEC)
+#define DEFAULT_FINDINGS 10
+#define TIMEOUT_MAX 31
+
+struct request {
+	char **paths;
+	size_t path_count;
+	const char *page;
+	char *filter;
+	u64 interval;
+	size_t findings_max;
+	int timeout;
+};
+
+static int parse_timeout(const char *text)
+{
+	u64 code = parse_count_argument("--timeout", text, 0);
+
+	if (code > TIMEOUT_MAX)
+		die_usage("--timeout is the QPs' attribute, a code from 0 to 31: 14 stands for 67ms");
+	return (int)code;
+}
+
+static struct request parse_request(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "html", required_argument, NULL, 'H' },
+		{ "all", no_argument, NULL, 'a' },
+		{ "timeout", required_argument, NULL, 't' },
+		{ "interval", required_argument, NULL, 'i' },
+		{}
+	};
+	struct request request = { .findings_max = DEFAULT_FINDINGS, .timeout = NO_CODE };
+	int option;
+
+	while ((option = getopt_long(argc, argv, ":ai:", options, NULL)) != -1) {
+		if (option == 'H')
+			request.page = optarg;
+		else if (option == 'a')
+			request.findings_max = SIZE_MAX;
+		else if (option == 't')
+			request.timeout = parse_timeout(optarg);
+		else if (option == 'i')
+			request.interval = parse_interval(optarg);
+		else
+			die_bad_option(option, argv);
+	}
+	if (optind == argc || (starts_filter(argv[optind]) && access(argv[optind], F_OK))) {
+		if (request.timeout != NO_CODE)
+			die_usage("--timeout is for a capture; live QPs tell their own");
+		request.filter = filter_from_words(argc - optind, argv + optind);
+		return request;
+	}
+	request.paths = argv + optind;
+	request.path_count = argc - optind;
+	if (request.path_count > CAPTURES_MAX)
+		die_usage("give one capture, or one from each end; join the parts of one with 'mergecap -a'");
+	if (request.interval)
+		die_usage("--interval is for the live machine, not for a capture");
+	return request;
+}
+
+static void protect_captures(const struct request *request)
+{
+	struct stat page, capture;
+	size_t i;
+
+	if (stat(request->page, &page))
+		return;
+	for (i = 0; i < request->path_count; i++)
+		if (!stat(strcmp(request->paths[i], "-") ? request->paths[i] : "/dev/stdin",
+			  &capture) &&
+		    capture.st_dev == page.st_dev && capture.st_ino == page.st_ino)
+			die_usage("--html would overwrite the capture %s", request->page);
+}
+
+static void write_page(const struct report *report, const char *path)
+{
+	FILE *page = fopen(path, "we");
+
+	if (page)
+		report_write_html(report, page);
+	if (!page || ferror(page) || fclose(page))
+		die(STATUS_REFUSED, "cannot write %s: %s", path, strerror(errno));
+}
 
 static int run(int argc, char **argv)
 {
-	die(STATUS_USAGE, "'diagnose' is not built yet");
+	/* It lasts as long as the process. */
+	static struct report report;
+	struct request request = parse_request(argc, argv);
+	const char *suffix = request.page ? strrchr(request.page, '.') : NULL;
+
+	if (suffix && !strncasecmp(suffix, ".pcap", strlen(".pcap")))
+		die_usage("--html names the page to write, and %s looks like a capture",
+			  request.page);
+	if (request.page)
+		protect_captures(&request);
+	report.wants_plots = request.page;
+	report.assumed_timeout = request.timeout;
+	if (request.path_count)
+		captures_read(&report, request.paths, request.path_count);
+	else
+		live_observe(&report, request.filter, request.interval ?: DEFAULT_INTERVAL_NS);
+	free(request.filter);
+
+	findings_make(&report);
+	if (json_output)
+		report_print_json(&report);
+	else
+		report_print(&report, request.findings_max);
+	if (request.page)
+		write_page(&report, request.page);
+	return 0;
 }
 
-const struct command command_diagnose = { .name = "diagnose", .run = run, .summary = "", .help = "" };
+const struct command command_diagnose = {
+	.name = "diagnose",
+	.run = run,
+	.summary = "say why traffic stalls, from a capture or on this machine",
+	.help =
+"Usage: rdmafault [-j] diagnose FILE [OTHER-END] [--timeout CODE] [--html PAGE] [--all]\n"
+"       rdmafault [-j] diagnose [SELECTOR...] [--interval TIME] [--html PAGE] [--all]\n"
+"\n"
+"Finds each retransmission's cause, and prints findings ranked by time lost, each with\n"
+"its evidence and what to check or change.\n"
+"\n"
+"FILE is pcap or pcapng, gzipped or not, of RoCE or InfiniBand; - is standard input.\n"
+"It needs no module and no root. With a capture from each end, it also says which\n"
+"direction lost the packets. With no file, it watches this machine's QPs, or those\n"
+"that the selectors choose, as for 'stat show'.\n"
+"\n"
+"  --html PAGE              also write a page with a plot of each connection\n"
+"  -a, --all                print every finding, not the worst 10\n"
+"  --timeout CODE           the QPs' ACK timeout (14 is 67ms), if the capture lacks the\n"
+"                           CM's messages; without it, the stalls give an estimate\n"
+"  -i, --interval TIME      watch this long (default 10s); Ctrl-C ends it early\n"
+"\n"
+"Examples:\n"
+"  tcpdump -i eth0 -s 128 -w stall.pcap udp port 4791\n"
+"  rdmafault diagnose stall.pcap --html stall.html\n"
+"  rdmafault diagnose owner nvme_rdma --interval 1m\n"
+"\n"
+"The exit status is 0 whatever it finds; 1 if FILE is no capture, or holds no RDMA.\n",
+};

@@ -2,12 +2,10 @@
 
 include ../../userspace/build.mk
 
-all: bin/decisions bin/peer bin/traffic bin/replay
+all: bin/decisions bin/peer bin/traffic
 
 bin/traffic: $(call objects,traffic.c traffic_setup.c)
 bin/traffic: LDLIBS := -libverbs
-bin/replay: $(call objects,replay.c $(wildcard $(root)/module/core/*.c))
-bin/replay: LDLIBS := -lpcap -lz
 
 bin/peer: $(call objects,peer.c traffic_setup.c)
 bin/peer: LDLIBS := -libverbs

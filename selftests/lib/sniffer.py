@@ -1,0 +1,32 @@
+# SPDX-License-Identifier: GPL-2.0
+"""tcpdump, in the guest."""
+
+import os
+import signal
+import socket
+import subprocess
+
+from lib.ktap import contains, wait_until
+from lib.lab import scratch
+from lib.shell import start
+
+DISCARD_PORT = 9
+
+
+class Sniffer:
+    def __init__(self, interface, *options):
+        self.path = scratch() / f'{interface}.pcap'
+        self._tcpdump = start('tcpdump', '-Z', 'root', '-i', interface, '-s', 160, '-B', 32768,
+                              '-U', *options, '-w', self.path, 'udp', stderr=subprocess.PIPE)
+        while 'listening' not in (line := self._tcpdump.stderr.readline()):
+            assert line, 'tcpdump did not start'
+
+    def stop(self):
+        """Returns the file, once a datagram sent after all the traffic is in it."""
+        mark = os.urandom(16)
+        with socket.socket(type=socket.SOCK_DGRAM) as sender:
+            sender.sendto(mark, ('192.0.2.2', DISCARD_PORT))
+        wait_until(lambda: mark in self.path.read_bytes(), 'tcpdump to catch up')
+        self._tcpdump.send_signal(signal.SIGINT)
+        contains(self._tcpdump.communicate()[1], '\n0 packets dropped by kernel')
+        return self.path

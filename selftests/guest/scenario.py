@@ -1,0 +1,221 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Running scenarios: the timeline, the verdict, and what is left behind."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from xml.etree import ElementTree
+
+from lib import machine
+from lib.ktap import contains, equal, test, wait_until
+from lib.lab import scratch
+from lib.scenario import failures, results, scenario_file
+from lib.shell import CONTROLLER, PROGRAMS, rdmafault, rdmafault_json, start
+from lib.traffic import RETRY_EXC_ERR, Traffic
+
+
+def switch():
+    return ['--no-faults'] if machine.faults_off else []
+
+
+def play(path, *arguments, status=0, **options):
+    done = rdmafault('-j', 'scenario', 'run', path, *switch(), *arguments, status=status, **options)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def begin(path, *arguments):
+    """Returns the controller, once it has armed the rules."""
+    controller = start(CONTROLLER, '-j', 'scenario', 'run', path, *switch(), *arguments)
+    wait_until(lambda: machine.rules() or controller.poll() is not None, 'the rules')
+    return controller
+
+
+def outcome(controller, status):
+    report = json.loads(controller.stdout.read().splitlines()[-1])
+    equal(controller.wait(), status, f'with {report["expectations"]}, the status is')
+    return report
+
+
+@test(fault=True, slow_on_debug=True)
+def timeline_is_played_and_judged():
+    traffic = Traffic(timeout=16)
+    traffic.begin()
+    path = scenario_file('param end 9s', 'duration 5s', 'at 1s add cut: drop', 'at $end remove cut',
+                         'expect retransmits.timeout >= 1', 'expect retransmits.rnr = 0',
+                         'expect fired cut >= 2', 'expect failed_qps = 0', 'expect new_qps = 0',
+                         'expect recovery within 2m', 'expect status = 0')
+    report = play(path, '--set', 'end=4s', traffic.client)
+    traffic.finish()
+    assert traffic.requester['completer_retry_err'] >= 1
+    equal([(event['event'], event['at_ns'] / 1e9) for event in report['timeline']],
+          [('start', 0), ('add', 1), ('remove', 4), ('disarm', 5)])
+    equal(results(report)['status = 0'], 'skipped')
+    equal(report['rules'][0]['fired'],
+          traffic.requester['sent_pkts'] - traffic.responder['rcvd_pkts'])
+    equal([report['disarmed'], machine.rules()], [True, []])
+
+
+@test(fault=True, slow_on_debug=True)
+def dead_connection_fails_its_expectations():
+    traffic = Traffic(qps=2, timeout=16, retry_cnt=1)
+    path = scenario_file('duration 5m', f'add {traffic.client} drop', 'expect recovery within 1s',
+                         'expect failed_qps = 0', 'expect status = 0', 'expect posts.send >= 0',
+                         'expect retransmits = 0 comm nobody',
+                         f'expect retransmits = 0 {traffic.server}')
+    junit = scratch() / 'junit.xml'
+    controller = begin(path, '--junit', junit, '--', 'sh', '-c', 'read line; exit 7')
+    traffic.send(status=RETRY_EXC_ERR)
+    controller.stdin.close()
+    wanted = ['recovery within 1s', 'failed_qps = 0', 'status = 0', 'posts.send >= 0',
+              'retransmits = 0 comm nobody']
+    report = outcome(controller, 3)
+    equal([failures(report), report['status']], [wanted, 7])
+    suite = ElementTree.parse(junit).find('testsuite')
+    equal([case.get('name') for case in suite.iterfind('testcase[failure]')], wanted)
+    equal(suite.find('properties/property[@name="seed"]').get('value'), str(report['seed']))
+
+
+@test(fault=True, slow_on_debug=True)
+def recovery_is_as_slow_as_the_ack_timeout():
+    """One loss with nothing behind it, and an ACK timeout of 4.3 s."""
+    traffic = Traffic(timeout=20)
+    controller = begin(scenario_file('duration 5m', f'add {traffic.client} drop times 1',
+                                     'expect recovery within 100ms', 'expect recovery within 4m'),
+                       '--', 'cat')
+    assert traffic.send()['ms'] > 4000
+    controller.stdin.close()
+    equal(failures(outcome(controller, 3)), ['recovery within 100ms'])
+
+
+@test(fault=True)
+def killed_controller_leaves_nothing():
+    traffic, path = Traffic(timeout=24, depth=4), scratch() / 'report.json'
+    controller = begin(scenario_file('duration 10m', 'add delay 60s', 'at 9m add drop'),
+                       '--report', path, traffic.client, '--', 'cat')
+    traffic.begin(4)
+    wait_until(lambda: machine.limit('held_packet_bytes')['used'], 'packets to be held', 20)
+    equal(traffic.responder['rcvd_pkts'], 0)
+    controller.kill()
+    controller.wait()
+    # Its command lives on, and must not keep the rules alive.
+    equal([machine.rules(), machine.limit('rules')['used']], [[], 0])
+    wait_until(lambda: not machine.limit('held_packet_bytes')['used'], 'their release', 40)
+    traffic.finish()
+    traffic.send(10)
+    equal(traffic.requester['completer_retry_err'], 0)
+    controller.stdin.close()
+    contains(rdmafault('scenario', 'report', path, status=3).stdout, 'unfinished')
+
+
+@test(fault=True, slow_on_debug=True)
+def stopped_controller_keeps_its_deadline():
+    traffic = Traffic(timeout=16)
+    traffic.begin()
+    controller = begin(scenario_file('duration 4s', 'add drop'), traffic.client)
+    controller.send_signal(signal.SIGSTOP)
+    wait_until(lambda: all(rule['expired'] for rule in machine.rules()), 'the deadline', 30)
+    traffic.finish()
+    assert traffic.requester['completer_retry_err']
+    controller.send_signal(signal.SIGCONT)
+    outcome(controller, 0)
+
+
+@test(fault=True, slow_on_debug=True)
+def removal_and_deadline_release_what_is_held():
+    traffic = Traffic(timeout=24)
+    traffic.begin()
+    controller = begin(scenario_file('duration 6s', 'add slow: delay 60s', 'at 3s remove slow',
+                                     'at 3s add delay 60s'), traffic.client, '--', 'cat')
+    wait_until(lambda: not machine.rules(), 'the deadline')
+    traffic.finish()
+    assert controller.poll() is None
+    controller.stdin.close()
+    assert all(rule['fired'] for rule in outcome(controller, 0)['rules'])
+    equal(machine.limit('held_packet_bytes')['used'], 0)
+
+
+@test(slow_on_debug=True)
+def interrupted_or_idle_run_fails():
+    path = scenario_file('duration 5m', 'add set timeout 20', 'add opcode atomic drop')
+    controller = begin(path, '--', 'cat')
+    controller.terminate()
+    report = outcome(controller, 3)
+    equal([report['verdict'], report['status'], report['disarmed']], ['interrupted', 143, True])
+
+    report = play(path, '--', PROGRAMS / 'traffic', input='1\n', status=3)
+    equal([failures(report), report['rules'][0]['fired']], [['a rule fired'], 2])
+
+    controller = begin(path, '--', 'cat')
+    machine.flush()
+    controller.stdin.close()
+    contains(failures(outcome(controller, 3)), 'the rules stayed')
+
+
+@test(slow_on_debug=True)
+def refused_scenario_arms_and_runs_nothing():
+    traffic, mark = Traffic(), scratch() / 'ran'
+    traffic.begin()
+    path = scenario_file('duration 1m', 'add link rxe0 drop', 'at 50s add link nowhere drop')
+    contains(rdmafault('scenario', 'run', path, '--', 'touch', mark, status=1).stderr,
+             "no link 'nowhere'")
+    path = scenario_file('duration 1m', 'add link rxe0 drop')
+    contains(rdmafault('scenario', 'run', path, '--report', '/none/r', '--', 'touch', mark,
+                       status=2).stderr, 'cannot write /none/r')
+    traffic.finish()
+    equal([mark.exists(), machine.rules(), traffic.stats()[0][0]['injected']], [False, [], 0])
+
+
+@test(slow_on_debug=True)
+def dry_run_lists_qps_and_hits_none():
+    seen, looped = Traffic(), Traffic(server='rxe0')
+    seen.begin()
+    path = scenario_file('duration 1m', 'add at wire drop', 'add set timeout 9')
+    drop, setting = rdmafault_json('scenario', 'run', path, '--dry-run', 'link', 'rxe0')['rules']
+    equal([(qp['lqpn'], qp['plane']) for qp in drop['hits']],
+          [(seen.ends[0]['client']['qpn'], 'wire')])
+    equal([qp['pid'] for qp in drop['unreachable']], [looped.process.pid] * 2)
+    equal([len(setting['hits']), len(setting['unreachable'])], [0, 3])
+    contains(rdmafault('scenario', 'run', '--dry-run', path, 'link rxe0').stdout, 'yes, at wire',
+             f'no: {drop["unreachable"][0]["why_not"]}', 'already connected')
+    seen.finish()
+    equal([seen.requester['sent_pkts'], machine.rules()], [seen.responder['rcvd_pkts'], []])
+
+
+@test(fault=True, slow_on_debug=True)
+def report_replays_its_losses_and_hosts_differ():
+    """The witness is which of 64 datagrams arrived."""
+    path = scenario_file('duration 5m', 'add drop prob 50%')
+
+    def arrivals(*options):
+        done = rdmafault('-j', 'scenario', 'run', path, *switch(), *options, '--',
+                         PROGRAMS / 'traffic', 'type=ud', 'depth=64', input='64\n')
+        _, result, report = map(json.loads, done.stdout.splitlines())
+        return result['qps'][0]['arrivals'], report
+
+    first, report = arrivals()
+    equal(report['host'], os.uname().nodename)
+    equal(arrivals('--seed', report['seed'], '--host', report['host'])[0], first)
+    assert arrivals('--seed', report['seed'], '--host', 'other')[0] != first
+
+
+@test(fault=True, slow_on_debug=True)
+def start_at_holds_the_faults_and_the_command_back():
+    traffic = Traffic(timeout=16)
+    traffic.begin()
+    monitor = start(CONTROLLER, '-j', 'monitor', stderr=subprocess.DEVNULL)
+    path = scenario_file('duration 5m', 'add drop')
+    # A stall of the machine can outlast any lead, and then the time is refused as past.
+    for lead in 4, 60:
+        instant = int(time.time()) + lead
+        done = rdmafault('-j', 'scenario', 'run', path, *switch(), traffic.client, '--start-at',
+                         time.strftime('%FT%T+02:00', time.gmtime(instant + 7200)), '--', 'sh', '-c',
+                         'date +%s.%N; sleep 2', status=None)
+        if 'has passed' not in done.stderr:
+            break
+    equal(done.returncode, 0, done.stdout + done.stderr)
+    began, report = map(json.loads, done.stdout.splitlines())
+    fault = next(event for event in map(json.loads, monitor.stdout) if event['event'] == 'fault')
+    assert min(began, report['time'], fault['time']) >= instant - 0.001, (instant, began, fault)
+    traffic.finish()

@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The whole timeline is armed in one step, each rule with its own "start" and
+ * "for". So it is accepted or refused whole, and keeps its times even if this
+ * process is stopped. The lease ends it if this process dies.
+ */
+#include <unistd.h>
+
+#include "control.h"
+#include "run.h"
+
+/* Later than any scenario ends. */
+#define DISTANT (2 * SCENARIO_TIME_MAX)
+
+/* Reports are replayed from the scenario's seed and the host's name: this must never change. */
+void arming_seed(struct scenario_run *run)
+{
+	size_t i;
+
+	for (i = 0; i < run->scenario->rule_count; i++) {
+		const struct rf_triggers *triggers = &run->scenario->rules[i].rule.triggers;
+		char *key = format_string("%llu %s %zu", run->seed, run->host, i + 1);
+
+		run->rules[i].seed = rf_trigger_given(triggers, RF_TRIG_SEED) ?
+				     triggers->value[RF_TRIG_SEED] :
+				     crc32(0, (const u8 *)key, strlen(key));
+		free(key);
+	}
+}
+
+/* For a scenario that starts @lead after it is armed. The caller frees it. */
+char *arming_rule_text(const struct scenario_run *run, size_t index, u64 lead)
+{
+	const struct timed_rule *timed = &run->scenario->rules[index];
+	struct rf_text text = rf_text_in(checked(malloc(RF_LINE_MAX + 1)), RF_LINE_MAX + 1);
+	struct rf_rule rule = timed->rule;
+	struct rf_triggers *triggers = &rule.triggers;
+
+	triggers->value[RF_TRIG_START] = lead + timed->begin;
+	triggers->value[RF_TRIG_FOR] = timed->end - timed->begin;
+	triggers->given |= BIT(RF_TRIG_FOR) | (lead + timed->begin ? BIT(RF_TRIG_START) : 0);
+	rf_trigger_default_seed(triggers, run->rules[index].seed);
+	rf_rule_print(&text, &rule);
+	if (text.len == RF_LINE_MAX)
+		die(STATUS_USAGE, "%s:%u: the rule is too long when written out in full",
+		    run->source.origin, timed->place.line);
+	return text.buf;
+}
+
+static void add_rules(struct scenario_run *run, u64 lead)
+{
+	size_t count = run->scenario->rule_count, i;
+	char *texts[SCENARIO_ITEMS_MAX] = {};
+
+	for (i = 0; i < count; i++)
+		texts[i] = arming_rule_text(run, i, lead);
+	run->lease = control_open("lease");
+	run->first_id = control_add(run->lease, texts, count);
+	for (i = 0; i < count; i++)
+		free(texts[i]);
+}
+
+/* Has the module refuse now what it would refuse later, and give its notes. Nothing can fire. */
+void arming_rehearse(struct scenario_run *run)
+{
+	add_rules(run, DISTANT);
+	close(run->lease);
+}
+
+void arming_begin(struct scenario_run *run, u64 lead)
+{
+	size_t i;
+
+	add_rules(run, run->no_faults ? DISTANT : lead);
+	for (i = 0; i < run->scenario->rule_count; i++)
+		run->rules[i].fate = RULE_ARMED;
+}
+
+static void take_counts(struct scenario_run *run, size_t index)
+{
+	struct played_rule *played = &run->rules[index];
+
+	played->counts = rules_fetch(run->first_id + index, run->first_id + index);
+	played->fate = played->counts.count ? RULE_ENDED : RULE_TAKEN_AWAY;
+}
+
+/* The rule has stopped firing by itself. This releases what it holds. */
+void arming_remove(struct scenario_run *run, size_t index)
+{
+	char *command = format_string("del %zu\n", run->first_id + index);
+
+	take_counts(run, index);
+	if (run->rules[index].fate == RULE_ENDED)
+		control_write("rules", command);
+	free(command);
+}
+
+void arming_end(struct scenario_run *run)
+{
+	size_t count = run->scenario->rule_count, i;
+	struct rule_list left;
+
+	for (i = 0; i < count; i++)
+		if (run->rules[i].fate == RULE_ARMED)
+			take_counts(run, i);
+	close(run->lease);
+	left = rules_fetch(run->first_id, run->first_id + count - 1);
+	run->disarmed = !left.count;
+	rules_free(&left);
+}

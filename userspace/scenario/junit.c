@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0
+/* JUnit's XML: a suite for each run, and a case for each expectation. */
+#include "report.h"
+
+static void print_text(FILE *stream, const char *untrusted)
+{
+	char *text = printable(untrusted), *c;
+
+	for (c = text; *c; c++)
+		if (strchr("<>&\"", *c))
+			fprintf(stream, "&#%d;", *c);
+		else
+			fputc(*c, stream);
+	free(text);
+}
+
+static void print_attribute(FILE *stream, const char *name, const char *value)
+{
+	fprintf(stream, " %s=\"", name);
+	print_text(stream, value);
+	fputc('"', stream);
+}
+
+static void print_property(FILE *stream, const char *prefix, const char *name, json_object *value)
+{
+	char *whole = format_string("%s%s", prefix, name);
+
+	if (value) {
+		fputs("      <property", stream);
+		print_attribute(stream, "name", whole);
+		print_attribute(stream, "value", json_object_get_string(value));
+		fputs("/>\n", stream);
+	}
+	free(whole);
+}
+
+/* All that a replay needs. */
+static void print_properties(FILE *stream, json_object *run)
+{
+	static const char *const keys[] = { "seed", "host", "selectors", "command", "faults" };
+	json_object *parameters = member(run, "parameters"), *rule;
+	struct json_object_iter parameter;
+	char number[24];
+	size_t i;
+
+	fputs("    <properties>\n", stream);
+	for (i = 0; i < ARRAY_SIZE(keys); i++)
+		print_property(stream, "", keys[i], member(run, keys[i]));
+	if (json_object_is_type(parameters, json_type_object)) {
+		json_object_object_foreachC(parameters, parameter)
+			print_property(stream, "param.", parameter.key, parameter.val);
+	}
+	for_each_element(rule, i, member(run, "rules")) {
+		snprintf(number, sizeof(number), "%zu", i + 1);
+		print_property(stream, "rule.", number, member(rule, "rule"));
+	}
+	fputs("    </properties>\n", stream);
+}
+
+static void print_case(FILE *stream, const char *suite, json_object *check)
+{
+	fputs("    <testcase", stream);
+	print_attribute(stream, "classname", suite);
+	print_attribute(stream, "name", string_member(check, "expect"));
+	if (member_is(check, "result", "passed")) {
+		fputs("/>\n", stream);
+		return;
+	}
+	fprintf(stream, "><%s message=\"%s", member_is(check, "result", "skipped") ? "skipped" :
+		"failure", member(check, "found") ? "found " : "");
+	print_text(stream, string_member(check, "detail"));
+	fputs("\"/></testcase>\n", stream);
+}
+
+static void print_suite(FILE *stream, json_object *run)
+{
+	char *name = format_string("%s.%s", string_member(run, "scenario") ?: "scenario",
+				   string_member(run, "host"));
+	json_object *checks = member(run, "expectations"), *check;
+	size_t count, passed = 0, skipped = 0, i;
+
+	for_each_element(check, count, checks) {
+		passed += member_is(check, "result", "passed");
+		skipped += member_is(check, "result", "skipped");
+	}
+	fputs("  <testsuite", stream);
+	print_attribute(stream, "name", name);
+	print_attribute(stream, "hostname", string_member(run, "host"));
+	fprintf(stream, " tests=\"%zu\" failures=\"%zu\" errors=\"0\" skipped=\"%zu\" time=\"%.3f\">\n",
+		count, count - passed - skipped, skipped,
+		(double)number_member(run, "elapsed_ns") / NSEC_PER_SEC);
+	print_properties(stream, run);
+	for_each_element(check, i, checks)
+		print_case(stream, name, check);
+	fputs("  </testsuite>\n", stream);
+	free(name);
+}
+
+void junit_print(json_object *report_or_merged, FILE *stream)
+{
+	json_object *runs = member(report_or_merged, "runs"), *run;
+	size_t i;
+
+	fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"rdmafault\">\n", stream);
+	if (runs) {
+		for_each_element(run, i, runs)
+			print_suite(stream, run);
+	} else {
+		print_suite(stream, report_or_merged);
+	}
+	fputs("</testsuites>\n", stream);
+}

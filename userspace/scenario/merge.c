@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Many runs' reports as one verdict and one timeline. */
+#include "report.h"
+
+static bool has_run(json_object *runs, const char *host)
+{
+	json_object *run;
+	size_t i;
+
+	for_each_element(run, i, runs)
+		if (member_is(run, "host", host))
+			return true;
+	return false;
+}
+
+static void add_missing(json_object *runs, const char *hosts)
+{
+	char *list = checked(strdup(hosts)), *rest = list, *host;
+
+	while ((host = strsep(&rest, ", "))) {
+		json_object *run, *check;
+
+		if (!*host || has_run(runs, host))
+			continue;
+		run = json_append_object(runs);
+		json_add_string(run, "host", host);
+		json_add_string(run, "verdict", "missing");
+		check = json_append_object(json_add_array(run, "expectations"));
+		json_add_string(check, "expect", "the host reported");
+		json_add_string(check, "result", "failed");
+		json_add_string(check, "detail", "there is no report from it");
+		json_add_array(run, "rules");
+		json_add_array(run, "timeline");
+	}
+	free(list);
+}
+
+/* An event, and its place among those of the same instant. */
+struct moment {
+	json_object *event;
+	double time;
+	size_t order;
+};
+
+static int compare_moments(const void *first, const void *second)
+{
+	const struct moment *a = first, *b = second;
+
+	return (a->time > b->time) - (a->time < b->time) ?:
+	       (a->order > b->order) - (a->order < b->order);
+}
+
+static void merge_timelines(json_object *timeline, json_object *runs)
+{
+	struct moment *moments = NULL;
+	json_object *run, *event;
+	size_t count = 0, i, j;
+
+	for_each_element(run, i, runs) {
+		for_each_element(event, j, member(run, "timeline")) {
+			json_add_string(event, "host", string_member(run, "host"));
+			moments = grown(moments, count, sizeof(*moments));
+			moments[count] = (struct moment){
+				event, json_object_get_double(member(event, "time")), count
+			};
+			count++;
+		}
+	}
+	if (count)
+		qsort(moments, count, sizeof(*moments), compare_moments);
+	for (i = 0; i < count; i++)
+		json_object_array_add(timeline, json_object_get(moments[i].event));
+	free(moments);
+}
+
+/* @hosts names those that must have a report, with commas between. The caller puts the result. */
+json_object *reports_merge(char **paths, size_t count, const char *hosts)
+{
+	json_object *merged = checked(json_object_new_object());
+	json_object *runs = checked(json_object_new_array()), *run;
+	size_t passed = 0, i;
+
+	for (i = 0; i < count; i++) {
+		run = report_load(paths[i]);
+		json_object_object_del(run, "qps");
+		json_object_array_add(runs, run);
+	}
+	add_missing(runs, hosts);
+	for_each_element(run, i, runs)
+		passed += member_is(run, "verdict", "passed");
+
+	json_add_string(merged, "verdict", passed && passed == i ? "passed" : "failed");
+	json_add_number(merged, "passed", passed);
+	json_object_object_add(merged, "runs", runs);
+	merge_timelines(json_add_array(merged, "timeline"), runs);
+	return merged;
+}

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A scenario file as a sequence of statements, one to a line. */
+#include "reader.h"
+
+#define UTF8_BOM "\xef\xbb\xbf"
+
+static bool fail_twice(struct reader *reader)
+{
+	return rf_scan_fail(&reader->scan, "is given twice");
+}
+
+static bool parse_format(struct reader *reader)
+{
+	struct rf_scan *scan = &reader->scan;
+	u64 format;
+
+	if (reader->has_format)
+		return rf_scan_fail(scan, "is given twice: a file holds one scenario");
+	reader->has_format = true;
+	if (!rf_scan_value(scan, "the version of the format: write 'scenario 1'"))
+		return false;
+	if (!rf_scan_number(scan, 1, U32_MAX, &format))
+		return rf_scan_fail(scan, "is not a version of the format: write 'scenario 1'");
+	return format == SCENARIO_FORMAT ||
+	       rf_scan_fail(scan, "is a newer format than this rdmafault reads, which is %d",
+			    SCENARIO_FORMAT);
+}
+
+static bool parse_title(struct reader *reader)
+{
+	struct scenario *scenario = reader->scenario;
+	struct rf_scan *scan = &reader->scan;
+	struct rf_text title;
+
+	if (*scenario->title)
+		return fail_twice(reader);
+	title = rf_text_in(scenario->title, sizeof(scenario->title));
+	while (rf_scan_next(scan))
+		rf_text_word(&title, "%.*s", scan->word.len, rf_scan_text(scan));
+	return title.len || rf_scan_value(scan, "a few words");
+}
+
+static bool parse_seed(struct reader *reader)
+{
+	if (reader->scenario->has_seed)
+		return fail_twice(reader);
+	reader->scenario->has_seed = true;
+	return rf_scan_value(&reader->scan, "a number") &&
+	       rf_scan_number(&reader->scan, 0, U32_MAX, &reader->scenario->seed);
+}
+
+static bool parse_duration(struct reader *reader)
+{
+	u64 *duration = &reader->scenario->duration;
+	struct rf_scan *scan = &reader->scan;
+
+	if (*duration)
+		return fail_twice(reader);
+	return rf_scan_value(scan, "a time, such as 30s") &&
+	       rf_scan_time(scan, SCENARIO_TIME_MAX, duration) &&
+	       (*duration || rf_scan_fail(scan, "must be more than zero"));
+}
+
+static const struct statement {
+	const char *name;
+	bool (*parse)(struct reader *reader);
+	bool takes_parameters;
+} statements[] = {
+	{ "scenario", parse_format },
+	{ "title", parse_title },
+	{ "param", parse_parameter, true },
+	{ "seed", parse_seed, true },
+	{ "duration", parse_duration, true },
+	{ "at", parse_at, true },
+	{ "add", parse_add, true },
+	{ "remove", parse_remove, true },
+	{ "expect", parse_expectation, true },
+};
+
+static bool fail_unknown(struct rf_scan *scan)
+{
+	const char *closest = NULL;
+	u32 distance = U32_MAX;
+	struct rf_text text;
+
+	rf_scan_closest(scan, RF_NAMES(statements), &closest, &distance);
+	if (closest)
+		return rf_scan_fail(scan, "is not a statement; did you mean '%s'?", closest);
+	if (rf_action_starts(scan) || rf_scan_find(scan, rf_selector_names) >= 0)
+		return rf_scan_fail(scan, "is not a statement; a rule needs 'add' before it, and must be on one line");
+	rf_scan_fail(scan, "is not a statement; a line starts with '#' or one of: ");
+	text = rf_error_text(scan->error);
+	rf_names_list(&text, RF_NAMES(statements));
+	return false;
+}
+
+static bool parse_line(struct reader *reader)
+{
+	struct rf_scan *scan = &reader->scan;
+	int found;
+
+	if (!rf_scan_start(scan, reader->place.text, reader->place.len, &reader->error->cause))
+		return false;
+	if (!rf_scan_next(scan))
+		return true;
+	scan->keyword = scan->word;
+	found = rf_scan_find(scan, RF_NAMES(statements));
+	if (found && !reader->has_format)
+		return rf_scan_fail(scan, "comes before the version of the format: a scenario starts with 'scenario 1'");
+	if (found < 0)
+		return fail_unknown(scan);
+	reader->time = 0;
+	if ((statements[found].takes_parameters && !reader_expand(reader)) ||
+	    !statements[found].parse(reader))
+		return false;
+	return !rf_scan_next(scan) || rf_scan_fail(scan, "is one word too many");
+}
+
+static bool parse_lines(struct reader *reader, const char *line, const char *end)
+{
+	while (line < end) {
+		const char *next = line;
+
+		while (next < end && *next != '\n' && *next != '\r')
+			next++;
+		reader->place.line++;
+		reader->place.text = line;
+		reader->place.len = next - line;
+		if (!parse_line(reader)) {
+			reader->error->place = reader_place(reader, reader->error->cause.at);
+			return false;
+		}
+		if (next == end)
+			break;
+		line = next + (end - next > 1 && !memcmp(next, "\r\n", 2) ? 2 : 1);
+	}
+	return true;
+}
+
+/**
+ * scenario_parse() - read a scenario, and check all that needs no module
+ * @scenario: the result; its places point into @text
+ * @text: the file, not necessarily terminated
+ * @len: its length
+ * @inputs: the caller's parameters and selectors
+ * @error: says what is wrong, and where
+ *
+ * Return: whether it is a scenario.
+ */
+bool scenario_parse(struct scenario *scenario, const char *text, size_t len,
+		    const struct scenario_inputs *inputs, struct scenario_error *error)
+{
+	struct reader reader = { .scenario = scenario, .inputs = inputs, .error = error };
+	const struct place file = {};
+	size_t skip = strlen(UTF8_BOM);
+
+	memset(scenario, 0, offsetof(struct scenario, parameters));
+	if (len > SCENARIO_BYTES_MAX)
+		return reader_fail_at(&reader, file, "the file is too long: at most 1 MiB");
+	if (memchr(text, '\0', len))
+		return reader_fail_at(&reader, file,
+				      "the file holds NUL bytes, as UTF-16 does: save it as UTF-8 text");
+	if (len < skip || memcmp(text, UTF8_BOM, skip) != 0)
+		skip = 0;
+	if (!parse_lines(&reader, text + skip, text + len))
+		return false;
+
+	if (!reader.has_format)
+		return reader_fail_at(&reader, file,
+				      "the file has no statement: a scenario starts with 'scenario 1'");
+	if (!scenario->duration)
+		return reader_fail_at(&reader, file,
+				      "the scenario has no deadline: add a line such as 'duration 30s'");
+	if (!scenario->rule_count)
+		return reader_fail_at(&reader, file,
+				      "the scenario has no rule: add a line such as 'at 5s add drop prob 1%%'");
+	return check_settings(&reader) && finish_timeline(&reader) && finish_expectations(&reader);
+}

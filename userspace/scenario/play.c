@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The passing of a scenario's time: its start, its removals, its command and its end. */
+#include <signal.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "program.h"
+#include "run.h"
+
+#define SAMPLE_INTERVAL (50ULL * NSEC_PER_MSEC)
+/* The rules are armed this long before --start-at, so that the kernel keeps the instant. */
+#define ARMING_LEAD (500ULL * NSEC_PER_MSEC)
+/* For an interrupted run's command to end. */
+#define GRACE (5ULL * NSEC_PER_SEC)
+
+struct player {
+	struct scenario_run *run;
+	sigset_t signals;
+	u64 origin;		/* the scenario's start, by the monotonic clock */
+	pid_t child;		/* 0 if there is none, or no longer */
+	bool armed;
+	bool sampling;
+	u64 recovery_allowed;
+};
+
+static pid_t program_start(char **argv, const sigset_t *mask)
+{
+	posix_spawnattr_t attr;
+	pid_t child;
+	int err;
+
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	posix_spawnattr_init(&attr);
+	posix_spawnattr_setsigmask(&attr, mask);
+	posix_spawnattr_setflags(&attr, POSIX_SPAWN_SETSIGMASK);
+	err = posix_spawnp(&child, argv[0], NULL, &attr, argv, environ);
+	posix_spawnattr_destroy(&attr);
+	if (err)
+		die(STATUS_USAGE, "cannot run '%s': %s", argv[0], strerror(err));
+	return child;
+}
+
+static u64 monotonic_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
+}
+
+static u64 elapsed(const struct player *player)
+{
+	u64 now = monotonic_ns();
+
+	return now - min(now, player->origin);
+}
+
+static void reap(struct player *player)
+{
+	pid_t ended;
+	int status;
+
+	while ((ended = waitpid(-1, &status, WNOHANG)) > 0) {
+		if (ended != player->child)
+			continue;
+		player->run->status = shell_status(status);
+		player->run->command_ended = elapsed(player);
+		player->child = 0;
+	}
+}
+
+/* Returns early for any signal. */
+static void rest(struct player *player, u64 ns)
+{
+	struct timespec timeout = { ns / NSEC_PER_SEC, ns % NSEC_PER_SEC };
+	struct scenario_run *run = player->run;
+	siginfo_t info;
+
+	if (sigtimedwait(&player->signals, &info, &timeout) < 0)
+		return;
+	if (info.si_signo == SIGCHLD) {
+		reap(player);
+		return;
+	}
+	if (!run->signal) {
+		run->signal = info.si_signo;
+		run->interrupted = elapsed(player);
+	}
+	/* The terminal's own signals have reached the child already. */
+	if (player->child && info.si_code != SI_KERNEL)
+		kill(player->child, info.si_signo);
+}
+
+/* A second at a time, in case the clock is set meanwhile. */
+static void wait_for_clock(struct player *player, u64 realtime)
+{
+	u64 now;
+
+	while (!player->run->signal && (now = realtime_ns()) < realtime)
+		rest(player, min(realtime - now, NSEC_PER_SEC));
+}
+
+static void begin(struct player *player)
+{
+	struct scenario_run *run = player->run;
+	u64 lead = 0, now;
+
+	if (run->start_at) {
+		arming_rehearse(run);
+		wait_for_clock(player, run->start_at - ARMING_LEAD);
+	}
+	run->before = qps_fetch(NULL);
+	now = realtime_ns();
+	if (run->signal) {
+		run->disarmed = true;
+		run->started = now;
+		return;
+	}
+	if (run->start_at > now)
+		lead = (run->start_at - now) / NSEC_PER_USEC * NSEC_PER_USEC;
+	arming_begin(run, lead);
+	player->armed = true;
+	/* No earlier than the kernel's own start, so that no command outruns its rules. */
+	player->origin = monotonic_ns() + lead;
+	run->started = realtime_ns() + lead;
+	while (!run->signal && (now = monotonic_ns()) < player->origin)
+		rest(player, player->origin - now);
+}
+
+static void disarm(struct player *player, u64 now)
+{
+	if (!player->armed)
+		return;
+	arming_end(player->run);
+	player->run->faults_ended = min(now, player->run->scenario->duration);
+	player->armed = false;
+}
+
+/* Return: when the next rule ends. */
+static u64 remove_ended_rules(struct player *player, u64 now)
+{
+	struct scenario_run *run = player->run;
+	u64 next = run->scenario->duration;
+	size_t i;
+
+	for (i = 0; i < run->scenario->rule_count; i++) {
+		if (run->scenario->rules[i].end > now)
+			next = min(next, run->scenario->rules[i].end);
+		else if (run->rules[i].fate == RULE_ARMED)
+			arming_remove(run, i);
+	}
+	return next;
+}
+
+/* Return: when to look again; 0 if the run is over. */
+static u64 step(struct player *player, u64 now)
+{
+	struct scenario_run *run = player->run;
+	bool command_ended = run->command && !player->child;
+	u64 next = now + NSEC_PER_SEC;
+
+	if (run->signal || command_ended || now >= run->scenario->duration)
+		disarm(player, now);
+	else
+		next = remove_ended_rules(player, now);
+	if (run->signal)
+		return player->child && now < run->interrupted + GRACE ? next : 0;
+	if (!player->sampling)
+		return player->armed || player->child ? next : 0;
+
+	recovery_sample(run, now);
+	if (command_ended && !run->status)
+		recovery_declare(run, now);
+	if (player->armed || player->child ||
+	    (run->recovery.open_wounds && now <= run->faults_ended + player->recovery_allowed))
+		return min(next, now + SAMPLE_INTERVAL);
+	return 0;
+}
+
+/* The signals stay blocked, so that a second one cannot cost the report. */
+void scenario_play(struct scenario_run *run)
+{
+	static const int handled[] = { SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM };
+	struct player player = { .run = run, .origin = U64_MAX };
+	sigset_t original;
+	u64 next;
+	size_t i;
+
+	player.recovery_allowed = recovery_allowed(run->scenario, &player.sampling);
+	signal(SIGCHLD, SIG_DFL);
+	sigemptyset(&player.signals);
+	for (i = 0; i < ARRAY_SIZE(handled); i++) {
+		struct sigaction inherited;
+
+		/* As under nohup. */
+		sigaction(handled[i], NULL, &inherited);
+		if (inherited.sa_handler != SIG_IGN)
+			sigaddset(&player.signals, handled[i]);
+	}
+	sigprocmask(SIG_BLOCK, &player.signals, &original);
+
+	begin(&player);
+	if (run->command && !run->signal)
+		player.child = program_start(run->command, &original);
+	while ((next = step(&player, elapsed(&player)))) {
+		u64 now = elapsed(&player);
+
+		rest(&player, next - min(next, now));
+	}
+	run->ended = elapsed(&player);
+}

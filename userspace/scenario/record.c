@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The JSON report of a run. Documentation/scenarios.md lists its keys. */
+#include "report.h"
+#include "run.h"
+
+#define QPS_MAX 1000
+
+json_object *parameters_json(const struct scenario *scenario)
+{
+	json_object *parameters = checked(json_object_new_object());
+	size_t i;
+
+	for (i = 0; i < scenario->parameter_count; i++)
+		json_add_string(parameters, scenario->parameters[i].name,
+				scenario->parameters[i].value);
+	return parameters;
+}
+
+static json_object *report_begin(const struct scenario_run *run, const char *verdict)
+{
+	json_object *report = checked(json_object_new_object());
+	const struct scenario *scenario = run->scenario;
+	char *command = NULL;
+	size_t i;
+
+	for (i = 0; run->command && run->command[i]; i++)
+		;
+	if (run->command)
+		command = join_words(i, run->command);
+
+	json_add_number(report, "report", REPORT_FORMAT);
+	json_add_string(report, "scenario", run->source.name);
+	json_add_string(report, "title", *scenario->title ? scenario->title : NULL);
+	json_add_string(report, "host", run->host);
+	json_add_time(report, run->started ?: run->start_at ?: realtime_ns());
+	json_add_string(report, "verdict", verdict);
+	json_add_number(report, "seed", run->seed);
+	json_object_object_add(report, "parameters", parameters_json(scenario));
+	json_add_string(report, "selectors", run->inputs.selectors);
+	json_add_string(report, "command", command);
+	json_add_bool(report, "faults", !run->no_faults);
+	free(command);
+	return report;
+}
+
+/* What stands in the file while the scenario runs, and stays if the controller is killed. */
+json_object *report_unfinished(const struct scenario_run *run)
+{
+	json_object *report = report_begin(run, "unfinished");
+	json_object *check = json_append_object(json_add_array(report, "expectations"));
+
+	json_add_string(check, "expect", "the run finished");
+	json_add_string(check, "result", "failed");
+	json_add_string(check, "detail", "it is still running, or was refused or killed");
+	json_add_array(report, "rules");
+	json_add_array(report, "timeline");
+	return report;
+}
+
+/* As the timeline has it, whatever its lead and with faults or without. */
+static void add_rules(json_object *rules, const struct scenario_run *run)
+{
+	size_t i;
+
+	for (i = 0; i < run->scenario->rule_count; i++) {
+		const struct timed_rule *timed = &run->scenario->rules[i];
+		const struct rule_record *counts = run->rules[i].counts.rules;
+		json_object *rule = json_append_object(rules);
+		char *text = arming_rule_text(run, i, 0);
+
+		json_add_string(rule, "name", *timed->name ? timed->name : NULL);
+		json_add_number(rule, "line", timed->place.line);
+		json_add_string(rule, "rule", text);
+		json_add_number(rule, "seed", run->rules[i].seed);
+		json_add_string(rule, "plane", counts ? counts->plane : NULL);
+		json_add_known(rule, "matched", counts, counts ? counts->matched : 0);
+		json_add_known(rule, "fired", counts, counts ? counts->fired : 0);
+		free(text);
+	}
+}
+
+/* It keeps the timeline in order, and events of one instant in the order given. */
+static void add_event(json_object *timeline, const struct scenario_run *run, u64 at,
+		      const char *name, const char *detail)
+{
+	json_object *event = checked(json_object_new_object());
+	size_t i = json_object_array_length(timeline);
+
+	json_add_time(event, run->started + at);
+	json_add_number(event, "at_ns", at);
+	json_add_string(event, "event", name);
+	json_add_string(event, "detail", detail);
+	for (; i && number_member(json_object_array_get_idx(timeline, i - 1), "at_ns") > at; i--)
+		json_object_array_put_idx(timeline, i,
+					  json_object_get(json_object_array_get_idx(timeline, i - 1)));
+	json_object_array_put_idx(timeline, i, event);
+}
+
+static void add_timeline(json_object *timeline, const struct scenario_run *run)
+{
+	char status[16];
+	size_t i;
+
+	add_event(timeline, run, 0, "start", NULL);
+	for (i = 0; !run->no_faults && i < run->scenario->rule_count; i++) {
+		const struct timed_rule *timed = &run->scenario->rules[i];
+		char *line = format_string("line %u", timed->place.line);
+		const char *name = *timed->name ? timed->name : line;
+
+		if (timed->begin < run->faults_ended)
+			add_event(timeline, run, timed->begin, "add", name);
+		if (timed->end < run->faults_ended)
+			add_event(timeline, run, timed->end, "remove", name);
+		free(line);
+	}
+	snprintf(status, sizeof(status), "status %d", run->status);
+	if (run->status >= 0)
+		add_event(timeline, run, run->command_ended, "exit", status);
+	if (run->signal)
+		add_event(timeline, run, run->interrupted, "signal", strsignal(run->signal));
+	if (run->disarmed)
+		add_event(timeline, run, run->faults_ended, "disarm", NULL);
+}
+
+/* Those that got a fault or went back; a host may have a great many that did neither. */
+static void add_qps(json_object *qps, const struct scenario_run *run, const struct qp_view *view)
+{
+	size_t i;
+
+	for (i = 0; i < view->chosen.count && json_object_array_length(qps) < QPS_MAX; i++) {
+		struct qp_record qp = qp_since(&view->chosen.qps[i], &run->before);
+
+		if (qp.counters.value[RDMAFAULT_C_INJECTED] ||
+		    qp.counters.value[RDMAFAULT_C_RETRANSMITTED_PACKETS])
+			json_object_array_add(qps, qp_json(&qp));
+	}
+}
+
+static const char *verdict_of(const struct scenario_run *run, json_object *checks)
+{
+	json_object *check;
+	size_t i;
+
+	if (run->signal)
+		return "interrupted";
+	for_each_element(check, i, checks)
+		if (member_is(check, "result", "failed"))
+			return "failed";
+	return "passed";
+}
+
+json_object *report_finished(const struct scenario_run *run)
+{
+	struct qp_view *view = view_fetch(run, "");
+	struct qp_record sum = view_totals(view, &run->before);
+	json_object *checks = scenario_judge(run, view);
+	json_object *report = report_begin(run, verdict_of(run, checks));
+	json_object *totals = checked(json_object_new_object());
+
+	counters_add_json(totals, &sum);
+	json_add_number(report, "elapsed_ns", run->ended);
+	json_add_known(report, "status", run->status >= 0, run->status);
+	json_add_bool(report, "disarmed", run->disarmed);
+	json_object_object_add(report, "expectations", checks);
+	add_rules(json_add_array(report, "rules"), run);
+	add_timeline(json_add_array(report, "timeline"), run);
+	json_object_object_add(report, "totals", totals);
+	add_qps(json_add_array(report, "qps"), run, view);
+	view_free(view);
+	return report;
+}

@@ -190,7 +190,8 @@ def report_replays_its_losses_and_hosts_differ():
 
     def arrivals(*options):
         done = rdmafault('-j', 'scenario', 'run', path, *switch(), *options, '--',
-                         PROGRAMS / 'traffic', 'type=ud', 'depth=64', input='64\n')
+                         PROGRAMS / 'traffic', 'type=ud', 'ops=send', 'depth=64',
+                         input='64\n')
         _, result, report = map(json.loads, done.stdout.splitlines())
         return result['qps'][0]['arrivals'], report
 

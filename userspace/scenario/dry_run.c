@@ -104,6 +104,8 @@ int scenario_dry_run(struct scenario_run *run)
 	netlink_get(RDMAFAULT_CMD_LINK_GET, NULL, 0, take_link, transports);
 	json_add_string(plan, "scenario", run->source.name);
 	json_add_string(plan, "host", run->host);
+	json_add_number(plan, "seed", run->seed);
+	json_add_number(plan, "duration_ns", run->scenario->duration);
 	rules = json_add_array(plan, "rules");
 	for (i = 0; i < run->scenario->rule_count; i++) {
 		const struct timed_rule *timed = &run->scenario->rules[i];

@@ -3,6 +3,7 @@
 #include "reader.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 static bool fail_twice(struct reader *reader)
 {
@@ -94,12 +95,33 @@ static bool fail_unknown(struct rf_scan *scan)
 	return false;
 }
 
+/* Text from a web page or a terminal has bytes that nobody sees, and that a name would take in. */
+static bool start_line(struct reader *reader)
+{
+	struct rf_scan *scan = &reader->scan, words;
+	char *space = reader->line;
+	size_t i;
+
+	if (!rf_scan_start(scan, reader->place.text, reader->place.len, &reader->error->cause))
+		return false;
+	*(char *)mempcpy(reader->line, scan->line, scan->len) = '\0';
+	while ((space = strstr(space, NO_BREAK_SPACE)))
+		memset(space, ' ', strlen(NO_BREAK_SPACE));
+	scan->line = reader->line;
+
+	for (words = *scan; rf_scan_next(&words);)
+		for (i = 0; i < words.word.len; i++)
+			if (iscntrl((u8)rf_scan_text(&words)[i]))
+				return rf_scan_fail(&words, "holds a control character, as a terminal's colours do: save the file as plain text");
+	return true;
+}
+
 static bool parse_line(struct reader *reader)
 {
 	struct rf_scan *scan = &reader->scan;
 	int found;
 
-	if (!rf_scan_start(scan, reader->place.text, reader->place.len, &reader->error->cause))
+	if (!start_line(reader))
 		return false;
 	if (!rf_scan_next(scan))
 		return true;

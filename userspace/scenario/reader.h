@@ -10,7 +10,8 @@ struct reader {
 	const struct scenario_inputs *inputs;
 	struct scenario_error *error;
 	struct place place;			/* of the line being read */
-	struct rf_scan scan;			/* of that line; then of @expanded */
+	struct rf_scan scan;			/* of @line; then of @expanded */
+	char line[RF_LINE_MAX];			/* with plain spaces, in the same columns */
 	char expanded[RF_LINE_MAX];		/* with the parameters' values, and no comment */
 	struct rf_word origin[RF_LINE_MAX];	/* where each byte of that is from */
 	u64 time;				/* of the statement */

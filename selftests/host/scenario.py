@@ -1,0 +1,162 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Scenario files and reports: what needs no module."""
+
+import json
+import re
+from xml.etree import ElementTree
+
+from lib.ktap import contains, equal, test
+from lib.lab import scratch
+from lib.scenario import scenario_file
+from lib.shell import ROOT, rdmafault, rdmafault_json
+
+SAMPLE = '''# Loss, then delay
+scenario 1
+param loss 0.5%
+param who comm server
+duration 30s
+
+at 20s remove lossy
+at 5s add lossy: $who drop prob $loss   # no $parameter
+at 7.5s add ${who} delay 5ms start 1s for 10s
+at 25s add all opcode ack drop
+at 28s remove all
+expect retransmits.timeout >= 1
+expect recovery within 2s
+'''
+
+
+def stretches(path, *arguments):
+    return [(rule['from_ns'] / 1e9, rule['until_ns'] / 1e9, rule['rule'])
+            for rule in rdmafault_json('scenario', 'check', path, *arguments)['rules']]
+
+
+def saved(data):
+    path = scratch() / 'saved.scenario'
+    path.write_bytes(data if isinstance(data, bytes) else data.encode())
+    return path
+
+
+@test()
+def timeline_parameters_and_selectors():
+    equal(stretches(saved(SAMPLE)), [(5, 20, 'comm server drop prob 0.5%'),
+                                     (8.5, 18.5, 'comm server delay 5ms'),
+                                     (25, 28, 'all opcode ack drop')])
+    equal(stretches(saved(SAMPLE), '--set', 'LOSS=2%', 'link', 'rxe0', '--set=who=pid 7')[0],
+          (5, 20, 'pid 7 link rxe0 drop prob 2%'))
+    aimed = stretches(scenario_file('duration 1s', 'add drop', 'add pid 7 drop'), '--', 'true')
+    assert re.fullmatch(r'tree \d+ drop', aimed[0][2]) and aimed[1][2] == 'pid 7 drop', aimed
+
+
+@test()
+def file_as_people_save_it():
+    wanted = stretches(saved(SAMPLE))
+    for text in (SAMPLE.replace('\n', '\r\n'), SAMPLE.replace('\n', '\r'), '\ufeff' + SAMPLE,
+                 SAMPLE.replace(' ', '\t'), SAMPLE.replace(' ', '\xa0'), SAMPLE.rstrip(),
+                 SAMPLE.replace('\n', ' \n\n  '), SAMPLE.upper().replace('SERVER', 'server'),
+                 SAMPLE.replace('loss 0', 'loss = 0').replace('who comm', 'who=comm'),
+                 SAMPLE.replace(' >= ', '>=').replace(': ', ':')):
+        equal(stretches(saved(text)), wanted, repr(text))
+    for data, cause in ((SAMPLE.encode('utf-16'), 'UTF-16'), ('', 'no statement'),
+                        (SAMPLE.replace('server', '\x1b[1mserver'), 'control character'),
+                        (SAMPLE + '#\n' * 600000, '1 MiB'), (SAMPLE + 'x' * 3000, 'too long')):
+        contains(rdmafault('scenario', 'check', saved(data), status=1).stderr, cause)
+
+
+@test()
+def mistakes_have_a_line_and_a_column():
+    for line, (column, cause) in {
+        'at 5s add dorp': (11, "did you mean 'drop'"), 'at 5 add drop': (4, 'unit'),
+        'add delay $p  jitter 1': (22, 'unit'), 'add drop prob $p': (15, "'1ms' is not a perc"),
+        'add drop prob $q': (15, 'not a parameter'), 'add delay ${p': (11, 'brace'),
+        'at 1m add drop': (11, 'duration is over'), 'at 2s remove b': (14, "no rule is named 'b'"),
+        'at 1s remove a': (14, 'has not started'), 'at 1m remove a': (14, 'duration is over'),
+        'add a: drop': (5, 'already the name'), 'remove a': (1, 'needs a time'),
+        'drop prob 1%': (1, "needs 'add'"), 'duration 5s': (1, 'twice'), 'param q': (7, 'default'),
+        'expct status 0': (1, "did you mean 'expect'"), 'seed 1 2': (8, 'too many'),
+        'expect timeout > 1': (8, "did you mean 'retransmits.timeout'"),
+        'expect status => 1': (15, 'not a comparison'), 'expect fired b > 1': (14, 'no rule'),
+        'expect recovery 2s': (17, 'exact time'), 'expect status': (8, 'needs a number'),
+        'expect injected > 1,000': (19, 'whole number'), 'scenario 1': (1, 'one scenario'),
+        'expect injected > 1 psn 4': (21, 'selects packets'),
+    }.items():
+        path = scenario_file('duration 9s\r', 'param p 1ms', 'at 1s add a: drop', line)
+        done = rdmafault('-j', 'scenario', 'check', path, status=1)
+        contains(done.stderr, f'{path}:5:{column}: ', cause, f'{line}\n    {"^":>{column}}')
+        equal([json.loads(done.stdout)[key] for key in ('valid', 'line', 'column')],
+              [False, 5, column])
+    for text, cause in {'add drop': "starts with 'scenario 1'", 'scenario 2': 'newer format',
+                        'scenario 1\nadd drop': 'no deadline', 'scenario 1\nduration 1s': 'no rule',
+                        'scenario 1\n' + 'add drop\n' * 129: 'takes 128'}.items():
+        contains(rdmafault('scenario', 'check', saved(text), status=1).stderr, cause)
+
+
+@test()
+def wrong_calls_are_named():
+    for call, cause in {
+        'run': 'name a scenario', 'run nothing': 'neither a file', 'show x': 'not in the catalogue',
+        'run acks-lost': 'names no target', 'check /': 'Is a directory', 'check /dev/zero': '1 MiB',
+        'run acks-lost --set x=1 all': 'there are: period, lost, time',
+        'run acks-lost --set lost all': 'NAME=VALUE', 'run acks-lost all --': 'no command',
+        'run acks-lost --set lost=1%#': "no '#'", 'run acks-lost drop': 'not a selector',
+        'run cm-reply-lost -- true': 'select them by link or peer',
+        'check nvme-reconnect owner x': 'given twice', 'list --seed 1': 'not an option',
+        'run acks-lost all --start-at soon': 'not a time', 'report': 'needs the files',
+        'run acks-lost all --start-at 2030-02-30T00:00Z': 'not a time',
+        'run acks-lost all --start-at 2020-01-01T00:00:00Z': 'has passed',
+        'run acks-lost all --start-at @99999999999999999999': 'a week',
+    }.items():
+        contains(rdmafault('scenario', *call.split(), status=1).stderr, cause)
+
+
+@test()
+def catalogue_is_its_files_and_is_in_the_manual():
+    manual = (ROOT / 'Documentation/scenarios.md').read_text()
+    entries = rdmafault_json('scenario', 'list')
+    equal({entry['scenario']: entry['text'] for entry in entries},
+          {path.stem: path.read_text() for path in ROOT.glob('userspace/scenarios/*')})
+    for entry in entries:
+        equal(rdmafault('scenario', 'show', entry['scenario']).stdout, entry['text'])
+        contains(manual, f'| `{entry["scenario"]}` |')
+    examples = re.findall(r'^    scenario 1\n(?:(?:    .*)?\n)+', manual, re.M)
+    assert examples
+    for example in examples:
+        rdmafault('scenario', 'check', saved(example))
+
+
+def report_file(host, start, result='passed', **changes):
+    path = scratch() / 'report.json'
+    path.write_text(json.dumps({
+        'report': 1, 'scenario': 'x', 'host': host, 'verdict': result, 'seed': 7, 'rules': [],
+        'expectations': [{'expect': 'status < 1', 'result': result, 'detail': '"&', 'found': 1}],
+        'timeline': [{'time': start, 'event': 'start'}, {'time': start + 2, 'event': 'disarm'}],
+        **changes}))
+    return path
+
+
+@test()
+def reports_merge_into_one_verdict_and_timeline():
+    good = report_file('b', 1001), report_file('a', 1000.5)
+    merged = rdmafault_json('scenario', 'report', '--hosts', 'a,b', *good)
+    equal([merged['verdict'], *(f'{event["host"]} {event["event"]}' for event in merged['timeline'])],
+          ['passed', 'a start', 'b start', 'a disarm', 'b disarm'])
+    contains(rdmafault('scenario', 'report', '--hosts', 'a,b,c', *good, status=3).stdout,
+             'missing', 'failed: 2 of 3 passed')
+
+    hostile, junit = '<a>\x1b[2J\x9b\uffff"é', scratch() / 'junit.xml'
+    said = rdmafault('scenario', 'report', *good, report_file(hostile, 1e300, 'failed'),
+                     '--junit', junit, status=3).stdout
+    assert not re.search('[\x1b\x9b]', said), said
+    suite = ElementTree.parse(junit).getroot()[2]
+    equal([suite.get('hostname'), suite.get('failures'), suite.find('*/failure').get('message')],
+          ['<a>?[2J??"é', '1', 'found "&'])
+
+
+@test()
+def what_is_not_a_report_is_refused():
+    for path, cause in ((saved('{"report": 1'), 'not whole JSON'), (saved('[1]'), "'report'"),
+                        (report_file('a', 1, report=2), 'newer format'),
+                        (report_file('a', 1, timeline=[None]), "'timeline'"),
+                        (report_file('a', 1, expectations=3), "'expectations'"),
+                        (report_file(None, 1), "'host'"), ('/dev/zero', '64 MiB')):
+        contains(rdmafault('scenario', 'report', path, status=1).stderr, cause)

@@ -20,3 +20,4 @@ clean:
 	rm -rf rdmafault .build
 
 .build/driver/map.o: driver/counters.map
+.build/scenario/catalogue.o: $(wildcard scenarios/*)

@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The scenario parser: an error lies inside the file, and what is accepted can be armed. */
+#include <assert.h>
+
+#include "scenario/expectation.c"
+#include "scenario/parse.c"
+#include "scenario/timeline.c"
+#include "scenario/words.c"
+
+int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
+
+static void check_error(const struct scenario_error *error, const char *text, size_t size)
+{
+	const struct place *place = &error->place;
+
+	assert(*error->cause.text);
+	if (!place->line)
+		return;
+	assert(place->text >= text && place->text + place->len <= text + size);
+	assert(place->word.start + place->word.len <= place->len);
+}
+
+static void check_rule(const struct scenario *scenario, const struct timed_rule *timed)
+{
+	static struct rf_rule again;
+	char line[RF_LINE_MAX + 1];
+	struct rf_text text = rf_text_in(line, sizeof(line));
+	struct rf_error error;
+
+	assert(timed->begin < timed->end && timed->end <= scenario->duration);
+	assert(rf_selection_names_target(&timed->rule.selection));
+	rf_rule_print(&text, &timed->rule);
+	assert(text.len == RF_LINE_MAX || rf_rule_parse(&again, line, text.len, &error));
+}
+
+int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
+{
+	static char *settings[] = { "time=20s" };
+	static const struct scenario_inputs inputs[] = {
+		{ .selectors = "", .command = "tree 7", .needs_targets = true },
+		{ settings, ARRAY_SIZE(settings), "link rxe0", .needs_targets = true },
+	};
+	static struct scenario scenario;
+	struct scenario_error error;
+	size_t i, rule;
+
+	for (i = 0; i < ARRAY_SIZE(inputs); i++) {
+		if (!scenario_parse(&scenario, (const char *)data, size, &inputs[i], &error)) {
+			check_error(&error, (const char *)data, size);
+			continue;
+		}
+		for (rule = 0; rule < scenario.rule_count; rule++)
+			check_rule(&scenario, &scenario.rules[rule]);
+	}
+	return 0;
+}

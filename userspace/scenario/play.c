@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "loop.h"
 #include "program.h"
 #include "run.h"
 
@@ -43,17 +44,9 @@ static pid_t program_start(char **argv, const sigset_t *mask)
 	return child;
 }
 
-static u64 monotonic_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
-}
-
 static u64 elapsed(const struct player *player)
 {
-	u64 now = monotonic_ns();
+	u64 now = loop_now();
 
 	return now - min(now, player->origin);
 }
@@ -124,9 +117,9 @@ static void begin(struct player *player)
 	arming_begin(run, lead);
 	player->armed = true;
 	/* No earlier than the kernel's own start, so that no command outruns its rules. */
-	player->origin = monotonic_ns() + lead;
+	player->origin = loop_now() + lead;
 	run->started = realtime_ns() + lead;
-	while (!run->signal && (now = monotonic_ns()) < player->origin)
+	while (!run->signal && (now = loop_now()) < player->origin)
 		rest(player, player->origin - now);
 }
 

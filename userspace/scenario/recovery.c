@@ -31,14 +31,14 @@ u64 recovery_allowed(const struct scenario *scenario, bool *expected)
 static bool made_progress(const struct qp_record *change)
 {
 	const u64 *value = change->counters.value;
-	u64 futile = value[RDMAFAULT_C_DUPLICATES];
+	u64 futile = value[RDMAFAULT_C_DUPLICATES] + value[RDMAFAULT_C_CNPS_RECEIVED];
 	int nak;
 
 	if (change->measured[RDMAFAULT_C_COMPLETIONS])
 		return value[RDMAFAULT_C_COMPLETIONS];
 	for (nak = 0; nak < __RDMAFAULT_NAK_COUNT; nak++)
 		futile += value[RDMAFAULT_C_NAKS_RECEIVED + nak] + value[RDMAFAULT_C_NAKS_SENT + nak];
-	return value[RDMAFAULT_C_RX_PACKETS] > futile;
+	return !change->no_wire && value[RDMAFAULT_C_RX_PACKETS] > futile;
 }
 
 /* A "set" counts as a new QP's first fault, and harms no traffic by itself. */
@@ -100,8 +100,7 @@ void recovery_sample(struct scenario_run *run, u64 now)
 		if (hit) {
 			recovery->open_wounds += !wound->open;
 			*wound = (struct wound){ true, max(newest_id(last), qp->id) };
-			recovery->unmeasured |= !qp->measured[RDMAFAULT_C_COMPLETIONS] &&
-						!qp->measured[RDMAFAULT_C_RX_PACKETS];
+			recovery->unmeasured |= !qp->measured[RDMAFAULT_C_COMPLETIONS] && qp->no_wire;
 			any_hit = true;
 		} else if (wound->open && (lost ? newest_moving > wound->newest_qp : moving)) {
 			heal(run, wound, now);

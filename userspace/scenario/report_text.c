@@ -30,10 +30,7 @@ char *printable(const char *untrusted)
 
 static void add_member(struct table *table, json_object *object, const char *key)
 {
-	char *text = printable(string_member(object, key) ?: "-");
-
-	table_add(table, "%s", text);
-	free(text);
+	table_take(table, printable(string_member(object, key) ?: "-"));
 }
 
 static void print_members(FILE *stream, json_object *array, const char *const *headers,

@@ -65,11 +65,10 @@ struct qp_view *view_fetch(const struct scenario_run *run, const char *filter)
 
 	for (i = 0; i < view->all.count; i++) {
 		const struct qp_record *qp = &view->all.qps[i];
-		const struct qp_record *before = qps_find(&run->before, qp->id);
 
 		for (list = 0; list < count && !qps_find(&lists[list], qp->id); list++)
 			;
-		if (list == count || (before && before->closed))
+		if (list == count || qp_was_closed(qp, &run->before))
 			continue;
 		chosen->qps = grown(chosen->qps, chosen->count, sizeof(*qp));
 		chosen->qps[chosen->count++] = *qp;
@@ -90,18 +89,14 @@ void view_free(struct qp_view *view)
 
 struct qp_record view_totals(const struct qp_view *view, const struct qp_list *before)
 {
-	struct qp_record totals = {};
-	size_t i;
-	int c;
+	size_t count = view->chosen.count, i;
+	struct qp_list changes = { checked(calloc(count + 1, sizeof(*changes.qps))), count };
+	struct qp_record totals;
 
-	for (i = 0; i < view->chosen.count; i++) {
-		struct qp_record qp = qp_since(&view->chosen.qps[i], before);
-
-		for (c = 0; c < __RDMAFAULT_C_COUNT; c++) {
-			totals.measured[c] |= qp.measured[c];
-			totals.counters.value[c] += qp.counters.value[c];
-		}
-	}
+	for (i = 0; i < count; i++)
+		changes.qps[i] = qp_since(&view->chosen.qps[i], before);
+	totals = qps_total(&changes);
+	free(changes.qps);
 	return totals;
 }
 

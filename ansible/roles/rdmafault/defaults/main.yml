@@ -2,7 +2,8 @@
 ---
 # A name from the catalogue, or the path of a file on the control node: that has a '/' or a '.'.
 rdmafault_scenario: ""
-# These three may differ from host to host. The command is a line for sh.
+# These three may differ from host to host. The command is a line for sh, run in a
+# temporary folder.
 rdmafault_parameters: {}
 rdmafault_selectors: ""
 rdmafault_command: ""
@@ -14,7 +15,7 @@ rdmafault_no_faults: false
 rdmafault_lead: "{{ 10 + (ansible_play_hosts_all | length) // ansible_forks * 3 }}"
 # Seconds that a command may run on after the scenario's duration.
 rdmafault_grace: 300
-# On the control node. It gets hosts/HOST.json, hosts/HOST.log, report.json and junit.xml.
+# On the control node. It gets report.json, junit.xml, and per-host/HOST.json and .log.
 rdmafault_reports: "{{ lookup('env', 'PWD') }}/rdmafault-reports"
 
 # Where "make" has been run, on the control node.

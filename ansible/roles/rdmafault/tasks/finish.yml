@@ -17,7 +17,7 @@
 - name: Fetch the report and the output
   ansible.builtin.fetch:
     src: "{{ rdmafault_folder.path }}/report.{{ item }}"
-    dest: "{{ rdmafault_reports }}/hosts/{{ inventory_hostname }}.{{ item }}"
+    dest: "{{ rdmafault_reports }}/per-host/{{ inventory_hostname }}.{{ item }}"
     flat: true
     fail_on_missing: false
   loop: [json, log]
@@ -34,7 +34,7 @@
   block:
     - name: Make the reports' folder
       ansible.builtin.file:
-        path: "{{ rdmafault_reports }}/hosts"
+        path: "{{ rdmafault_reports }}/per-host"
         state: directory
         mode: "0755"
 
@@ -45,7 +45,7 @@
               '--hosts', ansible_play_hosts_all | join(','),
               '--report', rdmafault_reports ~ '/report.json',
               '--junit', rdmafault_reports ~ '/junit.xml']
-             + ([rdmafault_reports ~ '/hosts/'] | product(ansible_play_hosts_all, ['.json'])
+             + ([rdmafault_reports ~ '/per-host/'] | product(ansible_play_hosts_all, ['.json'])
                 | map('join') | select('file') | list) }}
       register: rdmafault_verdict
       changed_when: true

@@ -10,10 +10,7 @@
   ansible.builtin.file:
     path: "{{ rdmafault_reports }}/{{ item }}"
     state: absent
-  loop: "{{ ['report.json', 'junit.xml'] + rdmafault_host_files }}"
-  vars:
-    rdmafault_host_files: >-
-      {{ ['hosts/'] | product(ansible_play_hosts_all, ['.json', '.log']) | map('join') | list }}
+  loop: [report.json, junit.xml, per-host]
   delegate_to: localhost
   become: false
   run_once: true

@@ -35,10 +35,10 @@ static void check_rule(const struct scenario *scenario, const struct timed_rule 
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
-	static char *settings[] = { "time=20s" };
+	static char *setting = "time=20s";
 	static const struct scenario_inputs inputs[] = {
 		{ .selectors = "", .command = "tree 7", .needs_targets = true },
-		{ settings, ARRAY_SIZE(settings), "link rxe0", .needs_targets = true },
+		{ &setting, 1, "link rxe0", .needs_targets = true },
 	};
 	static struct scenario scenario;
 	struct scenario_error error;

@@ -67,8 +67,8 @@ class Stage:
     def rping(self, count, **settings):
         """Returns how long it took, in seconds, from inside the scenario."""
         start_rping_server('-C', count, '-V')
-        output = self.play('bash', '-c', 'TIMEFORMAT="took %R"; time "$@"', '-', 'rping', '-c', '-a',
-                           '192.0.2.2', '-I', '192.0.2.1', '-C', count, '-Vv', **settings)
+        output = self.play('bash', '-c', 'TIMEFORMAT="took %R"; time "$@"', '-', 'rping', '-c',
+                           '-a', '192.0.2.2', '-I', '192.0.2.1', '-C', count, '-Vv', **settings)
         equal(output.count('ping data'), count)
         return float(re.search(r'took ([\d.]+)', output)[1])
 

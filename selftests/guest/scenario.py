@@ -211,8 +211,8 @@ def start_at_holds_the_faults_and_the_command_back():
     for lead in 4, 60:
         instant = int(time.time()) + lead
         done = rdmafault('-j', 'scenario', 'run', path, *switch(), traffic.client, '--start-at',
-                         time.strftime('%FT%T+02:00', time.gmtime(instant + 7200)), '--', 'sh', '-c',
-                         'date +%s.%N; sleep 2', status=None)
+                         time.strftime('%FT%T+02:00', time.gmtime(instant + 7200)), '--',
+                         'sh', '-c', 'date +%s.%N; sleep 2', status=None)
         if 'has passed' not in done.stderr:
             break
     equal(done.returncode, 0, done.stdout + done.stderr)

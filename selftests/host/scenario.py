@@ -138,7 +138,7 @@ def report_file(host, start, result='passed', **changes):
 def reports_merge_into_one_verdict_and_timeline():
     good = report_file('b', 1001), report_file('a', 1000.5)
     merged = rdmafault_json('scenario', 'report', '--hosts', 'a,b', *good)
-    equal([merged['verdict'], *(f'{event["host"]} {event["event"]}' for event in merged['timeline'])],
+    equal([merged['verdict'], *('{host} {event}'.format(**event) for event in merged['timeline'])],
           ['passed', 'a start', 'b start', 'a disarm', 'b disarm'])
     contains(rdmafault('scenario', 'report', '--hosts', 'a,b,c', *good, status=3).stdout,
              'missing', 'failed: 2 of 3 passed')

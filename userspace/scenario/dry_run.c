@@ -32,6 +32,8 @@ static void add_qps(json_object *entry, const struct rf_rule *rule, json_object 
 {
 	json_object *hits = json_add_array(entry, "hits");
 	json_object *misses = json_add_array(entry, "unreachable");
+	bool acts_on_qps = rule->planes & RF_WIRE ||
+			   rule->form[RDMAFAULT_PLANE_VERBS].points & RF_QP_POINTS;
 	struct qp_list list = qps_of_rule(rule);
 	size_t i;
 
@@ -41,8 +43,7 @@ static void add_qps(json_object *entry, const struct rf_rule *rule, json_object 
 		const char *why_not;
 		json_object *qp;
 
-		if (list.qps[i].closed || !(rule->planes & RF_WIRE ||
-		    rule->form[RDMAFAULT_PLANE_VERBS].points & RF_QP_POINTS))
+		if (list.qps[i].closed || !acts_on_qps)
 			continue;
 		why_not = rf_rule_reach(rule, &subject, &plane);
 		if (!why_not && plane == RDMAFAULT_PLANE_VERBS && list.qps[i].connected &&

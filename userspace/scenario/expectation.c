@@ -62,7 +62,8 @@ static bool fail_unknown_measure(struct rf_scan *scan)
 	rf_scan_closest(scan, RF_NAMES(measure_names), &closest, &distance);
 	rf_scan_closest(scan, RF_NAMES(names), &closest, &distance);
 	if (closest)
-		return rf_scan_fail(scan, "is not something to expect; did you mean '%s'?", closest);
+		return rf_scan_fail(scan, "is not something to expect; did you mean '%s'?",
+				    closest);
 	return rf_scan_fail(scan, "is not something to expect; use status, recovery, fired, failed_qps, new_qps, or a counter such as retransmits.timeout");
 }
 
@@ -77,7 +78,8 @@ static bool parse_measure(struct rf_scan *scan, struct expectation *expectation)
 		const struct rf_counter_name *counter = &rf_counter_names[i];
 
 		counter_path(path, counter);
-		if (rf_scan_is(scan, path) || (counter->group && rf_scan_is(scan, counter->group))) {
+		if (rf_scan_is(scan, path) ||
+		    (counter->group && rf_scan_is(scan, counter->group))) {
 			expectation->first_counter = i;
 			expectation->counter_count++;
 		}

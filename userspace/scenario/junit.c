@@ -39,7 +39,7 @@ static void print_properties(FILE *stream, json_object *run)
 {
 	static const char *const keys[] = { "seed", "host", "selectors", "command", "faults" };
 	json_object *parameters = member(run, "parameters"), *rule;
-	struct json_object_iter parameter;
+	const struct lh_entry *entry;
 	char number[24];
 	size_t i;
 
@@ -47,8 +47,9 @@ static void print_properties(FILE *stream, json_object *run)
 	for (i = 0; i < ARRAY_SIZE(keys); i++)
 		print_property(stream, "", keys[i], member(run, keys[i]));
 	if (json_object_is_type(parameters, json_type_object)) {
-		json_object_object_foreachC(parameters, parameter)
-			print_property(stream, "param.", parameter.key, parameter.val);
+		for (entry = lh_table_head(json_object_get_object(parameters)); entry;
+		     entry = lh_entry_next(entry))
+			print_property(stream, "param.", lh_entry_k(entry), lh_entry_v(entry));
 	}
 	for_each_element(rule, i, member(run, "rules")) {
 		snprintf(number, sizeof(number), "%zu", i + 1);
@@ -86,8 +87,9 @@ static void print_suite(FILE *stream, json_object *run)
 	fputs("  <testsuite", stream);
 	print_attribute(stream, "name", name);
 	print_attribute(stream, "hostname", string_member(run, "host"));
-	fprintf(stream, " tests=\"%zu\" failures=\"%zu\" errors=\"0\" skipped=\"%zu\" time=\"%.3f\">\n",
-		count, count - passed - skipped, skipped,
+	fprintf(stream, " tests=\"%zu\" failures=\"%zu\" errors=\"0\" skipped=\"%zu\"", count,
+		count - passed - skipped, skipped);
+	fprintf(stream, " time=\"%.3f\">\n",
 		(double)number_member(run, "elapsed_ns") / NSEC_PER_SEC);
 	print_properties(stream, run);
 	for_each_element(check, i, checks)
@@ -101,7 +103,8 @@ void junit_print(json_object *report_or_merged, FILE *stream)
 	json_object *runs = member(report_or_merged, "runs"), *run;
 	size_t i;
 
-	fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"rdmafault\">\n", stream);
+	fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n", stream);
+	fputs("<testsuites name=\"rdmafault\">\n", stream);
 	if (runs) {
 		for_each_element(run, i, runs)
 			print_suite(stream, run);

@@ -16,17 +16,19 @@ json_object *parameters_json(const struct scenario *scenario)
 	return parameters;
 }
 
+static json_object *words_json(char *const *words)
+{
+	json_object *array = words ? checked(json_object_new_array()) : NULL;
+
+	for (; words && *words; words++)
+		json_object_array_add(array, json_new_text(*words));
+	return array;
+}
+
 static json_object *report_begin(const struct scenario_run *run, const char *verdict)
 {
 	json_object *report = checked(json_object_new_object());
 	const struct scenario *scenario = run->scenario;
-	char *command = NULL;
-	size_t i;
-
-	for (i = 0; run->command && run->command[i]; i++)
-		;
-	if (run->command)
-		command = join_words(i, run->command);
 
 	json_add_number(report, "report", REPORT_FORMAT);
 	json_add_string(report, "scenario", run->source.name);
@@ -37,9 +39,8 @@ static json_object *report_begin(const struct scenario_run *run, const char *ver
 	json_add_number(report, "seed", run->seed);
 	json_object_object_add(report, "parameters", parameters_json(scenario));
 	json_add_string(report, "selectors", run->inputs.selectors);
-	json_add_string(report, "command", command);
+	json_object_object_add(report, "command", words_json(run->command));
 	json_add_bool(report, "faults", !run->no_faults);
-	free(command);
 	return report;
 }
 
@@ -90,9 +91,13 @@ static void add_event(json_object *timeline, const struct scenario_run *run, u64
 	json_add_number(event, "at_ns", at);
 	json_add_string(event, "event", name);
 	json_add_string(event, "detail", detail);
-	for (; i && number_member(json_object_array_get_idx(timeline, i - 1), "at_ns") > at; i--)
-		json_object_array_put_idx(timeline, i,
-					  json_object_get(json_object_array_get_idx(timeline, i - 1)));
+	for (; i; i--) {
+		json_object *previous = json_object_array_get_idx(timeline, i - 1);
+
+		if (number_member(previous, "at_ns") <= at)
+			break;
+		json_object_array_put_idx(timeline, i, json_object_get(previous));
+	}
 	json_object_array_put_idx(timeline, i, event);
 }
 

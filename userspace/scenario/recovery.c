@@ -37,7 +37,8 @@ static bool made_progress(const struct qp_record *change)
 	if (change->measured[RDMAFAULT_C_COMPLETIONS])
 		return value[RDMAFAULT_C_COMPLETIONS];
 	for (nak = 0; nak < __RDMAFAULT_NAK_COUNT; nak++)
-		futile += value[RDMAFAULT_C_NAKS_RECEIVED + nak] + value[RDMAFAULT_C_NAKS_SENT + nak];
+		futile += value[RDMAFAULT_C_NAKS_RECEIVED + nak] +
+			  value[RDMAFAULT_C_NAKS_SENT + nak];
 	return !change->no_wire && value[RDMAFAULT_C_RX_PACKETS] > futile;
 }
 
@@ -100,7 +101,8 @@ void recovery_sample(struct scenario_run *run, u64 now)
 		if (hit) {
 			recovery->open_wounds += !wound->open;
 			*wound = (struct wound){ true, max(newest_id(last), qp->id) };
-			recovery->unmeasured |= !qp->measured[RDMAFAULT_C_COMPLETIONS] && qp->no_wire;
+			if (qp->no_wire && !qp->measured[RDMAFAULT_C_COMPLETIONS])
+				recovery->unmeasured = true;
 			any_hit = true;
 		} else if (wound->open && (lost ? newest_moving > wound->newest_qp : moving)) {
 			heal(run, wound, now);

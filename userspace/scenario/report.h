@@ -21,6 +21,17 @@ static inline bool member_is(json_object *object, const char *key, const char *v
 	return !strcmp(string_member(object, key) ?: "", value);
 }
 
+/* As json_add_string() makes it: valid UTF-8. */
+static inline json_object *json_new_text(const char *untrusted)
+{
+	json_object *holder = checked(json_object_new_object()), *text;
+
+	json_add_string(holder, "", untrusted);
+	text = json_object_get(member(holder, ""));
+	json_object_put(holder);
+	return text;
+}
+
 static inline json_object *json_add_array(json_object *object, const char *key)
 {
 	json_object *array = checked(json_object_new_array());

@@ -241,6 +241,7 @@ bool parse_parameter(struct reader *reader)
 bool check_settings(struct reader *reader)
 {
 	const struct scenario *scenario = reader->scenario;
+	const struct place file = {};
 	struct rf_text text;
 	size_t i, j;
 
@@ -250,7 +251,7 @@ bool check_settings(struct reader *reader)
 
 		if (find_parameter(scenario, name, len))
 			continue;
-		reader_fail_at(reader, (struct place){}, "there is no parameter '%.*s'; %s",
+		reader_fail_at(reader, file, "there is no parameter '%.*s'; %s",
 			       min(len, SCENARIO_NAME_MAX), name,
 			       scenario->parameter_count ? "there are:" : "the scenario has none");
 		text = rf_error_text(&reader->error->cause);

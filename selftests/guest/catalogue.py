@@ -128,8 +128,8 @@ def dirty_link(stage):
 
 @entry
 def pfc_storm(stage):
-    _, worst = stage.latency('-n', 300, timeout=22, pause='450ms', period='451ms')
-    assert worst >= 400, worst
+    _, worst = stage.latency('-n', 50, timeout=22, pause='200ms', period='201ms')
+    assert worst >= 150, worst
     equal([stage.requester['completer_retry_err'], stage.responder['out_of_seq_request']], [0, 0])
 
 

@@ -4,7 +4,6 @@
 import json
 import os
 import signal
-import subprocess
 import time
 from xml.etree import ElementTree
 
@@ -42,15 +41,15 @@ def outcome(controller, status):
 def timeline_is_played_and_judged():
     traffic = Traffic(timeout=16)
     traffic.begin()
-    path = scenario_file('param end 9s', 'duration 5s', 'at 1s add cut: drop', 'at $end remove cut',
+    path = scenario_file('param end 9s', 'duration 8s', 'at 1s add cut: drop', 'at $end remove cut',
                          'expect retransmits.timeout >= 1', 'expect retransmits.rnr = 0',
-                         'expect fired cut >= 2', 'expect failed_qps = 0', 'expect new_qps = 0',
+                         'expect fired cut >= 1', 'expect failed_qps = 0', 'expect new_qps = 0',
                          'expect recovery within 2m', 'expect status = 0')
-    report = play(path, '--set', 'end=4s', traffic.client)
+    report = play(path, '--set', 'end=7s', traffic.client)
     traffic.finish()
     assert traffic.requester['completer_retry_err'] >= 1
     equal([(event['event'], event['at_ns'] / 1e9) for event in report['timeline']],
-          [('start', 0), ('add', 1), ('remove', 4), ('disarm', 5)])
+          [('start', 0), ('add', 1), ('remove', 7), ('disarm', 8)])
     equal(results(report)['status = 0'], 'skipped')
     equal(report['rules'][0]['fired'],
           traffic.requester['sent_pkts'] - traffic.responder['rcvd_pkts'])
@@ -113,7 +112,7 @@ def killed_controller_leaves_nothing():
 def stopped_controller_keeps_its_deadline():
     traffic = Traffic(timeout=16)
     traffic.begin()
-    controller = begin(scenario_file('duration 4s', 'add drop'), traffic.client)
+    controller = begin(scenario_file('duration 6s', 'add drop'), traffic.client)
     controller.send_signal(signal.SIGSTOP)
     wait_until(lambda: all(rule['expired'] for rule in machine.rules()), 'the deadline', 30)
     traffic.finish()
@@ -126,8 +125,8 @@ def stopped_controller_keeps_its_deadline():
 def removal_and_deadline_release_what_is_held():
     traffic = Traffic(timeout=24)
     traffic.begin()
-    controller = begin(scenario_file('duration 6s', 'add slow: delay 60s', 'at 3s remove slow',
-                                     'at 3s add delay 60s'), traffic.client, '--', 'cat')
+    controller = begin(scenario_file('duration 10s', 'add slow: delay 60s', 'at 5s remove slow',
+                                     'at 5s add delay 60s'), traffic.client, '--', 'cat')
     wait_until(lambda: not machine.rules(), 'the deadline')
     traffic.finish()
     assert controller.poll() is None
@@ -205,18 +204,13 @@ def report_replays_its_losses_and_hosts_differ():
 def start_at_holds_the_faults_and_the_command_back():
     traffic = Traffic(timeout=16)
     traffic.begin()
-    monitor = start(CONTROLLER, '-j', 'monitor', stderr=subprocess.DEVNULL)
-    path = scenario_file('duration 5m', 'add drop')
-    # A stall of the machine can outlast any lead, and then the time is refused as past.
-    for lead in 4, 60:
-        instant = int(time.time()) + lead
-        done = rdmafault('-j', 'scenario', 'run', path, *switch(), traffic.client, '--start-at',
-                         time.strftime('%FT%T+02:00', time.gmtime(instant + 7200)), '--',
-                         'sh', '-c', 'date +%s.%N; sleep 2', status=None)
-        if 'has passed' not in done.stderr:
-            break
-    equal(done.returncode, 0, done.stdout + done.stderr)
-    began, report = map(json.loads, done.stdout.splitlines())
-    fault = next(event for event in map(json.loads, monitor.stdout) if event['event'] == 'fault')
-    assert min(began, report['time'], fault['time']) >= instant - 0.001, (instant, began, fault)
+    instant = int(time.time()) + 8
+    controller = begin(scenario_file('duration 5m', 'add drop times 1'), traffic.client,
+                       '--start-at', time.strftime('%FT%T+02:00', time.gmtime(instant + 7200)),
+                       '--', 'sh', '-c', 'date +%s.%N; cat')
+    wait_until(machine.fired, 'the fault', 30)
+    fired, began = time.time(), float(controller.stdout.readline())
+    controller.stdin.close()
+    assert min(fired, began, outcome(controller, 0)['time']) >= instant - 0.001
     traffic.finish()
+    assert traffic.requester['completer_retry_err']

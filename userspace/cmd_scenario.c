@@ -141,7 +141,7 @@ static void free_call(struct call *call)
 	size_t i;
 
 	for (i = 0; i < run->scenario->rule_count; i++)
-		rules_free(&run->rules[i].counts);
+		free(run->rules[i].record.text);
 	recovery_free(&run->recovery);
 	qps_free(&run->before);
 	source_free(&run->source);

@@ -4,9 +4,7 @@
  * "for". So it is accepted or refused whole, and keeps its times even if this
  * process is stopped. The lease ends it if this process dies.
  */
-#include <unistd.h>
-
-#include "control.h"
+#include "lease.h"
 #include "run.h"
 
 /* Later than any scenario ends. */
@@ -54,57 +52,84 @@ static void add_rules(struct scenario_run *run, u64 lead)
 
 	for (i = 0; i < count; i++)
 		texts[i] = arming_rule_text(run, i, lead);
-	run->lease = control_open("lease");
-	run->first_id = control_add(run->lease, texts, count);
+	run->lease = lease_open(run->command ? LEASE_COMMAND : LEASE_ALONE);
+	lease_add(run->lease, texts, count);
 	for (i = 0; i < count; i++)
 		free(texts[i]);
 }
 
-/* Has the module refuse now what it would refuse later, and give its notes. Nothing can fire. */
+/* Has refused now what would be refused later, and gives the notes. Nothing can fire. */
 void arming_rehearse(struct scenario_run *run)
 {
 	add_rules(run, DISTANT);
-	close(run->lease);
+	lease_close(run->lease);
 }
 
 void arming_begin(struct scenario_run *run, u64 lead)
 {
+	struct rule_list armed;
 	size_t i;
 
 	add_rules(run, run->no_faults ? DISTANT : lead);
-	for (i = 0; i < run->scenario->rule_count; i++)
+	armed = lease_fetch(run->lease);
+	if (armed.count != run->scenario->rule_count)
+		die(STATUS_REFUSED, "the rules were added, and somebody has already deleted one");
+	for (i = 0; i < armed.count; i++) {
 		run->rules[i].fate = RULE_ARMED;
+		run->rules[i].record = armed.rules[i];
+	}
+	free(armed.rules);
 }
 
-static void take_counts(struct scenario_run *run, size_t index)
+/* The text tells it from another's rule: the library's IDs may be the module's too. */
+static const struct rule_record *find_rule(const struct rule_list *list,
+					   const struct rule_record *wanted)
 {
-	struct played_rule *played = &run->rules[index];
+	size_t i;
 
-	played->counts = rules_fetch(run->first_id + index, run->first_id + index);
-	played->fate = played->counts.count ? RULE_ENDED : RULE_TAKEN_AWAY;
+	for (i = 0; i < list->count; i++)
+		if (list->rules[i].id == wanted->id && !strcmp(list->rules[i].text, wanted->text))
+			return &list->rules[i];
+	return NULL;
+}
+
+static void take_counts(struct played_rule *played, const struct rule_list *armed)
+{
+	const struct rule_record *found = find_rule(armed, &played->record);
+
+	played->fate = found ? RULE_ENDED : RULE_TAKEN_AWAY;
+	if (!found)
+		return;
+	played->record.matched = found->matched;
+	played->record.fired = found->fired;
 }
 
 /* The rule has stopped firing by itself. This releases what it holds. */
 void arming_remove(struct scenario_run *run, size_t index)
 {
-	char *command = format_string("del %zu\n", run->first_id + index);
+	struct rule_list armed = lease_fetch(run->lease);
+	struct played_rule *played = &run->rules[index];
 
-	take_counts(run, index);
-	if (run->rules[index].fate == RULE_ENDED)
-		control_write("rules", command);
-	free(command);
+	take_counts(played, &armed);
+	if (played->fate == RULE_ENDED)
+		lease_delete(run->lease, played->record.id);
+	rules_free(&armed);
 }
 
 void arming_end(struct scenario_run *run)
 {
+	struct rule_list list = lease_fetch(run->lease);
 	size_t count = run->scenario->rule_count, i;
-	struct rule_list left;
 
 	for (i = 0; i < count; i++)
 		if (run->rules[i].fate == RULE_ARMED)
-			take_counts(run, i);
-	close(run->lease);
-	left = rules_fetch(run->first_id, run->first_id + count - 1);
-	run->disarmed = !left.count;
-	rules_free(&left);
+			take_counts(&run->rules[i], &list);
+	rules_free(&list);
+	lease_close(run->lease);
+
+	list = rules_fetch(1, U32_MAX);
+	for (i = 0; i < count && !find_rule(&list, &run->rules[i].record); i++)
+		;
+	run->disarmed = i == count;
+	rules_free(&list);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The QPs that a scenario would hit now, and those that it selects but cannot reach. */
+#include "boards.h"
 #include "netlink.h"
 #include "report.h"
 #include "run.h"
@@ -18,7 +19,9 @@ static struct rf_subject subject_of(const struct qp_record *qp, json_object *tra
 	struct rf_subject subject = {
 		.transport = number_member(transports, qp->link),
 		.no_wire = qp->no_wire,
+		.in_line = qp->in_line,
 		.user = qp->pid,
+		.preloaded = qp->pid && qp->measured[RDMAFAULT_C_POSTS],
 		.has_cq_handler = true,
 		.has_srq_handler = true,
 	};
@@ -102,7 +105,8 @@ int scenario_dry_run(struct scenario_run *run)
 	size_t i;
 
 	arming_rehearse(run);
-	netlink_get(RDMAFAULT_CMD_LINK_GET, NULL, 0, take_link, transports);
+	if (module_is_wanted())
+		netlink_get(RDMAFAULT_CMD_LINK_GET, NULL, 0, take_link, transports);
 	json_add_string(plan, "scenario", run->source.name);
 	json_add_string(plan, "host", run->host);
 	json_add_number(plan, "seed", run->seed);

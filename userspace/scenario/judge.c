@@ -33,9 +33,10 @@ static struct finding find_recovery(const struct recovery *recovery)
 static struct finding find_fired(const struct scenario_run *run, const char *name)
 {
 	size_t index = scenario_find_rule(run->scenario, name) - run->scenario->rules;
-	const struct rule_list *counts = &run->rules[index].counts;
+	const struct played_rule *played = &run->rules[index];
 
-	return counts->count ? known(counts->rules->fired) : unknown("the rule was not there");
+	return played->fate == RULE_ENDED ? known(played->record.fired) :
+					    unknown("the rule was not there");
 }
 
 static struct finding find_counters(const struct expectation *expectation,
@@ -151,8 +152,7 @@ static void judge_rules(json_object *checks, const struct scenario_run *run)
 
 		only_settings &= sets;
 		taken_away |= played->fate == RULE_TAKEN_AWAY;
-		if (played->counts.count)
-			*(sets ? &settings : &faults) += played->counts.rules->fired;
+		*(sets ? &settings : &faults) += played->record.fired;
 	}
 	if (only_settings)
 		faults = settings;

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The passing of a scenario's time: its start, its removals, its command and its end. */
 #include <signal.h>
-#include <spawn.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -26,23 +24,6 @@ struct player {
 	bool sampling;
 	u64 recovery_allowed;
 };
-
-static pid_t program_start(char **argv, const sigset_t *mask)
-{
-	posix_spawnattr_t attr;
-	pid_t child;
-	int err;
-
-	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	posix_spawnattr_init(&attr);
-	posix_spawnattr_setsigmask(&attr, mask);
-	posix_spawnattr_setflags(&attr, POSIX_SPAWN_SETSIGMASK);
-	err = posix_spawnp(&child, argv[0], NULL, &attr, argv, environ);
-	posix_spawnattr_destroy(&attr);
-	if (err)
-		die(STATUS_USAGE, "cannot run '%s': %s", argv[0], strerror(err));
-	return child;
-}
 
 static u64 elapsed(const struct player *player)
 {

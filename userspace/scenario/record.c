@@ -65,7 +65,8 @@ static void add_rules(json_object *rules, const struct scenario_run *run)
 
 	for (i = 0; i < run->scenario->rule_count; i++) {
 		const struct timed_rule *timed = &run->scenario->rules[i];
-		const struct rule_record *counts = run->rules[i].counts.rules;
+		const struct rule_record *record = &run->rules[i].record;
+		bool counted = run->rules[i].fate == RULE_ENDED;
 		json_object *rule = json_append_object(rules);
 		char *text = arming_rule_text(run, i, 0);
 
@@ -73,9 +74,9 @@ static void add_rules(json_object *rules, const struct scenario_run *run)
 		json_add_number(rule, "line", timed->place.line);
 		json_add_string(rule, "rule", text);
 		json_add_number(rule, "seed", run->rules[i].seed);
-		json_add_string(rule, "plane", counts ? counts->plane : NULL);
-		json_add_known(rule, "matched", counts, counts ? counts->matched : 0);
-		json_add_known(rule, "fired", counts, counts ? counts->fired : 0);
+		json_add_string(rule, "plane", record->plane);
+		json_add_known(rule, "matched", counted, record->matched);
+		json_add_known(rule, "fired", counted, record->fired);
 		free(text);
 	}
 }

@@ -27,15 +27,15 @@ u64 recovery_allowed(const struct scenario *scenario, bool *expected)
 	return longest;
 }
 
-/* A successful completion; or, where those are not seen, a packet that brings news. */
+/* A successful completion, or a packet that brings news. */
 static bool made_progress(const struct qp_record *change)
 {
 	const u64 *value = change->counters.value;
 	u64 futile = value[RDMAFAULT_C_DUPLICATES] + value[RDMAFAULT_C_CNPS_RECEIVED];
 	int nak;
 
-	if (change->measured[RDMAFAULT_C_COMPLETIONS])
-		return value[RDMAFAULT_C_COMPLETIONS];
+	if (value[RDMAFAULT_C_COMPLETIONS])
+		return true;
 	for (nak = 0; nak < __RDMAFAULT_NAK_COUNT; nak++)
 		futile += value[RDMAFAULT_C_NAKS_RECEIVED + nak] +
 			  value[RDMAFAULT_C_NAKS_SENT + nak];

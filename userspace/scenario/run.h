@@ -19,7 +19,7 @@ enum rule_fate { RULE_UNARMED, RULE_ARMED, RULE_ENDED, RULE_TAKEN_AWAY };
 struct played_rule {
 	enum rule_fate fate;
 	u64 seed;
-	struct rule_list counts;	/* of this rule alone, as it ended */
+	struct rule_record record;	/* has its counts once it has ended */
 };
 
 /* How long the QPs that were hit take to carry traffic again. */
@@ -43,10 +43,9 @@ struct scenario_run {
 	u64 start_at;			/* by the wall clock; 0 for at once */
 	bool no_faults;
 
-	int lease;
-	u32 first_id;
+	struct lease *lease;
 	struct played_rule rules[SCENARIO_ITEMS_MAX];
-	bool disarmed;			/* as the module confirmed */
+	bool disarmed;			/* as a listing confirmed */
 
 	u64 started;			/* by the wall clock; 0 until then */
 	u64 faults_ended;

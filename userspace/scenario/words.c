@@ -153,7 +153,7 @@ bool reader_has_room(struct reader *reader, size_t count)
 	       rf_scan_fail(&keyword, "is one too many: a scenario takes %d", SCENARIO_ITEMS_MAX);
 }
 
-/* @own, with the caller's selectors; and with the command's if there is still no target. */
+/* The command's selector goes first, where a lease looks for it. */
 bool reader_aim(struct reader *reader, struct rf_word own, const struct rf_selection *selection,
 		char aimed[RF_LINE_MAX])
 {
@@ -162,13 +162,13 @@ bool reader_aim(struct reader *reader, struct rf_word own, const struct rf_selec
 	struct rf_selection given;
 	struct rf_error unused;
 
-	rf_text_add(&text, "%.*s", own.len, reader->scan.line + own.start);
-	if (*inputs->selectors)
-		rf_text_word(&text, "%s", inputs->selectors);
 	rf_filter_parse(&given, inputs->selectors, strlen(inputs->selectors), &unused);
 	if (inputs->command && !rf_selection_names_target(selection) &&
 	    !rf_selection_names_target(&given))
-		rf_text_word(&text, "%s", inputs->command);
+		rf_text_add(&text, "%s", inputs->command);
+	rf_text_word(&text, "%.*s", own.len, reader->scan.line + own.start);
+	if (*inputs->selectors)
+		rf_text_word(&text, "%s", inputs->selectors);
 	return text.len < RF_LINE_MAX - 1 ||
 	       rf_fail(reader->scan.error, own, "the line is too long once it is aimed");
 }
@@ -178,10 +178,9 @@ bool reader_fail_aimed(struct reader *reader, struct rf_word own, const char *ai
 {
 	struct rf_error cause = *reader->scan.error;
 
-	return rf_fail(reader->scan.error, own, "when this is aimed at '%.100s'%s: %s",
-		       aimed + own.len + (aimed[own.len] == ' '),
-		       *reader->inputs->selectors ? "" : ", the command's own processes",
-		       cause.text);
+	return rf_fail(reader->scan.error, own, "aimed at %s, this is '%.150s', and there %s",
+		       *reader->inputs->selectors ? "your selectors" : "the command's processes",
+		       aimed, cause.text);
 }
 
 /* The last that the caller gave, or NULL. */

@@ -24,7 +24,7 @@ rdmafault_build: "{{ role_path }}/../../.."
 rdmafault_module: "{{ rdmafault_build }}/rdmafault.ko"
 rdmafault_prefix: /opt/rdmafault
 # Installed only where the controller cannot start without them. These are Debian 12's names.
-rdmafault_packages: [libjson-c5, libmnl0, libncursesw6, libpcap0.8, zlib1g]
+rdmafault_packages: [libdeflate0, libjson-c5, libmnl0, libncursesw6, libpcap0.8, zlib1g]
 
 # So that a host that goes silent is given up, and the others are stopped.
 ansible_ssh_extra_args: -o ServerAliveInterval=5 -o ServerAliveCountMax=6

@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 ---
-- name: Copy the controller
+- name: Copy the controller and the preload library
   ansible.builtin.copy:
     src: "{{ item }}"
     dest: "{{ rdmafault_prefix }}/"
     mode: "0755"
   loop:
     - "{{ rdmafault_build }}/userspace/rdmafault"
+    - "{{ rdmafault_build }}/userspace/librdmafault.so"
 
 - name: See whether it has its libraries
   ansible.builtin.command:

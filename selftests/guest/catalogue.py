@@ -51,7 +51,7 @@ class Stage:
         return self.play(program, '-d', 'rxe0', *options, '192.0.2.2', **settings)
 
     def latency(self, *options, **settings):
-        """The typical and the worst, in milliseconds."""
+        """The typical and the worst, in milliseconds. perftest leaves out the very worst two."""
         output = self.perftest('ib_read_lat', '-s', 64, *options, **settings)
         row = re.findall(r'^ +64 +\d+ +[\d.]+ .*', output, re.M)[-1].split()
         return float(row[4]) / 1000, float(row[3]) / 1000
@@ -62,6 +62,7 @@ class Stage:
                            aim=('tree', '1', 'link', 'rxe0'), **settings)
         result = json.loads(output.splitlines()[1])
         assert result['intact']
+        self.milliseconds = result['ms']
         return [qp['status'] for qp in result['qps']]
 
     def rping(self, count, **settings):
@@ -80,7 +81,7 @@ def entry(function):
 
 @entry
 def ack_timeout_spikes(stage):
-    typical, worst = stage.latency('-n', 350, every=100)
+    typical, worst = stage.latency('-n', 450, every=100)
     assert worst >= ACK_TIMEOUT_MS * 0.99 and worst > 10 * typical, (typical, worst)
     assert stage.requester['completer_retry_err'] >= 3
     equal(stage.responder['out_of_seq_request'], 0)
@@ -135,8 +136,9 @@ def pfc_storm(stage):
 
 @entry
 def pfc_deadlock(stage):
-    _, worst = stage.latency('-n', 1500, timeout=15)
-    assert worst >= 400 and stage.requester['completer_retry_err'], worst
+    equal(stage.traffic(30, 'timeout=15', after=10), [0])
+    assert stage.milliseconds >= 400 and stage.requester['completer_retry_err']
+    assert stage.responder['rcvd_pkts'] < stage.requester['sent_pkts']
 
 
 @entry

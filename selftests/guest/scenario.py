@@ -92,7 +92,8 @@ def recovery_is_as_slow_as_the_ack_timeout():
 def killed_controller_leaves_nothing():
     traffic, path = Traffic(timeout=24, depth=4), scratch() / 'report.json'
     controller = begin(scenario_file('duration 10m', 'add delay 60s', 'at 9m add drop'),
-                       '--report', path, traffic.client, '--', 'cat')
+                       '--report', path, traffic.client, '--', 'sh', '-c', 'echo; exec cat')
+    controller.stdout.readline()
     traffic.begin(4)
     wait_until(lambda: machine.limit('held_packet_bytes')['used'], 'packets to be held', 20)
     equal(traffic.responder['rcvd_pkts'], 0)

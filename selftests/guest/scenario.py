@@ -14,6 +14,9 @@ from lib.scenario import failures, results, scenario_file
 from lib.shell import CONTROLLER, PROGRAMS, rdmafault, rdmafault_json, start
 from lib.traffic import RETRY_EXC_ERR, Traffic
 
+# Prints a line once it runs, and ends with its input.
+ANNOUNCED = 'sh', '-c', 'echo; exec cat'
+
 
 def switch():
     return ['--no-faults'] if machine.faults_off else []
@@ -92,7 +95,7 @@ def recovery_is_as_slow_as_the_ack_timeout():
 def killed_controller_leaves_nothing():
     traffic, path = Traffic(timeout=24, depth=4), scratch() / 'report.json'
     controller = begin(scenario_file('duration 10m', 'add delay 60s', 'at 9m add drop'),
-                       '--report', path, traffic.client, '--', 'sh', '-c', 'echo; exec cat')
+                       '--report', path, traffic.client, '--', *ANNOUNCED)
     controller.stdout.readline()
     traffic.begin(4)
     wait_until(lambda: machine.limit('held_packet_bytes')['used'], 'packets to be held', 20)
@@ -147,7 +150,8 @@ def interrupted_or_idle_run_fails():
     report = play(path, '--', PROGRAMS / 'traffic', input='1\n', status=3)
     equal([failures(report), report['rules'][0]['fired']], [['a rule fired'], 2])
 
-    controller = begin(path, '--', 'cat')
+    controller = begin(path, '--', *ANNOUNCED)
+    controller.stdout.readline()
     machine.flush()
     controller.stdin.close()
     contains(failures(outcome(controller, 3)), 'the rules stayed')
@@ -215,3 +219,15 @@ def start_at_holds_the_faults_and_the_command_back():
     assert min(fired, began, outcome(controller, 0)['time']) >= instant - 0.001
     traffic.finish()
     assert traffic.requester['completer_retry_err']
+
+
+@test(fault=True, slow_on_debug=True)
+def scenario_needs_no_module_for_a_command():
+    machine.unload()
+    path = scenario_file('duration 5m', 'add status REM_ACCESS_ERR nth 3', 'at 4m add delay 1ms',
+                         'expect completions.REM_ACCESS_ERR = 1')
+    done = rdmafault('-j', 'scenario', 'run', path, *switch(), '--', PROGRAMS / 'traffic',
+                     input='5\n')
+    _, result, report = map(json.loads, done.stdout.splitlines())
+    equal([result['qps'][0]['status'], result['qps'][0]['completed']], [10, 2])
+    equal([[rule['fired'] for rule in report['rules']], report['disarmed']], [[1, 0], True])

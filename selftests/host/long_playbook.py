@@ -69,8 +69,8 @@ class Cluster:
 
     def begin(self, commands, **variables):
         inventory = {'nodes': {
-            'hosts': {node: {'ansible_port': self.port + index, 'rdmafault_command': commands[index]}
-                      for index, node in enumerate(NODES)},
+            'hosts': {node: {'ansible_port': self.port + i, 'rdmafault_command': commands[i]}
+                      for i, node in enumerate(NODES)},
             'vars': {'ansible_host': '127.0.0.1', 'ansible_user': 'root',
                      'ansible_python_interpreter': '/usr/bin/python3',
                      'ansible_ssh_common_args': shlex.join(self.ssh_options)}}}

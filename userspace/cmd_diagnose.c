@@ -114,9 +114,9 @@ static int run(int argc, char **argv)
 
 	findings_make(&report);
 	if (json_output)
-		report_print_json(&report);
+		diagnosis_print_json(&report);
 	else
-		report_print(&report, request.findings_max);
+		diagnosis_print(&report, request.findings_max);
 	if (request.page)
 		write_page(&report, request.page);
 	return 0;

@@ -75,7 +75,7 @@ static void print_finding(const struct finding *finding, size_t rank, void **giv
 	print_advice(&finding->advice, rank, given);
 }
 
-void report_print(const struct report *report, size_t findings_max)
+void diagnosis_print(const struct report *report, size_t findings_max)
 {
 	struct lines overview = report_overview(report);
 	void *given = NULL;
@@ -261,7 +261,7 @@ static json_object *finding_json(const struct finding *finding)
 	return object;
 }
 
-void report_print_json(const struct report *report)
+void diagnosis_print_json(const struct report *report)
 {
 	json_object *root = checked(json_object_new_object()), *totals, *array;
 	const struct qp_record *all = &report->totals;

@@ -210,8 +210,8 @@ void live_observe(struct report *report, const char *filter, u64 interval);
 void findings_make(struct report *report);
 
 /* The outputs */
-void report_print(const struct report *report, size_t findings_max);
-void report_print_json(const struct report *report);
+void diagnosis_print(const struct report *report, size_t findings_max);
+void diagnosis_print_json(const struct report *report);
 void report_write_html(const struct report *report, FILE *page);
 
 #endif

@@ -20,7 +20,7 @@ static void add_folder(struct readings *readings, const char *place, const char 
 {
 	char *path = format_string("%s/%s", parent, child);
 	struct dirent **entries = NULL;
-	int count = scandir(path, &entries, NULL, NULL), i;
+	int count = scandir(path, &entries, NULL, alphasort), i;
 
 	for (i = 0; i < count; i++) {
 		if (entries[i]->d_type != DT_DIR)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <fcntl.h>
 #include <getopt.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "capture/pcapng.h"
@@ -118,11 +119,15 @@ static void start_module(struct capture *capture)
 /* For its owner alone: packets carry the programs' memory. */
 static FILE *open_output(const char *path)
 {
-	int fd = strcmp(path, "-") != 0 ?
-		 open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : dup(STDOUT_FILENO);
+	bool named = strcmp(path, "-") != 0;
+	int fd = named ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) :
+			 dup(STDOUT_FILENO);
+	struct stat status;
 
-	if (fd < 0)
+	if (fd < 0 || fstat(fd, &status))
 		die(STATUS_REFUSED, "cannot write %s: %s", path, strerror(errno));
+	if (named && S_ISREG(status.st_mode) && status.st_mode & 077 && fchmod(fd, 0600))
+		warning("warning: others can read %s: %s", path, strerror(errno));
 	return checked(fdopen(fd, "w"));
 }
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "rtt.h"
 
+#define LAST (RDMAFAULT_RTT_BUCKETS - 1)
+
 u64 rtt_samples(const struct rf_rtt *rtt)
 {
 	u64 samples = 0;
@@ -9,6 +11,17 @@ u64 rtt_samples(const struct rf_rtt *rtt)
 	for (i = 0; i < RDMAFAULT_RTT_BUCKETS; i++)
 		samples += rtt->buckets[i];
 	return samples;
+}
+
+/* The last bucket has no end, but the sum tells what the mean of its samples is at least. */
+static u64 mean_of_longest(const struct rf_rtt *rtt)
+{
+	u64 rest = rtt->sum;
+	int i;
+
+	for (i = 0; i < LAST; i++)
+		rest -= min(rest, rtt->buckets[i] * rf_rtt_bucket_start(i + 1));
+	return rtt->buckets[LAST] ? rest / rtt->buckets[LAST] : 0;
 }
 
 /* Takes a bucket's samples to be spread evenly over it. Return: 0 without samples. */
@@ -21,18 +34,21 @@ u64 rtt_percentile(const struct rf_rtt *rtt, double percent)
 		u64 start = rf_rtt_bucket_start(i), width = rf_rtt_bucket_start(i + 1) - start;
 
 		if (rtt->buckets[i] && rank <= rtt->buckets[i])
-			return start + (u64)((double)width * rank / rtt->buckets[i]);
+			return max(start + (u64)((double)width * rank / rtt->buckets[i]),
+				   i == LAST ? mean_of_longest(rtt) : 0);
 		rank -= rtt->buckets[i];
 	}
 	return 0;
 }
 
-/* Only those that are so for certain: not the ones that share a bucket with @ns. */
+/* Not the ones that share a bucket with @ns, unless it is the last and their mean is above. */
 u64 rtt_samples_above(const struct rf_rtt *rtt, u64 ns)
 {
 	u64 samples = 0;
 	u32 i;
 
+	if (rf_rtt_bucket(ns) == LAST)
+		return mean_of_longest(rtt) > ns ? rtt->buckets[LAST] : 0;
 	for (i = rf_rtt_bucket(ns) + 1; i < RDMAFAULT_RTT_BUCKETS; i++)
 		samples += rtt->buckets[i];
 	return samples;

@@ -22,6 +22,7 @@ COOKED_HEADER = 20
 class Capture:
     def __init__(self, *arguments):
         self.path = scratch() / 'seen.pcapng'
+        self.path.touch(0o644)
         self.process = start_command('-j', 'capture', self.path, *arguments,
                                      stderr=subprocess.DEVNULL)
 

@@ -9,7 +9,8 @@ import urllib.request
 from lib import machine
 from lib.ktap import contains, defer, equal, test, wait_until
 from lib.lab import scratch
-from lib.live import hostile_traffic, metrics, only, parse_metrics, start_command
+from lib.live import (hostile_traffic, metrics, only, parse_metrics, start_command,
+                      unload_while_in_use)
 from lib.machine import arm
 from lib.shell import rdmafault, run, start
 from lib.traffic import Traffic
@@ -117,7 +118,7 @@ def drivers_counters_need_no_module():
 def exporter_outlives_a_reload():
     path = scratch() / 'rdmafault.prom'
     exporter = start_command('export', path, '--interval', '100ms', stderr=subprocess.DEVNULL)
-    for change, loaded in (machine.unload, 0), (machine.load, 1):
+    for change, loaded in (unload_while_in_use, 0), (machine.load, 1):
         change()
         wait_until(lambda: exporter.poll() or
                    only(parse_metrics(path.read_text()), 'module_loaded') == loaded, 'the file')

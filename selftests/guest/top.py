@@ -8,7 +8,7 @@ import shlex
 from lib import machine
 from lib.ktap import contains, defer, equal, test, wait_until
 from lib.lab import scratch
-from lib.live import hostile_traffic
+from lib.live import hostile_traffic, unload_while_in_use
 from lib.machine import arm
 from lib.shell import CONTROLLER, run
 from lib.traffic import Traffic
@@ -75,6 +75,6 @@ def shared_counts_stand_once_and_errors_outlive_the_screen():
     top = Top('type rc', columns=120)
     top.shows(r'^rxe0/1 +port .*\(driver: 2 QPs\)(?s:.*)traffic:(?s:.*)traffic:')
     equal([row['RNR'] == '-' for row in top.rows()], [False, True, True])
-    machine.unload()
+    unload_while_in_use()
     defer(machine.load)
     contains(top.shows('status 2'), 'not loaded')

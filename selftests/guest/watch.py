@@ -97,7 +97,7 @@ def rtt_over_its_baseline():
     baseline = traffic.stats()[0][0]['rtt']['p99_ns']
     learned = Watch('--rtt-rise', '100%', *ONCE)
     fixed = Watch('--rtt-rise', 100, '--rtt-baseline', '1ms', *ONCE)
-    lenient = Watch('--rtt-rise', '100%', '--rtt-baseline', '1s', *ONCE)
+    lenient = Watch('--rtt-rise', '100%', '--rtt-baseline', '1m', *ONCE)
     delay_ms = min(4 * baseline // 10**6 + 20, 1000)
     arm(f'{traffic.client} delay {delay_ms}ms')
     assert traffic.send(5)['ms'] >= 5 * delay_ms
@@ -106,6 +106,15 @@ def rtt_over_its_baseline():
     equal([breach['threshold'], breach['baseline_ns']], ['rtt_rise', baseline])
     assert breach['p99_ns'] >= delay_ms * 1e6 / 1.25 and breach['value'] > 100
     equal([fixed.stop(status=3)[0]['baseline_ns'], lenient.stop()], [10**6, []])
+
+
+@test(fault=True, slow_on_debug=True)
+def rtt_beyond_the_last_bucket():
+    traffic = Traffic()
+    watch = Watch('--rtt-rise', 10, '--rtt-baseline', '1s', *ONCE)
+    arm(f'{traffic.client} delay 1200ms')
+    assert traffic.send(3)['ms'] >= 3600
+    assert watch.stop(status=3)[0]['p99_ns'] >= 1.2e9
 
 
 @test(slow_on_debug=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lib.ktap import equal, wait_until
 from lib.lab import scratch
-from lib.shell import CONTROLLER, PROGRAMS, rdmafault, start
+from lib.shell import CONTROLLER, PROGRAMS, rdmafault, run, start
 
 # A process's name, of the 15 bytes that the kernel keeps. The last is half a character.
 HOSTILE_NAME = b'"\\\n\x1b[2J$(:)<b>\xc3'
@@ -30,6 +30,11 @@ def start_command(*arguments, **options):
     wait_until(lambda: process.poll() is not None or
                Path(f'/proc/{process.pid}/syscall').read_text().startswith('271 '), 'its start')
     return process
+
+
+def unload_while_in_use():
+    """A dump that is under way holds the module for a moment."""
+    wait_until(lambda: not run('rmmod', 'rdmafault', status=None).returncode, 'rmmod')
 
 
 class Watch:

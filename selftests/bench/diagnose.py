@@ -3,6 +3,7 @@
 
 import itertools
 import json
+import os
 
 from lib.ktap import equal
 from lib.lab import scratch
@@ -50,6 +51,9 @@ def main():
 
     for count in PACKETS // 10, PACKETS:
         write_pcap(path, itertools.islice(traffic(), count))
+        # Both then find the file in memory.
+        os.sync()
+        run(CONTROLLER, 'diagnose', path)
         report, *ours = measure(CONTROLLER, '-j', 'diagnose', path)
         report = json.loads(report)
         equal([report['packets'], report['totals']['bad_icrcs']], [count, 0])

@@ -161,6 +161,15 @@ def overtaken_requests_are_no_resends():
 
 
 @test()
+def one_immediate_resend_is_no_copy():
+    story = Story()
+    story.exchange(range(10))
+    lose_request(story, 10, timeout=0)
+    report = rdmafault_json('diagnose', saved(story))
+    equal([report['captures'][0]['copies'], report['totals']['retransmitted_packets']], [0, 1])
+
+
+@test()
 def qps_in_step_are_told_apart():
     """The same PSNs and UDP ports, and answers in another order than the requests."""
     story = Story()

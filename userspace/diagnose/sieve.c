@@ -45,8 +45,7 @@ static bool is_echo(const struct track *track, const struct sieve *sieve, const 
 	const struct end *end = track->end ?: sender;
 
 	return sieve->last_time && sieve->last == fingerprint(frame) &&
-	       is_echo_time(frame, sieve->last_time) &&
-	       (3 * end->echoes >= end->packets || (sieve == track->sieves && sieve->last_was_new));
+	       is_echo_time(frame, sieve->last_time) && 3 * end->echoes >= end->packets;
 }
 
 bool sieve_passes(struct track *track, const struct end *sender, const struct frame *frame)
@@ -67,7 +66,6 @@ bool sieve_passes(struct track *track, const struct end *sender, const struct fr
 	sieve->started = true;
 	sieve->last = fingerprint(frame);
 	sieve->last_time = frame->time;
-	sieve->last_was_new = ahead;
 	track->sieves[!response].last_time = 0;
 	return true;
 }

@@ -15,7 +15,6 @@ struct sieve {
 	u32 vantage;		/* where its packets are taken from */
 	u32 furthest;
 	bool started;
-	bool last_was_new;	/* the first packet with its PSN */
 	u64 last;		/* the fingerprint of the last packet... */
 	u64 last_time;		/* ...or 0, if the other end has since given cause to repeat it */
 	u32 recent[RECENT_PSNS][2];	/* by PSN: it and the IPv4 ID, of its last two packets */

@@ -7,16 +7,19 @@ import random
 import shlex
 import socket
 import subprocess
+import tempfile
 from xml.etree import ElementTree
 
-from lib.ktap import contains, equal, test, wait_until
+from lib.ktap import cleanups, contains, equal, test, wait_until
 from lib.lab import build_module, scratch
 from lib.shell import CONTROLLER, ROOT, run, start
 
 NODES = ('one', 'two')
+# With another HOME, so that no start-up file of this machine's root is read at each login.
 SERVE = '''mkdir -p /run/sshd
 /usr/sbin/sshd -f /dev/null -h /out/key -o AuthorizedKeysFile=/run/key.pub -o StrictModes=no \\
-    -o 'Subsystem sftp internal-sftp' -o LoginGraceTime=0 -o PasswordAuthentication=no
+    -o 'Subsystem sftp internal-sftp' -o LoginGraceTime=0 -o PasswordAuthentication=no \\
+    -o 'SetEnv HOME=/run/sshd' -o KexAlgorithms=curve25519-sha256
 cp /out/key.pub /run/
 touch /out/up$RDMAFAULT_NODE
 sleep infinity'''
@@ -50,6 +53,8 @@ class Cluster:
     def __init__(self):
         self.folder, self.port = scratch(), free_ports()
         self.reports = self.folder / 'reports'
+        # ssh takes no space in their path.
+        self.sockets = cleanups.enter_context(tempfile.TemporaryDirectory())
         run('ssh-keygen', '-q', '-t', 'ed25519', '-N', '', '-f', self.folder / 'key')
         (self.folder / 'known').write_text(f'node {(self.folder / "key.pub").read_text()}')
         (self.folder / 'loss.scenario').write_text(SCENARIO)
@@ -77,10 +82,11 @@ class Cluster:
         (self.folder / 'inventory.json').write_text(json.dumps(inventory))
         variables = {'rdmafault_hosts': 'nodes', 'rdmafault_scenario': 'loss.scenario',
                      'rdmafault_module': str(build_module('6.12')[0] / 'rdmafault.ko'),
-                     'rdmafault_reports': str(self.reports), 'rdmafault_lead': 90, **variables}
+                     'rdmafault_reports': str(self.reports), 'rdmafault_lead': 30, **variables}
         environment = {**os.environ, 'PWD': str(self.folder), 'LC_ALL': 'C.UTF-8',
                        'ANSIBLE_HOME': str(self.folder), 'ANSIBLE_PIPELINING': '1',
-                       'ANSIBLE_TIMEOUT': '120', 'ANSIBLE_SSH_ARGS': '-o ControlMaster=no'}
+                       'ANSIBLE_TIMEOUT': '120', 'ANSIBLE_SSH_CONTROL_PATH_DIR': self.sockets,
+                       'ANSIBLE_SSH_ARGS': '-o ControlMaster=auto -o ControlPersist=20s'}
         with open(self.folder / 'playbook.log', 'w') as log:
             return start('ansible-playbook', '-i', 'inventory.json', ROOT / 'ansible/scenario.yml',
                          '-e', json.dumps(variables), cwd=self.folder, env=environment, stdout=log,
@@ -119,7 +125,8 @@ def both_hosts_play_one_scenario(cluster):
 
 
 def survivor_is_disarmed(cluster):
-    playbook = cluster.begin(pingpong(10 ** 9), rdmafault_parameters={'time': '20m'})
+    playbook = cluster.begin(pingpong(10 ** 9), rdmafault_parameters={'time': '12m'},
+                             rdmafault_install=False)
     wait_until(lambda: playbook.poll() is not None or
                any(rule['fired'] for rule in cluster.rules('two')), 'faults', 900)
     assert cluster.rules('one')

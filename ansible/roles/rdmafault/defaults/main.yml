@@ -18,6 +18,8 @@ rdmafault_grace: 300
 # On the control node. It gets report.json, junit.xml, and per-host/HOST.json and .log.
 rdmafault_reports: "{{ lookup('env', 'PWD') }}/rdmafault-reports"
 
+# Whether to install. If not, the controller must be in rdmafault_prefix already.
+rdmafault_install: true
 # Where "make" has been run, on the control node.
 rdmafault_build: "{{ role_path }}/../../.."
 # Built for the host's kernel. If this is empty, no module is copied or loaded.

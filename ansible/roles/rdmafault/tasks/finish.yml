@@ -2,30 +2,36 @@
 ---
 # At SIGTERM the controller disarms and reports. At SIGKILL the kernel disarms for it.
 - name: Disarm
-  ansible.builtin.shell:
-    cmd: |
-      for signal in TERM KILL; do
-        [ -e pid ] && [ ! -e ended ] || break
-        pkill --signal $signal --echo --pidfile pid --exact rdmafault
-        timeout 60 sh -c 'until [ -e ended ]; do sleep 0.1; done'
-      done
-      true
-    chdir: "{{ rdmafault_folder.path }}"
+  ansible.builtin.raw: >-
+    {{ rdmafault_enter }} && for signal in TERM KILL; do
+    [ -e pid ] && [ ! -e ended ] || break;
+    pkill --signal $signal --echo --pidfile pid --exact rdmafault;
+    timeout 60 sh -c 'until [ -e ended ]; do sleep 0.2; done';
+    done; true
   register: rdmafault_disarm
-  changed_when: rdmafault_disarm.stdout | length > 0
+  changed_when: rdmafault_disarm.stdout | trim | length > 0
 
-- name: Fetch the report and the output
-  ansible.builtin.fetch:
-    src: "{{ rdmafault_folder.path }}/report.{{ item }}"
-    dest: "{{ rdmafault_reports }}/per-host/{{ inventory_hostname }}.{{ item }}"
-    flat: true
-    fail_on_missing: false
+- name: Fetch the report, and the end of the output
+  ansible.builtin.raw: >-
+    {{ rdmafault_enter }} && tail -c 16M report.{{ item }} 2> /dev/null | base64 -w 0
   loop: [json, log]
+  register: rdmafault_fetched
+  changed_when: false
+
+- name: Keep them, on the control node
+  ansible.builtin.shell:
+    cmd: >-
+      mkdir -p {{ rdmafault_reports | quote }}/per-host &&
+      base64 -d > {{ rdmafault_reports | quote }}/per-host/{{ inventory_hostname | quote }}.{{ item.item }}
+    stdin: "{{ item.stdout_lines | last }}"
+  loop: "{{ rdmafault_fetched.results | selectattr('stdout') | list }}"
+  loop_control:
+    label: "{{ item.item }}"
+  delegate_to: localhost
+  become: false
 
 - name: Remove the run's folder
-  ansible.builtin.file:
-    path: "{{ rdmafault_folder.path }}"
-    state: absent
+  ansible.builtin.raw: rm -rf {{ rdmafault_mktemp.stdout_lines | last | quote }}
 
 - name: Give the verdict, on the control node
   delegate_to: localhost

@@ -10,8 +10,7 @@
     - "{{ rdmafault_build }}/userspace/librdmafault.so"
 
 - name: See whether it has its libraries
-  ansible.builtin.command:
-    argv: ["{{ rdmafault_prefix }}/rdmafault", --help]
+  ansible.builtin.raw: "{{ rdmafault_prefix | quote }}/rdmafault --help"
   register: rdmafault_probe
   changed_when: false
   failed_when: false
@@ -30,7 +29,9 @@
 
 # One that is loaded stays: it may hold somebody's rules and counts.
 - name: Load it
-  ansible.builtin.shell:
-    cmd: modprobe ib_core && insmod {{ rdmafault_prefix | quote }}/rdmafault.ko
-    creates: /sys/module/rdmafault
+  ansible.builtin.raw: >-
+    test -d /sys/module/rdmafault ||
+    (modprobe ib_core && insmod {{ rdmafault_prefix | quote }}/rdmafault.ko && echo loaded)
+  register: rdmafault_load
+  changed_when: "'loaded' in rdmafault_load.stdout"
   when: rdmafault_module | length > 0

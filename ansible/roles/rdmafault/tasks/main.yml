@@ -17,7 +17,10 @@
 
 - name: Install
   ansible.builtin.import_tasks: install.yml
+  when: rdmafault_install | bool
 
+# From here on, hosts get only short shell commands: they start together, and still
+# answer while their faults have them struggling.
 - name: Prepare
   ansible.builtin.import_tasks: prepare.yml
 

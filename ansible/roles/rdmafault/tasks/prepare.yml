@@ -1,32 +1,34 @@
 # SPDX-License-Identifier: GPL-2.0
 ---
 - name: Make a folder for the run
-  ansible.builtin.tempfile:
-    prefix: rdmafault.
-    state: directory
-  register: rdmafault_folder
+  ansible.builtin.raw: mktemp -d -t rdmafault.XXXXXXXX
+  register: rdmafault_mktemp
+
+- name: Name it
+  ansible.builtin.set_fact:
+    rdmafault_enter: cd {{ rdmafault_mktemp.stdout_lines | last | quote }}
+    rdmafault_file: "{{ 'scenario/' ~ rdmafault_scenario | basename if rdmafault_scenario is search('[./]') else '' }}"
 
 - name: Copy the scenario
-  ansible.builtin.copy:
-    src: "{{ rdmafault_scenario if rdmafault_scenario is abs else
-             lookup('env', 'PWD') ~ '/' ~ rdmafault_scenario }}"
-    dest: "{{ rdmafault_folder.path }}/scenario/"
-    mode: "0600"
-  register: rdmafault_copy
-  when: rdmafault_scenario is search('[./]')
+  ansible.builtin.raw: >-
+    {{ rdmafault_enter }} && mkdir scenario &&
+    echo {{ lookup('file', [lookup('env', 'PWD'), rdmafault_scenario] | path_join, lstrip=false)
+            | b64encode }} | base64 -d > {{ rdmafault_file | quote }}
+  when: rdmafault_file | length > 0
 
 - name: Put its command line together
   ansible.builtin.set_fact:
     rdmafault_run: >-
       {{ [rdmafault_prefix ~ '/rdmafault', 'scenario', 'run',
-          rdmafault_copy.dest | default(rdmafault_scenario), '--host', inventory_hostname]
+          rdmafault_file or rdmafault_scenario, '--host', inventory_hostname]
          + (['--set='] | product(rdmafault_parameters.items() | map('join', '=')) | map('join') | list)
          + (['--no-faults'] if rdmafault_no_faults | bool else [])
          + ([rdmafault_selectors] if rdmafault_selectors else []) }}
     rdmafault_tail: "{{ ['--', 'sh', '-c', rdmafault_command] if rdmafault_command else [] }}"
 
 - name: Have it checked by the host that is to run it
-  ansible.builtin.shell:
-    cmd: "{{ (rdmafault_run + ['--dry-run', '--json'] + rdmafault_tail) | map('quote') | join(' ') }}"
+  ansible.builtin.raw: >-
+    {{ rdmafault_enter }} &&
+    {{ (rdmafault_run + ['--dry-run', '--json'] + rdmafault_tail) | map('quote') | join(' ') }}
   register: rdmafault_dry_run
   changed_when: false

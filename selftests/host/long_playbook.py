@@ -28,7 +28,7 @@ SCENARIO = '''scenario 1
 param time 10m
 param loss 1%
 duration $time
-add drop prob $loss
+add opcode send drop prob $loss   # not ACKs: nobody would be left to repeat the last
 expect retransmits >= 1
 expect status = 0
 '''

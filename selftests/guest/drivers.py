@@ -35,12 +35,12 @@ def looped(link='rxe0', **settings):
     return Traffic(client=link, server=link, **settings)
 
 
-@test()
+@test(slow_on_debug=True)
 def rxe_counts_for_the_port():
-    traffic = looped(ops='send', recv_delay_ms=300, qps=2)
+    traffic = looped(ops='send', recv_delay_ms=10**6, rnr_retry=2, qps=2)
     watch = Watch('--rnr-rate', 0, '--once', '--interval', '1h')
-    traffic.send(1)
-    assert traffic.requester['rcvd_rnr_err']
+    traffic.send(1, status=None)
+    equal(traffic.requester['rcvd_rnr_err'], 6)
 
     client = traffic.stats()[0][0]
     equal([client['source'], client['scope'], client['rtt']], ['driver', 'port', None])
@@ -130,7 +130,7 @@ def local_map_goes_first():
     contains(rdmafault('stat', env=environment, status=2).stderr, 'No such file')
 
 
-@test()
+@test(slow_on_debug=True)
 def sets_bound_to_qps():
     """modules/bindable.c stands in for mlx5; the kernel's RDMA netlink is the real one."""
     def scale(factor):
@@ -145,8 +145,8 @@ def sets_bound_to_qps():
     alone, first, second, unbound = (end['qpn'] for ends in traffic.ends for end in ends.values())
 
     def sets():
-        found = json.loads(run('rdma', '-j', 'statistic', 'qp', 'show', 'link', 'bindable/1').stdout)
-        return {lqpn: one for one in found for lqpn in one['lqpn']}
+        found = run('rdma', '-j', 'statistic', 'qp', 'show', 'link', 'bindable/1').stdout
+        return {lqpn: one for one in json.loads(found) for lqpn in one['lqpn']}
     bind = ('rdma', 'statistic', 'qp', 'bind', 'link', 'bindable/1', 'lqpn')
     run(*bind, alone)
     run(*bind, first)

@@ -5,6 +5,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "boards.h"
+#include "control.h"
 #include "loop.h"
 #include "program.h"
 #include "run.h"
@@ -86,7 +88,9 @@ static void begin(struct player *player)
 		arming_rehearse(run);
 		wait_for_clock(player, run->start_at - ARMING_LEAD);
 	}
-	run->before = qps_fetch(NULL);
+	/* Without the module, a command's QPs are listed only once its lease has rules. */
+	if (!run->command || module_is_ours() || !module_is_wanted())
+		run->before = qps_fetch(NULL);
 	now = realtime_ns();
 	if (run->signal) {
 		run->disarmed = true;

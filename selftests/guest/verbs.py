@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Each verbs action, as a kernel consumer sees it, on rxe and on siw."""
+"""Each verbs action, as a kernel consumer and as a program see it, on rxe and on siw."""
 
 import errno
 import time
@@ -10,6 +10,7 @@ from lib.consumer import (CLIENT, ERR, FIRST_RECEIVE, FLUSHED, LOC_PROT_ERR, LOC
                           addresses)
 from lib.ktap import contains, equal, test, wait_until
 from lib.machine import RxeCounters, arm
+from lib.planes import Kernel, on_each_plane
 from lib.shell import rdmafault
 
 PROVIDERS = {'rxe': ('rxe',), 'siw': ('siw',)}
@@ -29,6 +30,12 @@ def expect_error_state(consumer, side=CLIENT):
     wait_until(lambda: consumer.query(side).state == ERR, 'the QP to fail', 10)
 
 
+def expect_held(plane, count):
+    """Only the module tells."""
+    if isinstance(plane, Kernel):
+        equal(machine.limit('held_requests')['used'], count)
+
+
 def errno_of(function, *arguments):
     try:
         function(*arguments)
@@ -37,11 +44,11 @@ def errno_of(function, *arguments):
     return 0
 
 
-@test(fault=True, cases=EVERY_QP)
-def delay_keeps_order_and_data(*setup):
-    consumer = Consumer(*setup)
+@on_each_plane(extended=True, fault=True, cases=EVERY_QP)
+def delay_keeps_order_and_data(plane, *setup):
+    consumer = plane.consumer(*setup)
     consumer.receive(4)
-    arm(f'{consumer.client} delay 700ms nth 2')
+    plane.arm(f'{consumer.client} delay 700ms nth 2')
     began = time.monotonic()
     consumer.post('send', 'send-inline', 'send-unsignalled')
     consumer.post('send-inline')
@@ -50,10 +57,10 @@ def delay_keeps_order_and_data(*setup):
     equal(consumer.completions(3), succeeded(1, 2, 4))
 
 
-@test(fault=True, cases={'rxe': ('rxe', 'atomic'), 'siw': ('siw', 'write')})
-def every_kind_of_request_survives_being_held(provider, last):
-    consumer = Consumer(provider)
-    arm(f'{consumer.client} delay 300ms')
+@on_each_plane(extended=True, fault=True, cases={'rxe': ('rxe', 'atomic'), 'siw': ('siw', 'write')})
+def every_kind_of_request_survives_being_held(plane, provider, last):
+    consumer = plane.consumer(provider)
+    plane.arm(f'{consumer.client} delay 300ms')
     began = time.monotonic()
     consumer.post('reg_mr', 'write', 'write-inline', last, 'local_inv', 'read')
     equal(consumer.completions(6), succeeded(1, 2, 3, 4, 5, 6))
@@ -62,11 +69,11 @@ def every_kind_of_request_survives_being_held(provider, last):
     assert 6 not in consumer.query().written, 'the READ did not overwrite its buffer'
 
 
-@test(fault=True)
-def drop_past_retry_cnt_is_status_12():
-    arm('owner consumer set timeout 14 retry_cnt 2')
-    consumer = Consumer()
-    arm(f'{consumer.client} opcode write drop')
+@on_each_plane(extended=True, fault=True)
+def drop_past_retry_cnt_is_status_12(plane):
+    plane.arm(f'{plane.owner} set timeout 14 retry_cnt 2')
+    consumer = plane.consumer()
+    plane.arm(f'{consumer.client} opcode write drop')
     began = time.monotonic()
     consumer.post('read', 'write-unsignalled', 'read')
     equal(consumer.completions(2)[:2], [(1, SUCCESS), (2, RETRY_EXC_ERR)])
@@ -75,10 +82,10 @@ def drop_past_retry_cnt_is_status_12():
     expect_error_state(consumer)
 
 
-@test(fault=True, cases={'rq': ('rc',), 'srq': ('rc srq',)})
-def withheld_receives_cause_real_rnr_naks(kind):
-    consumer, counters = Consumer('rxe', kind), RxeCounters('rxe1')
-    arm('owner consumer link rxe1 rnr hold 2s nth 2')
+@on_each_plane(fault=True, cases={'rq': ('rc',), 'srq': ('rc srq',)})
+def withheld_receives_cause_real_rnr_naks(plane, kind):
+    consumer, counters = plane.consumer('rxe', kind), RxeCounters('rxe1')
+    plane.arm(f'{plane.owner} link rxe1 rnr hold 2s nth 2')
     consumer.receive(3)
     consumer.post('send', 'send', 'send')
     equal(consumer.received(3), [1, 2, 3])
@@ -86,58 +93,63 @@ def withheld_receives_cause_real_rnr_naks(kind):
     equal(consumer.completions(3, SERVER), succeeded(*range(FIRST_RECEIVE, FIRST_RECEIVE + 3)))
 
 
-@test(fault=True, cases=EVERY_QP)
-def post_send_fails_in_the_middle_of_a_chain(*setup):
-    consumer = Consumer(*setup)
+@on_each_plane(extended=True, fault=True, cases=EVERY_QP)
+def post_send_fails_in_the_middle_of_a_chain(plane, *setup):
+    consumer = plane.consumer(*setup)
     consumer.receive(4)
-    arm(f'{consumer.client} fail post_send errno EAGAIN nth 3',
-        f'{consumer.client} fail post_send after 2 times 1')
-    equal(consumer.post('send', 'send', 'send', 'send'), (errno.EAGAIN, 2))
+    plane.arm(f'{consumer.client} fail post_send errno EAGAIN nth 3',
+              f'{consumer.client} fail post_send after 2 times 1')
+    # A batch of ibv_wr_*() fails whole.
+    posted = [1, 2] if plane.chains else []
+    equal(consumer.post('send', 'send', 'send', 'send'), (errno.EAGAIN, len(posted)))
     equal(consumer.post('send'), (errno.ENOMEM, 0))
     equal(consumer.post('send'), None)
-    equal(consumer.received(3), [1, 2, 6])
-    equal([consumer.completions(3), consumer.query().state], [succeeded(1, 2, 6), RTS])
+    equal(consumer.received(len(posted) + 1), [*posted, 6])
+    equal([consumer.completions(len(posted) + 1), consumer.query().state],
+          [succeeded(*posted, 6), RTS])
 
 
-@test(fault=True, cases=RECEIVE_QUEUES)
-def post_recv_fails_in_the_middle_of_a_chain(provider, kind='rc'):
-    consumer = Consumer(provider, kind)
-    arm(f'owner consumer fail post{"_srq" * ("srq" in kind)}_recv errno EIO nth 2')
+@on_each_plane(fault=True, cases=RECEIVE_QUEUES)
+def post_recv_fails_in_the_middle_of_a_chain(plane, provider, kind='rc'):
+    consumer = plane.consumer(provider, kind)
+    plane.arm(f'{plane.owner} fail post{"_srq" * ("srq" in kind)}_recv errno EIO nth 2')
     equal(consumer.receive(3), (errno.EIO, 1))
     equal(consumer.receive(1), None)
-    wait_until(lambda: not machine.limit('held_requests')['used'], 'the receives')
+    plane.settle()
     consumer.post('send', 'send')
     equal(consumer.completions(2, SERVER), succeeded(FIRST_RECEIVE, FIRST_RECEIVE + 3))
 
 
-@test(fault=True, cases={'rxe': ('rxe', 'ud srq', 'create_ah'), 'siw': ('siw', 'rc srq')})
-def control_verbs_fail(provider, kind, *more):
+@on_each_plane(fault=True, cases={'rxe': ('rxe', 'ud srq', 'create_ah'), 'siw': ('siw', 'rc srq')})
+def control_verbs_fail(plane, provider, kind, *more):
     addresses(provider)
-    for verb in ('alloc_pd', 'create_cq', 'create_srq', 'create_qp', 'alloc_mr', 'map_mr_sg',
-                 'modify_qp', *more):
-        arm(f'owner consumer fail {verb} errno ENXIO times 1', f'owner other fail {verb}')
-        equal(errno_of(Consumer, provider, kind), errno.ENXIO, verb)
-    Consumer(provider, kind)
+    registrations = ('alloc_mr', 'map_mr_sg') if isinstance(plane, Kernel) else ('reg_mr',)
+    for verb in ('alloc_pd', 'create_cq', 'create_srq', 'create_qp', *registrations, 'modify_qp',
+                 *more):
+        plane.arm(f'{plane.owner} fail {verb} errno ENXIO times 1',
+                  f'{plane.owner}2 fail {verb}')
+        equal(errno_of(plane.consumer, provider, kind), errno.ENXIO, verb)
+    plane.consumer(provider, kind)
 
 
-@test(fault=True)
-def modify_qp_fails_by_state_but_never_on_the_way_out():
-    arm('owner consumer fail modify_qp state rtr errno EPERM times 1')
-    equal(errno_of(Consumer, 'rxe', 'uc'), errno.EPERM)
-    equal(sorted(qp['state'] for qp in machine.qps('owner', 'consumer')), ['INIT', 'RESET'])
-    consumer = Consumer('rxe', 'uc')
-    arm('owner consumer fail modify_qp', 'owner consumer fail post_send')
+@on_each_plane(fault=True)
+def modify_qp_fails_by_state_but_never_on_the_way_out(plane):
+    plane.arm(f'{plane.owner} fail modify_qp state rtr errno EPERM times 1')
+    equal(errno_of(plane.consumer, 'rxe', 'uc'), errno.EPERM)
+    equal(sorted(qp['state'] for qp in plane.qps(plane.owner)), ['INIT', 'RESET'])
+    consumer = plane.consumer('rxe', 'uc')
+    plane.arm(f'{plane.owner} fail modify_qp', f'{plane.owner} fail post_send')
     consumer.modify(ERR)
     equal([consumer.post('send'), consumer.completions(1)], [None, [(1, FLUSHED)]])
     consumer.modify(RESET)
 
 
-@test(fault=True, cases={'write': ('rxe', 'write'), 'read': ('rxe', 'read'),
-                         'atomic': ('rxe', 'atomic'), 'siw': ('siw', 'write')})
-def corrupt_rkey_is_refused_by_the_peer(provider, op):
-    consumer = Consumer(provider)
+@on_each_plane(extended=True, fault=True, cases={'write': ('rxe', 'write'), 'read': ('rxe', 'read'),
+               'atomic': ('rxe', 'atomic'), 'siw': ('siw', 'write')})
+def corrupt_rkey_is_refused_by_the_peer(plane, provider, op):
+    consumer = plane.consumer(provider)
     consumer.receive(1)
-    arm(f'{consumer.client} corrupt rkey')
+    plane.arm(f'{consumer.client} corrupt rkey')
     consumer.post('send', op)
     expect_error_state(consumer, SERVER)
     expect_error_state(consumer)
@@ -147,10 +159,10 @@ def corrupt_rkey_is_refused_by_the_peer(provider, op):
         equal(consumer.completions(2), [(1, SUCCESS), (2, REM_ACCESS_ERR)])
 
 
-@test(fault=True, cases={'rxe': ('rxe',), 'siw': ('siw',)})
-def corrupt_lkey_is_refused_by_the_device(provider):
-    consumer = Consumer(provider)
-    arm(f'{consumer.client} corrupt lkey')
+@on_each_plane(fault=True, cases={'rxe': ('rxe',), 'siw': ('siw',)})
+def corrupt_lkey_is_refused_by_the_device(plane, provider):
+    consumer = plane.consumer(provider)
+    plane.arm(f'{consumer.client} corrupt lkey')
     consumer.post('write-inline')
     equal(consumer.completions(1), succeeded(1))
     consumer.post('write')
@@ -164,23 +176,23 @@ def corrupt_lkey_is_refused_by_the_device(provider):
     equal(consumer.query(SERVER).written, [1])
 
 
-@test(fault=True, cases=PROVIDERS)
-def corrupt_lkey_of_a_receive(provider):
-    consumer = Consumer(provider)
-    arm(f'{consumer.server} dir rx corrupt lkey')
+@on_each_plane(fault=True, cases=PROVIDERS)
+def corrupt_lkey_of_a_receive(plane, provider):
+    consumer = plane.consumer(provider)
+    plane.arm(f'{consumer.server} dir rx corrupt lkey')
     consumer.receive(1)
-    wait_until(lambda: not machine.limit('held_requests')['used'], 'the receive')
+    plane.settle()
     consumer.post('send')
     assert consumer.completions(1, SERVER)[0][1] != SUCCESS
     expect_error_state(consumer, SERVER)
 
 
-@test(fault=True, cases=PROVIDERS)
-def every_status(provider):
+@on_each_plane(fault=True, cases=PROVIDERS)
+def every_status(plane, provider):
     for status in range(1, 22):
-        machine.flush()
-        consumer = Consumer(provider)
-        arm(f'{consumer.client} status {status} nth 2')
+        plane.flush()
+        consumer = plane.consumer(provider)
+        plane.arm(f'{consumer.client} status {status} nth 2')
         consumer.post('write', 'write-unsignalled' if status % 2 else 'write', 'write')
         equal(consumer.completions(2)[:2], [(1, SUCCESS), (2, status)])
         equal(consumer.completions(3)[2:], [(3, FLUSHED)])
@@ -189,21 +201,21 @@ def every_status(provider):
         consumer.close()
 
 
-@test(fault=True, cases={'uc': ('uc',), 'ud': ('ud',)})
-def status_on_unreliable_qps(kind):
-    consumer = Consumer('rxe', kind)
+@on_each_plane(fault=True, cases={'uc': ('uc',), 'ud': ('ud',)})
+def status_on_unreliable_qps(plane, kind):
+    consumer = plane.consumer('rxe', kind)
     consumer.receive(2)
-    arm(f'{consumer.client} status LOC_LEN_ERR nth 2')
+    plane.arm(f'{consumer.client} status LOC_LEN_ERR nth 2')
     consumer.post('send', 'send')
     equal([consumer.completions(2), consumer.received(1)], [[(1, SUCCESS), (2, 1)], [1]])
     expect_error_state(consumer)
 
 
-@test(fault=True)
-def status_on_a_shared_cq_hits_its_own_qp():
+@on_each_plane(extended=True, fault=True)
+def status_on_a_shared_cq_hits_its_own_qp(plane):
     """Both QPs have a request 1 flushed from the one CQ, the other's first."""
-    consumer = Consumer('looped', 'uc')
-    arm(f'{consumer.client} status GENERAL_ERR')
+    consumer = plane.consumer('looped', 'uc')
+    plane.arm(f'{consumer.client} status GENERAL_ERR')
     consumer.modify(ERR, SERVER)
     consumer.post('send', side=SERVER)
     consumer.post('send')
@@ -211,11 +223,11 @@ def status_on_a_shared_cq_hits_its_own_qp():
     equal([consumer.completions(1), consumer.completions(1, SERVER)], [[(1, 21)], [(1, FLUSHED)]])
 
 
-@test(fault=True, cases=RECEIVE_QUEUES)
-def status_of_a_receive(*setup):
-    consumer = Consumer(*setup)
+@on_each_plane(extended=True, fault=True, cases=RECEIVE_QUEUES)
+def status_of_a_receive(plane, *setup):
+    consumer = plane.consumer(*setup)
     consumer.receive(3)
-    arm(f'{consumer.server} dir rx status LOC_ACCESS_ERR nth 2')
+    plane.arm(f'{consumer.server} dir rx status LOC_ACCESS_ERR nth 2')
     consumer.post('send', 'send', 'send')
     # Not polled before the last has arrived: an SRQ would keep its receive.
     consumer.post('write')
@@ -225,95 +237,97 @@ def status_of_a_receive(*setup):
     expect_error_state(consumer, SERVER)
 
 
-@test(fault=True, cases=EVERY_QP)
-def qp_error_at_a_request(*setup):
-    consumer = Consumer(*setup)
+@on_each_plane(fault=True, cases=EVERY_QP)
+def qp_error_at_a_request(plane, *setup):
+    consumer = plane.consumer(*setup)
     consumer.receive(3)
-    arm(f'{consumer.client} qp_error nth 2')
+    plane.arm(f'{consumer.client} qp_error nth 2')
     consumer.post('send', 'send', 'send')
     equal(consumer.completions(3), [(1, SUCCESS), (2, FLUSHED), (3, FLUSHED)])
     equal(consumer.query().state, ERR)
 
 
-@test(fault=True, cases=PROVIDERS)
-def qp_error_at_a_time(provider):
-    consumer = Consumer(provider)
+@on_each_plane(fault=True, cases=PROVIDERS)
+def qp_error_at_a_time(plane, provider):
+    consumer = plane.consumer(provider)
     consumer.receive(2)
     began = time.monotonic()
-    arm(f'{consumer.server} qp_error start 500ms')
+    plane.arm(f'{consumer.server} qp_error start 500ms')
     expect_error_state(consumer, SERVER)
     assert time.monotonic() - began >= 0.5
     equal({status for _, status in consumer.completions(2, SERVER)}, {FLUSHED})
 
 
-@test(fault=True, cases=PROVIDERS)
-def events_that_leave_the_qp_working(provider):
-    consumer = Consumer(provider, 'rc srq')
+@on_each_plane(fault=True, cases=PROVIDERS)
+def events_that_leave_the_qp_working(plane, provider):
+    consumer = plane.consumer(provider, 'rc srq')
     link = 'link ' + ('siw0' if provider == 'siw' else 'rxe1')
     wanted = []
     for name, number in EVENTS.items():
         if name.startswith('QP_') or (name == 'CQ_ERR' and provider == 'siw'):
             continue
         on_link = 8 <= number <= 13 or number == 17
-        arm(f'{link if on_link else consumer.server} event {name}')
+        plane.arm(f'{link if on_link else consumer.server} event {name}')
         wanted.append(number)
         equal(consumer.events(len(wanted), SERVER), wanted)
-    arm(f'{consumer.client} event CQ_ERR nth 1')
+    plane.arm(f'{consumer.client} event CQ_ERR nth 1')
     consumer.post('write')
     equal([consumer.completions(1), consumer.events()[-1]], [succeeded(1), EVENTS['CQ_ERR']])
 
 
-@test(fault=True, cases=PROVIDERS)
-def events_that_fail_the_qp(provider):
+@on_each_plane(fault=True, cases=PROVIDERS)
+def events_that_fail_the_qp(plane, provider):
     for name in 'QP_FATAL', 'QP_REQ_ERR', 'QP_ACCESS_ERR', 'QP_LAST_WQE_REACHED':
-        machine.flush()
-        consumer = Consumer(provider)
-        arm(f'{consumer.client} event {name} unsafe')
+        plane.flush()
+        consumer = plane.consumer(provider)
+        plane.arm(f'{consumer.client} event {name} unsafe')
         equal([consumer.events(1), consumer.query().state], [[EVENTS[name]], ERR])
         consumer.close()
 
 
-@test(fault=True)
-def event_recurs_each_period_and_once_for_a_link():
-    first, _ = Consumer(), Consumer()
-    arm('owner consumer link rxe0 event PORT_ERR', 'owner consumer link rxe0 event SM_CHANGE',
-        f'{first.client} event COMM_EST start 500ms period 300ms times 3')
+@on_each_plane(fault=True)
+def event_recurs_each_period_and_once_for_a_link(plane):
+    first, _ = plane.consumer(), plane.consumer()
+    plane.arm(f'{plane.owner} link rxe0 event PORT_ERR', f'{plane.owner} link rxe0 event SM_CHANGE',
+              f'{first.client} event COMM_EST start 500ms period 300ms times 3')
     equal(sorted(first.events(5)),
           [EVENTS[name] for name in ['COMM_EST'] * 3 + ['PORT_ERR', 'SM_CHANGE']])
 
 
-@test(cases=PROVIDERS)
-def move_to_error_flushes_what_is_held(provider):
-    consumer = Consumer(provider)
-    arm(f'{consumer.client} delay 60s')
+@on_each_plane(cases=PROVIDERS)
+def move_to_error_flushes_what_is_held(plane, provider):
+    consumer = plane.consumer(provider)
+    plane.arm(f'{consumer.client} delay 60s')
     consumer.post('write', 'write')
     consumer.modify(ERR)
-    equal(machine.limit('held_requests')['used'], 0)
+    expect_held(plane, 0)
     consumer.post('write')
     equal(consumer.completions(3), [(1, FLUSHED), (2, FLUSHED), (3, FLUSHED)])
 
 
-@test()
-def reset_and_destroy_discard_what_is_held():
-    reset, destroyed = Consumer('rxe', 'uc'), Consumer('rxe', 'rc srq')
-    arm('owner consumer at verbs delay 60s', 'owner consumer rnr hold 60s')
+@on_each_plane()
+def reset_and_destroy_discard_what_is_held(plane):
+    reset, destroyed = plane.consumer('rxe', 'uc'), plane.consumer('rxe', 'rc srq')
+    plane.arm(f'{plane.owner} at verbs delay 60s', f'{plane.owner} rnr hold 60s')
     reset.post('send')
     destroyed.post('write')
     destroyed.receive(2)
-    equal(machine.limit('held_requests')['used'], 4)
+    expect_held(plane, 4)
     reset.modify(RESET)
     destroyed.close()
-    equal([machine.limit('held_requests')['used'], reset.completions()], [0, []])
+    expect_held(plane, 0)
+    plane.flush()
+    equal(reset.completions(), [])
 
 
-@test()
-def held_queue_is_no_deeper_than_the_qp():
-    consumer = Consumer()
-    arm(f'{consumer.client} delay 60s')
+@on_each_plane()
+def held_queue_is_no_deeper_than_the_qp(plane):
+    consumer = plane.consumer()
+    plane.arm(f'{consumer.client} delay 60s')
     # The QP asked for 16, which rxe of 6.12 rounds up to 31.
     accepted = [consumer.post('read') for _ in range(40)].index((errno.ENOMEM, 0))
     assert accepted in (16, 31), accepted
-    machine.flush()
+    plane.flush()
     equal(consumer.completions(accepted), succeeded(*range(1, accepted + 1)))
 
 
@@ -336,20 +350,22 @@ def unloading_posts_withheld_srq_receives():
     equal(consumer.received(2), [1, 2])
 
 
-@test(cases=PROVIDERS)
-def posts_and_completions_are_counted(provider):
-    consumer = Consumer(provider)
-    consumer.receive(2)
+@on_each_plane(cases=PROVIDERS)
+def posts_and_completions_are_counted(plane, provider):
+    consumer = plane.consumer(provider)
     began = time.time()
-    arm(f'{consumer.client} fail post_send errno EBUSY nth 7', f'{consumer.client} status 9 nth 8')
-    equal(consumer.post('send', 'write-unsignalled', 'write', 'read', 'reg_mr', 'local_inv', 'send',
-                        'send'), (errno.EBUSY, 6))
+    # The library counts only for the QPs that a rule selects.
+    plane.arm(f'{consumer.client} fail post_send errno EBUSY nth 7',
+              f'{consumer.client} status 9 nth 8', f'{consumer.server} delay 1ms')
+    consumer.receive(2)
+    consumer.post('send', 'write-unsignalled', 'write', 'read', 'reg_mr', 'local_inv')
+    equal(consumer.post('send', 'send'), (errno.EBUSY, 0))
     consumer.completions(5)
     consumer.post('write', 'write', 'write')
     consumer.completions(8)
     consumer.received(1)
 
-    [client], [server] = (machine.qps(selectors.removesuffix(' at verbs'))
+    [client], [server] = (plane.qps(selectors.removesuffix(' at verbs'))
                           for selectors in (consumer.client, consumer.server))
     equal(client['posts'], {'send': 1, 'write': 5, 'read': 1, 'atomic': 0, 'reg_mr': 1,
                             'local_inv': 1, 'recv': 0})
@@ -359,7 +375,7 @@ def posts_and_completions_are_counted(provider):
           [1, 'post', 'EBUSY'])
     assert began < client['first_error']['time'] < time.time()
     equal(server['posts']['recv'], 2)
-    contains(rdmafault('stat', 'show', '--verbs').stdout, 'EBUSY at ')
+    contains(plane.rdmafault('stat', 'show', '--verbs').stdout, 'EBUSY at ')
 
 
 @test(fault=True)

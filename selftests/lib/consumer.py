@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Drives modules/consumer: a kernel consumer with both ends of one connection."""
+"""
+Drives a consumer that has both ends of one connection: modules/consumer in the kernel, or
+programs/consumer under the library.
+"""
 
 import functools
 import os
 from collections import namedtuple
 
-from lib.ktap import defer, wait_until
+from lib.ktap import defer, equal, wait_until
 from lib.shell import run
 
 CLIENT, SERVER = 0, 1
@@ -41,16 +44,21 @@ class Consumer:
     every byte. Ends on one device share a CQ. kind is rc, uc or ud, and srq gives the server one.
     """
 
+    OWNER = 'owner consumer'
+
     def __init__(self, provider='rxe', kind='rc'):
         ends = addresses(provider)
-        self._fd = os.open('/sys/kernel/debug/consumer', os.O_RDWR)
+        self._start()
         defer(self.close)
         self._command('open', *ends, kind)
         self._completions, self._received, self._events = ([], []), [], ([], [])
         links = {'rxe': ('rxe0', 'rxe1'), 'looped': ('rxe0',) * 2, 'siw': ('siw0',) * 2}[provider]
         self.client, self.server = (
-            f'owner consumer link {links[side]} lqpn {self.query(side).qpn} at verbs'
+            f'{self.OWNER} link {links[side]} lqpn {self.query(side).qpn} at verbs'
             for side in (CLIENT, SERVER))
+
+    def _start(self):
+        self._fd = os.open('/sys/kernel/debug/consumer', os.O_RDWR)
 
     def close(self):
         if self._fd is not None:
@@ -108,3 +116,41 @@ class Consumer:
 
     def events(self, count=0, side=CLIENT):
         return self._at_least(count, self._events[side], 'events')
+
+
+class Program(Consumer):
+    """
+    The same in a process, which start() returns. With 'extended' in kind it posts with ibv_wr_*()
+    and polls an extended CQ. reg_mr binds a window.
+    """
+
+    OWNER = 'comm consumer'
+
+    def __init__(self, start, provider='rxe', kind='rc'):
+        self.process = start()
+        super().__init__(provider, kind)
+
+    def _start(self):
+        pass
+
+    def close(self):
+        self.process.stdin.close()
+        equal(self.process.wait(), 0, "the consumer's status")
+
+    def begin(self, *words):
+        print(*words, file=self.process.stdin, flush=True)
+
+    def finish(self):
+        reply = ''
+        while not (line := self.process.stdout.readline()).startswith('='):
+            assert line, f'the consumer ended with {self.process.wait()}'
+            reply += line
+        if error := int(line[1:]):
+            raise OSError(error, os.strerror(error))
+        return reply.strip()
+
+    def _command(self, *words):
+        self.begin(*words)
+        return self.finish()
+
+    command = _command

@@ -15,3 +15,9 @@ bin/%:
 
 clean:
 	rm -rf bin .build
+
+all: bin/consumer bin/traffic-dlvsym
+
+bin/consumer: $(call objects,$(wildcard consumer*.c))
+bin/consumer: LDLIBS := -libverbs -lrdmacm -pthread
+bin/traffic-dlvsym: $(call objects,traffic.c traffic_setup.c dlverbs.c)

@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The library and its controller, in the hands of a user who is not root."""
+
+import functools
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from lib.ktap import defer
+from lib.shell import CONTROLLER, PROGRAMS, run, start
+
+NOBODY = 65534
+# Set by the tests of sanitizers: a folder with their builds, and the runtime to preload.
+SANITIZED, RUNTIME = os.environ.get('RDMAFAULT_SANITIZED'), os.environ.get('RDMAFAULT_RUNTIME')
+
+
+@functools.cache
+def installed():
+    """The checkout may be closed to other users."""
+    folder = Path(tempfile.mkdtemp(dir='/run'))
+    folder.chmod(0o755)
+    for file in (CONTROLLER, CONTROLLER.with_name('librdmafault.so'), PROGRAMS / 'consumer',
+                 PROGRAMS / 'traffic', *(Path(SANITIZED).glob('*') if SANITIZED else ())):
+        shutil.copy(file, folder)
+    return folder
+
+
+class User:
+    """Its attached jobs are in a folder of the test's own, which others can share."""
+
+    def __init__(self, uid=NOBODY, beside=None):
+        self.folder = beside.folder if beside else Path(tempfile.mkdtemp(dir='/run'))
+        if not beside:
+            self.folder.chmod(0o1777)
+            defer(shutil.rmtree, self.folder)
+        self._uid = uid
+
+    def _options(self, env=None, **options):
+        return {'user': self._uid, 'group': self._uid, 'cwd': self.folder, **options,
+                'env': {**os.environ, 'RDMAFAULT_DIR': str(self.folder), **(env or {})}}
+
+    def run(self, *command, **options):
+        return run(*command, **self._options(**options))
+
+    def start(self, *command, **options):
+        return start(*command, **self._options(**options))
+
+    def rdmafault(self, *arguments, **options):
+        return self.run(installed() / 'rdmafault', *arguments, **options)
+
+    def json(self, *arguments, **options):
+        """That of 'run' is its last line."""
+        output = self.rdmafault('-j', *arguments, **options).stdout
+        return json.loads(output.splitlines()[-1] if arguments[0] == 'run' else output)
+
+    def start_rdmafault(self, *arguments, **options):
+        return self.start(installed() / 'rdmafault', *arguments, **options)
+
+    def hold_attachment(self):
+        """Starts an attached job that does nothing, so that rules can come before their QPs."""
+        self.start_rdmafault('run', '--attach', '--', 'sh', '-c', 'echo; exec cat',
+                             stderr=subprocess.DEVNULL).stdout.readline()
+
+
+def preloaded(**settings):
+    """The environment of a job that has the library alone: RULES=..., ATTACH=1."""
+    return {'LD_PRELOAD': ':'.join(filter(None, (RUNTIME, str(installed() / 'librdmafault.so')))),
+            **{f'RDMAFAULT_{name}': str(value) for name, value in settings.items()}}

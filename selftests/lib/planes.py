@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs one test against the module's verbs plane and against the library."""
+
+import functools
+
+from lib import machine
+from lib.consumer import Consumer, Program
+from lib.ktap import test, wait_until
+from lib.library import User, installed, preloaded
+from lib.shell import rdmafault
+
+
+class Kernel:
+    owner = Consumer.OWNER
+    consumer = Consumer
+    arm, flush, qps = map(staticmethod, (machine.arm, machine.flush, machine.qps))
+    rdmafault = staticmethod(rdmafault)
+    # A chain may fail in its middle.
+    chains = True
+
+    @staticmethod
+    def settle():
+        """Waits for the requests that only pass through the queue."""
+        wait_until(lambda: not machine.limit('held_requests')['used'], 'the held requests')
+
+
+class Library:
+    """Its user is not root, so the module, though loaded, gets none of its rules."""
+
+    owner = Program.OWNER
+
+    def __init__(self, api=''):
+        self._api = api
+        self.chains = not api
+        self.user = User()
+        self.rdmafault = self.user.rdmafault
+        self.user.hold_attachment()
+
+    def consumer(self, provider='rxe', kind='rc'):
+        start = functools.partial(self.user.start, installed() / 'consumer',
+                                  env=preloaded(ATTACH=1))
+        return Program(start, provider, f'{kind} {self._api}')
+
+    def arm(self, *rules):
+        for rule in rules:
+            self.user.rdmafault('rule', 'add', machine.disarmed(rule))
+
+    def flush(self):
+        self.user.rdmafault('rule', 'flush')
+
+    def qps(self, *selectors):
+        return self.user.json('stat', 'show', *selectors)
+
+    def settle(self):
+        """They have passed when the post returns."""
+
+
+def on_each_plane(*, fault=False, cases=None, extended=False):
+    """
+    Declares a test that takes a plane first. The library has each case with ibv_post_send(), and
+    with ibv_wr_*() too unless siw, which lacks that. Every run has its first case; with extended,
+    in both ways.
+    """
+    def declare(function):
+        for index, (case, arguments) in enumerate((cases or {'': ()}).items()):
+            planes = [('', Kernel, {}), ('library', Library, {'full': index > 0})]
+            if not case.startswith('siw'):
+                planes += [('library-extended', functools.partial(Library, 'extended'),
+                            {'full': index > 0 or not extended})]
+            for name, plane, options in planes:
+                @functools.wraps(function)
+                def body(plane, *arguments):
+                    function(plane(), *arguments)
+                test(fault=fault, slow_on_debug=bool(name), **options,
+                     cases={','.join(filter(None, (case, name))): (plane, *arguments)})(body)
+        return function
+    return declare

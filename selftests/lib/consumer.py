@@ -125,6 +125,7 @@ class Program(Consumer):
     """
 
     OWNER = 'comm consumer'
+    status = 0
 
     def __init__(self, start, provider='rxe', kind='rc'):
         self.process = start()
@@ -135,7 +136,7 @@ class Program(Consumer):
 
     def close(self):
         self.process.stdin.close()
-        equal(self.process.wait(), 0, "the consumer's status")
+        equal(self.process.wait(), self.status, "the consumer's status")
 
     def begin(self, *words):
         print(*words, file=self.process.stdin, flush=True)

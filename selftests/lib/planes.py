@@ -71,7 +71,7 @@ def on_each_plane(*, fault=False, cases=None, extended=False):
                 @functools.wraps(function)
                 def body(plane, *arguments):
                     function(plane(), *arguments)
-                test(fault=fault, slow_on_debug=bool(name), **options,
+                test(fault=fault, slow_on_debug=bool(name), limit=120, **options,
                      cases={','.join(filter(None, (case, name))): (plane, *arguments)})(body)
         return function
     return declare

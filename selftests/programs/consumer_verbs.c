@@ -60,10 +60,15 @@ int poll_some(const struct session *session, struct ibv_cq *cq, int room, struct
 		return ibv_poll_cq(cq, room, wc);
 	if (ibv_start_poll(extended, &(struct ibv_poll_cq_attr){}))
 		return 0;
-	do {
+	for (;;) {
 		wc[count++] = (struct ibv_wc){ .wr_id = extended->wr_id, .status = extended->status,
 					       .qp_num = ibv_wc_read_qp_num(extended) };
-	} while (count < room && !ibv_next_poll(extended));
+		if (count == room)
+			break;
+		/* rxe has then ended the poll itself, and ending it again would skip an entry. */
+		if (ibv_next_poll(extended))
+			return count;
+	}
 	ibv_end_poll(extended);
 	return count;
 }

@@ -1,0 +1,264 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The library: how jobs get it and their rules, and what only a program can do."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+from lib import machine
+from lib.consumer import CLIENT, ERR, FIRST_RECEIVE, FLUSHED, SERVER, SUCCESS, Program
+from lib.ktap import contains, equal, test, wait_until
+from lib.library import User, installed, preloaded
+from lib.machine import disarmed
+from lib.planes import Library
+from lib.shell import CONTROLLER, PROGRAMS, rdmafault
+from lib.traffic import Traffic
+
+QP_FATAL, COMM_EST = 1, 4
+APIS = {'post_send': ('',), 'extended': ('extended',)}
+
+
+def library_test(**options):
+    return test(slow_on_debug=True, limit=180, **options)
+
+
+def is_held(consumer, number):
+    """Posts a WRITE, and gives it time to arrive."""
+    consumer.post('write')
+    time.sleep(0.3)
+    return number not in consumer.query(SERVER).written
+
+
+def attached(user, kind='rc', *options):
+    return Program(lambda: user.start_rdmafault('run', '--attach', *options, '--',
+                                                installed() / 'consumer',
+                                                stderr=subprocess.DEVNULL), kind=kind)
+
+
+@library_test(fault=True)
+def running_job_takes_rules_from_its_owner_and_root_alone():
+    owner = User()
+    other, root = User(1234, beside=owner), User(0, beside=owner)
+    consumer = attached(owner)
+    pid = owner.json('stat', 'show')[0]['pid']
+    rule = disarmed(f'pid {pid} at verbs delay 60s')
+
+    other.rdmafault('rule', 'add', rule, status=2)
+    other.hold_attachment()
+    contains(other.rdmafault('rule', 'add', rule, status=2).stderr, "another user's")
+    other.rdmafault('rule', 'add', 'all at verbs delay 60s')
+    equal(other.json('stat', 'show'), [])
+    consumer.post('write')
+    equal(consumer.completions(1), [(1, SUCCESS)])
+    other.rdmafault('rule', 'flush')
+
+    for number, user in enumerate((owner, root), 2):
+        added = user.json('rule', 'add', rule)
+        assert is_held(consumer, number)
+        equal([(shown['id'], shown['fired']) for shown in owner.json('rule', 'show')],
+              [(added['id'], 1)])
+        user.rdmafault('rule', 'del', added['id'])
+        equal(consumer.completions(number)[-1], (number, SUCCESS))
+    consumer.post('write')
+    consumer.completions(4)
+    # Root sees each QP once, with the module's counts and the library's.
+    [client] = root.json('stat', 'show', 'pid', pid, 'link', 'rxe0')
+    equal([client['injected'], client['posts']['write'], client['source']], [2, 2, 'wire'])
+    owner.rdmafault('stat', 'reset')
+    equal({qp['injected'] for qp in owner.json('stat', 'show')}, {0})
+
+
+@library_test(fault=True)
+def killing_the_controller_ends_its_rule_in_a_running_job():
+    user = User()
+    consumer = attached(user)
+    runner = user.start_rdmafault('run', '--rule', disarmed('comm consumer at verbs delay 60s'),
+                                  '--', 'sh', '-c', 'echo; exec cat')
+    runner.stdout.readline()
+    assert is_held(consumer, 1)
+    runner.kill()
+    consumer.post('write')
+    equal(consumer.completions(2), [(1, SUCCESS), (2, SUCCESS)])
+    equal(user.json('rule', 'show'), [])
+
+
+@library_test()
+def file_that_others_can_write_is_refused():
+    user = User()
+    board = user.folder / 'rdmafault-65534'
+    board.touch()
+    board.chmod(0o666)
+    contains(user.rdmafault('run', '--attach', '--', 'true', status=125).stderr, "not the user's")
+    contains(user.run(installed() / 'traffic', env=preloaded(ATTACH=1)).stderr, 'no faults')
+
+
+@library_test(fault=True)
+def counts_come_back_from_a_program_that_is_killed():
+    user = User()
+    consumer = Program(lambda: user.start_rdmafault(
+        '-j', 'run', '--rule', disarmed('at verbs delay 1ms every 2'), '--', 'sh', '-c',
+        f'echo $$ > pid; exec {installed()}/consumer'))
+    consumer.post('write', 'read', 'write', 'write')
+    consumer.completions(4)
+    os.kill(int((user.folder / 'pid').read_text()), signal.SIGKILL)
+    report = json.loads(consumer.process.stdout.readline())
+    consumer.status = 128 + signal.SIGKILL
+    [rule], client = report['rules'], report['qps'][0]
+    equal([rule['matched'], rule['fired'], client['posts']['write'], client['posts']['read'],
+           client['completions']['SUCCESS'], client['closed']], [4, 2, 3, 1, 4, True])
+
+
+@library_test(fault=True)
+def library_alone_leaves_a_report_for_each_process():
+    user = User()
+    rules = f'\ufeff# one a line\r\n\r\nOPCODE read delay 1ms; {disarmed("status 9 nth 2")};\r\n'
+    job = preloaded(RULES=rules, REPORT='reports')
+    done = user.run('sh', '-c', f'for i in 1 2; do echo 3 | {installed()}/traffic; done', env=job)
+    equal([json.loads(line)['qps'][0]['status'] for line in done.stdout.splitlines()[1::2]], [9, 9])
+    reports = [json.loads(path.read_text()) for path in (user.folder / 'reports').iterdir()]
+    equal([(report['host'], [rule['fired'] for rule in report['rules']],
+            report['qps'][0]['first_error']['error']) for report in reports],
+          [('lab', [0, 1], 'REM_INV_REQ_ERR')] * 2)
+
+    for settings, message in ({'RULES': 'dorp'}, "did you mean 'drop'"), \
+            ({'RULES': 'at wire drop'}, 'packets'), ({'REPORT': '/proc/x'}, 'No such file'):
+        contains(user.run(installed() / 'traffic', env=preloaded(**settings), status=125).stderr,
+                 message)
+
+
+@library_test()
+def run_says_where_a_rule_acts_and_why_it_could_not():
+    user, traffic = User(), installed() / 'traffic'
+    contains(user.rdmafault('run', '--rule', 'delay 1ms', '--', traffic, input='1\n').stderr,
+             'acts at verbs, through the library')
+    contains(user.rdmafault('run', '--rule', 'drop prob 1%', '--', 'true', status=125).stderr,
+             "say 'at verbs'")
+    contains(user.rdmafault('run', '--rule', 'link rxe7 delay 1ms', '--', 'true',
+                            status=125).stderr, 'there is no link', 'rxe0/1')
+    contains(user.rdmafault('run', '--rule', 'status 9', '--', 'busybox', 'true').stderr, 'static')
+    contains(user.rdmafault('run', '--rule', 'status 9', '--', traffic).stderr, 'mlx5dv', 'UCX_TLS')
+
+
+@library_test(fault=True)
+def beside_the_module_each_rule_fires_once():
+    rules = ('delay 1ms', 'at verbs delay 1ms', 'link rxe0 corrupt rkey nth 3', 'set timeout 21')
+    done = rdmafault('-j', 'run', *(f'--rule={disarmed(rule)}' for rule in rules[::-1]), '--',
+                     PROGRAMS / 'traffic', 'depth=1', input='3\n')
+    ends, result, report = map(json.loads, done.stdout.splitlines())
+    equal([ends[0]['client']['timeout'], result['qps'][0]['status']], [21, 10])
+    equal([(rule['plane'], rule['fired']) for rule in report['rules'][:3]],
+          [('verbs', 2), ('verbs', 1), ('verbs', 2)])
+    equal([report['rules'][3]['plane'], len(report['qps']), machine.rules()], ['wire', 2, []])
+
+
+@library_test(fault=True)
+def connect_time_faults_need_no_module():
+    rules = ('set timeout 20 retry_cnt 3 min_rnr_timer 5', 'corrupt psn by 7')
+    job = preloaded(RULES=';'.join(map(disarmed, rules)))
+    [ends] = json.loads(User().run(installed() / 'traffic', env=job).stdout)
+    equal([ends['client'][key] for key in ('timeout', 'retry_cnt', 'min_rnr_timer', 'sq_psn')],
+          [20, 3, 5, 1007])
+
+
+@library_test(fault=True)
+def sweep_works_through_the_library():
+    user = User()
+    script = f'echo 3 | {installed()}/traffic depth=1 | grep -v \'"status": 9, "completed": 1\''
+    report = user.json('sweep', '--rule', disarmed('status 9'), '--', 'sh', '-c',
+                       f'test $({script} | wc -l) = 2', status=3)
+    equal([report['positions'], report['passed'], [f['rule'] for f in report['findings']]],
+          [3, 2, ['status REM_INV_REQ_ERR nth 2']])
+
+
+@library_test(fault=True)
+def program_asleep_on_its_channel_gets_its_request_posted():
+    plane = Library()
+    consumer = plane.consumer()
+    plane.arm(f'{consumer.client} delay 500ms')
+    consumer.command('notify', CLIENT)
+    began = time.monotonic()
+    consumer.post('write')
+    consumer.command('sleep', CLIENT, 'channel')
+    assert time.monotonic() - began >= 0.5
+    equal(consumer.completions(), [(1, SUCCESS)])
+
+
+@library_test()
+def event_wakes_a_program_however_it_waits():
+    plane = Library()
+    consumer = plane.consumer()
+    consumer.begin('sleep', CLIENT, 'descriptor')
+    plane.arm(f'{consumer.client} event COMM_EST')
+    consumer.finish()
+    equal(consumer.events(), [COMM_EST])
+    consumer.begin('sleep', CLIENT, 'call')
+    plane.arm(f'{consumer.client} event QP_FATAL')
+    equal(consumer.finish(), f'event {CLIENT} {QP_FATAL}')
+
+    # The device's own still arrive: the module raises this one in the kernel.
+    consumer.begin('sleep', SERVER, 'call')
+    machine.arm(f'{consumer.server} event COMM_EST')
+    equal(consumer.finish(), f'event {SERVER} {COMM_EST}')
+
+
+@library_test(fault=True, cases=APIS)
+def threads_share_a_qp_while_rules_come_and_go(api):
+    plane = Library(api)
+    consumer = plane.consumer()
+    plane.arm(f'{consumer.client} delay 1ms jitter 1ms prob 20%')
+    plane.arm(f'{consumer.client} delay 60s nth 50')
+    consumer.begin('race', CLIENT, 100)
+    wait_until(lambda: plane.user.json('rule', 'show')[1]['fired'], 'the long delay', 20)
+    plane.flush()
+    plane.arm('comm consumer at verbs delay 100us every 3')
+    equal(consumer.finish(), '0 100 100 100')
+
+
+@library_test(fault=True)
+def child_of_a_fork_has_its_own_faults_and_not_its_parents_requests():
+    plane = Library()
+    consumer = plane.consumer('rxe', 'uc')
+    plane.arm(f'{consumer.client} delay 60s', 'comm consumer status 9')
+    consumer.post('write')
+    consumer.command('fork')
+    consumer.command('open', '192.0.2.1', '192.0.2.2', 'uc')
+    consumer.post('write')
+    wait_until(lambda: 'completion 0 1 9' in consumer.command('poll', CLIENT), 'the fault', 20)
+    consumer.command('exit')
+    equal(consumer.query(SERVER).written, [])
+    plane.flush()
+    equal(consumer.completions(1), [(1, SUCCESS)])
+
+
+@library_test()
+def freeing_the_address_handle_of_a_held_send_posts_it():
+    plane = Library()
+    consumer = plane.consumer('rxe', 'ud')
+    plane.arm(f'{consumer.client} delay 60s')
+    consumer.post('send')
+    consumer.command('destroy_ah', CLIENT)
+    # rxe looks the handle up when it sends, so that may fail; nothing may crash or be lost.
+    equal(consumer.completions(1)[0][0], 1)
+
+
+@library_test()
+def withheld_receives_are_flushed_with_their_qp():
+    plane = Library()
+    consumer = plane.consumer()
+    plane.arm(f'{consumer.server} rnr hold 60s')
+    consumer.receive(2)
+    consumer.modify(ERR, SERVER)
+    equal(consumer.completions(2, SERVER), [(FIRST_RECEIVE, FLUSHED), (FIRST_RECEIVE + 1, FLUSHED)])
+
+
+@library_test(fault=True)
+def controller_finds_its_library_in_a_folder_with_spaces():
+    folder = User().folder / 'a b'
+    folder.mkdir()
+    for file in CONTROLLER, CONTROLLER.with_name('librdmafault.so'):
+        shutil.copy(file, folder)
+    traffic = Traffic(wrapper=(folder / 'rdmafault', 'run', '--rule', disarmed('status 9'), '--'))
+    traffic.send(1, status=9)

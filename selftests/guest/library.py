@@ -8,7 +8,7 @@ import signal
 import subprocess
 import time
 
-from lib import machine
+from lib import cost, machine
 from lib.consumer import CLIENT, ERR, FIRST_RECEIVE, FLUSHED, SERVER, SUCCESS, Program
 from lib.ktap import contains, equal, test, wait_until
 from lib.library import User, installed, preloaded
@@ -262,3 +262,11 @@ def controller_finds_its_library_in_a_folder_with_spaces():
         shutil.copy(file, folder)
     traffic = Traffic(wrapper=(folder / 'rdmafault', 'run', '--rule', disarmed('status 9'), '--'))
     traffic.send(1, status=9)
+
+
+@library_test()
+def unselected_qp_costs_at_most_40_instructions_and_no_lock():
+    plain, loaded = cost.measure(None), cost.measure(cost.NO_RULE)
+    for verb, base in plain.items():
+        assert 0 < loaded[verb].instructions - base.instructions <= 40, (verb, base, loaded[verb])
+        equal(loaded[verb].locks_and_system_calls, base.locks_and_system_calls, verb)

@@ -8,11 +8,12 @@ import time
 from dataclasses import dataclass
 
 from lib import machine
-from lib.ktap import contains, equal, test, wait_until
+from lib.ktap import contains, defer, equal, test, wait_until
 from lib.machine import RxeCounters, disarmed
 from lib.shell import CONTROLLER, PROGRAMS, run, start
 
 SERVER_IP = '192.0.2.2'
+DISGUISED = 'cp "$0/disguise.so" /run/$$.so && LD_PRELOAD="$LD_PRELOAD /run/$$.so" exec "$@"'
 
 
 @dataclass
@@ -24,17 +25,23 @@ class Pair:
     says_12: str = ''
     says_10: str = ''
     input: str = ''
+    always: str = ''
+    server_has_rkeys: bool = False
 
 
-def perftest(program, *options):
-    common = (program, '-n', 20, '-s', 64, '-u', 14, '-F', *options)
+def perftest(program, batches):
+    common = (*('sh', '-c', DISGUISED, PROGRAMS) * batches, 'stdbuf', '-oL', program, '-n', 20,
+              '-s', 64, '-F', *('--use_old_post_send',) * (not batches))
     return Pair((*common, '-d', 'rxe1'), (*common, '-d', 'rxe0', SERVER_IP), 18515,
-                'Failed status 12', 'Failed status 10')
+                'Failed status 12', 'Failed status 10',
+                always=f'ibv_wr* API     : {"ON" if batches else "OFF"}')
 
 
 def rping():
     return Pair(('rping', '-s', '-a', SERVER_IP, '-C', 5),
-                ('rping', '-c', '-a', SERVER_IP, '-I', '192.0.2.1', '-C', 5, '-V'))
+                ('rping', '-c', '-a', SERVER_IP, '-I', '192.0.2.1', '-C', 5, '-V'), 0,
+                'cq completion failed status 12', 'cq completion failed status 10',
+                server_has_rkeys=True)
 
 
 def ucx(kind):
@@ -60,36 +67,42 @@ def dlvsym(op):
 # For each, a workload that sends and one that uses rkeys.
 WORKLOADS = {
     'dlvsym': (dlvsym('send'), dlvsym('write')),
-    'perftest': (perftest('ib_send_bw'), perftest('ib_write_bw')),
-    'perftest-old': (perftest('ib_send_bw', '--use_old_post_send'),
-                     perftest('ib_write_bw', '--use_old_post_send')),
+    'perftest': (perftest('ib_send_bw', True), perftest('ib_write_bw', True)),
+    'perftest-old': (perftest('ib_send_bw', False), perftest('ib_write_bw', False)),
     'rping': (rping(), rping()),
     'ucx': (ucx('am_lat'), ucx('put_lat')),
     'fabric': (fabric(), None),
 }
 
 
-def under(rule, pair, on_server=False):
-    """Returns what the side with the rule printed, its report, and the seconds that it took."""
-    def wrapped(command, wanted):
-        return (CONTROLLER, '-j', 'run', '--rule', disarmed(rule), '--', 'timeout', 60,
-                *command) if wanted else command
+def start_under(rule, pair, on_server):
+    """Returns the controller, which runs the side that has the rule."""
+    def start_side(command, has_rule):
+        wrapper = (CONTROLLER, '-j', 'run', '--rule', disarmed(rule), '--') * has_rule
+        process = start(*wrapper, *command, stderr=subprocess.STDOUT, start_new_session=True)
+        defer(run, 'pkill', '-KILL', '--session', process.pid, status=None)
+        return process
     machine.unload()
     on_server = on_server and bool(pair.server)
-    sides = []
-    if pair.server:
-        sides += [start(*wrapped(pair.server, on_server), stderr=subprocess.STDOUT)]
-        if pair.port:
-            machine.wait_for_listener(pair.port)
-        else:
-            wait_until(lambda: ':7174' in run('rdma', 'resource', 'show', 'cm_id').stdout, 'rping')
-    began = time.monotonic()
-    sides += [start(*wrapped(pair.client, not on_server), stderr=subprocess.STDOUT)]
-    sides[-1].stdin.write(pair.input)
-    sides[-1].stdin.close()
-    output = sides[0 if on_server else -1].stdout.read()
-    [report] = re.findall(r'\{ ?"host".*', output)
-    return output, json.loads(report), time.monotonic() - began
+    server = pair.server and start_side(pair.server, on_server)
+    if pair.port:
+        machine.wait_for_listener(pair.port)
+    elif server:
+        wait_until(lambda: ':7174' in run('rdma', 'resource', 'show', 'cm_id').stdout, 'rping')
+    client = start_side(pair.client, not on_server)
+    client.stdin.write(pair.input)
+    client.stdin.close()
+    return server if on_server else client
+
+
+def expect_to_say(text, rule, pair, on_server=False):
+    """Some programs hang after an error."""
+    output = ''
+    for line in start_under(rule, pair, on_server).stdout:
+        output += line
+        if text in output and pair.always in output:
+            return
+    contains(output, text, pair.always)
 
 
 def for_each_program(which):
@@ -106,27 +119,28 @@ def for_each_program(which):
 def delay(pair):
     """Long enough to stand out from how long the program takes to start."""
     wait = 10 if pair.server else 2
-    _, report, seconds = under(f'at verbs delay {wait}s nth 3', pair)
-    equal(report['status'], 0)
-    assert seconds >= wait and report['rules'][0]['fired'] == 1
+    controller = start_under(f'at verbs delay {wait}s nth 3', pair, False)
+    began = time.monotonic()
+    output = controller.stdout.read()
+    equal(controller.wait(), 0, output)
+    assert time.monotonic() - began >= wait
+    equal(json.loads(re.search(r'\{ ?"host".*', output)[0])['rules'][0]['fired'], 1)
+    contains(output, pair.always)
 
 
 @for_each_program(0)
 def real_rnr(pair):
     counters = RxeCounters('rxe0')
-    _, report, _ = under('link rxe1 rnr hold 3s', pair, on_server=True)
-    equal(report['status'], 0)
+    controller = start_under('link rxe1 rnr hold 60s', pair, True)
+    wait_until(lambda: counters['rcvd_rnr_err'] or controller.poll() is not None, 'an RNR NAK')
     assert counters['rcvd_rnr_err'] > 0
 
 
 @for_each_program(0)
 def drop_is_status_12(pair):
-    output, _, _ = under('at verbs drop', pair)
-    contains(output, pair.says_12 or 'cq completion failed status 12')
+    expect_to_say(pair.says_12, 'at verbs drop', pair)
 
 
 @for_each_program(1)
 def real_remote_access_error(pair):
-    # rping's server is the one that reads and writes.
-    output, _, _ = under('corrupt rkey', pair, on_server=not pair.says_10)
-    contains(output, pair.says_10 or 'cq completion failed status 10')
+    expect_to_say(pair.says_10, 'corrupt rkey', pair, pair.server_has_rkeys)

@@ -21,3 +21,9 @@ all: bin/consumer bin/traffic-dlvsym
 bin/consumer: $(call objects,$(wildcard consumer*.c))
 bin/consumer: LDLIBS := -libverbs -lrdmacm -pthread
 bin/traffic-dlvsym: $(call objects,traffic.c traffic_setup.c dlverbs.c)
+
+all: bin/disguise.so
+
+bin/disguise.so: .build/disguise.o
+bin/disguise.so: LDLIBS := -shared
+.build/disguise.o: override CFLAGS += -fPIC

@@ -265,7 +265,7 @@ static int run(const char *command, char *words)
 	} else if (!strcmp(command, "race")) {
 		race(session, strtol(words, NULL, 0));
 	} else if (!strcmp(command, "spin")) {
-		spin(session, words, DEPTH);
+		spin(session, words);
 	} else {
 		err = EINVAL;
 	}

@@ -51,6 +51,6 @@ int poll_some(const struct session *session, struct ibv_cq *cq, int room, struct
 
 /* consumer_load.c */
 void race(struct session *session, int count);
-void spin(struct session *session, const char *verb, int count);
+void spin(struct session *session, const char *verb);
 
 #endif

@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Many requests: from threads that share the client's QP, and in loops for the benchmark. */
 #include <err.h>
+#include <limits.h>
 #include <pthread.h>
-#include <stdatomic.h>
+#include <signal.h>
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "consumer.h"
 
 #define THREADS 3
+#define CALLS 4
+#define TRAP_FLAG 0x100
 
 static struct racer {
 	struct session *session;
@@ -94,39 +96,59 @@ void race(struct session *session, int count)
 		printf(" %lu", *(uint64_t *)(session->ends[SERVER].memory + i * SLOT_SIZE));
 }
 
-/* The benchmark counts the instructions inside these, so they must stay functions. */
-static __attribute__((noipa)) void measure_send(struct session *session)
+static volatile struct cost {
+	long instructions;
+	long heavy;		/* with a lock prefix, or system calls */
+} cost;
+
+static void count_step(int number, siginfo_t *info, void *context)
 {
-	write_number(session, 0, 0, 0);
+	const uint8_t *next = (uint8_t *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+
+	cost.instructions++;
+	cost.heavy += next[0] == 0xf0 || (next[0] == 0x0f && next[1] == 0x05);
 }
 
-static __attribute__((noipa)) void measure_recv(struct end *end)
+/* With x86's trap flag set, each instruction raises SIGTRAP. */
+static __attribute__((noipa)) void toggle_stepping(void)
 {
+	__builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() ^ TRAP_FLAG);
+}
+
+static void call_once(struct session *session, char verb)
+{
+	struct end *server = &session->ends[SERVER];
 	struct ibv_recv_wr wr = {}, *bad;
-
-	if (end->srq)
-		ibv_post_srq_recv(end->srq, &wr, &bad);
-	else
-		ibv_post_recv(end->qp, &wr, &bad);
-}
-
-static __attribute__((noipa)) int measure_poll(struct session *session)
-{
 	struct ibv_wc wc;
 
-	return poll_some(session, session->ends[CLIENT].cq, 1, &wc);
+	if (verb == 's')
+		write_number(session, 0, 0, 0);
+	else if (verb == 'r' && server->srq)
+		ibv_post_srq_recv(server->srq, &wr, &bad);
+	else if (verb == 'r')
+		ibv_post_recv(server->qp, &wr, &bad);
+	else if (poll_some(session, session->ends[CLIENT].cq, 1, &wc) != (verb == 'p'))
+		errx(1, "the CQ is not as expected");
 }
 
-/* @verb is send, recv, poll (which finds a completion each time) or idle. DEPTH times at most. */
-void spin(struct session *session, const char *verb, int count)
+/*
+ * Prints the least that a call costs: the first also binds symbols. @verb is send,
+ * recv, poll (which finds a completion each time) or idle (which finds none).
+ */
+void spin(struct session *session, const char *verb)
 {
+	struct sigaction action = { .sa_sigaction = count_step, .sa_flags = SA_SIGINFO };
+	struct cost least = { LONG_MAX };
 	int i;
 
-	for (i = 0; i < count; i++)
-		if (!strcmp(verb, "send"))
-			measure_send(session);
-		else if (!strcmp(verb, "recv"))
-			measure_recv(&session->ends[SERVER]);
-		else if (measure_poll(session) != !strcmp(verb, "poll"))
-			errx(1, "the CQ is not as expected");
+	sigaction(SIGTRAP, &action, NULL);
+	for (i = 0; i < CALLS; i++) {
+		cost = (struct cost){};
+		toggle_stepping();
+		call_once(session, *verb);
+		toggle_stepping();
+		if (cost.instructions < least.instructions)
+			least = cost;
+	}
+	printf("%ld %ld", least.instructions, least.heavy);
 }

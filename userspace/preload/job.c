@@ -22,7 +22,7 @@ struct board_file *shared;
 struct board_process self;
 
 static enum { UNDECIDED, JOINED, IDLE } standing;
-static bool reporting;
+static atomic_bool reporting;
 
 void say(const char *format, ...)
 {
@@ -91,11 +91,11 @@ static void *watch_board(void *unused)
 		generation = catch_up();
 		TAILQ_FOREACH(armed, &rules, node)
 			restless |= armed->leased;
+		pthread_mutex_unlock(&control_lock);
 		if (reporting && now_ns() - reported >= REPORT_EVERY_NS) {
-			report_write();
+			report_write(false);
 			reported = now_ns();
 		}
-		pthread_mutex_unlock(&control_lock);
 		syscall(SYS_futex, &shared->header.generation, FUTEX_WAIT, generation,
 			restless ? &pause : NULL);
 	}
@@ -104,10 +104,8 @@ static void *watch_board(void *unused)
 
 static __attribute__((destructor)) void report_at_exit(void)
 {
-	pthread_mutex_lock(&control_lock);
-	if (standing == JOINED && reporting)
-		report_write();
-	pthread_mutex_unlock(&control_lock);
+	if (reporting)
+		report_write(true);
 }
 
 /* A job that was meant to meet faults must not pass without them. */
@@ -183,6 +181,7 @@ static void in_child(void)
 		munmap(shared, sizeof(*shared));
 		board_close(&board);
 		standing = UNDECIDED;
+		reporting = false;
 	}
 	pthread_mutex_unlock(&control_lock);
 }
@@ -226,10 +225,10 @@ static bool join(void)
 	board_lock(&board, LOCK_PROCESS(self.number), F_RDLCK);
 	if (lines)
 		add_rules(lines);
-	reporting = folder;
 	err = folder ? report_open(folder) : 0;
 	if (err)
 		refuse("RDMAFAULT_REPORT", folder, strerror(err));
+	reporting = folder;
 	catch_up();
 	if (!handles_forks)
 		handles_forks = !pthread_atfork(before_fork, after_fork, in_child);

@@ -212,9 +212,9 @@ bool start_thread(void *(*function)(void *unused));
 void process_describe(struct board_process *process);
 struct board_qp *record_claim(void);
 
-/* report.c. Under control_lock. */
+/* report.c */
 int report_open(const char *folder);
-void report_write(void);
+void report_write(bool final);
 
 /* alarm.c */
 bool alarms_start(void);

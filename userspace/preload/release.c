@@ -7,6 +7,7 @@
 
 /* A full queue has room again when the program has polled. */
 #define FULL_QUEUE_RETRY_NS NSEC_PER_MSEC
+#define IWARP_POLL_NS (50 * NSEC_PER_MSEC)
 
 static void set_state(struct qp *qp, enum ibv_qp_state state)
 {
@@ -26,9 +27,14 @@ static bool modify_to_error(struct qp *qp)
 /* The thread then releases what either direction holds. */
 void qp_move_to_error(struct qp *qp)
 {
-	if (!modify_to_error(qp))
-		return;
-	set_state(qp, IBV_QPS_ERR);
+	if (modify_to_error(qp)) {
+		set_state(qp, IBV_QPS_ERR);
+	} else {
+		/* Or its requests would wait for ever. */
+		pthread_mutex_lock(&qp->lock);
+		qp->doomed = false;
+		pthread_mutex_unlock(&qp->lock);
+	}
 	alarm_by(&qp->alarm, 0);
 }
 
@@ -168,7 +174,7 @@ static void look_after(struct qp *qp)
 		 attr.qp_state >= IBV_QPS_RTS && attr.qp_state <= IBV_QPS_ERR)
 		set_state(qp, attr.qp_state);
 	if (connecting)
-		alarm_by(&qp->alarm, now_ns() + 50 * NSEC_PER_MSEC);
+		alarm_by(&qp->alarm, now_ns() + IWARP_POLL_NS);
 }
 
 void qp_ring(struct alarm *alarm)

@@ -13,6 +13,9 @@
 static int folder_fd = -1;
 static struct utsname machine;
 static char name[128];
+static pthread_mutex_t writing;		/* guards these two; taken before control_lock */
+static char *written;
+static bool finished;
 
 /* Other bytes than ASCII come out as the Latin-1 characters, which is always valid. */
 static void put_string(FILE *file, const char *key, const char *value, size_t size)
@@ -129,11 +132,35 @@ static void put_qps(FILE *file)
 	}
 }
 
+/* Return: all but the time, for the caller to free; or NULL. */
+static char *compose(void)
+{
+	const struct armed *armed;
+	char *text = NULL;
+	size_t size;
+	FILE *file = open_memstream(&text, &size);
+
+	if (!file)
+		return NULL;
+	pthread_mutex_lock(&control_lock);
+	put_string(file, "host", machine.nodename, sizeof(machine.nodename));
+	put_string(file, "comm", self.comm, sizeof(self.comm));
+	fprintf(file, "\"pid\": %u,\n \"rules\": [", self.lineage[0]);
+	TAILQ_FOREACH(armed, &rules, node) {
+		put_rule(file, armed);
+		fputs(TAILQ_NEXT(armed, node) ? "," : "", file);
+	}
+	fputs("],\n \"qps\": [", file);
+	put_qps(file);
+	pthread_mutex_unlock(&control_lock);
+	fclose(file);
+	return text;
+}
+
 /* It takes the place of the last whole, so a kill leaves one that can be read. */
-static int write_and_rename(void)
+static int write_and_rename(const char *text)
 {
 	char draft[sizeof(name) + 1];
-	const struct armed *armed;
 	FILE *file;
 	int fd;
 
@@ -144,28 +171,30 @@ static int write_and_rename(void)
 	if (!file)
 		return errno;
 	fputc('{', file);
-	put_string(file, "host", machine.nodename, sizeof(machine.nodename));
-	put_string(file, "comm", self.comm, sizeof(self.comm));
 	put_time(file, clock_ns(CLOCK_REALTIME));
-	fprintf(file, ", \"pid\": %u,\n \"rules\": [", self.lineage[0]);
-	TAILQ_FOREACH(armed, &rules, node) {
-		put_rule(file, armed);
-		fputs(TAILQ_NEXT(armed, node) ? "," : "", file);
-	}
-	fputs("],\n \"qps\": [", file);
-	put_qps(file);
-	fputs("]}\n", file);
+	fprintf(file, ", %s]}\n", text);
 	return fclose(file) || renameat(folder_fd, draft, folder_fd, name) ? errno : 0;
 }
 
-void report_write(void)
+/* The folder may be slow, and shared by thousands: no verb waits, and only news is written. */
+void report_write(bool final)
 {
 	static bool warned;
-	int err = write_and_rename();
+	char *text;
+	int err;
 
+	pthread_mutex_lock(&writing);
+	text = finished ? NULL : compose();
+	err = text && (!written || strcmp(text, written) != 0) ? write_and_rename(text) : 0;
 	if (err && !warned)
 		say("cannot write the report %s: %s", name, strerror(err));
 	warned |= err;
+	finished |= final;
+	free(written);
+	written = err ? NULL : text;
+	if (err)
+		free(text);
+	pthread_mutex_unlock(&writing);
 }
 
 /* Containers on one host can have the same name and PIDs. Return: 0 or an errno. */
@@ -173,6 +202,9 @@ int report_open(const char *folder)
 {
 	char *slash;
 
+	/* Anew in the child of a fork. */
+	pthread_mutex_init(&writing, NULL);
+	written = NULL;
 	uname(&machine);
 	snprintf(name, sizeof(name), "%s-%u-%08x.json", machine.nodename, self.lineage[0],
 		 arc4random());
@@ -182,5 +214,5 @@ int report_open(const char *folder)
 		mkdir(folder, 0777);
 		folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	}
-	return folder_fd < 0 ? errno : write_and_rename();
+	return folder_fd < 0 || faccessat(folder_fd, ".", W_OK, 0) ? errno : 0;
 }

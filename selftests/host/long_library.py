@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The library under rdma-core's own tests, and under the sanitizers."""
+
+import os
+import shutil
+import sys
+
+from lib.ktap import contains, equal, test
+from lib.lab import lab, scratch
+from lib.rdma_core import SUITE, results, unpack_suite
+from lib.shell import ROOT, run
+
+# They select every QP and SRQ, so that every verb takes the library's long way, and never fire.
+IDLE_RULES = 'at verbs delay 1ms start 1h; rnr hold 1ms start 1h; dir rx status 9 start 1h'
+SANITIZERS = {'asan': ('address,undefined', 'libasan.so'), 'tsan': ('thread', 'libtsan.so')}
+
+
+def build(sanitizer, runtime):
+    """Returns a folder with the library and the consumer, and the runtime's path."""
+    copy, built = scratch(), scratch()
+    for folder in 'userspace', 'module', 'uapi', 'selftests/programs':
+        shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns('.build'))
+    flags = f'CFLAGS=-O1 -g -fsanitize={sanitizer} -fno-sanitize-recover=undefined'
+    run('make', '-C', copy / 'userspace/preload', flags)
+    run('make', '-C', copy / 'selftests/programs', flags, 'bin/consumer')
+    for file in 'userspace/librdmafault.so', 'selftests/programs/bin/consumer':
+        shutil.copy(copy / file, built)
+    return built, run('gcc', f'-print-file-name={runtime}').stdout.strip()
+
+
+def compare_suite(library, runtime=''):
+    folder = scratch()
+    script = (f'cp "$0" /run/library.so; {SUITE} 2> /out/without; '
+              f'LD_PRELOAD="{runtime} /run/library.so" RDMAFAULT_RULES="{IDLE_RULES}" '
+              'RDMAFAULT_REPORT=/out/reports ASAN_OPTIONS=detect_leaks=0 '
+              f'{SUITE} 2> /out/with; true')
+    lab('--timeout', '50m', '--no-module', '--out', folder / 'out', '--', 'sh', '-c', script,
+        library, cwd=unpack_suite(folder))
+    without, with_library = results(folder / 'out/without'), results(folder / 'out/with')
+    assert list(without.values()).count('ok') > 50
+    equal(set(with_library.items()) ^ set(without.items()), set())
+    assert 'Sanitizer' not in (folder / 'out/with').read_text()
+    contains(''.join(path.read_text() for path in (folder / 'out/reports').iterdir()),
+             '"posts": {"send": 1')
+
+
+@test(limit=3600)
+def rdma_core_suite_does_not_notice_the_library():
+    compare_suite(ROOT / 'userspace/librdmafault.so')
+
+
+@test(limit=3600, cases=SANITIZERS)
+def rdma_core_suite_is_clean(*sanitizer):
+    built, runtime = build(*sanitizer)
+    compare_suite(built / 'librdmafault.so', runtime)
+
+
+@test(limit=3600, cases=SANITIZERS)
+def own_tests_are_clean(*sanitizer):
+    """A report ends the consumer with a status that fails its test."""
+    built, runtime = build(*sanitizer)
+    patterns = (r'^verbs\..*library', r'^library\.(threads|event|program|freeing|withheld)')
+    lab('--timeout', '40m', '--memory', '3G', '--', sys.executable, '-Bm', 'guest', *patterns,
+        cwd=ROOT / 'selftests',
+        env={**os.environ, 'RDMAFAULT_SANITIZED': str(built), 'RDMAFAULT_RUNTIME': runtime})

@@ -29,7 +29,8 @@ static bool read_qp(const struct board *board, u32 index, struct board_qp *qp)
 	TERMINATE(qp->link);
 	TERMINATE(qp->process.comm);
 	TERMINATE(qp->process.cgroup);
-	if (qp->use == BOARD_QP_OPEN && !board_is_locked(board, LOCK_PROCESS(qp->process.number), 1))
+	if (qp->use == BOARD_QP_OPEN &&
+	    !board_is_locked(board, LOCK_PROCESS(qp->process.number), 1))
 		qp->use = BOARD_QP_CLOSED;
 	return true;
 }

@@ -111,7 +111,8 @@ bool board_delete_rules(const struct board *board, u32 first_id, u32 last_id)
 			continue;
 		err = found ? 0 : board_begin(board);
 		if (err)
-			die(STATUS_REFUSED, "cannot delete rule %u: %s", rule.id, board_strerror(err));
+			die(STATUS_REFUSED, "cannot delete rule %u: %s", rule.id,
+			    board_strerror(err));
 		found = true;
 		if (read_rule(board, place, first_id, last_id, &rule))
 			board_delete(board, rule.serial);

@@ -110,7 +110,8 @@ static int stat_show(int argc, char **argv)
 		die_usage("--count needs --interval");
 
 	/* Only the module can tell a misspelt link from one that has gone. */
-	filter = (module_is_wanted() ? filter_from_words : join_words)(argc - optind, argv + optind);
+	filter = (module_is_wanted() ? filter_from_words : join_words)(argc - optind,
+								       argv + optind);
 	warn_of_limits();
 	if (interval) {
 		show_repeatedly(filter, interval, count ?: U64_MAX);

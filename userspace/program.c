@@ -55,8 +55,8 @@ static char *library_path(void)
 	int fd;
 
 	for (i = 0; self && !found && i < ARRAY_SIZE(places); i++) {
-		char *path = format_string("%.*s/%s" LIBRARY, (int)(strrchr(self, '/') - self), self,
-					   places[i]);
+		int folder_len = (int)(strrchr(self, '/') - self);
+		char *path = format_string("%.*s/%s" LIBRARY, folder_len, self, places[i]);
 
 		found = realpath(path, NULL);
 		free(path);

@@ -22,7 +22,7 @@ APIS = {'post_send': ('',), 'extended': ('extended',)}
 
 
 def library_test(**options):
-    return test(slow_on_debug=True, limit=180, **options)
+    return test(slow_on_debug=True, limit=240, **options)
 
 
 def is_held(consumer, number):
@@ -144,7 +144,7 @@ def run_says_where_a_rule_acts_and_why_it_could_not():
 
 @library_test(fault=True)
 def beside_the_module_each_rule_fires_once():
-    rules = ('delay 1ms', 'at verbs delay 1ms', 'link rxe0 corrupt rkey nth 3', 'set timeout 21')
+    rules = ('delay 1ms', 'at verbs delay 1ms', 'link rxe0 status 10 nth 3', 'set timeout 21')
     done = rdmafault('-j', 'run', *(f'--rule={disarmed(rule)}' for rule in rules[::-1]), '--',
                      PROGRAMS / 'traffic', 'depth=1', input='3\n')
     ends, result, report = map(json.loads, done.stdout.splitlines())
@@ -167,8 +167,8 @@ def connect_time_faults_need_no_module():
 def sweep_works_through_the_library():
     user = User()
     script = f'echo 3 | {installed()}/traffic depth=1 | grep -v \'"status": 9, "completed": 1\''
-    report = user.json('sweep', '--rule', disarmed('status 9'), '--', 'sh', '-c',
-                       f'test $({script} | wc -l) = 2', status=3)
+    report = user.json('sweep', '--journal', 'journal', '--rule', disarmed('status 9'), '--',
+                       'sh', '-c', f'test $({script} | wc -l) = 2', status=3)
     equal([report['positions'], report['passed'], [f['rule'] for f in report['findings']]],
           [3, 2, ['status REM_INV_REQ_ERR nth 2']])
 

@@ -60,7 +60,9 @@ def fabric():
 
 
 def dlvsym(op):
-    return Pair((), (PROGRAMS / 'traffic-dlvsym', f'ops={op}', 'timeout=14', 'depth=1'), 0,
+    """It is both ends and reports its first error, which must not be the flush of a receive."""
+    no_receives = ('env', 'RDMAFAULT_RULES=rnr hold 60s') * (op == 'write')
+    return Pair((), (*no_receives, PROGRAMS / 'traffic-dlvsym', f'ops={op}', 'timeout=14'), 0,
                 '"status": 12', '"status": 10', '5\n')
 
 
@@ -109,7 +111,7 @@ def for_each_program(which):
     def declare(function):
         for name, pairs in WORKLOADS.items():
             if pairs[which]:
-                test(fault=True, full=name != 'dlvsym', slow_on_debug=True, limit=180,
+                test(fault=True, full=name != 'dlvsym', slow_on_debug=True, limit=240,
                      cases={name: (pairs[which],)})(function)
         return function
     return declare

@@ -120,7 +120,8 @@ def post_recv_fails_in_the_middle_of_a_chain(plane, provider, kind='rc'):
     equal(consumer.completions(2, SERVER), succeeded(FIRST_RECEIVE, FIRST_RECEIVE + 3))
 
 
-@on_each_plane(fault=True, cases={'rxe': ('rxe', 'ud srq', 'create_ah'), 'siw': ('siw', 'rc srq')})
+@on_each_plane(fault=True, cases={'rxe': ('rxe', 'ud srq', 'create_ah'), 'siw': ('siw', 'rc srq')},
+               long=True)
 def control_verbs_fail(plane, provider, kind, *more):
     addresses(provider)
     registrations = ('alloc_mr', 'map_mr_sg') if isinstance(plane, Kernel) else ('reg_mr',)
@@ -187,7 +188,7 @@ def corrupt_lkey_of_a_receive(plane, provider):
     expect_error_state(consumer, SERVER)
 
 
-@on_each_plane(fault=True, cases=PROVIDERS)
+@on_each_plane(fault=True, cases=PROVIDERS, long=True)
 def every_status(plane, provider):
     for status in range(1, 22):
         plane.flush()
@@ -258,7 +259,7 @@ def qp_error_at_a_time(plane, provider):
     equal({status for _, status in consumer.completions(2, SERVER)}, {FLUSHED})
 
 
-@on_each_plane(fault=True, cases=PROVIDERS)
+@on_each_plane(fault=True, cases=PROVIDERS, long=True)
 def events_that_leave_the_qp_working(plane, provider):
     consumer = plane.consumer(provider, 'rc srq')
     link = 'link ' + ('siw0' if provider == 'siw' else 'rxe1')
@@ -275,7 +276,7 @@ def events_that_leave_the_qp_working(plane, provider):
     equal([consumer.completions(1), consumer.events()[-1]], [succeeded(1), EVENTS['CQ_ERR']])
 
 
-@on_each_plane(fault=True, cases=PROVIDERS)
+@on_each_plane(fault=True, cases=PROVIDERS, long=True)
 def events_that_fail_the_qp(plane, provider):
     for name in 'QP_FATAL', 'QP_REQ_ERR', 'QP_ACCESS_ERR', 'QP_LAST_WQE_REACHED':
         plane.flush()

@@ -60,6 +60,7 @@ def own_tests_are_clean(*sanitizer):
     """A report ends the consumer with a status that fails its test."""
     built, runtime = build(*sanitizer)
     patterns = (r'^verbs\..*library', r'^library\.(threads|event|program|freeing|withheld)')
-    lab('--timeout', '40m', '--memory', '3G', '--', sys.executable, '-Bm', 'guest', *patterns,
-        cwd=ROOT / 'selftests',
-        env={**os.environ, 'RDMAFAULT_SANITIZED': str(built), 'RDMAFAULT_RUNTIME': runtime})
+    done = lab('--timeout', '40m', '--memory', '3G', '--', sys.executable, '-Bm', 'guest',
+               *patterns, cwd=ROOT / 'selftests',
+               env={**os.environ, 'RDMAFAULT_SANITIZED': str(built), 'RDMAFAULT_RUNTIME': runtime})
+    print('#', done.stdout.count('\nok '), 'tests')

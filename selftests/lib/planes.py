@@ -55,15 +55,15 @@ class Library:
         """They have passed when the post returns."""
 
 
-def on_each_plane(*, fault=False, cases=None, extended=False):
+def on_each_plane(*, fault=False, cases=None, extended=False, long=False):
     """
     Declares a test that takes a plane first. The library has each case with ibv_post_send(), and
-    with ibv_wr_*() too unless siw, which lacks that. Every run has its first case; with extended,
-    in both ways.
+    with ibv_wr_*() too unless siw, which lacks that. Every run has the library's first case,
+    unless long; with extended, in both ways. The rest are among the long tests.
     """
     def declare(function):
         for index, (case, arguments) in enumerate((cases or {'': ()}).items()):
-            planes = [('', Kernel, {}), ('library', Library, {'full': index > 0})]
+            planes = [('', Kernel, {}), ('library', Library, {'full': index > 0 or long})]
             if not case.startswith('siw'):
                 planes += [('library-extended', functools.partial(Library, 'extended'),
                             {'full': index > 0 or not extended})]
@@ -71,7 +71,7 @@ def on_each_plane(*, fault=False, cases=None, extended=False):
                 @functools.wraps(function)
                 def body(plane, *arguments):
                     function(plane(), *arguments)
-                test(fault=fault, slow_on_debug=bool(name), limit=120, **options,
+                test(fault=fault, slow_on_debug=bool(name), **options,
                      cases={','.join(filter(None, (case, name))): (plane, *arguments)})(body)
         return function
     return declare

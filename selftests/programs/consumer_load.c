@@ -131,6 +131,11 @@ static void call_once(struct session *session, char verb)
 		errx(1, "the CQ is not as expected");
 }
 
+static void *do_nothing(void *unused)
+{
+	return NULL;
+}
+
 /*
  * Prints the least that a call costs: the first also binds symbols. @verb is send,
  * recv, poll (which finds a completion each time) or idle (which finds none).
@@ -139,8 +144,12 @@ void spin(struct session *session, const char *verb)
 {
 	struct sigaction action = { .sa_sigaction = count_step, .sa_flags = SA_SIGINFO };
 	struct cost least = { LONG_MAX };
+	pthread_t thread;
 	int i;
 
+	/* glibc's write(), which is rxe's doorbell, is longer once a process has had threads. */
+	pthread_create(&thread, NULL, do_nothing, NULL);
+	pthread_join(thread, NULL);
 	sigaction(SIGTRAP, &action, NULL);
 	for (i = 0; i < CALLS; i++) {
 		cost = (struct cost){};

@@ -10,7 +10,7 @@
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
-	typeof(&ibv_query_device) real = dlvsym(RTLD_NEXT, "ibv_query_device", "IBVERBS_1.1");
+	typeof(ibv_query_device) *real = dlvsym(RTLD_NEXT, "ibv_query_device", "IBVERBS_1.1");
 	int err = real(context, attr);
 
 	attr->vendor_part_id = CONNECTX_5;

@@ -19,7 +19,7 @@ static void *look_up(const char *name, const char *version)
 	return function;
 }
 
-#define FOUND(name) ((typeof(&(name)))look_up(#name, "IBVERBS_1.1"))
+#define FOUND(name) ((typeof(name) *)look_up(#name, "IBVERBS_1.1"))
 
 struct ibv_device **ibv_get_device_list(int *count)
 {
@@ -98,7 +98,7 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int acce
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 				unsigned int access)
 {
-	typeof(&ibv_reg_mr_iova2) found = look_up("ibv_reg_mr_iova2", "IBVERBS_1.8");
+	typeof(ibv_reg_mr_iova2) *found = look_up("ibv_reg_mr_iova2", "IBVERBS_1.8");
 
 	return found(pd, addr, length, iova, access);
 }

@@ -4,7 +4,7 @@
 
 #include "library.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;	/* guards all here, and each alarm */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;	/* guards these and each alarm */
 static pthread_cond_t sooner = PTHREAD_COND_INITIALIZER;
 static pthread_cond_t rung = PTHREAD_COND_INITIALIZER;
 static TAILQ_HEAD(alarm_list, alarm) alarms = TAILQ_HEAD_INITIALIZER(alarms);	/* by time */

@@ -7,12 +7,13 @@
  */
 #include "library.h"
 
-#define BUILDERS(each) \
+#define BUILDERS(each) do { \
 	each(wr_atomic_cmp_swp); each(wr_atomic_fetch_add); each(wr_bind_mw); each(wr_local_inv); \
 	each(wr_rdma_read); each(wr_rdma_write); each(wr_rdma_write_imm); each(wr_send); \
 	each(wr_send_imm); each(wr_send_inv); each(wr_set_ud_addr); each(wr_set_inline_data); \
 	each(wr_set_inline_data_list); each(wr_set_sge); each(wr_set_sge_list); \
-	each(wr_complete); each(wr_abort)
+	each(wr_complete); each(wr_abort); \
+} while (0)
 
 bool batch_knows(u64 send_ops)
 {
@@ -189,7 +190,7 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *ibv, size_t count,
 
 static void restore_builders(struct ibv_qp_ex *ibv, const struct batch *batch)
 {
-#define RESTORE(op) (ibv->op = batch->real.op)
+#define RESTORE(op) memcpy(&ibv->op, &batch->real.op, sizeof(void *))
 	BUILDERS(RESTORE);
 }
 

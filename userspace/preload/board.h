@@ -35,19 +35,19 @@ struct board_header {
 	u64 magic;
 	u32 last_serial;
 	u32 last_id;
-	_Atomic u32 generation;		/* a futex; rises with each change of the rules */
-	_Atomic u32 processes;		/* that have opened a device so far */
-	_Atomic u32 qps;		/* IDs given out so far */
-	_Atomic u32 unlisted;		/* QPs for which there was no room */
+	atomic_uint generation;		/* a futex; rises with each change of the rules */
+	atomic_uint processes;		/* that have opened a device so far */
+	atomic_uint qps;		/* IDs given out so far */
+	atomic_uint unlisted;		/* QPs for which there was no room */
 };
 
 /* It lies at its serial number modulo BOARD_RULES. */
 struct board_rule {
-	_Atomic u32 serial;		/* never reused; 0 if the place is free. Written last */
+	atomic_uint serial;		/* never reused; 0 if the place is free. Written last */
 	u32 id;				/* as users know it */
 	u32 process;			/* the only one that it is for, or 0 */
 	u32 leased;
-	_Atomic u32 ordinals;
+	atomic_uint ordinals;
 	atomic64_t matched;
 	atomic64_t fired;
 	struct rf_trigger_shared shared;
@@ -65,7 +65,7 @@ struct board_process {
 };
 
 struct board_qp {
-	_Atomic u32 use;
+	atomic_uint use;
 	u32 id;
 	struct board_process process;
 	char link[LINK_NAME_MAX];

@@ -22,7 +22,7 @@ struct event {
 	TAILQ_ENTRY(event) node;
 	struct context *context;
 	struct ibv_async_event ibv;
-	const void *element;		/* NULL for a link's, which needs no acknowledgement */
+	const void *element;		/* NULL for a link's, which nobody waits for */
 	bool delivered;
 };
 

@@ -206,7 +206,8 @@ static bool join(void)
 		refuse(ENV_ATTACH, attach, "it must be 1 or 0");
 	if (!path && !attach && !lines && !folder)
 		return false;
-	err = path ? board_open(&board, path) : attach ? board_attach(&board) : board_create(&board);
+	err = path ? board_open(&board, path) : attach ? board_attach(&board) :
+							 board_create(&board);
 	if (!err) {
 		shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED,
 			      board.fd, 0);

@@ -37,7 +37,7 @@
 /* The function that ours of the same name stands in front of. */
 #define NEXT(name, lookup) ({ \
 	static void *_Atomic __next; \
-	(typeof(&name))(__next ?: (__next = (lookup))); \
+	(typeof(name) *)(__next ?: (__next = (lookup))); \
 })
 #define REAL_OF(name, version) NEXT(name, dlvsym(RTLD_NEXT, #name, "IBVERBS_" version))
 #define REAL(name) REAL_OF(name, "1.1")
@@ -97,7 +97,7 @@ struct cq {
 	TAILQ_ENTRY(cq) node;
 	struct ibv_cq *ibv;
 	struct context *context;
-	_Atomic u32 watched;		/* how many of its QPs are */
+	atomic_uint watched;		/* how many of its QPs are */
 	int (*poll)(struct ibv_cq *cq, int room, struct ibv_wc *wc);
 	int (*start_poll)(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr);
 	int (*next_poll)(struct ibv_cq_ex *cq);

@@ -11,8 +11,8 @@
 #define MAP_BITS 14
 
 struct map_node {
-	_Atomic u64 key;		/* 0 if the node is free */
-	void *_Atomic value;
+	atomic_ullong key;		/* 0 if the node is free */
+	_Atomic(void *) value;
 	struct map_node *next;
 };
 

@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """The distribution's own programs under the library, with the module not loaded."""
 
+import contextlib
 import json
+import os
 import re
+import signal
 import subprocess
 import time
 from dataclasses import dataclass
@@ -77,14 +80,21 @@ WORKLOADS = {
 }
 
 
-def start_under(rule, pair, on_server):
+def kill_group(leader):
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def start_under(rules, pair, on_server):
     """Returns the controller, which runs the side that has the rule."""
     def start_side(command, has_rule):
-        wrapper = (CONTROLLER, '-j', 'run', '--rule', disarmed(rule), '--') * has_rule
+        options = (f'--rule={disarmed(rule)}' for rule in rules.split('; '))
+        wrapper = (CONTROLLER, '-j', 'run', *options, '--') * has_rule
         process = start(*wrapper, *command, stderr=subprocess.STDOUT, start_new_session=True)
-        defer(run, 'pkill', '-KILL', '--session', process.pid, status=None)
+        defer(kill_group, process.pid)
         return process
-    machine.unload()
+    if machine.is_loaded():
+        machine.unload()
     on_server = on_server and bool(pair.server)
     server = pair.server and start_side(pair.server, on_server)
     if pair.port:
@@ -133,9 +143,10 @@ def delay(pair):
 @for_each_program(0)
 def real_rnr(pair):
     counters = RxeCounters('rxe0')
-    controller = start_under('link rxe1 rnr hold 60s', pair, True)
+    # With the programs' own short timers, the retries would leave the guest no time.
+    controller = start_under('link rxe1 rnr hold 60s; set min_rnr_timer 0', pair, True)
     wait_until(lambda: counters['rcvd_rnr_err'] or controller.poll() is not None, 'an RNR NAK')
-    assert counters['rcvd_rnr_err'] > 0
+    assert counters['rcvd_rnr_err'] > 0, controller.stdout.read()
 
 
 @for_each_program(0)

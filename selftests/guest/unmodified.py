@@ -57,7 +57,8 @@ def ucx(kind):
 
 
 def fabric():
-    common = ('fi_pingpong', '-p', 'verbs', '-e', 'msg', '-I', 20, '-S', 64)
+    """It never looks at the completion of a send that is small enough to go inline."""
+    common = ('fi_pingpong', '-p', 'verbs', '-e', 'msg', '-I', 20, '-S', 4096)
     return Pair((*common, '-d', 'rxe1'), (*common, '-d', 'rxe0', SERVER_IP), 47592,
                 'transport retry counter exceeded')
 
@@ -144,7 +145,7 @@ def delay(pair):
 def real_rnr(pair):
     counters = RxeCounters('rxe0')
     # With the programs' own short timers, the retries would leave the guest no time.
-    controller = start_under('link rxe1 rnr hold 60s; set min_rnr_timer 0', pair, True)
+    controller = start_under('rnr hold 60s; set min_rnr_timer 0', pair, True)
     wait_until(lambda: counters['rcvd_rnr_err'] or controller.poll() is not None, 'an RNR NAK')
     assert counters['rcvd_rnr_err'] > 0, controller.stdout.read()
 

@@ -57,7 +57,8 @@ def delay_keeps_order_and_data(plane, *setup):
     equal(consumer.completions(3), succeeded(1, 2, 4))
 
 
-@on_each_plane(extended=True, fault=True, cases={'rxe': ('rxe', 'atomic'), 'siw': ('siw', 'write')})
+@on_each_plane(extended=True, fault=True, cases={'rxe': ('rxe', 'atomic'), 'siw': ('siw', 'write')},
+               siw_program=False)
 def every_kind_of_request_survives_being_held(plane, provider, last):
     consumer = plane.consumer(provider)
     plane.arm(f'{consumer.client} delay 300ms')
@@ -188,7 +189,7 @@ def corrupt_lkey_of_a_receive(plane, provider):
     expect_error_state(consumer, SERVER)
 
 
-@on_each_plane(fault=True, cases=PROVIDERS, long=True)
+@on_each_plane(fault=True, cases=PROVIDERS, long=True, siw_program=False)
 def every_status(plane, provider):
     for status in range(1, 22):
         plane.flush()
@@ -238,7 +239,7 @@ def status_of_a_receive(plane, *setup):
     expect_error_state(consumer, SERVER)
 
 
-@on_each_plane(fault=True, cases=EVERY_QP)
+@on_each_plane(fault=True, cases=EVERY_QP, siw_program=False)
 def qp_error_at_a_request(plane, *setup):
     consumer = plane.consumer(*setup)
     consumer.receive(3)
@@ -295,7 +296,7 @@ def event_recurs_each_period_and_once_for_a_link(plane):
           [EVENTS[name] for name in ['COMM_EST'] * 3 + ['PORT_ERR', 'SM_CHANGE']])
 
 
-@on_each_plane(cases=PROVIDERS)
+@on_each_plane(cases=PROVIDERS, siw_program=False)
 def move_to_error_flushes_what_is_held(plane, provider):
     consumer = plane.consumer(provider)
     plane.arm(f'{consumer.client} delay 60s')
@@ -351,7 +352,7 @@ def unloading_posts_withheld_srq_receives():
     equal(consumer.received(2), [1, 2])
 
 
-@on_each_plane(cases=PROVIDERS)
+@on_each_plane(cases=PROVIDERS, siw_program=False)
 def posts_and_completions_are_counted(plane, provider):
     consumer = plane.consumer(provider)
     began = time.time()

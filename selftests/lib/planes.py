@@ -55,15 +55,19 @@ class Library:
         """They have passed when the post returns."""
 
 
-def on_each_plane(*, fault=False, cases=None, extended=False, long=False):
+def on_each_plane(*, fault=False, cases=None, extended=False, long=False, siw_program=True):
     """
     Declares a test that takes a plane first. The library has each case with ibv_post_send(), and
     with ibv_wr_*() too unless siw, which lacks that. Every run has the library's first case,
     unless long; with extended, in both ways. The rest are among the long tests.
+    siw gives a program no memory windows, and does not flush what it posts after an error: a
+    test that needs either says siw_program=False.
     """
     def declare(function):
         for index, (case, arguments) in enumerate((cases or {'': ()}).items()):
-            planes = [('', Kernel, {}), ('library', Library, {'full': index > 0 or long})]
+            planes = [('', Kernel, {})]
+            if siw_program or not case.startswith('siw'):
+                planes += [('library', Library, {'full': index > 0 or long})]
             if not case.startswith('siw'):
                 planes += [('library-extended', functools.partial(Library, 'extended'),
                             {'full': index > 0 or not extended})]

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <dirent.h>
+#include <glob.h>
 #include <unistd.h>
 
 #include "boards.h"
@@ -25,25 +25,23 @@ static void try_board(struct boards *boards, uid_t user)
 
 struct boards boards_open(void)
 {
-	DIR *folder = geteuid() ? NULL : opendir(board_folder());
+	char *pattern = format_string("%s/" BOARD_PREFIX "[1-9]*", board_folder());
 	struct boards boards = {};
-	const struct dirent *entry;
+	glob_t others = {};
+	size_t i;
 
 	try_board(&boards, geteuid());
-	while (folder && (entry = readdir(folder))) {
-		const char *digits = entry->d_name + strlen(BOARD_PREFIX);
-		unsigned long user;
-		char *end;
+	if (!geteuid())
+		glob(pattern, 0, NULL, &others);
+	for (i = 0; i < others.gl_pathc; i++) {
+		char *end, *name = strrchr(others.gl_pathv[i], '/') + 1;
+		unsigned long user = strtoul(name + strlen(BOARD_PREFIX), &end, 10);
 
-		if (strncmp(entry->d_name, BOARD_PREFIX, strlen(BOARD_PREFIX)) != 0 ||
-		    *digits < '1' || *digits > '9')
-			continue;
-		user = strtoul(digits, &end, 10);
 		if (!*end && user < U32_MAX)
 			try_board(&boards, user);
 	}
-	if (folder)
-		closedir(folder);
+	globfree(&others);
+	free(pattern);
 	return boards;
 }
 

@@ -5,3 +5,7 @@
 	for (void *key = first(object), *value = key; next(object, &key, &value);)
 #define mnl_attr_for_each(attr, message, offset) for (attr = first(message); next(&attr);)
 #define mnl_attr_for_each_nested(attr, nest) for (attr = first(nest); next(&attr);)
+#define TAILQ_HEAD(name, type) struct name { struct type *first; }
+#define TAILQ_ENTRY(type) void *
+#define TAILQ_FOREACH(each, head, field) for (each = first(head); each; each = next(each))
+#define TAILQ_FOREACH_REVERSE(each, head, name, field) TAILQ_FOREACH(each, head, field)

@@ -281,7 +281,7 @@ int main(void)
 	/* A child must find the input that its parent has not used. */
 	setvbuf(stdin, NULL, _IONBF, 0);
 	while (fgets(line, sizeof(line), stdin) && !starts(line, "exit")) {
-		char *words = strtok(line, "\n");
+		char *rest = line, *words = strsep(&rest, "\n");
 		const char *command = strsep(&words, " ");
 
 		printf("\n= %d\n", run(command, words));

@@ -160,18 +160,18 @@ void events_withdraw(const void *element)
 static bool take_ours(struct context *context, struct ibv_async_event *taken)
 {
 	struct event *event;
-	bool found;
+	bool found = false;
 
 	pthread_mutex_lock(&lock);
-	TAILQ_FOREACH(event, &events, node)
-		if (event->context == context && !event->delivered)
-			break;
-	found = event;
-	if (found) {
+	TAILQ_FOREACH(event, &events, node) {
+		if (event->context != context || event->delivered)
+			continue;
+		found = true;
 		*taken = event->ibv;
 		mark_delivered(event);
 		if (!event->element)
 			discard(event);
+		break;
 	}
 	pthread_mutex_unlock(&lock);
 	return found;
@@ -258,17 +258,17 @@ EXPORT int ibv_get_async_event(struct ibv_context *ibv, struct ibv_async_event *
 EXPORT void ibv_ack_async_event(struct ibv_async_event *ibv)
 {
 	struct event *event;
-	bool ours;
+	bool ours = false;
 
 	pthread_mutex_lock(&lock);
-	TAILQ_FOREACH(event, &events, node)
-		if (event->delivered && event->ibv.event_type == ibv->event_type &&
-		    event->element == ibv->element.qp)
-			break;
-	ours = event;
-	if (ours) {
+	TAILQ_FOREACH(event, &events, node) {
+		if (!event->delivered || event->ibv.event_type != ibv->event_type ||
+		    event->element != ibv->element.qp)
+			continue;
+		ours = true;
 		discard(event);
 		pthread_cond_broadcast(&acknowledged);
+		break;
 	}
 	pthread_mutex_unlock(&lock);
 	if (!ours)

@@ -3,8 +3,7 @@
 
 from collections import namedtuple
 
-from lib.consumer import CLIENT, SERVER, Program
-from lib.ktap import wait_until
+from lib.consumer import CLIENT, Program
 from lib.library import User, installed, preloaded
 
 Cost = namedtuple('Cost', 'instructions locks_and_system_calls')
@@ -26,8 +25,6 @@ def measure(rules):
             return Cost(*map(int, consumer.command('spin', CLIENT, verb).split()))
         costs[f'{poll}, empty'] = spin('idle')
         costs[send], costs[receive] = spin('send'), spin('recv')
-        consumer.post('write')
-        wait_until(lambda: consumer.query(SERVER).written, 'the writes')
         costs[f'{poll}, a completion'] = spin('poll')
     return costs
 

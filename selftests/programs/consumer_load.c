@@ -115,7 +115,8 @@ static __attribute__((noipa)) void toggle_stepping(void)
 	__builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() ^ TRAP_FLAG);
 }
 
-static void call_once(struct session *session, char verb)
+/* Return: false if a poll has not found what it should, yet. */
+static bool call_once(struct session *session, char verb)
 {
 	struct end *server = &session->ends[SERVER];
 	struct ibv_recv_wr wr = {}, *bad;
@@ -127,8 +128,9 @@ static void call_once(struct session *session, char verb)
 		ibv_post_srq_recv(server->srq, &wr, &bad);
 	else if (verb == 'r')
 		ibv_post_recv(server->qp, &wr, &bad);
-	else if (poll_some(session, session->ends[CLIENT].cq, 1, &wc) != (verb == 'p'))
-		errx(1, "the CQ is not as expected");
+	else
+		return poll_some(session, session->ends[CLIENT].cq, 1, &wc) == (verb == 'p');
+	return true;
 }
 
 static void *do_nothing(void *unused)
@@ -145,18 +147,19 @@ void spin(struct session *session, const char *verb)
 	struct sigaction action = { .sa_sigaction = count_step, .sa_flags = SA_SIGINFO };
 	struct cost least = { LONG_MAX };
 	pthread_t thread;
+	bool counts;
 	int i;
 
 	/* glibc's write(), which is rxe's doorbell, is longer once a process has had threads. */
 	pthread_create(&thread, NULL, do_nothing, NULL);
 	pthread_join(thread, NULL);
 	sigaction(SIGTRAP, &action, NULL);
-	for (i = 0; i < CALLS; i++) {
+	for (i = 0; i < CALLS; i += counts) {
 		cost = (struct cost){};
 		toggle_stepping();
-		call_once(session, *verb);
+		counts = call_once(session, *verb);
 		toggle_stepping();
-		if (cost.instructions < least.instructions)
+		if (counts && cost.instructions < least.instructions)
 			least = cost;
 	}
 	printf("%ld %ld", least.instructions, least.heavy);

@@ -23,8 +23,11 @@ def installed():
     folder = Path(tempfile.mkdtemp(dir='/run'))
     folder.chmod(0o755)
     for file in (CONTROLLER, CONTROLLER.with_name('librdmafault.so'), PROGRAMS / 'consumer',
-                 PROGRAMS / 'traffic', *(Path(SANITIZED).glob('*') if SANITIZED else ())):
+                 PROGRAMS / 'traffic'):
         shutil.copy(file, folder)
+    if SANITIZED:
+        shutil.copy(f'{SANITIZED}/consumer', folder)
+        shutil.copy(f'{SANITIZED}/librdmafault.so', folder / 'sanitized.so')
     return folder
 
 
@@ -67,5 +70,7 @@ class User:
 
 def preloaded(**settings):
     """The environment of a job that has the library alone: RULES=..., ATTACH=1."""
-    return {'LD_PRELOAD': ':'.join(filter(None, (RUNTIME, str(installed() / 'librdmafault.so')))),
+    folder = installed()
+    library = f'{RUNTIME} {folder}/sanitized.so' if SANITIZED else f'{folder}/librdmafault.so'
+    return {'LD_PRELOAD': library,
             **{f'RDMAFAULT_{name}': str(value) for name, value in settings.items()}}

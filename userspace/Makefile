@@ -13,10 +13,11 @@ library:
 	$(MAKE) -C preload
 
 rdmafault: $(call objects,$(sources))
-	$(LINK.c) -o $@ $^ $(shell pkg-config --libs libmnl json-c zlib libpcap ncursesw)
+	$(LINK.c) -o $@ $^ $(shell pkg-config --libs libmnl json-c zlib libdeflate libpcap ncursesw)
 
 clean:
 	$(MAKE) -C preload clean
 	rm -rf rdmafault .build
 
 .build/driver/map.o: driver/counters.map
+.build/scenario/catalogue.o: $(wildcard scenarios/*)

@@ -78,7 +78,7 @@ struct qp_record {
 		bool known[QP_ATTRIBUTES];
 		u32 value[QP_ATTRIBUTES];
 	} attributes;
-	struct rf_rtt rtt;	/* from a request to its acknowledgement */
+	struct rf_rtt rtt;	/* from a request to its ACK */
 
 	/* If set, what packets would have told is the driver's count, for the whole of @scope. */
 	bool from_driver;
@@ -102,6 +102,7 @@ struct qp_list {
 /* The sums over every QP that a link has had. */
 struct link_totals {
 	struct qp_record counts;
+	u32 netns;		/* of a netdev that is watched in line; else 0 */
 	u64 rtt_buckets[RDMAFAULT_RTT_BUCKETS];
 	u64 rtt_sum;
 };

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What becomes of a packet: it is matched, its fate is decided, and then carried out. */
+#include "../capture.h"
 #include "flow.h"
 
 static bool is_response(const struct rf_passage *passage)
@@ -26,7 +27,8 @@ static u32 offers_of(const struct rf_passage *passage, const struct rf_stream *s
 		     (pkt->flags & RF_PKT_UDP ? RF_HAS_UDP : 0) |
 		     (pkt->flags & RF_PKT_IPV4 ? RF_HAS_IPV4 : 0) |
 		     (rf_passage_sender(passage) ? RF_HAS_SENDER : 0) |
-		     (READ_ONCE(passage->flow->lanes[item->dir].late) ? 0 : RF_NONE_IS_LATE);
+		     (READ_ONCE(passage->flow->lanes[item->dir].late) ? 0 : RF_NONE_IS_LATE) |
+		     (rf_tap_has_brand(passage->frame->skb, RF_BRAND_RENUMBERED) ? 0 : RF_HAS_OWN_PSN);
 
 	if (!(pkt->flags & RF_PKT_REQUEST))
 		return offers | (item->round == 1 ? RF_IS_FRESH : 0);
@@ -35,8 +37,7 @@ static u32 offers_of(const struct rf_passage *passage, const struct rf_stream *s
 	    rf_stream_in_sequence(stream, pkt))
 		offers |= RF_IS_NEXT | (pkt->flags & RF_PKT_NEEDS_RECV ? RF_TAKES_RECEIVE : 0);
 	/* What was sent before we began to watch is in no round. */
-	if (item->round == 1 &&
-	    (stream->synced ? rf_stream_unanswered(stream, pkt) : passage->flow->seen_from_start))
+	if (item->round == 1 && rf_stream_unanswered(stream, pkt))
 		offers |= RF_IS_FRESH;
 	return offers;
 }
@@ -117,6 +118,8 @@ bool rf_passage_finish(struct rf_passage *passage)
 	enum rdmafault_dir requests = requests_of(passage);
 	struct rf_flow *flow = passage->flow;
 
+	if (rf_capturing())
+		rf_capture_passage(passage);
 	if (passage->fate == RF_HELD)
 		rf_queue_hold(queue, flow, frame->skb, passage->holding, passage->due,
 			      passage->due ? passage->fault->armed->id : 0);
@@ -125,7 +128,7 @@ bool rf_passage_finish(struct rf_passage *passage)
 	if (passage->ends_lateness)
 		rf_lane_end_lateness(&flow->lanes[frame->dir], queue);
 	if (passage->nak_due)
-		rf_refusal_send(&requester_of(passage)->refusals[requests],
+		rf_refusal_send(passage, &requester_of(passage)->refusals[requests],
 				is_response(passage) ? flow : passage->reverse,
 				&frame->tap->queues[rf_dir_opposite(requests)]);
 	if (passage->fate == RF_DROPPED)

@@ -74,7 +74,7 @@ struct rf_subject {
 	bool connected;
 	bool in_line;
 	bool user;
-	bool preloaded;			/* a program whose verbs pass through the library */
+	bool preloaded;			/* its verbs pass through the library */
 	bool user_only;			/* its driver takes no verbs from the kernel */
 	bool has_srq;
 	bool has_cq_handler;

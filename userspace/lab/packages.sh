@@ -18,7 +18,7 @@ demo=("${lab[@]}" perftest rdmacm-utils ibverbs-utils python3)
 test=("${demo[@]}" "${debug[@]}" sparse cppcheck shellcheck flake8 mypy
 	fio tcpdump tshark python3-scapy python3-pyverbs bpftrace ethtool clang-14 libclang-rt-14-dev
 	librdmacm-dev prometheus prometheus-node-exporter time tmux)
-full=("${test[@]}" ansible-core openssh-server openssh-client ucx-utils libfabric-bin valgrind)
+full=("${test[@]}" ansible-core openssh-server openssh-client ucx-utils libfabric-bin)
 
 check=''
 [ "${1-}" != --check ] || { check=yes; shift; }

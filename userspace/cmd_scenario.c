@@ -11,6 +11,7 @@ struct call {
 	struct report_file report;
 	struct report_file junit;
 	const char *hosts;
+	const char *start_at;
 	char *selectors;
 	char *own_processes;
 	bool has_seed;
@@ -65,7 +66,7 @@ static void take_option(struct call *call, int option)
 		run->host = optarg;
 		break;
 	case 't':
-		run->start_at = parse_start_time(optarg);
+		call->start_at = optarg;
 		break;
 	case 'r':
 		call->report.path = optarg;
@@ -189,7 +190,7 @@ static int play_and_report(struct call *call)
 	json_object *report = report_unfinished(&call->run);
 	bool passed;
 
-	/* First, so that no earlier run's report is taken for this one's, whatever happens. */
+	/* First, so that a run that is killed leaves word of it. */
 	report_file_open(&call->report);
 	report_file_open(&call->junit);
 	if (call->report.rewritable)
@@ -225,6 +226,13 @@ static int scenario_run(int argc, char **argv)
 	uname(&names);
 	run->host = names.nodename;
 	parse_arguments(&call, argc, argv, "psntrudo-");
+	/* Before anything can be refused, so that no earlier run's report passes for this one's. */
+	if (!call.dry_run) {
+		report_file_empty(&call.report);
+		report_file_empty(&call.junit);
+	}
+	if (call.start_at)
+		run->start_at = parse_start_time(call.start_at);
 	load_scenario(&call);
 	if (!call.has_seed)
 		run->seed = run->scenario->has_seed ? run->scenario->seed : arc4random();

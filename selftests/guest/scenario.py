@@ -127,12 +127,15 @@ def stopped_controller_keeps_its_deadline():
 
 @test(fault=True, slow_on_debug=True)
 def removal_and_deadline_release_what_is_held():
-    traffic = Traffic(timeout=24)
-    traffic.begin()
-    controller = begin(scenario_file('duration 10s', 'add slow: delay 60s', 'at 5s remove slow',
-                                     'at 5s add delay 60s'), traffic.client, '--', 'cat')
+    """One traffic program for each, so that neither rule depends on how soon the other ends."""
+    first, second = Traffic(timeout=24), Traffic(timeout=24)
+    first.begin()
+    second.begin()
+    controller = begin(scenario_file('duration 12s', f'add slow: {first.client} delay 60s',
+                                     'at 9s remove slow', f'add {second.client} delay 60s'),
+                       '--', 'cat')
     wait_until(lambda: not machine.rules(), 'the deadline')
-    traffic.finish()
+    assert max(first.finish()['ms'], second.finish()['ms']) < 55000
     assert controller.poll() is None
     controller.stdin.close()
     assert all(rule['fired'] for rule in outcome(controller, 0)['rules'])
@@ -161,6 +164,9 @@ def interrupted_or_idle_run_fails():
 def refused_scenario_arms_and_runs_nothing():
     traffic, mark = Traffic(), scratch() / 'ran'
     traffic.begin()
+    (old := scratch() / 'report.json').write_text('passed')
+    rdmafault('scenario', 'run', scenario_file('nonsense'), '--report', old, status=1)
+    equal(old.read_text(), '')
     path = scenario_file('duration 1m', 'add link rxe0 drop', 'at 50s add link nowhere drop')
     contains(rdmafault('scenario', 'run', path, '--', 'touch', mark, status=1).stderr,
              "no link 'nowhere'")
@@ -209,11 +215,11 @@ def report_replays_its_losses_and_hosts_differ():
 def start_at_holds_the_faults_and_the_command_back():
     traffic = Traffic(timeout=16)
     traffic.begin()
-    instant = int(time.time()) + 8
+    instant = int(time.time()) + 15
     controller = begin(scenario_file('duration 5m', 'add drop times 1'), traffic.client,
                        '--start-at', time.strftime('%FT%T+02:00', time.gmtime(instant + 7200)),
                        '--', 'sh', '-c', 'date +%s.%N; cat')
-    wait_until(machine.fired, 'the fault', 30)
+    wait_until(machine.fired, 'the fault', 40)
     fired, began = time.time(), float(controller.stdout.readline())
     controller.stdin.close()
     assert min(fired, began, outcome(controller, 0)['time']) >= instant - 0.001
@@ -231,3 +237,16 @@ def scenario_needs_no_module_for_a_command():
     _, result, report = map(json.loads, done.stdout.splitlines())
     equal([result['qps'][0]['status'], result['qps'][0]['completed']], [10, 2])
     equal([[rule['fired'] for rule in report['rules']], report['disarmed']], [[1, 0], True])
+
+
+@test(fault=True, slow_on_debug=True)
+def attached_job_is_hit_and_seen_to_recover():
+    machine.unload()
+    traffic = Traffic(wrapper=(CONTROLLER, 'run', '--attach', '--'))
+    traffic.begin()
+    report = play(scenario_file('duration 8s', 'add at verbs delay 60s',
+                                'expect recovery within 60s'), 'comm', 'traffic')
+    result = traffic.finish()
+    traffic.close()
+    equal([report['verdict'], report['disarmed']], ['passed', True])
+    assert result['ms'] >= 4000

@@ -81,6 +81,26 @@ void arming_begin(struct scenario_run *run, u64 lead)
 	free(armed.rules);
 }
 
+/*
+ * The library counts a QP's completions only while a rule selects it, and recovery
+ * comes after the rules. So each of its rules gets a copy that never starts.
+ */
+void arming_keep_counting(struct scenario_run *run)
+{
+	size_t i;
+
+	for (i = 0; i < run->scenario->rule_count; i++) {
+		char *text;
+
+		if (!lease_hint(run->lease, run->rules[i].record.id))
+			continue;
+		text = arming_rule_text(run, i, DISTANT);
+		lease_add(run->lease, &text, 1);
+		run->has_copies = true;
+		free(text);
+	}
+}
+
 /* The text tells it from another's rule: the library's IDs may be the module's too. */
 static const struct rule_record *find_rule(const struct rule_list *list,
 					   const struct rule_record *wanted)
@@ -121,15 +141,26 @@ void arming_end(struct scenario_run *run)
 	struct rule_list list = lease_fetch(run->lease);
 	size_t count = run->scenario->rule_count, i;
 
-	for (i = 0; i < count; i++)
-		if (run->rules[i].fate == RULE_ARMED)
-			take_counts(&run->rules[i], &list);
+	for (i = 0; i < count; i++) {
+		if (run->rules[i].fate != RULE_ARMED)
+			continue;
+		take_counts(&run->rules[i], &list);
+		if (run->has_copies && run->rules[i].fate == RULE_ENDED)
+			lease_delete(run->lease, run->rules[i].record.id);
+	}
 	rules_free(&list);
-	lease_close(run->lease);
+	if (!run->has_copies)
+		lease_close(run->lease);
 
 	list = rules_fetch(1, U32_MAX);
 	for (i = 0; i < count && !find_rule(&list, &run->rules[i].record); i++)
 		;
 	run->disarmed = i == count;
 	rules_free(&list);
+}
+
+void arming_stop_counting(struct scenario_run *run)
+{
+	if (run->has_copies)
+		lease_close(run->lease);
 }

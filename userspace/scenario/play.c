@@ -13,6 +13,7 @@
 
 #define SAMPLE_INTERVAL (50ULL * NSEC_PER_MSEC)
 /* The rules are armed this long before --start-at, so that the kernel keeps the instant. */
+#define LATENESS_MAX (5 * NSEC_PER_SEC)
 #define ARMING_LEAD (500ULL * NSEC_PER_MSEC)
 /* For an interrupted run's command to end. */
 #define GRACE (5ULL * NSEC_PER_SEC)
@@ -97,6 +98,8 @@ static void begin(struct player *player)
 		run->started = now;
 		return;
 	}
+	if (run->start_at && now > run->start_at + LATENESS_MAX)
+		die(STATUS_REFUSED, "--start-at: the time passed before the rules could be armed");
 	if (run->start_at > now)
 		lead = (run->start_at - now) / NSEC_PER_USEC * NSEC_PER_USEC;
 	arming_begin(run, lead);
@@ -104,6 +107,8 @@ static void begin(struct player *player)
 	/* No earlier than the kernel's own start, so that no command outruns its rules. */
 	player->origin = loop_now() + lead;
 	run->started = realtime_ns() + lead;
+	if (player->sampling)
+		arming_keep_counting(run);
 	while (!run->signal && (now = loop_now()) < player->origin)
 		rest(player, player->origin - now);
 }
@@ -189,4 +194,5 @@ void scenario_play(struct scenario_run *run)
 		rest(&player, next - min(next, now));
 	}
 	run->ended = elapsed(&player);
+	arming_stop_counting(run);
 }

@@ -49,6 +49,7 @@ static inline json_object *json_append_object(json_object *array)
 }
 
 /* report_file.c */
+void report_file_empty(const struct report_file *file);
 void report_file_open(struct report_file *file);
 void report_file_write(struct report_file *file, void (*print)(json_object *, FILE *),
 		       json_object *report);

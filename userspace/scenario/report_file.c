@@ -13,6 +13,13 @@ static noreturn void die_unwritable(const struct report_file *file)
 	die(STATUS_REFUSED, "cannot write %s: %s", file->path, strerror(errno));
 }
 
+/* One that does not exist, or is no regular file, is left as it is. */
+void report_file_empty(const struct report_file *file)
+{
+	if (file->path && truncate(file->path, 0) && errno != ENOENT && errno != EINVAL)
+		die_unwritable(file);
+}
+
 void report_file_open(struct report_file *file)
 {
 	struct stat status;

@@ -44,6 +44,7 @@ struct scenario_run {
 	bool no_faults;
 
 	struct lease *lease;
+	bool has_copies;	/* see arming_keep_counting() */
 	struct played_rule rules[SCENARIO_ITEMS_MAX];
 	bool disarmed;			/* as a listing confirmed */
 
@@ -76,6 +77,8 @@ char *arming_rule_text(const struct scenario_run *run, size_t index, u64 lead);
 void arming_seed(struct scenario_run *run);
 void arming_rehearse(struct scenario_run *run);
 void arming_begin(struct scenario_run *run, u64 lead);
+void arming_keep_counting(struct scenario_run *run);
+void arming_stop_counting(struct scenario_run *run);
 void arming_remove(struct scenario_run *run, size_t index);
 void arming_end(struct scenario_run *run);
 

@@ -47,7 +47,8 @@ def guest(kernel, *arguments, memory='2G', timeout='45m'):
     cpus = '1' if kernel == '6.1' else '2'
     return (CONTROLLER, 'lab', '--kernel', kernel, '--memory', memory, '--timeout', timeout,
             '--cpus', cpus, '--module', folder / 'consumer.ko',
-            '--module', folder / 'bindable.ko', '--', *PYTHON, 'guest', *arguments)
+            '--module', folder / 'bindable.ko', '--', *PYTHON, 'guest', *arguments,
+            *['--sampled'] * (kernel != '6.12'))
 
 
 def box(*arguments):
@@ -59,16 +60,13 @@ def suites_for(target, kernels, only):
     """Names and commands, the longest first."""
     def host(group):
         return (*PYTHON, 'host', group, *only)
-    debug = [kernel for kernel in kernels if kernel == 'debug']
-    stock = [kernel for kernel in kernels if kernel != 'debug']
     if target == 'lint':
         return [('lint', host('lint'))]
     if target == 'test':
-        return [*((kernel, guest(kernel, *only)) for kernel in debug), ('host', host('tools')),
-                *((kernel, guest(kernel, *only)) for kernel in stock), ('lint', host('lint')),
-                ('box', box(*only))]
+        return [*((kernel, guest(kernel, *only)) for kernel in reversed(kernels)),
+                ('host', host('tools')), ('lint', host('lint')), ('box', box(*only))]
     return [*((f'{kernel} full', guest(kernel, '--full', *only, memory='8G', timeout='2h'))
-              for kernel in debug + stock[-1:]),
+              for kernel in reversed(kernels)),
             ('without faults', guest('6.12', '--without-faults', *only)),
             ('box without faults', box('--without-faults', *only)),
             ('host full', host('full'))]

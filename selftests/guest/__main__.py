@@ -10,9 +10,13 @@ from lib import ktap
 # The tests that take things apart come last, and two modules hold none.
 LAST = ('nvme', 'survival', 'teardown')
 MODULES = (*ktap.modules_beside(__file__, but=(*LAST, 'measure', 'record')), *LAST)
+OF_THE_MODULE = ('capture', 'fabric', 'inline', 'limits', 'nvme', 'teardown', 'tracking', 'verbs',
+                 'wire')
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument('--full', action='store_true', help='only the long tests')
+parser.add_argument('--sampled', action='store_true',
+                    help='count all but a sample among the long tests')
 parser.add_argument('--without-faults', action='store_true',
                     help='only the tests of faults, which must fail with their rules switched off')
 parser.add_argument('patterns', nargs='*')
@@ -25,15 +29,26 @@ from lib import machine  # noqa: E402
 machine.faults_off = options.without_faults
 
 
+def sample(tests):
+    """One case of each test of the module itself, and one more on siw."""
+    return {t.name for t in {
+        (t.name.partition('[')[0], t.debug_only): t for t in tests
+        if not (t.full or t.slow_on_debug) and t.name.partition('.')[0] in OF_THE_MODULE}.values()}
+
+
 def is_wanted(t):
     if options.without_faults:
         return t.fault and not (t.full or t.debug_only)
-    if not machine.IS_DEBUG_KERNEL:
-        return t.full == options.full and not t.debug_only
+    if t.debug_only and not machine.IS_DEBUG_KERNEL:
+        return False
+    if not options.sampled:
+        return t.full == options.full
     if t.full:
         return options.full and (t.debug_only or options.patterns)
-    return t.slow_on_debug == options.full
+    return not options.full if t.name in sampled else options.full or options.patterns
 
 
-tests = list(filter(is_wanted, ktap.load('guest', MODULES, options.patterns)))
-sys.exit(ktap.run(tests, machine.reset, machine.check_kernel_log, options.without_faults))
+tests = ktap.load('guest', MODULES, options.patterns)
+sampled = sample(tests)
+sys.exit(ktap.run(list(filter(is_wanted, tests)), machine.reset, machine.check_kernel_log,
+                  options.without_faults))

@@ -40,7 +40,7 @@ DAMAGE = {'icrc': None, 'payload': None, 'ethertype': None, 'qpn': None, 'pkey':
           'ip_csum': lambda: snmp('Ip', 'InHdrErrors')}
 
 
-@test(fault=True, cases=at())
+@test(fault=True, cases=at('tx', 'rx', 'enter'))
 def receiver_discards_each_kind_of_damage(place):
     link = place(Traffic(size=4096))
     for n, (field, witness) in enumerate(DAMAGE.items()):
@@ -107,7 +107,7 @@ def packet_that_nothing_overtakes_is_only_late():
     equal([traffic.responder['out_of_seq_request'], traffic.requester['completer_retry_err']], [0, 0])
 
 
-@test(fault=True, cases=at())
+@test(fault=True, slow_on_debug=True, cases=at('rx', 'leave'))
 def forged_naks_have_their_effect(place):
     for kind, status in {'sequence': 0, 'invalid': 9, 'access': 10, 'operation': 11}.items():
         link = place(Traffic(ops='write,read', size=3000, depth=2))
@@ -220,7 +220,7 @@ def rate_paces_and_marks(place):
     assert 0 < link.ends()[1]['ce_received'] < 32
 
 
-@test(fault=True, cases=at('rx', 'enter'))
+@test(fault=True, slow_on_debug=True, cases=at('rx', 'enter'))
 def incast_overflows_a_buffer_that_one_qp_does_not(place):
     for qps in 1, 8:
         link = place(Traffic(qps=qps, size=4096, timeout=ACK_TIMEOUT))

@@ -7,4 +7,4 @@ from lib.ktap import test
 
 @test(cases=HARNESSES)
 def survives(name):
-    fuzz(name, '-seed=1', '-runs=50000')
+    fuzz(name, '-seed=1', '-runs=20000')

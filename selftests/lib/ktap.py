@@ -26,7 +26,7 @@ class Test:
     fault: bool         # must fail if its rules are switched off
     full: bool          # too long for every run; on the debug kernel only if asked for by name
     debug_only: bool    # needs something that only the debug kernel has
-    slow_on_debug: bool  # so there it is among the long tests
+    slow_on_debug: bool  # so it is never in the sample that debug and 6.1 run
     limit: int
 
 

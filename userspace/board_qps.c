@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The QPs that the library knows. Nothing on a board is trusted: any user has one. */
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "boards.h"
@@ -117,8 +118,18 @@ static struct qp_record *twin_of(struct merge *merge, const struct board_qp *qp)
 	return NULL;
 }
 
+/* Another user's board must not speak for a process that is somebody else's. */
+static bool may_speak_for(uid_t user, u32 pid)
+{
+	struct stat process;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%u", pid);
+	return user == geteuid() || (pid && (stat(path, &process) || process.st_uid == user));
+}
+
 /* The newest first, since devices use a QP number again. */
-static void merge_board(struct merge *merge, const struct board *board, u64 first_id)
+static void merge_board(struct merge *merge, const struct board *board, uid_t user, u64 first_id)
 {
 	u32 newest = board_header(board).qps, used = places_used(board), i;
 	struct qp_list *list = merge->list;
@@ -133,7 +144,7 @@ static void merge_board(struct merge *merge, const struct board *board, u64 firs
 		subject = subject_of(board, &qp);
 		if (!rf_filter_takes(merge->filter, &subject))
 			continue;
-		record = twin_of(merge, &qp);
+		record = may_speak_for(user, qp.process.lineage[0]) ? twin_of(merge, &qp) : NULL;
 		if (!record) {
 			list->qps = grown(list->qps, list->count, sizeof(*list->qps));
 			record = &list->qps[list->count++];
@@ -164,9 +175,9 @@ void boards_merge_qps(const char *filter, struct qp_list *list)
 	merge.taken = checked(calloc(list->count + 1, sizeof(bool)));
 	/* Each board has IDs of its own, all below 2^53 for the sake of JSON's readers. */
 	if (private_board)
-		merge_board(&merge, private_board, 1ULL << 32);
+		merge_board(&merge, private_board, geteuid(), 1ULL << 32);
 	for_each_board(each, &boards)
-		merge_board(&merge, &each->board, (each->user % (1 << 20) + 2ULL) << 32);
+		merge_board(&merge, &each->board, each->user, (each->user % (1 << 20) + 2ULL) << 32);
 	if (list->count > merge.from_module)
 		qsort(list->qps, list->count, sizeof(*list->qps), compare_ids);
 	free(merge.taken);

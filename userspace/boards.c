@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <glob.h>
+#include <syslog.h>
 #include <unistd.h>
 
 #include "boards.h"
@@ -70,15 +71,22 @@ struct board_header board_header(const struct board *board)
 	return header;
 }
 
-/* Ends what board_begin() began, and waits until every process has the change. */
+/*
+ * Ends what board_begin() began, and waits until every process has the change.
+ * A stopped process costs one wait, not one for each rule and board.
+ */
 void board_publish(const struct board *board)
 {
 	u32 generation = board_commit(board);
+	static bool gave_up;
 	int waited;
 
+	if (gave_up)
+		return;
 	for (waited = 0; generation && board_is_locked(board, LOCK_SEEN(0), generation); waited++) {
 		if (waited == CATCH_UP_MS) {
 			warning("warning: a process does not answer; if it is stopped, it gets the change when it goes on");
+			gave_up = true;
 			return;
 		}
 		usleep(1000);
@@ -96,7 +104,7 @@ static bool read_rule(const struct board *board, u32 place, u32 first_id, u32 la
 	       board_rule_lives(board, rule->serial, rule->leased);
 }
 
-/* Return: whether there was any. */
+/* Return: false, after a warning, if the board is locked and keeps them. */
 bool board_delete_rules(const struct board *board, u32 first_id, u32 last_id)
 {
 	struct board_rule rule;
@@ -108,16 +116,30 @@ bool board_delete_rules(const struct board *board, u32 first_id, u32 last_id)
 		if (!read_rule(board, place, first_id, last_id, &rule))
 			continue;
 		err = found ? 0 : board_begin(board);
-		if (err)
-			die(STATUS_REFUSED, "cannot delete rule %u: %s", rule.id,
-			    board_strerror(err));
+		if (err) {
+			warning("cannot delete rule %u: %s", rule.id, board_strerror(err));
+			return false;
+		}
 		found = true;
-		if (read_rule(board, place, first_id, last_id, &rule))
-			board_delete(board, rule.serial);
+		if (!read_rule(board, place, first_id, last_id, &rule))
+			continue;
+		board_delete(board, rule.serial);
+		/* Not its text, which any user may have written. */
+		if (board != private_board)
+			syslog(LOG_NOTICE, "uid %u pid %d deleted rule %u from attached jobs",
+			       getuid(), getpid(), rule.id);
 	}
 	if (found)
 		board_publish(board);
-	return found;
+	return true;
+}
+
+/* Each user gives out the library's IDs alone, so two rules can have the same. */
+static bool comes_before(const struct rule_record *listed, const struct rule_record *rule)
+{
+	if (listed->id != rule->id)
+		return listed->id < rule->id;
+	return rule->id >= BOARD_FIRST_ID && strcmp(listed->text, rule->text) != 0;
 }
 
 static void merge_rule(struct rule_list *list, struct rule_record rule)
@@ -125,7 +147,7 @@ static void merge_rule(struct rule_list *list, struct rule_record rule)
 	struct rule_record *same = list->rules;
 	size_t after;
 
-	while (same != list->rules + list->count && same->id < rule.id)
+	while (same != list->rules + list->count && comes_before(same, &rule))
 		same++;
 	after = list->rules + list->count - same;
 	if (after && same->id == rule.id) {

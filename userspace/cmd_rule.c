@@ -54,17 +54,18 @@ static int rule_add(int argc, char **argv)
 	return 0;
 }
 
-/* Return: whether there was any. */
-static bool delete_from_attached_jobs(u32 first_id, u32 last_id)
+/* Return: the exit status. A board that is locked does not keep us from the rest. */
+static int delete_from_attached_jobs(u32 first_id, u32 last_id)
 {
 	struct boards boards = boards_open();
 	struct users_board *each;
-	bool found = false;
+	int status = 0;
 
 	for_each_board(each, &boards)
-		found |= board_delete_rules(&each->board, first_id, last_id);
+		if (!board_delete_rules(&each->board, first_id, last_id))
+			status = STATUS_REFUSED;
 	boards_close(&boards);
-	return found;
+	return status;
 }
 
 static int rule_del(int argc, char **argv)
@@ -80,14 +81,15 @@ static int rule_del(int argc, char **argv)
 	list = rules_fetch(id, id);
 	if (!list.count)
 		die(STATUS_USAGE, "there is no rule %u", id);
+	if (list.count > 1)
+		die(STATUS_REFUSED, "several users have a rule %u; delete it as its user", id);
 	rules_free(&list);
 	if (module_is_wanted()) {
 		fd = control_open("rules");
 		control_delete(fd, id);
 		close(fd);
 	}
-	delete_from_attached_jobs(id, id);
-	return 0;
+	return delete_from_attached_jobs(id, id);
 }
 
 static int rule_flush(int argc, char **argv)
@@ -95,8 +97,7 @@ static int rule_flush(int argc, char **argv)
 	expect_no_arguments(argc, argv);
 	if (module_is_wanted())
 		control_write("rules", "flush\n");
-	delete_from_attached_jobs(1, U32_MAX);
-	return 0;
+	return delete_from_attached_jobs(1, U32_MAX);
 }
 
 static int run(int argc, char **argv)

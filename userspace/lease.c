@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <syslog.h>
 #include <unistd.h>
 
 #include "boards.h"
@@ -167,6 +168,9 @@ static int post_rules(const struct lease *lease, const struct board *board, stru
 		added[i].posted.leased = lease->kind != LEASE_NONE;
 		added[i].posted.shared.added_at = now;
 		err = board_add(board, &added[i].posted);
+		if (!err && board != private_board)
+			syslog(LOG_NOTICE, "uid %u pid %d added rule %u to attached jobs: %s",
+			       getuid(), getpid(), added[i].id, added[i].posted.text);
 	}
 	board_publish(board);
 	return err;
@@ -175,7 +179,7 @@ static int post_rules(const struct lease *lease, const struct board *board, stru
 /* Return: whether to go on with it. One user's trouble must not keep root from the others. */
 static bool check_board(const struct lease *lease, const struct users_board *each, int err)
 {
-	if (err && lease->attached.count == 1)
+	if (err && lease->attached.count == 1 && each->user == geteuid())
 		die(STATUS_REFUSED, "the attached jobs cannot take the rule: %s",
 		    board_strerror(err));
 	if (err)
@@ -311,25 +315,31 @@ struct rule_list lease_fetch(struct lease *lease)
 	return list;
 }
 
-static void delete_from_library(const struct lease *lease, const struct leased *rule)
+/* Return: false if our own user's processes still have it. For others' a warning will do. */
+static bool delete_from_library(const struct lease *lease, const struct leased *rule)
 {
 	struct users_board *each;
+	bool gone = true;
 
 	if (rule->route.library && lease->preloading)
-		board_delete_rules(private_board, rule->id, rule->id);
+		gone = board_delete_rules(private_board, rule->id, rule->id);
 	for_each_board(each, &lease->attached)
-		if (goes_to_attached(lease, rule))
-			board_delete_rules(&each->board, rule->id, rule->id);
+		if (goes_to_attached(lease, rule) &&
+		    !board_delete_rules(&each->board, rule->id, rule->id) &&
+		    each->user == geteuid())
+			gone = false;
+	return gone;
 }
 
 void lease_delete(struct lease *lease, u32 id)
 {
 	const struct leased *rule = find_leased(lease, id);
+	bool gone = !rule || delete_from_library(lease, rule);
 
-	if (rule)
-		delete_from_library(lease, rule);
 	if (in_module(lease, id))
 		control_delete(lease->module_fd, id);
+	if (!gone)
+		die(STATUS_REFUSED, "rule %u is still in force", id);
 }
 
 const char *lease_hint(const struct lease *lease, u32 id)

@@ -231,7 +231,10 @@ static int wr_complete(struct ibv_qp_ex *ibv)
 	struct batch *batch = &qp->batch;
 	void *wr = batch->first && !batch->error ? &batch->first->send : NULL;
 	int result = batch->error ? refuse_or_pass(qp) : intercept(qp, &wr, TX, true);
+	int cancel;
 
+	/* A doorbell may be a write(), where a cancelled thread would die with the lock. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	restore_builders(ibv, batch);
 	if (result == UNTOUCHED) {
 		result = batch->real.wr_complete(ibv);
@@ -242,6 +245,7 @@ static int wr_complete(struct ibv_qp_ex *ibv)
 	if (result)
 		count_refusal(qp, wr, TX, result);
 	end(qp);
+	pthread_setcancelstate(cancel, NULL);
 	return result;
 }
 

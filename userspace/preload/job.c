@@ -15,6 +15,7 @@
 /* How long a rule outlives a controller that was killed. */
 #define LEASE_CHECK_NS (100 * NSEC_PER_MSEC)
 #define REPORT_EVERY_NS NSEC_PER_SEC
+#define LAST_REPORT_WAIT_S 5
 
 pthread_mutex_t control_lock = PTHREAD_MUTEX_INITIALIZER;
 struct board board;
@@ -39,21 +40,28 @@ void say(const char *format, ...)
 	fprintf(stderr, "rdmafault: %s\n", clean);
 }
 
-/* Programs pin the thread that polls, and ours must not wait behind it. */
-bool start_thread(void *(*function)(void *unused))
+/* It takes none of the program's signals. Return: 0 or an errno. */
+static int create_thread(pthread_t *thread, void *(*function)(void *unused))
 {
 	pthread_attr_t attr;
-	pthread_t thread;
 	sigset_t signals;
-	cpu_set_t cpus;
 	int err;
 
 	sigfillset(&signals);
 	pthread_attr_init(&attr);
 	pthread_attr_setsigmask_np(&attr, &signals);
-	err = pthread_create(&thread, &attr, function, NULL);
+	err = pthread_create(thread, &attr, function, NULL);
 	pthread_attr_destroy(&attr);
-	if (err)
+	return err;
+}
+
+/* Programs pin the thread that polls, and ours must not wait behind it. */
+bool start_thread(void *(*function)(void *unused))
+{
+	pthread_t thread;
+	cpu_set_t cpus;
+
+	if (create_thread(&thread, function))
 		return false;
 	memset(&cpus, 0xff, sizeof(cpus));
 	pthread_setaffinity_np(thread, sizeof(cpus), &cpus);
@@ -102,10 +110,23 @@ static void *watch_board(void *unused)
 	return NULL;
 }
 
+static void *write_last_report(void *unused)
+{
+	report_write(true);
+	return NULL;
+}
+
+/* exit() may come from a signal handler, in a thread that holds a lock which the report needs. */
 static __attribute__((destructor)) void report_at_exit(void)
 {
-	if (reporting)
-		report_write(true);
+	struct timespec deadline;
+	pthread_t thread;
+
+	if (!reporting || create_thread(&thread, write_last_report))
+		return;
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec += LAST_REPORT_WAIT_S;
+	pthread_timedjoin_np(thread, NULL, &deadline);
 }
 
 /* A job that was meant to meet faults must not pass without them. */
@@ -152,8 +173,8 @@ static void add_rules(const char *lines)
 	while ((line = strsep(&rest, "\r\n"))) {
 		char *rule;
 
-		line += strspn(line, " \t");
-		while (line && *line != '#' && (rule = strsep(&line, ";")))
+		line[strcspn(line, "#")] = '\0';
+		while ((rule = strsep(&line, ";")))
 			if (rule[strspn(rule, " \t")])
 				add_rule(rule, now);
 	}

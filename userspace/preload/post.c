@@ -155,8 +155,10 @@ int intercept(struct qp *qp, void **wr, enum rdmafault_dir dir, bool all_or_none
 
 static SLOW_PATH int post_watched(struct qp *qp, void *wr, void **bad, enum rdmafault_dir dir)
 {
-	int result;
+	int result, cancel;
 
+	/* A doorbell may be a write(), where a cancelled thread would die with the lock. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	pthread_mutex_lock(&qp->posting[dir]);
 	result = intercept(qp, &wr, dir, false);
 	if (result != UNTOUCHED)
@@ -168,6 +170,7 @@ static SLOW_PATH int post_watched(struct qp *qp, void *wr, void **bad, enum rdma
 	if (result)
 		count_refusal(qp, wr, dir, result);
 	pthread_mutex_unlock(&qp->posting[dir]);
+	pthread_setcancelstate(cancel, NULL);
 	if (result && bad)
 		*bad = wr;
 	if (result > 0)

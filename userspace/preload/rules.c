@@ -139,15 +139,19 @@ static void free_the_dead(void)
 	}
 }
 
-/* Return: the lowest serial number on the board that is new to us, or 0. */
+/*
+ * Return: the lowest serial number on the board that is new to us, or 0. One that
+ * is given out during the scan must wait: we may have passed an older one's place.
+ */
 static u32 next_new(void)
 {
+	u32 newest = __atomic_load_n(&shared->header.last_serial, __ATOMIC_ACQUIRE);
 	u32 lowest = 0, i;
 
 	for (i = 0; i < BOARD_RULES; i++) {
 		u32 serial = shared->rules[i].serial;
 
-		if (serial > last_serial && (!lowest || serial < lowest))
+		if (serial > last_serial && serial <= newest && (!lowest || serial < lowest))
 			lowest = serial;
 	}
 	return lowest;

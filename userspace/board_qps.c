@@ -177,7 +177,8 @@ void boards_merge_qps(const char *filter, struct qp_list *list)
 	if (private_board)
 		merge_board(&merge, private_board, geteuid(), 1ULL << 32);
 	for_each_board(each, &boards)
-		merge_board(&merge, &each->board, each->user, (each->user % (1 << 20) + 2ULL) << 32);
+		merge_board(&merge, &each->board, each->user,
+			    (each->user % (1 << 20) + 2ULL) << 32);
 	if (list->count > merge.from_module)
 		qsort(list->qps, list->count, sizeof(*list->qps), compare_ids);
 	free(merge.taken);

@@ -26,8 +26,13 @@ def succeeded(*numbers):
     return [(number, SUCCESS) for number in numbers]
 
 
+def wait_for_fault(condition, what):
+    """Without faults it never comes, and the wait is only lost time."""
+    wait_until(condition, what, 10 if machine.faults_off else 50)
+
+
 def expect_error_state(consumer, side=CLIENT):
-    wait_until(lambda: consumer.query(side).state == ERR, 'the QP to fail', 10)
+    wait_for_fault(lambda: consumer.query(side).state == ERR, 'the QP to fail')
 
 
 def expect_held(plane, count):
@@ -86,11 +91,12 @@ def drop_past_retry_cnt_is_status_12(plane):
 @on_each_plane(fault=True, cases={'rq': ('rc',), 'srq': ('rc srq',)})
 def withheld_receives_cause_real_rnr_naks(plane, kind):
     consumer, counters = plane.consumer('rxe', kind), RxeCounters('rxe1')
-    plane.arm(f'{plane.owner} link rxe1 rnr hold 2s nth 2')
+    plane.arm(f'{plane.owner} link rxe1 rnr hold 60s nth 2')
     consumer.receive(3)
     consumer.post('send', 'send', 'send')
+    wait_for_fault(lambda: counters['send_rnr_err'] > 0, 'an RNR NAK')
+    plane.flush()
     equal(consumer.received(3), [1, 2, 3])
-    assert counters['send_rnr_err'] > 0
     equal(consumer.completions(3, SERVER), succeeded(*range(FIRST_RECEIVE, FIRST_RECEIVE + 3)))
 
 

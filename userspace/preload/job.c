@@ -159,6 +159,17 @@ static void add_rule(const char *line, u64 now)
 		refuse("RDMAFAULT_RULES", line, board_strerror(err));
 }
 
+/* As in a rule, a '#' inside a word is part of it. */
+static void cut_comment(char *line)
+{
+	char *hash = strchr(line, '#');
+
+	while (hash && hash != line && !strchr(" \t;", hash[-1]))
+		hash = strchr(hash + 1, '#');
+	if (hash)
+		*hash = '\0';
+}
+
 static void add_rules(const char *lines)
 {
 	char *copy = strdup(lines), *rest = copy, *line;
@@ -173,7 +184,7 @@ static void add_rules(const char *lines)
 	while ((line = strsep(&rest, "\r\n"))) {
 		char *rule;
 
-		line[strcspn(line, "#")] = '\0';
+		cut_comment(line);
 		while ((rule = strsep(&line, ";")))
 			if (rule[strspn(rule, " \t")])
 				add_rule(rule, now);

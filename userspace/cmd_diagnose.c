@@ -8,7 +8,6 @@
 
 #define DEFAULT_INTERVAL_NS (10 * NSEC_PER_SEC)
 #define DEFAULT_FINDINGS 10
-#define TIMEOUT_MAX 31
 
 struct request {
 	char **paths;

@@ -100,11 +100,6 @@ def run_mixes(seeds, operations):
     assert differences['retries unseen'] <= 2 + episodes.total() // 50
 
 
-@test(fault=True)
-def three_counts_agree():
-    run_mixes(range(5), ('write', 'send', 'write_imm'))
-
-
 @test(fault=True, full=True,
       cases={f'{first}-{first + BATCH - 1}': (first,) for first in range(0, 200, BATCH)})
 def three_counts_agree_for_seeds(first):

@@ -11,7 +11,7 @@ from lib import packets
 from lib.ktap import contains, defer, equal, test
 from lib.lab import scratch
 from lib.packets import (ACCESS_NAK, CNP, MS, MTU, READ, READ_FIRST, READ_LAST, READ_MIDDLE,
-                         RNR_NAK, SEND, SEQUENCE_NAK, US, Story, write_pcap)
+                         READ_ONLY, RNR_NAK, SEND, SEQUENCE_NAK, US, Story, write_pcap)
 from lib.shell import CONTROLLER, rdmafault, rdmafault_json, run, start
 
 TIMEOUT_14 = 4096 << 14
@@ -229,6 +229,84 @@ def signs_of_the_fabric_and_fatal_naks():
     equal([finding['cause'] for finding in report['findings']], ['access', 'icrc', 'pfc', 'ecn'])
     for finding, words in zip(report['findings'], ('status 10', 'frame 61', 'priority 3', 'CNP')):
         contains(said(finding), words)
+
+
+def causes_in(report):
+    return [(finding['cause'], finding['count']) for finding in report['findings']]
+
+
+@test()
+def a_clock_that_steps_back_hides_no_later_stall():
+    story = Story()
+    story.exchange(range(10))
+    story.wait(-1000 * MS)
+    story.exchange(range(10, 20))
+    lose_request(story, 20)
+    report = rdmafault_json('diagnose', saved(story))
+    equal([causes_in(report), report['totals']['recovery_ns']],
+          [[('timeout', 1)], TIMEOUT_14 + 10 * US])
+    contains(' '.join(report['notes']), '1 step back')
+
+
+@test(cases={'qpn': (48, 0x10), 'psn-ahead': (52, 0x10), 'psn-far': (51, 0x10),
+             'psn-behind': (53, 0x08)})
+def a_damaged_header_is_not_believed(offset, bit):
+    story = Story()
+    story.exchange(range(10))
+    story.request(10)
+    frame = bytearray(story.frames.pop()[1])
+    frame[offset] ^= bit
+    story.add(bytes(frame))
+    story.request(11)
+    story.respond(10, syndrome=SEQUENCE_NAK)
+    story.exchange(range(10, 100))
+    report = rdmafault_json('diagnose', saved(story))
+    [connection] = report['connections']
+    equal([causes_in(report), connection['retransmitted_packets'], connection['missed_packets'],
+           report['notes']], [[('sequence', 1), ('icrc', 1)], 2, 0, []])
+
+
+@test(cases={'answered': (True,), 'unanswered': (False,)})
+def marks_on_read_responses(answered):
+    story = Story()
+    for psn in range(30):
+        story.request(psn, READ, length=64)
+        story.add(packets.roce_v2('192.0.2.2', '192.0.2.1',
+                                  packets.transport(READ_ONLY, 0x100, psn, payload=64), 3))
+        if answered:
+            story.request(0, CNP)
+    report = rdmafault_json('diagnose', saved(story))
+    [connection], [finding] = report['connections'], report['findings']
+    equal([connection['cnps'], 'No CNP' in said(finding)], [30 * answered, not answered])
+
+
+@test(cases={'spike': (0, [('slow', 10)]), 'long-path': (200 * MS, [])})
+def slow_round_trips(usual, wanted):
+    story = Story()
+    story.exchange(range(10), rtt=usual)
+    story.exchange(range(10, 20), rtt=900 * MS)
+    report = rdmafault_json('diagnose', saved(story))
+    equal(causes_in(report), wanted)
+    equal([each['time_lost_ns'] for each in report['findings']], [9000 * MS] * len(wanted))
+
+
+@test(cases={'for-long': (30_000 * MS, [('unanswered', 1)]), 'at-the-end': (MS, [])})
+def a_request_is_never_answered(wait, wanted):
+    story = Story()
+    story.exchange(range(11), qp=0)
+    story.frames.pop()
+    story.wait(wait)
+    story.exchange(range(5000, 5010), qp=1)
+    equal(causes_in(rdmafault_json('diagnose', saved(story))), wanted)
+
+
+@test()
+def a_brief_pause_is_only_counted():
+    story = Story()
+    story.exchange(range(10))
+    story.add(packets.pfc(0, 0xfffe))
+    report = rdmafault_json('diagnose', saved(story))
+    equal([report['findings'], report['totals']['pfc_frames']], [[], 1])
 
 
 @test(cases={'requests': (True,), 'responses': (False,)})

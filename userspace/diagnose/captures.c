@@ -58,6 +58,9 @@ static void note_file(struct report *report, const struct reading *reading)
 	if (reading->untracked)
 		note(report, reading, "has more than %d QPs. The rest, with %s, were not analysed.",
 		     ENDS_MAX, counted(reading->untracked, "packet"));
+	if (capture->clock_steps)
+		note(report, reading, "has %s back in its clock. Later times are shifted to follow on, and a stall across a step is not seen in full.",
+		     counted(capture->clock_steps, "step"));
 	if (capture->copies)
 		note(report, reading, "holds packets more than once, as when it spans interfaces. Of its %llu, %llu were set aside as copies.",
 		     capture->packets, capture->copies);

@@ -5,6 +5,8 @@
 /* Fewer marks and CNPs than either of these are congestion control at its ordinary work. */
 #define CONGESTION_SIGNALS_MIN 10
 #define CONGESTION_PERCENT_MIN 1
+/* Less than one full pause in all is flow control at its ordinary work. */
+#define PAUSE_QUANTA_MIN 0xffff
 #define PAUSE_QUANTUM_BITS 512
 #define EXAMPLE_GBITS 100
 
@@ -66,6 +68,17 @@ static void find_damage(struct report *report, const struct connection *connecti
 	lines_add(&finding->advice, "If the links are clean, look for a switch or middlebox that rewrites what the ICRC covers: addresses, ports, the IPv4 ID or the payload.");
 }
 
+static void find_strays(struct report *report, u8 capture)
+{
+	const struct tally *strays = &report->captures[capture].strays;
+	struct finding *finding = finding_add(report, NULL, "icrc", strays->count, "bad ICRC");
+
+	finding->subject = format_string("to no known QP");
+	lines_add(&finding->evidence, "The damage may be in the address or QP number; the first is %s.",
+		  moment_text(report, capture, strays->first));
+	lines_add(&finding->advice, CHECK_LINKS);
+}
+
 static bool is_congested(const struct connection *connection)
 {
 	u64 signals = max(connection->ce_marks.count, connection->cnps.count);
@@ -89,7 +102,8 @@ static void find_congestion(struct report *report, const struct connection *conn
 		lines_add(&finding->evidence, "The sender was told to slow down by %s%s.",
 			  counted(cnps->count, "CNP"), first_text(report, connection, cnps));
 	lines_add(&finding->advice, "Find the congested port by the switches' ECN counters, and look for many senders to it or an uneven spread over the links.");
-	if (!cnps->count && !connection->one_way && !counter_of(connection, RDMAFAULT_C_CNPS_SENT))
+	if (!cnps->count && !report->captures[connection->capture].cnps && !connection->one_way &&
+	    !counter_of(connection, RDMAFAULT_C_CNPS_SENT))
 		lines_add(&finding->advice, "No CNP answers the marks. Enable congestion control for this priority on both NICs.");
 }
 
@@ -164,8 +178,12 @@ void fabric_find(struct report *report)
 	for (i = 0; i < report->connection_count; i++)
 		if (report->connections[i]->bad_icrcs.count)
 			find_damage(report, report->connections[i]);
+	for (i = 0; i < report->capture_count; i++)
+		if (report->captures[i].strays.count)
+			find_strays(report, i);
 	for (i = 0; i < report->pauser_count; i++)
-		find_pauses(report, &report->pausers[i]);
+		if (report->pausers[i].quanta >= PAUSE_QUANTA_MIN)
+			find_pauses(report, &report->pausers[i]);
 	for (i = 0; i < report->connection_count; i++)
 		if (is_congested(report->connections[i]))
 			find_congestion(report, report->connections[i]);

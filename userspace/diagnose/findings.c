@@ -6,7 +6,6 @@
 #define TIMEOUT_MARGIN 10
 /* 4.2 ms: below it, a busy host's scheduling alone causes timeouts. */
 #define TIMEOUT_ADVISED_MIN 10
-#define TIMEOUT_MAX 31
 #define RNR_TIMER_ADVISED 12
 #define RNR_TIMER_LONG_NS (10 * NSEC_PER_MSEC)
 #define RETRY_FOR_EVER 7
@@ -389,7 +388,9 @@ void findings_make(struct report *report)
 		for_each_cause(cause)
 			if (occurrences(connection, cause))
 				finders[cause](report, connection, occurrences(connection, cause));
-		if (!report->capture_count)
+		if (report->capture_count)
+			latency_find(report, connection);
+		else
 			findings_add_live(report, connection);
 	}
 	fabric_find(report);

@@ -16,6 +16,9 @@ void finding_explain_rnr(struct finding *finding, int timer, bool guessed);
 /* findings_live.c */
 void findings_add_live(struct report *report, const struct connection *connection);
 
+/* latency.c */
+void latency_find(struct report *report, const struct connection *connection);
+
 /* fabric.c */
 void fabric_explain_loss(const struct report *report, struct finding *finding);
 void fabric_find(struct report *report);

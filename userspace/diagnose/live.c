@@ -274,6 +274,13 @@ static void add_set(struct watch *watch, const struct qp_record *set, bool selec
 	size_t sharing = qps_sharing(&watch->after, set, &watch->before);
 	struct connection *connection;
 
+	/* With nothing to subtract, its counts may be from long before the interval. */
+	if (!qps_set_of(&watch->before, set)) {
+		if (sharing)
+			lines_add(&report->notes, "The driver's counters for %s on %s appeared during the interval, and are left out.",
+				  counted(sharing, "QP"), brief(escaped(set->link)));
+		return;
+	}
 	if (set->scope == SCOPE_PORT && (!selected || has_qp_on(&watch->after, set->link))) {
 		report->ports = grown(report->ports, report->port_count, sizeof(since));
 		report->ports[report->port_count++] = since;

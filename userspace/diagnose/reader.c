@@ -11,6 +11,7 @@
 #define BUFFER_LEN (128 * 1024)
 #define PROGRESS_FRAMES 16384
 #define PROGRESS_NS (100 * NSEC_PER_MSEC)
+#define CLOCK_STEP_NS (10 * NSEC_PER_MSEC)
 #define BAR "##############################"
 #define ERASE_LINE "\r\033[K"
 
@@ -20,6 +21,7 @@ struct reader {
 	frame_decoder *decode;
 	u64 frames;
 	u64 time;
+	u64 shift;		/* the sum of the steps back that the clock has made */
 	char *trouble;
 	off_t size;		/* 0 for a pipe */
 	bool on_terminal;
@@ -130,6 +132,19 @@ static void explain_end(struct reader *reader, int result)
 		reader->trouble = format_string("is cut off");
 }
 
+/* A NIC's queues stamp out of order, and a stall must not be negative. 0 means no time. */
+static void keep_time_rising(struct reader *reader, struct frame *frame)
+{
+	u64 time = frame->time + reader->shift;
+
+	if (frame->time && time < reader->time && reader->time - time > CLOCK_STEP_NS) {
+		reader->shift += reader->time - time;
+		frame->clock_stepped = true;
+	}
+	reader->time = max(reader->time, time ?: 1);
+	frame->time = reader->time;
+}
+
 bool reader_next(struct reader *reader, struct frame *frame)
 {
 	struct pcap_pkthdr *header;
@@ -145,10 +160,7 @@ bool reader_next(struct reader *reader, struct frame *frame)
 		.time = (u64)header->ts.tv_sec * NSEC_PER_SEC + header->ts.tv_usec,
 	};
 	reader->decode(frame, (struct bytes){ data, header->caplen, header->len });
-
-	/* A NIC's queues stamp out of order, and a stall must not be negative. 0 means none. */
-	reader->time = max(reader->time, frame->time ?: 1);
-	frame->time = reader->time;
+	keep_time_rising(reader, frame);
 	if (reader->on_terminal && !(reader->frames % PROGRESS_FRAMES))
 		show_progress(reader);
 	return true;

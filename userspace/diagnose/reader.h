@@ -34,6 +34,7 @@ struct frame {
 	/* In a cooked capture, the interface; the lowest bit says that the packet leaves by it. */
 	u32 vantage;
 	u16 ip_id;
+	bool clock_stepped;	/* back, just before it */
 	bool cooked;
 	bool infiniband;
 	bool headers_cut;	/* it lacks an AETH's syndrome or a READ's length */

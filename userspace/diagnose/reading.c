@@ -98,6 +98,10 @@ static struct track *track_for(struct pass *pass, struct end *sender, const stru
 		if (!mate_of(sender))
 			ballot_close(sender);
 		requester = mate_of(sender);
+		/* Unless it answers the marks on READ responses. */
+		if (frame->pkt.kinds & RF_KIND(CNP) && sender->requests &&
+		    !(requester ? requester->requests : sender->responses_alone))
+			return sender->requests;
 	}
 	if (requester)
 		return requester->requests = requester->requests ?:
@@ -113,6 +117,12 @@ static void count_signal(u64 *total, struct tally *tally, const struct frame *fr
 		tally_add(tally, moment_of(frame));
 }
 
+/* If most are bad, that is the capture's doing: no connection could live so. */
+static bool is_damaged(const struct pass *pass, const struct frame *frame)
+{
+	return frame->icrc_bad && 2 * pass->icrcs_bad <= pass->reading->capture.icrcs_checked;
+}
+
 static void analyse(struct pass *pass, const struct waiting *waiting)
 {
 	const struct reading *earlier = pass->reading->earlier;
@@ -120,10 +130,12 @@ static void analyse(struct pass *pass, const struct waiting *waiting)
 	const struct frame *frame = &waiting->frame;
 	const struct rf_packet *pkt = &frame->pkt;
 	struct end *sender = waiting->sender;
-	bool cnp = pkt->kinds & RF_KIND(CNP), damaged;
+	bool cnp = pkt->kinds & RF_KIND(CNP), damaged = is_damaged(pass, frame);
 	struct track *track = NULL;
 
-	if (!sender)
+	if (!sender && frame->icrc_bad)
+		tally_add(&capture->strays, moment_of(frame));
+	else if (!sender)
 		pass->reading->untracked++;
 	else if (sender->core.key.type != RDMAFAULT_QPT_GSI)
 		track = track_for(pass, sender, frame);
@@ -141,9 +153,9 @@ static void analyse(struct pass *pass, const struct waiting *waiting)
 	if (!track || cnp)
 		return;
 
-	/* If most are bad, that is the capture's doing: no connection could live so. */
-	damaged = frame->icrc_bad && 2 * pass->icrcs_bad <= capture->icrcs_checked;
-	if (pkt->flags & RF_PKT_REQUEST)
+	if (pkt->flags & RF_PKT_REQUEST && damaged)
+		track_damaged_request(track, frame);
+	else if (pkt->flags & RF_PKT_REQUEST)
 		track_request(track, frame);
 	else if (!damaged)
 		track_response(track, frame);
@@ -161,7 +173,8 @@ static void take_packet(struct pass *pass, const struct frame *frame)
 	pass->reading->headers_cut += frame->headers_cut;
 	pass->icrcs_bad += frame->icrc_bad;
 	slot->frame = *frame;
-	slot->sender = scout_see(&pass->scout, frame);
+	slot->sender = is_damaged(pass, frame) ? scout_find(&pass->scout, frame) :
+						 scout_see(&pass->scout, frame);
 }
 
 void reading_run(struct reading *reading, const char *path, const struct report *report)
@@ -180,6 +193,7 @@ void reading_run(struct reading *reading, const char *path, const struct report 
 		if (!capture->frames++)
 			capture->start = frame.time;
 		capture->end = frame.time;
+		capture->clock_steps += frame.clock_stepped;
 		reading->kinds[frame.kind]++;
 		if (frame.kind == FRAME_RDMA)
 			take_packet(pass, &frame);

@@ -9,6 +9,8 @@
 #define EXAMPLES_MAX 3
 #define CAPTURES_MAX 2
 #define NO_CODE (-1)
+#define TIMEOUT_MAX 31
+#define SLOW_RTT_NS (100 * NSEC_PER_MSEC)
 
 #define for_each_cause(cause) for (cause = 0; cause < __RDMAFAULT_CAUSE_COUNT; cause++)
 
@@ -80,6 +82,11 @@ struct connection {
 	struct tally unanswered;	/* episodes since the last progress */
 	enum rdmafault_cause last_cause;
 
+	struct tally slow;	/* answers that took SLOW_RTT_NS or more */
+	u64 slow_sum;
+	u64 fastest_rtt;
+	struct moment awaited;	/* a request, sent once, that the capture ends without answering */
+
 	struct tally bad_icrcs, ce_marks, cnps;
 	u64 missed;		/* by the sniffer */
 	u64 reordered;
@@ -115,6 +122,8 @@ struct capture {
 	u64 copies;
 	u64 icrcs_checked;
 	u64 bad_icrcs;
+	struct tally strays;	/* those of them that name no known QP */
+	u64 clock_steps;
 	u64 ce_marks;
 	u64 cnps;
 	u64 pfc_frames;

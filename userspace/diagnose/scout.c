@@ -185,6 +185,14 @@ struct end *scout_see(struct scout *scout, const struct frame *frame)
 	return end;
 }
 
+struct end *scout_find(struct scout *scout, const struct frame *frame)
+{
+	struct rf_end_key key;
+
+	rf_end_key_of_sender(&key, &frame->pkt);
+	return find_end(scout, &key);
+}
+
 static void free_route(void *route)
 {
 	free(((struct route *)route)->waiting);

@@ -76,6 +76,8 @@ static inline struct end *mate_of(const struct end *end)
 
 /* scout.c. Return: NULL past ENDS_MAX. */
 struct end *scout_see(struct scout *scout, const struct frame *frame);
+/* For a frame that is not to be learnt from. Return: NULL if its sender is not known. */
+struct end *scout_find(struct scout *scout, const struct frame *frame);
 void scout_free(struct scout *scout);
 
 /* ballot.c */

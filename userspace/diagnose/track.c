@@ -199,6 +199,29 @@ void track_request(struct track *track, const struct frame *frame)
 	plot(track, resend ? TRACE_RESENDS : TRACE_REQUESTS, frame, 0);
 }
 
+/* The damage may be in its PSN, so that is believed only if the requester could be there. */
+void track_damaged_request(struct track *track, const struct frame *frame)
+{
+	const struct rf_requester *window = &track->meter.requester;
+	u32 psn = frame->pkt.psn;
+
+	if (window->started && rf_psn_diff(psn, window->high) <= 0 &&
+	    rf_psn_diff(psn, track->connection.qp.reliable ? window->acked : window->high) >= 0)
+		track_request(track, frame);
+	else
+		counters_of(track)[RDMAFAULT_C_TX_PACKETS]++;
+}
+
+static void add_rtt(struct connection *connection, const struct frame *frame, u64 rtt)
+{
+	rf_rtt_add(&connection->qp.rtt, rtt);
+	connection->fastest_rtt = min(connection->fastest_rtt ?: rtt, rtt);
+	if (rtt >= SLOW_RTT_NS) {
+		tally_add(&connection->slow, moment_of(frame));
+		connection->slow_sum += rtt;
+	}
+}
+
 static void add_nak(struct track *track, const struct frame *frame)
 {
 	const struct rf_packet *pkt = &frame->pkt;
@@ -258,7 +281,7 @@ void track_response(struct track *track, const struct frame *frame)
 		rf_meter_received(&track->rivals[i].meter, pkt, frame->time);
 	rtt = rf_meter_received(&track->meter, pkt, frame->time);
 	if (rtt)
-		rf_rtt_add(&track->connection.qp.rtt, rtt);
+		add_rtt(&track->connection, frame, rtt);
 	/* The data was late, and not missing. */
 	if (track->rival_count && track->rivals->meter.requester.acked == window->acked)
 		adopt(track, track->rivals);
@@ -275,9 +298,17 @@ static void mark_measured(struct qp_record *qp, int first, int end)
 
 void track_finish(struct track *track)
 {
+	const struct rf_requester *window = &track->meter.requester;
 	struct connection *connection = &track->connection;
 	struct qp_record *qp = &connection->qp;
 
+	if (window->timing && window->heard && !window->rnr.present) {
+		const u64 *sent = sent_frame(track, window->timed);
+
+		connection->awaited = (struct moment){
+			sent ? *sent : 0, window->timed_since, window->timed
+		};
+	}
 	if (track->end) {
 		charge(track);
 		qp->counters.value[RDMAFAULT_C_RECOVERY_NS] = track->charged;

@@ -81,6 +81,7 @@ bool sieve_passes(struct track *track, const struct end *sender, const struct fr
 
 /* track.c */
 void track_request(struct track *track, const struct frame *frame);
+void track_damaged_request(struct track *track, const struct frame *frame);
 void track_response(struct track *track, const struct frame *frame);
 void track_finish(struct track *track);
 void track_free(struct track *track);

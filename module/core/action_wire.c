@@ -9,7 +9,7 @@
 #define REORDER_MAX 65535
 
 /* @hazard is how the rule could deliver wrong data or a false success, or NULL. */
-static bool allow(const struct rf_rule *rule, const char *hazard, struct rf_error *error)
+static bool permit(const struct rf_rule *rule, const char *hazard, struct rf_error *error)
 {
 	return !hazard || rule->unsafe ||
 	       rf_fail(error, rule->action_word, "%s; add 'unsafe' to allow that", hazard);
@@ -93,14 +93,14 @@ bool rf_corrupt_psn_finish(struct rf_rule *rule, struct rf_error *error)
 	}
 	if (rule->option[RF_OPT_BY] < 0)
 		hazard = "a request moved back is acknowledged without being executed";
-	return allow(rule, hazard, error);
+	return permit(rule, hazard, error);
 }
 
 bool rf_corrupt_payload_finish(struct rf_rule *rule, struct rf_error *error)
 {
 	rule->form[WIRE].kinds &= RF_KIND(SEND) | RF_KIND(WRITE) | RF_KIND(READ_RESP) | RF_KINDS_CM;
-	return allow(rule, rf_option_given(rule, RF_OPT_KEEP_ICRC) ?
-		     "with a valid ICRC the receiver accepts the wrong data" : NULL, error);
+	return permit(rule, rf_option_given(rule, RF_OPT_KEEP_ICRC) ?
+		      "with a valid ICRC the receiver accepts the wrong data" : NULL, error);
 }
 
 bool rf_reorder_parse(struct rf_scan *scan, struct rf_rule *rule)
@@ -127,13 +127,13 @@ bool rf_reorder_finish(struct rf_rule *rule, struct rf_error *error)
 
 	/* A copy follows its original at once, so no READ's response comes between them. */
 	if (rule->action == RF_ACT_DUPLICATE)
-		return allow(rule, hazard, error);
+		return permit(rule, hazard, error);
 	if (rf_selection_find(&rule->selection, RF_SEL_OPCODE, false) &&
 	    rule->kinds & acknowledgements)
 		hazard = "a late ACK or NAK in the middle of a READ makes rxe report success for data that never arrived";
 	else
 		rule->form[WIRE].kinds &= ~acknowledgements;
-	return allow(rule, hazard, error);
+	return permit(rule, hazard, error);
 }
 
 /* By enum rdmafault_nak. An RNR NAK has an action of its own. */
@@ -184,7 +184,8 @@ bool rf_pause_finish(struct rf_rule *rule, struct rf_error *error)
 
 bool rf_rate_parse(struct rf_scan *scan, struct rf_rule *rule)
 {
-	return rf_scan_value(scan, "a rate, such as 100mbit") && rf_scan_rate(scan, &rule->argument);
+	return rf_scan_value(scan, "a rate, such as 100mbit") &&
+	       rf_scan_rate(scan, &rule->argument);
 }
 
 void rf_rate_print(struct rf_text *text, const struct rf_rule *rule)

@@ -52,7 +52,9 @@ u32 rf_packet_icrc(const struct rf_packet *pkt, const u8 *ip)
 
 bool rf_packet_icrc_is_valid(const struct rf_packet *pkt, const u8 *ip)
 {
-	return __builtin_bswap32(rf_be32(ip + pkt->ip_len - RF_ICRC_LEN)) == rf_packet_icrc(pkt, ip);
+	const u8 *stored = ip + pkt->ip_len - RF_ICRC_LEN;
+
+	return __builtin_bswap32(rf_be32(stored)) == rf_packet_icrc(pkt, ip);
 }
 
 /* RoCEv2 leaves the UDP checksum out, over IPv6 too: the ICRC covers the same bytes. */

@@ -70,7 +70,8 @@ static bool in_names(const struct rf_selection *selection, const struct rf_claus
 	return false;
 }
 
-static bool in_taps(const struct rf_selection *selection, const struct rf_clause *clause, u32 tap_id)
+static bool in_taps(const struct rf_selection *selection, const struct rf_clause *clause,
+		    u32 tap_id)
 {
 	u32 i;
 

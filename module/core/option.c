@@ -5,7 +5,7 @@
 
 /* Well inside the half of the PSN space that counts as ahead. */
 #define PSN_SKEW_MAX (RF_PSN_MASK / 4)
-#define BUFFER_MAX (1U << 30)
+#define BUFFER_MAX BIT(30)
 
 enum option_form { NUMBER, TIME, RNR_TIMER, SKEW, ERRNO, FLAG, BYTES, PERCENT };
 

@@ -261,9 +261,9 @@ bool rf_packet_parse_infiniband(struct rf_packet *pkt, const u8 *lrh, u32 captur
 		return false;
 	if ((lrh[1] & LRH_NEXT_MASK) == LRH_NEXT_GRH) {
 		pkt->ip_offset = RF_LRH_LEN;
-		return parse_grh(pkt, lrh + RF_LRH_LEN, captured - RF_LRH_LEN, RF_NEXT_HEADER_BTH) &&
-		       parse_transport(pkt, lrh + RF_LRH_LEN, captured - RF_LRH_LEN,
-				       len - RF_LRH_LEN);
+		captured -= RF_LRH_LEN;
+		return parse_grh(pkt, lrh + RF_LRH_LEN, captured, RF_NEXT_HEADER_BTH) &&
+		       parse_transport(pkt, lrh + RF_LRH_LEN, captured, len - RF_LRH_LEN);
 	}
 	pkt->flags = RF_PKT_LOCAL_ROUTE;
 	pkt->bth_offset = RF_LRH_LEN;

@@ -4,7 +4,7 @@
 #define PORT_BASE 0xc000
 #define PORT_BITS 0x3fff
 /* No requester's window is this wide, and 97% of fresh PSNs are further off. */
-#define PSN_JUMP_MAX (1 << 18)
+#define PSN_JUMP_MAX 0x40000
 
 /* Why a response may be for an end, the weakest reason first. */
 enum fit { NOT_ITS, IN_ITS_WINDOW, SAME_PORT, PORTS_FROM_QPNS };
@@ -31,7 +31,9 @@ void rf_end_key_of_sender(struct rf_end_key *key, const struct rf_packet *pkt)
 /* For the packets that nothing answers, whose receiver therefore never becomes a mate. */
 void rf_end_key_of_receiver(struct rf_end_key *key, const struct rf_packet *pkt)
 {
-	*key = (struct rf_end_key){ pkt->dst, {}, pkt->dest_qpn, type_of(pkt, pkt->dest_qpn), true };
+	u32 qpn = pkt->dest_qpn;
+
+	*key = (struct rf_end_key){ pkt->dst, {}, qpn, type_of(pkt, qpn), true };
 	if (!(pkt->flags & RF_PKT_DATAGRAM))
 		key->peer = pkt->src;
 }
@@ -175,7 +177,8 @@ bool rf_end_sent(struct rf_end *end, const struct rf_packet *pkt, u64 now,
 	/* A packet that is not the last of its message is full. */
 	if (!(pkt->flags & RF_PKT_LAST) && !end->meter->mtu_known) {
 		rf_meter_learn_mtu(end->meter, pkt->payload_len);
-		rf_meter_learn_mtu(end->mate ? end->mate->meter : &end->unclaimed, pkt->payload_len);
+		rf_meter_learn_mtu(end->mate ? end->mate->meter : &end->unclaimed,
+				   pkt->payload_len);
 	}
 	if (!(pkt->kinds & RF_KIND(CNP)))
 		end->src_port = pkt->src_port;

@@ -90,7 +90,7 @@ enum rf_offer {
 	RF_HAS_RKEY = BIT(1),		/* one that the device will check */
 	RF_HAS_LKEY = BIT(2),
 	RF_IS_FRESH = BIT(3),		/* its receiver cannot have had its PSN before */
-	RF_IS_NEXT = BIT(4),		/* a request that a NAK in its responder's name can answer */
+	RF_IS_NEXT = BIT(4),		/* a request that a forged NAK can answer */
 	RF_HAS_PAYLOAD = BIT(5),
 	RF_HAS_UDP = BIT(6),
 	RF_HAS_IPV4 = BIT(7),

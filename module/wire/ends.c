@@ -79,7 +79,8 @@ static struct hlist_head *unpaired_between(const struct rf_addr *local, const st
 {
 	u32 hash = jhash2(peer->words, ARRAY_SIZE(peer->words), 0);
 
-	return &unpaired[jhash2(local->words, ARRAY_SIZE(local->words), hash) % HASH_SIZE(unpaired)];
+	hash = jhash2(local->words, ARRAY_SIZE(local->words), hash);
+	return &unpaired[hash % HASH_SIZE(unpaired)];
 }
 
 static void await_mate(struct rf_learned *learned)

@@ -22,13 +22,14 @@ static enum rdmafault_dir requests_of(const struct rf_passage *passage)
 static u32 offers_of(const struct rf_passage *passage, const struct rf_stream *stream,
 		     const struct rf_item *item)
 {
+	bool renumbered = rf_tap_has_brand(passage->frame->skb, RF_BRAND_RENUMBERED);
 	const struct rf_packet *pkt = item->packet;
 	u32 offers = (pkt->payload_len ? RF_HAS_PAYLOAD : 0) |
 		     (pkt->flags & RF_PKT_UDP ? RF_HAS_UDP : 0) |
 		     (pkt->flags & RF_PKT_IPV4 ? RF_HAS_IPV4 : 0) |
 		     (rf_passage_sender(passage) ? RF_HAS_SENDER : 0) |
 		     (READ_ONCE(passage->flow->lanes[item->dir].late) ? 0 : RF_NONE_IS_LATE) |
-		     (rf_tap_has_brand(passage->frame->skb, RF_BRAND_RENUMBERED) ? 0 : RF_HAS_OWN_PSN);
+		     (renumbered ? 0 : RF_HAS_OWN_PSN);
 
 	if (!(pkt->flags & RF_PKT_REQUEST))
 		return offers | (item->round == 1 ? RF_IS_FRESH : 0);

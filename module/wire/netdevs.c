@@ -114,7 +114,8 @@ void rf_netdevs_unclaim(const struct rf_rule *rule)
 
 	for (i = 0; clause && i < clause->count; i++)
 		list_for_each_entry(tap, &rf_taps, node)
-			tap->rules -= tap->id == rule->selection.values[clause->first + i].name.tap_id;
+			if (tap->id == rule->selection.values[clause->first + i].name.tap_id)
+				tap->rules--;
 }
 
 /* For the netdev that the scan's word names. It takes effect with rf_netdevs_settle(). */

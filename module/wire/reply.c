@@ -85,8 +85,9 @@ bool rf_refuse(const struct rf_passage *passage, u8 syndrome)
 
 	if (!skb)
 		return false;
-	address_reply(skb, rf_packet_forge_nak(skb->data, &frame->packet, rf_passage_sender(passage),
-					       syndrome, stream->msn), frame);
+	address_reply(skb, rf_packet_forge_nak(skb->data, &frame->packet,
+					       rf_passage_sender(passage), syndrome, stream->msn),
+		      frame);
 	*refusal = (struct rf_refusal){ .nak = skb, .psn = psn, .active = true };
 	/* A requester resumes inside a message only if all before it is acknowledged. */
 	refusal->message = rf_psn_diff(stream->message, psn) > 0 ? stream->executed :

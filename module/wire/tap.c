@@ -62,7 +62,8 @@ void rf_tap_brand(struct sk_buff *skb, enum rf_brand brand)
 
 bool rf_tap_has_brand(const struct sk_buff *skb, enum rf_brand brand)
 {
-	return skb->csum == (__force __wsum)(brand_cookie + brand) && skb->ip_summed == CHECKSUM_NONE;
+	return skb->csum == (__force __wsum)(brand_cookie + brand) &&
+	       skb->ip_summed == CHECKSUM_NONE;
 }
 
 /* On the way in the Ethernet header has been pulled; on the way out it is there. */

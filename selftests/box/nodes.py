@@ -13,7 +13,8 @@ COUNTERS = '/sys/class/infiniband/rxe0/ports/1/hw_counters'
 
 
 def counters(node):
-    lines = run('on', node, 'sh', '-c', f'cd {COUNTERS}; echo 0 > lifespan; busybox grep . *').stdout
+    script = f'cd {COUNTERS}; echo 0 > lifespan; busybox grep . *'
+    lines = run('on', node, 'sh', '-c', script).stdout
     return {name: int(value) for name, value in (line.split(':') for line in lines.split())}
 
 
@@ -21,8 +22,8 @@ class Peers:
     """Connections from node 1 to node 2, all of which begin with the same PSN."""
 
     def __init__(self, **settings):
-        self._peers = [start('on', node, PROGRAMS / 'peer', *(f'{k}={v}' for k, v in settings.items()))
-                       for node in (1, 2)]
+        words = [f'{name}={value}' for name, value in settings.items()]
+        self._peers = [start('on', node, PROGRAMS / 'peer', *words) for node in (1, 2)]
         for peer in self._peers:
             defer(peer.stdin.close)
         lines = [peer.stdout.readline() for peer in self._peers]
@@ -43,7 +44,8 @@ class Peers:
         return self._ask(self._peers[0], count)['status'], self._ask(self._peers[1], 0)['received']
 
     def rxe(self, node):
-        return {name: value - self._before[node - 1][name] for name, value in counters(node).items()}
+        return {name: value - self._before[node - 1][name]
+                for name, value in counters(node).items()}
 
     def ends(self, node):
         found = {qp['rqpn']: qp for qp in machine.qps('netdev', f'eth{node - 1}', 'type', 'rc')}

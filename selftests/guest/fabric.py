@@ -70,7 +70,8 @@ def lone_ghost_is_one_timeout_and_one_duplicate(place, op):
     link.arm('ghost 1800ms times 1')
     assert traffic.send()['ms'] > ACK_TIMEOUT_MS - 20
     wait_until(lambda: traffic.responder['duplicate_request'], 'the ghost', 30)
-    equal([traffic.requester['completer_retry_err'], traffic.responder['duplicate_request']], [1, 1])
+    equal([traffic.requester['completer_retry_err'], traffic.responder['duplicate_request']],
+          [1, 1])
     client, server = link.ends()
     equal([client['retransmits'], server['duplicates_received']], [causes(timeout=1), 1])
     # Each atomic must return the number of those before it.
@@ -104,7 +105,8 @@ def packet_that_nothing_overtakes_is_only_late():
     traffic = Traffic()
     machine.arm(f'{traffic.client} reorder 5 within 300ms')
     assert traffic.send(2)['ms'] >= 600
-    equal([traffic.responder['out_of_seq_request'], traffic.requester['completer_retry_err']], [0, 0])
+    equal([traffic.responder['out_of_seq_request'], traffic.requester['completer_retry_err']],
+          [0, 0])
 
 
 @test(fault=True, slow_on_debug=True, cases=at('rx', 'leave'))
@@ -206,7 +208,8 @@ def watchdog_discards_what_a_pause_stopped(place):
     link.arm('pause 400ms discard')
     link.traffic.send(4)
     assert link.traffic.requester['completer_retry_err']
-    equal(link.traffic.requester['sent_pkts'] - link.traffic.responder['rcvd_pkts'], machine.fired())
+    equal(link.traffic.requester['sent_pkts'] - link.traffic.responder['rcvd_pkts'],
+          machine.fired())
 
 
 @test(fault=True, cases=at('tx', 'leave'))

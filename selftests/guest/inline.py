@@ -48,7 +48,8 @@ def forged_nak_is_framed_as_its_request(framing):
     wanted = ack(10, 8, SEQUENCE_NAK, **framing)
     # But for the ECN bits, the checksum and the AckReq bit, which the ICRC covers.
     ethernet = 14 + 4 * len(framing.get('tags', ()))
-    equal(*([len(frame), frame[:ethernet], frame[-20:-12], frame[-11:-4]] for frame in (nak, wanted)))
+    equal(*([len(frame), frame[:ethernet], frame[-20:-12], frame[-11:-4]]
+            for frame in (nak, wanted)))
     equal(rig.forth(roce(0, SEND, 20, 8, **framing)), [roce(0, SEND, 20, 8, **framing)])
     equal([ends()[20]['lqpn'], ends()[20]['retransmits']], [10, causes(sequence=1)])
 
@@ -115,8 +116,8 @@ def colliding_windows_are_paired_only_beyond_doubt():
 def read_is_followed_without_knowing_the_mtu():
     rig = watched_rig()
     rig.forth(roce(0, READ, 20, 0, struct.pack('!QII', 0, 0, 3000)), roce(0, SEND, 20, 3))
-    rig.back(ack(10, 0, opcode=READ_FIRST, data=bytes(1024)), roce(1, READ_MIDDLE, 10, 1, bytes(1024)),
-             ack(10, 3))
+    rig.back(ack(10, 0, opcode=READ_FIRST, data=bytes(1024)),
+             roce(1, READ_MIDDLE, 10, 1, bytes(1024)), ack(10, 3))
     rig.forth(roce(0, READ, 20, 2, struct.pack('!QII', 0, 0, 952)), roce(0, SEND, 20, 3))
     rig.back(ack(10, 2, opcode=READ_LAST, data=bytes(952)), ack(10, 3, opcode=ACK))
     equal([ends()[20][key] for key in ('retransmits', 'retransmitted_packets')],
@@ -213,7 +214,8 @@ def controller_works_in_the_bridges_namespace():
     Traffic().send()
     contains(in_fabric('stat', 'show', 'netdev', 'port0').stdout, 'port0', '192.0.2.1')
     for words, message in {'link add netdev prot0': 'there are: port0, port1',
-                           'link add netdev br0': 'name its ports', 'link add netdev lo': 'Ethernet',
+                           'link add netdev br0': 'name its ports',
+                           'link add netdev lo': 'Ethernet',
                            'link del netdev port1': 'a rule names it', 'link add port0': 'netdev',
                            'rule add netdev port0,x drop': '^', 'rule add netdev port0 pid 1 drop':
                            "cannot go with 'netdev'"}.items():

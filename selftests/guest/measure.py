@@ -18,7 +18,8 @@ DELAY_S, BURSTS, BURST = 0.02, 100, 4
 
 @contextlib.contextmanager
 def netem(port, *options):
-    run('tc', '-n', 'fabric', 'qdisc', 'add', 'dev', port, 'root', 'netem', 'limit', 10000, *options)
+    run('tc', '-n', 'fabric', 'qdisc', 'add', 'dev', port, 'root', 'netem', 'limit', 10000,
+        *options)
     yield
     run('tc', '-n', 'fabric', 'qdisc', 'del', 'dev', port, 'root')
 

@@ -95,7 +95,7 @@ def cppcheck():
 
 @test()
 def shellcheck():
-    silent('shellcheck', '--external-sources', *files('**/*.sh', '.ci/run'))
+    silent('shellcheck', '--external-sources', *files('**/*.sh', '.ci/run', 'userspace/lab/bin/*'))
 
 
 @test()

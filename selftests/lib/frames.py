@@ -45,7 +45,8 @@ def roce(side, opcode, qpn, psn, rest=b'\0' * 8, *, kind='ipv4', port=49152, tag
     return (to or MACS[1 - side]) + MACS[side] + b''.join(
         struct.pack('!HH', 0x88a8 if n < len(tags) - 1 else 0x8100, tag)
         for n, tag in enumerate(tags)) + struct.pack(
-        '!H', {'ipv4': 0x800, 'ipv6': 0x86dd, 'v1': 0x8915}[kind]) + network(0) + transport(0) + icrc
+        '!H', {'ipv4': 0x800, 'ipv6': 0x86dd, 'v1': 0x8915}[kind]) + (
+        network(0) + transport(0) + icrc)
 
 
 def ack(qpn, psn, syndrome=0, opcode=ACK, data=b'', **options):
@@ -95,7 +96,7 @@ class Port:
 
 
 class Rig:
-    """a === in - box - out === b, where the box is a bridge or a router in the namespace "fabric"."""
+    """a === in - box - out === b, the box is a bridge or router in the namespace "fabric"."""
 
     ROUTER_MACS = (bytes.fromhex('020000000b01'), bytes.fromhex('020000000b02'))
 

@@ -48,7 +48,8 @@ static void check(const struct connection *connection, long message, const void 
 	long i;
 
 	for (i = 0; i < settings.size / 8; i++)
-		intact &= ((const uint64_t *)memory)[i] == word_of(connection - connections, message, i);
+		intact &= ((const uint64_t *)memory)[i] ==
+			  word_of(connection - connections, message, i);
 }
 
 static char *slot(const struct end *end, long message)

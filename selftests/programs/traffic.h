@@ -58,8 +58,8 @@ static inline size_t slot_size(void)
 /* Word @index of a message's data. */
 static inline uint64_t word_of(long connection, long message, long index)
 {
-	return index ? ((uint64_t)message << 32 ^ connection << 24 ^ index) * 0x9e3779b97f4a7c15ULL :
-		       (uint64_t)message;
+	return index ? ((uint64_t)message << 32 ^ connection << 24 ^ index) *
+		       0x9e3779b97f4a7c15ULL : (uint64_t)message;
 }
 
 void *need(void *object, const char *what);

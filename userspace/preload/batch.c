@@ -190,7 +190,8 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *ibv, size_t count,
 
 static void restore_builders(struct ibv_qp_ex *ibv, const struct batch *batch)
 {
-#define RESTORE(op) memcpy(&ibv->op, &batch->real.op, sizeof(void *))
+#define RESTORE(op) memcpy((char *)ibv + offsetof(struct ibv_qp_ex, op), \
+			   &batch->real.op, sizeof(void *))
 	BUILDERS(RESTORE);
 }
 

@@ -146,6 +146,7 @@ struct qp {
 	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
 	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 	void (*wr_start)(struct ibv_qp_ex *qp);
+
 	TAILQ_ENTRY(qp) node;
 	struct context *context;
 	struct cq *cqs[RF_DIRS];

@@ -12,7 +12,7 @@
 
 struct map_node {
 	atomic_ullong key;		/* 0 if the node is free */
-	_Atomic(void *) value;
+	void * _Atomic value;
 	struct map_node *next;
 };
 

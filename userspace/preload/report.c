@@ -107,8 +107,8 @@ static void put_qp(FILE *file, struct board_qp *qp, int index)
 	if (qp->counted)
 		put_account(file, &qp->account);
 	else
-		fputs("\"posts\": null, \"completions\": null, \"post_errors\": null, \"first_error\": null",
-		      file);
+		fputs("\"posts\": null, \"completions\": null, "
+		      "\"post_errors\": null, \"first_error\": null", file);
 	fputc('}', file);
 }
 

@@ -45,7 +45,7 @@ def is_wanted(t):
         return t.full == options.full
     if t.full:
         return options.full and (t.debug_only or options.patterns)
-    return not options.full if t.name in sampled else options.full or options.patterns
+    return not options.full if t.name in sampled else options.full
 
 
 tests = ktap.load('guest', MODULES, options.patterns)

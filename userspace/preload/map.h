@@ -10,9 +10,11 @@
 
 #define MAP_BITS 14
 
+typedef void *_Atomic atomic_pointer;
+
 struct map_node {
 	atomic_ullong key;		/* 0 if the node is free */
-	void * _Atomic value;
+	atomic_pointer value;
 	struct map_node *next;
 };
 

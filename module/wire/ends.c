@@ -52,19 +52,26 @@ static void age(struct work_struct *work);
 static DECLARE_WORK(change_work, list_changes);
 static DECLARE_DELAYED_WORK(ageing_work, age);
 
+/* @b may be NULL. sparse cannot follow that, so it is told that nothing is held. */
 void rf_ends_lock_pair(struct rf_learned *a, struct rf_learned *b)
 {
 	if (b && b < a)
 		swap(a, b);
 	spin_lock(&a->qp.flow.site.lock);
-	if (b)
+	__release(a);
+	if (b) {
 		spin_lock_nested(&b->qp.flow.site.lock, SINGLE_DEPTH_NESTING);
+		__release(b);
+	}
 }
 
 void rf_ends_unlock_pair(struct rf_learned *a, struct rf_learned *b)
 {
-	if (b)
+	if (b) {
+		__acquire(b);
 		spin_unlock(&b->qp.flow.site.lock);
+	}
+	__acquire(a);
 	spin_unlock(&a->qp.flow.site.lock);
 }
 

@@ -91,6 +91,7 @@ static void leave_lane(struct rf_packet_queue *queue, const struct held *held)
 
 /* Return: false if nothing was due. Drops the lock meanwhile. */
 static bool release_first(struct rf_packet_queue *queue, u64 now, bool deliver)
+	__must_hold(&queue->lock)
 {
 	struct sk_buff *skb = first_of(&queue->packets);
 	struct held held;

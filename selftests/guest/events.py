@@ -56,7 +56,7 @@ def story_of_a_connection_that_dies():
     equal(text_monitor.wait(), 0)
 
 
-@test(slow_on_debug=True)
+@test(full=True)
 def slow_listener_is_told_how_many_it_missed():
     traffic = Traffic(type='uc', size=1 << 20)
     monitor = start_monitor('-j')

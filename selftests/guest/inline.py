@@ -65,7 +65,7 @@ def jumbo_frame_in_pages_is_changed_and_repeated(framing):
                              frames[1], frames[2]])
 
 
-@test()
+@test(slow_on_debug=True)
 def anything_else_passes_untouched():
     rig = watched_rig()
     arm_in_line('netdev in,out dir both drop', 'netdev in,out dir both type gsi drop')
@@ -78,7 +78,7 @@ def anything_else_passes_untouched():
     equal([machine.fired(), ends()], [0, {}])
 
 
-@test(fault=True)
+@test(slow_on_debug=True, fault=True)
 def router_is_watched_at_either_port_or_both():
     rig = Rig(router=True)
     for qpn, ports in enumerate((('in',), ('out',), ('in', 'out')), 20):
@@ -98,7 +98,7 @@ def router_is_watched_at_either_port_or_both():
         equal(ends(), {})
 
 
-@test()
+@test(slow_on_debug=True)
 def colliding_windows_are_paired_only_beyond_doubt():
     """With one UDP port for all, as some NICs have."""
     rig = watched_rig()
@@ -112,7 +112,7 @@ def colliding_windows_are_paired_only_beyond_doubt():
           {20: (10, 1), 21: (11, 2), 10: (20, 1), 11: (21, 3)})
 
 
-@test()
+@test(slow_on_debug=True)
 def read_is_followed_without_knowing_the_mtu():
     rig = watched_rig()
     rig.forth(roce(0, READ, 20, 0, struct.pack('!QII', 0, 0, 3000)), roce(0, SEND, 20, 3))
@@ -124,7 +124,7 @@ def read_is_followed_without_knowing_the_mtu():
           [causes(implied=1), 2])
 
 
-@test()
+@test(slow_on_debug=True)
 def unreliable_qps_and_their_cnps_are_counted():
     rig = watched_rig()
     deth = struct.pack('!II', 0, 30)

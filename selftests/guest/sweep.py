@@ -69,7 +69,7 @@ def hang_failed_check_and_unreached_position():
     equal(report['unreached'], ['fail create_qp nth 3', 'fail create_qp nth 4'])
 
 
-@test(slow_on_debug=True)
+@test(full=True)
 def sample_follows_its_seed():
     def sample(seed):
         report = sweep(*FAIL, '--allow-fail', '--max', 3, '--seed', seed, '--', TRAFFIC, 'qps=20')

@@ -10,8 +10,7 @@ from lib import ktap
 # The tests that take things apart come last, and two modules hold none.
 LAST = ('nvme', 'survival', 'teardown')
 MODULES = (*ktap.modules_beside(__file__, but=(*LAST, 'measure', 'record')), *LAST)
-OF_THE_MODULE = ('capture', 'fabric', 'inline', 'limits', 'nvme', 'teardown', 'tracking', 'verbs',
-                 'wire')
+OF_THE_PLANES = ('fabric', 'inline', 'nvme', 'teardown', 'verbs', 'wire')
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument('--full', action='store_true', help='only the long tests')
@@ -30,10 +29,10 @@ machine.faults_off = options.without_faults
 
 
 def sample(tests):
-    """One case of each test of the module itself, and one more on siw."""
+    """One case of each test of the two planes, and one more on siw."""
     return {t.name for t in {
         (t.name.partition('[')[0], t.debug_only): t for t in tests
-        if not (t.full or t.slow_on_debug) and t.name.partition('.')[0] in OF_THE_MODULE}.values()}
+        if not (t.full or t.slow_on_debug) and t.name.partition('.')[0] in OF_THE_PLANES}.values()}
 
 
 def is_wanted(t):

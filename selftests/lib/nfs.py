@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The kernel's NFS server and client over RDMA, inside the guest."""
 
+import errno
 import functools
 from pathlib import Path
 
@@ -27,7 +28,11 @@ def _start_server():
     write(NFSD / 'nfsv4gracetime', '10\n')
     write(NFSD / 'portlist', 'rdma 20049\n')
     write(NFSD / 'threads', '4\n')
-    write(NFSD / 'v4_end_grace', 'Y\n')
+    try:
+        write(NFSD / 'v4_end_grace', 'Y\n')
+    except OSError as error:
+        # It is over already, or the server tracks no clients. Then they wait out the ten seconds.
+        assert error.errno == errno.EBUSY, error
     for cache, entry in (('auth.unix.ip', f'nfsd 192.0.2.1 {FOR_EVER} lab'),
                          ('nfsd.export', f'lab {EXPORT} {FOR_EVER} {EXPORT_FLAGS} 0 0 0'),
                          ('nfsd.fh', f'lab 1 \\x00000000 {FOR_EVER} {EXPORT}')):

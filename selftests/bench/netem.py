@@ -11,14 +11,14 @@ from lib.shell import ROOT
 BAR = 40
 
 
-def measured(what, *options):
-    return json.loads(lab('--timeout', '40m', *options, '--', sys.executable, '-B', '-m',
+def measured(what):
+    """By instruction count, so that the host's load does not show."""
+    return json.loads(lab('--timeout', '40m', '--icount', '--', sys.executable, '-B', '-m',
                           'guest.measure', what, cwd=ROOT / 'selftests').stdout)
 
 
 def draw_goodput():
-    """By instruction count, so that the host's load does not show."""
-    rates = measured('goodput', '--icount')
+    rates = measured('goodput')
     best = max(statistics.mean(runs) for tools in rates.values() for runs in tools.values())
     print('Goodput of 64 KiB WRITEs, in MB/s of guest time: mean and standard error')
     for loss, tools in rates.items():

@@ -35,11 +35,11 @@ def goodput():
     traffic = Traffic(size=SIZE, depth=4, timeout=12)
     traffic.send(8)
 
-    def runs(fault):
-        with fault:
+    def runs(by_netem, by_rule):
+        """Both are always in the path, so that only who loses the packets differs."""
+        with netem('port1', 'loss', f'{by_netem}%'), rule('port1', f'drop prob {by_rule}%'):
             return [MESSAGES * SIZE / 1e3 / traffic.send(MESSAGES)['ms'] for _ in range(RUNS)]
-    return {loss: {'netem': runs(netem('port1', 'loss', f'{loss}%')),
-                   'rdmafault': runs(rule('port1', f'drop prob {loss}%'))}
+    return {loss: {'netem': runs(loss, 0), 'rdmafault': runs(0, loss)}
             for loss in ('0', '0.01', '0.1', '1', '5')}
 
 

@@ -159,7 +159,7 @@ start() {
 	qemu=(qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot
 		-M q35 "${accel[@]}" -cpu 'max,la57=off' -smp "$cpus" -m "$memory"
 		-kernel "$kernel_folder/vmlinuz" -initrd "$share/initramfs.cpio"
-		-append "console=ttyS0 panic=-1 oops=panic loglevel=5 mitigations=off no_timer_check tsc=reliable guest=$1$append"
+		-append "console=ttyS0 panic=-1 oops=panic loglevel=5 mitigations=off no_timer_check tsc=reliable norandmaps guest=$1$append"
 		-chardev "file,id=console,append=on,path=${console//,/,,}" -serial chardev:console
 		-chardev "stdio,id=input,signal=$signal" -device virtio-serial-pci
 		-device "$port,chardev=input")

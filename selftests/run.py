@@ -44,8 +44,7 @@ def run_suite(name, command):
 def guest(kernel, *arguments, memory='2G', timeout='45m'):
     folder, _ = build_module(kernel, HERE / 'modules')
     # With two, 6.1 reorders packets by itself, and no count is exact: see Documentation/lab.md.
-    # The debug kernel with two is many times slower beside another guest.
-    cpus = '2' if kernel == '6.12' or (kernel == 'debug' and '--full' in arguments) else '1'
+    cpus = '1' if kernel == '6.1' else '2'
     return (CONTROLLER, 'lab', '--kernel', kernel, '--memory', memory, '--timeout', timeout,
             '--cpus', cpus, '--module', folder / 'consumer.ko',
             '--module', folder / 'bindable.ko', '--', *PYTHON, 'guest', *arguments,

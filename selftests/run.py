@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 import time
-from collections import Counter
+from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,12 +16,14 @@ from lib.shell import CONTROLLER
 HERE = Path(__file__).resolve().parent
 PYTHON = (sys.executable, '-B', '-m')
 SUITES_AT_ONCE = 2
+LINES_REPEATED = 20
 RESULT = re.compile(r'(not )?ok \d+ (.*?)( # SKIP)?( .*)?$')
 
 
 def run_suite(name, command):
-    """Returns the counts and the names that failed. A suite that breaks off fails too."""
+    """Returns the counts, and the failures with their last words. To break off is one too."""
     counts, failures, planned, start = Counter(), [], None, time.monotonic()
+    said = deque(maxlen=LINES_REPEATED)
     with subprocess.Popen(command, cwd=HERE, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                           stderr=subprocess.STDOUT, text=True, errors='replace') as suite:
         for line in suite.stdout:
@@ -31,12 +33,16 @@ def run_suite(name, command):
                 planned = int(plan[1])
             elif result := RESULT.match(line):
                 counts['failed' if result[1] else 'skipped' if result[3] else 'passed'] += 1
-                failures += [f'{name}: {result[2]}'] if result[1] else []
-            elif line.startswith("rdmafault lab: the guest's kernel complained"):
-                planned = None
+                failures += [f'{name}: {result[2]}\n{"".join(said)}'] if result[1] else []
+                said.clear()
+            else:
+                said.append(line)
+                if line.startswith("rdmafault lab: the guest's kernel complained"):
+                    planned = None
     if counts.total() != planned or (suite.returncode and not failures):
         counts['failed'] += 1
-        failures.append(f'{name}: broke off, or its kernel complained (status {suite.returncode})')
+        failures.append(f'{name}: broke off, or its kernel complained (status {suite.returncode})'
+                        f'\n{"".join(said)}')
     print(f'[{name}] # {time.monotonic() - start:.0f}s', flush=True)
     return counts, failures
 
@@ -90,7 +96,7 @@ def main():
             totals += counts
             failures += failed
     for failure in failures:
-        print('FAILED', failure)
+        print('FAILED', failure, end='')
     print(f'{totals["passed"]} passed, {totals["failed"]} failed, {totals["skipped"]} skipped')
     return int(bool(totals['failed'] or not totals['passed']))
 

@@ -53,10 +53,11 @@ def captures_of_both_ends_and_of_any_interface():
 
     report = rdmafault_json('diagnose', far.stop(), near.stop())
     expect_timeouts(report)
-    equal([(each['lqpn'], each['capture'], each['requests_lost'], each['responses_lost'])
-           for each in report['connections']],
-          [(traffic.ends[0]['client']['qpn'], 1, 1, 0),
-           (traffic.ends[1]['client']['qpn'], 1, 0, 1)])
+    # They are listed by their first packets, and either QP may be the first to send.
+    equal({each['lqpn']: (each['capture'], each['requests_lost'], each['responses_lost'])
+           for each in report['connections']},
+          {traffic.ends[0]['client']['qpn']: (1, 1, 0),
+           traffic.ends[1]['client']['qpn']: (1, 0, 1)})
     for sniffer in everywhere:
         report = rdmafault_json('diagnose', sniffer.stop())
         expect_timeouts(report)

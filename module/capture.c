@@ -11,6 +11,7 @@
 #include "capture.h"
 #include "limit.h"
 #include "main.h"
+#include "wire/passage.h"
 
 struct capture {
 	struct list_head node;		/* in rf_captures once it has a ring */

@@ -6,9 +6,12 @@
 #ifndef RF_CAPTURE_H
 #define RF_CAPTURE_H
 
+#include <linux/fs.h>
 #include <linux/list.h>
 
-#include "wire/flow.h"
+struct rf_packet_queue;
+struct rf_passage;
+struct sk_buff;
 
 extern struct list_head rf_captures;
 extern const struct file_operations rf_capture_fops;

@@ -22,6 +22,11 @@
 #error "a preemptible kernel needs TASKS_RCU (FTRACE or BPF_SYSCALL selects it) to unload rdmafault"
 #endif
 
+/* New in 6.10. */
+#ifndef __uninitialized
+#define __uninitialized
+#endif
+
 /* Renamed in 6.8, and in stable kernels since. */
 #ifndef GENL_MCAST_CAP_NET_ADMIN
 #define GENL_MCAST_CAP_NET_ADMIN GENL_UNS_ADMIN_PERM

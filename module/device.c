@@ -17,17 +17,6 @@
 LIST_HEAD(rf_devices);
 static struct ib_client client;
 
-/* Under RCU or rf_control_lock. */
-struct rf_device *rf_device_find(const struct ib_device *ibdev)
-{
-	struct rf_device *dev;
-
-	list_for_each_entry_rcu(dev, &rf_devices, node, lockdep_is_held(&rf_control_lock))
-		if (dev->ibdev == ibdev)
-			return dev;
-	return NULL;
-}
-
 /* From a NULL @dev, to the first link. Return: false after the last. */
 bool rf_link_next(const struct rf_device **dev, u32 *port)
 {
@@ -57,7 +46,7 @@ static void list_totals(struct rf_device *dev)
 		totals->link = dev->name;
 		totals->port = port;
 		totals->of_packets = !dev->no_wire;
-		totals->of_verbs = dev->ibdev->kverbs_provider;
+		totals->of_verbs = dev->ibdev->kverbs_provider && rf_count_verbs;
 		list_add_tail(&totals->node, &rf_all_totals);
 	}
 }
@@ -145,30 +134,33 @@ static const char *open_tap(struct rf_device *dev)
 	return dev->tap ? NULL : "its network interface is watched in line, or could not be hooked";
 }
 
-static void adopt_by_id(struct rf_device *dev, u32 id)
+/* Return: whether there is such a QP, and it had to be left out. */
+static bool adopt_by_id(struct rf_device *dev, u32 id)
 {
 	struct rdma_restrack_entry *res = rdma_restrack_get_byid(dev->ibdev, RDMA_RESTRACK_QP, id);
+	bool tracked;
 
 	if (IS_ERR(res))
-		return;
-	rf_qp_adopt(container_of(res, struct ib_qp, res));
+		return false;
+	tracked = rf_qp_adopt(container_of(res, struct ib_qp, res));
 	rdma_restrack_put(res);
+	return !tracked;
 }
 
 /* Restrack has no iterator, so try each QP number until we have as many as it has. */
 static void adopt_qps(struct rf_device *dev)
 {
-	u32 port, qpn;
+	u32 port, qpn, left_out = 0;
 
 	rdma_for_each_port(dev->ibdev, port) {
-		adopt_by_id(dev, port << 24);
-		adopt_by_id(dev, port << 24 | 1);
+		left_out += adopt_by_id(dev, port << 24);
+		left_out += adopt_by_id(dev, port << 24 | 1);
 	}
 	for (qpn = 0; qpn <= RF_QPN_MASK; qpn++) {
-		adopt_by_id(dev, qpn);
+		left_out += adopt_by_id(dev, qpn);
 		if ((qpn + 1) % QPNS_PER_COUNT)
 			continue;
-		if (READ_ONCE(dev->restracked_qps) >=
+		if (READ_ONCE(dev->restracked_qps) + left_out >=
 		    rf_restrack_count(dev->ibdev, RDMA_RESTRACK_QP) ||
 		    !rf_limit_allows(RF_LIMIT_QPS, 1))
 			break;

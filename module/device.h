@@ -4,6 +4,7 @@
 
 #include <rdma/ib_verbs.h>
 
+#include "main.h"
 #include "totals.h"
 #include "wire/tap.h"
 
@@ -29,9 +30,19 @@ extern struct list_head rf_devices;
 #define rf_for_each_link(dev, port) \
 	for (dev = NULL; rf_link_next(&(dev), &(port));)
 
+/* Under RCU or rf_control_lock. */
+static inline struct rf_device *rf_device_find(const struct ib_device *ibdev)
+{
+	struct rf_device *dev;
+
+	list_for_each_entry_rcu(dev, &rf_devices, node, lockdep_is_held(&rf_control_lock))
+		if (dev->ibdev == ibdev)
+			return dev;
+	return NULL;
+}
+
 int rf_devices_init(void);
 void rf_devices_exit(void);
-struct rf_device *rf_device_find(const struct ib_device *ibdev);
 bool rf_link_next(const struct rf_device **dev, u32 *port);
 struct rf_totals *rf_device_totals(struct rf_device *dev, u32 port);
 void rf_device_put(struct rf_device *dev);

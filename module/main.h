@@ -5,7 +5,7 @@
  *	RTNL
  *	rf_control_lock		the devices, the taps, the QP table, the rules and what is bound
  *	rf_wr_queues.mutex	releasing one QP's held work requests
- *	the lock of wire/ends.c	the connections learned in line
+ *	rf_ends_lock		the connections learned in line
  *	rf_site.lock		one QP's packets, or its work requests; never both.
  *				In line, those of two mates, the lower address first
  *	the locks of verbs/call.c and verbs/srq.c, and those of a packet queue, of a

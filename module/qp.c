@@ -7,6 +7,7 @@
 
 #include "device.h"
 #include "event.h"
+#include "hash.h"
 #include "limit.h"
 #include "main.h"
 #include "qp.h"
@@ -17,11 +18,19 @@ u32 rf_qp_resets;
 static struct rhashtable by_ibqp;	/* those not closed */
 static LIST_HEAD(closed_qps);		/* oldest first */
 static atomic64_t last_id;
+static struct kmem_cache *qp_cache;	/* but for those in line */
+
+static __always_inline int ibqp_differs(struct rhashtable_compare_arg *arg, const void *qp)
+{
+	return ((const struct rf_qp *)qp)->ibqp != *(struct ib_qp *const *)arg->key;
+}
 
 static const struct rhashtable_params by_ibqp_params = {
 	.head_offset = offsetof(struct rf_qp, node),
 	.key_offset = offsetof(struct rf_qp, ibqp),
 	.key_len = sizeof(struct ib_qp *),
+	.hashfn = rf_hash_words,
+	.obj_cmpfn = ibqp_differs,
 	.automatic_shrinking = true,
 };
 
@@ -67,9 +76,12 @@ static void qp_free(struct rcu_head *rcu)
 	kfree(qp->verbs.queues);
 	rf_flow_destroy(&qp->flow);
 	rf_origin_free(&qp->subject.origin);
-	if (qp->dev)
+	if (qp->dev) {
 		rf_device_put(qp->dev);
-	kfree(qp);
+		kmem_cache_free(qp_cache, qp);
+	} else {
+		kfree(container_of(qp, struct rf_learned, qp));
+	}
 }
 
 static void qp_release(struct kref *ref)
@@ -151,6 +163,16 @@ static int qp_insert(struct rf_qp *qp)
 	return 0;
 }
 
+static bool is_tracked(const struct ib_qp *ibqp)
+{
+	bool tracked;
+
+	rcu_read_lock();
+	tracked = rf_qp_find_rcu(ibqp);
+	rcu_read_unlock();
+	return tracked;
+}
+
 /* Return: NULL if the QP is not to be tracked, or cannot be. */
 static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_cap *cap,
 			    enum ib_qp_state state)
@@ -158,10 +180,9 @@ static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_cap *cap,
 	struct rf_device *dev = rf_device_find(ibqp->device);
 	struct rf_qp *qp;
 
-	if (!dev || dev->leaving || rhashtable_lookup_fast(&by_ibqp, &ibqp, by_ibqp_params) ||
-	    !rf_limit_allows(RF_LIMIT_QPS, 1))
+	if (!dev || dev->leaving || is_tracked(ibqp) || !rf_limit_allows(RF_LIMIT_QPS, 1))
 		return NULL;
-	qp = kzalloc(sizeof(*qp), GFP_NOIO);
+	qp = kmem_cache_zalloc(qp_cache, GFP_NOIO);
 	if (!qp)
 		goto err;
 
@@ -170,7 +191,8 @@ static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_cap *cap,
 	qp->dev = dev;
 	qp->ibqp = ibqp;
 	qp->subject.state = (enum rdmafault_state)state;
-	if (rf_qp_describe(qp, ibqp) || rf_account_init(&qp->verbs) || qp_insert(qp)) {
+	if (rf_qp_describe(qp, ibqp) || rf_account_init(&qp->verbs) ||
+	    rf_flow_make_history(&qp->flow) || qp_insert(qp)) {
 		rf_qp_put(qp);
 		goto err;
 	}
@@ -198,8 +220,11 @@ void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_cap *cap)
 	mutex_unlock(&rf_control_lock);
 }
 
-/* For a QP whose making we did not see. The caller keeps it from being destroyed. */
-void rf_qp_adopt(struct ib_qp *ibqp)
+/*
+ * For a QP whose making we did not see. The caller keeps it from being destroyed.
+ * Return: whether it is tracked now.
+ */
+bool rf_qp_adopt(struct ib_qp *ibqp)
 {
 	struct ib_qp_attr attr;
 	int mask = rf_qp_query(ibqp, &attr);
@@ -210,6 +235,7 @@ void rf_qp_adopt(struct ib_qp *ibqp)
 	if (qp)
 		rf_qp_learn(qp, &attr, mask, true);
 	mutex_unlock(&rf_control_lock);
+	return is_tracked(ibqp);
 }
 
 static void forget_closed(struct rf_qp *qp)
@@ -301,8 +327,11 @@ void rf_qps_update_rules(bool any_removed, u32 first_new_id)
 void rf_qp_read_counters(struct rf_qp *qp, struct rf_counters *counters,
 			 struct rf_first_error *error)
 {
+	*counters = (struct rf_counters){};
 	spin_lock_bh(&qp->flow.site.lock);
-	memcpy(counters->value, qp->flow.meter.counters, sizeof(qp->flow.meter.counters));
+	if (qp->flow.history)
+		memcpy(counters->value, qp->flow.history->meter.counters,
+		       sizeof(qp->flow.history->meter.counters));
 	counters->value[RDMAFAULT_C_INJECTED] = qp->flow.site.injected;
 	spin_unlock_bh(&qp->flow.site.lock);
 	rf_account_read(&qp->verbs, counters, error);
@@ -343,7 +372,17 @@ void rf_qps_reset(void)
 
 int rf_qp_table_init(void)
 {
-	return rhashtable_init(&by_ibqp, &by_ibqp_params);
+	int err = rf_flows_init();
+
+	if (err)
+		return err;
+	qp_cache = KMEM_CACHE(rf_qp, SLAB_HWCACHE_ALIGN);
+	err = qp_cache ? rhashtable_init(&by_ibqp, &by_ibqp_params) : -ENOMEM;
+	if (err) {
+		kmem_cache_destroy(qp_cache);
+		rf_flows_exit();
+	}
+	return err;
 }
 
 /* After the last device has gone. */
@@ -355,4 +394,6 @@ void rf_qp_table_exit(void)
 	mutex_unlock(&rf_control_lock);
 	rcu_barrier();
 	rhashtable_destroy(&by_ibqp);
+	kmem_cache_destroy(qp_cache);
+	rf_flows_exit();
 }

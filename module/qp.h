@@ -61,7 +61,7 @@ void rf_qp_init(struct rf_qp *qp, struct rf_tap *tap, const struct ib_qp_cap *ca
 void rf_qp_list_learned(struct rf_qp *qp);
 void rf_qp_close_learned(struct rf_qp *qp);
 void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_cap *cap);
-void rf_qp_adopt(struct ib_qp *ibqp);
+bool rf_qp_adopt(struct ib_qp *ibqp);
 void rf_qp_close(struct rf_qp *qp, enum rf_held_fate fate);
 struct rf_qp *rf_qp_find_rcu(const struct ib_qp *ibqp);
 struct rf_qp *rf_qp_get(const struct ib_qp *ibqp);

@@ -6,6 +6,7 @@
 #include <rdma/ib_cache.h>
 
 #include "device.h"
+#include "limit.h"
 #include "main.h"
 #include "qp.h"
 
@@ -199,6 +200,10 @@ void rf_qp_learn(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool
 	}
 	if (moves && mask & IB_QP_AV)
 		learn_peer(qp, &attr->ah_attr);
+	if (moves && rf_flow_make_history(&qp->flow)) {
+		subject->no_wire = "there was no memory to follow its packets";
+		rf_limit_hit(RF_LIMIT_QPS);
+	}
 
 	learn_attrs(qp, attr, mask);
 	rf_flow_learn(&qp->flow, attr, mask, in_flight);

@@ -55,15 +55,11 @@ void rf_armed_status(const struct rf_armed *armed, struct rf_rule_status *status
 	}
 }
 
-bool rf_armed_fires(struct rf_armed *armed, struct rf_trigger_state *state,
-		    const struct rf_subject *subject, enum rf_point point,
-		    const struct rf_item *item, u64 now)
+bool rf_armed_fires_at(struct rf_armed *armed, struct rf_trigger_state *state, u64 now)
 {
 	const struct rf_rule *rule = &armed->rule;
 	bool pauses = rule->action == RF_ACT_PAUSE, fires;
 
-	if (!rf_rule_takes(rule, subject, point, item))
-		return false;
 	/* A pause may outlast the part of a period in which it could begin. */
 	fires = pauses && rf_port_is_paused(&armed->port, now);
 	if (!fires && !rf_trigger_armed_for(&rule->triggers, &armed->shared, now))
@@ -105,6 +101,8 @@ int rf_change_add(struct rf_change *change, struct rf_armed *armed)
 	int err;
 
 	armed->id = last_id + change->added_count + 1;
+	armed->timed = rf_trigger_is_timed(&armed->rule.triggers) ||
+		       armed->rule.action == RF_ACT_PAUSE;
 	if (armed->id == U32_MAX || !rf_limit_allows(RF_LIMIT_RULES, 1))
 		return -ENOSPC;
 	/* No reader sees it before the commit: they all take the lock. */

@@ -2,6 +2,7 @@
 #ifndef RF_RULESET_H
 #define RF_RULESET_H
 
+#include <linux/percpu.h>
 #include <linux/xarray.h>
 
 #include "core/port.h"
@@ -18,6 +19,7 @@ struct rf_armed {
 	u32 id;
 	atomic_t ordinals;		/* given out so far */
 	bool dead;
+	bool timed;			/* whether it fires depends on the time */
 	const void *lease;		/* the descriptor that it ends with, or NULL */
 	struct list_head node;		/* in a change, on its way in or out */
 	char *text;
@@ -27,7 +29,7 @@ struct rf_armed {
 
 	spinlock_t port_lock;		/* inside a flow's */
 	struct rf_port port;
-	struct list_head in_line_node;	/* under the lock in wire/ends.c */
+	struct list_head in_line_node;	/* under rf_ends_lock */
 
 	/* For the points with no QP: under the lock in verbs/call.c. */
 	struct list_head call_node;
@@ -51,11 +53,22 @@ struct rf_rule_status {
 };
 
 /* Under the lock that guards @state, which also keeps the rule from being freed. */
-bool rf_armed_fires(struct rf_armed *armed, struct rf_trigger_state *state,
-		    const struct rf_subject *subject, enum rf_point point,
-		    const struct rf_item *item, u64 now);
+bool rf_armed_fires_at(struct rf_armed *armed, struct rf_trigger_state *state, u64 now);
 void rf_armed_record(struct rf_armed *armed, const struct rf_subject *subject,
 		     enum rdmafault_plane plane, const struct rf_item *item);
+
+/* @now matters only if the rule is timed. */
+static __always_inline bool rf_armed_fires(struct rf_armed *armed, struct rf_trigger_state *state,
+					   const struct rf_subject *subject, enum rf_point point,
+					   const struct rf_item *item, u64 now)
+{
+	if (!rf_rule_takes(&armed->rule, subject, point, item))
+		return false;
+	if (armed->timed)
+		return rf_armed_fires_at(armed, state, now);
+	this_cpu_inc(armed->tally->matched);
+	return rf_trigger_fires(&armed->rule.triggers, &armed->shared, state);
+}
 
 /* By ID, which is also by age. Under rf_control_lock, as is all below but the last. */
 extern struct xarray rf_rules;

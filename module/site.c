@@ -6,6 +6,15 @@
 #include "qp.h"
 #include "site.h"
 
+atomic_t rf_kernel_verbs_bindings;
+
+static void charge(const struct rf_site *site, int step)
+{
+	rf_limit_charge(RF_LIMIT_BINDINGS, step);
+	if (site->plane == RDMAFAULT_PLANE_VERBS && !site->subject->user)
+		atomic_add_return_release(step, &rf_kernel_verbs_bindings);
+}
+
 static bool belongs(const struct rf_site *site, const struct rf_armed *armed)
 {
 	enum rdmafault_plane plane;
@@ -17,19 +26,40 @@ static bool belongs(const struct rf_site *site, const struct rf_armed *armed)
 
 static struct rf_binding *binding_new(struct rf_site *site, struct rf_armed *armed, gfp_t gfp)
 {
-	struct rf_binding *binding;
+	struct rf_binding *binding = NULL;
 
 	if (!rf_limit_allows(RF_LIMIT_BINDINGS, 1))
 		return NULL;
-	binding = site->prepare(site, &armed->rule) ? NULL : kzalloc(sizeof(*binding), gfp);
+	if (site->plane != RDMAFAULT_PLANE_VERBS || !rf_verbs_prepare(site, &armed->rule))
+		binding = kzalloc(sizeof(*binding), gfp);
 	if (!binding) {
 		rf_limit_hit(RF_LIMIT_BINDINGS);
 		return NULL;
 	}
-	rf_limit_charge(RF_LIMIT_BINDINGS, 1);
+	charge(site, 1);
 	binding->armed = armed;
 	binding->state.ordinal = atomic_fetch_inc(&armed->ordinals);
 	return binding;
+}
+
+static void summarise(struct rf_site *site, const struct rf_armed *armed)
+{
+	site->dirs |= armed->rule.dirs;
+	site->timed |= armed->timed;
+	site->has_needs |= !!armed->rule.needs;
+}
+
+static void summarise_afresh(struct rf_site *site)
+{
+	const struct rf_binding *binding;
+
+	spin_lock_irq(&site->lock);
+	site->dirs = 0;
+	site->timed = false;
+	site->has_needs = false;
+	list_for_each_entry(binding, &site->bindings, node)
+		summarise(site, binding->armed);
+	spin_unlock_irq(&site->lock);
 }
 
 static void bind_after(struct rf_site *site, struct rf_armed *armed, struct list_head *previous)
@@ -40,6 +70,7 @@ static void bind_after(struct rf_site *site, struct rf_armed *armed, struct list
 		return;
 	spin_lock_irq(&site->lock);
 	list_add(&binding->node, previous);
+	summarise(site, armed);
 	spin_unlock_irq(&site->lock);
 }
 
@@ -49,8 +80,10 @@ void rf_site_bind_atomic(struct rf_site *site, struct rf_armed *armed)
 	struct rf_binding *binding;
 
 	binding = belongs(site, armed) ? binding_new(site, armed, GFP_ATOMIC | __GFP_NOWARN) : NULL;
-	if (binding)
-		list_add_tail(&binding->node, &site->bindings);
+	if (!binding)
+		return;
+	list_add_tail(&binding->node, &site->bindings);
+	summarise(site, armed);
 }
 
 static void unbind(struct rf_site *site, struct rf_binding *binding)
@@ -59,7 +92,7 @@ static void unbind(struct rf_site *site, struct rf_binding *binding)
 	list_del(&binding->node);
 	spin_unlock_irq(&site->lock);
 	kfree(binding);
-	rf_limit_charge(RF_LIMIT_BINDINGS, -1);
+	charge(site, -1);
 }
 
 /* Binds the rules from @first_rule_id on that belong here and are not yet bound. */
@@ -87,9 +120,12 @@ static void unbind_unless(struct rf_site *site,
 	struct rf_binding *binding, *next;
 
 	lockdep_assert_held(&rf_control_lock);
+	if (list_empty(&site->bindings))
+		return;
 	list_for_each_entry_safe(binding, next, &site->bindings, node)
 		if (!keep || !keep(site, binding->armed))
 			unbind(site, binding);
+	summarise_afresh(site);
 }
 
 static bool lives(const struct rf_site *site, const struct rf_armed *armed)
@@ -119,18 +155,6 @@ bool rf_binding_fires(struct rf_site *site, struct rf_binding *binding, enum rf_
 {
 	lockdep_assert_held(&site->lock);
 	return rf_armed_fires(binding->armed, &binding->state, site->subject, point, item, now);
-}
-
-/* Return: the oldest rule that fires on the item, or NULL. */
-struct rf_binding *rf_site_match(struct rf_site *site, enum rf_point point,
-				 const struct rf_item *item, u64 now)
-{
-	struct rf_binding *binding;
-
-	list_for_each_entry(binding, &site->bindings, node)
-		if (rf_binding_fires(site, binding, point, item, now))
-			return binding;
-	return NULL;
 }
 
 /* Counts a fault once it has really been injected: a limit may still prevent that. */

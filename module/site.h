@@ -30,10 +30,15 @@ struct rf_site {
 	enum rdmafault_plane plane;
 	/* The QP may fail without telling: see qp_state.c. */
 	bool suspect;
+	/* Over the bound rules, so that the fast path works out no more than they ask. */
+	u8 dirs;
+	bool timed;
+	bool has_needs;
 	u64 injected;
-	/* Allocates what faults need and idle QPs do without. Called before each binding. */
-	int (*prepare)(struct rf_site *site, const struct rf_rule *rule);
 };
+
+/* The bindings of kernel QPs at verbs. */
+extern atomic_t rf_kernel_verbs_bindings;
 
 void rf_site_bind_atomic(struct rf_site *site, struct rf_armed *armed);
 
@@ -46,8 +51,20 @@ void rf_site_rebind(struct rf_site *site);
 /* Under the site's lock. */
 bool rf_binding_fires(struct rf_site *site, struct rf_binding *binding, enum rf_point point,
 		      const struct rf_item *item, u64 now);
-struct rf_binding *rf_site_match(struct rf_site *site, enum rf_point point,
-				 const struct rf_item *item, u64 now);
 void rf_site_record(struct rf_site *site, struct rf_binding *binding, const struct rf_item *item);
+
+/* Return: the oldest rule that fires on the item, or NULL. @now matters if the site is timed. */
+static __always_inline struct rf_binding *rf_site_match(struct rf_site *site, enum rf_point point,
+							const struct rf_item *item, u64 now)
+{
+	struct rf_binding *binding;
+
+	lockdep_assert_held(&site->lock);
+	list_for_each_entry(binding, &site->bindings, node)
+		if (rf_armed_fires(binding->armed, &binding->state, site->subject, point, item,
+				   now))
+			return binding;
+	return NULL;
+}
 
 #endif

@@ -30,8 +30,8 @@ static void add_rtt(struct rf_sums *sums, const struct rf_rtt *rtt)
 static void retire_rtt(struct rf_qp *qp)
 {
 	lockdep_assert_held(&qp->flow.site.lock);
-	add_rtt(&qp->totals->retired, &qp->flow.rtt);
-	memset(&qp->flow.rtt, 0, sizeof(qp->flow.rtt));
+	add_rtt(&qp->totals->retired, &qp->flow.history->rtt);
+	qp->flow.history->rtt = (struct rf_rtt){};
 }
 
 /* A QP's buckets are narrow, and start afresh here before one can wrap. That takes hours. */
@@ -41,12 +41,16 @@ void rf_qp_read_rtt(struct rf_qp *qp, struct rf_rtt *rtt)
 	int i;
 
 	lockdep_assert_held(&rf_control_lock);
+	if (!qp->flow.history) {
+		*rtt = (struct rf_rtt){};
+		return;
+	}
 	spin_lock_bh(&qp->flow.site.lock);
 	for (i = 0; i < RDMAFAULT_RTT_BUCKETS; i++)
-		bits |= qp->flow.rtt.buckets[i];
+		bits |= qp->flow.history->rtt.buckets[i];
 	if (bits & BUCKET_HALF_FULL)
 		retire_rtt(qp);
-	*rtt = qp->flow.rtt;
+	*rtt = qp->flow.history->rtt;
 	spin_unlock_bh(&qp->flow.site.lock);
 }
 
@@ -60,14 +64,15 @@ void rf_totals_retire(struct rf_qp *qp)
 
 	lockdep_assert_held(&rf_control_lock);
 	spin_lock_bh(&flow->site.lock);
-	add_counters(retired, flow->meter.counters, RF_WIRE_COUNTERS, 1);
 	retired->counters.value[RDMAFAULT_C_INJECTED] += flow->site.injected;
-	memset(flow->meter.counters, 0, sizeof(flow->meter.counters));
-	if (qp->subject.in_line)
-		memset(container_of(qp, struct rf_learned, qp)->end.unclaimed.counters, 0,
-		       sizeof(flow->meter.counters));
 	flow->site.injected = 0;
-	retire_rtt(qp);
+	if (flow->history) {
+		add_counters(retired, flow->history->meter.counters, RF_WIRE_COUNTERS, 1);
+		rf_meter_zero(&flow->history->meter);
+		retire_rtt(qp);
+	}
+	if (qp->subject.in_line)
+		rf_meter_zero(&container_of(qp, struct rf_learned, qp)->end.unclaimed);
 	spin_unlock_bh(&flow->site.lock);
 
 	rf_account_read(&qp->verbs, &of_verbs, &error);

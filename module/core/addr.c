@@ -1,19 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "addr.h"
 
-static const u8 v4_prefix[RF_ADDR_V4_OFFSET] = { [10] = 0xff, [11] = 0xff };
-
-void rf_addr_from_v4(struct rf_addr *addr, const u8 *v4)
-{
-	memcpy(addr->bytes, v4_prefix, sizeof(v4_prefix));
-	memcpy(addr->bytes + RF_ADDR_V4_OFFSET, v4, 4);
-}
-
-bool rf_addr_is_v4(const struct rf_addr *addr)
-{
-	return !memcmp(addr->bytes, v4_prefix, sizeof(v4_prefix));
-}
-
 /* @bits counts from the start of the 128. An IPv6 prefix holds no IPv4 address. */
 bool rf_addr_in_prefix(const struct rf_addr *addr, const struct rf_addr *net, u32 bits)
 {

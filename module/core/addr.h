@@ -25,8 +25,20 @@ static inline bool rf_addr_is_set(const struct rf_addr *addr)
 	return addr->words[0] | addr->words[1] | addr->words[2] | addr->words[3];
 }
 
-void rf_addr_from_v4(struct rf_addr *addr, const u8 *v4);
-bool rf_addr_is_v4(const struct rf_addr *addr);
+static inline void rf_addr_from_v4(struct rf_addr *addr, const u8 *v4)
+{
+	*addr = (struct rf_addr){ .bytes = { [10] = 0xff, [11] = 0xff } };
+	memcpy(addr->bytes + RF_ADDR_V4_OFFSET, v4, sizeof(*addr) - RF_ADDR_V4_OFFSET);
+}
+
+static inline bool rf_addr_is_v4(const struct rf_addr *addr)
+{
+	struct rf_addr v4;
+
+	rf_addr_from_v4(&v4, addr->bytes + RF_ADDR_V4_OFFSET);
+	return rf_addr_equal(addr, &v4);
+}
+
 bool rf_addr_in_prefix(const struct rf_addr *addr, const struct rf_addr *net, u32 bits);
 bool rf_addr_parse(struct rf_addr *addr, const char *text, size_t len);
 void rf_addr_print(struct rf_text *text, const struct rf_addr *addr);

@@ -8,8 +8,8 @@ static bool parse_request(struct rf_cm_message *cm, const u8 *body)
 	u32 service = body[43] >> 1 & 3, mtu_code = body[50] >> 4;
 
 	cm->receiver_id = 0;
-	cm->qpn = rf_be24(body + 32);
-	cm->psn = rf_be24(body + 44);
+	cm->qpn = rf_be32(body + 32) >> 8;
+	cm->psn = rf_be32(body + 44) >> 8;
 	cm->rnr_retry = body[50] & 7;
 	cm->type = service ? RDMAFAULT_QPT_UC : RDMAFAULT_QPT_RC;
 	cm->mtu = mtu_code >= 1 && mtu_code <= 5 ? 128 << mtu_code : 0;
@@ -31,11 +31,11 @@ bool rf_cm_parse(struct rf_cm_message *cm, const struct rf_packet *pkt, const u8
 	if (pkt->kinds & RF_KIND(CM_REQ))
 		return parse_request(cm, body);
 	if (pkt->kinds & RF_KIND(CM_REP)) {
-		cm->qpn = rf_be24(body + 12);
-		cm->psn = rf_be24(body + 20);
+		cm->qpn = rf_be32(body + 12) >> 8;
+		cm->psn = rf_be32(body + 20) >> 8;
 		cm->rnr_retry = body[27] >> 5;
 		return true;
 	}
-	cm->qpn = rf_be24(body + 8);
+	cm->qpn = rf_be32(body + 8) >> 8;
 	return pkt->kinds & RF_KIND(CM_DREQ);
 }

@@ -192,13 +192,6 @@ static enum answer ask_item(const struct rf_selection *selection, const struct r
 	return UNKNOWN;
 }
 
-/* The selectors that are tried on each of the QP's items, and not when a rule is bound. */
-static u32 item_selectors(const struct rf_subject *qp)
-{
-	return (BIT(RF_SEL_DIR) - BIT(rf_subject_is_datagram(qp) ? RF_SEL_RQPN : RF_SEL_STATE)) |
-	       (qp->in_line ? BIT(RF_SEL_NETDEV) | BIT(RF_SEL_LQPN) : 0);
-}
-
 static bool qp_satisfies(const struct rf_selection *selection, const struct rf_subject *qp,
 			 u32 selectors)
 {
@@ -220,7 +213,7 @@ bool rf_selection_takes_link(const struct rf_selection *selection, const char *l
 
 bool rf_selection_takes_qp(const struct rf_selection *selection, const struct rf_subject *qp)
 {
-	return qp_satisfies(selection, qp, (BIT(RF_SEL_DIR) - 1) & ~item_selectors(qp));
+	return qp_satisfies(selection, qp, (BIT(RF_SEL_DIR) - 1) & ~rf_item_selectors(qp));
 }
 
 /* For a listing, where the state is the QP's own. */
@@ -233,7 +226,7 @@ bool rf_filter_takes(const struct rf_selection *filter, const struct rf_subject 
 bool rf_selection_takes_item(const struct rf_selection *selection, const struct rf_subject *qp,
 			     const struct rf_item *item)
 {
-	u32 selectors = item_selectors(qp);
+	u32 selectors = rf_item_selectors(qp);
 	const struct rf_clause *clause;
 
 	rf_for_each_clause(clause, selection)

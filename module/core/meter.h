@@ -96,6 +96,17 @@ bool rf_meter_is_skipped(struct rf_meter *meter, const struct rf_packet *respons
 u32 rf_meter_forgive(struct rf_meter *meter, const struct rf_packet *response);
 void rf_meter_assume_answered(struct rf_meter *meter, u64 now);
 
+static inline void rf_meter_zero(struct rf_meter *meter)
+{
+	memset(meter->counters, 0, sizeof(meter->counters));
+}
+
+/* Only a requester is timed: for other packets, the meter does not look at the time given. */
+static inline bool rf_meter_needs_time(const struct rf_packet *pkt, enum rdmafault_dir dir)
+{
+	return pkt->flags & (dir == RDMAFAULT_DIR_TX ? RF_PKT_REQUEST : RF_PKT_RESPONSE);
+}
+
 static inline bool rf_meter_awaits_response(const struct rf_meter *meter)
 {
 	return meter->requester.acked != meter->requester.high;

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "packet.h"
 
-#define ETH_VLAN 0x8100
-#define ETH_QINQ 0x88a8
 #define VLAN_TAG_LEN 4
 #define VLAN_TAGS_MAX 2
 #define IPV4_FRAGMENT_BITS 0x3fff
@@ -76,7 +74,7 @@ static const struct opcode_info operations[32] = {
 };
 
 /* No kinds, for an opcode that we do not know. */
-static struct opcode_info opcode_info(u8 opcode)
+static __always_inline struct opcode_info opcode_info(u8 opcode)
 {
 	struct opcode_info info = operations[opcode & ~TRANSPORT_MASK];
 
@@ -118,7 +116,8 @@ static bool parse_ipv4(struct rf_packet *pkt, const u8 *ip, u32 captured)
 }
 
 /* A GRH is laid out as an IPv6 header. */
-static bool parse_grh(struct rf_packet *pkt, const u8 *ip, u32 captured, u8 next_header)
+static __always_inline bool parse_grh(struct rf_packet *pkt, const u8 *ip, u32 captured,
+				      u8 next_header)
 {
 	if (captured < RF_IPV6_LEN || ip[6] != next_header || ip[0] >> 4 != 6)
 		return false;
@@ -162,10 +161,10 @@ static u32 cm_kind(const u8 *mad)
 	}
 }
 
-static void parse_aeth(struct rf_packet *pkt, const u8 *aeth)
+static __always_inline void parse_aeth(struct rf_packet *pkt, const u8 *aeth)
 {
 	pkt->syndrome = aeth[0];
-	pkt->msn = rf_be24(aeth + 1);
+	pkt->msn = rf_be24_in(aeth);
 	if (pkt->opcode != RF_OPCODE_ACK)
 		return;
 	if ((pkt->syndrome & RF_SYNDROME_NAK) == RF_SYNDROME_NAK)
@@ -174,7 +173,7 @@ static void parse_aeth(struct rf_packet *pkt, const u8 *aeth)
 		pkt->kinds = RF_KIND(RNR_NAK);
 }
 
-static bool parse_udp(struct rf_packet *pkt, const u8 *udp)
+static __always_inline bool parse_udp(struct rf_packet *pkt, const u8 *udp)
 {
 	pkt->src_port = rf_be16(udp);
 	return rf_be16(udp + 2) == RF_ROCE_PORT &&
@@ -182,7 +181,8 @@ static bool parse_udp(struct rf_packet *pkt, const u8 *udp)
 }
 
 /* @captured and @len count from @ip. */
-static bool parse_transport(struct rf_packet *pkt, const u8 *ip, u32 captured, u32 len)
+static __always_inline bool parse_transport(struct rf_packet *pkt, const u8 *ip, u32 captured,
+					    u32 len)
 {
 	const u8 *bth = ip + pkt->bth_offset, *next = bth + RF_BTH_LEN;
 	u32 headers = pkt->bth_offset + RF_BTH_LEN, trailer;
@@ -203,8 +203,8 @@ static bool parse_transport(struct rf_packet *pkt, const u8 *ip, u32 captured, u
 	pkt->kinds = info.kinds;
 	pkt->flags |= info.flags | (bth[8] & BTH_ACK_REQUEST ? RF_PKT_ACK_REQUESTED : 0);
 	pkt->pkey = rf_be16(bth + 2);
-	pkt->dest_qpn = rf_be24(bth + 5);
-	pkt->psn = rf_be24(bth + 9);
+	pkt->dest_qpn = rf_be24_in(bth + 4);
+	pkt->psn = rf_be24_in(bth + 8);
 	pkt->payload_offset = headers;
 	pkt->payload_len = pkt->ip_len - headers - trailer;
 
@@ -213,7 +213,7 @@ static bool parse_transport(struct rf_packet *pkt, const u8 *ip, u32 captured, u
 	} else if (info.kinds == RF_KIND(READ)) {
 		pkt->read_len = rf_be32(next + 12);
 	} else if (info.flags & RF_PKT_DATAGRAM) {
-		pkt->src_qpn = rf_be24(next + 5);
+		pkt->src_qpn = rf_be24_in(next + 4);
 		if (pkt->dest_qpn == 1 && captured >= headers + MAD_ATTR_OFFSET + 2)
 			pkt->kinds |= cm_kind(ip + headers);
 	}
@@ -228,15 +228,24 @@ static bool parse_transport(struct rf_packet *pkt, const u8 *ip, u32 captured, u
  * @captured: how much of @data may be read
  * @len: how long @data is on the wire
  *
- * Return: false for other traffic, and for anything malformed or truncated.
+ * Return: false for other traffic, and for anything malformed or truncated. @pkt
+ * then means nothing.
  */
-bool rf_packet_parse(struct rf_packet *pkt, u16 ethertype, const u8 *data, u32 captured, u32 len)
+bool rf_packet_parse(struct rf_packet *restrict pkt, u16 ethertype, const u8 *restrict data,
+		     u32 captured, u32 len)
 {
 	u32 tags;
 
-	*pkt = (struct rf_packet){};
+	/* Those that not every packet has. */
+	pkt->flags = 0;
+	pkt->src_qpn = 0;
+	pkt->msn = 0;
+	pkt->read_len = 0;
+	pkt->src_port = 0;
+	pkt->vlan_tci = 0;
+	pkt->syndrome = 0;
 	captured = min(captured, len);
-	for (tags = 0; ethertype == ETH_VLAN || ethertype == ETH_QINQ; tags++) {
+	for (tags = 0; ethertype == RF_ETH_VLAN || ethertype == RF_ETH_QINQ; tags++) {
 		if (tags == VLAN_TAGS_MAX || captured < VLAN_TAG_LEN)
 			return false;
 		if (!tags)
@@ -261,14 +270,17 @@ bool rf_packet_parse_infiniband(struct rf_packet *pkt, const u8 *lrh, u32 captur
 		return false;
 	if ((lrh[1] & LRH_NEXT_MASK) == LRH_NEXT_GRH) {
 		pkt->ip_offset = RF_LRH_LEN;
-		captured -= RF_LRH_LEN;
-		return parse_grh(pkt, lrh + RF_LRH_LEN, captured, RF_NEXT_HEADER_BTH) &&
-		       parse_transport(pkt, lrh + RF_LRH_LEN, captured, len - RF_LRH_LEN);
+		if (!parse_grh(pkt, lrh + RF_LRH_LEN, captured - RF_LRH_LEN, RF_NEXT_HEADER_BTH))
+			return false;
+	} else if ((lrh[1] & LRH_NEXT_MASK) == LRH_NEXT_BTH) {
+		pkt->flags = RF_PKT_LOCAL_ROUTE;
+		pkt->bth_offset = RF_LRH_LEN;
+		pkt->ip_len = 4 * (rf_be16(lrh + 4) & LRH_WORDS_MASK);
+		memcpy(pkt->dst.bytes + 14, lrh + 2, 2);
+		memcpy(pkt->src.bytes + 14, lrh + 6, 2);
+	} else {
+		return false;
 	}
-	pkt->flags = RF_PKT_LOCAL_ROUTE;
-	pkt->bth_offset = RF_LRH_LEN;
-	pkt->ip_len = 4 * (rf_be16(lrh + 4) & LRH_WORDS_MASK);
-	memcpy(pkt->dst.bytes + 14, lrh + 2, 2);
-	memcpy(pkt->src.bytes + 14, lrh + 6, 2);
-	return (lrh[1] & LRH_NEXT_MASK) == LRH_NEXT_BTH && parse_transport(pkt, lrh, captured, len);
+	return parse_transport(pkt, lrh + pkt->ip_offset, captured - pkt->ip_offset,
+			       len - pkt->ip_offset);
 }

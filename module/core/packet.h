@@ -11,6 +11,8 @@
 #define RF_ETH_IPV4 0x0800
 #define RF_ETH_IPV6 0x86dd
 #define RF_ETH_ROCE_V1 0x8915
+#define RF_ETH_VLAN 0x8100
+#define RF_ETH_QINQ 0x88a8
 #define RF_LRH_LEN 8
 #define RF_IPV4_LEN 20
 #define RF_IPV6_LEN 40
@@ -105,17 +107,24 @@ struct rf_packet {
 
 static inline u32 rf_be16(const u8 *p)
 {
-	return p[0] << 8 | p[1];
-}
+	__be16 value;
 
-static inline u32 rf_be24(const u8 *p)
-{
-	return p[0] << 16 | rf_be16(p + 1);
+	memcpy(&value, p, sizeof(value));
+	return ntohs(value);
 }
 
 static inline u32 rf_be32(const u8 *p)
 {
-	return rf_be16(p) << 16 | rf_be16(p + 2);
+	__be32 value;
+
+	memcpy(&value, p, sizeof(value));
+	return ntohl(value);
+}
+
+/* The three bytes that end a word. */
+static inline u32 rf_be24_in(const u8 *word)
+{
+	return rf_be32(word) & 0xffffff;
 }
 
 /* How far @a is ahead of @b, modulo 2^24. */
@@ -143,6 +152,22 @@ static inline u32 rf_packet_end(const struct rf_packet *pkt, u32 mtu)
 static inline bool rf_packet_is_marked(const struct rf_packet *pkt)
 {
 	return pkt->flags & RF_PKT_UDP && (pkt->traffic_class & RF_ECN_CE) == RF_ECN_CE;
+}
+
+/* A quick look, for a caller that sees mostly other traffic. Takes what rf_packet_parse() does. */
+static inline bool rf_packet_may_be_roce(u16 ethertype, const u8 *ip, u32 captured)
+{
+	u32 udp = RF_IPV6_LEN, protocol = 6;
+
+	if (ethertype == RF_ETH_IPV4) {
+		udp = captured ? (ip[0] & 0xf) * 4 : 0;
+		protocol = 9;
+	} else if (ethertype != RF_ETH_IPV6) {
+		return ethertype == RF_ETH_ROCE_V1 || ethertype == RF_ETH_VLAN ||
+		       ethertype == RF_ETH_QINQ;
+	}
+	return captured < max(udp, protocol) + RF_UDP_LEN ||
+	       (ip[protocol] == IPPROTO_UDP && rf_be16(ip + udp + 2) == RF_ROCE_PORT);
 }
 
 bool rf_packet_parse(struct rf_packet *pkt, u16 ethertype, const u8 *data, u32 captured, u32 len);

@@ -145,7 +145,7 @@ struct rf_end *rf_pairing_choice(const struct rf_pairing *pairing)
 	       pairing->best : NULL;
 }
 
-void rf_pairing_doubt(const struct rf_pairing *pairing, struct rf_end *candidate)
+void rf_pairing_doubt(struct rf_pairing *pairing, struct rf_end *candidate)
 {
 	if (pairing->fit != NOT_ITS && fit_of(candidate, pairing->response) == pairing->fit)
 		rf_meter_doubt(candidate->meter, pairing->response);
@@ -154,7 +154,7 @@ void rf_pairing_doubt(const struct rf_pairing *pairing, struct rf_end *candidate
 static void adopt(struct rf_end *end, struct rf_end *mate)
 {
 	rf_meter_absorb(end->meter, &mate->unclaimed);
-	memset(mate->unclaimed.counters, 0, sizeof(mate->unclaimed.counters));
+	rf_meter_zero(&mate->unclaimed);
 	if (mate->meter->mtu_known)
 		rf_meter_learn_mtu(end->meter, mate->meter->mtu);
 	WRITE_ONCE(end->mate, mate);

@@ -62,7 +62,7 @@ bool rf_end_is_reused(const struct rf_end *end, const struct rf_packet *pkt);
 
 void rf_pairing_offer(struct rf_pairing *pairing, struct rf_end *candidate);
 struct rf_end *rf_pairing_choice(const struct rf_pairing *pairing);
-void rf_pairing_doubt(const struct rf_pairing *pairing, struct rf_end *candidate);
+void rf_pairing_doubt(struct rf_pairing *pairing, struct rf_end *candidate);
 void rf_ends_pair(struct rf_end *requester, struct rf_end *responder,
 		  const struct rf_packet *response);
 

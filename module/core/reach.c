@@ -14,8 +14,6 @@ static const u32 kinds_of_type[RDMAFAULT_QPT_OTHER + 1] = {
 	[RDMAFAULT_QPT_GSI] = RF_KIND(SEND) | RF_KINDS_CM,
 };
 
-#define REQUEST_POINTS (RF_AT(PACKET) | RF_POST_POINTS | RF_AT(COMPLETION))
-
 /* The points that a QP can come to in one of @states. */
 static u32 points_in(u32 states)
 {
@@ -32,7 +30,7 @@ static u32 points_in(u32 states)
 static u32 points_with(u32 kinds)
 {
 	if (kinds & RF_KIND(SEND))
-		return REQUEST_POINTS;
+		return RF_REQUEST_POINTS;
 	return RF_AT(PACKET) | RF_AT(POST_SEND) | (kinds & RF_KIND(WRITE) ? RF_AT(COMPLETION) : 0);
 }
 
@@ -110,7 +108,7 @@ static u32 clause_points(const struct rf_rule *rule, const struct rf_clause *cla
 	case RF_SEL_ROUND:
 		return plane == WIRE || rule->action == RF_ACT_DROP ? U32_MAX : 0;
 	case RF_SEL_LEN:
-		return REQUEST_POINTS | RF_AT(REG_MR);
+		return RF_REQUEST_POINTS | RF_AT(REG_MR);
 	case RF_SEL_LQPN:
 	case RF_SEL_RQPN:
 	case RF_SEL_PEER:
@@ -350,27 +348,4 @@ const char *rf_rule_reach_link(const struct rf_rule *rule, const struct rf_subje
 		}
 	}
 	return reached ? NULL : first_reason ?: "it selects no type of QP";
-}
-
-/* Whether an item is a match for a rule that is bound to @qp. */
-bool rf_rule_takes(const struct rf_rule *rule, const struct rf_subject *qp, enum rf_point point,
-		   const struct rf_item *item)
-{
-	const struct rf_action_form *form = &rule->form[point == RF_AT_PACKET ? WIRE : VERBS];
-	u32 kinds = form->kinds;
-
-	if (!(form->points & BIT(point)) || !(rule->dirs & BIT(item->dir)) ||
-	    rule->needs & ~item->offers)
-		return false;
-	if (qp->type == RDMAFAULT_QPT_GSI && !rule->gsi_named)
-		kinds &= rule->kinds & RF_KINDS_CM;
-	if (BIT(point) & REQUEST_POINTS && !(kinds & item->kinds))
-		return false;
-	/* A rule that has both means requests where we see them, and else moments. */
-	if (point == RF_AT_MOMENT && (!qp->user || qp->preloaded) && form->points & RF_POST_POINTS)
-		return false;
-	if (point == RF_AT_MOMENT && item->state != RDMAFAULT_STATE_RTS &&
-	    !rf_selection_symbols(&rule->selection, RF_SEL_STATE, 0))
-		return false;
-	return rf_selection_takes_item(&rule->selection, qp, item);
 }

@@ -104,27 +104,6 @@ enum rf_step rf_fate_step(struct rf_fate *fate, u8 retry_cnt, u32 completed, u64
 }
 
 /* @step is 1 when a request is offered, and -1 when that is refused. */
-void rf_count_post(struct rf_account *account, enum rdmafault_dir dir, u32 kinds, int step)
-{
-	static const u8 post_of_kind[RF_KIND_COUNT] = {
-		[RF_KIND_SEND] = RDMAFAULT_POST_SEND,
-		[RF_KIND_WRITE] = RDMAFAULT_POST_WRITE,
-		[RF_KIND_READ] = RDMAFAULT_POST_READ,
-		[RF_KIND_ATOMIC] = RDMAFAULT_POST_ATOMIC,
-		[RF_KIND_REG_MR] = RDMAFAULT_POST_REG_MR,
-		[RF_KIND_LOCAL_INV] = RDMAFAULT_POST_LOCAL_INV,
-	};
-	u64 *posts;
-
-	if (!kinds)
-		return;
-	posts = rf_account_counter(account, RDMAFAULT_C_POSTS);
-	posts += dir == RDMAFAULT_DIR_RX ? RDMAFAULT_POST_RECV : post_of_kind[ffs(kinds) - 1];
-	/* Zero if the counters were reset in between. */
-	if (step > 0 || *posts)
-		*posts += step;
-}
-
 /* A flush only follows from something else, so the error behind it takes its place. */
 static void note_error(struct rf_first_error *first, u32 status, u32 post_errno, u64 realtime)
 {

@@ -56,13 +56,34 @@ void rf_fate_decide(struct rf_fate *fate, const struct rf_rule *rule,
 		    u8 timeout, u64 now);
 enum rf_step rf_fate_step(struct rf_fate *fate, u8 retry_cnt, u32 completed, u64 now);
 
-void rf_count_post(struct rf_account *account, enum rdmafault_dir dir, u32 kinds, int step);
 void rf_count_refusal(struct rf_account *account, u32 post_errno, u64 realtime);
 void rf_count_failure(struct rf_account *account, u32 status, u64 realtime);
 
 static inline u64 *rf_account_counter(struct rf_account *account, enum rdmafault_counter counter)
 {
 	return &account->counters[counter - RF_WIRE_COUNTERS];
+}
+
+static inline void rf_count_post(struct rf_account *account, enum rdmafault_dir dir, u32 kinds,
+				 int step)
+{
+	static const u8 post_of_kind[RF_KIND_COUNT] = {
+		[RF_KIND_SEND] = RDMAFAULT_POST_SEND,
+		[RF_KIND_WRITE] = RDMAFAULT_POST_WRITE,
+		[RF_KIND_READ] = RDMAFAULT_POST_READ,
+		[RF_KIND_ATOMIC] = RDMAFAULT_POST_ATOMIC,
+		[RF_KIND_REG_MR] = RDMAFAULT_POST_REG_MR,
+		[RF_KIND_LOCAL_INV] = RDMAFAULT_POST_LOCAL_INV,
+	};
+	u64 *posts;
+
+	if (!kinds)
+		return;
+	posts = rf_account_counter(account, RDMAFAULT_C_POSTS);
+	posts += dir == RDMAFAULT_DIR_RX ? RDMAFAULT_POST_RECV : post_of_kind[ffs(kinds) - 1];
+	/* Zero if the counters were reset in between. */
+	if (step > 0 || *posts)
+		*posts += step;
 }
 
 #endif

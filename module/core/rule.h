@@ -85,6 +85,7 @@ enum rf_point {
 #define RF_AT(name) BIT(RF_AT_##name)
 #define RF_QP_POINTS (RF_AT(POST_SRQ_RECV) - 1)
 #define RF_POST_POINTS (RF_AT(POST_SEND) | RF_AT(POST_RECV) | RF_AT(POST_SRQ_RECV))
+#define RF_REQUEST_POINTS (RF_AT(PACKET) | RF_POST_POINTS | RF_AT(COMPLETION))
 #define RF_RECEIVE_POINTS (RF_AT(POST_RECV) | RF_AT(POST_SRQ_RECV) | RF_AT(COMPLETION))
 /* Programs come to the others without the kernel. */
 #define RF_USER_POINTS (~(RF_POST_POINTS | RF_AT(COMPLETION) | RF_AT(ALLOC_MR) | RF_AT(MAP_MR_SG)))
@@ -224,7 +225,30 @@ const char *rf_rule_reach(const struct rf_rule *rule, const struct rf_subject *q
 const char *rf_rule_reach_link(const struct rf_rule *rule, const struct rf_subject *link,
 			       u32 *planes);
 bool rf_rule_selects_caller(const struct rf_rule *rule, const struct rf_subject *caller);
-bool rf_rule_takes(const struct rf_rule *rule, const struct rf_subject *qp, enum rf_point point,
-		   const struct rf_item *item);
+
+/* Whether an item is a match for a rule that is bound to @qp. */
+static __always_inline bool rf_rule_takes(const struct rf_rule *rule, const struct rf_subject *qp,
+					  enum rf_point point, const struct rf_item *item)
+{
+	const struct rf_action_form *form =
+		&rule->form[point == RF_AT_PACKET ? RDMAFAULT_PLANE_WIRE : RDMAFAULT_PLANE_VERBS];
+	u32 kinds = form->kinds;
+
+	if (!(form->points & BIT(point)) || !(rule->dirs & BIT(item->dir)) ||
+	    rule->needs & ~item->offers)
+		return false;
+	if (qp->type == RDMAFAULT_QPT_GSI && !rule->gsi_named)
+		kinds &= rule->kinds & RF_KINDS_CM;
+	if (BIT(point) & RF_REQUEST_POINTS && !(kinds & item->kinds))
+		return false;
+	/* A rule that has both means requests where we see them, and else moments. */
+	if (point == RF_AT_MOMENT && (!qp->user || qp->preloaded) && form->points & RF_POST_POINTS)
+		return false;
+	if (point == RF_AT_MOMENT && item->state != RDMAFAULT_STATE_RTS &&
+	    !rf_selection_symbols(&rule->selection, RF_SEL_STATE, 0))
+		return false;
+	return !(rule->selection.selectors & rf_item_selectors(qp)) ||
+	       rf_selection_takes_item(&rule->selection, qp, item);
+}
 
 #endif

@@ -236,6 +236,7 @@ bool rf_selector_parse(struct rf_scan *scan, struct rf_selection *selection,
 		return rf_scan_fail(scan, "is one selector too many: a rule takes %d",
 				    RF_CLAUSES_MAX);
 	selection->clause_count++;
+	selection->selectors |= BIT(selector);
 	*clause = (struct rf_clause){
 		.selector = selector,
 		.negated = negated,

@@ -144,6 +144,7 @@ struct rf_selection {
 	u8 clause_count;
 	u8 value_count;
 	u16 name_bytes;
+	u32 selectors;			/* a bit for each that a clause has */
 	struct rf_clause clauses[RF_CLAUSES_MAX];
 	union rf_value values[RF_VALUES_MAX];
 	char names[RF_NAME_BYTES_MAX];
@@ -168,6 +169,13 @@ static inline bool rf_subject_is_datagram(const struct rf_subject *qp)
 static inline bool rf_subject_has_lqpn(const struct rf_subject *qp)
 {
 	return qp->lqpn || !qp->in_line;
+}
+
+/* The selectors that are tried on each of the QP's items, and not when a rule is bound. */
+static inline u32 rf_item_selectors(const struct rf_subject *qp)
+{
+	return (BIT(RF_SEL_DIR) - BIT(rf_subject_is_datagram(qp) ? RF_SEL_RQPN : RF_SEL_STATE)) |
+	       (qp->in_line ? BIT(RF_SEL_NETDEV) | BIT(RF_SEL_LQPN) : 0);
 }
 
 static inline const char *rf_value_name(const struct rf_selection *selection,

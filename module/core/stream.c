@@ -51,7 +51,7 @@ static u32 round_of(const struct rf_rounds *rounds, u32 psn)
 	return round;
 }
 
-static u32 rounds_see(struct rf_rounds *rounds, u32 psn, u32 end)
+static u32 rounds_see_any(struct rf_rounds *rounds, u32 psn, u32 end)
 {
 	if (rounds->started && rf_psn_diff(psn, rounds->next) < 0)
 		end_pass(rounds, psn);
@@ -62,6 +62,14 @@ static u32 rounds_see(struct rf_rounds *rounds, u32 psn, u32 end)
 	rounds->started = true;
 	rounds->next = end;
 	return round_of(rounds, psn);
+}
+
+static __always_inline u32 rounds_see(struct rf_rounds *rounds, u32 psn, u32 end)
+{
+	if (rounds->marks || !rounds->started || rf_psn_diff(psn, rounds->next) < 0)
+		return rounds_see_any(rounds, psn, end);
+	rounds->next = end;
+	return 1;
 }
 
 static u32 response_see(struct rf_stream *stream, const struct rf_packet *pkt)
@@ -96,13 +104,6 @@ u32 rf_stream_see(struct rf_stream *stream, const struct rf_packet *pkt, u32 mtu
 	if (pkt->flags & RF_PKT_FIRST)
 		stream->message = pkt->psn;
 	return rounds_see(&stream->requests, pkt->psn, rf_packet_end(pkt, mtu));
-}
-
-/* Takes the requests that go on to the responder, with the PSN that they then carry. */
-void rf_stream_let_through(struct rf_stream *stream, const struct rf_packet *request, u32 mtu)
-{
-	if (request->psn == stream->expected)
-		stream->expected = rf_packet_end(request, mtu);
 }
 
 /*

@@ -39,8 +39,15 @@ struct rf_stream {
 
 void rf_stream_start(struct rf_stream *stream, u32 psn, bool synced);
 u32 rf_stream_see(struct rf_stream *stream, const struct rf_packet *pkt, u32 mtu);
-void rf_stream_let_through(struct rf_stream *stream, const struct rf_packet *request, u32 mtu);
 bool rf_stream_in_sequence(const struct rf_stream *stream, const struct rf_packet *request);
+
+/* Takes the requests that go on to the responder, with the PSN that they then carry. */
+static inline void rf_stream_let_through(struct rf_stream *stream, const struct rf_packet *request,
+					 u32 mtu)
+{
+	if (request->psn == stream->expected)
+		stream->expected = rf_packet_end(request, mtu);
+}
 
 static inline bool rf_stream_unanswered(const struct rf_stream *stream,
 					const struct rf_packet *request)

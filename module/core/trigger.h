@@ -63,6 +63,12 @@ static inline bool rf_trigger_is_random(const struct rf_triggers *triggers)
 	return triggers->given & (BIT(RF_TRIG_PROB) | BIT(RF_TRIG_GEMODEL));
 }
 
+static inline bool rf_trigger_is_timed(const struct rf_triggers *triggers)
+{
+	return triggers->value[RF_TRIG_START] || triggers->value[RF_TRIG_FOR] ||
+	       triggers->value[RF_TRIG_PERIOD];
+}
+
 static inline void rf_trigger_default_seed(struct rf_triggers *triggers, u64 seed)
 {
 	if (!rf_trigger_given(triggers, RF_TRIG_SEED))

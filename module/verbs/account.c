@@ -1,47 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A kernel QP's posts and completions. Programs do both without the kernel. */
+#include <linux/module.h>
 #include <linux/slab.h>
 
-#include "post.h"
+#include "account.h"
 
 static_assert(IB_WC_GENERAL_ERR + 1 == RDMAFAULT_WC_STATUSES);
 static_assert(IB_WC_WR_FLUSH_ERR == RF_WC_FLUSHED && IB_WC_RETRY_EXC_ERR == RF_WC_RETRY_EXCEEDED);
 
+bool rf_count_verbs __ro_after_init = true;
+module_param_named(count_verbs, rf_count_verbs, bool, 0444);
+MODULE_PARM_DESC(count_verbs, "Count the posts and completions of kernel QPs");
+
 int rf_account_init(struct rf_verbs *verbs)
 {
-	if (verbs->site.subject->user)
+	if (verbs->site.subject->user || !rf_count_verbs)
 		return 0;
 	verbs->account = kzalloc(sizeof(*verbs->account), GFP_NOIO);
 	return verbs->account ? 0 : -ENOMEM;
 }
 
-/* Adds @step for each request of a chain: 1 when it is offered, -1 when that is refused. */
-void rf_account_posts(struct rf_verbs *verbs, const void *wr, enum rdmafault_dir dir, int step)
-{
-	lockdep_assert_held(&verbs->site.lock);
-	for (; wr; wr = rf_wr_next(wr, dir)) {
-		verbs->signalled += step * rf_wr_is_signalled(wr, dir);
-		rf_count_post(verbs->account, dir, rf_wr_kinds(wr, dir), step);
-	}
-}
-
 void rf_account_refusal(struct rf_verbs *verbs, const void *bad_wr, enum rdmafault_dir dir, int err)
 {
 	rf_account_posts(verbs, bad_wr, dir, -1);
-	rf_count_refusal(verbs->account, abs(err), ktime_get_real_ns());
-}
-
-void rf_account_completion(struct rf_verbs *verbs, const struct ib_wc *wc)
-{
-	lockdep_assert_held(&verbs->site.lock);
-	if (wc->status != IB_WC_SUCCESS) {
-		rf_count_failure(verbs->account, wc->status, ktime_get_real_ns());
-		return;
-	}
-	++*rf_account_counter(verbs->account, RDMAFAULT_C_COMPLETIONS);
-	/* Never ahead: we missed the posts from before the QP was adopted. */
-	if (!(wc->opcode & IB_WC_RECV) && (s32)(verbs->signalled - verbs->completed) > 0)
-		verbs->completed++;
+	if (verbs->account)
+		rf_count_refusal(verbs->account, abs(err), ktime_get_real_ns());
 }
 
 /* Adds the verbs plane's to @counters, which has the wire plane's. */

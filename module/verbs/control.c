@@ -5,6 +5,7 @@
 #include "../qp.h"
 #include "call.h"
 #include "ops.h"
+#include "wr.h"
 
 #define PEER_ATTRS (IB_QP_AV | IB_QP_DEST_QPN)
 

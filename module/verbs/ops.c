@@ -62,14 +62,6 @@ void rf_verbs_unwrap(struct rf_device *dev)
 	replace_ops(dev, &dev->real);
 }
 
-/* A wrapper that finds no device was entered just before the driver's ops came back. */
-const struct ib_device_ops *rf_real_ops_rcu(const struct ib_device *ibdev)
-{
-	const struct rf_device *dev = rf_device_find(ibdev);
-
-	return dev ? &dev->real : &ibdev->ops;
-}
-
 /* After every device is unwrapped. Tasks RCU waits for tasks that were preempted anywhere. */
 void rf_verbs_wait_for_wrappers(void)
 {

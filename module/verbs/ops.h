@@ -7,6 +7,8 @@
 
 #include "../compat.h"
 #include "../device.h"
+#include "../limit.h"
+#include "post.h"
 
 /* Read-held by the wrappers that may sleep. It guards no data, only the module's text. */
 extern struct srcu_struct rf_sleepers;
@@ -15,16 +17,36 @@ extern struct srcu_struct rf_sleepers;
 void rf_verbs_wrap(struct rf_device *dev);
 void rf_verbs_unwrap(struct rf_device *dev);
 void rf_verbs_wait_for_wrappers(void);
-const struct ib_device_ops *rf_real_ops_rcu(const struct ib_device *ibdev);
 
-/* The driver's own function. It stays valid: the caller is using the device. */
+/* A wrapper that finds no device was entered just before the driver's ops came back. */
+static inline const struct ib_device_ops *rf_real_ops_rcu(const struct ib_device *ibdev)
+{
+	const struct rf_device *dev = rf_device_find(ibdev);
+
+	return dev ? &dev->real : &ibdev->ops;
+}
+
+/*
+ * The driver's own function. It stays valid: the caller is using the device.
+ * A grace period waits for this flavour too, and it costs no calls.
+ */
 #define rf_real_op(ibdev, op) ({ \
 	typeof_member(struct ib_device_ops, op) __op; \
-	rcu_read_lock(); \
+	rcu_read_lock_sched(); \
 	__op = READ_ONCE(rf_real_ops_rcu(ibdev)->op); \
-	rcu_read_unlock(); \
+	rcu_read_unlock_sched(); \
 	__op; \
 })
+
+/*
+ * Whether a kernel QP's posts and polls can go straight to the driver. What a
+ * rule held is charged before the rule goes, and until it has been posted.
+ */
+static inline bool rf_verbs_are_unwatched(void)
+{
+	return !rf_count_verbs && !atomic_read_acquire(&rf_kernel_verbs_bindings) &&
+	       !rf_limit_used(RF_LIMIT_HELD_REQUESTS);
+}
 
 /* control.c */
 int rf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata);

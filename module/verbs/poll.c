@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Completions. We never make one: we only change the status of one that the device made. */
 #include "../qp.h"
+#include "account.h"
 #include "ops.h"
 
 static void see_flush(struct rf_verbs *verbs, const struct ib_cq *cq, struct ib_wc *wc)
@@ -26,7 +27,7 @@ static void see_receive(struct rf_verbs *verbs, struct ib_wc *wc)
 		wc->status = IB_WC_WR_FLUSH_ERR;
 		return;
 	}
-	if (item.state > RDMAFAULT_STATE_RTS)
+	if (item.state > RDMAFAULT_STATE_RTS || !(verbs->site.dirs & RF_RX))
 		return;
 	binding = rf_site_match(&verbs->site, RF_AT_COMPLETION, &item, ktime_get_ns());
 	if (!binding)
@@ -52,18 +53,24 @@ static void see_completion(struct rf_verbs *verbs, const struct ib_cq *cq, struc
 		rf_qp_suspect(&verbs->site);
 }
 
+/* Polling a program's CQ may sleep: bnxt_re finishes a resize there. */
+static noinline int poll_for_program(struct ib_cq *cq, int room, struct ib_wc *wc)
+{
+	int cookie = srcu_read_lock(&rf_sleepers);
+	int count = rf_real_op(cq->device, poll_cq)(cq, room, wc);
+
+	srcu_read_unlock(&rf_sleepers, cookie);
+	return count;
+}
+
 int rf_poll_cq(struct ib_cq *cq, int room, struct ib_wc *wc)
 {
 	int count, i;
 
-	/* Polling a program's CQ may sleep: bnxt_re finishes a resize there. */
-	if (cq->uobject) {
-		int cookie = srcu_read_lock(&rf_sleepers);
-
-		count = rf_real_op(cq->device, poll_cq)(cq, room, wc);
-		srcu_read_unlock(&rf_sleepers, cookie);
-		return count;
-	}
+	if (cq->uobject)
+		return poll_for_program(cq, room, wc);
+	if (rf_verbs_are_unwatched())
+		return rf_real_op(cq->device, poll_cq)(cq, room, wc);
 
 	rcu_read_lock();
 	count = rf_real_op(cq->device, poll_cq)(cq, room, wc);
@@ -71,7 +78,7 @@ int rf_poll_cq(struct ib_cq *cq, int room, struct ib_wc *wc)
 		/* CQs are shared, and wc->qp may be gone: it is only a key. */
 		struct rf_qp *qp = rf_qp_find_rcu(wc[i].qp);
 
-		if (!qp || !qp->verbs.account)
+		if (!qp || qp->subject.user)
 			continue;
 		if (qp->subject.transport == RDMAFAULT_TRANSPORT_IWARP && !wc[i].status)
 			rf_qp_seen_working(qp);

@@ -2,6 +2,7 @@
 /* The post verbs: which work requests go to the device, and which are held. */
 #include "../limit.h"
 #include "../qp.h"
+#include "account.h"
 #include "ops.h"
 
 /* No request of the chain was taken: the caller posts it as it is. */
@@ -14,7 +15,6 @@ void rf_verbs_init(struct rf_verbs *verbs, const struct rf_subject *subject,
 	INIT_LIST_HEAD(&verbs->site.bindings);
 	verbs->site.subject = subject;
 	verbs->site.plane = RDMAFAULT_PLANE_VERBS;
-	verbs->site.prepare = rf_verbs_prepare;
 	verbs->cap = *cap;
 }
 
@@ -140,7 +140,8 @@ static int take_chain(struct rf_verbs *verbs, const void **first, enum rdmafault
 }
 
 /* Return: UNTOUCHED, 0, or an error for the request that @wr has been moved to. */
-static int intercept(struct rf_verbs *verbs, const void **wr, enum rdmafault_dir dir)
+static __always_inline int intercept(struct rf_verbs *verbs, const void **wr,
+				     enum rdmafault_dir dir)
 {
 	int result = UNTOUCHED;
 	unsigned long flags;
@@ -158,8 +159,8 @@ static int intercept(struct rf_verbs *verbs, const void **wr, enum rdmafault_dir
 	return result;
 }
 
-static int post_to_device(struct ib_qp *ibqp, const void *wr, const void **bad_wr,
-			  enum rdmafault_dir dir)
+static __always_inline int post_to_device(struct ib_qp *ibqp, const void *wr, const void **bad_wr,
+					  enum rdmafault_dir dir)
 {
 	if (dir == RDMAFAULT_DIR_TX)
 		return rf_real_op(ibqp->device, post_send)(ibqp, wr,
@@ -167,26 +168,34 @@ static int post_to_device(struct ib_qp *ibqp, const void *wr, const void **bad_w
 	return rf_real_op(ibqp->device, post_recv)(ibqp, wr, (const struct ib_recv_wr **)bad_wr);
 }
 
+/* For a program's QP a post is a doorbell at most, and it may sleep. */
+static noinline int ring_doorbell(struct ib_qp *ibqp, const void *wr, const void **bad_wr,
+				  enum rdmafault_dir dir)
+{
+	int cookie = srcu_read_lock(&rf_sleepers);
+	int err = post_to_device(ibqp, wr, bad_wr, dir);
+
+	srcu_read_unlock(&rf_sleepers, cookie);
+	return err;
+}
+
 /* A kernel QP's post verbs never sleep: they may be called in any context. */
-static int post(struct ib_qp *ibqp, const void *wr, const void **bad_wr, enum rdmafault_dir dir)
+static __always_inline int post(struct ib_qp *ibqp, const void *wr, const void **bad_wr,
+				enum rdmafault_dir dir)
 {
 	const void *rest = wr;
 	unsigned long flags;
 	struct rf_qp *qp;
 	int result;
 
-	/* For a program's QP this is a doorbell at most, and it may sleep. */
-	if (ibqp->uobject) {
-		int cookie = srcu_read_lock(&rf_sleepers);
-
-		result = post_to_device(ibqp, wr, bad_wr, dir);
-		srcu_read_unlock(&rf_sleepers, cookie);
-		return result;
-	}
+	if (ibqp->uobject)
+		return ring_doorbell(ibqp, wr, bad_wr, dir);
+	if (rf_verbs_are_unwatched())
+		return post_to_device(ibqp, wr, bad_wr, dir);
 
 	rcu_read_lock();
 	qp = rf_qp_find_rcu(ibqp);
-	if (qp && !qp->verbs.account)
+	if (qp && qp->subject.user)
 		qp = NULL;
 	result = qp ? intercept(&qp->verbs, &rest, dir) : UNTOUCHED;
 	if (result == UNTOUCHED)

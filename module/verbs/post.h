@@ -56,7 +56,7 @@ struct rf_verbs {
 	/* Its lock, taken with interrupts off, guards all of this. */
 	struct rf_site site;
 	struct rf_wr_queues *queues;
-	struct rf_account *account;	/* a kernel QP has one from the start */
+	struct rf_account *account;	/* a kernel QP's, with count_verbs */
 	struct rf_rewrite rewrite;
 	u32 signalled;			/* sends accepted that will have a completion */
 	u32 completed;			/* of those, with success */
@@ -95,25 +95,12 @@ bool rf_move_to_error(struct rf_qp *qp);
 void rf_raise_event(struct rf_qp *qp, enum ib_event_type type);
 u64 rf_verbs_tick(struct rf_qp *qp);
 
-/* account.c. Those that count need the site's lock; the others take it. */
+/* account.c */
+extern bool rf_count_verbs;
+
 int rf_account_init(struct rf_verbs *verbs);
-void rf_account_posts(struct rf_verbs *verbs, const void *wr, enum rdmafault_dir dir, int step);
-void rf_account_refusal(struct rf_verbs *verbs, const void *bad_wr, enum rdmafault_dir dir,
-			int err);
-void rf_account_completion(struct rf_verbs *verbs, const struct ib_wc *wc);
 void rf_account_read(struct rf_verbs *verbs, struct rf_counters *counters,
 		     struct rf_first_error *error);
 void rf_account_reset(struct rf_verbs *verbs);
-
-/* wr.c. A request is a struct ib_send_wr or a struct ib_recv_wr, by @dir. */
-const void *rf_wr_next(const void *wr, enum rdmafault_dir dir);
-u32 rf_wr_kinds(const void *wr, enum rdmafault_dir dir);
-bool rf_wr_is_signalled(const void *wr, enum rdmafault_dir dir);
-void rf_wr_describe(const void *wr, enum rdmafault_dir dir, struct rf_item *item);
-struct rf_wr *rf_wr_copy(const struct rf_verbs *verbs, const void *wr, enum rdmafault_dir dir);
-void rf_wr_corrupt_rkey(struct rf_wr *wr);
-void rf_wr_corrupt_lkey(struct rf_wr *wr);
-bool rf_wr_any_registration(void);
-void rf_wr_free(struct rf_wr *wr);
 
 #endif

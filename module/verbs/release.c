@@ -11,6 +11,7 @@
 #include "../main.h"
 #include "../qp.h"
 #include "ops.h"
+#include "wr.h"
 
 /* A full queue of a QP in error is being flushed, and soon has room. */
 #define REPOST_TRIES 100
@@ -175,6 +176,7 @@ static enum hrtimer_restart timer_expired(struct hrtimer *timer)
 	return HRTIMER_NORESTART;
 }
 
+/* Allocates what faults need and idle QPs do without. Called before each binding. */
 int rf_verbs_prepare(struct rf_site *site, const struct rf_rule *rule)
 {
 	struct rf_qp *qp = container_of(site, struct rf_qp, verbs.site);
@@ -193,6 +195,9 @@ int rf_verbs_prepare(struct rf_site *site, const struct rf_rule *rule)
 	}
 	spin_lock_irq(&site->lock);
 	qp->verbs.queues = queues;
+	/* Completions may have passed unseen since the last rule. */
+	if (!rf_count_verbs && list_empty(&site->bindings))
+		qp->verbs.completed = qp->verbs.signalled;
 	if (rule->form[RDMAFAULT_PLANE_VERBS].points & RF_AT(MOMENT))
 		queues->has_moments = true;
 	spin_unlock_irq(&site->lock);

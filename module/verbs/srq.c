@@ -6,7 +6,7 @@
 #include "../main.h"
 #include "call.h"
 #include "ops.h"
-#include "post.h"
+#include "wr.h"
 
 /* Exists only while the SRQ has receives withheld. */
 struct withheld {

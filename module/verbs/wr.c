@@ -3,43 +3,14 @@
 #include <linux/slab.h>
 
 #include "../limit.h"
-#include "post.h"
+#include "wr.h"
 
 static atomic_t registrations;	/* among the copies */
-
-static u32 kind_of(const struct ib_send_wr *wr)
-{
-	switch (wr->opcode) {
-	case IB_WR_SEND:
-	case IB_WR_SEND_WITH_IMM:
-	case IB_WR_SEND_WITH_INV:
-	case IB_WR_LSO:
-		return RF_KIND(SEND);
-	case IB_WR_RDMA_WRITE:
-	case IB_WR_RDMA_WRITE_WITH_IMM:
-		return RF_KIND(WRITE);
-	case IB_WR_RDMA_READ:
-	case IB_WR_RDMA_READ_WITH_INV:
-		return RF_KIND(READ);
-	case IB_WR_ATOMIC_CMP_AND_SWP:
-	case IB_WR_ATOMIC_FETCH_AND_ADD:
-	case IB_WR_MASKED_ATOMIC_CMP_AND_SWP:
-	case IB_WR_MASKED_ATOMIC_FETCH_AND_ADD:
-		return RF_KIND(ATOMIC);
-	case IB_WR_REG_MR:
-	case IB_WR_REG_MR_INTEGRITY:
-		return RF_KIND(REG_MR);
-	case IB_WR_LOCAL_INV:
-		return RF_KIND(LOCAL_INV);
-	default:
-		return 0;
-	}
-}
 
 /* Of the structure that the request is the start of; 0 if we do not know. */
 static size_t send_size(const struct ib_send_wr *wr, bool datagram)
 {
-	switch (kind_of(wr)) {
+	switch (rf_wr_send_kind(wr)) {
 	case RF_KIND(SEND):
 		return datagram ? sizeof(struct ib_ud_wr) : sizeof(*wr);
 	case RF_KIND(WRITE):
@@ -67,7 +38,7 @@ static int sges_of(const void *wr, enum rdmafault_dir dir, const struct ib_sge *
 		return recv->num_sge;
 	}
 	*sges = send->sg_list;
-	return kind_of(send) & RF_KINDS_REQUEST ? send->num_sge : 0;
+	return rf_wr_send_kind(send) & RF_KINDS_REQUEST ? send->num_sge : 0;
 }
 
 static u64 length_of(const struct ib_sge *sges, int count)
@@ -79,31 +50,12 @@ static u64 length_of(const struct ib_sge *sges, int count)
 	return len;
 }
 
-const void *rf_wr_next(const void *wr, enum rdmafault_dir dir)
-{
-	if (dir == RDMAFAULT_DIR_RX)
-		return ((const struct ib_recv_wr *)wr)->next;
-	return ((const struct ib_send_wr *)wr)->next;
-}
-
-/* A receive counts as the SEND that it is for. */
-u32 rf_wr_kinds(const void *wr, enum rdmafault_dir dir)
-{
-	return dir == RDMAFAULT_DIR_TX ? kind_of(wr) : RF_KIND(SEND);
-}
-
-bool rf_wr_is_signalled(const void *wr, enum rdmafault_dir dir)
-{
-	return dir == RDMAFAULT_DIR_TX &&
-	       ((const struct ib_send_wr *)wr)->send_flags & IB_SEND_SIGNALED;
-}
-
 static bool is_inline(const void *wr, enum rdmafault_dir dir)
 {
 	const struct ib_send_wr *send = wr;
 
 	return dir == RDMAFAULT_DIR_TX && send->send_flags & IB_SEND_INLINE &&
-	       kind_of(send) & (RF_KIND(SEND) | RF_KIND(WRITE));
+	       rf_wr_send_kind(send) & (RF_KIND(SEND) | RF_KIND(WRITE));
 }
 
 void rf_wr_describe(const void *wr, enum rdmafault_dir dir, struct rf_item *item)
@@ -158,7 +110,7 @@ struct rf_wr *rf_wr_copy(const struct rf_verbs *verbs, const void *wr, enum rdma
 	memcpy(copy->sges, sges, count * sizeof(*sges));
 	if (inlined)
 		copy_inline_data(copy, count);
-	if (send && kind_of(send) == RF_KIND(REG_MR)) {
+	if (send && rf_wr_send_kind(send) == RF_KIND(REG_MR)) {
 		copy->mr = reg_wr(send)->mr;
 		atomic_inc(&registrations);
 	}
@@ -176,7 +128,7 @@ struct rf_wr *rf_wr_copy(const struct rf_verbs *verbs, const void *wr, enum rdma
 /* For a request that has RF_HAS_RKEY. */
 void rf_wr_corrupt_rkey(struct rf_wr *wr)
 {
-	if (kind_of(&wr->request.send) == RF_KIND(ATOMIC))
+	if (rf_wr_send_kind(&wr->request.send) == RF_KIND(ATOMIC))
 		wr->request.atomic.rkey ^= RF_KEY_FLIP;
 	else
 		wr->request.rdma.rkey ^= RF_KEY_FLIP;

@@ -2,7 +2,7 @@
 /* The actions at the wire. Each returns false if it could not be done, for want of room say. */
 #include <linux/if_ether.h>
 
-#include "flow.h"
+#include "passage.h"
 
 #define REORDER_WITHIN_NS (100 * NSEC_PER_MSEC)
 
@@ -185,6 +185,7 @@ bool rf_passage_act(struct rf_passage *passage, const struct rf_binding *binding
 {
 	struct rf_armed *armed = binding->armed;
 
+	rf_passage_now(passage);
 	return actions[armed->rule.action](&(struct fault){
 		passage, passage->frame, armed, &armed->rule, &binding->state
 	});

@@ -4,8 +4,6 @@
  * paired in the hook, so that its very first packet can be faulted. A work item
  * then lists it among the QPs, and closes it there once it has retired.
  */
-#include <linux/hashtable.h>
-#include <linux/jhash.h>
 #include <linux/module.h>
 #include <linux/rhashtable.h>
 
@@ -13,11 +11,6 @@
 #include "../main.h"
 #include "inline.h"
 
-/* Longer than a round trip, so the request that a response answers has been seen. */
-#define PAIRING_SETTLED_NS (100 * NSEC_PER_MSEC)
-/* So that no packet costs more than this many tries. */
-#define CANDIDATES_MAX 4096
-#define UNPAIRED_HASH_BITS 10
 #define AGEING_INTERVAL HZ
 #define DEFAULT_RNR_TIMER 12
 
@@ -33,17 +26,29 @@ struct table_key {
 static_assert(offsetof(struct rf_learned, end.key) - offsetof(struct rf_learned, net) ==
 	      offsetof(struct table_key, end));
 
+/* The keys come from the network, so this table keeps jhash. */
+static __always_inline int key_differs(struct rhashtable_compare_arg *arg, const void *object)
+{
+	const struct table_key *key = arg->key;
+	const struct rf_learned *learned = object;
+	const struct rf_end_key *own = &learned->end.key;
+
+	return own->qpn != key->end.qpn || !rf_addr_equal(&own->local, &key->end.local) ||
+	       !rf_addr_equal(&own->peer, &key->end.peer) || own->type != key->end.type ||
+	       own->own_qpn != key->end.own_qpn || learned->net != key->net;
+}
+
 static const struct rhashtable_params by_key_params = {
 	.head_offset = offsetof(struct rf_learned, node),
 	.key_offset = offsetof(struct rf_learned, net),
 	.key_len = sizeof(struct table_key),
+	.obj_cmpfn = key_differs,
 	.automatic_shrinking = true,
 };
 
-/* Guards changes to all of these. It is outside the flows' locks. */
-static DEFINE_SPINLOCK(lock);
+/* Guards changes to all of these, and to the ends that await a mate. */
+DEFINE_SPINLOCK(rf_ends_lock);
 static struct rhashtable by_key;
-static DEFINE_HASHTABLE(unpaired, UNPAIRED_HASH_BITS);	/* by their addresses, newest first */
 static LIST_HEAD(changes);
 static LIST_HEAD(rules);		/* those in line, oldest first */
 
@@ -52,29 +57,6 @@ static void age(struct work_struct *work);
 static DECLARE_WORK(change_work, list_changes);
 static DECLARE_DELAYED_WORK(ageing_work, age);
 
-/* @b may be NULL. sparse cannot follow that, so it is told that nothing is held. */
-void rf_ends_lock_pair(struct rf_learned *a, struct rf_learned *b)
-{
-	if (b && b < a)
-		swap(a, b);
-	spin_lock(&a->qp.flow.site.lock);
-	__release(a);
-	if (b) {
-		spin_lock_nested(&b->qp.flow.site.lock, SINGLE_DEPTH_NESTING);
-		__release(b);
-	}
-}
-
-void rf_ends_unlock_pair(struct rf_learned *a, struct rf_learned *b)
-{
-	if (b) {
-		__acquire(b);
-		spin_unlock(&b->qp.flow.site.lock);
-	}
-	__acquire(a);
-	spin_unlock(&a->qp.flow.site.lock);
-}
-
 static void note_change(struct rf_learned *learned)
 {
 	if (list_empty(&learned->change_node))
@@ -82,37 +64,13 @@ static void note_change(struct rf_learned *learned)
 	queue_work(system_unbound_wq, &change_work);
 }
 
-static struct hlist_head *unpaired_between(const struct rf_addr *local, const struct rf_addr *peer)
-{
-	u32 hash = jhash2(peer->words, ARRAY_SIZE(peer->words), 0);
-
-	hash = jhash2(local->words, ARRAY_SIZE(local->words), hash);
-	return &unpaired[hash % HASH_SIZE(unpaired)];
-}
-
-static void await_mate(struct rf_learned *learned)
-{
-	const struct rf_end_key *key = &learned->end.key;
-
-	if (hlist_unhashed(&learned->unpaired_node))
-		hlist_add_head(&learned->unpaired_node, unpaired_between(&key->local, &key->peer));
-}
-
-static bool is_between(const struct rf_learned *learned, const struct rf_frame *frame,
-		       const struct rf_addr *local, const struct rf_addr *peer)
-{
-	return net_eq(learned->net, dev_net(frame->skb->dev)) &&
-	       rf_addr_equal(&learned->end.key.local, local) &&
-	       rf_addr_equal(&learned->end.key.peer, peer);
-}
-
 /* It stays charged until it has been closed. */
-static void retire(struct rf_learned *learned)
+void rf_ends_retire(struct rf_learned *learned)
 {
 	for (; learned && !learned->retired; learned = rf_learned_of(learned->end.mate)) {
 		learned->retired = true;
 		rhashtable_remove_fast(&by_key, &learned->node, by_key_params);
-		hash_del(&learned->unpaired_node);
+		hlist_del_init(&learned->unpaired_node);
 		note_change(learned);
 	}
 }
@@ -138,7 +96,7 @@ static void describe(struct rf_learned *learned, const struct rf_frame *frame)
 }
 
 /* Return: NULL at the limit, and the packet then passes untouched. */
-static struct rf_learned *make(const struct rf_frame *frame, const struct rf_end_key *key)
+struct rf_learned *rf_ends_make(const struct rf_frame *frame, const struct rf_end_key *key)
 {
 	struct rf_learned *learned;
 	struct rf_armed *armed;
@@ -153,7 +111,8 @@ static struct rf_learned *make(const struct rf_frame *frame, const struct rf_end
 	kref_get(&frame->tap->ref);
 	rf_qp_init(&learned->qp, frame->tap, &(struct ib_qp_cap){});
 	learned->qp.totals = &frame->tap->totals;
-	rf_end_init(&learned->end, key, &learned->qp.flow.meter);
+	learned->qp.flow.history = &learned->history;
+	rf_end_init(&learned->end, key, &learned->history.meter);
 	describe(learned, frame);
 	INIT_LIST_HEAD(&learned->change_node);
 	learned->net = dev_net(frame->skb->dev);
@@ -166,11 +125,11 @@ static struct rf_learned *make(const struct rf_frame *frame, const struct rf_end
 	note_change(learned);
 	if (rhashtable_insert_fast(&by_key, &learned->node, by_key_params)) {
 		rf_limit_hit(RF_LIMIT_CONNECTION_ENDS);
-		retire(learned);
+		rf_ends_retire(learned);
 		return NULL;
 	}
 	if (key->type == RDMAFAULT_QPT_RC)
-		await_mate(learned);
+		rf_mates_await(learned);
 	return learned;
 }
 
@@ -186,161 +145,19 @@ struct rf_learned *rf_ends_get(const struct rf_frame *frame, const struct rf_end
 
 	if (learned || !rf_limit_allows(RF_LIMIT_CONNECTION_ENDS, 1))
 		return learned;
-	spin_lock(&lock);
-	learned = rf_ends_find(frame, key) ?: make(frame, key);
-	spin_unlock(&lock);
+	spin_lock(&rf_ends_lock);
+	learned = rf_ends_find(frame, key) ?: rf_ends_make(frame, key);
+	spin_unlock(&rf_ends_lock);
 	return learned;
 }
 
 /* For a new connection that has the old one's key. */
 struct rf_learned *rf_ends_renew(const struct rf_frame *frame, struct rf_learned *old)
 {
-	spin_lock(&lock);
-	retire(old);
-	spin_unlock(&lock);
+	spin_lock(&rf_ends_lock);
+	rf_ends_retire(old);
+	spin_unlock(&rf_ends_lock);
 	return rf_ends_get(frame, &old->end.key);
-}
-
-static void pair(struct rf_learned *requester, struct rf_learned *responder,
-		 const struct rf_packet *response)
-{
-	u32 *way_out = &responder->taps[RDMAFAULT_DIR_TX];
-
-	hash_del(&requester->unpaired_node);
-	hash_del(&responder->unpaired_node);
-	rf_ends_lock_pair(requester, responder);
-	rf_ends_pair(&requester->end, &responder->end, response);
-	requester->qp.subject.lqpn = rf_end_qpn(&requester->end);
-	responder->qp.subject.lqpn = rf_end_qpn(&responder->end);
-	/* A response leaves where its request entered: it must not count as received before. */
-	*way_out = *way_out ?: requester->taps[RDMAFAULT_DIR_RX];
-	rf_ends_unlock_pair(requester, responder);
-}
-
-/* Return: false if there were too many to try them all. */
-static bool try_candidates(const struct rf_frame *frame, struct rf_pairing *pairing,
-			   const struct rf_learned *responder,
-			   void (*try)(struct rf_pairing *pairing, struct rf_end *candidate))
-{
-	const struct rf_packet *pkt = &frame->packet;
-	struct rf_learned *candidate;
-	u32 count = 0;
-
-	hlist_for_each_entry(candidate, unpaired_between(&pkt->dst, &pkt->src), unpaired_node) {
-		if (++count > CANDIDATES_MAX)
-			return false;
-		if (candidate == responder || !is_between(candidate, frame, &pkt->dst, &pkt->src))
-			continue;
-		spin_lock(&candidate->qp.flow.site.lock);
-		try(pairing, &candidate->end);
-		spin_unlock(&candidate->qp.flow.site.lock);
-	}
-	return true;
-}
-
-static void doubt(struct rf_pairing *pairing, struct rf_end *candidate)
-{
-	rf_pairing_doubt(pairing, candidate);
-}
-
-void rf_ends_pair_by_response(const struct rf_frame *frame, struct rf_learned *responder)
-{
-	const struct rf_packet *pkt = &frame->packet;
-	struct rf_pairing pairing = { .response = pkt };
-
-	if (hlist_empty(unpaired_between(&pkt->dst, &pkt->src)))
-		return;
-	spin_lock(&lock);
-	if (!hlist_unhashed(&responder->unpaired_node)) {
-		pairing.settled = try_candidates(frame, &pairing, responder, rf_pairing_offer) &&
-				  ktime_get_ns() - frame->tap->opened_at > PAIRING_SETTLED_NS;
-		if (rf_pairing_choice(&pairing))
-			pair(rf_learned_of(rf_pairing_choice(&pairing)), responder, pkt);
-		else if (pairing.best)
-			try_candidates(frame, &pairing, responder, doubt);
-	}
-	spin_unlock(&lock);
-}
-
-/* Return: the end that will send to the QP which the message names, if that is news. */
-static struct rf_learned *announce(const struct rf_frame *frame, const struct rf_cm_message *cm)
-{
-	struct rf_learned *learned;
-	struct rf_end_key key;
-	int dir;
-
-	rf_end_key_of_cm(&key, &frame->packet, cm);
-	learned = rf_ends_find(frame, &key);
-	if (learned && learned->end.announced && learned->end.cm.sender_id == cm->sender_id)
-		return NULL;
-	retire(learned);
-	learned = make(frame, &key);
-	if (!learned)
-		return NULL;
-
-	await_mate(learned);
-	spin_lock(&learned->qp.flow.site.lock);
-	rf_end_announce(&learned->end, cm);
-	if (cm->type == RDMAFAULT_QPT_RC)
-		learned->qp.attrs = (struct rf_qp_attrs){
-			.known = IB_QP_TIMEOUT | IB_QP_RETRY_CNT | IB_QP_RNR_RETRY | IB_QP_PATH_MTU,
-			.timeout = cm->timeout,
-			.retry_cnt = cm->retry_cnt,
-			.rnr_retry = cm->rnr_retry,
-			.path_mtu = cm->mtu,
-		};
-	for (dir = 0; dir < RF_DIRS; dir++)
-		rf_stream_start(&learned->qp.flow.streams[dir], cm->psn, true);
-	if (frame->dir == RDMAFAULT_DIR_RX)
-		learned->taps[RDMAFAULT_DIR_TX] = frame->tap->id;
-	spin_unlock(&learned->qp.flow.site.lock);
-	return learned;
-}
-
-static void learn_reply(const struct rf_frame *frame, struct rf_cm_message *cm)
-{
-	const struct rf_packet *pkt = &frame->packet;
-	struct rf_learned *passive, *active;
-	u32 count = 0;
-
-	hlist_for_each_entry(passive, unpaired_between(&pkt->src, &pkt->dst), unpaired_node) {
-		if (++count > CANDIDATES_MAX)
-			return;
-		if (!is_between(passive, frame, &pkt->src, &pkt->dst) ||
-		    !rf_end_is_answered_by(&passive->end, cm))
-			continue;
-		active = announce(frame, cm);
-		if (active && !passive->retired)
-			pair(active, passive, NULL);
-		return;
-	}
-}
-
-/* Its last packets may still be on their way, so it only ages faster. */
-static void learn_disconnect(const struct rf_frame *frame, struct rf_cm_message *cm)
-{
-	struct rf_learned *learned;
-	struct rf_end_key key;
-
-	for (cm->type = RDMAFAULT_QPT_RC; cm->type <= RDMAFAULT_QPT_UC; cm->type++) {
-		rf_end_key_of_cm(&key, &frame->packet, cm);
-		learned = rf_ends_find(frame, &key);
-		if (learned && (!learned->end.announced ||
-				learned->end.cm.sender_id == cm->receiver_id))
-			WRITE_ONCE(learned->disconnected, true);
-	}
-}
-
-void rf_ends_learn_from_cm(const struct rf_frame *frame, struct rf_cm_message *cm)
-{
-	spin_lock(&lock);
-	if (frame->packet.kinds & RF_KIND(CM_REQ))
-		announce(frame, cm);
-	else if (frame->packet.kinds & RF_KIND(CM_REP))
-		learn_reply(frame, cm);
-	else
-		learn_disconnect(frame, cm);
-	spin_unlock(&lock);
 }
 
 /* Brings the list of QPs up to date with the changes up to now. */
@@ -350,11 +167,11 @@ static void list_these(struct list_head *taken)
 		struct rf_learned *learned;
 		bool retired;
 
-		spin_lock_bh(&lock);
+		spin_lock_bh(&rf_ends_lock);
 		learned = list_first_entry(taken, struct rf_learned, change_node);
 		list_del_init(&learned->change_node);
 		retired = learned->retired;
-		spin_unlock_bh(&lock);
+		spin_unlock_bh(&rf_ends_lock);
 
 		if (!learned->listed)
 			rf_qp_list_learned(&learned->qp);
@@ -376,7 +193,7 @@ void rf_ends_update_rules(struct list_head *added)
 	LIST_HEAD(taken);
 
 	lockdep_assert_held(&rf_control_lock);
-	spin_lock_bh(&lock);
+	spin_lock_bh(&rf_ends_lock);
 	list_for_each_entry(armed, added, node)
 		if (armed->rule.in_line)
 			list_add_tail(&armed->in_line_node, &rules);
@@ -384,7 +201,7 @@ void rf_ends_update_rules(struct list_head *added)
 		if (armed->dead)
 			list_del(&armed->in_line_node);
 	list_splice_init(&changes, &taken);
-	spin_unlock_bh(&lock);
+	spin_unlock_bh(&rf_ends_lock);
 	list_these(&taken);
 }
 
@@ -393,9 +210,9 @@ void rf_ends_list_changes(void)
 	LIST_HEAD(taken);
 
 	lockdep_assert_held(&rf_control_lock);
-	spin_lock_bh(&lock);
+	spin_lock_bh(&rf_ends_lock);
 	list_splice_init(&changes, &taken);
-	spin_unlock_bh(&lock);
+	spin_unlock_bh(&rf_ends_lock);
 	list_these(&taken);
 }
 
@@ -435,10 +252,10 @@ static void age(struct work_struct *work)
 
 	mutex_lock(&rf_control_lock);
 	while ((learned = next_live(&id))) {
-		spin_lock_bh(&lock);
+		spin_lock_bh(&rf_ends_lock);
 		if (!learned->retired && is_idle(learned))
-			retire(learned);
-		spin_unlock_bh(&lock);
+			rf_ends_retire(learned);
+		spin_unlock_bh(&rf_ends_lock);
 	}
 	rf_ends_list_changes();
 	if (rf_limit_used(RF_LIMIT_CONNECTION_ENDS))
@@ -455,15 +272,15 @@ void rf_ends_forget_tap(const struct rf_tap *tap)
 
 	rf_ends_list_changes();
 	while ((learned = next_live(&id))) {
-		spin_lock_bh(&lock);
+		spin_lock_bh(&rf_ends_lock);
 		if (learned->qp.flow.tap == tap)
-			retire(learned);
+			rf_ends_retire(learned);
 		spin_lock(&learned->qp.flow.site.lock);
 		for (dir = 0; dir < RF_DIRS; dir++)
 			if (learned->taps[dir] == tap->id)
 				learned->taps[dir] = 0;
 		spin_unlock(&learned->qp.flow.site.lock);
-		spin_unlock_bh(&lock);
+		spin_unlock_bh(&rf_ends_lock);
 	}
 	rf_ends_list_changes();
 }

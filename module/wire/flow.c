@@ -3,37 +3,76 @@
 #include <linux/rhashtable.h>
 
 #include "../event.h"
+#include "../hash.h"
 #include "../limit.h"
 #include "../main.h"
 #include "../qp.h"
+#include "passage.h"
 
 /* rxe rounds its ACK timeout down to jiffies, and starts it at any time within one. */
 #define TIMER_SLACK_NS (2 * TICK_NSEC)
 #define DEFAULT_MTU 1024
 
-static const struct rhashtable_params by_peer_params = {
-	.head_offset = offsetof(struct rf_flow, node),
-	.key_offset = offsetof(struct rf_flow, key),
-	.key_len = sizeof(struct rf_flow_key),
+static struct kmem_cache *history_cache;
+
+static __always_inline int lqpn_differs(struct rhashtable_compare_arg *arg, const void *flow)
+{
+	return ((const struct rf_flow *)flow)->lqpn != *(const u32 *)arg->key;
+}
+
+static __always_inline int peer_differs(struct rhashtable_compare_arg *arg, const void *flow)
+{
+	const struct rf_flow_key *own = &((const struct rf_flow *)flow)->key, *key = arg->key;
+
+	return own->rqpn != key->rqpn || !rf_addr_equal(&own->peer, &key->peer);
+}
+
+static const struct rhashtable_params by_lqpn_params = {
+	.head_offset = offsetof(struct rf_flow, lqpn_node),
+	.key_offset = offsetof(struct rf_flow, lqpn),
+	.key_len = sizeof(u32),
+	.hashfn = rf_hash_words,
+	.obj_cmpfn = lqpn_differs,
 	.automatic_shrinking = true,
 };
 
+static const struct rhashtable_params by_peer_params = {
+	.head_offset = offsetof(struct rf_flow, peer_node),
+	.key_offset = offsetof(struct rf_flow, key),
+	.key_len = sizeof(struct rf_flow_key),
+	.hashfn = rf_hash_words,
+	.obj_cmpfn = peer_differs,
+	.automatic_shrinking = true,
+};
+
+int rf_flows_init(void)
+{
+	history_cache = KMEM_CACHE(rf_history, SLAB_HWCACHE_ALIGN);
+	return history_cache ? 0 : -ENOMEM;
+}
+
+/* After the last QP has been freed. */
+void rf_flows_exit(void)
+{
+	kmem_cache_destroy(history_cache);
+}
+
 int rf_flow_tables_init(struct rf_tap *tap)
 {
-	xa_init(&tap->by_lqpn);
-	return rhltable_init(&tap->by_peer, &by_peer_params);
+	int err = rhashtable_init(&tap->by_lqpn, &by_lqpn_params);
+
+	if (err)
+		return err;
+	err = rhltable_init(&tap->by_peer, &by_peer_params);
+	if (err)
+		rhashtable_destroy(&tap->by_lqpn);
+	return err;
 }
 
 void rf_flow_tables_destroy(struct rf_tap *tap)
 {
 	rhltable_destroy(&tap->by_peer);
-	xa_destroy(&tap->by_lqpn);
-}
-
-static int prepare(struct rf_site *site, const struct rf_rule *rule)
-{
-	WRITE_ONCE(container_of(site, struct rf_flow, site)->has_had_rules, true);
-	return 0;
+	rhashtable_destroy(&tap->by_lqpn);
 }
 
 void rf_flow_init(struct rf_flow *flow, const struct rf_subject *subject, struct rf_tap *tap)
@@ -42,41 +81,68 @@ void rf_flow_init(struct rf_flow *flow, const struct rf_subject *subject, struct
 	INIT_LIST_HEAD(&flow->site.bindings);
 	flow->site.subject = subject;
 	flow->site.plane = RDMAFAULT_PLANE_WIRE;
-	flow->site.prepare = prepare;
 	flow->tap = tap;
-	rf_meter_restart(&flow->meter, DEFAULT_MTU);
+}
+
+static bool is_visible(const struct rf_subject *qp)
+{
+	return !qp->no_wire && (qp->connected || rf_subject_is_datagram(qp));
+}
+
+/* Does nothing for a QP whose packets will not be seen, or that has one. */
+int rf_flow_make_history(struct rf_flow *flow)
+{
+	struct rf_history *history;
+
+	lockdep_assert_held(&rf_control_lock);
+	if (flow->history || !is_visible(flow->site.subject))
+		return 0;
+	history = kmem_cache_zalloc(history_cache, GFP_NOIO);
+	if (!history)
+		return -ENOMEM;
+	rf_meter_restart(&history->meter, DEFAULT_MTU);
+	spin_lock_bh(&flow->site.lock);
+	flow->history = history;
+	spin_unlock_bh(&flow->site.lock);
+	return 0;
 }
 
 void rf_flow_destroy(struct rf_flow *flow)
 {
 	int dir;
 
+	if (!flow->history)
+		return;
 	for (dir = 0; dir < RF_DIRS; dir++)
-		rf_refusal_end(&flow->refusals[dir]);
+		rf_refusal_end(&flow->history->refusals[dir]);
 	if (flow->site.subject->in_line)
 		rf_tap_put(flow->tap);
+	else
+		kmem_cache_free(history_cache, flow->history);
 }
 
 static void start_stream(struct rf_flow *flow, enum rdmafault_dir dir, u32 psn, bool synced)
 {
-	rf_stream_start(&flow->streams[dir], psn & RF_PSN_MASK, synced);
-	rf_refusal_end(&flow->refusals[dir]);
+	rf_stream_start(&flow->history->streams[dir], psn & RF_PSN_MASK, synced);
+	rf_refusal_end(&flow->history->refusals[dir]);
 }
 
 void rf_flow_learn(struct rf_flow *flow, const struct ib_qp_attr *attr, int mask, bool in_flight)
 {
+	if (!flow->history)
+		return;
 	spin_lock_bh(&flow->site.lock);
 	if (mask & IB_QP_PATH_MTU && ib_mtu_enum_to_int(attr->path_mtu) > 0)
-		rf_meter_restart(&flow->meter, ib_mtu_enum_to_int(attr->path_mtu));
+		rf_meter_restart(&flow->history->meter, ib_mtu_enum_to_int(attr->path_mtu));
 	if (mask & IB_QP_RQ_PSN && flow->site.subject->connected) {
-		rf_meter_expect(&flow->meter, attr->rq_psn & RF_PSN_MASK);
+		rf_meter_expect(&flow->history->meter, attr->rq_psn & RF_PSN_MASK);
 		start_stream(flow, RDMAFAULT_DIR_RX, attr->rq_psn, true);
 	}
 	/* A query tells what a QP sends next, but not what is still unanswered. */
 	if (mask & IB_QP_SQ_PSN)
 		start_stream(flow, RDMAFAULT_DIR_TX, attr->sq_psn, !in_flight);
 	if (mask & IB_QP_TIMEOUT)
-		rf_meter_set_timeout(&flow->meter, attr->timeout, TIMER_SLACK_NS);
+		rf_meter_set_timeout(&flow->history->meter, attr->timeout, TIMER_SLACK_NS);
 	if (mask & IB_QP_MIN_RNR_TIMER)
 		flow->min_rnr_timer = attr->min_rnr_timer & 31;
 	spin_unlock_bh(&flow->site.lock);
@@ -89,15 +155,13 @@ void rf_flow_attach(struct rf_flow *flow)
 	struct rf_tap *tap = flow->tap;
 
 	lockdep_assert_held(&rf_control_lock);
-	if (qp->no_wire || !(qp->connected || rf_subject_is_datagram(qp)))
+	if (!flow->history || !is_visible(qp))
 		return;
-	if (xa_is_err(xa_store(&tap->by_lqpn, qp->lqpn, flow, GFP_NOIO))) {
-		rf_limit_hit(RF_LIMIT_QPS);
-		return;
-	}
-	flow->attached = true;
+	flow->lqpn = qp->lqpn;
 	flow->key = (struct rf_flow_key){ qp->peer, qp->rqpn };
-	if (qp->connected && rhltable_insert(&tap->by_peer, &flow->node, by_peer_params))
+	flow->attached = !rhashtable_insert_fast(&tap->by_lqpn, &flow->lqpn_node, by_lqpn_params);
+	if (!flow->attached ||
+	    (qp->connected && rhltable_insert(&tap->by_peer, &flow->peer_node, by_peer_params)))
 		rf_limit_hit(RF_LIMIT_QPS);
 }
 
@@ -108,9 +172,9 @@ void rf_flow_detach(struct rf_flow *flow)
 	lockdep_assert_held(&rf_control_lock);
 	if (!flow->attached)
 		return;
-	xa_cmpxchg(&flow->tap->by_lqpn, qp->lqpn, flow, NULL, 0);
+	rhashtable_remove_fast(&flow->tap->by_lqpn, &flow->lqpn_node, by_lqpn_params);
 	if (qp->connected)
-		rhltable_remove(&flow->tap->by_peer, &flow->node, by_peer_params);
+		rhltable_remove(&flow->tap->by_peer, &flow->peer_node, by_peer_params);
 	flow->attached = false;
 }
 
@@ -119,7 +183,7 @@ bool rf_flow_awaits_response(struct rf_flow *flow)
 	bool awaits;
 
 	spin_lock_bh(&flow->site.lock);
-	awaits = rf_meter_awaits_response(&flow->meter);
+	awaits = flow->history && rf_meter_awaits_response(&flow->history->meter);
 	spin_unlock_bh(&flow->site.lock);
 	return awaits;
 }
@@ -135,7 +199,7 @@ static struct rf_flow *lookup_sender(struct rf_tap *tap, const struct rf_packet 
 	struct rhlist_head *list = rhltable_lookup(&tap->by_peer, &key, by_peer_params), *pos;
 	struct rf_flow *flow, *newest = NULL;
 
-	rhl_for_each_entry_rcu(flow, pos, list, node) {
+	rhl_for_each_entry_rcu(flow, pos, list, peer_node) {
 		if (!rf_addr_equal(&flow->site.subject->local, &pkt->src))
 			continue;
 		if (flow->src_port == pkt->src_port)
@@ -159,7 +223,8 @@ static struct rf_flow *lookup(struct rf_tap *tap, const struct rf_frame *frame)
 	if (!tx && frame->skb->pkt_type == PACKET_OTHERHOST)
 		return NULL;
 
-	flow = xa_load(&tap->by_lqpn, tx ? pkt->src_qpn : pkt->dest_qpn);
+	flow = rhashtable_lookup(&tap->by_lqpn, tx ? &pkt->src_qpn : &pkt->dest_qpn,
+				 by_lqpn_params);
 	if (!flow)
 		return NULL;
 	qp = flow->site.subject;
@@ -169,17 +234,20 @@ static struct rf_flow *lookup(struct rf_tap *tap, const struct rf_frame *frame)
 	       rf_addr_equal(&qp->local, &pkt->dst) ? flow : NULL;
 }
 
-static void account(struct rf_flow *flow, const struct rf_frame *frame, u64 now)
+static __always_inline void account(struct rf_passage *passage, enum rdmafault_dir dir)
 {
+	const struct rf_packet *pkt = &passage->frame->packet;
+	u64 now = rf_meter_needs_time(pkt, dir) ? rf_passage_now(passage) : 0;
+	struct rf_flow *flow = passage->flow;
 	struct rf_episode episode;
 
-	if (frame->dir == RDMAFAULT_DIR_RX) {
-		rf_flow_note_rtt(flow, rf_meter_received(&flow->meter, &frame->packet, now));
-	} else if (rf_meter_sent(&flow->meter, &frame->packet, now, &episode)) {
+	if (dir == RDMAFAULT_DIR_RX) {
+		rf_flow_note_rtt(flow, rf_meter_received(&flow->history->meter, pkt, now));
+	} else if (rf_meter_sent(&flow->history->meter, pkt, now, &episode)) {
 		rf_event_episode(flow->site.subject, &episode);
 		rf_qp_suspect(&flow->site);
 	}
-	if (frame->packet.kinds & RF_KINDS_NAK)
+	if (pkt->kinds & RF_KINDS_NAK)
 		rf_qp_suspect(&flow->site);
 }
 
@@ -201,13 +269,12 @@ bool rf_flow_process(struct rf_frame *frame)
 	spin_lock(&flow->site.lock);
 	passage.flow = flow;
 	passage.reverse = flow;
-	passage.now = ktime_get_ns();
 	if (outgoing)
-		account(flow, frame, passage.now);
+		account(&passage, RDMAFAULT_DIR_TX);
 	if (!frame->reinjected)
 		rf_passage_decide(&passage);
 	if (!outgoing && passage.fate == RF_PASSES)
-		account(flow, frame, passage.now);
+		account(&passage, RDMAFAULT_DIR_RX);
 	goes_on = rf_passage_finish(&passage);
 	spin_unlock(&flow->site.lock);
 	return goes_on;

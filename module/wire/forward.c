@@ -6,6 +6,7 @@
  */
 #include "../event.h"
 #include "inline.h"
+#include "passage.h"
 
 static void learn_from_cm(const struct rf_frame *frame)
 {
@@ -19,7 +20,7 @@ static void learn_from_cm(const struct rf_frame *frame)
 	payload = skb_header_pointer(frame->skb, frame->ip_offset + pkt->payload_offset, RF_CM_LEN,
 				     copy);
 	if (payload && rf_cm_parse(&cm, pkt, payload))
-		rf_ends_learn_from_cm(frame, &cm);
+		rf_mates_learn_from_cm(frame, &cm);
 }
 
 static struct rf_learned *find_datagram_qp(const struct rf_frame *frame)
@@ -66,7 +67,7 @@ static struct rf_learned *find_sender(const struct rf_frame *frame)
 	if (sender && data_race(is_first_tap(sender, frame) && rf_end_is_reused(&sender->end, pkt)))
 		sender = rf_ends_renew(frame, sender);
 	if (sender && pkt->flags & RF_PKT_RESPONSE && !READ_ONCE(sender->end.mate))
-		rf_ends_pair_by_response(frame, sender);
+		rf_mates_pair_by_response(frame, sender);
 	return sender;
 }
 
@@ -89,10 +90,10 @@ static struct rf_learned *lock_ends(struct rf_learned *sender)
 	for (;;) {
 		struct rf_learned *mate = rf_learned_of(READ_ONCE(sender->end.mate));
 
-		rf_ends_lock_pair(sender, mate);
+		rf_mates_lock(sender, mate);
 		if (mate == rf_learned_of(sender->end.mate))
 			return mate;
-		rf_ends_unlock_pair(sender, mate);
+		rf_mates_unlock(sender, mate);
 	}
 }
 
@@ -115,7 +116,7 @@ static bool note_tap(struct rf_learned *sender, const struct rf_frame *frame)
 	/* The first to leave was counted as it entered. A rule here may yet take it. */
 	if (unclaimed->counters[RDMAFAULT_C_RX_PACKETS] != 1)
 		return false;
-	memset(unclaimed->counters, 0, sizeof(unclaimed->counters));
+	rf_meter_zero(unclaimed);
 	unclaimed->expecting = false;
 	return true;
 }
@@ -157,7 +158,7 @@ bool rf_inline_process(struct rf_frame *frame)
 	if (arrives && !receiver)
 		rf_flow_note_rtt(passage.reverse, rf_end_delivered(&sender->end, pkt, passage.now));
 	goes_on = rf_passage_finish(&passage);
-	rf_ends_unlock_pair(sender, mate);
+	rf_mates_unlock(sender, mate);
 
 	if (arrives && receiver)
 		count_at(receiver, pkt, passage.now);

@@ -1,23 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What becomes of a packet: it is matched, its fate is decided, and then carried out. */
-#include "../capture.h"
-#include "flow.h"
-
-static bool is_response(const struct rf_passage *passage)
-{
-	return passage->frame->packet.flags & RF_PKT_RESPONSE;
-}
-
-/* NULL for a response in line that has no mate. */
-static struct rf_flow *requester_of(const struct rf_passage *passage)
-{
-	return is_response(passage) ? passage->reverse : passage->flow;
-}
-
-static enum rdmafault_dir requests_of(const struct rf_passage *passage)
-{
-	return is_response(passage) ? rf_dir_opposite(passage->frame->dir) : passage->frame->dir;
-}
+#include "passage.h"
 
 static u32 offers_of(const struct rf_passage *passage, const struct rf_stream *stream,
 		     const struct rf_item *item)
@@ -43,35 +26,42 @@ static u32 offers_of(const struct rf_passage *passage, const struct rf_stream *s
 	return offers;
 }
 
+static noinline void inject(struct rf_passage *passage, struct rf_binding *binding,
+			    struct rf_item *item)
+{
+	/* A copy, so that the event tells of the packet as it was. */
+	struct rf_packet pkt = *item->packet;
+
+	item->packet = &pkt;
+	if (!rf_passage_act(passage, binding))
+		return;
+	passage->fault = binding;
+	passage->flow->has_had_faults = true;
+	rf_site_record(&passage->flow->site, binding, item);
+}
+
 static void try_rules(struct rf_passage *passage, const struct rf_stream *stream, u32 round)
 {
+	const struct rf_packet *pkt = &passage->frame->packet;
 	struct rf_site *site = &passage->flow->site;
-	/* A copy, so that the event tells of the packet as it was. */
-	struct rf_packet pkt = passage->frame->packet;
 	struct rf_item item = {
-		.packet = &pkt,
+		.packet = pkt,
 		.dir = passage->frame->dir,
 		.state = READ_ONCE(site->subject->state),
-		.kinds = pkt.kinds,
-		.len = pkt.payload_len,
+		.kinds = pkt->kinds,
+		.len = pkt->payload_len,
 		.round = round,
-		.relative_psn = stream ? (pkt.psn - stream->first) & RF_PSN_MASK : U32_MAX,
+		.relative_psn = stream ? (pkt->psn - stream->first) & RF_PSN_MASK : U32_MAX,
 		.tap_id = passage->frame->tap->id,
 	};
 	struct rf_binding *binding;
 
-	item.offers = offers_of(passage, stream, &item);
-	binding = rf_site_match(site, RF_AT_PACKET, &item, passage->now);
-	if (binding && rf_passage_act(passage, binding)) {
-		passage->fault = binding;
-		rf_site_record(site, binding, &item);
-	}
-}
-
-static bool keeps_its_place(const struct rf_passage *passage)
-{
-	return passage->fate == RF_PASSES ||
-	       (passage->fate == RF_HELD && passage->holding == RF_IN_TURN);
+	if (site->has_needs)
+		item.offers = offers_of(passage, stream, &item);
+	binding = rf_site_match(site, RF_AT_PACKET, &item,
+				site->timed ? rf_passage_now(passage) : 0);
+	if (binding)
+		inject(passage, binding, &item);
 }
 
 /* Nothing overtakes what is held, and what is to follow a packet must not overtake it. */
@@ -81,46 +71,40 @@ static void keep_order(struct rf_passage *passage)
 	struct rf_lane *lane = &passage->flow->lanes[frame->dir];
 	struct rf_packet_queue *queue = rf_frame_queue(frame);
 
-	passage->ends_lateness = keeps_its_place(passage) && READ_ONCE(lane->late) &&
+	passage->ends_lateness = rf_passage_keeps_its_place(passage) && READ_ONCE(lane->late) &&
 				 lane->overtakers && !--lane->overtakers;
 	if (passage->fate == RF_PASSES &&
 	    (passage->copy || passage->ends_lateness || rf_lane_blocks(lane, queue) ||
-	     (passage->nak_due && is_response(passage))) &&
+	     (passage->nak_due && rf_passage_is_response(passage))) &&
 	    rf_queue_has_room(queue, frame->skb, 0))
 		passage->fate = RF_HELD;
 }
 
-/* Sets the packet's fate. It may have been changed, but is still the caller's. */
-void rf_passage_decide(struct rf_passage *passage)
+void rf_passage_try_faults(struct rf_passage *passage, const struct rf_stream *stream, u32 round)
 {
-	struct rf_flow *requester = requester_of(passage);
-	const struct rf_packet *pkt = &passage->frame->packet;
-	enum rdmafault_dir requests = requests_of(passage);
-	struct rf_stream *stream = requester ? &requester->streams[requests] : NULL;
-	u32 round = stream ? rf_stream_see(stream, pkt, requester->meter.mtu) : 1;
+	struct rf_flow *flow = passage->flow, *requester;
 
-	if (passage->flow->has_had_rules || (passage->reverse && passage->reverse->has_had_rules)) {
-		if (rf_refusal_swallows(passage->flow, passage->frame))
-			passage->fate = RF_DROPPED;
-		else
-			try_rules(passage, stream, round);
-		passage->nak_due = requester && rf_refusal_is_due(requester, requests);
-		keep_order(passage);
-	}
-	if (pkt->flags & RF_PKT_REQUEST && keeps_its_place(passage))
-		rf_stream_let_through(stream, pkt, requester->meter.mtu);
+	if (flow->has_had_faults && rf_refusal_swallows(flow, passage->frame))
+		passage->fate = RF_DROPPED;
+	else
+		try_rules(passage, stream, round);
+	if (!flow->has_had_faults && !(passage->reverse && passage->reverse->has_had_faults))
+		return;
+
+	requester = rf_passage_requester(passage);
+	passage->eventful = true;
+	passage->nak_due = requester && rf_refusal_is_due(requester, rf_passage_requests(passage));
+	keep_order(passage);
 }
 
-/* Return: whether the packet goes on now. If not, it is gone. */
-bool rf_passage_finish(struct rf_passage *passage)
+/* As rf_passage_finish(). */
+bool rf_passage_carry_out(struct rf_passage *passage)
 {
 	const struct rf_frame *frame = passage->frame;
 	struct rf_packet_queue *queue = rf_frame_queue(frame);
-	enum rdmafault_dir requests = requests_of(passage);
+	enum rdmafault_dir requests = rf_passage_requests(passage);
 	struct rf_flow *flow = passage->flow;
 
-	if (rf_capturing())
-		rf_capture_passage(passage);
 	if (passage->fate == RF_HELD)
 		rf_queue_hold(queue, flow, frame->skb, passage->holding, passage->due,
 			      passage->due ? passage->fault->armed->id : 0);
@@ -129,8 +113,9 @@ bool rf_passage_finish(struct rf_passage *passage)
 	if (passage->ends_lateness)
 		rf_lane_end_lateness(&flow->lanes[frame->dir], queue);
 	if (passage->nak_due)
-		rf_refusal_send(passage, &requester_of(passage)->refusals[requests],
-				is_response(passage) ? flow : passage->reverse,
+		rf_refusal_send(passage,
+				&rf_passage_requester(passage)->history->refusals[requests],
+				rf_passage_is_response(passage) ? flow : passage->reverse,
 				&frame->tap->queues[rf_dir_opposite(requests)]);
 	if (passage->fate == RF_DROPPED)
 		kfree_skb(frame->skb);

@@ -9,6 +9,7 @@
 /* One end of a connection. It is listed, and has rules bound to it, as any QP is. */
 struct rf_learned {
 	struct rf_qp qp;		/* first: they are freed together */
+	struct rf_history history;	/* its flow's */
 	char netdev[IFNAMSIZ];		/* that its packets enter, or else leave */
 
 	/* Under the flow's lock. */
@@ -16,7 +17,7 @@ struct rf_learned {
 	u32 taps[RF_DIRS];		/* the IDs of those that its packets have passed, or 0 */
 	bool disconnected;
 
-	/* Under the lock of ends.c. Mates are set under both flows' too, and retire together. */
+	/* Under rf_ends_lock. Mates are set under both flows' too, and retire together. */
 	struct rhash_head node;
 	struct hlist_node unpaired_node;
 	struct list_head change_node;	/* until it is listed, and from retiring until closed */
@@ -42,10 +43,10 @@ void rf_netdevs_close_all(void);
 struct rf_learned *rf_ends_find(const struct rf_frame *frame, const struct rf_end_key *key);
 struct rf_learned *rf_ends_get(const struct rf_frame *frame, const struct rf_end_key *key);
 struct rf_learned *rf_ends_renew(const struct rf_frame *frame, struct rf_learned *old);
-void rf_ends_pair_by_response(const struct rf_frame *frame, struct rf_learned *responder);
-void rf_ends_learn_from_cm(const struct rf_frame *frame, struct rf_cm_message *cm);
-void rf_ends_lock_pair(struct rf_learned *a, struct rf_learned *b);
-void rf_ends_unlock_pair(struct rf_learned *a, struct rf_learned *b);
+/* These two under the lock. */
+extern spinlock_t rf_ends_lock;
+struct rf_learned *rf_ends_make(const struct rf_frame *frame, const struct rf_end_key *key);
+void rf_ends_retire(struct rf_learned *learned);
 
 int rf_ends_init(void);
 void rf_ends_exit(void);
@@ -53,6 +54,13 @@ void rf_ends_exit(void);
 void rf_ends_list_changes(void);
 void rf_ends_update_rules(struct list_head *added);
 void rf_ends_forget_tap(const struct rf_tap *tap);
+
+/* mates.c. From a hook, and the first under rf_ends_lock. */
+void rf_mates_await(struct rf_learned *learned);
+void rf_mates_pair_by_response(const struct rf_frame *frame, struct rf_learned *responder);
+void rf_mates_learn_from_cm(const struct rf_frame *frame, struct rf_cm_message *cm);
+void rf_mates_lock(struct rf_learned *a, struct rf_learned *b);
+void rf_mates_unlock(struct rf_learned *a, struct rf_learned *b);
 
 /* forward.c. As rf_flow_process(). */
 bool rf_inline_process(struct rf_frame *frame);

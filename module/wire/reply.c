@@ -10,8 +10,7 @@
 #include <linux/etherdevice.h>
 #include <linux/if_vlan.h>
 
-#include "../capture.h"
-#include "flow.h"
+#include "passage.h"
 
 static struct sk_buff *alloc_reply(const struct rf_frame *frame)
 {
@@ -78,8 +77,8 @@ bool rf_notify_congestion(const struct rf_passage *passage)
 bool rf_refuse(const struct rf_passage *passage, u8 syndrome)
 {
 	const struct rf_frame *frame = passage->frame;
-	const struct rf_stream *stream = &passage->flow->streams[frame->dir];
-	struct rf_refusal *refusal = &passage->flow->refusals[frame->dir];
+	const struct rf_stream *stream = &passage->flow->history->streams[frame->dir];
+	struct rf_refusal *refusal = &passage->flow->history->refusals[frame->dir];
 	struct sk_buff *skb = alloc_reply(frame);
 	u32 psn = frame->packet.psn;
 
@@ -104,13 +103,13 @@ void rf_refusal_end(struct rf_refusal *refusal)
 
 bool rf_refusal_swallows(struct rf_flow *requester, const struct rf_frame *frame)
 {
-	struct rf_refusal *refusal = &requester->refusals[frame->dir];
+	struct rf_refusal *refusal = &requester->history->refusals[frame->dir];
 
 	if (!refusal->active || !(frame->packet.flags & RF_PKT_REQUEST))
 		return false;
 	/* An earlier copy may have been executed after all: then it never comes again. */
 	if (rf_psn_diff(frame->packet.psn, refusal->psn) > 0 &&
-	    rf_psn_diff(requester->streams[frame->dir].executed, refusal->psn) <= 0)
+	    rf_psn_diff(requester->history->streams[frame->dir].executed, refusal->psn) <= 0)
 		return true;
 	rf_refusal_end(refusal);
 	return false;
@@ -118,8 +117,8 @@ bool rf_refusal_swallows(struct rf_flow *requester, const struct rf_frame *frame
 
 bool rf_refusal_is_due(struct rf_flow *requester, enum rdmafault_dir requests)
 {
-	struct rf_refusal *refusal = &requester->refusals[requests];
-	const struct rf_stream *stream = &requester->streams[requests];
+	struct rf_refusal *refusal = &requester->history->refusals[requests];
+	const struct rf_stream *stream = &requester->history->streams[requests];
 
 	if (refusal->nak && rf_psn_diff(stream->executed, refusal->psn) > 0)
 		rf_refusal_end(refusal);

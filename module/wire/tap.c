@@ -5,6 +5,7 @@
 #include <linux/random.h>
 #include <linux/sched/mm.h>
 
+#include "../compat.h"
 #include "../main.h"
 #include "inline.h"
 
@@ -66,22 +67,25 @@ bool rf_tap_has_brand(const struct sk_buff *skb, enum rf_brand brand)
 	       skb->ip_summed == CHECKSUM_NONE;
 }
 
-/* On the way in the Ethernet header has been pulled; on the way out it is there. */
-static bool parse_frame(struct rf_frame *frame)
+static noinline bool parse_scattered(struct rf_frame *frame, u16 ethertype, u32 start)
+{
+	u32 len = frame->skb->len - start, captured = min_t(u32, len, RF_HEADERS_MAX);
+	u8 copy[RF_HEADERS_MAX];
+
+	return !skb_copy_bits(frame->skb, start, copy, captured) &&
+	       rf_packet_parse(&frame->packet, ethertype, copy, captured, len);
+}
+
+static bool parse_frame(struct rf_frame *frame, u16 ethertype, u32 start)
 {
 	const struct sk_buff *skb = frame->skb;
-	u32 start = frame->dir == RDMAFAULT_DIR_TX ? ETH_HLEN : 0, captured;
-	u8 copy[RF_HEADERS_MAX];
-	__be16 ethertype;
-	const u8 *data;
+	u32 linear = skb_headlen(skb) - start;
 
-	if (skb->len <= start || skb_headlen(skb) < start || skb_is_gso(skb) || skb_shared(skb))
+	if (skb_is_gso(skb) || skb_shared(skb))
 		return false;
-	captured = min_t(u32, skb->len - start, sizeof(copy));
-	data = skb_header_pointer(skb, start, captured, copy);
-	ethertype = start ? skb_eth_hdr(skb)->h_proto : skb->protocol;
-	if (!data ||
-	    !rf_packet_parse(&frame->packet, ntohs(ethertype), data, captured, skb->len - start))
+	if (skb_is_nonlinear(skb) && linear < RF_HEADERS_MAX ?
+	    !parse_scattered(frame, ethertype, start) :
+	    !rf_packet_parse(&frame->packet, ethertype, skb->data + start, linear, skb->len - start))
 		return false;
 
 	frame->ip_offset = start + frame->packet.ip_offset;
@@ -92,20 +96,44 @@ static bool parse_frame(struct rf_frame *frame)
 	return true;
 }
 
-static unsigned int tap_hook(void *priv, struct sk_buff *skb, const struct nf_hook_state *state)
+/* Not inline, so that other traffic does not pay for its stack frame. */
+static noinline unsigned int take_frame(struct rf_tap *tap, struct sk_buff *skb,
+					enum rdmafault_dir dir, u16 ethertype)
 {
-	struct rf_tap *tap = priv;
-	struct rf_frame frame;
+	struct rf_frame frame __uninitialized;
 
 	frame.skb = skb;
 	frame.tap = tap;
-	frame.dir = state->hook == NF_NETDEV_EGRESS ? RDMAFAULT_DIR_TX : RDMAFAULT_DIR_RX;
-	frame.reinjected = is_reinjected(skb, frame.dir);
-	if (!parse_frame(&frame) || rf_tap_has_brand(skb, RF_BRAND_DAMAGED))
+	frame.dir = dir;
+	frame.reinjected = is_reinjected(skb, dir);
+	if (!parse_frame(&frame, ethertype, dir == RDMAFAULT_DIR_TX ? ETH_HLEN : 0) ||
+	    rf_tap_has_brand(skb, RF_BRAND_DAMAGED))
 		return NF_ACCEPT;
 	/* Never NF_DROP: rxe would see a send error, and a real loss is silent. */
 	return (tap->in_line ? rf_inline_process(&frame) : rf_flow_process(&frame)) ? NF_ACCEPT :
 										      NF_STOLEN;
+}
+
+/* On the way in the Ethernet header has been pulled. */
+static unsigned int ingress_hook(void *tap, struct sk_buff *skb, const struct nf_hook_state *state)
+{
+	u16 ethertype = ntohs(skb->protocol);
+
+	if (!rf_packet_may_be_roce(ethertype, skb->data, skb_headlen(skb)))
+		return NF_ACCEPT;
+	return take_frame(tap, skb, RDMAFAULT_DIR_RX, ethertype);
+}
+
+static unsigned int egress_hook(void *tap, struct sk_buff *skb, const struct nf_hook_state *state)
+{
+	u16 ethertype;
+
+	if (skb_headlen(skb) < ETH_HLEN)
+		return NF_ACCEPT;
+	ethertype = ntohs(skb_eth_hdr(skb)->h_proto);
+	if (!rf_packet_may_be_roce(ethertype, skb->data + ETH_HLEN, skb_headlen(skb) - ETH_HLEN))
+		return NF_ACCEPT;
+	return take_frame(tap, skb, RDMAFAULT_DIR_TX, ethertype);
 }
 
 struct rf_tap *rf_tap_find(const struct net_device *netdev)
@@ -129,7 +157,7 @@ static int hook_netdev(struct rf_tap *tap)
 
 		rf_queue_init(&tap->queues[dir], tap->netdev, dir);
 		tap->hooks[dir] = (struct nf_hook_ops){
-			.hook = tap_hook,
+			.hook = dir == RDMAFAULT_DIR_TX ? egress_hook : ingress_hook,
 			.priv = tap,
 			.dev = tap->netdev,
 			.pf = NFPROTO_NETDEV,

@@ -8,7 +8,6 @@
 
 #include <linux/netfilter.h>
 #include <linux/rhashtable-types.h>
-#include <linux/xarray.h>
 
 #include "../core/selector.h"
 #include "../totals.h"
@@ -24,7 +23,7 @@ struct rf_tap {
 	struct rf_packet_queue queues[RF_DIRS];
 
 	/* For rxe. */
-	struct xarray by_lqpn;
+	struct rhashtable by_lqpn;
 	struct rhltable by_peer;	/* a packet that leaves names only the far QP */
 
 	/* In line. It goes when no rule names it and nobody has asked for it. */

@@ -50,7 +50,11 @@ class Consumer:
         ends = addresses(provider)
         self._start()
         defer(self.close)
-        self._command('open', *ends, kind)
+        try:
+            self._command('open', *ends, kind)
+        except OSError:
+            self.close()
+            raise
         self._completions, self._received, self._events = ([], []), [], ([], [])
         links = {'rxe': ('rxe0', 'rxe1'), 'looped': ('rxe0',) * 2, 'siw': ('siw0',) * 2}[provider]
         self.client, self.server = (
@@ -91,16 +95,26 @@ class Consumer:
     def deregister(self):
         self._command('dereg', CLIENT)
 
+    def elapsed(self, side=CLIENT):
+        """Nanoseconds in that side's last post or poll. In the kernel only."""
+        return int(self._command('elapsed', side))
+
+    def poll_once(self):
+        """Returns whether there was anything."""
+        lines = self._command('poll', CLIENT).splitlines()
+        for kind, side, *values in map(str.split, lines):
+            if kind == 'event':
+                self._events[int(side)].append(int(values[0]))
+                continue
+            number, status, message = map(int, values)
+            self._completions[int(side)].append((number, status))
+            if number >= FIRST_RECEIVE and not status:
+                self._received.append(message)
+        return bool(lines)
+
     def _poll(self):
-        while lines := self._command('poll', CLIENT).splitlines():
-            for kind, side, *values in map(str.split, lines):
-                if kind == 'event':
-                    self._events[int(side)].append(int(values[0]))
-                    continue
-                number, status, message = map(int, values)
-                self._completions[int(side)].append((number, status))
-                if number >= FIRST_RECEIVE and not status:
-                    self._received.append(message)
+        while self.poll_once():
+            pass
 
     def _at_least(self, count, items, what):
         wait_until(lambda: self._poll() or len(items) >= count, f'{count} {what}: {items}', 30)

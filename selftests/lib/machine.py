@@ -50,8 +50,8 @@ def is_loaded():
     return DEBUGFS.exists()
 
 
-def load():
-    run('insmod', os.environ['RDMAFAULT_KO'])
+def load(*parameters):
+    run('insmod', os.environ['RDMAFAULT_KO'], *parameters)
 
 
 def unload():
@@ -65,6 +65,17 @@ def write(path, text):
         os.write(fd, text if isinstance(text, bytes) else str(text).encode())
     finally:
         os.close(fd)
+
+
+@contextlib.contextmanager
+def failing_allocation(nth):
+    """Fails this thread's Nth from now, on the debug kernel. 0 fails none."""
+    with open('/proc/thread-self/fail-nth', 'wb', buffering=0) as file:
+        os.pwrite(file.fileno(), b'%d' % nth, 0)
+        try:
+            yield
+        finally:
+            os.pwrite(file.fileno(), b'0', 0)
 
 
 def reset():

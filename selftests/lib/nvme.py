@@ -13,6 +13,7 @@ from lib.machine import write
 from lib.shell import run, start
 
 CONFIG = Path('/sys/kernel/config/nvmet')
+PARAMETERS = Path('/sys/module/nvme_core/parameters')
 NQN = 'nqn.2026-01.example:rdmafault'
 DISK_KIB = 8192
 
@@ -59,10 +60,17 @@ def finish_fio(fio):
 class Fabric:
     """A host of the target. It is disconnected when the test ends."""
 
-    def __init__(self, host='192.0.2.1', target='192.0.2.2'):
+    def __init__(self, host='192.0.2.1', target='192.0.2.2', patient=False):
+        """One that is patient never gives up on a connection or an I/O."""
         start_target()
         self.options = (f'transport=rdma,traddr={target},host_traddr={host},trsvcid=4420,nqn={NQN},'
                         'nr_io_queues=1,queue_size=16,keep_alive_tmo=120,reconnect_delay=1')
+        if patient:
+            self.options += ',ctrl_loss_tmo=-1'
+            for name, value in {'max_retries': 255, 'admin_timeout': 15, 'io_timeout': 15}.items():
+                parameter = PARAMETERS / name
+                defer(write, parameter, parameter.read_text())
+                write(parameter, value)
         self.controller = self.disk = None
         defer(self.disconnect)
 
@@ -86,7 +94,7 @@ class Fabric:
 
     @contextlib.contextmanager
     def timeout(self, kind, seconds):
-        parameter = Path(f'/sys/module/nvme_core/parameters/{kind}_timeout')
+        parameter = PARAMETERS / f'{kind}_timeout'
         usual = parameter.read_text()
         write(parameter, seconds)
         try:

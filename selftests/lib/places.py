@@ -16,7 +16,7 @@ _setns = ctypes.CDLL(None, use_errno=True).setns
 
 @contextlib.contextmanager
 def namespace(name='fabric'):
-    with open('/proc/self/ns/net') as ours, open(f'/run/netns/{name}') as theirs:
+    with open('/proc/thread-self/ns/net') as ours, open(f'/run/netns/{name}') as theirs:
         assert _setns(theirs.fileno(), CLONE_NEWNET) == 0, os.strerror(ctypes.get_errno())
         try:
             yield

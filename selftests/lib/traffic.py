@@ -14,15 +14,21 @@ NEAR_WRAP = 0xfffffe
 SUCCESS, RETRY_EXC_ERR, RNR_RETRY_EXC_ERR = 0, 12, 13
 
 
+class ProgramEnded(AssertionError):
+    pass
+
+
 class Traffic:
     """Connections from rxe0 to rxe1, with each device's own counters."""
 
-    def __init__(self, ipv6=False, program=PROGRAMS / 'traffic', wrapper=(), **settings):
+    def __init__(self, ipv6=False, program=PROGRAMS / 'traffic', wrapper=(), stderr=None,
+                 **settings):
         if ipv6:
             settings['gid'] = machine.gid_index('rxe0', '0000:0000:0001')
         self.client_link = settings.get('client', 'rxe0')
         self.server_link = settings.get('server', 'rxe1')
-        self.process = start(*wrapper, program, *(f'{k}={v}' for k, v in settings.items()))
+        self.process = start(*wrapper, program, *(f'{k}={v}' for k, v in settings.items()),
+                             stderr=stderr)
         self.ends = self._read()
         self.requester = machine.RxeCounters(self.client_link)
         self.responder = machine.RxeCounters(self.server_link)
@@ -32,7 +38,9 @@ class Traffic:
 
     def _read(self):
         line = self.process.stdout.readline()
-        assert line, f'the traffic program ended with {self.process.wait()}'
+        if not line.endswith('\n'):
+            self.process.communicate()
+            raise ProgramEnded(f'the traffic program ended with {self.process.returncode}')
         return json.loads(line)
 
     def begin(self, count=0):

@@ -38,6 +38,7 @@ struct end {
 	struct scatterlist sg;
 	u32 sends;
 	u32 receives;
+	u64 elapsed;		/* in its last post or poll */
 };
 
 struct session {

@@ -118,12 +118,14 @@ static int post(struct end *end, char *ops, struct text *reply)
 			build_send(end, chain, i, op);
 
 	local_irq_save(flags);
+	end->elapsed = -ktime_get_ns();
 	if (!receiving)
 		err = ib_post_send(end->qp, &chain->sends[0].send, &bad_send);
 	else if (end->srq)
 		err = ib_post_srq_recv(end->srq, chain->receives, &bad_recv);
 	else
 		err = ib_post_recv(end->qp, chain->receives, &bad_recv);
+	end->elapsed += ktime_get_ns();
 	local_irq_restore(flags);
 
 	/* By address, so that a pointer to a copy would show. */
@@ -157,7 +159,11 @@ static int poll(struct session *session, struct text *reply)
 	session->events.len = 0;
 	spin_unlock(&session->lock);
 	for (side = CLIENT; side <= SERVER && session->ends[side].cq; side++) {
-		count = ib_poll_cq(session->ends[side].cq, ARRAY_SIZE(wc), wc);
+		struct end *end = &session->ends[side];
+
+		end->elapsed = -ktime_get_ns();
+		count = ib_poll_cq(end->cq, ARRAY_SIZE(wc), wc);
+		end->elapsed += ktime_get_ns();
 		for (i = 0; i < count; i++)
 			report_completion(session, &wc[i], reply);
 	}
@@ -207,6 +213,10 @@ static int run(struct session *session, char *words, struct text *reply)
 		return poll(session, reply);
 	if (!strcmp(command, "query"))
 		return query(end, reply);
+	if (!strcmp(command, "elapsed")) {
+		text_add(reply, "%llu", end->elapsed);
+		return 0;
+	}
 	if (!strcmp(command, "post") && words)
 		return post(end, words, reply);
 	if (!strcmp(command, "modify") && words && !kstrtouint(words, 0, &attr.qp_state))

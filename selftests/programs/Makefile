@@ -2,7 +2,7 @@
 
 include ../../userspace/build.mk
 
-all: bin/decisions bin/peer bin/traffic
+all: bin/core_rate bin/decisions bin/peer bin/traffic
 
 bin/traffic: $(call objects,traffic.c traffic_setup.c)
 bin/traffic: LDLIBS := -libverbs
@@ -10,7 +10,8 @@ bin/traffic: LDLIBS := -libverbs
 bin/peer: $(call objects,peer.c traffic_setup.c)
 bin/peer: LDLIBS := -libverbs
 bin/decisions: $(call objects,decisions.c $(wildcard $(root)/module/core/*.c))
-bin/decisions: LDLIBS := -lz -ldeflate
+bin/core_rate: $(call objects,core_rate.c $(wildcard $(root)/module/core/*.c))
+bin/core_rate bin/decisions: LDLIBS := -lz -ldeflate
 
 bin/%:
 	@mkdir -p $(@D)

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the netlink dumps share. */
+#ifndef RF_NETLINK_DUMP_H
+#define RF_NETLINK_DUMP_H
+
+#include "core/selector.h"
+#include "netlink.h"
+
+/* The slots of netlink_callback.args. */
+enum { RF_ARG_NEXT, RF_ARG_FILTER };
+
+static inline void *rf_dump_begin(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	const struct genlmsghdr *request = nlmsg_data(cb->nlh);
+
+	return genlmsg_put(skb, NETLINK_CB(cb->skb).portid, cb->nlh->nlmsg_seq, &rf_family,
+			   NLM_F_MULTI, request->cmd);
+}
+
+/* Return: whether the entry went in. If not, the next call of the dump starts with it. */
+static inline bool rf_dump_end(struct sk_buff *skb, void *header, bool overflowed)
+{
+	if (overflowed)
+		genlmsg_cancel(skb, header);
+	else
+		genlmsg_end(skb, header);
+	return !overflowed;
+}
+
+static inline int rf_put_string(struct sk_buff *skb, enum rdmafault_attr type, const char *string)
+{
+	return string ? nla_put_string(skb, type, string) : 0;
+}
+
+static inline int rf_put_link_name(struct sk_buff *skb, const struct rf_subject *subject)
+{
+	return nla_put_string(skb, RDMAFAULT_A_LINK, subject->link) ||
+	       (subject->port && nla_put_u32(skb, RDMAFAULT_A_PORT, subject->port)) ||
+	       rf_put_string(skb, RDMAFAULT_A_NO_WIRE, READ_ONCE(subject->no_wire));
+}
+
+/* netlink_qps.c */
+int rf_dump_qps_start(struct netlink_callback *cb);
+int rf_dump_qps(struct sk_buff *skb, struct netlink_callback *cb);
+int rf_dump_qps_done(struct netlink_callback *cb);
+int rf_dump_totals(struct sk_buff *skb, struct netlink_callback *cb);
+
+#endif

@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The dumps of QPs, and of their sums by link. */
+#include "admit.h"
+#include "compat.h"
+#include "main.h"
+#include "netlink_dump.h"
+#include "qp.h"
+
+static int put_addr(struct sk_buff *skb, enum rdmafault_attr type, const struct rf_addr *addr)
+{
+	return rf_addr_is_set(addr) ? nla_put(skb, type, sizeof(*addr), addr) : 0;
+}
+
+static int put_counters(struct sk_buff *skb, struct rf_qp *qp)
+{
+	struct nlattr *nest = nla_nest_start(skb, RDMAFAULT_A_COUNTERS);
+	struct rf_first_error error;
+	struct rf_counters counters;
+	int i;
+
+	if (!nest)
+		return -EMSGSIZE;
+	rf_qp_read_counters(qp, &counters, &error);
+	for (i = 0; i < __RDMAFAULT_C_COUNT; i++)
+		if (rf_qp_measures(qp, i) &&
+		    nla_put_u64_64bit(skb, i, counters.value[i], RDMAFAULT_C_PAD))
+			return -EMSGSIZE;
+	nla_nest_end(skb, nest);
+	return error.time &&
+	       (rf_nla_put_u64(skb, RDMAFAULT_A_ERROR_TIME, error.time) ||
+		(error.post_errno ? nla_put_u32(skb, RDMAFAULT_A_ERROR_ERRNO, error.post_errno) :
+			       nla_put_u32(skb, RDMAFAULT_A_ERROR_STATUS, error.status)));
+}
+
+static int put_bucket(struct sk_buff *skb, int bucket, u64 samples)
+{
+	return samples && nla_put_u64_64bit(skb, bucket + 1, samples, 0);
+}
+
+static noinline_for_stack int put_rtt(struct sk_buff *skb, struct rf_qp *qp)
+{
+	struct nlattr *nest;
+	struct rf_rtt rtt;
+	int i;
+
+	rf_qp_read_rtt(qp, &rtt);
+	if (!rtt.sum)
+		return 0;
+	nest = nla_nest_start(skb, RDMAFAULT_A_RTT);
+	if (!nest)
+		return -EMSGSIZE;
+	for (i = 0; i < RDMAFAULT_RTT_BUCKETS; i++)
+		if (put_bucket(skb, i, rtt.buckets[i]))
+			return -EMSGSIZE;
+	nla_nest_end(skb, nest);
+	return rf_nla_put_u64(skb, RDMAFAULT_A_RTT_SUM, rtt.sum);
+}
+
+static int put_attrs(struct sk_buff *skb, const struct rf_qp_attrs *attrs)
+{
+	return (attrs->known & IB_QP_TIMEOUT &&
+		nla_put_u32(skb, RDMAFAULT_A_TIMEOUT, attrs->timeout)) ||
+	       (attrs->known & IB_QP_RETRY_CNT &&
+		nla_put_u32(skb, RDMAFAULT_A_RETRY_CNT, attrs->retry_cnt)) ||
+	       (attrs->known & IB_QP_RNR_RETRY &&
+		nla_put_u32(skb, RDMAFAULT_A_RNR_RETRY, attrs->rnr_retry)) ||
+	       (attrs->known & IB_QP_MIN_RNR_TIMER &&
+		nla_put_u32(skb, RDMAFAULT_A_MIN_RNR_TIMER, attrs->min_rnr_timer)) ||
+	       (attrs->known & IB_QP_PATH_MTU &&
+		nla_put_u32(skb, RDMAFAULT_A_PATH_MTU, attrs->path_mtu));
+}
+
+static int put_bound_rules(struct sk_buff *skb, const struct rf_qp *qp)
+{
+	const struct rf_site *sites[] = { &qp->flow.site, &qp->verbs.site };
+	const struct rf_binding *binding;
+	u32 ids[RDMAFAULT_BOUND_MAX];
+	int count = 0, i;
+
+	for (i = 0; i < ARRAY_SIZE(sites); i++) {
+		list_for_each_entry(binding, &sites[i]->bindings, node) {
+			if (count == ARRAY_SIZE(ids))
+				break;
+			ids[count++] = binding->armed->id;
+		}
+	}
+	return count && nla_put(skb, RDMAFAULT_A_BOUND_RULES, count * sizeof(*ids), ids);
+}
+
+/* Under rf_control_lock, so that the counts and RESETS are of one moment. */
+static int put_qp(struct sk_buff *skb, struct rf_qp *qp)
+{
+	const struct rf_subject *subject = &qp->subject;
+	const struct rf_origin *origin = &subject->origin;
+
+	return rf_nla_put_u64(skb, RDMAFAULT_A_QP_ID, subject->id) ||
+	       rf_put_link_name(skb, subject) ||
+	       (rf_subject_has_lqpn(subject) &&
+		nla_put_u32(skb, RDMAFAULT_A_LQPN, subject->lqpn)) ||
+	       (subject->connected && nla_put_u32(skb, RDMAFAULT_A_RQPN, subject->rqpn)) ||
+	       nla_put_u32(skb, RDMAFAULT_A_QP_TYPE, subject->type) ||
+	       (subject->in_line ? nla_put_flag(skb, RDMAFAULT_A_IN_LINE) :
+		nla_put_u32(skb, RDMAFAULT_A_STATE, READ_ONCE(subject->state))) ||
+	       (READ_ONCE(qp->closed) && nla_put_flag(skb, RDMAFAULT_A_CLOSED)) ||
+	       put_addr(skb, RDMAFAULT_A_LOCAL, &subject->local) ||
+	       put_addr(skb, RDMAFAULT_A_PEER, &subject->peer) ||
+	       (origin->lineage[0] && (nla_put_u32(skb, RDMAFAULT_A_PID, origin->lineage[0]) ||
+				       nla_put_string(skb, RDMAFAULT_A_COMM, origin->comm))) ||
+	       rf_put_string(skb, RDMAFAULT_A_CGROUP, origin->cgroup) ||
+	       rf_put_string(skb, RDMAFAULT_A_OWNER, origin->owner) ||
+	       nla_put_u32(skb, RDMAFAULT_A_RESETS, rf_qp_resets) ||
+	       put_attrs(skb, &qp->attrs) ||
+	       put_bound_rules(skb, qp) ||
+	       put_rtt(skb, qp) ||
+	       put_counters(skb, qp);
+}
+
+struct filter {
+	struct rf_selection selection;
+	struct rf_error error;
+};
+
+int rf_dump_qps_start(struct netlink_callback *cb)
+{
+	struct nlattr **attrs = rf_dump_attrs(cb);
+	const struct nlattr *attr = attrs ? attrs[RDMAFAULT_A_FILTER] : NULL;
+	const char *text = attr ? nla_data(attr) : "";
+	struct filter *filter = kmalloc(sizeof(*filter), GFP_KERNEL);
+	int err = -EINVAL;
+
+	if (!filter)
+		return -ENOMEM;
+	if (rf_filter_parse(&filter->selection, text, strlen(text), &filter->error))
+		err = rf_admit_pids(&filter->selection, &filter->error);
+	if (err) {
+		NL_SET_ERR_MSG_ATTR(cb->extack, attr, "not a valid list of QP selectors");
+		kfree(filter);
+		return err;
+	}
+	cb->args[RF_ARG_FILTER] = (long)filter;
+	return 0;
+}
+
+int rf_dump_qps_done(struct netlink_callback *cb)
+{
+	kfree((struct filter *)cb->args[RF_ARG_FILTER]);
+	return 0;
+}
+
+static bool dump_qp(struct sk_buff *skb, struct netlink_callback *cb, struct rf_qp *qp)
+{
+	const struct filter *filter = (struct filter *)cb->args[RF_ARG_FILTER];
+	void *header;
+	bool room = true;
+
+	/* The query is slow on hardware: spare the QPs that are left out whatever their state. */
+	if (!rf_selection_takes_qp(&filter->selection, &qp->subject))
+		return true;
+	rf_qp_refresh_state(qp);
+	if (!rf_filter_takes(&filter->selection, &qp->subject))
+		return true;
+	mutex_lock(&rf_control_lock);
+	/* One that was forgotten meanwhile has left its counts to its link. */
+	if (xa_load(&rf_qps, qp->subject.id)) {
+		header = rf_dump_begin(skb, cb);
+		room = header && rf_dump_end(skb, header, put_qp(skb, qp));
+	}
+	mutex_unlock(&rf_control_lock);
+	return room;
+}
+
+int rf_dump_qps(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	struct rf_qp *qp;
+	bool room = true;
+
+	while (room && (qp = rf_qp_get_from(cb->args[RF_ARG_NEXT]))) {
+		room = dump_qp(skb, cb, qp);
+		cb->args[RF_ARG_NEXT] = qp->subject.id + room;
+		rf_qp_put(qp);
+		cond_resched();
+	}
+	return skb->len;
+}
+
+static bool is_summed(const struct rf_totals *totals, enum rdmafault_counter counter)
+{
+	/* A post is counted as it is offered, and taken back if it is refused. */
+	if (counter >= RF_WIRE_COUNTERS)
+		return totals->of_verbs && counter >= RDMAFAULT_C_POST_ERRORS;
+	return counter == RDMAFAULT_C_INJECTED || totals->of_packets;
+}
+
+static int put_totals(struct sk_buff *skb, const struct rf_totals *totals)
+{
+	const struct rf_sums *sums = &totals->all;
+	struct nlattr *nest = nla_nest_start(skb, RDMAFAULT_A_COUNTERS);
+	int i;
+
+	if (!nest)
+		return -EMSGSIZE;
+	for (i = RDMAFAULT_C_PAD + 1; i < __RDMAFAULT_C_COUNT; i++)
+		if (is_summed(totals, i) &&
+		    nla_put_u64_64bit(skb, i, sums->counters.value[i], RDMAFAULT_C_PAD))
+			return -EMSGSIZE;
+	nla_nest_end(skb, nest);
+
+	nest = nla_nest_start(skb, RDMAFAULT_A_RTT);
+	if (!nest)
+		return -EMSGSIZE;
+	for (i = 0; i < RDMAFAULT_RTT_BUCKETS; i++)
+		if (put_bucket(skb, i, sums->rtt_buckets[i]))
+			return -EMSGSIZE;
+	nla_nest_end(skb, nest);
+	return rf_nla_put_u64(skb, RDMAFAULT_A_RTT_SUM, sums->rtt_sum) ||
+	       nla_put_string(skb, RDMAFAULT_A_LINK, totals->link) ||
+	       (totals->netns && nla_put_u32(skb, RDMAFAULT_A_NETNS, totals->netns)) ||
+	       (totals->port && nla_put_u32(skb, RDMAFAULT_A_PORT, totals->port));
+}
+
+int rf_dump_totals(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	const struct rf_totals *totals;
+	long index = 0;
+	void *header;
+
+	mutex_lock(&rf_control_lock);
+	if (!cb->args[RF_ARG_NEXT])
+		rf_totals_add_up();
+	list_for_each_entry(totals, &rf_all_totals, node) {
+		if (index++ < cb->args[RF_ARG_NEXT])
+			continue;
+		header = rf_dump_begin(skb, cb);
+		if (!header || !rf_dump_end(skb, header, put_totals(skb, totals)))
+			break;
+		cb->args[RF_ARG_NEXT] = index;
+	}
+	mutex_unlock(&rf_control_lock);
+	return skb->len;
+}

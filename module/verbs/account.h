@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Counting a kernel QP's posts and completions, under its site's lock. */
+#ifndef RF_VERBS_ACCOUNT_H
+#define RF_VERBS_ACCOUNT_H
+
+#include "wr.h"
+
+void rf_account_refusal(struct rf_verbs *verbs, const void *bad_wr, enum rdmafault_dir dir,
+			int err);
+
+/* Adds @step for each request of a chain: 1 when it is offered, -1 when that is refused. */
+static __always_inline void rf_account_posts(struct rf_verbs *verbs, const void *wr,
+					     enum rdmafault_dir dir, int step)
+{
+	lockdep_assert_held(&verbs->site.lock);
+	for (; wr; wr = rf_wr_next(wr, dir)) {
+		verbs->signalled += step * rf_wr_is_signalled(wr, dir);
+		if (verbs->account)
+			rf_count_post(verbs->account, dir, rf_wr_kinds(wr, dir), step);
+	}
+}
+
+static inline void rf_account_completion(struct rf_verbs *verbs, const struct ib_wc *wc)
+{
+	lockdep_assert_held(&verbs->site.lock);
+	if (wc->status != IB_WC_SUCCESS) {
+		if (verbs->account)
+			rf_count_failure(verbs->account, wc->status, ktime_get_real_ns());
+		return;
+	}
+	if (verbs->account)
+		++*rf_account_counter(verbs->account, RDMAFAULT_C_COMPLETIONS);
+	/* Never ahead: we missed the posts from before the QP was adopted. */
+	if (!(wc->opcode & IB_WC_RECV) && (s32)(verbs->signalled - verbs->completed) > 0)
+		verbs->completed++;
+}
+
+#endif

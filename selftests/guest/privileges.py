@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What a user who is not root can get from the module: nothing."""
+
+import json
+import re
+import shutil
+import sys
+
+from guest.events import read_until, start_monitor
+from lib import machine
+from lib.ktap import defer, equal, test
+from lib.shell import PROGRAMS, run, start
+from lib.traffic import Traffic
+
+NOBODY = ('setpriv', '--reuid=65534', '--regid=65534', '--clear-groups')
+STRANGERS = {'nobody': NOBODY, 'root of a user namespace': (*NOBODY, 'unshare', '-Urm'),
+             'and of a network namespace': (*NOBODY, 'unshare', '-Urmn')}
+
+
+@test(slow_on_debug=True)
+def only_root_gets_anything():
+    # As where debugfs is mounted for everyone, so that the files must guard themselves.
+    machine.DEBUGFS.parent.chmod(0o755)
+    defer(machine.DEBUGFS.parent.chmod, 0o700)
+    family, *_, group = (int(number, 16) for number in re.findall(
+        r'(?:ID: |ID-)(0x\w+)', run('genl', 'ctrl', 'get', 'name', 'rdmafault').stdout))
+    program = shutil.copy(PROGRAMS.parent / 'stranger.py', '/run')
+    users = {name: start(*wrapper, sys.executable, '-I', program, family, group, cwd='/')
+             for name, wrapper in {'root': ('unshare', '-m'), **STRANGERS}.items()}
+    for user in users.values():
+        equal(user.stdout.readline(), '\n')
+
+    monitor = start_monitor('-j')
+    # The first one's events have reached every listener before the second's leave.
+    for _ in range(2):
+        last = {'link': 'rxe1/1', 'lqpn': Traffic().ends[0]['server']['qpn'], 'state': 'RTS'}
+        read_until(monitor, lambda events: last.items() <= events[-1].items())
+    got = {name: json.loads(user.communicate('\n')[0]) for name, user in users.items()}
+
+    root = got.pop('root')
+    assert all(root.values()) and len(root['commands']) >= 7 and len(root['files']) == 6, root
+    equal({name: {key: value for key, value in each.items() if value}
+           for name, each in got.items()}, dict.fromkeys(STRANGERS, {}))

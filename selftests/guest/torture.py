@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Everything at once, at random. TORTURE_SEED repeats each actor's choices."""
+
+import functools
+import os
+import time
+
+from lib import consumer, machine
+from lib.ktap import defer, equal, test, wait_until
+from lib.nvme import Fabric
+from torture import control, load
+from torture.actor import Run
+
+REPORT_EVERY_S = 300
+NEEDED = ('rules', 'faults', 'unloads', 'messages', 'fio runs', 'kernel messages', 'namespaces',
+          'devices', 'captures', 'stalled listeners', 'listings', 'ENOMEM')
+
+
+def given(step, *arguments):
+    return functools.wraps(step)(lambda actor: step(actor, *arguments))
+
+
+def torture(seconds, unloads):
+    """It goes on until it has had both, and each actor has got something done."""
+    seed = os.environ.get('TORTURE_SEED', '1')
+    consumer.addresses('siw')
+    fabric = Fabric(patient=True).connect()
+    defer(machine.unload)
+    run = Run(seed)
+    for step in (control.change_rules, control.read_and_reset, control.capture_and_stall,
+                 control.listen_and_stall, given(control.reload, seconds / unloads),
+                 load.user_traffic, given(load.nvme_traffic, fabric), load.kernel_traffic,
+                 load.namespaces, load.devices):
+        run.start(step)
+
+    began = reported = time.monotonic()
+    while time.monotonic() - began < seconds or run.done['unloads'] < unloads or \
+            not all(run.done[what] for what in NEEDED):
+        time.sleep(1)
+        machine.check_kernel_log()
+        assert not run.errors, '\n'.join(run.errors)
+        if time.monotonic() - reported > REPORT_EVERY_S:
+            reported = time.monotonic()
+            print(f'# {reported - began:.0f}s: {dict(run.done)}', flush=True)
+    run.over.set()
+    wait_until(lambda: not run.still_busy(), 'the actors', 300)
+    print(f'# seed {seed}, {time.monotonic() - began:.0f}s: {dict(run.done)}')
+    equal(run.errors, [])
+    machine.unload()
+    machine.load()
+    fabric.verify()
+
+
+@test(debug_only=True, limit=900)
+def for_two_minutes():
+    torture(120, 10)
+
+
+@test(debug_only=True, full=True, limit=3 * 3600)
+def for_an_hour_and_1000_unloads():
+    torture(3600, 1000)

@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The threads of a torture run."""
+
+import contextlib
+import errno
+import os
+import random
+import threading
+import traceback
+from collections import Counter
+from pathlib import Path
+
+from lib.ktap import defer
+from lib.machine import write
+
+FAILSLAB = Path('/sys/kernel/debug/failslab')
+
+
+class Run:
+    def __init__(self, seed):
+        self.seed, self.done, self.errors = seed, Counter(), []
+        self.over, self.unloading = threading.Event(), threading.Event()
+        self._actors = []
+        for name, value in {'verbose': 0, 'task-filter': 'Y', 'ignore-gfp-wait': 'N', 'times': -1,
+                            'probability': 3}.items():
+            write(FAILSLAB / name, value)
+        defer(write, FAILSLAB / 'probability', 0)
+        defer(self.over.set)
+
+    def start(self, step):
+        """Calls step(actor) again and again."""
+        self._actors.append(Actor(self, step))
+        self._actors[-1].start()
+
+    def still_busy(self):
+        return [actor.name for actor in self._actors if actor.is_alive()]
+
+
+class Actor(threading.Thread):
+    """Its choices follow from the seed. How the actors interleave does not."""
+
+    def __init__(self, run, step):
+        super().__init__(name=step.__name__, daemon=True)
+        self.chance = random.Random(f'{run.seed} {self.name}')
+        self.shared, self._step = run, step
+
+    def run(self):
+        try:
+            with open('/proc/thread-self/make-it-fail', 'wb', buffering=0) as self._switch:
+                while not self.shared.over.is_set():
+                    self._step(self)
+        except Exception:
+            self.shared.errors.append(f'{self.name}: {traceback.format_exc()}')
+
+    def did(self, what, count=1):
+        self.shared.done[what] += count
+
+    def rest(self, longest):
+        """Returns early at the end of the run."""
+        self.shared.over.wait(self.chance.uniform(0, longest))
+
+    @contextlib.contextmanager
+    def trying(self, failing=0.3):
+        """Swallows the kernel's refusals. With that chance, some of this thread's allocations fail."""
+        os.pwrite(self._switch.fileno(), b'%d' % (self.chance.random() < failing), 0)
+        try:
+            yield
+        except OSError as error:
+            self.did('ENOMEM' if error.errno == errno.ENOMEM else 'refusals')
+        finally:
+            os.pwrite(self._switch.fileno(), b'0', 0)

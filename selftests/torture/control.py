@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Actors that use the module: its rules, its listeners, and loading it."""
+
+import contextlib
+import ctypes
+import errno
+import os
+import signal
+import struct
+import time
+
+from lib import machine, places
+from lib.machine import DEBUGFS, write
+from lib.shell import CONTROLLER, start
+from torture.rules import random_rule
+
+SYS_DELETE_MODULE, SYS_FINIT_MODULE = 176, 313
+RULES_KEPT = 6
+ALLOCATIONS_IN_LOAD = 1000
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _syscall(*arguments):
+    if _libc.syscall(*arguments):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def _linger(actor, longest):
+    """An open file keeps the module loaded."""
+    actor.shared.unloading.wait(actor.chance.uniform(0, longest))
+
+
+def _give_way(actor):
+    while actor.shared.unloading.is_set():
+        time.sleep(0.1)
+
+
+def change_rules(actor):
+    chance = actor.chance
+    netdevs = chance.choice(((), (), (), places.PORTS))
+    with places.namespace(), actor.trying():
+        with open(DEBUGFS / chance.choice(('rules',) * 5 + ('lease',)), 'wb', buffering=0) as file:
+            file.write(f'add {random_rule(chance, netdevs)}'.encode())
+            actor.did('rules')
+            if 'lease' in file.name:
+                _linger(actor, 1)
+    with actor.trying():
+        if len(rules := machine.rules()) > RULES_KEPT:
+            gone = chance.choice(rules)
+            write(DEBUGFS / 'rules', chance.choice([f'del {gone["id"]}'] * 9 + ['flush']))
+    actor.rest(0.2)
+
+
+def read_and_reset(actor):
+    with actor.trying():
+        (DEBUGFS / 'qps').read_bytes()
+        actor.did('listings')
+        if actor.chance.random() < 0.2:
+            write(DEBUGFS / 'qps', 'reset')
+    actor.rest(3)
+
+
+def capture_and_stall(actor):
+    _give_way(actor)
+    with actor.trying(), open(DEBUGFS / 'capture', 'r+b', buffering=0) as capture:
+        capture.write(struct.pack('II', 1 << 16, 128))
+        actor.did('captures')
+        _linger(actor, 2)
+        capture.read(4096)
+    actor.rest(4)
+
+
+def listen_and_stall(actor):
+    command = actor.chance.choice((['monitor'], ['monitor'], ['stat', '--interval', '300ms']))
+    with open(os.devnull, 'w') as nowhere, \
+            start(CONTROLLER, *command, stdout=nowhere, stderr=nowhere) as listener:
+        actor.rest(8)
+        listener.send_signal(signal.SIGSTOP)
+        actor.did('stalled listeners')
+        # Stopped in the middle of a dump, it keeps the module loaded.
+        (actor.rest if command == ['monitor'] else lambda longest: _linger(actor, longest))(10)
+        listener.kill()
+
+
+def _load(actor):
+    with open(os.environ['RDMAFAULT_KO'], 'rb') as module:
+        parameters = actor.chance.choice((b'', b'', b'count_verbs=0', b'max_qps=8 max_bindings=8',
+                                          b'max_held_requests=2 max_held_packet_bytes=8192'))
+        # Loading makes hundreds of allocations, so one alone is to fail, if any.
+        nth = actor.chance.randrange(1, ALLOCATIONS_IN_LOAD) * (actor.chance.random() < 0.2)
+        with actor.trying(failing=0), machine.failing_allocation(nth):
+            _syscall(SYS_FINIT_MODULE, module.fileno(), parameters, 0)
+
+
+def reload(actor, pause):
+    """Each load has its own limits."""
+    actor.rest(pause)
+    with contextlib.suppress(OSError):
+        actor.did('faults', machine.fired())
+    actor.shared.unloading.set()
+    while True:
+        try:
+            _syscall(SYS_DELETE_MODULE, b'rdmafault', os.O_NONBLOCK)
+            break
+        except OSError as error:
+            assert error.errno == errno.EWOULDBLOCK, error
+            time.sleep(0.05)
+    actor.shared.unloading.clear()
+    actor.did('unloads')
+    while not os.path.exists('/sys/module/rdmafault/initstate'):
+        _load(actor)

@@ -1,0 +1,121 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Actors that know nothing of the module: traffic that checks its bytes, and things that go away."""
+
+import contextlib
+import socket
+import subprocess
+from pathlib import Path
+
+from lib import machine, places
+from lib.consumer import CLIENT, ERR, RESET, SERVER, Consumer
+from lib.frames import SEND, ack, roce
+from lib.ktap import wait_until
+from lib.machine import DEBUGFS, write
+from lib.nvme import finish_fio, start_fio
+from lib.shell import run
+from lib.traffic import ProgramEnded, Traffic
+from torture.rules import random_rule
+
+
+@contextlib.contextmanager
+def _traffic(actor, **settings):
+    """Yields None if a rule has kept it from starting."""
+    chance = actor.chance
+    try:
+        # No atomics: rxe completes them falsely after a loss. It must be able to give up.
+        traffic = Traffic(ops='write,read,send,write_imm', size=chance.choice((64, 3000)),
+                          depth=chance.choice((1, 4)), qps=chance.choice((1, 3)), timeout=16,
+                          retry_cnt=6, rnr_retry=6, psn=chance.randrange(1 << 24),
+                          stderr=subprocess.DEVNULL, **settings)
+    except ProgramEnded:
+        yield None
+        return
+    with traffic.process:
+        yield traffic
+        traffic.process.kill()
+
+
+def user_traffic(actor):
+    with _traffic(actor) as traffic:
+        for _ in range(actor.chance.randrange(1, 8) if traffic else 0):
+            result = traffic.send(16, status=None)
+            assert result['intact'], f'a wrong byte: {result}'
+            actor.did('messages', sum(qp['completed'] for qp in result['qps']))
+            if any(qp['status'] for qp in result['qps']):
+                break
+            actor.rest(1)
+
+
+def nvme_traffic(actor, fabric):
+    finish_fio(start_fio(fabric.disk, kib=256))
+    actor.did('fio runs')
+    actor.rest(2)
+
+
+def _post_at_random(actor, consumer, kind):
+    chance = actor.chance
+    ops = ('send', 'send-inline', 'write', 'write-unsignalled', 'read')[:{'ud': 2, 'uc': 4}.get(kind)]
+    for _ in range(6):
+        with actor.trying():
+            consumer.receive(2)
+            consumer.post(*chance.choices(ops, k=2))
+        actor.rest(0.2)
+        # Each byte of a message is its number, and 0 stands for one that is not so.
+        assert all(consumer.received()), f'a wrong byte: {consumer.received()}'
+    actor.did('kernel messages', len(consumer.received()))
+    if chance.random() < 0.3:
+        consumer.modify(chance.choice((ERR, RESET)), chance.choice((CLIENT, SERVER)))
+
+
+def kernel_traffic(actor):
+    provider, kind = actor.chance.choice((('rxe', 'rc'), ('rxe', 'rc srq'), ('rxe', 'uc'),
+                                          ('rxe', 'ud'), ('looped', 'rc'), ('siw', 'rc')))
+    with contextlib.suppress(OSError), contextlib.closing(Consumer(provider, kind)) as consumer:
+        _post_at_random(actor, consumer, kind)
+    actor.rest(1)
+
+
+def _arm_in(actor, namespace, netdev):
+    for _ in range(2):
+        with places.namespace(namespace), actor.trying():
+            write(DEBUGFS / 'rules', f'add {random_rule(actor.chance, [netdev])}')
+
+
+def namespaces(actor):
+    """Frames of new connections pass a watched netdev, whose namespace then goes."""
+    run('ip', 'netns', 'add', 'doomed')
+    run('ip', '-n', 'doomed', '-batch', '-',
+        input='link add near up type veth peer name far\nlink set far up\n')
+    with places.namespace('doomed'), socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as port:
+        port.bind(('near', 0))
+        for _ in range(4):
+            _arm_in(actor, 'doomed', actor.chance.choice(('near', 'far')))
+            qpn, psn = actor.chance.randrange(2, 6), actor.chance.randrange(1 << 23)
+            for n in range(8):
+                with actor.trying():
+                    port.send(roce(0, SEND, qpn, psn + n))
+                    port.send(ack(qpn, psn + n))
+    run('ip', 'netns', 'delete', 'doomed')
+    actor.did('namespaces')
+    actor.rest(8)
+
+
+def devices(actor):
+    """An rxe device comes, has traffic, and goes by itself or with its netdev."""
+    run('ip', 'link', 'add', 'spare0', 'up', 'type', 'veth', 'peer', 'name', 'port2', 'netns',
+        'fabric')
+    run('ip', '-n', 'fabric', 'link', 'set', 'port2', 'master', 'br0', 'up')
+    # A rule may fail the verbs that make its QP1.
+    if not run('rdma', 'link', 'add', 'rxe2', 'type', 'rxe', 'netdev', 'spare0',
+               status=None).returncode:
+        machine.gid_index('rxe2', netdev='spare0')
+        with _traffic(actor, client='rxe2', gid=0) as traffic:
+            if traffic:
+                traffic.begin()
+                actor.rest(1)
+        if actor.chance.random() < 0.5:
+            run('rdma', 'link', 'delete', 'rxe2')
+    run('ip', 'link', 'delete', 'spare0')
+    wait_until(lambda: not Path('/sys/class/infiniband/rxe2').exists(), 'the device to go')
+    actor.did('devices')
+    actor.rest(10)

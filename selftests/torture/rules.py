@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Random rules. None is unsafe, and none reaches the kernel's own defects that warn."""
+
+
+def _hold(chance):
+    return f'{chance.choice((1, 5, 20, 100, 300))}ms'
+
+
+def _wire_actions(chance):
+    pick = chance.choice
+    return ['drop', f'delay {_hold(chance)}', 'delay 20ms jitter 10ms', 'rnr timer 14',
+            f'corrupt psn by {pick((1, 3))}',
+            *(f'corrupt {field}' for field in ('icrc', 'payload', 'udp_csum', 'ip_csum',
+                                               'ethertype', 'qpn', 'pkey')),
+            f'ghost {_hold(chance)}', f'reorder {pick((1, 2, 5))}', 'duplicate',
+            f'nak {pick(("sequence", "sequence", "invalid", "access", "operation"))}', 'ecn', 'cnp',
+            f'pause {_hold(chance)} {pick(("", "discard"))}',
+            f'rate {pick((1, 10))}mbit buffer 16384 ecn 50%']
+
+
+def _verbs_actions(chance):
+    pick = chance.choice
+    verb = pick(('post_recv', 'post_srq_recv', 'create_qp', 'modify_qp', 'create_cq', 'create_srq',
+                 'create_ah', 'reg_mr', 'alloc_mr', 'map_mr_sg', 'alloc_pd'))
+    event = pick(('QP_FATAL', 'COMM_EST', 'CQ_ERR', 'SRQ_LIMIT_REACHED', 'PORT_ACTIVE'))
+    return ['drop', f'delay {_hold(chance)}', f'rnr hold {_hold(chance)}', 'corrupt psn',
+            'corrupt rkey', 'corrupt lkey', f'fail {verb}',
+            # Not SENDs: nvme-rdma warns if one for an asynchronous event fails.
+            'opcode write,read,reg_mr fail post_send',
+            f'{pick(("", "dir rx"))} status {pick(("RETRY_EXC_ERR", "LOC_LEN_ERR"))}', 'qp_error',
+            f'event {event}', 'set timeout 16 retry_cnt 5 min_rnr_timer 14']
+
+
+def random_rule(chance, netdevs=()):
+    """For these netdevs if there are any. The module refuses some, which is a test too."""
+    pick = chance.choice
+    trigger = pick(('prob 2%', 'prob 20% times 5', 'every 7 times 3', 'nth 3', 'times 2 per qp',
+                    'gemodel 2 40', 'prob 1% burst 3', 'period 300ms duty 20% for 1s',
+                    'start 200ms for 300ms'))
+    if netdevs:
+        where = f'netdev {pick(netdevs)} dir {pick(("rx", "tx"))}'
+        action = pick(_wire_actions(chance))
+    else:
+        # NVMe-oF is seldom hit, because it takes seconds to connect again.
+        where = pick(('comm traffic', 'owner consumer') * 8 +
+                     ('all', 'link rxe0', 'link rxe1', 'owner nvme_rdma', 'owner nvmet_rdma'))
+        action = pick([f'at wire {pick(("", "dir both"))} {each}' for each in _wire_actions(chance)] +
+                      [f'at verbs {each}' for each in _verbs_actions(chance)] * 2)
+    return f'{where} {action} {trigger} seed {chance.randrange(1 << 32)}'

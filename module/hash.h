@@ -12,6 +12,7 @@ static __always_inline u32 rf_hash_words(const void *key, u32 len, u32 seed)
 	u64 hash = seed;
 	u32 i;
 
+#pragma GCC unroll 8
 	for (i = 0; i < len / sizeof(*words); i++)
 		hash = (hash ^ words[i]) * GOLDEN_RATIO_64;
 	return hash >> 32;

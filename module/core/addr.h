@@ -15,9 +15,13 @@ struct rf_addr {
 	};
 };
 
-static inline bool rf_addr_equal(const struct rf_addr *a, const struct rf_addr *b)
+#define RF_ADDR_V4_PREFIX ((struct rf_addr){ .bytes = { [10] = 0xff, [11] = 0xff } })
+
+/* The kernel's memcmp() is a call, and goes byte by byte. */
+static __always_inline bool rf_addr_equal(const struct rf_addr *a, const struct rf_addr *b)
 {
-	return !memcmp(a, b, sizeof(*a));
+	return !((a->words[0] ^ b->words[0]) | (a->words[1] ^ b->words[1]) |
+		 (a->words[2] ^ b->words[2]) | (a->words[3] ^ b->words[3]));
 }
 
 static inline bool rf_addr_is_set(const struct rf_addr *addr)
@@ -25,18 +29,15 @@ static inline bool rf_addr_is_set(const struct rf_addr *addr)
 	return addr->words[0] | addr->words[1] | addr->words[2] | addr->words[3];
 }
 
-static inline void rf_addr_from_v4(struct rf_addr *addr, const u8 *v4)
+static __always_inline void rf_addr_from_v4(struct rf_addr *addr, const u8 *v4)
 {
-	*addr = (struct rf_addr){ .bytes = { [10] = 0xff, [11] = 0xff } };
-	memcpy(addr->bytes + RF_ADDR_V4_OFFSET, v4, sizeof(*addr) - RF_ADDR_V4_OFFSET);
+	*addr = RF_ADDR_V4_PREFIX;
+	memcpy(&addr->words[3], v4, sizeof(addr->words[3]));
 }
 
 static inline bool rf_addr_is_v4(const struct rf_addr *addr)
 {
-	struct rf_addr v4;
-
-	rf_addr_from_v4(&v4, addr->bytes + RF_ADDR_V4_OFFSET);
-	return rf_addr_equal(addr, &v4);
+	return !addr->words[0] && !addr->words[1] && addr->words[2] == RF_ADDR_V4_PREFIX.words[2];
 }
 
 bool rf_addr_in_prefix(const struct rf_addr *addr, const struct rf_addr *net, u32 bits);

@@ -101,7 +101,7 @@ bool rf_opcode_needs_recv(u8 opcode)
 	return opcode_info(opcode).flags & RECV;
 }
 
-static bool parse_ipv4(struct rf_packet *pkt, const u8 *ip, u32 captured)
+static __always_inline bool parse_ipv4(struct rf_packet *pkt, const u8 *ip, u32 captured)
 {
 	if (captured < RF_IPV4_LEN || ip[9] != IPPROTO_UDP || ip[0] >> 4 != 4 ||
 	    (ip[0] & 0xf) * 4 < RF_IPV4_LEN || rf_be16(ip + 6) & IPV4_FRAGMENT_BITS)

@@ -105,7 +105,7 @@ struct rf_packet {
 	u8 syndrome;
 };
 
-static inline u32 rf_be16(const u8 *p)
+static __always_inline u32 rf_be16(const u8 *p)
 {
 	__be16 value;
 
@@ -113,7 +113,7 @@ static inline u32 rf_be16(const u8 *p)
 	return ntohs(value);
 }
 
-static inline u32 rf_be32(const u8 *p)
+static __always_inline u32 rf_be32(const u8 *p)
 {
 	__be32 value;
 
@@ -122,7 +122,7 @@ static inline u32 rf_be32(const u8 *p)
 }
 
 /* The three bytes that end a word. */
-static inline u32 rf_be24_in(const u8 *word)
+static __always_inline u32 rf_be24_in(const u8 *word)
 {
 	return rf_be32(word) & 0xffffff;
 }
@@ -155,7 +155,7 @@ static inline bool rf_packet_is_marked(const struct rf_packet *pkt)
 }
 
 /* A quick look, for a caller that sees mostly other traffic. Takes what rf_packet_parse() does. */
-static inline bool rf_packet_may_be_roce(u16 ethertype, const u8 *ip, u32 captured)
+static __always_inline bool rf_packet_may_be_roce(u16 ethertype, const u8 *ip, u32 captured)
 {
 	u32 udp = RF_IPV6_LEN, protocol = 6;
 

@@ -209,7 +209,7 @@ static struct rf_flow *lookup_sender(struct rf_tap *tap, const struct rf_packet 
 	return newest;
 }
 
-static struct rf_flow *lookup(struct rf_tap *tap, const struct rf_frame *frame)
+static __always_inline struct rf_flow *lookup(struct rf_tap *tap, const struct rf_frame *frame)
 {
 	const struct rf_packet *pkt = &frame->packet;
 	bool tx = frame->dir == RDMAFAULT_DIR_TX;

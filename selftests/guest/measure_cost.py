@@ -17,7 +17,7 @@ from lib.profile import sampling
 from lib.shell import CONTROLLER, run
 from lib.traffic import Traffic
 
-MESSAGES = 3200
+MESSAGES = 1600
 MANY_QPS, MANY_RULES = 10000, 1000
 NEVER_FIRES = 'link rxe0,rxe1 drop after 1000000000'
 STOPWATCH = Path('/sys/kernel/debug/stopwatch')
@@ -123,8 +123,8 @@ def profile():
     count = traffic.requester['sent_pkts'] + traffic.responder['sent_pkts']
     print("Of that, in the module's own functions, by sampling:")
     for name, ns in sorted(times.items(), key=lambda item: -item[1]):
-        if name.endswith('[rdmafault]') and ns >= 5 * count:
-            show(name.split()[0], round(ns / count))
+        if ns >= 5 * count:
+            show(name, round(ns / count))
 
 
 def other_traffic():

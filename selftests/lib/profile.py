@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Where the first CPU of a guest spends its time in the kernel, by sampling."""
+"""Where the first CPU of a guest spends its time in the module, by sampling."""
 
 import bisect
 import contextlib
@@ -8,7 +8,8 @@ import mmap
 import os
 import struct
 from collections import Counter
-from pathlib import Path
+
+from lib.shell import run
 
 SYS_PERF_EVENT_OPEN, TYPE_SOFTWARE, CPU_CLOCK, SAMPLE_IP, RECORD_SAMPLE = 298, 1, 0, 1, 9
 EXCLUDE_IDLE = 1 << 7
@@ -16,6 +17,7 @@ DATA_HEAD_OFFSET = 1024
 RING_BYTES = 4 << 20
 # A prime, so that it does not keep step with the traffic.
 PERIOD_NS = 20011
+LAST_FUNCTION_BYTES = 256
 
 
 def _addresses(records):
@@ -28,16 +30,17 @@ def _addresses(records):
 
 
 def _by_function(addresses):
-    symbols = sorted((int(line[:16], 16), line[19:])
-                     for line in Path('/proc/kallsyms').read_text().splitlines()
-                     if line[17] in 'tT')
+    """Of those in the module."""
+    symbols = sorted((int(line[:16], 16), line.split()[2]) for line in
+                     run('grep', '-E', r' [tT] .*\[rdmafault]', '/proc/kallsyms').stdout.splitlines())
     starts = [start for start, _ in symbols]
-    return Counter(symbols[bisect.bisect(starts, address) - 1][1] for address in addresses)
+    return Counter(symbols[bisect.bisect(starts, address) - 1][1] for address in addresses
+                   if starts[0] <= address < starts[-1] + LAST_FUNCTION_BYTES)
 
 
 @contextlib.contextmanager
 def sampling():
-    """Yields a dict that afterwards has the nanoseconds of each 'function\\t[module]'."""
+    """Yields a dict that afterwards has the nanoseconds of each function."""
     attr = struct.pack('IIQQQ8xQ80x', TYPE_SOFTWARE, 128, CPU_CLOCK, PERIOD_NS, SAMPLE_IP,
                        EXCLUDE_IDLE)
     fd = ctypes.CDLL(None).syscall(SYS_PERF_EVENT_OPEN, attr, -1, 0, -1, 0)
@@ -47,5 +50,5 @@ def sampling():
         os.close(fd)
         yield times
         records = ring[mmap.PAGESIZE:][:struct.unpack_from('Q', ring, DATA_HEAD_OFFSET)[0]]
-    for name, count in _by_function(ip for ip in _addresses(records) if ip >> 63).items():
+    for name, count in _by_function(_addresses(records)).items():
         times[name] = count * PERIOD_NS

@@ -4,6 +4,21 @@ ccflags-y := -D'pr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
 # <trace/define_trace.h> includes module/trace.h again.
 ccflags-y += -I$(src)
 
+# A vendor's RDMA stack, in place of the kernel's: see Documentation/install.md.
+OFA_DIR ?= $(wildcard /usr/src/ofa_kernel/$(UTS_MACHINE)/$(KERNELRELEASE))
+ifneq ($(OFA_DIR),)
+$(foreach file,include/rdma/ib_verbs.h Module.symvers,$(if $(wildcard $(OFA_DIR)/$(file)),, \
+	$(error OFA_DIR=$(OFA_DIR) is not a built RDMA stack: it has no $(file))))
+# These come before the kernel's own headers. MLNX_OFED's rely on its compat-2.6.h.
+NOSTDINC_FLAGS += -I$(OFA_DIR)/include -I$(OFA_DIR)/include/uapi
+ccflags-y += $(addprefix -include ,$(wildcard $(OFA_DIR)/include/linux/compat-2.6.h))
+KBUILD_EXTRA_SYMBOLS += $(OFA_DIR)/Module.symvers
+endif
+
+# For compat.h: a vendor's verbs are newer than the kernel's version says.
+ccflags-y += $(addprefix -DRF_VERBS_HAVE_,$(sort $(shell grep -ow -e ib_dmah -e create_user_cq \
+	$(or $(OFA_DIR),$(srctree))/include/rdma/ib_verbs.h)))
+
 core := $(addprefix module/core/, action.o action_verbs.o action_wire.o addr.o cm.o forge.o \
 	hold.o match.o meter.o names.o option.o packet.o pair.o port.o reach.o request.o \
 	rule.o scan.o selector.o stream.o text.o trigger.o)

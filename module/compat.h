@@ -45,10 +45,27 @@ static inline int rf_restrack_count(struct ib_device *ibdev, enum rdma_restrack_
 #define rf_dump_attrs(cb) (genl_info_dump(cb)->attrs)
 #endif
 
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 11, 0)
-#define RF_CREATE_CQ_DATA struct ib_udata
+/*
+ * A vendor's RDMA stack brings new verbs to an old kernel, so the version cannot tell these.
+ * Kbuild defines RF_VERBS_HAVE_name for the names that it finds in ib_verbs.h.
+ */
+
+/* The last argument of create_cq changed in 6.11. */
+#define RF_CREATE_CQ_DATA typeof(*_Generic(((struct ib_device_ops *)NULL)->create_cq, \
+	int (*)(struct ib_cq *, const struct ib_cq_init_attr *, struct ib_udata *) : \
+		(struct ib_udata *)NULL, \
+	default : (struct uverbs_attr_bundle *)NULL))
+
+/* reg_user_mr gained a DMA handle in 6.17. */
+#ifdef RF_VERBS_HAVE_ib_dmah
+#define RF_WITH_DMAH(dmah, udata) dmah, udata
 #else
-#define RF_CREATE_CQ_DATA struct uverbs_attr_bundle
+#define RF_WITH_DMAH(dmah, udata) udata
+#endif
+
+/* By 7.3, a driver may make programs' CQs with an op of their own. */
+#ifdef RF_VERBS_HAVE_create_user_cq
+#define RF_HAVE_USER_CQ
 #endif
 
 /* Has the task's Nth allocation from now fail. Return: how many were still to come. */

@@ -166,6 +166,16 @@ int rf_create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *init, RF_CREATE
 	return CALL(&call, create_cq, (int), cq, init, data);
 }
 
+#ifdef RF_HAVE_USER_CQ
+int rf_create_user_cq(struct ib_cq *cq, const struct ib_cq_init_attr *init,
+		      RF_CREATE_CQ_DATA *data)
+{
+	struct rf_call call = { cq->device, RF_AT_CREATE_CQ, &cq->res };
+
+	return CALL(&call, create_user_cq, (int), cq, init, data);
+}
+#endif
+
 int rf_create_ah(struct ib_ah *ah, struct rdma_ah_init_attr *init, struct ib_udata *udata)
 {
 	struct rf_call call = { ah->device, RF_AT_CREATE_AH, &ah->pd->res };
@@ -181,12 +191,13 @@ int rf_create_user_ah(struct ib_ah *ah, struct rdma_ah_init_attr *init, struct i
 }
 
 struct ib_mr *rf_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
-			     struct ib_udata *udata)
+			     RF_WITH_DMAH(struct ib_dmah *dmah, struct ib_udata *udata))
 {
 	struct rf_call call = { pd->device, RF_AT_REG_MR, &pd->res,
 				.item.len = min_t(u64, length, U32_MAX) };
 
-	return CALL(&call, reg_user_mr, ERR_PTR, pd, start, length, iova, access, udata);
+	return CALL(&call, reg_user_mr, ERR_PTR, pd, start, length, iova, access,
+		    RF_WITH_DMAH(dmah, udata));
 }
 
 struct ib_mr *rf_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_sges)

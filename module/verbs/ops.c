@@ -16,6 +16,9 @@ static const struct ib_device_ops wrappers = {
 	.dereg_mr = rf_dereg_mr,
 	.create_srq = rf_create_srq,
 	.create_cq = rf_create_cq,
+#ifdef RF_HAVE_USER_CQ
+	.create_user_cq = rf_create_user_cq,
+#endif
 	.create_ah = rf_create_ah,
 	.create_user_ah = rf_create_user_ah,
 	.reg_user_mr = rf_reg_user_mr,
@@ -42,6 +45,9 @@ static void replace_ops(struct rf_device *dev, const struct ib_device_ops *with)
 	REPLACE(post_srq_recv);
 	REPLACE(create_srq);
 	REPLACE(create_cq);
+#ifdef RF_HAVE_USER_CQ
+	REPLACE(create_user_cq);
+#endif
 	REPLACE(create_ah);
 	REPLACE(create_user_ah);
 	REPLACE(reg_user_mr);

@@ -44,10 +44,12 @@ int rf_destroy_srq(struct ib_srq *srq, struct ib_udata *udata);
 /* call.c */
 int rf_create_srq(struct ib_srq *srq, struct ib_srq_init_attr *init, struct ib_udata *udata);
 int rf_create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *init, RF_CREATE_CQ_DATA *data);
+int rf_create_user_cq(struct ib_cq *cq, const struct ib_cq_init_attr *init,
+		      RF_CREATE_CQ_DATA *data);
 int rf_create_ah(struct ib_ah *ah, struct rdma_ah_init_attr *init, struct ib_udata *udata);
 int rf_create_user_ah(struct ib_ah *ah, struct rdma_ah_init_attr *init, struct ib_udata *udata);
 struct ib_mr *rf_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
-			     struct ib_udata *udata);
+			     RF_WITH_DMAH(struct ib_dmah *dmah, struct ib_udata *udata));
 struct ib_mr *rf_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_sges);
 int rf_map_mr_sg(struct ib_mr *mr, struct scatterlist *sg, int count, unsigned int *offset);
 int rf_alloc_pd(struct ib_pd *pd, struct ib_udata *udata);

@@ -61,8 +61,9 @@ static int add_one(struct ib_device *device)
 		return 0;
 	device->ops.counter_alloc_stats = alloc_stats;
 	device->ops.counter_update_stats = update_stats;
-	device->ops.counter_bind_qp = bind_qp;
-	device->ops.counter_unbind_qp = unbind_qp;
+	/* Later kernels pass these a port too. */
+	device->ops.counter_bind_qp = (void *)bind_qp;
+	device->ops.counter_unbind_qp = (void *)unbind_qp;
 	device->ops.counter_dealloc = dealloc;
 	return 0;
 }

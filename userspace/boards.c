@@ -188,7 +188,7 @@ void board_merge_rules(const struct board *board, u32 first_id, u32 last_id, str
 			.matched = posted.matched,
 			.fired = posted.fired,
 			.expired = rf_trigger_expired(&rule.triggers, &posted.shared,
-						      clock_ns(CLOCK_MONOTONIC)),
+						      monotonic_ns()),
 			.leased = posted.leased,
 		});
 	}

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <stdnoreturn.h>
 
+#include "clock.h"
 #include "core/rule.h"
 
 enum status {

@@ -139,14 +139,16 @@ static void flush(const struct capture *capture)
 
 static void record(struct capture *capture)
 {
-	u64 deadline = capture->duration ? loop_now() + capture->duration : U64_MAX;
+	u64 deadline = capture->duration ? monotonic_ns() + capture->duration : U64_MAX;
 
 	loop_begin();
 	warning("capturing; Ctrl-C ends it");
 	capture->stop_time = U64_MAX;
-	while (!capture->done && loop_now() < deadline) {
+	while (!capture->done && monotonic_ns() < deadline) {
+		u64 next_check = min(deadline, monotonic_ns() + IDLE_CHECK_NS);
+
 		flush(capture);
-		if (loop_wait(capture->fd, min(deadline, loop_now() + IDLE_CHECK_NS)) == WAKE_STOP)
+		if (loop_wait(capture->fd, next_check) == WAKE_STOP)
 			break;
 		read_records(capture);
 	}

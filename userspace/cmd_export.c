@@ -67,7 +67,7 @@ static void export_once(const struct export *export)
 /* Each round in a child: one that fails, as when the module is unloaded, does not end the rest. */
 static void export_repeatedly(const struct export *export)
 {
-	u64 deadline = loop_now() + export->interval;
+	u64 deadline = monotonic_ns() + export->interval;
 
 	netlink_disconnect();
 	while (loop_wait(-1, deadline) != WAKE_STOP) {

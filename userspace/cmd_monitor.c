@@ -49,7 +49,7 @@ static int run(int argc, char **argv)
 	events_open(&events, print_event, NULL);
 	events.left = count;
 	while (events.left && wake != WAKE_STOP && !fflush(stdout)) {
-		wake = loop_wait(events.fd, loop_now() + IDLE_CHECK_NS);
+		wake = loop_wait(events.fd, monotonic_ns() + IDLE_CHECK_NS);
 		if (wake == WAKE_INPUT)
 			events_receive(&events);
 		else

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <getopt.h>
-#include <time.h>
 
 #include "boards.h"
 #include "control.h"
+#include "loop.h"
 
 static void (*begin_table)(struct table *table) = qp_table_begin;
 static void (*add_row)(struct table *table, const struct qp_record *qp) = qp_table_add;
@@ -44,10 +44,10 @@ static void show_sample(const struct qp_list *list, const struct qp_list *earlie
 	if (!json_output)
 		begin_table(&table);
 	for (i = 0; i < list->count; i++) {
-		const struct qp_record *qp = &list->qps[i], *before = qps_find(earlier, qp->id);
+		const struct qp_record *qp = &list->qps[i];
 		struct qp_record since = qp_since(qp, earlier);
 
-		if (before && before->closed)
+		if (qp_was_closed(qp, earlier))
 			continue;
 		if (json_output)
 			print_sample_json(qp, &since, now);
@@ -63,9 +63,9 @@ static void show_sample(const struct qp_list *list, const struct qp_list *earlie
 static void show_repeatedly(const char *filter, u64 interval, u64 count)
 {
 	struct qp_list earlier = {};
-	struct timespec next;
+	u64 deadline = monotonic_ns();
 
-	clock_gettime(CLOCK_MONOTONIC, &next);
+	loop_begin();
 	for (;;) {
 		struct qp_list list = qps_fetch(filter);
 
@@ -74,10 +74,9 @@ static void show_repeatedly(const char *filter, u64 interval, u64 count)
 		earlier = list;
 		if (!--count || fflush(stdout))
 			break;
-		next.tv_nsec += (long)interval;
-		next.tv_sec += next.tv_nsec / NSEC_PER_SEC;
-		next.tv_nsec %= NSEC_PER_SEC;
-		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &next, NULL);
+		deadline = loop_next(deadline, interval);
+		if (loop_wait(-1, deadline) == WAKE_STOP)
+			break;
 	}
 	qps_free(&earlier);
 }
@@ -109,9 +108,7 @@ static int stat_show(int argc, char **argv)
 	if (count && !interval)
 		die_usage("--count needs --interval");
 
-	/* Only the module can tell a misspelt link from one that has gone. */
-	filter = (module_is_wanted() ? filter_from_words : join_words)(argc - optind,
-								       argv + optind);
+	filter = filter_from_words(argc - optind, argv + optind);
 	warn_of_limits();
 	if (interval) {
 		show_repeatedly(filter, interval, count ?: U64_MAX);

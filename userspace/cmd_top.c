@@ -60,7 +60,7 @@ static void rank_rows(struct top *top)
 
 static void sample(struct top *top)
 {
-	u64 now = loop_now();
+	u64 now = monotonic_ns();
 
 	qps_free(&top->earlier);
 	rules_free(&top->rules);

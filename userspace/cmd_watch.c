@@ -210,7 +210,7 @@ static void warn_of_blind_spots(struct watch *watch)
 
 static void sample(struct watch *watch)
 {
-	u64 now = loop_now();
+	u64 now = monotonic_ns();
 
 	qps_free(&watch->lists.earlier);
 	watch->lists.earlier = watch->lists.now;

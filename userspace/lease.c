@@ -193,7 +193,7 @@ static void add_to_library(struct lease *lease, struct leased *added, size_t cou
 	bool *locked = checked(calloc(lease->attached.count + 1, sizeof(bool)));
 	struct users_board *boards = lease->attached.list;
 	bool wanted = false, wanted_by_attached = false;
-	u64 now = clock_ns(CLOCK_MONOTONIC);
+	u64 now = monotonic_ns();
 	size_t i;
 	int err;
 

@@ -2,7 +2,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "loop.h"
@@ -42,18 +41,10 @@ void loop_end(void)
 	sigprocmask(SIG_SETMASK, &original_mask, NULL);
 }
 
-u64 loop_now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
-}
-
 /* Keeps the beat, but does not make up for beats that a stall has cost. */
 u64 loop_next(u64 deadline, u64 interval)
 {
-	u64 now = loop_now();
+	u64 now = monotonic_ns();
 
 	return deadline + interval > now + interval / 2 ? deadline + interval : now + interval;
 }
@@ -62,8 +53,8 @@ u64 loop_next(u64 deadline, u64 interval)
 enum wake loop_wait(int fd, u64 deadline)
 {
 	struct pollfd fds[] = { { stop_signals, POLLIN }, { fd, POLLIN } };
-	u64 now = loop_now(), left = deadline - min(deadline, now);
-	struct timespec timeout = { (time_t)(left / NSEC_PER_SEC), (long)(left % NSEC_PER_SEC) };
+	u64 now = monotonic_ns(), left = deadline - min(deadline, now);
+	struct timespec timeout = timespec_of(left);
 	int ready = ppoll(fds, ARRAY_SIZE(fds), &timeout, NULL);
 
 	if (fds[0].revents || fds[1].revents & (POLLHUP | POLLNVAL))

@@ -182,14 +182,6 @@ void json_end_array(size_t count)
 	puts(count ? "]" : "[]");
 }
 
-u64 realtime_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
-}
-
 /* The local time of day, valid until the next call. */
 const char *clock_text(u64 ns)
 {

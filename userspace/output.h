@@ -31,7 +31,7 @@ void json_add_number(json_object *object, const char *key, u64 number);
 void json_add_known(json_object *object, const char *key, bool known, u64 number);
 void json_add_decimal(json_object *object, const char *key, double number);
 void json_add_bool(json_object *object, const char *key, bool value);
-void json_add_time(json_object *object, u64 realtime_ns);
+void json_add_time(json_object *object, u64 ns);
 void json_add_host(json_object *object);
 
 /* These take over the object. */
@@ -57,7 +57,6 @@ static inline u64 number_member(json_object *object, const char *key)
 #define for_each_element(element, index, array) \
 	for (index = 0; (element = json_object_array_get_idx(array, index)); index++)
 
-u64 realtime_ns(void);
 const char *clock_text(u64 ns);
 
 #endif

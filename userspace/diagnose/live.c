@@ -97,7 +97,7 @@ static void listen_for(struct watch *watch, const char *filter, u64 interval)
 		events_open(&stream, take_event, watch);
 	watch->before = qps_fetch(filter);
 	watch->report->start = realtime_ns();
-	deadline = loop_now() + interval;
+	deadline = monotonic_ns() + interval;
 	fprintf(stderr, "Watching for %s%s\n", duration(interval),
 		isatty(STDERR_FILENO) ? "; Ctrl-C ends it early." : ".");
 	while (loop_wait(stream.fd, deadline) == WAKE_INPUT)

@@ -102,7 +102,7 @@ struct reader *reader_open(const char *path, const char *name)
 static void show_progress(struct reader *reader)
 {
 	int width = (int)strlen(BAR);
-	u64 now = realtime_ns();
+	u64 now = monotonic_ns();
 
 	if (now - reader->shown_at < PROGRESS_NS)
 		return;

@@ -27,9 +27,8 @@ static void *keep_time(void *unused)
 
 		if (!first) {
 			pthread_cond_wait(&sooner, &lock);
-		} else if (first->due > now_ns()) {
-			struct timespec due = { first->due / NSEC_PER_SEC,
-						first->due % NSEC_PER_SEC };
+		} else if (first->due > monotonic_ns()) {
+			struct timespec due = timespec_of(first->due);
 
 			pthread_cond_clockwait(&sooner, &lock, CLOCK_MONOTONIC, &due);
 		} else {

@@ -14,14 +14,6 @@
 /* A writer that is stopped must not stop the others for good. */
 #define WRITER_WAIT_MS 10000
 
-u64 clock_ns(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
-}
-
 const char *board_folder(void)
 {
 	const char *folder = secure_getenv("RDMAFAULT_DIR");

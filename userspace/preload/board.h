@@ -11,8 +11,8 @@
 #define RF_BOARD_H
 
 #include <fcntl.h>
-#include <time.h>
 
+#include "clock.h"
 #include "core/request.h"
 
 #define BOARD_RULES 256
@@ -118,6 +118,5 @@ u32 board_commit(const struct board *board);
 bool board_rule_lives(const struct board *board, u32 serial, bool leased);
 
 const char *library_misses(const struct rf_rule *rule, enum rdmafault_transport transport);
-u64 clock_ns(clockid_t clock);
 
 #endif

@@ -20,7 +20,7 @@ static void see_receive(struct qp *qp, struct ibv_wc *wc)
 		return;
 	}
 	binding = item.state > RDMAFAULT_STATE_RTS ? NULL :
-		  qp_match(qp, RF_AT_COMPLETION, &item, now_ns());
+		  qp_match(qp, RF_AT_COMPLETION, &item, monotonic_ns());
 	if (!binding)
 		return;
 	wc->status = binding->armed->rule.argument;
@@ -40,7 +40,7 @@ static void see_completion(struct qp *qp, const struct cq *cq, struct ibv_wc *wc
 		qp->rewrite.status = IBV_WC_SUCCESS;
 	}
 	if (wc->status != IBV_WC_SUCCESS) {
-		rf_count_failure(account, wc->status, clock_ns(CLOCK_REALTIME));
+		rf_count_failure(account, wc->status, realtime_ns());
 		qp_suspect(qp);
 		return;
 	}

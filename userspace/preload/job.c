@@ -15,7 +15,7 @@
 /* How long a rule outlives a controller that was killed. */
 #define LEASE_CHECK_NS (100 * NSEC_PER_MSEC)
 #define REPORT_EVERY_NS NSEC_PER_SEC
-#define LAST_REPORT_WAIT_S 5
+#define LAST_REPORT_WAIT_NS (5 * NSEC_PER_SEC)
 
 pthread_mutex_t control_lock = PTHREAD_MUTEX_INITIALIZER;
 struct board board;
@@ -100,9 +100,9 @@ static void *watch_board(void *unused)
 		TAILQ_FOREACH(armed, &rules, node)
 			restless |= armed->leased;
 		pthread_mutex_unlock(&control_lock);
-		if (reporting && now_ns() - reported >= REPORT_EVERY_NS) {
+		if (reporting && monotonic_ns() - reported >= REPORT_EVERY_NS) {
 			report_write(false);
-			reported = now_ns();
+			reported = monotonic_ns();
 		}
 		syscall(SYS_futex, &shared->header.generation, FUTEX_WAIT, generation,
 			restless ? &pause : NULL);
@@ -124,8 +124,7 @@ static __attribute__((destructor)) void report_at_exit(void)
 
 	if (!reporting || create_thread(&thread, write_last_report))
 		return;
-	clock_gettime(CLOCK_REALTIME, &deadline);
-	deadline.tv_sec += LAST_REPORT_WAIT_S;
+	deadline = timespec_of(realtime_ns() + LAST_REPORT_WAIT_NS);
 	pthread_timedjoin_np(thread, NULL, &deadline);
 }
 
@@ -174,7 +173,7 @@ static void add_rules(const char *lines)
 {
 	char *copy = strdup(lines), *rest = copy, *line;
 	int err = copy ? board_begin(&board) : ENOMEM;
-	u64 now = now_ns();
+	u64 now = monotonic_ns();
 
 	if (err)
 		refuse("RDMAFAULT_RULES", lines, board_strerror(err));

@@ -195,11 +195,6 @@ static inline u64 qp_key(const struct context *context, u32 qp_num)
 	return (u64)context->number << 32 | qp_num;
 }
 
-static inline u64 now_ns(void)
-{
-	return clock_ns(CLOCK_MONOTONIC);
-}
-
 /* job.c. The variables are set once job_join() has returned true. */
 extern struct board board;
 extern struct board_file *shared;

@@ -172,7 +172,7 @@ EXPORT int ibv_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 	memcpy(&call.attr, attr, mask & IBV_QP_RATE_LIMIT ? sizeof(*attr) :
 	       offsetof(struct ibv_qp_attr, rate_limit));
 	qp_lock_posting(qp);
-	call.now = now_ns();
+	call.now = monotonic_ns();
 	err = modify(&call);
 	if (!err && mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_RESET) {
 		qp_discard(qp);

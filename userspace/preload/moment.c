@@ -69,7 +69,7 @@ static const struct rf_rule *next_moment(struct qp *qp, u64 now, u64 *next)
 /* Under both posting locks. */
 void qp_tick(struct qp *qp)
 {
-	u64 now = now_ns(), next = RF_NEVER;
+	u64 now = monotonic_ns(), next = RF_NEVER;
 	const struct rf_rule *rule;
 
 	pthread_mutex_lock(&qp->lock);
@@ -110,7 +110,7 @@ static void raise_on_ports(struct context *context, struct armed *armed, u64 win
 void context_ring(struct alarm *alarm)
 {
 	struct context *context = container_of(alarm, struct context, alarm);
-	u64 now = now_ns(), next = RF_NEVER;
+	u64 now = monotonic_ns(), next = RF_NEVER;
 	struct armed *armed;
 
 	pthread_mutex_lock(&control_lock);

@@ -21,7 +21,7 @@ void count_refusal(struct qp *qp, const void *wr, enum rdmafault_dir dir, int er
 {
 	pthread_mutex_lock(&qp->lock);
 	count_posts(qp, wr, dir, -1);
-	rf_count_refusal(&qp->record->account, abs(err), clock_ns(CLOCK_REALTIME));
+	rf_count_refusal(&qp->record->account, abs(err), realtime_ns());
 	pthread_mutex_unlock(&qp->lock);
 }
 
@@ -102,7 +102,7 @@ static int take_chain(struct intake *intake, u32 signalled)
 {
 	enum rdmafault_dir dir = intake->dir;
 	struct qp *qp = intake->qp;
-	u64 now = now_ns();
+	u64 now = monotonic_ns();
 	const void *wr;
 
 	for (wr = intake->rest; wr; signalled += is_signalled(qp, wr, dir), wr = wr_next(wr, dir)) {

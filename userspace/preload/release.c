@@ -98,7 +98,7 @@ static bool carry_out(struct qp *qp, struct request *request, enum rdmafault_dir
 	pthread_mutex_lock(&qp->lock);
 	qp->lending &= !request->borrows;
 	request->fate.action = RF_ACT_COUNT;
-	request->fate.held.due = now_ns() + FULL_QUEUE_RETRY_NS;
+	request->fate.held.due = monotonic_ns() + FULL_QUEUE_RETRY_NS;
 	return posted;
 }
 
@@ -110,7 +110,7 @@ static void release(struct qp *qp, enum rdmafault_dir dir, bool everything)
 	pthread_mutex_lock(&qp->lock);
 	for (;;) {
 		bool failed = qp->subject.state == RDMAFAULT_STATE_ERR;
-		u64 now = everything || failed ? RF_NEVER : now_ns();
+		u64 now = everything || failed ? RF_NEVER : monotonic_ns();
 		struct request *request;
 
 		/* Nothing is executed after a receive that was given an error. */
@@ -174,7 +174,7 @@ static void look_after(struct qp *qp)
 		 attr.qp_state >= IBV_QPS_RTS && attr.qp_state <= IBV_QPS_ERR)
 		set_state(qp, attr.qp_state);
 	if (connecting)
-		alarm_by(&qp->alarm, now_ns() + IWARP_POLL_NS);
+		alarm_by(&qp->alarm, monotonic_ns() + IWARP_POLL_NS);
 }
 
 void qp_ring(struct alarm *alarm)

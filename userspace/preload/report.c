@@ -50,7 +50,7 @@ static void put_addr(FILE *file, const char *key, const struct rf_addr *addr)
 static void put_rule(FILE *file, const struct armed *armed)
 {
 	const struct board_rule *posted = armed->posted;
-	bool expired = rf_trigger_expired(&armed->rule.triggers, &posted->shared, now_ns());
+	bool expired = rf_trigger_expired(&armed->rule.triggers, &posted->shared, monotonic_ns());
 
 	fprintf(file, "\n  {\"id\": %u, ", posted->id);
 	put_string(file, "rule", posted->text, sizeof(posted->text));
@@ -171,7 +171,7 @@ static int write_and_rename(const char *text)
 	if (!file)
 		return errno;
 	fputc('{', file);
-	put_time(file, clock_ns(CLOCK_REALTIME));
+	put_time(file, realtime_ns());
 	fprintf(file, ", %s]}\n", text);
 	return fclose(file) || renameat(folder_fd, draft, folder_fd, name) ? errno : 0;
 }

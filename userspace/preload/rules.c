@@ -293,7 +293,7 @@ bool call_fails(struct ibv_context *ibv, enum rf_point point, enum rdmafault_qp_
 	if (!context)
 		return false;
 	pthread_mutex_lock(&control_lock);
-	armed = call_match(context, point, type, &item, now_ns());
+	armed = call_match(context, point, type, &item, monotonic_ns());
 	err = armed ? -rf_rule_errno(&armed->rule) : 0;
 	pthread_mutex_unlock(&control_lock);
 	if (err)

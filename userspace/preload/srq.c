@@ -43,12 +43,12 @@ static void release(struct srq *srq)
 	struct request *request;
 
 	rf_hold_expedite(&srq->hold, rule_lives);
-	while ((request = request_take(&srq->hold, now_ns()))) {
+	while ((request = request_take(&srq->hold, monotonic_ns()))) {
 		int err = abs(post_one(srq, &request->recv));
 
 		if (err == ENOMEM) {
 			rf_hold_put_back(&srq->hold, &request->fate.held);
-			alarm_by(&srq->alarm, now_ns() + NSEC_PER_MSEC);
+			alarm_by(&srq->alarm, monotonic_ns() + NSEC_PER_MSEC);
 			return;
 		}
 		if (err)
@@ -78,7 +78,7 @@ static int take(struct srq *srq, const struct ibv_recv_wr *wr)
 	const struct armed *armed;
 	struct rf_item item = {};
 	struct request *copy;
-	u64 now = now_ns();
+	u64 now = monotonic_ns();
 	int err = 0;
 
 	wr_describe(wr, RX, &item);

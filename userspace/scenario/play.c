@@ -2,7 +2,6 @@
 /* The passing of a scenario's time: its start, its removals, its command and its end. */
 #include <signal.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "boards.h"
@@ -30,7 +29,7 @@ struct player {
 
 static u64 elapsed(const struct player *player)
 {
-	u64 now = loop_now();
+	u64 now = monotonic_ns();
 
 	return now - min(now, player->origin);
 }
@@ -52,7 +51,7 @@ static void reap(struct player *player)
 /* Returns early for any signal. */
 static void rest(struct player *player, u64 ns)
 {
-	struct timespec timeout = { ns / NSEC_PER_SEC, ns % NSEC_PER_SEC };
+	struct timespec timeout = timespec_of(ns);
 	struct scenario_run *run = player->run;
 	siginfo_t info;
 
@@ -105,11 +104,11 @@ static void begin(struct player *player)
 	arming_begin(run, lead);
 	player->armed = true;
 	/* No earlier than the kernel's own start, so that no command outruns its rules. */
-	player->origin = loop_now() + lead;
+	player->origin = monotonic_ns() + lead;
 	run->started = realtime_ns() + lead;
 	if (player->sampling)
 		arming_keep_counting(run);
-	while (!run->signal && (now = loop_now()) < player->origin)
+	while (!run->signal && (now = monotonic_ns()) < player->origin)
 		rest(player, player->origin - now);
 }
 

@@ -81,10 +81,10 @@ static pid_t spawn(char *const *argv, int output)
 /* Return: false if a process of the group does not die. As a subreaper, we reap them all. */
 static bool kill_group(pid_t group)
 {
-	u64 deadline = realtime_ns() + SETTLE_NS;
+	u64 deadline = monotonic_ns() + SETTLE_NS;
 
 	while (!kill(-group, SIGKILL)) {
-		if (realtime_ns() > deadline)
+		if (monotonic_ns() > deadline)
 			return false;
 		if (waitpid(-group, NULL, WNOHANG) <= 0)
 			usleep(SETTLE_STEP_US);
@@ -153,10 +153,10 @@ static void run_under_rules(const struct sweep *sweep, char *const *rules, size_
 
 static char *leaked_since(json_object *census)
 {
-	u64 deadline = realtime_ns() + SETTLE_NS;
+	u64 deadline = monotonic_ns() + SETTLE_NS;
 	char *leaked;
 
-	while ((leaked = resources_beyond(census)) && realtime_ns() < deadline) {
+	while ((leaked = resources_beyond(census)) && monotonic_ns() < deadline) {
 		free(leaked);
 		usleep(SETTLE_STEP_US);
 	}

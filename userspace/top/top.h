@@ -25,7 +25,7 @@ struct top {
 	struct qp_list now;
 	struct qp_list earlier;
 	struct rule_list rules;
-	u64 sampled_at;		/* by loop_now() */
+	u64 sampled_at;		/* by monotonic_ns() */
 	u64 wall_time;
 	double seconds;		/* between the lists; 0 until there are two */
 	struct row *rows;

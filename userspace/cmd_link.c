@@ -17,8 +17,7 @@ static json_object *actions_on(const struct rf_subject *link, enum rdmafault_pla
 	qp.user = user;
 	for (action = 0; action < RF_ACT_COUNT; action++)
 		if (rf_action_reaches(action, &qp, plane))
-			json_object_array_add(actions,
-					      json_object_new_string(rf_actions[action].name));
+			json_append_string(actions, rf_actions[action].name);
 	return actions;
 }
 
@@ -44,8 +43,7 @@ static json_object *link_json(const struct message *message)
 		.transport = message_number(message, RDMAFAULT_A_TRANSPORT),
 		.no_wire = message_string(message, RDMAFAULT_A_NO_WIRE),
 	};
-	json_object *object = checked(json_object_new_object());
-	json_object *actions = checked(json_object_new_object());
+	json_object *object = checked(json_object_new_object()), *actions;
 	char *name = message_link(message);
 
 	json_add_string(object, "link", name);
@@ -57,12 +55,12 @@ static json_object *link_json(const struct message *message)
 	json_add_string(object, "reason", link.no_wire);
 	json_add_string(object, "note", link.no_wire ? NULL :
 			"not for a QP whose peer is on the same device or is routed through lo: rxe loops those packets back inside itself");
+	actions = json_add_object(object, "actions");
 	json_object_object_add(actions, "wire", actions_on(&link, RDMAFAULT_PLANE_WIRE, true));
 	json_object_object_add(actions, "verbs_kernel",
 			       actions_on(&link, RDMAFAULT_PLANE_VERBS, false));
 	json_object_object_add(actions, "verbs_user",
 			       actions_on(&link, RDMAFAULT_PLANE_VERBS, true));
-	json_object_object_add(object, "actions", actions);
 	free(name);
 	return object;
 }
@@ -94,7 +92,7 @@ static void print_link(json_object *link)
 	printf("%s: %s%s%s\n", name, string_member(link, "transport"), *netdev ? " on " : "",
 	       netdev);
 	printf("    %-27s%s%s\n", "retransmit counts:", !reason ? "" :
-	       !strcmp(string_member(link, "source"), "driver") ? "the driver's: " : "none: ",
+	       member_is(link, "source", "driver") ? "the driver's: " : "none: ",
 	       reason ?: "exact, from the packets");
 	print_actions("at wire:", link, "wire");
 	if (!reason)
@@ -119,8 +117,7 @@ static void take_link(const struct message *message, void *context)
 
 static json_object *netdev_json(const struct message *message)
 {
-	json_object *object = checked(json_object_new_object());
-	json_object *actions = checked(json_object_new_object());
+	json_object *object = checked(json_object_new_object()), *actions;
 
 	json_add_string(object, "link", message_string(message, RDMAFAULT_A_NETDEV));
 	json_add_string(object, "transport", transport_names[RDMAFAULT_TRANSPORT_ROCE]);
@@ -131,11 +128,11 @@ static json_object *netdev_json(const struct message *message)
 	json_add_string(object, "source", "wire");
 	json_add_string(object, "reason", NULL);
 	json_add_string(object, "note", NULL);
+	actions = json_add_object(object, "actions");
 	json_object_object_add(actions, "wire",
 			       actions_on(&(struct rf_subject){}, RDMAFAULT_PLANE_WIRE, true));
-	json_object_object_add(actions, "verbs_kernel", json_object_new_array());
-	json_object_object_add(actions, "verbs_user", json_object_new_array());
-	json_object_object_add(object, "actions", actions);
+	json_add_array(actions, "verbs_kernel");
+	json_add_array(actions, "verbs_user");
 	return object;
 }
 

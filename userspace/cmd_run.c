@@ -85,23 +85,19 @@ static void collect_cost(struct run *run, const struct qp_list *before, const st
 static void report_json(const struct run *run)
 {
 	json_object *report = checked(json_object_new_object());
-	json_object *rules = checked(json_object_new_array());
-	json_object *qps = checked(json_object_new_array());
-	json_object *totals = checked(json_object_new_object());
+	json_object *array;
 	size_t i;
-
-	for (i = 0; i < run->rules.count; i++)
-		json_object_array_add(rules, rule_json(&run->rules.rules[i]));
-	for (i = 0; i < run->touched.count; i++)
-		json_object_array_add(qps, qp_json(&run->touched.qps[i]));
-	counters_add_json(totals, &run->totals);
 
 	json_add_host(report);
 	json_add_time(report, realtime_ns());
 	json_add_number(report, "status", run->status);
-	json_object_object_add(report, "rules", rules);
-	json_object_object_add(report, "totals", totals);
-	json_object_object_add(report, "qps", qps);
+	array = json_add_array(report, "rules");
+	for (i = 0; i < run->rules.count; i++)
+		json_object_array_add(array, rule_json(&run->rules.rules[i]));
+	counters_add_json(json_add_object(report, "totals"), &run->totals);
+	array = json_add_array(report, "qps");
+	for (i = 0; i < run->touched.count; i++)
+		json_object_array_add(array, qp_json(&run->touched.qps[i]));
 	json_print_line(report);
 }
 

@@ -194,7 +194,7 @@ static int play_and_report(struct call *call)
 	report_file_open(&call->report);
 	report_file_open(&call->junit);
 	if (call->report.rewritable)
-		report_file_write(&call->report, report_print_json, report);
+		report_file_write(&call->report, json_write_line, report);
 	if (call->junit.rewritable)
 		report_file_write(&call->junit, junit_print, report);
 	json_object_put(report);
@@ -202,12 +202,12 @@ static int play_and_report(struct call *call)
 	scenario_play(&call->run);
 
 	report = report_finished(&call->run);
-	report_file_write(&call->report, report_print_json, report);
+	report_file_write(&call->report, json_write_line, report);
 	report_file_write(&call->junit, junit_print, report);
 	report_file_close(&call->report);
 	report_file_close(&call->junit);
 	if (json_output)
-		report_print_json(report, stdout);
+		json_write_line(report, stdout);
 	else
 		report_print(report, stderr);
 	warn_of_limits();
@@ -254,11 +254,11 @@ static int scenario_report(int argc, char **argv)
 	merged = reports_merge(call.words, call.word_count, call.hosts);
 	report_file_open(&call.report);
 	report_file_open(&call.junit);
-	report_file_write(&call.report, report_print_json, merged);
+	report_file_write(&call.report, json_write_line, merged);
 	report_file_write(&call.junit, junit_print, merged);
 	report_file_close(&call.report);
 	report_file_close(&call.junit);
-	(json_output ? report_print_json : merged_print)(merged, stdout);
+	(json_output ? json_write_line : merged_print)(merged, stdout);
 	passed = member_is(merged, "verdict", "passed");
 	json_object_put(merged);
 	return passed ? 0 : STATUS_UNMET;

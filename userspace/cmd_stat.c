@@ -27,11 +27,10 @@ static void show_once(const struct qp_list *list)
 
 static void print_sample_json(const struct qp_record *qp, const struct qp_record *since, u64 now)
 {
-	json_object *object = qp_json(qp), *delta = checked(json_object_new_object());
+	json_object *object = qp_json(qp);
 
 	json_add_time(object, now);
-	counters_add_json(delta, since);
-	json_object_object_add(object, "delta", delta);
+	counters_add_json(json_add_object(object, "delta"), since);
 	json_print_line(object);
 }
 

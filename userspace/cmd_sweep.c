@@ -171,12 +171,6 @@ static FILE *open_report(const char *path, const char *mode)
 	return stream;
 }
 
-static void report_json(json_object *report, FILE *stream)
-{
-	fprintf(stream, "%s\n",
-		json_object_to_json_string_ext(report, JSON_C_TO_STRING_NOSLASHESCAPE));
-}
-
 static void write_report(const char *path, void (*print)(json_object *, FILE *),
 			 json_object *report)
 {
@@ -214,8 +208,8 @@ static int run(int argc, char **argv)
 	entries = journal_open(files.journal ?: journal, identity);
 	report = sweep_walk(&sweep, entries);
 	write_report(files.tap, report_tap, report);
-	write_report(files.json, report_json, report);
-	(json_output ? report_json : report_text)(report, stdout);
+	write_report(files.json, json_write_line, report);
+	(json_output ? json_write_line : report_text)(report, stdout);
 	journal_remove();
 
 	/* A sweep that tried nothing has shown nothing. */

@@ -78,9 +78,9 @@ static void take_event(json_object *event, u64 time, void *context)
 {
 	struct watch *watch = context;
 
-	if (!strcmp(string_member(event, "event"), "retransmit") && time >= watch->report->start)
+	if (member_is(event, "event", "retransmit") && time >= watch->report->start)
 		add_episode(watch, event, time);
-	else if (!strcmp(string_member(event, "event"), "missed"))
+	else if (member_is(event, "event", "missed"))
 		watch->missed += number_member(event, "count");
 	json_object_put(event);
 }

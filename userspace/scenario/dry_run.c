@@ -2,7 +2,6 @@
 /* The QPs that a scenario would hit now, and those that it selects but cannot reach. */
 #include "boards.h"
 #include "netlink.h"
-#include "report.h"
 #include "run.h"
 
 static void take_link(const struct message *message, void *transports)
@@ -128,7 +127,7 @@ int scenario_dry_run(struct scenario_run *run)
 		print_entry(entry);
 	}
 	if (json_output)
-		report_print_json(plan, stdout);
+		json_write_line(plan, stdout);
 	json_object_put(plan);
 	json_object_put(transports);
 	return 0;

@@ -21,7 +21,7 @@ static json_object *words_json(char *const *words)
 	json_object *array = words ? checked(json_object_new_array()) : NULL;
 
 	for (; words && *words; words++)
-		json_object_array_add(array, json_new_text(*words));
+		json_append_string(array, *words);
 	return array;
 }
 
@@ -161,16 +161,14 @@ json_object *report_finished(const struct scenario_run *run)
 	struct qp_record sum = view_totals(view, &run->before);
 	json_object *checks = scenario_judge(run, view);
 	json_object *report = report_begin(run, verdict_of(run, checks));
-	json_object *totals = checked(json_object_new_object());
 
-	counters_add_json(totals, &sum);
 	json_add_number(report, "elapsed_ns", run->ended);
 	json_add_known(report, "status", run->status >= 0, run->status);
 	json_add_bool(report, "disarmed", run->disarmed);
 	json_object_object_add(report, "expectations", checks);
 	add_rules(json_add_array(report, "rules"), run);
 	add_timeline(json_add_array(report, "timeline"), run);
-	json_object_object_add(report, "totals", totals);
+	counters_add_json(json_add_object(report, "totals"), &sum);
 	add_qps(json_add_array(report, "qps"), run, view);
 	view_free(view);
 	return report;

@@ -16,45 +16,12 @@ struct report_file {
 	bool rewritable;
 };
 
-static inline bool member_is(json_object *object, const char *key, const char *value)
-{
-	return !strcmp(string_member(object, key) ?: "", value);
-}
-
-/* As json_add_string() makes it: valid UTF-8. */
-static inline json_object *json_new_text(const char *untrusted)
-{
-	json_object *holder = checked(json_object_new_object()), *text;
-
-	json_add_string(holder, "", untrusted);
-	text = json_object_get(member(holder, ""));
-	json_object_put(holder);
-	return text;
-}
-
-static inline json_object *json_add_array(json_object *object, const char *key)
-{
-	json_object *array = checked(json_object_new_array());
-
-	json_object_object_add(object, key, array);
-	return array;
-}
-
-static inline json_object *json_append_object(json_object *array)
-{
-	json_object *object = checked(json_object_new_object());
-
-	json_object_array_add(array, object);
-	return object;
-}
-
 /* report_file.c */
 void report_file_empty(const struct report_file *file);
 void report_file_open(struct report_file *file);
 void report_file_write(struct report_file *file, void (*print)(json_object *, FILE *),
 		       json_object *report);
 void report_file_close(struct report_file *file);
-void report_print_json(json_object *report, FILE *stream);
 json_object *report_load(const char *path);
 
 /* report_text.c */

@@ -52,12 +52,6 @@ void report_file_close(struct report_file *file)
 		die_unwritable(file);
 }
 
-void report_print_json(json_object *report, FILE *stream)
-{
-	fprintf(stream, "%s\n",
-		json_object_to_json_string_ext(report, JSON_C_TO_STRING_NOSLASHESCAPE));
-}
-
 /* Return: the first of @keys that is not a string, or NULL. */
 static const char *lacks_strings(json_object *object, const char *const *keys)
 {

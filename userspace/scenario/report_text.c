@@ -10,11 +10,9 @@ static bool is_control(const u8 *c)
 /* Valid UTF-8, with a '?' for each character that a terminal acts on or XML forbids. */
 char *printable(const char *untrusted)
 {
-	json_object *utf8 = json_new_text(untrusted ?: "");
-	char *text = checked(strdup(json_object_get_string(utf8))), *to;
+	char *text = as_utf8(untrusted ?: ""), *to;
 	const u8 *from;
 
-	json_object_put(utf8);
 	for (from = (u8 *)text, to = text; *from; to++) {
 		size_t skip = is_control(from) ? 1 + (*from == 0xc2) :
 			      *from == 0xef && from[1] == 0xbf && from[2] >= 0xbe ? 3 : 0;

@@ -6,7 +6,7 @@
 
 static bool is(json_object *result, const char *outcome)
 {
-	return !strcmp(string_member(result, "outcome") ?: "", outcome);
+	return member_is(result, "outcome", outcome);
 }
 
 /* Shares the objects of @plan and @results. */

@@ -25,11 +25,10 @@ static volatile sig_atomic_t running_group;
 
 void add_problem(json_object *problems, const char *kind, const char *detail)
 {
-	json_object *problem = checked(json_object_new_object());
+	json_object *problem = json_append_object(problems);
 
 	json_add_string(problem, "kind", kind);
 	json_add_string(problem, "detail", detail);
-	json_object_array_add(problems, problem);
 }
 
 /* Takes over @detail, which is NULL if there is no problem. */

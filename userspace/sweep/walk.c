@@ -57,7 +57,7 @@ static noreturn void die_of_bad_baseline(const struct trial *trial)
 static json_object *count_positions(const struct sweep *sweep)
 {
 	json_object *plan = checked(json_object_new_object());
-	json_object *rules = checked(json_object_new_array());
+	json_object *rules = json_add_array(plan, "rules");
 	char **counting = checked(calloc(sweep->rule_count, sizeof(*counting)));
 	struct trial trial;
 	u64 total = 0;
@@ -75,20 +75,18 @@ static json_object *count_positions(const struct sweep *sweep)
 		die_of_bad_baseline(&trial);
 
 	for (i = 0; i < sweep->rule_count; i++) {
-		json_object *rule = checked(json_object_new_object());
+		json_object *rule = json_append_object(rules);
 
 		if (!trial.matched[i])
 			warning("warning: '%s' matches nothing in this workload", sweep->rules[i]);
 		json_add_string(rule, "rule", sweep->rules[i]);
 		json_add_number(rule, "positions", trial.matched[i]);
-		json_object_array_add(rules, rule);
 		total += trial.matched[i];
 		free(counting[i]);
 	}
 	free(counting);
 	trial_free(&trial);
 
-	json_object_object_add(plan, "rules", rules);
 	json_add_number(plan, "positions", total);
 	json_add_number(plan, "sampled", min(total, sweep->max ?: total));
 	json_add_number(plan, "seed", sweep->seed);
@@ -141,7 +139,7 @@ static json_object *result_of_trial(const struct sweep *sweep, const char *rule,
 static void show_progress(const struct walk *walk, json_object *result)
 {
 	bool terminal = isatty(STDERR_FILENO);
-	bool finding = !strcmp(string_member(result, "outcome"), "finding");
+	bool finding = member_is(result, "outcome", "finding");
 
 	fprintf(stderr, "%s[%llu/%llu] %-9s %s%s", terminal ? "\r\033[K" : "", walk->visited,
 		number_member(walk->plan, "sampled"), string_member(result, "outcome"),
@@ -185,8 +183,7 @@ static void visit_position(struct walk *walk, const char *rule, u64 nth)
 		result = visit(walk, format_string("%s alloc %u nth %llu", rule, allocation, nth));
 	} while (json_object_get_boolean(member(result, "fired")));
 	/* That run only showed where the allocations end. */
-	if (number_member(result, "matched") >= nth &&
-	    !strcmp(string_member(result, "outcome"), "unreached"))
+	if (number_member(result, "matched") >= nth && member_is(result, "outcome", "unreached"))
 		json_add_string(result, "outcome", "passed");
 }
 

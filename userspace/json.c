@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Building and printing JSON. */
+#include <locale.h>
+#include <sys/utsname.h>
+#include <wchar.h>
+
+#include "output.h"
+
+#define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
+#define UNICODE_MAX 0x10ffff
+
+/* JSON must be UTF-8. A process's name need not be, and the kernel may cut it in a character. */
+char *as_utf8(const char *bytes)
+{
+	static locale_t utf8;
+	char *text = checked(malloc(strlen(bytes) * strlen(REPLACEMENT_CHARACTER) + 1));
+	char *end = text;
+	locale_t previous;
+
+	utf8 = utf8 ?: newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+	previous = uselocale(utf8);
+	while (*bytes) {
+		wchar_t character;
+		size_t len = mbrtowc(&character, bytes, strnlen(bytes, 4), &(mbstate_t){});
+
+		if (len > 4 || character > UNICODE_MAX) {
+			end = stpcpy(end, REPLACEMENT_CHARACTER);
+			bytes++;
+		} else {
+			end = mempcpy(end, bytes, len);
+			bytes += len;
+		}
+	}
+	*end = '\0';
+	uselocale(previous);
+	return text;
+}
+
+static json_object *new_string(const char *untrusted)
+{
+	char *text = untrusted ? as_utf8(untrusted) : NULL;
+	json_object *string = text ? checked(json_object_new_string(text)) : NULL;
+
+	free(text);
+	return string;
+}
+
+void json_add_string(json_object *object, const char *key, const char *untrusted)
+{
+	json_object_object_add(object, key, new_string(untrusted));
+}
+
+void json_append_string(json_object *array, const char *untrusted)
+{
+	json_object_array_add(array, new_string(untrusted));
+}
+
+json_object *json_add_object(json_object *object, const char *key)
+{
+	json_object *added = checked(json_object_new_object());
+
+	json_object_object_add(object, key, added);
+	return added;
+}
+
+json_object *json_add_array(json_object *object, const char *key)
+{
+	json_object *array = checked(json_object_new_array());
+
+	json_object_object_add(object, key, array);
+	return array;
+}
+
+json_object *json_append_object(json_object *array)
+{
+	json_object *object = checked(json_object_new_object());
+
+	json_object_array_add(array, object);
+	return object;
+}
+
+void json_add_known(json_object *object, const char *key, bool known, u64 number)
+{
+	json_object_object_add(object, key, known ? checked(json_object_new_uint64(number)) : NULL);
+}
+
+void json_add_number(json_object *object, const char *key, u64 number)
+{
+	json_add_known(object, key, true, number);
+}
+
+/* To three decimals. */
+void json_add_decimal(json_object *object, const char *key, double number)
+{
+	char *text = format_string("%.3f", number);
+
+	json_object_object_add(object, key, checked(json_object_new_double_s(number, text)));
+	free(text);
+}
+
+void json_add_bool(json_object *object, const char *key, bool value)
+{
+	json_object_object_add(object, key, checked(json_object_new_boolean(value)));
+}
+
+/* Seconds since the epoch, to the microsecond. */
+void json_add_time(json_object *object, u64 ns)
+{
+	char *text = format_string("%llu.%06llu", ns / NSEC_PER_SEC,
+				   ns % NSEC_PER_SEC / NSEC_PER_USEC);
+
+	json_object_object_add(object, "time",
+			       checked(json_object_new_double_s((double)ns / NSEC_PER_SEC, text)));
+	free(text);
+}
+
+void json_add_host(json_object *object)
+{
+	struct utsname names;
+
+	json_add_string(object, "host", uname(&names) ? NULL : names.nodename);
+}
+
+static const char *one_line(json_object *object)
+{
+	return json_object_to_json_string_ext(object, JSON_C_TO_STRING_NOSLASHESCAPE);
+}
+
+void json_write_line(json_object *object, FILE *stream)
+{
+	fprintf(stream, "%s\n", one_line(object));
+}
+
+void json_print_line(json_object *object)
+{
+	json_write_line(object, stdout);
+	json_object_put(object);
+}
+
+/* An array is printed as it is made: it may have hundreds of thousands of QPs. */
+void json_print_element(json_object *object, size_t index)
+{
+	printf("%s%s", index ? ",\n " : "[", one_line(object));
+	json_object_put(object);
+}
+
+void json_end_array(size_t count)
+{
+	puts(count ? "]" : "[]");
+}

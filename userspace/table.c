@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Tables for people, and the times in them. */
+#include "output.h"
+
+char *format_duration(u64 ns)
+{
+	if (!ns)
+		return format_string("0");
+	if (ns < NSEC_PER_MSEC)
+		return format_string("%.0fus", (double)ns / NSEC_PER_USEC);
+	if (ns < NSEC_PER_SEC)
+		return format_string("%.1fms", (double)ns / NSEC_PER_MSEC);
+	return format_string("%.2fs", (double)ns / NSEC_PER_SEC);
+}
+
+/* The local time of day, valid until the next call. */
+const char *clock_text(u64 ns)
+{
+	static char text[32];
+	time_t seconds = (time_t)(ns / NSEC_PER_SEC);
+	struct tm local;
+	size_t len = strftime(text, sizeof(text), "%T", localtime_r(&seconds, &local));
+
+	snprintf(text + len, sizeof(text) - len, ".%06llu", ns % NSEC_PER_SEC / NSEC_PER_USEC);
+	return text;
+}
+
+/* Takes over @cell. */
+void table_take(struct table *table, char *cell)
+{
+	table->cells = grown(table->cells, table->count, sizeof(*table->cells));
+	table->cells[table->count++] = cell;
+}
+
+void table_begin(struct table *table, const char *const *headers)
+{
+	*table = (struct table){};
+	for (; *headers; headers++) {
+		bool right = **headers == '>';
+
+		table->right_aligned |= right << table->columns++;
+		table_add(table, "%s", *headers + right);
+	}
+}
+
+void table_add(struct table *table, const char *format, ...)
+{
+	va_list args;
+	char *cell;
+	int len;
+
+	va_start(args, format);
+	len = vasprintf(&cell, format, args);
+	va_end(args);
+	table_take(table, checked(len < 0 ? NULL : cell));
+}
+
+void table_add_name(struct table *table, const char *untrusted)
+{
+	table_take(table, escaped(untrusted ?: "-"));
+}
+
+void table_add_duration(struct table *table, u64 ns)
+{
+	table_take(table, format_duration(ns));
+}
+
+/* Frees the table too. */
+void table_print(struct table *table, FILE *stream)
+{
+	size_t widths[TABLE_COLUMNS_MAX] = {}, i;
+
+	for (i = 0; i < table->count; i++)
+		widths[i % table->columns] =
+			max(widths[i % table->columns], strlen(table->cells[i]));
+	for (i = 0; i < table->count; i++) {
+		size_t column = i % table->columns;
+		bool last = column == table->columns - 1;
+		int width = (int)widths[column];
+
+		if (!(table->right_aligned & BIT(column)))
+			width = last ? 0 : -width;
+		fprintf(stream, "%*s%s", width, table->cells[i], last ? "\n" : "  ");
+		free(table->cells[i]);
+	}
+	free(table->cells);
+}

@@ -154,13 +154,6 @@ static void merge_board(struct merge *merge, const struct board *board, uid_t us
 	}
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-	u64 left = ((const struct qp_record *)a)->id, right = ((const struct qp_record *)b)->id;
-
-	return (left > right) - (left < right);
-}
-
 /* Adds the library's counts to the module's records in @list, and records for the rest. */
 void boards_merge_qps(const char *filter, struct qp_list *list)
 {
@@ -180,7 +173,7 @@ void boards_merge_qps(const char *filter, struct qp_list *list)
 		merge_board(&merge, &each->board, each->user,
 			    (each->user % (1 << 20) + 2ULL) << 32);
 	if (list->count > merge.from_module)
-		qsort(list->qps, list->count, sizeof(*list->qps), compare_ids);
+		qsort(list->qps, list->count, sizeof(*list->qps), qp_compare_ids);
 	free(merge.taken);
 	boards_close(&boards);
 }

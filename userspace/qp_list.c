@@ -20,6 +20,14 @@ void qps_free(struct qp_list *list)
 	free(list->sets);
 }
 
+/* For qsort() and tsearch(). */
+int qp_compare_ids(const void *first, const void *second)
+{
+	const struct qp_record *a = first, *b = second;
+
+	return (a->id > b->id) - (a->id < b->id);
+}
+
 static int compare_id(const void *id, const void *qp)
 {
 	u64 wanted = *(const u64 *)id, found = ((const struct qp_record *)qp)->id;
@@ -67,7 +75,7 @@ const struct qp_record *qps_port(const struct qp_list *list, const char *link)
 
 bool qp_counter_is_drivers(const struct qp_record *qp, int counter)
 {
-	return qp->from_driver && counter > RDMAFAULT_C_INJECTED && counter < RF_WIRE_COUNTERS;
+	return qp->from_driver && counter_is_of_packets(counter);
 }
 
 static bool was_reset(const struct qp_record *qp, const struct qp_record *before)
@@ -121,7 +129,7 @@ static void add_up(struct qp_record *total, const struct qp_record *qp, bool mod
 	int i;
 
 	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {
-		if (modules_only && i > RDMAFAULT_C_INJECTED && i < RF_WIRE_COUNTERS)
+		if (modules_only && counter_is_of_packets(i))
 			continue;
 		total->measured[i] |= qp->measured[i];
 		total->counters.value[i] += qp->counters.value[i];

@@ -127,6 +127,12 @@ struct rule_list {
 	size_t count;
 };
 
+/* One that only packets tell, or a driver in their place. */
+static inline bool counter_is_of_packets(int counter)
+{
+	return counter > RDMAFAULT_C_INJECTED && counter < RF_WIRE_COUNTERS;
+}
+
 /* filter.c */
 char *filter_from_words(int count, char **words);
 bool starts_filter(const char *argument);
@@ -136,6 +142,7 @@ struct qp_list qps_fetch(const char *filter);
 
 /* qp_list.c */
 void qps_free(struct qp_list *list);
+int qp_compare_ids(const void *first, const void *second);
 const struct qp_record *qps_find(const struct qp_list *list, u64 id);
 struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earlier);
 const struct qp_record *qps_port(const struct qp_list *list, const char *link);
@@ -147,15 +154,20 @@ struct qp_record qps_total(const struct qp_list *list);
 bool qp_counter_is_drivers(const struct qp_record *qp, int counter);
 bool qp_retransmits(const struct qp_record *qp, u64 *count);
 
-/* qp_record.c */
+/* module_qps.c */
 struct qp_list module_qps_fetch(const char *filter);
+
+/* qp_json.c */
+void counters_add_json(json_object *object, const struct qp_record *qp);
+json_object *qp_json(const struct qp_record *qp);
+
+/* qp_text.c */
+const char *addr_string(char buffer[RF_ADDR_TEXT_MAX], const struct rf_addr *addr);
 const char *qp_source(const struct qp_record *qp);
 const char *qp_scope(const struct qp_record *qp);
 char *qp_owner_text(const struct qp_record *qp);
 char *qp_lqpn_text(const struct qp_record *qp);
 char *qp_peer_text(const struct qp_record *qp);
-void counters_add_json(json_object *object, const struct qp_record *qp);
-json_object *qp_json(const struct qp_record *qp);
 void qp_table_begin(struct table *table);
 void qp_table_add(struct table *table, const struct qp_record *qp);
 void qp_verbs_table_begin(struct table *table);

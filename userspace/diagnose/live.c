@@ -28,20 +28,13 @@ struct watch {
 	const struct qp_record **by_address;	/* @after's QPs */
 };
 
-static int compare_ids(const void *left, const void *right)
-{
-	u64 a = ((const struct qp_record *)left)->id, b = ((const struct qp_record *)right)->id;
-
-	return (a > b) - (a < b);
-}
-
 static struct heard *heard_of(struct watch *watch, u64 id)
 {
 	struct heard *heard = checked(calloc(1, sizeof(*heard))), **found;
 
 	connection_init(&heard->connection);
 	heard->connection.qp.id = id;
-	found = checked(tsearch(heard, &watch->heard, compare_ids));
+	found = checked(tsearch(heard, &watch->heard, qp_compare_ids));
 	if (*found != heard)
 		free(heard);
 	return *found;

@@ -143,7 +143,7 @@ static void print_counter(struct metric *metric, const struct family *family,
 			  const struct series *series, int counter)
 {
 	const struct qp_record *qp = series->counts;
-	bool of_packets = counter > RDMAFAULT_C_INJECTED && counter < RF_WIRE_COUNTERS;
+	bool of_packets = counter_is_of_packets(counter);
 	u64 value = qp->counters.value[counter];
 	char more[128];
 	struct rf_text text = rf_text_in(more, sizeof(more));

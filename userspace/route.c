@@ -7,8 +7,8 @@
 #include "boards.h"
 #include "control.h"
 #include "netlink.h"
+#include "sysfs.h"
 
-#define DEVICES "/sys/class/infiniband/"
 #define DATA_PATH (RF_POST_POINTS | RF_AT(COMPLETION))
 
 /* What the rule meets on the links that it selects. */
@@ -28,12 +28,9 @@ static void note_if_wired(const struct message *message, void *text)
 
 static enum rdmafault_transport transport_of(const char *device)
 {
-	char *path = format_string(DEVICES "%s/node_type", device), type[32] = "";
-	FILE *file = fopen(path, "re");
-	bool iwarp = file && fgets(type, sizeof(type), file) && strstr(type, "RNIC");
+	char *path = format_string(DEVICES "%s/node_type", device), type[32];
+	bool iwarp = sysfs_read(path, type, sizeof(type)) && strstr(type, "RNIC");
 
-	if (file)
-		fclose(file);
 	free(path);
 	return iwarp ? RDMAFAULT_TRANSPORT_IWARP : RDMAFAULT_TRANSPORT_IB;
 }

@@ -4,6 +4,8 @@
 
 #include "cli.h"
 
+#define DEVICES "/sys/class/infiniband/"
+
 /* Return: whether the attribute could be read. @line has no newline. */
 static inline bool sysfs_read(const char *path, char *line, int size)
 {

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The sets of counters that are bound to QPs, from RDMA netlink. */
-#include <rdma/rdma_netlink.h>
-
 #include "driver.h"
-#include "netlink.h"
+#include "nldev.h"
 
 /* A QP that has a set, by its index in the list's. */
 struct membership {
@@ -14,8 +12,6 @@ struct membership {
 
 struct fetch {
 	struct qp_list *list;
-	u32 *devices;
-	size_t device_count;
 	struct membership *members;
 	size_t member_count;
 };
@@ -103,35 +99,6 @@ static int take_sets(const struct nlmsghdr *message, void *fetch)
 	return MNL_CB_OK;
 }
 
-static int take_device(const struct nlmsghdr *message, void *data)
-{
-	const struct nlattr *index = top_attr(message, RDMA_NLDEV_ATTR_DEV_INDEX);
-	struct fetch *fetch = data;
-
-	if (index) {
-		fetch->devices = grown(fetch->devices, fetch->device_count, sizeof(u32));
-		fetch->devices[fetch->device_count++] = mnl_attr_get_u32(index);
-	}
-	return MNL_CB_OK;
-}
-
-/* A device that has gone answers with an error, and its QPs are left with the port's counts. */
-static void dump(u8 cmd, const u32 *device, mnl_cb_t callback, struct fetch *fetch)
-{
-	struct mnl_socket *socket = netlink_open(NETLINK_RDMA);
-	char buffer[64] = {};
-	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
-
-	request->nlmsg_type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, cmd);
-	request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
-	if (device) {
-		mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX, *device);
-		mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_STAT_RES, RDMA_NLDEV_ATTR_RES_QP);
-	}
-	netlink_talk(socket, request, callback, fetch);
-	mnl_socket_close(socket);
-}
-
 static int compare_members(const void *first, const void *second)
 {
 	const struct membership *a = first, *b = second;
@@ -145,10 +112,8 @@ void driver_fetch_bound(struct qp_list *list)
 	struct fetch fetch = { list };
 	size_t i;
 
-	dump(RDMA_NLDEV_CMD_GET, NULL, take_device, &fetch);
-	for (i = 0; i < fetch.device_count; i++)
-		dump(RDMA_NLDEV_CMD_STAT_GET, &fetch.devices[i], take_sets, &fetch);
-	free(fetch.devices);
+	/* After an error, the QPs are left with their port's counts. */
+	nldev_dump_devices(RDMA_NLDEV_CMD_STAT_GET, take_sets, &fetch);
 	if (!fetch.members)
 		return;
 

@@ -11,7 +11,6 @@
 #include "driver.h"
 #include "sysfs.h"
 
-#define DEVICES "/sys/class/infiniband/"
 /* ethtool writes as many as the driver has by then, and a new queue adds some. */
 #define ETHTOOL_HEADROOM 4096
 

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A census of RDMA resources, from the kernel's own tracker. */
-#include <rdma/rdma_netlink.h>
-
-#include "netlink.h"
+#include "nldev.h"
 #include "sweep.h"
 
 static const struct kind {
@@ -20,25 +18,9 @@ static const struct kind {
 };
 
 struct census {
-	u32 *devices;
-	size_t device_count;
 	const struct kind *kind;
 	json_object *counts;
 };
-
-static int take_device(const struct nlmsghdr *message, void *data)
-{
-	struct census *census = data;
-	const struct nlattr *attr;
-
-	mnl_attr_for_each(attr, message, 0) {
-		if (mnl_attr_get_type(attr) != RDMA_NLDEV_ATTR_DEV_INDEX)
-			continue;
-		census->devices = grown(census->devices, census->device_count, sizeof(u32));
-		census->devices[census->device_count++] = mnl_attr_get_u32(attr);
-	}
-	return MNL_CB_OK;
-}
 
 static void count_entry(struct census *census, const struct nlattr *entry)
 {
@@ -69,36 +51,16 @@ static int take_table(const struct nlmsghdr *message, void *data)
 	return MNL_CB_OK;
 }
 
-/* Return: 0 or an errno. */
-static int dump(u8 cmd, const u32 *device, mnl_cb_t callback, struct census *census)
-{
-	struct mnl_socket *socket = netlink_open(NETLINK_RDMA);
-	char buffer[64] = {};
-	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
-	int err;
-
-	request->nlmsg_type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, cmd);
-	request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
-	if (device)
-		mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX, *device);
-	err = netlink_talk(socket, request, callback, census);
-	mnl_socket_close(socket);
-	return err;
-}
-
 json_object *resources_count(void)
 {
 	struct census census = { .counts = checked(json_object_new_object()) };
-	int err = dump(RDMA_NLDEV_CMD_GET, NULL, take_device, &census);
-	size_t i;
 
-	if (err)
-		die(STATUS_REFUSED, "cannot list the RDMA devices: %s", strerror(err));
-	/* A device that has gone meanwhile answers with an error, and has nothing. */
-	for (i = 0; i < census.device_count; i++)
-		for (census.kind = kinds; census.kind < kinds + ARRAY_SIZE(kinds); census.kind++)
-			dump(census.kind->cmd, &census.devices[i], take_table, &census);
-	free(census.devices);
+	for (census.kind = kinds; census.kind < kinds + ARRAY_SIZE(kinds); census.kind++) {
+		int err = nldev_dump_devices(census.kind->cmd, take_table, &census);
+
+		if (err)
+			die(STATUS_REFUSED, "cannot list the RDMA devices: %s", strerror(err));
+	}
 	return census.counts;
 }
 

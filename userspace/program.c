@@ -28,6 +28,26 @@ int shell_status(int wait_status)
 					STATUS_SIGNALLED + WTERMSIG(wait_status);
 }
 
+/* Its end, and those that ask it to end. The caller blocks them, and waits for them. */
+void program_signals(sigset_t *signals)
+{
+	static const int handled[] = { SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM };
+	size_t i;
+
+	/* Ignored, it would have the kernel reap the program, and lose its status. */
+	signal(SIGCHLD, SIG_DFL);
+	sigemptyset(signals);
+	for (i = 0; i < ARRAY_SIZE(handled); i++)
+		sigaddset(signals, handled[i]);
+}
+
+/* The terminal's own signals have reached the child already. */
+void program_pass_signal(pid_t child, const siginfo_t *info)
+{
+	if (info->si_signo != SIGCHLD && info->si_code != SI_KERNEL)
+		kill(child, info->si_signo);
+}
+
 static int wait_for(pid_t child, const sigset_t *signals)
 {
 	for (;;) {
@@ -37,9 +57,7 @@ static int wait_for(pid_t child, const sigset_t *signals)
 
 		if (sigwaitinfo(signals, &info) < 0)
 			continue;
-		/* The terminal's own signals have reached the child already. */
-		if (info.si_signo != SIGCHLD && info.si_code != SI_KERNEL)
-			kill(child, info.si_signo);
+		program_pass_signal(child, &info);
 		while ((ended = waitpid(-1, &status, WNOHANG)) > 0)
 			if (ended == child)
 				return shell_status(status);
@@ -137,15 +155,10 @@ pid_t program_start(char **argv, const sigset_t *childs_mask)
 /* Return: its status as a shell would give it. */
 int program_run(char **argv)
 {
-	static const int handled[] = { SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM };
 	sigset_t signals, original;
 	int status;
-	size_t i;
 
-	signal(SIGCHLD, SIG_DFL);
-	sigemptyset(&signals);
-	for (i = 0; i < ARRAY_SIZE(handled); i++)
-		sigaddset(&signals, handled[i]);
+	program_signals(&signals);
 	sigprocmask(SIG_BLOCK, &signals, &original);
 
 	status = wait_for(program_start(argv, &original), &signals);

@@ -7,6 +7,8 @@
 int shell_status(int wait_status);
 void program_preload(const char *variable, const char *value);
 void program_end_preload(void);
+void program_signals(sigset_t *signals);
+void program_pass_signal(pid_t child, const siginfo_t *info);
 pid_t program_start(char **argv, const sigset_t *childs_mask);
 int program_run(char **argv);
 

@@ -6,13 +6,13 @@
 
 #include "boards.h"
 #include "control.h"
-#include "loop.h"
 #include "program.h"
 #include "run.h"
 
 #define SAMPLE_INTERVAL (50ULL * NSEC_PER_MSEC)
-/* The rules are armed this long before --start-at, so that the kernel keeps the instant. */
+/* A host that misses --start-at by more would run out of step with the others. */
 #define LATENESS_MAX (5 * NSEC_PER_SEC)
+/* The rules are armed this long before --start-at, so that the kernel keeps the instant. */
 #define ARMING_LEAD (500ULL * NSEC_PER_MSEC)
 /* For an interrupted run's command to end. */
 #define GRACE (5ULL * NSEC_PER_SEC)
@@ -65,9 +65,8 @@ static void rest(struct player *player, u64 ns)
 		run->signal = info.si_signo;
 		run->interrupted = elapsed(player);
 	}
-	/* The terminal's own signals have reached the child already. */
-	if (player->child && info.si_code != SI_KERNEL)
-		kill(player->child, info.si_signo);
+	if (player->child)
+		program_pass_signal(player->child, &info);
 }
 
 /* A second at a time, in case the clock is set meanwhile. */
@@ -162,26 +161,27 @@ static u64 step(struct player *player, u64 now)
 	return 0;
 }
 
+/* A blocked signal arrives even if nohup has it ignored. */
+static void spare_ignored(sigset_t *signals)
+{
+	struct sigaction inherited;
+	int number;
+
+	for (number = 1; number < NSIG; number++)
+		if (!sigaction(number, NULL, &inherited) && inherited.sa_handler == SIG_IGN)
+			sigdelset(signals, number);
+}
+
 /* The signals stay blocked, so that a second one cannot cost the report. */
 void scenario_play(struct scenario_run *run)
 {
-	static const int handled[] = { SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM };
 	struct player player = { .run = run, .origin = U64_MAX };
 	sigset_t original;
 	u64 next;
-	size_t i;
 
 	player.recovery_allowed = recovery_allowed(run->scenario, &player.sampling);
-	signal(SIGCHLD, SIG_DFL);
-	sigemptyset(&player.signals);
-	for (i = 0; i < ARRAY_SIZE(handled); i++) {
-		struct sigaction inherited;
-
-		/* As under nohup. */
-		sigaction(handled[i], NULL, &inherited);
-		if (inherited.sa_handler != SIG_IGN)
-			sigaddset(&player.signals, handled[i]);
-	}
+	program_signals(&player.signals);
+	spare_ignored(&player.signals);
 	sigprocmask(SIG_BLOCK, &player.signals, &original);
 
 	begin(&player);

@@ -1,32 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0
 """Long tests that need a guest of their own."""
 
-import re
 import sys
 
 from lib.ktap import contains, equal, test
 from lib.lab import lab, scratch
-from lib.shell import ROOT, rdmafault, run
+from lib.rdma_core import SUITE, results, unpack_suite
+from lib.shell import ROOT, rdmafault
 
 
 @test(limit=3600)
 def rdma_core_suite_does_not_notice_the_module():
     folder = scratch()
-    # The suite is in the package's documentation, which many systems do not install.
-    run('apt-get', 'download', '-o', 'APT::Sandbox::User=root', 'python3-pyverbs', cwd=folder)
-    run('dpkg-deb', '-x', *folder.glob('*.deb'), folder)
-    run('gunzip', '-r', folder / 'usr/share/doc/rdma-core')
-    suite = f'{sys.executable} -B tests/run_tests.py -v --dev rxe0 --gid 1'
     lab('--timeout', '50m', '--no-module', '--out', folder / 'out', '--', 'sh', '-c',
-        f'{suite} 2> /out/without; insmod $RDMAFAULT_KO; {suite} 2> /out/with; rdmafault stat',
-        cwd=folder / 'usr/share/doc/rdma-core')
-
-    def results(name):
-        text = (folder / 'out' / name).read_text()
-        print(f'# {name} the module:', *text.split('\n')[-4:])
-        return dict(re.findall(r'^\w+ \((tests\.[\w.]+)\)(?:\n.*)?? \.\.\. (ok|FAIL|ERROR|skipped)',
-                               text, re.M))
-    without, with_module = results('without'), results('with')
+        f'{SUITE} 2> /out/without; insmod $RDMAFAULT_KO; {SUITE} 2> /out/with; rdmafault stat',
+        cwd=unpack_suite(folder))
+    without, with_module = results(folder / 'out/without'), results(folder / 'out/with')
     assert list(without.values()).count('ok') > 50
     equal(set(with_module.items()) ^ set(without.items()), set())
 

@@ -16,6 +16,13 @@ def every_command_has_help():
 
 
 @test()
+def help_for_rules_has_every_action():
+    actions = re.search('add one of: (.*)', rdmafault('rule', 'add', 'all', status=1).stderr)[1]
+    described = set(re.findall(r'\w+', rdmafault('rule', '--help').stdout))
+    equal({'netdev', 'unsafe', *re.findall(r'\w+', actions)} - described, set())
+
+
+@test()
 def bad_rule_is_underlined():
     equal(rdmafault('rule', 'add', 'link', 'rxe0', 'dorp', 'prob', '1%', status=1).stderr,
           "rdmafault: 'dorp' is not a selector, an action or a trigger; did you mean 'drop'?\n"

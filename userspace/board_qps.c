@@ -57,9 +57,10 @@ static void add_account(struct qp_record *record, const struct board_qp *qp)
 	const struct rf_first_error *error = &qp->account.first_error;
 	int i;
 
+	record->preloaded = true;
 	record->measured[RDMAFAULT_C_INJECTED] = true;
 	record->counters.value[RDMAFAULT_C_INJECTED] += qp->injected;
-	if (!qp->counted)
+	if (!board_qp_is_counted(qp))
 		return;
 	for (i = RF_WIRE_COUNTERS; i < __RDMAFAULT_C_COUNT; i++) {
 		record->measured[i] = true;

@@ -19,6 +19,7 @@ struct lease {
 	int module_fd;		/* -1 until a rule goes there */
 	struct boards attached;
 	bool preloading;
+	bool rehearsal;
 	struct leased *rules;
 	size_t count;
 };
@@ -70,6 +71,11 @@ struct lease *lease_open(enum lease_kind kind)
 	for_each_board(each, &lease->attached)
 		board_lock(&each->board, LOCK_IN_USE, F_RDLCK);
 	return lease;
+}
+
+void lease_make_rehearsal(struct lease *lease)
+{
+	lease->rehearsal = true;
 }
 
 /* Return: the rule without what aimed_rule() has put before it. */
@@ -165,6 +171,7 @@ static int post_rules(const struct lease *lease, const struct board *board, stru
 					     !goes_to_attached(lease, &added[i]))
 			continue;
 		added[i].posted.id = added[i].id;
+		added[i].posted.process = lease->rehearsal ? BOARD_NO_PROCESS : 0;
 		added[i].posted.leased = lease->kind != LEASE_NONE;
 		added[i].posted.shared.added_at = now;
 		err = board_add(board, &added[i].posted);

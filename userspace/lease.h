@@ -17,6 +17,8 @@ enum lease_kind {
 };
 
 struct lease *lease_open(enum lease_kind kind);
+/* Its rules are checked as ever, but no job takes them up, and so none starts to count. */
+void lease_make_rehearsal(struct lease *lease);
 /*
  * Adds all the rules or none, at one instant. They come from aimed_rule() or name
  * a target. Call it before the command starts: if a rule needs the library, this

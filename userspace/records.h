@@ -61,6 +61,7 @@ struct qp_record {
 	u32 rqpn;
 	u32 pid;
 	bool in_line;		/* @link is a netdev, @state is "-", and @lqpn is 0 if unknown */
+	bool preloaded;		/* its program has the library */
 	bool connected;
 	bool closed;
 	struct rf_addr local;

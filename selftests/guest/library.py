@@ -14,6 +14,7 @@ from lib.ktap import contains, equal, test, wait_until
 from lib.library import User, installed, preloaded
 from lib.machine import disarmed
 from lib.planes import Library
+from lib.scenario import scenario_file
 from lib.shell import CONTROLLER, PROGRAMS, rdmafault
 from lib.traffic import Traffic
 
@@ -84,6 +85,30 @@ def killing_the_controller_ends_its_rule_in_a_running_job():
     consumer.post('write')
     equal(consumer.completions(2), [(1, SUCCESS), (2, SUCCESS)])
     equal(user.json('rule', 'show'), [])
+
+
+@library_test()
+def posts_are_null_unless_they_were_counted():
+    user = User()
+    consumer = attached(user)
+
+    def writes():
+        [client] = user.json('stat', 'show', 'link', 'rxe0')
+        return client['posts'] and client['posts']['write']
+    path = shutil.copy(scenario_file('duration 1m', 'add at verbs delay 1ms'), user.folder)
+    [rule] = user.json('scenario', 'run', path, '--dry-run', 'comm', 'consumer')['rules']
+    equal([qp['plane'] for qp in rule['hits']], ['verbs'] * 2)
+    consumer.post('write')
+    equal(writes(), None)
+
+    user.rdmafault('rule', 'add', 'comm consumer at verbs delay 1ms start 1h')
+    user.rdmafault('stat', 'reset')
+    equal(writes(), 0)
+    consumer.post('write')
+    user.rdmafault('rule', 'flush')
+    equal(writes(), 1)
+    user.rdmafault('stat', 'reset')
+    equal(writes(), None)
 
 
 @library_test()

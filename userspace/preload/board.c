@@ -10,7 +10,7 @@
 #include "board.h"
 
 /* Raise it with any change of the layout that leaves its size alone. */
-#define MAGIC (0x7266620100000000ULL + sizeof(struct board_file))
+#define MAGIC (0x7266620200000000ULL + sizeof(struct board_file))
 /* A writer that is stopped must not stop the others for good. */
 #define WRITER_WAIT_MS 10000
 

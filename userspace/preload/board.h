@@ -21,6 +21,8 @@
 #define LINK_NAME_MAX 64
 /* Far from the module's, so that an ID names one rule on the machine. */
 #define BOARD_FIRST_ID 1000001
+/* The process of a rule that none is to take up. */
+#define BOARD_NO_PROCESS U32_MAX
 
 #define ENV_BOARD "RDMAFAULT_BOARD"
 #define ENV_ATTACH "RDMAFAULT_ATTACH"
@@ -45,7 +47,7 @@ struct board_header {
 struct board_rule {
 	atomic_uint serial;		/* never reused; 0 if the place is free. Written last */
 	u32 id;				/* as users know it */
-	u32 process;			/* the only one that it is for, or 0 */
+	u32 process;			/* the only one that it is for; 0 for all */
 	u32 leased;
 	atomic_uint ordinals;
 	atomic64_t matched;
@@ -75,13 +77,20 @@ struct board_qp {
 	u8 type;
 	u8 state;
 	u8 connected;
-	u8 counted;			/* a rule selects it, or did */
+	u8 counting;			/* a rule selects it */
 	struct rf_addr local;
 	struct rf_addr peer;
-	u64 injected;
+	u64 injected;			/* "stat reset" clears all from here on */
 	struct rf_account account;
+	u8 counted;			/* a rule has selected it */
 	bool forgotten;			/* by "stat reset" */
 };
+
+/* Whether its account means anything. */
+static inline bool board_qp_is_counted(const struct board_qp *qp)
+{
+	return qp->counting || qp->counted;
+}
 
 struct board_file {
 	struct board_header header;

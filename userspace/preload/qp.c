@@ -57,10 +57,10 @@ void qp_update_watch(struct qp *qp)
 			qp->cqs[dir]->watched += watched ? 1 : -1;
 	qp->watched = watched;
 	qp->completed = qp->signalled;
-	if (watched) {
-		qp->record->counted = true;
+	qp->record->counting = watched;
+	qp->record->counted = true;
+	if (watched)
 		qp_suspect(qp);
-	}
 }
 
 static enum rdmafault_qp_type type_of(enum ibv_qp_type type)

@@ -104,7 +104,7 @@ static void put_qp(FILE *file, struct board_qp *qp, int index)
 	put_addr(file, "local", &qp->local);
 	put_addr(file, "peer", &qp->peer);
 	fprintf(file, "\"injected\": %llu, ", qp->injected);
-	if (qp->counted)
+	if (board_qp_is_counted(qp))
 		put_account(file, &qp->account);
 	else
 		fputs("\"posts\": null, \"completions\": null, "

@@ -45,7 +45,7 @@ char *arming_rule_text(const struct scenario_run *run, size_t index, u64 lead)
 	return text.buf;
 }
 
-static void add_rules(struct scenario_run *run, u64 lead)
+static void add_rules(struct scenario_run *run, u64 lead, bool rehearsal)
 {
 	size_t count = run->scenario->rule_count, i;
 	char *texts[SCENARIO_ITEMS_MAX] = {};
@@ -53,6 +53,8 @@ static void add_rules(struct scenario_run *run, u64 lead)
 	for (i = 0; i < count; i++)
 		texts[i] = arming_rule_text(run, i, lead);
 	run->lease = lease_open(run->command ? LEASE_COMMAND : LEASE_ALONE);
+	if (rehearsal)
+		lease_make_rehearsal(run->lease);
 	lease_add(run->lease, texts, count);
 	for (i = 0; i < count; i++)
 		free(texts[i]);
@@ -61,7 +63,7 @@ static void add_rules(struct scenario_run *run, u64 lead)
 /* Has refused now what would be refused later, and gives the notes. Nothing can fire. */
 void arming_rehearse(struct scenario_run *run)
 {
-	add_rules(run, DISTANT);
+	add_rules(run, DISTANT, true);
 	lease_close(run->lease);
 }
 
@@ -70,7 +72,7 @@ void arming_begin(struct scenario_run *run, u64 lead)
 	struct rule_list armed;
 	size_t i;
 
-	add_rules(run, run->no_faults ? DISTANT : lead);
+	add_rules(run, run->no_faults ? DISTANT : lead, false);
 	armed = lease_fetch(run->lease);
 	if (armed.count != run->scenario->rule_count)
 		die(STATUS_REFUSED, "the rules were added, and somebody has already deleted one");

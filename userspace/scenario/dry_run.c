@@ -20,7 +20,7 @@ static struct rf_subject subject_of(const struct qp_record *qp, json_object *tra
 		.no_wire = qp->no_wire,
 		.in_line = qp->in_line,
 		.user = qp->pid,
-		.preloaded = qp->pid && qp->measured[RDMAFAULT_C_POSTS],
+		.preloaded = qp->preloaded,
 		.has_cq_handler = true,
 		.has_srq_handler = true,
 	};

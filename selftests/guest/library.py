@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The library: how jobs get it and their rules, and what only a program can do."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -87,6 +88,63 @@ def killing_the_controller_ends_its_rule_in_a_running_job():
     equal(user.json('rule', 'show'), [])
 
 
+def two_users_and_root():
+    """The users have an attached job each."""
+    first = User()
+    second, root = User(1234, beside=first), User(0, beside=first)
+    first.hold_attachment()
+    second.hold_attachment()
+    return first, second, root
+
+
+def rules_of(user):
+    return [rule['rule'].partition(' seed')[0] for rule in user.json('rule', 'show')]
+
+
+@library_test()
+def two_users_rules_with_one_id_stay_apart():
+    first, second, root = two_users_and_root()
+    [shared_id] = {user.json('rule', 'add', f'comm job at verbs delay {delay}')['id']
+                   for user, delay in ((first, '1ms'), (second, '2ms'))}
+    contains(root.rdmafault('rule', 'del', shared_id, status=2).stderr, 'several users')
+    equal(sorted(rules_of(root)), rules_of(first) + rules_of(second))
+    equal(len(rules_of(root)), 2)
+
+
+@library_test()
+def one_users_full_board_does_not_stop_root():
+    first, second, root = two_users_and_root()
+    first.start_rdmafault('run', *['--rule=comm job at verbs delay 1ms'] * 256, '--',
+                          'sh', '-c', 'echo; exec cat').stdout.readline()
+    contains(root.rdmafault('rule', 'add', 'comm job at verbs delay 2ms').stderr,
+             'user 65534 cannot take', '256 rules')
+    equal(len(rules_of(second)), 1)
+
+
+@library_test(full=True)
+def one_users_locked_board_does_not_stop_root():
+    first, second, root = two_users_and_root()
+    root.rdmafault('rule', 'add', 'comm job at verbs delay 1ms')
+    with open(first.folder / 'rdmafault-1234', 'r+b') as board:
+        fcntl.lockf(board, fcntl.LOCK_EX, 1)
+        contains(root.rdmafault('rule', 'flush', status=2).stderr, 'has it locked')
+    equal([len(rules_of(first)), len(rules_of(second))], [0, 1])
+
+
+@library_test(full=True)
+def stopped_job_is_waited_for_once():
+    plane = Library()
+    consumer = plane.consumer()
+    consumer.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, consumer.process.pid, os.WSTOPPED)
+    said = plane.rdmafault('run', *['--rule=comm consumer at verbs delay 60s'] * 3, '--',
+                           'true').stderr
+    consumer.process.send_signal(signal.SIGCONT)
+    equal(said.count('does not answer'), 1)
+    consumer.post('write')
+    equal(consumer.completions(1), [(1, SUCCESS)])
+
+
 @library_test()
 def posts_are_null_unless_they_were_counted():
     user = User()
@@ -153,6 +211,36 @@ def library_alone_leaves_a_report_for_each_process():
             ({'RULES': 'at wire drop'}, 'packets'), ({'REPORT': '/proc/x'}, 'No such file'):
         contains(user.run(installed() / 'traffic', env=preloaded(**settings), status=125).stderr,
                  message)
+
+
+@library_test()
+def comment_runs_from_a_word_to_the_end_of_its_line():
+    user = User()
+    rules = 'comm a#b status 9 # not; this\nstatus 10 nth 5;# nor; this'
+    user.run(installed() / 'traffic', env=preloaded(RULES=rules, REPORT='reports'))
+    [report] = (user.folder / 'reports').iterdir()
+    first, second = (rule['rule'] for rule in json.loads(report.read_text())['rules'])
+    contains(first, 'b status REM_INV_REQ_ERR')
+    contains(second, 'REM_ACCESS_ERR nth 5')
+
+
+@library_test(cases=APIS)
+def thread_that_is_cancelled_in_a_post_leaves_the_qp_usable(api):
+    plane = Library(api)
+    consumer = plane.consumer()
+    plane.arm(f'{consumer.client} delay 1ms start 1h')
+    consumer.command('cancel', CLIENT)
+    consumer.post('write')
+    equal(consumer.completions(2), [(0, SUCCESS), (1, SUCCESS)])
+
+
+@library_test()
+def exit_from_a_signal_handler_does_not_hang_on_the_report():
+    user, job = User(), preloaded(RULES=cost.NEVER_FIRES, REPORT='reports')
+    consumer = Program(lambda: user.start(installed() / 'consumer', env=job))
+    consumer.status = 7
+    consumer.begin('crash', CLIENT, consumer.status)
+    equal(consumer.process.wait(), consumer.status)
 
 
 @library_test()

@@ -266,6 +266,10 @@ static int run(const char *command, char *words)
 		race(session, strtol(words, NULL, 0));
 	} else if (!strcmp(command, "spin")) {
 		spin(session, words);
+	} else if (!strcmp(command, "cancel")) {
+		err = post_while_cancelled(session);
+	} else if (!strcmp(command, "crash")) {
+		err = exit_within_post(session, strtol(words, NULL, 0));
 	} else {
 		err = EINVAL;
 	}

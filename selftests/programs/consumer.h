@@ -50,7 +50,12 @@ int post_chain(const struct session *session, struct end *end, struct ibv_send_w
 int poll_some(const struct session *session, struct ibv_cq *cq, int room, struct ibv_wc *wc);
 
 /* consumer_load.c */
+int write_number(struct session *session, uint64_t wr_id, int slot, uint64_t number);
 void race(struct session *session, int count);
 void spin(struct session *session, const char *verb);
+
+/* consumer_abrupt.c */
+int post_while_cancelled(struct session *session);
+int exit_within_post(struct session *session, int status);
 
 #endif

@@ -22,7 +22,7 @@ static struct racer {
 static pthread_mutex_t polling = PTHREAD_MUTEX_INITIALIZER;
 static long disorders;
 
-static int write_number(struct session *session, uint64_t wr_id, int slot, uint64_t number)
+int write_number(struct session *session, uint64_t wr_id, int slot, uint64_t number)
 {
 	struct end *server = &session->ends[SERVER];
 	struct ibv_sge sge = { (uintptr_t)&number, sizeof(number) };

@@ -380,7 +380,9 @@ def controller_finds_its_library_in_a_folder_with_spaces():
 
 @library_test()
 def unselected_qp_costs_at_most_40_instructions_and_no_lock():
-    plain, loaded = cost.measure(None), cost.measure(cost.NO_RULE)
-    for verb, base in plain.items():
-        assert 0 < loaded[verb].instructions - base.instructions <= 40, (verb, base, loaded[verb])
-        equal(loaded[verb].locks_and_system_calls, base.locks_and_system_calls, verb)
+    plain = cost.measure(None)
+    for neighbour in False, True:
+        for verb, loaded in cost.measure(cost.NO_RULE, neighbour).items():
+            base = plain[verb]
+            assert 0 < loaded.instructions - base.instructions <= 40, (verb, base, loaded)
+            equal(loaded.locks_and_system_calls, base.locks_and_system_calls, verb)

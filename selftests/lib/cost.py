@@ -12,28 +12,38 @@ NO_RULE = 'link rxe0 lqpn 1 at verbs delay 1ms'
 NEVER_FIRES = 'at verbs delay 1ms nth 1000000'
 
 
-def measure(rules):
-    """By verb. With no rules, without the library."""
+def measure(rules, neighbour=False):
+    """
+    By verb. With no rules, without the library. With neighbour, a rule selects the server's QP,
+    which shares the client's CQ; only the polls are then measured.
+    """
     user, costs = User(), {}
     names = {'rc': ('ibv_post_send', 'ibv_poll_cq', 'ibv_post_recv'),
              'rc srq extended': ('ibv_wr_* batch', 'ibv_start_poll', 'ibv_post_srq_recv')}
     for kind, (send, poll, receive) in names.items():
-        consumer = Program(lambda: user.start(installed() / 'consumer',
-                                              env=rules and preloaded(RULES=rules)), kind=kind)
+        job = rules and preloaded(RULES=rules, ATTACH=int(neighbour))
+        consumer = Program(lambda: user.start(installed() / 'consumer', env=job),
+                           'looped' if neighbour else 'rxe', kind)
+        if neighbour:
+            user.rdmafault('rule', 'add', f'{consumer.server} delay 1ms start 1h')
 
         def spin(verb):
             return Cost(*map(int, consumer.command('spin', CLIENT, verb).split()))
         costs[f'{poll}, empty'] = spin('idle')
         costs[send], costs[receive] = spin('send'), spin('recv')
         costs[f'{poll}, a completion'] = spin('poll')
-    return costs
+    return {verb: cost for verb, cost in costs.items() if 'poll' in verb or not neighbour}
 
 
 def print_table():
-    plain, unselected, selected = measure(None), measure(NO_RULE), measure(NEVER_FIRES)
-    print(f'{"instructions (locks and system calls)":38}{"no library":>12}'
-          f'{"added: no rule selects the QP":>32}{"a rule does":>14}')
+    plain = measure(None)
+    columns = {'added: no rule': measure(NO_RULE), "a CQ's other QP": measure(NO_RULE, True),
+               'the QP itself': measure(NEVER_FIRES)}
+
+    def print_row(name, *cells):
+        print(f'{name:38}', *(f'{cell:>16}' for cell in cells))
+    print_row('instructions (locks and system calls)', 'no library', *columns)
     for verb, base in plain.items():
-        added = ['{:+} ({:+})'.format(*(ours - theirs for ours, theirs in zip(costs[verb], base)))
-                 for costs in (unselected, selected)]
-        print(f'{verb:38}{"{} ({})".format(*base):>12}{added[0]:>32}{added[1]:>14}')
+        print_row(verb, '{} ({})'.format(*base), *(
+            '{:+} ({:+})'.format(*(ours - theirs for ours, theirs in zip(costs[verb], base)))
+            if verb in costs else '' for costs in columns.values()))

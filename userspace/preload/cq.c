@@ -4,6 +4,18 @@
 
 static TAILQ_HEAD(, cq) cqs = TAILQ_HEAD_INITIALIZER(cqs);
 
+/* One of its QPs has come to be watched, or has ceased to be. */
+void cq_count_watched(struct cq *cq, u32 qp_num, int step)
+{
+	cq->watched_in[qp_num % CQ_BUCKETS] += step;
+	cq->watched += step;
+}
+
+static bool may_be_watched(const struct cq *cq, u32 qp_num)
+{
+	return cq->watched_in[qp_num % CQ_BUCKETS];
+}
+
 /* After an error no receive succeeds, so those that the device still completes are flushed. */
 static void see_receive(struct qp *qp, struct ibv_wc *wc)
 {
@@ -73,6 +85,18 @@ static SLOW_PATH int see(const struct cq *cq, struct ibv_wc *wc, int count)
 	return count;
 }
 
+/* For at least one completion. Return: @count. */
+static int see_if_watched(const struct cq *cq, struct ibv_wc *wc, int count)
+{
+	const struct ibv_wc *each = wc;
+	int left = count;
+
+	while (!may_be_watched(cq, each++->qp_num))
+		if (!--left)
+			return count;
+	return see(cq, wc, count);
+}
+
 /* No QP that we know completes here. */
 static SLOW_PATH int poll_unknown(struct ibv_cq *ibv, int room, struct ibv_wc *wc)
 {
@@ -90,7 +114,7 @@ int poll_cq(struct ibv_cq *ibv, int room, struct ibv_wc *wc)
 	if (!cq)
 		return poll_unknown(ibv, room, wc);
 	count = cq->poll(ibv, room, wc);
-	return count > 0 && cq->watched ? see(cq, wc, count) : count;
+	return count > 0 && cq->watched ? see_if_watched(cq, wc, count) : count;
 }
 
 /* Return: 0, as the poll does. */
@@ -110,12 +134,17 @@ static SLOW_PATH int see_current(const struct cq *cq)
 	return 0;
 }
 
+static inline bool current_may_be_watched(const struct cq *cq)
+{
+	return cq->watched && may_be_watched(cq, ibv_wc_read_qp_num((struct ibv_cq_ex *)cq->ibv));
+}
+
 static int start_poll(struct ibv_cq_ex *ibv, struct ibv_poll_cq_attr *attr)
 {
 	const struct cq *cq = find(ibv);
 	int err = cq->start_poll(ibv, attr);
 
-	return !err && cq->watched ? see_current(cq) : err;
+	return !err && current_may_be_watched(cq) ? see_current(cq) : err;
 }
 
 static int next_poll(struct ibv_cq_ex *ibv)
@@ -123,7 +152,7 @@ static int next_poll(struct ibv_cq_ex *ibv)
 	const struct cq *cq = find(ibv);
 	int err = cq->next_poll(ibv);
 
-	return !err && cq->watched ? see_current(cq) : err;
+	return !err && current_may_be_watched(cq) ? see_current(cq) : err;
 }
 
 /* Return: our record of it, old or new; NULL if there is no CQ, or no memory. */

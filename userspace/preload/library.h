@@ -93,6 +93,8 @@ struct context {
 	} raised[BOARD_RULES];
 };
 
+#define CQ_BUCKETS 256
+
 struct cq {
 	TAILQ_ENTRY(cq) node;
 	struct ibv_cq *ibv;
@@ -101,6 +103,8 @@ struct cq {
 	int (*poll)(struct ibv_cq *cq, int room, struct ibv_wc *wc);
 	int (*start_poll)(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr);
 	int (*next_poll)(struct ibv_cq_ex *cq);
+	/* The same by QP number, which spares most other QPs' completions a look-up. */
+	atomic_uint watched_in[CQ_BUCKETS];
 };
 
 struct srq {
@@ -241,6 +245,7 @@ struct context *context_of(struct ibv_context *ibv);
 /* cq.c. The first two under control_lock. */
 struct cq *cq_track(struct context *context, struct ibv_cq *ibv);
 void cqs_forget(const struct context *context);
+void cq_count_watched(struct cq *cq, u32 qp_num, int step);
 struct ibv_cq_ex *create_cq_ex(struct ibv_context *ibv, struct ibv_cq_init_attr_ex *attr);
 int poll_cq(struct ibv_cq *ibv, int room, struct ibv_wc *wc);
 

@@ -54,7 +54,7 @@ void qp_update_watch(struct qp *qp)
 		return;
 	for (dir = 0; dir < RF_DIRS; dir++)
 		if (qp->cqs[dir])
-			qp->cqs[dir]->watched += watched ? 1 : -1;
+			cq_count_watched(qp->cqs[dir], qp->subject.lqpn, watched ? 1 : -1);
 	qp->watched = watched;
 	qp->completed = qp->signalled;
 	qp->record->counting = watched;

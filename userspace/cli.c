@@ -111,16 +111,22 @@ void *grown(void *array, size_t count, size_t size)
 	return count & (count - 1) ? array : checked(reallocarray(array, 2 * count + 1, size));
 }
 
+char *vformat_string(const char *format, va_list args)
+{
+	char *string;
+
+	return checked(vasprintf(&string, format, args) < 0 ? NULL : string);
+}
+
 char *format_string(const char *format, ...)
 {
 	va_list args;
 	char *string;
-	int len;
 
 	va_start(args, format);
-	len = vasprintf(&string, format, args);
+	string = vformat_string(format, args);
 	va_end(args);
-	return checked(len < 0 ? NULL : string);
+	return string;
 }
 
 char *escaped(const char *untrusted)

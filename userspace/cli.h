@@ -44,6 +44,7 @@ noreturn void show_help(void);
 void *checked(void *allocated);
 void *grown(void *array, size_t count, size_t size);
 __printf(1, 2) char *format_string(const char *format, ...);
+__printf(1, 0) char *vformat_string(const char *format, va_list args);
 char *escaped(const char *untrusted);
 char *join_words(int count, char **words);
 

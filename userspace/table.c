@@ -46,13 +46,10 @@ void table_begin(struct table *table, const char *const *headers)
 void table_add(struct table *table, const char *format, ...)
 {
 	va_list args;
-	char *cell;
-	int len;
 
 	va_start(args, format);
-	len = vasprintf(&cell, format, args);
+	table_take(table, vformat_string(format, args));
 	va_end(args);
-	table_take(table, checked(len < 0 ? NULL : cell));
 }
 
 void table_add_name(struct table *table, const char *untrusted)

@@ -2,15 +2,23 @@
 
 include ../../userspace/build.mk
 
-all: bin/decisions bin/peer bin/traffic
+all: $(addprefix bin/,consumer decisions disguise.so peer traffic traffic-dlvsym)
 
-bin/traffic: $(call objects,traffic.c traffic_setup.c)
-bin/traffic: LDLIBS := -libverbs
+bin/consumer: $(call objects,$(wildcard consumer*.c))
+bin/consumer: LDLIBS := -libverbs -lrdmacm -pthread
 
-bin/peer: $(call objects,peer.c traffic_setup.c)
-bin/peer: LDLIBS := -libverbs
 bin/decisions: $(call objects,decisions.c $(wildcard $(root)/module/core/*.c))
 bin/decisions: LDLIBS := -lz -ldeflate
+
+bin/disguise.so: .build/disguise.o
+bin/disguise.so: LDLIBS := -shared
+.build/disguise.o: override CFLAGS += -fPIC
+
+bin/peer: $(call objects,peer.c traffic_setup.c)
+bin/traffic: $(call objects,traffic.c traffic_setup.c)
+bin/peer bin/traffic: LDLIBS := -libverbs
+
+bin/traffic-dlvsym: $(call objects,traffic.c traffic_setup.c dlverbs.c)
 
 bin/%:
 	@mkdir -p $(@D)
@@ -18,15 +26,3 @@ bin/%:
 
 clean:
 	rm -rf bin .build
-
-all: bin/consumer bin/traffic-dlvsym
-
-bin/consumer: $(call objects,$(wildcard consumer*.c))
-bin/consumer: LDLIBS := -libverbs -lrdmacm -pthread
-bin/traffic-dlvsym: $(call objects,traffic.c traffic_setup.c dlverbs.c)
-
-all: bin/disguise.so
-
-bin/disguise.so: .build/disguise.o
-bin/disguise.so: LDLIBS := -shared
-.build/disguise.o: override CFLAGS += -fPIC

@@ -29,13 +29,12 @@ void lines_add(struct lines *lines, const char *format, ...)
 {
 	va_list args;
 	char *line;
-	int len;
 
 	va_start(args, format);
-	len = vasprintf(&line, format, args);
+	line = vformat_string(format, args);
 	va_end(args);
 	lines->line = grown(lines->line, lines->count, sizeof(*lines->line));
-	lines->line[lines->count++] = checked(len < 0 ? NULL : line);
+	lines->line[lines->count++] = line;
 }
 
 void lines_free(struct lines *lines)

@@ -114,6 +114,12 @@ static void parse_arguments(struct call *call, int argc, char **argv, const char
 		die_usage("there is no command after --");
 }
 
+static void require_scenario(const struct call *call)
+{
+	if (!call->word_count)
+		die_usage("name a scenario: a file, or one that 'scenario list' shows");
+}
+
 /* NAME-OR-FILE [SELECTOR...] */
 static void load_scenario(struct call *call)
 {
@@ -121,8 +127,7 @@ static void load_scenario(struct call *call)
 	struct rf_selection selection;
 	struct rf_error error;
 
-	if (!call->word_count)
-		die_usage("name a scenario: a file, or one that 'scenario list' shows");
+	require_scenario(call);
 	call->selectors = join_words(call->word_count - 1, call->words + 1);
 	if (!rf_filter_parse(&selection, call->selectors, strlen(call->selectors), &error))
 		die_at(STATUS_USAGE, call->selectors, &error);
@@ -216,6 +221,18 @@ static int play_and_report(struct call *call)
 	return passed ? 0 : STATUS_UNMET;
 }
 
+/* Before the scenario can be refused, so that no earlier run's report passes for this one's. */
+static void empty_reports(const struct call *call)
+{
+	/* Without one, an option has probably taken its name for a value. */
+	require_scenario(call);
+	if (report_file_is(&call->report, *call->words) ||
+	    report_file_is(&call->junit, *call->words))
+		die_usage("the report would overwrite the scenario %s", *call->words);
+	report_file_empty(&call->report);
+	report_file_empty(&call->junit);
+}
+
 static int scenario_run(int argc, char **argv)
 {
 	struct utsname names = {};
@@ -226,11 +243,8 @@ static int scenario_run(int argc, char **argv)
 	uname(&names);
 	run->host = names.nodename;
 	parse_arguments(&call, argc, argv, "psntrudo-");
-	/* Before anything can be refused, so that no earlier run's report passes for this one's. */
-	if (!call.dry_run) {
-		report_file_empty(&call.report);
-		report_file_empty(&call.junit);
-	}
+	if (!call.dry_run)
+		empty_reports(&call);
 	if (call.start_at)
 		run->start_at = parse_start_time(call.start_at);
 	load_scenario(&call);

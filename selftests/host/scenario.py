@@ -110,6 +110,16 @@ def wrong_calls_are_named():
 
 
 @test()
+def report_does_not_overwrite_the_scenario():
+    path = saved(SAMPLE)
+    for call, cause in (((path, '--report', path), 'would overwrite'),
+                        ((path, '--junit', f'{path.parent}/./{path.name}'), 'would overwrite'),
+                        (('--junit', path), 'name a scenario')):
+        contains(rdmafault('scenario', 'run', *call, status=1).stderr, cause)
+        equal(path.read_text(), SAMPLE)
+
+
+@test()
 def catalogue_is_its_files_and_is_in_the_manual():
     manual = (ROOT / 'Documentation/scenarios.md').read_text()
     entries = rdmafault_json('scenario', 'list')

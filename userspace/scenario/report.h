@@ -17,6 +17,7 @@ struct report_file {
 };
 
 /* report_file.c */
+bool report_file_is(const struct report_file *file, const char *path);
 void report_file_empty(const struct report_file *file);
 void report_file_open(struct report_file *file);
 void report_file_write(struct report_file *file, void (*print)(json_object *, FILE *),

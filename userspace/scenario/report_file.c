@@ -13,6 +13,14 @@ static noreturn void die_unwritable(const struct report_file *file)
 	die(STATUS_REFUSED, "cannot write %s: %s", file->path, strerror(errno));
 }
 
+bool report_file_is(const struct report_file *file, const char *path)
+{
+	struct stat ours, other;
+
+	return file->path && !stat(file->path, &ours) && !stat(path, &other) &&
+	       ours.st_dev == other.st_dev && ours.st_ino == other.st_ino;
+}
+
 /* One that does not exist, or is no regular file, is left as it is. */
 void report_file_empty(const struct report_file *file)
 {

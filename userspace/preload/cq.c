@@ -85,16 +85,15 @@ static SLOW_PATH int see(const struct cq *cq, struct ibv_wc *wc, int count)
 	return count;
 }
 
-/* For at least one completion. Return: @count. */
-static int see_if_watched(const struct cq *cq, struct ibv_wc *wc, int count)
+/* Return: @count. */
+static SLOW_PATH int see_from_first_watched(const struct cq *cq, struct ibv_wc *wc, int count)
 {
-	const struct ibv_wc *each = wc;
-	int left = count;
+	int i;
 
-	while (!may_be_watched(cq, each++->qp_num))
-		if (!--left)
-			return count;
-	return see(cq, wc, count);
+	for (i = 0; i < count; i++)
+		if (may_be_watched(cq, wc[i].qp_num))
+			return i + see(cq, wc + i, count - i);
+	return count;
 }
 
 /* No QP that we know completes here. */
@@ -114,7 +113,9 @@ int poll_cq(struct ibv_cq *ibv, int room, struct ibv_wc *wc)
 	if (!cq)
 		return poll_unknown(ibv, room, wc);
 	count = cq->poll(ibv, room, wc);
-	return count > 0 && cq->watched ? see_if_watched(cq, wc, count) : count;
+	if (count <= 0 || !cq->watched || (count == 1 && !may_be_watched(cq, wc->qp_num)))
+		return count;
+	return see_from_first_watched(cq, wc, count);
 }
 
 /* Return: 0, as the poll does. */
@@ -134,9 +135,11 @@ static SLOW_PATH int see_current(const struct cq *cq)
 	return 0;
 }
 
-static inline bool current_may_be_watched(const struct cq *cq)
+static SLOW_PATH int see_current_if_watched(const struct cq *cq)
 {
-	return cq->watched && may_be_watched(cq, ibv_wc_read_qp_num((struct ibv_cq_ex *)cq->ibv));
+	u32 qp_num = ibv_wc_read_qp_num((struct ibv_cq_ex *)cq->ibv);
+
+	return may_be_watched(cq, qp_num) ? see_current(cq) : 0;
 }
 
 static int start_poll(struct ibv_cq_ex *ibv, struct ibv_poll_cq_attr *attr)
@@ -144,7 +147,7 @@ static int start_poll(struct ibv_cq_ex *ibv, struct ibv_poll_cq_attr *attr)
 	const struct cq *cq = find(ibv);
 	int err = cq->start_poll(ibv, attr);
 
-	return !err && current_may_be_watched(cq) ? see_current(cq) : err;
+	return !err && cq->watched ? see_current_if_watched(cq) : err;
 }
 
 static int next_poll(struct ibv_cq_ex *ibv)
@@ -152,7 +155,7 @@ static int next_poll(struct ibv_cq_ex *ibv)
 	const struct cq *cq = find(ibv);
 	int err = cq->next_poll(ibv);
 
-	return !err && current_may_be_watched(cq) ? see_current(cq) : err;
+	return !err && cq->watched ? see_current_if_watched(cq) : err;
 }
 
 /* Return: our record of it, old or new; NULL if there is no CQ, or no memory. */

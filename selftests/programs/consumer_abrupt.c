@@ -4,9 +4,10 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "consumer.h"
+
+#define UNMAPPED ((struct ibv_send_wr *)64)
 
 static int exit_status;
 
@@ -36,12 +37,9 @@ static void call_exit(int number)
 /* The request cannot be read, so the handler runs under whatever locks the post has taken. */
 int exit_within_post(struct session *session, int status)
 {
-	struct ibv_send_wr *bad, *wr = mmap(NULL, sizeof(*wr), PROT_NONE,
-					    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct ibv_send_wr *bad;
 
-	if (wr == MAP_FAILED)
-		return errno;
 	exit_status = status;
 	signal(SIGSEGV, call_exit);
-	return ibv_post_send(session->ends[CLIENT].qp, wr, &bad);
+	return ibv_post_send(session->ends[CLIENT].qp, UNMAPPED, &bad);
 }

@@ -57,9 +57,10 @@ static void add_account(struct qp_record *record, const struct board_qp *qp)
 	const struct rf_first_error *error = &qp->account.first_error;
 	int i;
 
+	record->preloaded = true;
 	record->measured[RDMAFAULT_C_INJECTED] = true;
 	record->counters.value[RDMAFAULT_C_INJECTED] += qp->injected;
-	if (!qp->counted)
+	if (!board_qp_is_counted(qp))
 		return;
 	for (i = RF_WIRE_COUNTERS; i < __RDMAFAULT_C_COUNT; i++) {
 		record->measured[i] = true;
@@ -154,13 +155,6 @@ static void merge_board(struct merge *merge, const struct board *board, uid_t us
 	}
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-	u64 left = ((const struct qp_record *)a)->id, right = ((const struct qp_record *)b)->id;
-
-	return (left > right) - (left < right);
-}
-
 /* Adds the library's counts to the module's records in @list, and records for the rest. */
 void boards_merge_qps(const char *filter, struct qp_list *list)
 {
@@ -180,7 +174,7 @@ void boards_merge_qps(const char *filter, struct qp_list *list)
 		merge_board(&merge, &each->board, each->user,
 			    (each->user % (1 << 20) + 2ULL) << 32);
 	if (list->count > merge.from_module)
-		qsort(list->qps, list->count, sizeof(*list->qps), compare_ids);
+		qsort(list->qps, list->count, sizeof(*list->qps), qp_compare_ids);
 	free(merge.taken);
 	boards_close(&boards);
 }

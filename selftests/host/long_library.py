@@ -7,7 +7,7 @@ import sys
 
 from lib.ktap import contains, equal, test
 from lib.lab import lab, scratch
-from lib.rdma_core import SUITE, results, unpack_suite
+from lib.rdma_core import SUITE, results, run_script
 from lib.shell import ROOT, run
 
 # They select every QP and SRQ, so that every verb takes the library's long way, and never fire.
@@ -34,8 +34,7 @@ def compare_suite(library, runtime=''):
               f'LD_PRELOAD="{runtime} /run/library.so" RDMAFAULT_RULES="{IDLE_RULES}" '
               'RDMAFAULT_REPORT=/out/reports ASAN_OPTIONS=detect_leaks=0 '
               f'{SUITE} 2> /out/with; true')
-    lab('--timeout', '50m', '--no-module', '--out', folder / 'out', '--', 'sh', '-c', script,
-        library, cwd=unpack_suite(folder))
+    run_script(folder, script, library)
     without, with_library = results(folder / 'out/without'), results(folder / 'out/with')
     assert list(without.values()).count('ok') > 50
     equal(set(with_library.items()) ^ set(without.items()), set())

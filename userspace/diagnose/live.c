@@ -28,20 +28,13 @@ struct watch {
 	const struct qp_record **by_address;	/* @after's QPs */
 };
 
-static int compare_ids(const void *left, const void *right)
-{
-	u64 a = ((const struct qp_record *)left)->id, b = ((const struct qp_record *)right)->id;
-
-	return (a > b) - (a < b);
-}
-
 static struct heard *heard_of(struct watch *watch, u64 id)
 {
 	struct heard *heard = checked(calloc(1, sizeof(*heard))), **found;
 
 	connection_init(&heard->connection);
 	heard->connection.qp.id = id;
-	found = checked(tsearch(heard, &watch->heard, compare_ids));
+	found = checked(tsearch(heard, &watch->heard, qp_compare_ids));
 	if (*found != heard)
 		free(heard);
 	return *found;
@@ -78,9 +71,9 @@ static void take_event(json_object *event, u64 time, void *context)
 {
 	struct watch *watch = context;
 
-	if (!strcmp(string_member(event, "event"), "retransmit") && time >= watch->report->start)
+	if (member_is(event, "event", "retransmit") && time >= watch->report->start)
 		add_episode(watch, event, time);
-	else if (!strcmp(string_member(event, "event"), "missed"))
+	else if (member_is(event, "event", "missed"))
 		watch->missed += number_member(event, "count");
 	json_object_put(event);
 }
@@ -97,7 +90,7 @@ static void listen_for(struct watch *watch, const char *filter, u64 interval)
 		events_open(&stream, take_event, watch);
 	watch->before = qps_fetch(filter);
 	watch->report->start = realtime_ns();
-	deadline = loop_now() + interval;
+	deadline = monotonic_ns() + interval;
 	fprintf(stderr, "Watching for %s%s\n", duration(interval),
 		isatty(STDERR_FILENO) ? "; Ctrl-C ends it early." : ".");
 	while (loop_wait(stream.fd, deadline) == WAKE_INPUT)

@@ -4,6 +4,18 @@
 
 static TAILQ_HEAD(, cq) cqs = TAILQ_HEAD_INITIALIZER(cqs);
 
+/* One of its QPs has come to be watched, or has ceased to be. */
+void cq_count_watched(struct cq *cq, u32 qp_num, int step)
+{
+	cq->watched_in[qp_num % CQ_BUCKETS] += step;
+	cq->watched += step;
+}
+
+static bool may_be_watched(const struct cq *cq, u32 qp_num)
+{
+	return cq->watched_in[qp_num % CQ_BUCKETS];
+}
+
 /* After an error no receive succeeds, so those that the device still completes are flushed. */
 static void see_receive(struct qp *qp, struct ibv_wc *wc)
 {
@@ -20,7 +32,7 @@ static void see_receive(struct qp *qp, struct ibv_wc *wc)
 		return;
 	}
 	binding = item.state > RDMAFAULT_STATE_RTS ? NULL :
-		  qp_match(qp, RF_AT_COMPLETION, &item, now_ns());
+		  qp_match(qp, RF_AT_COMPLETION, &item, monotonic_ns());
 	if (!binding)
 		return;
 	wc->status = binding->armed->rule.argument;
@@ -40,7 +52,7 @@ static void see_completion(struct qp *qp, const struct cq *cq, struct ibv_wc *wc
 		qp->rewrite.status = IBV_WC_SUCCESS;
 	}
 	if (wc->status != IBV_WC_SUCCESS) {
-		rf_count_failure(account, wc->status, clock_ns(CLOCK_REALTIME));
+		rf_count_failure(account, wc->status, realtime_ns());
 		qp_suspect(qp);
 		return;
 	}
@@ -73,6 +85,17 @@ static SLOW_PATH int see(const struct cq *cq, struct ibv_wc *wc, int count)
 	return count;
 }
 
+/* Return: @count. */
+static SLOW_PATH int see_from_first_watched(const struct cq *cq, struct ibv_wc *wc, int count)
+{
+	int i;
+
+	for (i = 0; i < count; i++)
+		if (may_be_watched(cq, wc[i].qp_num))
+			return i + see(cq, wc + i, count - i);
+	return count;
+}
+
 /* No QP that we know completes here. */
 static SLOW_PATH int poll_unknown(struct ibv_cq *ibv, int room, struct ibv_wc *wc)
 {
@@ -90,7 +113,9 @@ int poll_cq(struct ibv_cq *ibv, int room, struct ibv_wc *wc)
 	if (!cq)
 		return poll_unknown(ibv, room, wc);
 	count = cq->poll(ibv, room, wc);
-	return count > 0 && cq->watched ? see(cq, wc, count) : count;
+	if (count <= 0 || !cq->watched || (count == 1 && !may_be_watched(cq, wc->qp_num)))
+		return count;
+	return see_from_first_watched(cq, wc, count);
 }
 
 /* Return: 0, as the poll does. */
@@ -110,12 +135,19 @@ static SLOW_PATH int see_current(const struct cq *cq)
 	return 0;
 }
 
+static SLOW_PATH int see_current_if_watched(const struct cq *cq)
+{
+	u32 qp_num = ibv_wc_read_qp_num((struct ibv_cq_ex *)cq->ibv);
+
+	return may_be_watched(cq, qp_num) ? see_current(cq) : 0;
+}
+
 static int start_poll(struct ibv_cq_ex *ibv, struct ibv_poll_cq_attr *attr)
 {
 	const struct cq *cq = find(ibv);
 	int err = cq->start_poll(ibv, attr);
 
-	return !err && cq->watched ? see_current(cq) : err;
+	return !err && cq->watched ? see_current_if_watched(cq) : err;
 }
 
 static int next_poll(struct ibv_cq_ex *ibv)
@@ -123,7 +155,7 @@ static int next_poll(struct ibv_cq_ex *ibv)
 	const struct cq *cq = find(ibv);
 	int err = cq->next_poll(ibv);
 
-	return !err && cq->watched ? see_current(cq) : err;
+	return !err && cq->watched ? see_current_if_watched(cq) : err;
 }
 
 /* Return: our record of it, old or new; NULL if there is no CQ, or no memory. */

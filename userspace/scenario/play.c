@@ -2,18 +2,17 @@
 /* The passing of a scenario's time: its start, its removals, its command and its end. */
 #include <signal.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "boards.h"
 #include "control.h"
-#include "loop.h"
 #include "program.h"
 #include "run.h"
 
 #define SAMPLE_INTERVAL (50ULL * NSEC_PER_MSEC)
-/* The rules are armed this long before --start-at, so that the kernel keeps the instant. */
+/* A host that misses --start-at by more would run out of step with the others. */
 #define LATENESS_MAX (5 * NSEC_PER_SEC)
+/* The rules are armed this long before --start-at, so that the kernel keeps the instant. */
 #define ARMING_LEAD (500ULL * NSEC_PER_MSEC)
 /* For an interrupted run's command to end. */
 #define GRACE (5ULL * NSEC_PER_SEC)
@@ -30,7 +29,7 @@ struct player {
 
 static u64 elapsed(const struct player *player)
 {
-	u64 now = loop_now();
+	u64 now = monotonic_ns();
 
 	return now - min(now, player->origin);
 }
@@ -52,7 +51,7 @@ static void reap(struct player *player)
 /* Returns early for any signal. */
 static void rest(struct player *player, u64 ns)
 {
-	struct timespec timeout = { ns / NSEC_PER_SEC, ns % NSEC_PER_SEC };
+	struct timespec timeout = timespec_of(ns);
 	struct scenario_run *run = player->run;
 	siginfo_t info;
 
@@ -66,9 +65,8 @@ static void rest(struct player *player, u64 ns)
 		run->signal = info.si_signo;
 		run->interrupted = elapsed(player);
 	}
-	/* The terminal's own signals have reached the child already. */
-	if (player->child && info.si_code != SI_KERNEL)
-		kill(player->child, info.si_signo);
+	if (player->child)
+		program_pass_signal(player->child, &info);
 }
 
 /* A second at a time, in case the clock is set meanwhile. */
@@ -105,11 +103,11 @@ static void begin(struct player *player)
 	arming_begin(run, lead);
 	player->armed = true;
 	/* No earlier than the kernel's own start, so that no command outruns its rules. */
-	player->origin = loop_now() + lead;
+	player->origin = monotonic_ns() + lead;
 	run->started = realtime_ns() + lead;
 	if (player->sampling)
 		arming_keep_counting(run);
-	while (!run->signal && (now = loop_now()) < player->origin)
+	while (!run->signal && (now = monotonic_ns()) < player->origin)
 		rest(player, player->origin - now);
 }
 
@@ -163,26 +161,27 @@ static u64 step(struct player *player, u64 now)
 	return 0;
 }
 
+/* A blocked signal arrives even if nohup has it ignored. */
+static void spare_ignored(sigset_t *signals)
+{
+	struct sigaction inherited;
+	int number;
+
+	for (number = 1; number < NSIG; number++)
+		if (!sigaction(number, NULL, &inherited) && inherited.sa_handler == SIG_IGN)
+			sigdelset(signals, number);
+}
+
 /* The signals stay blocked, so that a second one cannot cost the report. */
 void scenario_play(struct scenario_run *run)
 {
-	static const int handled[] = { SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM };
 	struct player player = { .run = run, .origin = U64_MAX };
 	sigset_t original;
 	u64 next;
-	size_t i;
 
 	player.recovery_allowed = recovery_allowed(run->scenario, &player.sampling);
-	signal(SIGCHLD, SIG_DFL);
-	sigemptyset(&player.signals);
-	for (i = 0; i < ARRAY_SIZE(handled); i++) {
-		struct sigaction inherited;
-
-		/* As under nohup. */
-		sigaction(handled[i], NULL, &inherited);
-		if (inherited.sa_handler != SIG_IGN)
-			sigaddset(&player.signals, handled[i]);
-	}
+	program_signals(&player.signals);
+	spare_ignored(&player.signals);
 	sigprocmask(SIG_BLOCK, &player.signals, &original);
 
 	begin(&player);

@@ -13,6 +13,14 @@ static noreturn void die_unwritable(const struct report_file *file)
 	die(STATUS_REFUSED, "cannot write %s: %s", file->path, strerror(errno));
 }
 
+bool report_file_is(const struct report_file *file, const char *path)
+{
+	struct stat ours, other;
+
+	return file->path && !stat(file->path, &ours) && !stat(path, &other) &&
+	       ours.st_dev == other.st_dev && ours.st_ino == other.st_ino;
+}
+
 /* One that does not exist, or is no regular file, is left as it is. */
 void report_file_empty(const struct report_file *file)
 {
@@ -50,12 +58,6 @@ void report_file_close(struct report_file *file)
 {
 	if (file->path && fclose(file->stream))
 		die_unwritable(file);
-}
-
-void report_print_json(json_object *report, FILE *stream)
-{
-	fprintf(stream, "%s\n",
-		json_object_to_json_string_ext(report, JSON_C_TO_STRING_NOSLASHESCAPE));
 }
 
 /* Return: the first of @keys that is not a string, or NULL. */

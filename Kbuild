@@ -29,7 +29,7 @@ rdmafault_kunit-y := $(core) $(addprefix module/tests/, hold_test.o meter_test.o
 	packet_test.o port_test.o rtt_test.o rule_test.o stream_test.o test.o trigger_test.o)
 else
 obj-m := rdmafault.o
-rdmafault-y := $(core) $(addprefix module/, admit.o capture.o command.o debugfs.o \
+rdmafault-y := $(core) $(addprefix module/, admit.o adoption.o capture.o command.o debugfs.o \
 	debugfs_qps.o device.o event.o limit.o main.o netlink.o netlink_qps.o origin.o qp.o \
 	qp_attr.o qp_state.o ruleset.o site.o totals.o)
 rdmafault-y += $(addprefix module/verbs/, account.o async.o call.o control.o ops.o poll.o \

@@ -76,7 +76,8 @@ static bool is_chosen(const struct capture *capture, const struct rf_passage *pa
 static void offer(struct rdmafault_packet *record, const struct rf_passage *passage,
 		  const struct sk_buff *skb)
 {
-	const struct net_device *netdev = passage->frame->skb->dev;
+	/* Not the frame's skb, which may have been held, and be gone. */
+	const struct net_device *netdev = passage->frame->tap->netdev;
 	u32 offset = record->dir == RDMAFAULT_DIR_TX ? ETH_HLEN : 0;
 	const struct ethhdr *eth = offset ? skb_eth_hdr(skb) : eth_hdr(skb);
 	struct capture *capture;

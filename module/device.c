@@ -4,15 +4,11 @@
 #include <linux/rtnetlink.h>
 #include <linux/slab.h>
 
-#include "compat.h"
 #include "device.h"
-#include "limit.h"
 #include "main.h"
 #include "qp.h"
 #include "verbs/call.h"
 #include "verbs/ops.h"
-
-#define QPNS_PER_COUNT 1024
 
 LIST_HEAD(rf_devices);
 static struct ib_client client;
@@ -65,7 +61,12 @@ void rf_device_put(struct rf_device *dev)
 
 bool rf_device_is_driver(const struct rf_device *dev, const char *module)
 {
-	return module && dev->real.owner && !strcmp(module, module_name(dev->real.owner));
+	if (!module)
+		return false;
+	if (dev->real.owner)
+		return !strcmp(module, module_name(dev->real.owner));
+	/* A driver that is built in has no name there. These two have UD QPs of their own. */
+	return !strcmp(module, "mlx4_ib") || !strcmp(module, "mlx5_ib");
 }
 
 /* Fills in what a QP has from its link. @port may be 0, for one that has none yet. */
@@ -134,40 +135,6 @@ static const char *open_tap(struct rf_device *dev)
 	return dev->tap ? NULL : "its network interface is watched in line, or could not be hooked";
 }
 
-/* Return: whether there is such a QP, and it had to be left out. */
-static bool adopt_by_id(struct rf_device *dev, u32 id)
-{
-	struct rdma_restrack_entry *res = rdma_restrack_get_byid(dev->ibdev, RDMA_RESTRACK_QP, id);
-	bool tracked;
-
-	if (IS_ERR(res))
-		return false;
-	tracked = rf_qp_adopt(container_of(res, struct ib_qp, res));
-	rdma_restrack_put(res);
-	return !tracked;
-}
-
-/* Restrack has no iterator, so try each QP number until we have as many as it has. */
-static void adopt_qps(struct rf_device *dev)
-{
-	u32 port, qpn, left_out = 0;
-
-	rdma_for_each_port(dev->ibdev, port) {
-		left_out += adopt_by_id(dev, port << 24);
-		left_out += adopt_by_id(dev, port << 24 | 1);
-	}
-	for (qpn = 0; qpn <= RF_QPN_MASK; qpn++) {
-		left_out += adopt_by_id(dev, qpn);
-		if ((qpn + 1) % QPNS_PER_COUNT)
-			continue;
-		if (READ_ONCE(dev->restracked_qps) + left_out >=
-		    rf_restrack_count(dev->ibdev, RDMA_RESTRACK_QP) ||
-		    !rf_limit_allows(RF_LIMIT_QPS, 1))
-			break;
-		cond_resched();
-	}
-}
-
 static int device_add_one(struct ib_device *ibdev)
 {
 	u32 ports = rdma_end_port(ibdev) - rdma_start_port(ibdev) + 1;
@@ -189,7 +156,7 @@ static int device_add_one(struct ib_device *ibdev)
 
 	/* Wrap first: a QP that the scan misses is then one that a wrapper saw made. */
 	rf_verbs_wrap(dev);
-	adopt_qps(dev);
+	rf_adoption_start(dev);
 	return 0;
 }
 
@@ -204,6 +171,7 @@ static void device_remove_one(struct ib_device *ibdev, void *client_data)
 	mutex_lock(&rf_control_lock);
 	WRITE_ONCE(dev->leaving, true);
 	mutex_unlock(&rf_control_lock);
+	rf_adoption_stop(dev);
 	rf_srqs_flush(dev);
 	if (dev->tap)
 		rf_tap_wait_for_release(dev->tap);
@@ -252,10 +220,20 @@ static struct ib_client client = {
 
 int rf_devices_init(void)
 {
-	return ib_register_client(&client);
+	int err = rf_adoptions_init();
+
+	if (err)
+		return err;
+	err = ib_register_client(&client);
+	if (err)
+		rf_adoptions_exit();
+	else
+		rf_adoptions_wait();
+	return err;
 }
 
 void rf_devices_exit(void)
 {
 	ib_unregister_client(&client);
+	rf_adoptions_exit();
 }

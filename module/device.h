@@ -8,6 +8,12 @@
 #include "totals.h"
 #include "wire/tap.h"
 
+struct rf_adoption {
+	struct work_struct work;
+	u32 next_qpn;
+	u32 left_out;			/* found, but not tracked */
+};
+
 /* Its QPs hold references, closed ones too: they outlive the device, and keep its name. */
 struct rf_device {
 	struct ib_device *ibdev;	/* valid while on rf_devices */
@@ -16,6 +22,7 @@ struct rf_device {
 	struct rcu_head rcu;
 	bool leaving;			/* takes no new QPs or faults */
 	u32 restracked_qps;		/* live QPs of ours that restrack has too */
+	struct rf_adoption adoption;
 	struct rf_tap *tap;		/* Soft-RoCE only */
 	const char *no_wire;
 	char name[IB_DEVICE_NAME_MAX];
@@ -49,5 +56,12 @@ void rf_device_put(struct rf_device *dev);
 bool rf_device_is_driver(const struct rf_device *dev, const char *module);
 void rf_device_describe(const struct rf_device *dev, u32 port, struct rf_subject *subject);
 struct net_device *rf_device_netdev_rcu(const struct rf_device *dev, u32 port);
+
+/* adoption.c */
+int rf_adoptions_init(void);
+void rf_adoptions_wait(void);
+void rf_adoptions_exit(void);
+void rf_adoption_start(struct rf_device *dev);
+void rf_adoption_stop(struct rf_device *dev);
 
 #endif

@@ -175,7 +175,7 @@ static bool is_tracked(const struct ib_qp *ibqp)
 
 /* Return: NULL if the QP is not to be tracked, or cannot be. */
 static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_cap *cap,
-			    enum ib_qp_state state)
+			    enum ib_qp_state state, bool adopted)
 {
 	struct rf_device *dev = rf_device_find(ibqp->device);
 	struct rf_qp *qp;
@@ -190,6 +190,7 @@ static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_cap *cap,
 	kref_get(&dev->ref);
 	qp->dev = dev;
 	qp->ibqp = ibqp;
+	qp->adopted = adopted;
 	qp->subject.state = (enum rdmafault_state)state;
 	if (rf_qp_describe(qp, ibqp) || rf_account_init(&qp->verbs) ||
 	    rf_flow_make_history(&qp->flow) || qp_insert(qp)) {
@@ -216,7 +217,7 @@ void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_cap *cap)
 		rf_qp_put(stale);
 	}
 	mutex_lock(&rf_control_lock);
-	qp_new(ibqp, cap, IB_QPS_RESET);
+	qp_new(ibqp, cap, IB_QPS_RESET, false);
 	mutex_unlock(&rf_control_lock);
 }
 
@@ -231,7 +232,7 @@ bool rf_qp_adopt(struct ib_qp *ibqp)
 	struct rf_qp *qp;
 
 	mutex_lock(&rf_control_lock);
-	qp = qp_new(ibqp, &attr.cap, attr.qp_state);
+	qp = qp_new(ibqp, &attr.cap, attr.qp_state, true);
 	if (qp)
 		rf_qp_learn(qp, &attr, mask, true);
 	mutex_unlock(&rf_control_lock);

@@ -38,6 +38,7 @@ struct rf_qp {
 	atomic_t pins;
 	u32 restrack_id;
 	bool restracked;
+	bool adopted;			/* we did not see it made */
 	bool closing;			/* no more bindings or pins */
 	bool closed;			/* the ib_qp may be gone */
 	struct list_head closed_node;

@@ -6,15 +6,6 @@
 #include "qp.h"
 #include "site.h"
 
-atomic_t rf_kernel_verbs_bindings;
-
-static void charge(const struct rf_site *site, int step)
-{
-	rf_limit_charge(RF_LIMIT_BINDINGS, step);
-	if (site->plane == RDMAFAULT_PLANE_VERBS && !site->subject->user)
-		atomic_add_return_release(step, &rf_kernel_verbs_bindings);
-}
-
 static bool belongs(const struct rf_site *site, const struct rf_armed *armed)
 {
 	enum rdmafault_plane plane;
@@ -36,7 +27,7 @@ static struct rf_binding *binding_new(struct rf_site *site, struct rf_armed *arm
 		rf_limit_hit(RF_LIMIT_BINDINGS);
 		return NULL;
 	}
-	charge(site, 1);
+	rf_limit_charge(RF_LIMIT_BINDINGS, 1);
 	binding->armed = armed;
 	binding->state.ordinal = atomic_fetch_inc(&armed->ordinals);
 	return binding;
@@ -92,7 +83,7 @@ static void unbind(struct rf_site *site, struct rf_binding *binding)
 	list_del(&binding->node);
 	spin_unlock_irq(&site->lock);
 	kfree(binding);
-	charge(site, -1);
+	rf_limit_charge(RF_LIMIT_BINDINGS, -1);
 }
 
 /* Binds the rules from @first_rule_id on that belong here and are not yet bound. */

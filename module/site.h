@@ -37,9 +37,6 @@ struct rf_site {
 	u64 injected;
 };
 
-/* The bindings of kernel QPs at verbs. */
-extern atomic_t rf_kernel_verbs_bindings;
-
 void rf_site_bind_atomic(struct rf_site *site, struct rf_armed *armed);
 
 /* Under rf_control_lock. */

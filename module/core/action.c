@@ -4,7 +4,9 @@
 
 #define RC RF_TYPE(RC)
 #define CONNECTED (RC | RF_TYPE(UC))
-#define ANY_TYPE (CONNECTED | RF_TYPE(UD) | RF_TYPE(GSI))
+/* ib_mad never brings QP1 back from ERR: the port would have no CM until its driver is reloaded. */
+#define MAY_FAIL (CONNECTED | RF_TYPE(UD))
+#define ANY_TYPE (MAY_FAIL | RF_TYPE(GSI))
 #define BOTH_DIRS (RF_TX | RF_RX)
 #define ANY_WR (RF_KINDS_REQUEST | RF_KINDS_LOCAL)
 #define QP_POSTS (RF_AT(POST_SEND) | RF_AT(POST_RECV))
@@ -81,7 +83,7 @@ const struct rf_action_info rf_actions[RF_ACT_COUNT] = {
 		.name = "corrupt lkey",
 		.default_dir = RF_TX,
 		.needs = RF_HAS_LKEY,
-		.form[VERBS] = { ANY_TYPE, BOTH_DIRS, QP_POSTS, RF_KINDS_REQUEST },
+		.form[VERBS] = { MAY_FAIL, BOTH_DIRS, QP_POSTS, RF_KINDS_REQUEST },
 	},
 	[RF_ACT_GHOST] = ON_ANY_PACKET("ghost", .reorders = true, .needs = RF_HAS_OWN_PSN,
 				       .parse_argument = rf_time_parse,
@@ -125,7 +127,7 @@ const struct rf_action_info rf_actions[RF_ACT_COUNT] = {
 	[RF_ACT_STATUS] = {
 		.name = "status",
 		.default_dir = RF_TX,
-		.form[VERBS] = { ANY_TYPE, BOTH_DIRS, RF_AT(POST_SEND) | RF_AT(COMPLETION),
+		.form[VERBS] = { MAY_FAIL, BOTH_DIRS, RF_AT(POST_SEND) | RF_AT(COMPLETION),
 				 ANY_WR },
 		.parse_argument = rf_status_parse,
 		.print_argument = rf_status_print,
@@ -133,13 +135,13 @@ const struct rf_action_info rf_actions[RF_ACT_COUNT] = {
 	[RF_ACT_QP_ERROR] = {
 		.name = "qp_error",
 		.default_dir = RF_TX,
-		.form[VERBS] = { ANY_TYPE, BOTH_DIRS, QP_POSTS | RF_AT(MOMENT), ANY_WR },
+		.form[VERBS] = { MAY_FAIL, BOTH_DIRS, QP_POSTS | RF_AT(MOMENT), ANY_WR },
 		.finish = rf_qp_error_finish,
 	},
 	[RF_ACT_EVENT] = {
 		.name = "event",
 		.default_dir = RF_TX,
-		.form[VERBS] = { ANY_TYPE, BOTH_DIRS, QP_POSTS | RF_AT(MOMENT), ANY_WR },
+		.form[VERBS] = { MAY_FAIL, BOTH_DIRS, QP_POSTS | RF_AT(MOMENT), ANY_WR },
 		.parse_argument = rf_event_parse,
 		.print_argument = rf_event_print,
 		.finish = rf_event_finish,

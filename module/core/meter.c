@@ -349,22 +349,6 @@ static void response_sent(struct rf_meter *meter, const struct rf_packet *pkt)
 		meter->expected = rf_psn_later(rf_psn_add(pkt->psn, 1), meter->expected);
 }
 
-static void count_signal(struct rf_meter *meter, const struct rf_packet *pkt,
-			 enum rdmafault_dir dir)
-{
-	u64 *value = meter->counters;
-	u64 *naks = value + (dir == RDMAFAULT_DIR_TX ? RDMAFAULT_C_NAKS_SENT :
-						       RDMAFAULT_C_NAKS_RECEIVED);
-	u32 code = pkt->syndrome & 0x1f;
-
-	if (pkt->kinds & RF_KIND(CNP))
-		value[RDMAFAULT_C_CNPS_SENT + dir]++;
-	else if (pkt->kinds & RF_KIND(RNR_NAK))
-		naks[RDMAFAULT_NAK_RNR]++;
-	else
-		naks[code <= RDMAFAULT_NAK_OPERATION ? code : RDMAFAULT_NAK_INVALID]++;
-}
-
 static __always_inline void count(struct rf_meter *meter, const struct rf_packet *pkt,
 				  enum rdmafault_dir dir)
 {
@@ -372,8 +356,14 @@ static __always_inline void count(struct rf_meter *meter, const struct rf_packet
 	meter->counters[RDMAFAULT_C_TX_BYTES + dir] += pkt->ip_len;
 	if (dir == RDMAFAULT_DIR_RX && rf_packet_is_marked(pkt))
 		meter->counters[RDMAFAULT_C_CE_RECEIVED]++;
-	if (pkt->kinds & (RF_KIND(CNP) | RF_KINDS_NAK))
-		count_signal(meter, pkt, dir);
+	if (!(pkt->kinds & (RF_KIND(CNP) | RF_KINDS_NAK)))
+		return;
+	if (pkt->kinds & RF_KIND(CNP))
+		meter->counters[RDMAFAULT_C_CNPS_SENT + dir]++;
+	else if (dir == RDMAFAULT_DIR_TX)
+		meter->counters[RDMAFAULT_C_NAKS_SENT + rf_packet_nak(pkt)]++;
+	else
+		meter->counters[RDMAFAULT_C_NAKS_RECEIVED + rf_packet_nak(pkt)]++;
 }
 
 /* Return: whether the packet begins an episode, which is then in @episode. */

@@ -25,6 +25,7 @@
 #define RF_ECN_CE 3
 #define RF_OPCODE_ACK 0x11
 #define RF_OPCODE_CNP 0x81
+#define RF_SYNDROME_CODE 0x1f
 #define RF_SYNDROME_RNR 0x20
 #define RF_SYNDROME_NAK 0x60
 
@@ -147,6 +148,16 @@ static inline u32 rf_psn_later(u32 a, u32 b)
 static inline u32 rf_packet_end(const struct rf_packet *pkt, u32 mtu)
 {
 	return rf_psn_add(pkt->psn, pkt->read_len ? (pkt->read_len - 1) / mtu + 1 : 1);
+}
+
+/* For a packet of RF_KINDS_NAK. */
+static inline enum rdmafault_nak rf_packet_nak(const struct rf_packet *pkt)
+{
+	u32 code = pkt->syndrome & RF_SYNDROME_CODE;
+
+	if (pkt->kinds & RF_KIND(RNR_NAK))
+		return RDMAFAULT_NAK_RNR;
+	return code <= RDMAFAULT_NAK_OPERATION ? code : RDMAFAULT_NAK_INVALID;
 }
 
 static inline bool rf_packet_is_marked(const struct rf_packet *pkt)

@@ -7,7 +7,6 @@
 
 #include "../compat.h"
 #include "../device.h"
-#include "../limit.h"
 #include "post.h"
 
 /* Read-held by the wrappers that may sleep. It guards no data, only the module's text. */
@@ -38,14 +37,11 @@ static inline const struct ib_device_ops *rf_real_ops_rcu(const struct ib_device
 	__op; \
 })
 
-/*
- * Whether a kernel QP's posts and polls can go straight to the driver. What a
- * rule held is charged before the rule goes, and until it has been posted.
- */
+/* Whether the posts and polls of kernel QPs can go straight to the driver. */
 static inline bool rf_verbs_are_unwatched(void)
 {
-	return !rf_count_verbs && !atomic_read_acquire(&rf_kernel_verbs_bindings) &&
-	       !rf_limit_used(RF_LIMIT_HELD_REQUESTS);
+	/* Pairs with the release in rf_verbs_rewatch(): what was held has been posted. */
+	return !rf_count_verbs && !atomic_read_acquire(&rf_watched_qps);
 }
 
 /* control.c */

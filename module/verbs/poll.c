@@ -9,6 +9,7 @@ static void see_flush(struct rf_verbs *verbs, const struct ib_cq *cq, struct ib_
 	if (verbs->rewrite.cq == cq && verbs->rewrite.wr_id == wc->wr_id) {
 		wc->status = verbs->rewrite.status;
 		verbs->rewrite.cq = NULL;
+		rf_verbs_rewatch(verbs->queues);
 	}
 }
 

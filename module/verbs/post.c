@@ -151,7 +151,7 @@ static __always_inline int intercept(struct rf_verbs *verbs, const void **wr,
 	signalled = verbs->signalled;
 	/* Now: once the device has them they may complete, and be freed. */
 	rf_account_posts(verbs, *wr, dir, 1);
-	if (verbs->queues && *wr)
+	if (verbs->queues && *wr && !rf_wr_is_drivers_own(*wr, dir))
 		result = take_chain(verbs, wr, dir, signalled);
 	if (result != UNTOUCHED)
 		rf_verbs_arm(verbs->queues);
@@ -203,6 +203,9 @@ static __always_inline int post(struct ib_qp *ibqp, const void *wr, const void *
 	if (result)
 		*bad_wr = rest;
 	if (result && qp) {
+		/* With a full queue erdma blames the first, which may have completed and be gone. */
+		if (qp->dev->real.driver_id == RDMA_DRIVER_ERDMA && rest == wr)
+			rest = NULL;
 		spin_lock_irqsave(&qp->verbs.site.lock, flags);
 		rf_account_refusal(&qp->verbs, rest, dir, result);
 		spin_unlock_irqrestore(&qp->verbs.site.lock, flags);

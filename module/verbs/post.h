@@ -43,6 +43,7 @@ struct rf_wr_queues {
 	bool has_moments;		/* a rule with one is bound, or was */
 	bool paused;			/* for a move to RESET */
 	bool stopped;
+	bool watched;			/* it counts in rf_watched_qps */
 };
 
 /* The status that one request's flush completion is to carry instead. */
@@ -80,6 +81,9 @@ void rf_verbs_learn(struct rf_verbs *verbs, const struct ib_qp_attr *attr, int m
 bool rf_verbs_retry(struct rf_verbs *verbs, struct rf_wr *wr, u64 now);
 
 /* release.c */
+extern atomic_t rf_watched_qps;
+
+void rf_verbs_rewatch(struct rf_wr_queues *queues);
 int rf_verbs_prepare(struct rf_site *site, const struct rf_rule *rule);
 void rf_verbs_arm(struct rf_wr_queues *queues);
 void rf_verbs_kick(struct rf_verbs *verbs);

@@ -16,7 +16,27 @@
 /* A full queue of a QP in error is being flushed, and soon has room. */
 #define REPOST_TRIES 100
 
-/* Under the site's lock. */
+/* The kernel QPs that have a rule, or a fault that is not over. */
+atomic_t rf_watched_qps;
+
+/* Under the site's lock, as is the next. */
+void rf_verbs_rewatch(struct rf_wr_queues *queues)
+{
+	struct rf_verbs *verbs = &queues->qp->verbs;
+	bool watched = rf_hold_blocks(&queues->hold[RDMAFAULT_DIR_TX]) ||
+		       rf_hold_blocks(&queues->hold[RDMAFAULT_DIR_RX]) ||
+		       (!queues->stopped &&
+			(!list_empty(&verbs->site.bindings) || verbs->doomed || verbs->rewrite.cq));
+
+	if (rf_count_verbs || verbs->site.subject->user || watched == queues->watched)
+		return;
+	/* Completions may have passed unseen meanwhile. */
+	if (watched)
+		verbs->completed = verbs->signalled;
+	queues->watched = watched;
+	atomic_add_return_release(watched ? 1 : -1, &rf_watched_qps);
+}
+
 void rf_verbs_arm(struct rf_wr_queues *queues)
 {
 	const struct rf_qp *qp = queues->qp;
@@ -24,6 +44,7 @@ void rf_verbs_arm(struct rf_wr_queues *queues)
 	u64 due = min(rf_hold_next_due(&queues->hold[RDMAFAULT_DIR_TX]),
 		      rf_hold_next_due(&queues->hold[RDMAFAULT_DIR_RX]));
 
+	rf_verbs_rewatch(queues);
 	if (failed ? due != RF_NEVER : qp->verbs.doomed)
 		due = 0;
 	due = min(due, queues->tick_due);
@@ -52,6 +73,9 @@ static void hand_over(struct rf_qp *qp, struct rf_wr *wr, enum rdmafault_dir dir
 
 	if (err) {
 		rf_move_to_error(qp);
+		/* rdmavt checks keys as it takes a request, even one that it will flush. */
+		if (wr->fate.action == RF_ACT_CORRUPT_LKEY)
+			rf_wr_corrupt_lkey(wr);
 		err = post_one(qp, wr, dir);
 	}
 	for (tries = 0; err == -ENOMEM && tries < REPOST_TRIES; tries++) {
@@ -125,7 +149,7 @@ static void release(struct rf_qp *qp, bool everything)
 	release_queue(qp, RDMAFAULT_DIR_RX, everything);
 }
 
-static void tick_if_due(struct rf_wr_queues *queues)
+static void tick_if_due(struct rf_wr_queues *queues, bool qp_exists)
 {
 	struct rf_site *site = &queues->qp->verbs.site;
 	u64 next;
@@ -134,7 +158,7 @@ static void tick_if_due(struct rf_wr_queues *queues)
 	if (queues->tick_due <= ktime_get_ns() && !queues->stopped) {
 		queues->tick_due = RF_NEVER;
 		spin_unlock_irq(&site->lock);
-		next = rf_verbs_tick(queues->qp);
+		next = qp_exists ? rf_verbs_tick(queues->qp) : RF_NEVER;
 		spin_lock_irq(&site->lock);
 		queues->tick_due = min(queues->tick_due, next);
 	}
@@ -154,20 +178,31 @@ static void discard(struct rf_qp *qp)
 	qp->verbs.rewrite.cq = NULL;
 	qp->verbs.doomed = false;
 	qp->verbs.completed = qp->verbs.signalled;
+	rf_verbs_rewatch(qp->verbs.queues);
 	spin_unlock_irq(&qp->verbs.site.lock);
 }
 
-/* The ib_qp is there: rf_verbs_stop() waits for this work. */
+/*
+ * The ib_qp is there: rf_verbs_stop() waits for this work. But an adopted one may
+ * have been inside the real destroy_qp already. That holds nothing, but has moments.
+ */
 static void release_due(struct work_struct *work)
 {
 	struct rf_wr_queues *queues = container_of(work, struct rf_wr_queues, work);
+	struct rf_qp *qp = queues->qp;
+	bool has_moments = READ_ONCE(queues->has_moments);
+	bool in_doubt = has_moments && qp->adopted && qp->restracked;
+	bool pinned = in_doubt && rf_qp_pin(qp);
 
 	mutex_lock(&queues->mutex);
 	if (!queues->paused) {
-		tick_if_due(queues);
-		release(queues->qp, false);
+		if (has_moments)
+			tick_if_due(queues, pinned || !in_doubt);
+		release(qp, false);
 	}
 	mutex_unlock(&queues->mutex);
+	if (pinned)
+		rf_qp_unpin(qp);
 }
 
 static enum hrtimer_restart timer_expired(struct hrtimer *timer)
@@ -195,11 +230,8 @@ int rf_verbs_prepare(struct rf_site *site, const struct rf_rule *rule)
 	}
 	spin_lock_irq(&site->lock);
 	qp->verbs.queues = queues;
-	/* Completions may have passed unseen since the last rule. */
-	if (!rf_count_verbs && list_empty(&site->bindings))
-		qp->verbs.completed = qp->verbs.signalled;
 	if (rule->form[RDMAFAULT_PLANE_VERBS].points & RF_AT(MOMENT))
-		queues->has_moments = true;
+		WRITE_ONCE(queues->has_moments, true);
 	spin_unlock_irq(&site->lock);
 	return 0;
 }

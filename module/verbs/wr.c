@@ -5,6 +5,9 @@
 #include "../limit.h"
 #include "wr.h"
 
+/* qedr and erdma take more inline data than create_qp tells. */
+#define INLINE_MAX_UNTOLD 1024U
+
 static atomic_t registrations;	/* among the copies */
 
 /* Of the structure that the request is the start of; 0 if we do not know. */
@@ -95,7 +98,7 @@ struct rf_wr *rf_wr_copy(const struct rf_verbs *verbs, const void *wr, enum rdma
 	if (!size || count < 0 || count > U16_MAX)
 		return ERR_PTR(-EINVAL);
 	inline_len = inlined ? length_of(sges, count) : 0;
-	if (inlined && inline_len > verbs->cap.max_inline_data)
+	if (inlined && inline_len > max(verbs->cap.max_inline_data, INLINE_MAX_UNTOLD))
 		return ERR_PTR(-EINVAL);
 
 	copy = kzalloc(struct_size(copy, sges, count) + inline_len, GFP_ATOMIC | __GFP_NOWARN);
@@ -134,7 +137,7 @@ void rf_wr_corrupt_rkey(struct rf_wr *wr)
 		wr->request.rdma.rkey ^= RF_KEY_FLIP;
 }
 
-/* For a request that has RF_HAS_LKEY. */
+/* For a request that has RF_HAS_LKEY. A second call undoes the first. */
 void rf_wr_corrupt_lkey(struct rf_wr *wr)
 {
 	struct ib_sge *sge = wr->sges;

@@ -53,6 +53,14 @@ static inline bool rf_wr_is_signalled(const void *wr, enum rdmafault_dir dir)
 	       ((const struct ib_send_wr *)wr)->send_flags & IB_SEND_SIGNALED;
 }
 
+/* hfi1 posts such requests on its consumers' QPs. They are in no order with the rest. */
+static inline bool rf_wr_is_drivers_own(const void *wr, enum rdmafault_dir dir)
+{
+	const struct ib_send_wr *send = wr;
+
+	return dir == RDMAFAULT_DIR_TX && send->opcode >= IB_WR_RESERVED1 && !send->next;
+}
+
 void rf_wr_describe(const void *wr, enum rdmafault_dir dir, struct rf_item *item);
 struct rf_wr *rf_wr_copy(const struct rf_verbs *verbs, const void *wr, enum rdmafault_dir dir);
 void rf_wr_corrupt_rkey(struct rf_wr *wr);

@@ -84,18 +84,18 @@ void rf_flow_init(struct rf_flow *flow, const struct rf_subject *subject, struct
 	flow->tap = tap;
 }
 
-static bool is_visible(const struct rf_subject *qp)
+static bool has_traffic(const struct rf_subject *qp)
 {
-	return !qp->no_wire && (qp->connected || rf_subject_is_datagram(qp));
+	return qp->connected || rf_subject_is_datagram(qp);
 }
 
-/* Does nothing for a QP whose packets will not be seen, or that has one. */
+/* Does nothing for a QP that cannot have packets at a tap yet, or that has a history. */
 int rf_flow_make_history(struct rf_flow *flow)
 {
 	struct rf_history *history;
 
 	lockdep_assert_held(&rf_control_lock);
-	if (flow->history || !is_visible(flow->site.subject))
+	if (flow->history || !flow->tap || !has_traffic(flow->site.subject))
 		return 0;
 	history = kmem_cache_zalloc(history_cache, GFP_NOIO);
 	if (!history)
@@ -155,7 +155,7 @@ void rf_flow_attach(struct rf_flow *flow)
 	struct rf_tap *tap = flow->tap;
 
 	lockdep_assert_held(&rf_control_lock);
-	if (!flow->history || !is_visible(qp))
+	if (!flow->history || qp->no_wire || !has_traffic(qp))
 		return;
 	flow->lqpn = qp->lqpn;
 	flow->key = (struct rf_flow_key){ qp->peer, qp->rqpn };

@@ -124,6 +124,17 @@ static unsigned int ingress_hook(void *tap, struct sk_buff *skb, const struct nf
 	return take_frame(tap, skb, RDMAFAULT_DIR_RX, ethertype);
 }
 
+/* A socket with PACKET_QDISC_BYPASS comes to the egress hook with bottom halves on. */
+static noinline unsigned int take_frame_bh(struct rf_tap *tap, struct sk_buff *skb, u16 ethertype)
+{
+	unsigned int verdict;
+
+	local_bh_disable();
+	verdict = take_frame(tap, skb, RDMAFAULT_DIR_TX, ethertype);
+	local_bh_enable();
+	return verdict;
+}
+
 static unsigned int egress_hook(void *tap, struct sk_buff *skb, const struct nf_hook_state *state)
 {
 	u16 ethertype;
@@ -133,6 +144,8 @@ static unsigned int egress_hook(void *tap, struct sk_buff *skb, const struct nf_
 	ethertype = ntohs(skb_eth_hdr(skb)->h_proto);
 	if (!rf_packet_may_be_roce(ethertype, skb->data + ETH_HLEN, skb_headlen(skb) - ETH_HLEN))
 		return NF_ACCEPT;
+	if (unlikely(!in_softirq()))
+		return take_frame_bh(tap, skb, ethertype);
 	return take_frame(tap, skb, RDMAFAULT_DIR_TX, ethertype);
 }
 

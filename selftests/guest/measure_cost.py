@@ -191,10 +191,10 @@ def memory():
     of_module()
     empty = of_module()
     print('Bytes for an idle QP:')
-    for name, settings in {'whose packets are not seen': {'server': 'rxe0'},
-                           'connected, on rxe': {}}.items():
+    for name, settings in {'not connected, as any is on hardware': {'idle_qps': MANY_QPS},
+                           'connected, on rxe': {'qps': MANY_QPS // 2}}.items():
         with scope():
-            Traffic(qps=MANY_QPS // 2, **settings)
+            Traffic(**settings)
             show(name, (of_module() - empty) // MANY_QPS)
 
 

@@ -6,8 +6,10 @@ import contextlib
 import ctypes
 import mmap
 import os
+import re
 import struct
 from collections import Counter
+from pathlib import Path
 
 from lib.shell import run
 
@@ -17,7 +19,6 @@ DATA_HEAD_OFFSET = 1024
 RING_BYTES = 4 << 20
 # A prime, so that it does not keep step with the traffic.
 PERIOD_NS = 20011
-LAST_FUNCTION_BYTES = 256
 
 
 def _addresses(records):
@@ -30,12 +31,16 @@ def _addresses(records):
 
 
 def _by_function(addresses):
-    """Of those in the module."""
-    symbols = sorted((int(line[:16], 16), line.split()[2]) for line in
-                     run('grep', '-E', r' [tT] .*\[rdmafault]', '/proc/kallsyms').stdout.splitlines())
-    starts = [start for start, _ in symbols]
-    return Counter(symbols[bisect.bisect(starts, address) - 1][1] for address in addresses
-                   if starts[0] <= address < starts[-1] + LAST_FUNCTION_BYTES)
+    """Of those in the module's text. Reading /proc/kallsyms would take minutes here."""
+    text = int(Path('/sys/module/rdmafault/sections/.text').read_text(), 16)
+    symbols = sorted((text + int(start, 16), int(size, 16), name) for start, size, name in re.findall(
+        r'^(\w+) .* F \.text\t(\w+) +(\S+)$',
+        run('objdump', '--syms', os.environ['RDMAFAULT_KO']).stdout, re.M))
+    found = Counter()
+    for address in addresses:
+        start, size, name = symbols[bisect.bisect(symbols, (address + 1,)) - 1]
+        found[name] += start <= address < start + size
+    return found
 
 
 @contextlib.contextmanager

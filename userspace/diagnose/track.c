@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "track.h"
 
-#define NAK_CODE_MASK 0x1f
-
 static u64 *counters_of(struct track *track)
 {
 	return track->connection.qp.counters.value;
@@ -226,12 +224,10 @@ static void add_nak(struct track *track, const struct frame *frame)
 {
 	const struct rf_packet *pkt = &frame->pkt;
 	const struct rf_requester *window = &track->meter.requester;
-	u32 code = pkt->syndrome & NAK_CODE_MASK;
-	enum rdmafault_nak kind = code <= RDMAFAULT_NAK_OPERATION ? code : RDMAFAULT_NAK_INVALID;
+	enum rdmafault_nak kind = rf_packet_nak(pkt);
 
 	if (pkt->kinds & RF_KIND(RNR_NAK)) {
-		kind = RDMAFAULT_NAK_RNR;
-		track->connection.rnr_timer = (int)code;
+		track->connection.rnr_timer = pkt->syndrome & RF_SYNDROME_CODE;
 		if (!window->rnr.present)
 			track->nak_frames[RDMAFAULT_CAUSE_RNR] = frame->number;
 	} else if (kind == RDMAFAULT_NAK_SEQUENCE && !window->sequence.present) {

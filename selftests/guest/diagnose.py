@@ -99,7 +99,8 @@ def live_findings_count_the_interval_alone():
                    finding['episodes'][0]['psn']) for cause, finding in by_cause.items()},
           {'rnr': (traffic.ends[0]['client']['qpn'], 1012),
            'sequence': (traffic.ends[1]['client']['qpn'], 1013)})
-    assert by_cause['rnr']['time_lost_ns'] > 155 * 10**6
+    # rxe's timer may end a few ticks early. The next shorter one is 122.88 ms.
+    assert by_cause['rnr']['time_lost_ns'] > 129 * 10**6
     contains(said(by_cause['rnr']), 'judged by the stalls', 'injected 1 fault')
     equal([finding['cause'] for finding in selected()['findings']], ['sequence'])
 

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from lib import machine
-from lib.ktap import contains, defer, equal, test
+from lib.ktap import contains, defer, equal, test, wait_until
 from lib.lab import scratch
 from lib.layouts import LAYOUTS
 from lib.live import Watch, metrics, only
@@ -35,12 +35,18 @@ def looped(link='rxe0', **settings):
     return Traffic(client=link, server=link, **settings)
 
 
+def wait_for_count(traffic, packets):
+    """rxe counts a response as sent only after it has been delivered."""
+    wait_until(lambda: traffic.requester['sent_pkts'] >= packets, f'{packets} packets', 30)
+
+
 @test(slow_on_debug=True)
 def rxe_counts_for_the_port():
     traffic = looped(ops='send', recv_delay_ms=10**6, rnr_retry=2, qps=2)
     watch = Watch('--rnr-rate', 0, '--once', '--interval', '1h')
     traffic.send(1, status=None)
     equal(traffic.requester['rcvd_rnr_err'], 6)
+    wait_for_count(traffic, 12)
 
     client = traffic.stats()[0][0]
     equal([client['source'], client['scope'], client['rtt']], ['driver', 'port', None])
@@ -63,7 +69,9 @@ def rxe_counts_for_the_port():
 
 @test(slow_on_debug=True)
 def a_run_counts_the_port_once_and_from_its_start():
-    looped().send(3)
+    earlier = looped()
+    earlier.send(3)
+    wait_for_count(earlier, 6)
     counters = machine.RxeCounters('rxe0')
     said = rdmafault('-j', 'run', '--', PROGRAMS / 'traffic',
                      'server=rxe0', 'qps=2', input='5\n').stdout
@@ -109,6 +117,7 @@ def port_without_counters_is_null_not_zero():
 def local_map_goes_first():
     traffic = looped()
     traffic.send(3)
+    wait_for_count(traffic, 6)
     path = scratch() / 'counters.map'
     environment = {**os.environ, 'RDMAFAULT_COUNTERS_MAP': str(path)}
     path.write_text('\ufeff# ours\r\n\r\n Retransmits.Timeout\tHW_counters/*_PKTS  # both\r'

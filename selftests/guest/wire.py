@@ -14,6 +14,8 @@ from lib.traffic import (ACK_TIMEOUT, ACK_TIMEOUT_MS, NEAR_WRAP, RNR_RETRY_EXC_E
 PATHS = {'ipv4': (False, 1000), 'ipv6-wrap': (True, NEAR_WRAP)}
 SIDES = {f'{path}-{side}': (*arguments, side) for path, arguments in PATHS.items()
          for side in ('tx', 'rx')}
+# rxe's timers count jiffies, which lag while a CPU stalls, so they may end a few ticks early.
+EARLY_MS = 35
 
 
 def at_requests(traffic, side):
@@ -40,6 +42,9 @@ def expect_one_episode(traffic, cause):
 def clean_traffic_is_counted_exactly():
     traffic = Traffic(ops='write,read,send,atomic,write_imm', size=3000, depth=8, psn=NEAR_WRAP)
     traffic.send(100)
+    # rxe counts a packet as sent only after it has been delivered.
+    wait_until(lambda: traffic.responder['sent_pkts'] >= traffic.requester['rcvd_pkts'],
+               'the last ACK', 30)
     [(client, server)] = traffic.stats()
     equal([client['tx_packets'], client['rx_packets'], server['tx_packets'], server['rx_packets']],
           [traffic.requester['sent_pkts'], traffic.requester['rcvd_pkts'],
@@ -62,7 +67,7 @@ def lost_request_is_one_timeout(ipv6, psn, side):
     equal(traffic.responder['out_of_seq_request'], 0)
     client, _ = expect_one_episode(traffic, 'timeout')
     equal(client['retransmitted_packets'], 1)
-    assert ACK_TIMEOUT_MS - 20 < client['recovery_ns'] / 1e6 <= result['ms'], client
+    assert ACK_TIMEOUT_MS - EARLY_MS < client['recovery_ns'] / 1e6 <= result['ms'], client
 
 
 @test(fault=True, cases=PATHS)
@@ -97,7 +102,7 @@ def rnr_is_one_episode(ipv6, psn, side):
     result = traffic.send(8)
     equal(traffic.requester['rcvd_rnr_err'], 1)
     equal(traffic.responder['out_of_seq_request'], 0)
-    assert result['ms'] > 155, result
+    assert result['ms'] > 164 - EARLY_MS, result
     client, _ = expect_one_episode(traffic, 'rnr')
     equal(client['naks_received']['rnr'], 1)
 
@@ -124,7 +129,8 @@ def forged_nak_does_not_acknowledge_what_never_ran():
 
 @test()
 def real_rnr_agrees_with_rxe():
-    traffic = Traffic(ops='send', depth=4, recv_delay_ms=400, min_rnr_timer=26)
+    """Two waits of 655 ms: a stall must not hide the NAKs, nor carry one into the next wait."""
+    traffic = Traffic(ops='send', depth=4, recv_delay_ms=1200, min_rnr_timer=0)
     traffic.send(4)
     [(client, server)] = traffic.stats()
     assert traffic.requester['rcvd_rnr_err'] > 0
@@ -148,7 +154,7 @@ def skipped_response_that_the_requester_ignores_is_a_timeout():
     traffic = Traffic(qps=2, ops='read', size=4096, timeout=ACK_TIMEOUT)
     arm(f'{traffic.client} dir rx opcode read_resp psn +1 round 1 drop')
     result = traffic.send()
-    assert result['ms'] > ACK_TIMEOUT_MS - 20, result
+    assert result['ms'] > ACK_TIMEOUT_MS - EARLY_MS, result
     expect_one_episode(traffic, 'timeout')
 
 
@@ -175,14 +181,16 @@ def delay_keeps_order(side):
 def held_packet_outlives_its_qp():
     """As the last ACK of a server that exits must."""
     traffic = Traffic(type='ud', ops='send')
-    arm(f'{traffic.client} delay 4s')
+    arm(f'{traffic.client} delay 60s')
     traffic.send()
     traffic.close()
     equal(traffic.responder['rcvd_pkts'], 0)
     arrived = Path('/sys/class/net/veth1/statistics/rx_bytes')
     before = int(arrived.read_text())
+    assert machine.limit('held_packet_bytes')['used']
+    machine.flush()
     wait_until(lambda: not machine.limit('held_packet_bytes')['used'], 'its release')
-    wait_until(lambda: int(arrived.read_text()) >= before + 64, 'its arrival', 5)
+    wait_until(lambda: int(arrived.read_text()) >= before + 64, 'its arrival', 30)
 
 
 @test(fault=True, cases={'uc': ('uc',), 'ud': ('ud',)})
@@ -220,10 +228,26 @@ def random_faults_leave_the_data_intact(ops):
     arm('all drop prob 1% seed 1', 'all corrupt psn prob 1% seed 2', 'all rnr prob 2% seed 3',
         'all delay 2ms jitter 2ms prob 5% seed 4')
     traffic.send(200)
-    assert traffic.requester['completer_retry_err']
-    counted = [client['retransmits'] for client, _ in traffic.stats()]
-    equal(sum(c['rnr'] for c in counted), traffic.requester['rcvd_rnr_err'])
-    equal(sum(c['unknown'] for c in counted), 0)
+    retries = traffic.requester['completer_retry_err']
+    assert retries
+    clients = [client for client, _ in traffic.stats()]
+    naks = sum(client['naks_received']['rnr'] for client in clients)
+    episodes = sum(client['retransmits']['rnr'] for client in clients)
+    # Only another resend, under way at the same time, can make an RNR NAK go unheeded.
+    for heeded in episodes, traffic.requester['rcvd_rnr_err']:
+        assert 0 <= naks - heeded <= retries, (naks, heeded, retries)
+    equal(sum(client['retransmits']['unknown'] for client in clients), 0)
+
+
+@test(fault=True)
+def random_rnrs_without_loss_are_counted_exactly():
+    traffic = Traffic(ops='write,read,send,write_imm', qps=2, size=3000, depth=8, psn=0xffffc0,
+                      min_rnr_timer=12)
+    arm('all rnr prob 20% seed 3', 'all delay 2ms jitter 2ms prob 5% seed 4')
+    traffic.send(40)
+    assert traffic.requester['rcvd_rnr_err']
+    equal(sum(client['retransmits']['rnr'] for client, _ in traffic.stats()),
+          traffic.requester['rcvd_rnr_err'])
 
 
 @test(fault=True)
@@ -293,5 +317,7 @@ def qp1_is_left_alone_unless_asked_for():
     start_rping_server('-C', 1)
     counters = machine.RxeCounters('rxe0'), machine.RxeCounters('rxe1')
     run('rping', '-c', '-a', '192.0.2.2', '-I', '192.0.2.1', '-C', 1, '-V')
-    equal(counters[0]['sent_pkts'] - counters[1]['rcvd_pkts'], 1)
+    # The disconnect may still be under way.
+    wait_until(lambda: counters[0]['sent_pkts'] - counters[1]['rcvd_pkts'] == 1,
+               'exactly one packet to be lost', 10)
     equal([(rule['matched'], rule['fired']) for rule in machine.rules()], [(2, 1), (0, 0)])

@@ -67,8 +67,11 @@ def payload_with_a_valid_icrc_is_delivered_wrong():
 def lone_ghost_is_one_timeout_and_one_duplicate(place, op):
     link = place(Traffic(ops=op, timeout=ACK_TIMEOUT))
     traffic = link.traffic
-    link.arm('ghost 1800ms times 1')
-    assert traffic.send()['ms'] > ACK_TIMEOUT_MS - 20
+    link.arm('ghost 60s times 1')
+    # rxe's timer may end a few ticks early.
+    assert traffic.send()['ms'] > ACK_TIMEOUT_MS - 35
+    equal(traffic.responder['duplicate_request'], 0)
+    machine.flush()
     wait_until(lambda: traffic.responder['duplicate_request'], 'the ghost', 30)
     equal([traffic.requester['completer_retry_err'], traffic.responder['duplicate_request']],
           [1, 1])
@@ -154,14 +157,14 @@ def acks_are_made_late_only_when_unsafe():
 def marks_and_cnps_are_counted_and_ignored(place, ipv6):
     """host/decoders.py has tshark's word on the packets."""
     link = place(Traffic(ipv6, traffic_class=0x6a))
+    before = datagrams()
     link.traffic.send()
     link.arm('ecn every 2', 'cnp')
-    before = datagrams()
     link.traffic.send(10)
     equal([link.traffic.requester['completer_retry_err'], link.traffic.responder['rcvd_pkts']],
           [0, 11])
     wait_until(lambda: link.ends()[0]['cnps_received'] == 5, 'the CNPs', 30)
-    wait_until(lambda: datagrams() - before == 25, 'requests, ACKs and CNPs', 30)
+    wait_until(lambda: datagrams() - before == 27, 'requests, ACKs and CNPs', 30)
     equal(link.ends()[1]['ce_received'], 5)
 
 
@@ -192,8 +195,8 @@ def pause_stops_every_qp_once_and_loses_nothing(place):
 @test(fault=True)
 def pause_recurs_once_a_period():
     traffic = Traffic()
-    machine.arm(f'{traffic.client} pause 400ms period 1s')
     began = time.monotonic()
+    machine.arm(f'{traffic.client} pause 400ms period 1s')
     traffic.begin()
     wait_until(lambda: machine.fired() >= 3, 'three pauses', 20)
     result = traffic.finish()
@@ -225,8 +228,8 @@ def rate_paces_and_marks(place):
 
 @test(fault=True, slow_on_debug=True, cases=at('rx', 'enter'))
 def incast_overflows_a_buffer_that_one_qp_does_not(place):
-    for qps in 1, 8:
-        link = place(Traffic(qps=qps, size=4096, timeout=ACK_TIMEOUT))
+    for qps, timeout in (1, 22), (8, ACK_TIMEOUT):
+        link = place(Traffic(qps=qps, size=4096, timeout=timeout))
         traffic = link.traffic
         link.arm('rate 200kbit buffer 12kb', qp='')
         traffic.send()
@@ -240,6 +243,8 @@ def datagrams_are_reordered_and_repeated(place):
     link = place(Traffic(type='ud', ops='send', depth=8))
     link.arm('reorder 1 within 10s nth 1', 'duplicate nth 2')
     result = link.traffic.send(4, status=None)
+    # The program waits for only four.
+    wait_until(lambda: link.traffic.responder['rcvd_pkts'] >= 5, 'the fifth datagram', 10)
     equal([result['intact'], link.traffic.responder['rcvd_pkts']], [False, 5])
 
 

@@ -4,6 +4,7 @@
 import subprocess
 import time
 
+from guest.fabric import datagrams
 from lib import machine
 from lib.consumer import addresses
 from lib.ktap import contains, equal, test, wait_until
@@ -41,10 +42,13 @@ def reg_mr_fails_by_length_and_spares_other_programs():
 def qp_error_flushes_a_running_program():
     traffic = Traffic(qps=2)
     traffic.begin()
+    wait_until(lambda: traffic.responder['rcvd_pkts'], 'traffic')
     arm(f'{traffic.client} qp_error')
     wait_until(lambda: machine.qps('state', 'err'), 'the QP to fail', 10)
-    # It may learn of it by a flush, or by a post that is refused.
-    first, second = traffic.finish(status=None)['qps']
+    traffic.finish(status=None)
+    # It may learn of it by a flush, or by a post that is refused. If it has stalled since, with
+    # nothing in flight, that takes one more request.
+    first, second = traffic.send(status=None)['qps']
     assert first['status'] and not second['status'], (first, second)
 
 
@@ -73,9 +77,17 @@ def qp_error_ends_a_connection_on_siw():
 
 
 def lost_on_the_way():
-    """Packets that one device sent and the other never got, counted from now."""
-    ends = RxeCounters('rxe0'), RxeCounters('rxe1')
-    return lambda: sum(end['sent_pkts'] - end['rcvd_pkts'] for end in ends)
+    """
+    Packets that one device sent and the other never got, counted from now. UDP counts the
+    arrivals, since rxe leaves out those for a QP that has gone.
+    """
+    ends, before = (RxeCounters('rxe0'), RxeCounters('rxe1')), datagrams()
+
+    def lost():
+        # First, so that a packet which passes meanwhile cannot hide a loss.
+        arrived = datagrams() - before
+        return sum(end['sent_pkts'] for end in ends) - arrived
+    return lost
 
 
 @test(fault=True, slow_on_debug=True,
@@ -95,10 +107,11 @@ def cm_message_is_delayed(kind):
     server = start_rping_server('-C', 3)
     lost = lost_on_the_way()
     arm(f'all opcode {kind} delay 2s times 1')
+    began = time.monotonic()
     client = start(*RPING, stderr=subprocess.DEVNULL)
     wait_until(lambda: machine.fired() or client.poll() is not None, 'the message')
-    held_at = time.monotonic()
-    assert lost() > 0
-    wait_until(lambda: not lost(), 'it to arrive')
-    assert time.monotonic() - held_at > 1
-    equal([client.wait(), server.wait()], [0, 0])
+    wait_until(lambda: lost() > 0, 'it to be missed', 2)
+    wait_until(lambda: not machine.limit('held_packet_bytes')['used'] and not lost(),
+               'it to arrive')
+    assert time.monotonic() - began >= 2
+    equal([client.wait(), server.wait(), machine.fired()], [0, 0, 1])

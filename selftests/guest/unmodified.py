@@ -91,7 +91,9 @@ def start_under(rules, pair, on_server):
     def start_side(command, has_rule):
         options = (f'--rule={disarmed(rule)}' for rule in rules.split('; '))
         wrapper = (CONTROLLER, '-j', 'run', *options, '--') * has_rule
+        began = time.monotonic()
         process = start(*wrapper, *command, stderr=subprocess.STDOUT, start_new_session=True)
+        process.began = began
         defer(kill_group, process.pid)
         return process
     if machine.is_loaded():
@@ -133,10 +135,9 @@ def delay(pair):
     """Long enough to stand out from how long the program takes to start."""
     wait = 10 if pair.server else 2
     controller = start_under(f'at verbs delay {wait}s nth 3', pair, False)
-    began = time.monotonic()
     output = controller.stdout.read()
     equal(controller.wait(), 0, output)
-    assert time.monotonic() - began >= wait
+    assert time.monotonic() - controller.began >= wait
     equal(json.loads(re.search(r'\{ ?"host".*', output)[0])['rules'][0]['fired'], 1)
     contains(output, pair.always)
 

@@ -4,7 +4,7 @@
 import contextlib
 
 from lib import machine
-from lib.ktap import contains, equal, test
+from lib.ktap import contains, equal, test, wait_until
 from lib.machine import RxeCounters, arm
 from lib.nvme import Fabric
 
@@ -31,16 +31,17 @@ def delay_holds_requests_in_order(selectors):
     arm(f'{selectors} delay 3s nth 5', 'all at verbs delay 3ms jitter 3ms every 3')
     assert fabric.verify() >= 3000
     equal(fabric.state(), 'live')
-    equal(machine.limit('held_requests')['used'], 0)
+    wait_until(lambda: not machine.limit('held_requests')['used'], 'the last release', 30)
 
 
 @test(fault=True)
 def drop_costs_an_ack_timeout_each_time():
-    arm('owner nvme_rdma set timeout 18')
+    """The timeout outlasts a stall: a real one would make rxe resend past a registration."""
+    arm('owner nvme_rdma set timeout 19')
     fabric = Fabric().connect()
-    arm(f'{HOST} len 4160 drop times 1', f'{HOST} round 2-3 drop')
-    assert fabric.verify() >= 3 * 1073
-    equal([rule['fired'] for rule in machine.rules()[1:]], [1, 2])
+    arm(f'{HOST} len 4160 drop times 1', f'{HOST} round 2 drop')
+    assert fabric.verify() >= 2 * 2147
+    equal([rule['fired'] for rule in machine.rules()[1:]], [1, 1])
     assert 'error recovery' not in machine.kernel_log()
 
 
@@ -48,7 +49,7 @@ def drop_costs_an_ack_timeout_each_time():
 def drops_past_retry_cnt_cause_a_reconnect():
     arm('owner nvme_rdma set timeout 16 retry_cnt 2')
     fabric = Fabric().connect()
-    arm(f'{HOST} len 4160 drop nth 10', f'{HOST} round 2-8 drop')
+    arm(f'{HOST} len 4160 drop nth 3', f'{HOST} round 2-8 drop')
     fabric.verify()
     contains(machine.kernel_log(), 'starting error recovery', 'Successfully reconnected')
     equal(machine.rules()[2]['fired'], 2)

@@ -23,7 +23,7 @@ def hold_everything(*more_rules):
     fio = start_fio(fabric.disk)
     # Or after a failure fio could not be killed.
     defer(lambda: machine.is_loaded() and machine.flush())
-    wait_until(lambda: machine.rules()[0]['fired'], 'a held send')
+    wait_until(lambda: machine.rules()[-1 - len(more_rules)]['fired'], 'a held send')
     traffic.begin()
     arm('comm traffic dir both delay 60s')
     wait_until(lambda: limit('held_packet_bytes')['used'], 'a held packet')
@@ -42,6 +42,8 @@ def restore_link(n):
 
 @test()
 def rmmod_lets_the_traffic_go_on():
+    # A stall must cause no timeout: rxe does not survive resending past a registration.
+    arm('owner nvme_rdma set timeout 22')
     traffic, fabric, fio = hold_everything()
     machine.unload()
     assert finish_fio(fio) < 50000

@@ -77,13 +77,13 @@ def every_kind_of_request_survives_being_held(plane, provider, last):
 
 @on_each_plane(extended=True, fault=True)
 def drop_past_retry_cnt_is_status_12(plane):
-    plane.arm(f'{plane.owner} set timeout 14 retry_cnt 2')
+    plane.arm(f'{plane.owner} set timeout 16 retry_cnt 2')
     consumer = plane.consumer()
     plane.arm(f'{consumer.client} opcode write drop')
     began = time.monotonic()
     consumer.post('read', 'write-unsignalled', 'read')
     equal(consumer.completions(2)[:2], [(1, SUCCESS), (2, RETRY_EXC_ERR)])
-    assert time.monotonic() - began >= 3 * 0.067
+    assert time.monotonic() - began >= 3 * 0.268
     equal([consumer.completions(3)[2], consumer.query(SERVER).written], [(3, FLUSHED), []])
     expect_error_state(consumer)
 

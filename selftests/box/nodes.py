@@ -7,9 +7,10 @@ from lib import machine
 from lib.ktap import defer, equal, test, wait_until
 from lib.machine import arm, causes
 from lib.shell import PROGRAMS, run, start
-from lib.traffic import ACK_TIMEOUT
 
 COUNTERS = '/sys/class/infiniband/rxe0/ports/1/hw_counters'
+# A QP's connect fails if its neighbour takes more than a second to answer, so ask it beforehand.
+AFTER_PING = 'until busybox ping -c 1 "$0" > /dev/null; do :; done; exec "$@"'
 
 
 def counters(node):
@@ -21,9 +22,10 @@ def counters(node):
 class Peers:
     """Connections from node 1 to node 2, all of which begin with the same PSN."""
 
-    def __init__(self, **settings):
+    def __init__(self, network='192.0.2.', **settings):
         words = [f'{name}={value}' for name, value in settings.items()]
-        self._peers = [start('on', node, PROGRAMS / 'peer', *words) for node in (1, 2)]
+        self._peers = [start('on', node, 'sh', '-c', AFTER_PING, f'{network}{3 - node}',
+                             PROGRAMS / 'peer', *words) for node in (1, 2)]
         for peer in self._peers:
             defer(peer.stdin.close)
         lines = [peer.stdout.readline() for peer in self._peers]
@@ -86,13 +88,13 @@ def counts_agree_with_rxe_for_64_colliding_connections():
 
 @test(fault=True)
 def each_kind_of_rule_reaches_the_endpoints():
-    peers = Peers(ops='send', size=3000, timeout=19, gid=2)
+    peers = Peers('2001:db8::', ops='send', size=3000, timeout=19, gid=2)
     sent = 1
     equal(peers.send(1), (0, sent))
     for rule, node, counter in (
             ('part first round 1 corrupt psn', 2, 'out_of_seq_request'),
             ('part first reorder 2 within 10s', 2, 'out_of_seq_request'),
-            ('part last ghost 3s', 2, 'duplicate_request'),
+            ('part last ghost 60s', 2, 'duplicate_request'),
             ('duplicate', 2, 'duplicate_request'),
             ('rnr', 1, 'rcvd_rnr_err'),
             ('part first nak sequence', 1, 'completer_retry_err'),
@@ -101,6 +103,8 @@ def each_kind_of_rule_reaches_the_endpoints():
         arm(f'netdev eth0 {rule} times 1')
         sent += 1
         equal(peers.send(1), (0, sent), rule)
+        # This lets the ghost go.
+        machine.flush()
         wait_until(lambda: peers.rxe(node)[counter] > before, f'{counter} after {rule}', 20)
     arm('netdev eth0 nak access')
     equal(peers.send(1), (10, sent))
@@ -115,7 +119,7 @@ def jumbo_frames_on_a_vlan_and_atomics():
     find = ('cd /sys/class/infiniband/rxe0/ports/1/gids; '
             'until busybox grep -l ffff:c633 * 2> /dev/null; do :; done')
     [gid] = {int(run('on', node, 'sh', '-c', find).stdout) for node in (1, 2)}
-    peers = Peers(ops='send,atomic', size=12000, mtu=4096, gid=gid, timeout=ACK_TIMEOUT + 2)
+    peers = Peers('198.51.100.', ops='send,atomic', size=12000, mtu=4096, gid=gid)
     arm('netdev eth0 vlan 7 len 4096 psn +1 round 1 corrupt payload',
         'netdev eth0 vlan 7 opcode atomic duplicate')
     equal(peers.send(8), (0, 4))

@@ -157,3 +157,16 @@ def in_line_traffic_is_captured_watched_and_exported():
     equal([breach['link'], breach['lqpn']], ['port0', traffic.ends[0]['client']['qpn']])
     equal(only(metrics(), 'retransmits_total', link='port0', cause='rnr',
                netns=os.stat('/run/netns/fabric').st_ino), 1)
+
+
+@test(fault=True, slow_on_debug=True)
+def forged_nak_that_follows_a_held_ack():
+    """The NAK waits for the first message's ACK, which is then held and no longer the hook's."""
+    traffic = Traffic(ops='send', depth=2, min_rnr_timer=1)
+    capture = Capture()
+    arm(f'{traffic.client} psn 1001 round 1 dir tx rnr',
+        f'{traffic.server} psn 1000 opcode ack delay 1s times 1')
+    traffic.send(2)
+    equal(traffic.requester['rcvd_rnr_err'], 1)
+    capture.stop()
+    assert capture.count() >= 9

@@ -7,7 +7,7 @@ import time
 
 from lib import machine, places
 from lib.frames import (ACK, CNP, READ, READ_FIRST, READ_LAST, READ_MIDDLE, SEND, SEQUENCE_NAK,
-                        UC_SEND, UD_SEND, Rig, ack, roce)
+                        UC_SEND, UD_SEND, Port, Rig, ack, roce)
 from lib.ktap import contains, defer, equal, test, wait_until
 from lib.machine import causes, disarmed, limit
 from lib.places import arm_in_line, watch
@@ -244,3 +244,16 @@ def things_go_away_with_frames_held(command):
         equal(limit('held_packet_bytes')['used'], 0)
     else:
         equal(rig.b.receive(5), frames)
+
+
+@test(fault=True)
+def frames_that_bypass_the_qdisc():
+    """They come to the hook with bottom halves on, which the debug kernel's lockdep would tell."""
+    rig = watched_rig()
+    with places.namespace():
+        port = Port('out', bypass_qdisc=True)
+    arm_in_line('netdev out dir tx psn 2 drop')
+    frames = [roce(0, SEND, 20, psn) for psn in range(1, 4)]
+    rig.forth(frames[0])
+    port.send(*frames[1:])
+    equal(rig.b.receive(), frames[2:])

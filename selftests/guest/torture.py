@@ -6,7 +6,7 @@ import os
 import time
 
 from lib import consumer, machine
-from lib.ktap import defer, equal, test, wait_until
+from lib.ktap import defer, test, wait_until
 from lib.nvme import Fabric
 from torture import control, load
 from torture.actor import Run
@@ -38,14 +38,14 @@ def torture(seconds, unloads):
             not all(run.done[what] for what in NEEDED):
         time.sleep(1)
         machine.check_kernel_log()
-        assert not run.errors, '\n'.join(run.errors)
+        run.check()
         if time.monotonic() - reported > REPORT_EVERY_S:
             reported = time.monotonic()
             print(f'# {reported - began:.0f}s: {dict(run.done)}', flush=True)
     run.over.set()
     wait_until(lambda: not run.still_busy(), 'the actors', 300)
     print(f'# seed {seed}, {time.monotonic() - began:.0f}s: {dict(run.done)}')
-    equal(run.errors, [])
+    run.check()
     machine.unload()
     machine.load()
     fabric.verify()

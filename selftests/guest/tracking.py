@@ -27,11 +27,12 @@ def table_agrees_with_the_rdma_tool():
 
 @test(fault=True)
 def qps_made_before_the_module_are_adopted():
+    """More of them than are found at once."""
     machine.unload()
-    traffic = Traffic(ops='send', size=4096, psn=0xfffff0, idle_qps=3)
+    traffic = Traffic(ops='send', size=4096, psn=0xfffff0, idle_qps=300)
     traffic.send(3)
     machine.load()
-    equal(len(machine.qps('pid', traffic.process.pid)), 5)
+    equal(len(machine.qps('pid', traffic.process.pid)), 302)
     arm('comm traffic peer 192.0.2.2 psn +5 round 1 drop', 'comm traffic link rxe1 rnr nth 1')
     traffic.send(3)
     equal([traffic.responder['out_of_seq_request'], traffic.requester['rcvd_rnr_err']], [1, 1])

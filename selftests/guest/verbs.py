@@ -401,3 +401,9 @@ def iwarp_refuses_what_it_has_no_notion_of():
     addresses('siw')
     for action in 'drop', 'rnr', 'corrupt psn', 'set timeout 3', 'fail create_ah':
         contains(rdmafault('rule', 'add', 'link siw0', action, status=1).stderr, 'iWARP')
+
+
+@test(slow_on_debug=True)
+def qp1_is_never_put_in_error():
+    for action in 'qp_error', 'status GENERAL_ERR', 'event QP_FATAL', 'corrupt lkey':
+        contains(rdmafault('rule', 'add', 'link rxe0 type gsi', action, status=1).stderr, 'type')

@@ -15,7 +15,7 @@ UC_SEND, UD_SEND, CNP = 0x24, 0x64, 0x81
 SEQUENCE_NAK = 0x60
 MACS = (bytes.fromhex('020000000a01'), bytes.fromhex('020000000a02'))
 ETH_P_ALL, SO_TIMESTAMPNS, SO_RCVBUFFORCE, SOL_PACKET, PACKET_AUXDATA = 3, 35, 33, 263, 8
-VLAN_VALID = 0x10
+PACKET_QDISC_BYPASS, VLAN_VALID = 20, 0x10
 
 
 def _checksum(data):
@@ -63,12 +63,13 @@ def write_pcap(path, frames):
 class Port:
     """A raw socket. It tells when each frame came, and puts back a tag that the kernel took out."""
 
-    def __init__(self, name):
+    def __init__(self, name, bypass_qdisc=False):
         self._socket = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)
         defer(self._socket.close)
         self._socket.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
         self._socket.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 64 << 20)
         self._socket.setsockopt(SOL_PACKET, PACKET_AUXDATA, 1)
+        self._socket.setsockopt(SOL_PACKET, PACKET_QDISC_BYPASS, bypass_qdisc)
         self._socket.bind((name, ETH_P_ALL))
         self.times = []
 

@@ -5,7 +5,9 @@ import contextlib
 import errno
 import os
 import random
+import sys
 import threading
+import time
 import traceback
 from collections import Counter
 from pathlib import Path
@@ -14,6 +16,7 @@ from lib.ktap import defer
 from lib.machine import write
 
 FAILSLAB = Path('/sys/kernel/debug/failslab')
+STEP_LIMIT_S = int(os.environ.get('STEP', 400))
 
 
 class Run:
@@ -32,6 +35,11 @@ class Run:
         self._actors.append(Actor(self, step))
         self._actors[-1].start()
 
+    def check(self):
+        assert not self.errors, '\n'.join(self.errors)
+        if any(actor.is_stuck() for actor in self._actors):
+            raise AssertionError('a hang:\n' + ''.join(actor.where() for actor in self._actors))
+
     def still_busy(self):
         return [actor.name for actor in self._actors if actor.is_alive()]
 
@@ -42,15 +50,26 @@ class Actor(threading.Thread):
     def __init__(self, run, step):
         super().__init__(name=step.__name__, daemon=True)
         self.chance = random.Random(f'{run.seed} {self.name}')
-        self.shared, self._step = run, step
+        self.shared, self._step, self._stepped_at = run, step, time.monotonic()
 
     def run(self):
         try:
             with open('/proc/thread-self/make-it-fail', 'wb', buffering=0) as self._switch:
                 while not self.shared.over.is_set():
+                    self._stepped_at = time.monotonic()
                     self._step(self)
         except Exception:
             self.shared.errors.append(f'{self.name}: {traceback.format_exc()}')
+
+    def is_stuck(self):
+        return self.is_alive() and time.monotonic() - self._stepped_at > STEP_LIMIT_S
+
+    def where(self):
+        if not self.is_alive():
+            return ''
+        return (f'{self.name}, for {time.monotonic() - self._stepped_at:.0f}s:\n' +
+                ''.join(traceback.format_stack(sys._current_frames()[self.ident], 4)) +
+                Path(f'/proc/self/task/{self.native_id}/stack').read_text())
 
     def did(self, what, count=1):
         self.shared.done[what] += count

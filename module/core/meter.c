@@ -16,12 +16,14 @@ void rf_meter_restart(struct rf_meter *meter, u32 mtu)
 
 /*
  * A requester that goes back a whole ACK timeout after a sequence NAK or a
- * skipped response did not act on it. Its timer may be @timer_slack early.
+ * skipped response did not act on it. Its timer may be @timer_slack early, and a
+ * long one more: the tick that it counts from lags when a CPU stalls.
  */
 void rf_meter_set_timeout(struct rf_meter *meter, u8 code, u64 timer_slack)
 {
 	u64 timeout = rf_ack_timeout_ns(code);
 
+	timer_slack = max(timer_slack, code ? timeout / 16 : 0);
 	meter->patience = timeout - min(timer_slack, timeout / 2);
 }
 

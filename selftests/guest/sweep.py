@@ -63,7 +63,7 @@ def hang_failed_check_and_unreached_position():
     files = folder()
     script = (f'[ -e {files}/ran ] || {TRAFFIC}; touch {files}/ran; {TRAFFIC} && exit\n'
               f'mkdir {files}/hung && sleep 1000; touch {files}/broken')
-    report = sweep(*FAIL, '--timeout', '30s' if machine.IS_DEBUG_KERNEL else '5s', '--check',
+    report = sweep(*FAIL, '--timeout', '30s' if machine.IS_DEBUG_KERNEL else '10s', '--check',
                    f'! rm {files}/broken', '--', 'sh', '-c', script, status=3)
     equal(findings(report), {'fail create_qp nth 1': ['hang'], 'fail create_qp nth 2': ['check']})
     equal(report['unreached'], ['fail create_qp nth 3', 'fail create_qp nth 4'])

@@ -4,12 +4,14 @@
 import contextlib
 import os
 import re
+import time
 from pathlib import Path
 
 from lib.ktap import defer, wait_until
 from lib.shell import ROOT, rdmafault_json, run
 
 DEBUGFS = Path('/sys/kernel/debug/rdmafault')
+CLOCK_MONOTONIC_COARSE = 6
 CAUSES = ('timeout', 'sequence', 'rnr', 'implied', 'unknown')
 IS_DEBUG_KERNEL = Path('/sys/kernel/debug/kmemleak').exists()
 TROUBLE = re.compile(re.search("kernel_trouble='(.*)'",
@@ -149,6 +151,10 @@ class RxeCounters:
         return int((self._folder / name).read_text())
 
     def __getitem__(self, name):
+        # Even with no lifespan, the kernel repeats its last reading until the next jiffy.
+        tick = time.clock_gettime_ns(CLOCK_MONOTONIC_COARSE)
+        while time.clock_gettime_ns(CLOCK_MONOTONIC_COARSE) == tick:
+            time.sleep(0.001)
         return self._read(name) - self._start[name]
 
 

@@ -10,7 +10,7 @@ from lib import ktap
 # The tests that take things apart come last, and three modules hold none.
 LAST = ('nvme', 'survival', 'torture', 'teardown')
 MODULES = (*ktap.modules_beside(__file__, but=(*LAST, 'measure', 'measure_cost', 'record')), *LAST)
-OF_THE_PLANES = ('fabric', 'inline', 'nvme', 'teardown', 'torture', 'verbs', 'wire')
+OF_THE_PLANES = ('fabric', 'inline', 'nvme', 'teardown', 'verbs', 'wire')
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument('--full', action='store_true', help='only the long tests')

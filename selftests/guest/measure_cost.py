@@ -121,7 +121,7 @@ def profile():
     with sampling() as times:
         traffic.send(4 * MESSAGES)
     count = traffic.requester['sent_pkts'] + traffic.responder['sent_pkts']
-    print("Of that, in the module's own functions, by sampling:")
+    print("A packet's instructions in the module's functions with that rule, by sampling:")
     for name, ns in sorted(times.items(), key=lambda item: -item[1]):
         if ns >= 5 * count:
             show(name, round(ns / count))
@@ -212,7 +212,7 @@ def listing():
 
 # The lab's idle hooks have switched on code that the baseline is to be without.
 run('nft', 'delete table netdev lab')
-for part in packets, profile, other_traffic, verbs, memory, listing:
+for part in other_traffic, verbs, packets, memory, listing, profile:
     if re.search(''.join(sys.argv[2:]), part.__name__):
         with ktap.cleanups:
             part()

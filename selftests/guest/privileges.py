@@ -2,14 +2,13 @@
 """What a user who is not root can get from the module: nothing."""
 
 import json
-import re
 import shutil
 import sys
 
 from guest.events import read_until, start_monitor
-from lib import machine
+from lib import genetlink, machine
 from lib.ktap import defer, equal, test
-from lib.shell import PROGRAMS, run, start
+from lib.shell import PROGRAMS, start
 from lib.traffic import Traffic
 
 NOBODY = ('setpriv', '--reuid=65534', '--regid=65534', '--clear-groups')
@@ -22,10 +21,11 @@ def only_root_gets_anything():
     # As where debugfs is mounted for everyone, so that the files must guard themselves.
     machine.DEBUGFS.parent.chmod(0o755)
     defer(machine.DEBUGFS.parent.chmod, 0o700)
-    family, *_, group = (int(number, 16) for number in re.findall(
-        r'(?:ID: |ID-)(0x\w+)', run('genl', 'ctrl', 'get', 'name', 'rdmafault').stdout))
+    with genetlink.connect() as sock:
+        family, group = genetlink.resolve(sock)
+    shutil.copy(genetlink.__file__, '/run')
     program = shutil.copy(PROGRAMS.parent / 'stranger.py', '/run')
-    users = {name: start(*wrapper, sys.executable, '-I', program, family, group, cwd='/')
+    users = {name: start(*wrapper, sys.executable, '-BS', program, family, group, cwd='/')
              for name, wrapper in {'root': ('unshare', '-m'), **STRANGERS}.items()}
     for user in users.values():
         equal(user.stdout.readline(), '\n')

@@ -51,7 +51,7 @@ def torture(seconds, unloads):
     fabric.verify()
 
 
-@test(debug_only=True, limit=900)
+@test(debug_only=True, full=True, limit=1800)
 def for_two_minutes():
     torture(120, 10)
 

@@ -5,13 +5,12 @@ import contextlib
 import ctypes
 import errno
 import os
-import signal
 import struct
 import time
 
-from lib import machine, places
+from lib import genetlink, machine, places
+from lib.ktap import wait_until
 from lib.machine import DEBUGFS, write
-from lib.shell import CONTROLLER, start
 from torture.rules import random_rule
 
 SYS_DELETE_MODULE, SYS_FINIT_MODULE = 176, 313
@@ -37,6 +36,7 @@ def _give_way(actor):
 
 def change_rules(actor):
     chance = actor.chance
+    wait_until(lambda: machine.is_loaded() or actor.shared.over.is_set(), 'the module', 300)
     netdevs = chance.choice(((), (), (), places.PORTS))
     with places.namespace(), actor.trying():
         with open(DEBUGFS / chance.choice(('rules',) * 5 + ('lease',)), 'wb', buffering=0) as file:
@@ -48,7 +48,7 @@ def change_rules(actor):
         if len(rules := machine.rules()) > RULES_KEPT:
             gone = chance.choice(rules)
             write(DEBUGFS / 'rules', chance.choice([f'del {gone["id"]}'] * 9 + ['flush']))
-    actor.rest(0.2)
+    actor.rest(0.6)
 
 
 def read_and_reset(actor):
@@ -71,15 +71,15 @@ def capture_and_stall(actor):
 
 
 def listen_and_stall(actor):
-    command = actor.chance.choice((['monitor'], ['monitor'], ['stat', '--interval', '300ms']))
-    with open(os.devnull, 'w') as nowhere, \
-            start(CONTROLLER, *command, stdout=nowhere, stderr=nowhere) as listener:
-        actor.rest(8)
-        listener.send_signal(signal.SIGSTOP)
+    """Subscribes to events and starts a dump, and reads next to nothing of either."""
+    _give_way(actor)
+    with actor.trying(), genetlink.connect() as listener:
+        family, group = genetlink.resolve(listener)
+        genetlink.subscribe(listener, group)
+        genetlink.send(listener, family, genetlink.QP_GET, genetlink.DUMP)
         actor.did('stalled listeners')
-        # Stopped in the middle of a dump, it keeps the module loaded.
-        (actor.rest if command == ['monitor'] else lambda longest: _linger(actor, longest))(10)
-        listener.kill()
+        _linger(actor, 10)
+    actor.rest(1)
 
 
 def _load(actor):

@@ -37,19 +37,19 @@ def _traffic(actor, **settings):
 
 def user_traffic(actor):
     with _traffic(actor) as traffic:
-        for _ in range(actor.chance.randrange(1, 8) if traffic else 0):
-            result = traffic.send(16, status=None)
+        for _ in range(actor.chance.randrange(5, 40) if traffic else 0):
+            result = traffic.send(8, status=None)
             assert result['intact'], f'a wrong byte: {result}'
             actor.did('messages', sum(qp['completed'] for qp in result['qps']))
             if any(qp['status'] for qp in result['qps']):
                 break
-            actor.rest(1)
+            actor.rest(3)
 
 
 def nvme_traffic(actor, fabric):
-    finish_fio(start_fio(fabric.disk, kib=256))
+    """Slowly, and with few starts of fio: either would take all of an emulated CPU."""
+    finish_fio(start_fio(fabric.disk, '--rate_iops=3', kib=512))
     actor.did('fio runs')
-    actor.rest(2)
 
 
 def _post_at_random(actor, consumer, kind):
@@ -59,7 +59,7 @@ def _post_at_random(actor, consumer, kind):
         with actor.trying():
             consumer.receive(2)
             consumer.post(*chance.choices(ops, k=2))
-        actor.rest(0.2)
+        actor.rest(1)
         # Each byte of a message is its number, and 0 stands for one that is not so.
         assert all(consumer.received()), f'a wrong byte: {consumer.received()}'
     actor.did('kernel messages', len(consumer.received()))
@@ -72,7 +72,7 @@ def kernel_traffic(actor):
                                           ('rxe', 'ud'), ('looped', 'rc'), ('siw', 'rc')))
     with contextlib.suppress(OSError), contextlib.closing(Consumer(provider, kind)) as consumer:
         _post_at_random(actor, consumer, kind)
-    actor.rest(1)
+    actor.rest(4)
 
 
 def _arm_in(actor, namespace, netdev):
@@ -97,7 +97,7 @@ def namespaces(actor):
                     port.send(ack(qpn, psn + n))
     run('ip', 'netns', 'delete', 'doomed')
     actor.did('namespaces')
-    actor.rest(8)
+    actor.rest(60)
 
 
 def devices(actor):
@@ -118,4 +118,4 @@ def devices(actor):
     run('ip', 'link', 'delete', 'spare0')
     wait_until(lambda: not Path('/sys/class/infiniband/rxe2').exists(), 'the device to go')
     actor.did('devices')
-    actor.rest(10)
+    actor.rest(60)

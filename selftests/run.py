@@ -67,6 +67,8 @@ def suites_for(target, kernels, only):
                 ('host', host('tools')), ('lint', host('lint')), ('box', box(*only))]
     return [*((f'{kernel} full', guest(kernel, '--full', *only, memory='8G', timeout='2h'))
               for kernel in reversed(kernels)),
+            # The sample, which "make test" runs on the others.
+            *((kernel, guest(kernel, *only)) for kernel in kernels if kernel == 'backports'),
             ('without faults', guest('6.12', '--without-faults', *only)),
             ('box without faults', box('--without-faults', *only)),
             ('host full', host('full'))]
@@ -76,8 +78,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('target', choices=('test', 'test-full', 'lint'))
     parser.add_argument('--only', help='a regular expression for the names of the tests')
-    parser.add_argument('--kernels', nargs='+', default=['6.1', '6.12', 'debug'])
+    parser.add_argument('--kernels', nargs='+')
     options = parser.parse_args()
+    options.kernels = options.kernels or ['6.1', '6.12', 'debug',
+                                          *['backports'] * (options.target == 'test-full')]
 
     # First, with every core: building the debug kernel takes longer than any test may.
     for kernel in options.kernels:

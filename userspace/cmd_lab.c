@@ -36,7 +36,7 @@ const struct command command_lab = {
 "returns its output and status, or without one gives a shell. It has no network,\n"
 "needs no RDMA hardware, and installs no kernel.\n"
 "\n"
-"  --kernel KERNEL   6.1, 6.12 (the default), debug, or a built kernel tree\n"
+"  --kernel KERNEL   6.1, 6.12 (the default), backports, debug, or a built tree\n"
 "  --module FILE.ko  also load this; one named rdmafault replaces ours\n"
 "  --no-module       do not load rdmafault; $RDMAFAULT_KO names its file\n"
 "  --out DIR         the output folder, also /out; it gets console.log\n"

@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# kernel.sh 6.1|6.12|debug|source
+# kernel.sh 6.1|6.12|backports|debug|source
 #
 # Puts one of the lab's kernels in the cache, unless it is there, and prints
 # its folder. Nothing is installed on the host. A kernel's folder holds:
@@ -9,6 +9,7 @@
 #	vmlinuz
 #	lib/modules/RELEASE/
 #	build/			what KDIR takes
+#	build/.usr/		for a kernel of another Debian: the /usr to build with
 #
 # "source" is the tree that the debug kernel is built from.
 set -euo pipefail
@@ -37,6 +38,16 @@ unpack() {
 	done
 }
 
+# settle FOLDER RELEASE: makes Debian's packages work where they were unpacked.
+settle() {
+	ln -s "usr/src/linux-headers-$2" "$1/build"
+	# The headers' Makefile names them by their installed path.
+	sed -i "s|/usr/src/|$1/usr/src/|" "$1/build/Makefile"
+	# An emulated CPU would take seconds of every boot for this.
+	find "$1/lib/modules/" -name '*.ko.xz' -print0 | xargs -0 -r -n 64 -P "$(nproc)" unxz
+	depmod -b "$1" "$2"
+}
+
 # make_stock FOLDER FLAVOUR
 make_stock() {
 	local folder=$1 image headers common release
@@ -49,12 +60,28 @@ make_stock() {
 
 	[ -d "$folder/lib" ] || ln -s usr/lib "$folder/lib"
 	ln -s "boot/vmlinuz-$release" "$folder/vmlinuz"
-	ln -s "usr/src/$headers" "$folder/build"
-	# The headers' Makefile includes the common one by its installed path.
-	sed -i "s| /usr/src/| $folder/usr/src/|" "$folder/build/Makefile"
-	# An emulated CPU would take seconds of every boot for this.
-	find "$folder/lib/modules/" -name '*.ko.xz' -print0 | xargs -0 -r -n 64 -P "$(nproc)" unxz
-	depmod -b "$folder" "$release"
+	settle "$folder" "$release"
+}
+
+# Its headers need trixie's compiler and C library. "extract" runs no package's scripts.
+make_backports() {
+	local folder=$1 mirror release
+
+	"$here/packages.sh" --check backports
+	# shellcheck disable=SC2016 # apt's own variable
+	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p | grep .) ||
+		die "apt knows no Debian mirror: the lab needs its package lists (apt-get update)"
+	say "unpacking the kernel of trixie-backports and its compiler into $folder"
+	mmdebstrap --variant=extract --mode=chrootless --aptopt='APT::Default-Release "trixie-backports"' \
+		--include=linux-image-amd64,linux-headers-amd64,binutils,make \
+		--include=bash,coreutils,dash,diffutils,findutils,grep,mawk,sed \
+		trixie "$folder" "deb $mirror trixie main" "deb $mirror trixie-backports main"
+
+	release=$(ls "$folder/lib/modules")
+	ln -s "lib/modules/$release/vmlinuz" "$folder/vmlinuz"
+	settle "$folder" "$release"
+	ln -s ../.. "$folder/build/.usr"
+	ln -s mawk "$folder/usr/bin/awk"
 }
 
 make_source() {
@@ -81,9 +108,10 @@ make_debug() {
 case ${1-} in
 6.1) name=6.1 recipe=(make_stock amd64) ;;
 6.12) name=6.12 recipe=(make_stock 6.12-amd64) ;;
+backports) name=backports recipe=(make_backports) ;;
 source) name=source recipe=(make_source) ;;
 debug) name=debug-$(grep ^CONFIG "$here/debug.config" | sha256sum | cut -c -12) recipe=(make_debug) ;;
-*) die "usage: $0 6.1|6.12|debug|source" ;;
+*) die "usage: $0 6.1|6.12|backports|debug|source" ;;
 esac
 
 folder=$cache/kernels/$name

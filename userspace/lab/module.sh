@@ -21,8 +21,13 @@ flock 9
 rsync --recursive --checksum --delete --prune-empty-dirs --exclude='.?*' --exclude='*.mod.c' \
 	--include='*/' --include='*.[ch]' --include=Kbuild --exclude='*' "$source/" "$folder"
 
+make=(make)
+[ ! -d "$build/.usr" ] || make=(bwrap --dev-bind / / --ro-bind "$build/.usr" /usr make)
+
 unset MAKEFLAGS
 # BTF would need the kernel's vmlinux, which the stock packages leave out.
-make -s -C "$build" M="$folder" CONFIG_DEBUG_INFO_BTF_MODULES= -j"$(nproc)" "$@" modules >&2 ||
+# A vendor's RDMA stack on the host is not the guest's.
+"${make[@]}" -s -C "$build" M="$folder" CONFIG_DEBUG_INFO_BTF_MODULES= OFA_DIR= -j"$(nproc)" "$@" \
+	modules >&2 ||
 	die "$source does not build for the kernel in $build"
 echo "$folder"

@@ -1,35 +1,45 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# packages.sh [--check] lab|debug|demo|test|full
+# packages.sh [--check] PURPOSE...
 #
-# Installs the Debian packages that are missing for a purpose, and says so
-# first. With --check it only says which they are, and fails.
+# Installs the Debian packages that are missing for the purposes below, and says
+# so first. With --check it only says which they are, and fails.
 set -euo pipefail
 
 # shellcheck source=userspace/lab/common.sh
 . "$(dirname "$(readlink -f "$0")")/common.sh"
 
-lab=(gcc libc6-dev make pkgconf libmnl-dev libjson-c-dev zlib1g-dev libpcap-dev libncurses-dev
-	libdeflate-dev libibverbs-dev libelf1 qemu-system-x86 busybox-static kmod xz-utils rsync
-	iproute2 nftables procps ibverbs-providers)
+lab=(gcc libc6-dev make libelf1 qemu-system-x86 busybox-static kmod xz-utils rsync iproute2 nftables
+	procps ibverbs-providers)
+build=(gcc libc6-dev make pkgconf libmnl-dev libjson-c-dev zlib1g-dev libpcap-dev libncurses-dev
+	libdeflate-dev libibverbs-dev)
+backports=("${lab[@]}" mmdebstrap bubblewrap)
 debug=("${lab[@]}" bc bison flex libelf-dev libssl-dev perl)
-demo=("${lab[@]}" perftest rdmacm-utils ibverbs-utils python3)
+demo=("${build[@]}" "${lab[@]}" perftest rdmacm-utils ibverbs-utils python3)
 test=("${demo[@]}" "${debug[@]}" sparse cppcheck shellcheck flake8 mypy
 	fio tcpdump tshark python3-scapy python3-pyverbs bpftrace ethtool clang-14 libclang-rt-14-dev
-	librdmacm-dev prometheus prometheus-node-exporter time tmux)
-full=("${test[@]}" ansible-core openssh-server openssh-client ucx-utils libfabric-bin)
+	librdmacm-dev prometheus prometheus-node-exporter time tmux man-db systemd)
+deb=("${build[@]}" build-essential debhelper dh-dkms rsync)
+full=("${test[@]}" "${backports[@]}" "${deb[@]}" ansible-core openssh-server openssh-client ucx-utils
+	libfabric-bin dkms git lintian)
 
 check=''
 [ "${1-}" != --check ] || { check=yes; shift; }
-case ${1-} in
-lab) wanted=("${lab[@]}") ;;
-debug) wanted=("${debug[@]}") ;;
-demo) wanted=("${demo[@]}") ;;
-test) wanted=("${test[@]}") ;;
-full) wanted=("${full[@]}") ;;
-*) die "usage: $0 [--check] lab|debug|demo|test|full" ;;
-esac
+wanted=()
+for purpose in "${@:-}"; do
+	case $purpose in
+	build) wanted+=("${build[@]}") ;;
+	lab) wanted+=("${lab[@]}") ;;
+	backports) wanted+=("${backports[@]}") ;;
+	debug) wanted+=("${debug[@]}") ;;
+	demo) wanted+=("${demo[@]}") ;;
+	deb) wanted+=("${deb[@]}") ;;
+	test) wanted+=("${test[@]}") ;;
+	full) wanted+=("${full[@]}") ;;
+	*) die "usage: $0 [--check] build|lab|backports|debug|demo|deb|test|full..." ;;
+	esac
+done
 command -v dpkg-query > /dev/null || die "the lab needs Debian 12, whose kernels it downloads"
 
 mapfile -t missing < <(printf '%s\n' "${wanted[@]}" | sort -u | grep -vxFf <(

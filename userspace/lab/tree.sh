@@ -18,7 +18,7 @@ built_in_or_module=(VIRTIO_PCI VIRTIO_CONSOLE NET_9P NET_9P_VIRTIO 9P_FS OVERLAY
 	INFINIBAND INFINIBAND_USER_ACCESS RDMA_RXE)
 
 [ -f "$1/.config" ] ||
-	die "'$1' is not 6.1, 6.12, debug, or a kernel build tree: it has no .config"
+	die "'$1' is not 6.1, 6.12, backports, debug, or a kernel build tree: it has no .config"
 tree=$(realpath "$1")
 
 missing=()

@@ -15,6 +15,7 @@ module:
 		"Install linux-headers-$$(uname -r), give KDIR, or use 'make lab', which needs none."; \
 		exit 1; } >&2
 	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' modules
+	@packaging/check-stack.sh rdmafault.ko
 
 tools:
 	$(MAKE) -C userspace
@@ -23,12 +24,12 @@ test-programs: tools
 	$(MAKE) -C selftests/programs
 
 lab:
-	@$(PACKAGES) $(if $(filter debug,$(KERNEL)),debug,lab)
+	@$(PACKAGES) build lab $(filter backports debug,$(KERNEL))
 	@$(MAKE) -s tools
 	@userspace/rdmafault lab --kernel '$(KERNEL)'
 
 demo:
-	@$(PACKAGES) demo
+	@$(PACKAGES) demo $(filter backports debug,$(KERNEL))
 	@$(MAKE) -s tools
 	@userspace/rdmafault lab --kernel '$(KERNEL)' --timeout 10m -- \
 		$(PYTHON) userspace/lab/demo.py < /dev/null
@@ -42,6 +43,8 @@ bench:
 	@$(PACKAGES) full
 	@$(MAKE) -s test-programs
 	@cd selftests && $(PYTHON) -m bench $(if $(ONLY),'$(ONLY)')
+
+include packaging/install.mk
 
 clean:
 	$(MAKE) -C userspace clean

@@ -19,5 +19,7 @@ clean:
 	$(MAKE) -C preload clean
 	rm -rf rdmafault .build
 
+.build/main.o: override CPPFLAGS += -DVERSION='$(shell sed -n 's/^PACKAGE_VERSION=//p' ../dkms.conf)'
+.build/main.o: ../dkms.conf
 .build/driver/map.o: driver/counters.map
 .build/scenario/catalogue.o: $(wildcard scenarios/*)

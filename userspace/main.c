@@ -22,6 +22,7 @@ static void print_usage(FILE *stream)
 	fputs("\n"
 	      "  -j, --json   print JSON\n"
 	      "  -h, --help   this text; after a command, that command's\n"
+	      "  --version    print the version\n"
 	      "\n"
 	      "Example:\n"
 	      "  rdmafault run --rule 'drop prob 1%' -- ib_write_bw 192.0.2.2\n"
@@ -78,6 +79,10 @@ int main(int argc, char **argv)
 	if (argc < 1) {
 		print_usage(stderr);
 		return STATUS_USAGE;
+	}
+	if (!strcmp(*argv, "--version")) {
+		puts("rdmafault " VERSION);
+		return 0;
 	}
 	if (is_help_flag(*argv) || !strcmp(*argv, "help")) {
 		if (argc > 1)

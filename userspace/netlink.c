@@ -32,7 +32,7 @@ bool module_is_loaded(void)
 void die_not_loaded(void)
 {
 	die(STATUS_REFUSED,
-	    "the rdmafault module is not loaded.\nLoad it with 'modprobe ib_core; insmod rdmafault.ko', or try it in a guest with 'rdmafault lab'.");
+	    "the rdmafault module is not loaded.\nLoad it with 'modprobe rdmafault' (from a build: 'modprobe ib_core; insmod rdmafault.ko'), or try it in a guest with 'rdmafault lab'.");
 }
 
 void die_not_root(void)

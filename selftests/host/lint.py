@@ -82,6 +82,7 @@ def controller_builds_without_warnings():
     copy = scratch()
     for folder in 'userspace', 'module', 'uapi':
         shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns('.build'))
+    shutil.copy(ROOT / 'dkms.conf', copy)
     silent('make', '-s', '-C', copy / 'userspace', 'WERROR=-Werror')
 
 
@@ -95,7 +96,8 @@ def cppcheck():
 
 @test()
 def shellcheck():
-    silent('shellcheck', '--external-sources', *files('**/*.sh', '.ci/run', 'userspace/lab/bin/*'))
+    silent('shellcheck', '--external-sources',
+           *files('**/*.sh', '**/*.bash', '.ci/run', 'userspace/lab/bin/*'))
 
 
 @test()

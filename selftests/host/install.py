@@ -1,0 +1,139 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What "make install" gives. long_install.py has the packages and DKMS."""
+
+import os
+import re
+import tempfile
+
+from lib.ktap import contains, equal, test
+from lib.lab import scratch
+from lib.shell import ROOT, rdmafault, run
+
+PREFIX = '/opt/fault-1.0'
+VERSION = re.search(r'\((.*?)\)', (ROOT / 'debian/changelog').read_text())[1]
+
+
+def make(target, destdir, prefix=PREFIX, **options):
+    return run('make', '-s', '-C', ROOT, target, f'DESTDIR={destdir}', f'PREFIX={prefix}',
+               umask=0o077, **options)
+
+
+def install():
+    """Returns DESTDIR, and PREFIX inside it."""
+    destdir = scratch()
+    make('install', destdir)
+    return destdir, destdir / PREFIX[1:]
+
+
+def files_in(folder):
+    return [path for path in folder.rglob('*') if not path.is_dir()]
+
+
+def commands():
+    names = re.findall(r'^  ([a-z]+)  ', rdmafault('--help').stdout, re.M)
+    assert {'run', 'lab'} < set(names), names
+    return names
+
+
+@test()
+def stays_under_destdir_and_prefix():
+    destdir, prefix = install()
+    for file in files_in(destdir):
+        assert file.resolve().is_relative_to(prefix), file
+        assert file.stat().st_mode & 0o066 == 0o044, f'{file} has the wrong mode'
+        assert bytes(destdir) not in file.read_bytes(), f'{file} names DESTDIR'
+    contains((prefix / 'lib/modprobe.d/rdmafault.conf').read_text(),
+             f' {PREFIX}/src/rdmafault-{VERSION}/packaging/check-stack.sh ')
+    make('install', destdir)
+    make('uninstall', destdir)
+    equal(files_in(destdir), [])
+
+
+@test()
+def refuses_a_prefix_that_cannot_work():
+    destdir = scratch()
+    for prefix in 'relative', '/a b', '/a|b':
+        contains(make('install', f'{destdir}/', prefix, status=2).stderr, 'absolute path', prefix)
+    equal(list(destdir.iterdir()), [])
+
+
+@test()
+def controller_finds_its_own_files():
+    _, prefix = install()
+    controller = prefix / 'bin/rdmafault'
+    equal(run(controller, '--version').stdout, f'rdmafault {VERSION}\n')
+    contains(run(controller, 'run', '--attach', '--', 'cat', '/proc/self/maps').stdout,
+             f'{prefix}/lib/rdmafault/userspace/librdmafault.so')
+    contains(run(controller, 'lab', '--kernel', prefix, status=125).stderr, 'has no .config')
+
+
+@test()
+def module_sources_are_whole():
+    _, prefix = install()
+    for tree in prefix / 'lib/rdmafault', prefix / f'src/rdmafault-{VERSION}':
+        equal({file.relative_to(tree) for folder in ('module', 'uapi')
+               for file in files_in(tree / folder)},
+              {file.relative_to(ROOT) for file in (*ROOT.glob('module/**/*.[ch]'),
+                                                   *ROOT.glob('uapi/*'))
+               if file.parent.name != 'tests'})
+
+
+@test()
+def man_pages_say_all_that_help_does():
+    _, prefix = install()
+    for command in [], *([name] for name in commands()):
+        page = run('man', '--warnings=w', '--no-hyphenation', '-M', prefix / 'share/man',
+                   '-'.join(['rdmafault', *command]),
+                   env={**os.environ, 'MANWIDTH': '100', 'LC_ALL': 'C.UTF-8'})
+        equal(page.stderr, '')
+        text = re.sub(r'^(Usage|Examples?|Exit status):', '', rdmafault('help', *command).stdout,
+                      flags=re.M)
+        contains(' '.join(re.sub('^[A-Z ]+$', '', page.stdout, flags=re.M).split()),
+                 ' '.join(text.split()))
+
+
+def complete(line):
+    """What bash offers after the line, whose last word may be empty."""
+    script = ('. "$0"; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))\n'
+              'read -r -a spec < <(complete -p rdmafault)\n'
+              '"${spec[-2]}" "$1" "${@: -1}" "${@: -2:1}"; printf "%s\\n" "${COMPREPLY[@]}"')
+    done = run('bash', '-c', script, ROOT / 'packaging/completion.bash',
+               'userspace/rdmafault', *line.split(' '), cwd=ROOT)
+    equal(done.stderr, '')
+    return set(done.stdout.split())
+
+
+@test()
+def completes_commands_and_scenarios():
+    for line in '', '-j ', 'help ':
+        equal(complete(line), set(commands()))
+    equal(complete('rule '), {'add', 'del', 'flush', 'show'})
+    equal(complete('-j link '), {'add', 'del', 'show'})
+    equal(complete('scenario r'), {'run', 'report'})
+    equal(complete('scenario run '), {file.stem for file in ROOT.glob('userspace/scenarios/*')})
+    contains(complete('run --attach -- tru'), 'true')
+    for line in 'capture ', 'run -- ls -', 'nonsense ':
+        equal(complete(line), set(), line)
+
+
+@test()
+def completes_every_option_that_is_parsed():
+    for command in commands():
+        source = (ROOT / f'userspace/cmd_{command}.c').read_text()
+        parsed = set(re.findall(r'\{ "([a-z-]+)", \w+_argument', source))
+        if command == 'lab':
+            parsed = set(re.findall(r'^\t\t--([a-z-]+)\)',
+                                    (ROOT / 'userspace/lab/lab.sh').read_text(), re.M))
+        equal({f'--{name}' for name in parsed} - complete(f'{command} --'), set(), command)
+    equal(complete('monitor --'), {'--count', '--help', '--json'})
+
+
+@test()
+def systemd_accepts_the_units():
+    """Without DESTDIR, so that the program is where the service says."""
+    with tempfile.TemporaryDirectory() as prefix:
+        make('install', '', prefix)
+        done = run('systemd-analyze', 'verify', '--man=no', '--recursive-errors=no',
+                   *(f'{prefix}/lib/systemd/system/rdmafault-export.{kind}'
+                     for kind in ('service', 'timer')))
+    equal(done.stdout + done.stderr, '')

@@ -22,7 +22,7 @@ test=("${demo[@]}" "${debug[@]}" sparse cppcheck shellcheck flake8 mypy
 	librdmacm-dev prometheus prometheus-node-exporter time tmux man-db systemd)
 deb=("${build[@]}" build-essential debhelper dh-dkms rsync)
 full=("${test[@]}" "${backports[@]}" "${deb[@]}" ansible-core openssh-server openssh-client ucx-utils
-	libfabric-bin dkms git lintian)
+	libfabric-bin ccache dkms git lintian)
 
 check=''
 [ "${1-}" != --check ] || { check=yes; shift; }

@@ -6,9 +6,8 @@ set -eux
 release=$(uname -r)
 kernel=$(readlink "/lib/modules/$release")
 
-# The lab puts its own controller first.
+# forget_the_checkout FOLDER
 forget_the_checkout() {
-	PATH=/usr/lib/ccache:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 	mount -t tmpfs none "$1"
 	test -z "$(command -v rdmafault)"
 }

@@ -19,10 +19,9 @@ KEPT = tempfile.TemporaryDirectory(prefix='rdmafault-test.')
 CACHE = kernel_folder('6.12').parents[1]
 MISMATCH = 'rdmafault was built for another RDMA stack'
 NAME = '/'.join(rdmafault('--version').stdout.split())
-CCACHE = {**os.environ, 'PATH': f'/usr/lib/ccache:{os.environ["PATH"]}', 'MAKEFLAGS': '',
-          'KCFLAGS': '-g0',
-          'CCACHE_DIR': str(CACHE / 'ccache'), 'CCACHE_MAXSIZE': '500M', 'CCACHE_NOHASHDIR': '1',
-          'CCACHE_SLOPPINESS': 'file_stat_matches,include_file_ctime,include_file_mtime,locale'}
+WITH_CCACHE = ('env', 'PATH=/usr/lib/ccache:/usr/local/bin:/usr/sbin:/usr/bin', 'MAKEFLAGS=',
+               'KCFLAGS=-g0', f'CCACHE_DIR={CACHE}/ccache', 'CCACHE_NOHASHDIR=1',
+               'CCACHE_SLOPPINESS=file_stat_matches,include_file_ctime,include_file_mtime,locale')
 
 
 @functools.cache
@@ -48,15 +47,16 @@ def warm_ccache(kernel, source, stack=None):
     run('bwrap', '--dev-bind', '/', '/', '--tmpfs', '/var/lib/dkms', '--bind', copy, build,
         '--tmpfs', '/usr/src',
         *(('--symlink', stack, f'/usr/src/ofa_kernel/x86_64/{release}') if stack else ()),
-        'make', f'-j{os.cpu_count()}', '-C', folder / 'build', f'M={build}', 'modules', env=CCACHE)
+        *WITH_CCACHE, 'make', f'-j{os.cpu_count()}', '-C', folder / 'build', f'M={build}',
+        'modules')
 
 
 def in_a_guest(kernel, script, *arguments):
     """Returns the output folder."""
     out = scratch()
     lab('--kernel', kernel, '--no-module', '--cpus', '1', '--memory', '4G', '--timeout', '80m',
-        '--out', out, '--', 'bash', '-c', f'{STEPS}forget_the_checkout "$0"\n{script}', ROOT,
-        *arguments, cwd=out, env=CCACHE)
+        '--out', out, '--', *WITH_CCACHE, 'bash', '-c',
+        f'{STEPS}forget_the_checkout "$0"\n{script}', ROOT, *arguments, cwd=out)
     return out
 
 

@@ -19,8 +19,10 @@ KEPT = tempfile.TemporaryDirectory(prefix='rdmafault-test.')
 CACHE = kernel_folder('6.12').parents[1]
 MISMATCH = 'rdmafault was built for another RDMA stack'
 NAME = '/'.join(rdmafault('--version').stdout.split())
-WITH_CCACHE = ('env', 'PATH=/usr/lib/ccache:/usr/local/bin:/usr/sbin:/usr/bin', 'MAKEFLAGS=',
-               'KCFLAGS=-g0', f'CCACHE_DIR={CACHE}/ccache', 'CCACHE_NOHASHDIR=1',
+# No debug information, and so no BTF: they would be most of an emulated CPU's work.
+WITH_CCACHE = ('env', 'PATH=/usr/lib/ccache:/usr/local/bin:/usr/sbin:/usr/bin',
+               'KCFLAGS=-g0', 'MAKEFLAGS=CONFIG_DEBUG_INFO_BTF_MODULES=',
+               f'CCACHE_DIR={CACHE}/ccache', 'CCACHE_NOHASHDIR=1',
                'CCACHE_SLOPPINESS=file_stat_matches,include_file_ctime,include_file_mtime,locale')
 
 

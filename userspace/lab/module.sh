@@ -25,7 +25,7 @@ make=(make)
 [ ! -d "$build/.usr" ] || make=(bwrap --dev-bind / / --ro-bind "$build/.usr" /usr make)
 
 unset MAKEFLAGS
-# BTF would need the kernel's vmlinux, which the stock packages leave out.
+# BTF would need pahole, and the kernel's vmlinux.
 # A vendor's RDMA stack on the host is not the guest's.
 "${make[@]}" -s -C "$build" M="$folder" CONFIG_DEBUG_INFO_BTF_MODULES= OFA_DIR= -j"$(nproc)" "$@" \
 	modules >&2 ||

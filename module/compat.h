@@ -51,10 +51,9 @@ static inline int rf_restrack_count(struct ib_device *ibdev, enum rdma_restrack_
  */
 
 /* The last argument of create_cq changed in 6.11. */
-#define RF_CREATE_CQ_DATA typeof(*_Generic(((struct ib_device_ops *)NULL)->create_cq, \
+#define RF_CREATE_CQ_DATA typeof(*_Generic(((const struct ib_device_ops *)NULL)->create_cq, \
 	int (*)(struct ib_cq *, const struct ib_cq_init_attr *, struct ib_udata *) : \
-		(struct ib_udata *)NULL, \
-	default : (struct uverbs_attr_bundle *)NULL))
+	(struct ib_udata *)NULL, default : (struct uverbs_attr_bundle *)NULL))
 
 /* reg_user_mr gained a DMA handle in 6.17. */
 #ifdef RF_VERBS_HAVE_ib_dmah

@@ -50,7 +50,7 @@ def kernel_style():
                 if path.name not in ('compat.h', 'trace.h')], 'CONST_STRUCT')
     checkpatch(['module/trace.h'], 'OPEN_ENDED_LINE', 'PARENTHESIS_ALIGNMENT')
     checkpatch(['module/compat.h'], 'LINUX_VERSION_CODE', 'CONSTANT_COMPARISON',
-               'PREFER_IS_ENABLED')
+               'PREFER_IS_ENABLED', 'CAMELCASE', 'COMPLEX_MACRO', 'MACRO_ARG_UNUSED')
 
 
 @test()

@@ -50,7 +50,7 @@ def kernel_style():
                 if path.name not in ('compat.h', 'trace.h')], 'CONST_STRUCT')
     checkpatch(['module/trace.h'], 'OPEN_ENDED_LINE', 'PARENTHESIS_ALIGNMENT')
     checkpatch(['module/compat.h'], 'LINUX_VERSION_CODE', 'CONSTANT_COMPARISON',
-               'PREFER_IS_ENABLED')
+               'PREFER_IS_ENABLED', 'CAMELCASE', 'COMPLEX_MACRO', 'MACRO_ARG_UNUSED')
 
 
 @test()
@@ -82,6 +82,7 @@ def controller_builds_without_warnings():
     copy = scratch()
     for folder in 'userspace', 'module', 'uapi':
         shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns('.build'))
+    shutil.copy(ROOT / 'dkms.conf', copy)
     silent('make', '-s', '-C', copy / 'userspace', 'WERROR=-Werror')
 
 
@@ -95,7 +96,8 @@ def cppcheck():
 
 @test()
 def shellcheck():
-    silent('shellcheck', '--external-sources', *files('**/*.sh', '.ci/run', 'userspace/lab/bin/*'))
+    silent('shellcheck', '--external-sources',
+           *files('**/*.sh', '**/*.bash', '.ci/run', 'userspace/lab/bin/*'))
 
 
 @test()

@@ -14,7 +14,7 @@ static void see_flush(struct rf_verbs *verbs, const struct ib_cq *cq, struct ib_
 }
 
 /* After an error no receive succeeds, so those that the device still completes are flushed. */
-static void see_receive(struct rf_verbs *verbs, struct ib_wc *wc)
+static noinline void see_receive(struct rf_verbs *verbs, struct ib_wc *wc)
 {
 	struct rf_item item = {
 		.dir = RDMAFAULT_DIR_RX,
@@ -64,14 +64,10 @@ static noinline int poll_for_program(struct ib_cq *cq, int room, struct ib_wc *w
 	return count;
 }
 
-int rf_poll_cq(struct ib_cq *cq, int room, struct ib_wc *wc)
+/* Not inline, so that a poll that goes straight to the driver pays for no stack frame. */
+static noinline int poll_and_see(struct ib_cq *cq, int room, struct ib_wc *wc)
 {
 	int count, i;
-
-	if (cq->uobject)
-		return poll_for_program(cq, room, wc);
-	if (rf_verbs_are_unwatched())
-		return rf_real_op(cq->device, poll_cq)(cq, room, wc);
 
 	rcu_read_lock();
 	count = rf_real_op(cq->device, poll_cq)(cq, room, wc);
@@ -87,4 +83,13 @@ int rf_poll_cq(struct ib_cq *cq, int room, struct ib_wc *wc)
 	}
 	rcu_read_unlock();
 	return count;
+}
+
+int rf_poll_cq(struct ib_cq *cq, int room, struct ib_wc *wc)
+{
+	if (cq->uobject)
+		return poll_for_program(cq, room, wc);
+	if (rf_verbs_are_unwatched())
+		return rf_real_op(cq->device, poll_cq)(cq, room, wc);
+	return poll_and_see(cq, room, wc);
 }

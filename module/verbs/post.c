@@ -188,18 +188,17 @@ static __always_inline int post(struct ib_qp *ibqp, const void *wr, const void *
 	struct rf_qp *qp;
 	int result;
 
-	if (ibqp->uobject)
-		return ring_doorbell(ibqp, wr, bad_wr, dir);
-	if (rf_verbs_are_unwatched())
-		return post_to_device(ibqp, wr, bad_wr, dir);
-
 	rcu_read_lock();
 	qp = rf_qp_find_rcu(ibqp);
 	if (qp && qp->subject.user)
 		qp = NULL;
 	result = qp ? intercept(&qp->verbs, &rest, dir) : UNTOUCHED;
-	if (result == UNTOUCHED)
+	if (result == UNTOUCHED && !qp)
 		result = post_to_device(ibqp, wr, &rest, dir);
+	else if (result == UNTOUCHED && dir == RDMAFAULT_DIR_TX)
+		result = qp->dev->real.post_send(ibqp, wr, (const struct ib_send_wr **)&rest);
+	else if (result == UNTOUCHED)
+		result = qp->dev->real.post_recv(ibqp, wr, (const struct ib_recv_wr **)&rest);
 	if (result)
 		*bad_wr = rest;
 	if (result && qp) {
@@ -214,12 +213,33 @@ static __always_inline int post(struct ib_qp *ibqp, const void *wr, const void *
 	return result;
 }
 
+/* Not inline, so that a post that goes straight to the driver pays for no stack frame. */
+static noinline int post_send(struct ib_qp *ibqp, const void *wr, const void **bad_wr)
+{
+	return post(ibqp, wr, bad_wr, RDMAFAULT_DIR_TX);
+}
+
+static noinline int post_recv(struct ib_qp *ibqp, const void *wr, const void **bad_wr)
+{
+	return post(ibqp, wr, bad_wr, RDMAFAULT_DIR_RX);
+}
+
+static __always_inline int route(struct ib_qp *ibqp, const void *wr, const void **bad_wr,
+				 enum rdmafault_dir dir)
+{
+	if (ibqp->uobject)
+		return ring_doorbell(ibqp, wr, bad_wr, dir);
+	if (rf_verbs_are_unwatched())
+		return post_to_device(ibqp, wr, bad_wr, dir);
+	return (dir == RDMAFAULT_DIR_TX ? post_send : post_recv)(ibqp, wr, bad_wr);
+}
+
 int rf_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct ib_send_wr **bad_wr)
 {
-	return post(ibqp, wr, (const void **)bad_wr, RDMAFAULT_DIR_TX);
+	return route(ibqp, wr, (const void **)bad_wr, RDMAFAULT_DIR_TX);
 }
 
 int rf_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad_wr)
 {
-	return post(ibqp, wr, (const void **)bad_wr, RDMAFAULT_DIR_RX);
+	return route(ibqp, wr, (const void **)bad_wr, RDMAFAULT_DIR_RX);
 }

@@ -162,7 +162,7 @@ def verbs():
     with scope():
         base = time_verbs()
     print(f'{"Added to each verb of a kernel consumer:":60}',
-          *(f'{name:>10}' for name in ('SEND', 'RECEIVE', 'EMPTY POLL', 'POLL OF 1')), sep='')
+          *(f'{name:>10}' for name in ('SEND', 'RECEIVE', 'POLL OF 0', 'POLL OF 1')), sep='')
     for name, set_up in {
             'count_verbs=0': lambda: load('count_verbs=0'), 'count_verbs=1': load,
             'and a rule that matches and does not fire':

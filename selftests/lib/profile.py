@@ -30,30 +30,27 @@ def _addresses(records):
             yield address
 
 
-def _by_function(addresses):
-    """Of those in the module's text. Reading /proc/kallsyms would take minutes here."""
+def _functions():
+    """Those in the module's text, in order. Reading /proc/kallsyms would take minutes here."""
     text = int(Path('/sys/module/rdmafault/sections/.text').read_text(), 16)
-    symbols = sorted((text + int(start, 16), int(size, 16), name) for start, size, name in re.findall(
-        r'^(\w+) .* F \.text\t(\w+) +(\S+)$',
-        run('objdump', '--syms', os.environ['RDMAFAULT_KO']).stdout, re.M))
-    found = Counter()
-    for address in addresses:
-        start, size, name = symbols[bisect.bisect(symbols, (address + 1,)) - 1]
-        found[name] += start <= address < start + size
-    return found
+    table = run('objdump', '--syms', os.environ['RDMAFAULT_KO']).stdout
+    return sorted((text + int(start, 16), int(size, 16), name) for start, size, name in
+                  re.findall(r'^(\w+) .* F \.text\t(\w+) +(\S+)$', table, re.M))
 
 
 @contextlib.contextmanager
 def sampling():
     """Yields a dict that afterwards has the nanoseconds of each function."""
+    functions = _functions()
     attr = struct.pack('IIQQQ8xQ80x', TYPE_SOFTWARE, 128, CPU_CLOCK, PERIOD_NS, SAMPLE_IP,
                        EXCLUDE_IDLE)
     fd = ctypes.CDLL(None).syscall(SYS_PERF_EVENT_OPEN, attr, -1, 0, -1, 0)
     assert fd >= 0, 'perf_event_open failed'
-    times = {}
+    times = Counter()
     with mmap.mmap(fd, mmap.PAGESIZE + RING_BYTES) as ring:
         os.close(fd)
         yield times
         records = ring[mmap.PAGESIZE:][:struct.unpack_from('Q', ring, DATA_HEAD_OFFSET)[0]]
-    for name, count in _by_function(_addresses(records)).items():
-        times[name] = count * PERIOD_NS
+    for address in _addresses(records):
+        start, size, name = functions[bisect.bisect(functions, (address + 1,)) - 1]
+        times[name] += PERIOD_NS * (start <= address < start + size)

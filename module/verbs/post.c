@@ -202,7 +202,7 @@ static __always_inline int post(struct ib_qp *ibqp, const void *wr, const void *
 	if (result)
 		*bad_wr = rest;
 	if (result && qp) {
-		/* With a full queue erdma blames the first, which may have completed and be gone. */
+		/* When full, erdma blames the first, which may have completed and be gone. */
 		if (qp->dev->real.driver_id == RDMA_DRIVER_ERDMA && rest == wr)
 			rest = NULL;
 		spin_lock_irqsave(&qp->verbs.site.lock, flags);

@@ -40,7 +40,7 @@ struct rf_history {
 struct rf_flow {
 	/* Its lock, taken with bottom halves off, guards all down to @lanes. */
 	struct rf_site site;
-	struct rf_history *history;	/* from before a hook can find the flow, until it is freed */
+	struct rf_history *history;	/* set before a hook can find the flow, and for good */
 	u8 min_rnr_timer;
 	bool has_had_faults;
 	struct rf_lane lanes[RF_DIRS];

@@ -85,7 +85,8 @@ static bool parse_frame(struct rf_frame *frame, u16 ethertype, u32 start)
 		return false;
 	if (skb_is_nonlinear(skb) && linear < RF_HEADERS_MAX ?
 	    !parse_scattered(frame, ethertype, start) :
-	    !rf_packet_parse(&frame->packet, ethertype, skb->data + start, linear, skb->len - start))
+	    !rf_packet_parse(&frame->packet, ethertype, skb->data + start, linear,
+			     skb->len - start))
 		return false;
 
 	frame->ip_offset = start + frame->packet.ip_offset;

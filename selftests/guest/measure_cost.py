@@ -163,10 +163,9 @@ def verbs():
         base = time_verbs()
     print(f'{"Added to each verb of a kernel consumer:":60}',
           *(f'{name:>10}' for name in ('SEND', 'RECEIVE', 'POLL OF 0', 'POLL OF 1')), sep='')
-    for name, set_up in {
-            'count_verbs=0': lambda: load('count_verbs=0'), 'count_verbs=1': load,
-            'and a rule that matches and does not fire':
-                lambda: armed('owner consumer at verbs delay 1ms after 1000000000')}.items():
+    rule = 'owner consumer at verbs delay 1ms after 1000000000'
+    for name, set_up in {'count_verbs=0': lambda: load('count_verbs=0'), 'count_verbs=1': load,
+                         'and a rule that matches and does not fire': lambda: armed(rule)}.items():
         with scope():
             set_up()
             show(name, *(ours - theirs for ours, theirs in zip(time_verbs(), base)))

@@ -11,7 +11,7 @@ from lib.nvme import Fabric
 from torture import control, load
 from torture.actor import Run
 
-REPORT_EVERY_S = 60
+REPORT_EVERY_S = 120
 NEEDED = ('rules', 'faults', 'unloads', 'messages', 'fio runs', 'kernel messages', 'namespaces',
           'devices', 'captures', 'stalled listeners', 'listings', 'ENOMEM')
 

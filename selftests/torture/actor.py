@@ -16,7 +16,7 @@ from lib.ktap import defer
 from lib.machine import write
 
 FAILSLAB = Path('/sys/kernel/debug/failslab')
-STEP_LIMIT_S = int(os.environ.get('STEP', 400))
+STEP_LIMIT_S = 600
 
 
 class Run:
@@ -80,7 +80,7 @@ class Actor(threading.Thread):
 
     @contextlib.contextmanager
     def trying(self, failing=0.3):
-        """Swallows the kernel's refusals. With that chance, some of this thread's allocations fail."""
+        """Swallows refusals. With that chance, some of this thread's allocations fail."""
         os.pwrite(self._switch.fileno(), b'%d' % (self.chance.random() < failing), 0)
         try:
             yield

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Actors that know nothing of the module: traffic that checks its bytes, and things that go away."""
+"""Actors that know nothing of the module: traffic that checks its bytes, and things that go."""
 
 import contextlib
 import socket
@@ -15,6 +15,8 @@ from lib.nvme import finish_fio, start_fio
 from lib.shell import run
 from lib.traffic import ProgramEnded, Traffic
 from torture.rules import random_rule
+
+KERNEL_OPS = ('send', 'send-inline', 'write', 'write-unsignalled', 'read')
 
 
 @contextlib.contextmanager
@@ -54,7 +56,7 @@ def nvme_traffic(actor, fabric):
 
 def _post_at_random(actor, consumer, kind):
     chance = actor.chance
-    ops = ('send', 'send-inline', 'write', 'write-unsignalled', 'read')[:{'ud': 2, 'uc': 4}.get(kind)]
+    ops = KERNEL_OPS[:{'ud': 2, 'uc': 4}.get(kind)]
     for _ in range(6):
         with actor.trying():
             consumer.receive(2)

@@ -44,6 +44,6 @@ def random_rule(chance, netdevs=()):
         # NVMe-oF is seldom hit, because it takes seconds to connect again.
         where = pick(('comm traffic', 'owner consumer') * 8 +
                      ('all', 'link rxe0', 'link rxe1', 'owner nvme_rdma', 'owner nvmet_rdma'))
-        action = pick([f'at wire {pick(("", "dir both"))} {each}' for each in _wire_actions(chance)] +
-                      [f'at verbs {each}' for each in _verbs_actions(chance)] * 2)
+        wire = [f'at wire {pick(("", "dir both"))} {each}' for each in _wire_actions(chance)]
+        action = pick(wire + 2 * [f'at verbs {each}' for each in _verbs_actions(chance)])
     return f'{where} {action} {trigger} seed {chance.randrange(1 << 32)}'

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """In-line mode, on frames that rxe cannot make. box/nodes.py has it between separate guests."""
 
+import contextlib
 import random
 import struct
 import time
@@ -255,5 +256,8 @@ def frames_that_bypass_the_qdisc():
     arm_in_line('netdev out dir tx psn 2 drop')
     frames = [roce(0, SEND, 20, psn) for psn in range(1, 4)]
     rig.forth(frames[0])
-    port.send(*frames[1:])
+    # Such a socket is told of a frame that a hook has taken.
+    with contextlib.suppress(OSError):
+        port.send(frames[1])
+    port.send(frames[2])
     equal(rig.b.receive(), frames[2:])

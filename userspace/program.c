@@ -64,24 +64,16 @@ static int wait_for(pid_t child, const sigset_t *signals)
 	}
 }
 
-/* Beside the controller in a build, and in ../lib/rdmafault when installed. */
+/* Beside the controller, also when installed. */
 static char *library_path(void)
 {
-	static const char *const places[] = { "", "../lib/rdmafault/" };
-	char *self = realpath("/proc/self/exe", NULL), *found = NULL;
-	size_t i;
+	char *self = checked(realpath("/proc/self/exe", NULL));
+	char *found = format_string("%.*s/" LIBRARY, (int)(strrchr(self, '/') - self), self);
 	int fd;
 
-	for (i = 0; self && !found && i < ARRAY_SIZE(places); i++) {
-		int folder_len = (int)(strrchr(self, '/') - self);
-		char *path = format_string("%.*s/%s" LIBRARY, folder_len, self, places[i]);
-
-		found = realpath(path, NULL);
-		free(path);
-	}
-	if (!found)
+	if (access(found, F_OK))
 		die(STATUS_REFUSED, "cannot find " LIBRARY " beside %s; 'make tools' builds it",
-		    self ?: "rdmafault");
+		    self);
 	free(self);
 	if (!strpbrk(found, " :"))
 		return found;

@@ -57,6 +57,7 @@ static void forward(struct connection *connection, int side, u32 psn, u64 now)
 
 int main(void)
 {
+	const struct rf_end_key key = {};
 	struct connection *each;
 	struct rf_error error;
 	clock_t began;
@@ -67,7 +68,7 @@ int main(void)
 		errx(1, "%s", error.text);
 	for (each = connections; each < connections + CONNECTIONS; each++) {
 		for (side = 0; side < 2; side++)
-			rf_end_init(&each->ends[side], &(struct rf_end_key){}, &each->meters[side]);
+			rf_end_init(&each->ends[side], &key, &each->meters[side]);
 		rf_ends_pair(&each->ends[0], &each->ends[1], NULL);
 	}
 
@@ -77,6 +78,6 @@ int main(void)
 			forward(&connections[round % CONNECTIONS], side, round / CONNECTIONS,
 				round + 1);
 	printf("Natively, core/ parses, counts and matches %.0f million packets a second on one CPU.\n",
-	       2e-6 * ROUNDS * CLOCKS_PER_SEC / (double)(clock() - began));
+	       2.0 * ROUNDS * CLOCKS_PER_SEC / (double)(clock() - began) / 1e6);
 	return 0;
 }

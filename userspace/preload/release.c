@@ -58,7 +58,7 @@ static bool hand_over(struct qp *qp, struct request *request, enum rdmafault_dir
 
 	if (err && err != ENOMEM) {
 		qp_move_to_error(qp);
-		/* rdmavt checks keys even of a request that it will flush. This undoes the fault. */
+		/* rdmavt checks the keys even of a request that it flushes, so undo that. */
 		if (request->fate.action == RF_ACT_CORRUPT_LKEY)
 			request_corrupt(request, RF_ACT_CORRUPT_LKEY);
 		err = post_one(qp, request, dir);

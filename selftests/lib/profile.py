@@ -50,7 +50,8 @@ def sampling():
     with mmap.mmap(fd, mmap.PAGESIZE + RING_BYTES) as ring:
         os.close(fd)
         yield times
-        records = ring[mmap.PAGESIZE:][:struct.unpack_from('Q', ring, DATA_HEAD_OFFSET)[0]]
+        head, = struct.unpack_from('Q', ring, DATA_HEAD_OFFSET)
+        records = ring[mmap.PAGESIZE:mmap.PAGESIZE + head]
     for address in _addresses(records):
         start, size, name = functions[bisect.bisect(functions, (address + 1,)) - 1]
         times[name] += PERIOD_NS * (start <= address < start + size)

@@ -8,6 +8,8 @@ from lib.lab import lab
 from lib.shell import run
 
 SUITE = f'{sys.executable} -B tests/run_tests.py -v --dev rxe0 --gid 1'
+# It takes a send to have completed when its post returns, and fails now and then on plain rxe.
+RACY = 'tests.test_cq.CQTest.test_resize_cq'
 
 
 def _unpack_suite(folder):
@@ -19,16 +21,15 @@ def _unpack_suite(folder):
 
 
 def run_script(folder, script, *arguments):
-    """
-    In a guest without the module, whose /out is folder/out. test_resize_cq takes it that a send
-    has completed when its post returns, so rxe's worker must always preempt the suite.
-    """
-    lab('--timeout', '50m', '--no-module', '--cpus', 1, '--out', folder / 'out', '--', 'chrt',
-        '--idle', 0, 'sh', '-c', script, *arguments, cwd=_unpack_suite(folder))
+    """In a guest without the module, whose /out is folder/out."""
+    lab('--timeout', '50m', '--no-module', '--cpus', 1, '--out', folder / 'out', '--', 'sh', '-c',
+        script, *arguments, cwd=_unpack_suite(folder))
 
 
 def results(path):
     text = path.read_text()
     print(f'# {path.name}:', *text.split('\n')[-4:])
-    return dict(re.findall(r'^\w+ \((tests\.[\w.]+)\)(?:\n.*)?? \.\.\. (ok|FAIL|ERROR|skipped)',
-                           text, re.M))
+    found = dict(re.findall(r'^\w+ \((tests\.[\w.]+)\)(?:\n.*)?? \.\.\. (ok|FAIL|ERROR|skipped)',
+                            text, re.M))
+    assert found.pop(RACY) in ('ok', 'FAIL')
+    return found

@@ -6,7 +6,7 @@ import os
 import time
 
 from lib import consumer, machine
-from lib.ktap import defer, test, wait_until
+from lib.ktap import defer, test
 from lib.nvme import Fabric
 from torture import control, load
 from torture.actor import Run
@@ -23,6 +23,8 @@ def given(step, *arguments):
 def torture(seconds, unloads):
     """It goes on until it has had both, and each actor has got something done."""
     seed = os.environ.get('TORTURE_SEED', '1')
+    # An RDMA device can take this guest more than the usual 10 s to remove. A leak never ends.
+    machine.write('/proc/sys/net/core/netdev_unregister_timeout_secs', 120)
     consumer.addresses('siw')
     fabric = Fabric(patient=True).connect()
     defer(machine.unload)
@@ -42,8 +44,7 @@ def torture(seconds, unloads):
         if time.monotonic() - reported > REPORT_EVERY_S:
             reported = time.monotonic()
             print(f'# {reported - began:.0f}s: {dict(run.done)}', flush=True)
-    run.over.set()
-    wait_until(lambda: not run.still_busy(), 'the actors', 300)
+    run.stop()
     print(f'# seed {seed}, {time.monotonic() - began:.0f}s: {dict(run.done)}')
     run.check()
     machine.unload()

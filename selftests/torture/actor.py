@@ -12,7 +12,7 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
-from lib.ktap import defer
+from lib.ktap import defer, wait_until
 from lib.machine import write
 
 FAILSLAB = Path('/sys/kernel/debug/failslab')
@@ -28,7 +28,7 @@ class Run:
                             'probability': 3}.items():
             write(FAILSLAB / name, value)
         defer(write, FAILSLAB / 'probability', 0)
-        defer(self.over.set)
+        defer(self.stop)
 
     def start(self, step):
         """Calls step(actor) again and again."""
@@ -40,8 +40,9 @@ class Run:
         if any(actor.is_stuck() for actor in self._actors):
             raise AssertionError('a hang:\n' + ''.join(actor.where() for actor in self._actors))
 
-    def still_busy(self):
-        return [actor.name for actor in self._actors if actor.is_alive()]
+    def stop(self):
+        self.over.set()
+        wait_until(lambda: not any(actor.is_alive() for actor in self._actors), 'the actors', 300)
 
 
 class Actor(threading.Thread):

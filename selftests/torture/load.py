@@ -85,7 +85,9 @@ def _arm_in(actor, namespace, netdev):
 
 def namespaces(actor):
     """Frames of new connections pass a watched netdev, whose namespace then goes."""
-    run('ip', 'netns', 'add', 'doomed')
+    # ib_core fails it while an rxe device is there that has lost its netdev.
+    if 'No such device' in run('ip', 'netns', 'add', 'doomed', status=None).stderr:
+        return
     run('ip', '-n', 'doomed', '-batch', '-',
         input='link add near up type veth peer name far\nlink set far up\n')
     with places.namespace('doomed'), socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as port:

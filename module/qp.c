@@ -1,44 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The table of QPs, and their lives in it. */
-#include <linux/rhashtable.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
 
 #include "device.h"
 #include "event.h"
-#include "hash.h"
 #include "limit.h"
 #include "main.h"
-#include "qp.h"
+#include "qp_lookup.h"
 #include "wire/inline.h"
 
 DEFINE_XARRAY(rf_qps);
 u32 rf_qp_resets;
-static struct rhashtable by_ibqp;	/* those not closed */
+struct rhashtable rf_qps_by_ibqp;
 static LIST_HEAD(closed_qps);		/* oldest first */
 static atomic64_t last_id;
 static struct kmem_cache *qp_cache;	/* but for those in line */
-
-static __always_inline int ibqp_differs(struct rhashtable_compare_arg *arg, const void *qp)
-{
-	return ((const struct rf_qp *)qp)->ibqp != *(struct ib_qp *const *)arg->key;
-}
-
-static const struct rhashtable_params by_ibqp_params = {
-	.head_offset = offsetof(struct rf_qp, node),
-	.key_offset = offsetof(struct rf_qp, ibqp),
-	.key_len = sizeof(struct ib_qp *),
-	.hashfn = rf_hash_words,
-	.obj_cmpfn = ibqp_differs,
-	.automatic_shrinking = true,
-};
-
-/* Only compares @ibqp, which may dangle. */
-struct rf_qp *rf_qp_find_rcu(const struct ib_qp *ibqp)
-{
-	return rhashtable_lookup(&by_ibqp, &ibqp, by_ibqp_params);
-}
 
 struct rf_qp *rf_qp_get(const struct ib_qp *ibqp)
 {
@@ -153,7 +131,7 @@ static int qp_insert(struct rf_qp *qp)
 	err = xa_insert(&rf_qps, qp->subject.id, qp, GFP_NOIO);
 	if (err)
 		return err;
-	err = rhashtable_insert_fast(&by_ibqp, &qp->node, by_ibqp_params);
+	err = rhashtable_insert_fast(&rf_qps_by_ibqp, &qp->node, rf_by_ibqp_params);
 	if (err) {
 		xa_erase(&rf_qps, qp->subject.id);
 		return err;
@@ -260,7 +238,7 @@ static void list_as_closed(struct rf_qp *qp)
 
 static void mark_closed(struct rf_qp *qp)
 {
-	rhashtable_remove_fast(&by_ibqp, &qp->node, by_ibqp_params);
+	rhashtable_remove_fast(&rf_qps_by_ibqp, &qp->node, rf_by_ibqp_params);
 	rf_flow_detach(&qp->flow);
 	WRITE_ONCE(qp->dev->restracked_qps, qp->dev->restracked_qps - qp->restracked);
 	rf_limit_charge(RF_LIMIT_QPS, -1);
@@ -378,7 +356,7 @@ int rf_qp_table_init(void)
 	if (err)
 		return err;
 	qp_cache = KMEM_CACHE(rf_qp, SLAB_HWCACHE_ALIGN);
-	err = qp_cache ? rhashtable_init(&by_ibqp, &by_ibqp_params) : -ENOMEM;
+	err = qp_cache ? rhashtable_init(&rf_qps_by_ibqp, &rf_by_ibqp_params) : -ENOMEM;
 	if (err) {
 		kmem_cache_destroy(qp_cache);
 		rf_flows_exit();
@@ -394,7 +372,7 @@ void rf_qp_table_exit(void)
 	forget_all_closed();
 	mutex_unlock(&rf_control_lock);
 	rcu_barrier();
-	rhashtable_destroy(&by_ibqp);
+	rhashtable_destroy(&rf_qps_by_ibqp);
 	kmem_cache_destroy(qp_cache);
 	rf_flows_exit();
 }

@@ -64,7 +64,6 @@ void rf_qp_close_learned(struct rf_qp *qp);
 void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_cap *cap);
 bool rf_qp_adopt(struct ib_qp *ibqp);
 void rf_qp_close(struct rf_qp *qp, enum rf_held_fate fate);
-struct rf_qp *rf_qp_find_rcu(const struct ib_qp *ibqp);
 struct rf_qp *rf_qp_get(const struct ib_qp *ibqp);
 struct rf_qp *rf_qp_get_from(u64 id);
 void rf_qp_put(struct rf_qp *qp);

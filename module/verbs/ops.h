@@ -37,6 +37,14 @@ static inline const struct ib_device_ops *rf_real_ops_rcu(const struct ib_device
 	__op; \
 })
 
+static __always_inline int rf_call_post(const struct ib_device_ops *ops, struct ib_qp *ibqp,
+					const void *wr, const void **bad_wr, enum rdmafault_dir dir)
+{
+	if (dir == RDMAFAULT_DIR_TX)
+		return ops->post_send(ibqp, wr, (const struct ib_send_wr **)bad_wr);
+	return ops->post_recv(ibqp, wr, (const struct ib_recv_wr **)bad_wr);
+}
+
 /* Whether the posts and polls of kernel QPs can go straight to the driver. */
 static inline bool rf_verbs_are_unwatched(void)
 {

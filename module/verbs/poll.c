@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Completions. We never make one: we only change the status of one that the device made. */
-#include "../qp.h"
+#include "../qp_lookup.h"
 #include "account.h"
 #include "ops.h"
 
@@ -44,9 +44,9 @@ static void see_completion(struct rf_verbs *verbs, const struct ib_cq *cq, struc
 	unsigned long flags;
 
 	spin_lock_irqsave(&verbs->site.lock, flags);
-	if (wc->status == IB_WC_WR_FLUSH_ERR)
+	if (unlikely(wc->status == IB_WC_WR_FLUSH_ERR))
 		see_flush(verbs, cq, wc);
-	else if (verbs->queues && wc->status == IB_WC_SUCCESS && wc->opcode & IB_WC_RECV)
+	else if (unlikely(verbs->queues) && wc->status == IB_WC_SUCCESS && wc->opcode & IB_WC_RECV)
 		see_receive(verbs, wc);
 	rf_account_completion(verbs, wc);
 	spin_unlock_irqrestore(&verbs->site.lock, flags);
@@ -70,7 +70,7 @@ static noinline int poll_and_see(struct ib_cq *cq, int room, struct ib_wc *wc)
 	int count, i;
 
 	rcu_read_lock();
-	count = rf_real_op(cq->device, poll_cq)(cq, room, wc);
+	count = READ_ONCE(rf_real_ops_rcu(cq->device)->poll_cq)(cq, room, wc);
 	for (i = 0; i < count; i++) {
 		/* CQs are shared, and wc->qp may be gone: it is only a key. */
 		struct rf_qp *qp = rf_qp_find_rcu(wc[i].qp);

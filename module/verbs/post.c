@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The post verbs: which work requests go to the device, and which are held. */
 #include "../limit.h"
-#include "../qp.h"
+#include "../qp_lookup.h"
 #include "account.h"
 #include "ops.h"
 
@@ -151,7 +151,7 @@ static __always_inline int intercept(struct rf_verbs *verbs, const void **wr,
 	signalled = verbs->signalled;
 	/* Now: once the device has them they may complete, and be freed. */
 	rf_account_posts(verbs, *wr, dir, 1);
-	if (verbs->queues && *wr && !rf_wr_is_drivers_own(*wr, dir))
+	if (unlikely(verbs->queues) && *wr && !rf_wr_is_drivers_own(*wr, dir))
 		result = take_chain(verbs, wr, dir, signalled);
 	if (result != UNTOUCHED)
 		rf_verbs_arm(verbs->queues);
@@ -179,38 +179,50 @@ static noinline int ring_doorbell(struct ib_qp *ibqp, const void *wr, const void
 	return err;
 }
 
+static noinline void count_refusal(struct rf_qp *qp, const void *untaken, enum rdmafault_dir dir,
+				   int err)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&qp->verbs.site.lock, flags);
+	rf_account_refusal(&qp->verbs, untaken, dir, err);
+	spin_unlock_irqrestore(&qp->verbs.site.lock, flags);
+}
+
+static __always_inline int post_tracked(struct rf_qp *qp, const void *wr, const void **bad_wr,
+					enum rdmafault_dir dir)
+{
+	const void *rest = wr;
+	int err = intercept(&qp->verbs, &rest, dir);
+	bool by_driver = err == UNTOUCHED;
+
+	if (likely(by_driver))
+		err = rf_call_post(&qp->dev->real, qp->ibqp, wr, &rest, dir);
+	if (likely(!err))
+		return 0;
+	*bad_wr = rest;
+	/* When full, erdma blames the first, which may have completed and be gone. */
+	if (by_driver && qp->dev->real.driver_id == RDMA_DRIVER_ERDMA && rest == wr)
+		rest = NULL;
+	count_refusal(qp, rest, dir, err);
+	return err;
+}
+
 /* A kernel QP's post verbs never sleep: they may be called in any context. */
 static __always_inline int post(struct ib_qp *ibqp, const void *wr, const void **bad_wr,
 				enum rdmafault_dir dir)
 {
-	const void *rest = wr;
-	unsigned long flags;
 	struct rf_qp *qp;
-	int result;
+	int err;
 
 	rcu_read_lock();
 	qp = rf_qp_find_rcu(ibqp);
-	if (qp && qp->subject.user)
-		qp = NULL;
-	result = qp ? intercept(&qp->verbs, &rest, dir) : UNTOUCHED;
-	if (result == UNTOUCHED && !qp)
-		result = post_to_device(ibqp, wr, &rest, dir);
-	else if (result == UNTOUCHED && dir == RDMAFAULT_DIR_TX)
-		result = qp->dev->real.post_send(ibqp, wr, (const struct ib_send_wr **)&rest);
-	else if (result == UNTOUCHED)
-		result = qp->dev->real.post_recv(ibqp, wr, (const struct ib_recv_wr **)&rest);
-	if (result)
-		*bad_wr = rest;
-	if (result && qp) {
-		/* When full, erdma blames the first, which may have completed and be gone. */
-		if (qp->dev->real.driver_id == RDMA_DRIVER_ERDMA && rest == wr)
-			rest = NULL;
-		spin_lock_irqsave(&qp->verbs.site.lock, flags);
-		rf_account_refusal(&qp->verbs, rest, dir, result);
-		spin_unlock_irqrestore(&qp->verbs.site.lock, flags);
-	}
+	if (likely(qp && !qp->subject.user))
+		err = post_tracked(qp, wr, bad_wr, dir);
+	else
+		err = post_to_device(ibqp, wr, bad_wr, dir);
 	rcu_read_unlock();
-	return result;
+	return err;
 }
 
 /* Not inline, so that a post that goes straight to the driver pays for no stack frame. */

@@ -19,16 +19,23 @@
 /* The kernel QPs that have a rule, or a fault that is not over. */
 atomic_t rf_watched_qps;
 
+static bool needs_watching(const struct rf_wr_queues *queues)
+{
+	const struct rf_verbs *verbs = &queues->qp->verbs;
+
+	return rf_hold_blocks(&queues->hold[RDMAFAULT_DIR_TX]) ||
+	       rf_hold_blocks(&queues->hold[RDMAFAULT_DIR_RX]) ||
+	       (!queues->stopped &&
+		(!list_empty(&verbs->site.bindings) || verbs->doomed || verbs->rewrite.cq));
+}
+
 /* Under the site's lock, as is the next. */
 void rf_verbs_rewatch(struct rf_wr_queues *queues)
 {
 	struct rf_verbs *verbs = &queues->qp->verbs;
-	bool watched = rf_hold_blocks(&queues->hold[RDMAFAULT_DIR_TX]) ||
-		       rf_hold_blocks(&queues->hold[RDMAFAULT_DIR_RX]) ||
-		       (!queues->stopped &&
-			(!list_empty(&verbs->site.bindings) || verbs->doomed || verbs->rewrite.cq));
+	bool watched = !rf_count_verbs && !verbs->site.subject->user && needs_watching(queues);
 
-	if (rf_count_verbs || verbs->site.subject->user || watched == queues->watched)
+	if (watched == queues->watched)
 		return;
 	/* Completions may have passed unseen meanwhile. */
 	if (watched)
@@ -58,12 +65,9 @@ void rf_verbs_arm(struct rf_wr_queues *queues)
 
 static int post_one(struct rf_qp *qp, struct rf_wr *wr, enum rdmafault_dir dir)
 {
-	const struct ib_send_wr *bad_send;
-	const struct ib_recv_wr *bad_recv;
+	const void *bad_wr;
 
-	if (dir == RDMAFAULT_DIR_TX)
-		return qp->dev->real.post_send(qp->ibqp, &wr->request.send, &bad_send);
-	return qp->dev->real.post_recv(qp->ibqp, &wr->request.recv, &bad_recv);
+	return rf_call_post(&qp->dev->real, qp->ibqp, &wr->request, &bad_wr, dir);
 }
 
 /* It is too late to return an error, so a refusal fails the QP and the request is flushed. */

@@ -80,6 +80,14 @@ def suites_for(target, kernels, only):
             ('host full', host('full'))]
 
 
+def torture_for(target, kernels, only):
+    """Its guest needs both cores, or the actors starve: it runs when the others have ended."""
+    if target == 'lint' or 'debug' not in kernels:
+        return []
+    length = ['--full'] * (target == 'test-full')
+    return [('torture', guest('debug', '--torture', *length, *only, memory='4G', timeout='4h'))]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('target', choices=('test', 'test-full', 'lint'))
@@ -93,12 +101,12 @@ def main():
     for kernel in options.kernels:
         subprocess.run([HERE.parent / 'userspace/lab/kernel.sh', kernel], check=True,
                        stdout=subprocess.DEVNULL)
-    totals, failures = Counter(), []
-    suites = suites_for(options.target, options.kernels, [options.only] if options.only else [])
+    selection = options.target, options.kernels, [options.only] if options.only else []
     with ThreadPoolExecutor(SUITES_AT_ONCE) as pool:
-        for counts, failed in pool.map(lambda suite: run_suite(*suite), suites):
-            totals += counts
-            failures += failed
+        results = list(pool.map(lambda suite: run_suite(*suite), suites_for(*selection)))
+    results += [run_suite(*suite) for suite in torture_for(*selection)]
+    totals = sum((counts for counts, _ in results), Counter())
+    failures = [failure for _, failed in results for failure in failed]
     for failure in failures:
         print('FAILED', failure, end='')
     print(f'{totals["passed"]} passed, {totals["failed"]} failed, {totals["skipped"]} skipped')

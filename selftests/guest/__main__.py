@@ -7,9 +7,10 @@ import sys
 
 from lib import ktap
 
-# The tests that take things apart come last, and three modules hold none.
-LAST = ('nvme', 'survival', 'torture', 'teardown')
-MODULES = (*ktap.modules_beside(__file__, but=(*LAST, 'measure', 'measure_cost', 'record')), *LAST)
+# The tests that take things apart come last.
+LAST = ('nvme', 'survival', 'teardown')
+APART = ('torture', 'measure', 'measure_cost', 'record')
+MODULES = (*ktap.modules_beside(__file__, but=(*LAST, *APART)), *LAST)
 OF_THE_PLANES = ('fabric', 'inline', 'nvme', 'teardown', 'verbs', 'wire')
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -18,6 +19,7 @@ parser.add_argument('--sampled', action='store_true',
                     help='count all but a sample among the long tests')
 parser.add_argument('--without-faults', action='store_true',
                     help='only the tests of faults, which must fail with their rules switched off')
+parser.add_argument('--torture', action='store_true', help='only the torture test')
 parser.add_argument('patterns', nargs='*')
 options = parser.parse_args()
 if 'RDMAFAULT_KO' not in os.environ:
@@ -40,14 +42,14 @@ def is_wanted(t):
         return t.fault and not (t.full or t.debug_only)
     if t.debug_only and not machine.IS_DEBUG_KERNEL:
         return False
-    if not options.sampled:
+    if options.torture or not options.sampled:
         return t.full == options.full
     if t.full:
         return options.full and (t.debug_only or options.patterns)
     return not options.full if t.name in sampled else options.full
 
 
-tests = ktap.load('guest', MODULES, options.patterns)
+tests = ktap.load('guest', ['torture'] if options.torture else MODULES, options.patterns)
 sampled = sample(tests)
 sys.exit(ktap.run(list(filter(is_wanted, tests)), machine.reset, machine.check_kernel_log,
                   options.without_faults))

@@ -1,9 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Things going away while packets and work requests are held. The kernel's log is the judge."""
 
-import re
 import time
-from pathlib import Path
 
 from lib import machine
 from lib.ktap import defer, equal, test, wait_until
@@ -103,10 +101,8 @@ def link_delete(n):
 
 @test(cases={'deleted': ('del', 'spare0'), 'moved': ('set', 'spare0', 'netns', 'fabric')})
 def netdev_goes_with_packets_held(*command):
-    run('ip', 'link', 'add', 'spare0', 'up', 'type', 'veth', 'peer', 'name', 'port2', 'netns',
-        'fabric')
+    machine.add_spare_netdev()
     defer(run, 'ip', '-n', 'fabric', 'link', 'del', 'port2', status=None)
-    run('ip', '-n', 'fabric', 'link', 'set', 'port2', 'master', 'br0', 'up')
     run('rdma', 'link', 'add', 'rxe2', 'type', 'rxe', 'netdev', 'spare0')
     machine.gid_index('rxe2', netdev='spare0')
     traffic = Traffic(client='rxe2', gid=0, size=4096, depth=4)
@@ -118,17 +114,10 @@ def netdev_goes_with_packets_held(*command):
     traffic.process.wait()
     run('ip', 'link', *command)
     equal(limit('held_packet_bytes')['used'], 0)
-    wait_until(lambda: not Path('/sys/class/infiniband/rxe2').exists(), 'the device to go')
+    machine.wait_for_spare_to_go()
 
 
 @test(debug_only=True)
 def nothing_has_leaked():
     """Last, so that it speaks for all the tests before it."""
-    machine.unload()
-    kmemleak = Path('/sys/kernel/debug/kmemleak')
-    # It reports what is five seconds old and unchanged since the scan before.
-    machine.write(kmemleak, 'scan')
-    time.sleep(5)
-    machine.write(kmemleak, 'scan')
-    equal(kmemleak.read_text(), '')
-    assert re.search(r'debug_locks: +1', Path('/proc/lockdep_stats').read_text())
+    machine.unload_and_check_for_leaks()

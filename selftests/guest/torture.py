@@ -6,7 +6,7 @@ import os
 import time
 
 from lib import consumer, machine
-from lib.ktap import defer, test
+from lib.ktap import test
 from lib.nvme import Fabric
 from torture import control, load
 from torture.actor import Run
@@ -27,7 +27,6 @@ def torture(seconds, unloads):
     machine.write('/proc/sys/net/core/netdev_unregister_timeout_secs', 120)
     consumer.addresses('siw')
     fabric = Fabric(patient=True).connect()
-    defer(machine.unload)
     run = Run(seed)
     for step in (control.change_rules, control.read_and_reset, control.capture_and_stall,
                  control.listen_and_stall, given(control.reload, seconds / unloads),
@@ -50,13 +49,14 @@ def torture(seconds, unloads):
     machine.unload()
     machine.load()
     fabric.verify()
+    machine.unload_and_check_for_leaks()
 
 
-@test(debug_only=True, full=True, limit=1800)
+@test(limit=1800)
 def for_two_minutes():
-    torture(120, 10)
+    torture(120, 15)
 
 
-@test(debug_only=True, full=True, limit=3 * 3600)
+@test(full=True, limit=3 * 3600)
 def for_an_hour_and_1000_unloads():
     torture(3600, 1000)

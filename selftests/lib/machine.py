@@ -13,7 +13,8 @@ from lib.shell import ROOT, rdmafault_json, run
 DEBUGFS = Path('/sys/kernel/debug/rdmafault')
 CLOCK_MONOTONIC_COARSE = 6
 CAUSES = ('timeout', 'sequence', 'rnr', 'implied', 'unknown')
-IS_DEBUG_KERNEL = Path('/sys/kernel/debug/kmemleak').exists()
+KMEMLEAK = Path('/sys/kernel/debug/kmemleak')
+IS_DEBUG_KERNEL = KMEMLEAK.exists()
 TROUBLE = re.compile(re.search("kernel_trouble='(.*)'",
                                (ROOT / 'userspace/lab/common.sh').read_text())[1] +
                      '|rdmafault: .*refuses')
@@ -58,6 +59,20 @@ def load(*parameters):
 
 def unload():
     run('rmmod', 'rdmafault')
+
+
+def unload_and_check_for_leaks():
+    """On the debug kernel. Also that lockdep has not given up."""
+    unload()
+    # It reports what is five seconds old and unchanged since the scan before.
+    write(KMEMLEAK, 'scan')
+    time.sleep(5)
+    write(KMEMLEAK, 'scan')
+    # The slab allocator loses a name of its own: see Documentation/defects.md.
+    leaks = [leak for leak in KMEMLEAK.read_text().split('unreferenced object')[1:]
+             if 'sysfs_slab_add' not in leak]
+    assert not leaks, f'kmemleak reports:{"".join(leaks)}'
+    assert re.search(r'debug_locks: +1', Path('/proc/lockdep_stats').read_text())
 
 
 def write(path, text):
@@ -170,6 +185,17 @@ def gid_index(device, address=None, netdev=None):
                     return [index]
         return None
     return wait_until(search, f'a GID of {device}')[0]
+
+
+def add_spare_netdev():
+    """A third on the lab's bridge, spare0, for an rxe2 that can be taken away."""
+    run('ip', 'link', 'add', 'spare0', 'up', 'type', 'veth', 'peer', 'name', 'port2', 'netns',
+        'fabric')
+    run('ip', '-n', 'fabric', 'link', 'set', 'port2', 'master', 'br0', 'up')
+
+
+def wait_for_spare_to_go():
+    wait_until(lambda: not Path('/sys/class/infiniband/rxe2').exists(), 'the device to go')
 
 
 def wait_for_listener(port):

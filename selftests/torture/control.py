@@ -93,8 +93,8 @@ def _load(actor):
 
 
 def reload(actor, pause):
-    """Each load has its own limits."""
-    actor.rest(pause)
+    """Each load has its own limits. Most are brief, so that some last until rules pile up."""
+    actor.rest(pause * actor.chance.choice((0.1, 0.1, 0.1, 0.1, 3.6)))
     with contextlib.suppress(OSError):
         actor.did('faults', machine.fired())
     actor.shared.unloading.set()

@@ -4,12 +4,10 @@
 import contextlib
 import socket
 import subprocess
-from pathlib import Path
 
 from lib import machine, places
 from lib.consumer import CLIENT, ERR, RESET, SERVER, Consumer
 from lib.frames import SEND, ack, roce
-from lib.ktap import wait_until
 from lib.machine import DEBUGFS, write
 from lib.nvme import finish_fio, start_fio
 from lib.shell import run
@@ -106,9 +104,7 @@ def namespaces(actor):
 
 def devices(actor):
     """An rxe device comes, has traffic, and goes by itself or with its netdev."""
-    run('ip', 'link', 'add', 'spare0', 'up', 'type', 'veth', 'peer', 'name', 'port2', 'netns',
-        'fabric')
-    run('ip', '-n', 'fabric', 'link', 'set', 'port2', 'master', 'br0', 'up')
+    machine.add_spare_netdev()
     # A rule may fail the verbs that make its QP1.
     if not run('rdma', 'link', 'add', 'rxe2', 'type', 'rxe', 'netdev', 'spare0',
                status=None).returncode:
@@ -120,6 +116,6 @@ def devices(actor):
         if actor.chance.random() < 0.5:
             run('rdma', 'link', 'delete', 'rxe2')
     run('ip', 'link', 'delete', 'spare0')
-    wait_until(lambda: not Path('/sys/class/infiniband/rxe2').exists(), 'the device to go')
+    machine.wait_for_spare_to_go()
     actor.did('devices')
     actor.rest(60)

@@ -75,7 +75,8 @@ static bool parse_range(struct rf_scan *scan, enum rf_selector selector, union r
 	u64 low, high;
 	bool is_range;
 
-	value->range.relative = selector == RF_SEL_PSN && rf_scan_prefix(scan, '+');
+	value->range.relative = selector == RF_SEL_PSN && whole.len > 1 &&
+				rf_scan_prefix(scan, '+');
 	is_range = *rf_scan_text(scan) != '-' && rf_scan_split(scan, '-', &second);
 	if (!rf_scan_number(scan, info->least, info->most, &low))
 		return false;

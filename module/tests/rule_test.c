@@ -57,6 +57,7 @@ static void errors_point_at_the_word(struct kunit *test)
 		{ "drop lqpn 9-3", "9-3", "backwards" },
 		{ "drop lqpn 3-0x1000000", "0x1000000", "0 to 16777215" },
 		{ "drop after 99999999999999999999", "99999999999999999999", "out of range" },
+		{ "drop psn +", "+", "whole number" },
 		{ "drop dscp 1 dscp 2", "dscp", "twice" },
 		{ "drop peer 1.2.3", "1.2.3", "address" },
 		{ "drop peer 1.2.3.4/33", "33", "0 to 32" },

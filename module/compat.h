@@ -5,6 +5,7 @@
 
 #include <linux/hrtimer.h>
 #include <linux/version.h>
+#include <linux/workqueue.h>
 #include <net/genetlink.h>
 #include <rdma/ib_verbs.h>
 
@@ -48,6 +49,10 @@ static inline int rf_restrack_count(struct ib_device *ibdev, enum rdma_restrack_
 #define rf_dump_attrs(cb) (genl_dumpit_info(cb)->attrs)
 #else
 #define rf_dump_attrs(cb) (genl_info_dump(cb)->attrs)
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 17, 0)
+#define system_dfl_wq system_unbound_wq
 #endif
 
 /*

@@ -5,6 +5,7 @@
 #include <rdma/ib_verbs.h>
 
 #include "core/names.h"
+#include "compat.h"
 #include "event.h"
 #include "limit.h"
 #include "netlink.h"
@@ -165,7 +166,7 @@ static void raise(struct event *event, const struct rf_subject *qp)
 	else
 		rf_limit_hit(RF_LIMIT_EVENTS);
 	spin_unlock_irqrestore(&lock, flags);
-	queue_work(system_unbound_wq, &send_work);
+	queue_work(system_dfl_wq, &send_work);
 }
 
 void rf_event_fault(const struct rf_subject *qp, const struct rf_armed *armed,

@@ -4,6 +4,7 @@
  * QP to ERR without telling anyone. So listings query it, and while somebody
  * listens for events, QPs that have shown trouble are queried until it passes.
  */
+#include "compat.h"
 #include "event.h"
 #include "main.h"
 #include "qp.h"
@@ -86,7 +87,7 @@ void rf_qp_suspect(struct rf_site *site)
 		return;
 	WRITE_ONCE(site->suspect, true);
 	/* Not rf_wq: a driver's query may wait for work that cannot reclaim memory. */
-	queue_delayed_work(system_unbound_wq, &watch_work, WATCH_INTERVAL);
+	queue_delayed_work(system_dfl_wq, &watch_work, WATCH_INTERVAL);
 }
 
 void rf_qp_stop_watching(void)

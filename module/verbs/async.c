@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Faults that need no work request: QPs moved to ERR, and asynchronous events. */
+#include "../compat.h"
 #include "../main.h"
 #include "../qp.h"
 #include "call.h"
@@ -178,7 +179,7 @@ static void tick_links(struct work_struct *work)
 	}
 	mutex_unlock(&rf_control_lock);
 	if (next != RF_NEVER)
-		queue_delayed_work(system_unbound_wq, to_delayed_work(work),
+		queue_delayed_work(system_dfl_wq, to_delayed_work(work),
 				   rf_exact_delay(next - now));
 }
 
@@ -187,7 +188,7 @@ static DECLARE_DELAYED_WORK(link_work, tick_links);
 /* After the rules have changed. */
 void rf_links_tick_soon(void)
 {
-	mod_delayed_work(system_unbound_wq, &link_work, 0);
+	mod_delayed_work(system_dfl_wq, &link_work, 0);
 }
 
 void rf_links_stop_ticking(void)

@@ -7,6 +7,7 @@
 #include <linux/module.h>
 #include <linux/rhashtable.h>
 
+#include "../compat.h"
 #include "../limit.h"
 #include "../main.h"
 #include "inline.h"
@@ -61,7 +62,7 @@ static void note_change(struct rf_learned *learned)
 {
 	if (list_empty(&learned->change_node))
 		list_add_tail(&learned->change_node, &changes);
-	queue_work(system_unbound_wq, &change_work);
+	queue_work(system_dfl_wq, &change_work);
 }
 
 /* It stays charged until it has been closed. */
@@ -180,7 +181,7 @@ static void list_these(struct list_head *taken)
 			rf_qp_close_learned(&learned->qp);
 			rf_limit_charge(RF_LIMIT_CONNECTION_ENDS, -1);
 		} else {
-			queue_delayed_work(system_unbound_wq, &ageing_work, AGEING_INTERVAL);
+			queue_delayed_work(system_dfl_wq, &ageing_work, AGEING_INTERVAL);
 		}
 		cond_resched();
 	}
@@ -259,7 +260,7 @@ static void age(struct work_struct *work)
 	}
 	rf_ends_list_changes();
 	if (rf_limit_used(RF_LIMIT_CONNECTION_ENDS))
-		queue_delayed_work(system_unbound_wq, &ageing_work, AGEING_INTERVAL);
+		queue_delayed_work(system_dfl_wq, &ageing_work, AGEING_INTERVAL);
 	mutex_unlock(&rf_control_lock);
 }
 

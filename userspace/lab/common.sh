@@ -18,4 +18,4 @@ die() {
 }
 
 # The first line of anything that a healthy kernel does not say.
-kernel_trouble='WARNING:|\bBUG:|BUG at|UBSAN:|Oops|general protection|Kernel panic|blocked for more than|detected stall|unregister_netdevice: waiting|ODEBUG:|list_(add|del) corruption'
+kernel_trouble='WARNING:|\bBUG:|BUG at|UBSAN:|Oops|general protection|Kernel panic|blocked for more than|detected stall|unregister_netdevice: waiting|ODEBUG:|deprecated workqueue|list_(add|del) corruption'

@@ -65,6 +65,9 @@ static int add_one(struct ib_device *device)
 	device->ops.counter_bind_qp = (void *)bind_qp;
 	device->ops.counter_unbind_qp = (void *)unbind_qp;
 	device->ops.counter_dealloc = dealloc;
+#ifdef HAVE_DRIVER_COUNTER
+	device->ops.size_rdma_counter = sizeof(struct rdma_counter);
+#endif
 	return 0;
 }
 

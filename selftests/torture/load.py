@@ -37,10 +37,13 @@ def _traffic(actor, **settings):
 
 def user_traffic(actor):
     with _traffic(actor) as traffic:
+        counted = 0
         for _ in range(actor.chance.randrange(5, 40) if traffic else 0):
             result = traffic.send(8, status=None)
             assert result['intact'], f'a wrong byte: {result}'
-            actor.did('messages', sum(qp['completed'] for qp in result['qps']))
+            completed = sum(qp['completed'] for qp in result['qps'])
+            actor.did('messages', completed - counted)
+            counted = completed
             if any(qp['status'] for qp in result['qps']):
                 break
             actor.rest(3)

@@ -3,7 +3,7 @@
 
 import time
 
-from lib import machine
+from lib import machine, syscalls
 from lib.ktap import defer, equal, test, wait_until
 from lib.machine import arm, limit
 from lib.nvme import Fabric, finish_fio, start_fio
@@ -121,3 +121,42 @@ def netdev_goes_with_packets_held(*command):
 def nothing_has_leaked():
     """Last, so that it speaks for all the tests before it."""
     machine.unload_and_check_for_leaks()
+
+
+@test(debug_only=True, full=True)
+def nothing_has_leaked_in_the_long_tests():
+    machine.unload_and_check_for_leaks()
+
+
+@test(debug_only=True, full=True, limit=3600)
+def loading_survives_each_failed_allocation():
+    """
+    From the last backwards, until they are no longer the module's own: the kernel's loader does
+    not survive all of its. Documentation/defects.md has that, and the leak that is allowed here.
+    """
+    machine.set_failslab(verbose=2)
+    for _ in range(2):
+        syscalls.unload()
+        with machine.failing_allocation(1 << 30) as made:
+            syscalls.load()
+            count = made()
+    syscalls.unload()
+    ours = refused = 0
+    for nth in range(count, 0, -1):
+        try:
+            with machine.failing_allocation(nth):
+                syscalls.load()
+            syscalls.unload()
+        except OSError:
+            refused += 1
+        log = machine.kernel_log()
+        machine.check_kernel_log()
+        if 'rdmafault_init' in log:
+            ours += 1
+        elif ours > 10 and 'FAULT_INJECTION' in log:
+            break
+    print(f'# {ours} allocations failed, and {refused} loads')
+    assert refused > 10
+    equal([leak for leak in machine.leaks() if 'sysfs_slab_add' not in leak], [])
+    machine.load()
+    Traffic().send()

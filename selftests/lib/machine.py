@@ -11,6 +11,7 @@ from lib.ktap import defer, wait_until
 from lib.shell import ROOT, rdmafault_json, run
 
 DEBUGFS = Path('/sys/kernel/debug/rdmafault')
+FAILSLAB = Path('/sys/kernel/debug/failslab')
 CLOCK_MONOTONIC_COARSE = 6
 CAUSES = ('timeout', 'sequence', 'rnr', 'implied', 'unknown')
 KMEMLEAK = Path('/sys/kernel/debug/kmemleak')
@@ -61,17 +62,19 @@ def unload():
     run('rmmod', 'rdmafault')
 
 
-def unload_and_check_for_leaks():
-    """On the debug kernel. Also that lockdep has not given up."""
-    unload()
-    # It reports what is five seconds old and unchanged since the scan before.
+def leaks():
+    """On the debug kernel. It reports what is five seconds old and unchanged since a scan."""
     write(KMEMLEAK, 'scan')
     time.sleep(5)
     write(KMEMLEAK, 'scan')
-    # The slab allocator loses a name of its own: see Documentation/defects.md.
-    leaks = [leak for leak in KMEMLEAK.read_text().split('unreferenced object')[1:]
-             if 'sysfs_slab_add' not in leak]
-    assert not leaks, f'kmemleak reports:{"".join(leaks)}'
+    return KMEMLEAK.read_text().split('unreferenced object')[1:]
+
+
+def unload_and_check_for_leaks():
+    """Also that lockdep has not given up."""
+    unload()
+    found = leaks()
+    assert not found, f'kmemleak reports:{"".join(found)}'
     assert re.search(r'debug_locks: +1', Path('/proc/lockdep_stats').read_text())
 
 
@@ -84,13 +87,21 @@ def write(path, text):
         os.close(fd)
 
 
+def set_failslab(**settings):
+    """Until the test ends. Allocations that may sleep can fail too."""
+    for name, value in {'ignore_gfp_wait': 'N', **settings}.items():
+        path = FAILSLAB / name.replace('_', '-')
+        defer(write, path, path.read_text())
+        write(path, value)
+
+
 @contextlib.contextmanager
 def failing_allocation(nth):
-    """Fails this thread's Nth from now, on the debug kernel. 0 fails none."""
-    with open('/proc/thread-self/fail-nth', 'wb', buffering=0) as file:
+    """Fails this thread's Nth from now, on the debug kernel. Yields a count of those made."""
+    with open('/proc/thread-self/fail-nth', 'r+b', buffering=0) as file:
         os.pwrite(file.fileno(), b'%d' % nth, 0)
         try:
-            yield
+            yield lambda: nth - int(os.pread(file.fileno(), 16, 0))
         finally:
             os.pwrite(file.fileno(), b'0', 0)
 

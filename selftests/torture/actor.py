@@ -13,9 +13,8 @@ from collections import Counter
 from pathlib import Path
 
 from lib.ktap import defer, wait_until
-from lib.machine import write
+from lib.machine import set_failslab
 
-FAILSLAB = Path('/sys/kernel/debug/failslab')
 STEP_LIMIT_S = 600
 
 
@@ -24,10 +23,7 @@ class Run:
         self.seed, self.done, self.errors = seed, Counter(), []
         self.over, self.unloading = threading.Event(), threading.Event()
         self._actors = []
-        for name, value in {'verbose': 0, 'task-filter': 'Y', 'ignore-gfp-wait': 'N', 'times': -1,
-                            'probability': 3}.items():
-            write(FAILSLAB / name, value)
-        defer(write, FAILSLAB / 'probability', 0)
+        set_failslab(verbose=0, task_filter='Y', times=-1, probability=3)
         defer(self.stop)
 
     def start(self, step):

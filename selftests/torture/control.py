@@ -2,26 +2,17 @@
 """Actors that use the module: its rules, its listeners, and loading it."""
 
 import contextlib
-import ctypes
-import errno
-import os
 import struct
 import time
 
-from lib import genetlink, machine, places
+from lib import genetlink, machine, places, syscalls
 from lib.ktap import wait_until
 from lib.machine import DEBUGFS, write
 from torture.rules import random_rule
 
-SYS_DELETE_MODULE, SYS_FINIT_MODULE = 176, 313
 RULES_KEPT = 6
-ALLOCATIONS_IN_LOAD = 1000
-_libc = ctypes.CDLL(None, use_errno=True)
-
-
-def _syscall(*arguments):
-    if _libc.syscall(*arguments):
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+PARAMETERS = ('', '', 'count_verbs=0', 'max_qps=8 max_bindings=8',
+              'max_held_requests=2 max_held_packet_bytes=8192')
 
 
 def _linger(actor, longest):
@@ -82,16 +73,6 @@ def listen_and_stall(actor):
     actor.rest(1)
 
 
-def _load(actor):
-    with open(os.environ['RDMAFAULT_KO'], 'rb') as module:
-        parameters = actor.chance.choice((b'', b'', b'count_verbs=0', b'max_qps=8 max_bindings=8',
-                                          b'max_held_requests=2 max_held_packet_bytes=8192'))
-        # Loading makes hundreds of allocations, so one alone is to fail, if any.
-        nth = actor.chance.randrange(1, ALLOCATIONS_IN_LOAD) * (actor.chance.random() < 0.2)
-        with actor.trying(failing=0), machine.failing_allocation(nth):
-            _syscall(SYS_FINIT_MODULE, module.fileno(), parameters, 0)
-
-
 def reload(actor, pause):
     """Each load has its own limits. Most are brief, so that some last until rules pile up."""
     actor.rest(pause * actor.chance.choice((0.1, 0.1, 0.1, 0.1, 3.6)))
@@ -100,12 +81,11 @@ def reload(actor, pause):
     actor.shared.unloading.set()
     while True:
         try:
-            _syscall(SYS_DELETE_MODULE, b'rdmafault', os.O_NONBLOCK)
+            syscalls.unload()
             break
-        except OSError as error:
-            assert error.errno == errno.EWOULDBLOCK, error
+        except BlockingIOError:
             time.sleep(0.05)
     actor.shared.unloading.clear()
     actor.did('unloads')
-    while not os.path.exists('/sys/module/rdmafault/initstate'):
-        _load(actor)
+    # No allocation fails here: see teardown.loading_survives_each_failed_allocation.
+    syscalls.load(actor.chance.choice(PARAMETERS))

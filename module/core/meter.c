@@ -140,22 +140,28 @@ static void forget_acked(struct rf_evidence *evidence, u32 acked)
 		evidence->present = false;
 }
 
+static void spend(struct rf_evidence *evidence)
+{
+	evidence->present = false;
+	evidence->spent = true;
+}
+
 static bool acted_on(const struct rf_meter *meter, const struct rf_evidence *evidence, u64 now)
 {
 	return evidence->present && now - evidence->since < meter->patience;
 }
 
 /*
- * A requester that is behind with its responses acts on a skip after we have
- * seen the data come, or goes back once for each READ that was skipped.
+ * A requester that is behind with its responses acts on a NAK or a skip after
+ * we have seen it made good, or goes back once for each of several.
  */
-static bool acts_on_old_skip(const struct rf_meter *meter, u32 psn, u64 now)
+static bool acted_on_late(const struct rf_meter *meter, const struct rf_evidence *evidence,
+			  u32 psn, u64 now)
 {
-	const struct rf_requester *req = &meter->requester;
-
-	return req->implied.since && meter->patience != RF_NEVER &&
-	       now - req->implied.since < meter->patience && psn != req->went_back_to &&
-	       rf_psn_diff(psn, req->implied.psn) <= 0;
+	if (evidence->spent && psn == meter->requester.went_back_to)
+		return false;
+	return evidence->since && meter->patience != RF_NEVER &&
+	       now - evidence->since < meter->patience && rf_psn_diff(psn, evidence->psn) <= 0;
 }
 
 static enum rdmafault_cause cause_of(const struct rf_meter *meter, u32 psn, u64 now)
@@ -166,8 +172,10 @@ static enum rdmafault_cause cause_of(const struct rf_meter *meter, u32 psn, u64 
 		return RDMAFAULT_CAUSE_RNR;
 	if (acted_on(meter, &req->sequence, now))
 		return RDMAFAULT_CAUSE_SEQUENCE;
-	if (acted_on(meter, &req->implied, now) || acts_on_old_skip(meter, psn, now))
+	if (acted_on(meter, &req->implied, now) || acted_on_late(meter, &req->implied, psn, now))
 		return RDMAFAULT_CAUSE_IMPLIED;
+	if (acted_on_late(meter, &req->sequence, psn, now))
+		return RDMAFAULT_CAUSE_SEQUENCE;
 	/* Or back to before we began to watch. */
 	if (req->doubtful || (!req->heard && rf_psn_diff(psn, req->acked) < 0))
 		return RDMAFAULT_CAUSE_UNKNOWN;
@@ -192,9 +200,9 @@ static void begin_episode(struct rf_meter *meter, u32 psn, u64 now, struct rf_ep
 	req->recovering = true;
 	req->doubtful = false;
 	req->timing = false;
-	req->rnr.present = false;
-	req->sequence.present = false;
-	req->implied.present = false;
+	spend(&req->rnr);
+	spend(&req->sequence);
+	spend(&req->implied);
 }
 
 static bool request_sent(struct rf_meter *meter, const struct rf_packet *pkt, u64 now,

@@ -31,6 +31,7 @@ struct rf_evidence {
 	u64 since;
 	u32 psn;		/* void once this is acknowledged */
 	bool present;
+	bool spent;		/* an episode has begun since */
 };
 
 struct rf_requester {

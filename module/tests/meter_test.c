@@ -244,6 +244,28 @@ static void a_skip_may_be_acted_on_late(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, episodes(&s, RDMAFAULT_CAUSE_IMPLIED), 1);
 }
 
+/* As rxe does when two requests change places, and the answers queue up before it looks. */
+static void naks_may_be_acted_on_late(struct kunit *test)
+{
+	struct script s;
+
+	begin(&s, 0);
+	send_four(&s, 0);
+	rx(&s, OP_ACK, 0, SEQUENCE_NAK);
+	rx(&s, OP_ACK, 0, 0);
+	rx(&s, OP_ACK, 1, SEQUENCE_NAK);
+	send_four(&s, 0);
+	send_four(&s, 1);
+	KUNIT_EXPECT_EQ(test, episodes(&s, RDMAFAULT_CAUSE_SEQUENCE), 2);
+	rx(&s, OP_ACK, 1, SEQUENCE_NAK);
+	rx(&s, OP_ACK, 1, 0);
+	send_four(&s, 1);
+	KUNIT_EXPECT_EQ(test, episodes(&s, RDMAFAULT_CAUSE_SEQUENCE), 3);
+	s.now += TIMEOUT_NS;
+	send_four(&s, 0);
+	KUNIT_EXPECT_EQ(test, episodes(&s, RDMAFAULT_CAUSE_TIMEOUT), 1);
+}
+
 static void forgiven_data_is_not_awaited(struct kunit *test)
 {
 	struct rf_packet ack = rf_test_packet(OP_ACK, 3, 0);
@@ -262,6 +284,7 @@ static void forgiven_data_is_not_awaited(struct kunit *test)
 static struct kunit_case cases[] = {
 	KUNIT_CASE(a_nak_from_before_the_start_is_evidence),
 	KUNIT_CASE(a_skip_may_be_acted_on_late),
+	KUNIT_CASE(naks_may_be_acted_on_late),
 	KUNIT_CASE(forgiven_data_is_not_awaited),
 	KUNIT_CASE(any_run_of_stories_is_classified),
 	KUNIT_CASE(time_lost_runs_from_progress_to_progress),

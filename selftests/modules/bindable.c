@@ -55,6 +55,10 @@ static int dealloc(struct rdma_counter *counter)
 	return 0;
 }
 
+static void __maybe_unused init_counter(struct rdma_counter *counter)
+{
+}
+
 static int add_one(struct ib_device *device)
 {
 	if (strcmp(dev_name(&device->dev), KBUILD_MODNAME))
@@ -67,6 +71,7 @@ static int add_one(struct ib_device *device)
 	device->ops.counter_dealloc = dealloc;
 #ifdef HAVE_DRIVER_COUNTER
 	device->ops.size_rdma_counter = sizeof(struct rdma_counter);
+	device->ops.counter_init = init_counter;
 #endif
 	return 0;
 }

@@ -61,7 +61,8 @@ def nfs_gives_the_program_an_error(error, *rules):
     """Documentation/defects.md has these. The mount works again afterwards."""
     path = nfs.mount()
     arm(*rules)
-    contains(start_fio(path).stdout.read(), f'io_u error on file {path}: {error}')
+    # One at a time: an RPC that fails to send another's request tells nobody, and it is sent again.
+    contains(start_fio(path, '--iodepth=1').stdout.read(), f'io_u error on file {path}: {error}')
     finish_fio(start_fio(path))
 
 

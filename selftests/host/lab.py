@@ -27,6 +27,14 @@ def runs_a_program_from_the_current_folder():
 
 
 @test()
+def starts_the_other_cpus_after_the_kernel_has_patched_itself():
+    steps = ['sched_clock: Marking stable', 'rxe1: added veth1', 'Booting Node 0 Processor 1',
+             'CPUs: 3']
+    said = lab('--cpus', 3, '--', 'sh', '-c', 'dmesg; echo CPUs: $(nproc)').stdout
+    equal(re.findall('|'.join(steps), said), steps)
+
+
+@test()
 def gives_a_shell():
     ours, theirs = pty.openpty()
     defer(os.close, ours)

@@ -26,11 +26,20 @@ fail() {
 	finish
 }
 
+# Before 8.1, QEMU can keep a stale translation of code that one CPU patches while another
+# runs it, and the guest dies of "Oops: int3". Booting and setting up the network patch the
+# scheduler and the packet path, so the other CPUs wait until both are done.
+start_other_cpus() {
+	local online
+
+	for online in /sys/devices/system/cpu/cpu[1-9]*/online; do
+		[ ! -e "$online" ] || echo 1 > "$online"
+	done
+}
+
 load_modules() {
 	local module dependencies
 
-	busybox ln -s "$kernel_folder/lib/modules/$release" /lib/modules/
-	"$root/userspace/lab/topology.sh" "$guest" "$ssh_port"
 	# On either side of the box, the guests stand in for hardware.
 	[[ -z $in_line || $guest == box ]] || return 0
 	[ -z "$load_rdmafault" ] || busybox insmod "$rdmafault_ko"
@@ -128,6 +137,9 @@ fi
 trap fail EXIT
 {
 	busybox mount --bind /out "$out"
+	busybox ln -s "$kernel_folder/lib/modules/$release" /lib/modules/
+	"$root/userspace/lab/topology.sh" "$guest" "$ssh_port"
+	start_other_cpus
 	load_modules
 	wait_for_the_others
 } > /run/setup.log 2>&1

@@ -11,6 +11,9 @@ root=$(realpath "$here/../..")
 kernel=6.12 out='' timeout=1h cpus='' memory=2G append='' accel=(-accel 'tcg,thread=multi')
 nodes=1 in_line='' ssh_port=''
 load_rdmafault=yes rdmafault_ko='' modules=()
+# guest.sh starts the other CPUs, and says why.
+kernel_options=(console=ttyS0 panic=-1 oops=panic loglevel=5 mitigations=off no_timer_check
+	tsc=reliable norandmaps maxcpus=1 noreplace-smp)
 
 add_module() {
 	local name
@@ -159,7 +162,7 @@ start() {
 	qemu=(qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot
 		-M q35 "${accel[@]}" -cpu 'max,la57=off' -smp "$cpus" -m "$memory"
 		-kernel "$kernel_folder/vmlinuz" -initrd "$share/initramfs.cpio"
-		-append "console=ttyS0 panic=-1 oops=panic loglevel=5 mitigations=off no_timer_check tsc=reliable norandmaps guest=$1$append"
+		-append "${kernel_options[*]} guest=$1$append"
 		-chardev "file,id=console,append=on,path=${console//,/,,}" -serial chardev:console
 		-chardev "stdio,id=input,signal=$signal" -device virtio-serial-pci
 		-device "$port,chardev=input")

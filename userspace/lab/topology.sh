@@ -80,9 +80,8 @@ busybox sysctl -qw net.ipv4.conf.{all,default}.{accept_local=1,rp_filter=0,arp_i
 	net.ipv6.conf.{all,default}.accept_dad=0
 ip link set lo up
 
-# Multi-threaded QEMU can keep a stale translation of kernel code that is patched
-# while it runs, and the guest dies of "Oops: int3". The first and the last netdev
-# hook patch the packet path. These idle ones see to it that ours never are.
+# The first and the last netdev hook patch the packet path, which is not safe under
+# QEMU once the other CPUs run (see guest.sh). These idle ones see to it that ours never are.
 nft 'table netdev lab {
 	chain in { type filter hook ingress device lo priority 0; }
 	chain out { type filter hook egress device lo priority 0; }

@@ -251,6 +251,10 @@ static const char *event_misses(const struct rf_rule *rule, const struct rf_subj
 		return "its CQ has no event handler";
 	if (scope == RF_OF_SRQ && !qp->has_srq_handler)
 		return "it has no shared receive queue with an event handler";
+	/* ib_core passes a link's event to every handler, and does not tell whose each is. */
+	if (scope == RF_OF_LINK && !qp->preloaded &&
+	    rule->selection.selectors & RF_PROCESS_SELECTORS)
+		return "the kernel gives a link's event to all who use the link, and the rule selects by process; start the program with 'rdmafault run', or name only the 'link'";
 	return NULL;
 }
 

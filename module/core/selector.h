@@ -52,6 +52,9 @@ enum rf_selector {
 	RF_SEL_COUNT
 };
 
+#define RF_PROCESS_SELECTORS (BIT(RF_SEL_PID) | BIT(RF_SEL_TREE) | BIT(RF_SEL_COMM) | \
+			      BIT(RF_SEL_CGROUP))
+
 /* Who made a QP: a process, or else a kernel module. */
 struct rf_origin {
 	u32 lineage[RF_LINEAGE_MAX];	/* its PID, then its ancestors'; 0 ends it */

@@ -82,6 +82,8 @@ static void unbind(struct rf_site *site, struct rf_binding *binding)
 	spin_lock_irq(&site->lock);
 	list_del(&binding->node);
 	spin_unlock_irq(&site->lock);
+	rf_trigger_end_burst(&binding->armed->rule.triggers, &binding->armed->shared,
+			     &binding->state);
 	kfree(binding);
 	rf_limit_charge(RF_LIMIT_BINDINGS, -1);
 }

@@ -43,6 +43,8 @@ typedef _Atomic s64 atomic64_t;
 #define READ_ONCE(x) __atomic_load_n(&(x), __ATOMIC_RELAXED)
 #define WRITE_ONCE(x, value) __atomic_store_n(&(x), value, __ATOMIC_RELAXED)
 #define atomic64_read atomic_load
+#define atomic64_inc(counter) atomic_fetch_add(counter, 1)
+#define atomic64_dec(counter) atomic_fetch_sub(counter, 1)
 #define atomic64_inc_return(counter) (atomic_fetch_add(counter, 1) + 1)
 #define crc32_le(crc, data, len) (~(u32)libdeflate_crc32(~(u32)(crc), data, len))
 

@@ -17,10 +17,8 @@ bool rf_port_stops(struct rf_port *port, const struct rf_rule *rule,
 	if ((value[RF_TRIG_PERIOD] && period <= port->paused_period) ||
 	    !rf_trigger_fires(&rule->triggers, shared, state))
 		return false;
-	if (value[RF_TRIG_FOR])
-		end = min(end, shared->added_at + value[RF_TRIG_START] + value[RF_TRIG_FOR]);
 	port->paused_period = period;
-	WRITE_ONCE(port->free_at, end);
+	WRITE_ONCE(port->free_at, min(end, rf_trigger_end(&rule->triggers, shared)));
 	return true;
 }
 

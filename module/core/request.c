@@ -37,12 +37,14 @@ bool rf_request_may_fault(const struct rf_subject *qp, enum rdmafault_dir dir,
 	       item->state >= (tx ? RDMAFAULT_STATE_RTS : RDMAFAULT_STATE_INIT);
 }
 
+/* For a receive that @rule has fired on at @now. The time ends with the rule at the latest. */
 u64 rf_rnr_hold_time(const struct rf_rule *rule, const struct rf_trigger_shared *shared, u64 now)
 {
 	u64 window = rf_trigger_armed_for(&rule->triggers, shared, now);
+	u64 time = rf_option_or(rule, RF_OPT_HOLD, window == RF_NEVER ? DEFAULT_RNR_HOLD_NS :
+				window < RF_HOLD_MAX_NS ? window : RF_HOLD_MAX_NS);
 
-	return rf_option_or(rule, RF_OPT_HOLD, window == RF_NEVER ? DEFAULT_RNR_HOLD_NS :
-			    window < RF_HOLD_MAX_NS ? window : RF_HOLD_MAX_NS);
+	return min(time, rf_trigger_end(&rule->triggers, shared) - now);
 }
 
 /* For a request that @rule has fired on. The caller corrupts keys, and "fail" holds nothing. */
@@ -50,7 +52,7 @@ void rf_fate_decide(struct rf_fate *fate, const struct rf_rule *rule,
 		    const struct rf_trigger_shared *shared, const struct rf_trigger_state *state,
 		    u8 timeout, u64 now)
 {
-	u64 time = 0;
+	u64 end = rf_trigger_end(&rule->triggers, shared), time = 0;
 
 	fate->action = rule->action;
 	switch (rule->action) {
@@ -66,9 +68,14 @@ void rf_fate_decide(struct rf_fate *fate, const struct rf_rule *rule,
 		break;
 	default:
 		fate->argument = rule->argument;
-		fate->patient_until = now + PATIENCE_NS;
+		fate->patient_until = min(now + (u64)PATIENCE_NS, end);
 	}
 	fate->held.due = now + (time < RF_HOLD_MAX_NS ? time : RF_HOLD_MAX_NS);
+	/* When the rule ends first, the request is simply posted: a drop does not run out. */
+	if (fate->held.due > end) {
+		fate->held.due = end;
+		fate->action = RF_ACT_COUNT;
+	}
 }
 
 /* As on a device, the sends before the one that fails have first completed. */

@@ -174,15 +174,20 @@ u64 rf_trigger_window(const struct rf_triggers *triggers, const struct rf_trigge
 	return rf_trigger_armed_for(triggers, shared, now) ? window : 0;
 }
 
-/* Whether its time or its budget is spent. A last burst may still be running. */
+/*
+ * Whether it will never fire again: its time is over, or its budget is spent and so
+ * are its bursts. In the second case it may still hold what it took.
+ */
 bool rf_trigger_expired(const struct rf_triggers *triggers,
 			const struct rf_trigger_shared *shared, u64 now)
 {
 	const u64 *value = triggers->value;
 
-	return (value[RF_TRIG_FOR] &&
-		now >= shared->added_at + value[RF_TRIG_START] + value[RF_TRIG_FOR]) ||
-	       (value[RF_TRIG_NTH] && (u64)atomic64_read(&shared->matches) >= value[RF_TRIG_NTH]) ||
+	if (now >= rf_trigger_end(triggers, shared))
+		return true;
+	if (atomic64_read(&shared->bursts))
+		return false;
+	return (value[RF_TRIG_NTH] && (u64)atomic64_read(&shared->matches) >= value[RF_TRIG_NTH]) ||
 	       (value[RF_TRIG_TIMES] &&
 		(u64)atomic64_read(&shared->firings) >= value[RF_TRIG_TIMES]);
 }
@@ -259,18 +264,40 @@ static bool take_from_budget(const struct rf_triggers *triggers, struct rf_trigg
 	       (u64)atomic64_inc_return(&shared->firings) <= times;
 }
 
+/* Only a rule that can be spent needs its bursts counted. */
+static bool counts_bursts(const struct rf_triggers *triggers)
+{
+	return triggers->value[RF_TRIG_NTH] ||
+	       (triggers->value[RF_TRIG_TIMES] && !triggers->times_per_qp);
+}
+
+/* Ends the QP's burst, if it is in one. Call it before the QP's @state is thrown away. */
+void rf_trigger_end_burst(const struct rf_triggers *triggers, struct rf_trigger_shared *shared,
+			  struct rf_trigger_state *state)
+{
+	if (state->burst_left && counts_bursts(triggers))
+		atomic64_dec(&shared->bursts);
+	state->burst_left = 0;
+}
+
 /* Takes one match, made while the rule is armed. */
 bool rf_trigger_fires(const struct rf_triggers *triggers, struct rf_trigger_shared *shared,
 		      struct rf_trigger_state *state)
 {
 	state->matches++;
 	if (state->burst_left) {
-		state->burst_left--;
+		if (state->burst_left == 1)
+			rf_trigger_end_burst(triggers, shared, state);
+		else
+			state->burst_left--;
 		return true;
 	}
 	if (!is_chosen(triggers, shared, state) || !take_from_budget(triggers, shared, state))
 		return false;
-	if (triggers->value[RF_TRIG_BURST])
+	if (triggers->value[RF_TRIG_BURST] > 1) {
 		state->burst_left = triggers->value[RF_TRIG_BURST] - 1;
+		if (counts_bursts(triggers))
+			atomic64_inc(&shared->bursts);
+	}
 	return true;
 }

@@ -39,6 +39,7 @@ struct rf_trigger_shared {
 	u64 added_at;
 	atomic64_t matches;
 	atomic64_t firings;
+	atomic64_t bursts;		/* that have begun and are not over */
 };
 
 /* One QP's state in one rule. The caller serialises its use. */
@@ -76,6 +77,16 @@ static inline void rf_trigger_default_seed(struct rf_triggers *triggers, u64 see
 	triggers->given |= BIT(RF_TRIG_SEED);
 }
 
+/* Return: when the rule's "for" is over, or RF_NEVER. It holds nothing beyond that time. */
+static inline u64 rf_trigger_end(const struct rf_triggers *triggers,
+				 const struct rf_trigger_shared *shared)
+{
+	const u64 *value = triggers->value;
+
+	return value[RF_TRIG_FOR] ? shared->added_at + value[RF_TRIG_START] + value[RF_TRIG_FOR] :
+				    RF_NEVER;
+}
+
 extern const struct rf_names rf_trigger_names;
 
 bool rf_trigger_parse(struct rf_scan *scan, struct rf_triggers *triggers, enum rf_trigger which);
@@ -90,6 +101,8 @@ bool rf_trigger_expired(const struct rf_triggers *triggers,
 			const struct rf_trigger_shared *shared, u64 now);
 bool rf_trigger_fires(const struct rf_triggers *triggers, struct rf_trigger_shared *shared,
 		      struct rf_trigger_state *state);
+void rf_trigger_end_burst(const struct rf_triggers *triggers, struct rf_trigger_shared *shared,
+			  struct rf_trigger_state *state);
 u32 rf_trigger_random(const struct rf_triggers *triggers, const struct rf_trigger_state *state,
 		      enum rf_draw draw);
 

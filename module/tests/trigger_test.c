@@ -87,6 +87,24 @@ static void time_windows(struct kunit *test)
 	}
 }
 
+static void a_spent_rule_expires_with_its_last_burst(struct kunit *test)
+{
+	const struct rf_triggers *triggers = &rf_test_rule(test, "drop burst 3 times 2")->triggers;
+	struct rf_trigger_state finishes = {}, leaves = {};
+	struct rf_trigger_shared shared = {};
+	int i;
+
+	KUNIT_EXPECT_TRUE(test, rf_trigger_fires(triggers, &shared, &leaves));
+	for (i = 0; i < 3; i++) {
+		KUNIT_EXPECT_TRUE(test, rf_trigger_fires(triggers, &shared, &finishes));
+		KUNIT_EXPECT_FALSE(test, rf_trigger_expired(triggers, &shared, 0));
+	}
+	rf_trigger_end_burst(triggers, &shared, &finishes);
+	KUNIT_EXPECT_FALSE(test, rf_trigger_expired(triggers, &shared, 0));
+	rf_trigger_end_burst(triggers, &shared, &leaves);
+	KUNIT_EXPECT_TRUE(test, rf_trigger_expired(triggers, &shared, 0));
+}
+
 static void jitter_fills_its_range(struct kunit *test)
 {
 	const struct rf_rule *rule = rf_test_rule(test, "delay 50s jitter 10s seed 1");
@@ -106,6 +124,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(seeds_keep_their_meaning),
 	KUNIT_CASE(loss_models_lose_what_was_asked),
 	KUNIT_CASE(time_windows),
+	KUNIT_CASE(a_spent_rule_expires_with_its_last_burst),
 	KUNIT_CASE(jitter_fills_its_range),
 	{}
 };

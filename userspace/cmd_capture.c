@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <fcntl.h>
 #include <getopt.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "capture/pcapng.h"
@@ -15,7 +13,7 @@
 #define IDLE_CHECK_NS NSEC_PER_SEC
 
 struct capture {
-	const char *path;
+	struct outfile file;
 	char *filter;
 	struct rdmafault_capture setup;
 	u64 count;		/* of packets to write */
@@ -116,25 +114,11 @@ static void start_module(struct capture *capture)
 	free(request);
 }
 
-/* For its owner alone: packets carry the programs' memory. */
-static FILE *open_output(const char *path)
+/* The buffer holds whole blocks, so a full disk leaves a capture that ends early but is valid. */
+static void flush(struct capture *capture)
 {
-	bool named = strcmp(path, "-") != 0;
-	int fd = named ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) :
-			 dup(STDOUT_FILENO);
-	struct stat status;
-
-	if (fd < 0 || fstat(fd, &status))
-		die(STATUS_REFUSED, "cannot write %s: %s", path, strerror(errno));
-	if (named && S_ISREG(status.st_mode) && status.st_mode & 077 && fchmod(fd, 0600))
-		warning("warning: others can read %s: %s", path, strerror(errno));
-	return checked(fdopen(fd, "w"));
-}
-
-static void flush(const struct capture *capture)
-{
-	if (fflush(capture->writer.file) || ferror(capture->writer.file))
-		die(STATUS_REFUSED, "cannot write %s: %s", capture->path, strerror(errno));
+	if (!outfile_append(&capture->file))
+		exit(STATUS_REFUSED);
 }
 
 static void record(struct capture *capture)
@@ -154,7 +138,7 @@ static void record(struct capture *capture)
 	}
 	capture->stop_time = realtime_ns();
 	while (!capture->done && read_records(capture))
-		;
+		flush(capture);
 	pcapng_end(&capture->writer, capture->lost);
 	flush(capture);
 }
@@ -206,6 +190,7 @@ static void parse_arguments(struct capture *capture, int argc, char **argv)
 		{ "buffer", required_argument, NULL, 'B' },
 		{}
 	};
+	const char *path;
 	u64 mib = 16;
 	int option;
 
@@ -227,8 +212,9 @@ static void parse_arguments(struct capture *capture, int argc, char **argv)
 	capture->setup.ring_bytes = mib << 20;
 	if (optind == argc || starts_filter(argv[optind]))
 		die_usage("capture needs a file to write, before any selectors");
-	capture->path = argv[optind++];
-	if (!strcmp(capture->path, "-") && (json_output || isatty(STDOUT_FILENO)))
+	path = argv[optind++];
+	capture->file.name = strcmp(path, "-") ? path : OUTFILE_STDOUT;
+	if (!strcmp(path, "-") && (json_output || isatty(STDOUT_FILENO)))
 		die_usage("'-' sends the capture to standard output, which must be a pipe or a file, and without -j");
 	capture->filter = filter_from_words(argc - optind, argv + optind);
 }
@@ -237,12 +223,16 @@ static int run(int argc, char **argv)
 {
 	static struct capture capture;
 
+	capture.file.kind = &pcapng_kind;
 	parse_arguments(&capture, argc, argv);
 	/* First, so that a refusal leaves an older file as it is. */
 	start_module(&capture);
-	pcapng_begin(&capture.writer, open_output(capture.path));
+	outfiles_claim(OUTFILES(&capture.file), NULL, 0);
+	pcapng_begin(&capture.writer, capture.file.buffer);
+	if (!outfile_replace(&capture.file))
+		return STATUS_REFUSED;
 	record(&capture);
-	fclose(capture.writer.file);
+	outfile_close(&capture.file);
 	close(capture.fd);
 	report(&capture);
 	free(capture.filter);
@@ -260,7 +250,8 @@ const struct command command_capture = {
 "the packets that a rule dropped. Each one that was dropped, held, changed, duplicated\n"
 "or forged has a comment, which Wireshark finds with the filter 'frame.comment'. The\n"
 "selectors are those of 'stat show'. At the end it says how many packets it lost\n"
-"itself; that never costs the traffic one.\n"
+"itself; that never costs the traffic one. It replaces only an empty file, or one\n"
+"that it wrote itself.\n"
 "\n"
 "  -c, --count N         stop after N packets\n"
 "  -d, --duration TIME   or after this long\n"

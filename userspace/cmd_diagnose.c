@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <getopt.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "diagnose/report.h"
@@ -12,7 +11,6 @@
 struct request {
 	char **paths;
 	size_t path_count;
-	const char *page;
 	char *filter;
 	u64 interval;
 	size_t findings_max;
@@ -28,28 +26,51 @@ static int parse_timeout(const char *text)
 	return (int)code;
 }
 
+static const struct option options[] = {
+	{ "html", required_argument, NULL, 'H' },
+	{ "all", no_argument, NULL, 'a' },
+	{ "timeout", required_argument, NULL, 't' },
+	{ "interval", required_argument, NULL, 'i' },
+	{}
+};
+
+/* This pass over the arguments ignores mistakes, so that no earlier page outlasts one. */
+static void claim_page(struct outfile *page, int argc, char **argv)
+{
+	char **inputs = checked(calloc(argc, sizeof(*inputs)));
+	const char *suffix;
+	size_t count = 0;
+	int option;
+
+	while ((option = getopt_long(argc, argv, "-:ai:", options, NULL)) != -1)
+		if (option == 'H')
+			page->name = optarg;
+		else if (option == 1)
+			inputs[count++] = optarg;
+	while (optind < argc)
+		inputs[count++] = argv[optind++];
+	optind = 0;
+	suffix = page->name ? strrchr(page->name, '.') : NULL;
+	if (suffix && !strncasecmp(suffix, ".pcap", strlen(".pcap")))
+		die_usage("--html names the page to write, and %s looks like a capture",
+			  page->name);
+	outfiles_claim(OUTFILES(page), inputs, count);
+	free(inputs);
+}
+
 static struct request parse_request(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "html", required_argument, NULL, 'H' },
-		{ "all", no_argument, NULL, 'a' },
-		{ "timeout", required_argument, NULL, 't' },
-		{ "interval", required_argument, NULL, 'i' },
-		{}
-	};
 	struct request request = { .findings_max = DEFAULT_FINDINGS, .timeout = NO_CODE };
 	int option;
 
 	while ((option = getopt_long(argc, argv, ":ai:", options, NULL)) != -1) {
-		if (option == 'H')
-			request.page = optarg;
-		else if (option == 'a')
+		if (option == 'a')
 			request.findings_max = SIZE_MAX;
 		else if (option == 't')
 			request.timeout = parse_timeout(optarg);
 		else if (option == 'i')
 			request.interval = parse_interval(optarg);
-		else
+		else if (option != 'H')
 			die_bad_option(option, argv);
 	}
 	if (optind == argc || (starts_filter(argv[optind]) && access(argv[optind], F_OK))) {
@@ -67,43 +88,17 @@ static struct request parse_request(int argc, char **argv)
 	return request;
 }
 
-static void protect_captures(const struct request *request)
-{
-	struct stat page, capture;
-	size_t i;
-
-	if (stat(request->page, &page))
-		return;
-	for (i = 0; i < request->path_count; i++)
-		if (!stat(strcmp(request->paths[i], "-") ? request->paths[i] : "/dev/stdin",
-			  &capture) &&
-		    capture.st_dev == page.st_dev && capture.st_ino == page.st_ino)
-			die_usage("--html would overwrite the capture %s", request->page);
-}
-
-static void write_page(const struct report *report, const char *path)
-{
-	FILE *page = fopen(path, "we");
-
-	if (page)
-		report_write_html(report, page);
-	if (!page || ferror(page) || fclose(page))
-		die(STATUS_REFUSED, "cannot write %s: %s", path, strerror(errno));
-}
-
 static int run(int argc, char **argv)
 {
 	/* It lasts as long as the process. */
 	static struct report report;
-	struct request request = parse_request(argc, argv);
-	const char *suffix = request.page ? strrchr(request.page, '.') : NULL;
+	struct outfile page = { &page_kind };
+	struct request request;
+	bool written = true;
 
-	if (suffix && !strncasecmp(suffix, ".pcap", strlen(".pcap")))
-		die_usage("--html names the page to write, and %s looks like a capture",
-			  request.page);
-	if (request.page)
-		protect_captures(&request);
-	report.wants_plots = request.page;
+	claim_page(&page, argc, argv);
+	request = parse_request(argc, argv);
+	report.wants_plots = page.name;
 	report.assumed_timeout = request.timeout;
 	if (request.path_count)
 		captures_read(&report, request.paths, request.path_count);
@@ -116,9 +111,12 @@ static int run(int argc, char **argv)
 		diagnosis_print_json(&report);
 	else
 		diagnosis_print(&report, request.findings_max);
-	if (request.page)
-		write_page(&report, request.page);
-	return 0;
+	if (page.name) {
+		report_write_html(&report, page.buffer);
+		written = outfile_replace(&page);
+	}
+	outfile_close(&page);
+	return written ? 0 : STATUS_REFUSED;
 }
 
 const struct command command_diagnose = {

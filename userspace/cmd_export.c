@@ -1,71 +1,38 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <getopt.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "export/metrics.h"
 #include "loop.h"
 #include "netlink.h"
+#include "outfile.h"
 
 struct export {
-	char *path;		/* NULL for standard output */
+	struct outfile file;
 	char *filter;		/* NULL without --per-qp */
 	u64 max_qps;
 	u64 interval;
 };
 
-/* A rename would replace a link and not its target, and would replace a device too. */
-static char *replaceable_path(const char *name)
-{
-	char *path = realpath(name, NULL) ?: checked(strdup(name));
-	struct stat status;
-
-	if (!lstat(path, &status) && !S_ISREG(status.st_mode))
-		die_usage("'%s' is not a regular file, so it cannot be replaced; name one, such as FOLDER/rdmafault.prom",
-			  name);
-	if (fnmatch("*.prom", name, 0))
-		warning("warning: node_exporter reads only files whose names end in .prom");
-	return path;
-}
-
 /* The collector must never find half a file, and it runs as a user of its own. */
-static void replace(const char *path, const char *text)
+static const struct outfile_kind metrics_kind = {
+	.name = "a file of rdmafault's metrics",
+	.pattern = "^# HELP rdmafault_",
+	.mode = 0644,
+	.is_polled = true,
+};
+
+static void export_once(struct export *export)
 {
-	char *temporary = format_string("%s.XXXXXX", path);
-	int fd = mkostemp(temporary, O_CLOEXEC);
-	FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
-
-	if (!file || fchmod(fd, 0644) || fputs(text, file) < 0 || fclose(file) ||
-	    rename(temporary, path)) {
-		int err = errno;
-
-		if (fd >= 0)
-			unlink(temporary);
-		die(STATUS_REFUSED, "cannot write %s: %s", path, strerror(err));
-	}
-	free(temporary);
-}
-
-static void export_once(const struct export *export)
-{
-	char *text;
-	size_t len;
-	FILE *out = checked(open_memstream(&text, &len));
-
-	metrics_print(out, export->filter, export->max_qps);
-	checked(fclose(out) ? NULL : text);
-	if (export->path)
-		replace(export->path, text);
-	else
-		fputs(text, stdout);
-	free(text);
+	metrics_print(export->file.buffer, export->filter, export->max_qps);
+	if (!outfile_replace(&export->file))
+		exit(STATUS_REFUSED);
 }
 
 /* Each round in a child: one that fails, as when the module is unloaded, does not end the rest. */
-static void export_repeatedly(const struct export *export)
+static void export_repeatedly(struct export *export)
 {
 	u64 deadline = monotonic_ns() + export->interval;
 
@@ -112,27 +79,28 @@ static void parse_arguments(struct export *export, int argc, char **argv)
 		file = argv[optind++];
 	if (!per_qp && (optind < argc || export->max_qps))
 		die_usage("export takes one file, and selectors and --max-qps only with --per-qp");
-	if (export->interval && !strcmp(file, "-"))
-		die_usage("--interval needs a file to replace");
 	if (per_qp)
 		export->filter = filter_from_words(argc - optind, argv + optind);
-	if (strcmp(file, "-") != 0)
-		export->path = replaceable_path(file);
+	export->file.name = strcmp(file, "-") ? file : OUTFILE_STDOUT;
+	outfiles_claim(OUTFILES(&export->file), NULL, 0);
+	if (export->interval && !export->file.path)
+		die_usage("--interval needs a file to replace");
+	if (export->file.path && fnmatch("*.prom", file, 0))
+		warning("warning: node_exporter reads only files whose names end in .prom");
 	export->max_qps = export->max_qps ?: 1000;
 }
 
 static int run(int argc, char **argv)
 {
-	struct export export = {};
+	struct export export = { .file.kind = &metrics_kind };
 
 	parse_arguments(&export, argc, argv);
-	/* Also for one round: a signal then leaves no temporary file. */
-	if (export.path)
+	if (export.interval)
 		loop_begin();
 	export_once(&export);
 	if (export.interval)
 		export_repeatedly(&export);
-	free(export.path);
+	outfile_close(&export.file);
 	free(export.filter);
 	return 0;
 }

@@ -8,8 +8,8 @@
 
 struct call {
 	struct scenario_run run;
-	struct report_file report;
-	struct report_file junit;
+	struct outfile report;
+	struct outfile junit;
 	const char *hosts;
 	const char *start_at;
 	char *selectors;
@@ -68,12 +68,6 @@ static void take_option(struct call *call, int option)
 	case 't':
 		call->start_at = optarg;
 		break;
-	case 'r':
-		call->report.path = optarg;
-		break;
-	case 'u':
-		call->junit.path = optarg;
-		break;
 	case 'm':
 		call->hosts = optarg;
 		break;
@@ -86,13 +80,62 @@ static void take_option(struct call *call, int option)
 	}
 }
 
+static int end_of_options(int argc, char **argv)
+{
+	int end = 1;
+
+	while (end < argc && strcmp(argv[end], "--") != 0)
+		end++;
+	return end;
+}
+
+/*
+ * This pass over the arguments ignores mistakes, so that no earlier run's report outlasts
+ * one. Of the arguments that are not options, the first @inputs_max name files to read.
+ */
+static void claim_reports(struct call *call, int argc, char **argv,
+			  const struct outfile_kind *kind, size_t inputs_max)
+{
+	char **inputs = checked(calloc(argc, sizeof(*inputs)));
+	int end = end_of_options(argc, argv), option;
+	struct outfile report = { kind }, junit = { &junit_kind };
+	bool writes = true;
+	size_t count = 0;
+
+	while ((option = getopt_long(end, argv, "-:jh", options, NULL)) != -1)
+		if (option == 'r')
+			report.name = optarg;
+		else if (option == 'u')
+			junit.name = optarg;
+		else if (option == 'h' || (option == 'd' && kind == &run_report_kind))
+			writes = false;
+		else if (option == 1 && count < inputs_max)
+			inputs[count++] = optarg;
+	optind = 0;
+	if (writes) {
+		call->report = report;
+		call->junit = junit;
+		outfiles_claim(OUTFILES(&call->report, &call->junit), inputs, count);
+	}
+	free(inputs);
+}
+
+/* Return: whether both were written. One is still written if the other cannot be. */
+static bool write_reports(struct call *call, json_object *report)
+{
+	bool written = outfile_write(&call->report, json_write_line, report);
+
+	outfile_close(&call->report);
+	written &= outfile_write(&call->junit, junit_print, report);
+	outfile_close(&call->junit);
+	return written;
+}
+
 /* Options may stand anywhere before "--". @allowed has the letters of this subcommand's. */
 static void parse_arguments(struct call *call, int argc, char **argv, const char *allowed)
 {
-	int option, index, end;
+	int end = end_of_options(argc, argv), option, index;
 
-	for (end = 1; end < argc && strcmp(argv[end], "--") != 0; end++)
-		;
 	if (end < argc)
 		call->run.command = argv + end + 1;
 	while ((option = getopt_long(end, argv, ":jh", options, &index)) != -1)
@@ -193,24 +236,18 @@ static int scenario_check(int argc, char **argv)
 static int play_and_report(struct call *call)
 {
 	json_object *report = report_unfinished(&call->run);
-	bool passed;
+	bool passed, written;
 
-	/* First, so that a run that is killed leaves word of it. */
-	report_file_open(&call->report);
-	report_file_open(&call->junit);
-	if (call->report.rewritable)
-		report_file_write(&call->report, json_write_line, report);
-	if (call->junit.rewritable)
-		report_file_write(&call->junit, junit_print, report);
+	/* First, so that a run that is killed leaves word of it. A stream gets only one report. */
+	if ((call->report.path && !outfile_write(&call->report, json_write_line, report)) ||
+	    (call->junit.path && !outfile_write(&call->junit, junit_print, report)))
+		exit(STATUS_REFUSED);
 	json_object_put(report);
 
 	scenario_play(&call->run);
 
 	report = report_finished(&call->run);
-	report_file_write(&call->report, json_write_line, report);
-	report_file_write(&call->junit, junit_print, report);
-	report_file_close(&call->report);
-	report_file_close(&call->junit);
+	written = write_reports(call, report);
 	if (json_output)
 		json_write_line(report, stdout);
 	else
@@ -218,19 +255,7 @@ static int play_and_report(struct call *call)
 	warn_of_limits();
 	passed = member_is(report, "verdict", "passed");
 	json_object_put(report);
-	return passed ? 0 : STATUS_UNMET;
-}
-
-/* Before the scenario can be refused, so that no earlier run's report passes for this one's. */
-static void empty_reports(const struct call *call)
-{
-	/* Without one, an option has probably taken its name for a value. */
-	require_scenario(call);
-	if (report_file_is(&call->report, *call->words) ||
-	    report_file_is(&call->junit, *call->words))
-		die_usage("the report would overwrite the scenario %s", *call->words);
-	report_file_empty(&call->report);
-	report_file_empty(&call->junit);
+	return !written ? STATUS_REFUSED : passed ? 0 : STATUS_UNMET;
 }
 
 static int scenario_run(int argc, char **argv)
@@ -242,9 +267,8 @@ static int scenario_run(int argc, char **argv)
 
 	uname(&names);
 	run->host = names.nodename;
+	claim_reports(&call, argc, argv, &run_report_kind, 1);
 	parse_arguments(&call, argc, argv, "psntrudo-");
-	if (!call.dry_run)
-		empty_reports(&call);
 	if (call.start_at)
 		run->start_at = parse_start_time(call.start_at);
 	load_scenario(&call);
@@ -260,22 +284,18 @@ static int scenario_report(int argc, char **argv)
 {
 	struct call call = { .hosts = "" };
 	json_object *merged;
-	bool passed;
+	bool passed, written;
 
+	claim_reports(&call, argc, argv, &merged_report_kind, SIZE_MAX);
 	parse_arguments(&call, argc, argv, "rum");
 	if (!call.word_count && !*call.hosts)
 		die_usage("'report' needs the files that 'scenario run --report' wrote");
 	merged = reports_merge(call.words, call.word_count, call.hosts);
-	report_file_open(&call.report);
-	report_file_open(&call.junit);
-	report_file_write(&call.report, json_write_line, merged);
-	report_file_write(&call.junit, junit_print, merged);
-	report_file_close(&call.report);
-	report_file_close(&call.junit);
+	written = write_reports(&call, merged);
 	(json_output ? json_write_line : merged_print)(merged, stdout);
 	passed = member_is(merged, "verdict", "passed");
 	json_object_put(merged);
-	return passed ? 0 : STATUS_UNMET;
+	return !written ? STATUS_REFUSED : passed ? 0 : STATUS_UNMET;
 }
 
 static int run(int argc, char **argv)

@@ -9,7 +9,6 @@
 #include <pcap/dlt.h>
 #include <pcap/sll.h>
 
-#include "output.h"
 #include "pcapng.h"
 
 #define BYTE_ORDER_MAGIC 0x1a2b3c4d
@@ -34,6 +33,13 @@ enum option_code {
 };
 
 enum { FLAG_INBOUND = 1, FLAG_OUTBOUND };
+
+/* The first option of our section header names us. Packets carry the programs' memory. */
+const struct outfile_kind pcapng_kind = {
+	.name = "a capture that rdmafault wrote",
+	.pattern = "^\n\r\r\n.{24}rdmafault",
+	.mode = 0600,
+};
 
 /* A block's length comes before it, so it is put together here first. */
 static struct {

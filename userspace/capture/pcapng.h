@@ -3,7 +3,7 @@
 #ifndef RF_PCAPNG_H
 #define RF_PCAPNG_H
 
-#include "cli.h"
+#include "outfile.h"
 
 struct pcapng_interface {
 	u32 ifindex;
@@ -15,6 +15,8 @@ struct pcapng {
 	struct pcapng_interface *interfaces;
 	size_t interface_count;
 };
+
+extern const struct outfile_kind pcapng_kind;
 
 void pcapng_begin(struct pcapng *writer, FILE *file);
 void pcapng_add(struct pcapng *writer, const struct rdmafault_packet *packet, const void *data,

@@ -15,6 +15,12 @@
 #define INSET 8
 #define BAND_MIN 2.0
 
+const struct outfile_kind page_kind = {
+	.name = "a page from 'rdmafault diagnose'",
+	.pattern = "^<!DOCTYPE html>\n.*<title>rdmafault diagnose</title>",
+	.is_verdict = true,
+};
+
 static const char head[] =
 "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
 "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"

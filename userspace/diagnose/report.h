@@ -4,6 +4,7 @@
 #define RF_DIAGNOSE_REPORT_H
 
 #include "core/names.h"
+#include "outfile.h"
 #include "records.h"
 
 #define EXAMPLES_MAX 3
@@ -221,6 +222,7 @@ void findings_make(struct report *report);
 /* The outputs */
 void diagnosis_print(const struct report *report, size_t findings_max);
 void diagnosis_print_json(const struct report *report);
+extern const struct outfile_kind page_kind;
 void report_write_html(const struct report *report, FILE *page);
 
 #endif

@@ -2,6 +2,12 @@
 /* JUnit's XML: a suite for each run, and a case for each expectation. */
 #include "report.h"
 
+const struct outfile_kind junit_kind = {
+	.name = "a JUnit file from rdmafault",
+	.pattern = "^<\\?xml [^>]*>\n<testsuites name=\"rdmafault\">",
+	.is_verdict = true,
+};
+
 static void print_text(FILE *stream, const char *untrusted)
 {
 	char *text = printable(untrusted), *c;

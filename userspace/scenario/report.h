@@ -3,26 +3,12 @@
 #ifndef RF_SCENARIO_REPORT_H
 #define RF_SCENARIO_REPORT_H
 
-#include "output.h"
+#include "outfile.h"
 
 #define REPORT_FORMAT 1
 
-#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
-/* A file that gets a report, and may get a later one in its place. */
-struct report_file {
-	const char *path;	/* NULL if none is wanted */
-	FILE *stream;
-	bool rewritable;
-};
-
 /* report_file.c */
-bool report_file_is(const struct report_file *file, const char *path);
-void report_file_empty(const struct report_file *file);
-void report_file_open(struct report_file *file);
-void report_file_write(struct report_file *file, void (*print)(json_object *, FILE *),
-		       json_object *report);
-void report_file_close(struct report_file *file);
+extern const struct outfile_kind run_report_kind, merged_report_kind;
 json_object *report_load(const char *path);
 
 /* report_text.c */
@@ -31,6 +17,7 @@ void report_print(json_object *report, FILE *stream);
 void merged_print(json_object *merged, FILE *stream);
 
 /* junit.c */
+extern const struct outfile_kind junit_kind;
 void junit_print(json_object *report_or_merged, FILE *stream);
 
 /* merge.c */

@@ -8,57 +8,17 @@
 
 #define REPORT_BYTES_MAX (64 << 20)
 
-static noreturn void die_unwritable(const struct report_file *file)
-{
-	die(STATUS_REFUSED, "cannot write %s: %s", file->path, strerror(errno));
-}
+const struct outfile_kind run_report_kind = {
+	.name = "the report of a scenario's run",
+	.keys = WORDS("report", "scenario", "verdict"),
+	.is_verdict = true,
+};
 
-bool report_file_is(const struct report_file *file, const char *path)
-{
-	struct stat ours, other;
-
-	return file->path && !stat(file->path, &ours) && !stat(path, &other) &&
-	       ours.st_dev == other.st_dev && ours.st_ino == other.st_ino;
-}
-
-/* One that does not exist, or is no regular file, is left as it is. */
-void report_file_empty(const struct report_file *file)
-{
-	if (file->path && truncate(file->path, 0) && errno != ENOENT && errno != EINVAL)
-		die_unwritable(file);
-}
-
-void report_file_open(struct report_file *file)
-{
-	struct stat status;
-
-	if (!file->path)
-		return;
-	file->stream = fopen(file->path, "we");
-	if (!file->stream || fstat(fileno(file->stream), &status))
-		die_unwritable(file);
-	file->rewritable = S_ISREG(status.st_mode);
-}
-
-/* In place of what the file had. */
-void report_file_write(struct report_file *file, void (*print)(json_object *, FILE *),
-		       json_object *report)
-{
-	if (!file->path)
-		return;
-	if (file->rewritable &&
-	    (fseek(file->stream, 0, SEEK_SET) || ftruncate(fileno(file->stream), 0)))
-		die_unwritable(file);
-	print(report, file->stream);
-	if (fflush(file->stream) || ferror(file->stream))
-		die_unwritable(file);
-}
-
-void report_file_close(struct report_file *file)
-{
-	if (file->path && fclose(file->stream))
-		die_unwritable(file);
-}
+const struct outfile_kind merged_report_kind = {
+	.name = "a merged report",
+	.keys = WORDS("verdict", "passed", "runs"),
+	.is_verdict = true,
+};
 
 /* Return: the first of @keys that is not a string, or NULL. */
 static const char *lacks_strings(json_object *object, const char *const *keys)

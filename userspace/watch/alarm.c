@@ -8,6 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "outfile.h"
 #include "program.h"
 #include "watch.h"
 
@@ -104,29 +105,31 @@ static json_object *sharers_json(const struct qp_list *list, const struct qp_rec
 	return array;
 }
 
+static void print_snapshot(json_object *snapshot, FILE *stream)
+{
+	fprintf(stream, "%s\n", json_object_to_json_string_ext(snapshot, JSON_C_TO_STRING_PRETTY |
+		JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE));
+}
+
 /* Return: its path, or NULL. Nothing in the name comes from the QP's owner. */
 static char *write_snapshot(struct alarm *alarm, json_object *snapshot)
 {
+	/* Each has a new name, and replaces no other. */
+	static const struct outfile_kind kind = { .name = "a new file" };
+	struct outfile file = { &kind };
 	time_t now = time(NULL);
 	char stamp[32], *path;
 	struct tm utc;
-	FILE *file;
+	bool written;
 
 	strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%SZ", gmtime_r(&now, &utc));
 	path = format_string("%s/rdmafault-%s-%d-%llu.json", alarm->folder, stamp, getpid(),
 			     ++alarm->snapshots_saved);
-	file = fopen(path, "wxe");
-	if (file) {
-		bool written = fprintf(file, "%s\n", json_object_to_json_string_ext(snapshot,
-				JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
-				JSON_C_TO_STRING_NOSLASHESCAPE)) > 0;
-
-		if (!fclose(file) && written)
-			return path;
-	}
-	warning("cannot save the snapshot %s: %s", path, strerror(errno));
-	if (file)
-		unlink(path);
+	file.name = path;
+	written = outfile_try_claim(&file) && outfile_write(&file, print_snapshot, snapshot);
+	outfile_close(&file);
+	if (written)
+		return path;
 	free(path);
 	return NULL;
 }

@@ -1,0 +1,413 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <fcntl.h>
+#include <limits.h>
+#include <regex.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "outfile.h"
+
+#define HEAD_BYTES 4096
+#define LINKS_MAX 40
+
+static bool cannot_write(const struct outfile *file, int err)
+{
+	warning("cannot write %s: %s", file->name, strerror(err));
+	return false;
+}
+
+static char *folder_of(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return checked(slash ? strndup(path, slash - path + 1) : strdup("."));
+}
+
+static bool is_same_inode(const char *path, const char *other)
+{
+	struct stat a, b;
+
+	return !stat(path, &a) && !stat(other, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+/* Neither has to exist yet. */
+static bool is_same_file(const char *path, const char *other)
+{
+	char *folder = folder_of(path), *others = folder_of(other);
+	bool same = is_same_inode(path, other) ||
+		    (!strcmp(basename(path), basename(other)) && is_same_inode(folder, others));
+
+	free(folder);
+	free(others);
+	return same;
+}
+
+/*
+ * A rename would replace a symbolic link, and realpath() cannot follow one whose target
+ * is yet to be made. This sets file->path, or file->fd if the name is one of our descriptors.
+ */
+static int follow_links(struct outfile *file)
+{
+	char path[2 * PATH_MAX], folder[PATH_MAX], target[PATH_MAX];
+	int links;
+
+	snprintf(path, sizeof(path), "%s", file->name);
+	for (links = 0; links < LINKS_MAX; links++) {
+		char *relative = folder_of(path);
+		int err = realpath(relative, folder) ? 0 : errno;
+		ssize_t len;
+
+		free(relative);
+		if (err || !*basename(path))
+			return err ?: ENOENT;
+		len = readlink(path, target, sizeof(target) - 1);
+		if (len < 0) {
+			file->path = format_string("%s/%s", folder, basename(path));
+			return 0;
+		}
+		if (is_same_inode(folder, "/proc/self/fd")) {
+			file->fd = fcntl(atoi(basename(path)), F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+			return file->fd < 0 ? errno : 0;
+		}
+		target[len] = '\0';
+		snprintf(path, sizeof(path), "%s/%s", *target == '/' ? "" : folder, target);
+	}
+	return ELOOP;
+}
+
+/* Return: 0, or the exit status. */
+static int locate(struct outfile *file)
+{
+	struct stat status = { .st_mode = S_IFREG };
+	/* The kernel goes first, because it refuses links that others have planted in /tmp. */
+	int err = stat(file->name, &status) && errno != ENOENT ? errno : follow_links(file);
+
+	if (err) {
+		cannot_write(file, err);
+		return STATUS_REFUSED;
+	}
+	if (S_ISREG(status.st_mode))
+		return 0;
+	free(file->path);
+	file->path = NULL;
+	if (S_ISDIR(status.st_mode) || S_ISBLK(status.st_mode) ||
+	    (file->kind->is_polled && file->fd < 0)) {
+		warning("%s is not a regular file, so it cannot be replaced", file->name);
+		return STATUS_USAGE;
+	}
+	return 0;
+}
+
+static bool has_pattern(const char *pattern, const char *data, size_t len)
+{
+	char head[HEAD_BYTES + 1] = "";
+	regex_t regex;
+	bool found;
+	size_t i;
+
+	for (i = 0; i < min(len, HEAD_BYTES); i++)
+		head[i] = data[i] ?: '0';
+	regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB);
+	found = !regexec(&regex, head, 0, NULL, 0);
+	regfree(&regex);
+	return found;
+}
+
+/* A log that only starts with such an object is not one. */
+static bool has_keys(const char *const *keys, const char *data, size_t len)
+{
+	json_tokener *tokener = checked(json_tokener_new());
+	json_object *object = json_tokener_parse_ex(tokener, data, (int)min(len, INT_MAX));
+	bool is_all = json_tokener_get_parse_end(tokener) == len;
+
+	while (*keys && json_object_object_get_ex(object, *keys, NULL))
+		keys++;
+	json_object_put(object);
+	json_tokener_free(tokener);
+	return is_all && !*keys;
+}
+
+static bool is_of_kind(const struct outfile_kind *kind, int fd, size_t len)
+{
+	char *data = mmap(NULL, len, PROT_READ, MAP_PRIVATE, fd, 0);
+	bool found;
+
+	if (data == MAP_FAILED)
+		return false;
+	found = kind->keys ? has_keys(kind->keys, data, len) :
+			     kind->pattern && has_pattern(kind->pattern, data, len);
+	munmap(data, len);
+	return found;
+}
+
+/* Return: 0 if the file may be replaced, or the exit status. @old is zeroed if there is none. */
+static int inspect(const struct outfile *file, struct stat *old)
+{
+	char *folder = folder_of(file->path);
+	int status = 0, fd = -1, err;
+
+	*old = (struct stat){};
+	if (access(file->path, F_OK)) {
+		err = access(folder, W_OK | X_OK) ? errno : 0;
+	} else {
+		/* With O_CREAT, the kernel refuses a file that others have planted in /tmp. */
+		fd = open(file->path, (file->kind->is_polled ? O_RDONLY : O_RDWR) | O_CREAT |
+			  O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+		err = fd < 0 || fstat(fd, old) ? errno : 0;
+	}
+	if (err) {
+		cannot_write(file, err);
+		status = STATUS_REFUSED;
+	} else if (old->st_size && !is_of_kind(file->kind, fd, old->st_size)) {
+		warning("%s is not %s, so it is not overwritten; name another file, or remove this one",
+			file->name, file->kind->name);
+		status = STATUS_USAGE;
+	}
+	if (fd >= 0)
+		close(fd);
+	free(folder);
+	return status;
+}
+
+/* Return: 0 or an errno. After an error, a regular file is cut back to what it had. */
+static int put(int fd, const char *data, size_t len)
+{
+	/* Past "ulimit -f", this signal would end us in the middle. */
+	sighandler_t usual = signal(SIGXFSZ, SIG_IGN);
+	struct stat before;
+	int err = fstat(fd, &before) ? errno : 0;
+
+	while (len && !err) {
+		ssize_t written = write(fd, data, len);
+
+		if (written >= 0) {
+			data += written;
+			len -= written;
+		} else if (errno != EINTR) {
+			err = errno;
+			if (!ftruncate(fd, before.st_size))
+				lseek(fd, before.st_size, SEEK_SET);
+		}
+	}
+	signal(SIGXFSZ, usual);
+	return err;
+}
+
+/* After this, the file's name outlasts a crash of the machine. */
+void outfile_sync_folder(const struct outfile *file)
+{
+	char *folder = folder_of(file->path);
+	int fd = open(folder, O_RDONLY | O_CLOEXEC);
+
+	if (fd >= 0) {
+		fsync(fd);
+		close(fd);
+	}
+	free(folder);
+}
+
+/* Only root may give a file away, and some file systems have neither owners nor modes. */
+static void inherit(int fd, const struct stat *old, mode_t mode)
+{
+	if (old->st_mode && fchown(fd, old->st_uid, old->st_gid) && fchown(fd, -1, old->st_gid))
+		errno = 0;
+	if (mode)
+		fchmod(fd, mode);
+}
+
+static int write_and_rename(struct outfile *file, const struct stat *old)
+{
+	char *folder = folder_of(file->path);
+	char *draft = format_string("%s.rdmafault-%08x", folder, arc4random());
+	mode_t mode = file->kind->mode ?: old->st_mode & ACCESSPERMS;
+	int err;
+
+	file->fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode ?: 0666);
+	err = file->fd < 0 ? errno : 0;
+	if (!err) {
+		inherit(file->fd, old, mode);
+		err = put(file->fd, file->data, file->len);
+		if (!err && (fsync(file->fd) || rename(draft, file->path)))
+			err = errno;
+		if (err) {
+			close(file->fd);
+			file->fd = -1;
+			unlink(draft);
+		}
+	}
+	free(draft);
+	free(folder);
+	return err;
+}
+
+static int write_in_place(struct outfile *file)
+{
+	file->fd = open(file->path, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_CLOEXEC);
+	if (file->fd < 0)
+		return errno;
+	if (file->kind->mode && fchmod(file->fd, file->kind->mode))
+		warning("warning: others may be able to read %s: %s", file->name, strerror(errno));
+	return put(file->fd, file->data, file->len) ?: fsync(file->fd) ? errno : 0;
+}
+
+/* Return: 0 or an errno. No signal comes in between, so that none leaves a draft behind. */
+static int replace(struct outfile *file, const struct stat *old)
+{
+	sigset_t all, usual;
+	int err;
+
+	if (file->fd >= 0)
+		close(file->fd);
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &usual);
+	err = write_and_rename(file, old);
+	/*
+	 * A file may be writable in a folder that is not, or be mounted into a container.
+	 * Emptying a file must also work on a disk that has no room for a draft.
+	 */
+	if (err && old->st_mode && !file->kind->is_polled &&
+	    (err == EACCES || err == EPERM || err == EROFS || err == EBUSY || !file->len))
+		err = write_in_place(file);
+	sigprocmask(SIG_SETMASK, &usual, NULL);
+	outfile_sync_folder(file);
+	return err;
+}
+
+/* Adds what was printed to the buffer to a stream, or to the file that we last wrote. */
+bool outfile_append(struct outfile *file)
+{
+	int err;
+
+	checked(fflush(file->buffer) || ferror(file->buffer) ? NULL : file);
+	/* The stream may be standard output. */
+	fflush(stdout);
+	err = put(file->fd, file->data, file->len);
+	rewind(file->buffer);
+	return !err || cannot_write(file, err);
+}
+
+/* Makes what was printed to the buffer the whole of the file. */
+bool outfile_replace(struct outfile *file)
+{
+	struct stat old;
+	int err;
+
+	if (!file->path)
+		return outfile_append(file);
+	checked(fflush(file->buffer) || ferror(file->buffer) ? NULL : file);
+	rewind(file->buffer);
+	/* Somebody else, such as the user's command, may have written it since it was claimed. */
+	if (inspect(file, &old))
+		return false;
+	err = replace(file, &old);
+	return !err || cannot_write(file, err);
+}
+
+bool outfile_write(struct outfile *file, void (*print)(json_object *, FILE *), json_object *object)
+{
+	if (!file->name)
+		return true;
+	print(object, file->buffer);
+	return outfile_replace(file);
+}
+
+static bool is_used_twice(const struct outfile *file, struct outfile *const *files)
+{
+	for (; file->path && *files; files++)
+		if (*files != file && (*files)->name &&
+		    is_same_file(file->path, (*files)->path ?: (*files)->name))
+			return true;
+	return file->path && (is_same_inode(file->path, "/dev/stdout") ||
+			      is_same_inode(file->path, "/dev/stderr"));
+}
+
+/* Return: 0, or the exit status. */
+static int take_over(struct outfile *file, struct outfile *const *files, char *const *inputs,
+		     size_t input_count)
+{
+	struct stat old;
+	int status;
+
+	while (input_count--) {
+		const char *input = inputs[input_count];
+
+		if (is_same_inode(file->name, strcmp(input, "-") ? input : "/dev/stdin")) {
+			warning("writing %s would overwrite the input %s", file->name, input);
+			return STATUS_USAGE;
+		}
+	}
+	if (is_used_twice(file, files)) {
+		warning("%s would get two outputs; give each a file of its own", file->name);
+		return STATUS_USAGE;
+	}
+	if (!file->path)
+		return 0;
+	status = inspect(file, &old);
+	if (!status && file->kind->is_verdict && old.st_size && !outfile_replace(file))
+		return STATUS_REFUSED;
+	return status;
+}
+
+/* One output that is refused does not keep an old verdict in another. */
+static int claim(struct outfile *const *files, char *const *inputs, size_t input_count)
+{
+	struct outfile *const *each, *file;
+	int status = 0, result;
+
+	for (each = files; (file = *each); each++) {
+		if (!file->name)
+			continue;
+		file->fd = -1;
+		result = locate(file);
+		if (!result)
+			file->buffer = checked(open_memstream(&file->data, &file->len));
+		status = status ?: result;
+	}
+	for (each = files; (file = *each); each++) {
+		result = file->buffer ? take_over(file, files, inputs, input_count) : 0;
+		status = status ?: result;
+	}
+	/* These come last, because opening a FIFO waits for its reader. */
+	for (each = files; !status && (file = *each); each++) {
+		if (!file->name || file->path || file->fd >= 0)
+			continue;
+		file->fd = open(file->name, O_WRONLY | O_NOCTTY | O_CLOEXEC);
+		if (file->fd < 0 && !cannot_write(file, errno))
+			status = STATUS_REFUSED;
+	}
+	return status;
+}
+
+/*
+ * Checks all of a command's outputs, and empties those that hold an old verdict, so call
+ * it before anything else can fail. It exits if one is refused, and leaves that one as it
+ * is. An input named "-" is standard input.
+ */
+void outfiles_claim(struct outfile *const *files, char *const *inputs, size_t input_count)
+{
+	int status = claim(files, inputs, input_count);
+
+	if (status)
+		exit(status);
+}
+
+/* For a command that goes on without this file. It must be closed in either case. */
+bool outfile_try_claim(struct outfile *file)
+{
+	return !claim(OUTFILES(file), NULL, 0);
+}
+
+void outfile_close(struct outfile *file)
+{
+	if (!file->name)
+		return;
+	if (file->fd >= 0)
+		close(file->fd);
+	if (file->buffer)
+		fclose(file->buffer);
+	free(file->data);
+	free(file->path);
+	*file = (struct outfile){ file->kind };
+}

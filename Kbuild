@@ -30,8 +30,8 @@ rdmafault_kunit-y := $(core) $(addprefix module/tests/, hold_test.o meter_test.o
 else
 obj-m := rdmafault.o
 rdmafault-y := $(core) $(addprefix module/, admit.o adoption.o capture.o command.o debugfs.o \
-	debugfs_qps.o device.o event.o limit.o main.o netlink.o netlink_qps.o origin.o qp.o \
-	qp_attr.o qp_state.o ruleset.o site.o totals.o)
+	debugfs_qps.o device.o event.o limit.o main.o netlink.o netlink_qps.o origin.o process.o \
+	qp.o qp_attr.o qp_state.o ruleset.o site.o totals.o)
 rdmafault-y += $(addprefix module/verbs/, account.o async.o call.o control.o ops.o poll.o \
 	post.o release.o srq.o wr.o)
 rdmafault-y += $(addprefix module/wire/, act.o ends.o flow.o forward.o inject.o mates.o \

@@ -4,6 +4,7 @@
 
 #include "admit.h"
 #include "device.h"
+#include "process.h"
 #include "qp.h"
 
 #define REASONS_MAX 6
@@ -154,7 +155,8 @@ int rf_admit_pids(struct rf_selection *selection, struct rf_error *error)
 int rf_admit(struct rf_rule *rule, struct rf_error *error)
 {
 	const struct rf_clause *link = rf_selection_find(&rule->selection, RF_SEL_LINK, false);
-	int err = rf_admit_pids(&rule->selection, error);
+	int err = rf_admit_pids(&rule->selection, error) ?:
+		  rf_processes_find(&rule->selection, error);
 	u32 i;
 
 	if (rf_option_given(rule, RF_OPT_ALLOC) && !IS_ENABLED(CONFIG_FAILSLAB)) {

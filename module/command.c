@@ -46,6 +46,18 @@ static int prepare_rule(struct session *session, struct rf_armed *armed, const c
 	return armed->text ? 0 : -ENOMEM;
 }
 
+/* A rule that would miss some of the QPs that it selects is refused. */
+static int reserve_bindings(struct session *session, struct rf_armed *armed)
+{
+	int err = rf_change_reserve(&session->change, armed);
+
+	if (err == -ENOSPC)
+		rf_fail(&session->error, session->scan.word,
+			"the rule cannot be bound to every QP that it selects: the limit of %lu bindings is reached; select fewer QPs, delete some rules, or raise the module's max_bindings",
+			rf_limit_max(RF_LIMIT_BINDINGS));
+	return err;
+}
+
 static int command_add(struct session *session)
 {
 	struct rf_armed *armed = rf_armed_new();
@@ -61,8 +73,9 @@ static int command_add(struct session *session)
 		rf_fail(&session->error, scan->word,
 			"the limit of %lu rules is reached; delete some, or raise the module's max_rules",
 			rf_limit_max(RF_LIMIT_RULES));
-	if (err)
-		rf_armed_free(armed);
+	if (!err)
+		return reserve_bindings(session, armed);
+	rf_armed_free(armed);
 	return err;
 }
 
@@ -126,7 +139,6 @@ static int run_line(struct session *session, const char *line, size_t len)
 	struct rf_scan *scan = &session->scan;
 	int command;
 
-	rf_fail(&session->error, (struct rf_word){}, "out of memory");
 	if (!rf_scan_start(scan, line, len, &session->error))
 		return -EINVAL;
 	if (!rf_scan_next(scan))
@@ -151,7 +163,7 @@ static const char *end_of_line(const char *line, const char *end)
 static int run_lines(struct session *session, const char *line, const char *end,
 		     struct rf_text *reply)
 {
-	const struct rf_error *error = &session->error;
+	struct rf_error *error = &session->error;
 	struct rf_armed *armed;
 	u32 number;
 
@@ -160,6 +172,8 @@ static int run_lines(struct session *session, const char *line, const char *end,
 		const char *newline = end_of_line(line, end);
 		int err = run_line(session, line, newline - line);
 
+		if (err == -ENOMEM)
+			rf_fail(error, (struct rf_word){}, "out of memory");
 		if (err) {
 			rf_text_add(reply, "# error: line %u, column %u, length %u: %s\n", number,
 				    error->at.start + 1, error->at.len, error->text);

@@ -142,7 +142,7 @@ static int write_lines(struct rule_file *state, const char __user *data, size_t 
 	if (len - whole > sizeof(state->partial))
 		whole = len;
 	err = run_commands(state, lines, whole);
-	state->partial_len = err ? 0 : len - whole;
+	state->partial_len = len - whole;
 	memcpy(state->partial, lines + whole, state->partial_len);
 out:
 	kvfree(lines);
@@ -152,14 +152,18 @@ out:
 static ssize_t rules_write(struct file *file, const char __user *data, size_t count, loff_t *pos)
 {
 	struct seq_file *seq = file->private_data;
-	int err;
+	struct rule_file *state = seq->private;
+	int err = -E2BIG;
 
-	if (count > WRITE_MAX) {
-		pr_info("error: one write may hold at most %u bytes\n", WRITE_MAX);
-		return -E2BIG;
-	}
 	mutex_lock(&seq->lock);
-	err = write_lines(seq->private, data, count);
+	state->reply[0] = '\0';
+	if (count <= WRITE_MAX)
+		err = write_lines(state, data, count);
+	else
+		pr_info("error: one write may hold at most %u bytes\n", WRITE_MAX);
+	/* The rest of an unfinished line was in this write, so its start must not be run. */
+	if (err)
+		state->partial_len = 0;
 	mutex_unlock(&seq->lock);
 	/* The next read starts with the reply. After an error the VFS discards @pos. */
 	*pos = 0;
@@ -171,9 +175,10 @@ static int rules_release(struct inode *inode, struct file *file)
 	struct seq_file *seq = file->private_data;
 	struct rule_file *state = seq->private;
 
+	/* A writer that was killed has not finished its last line. */
 	if (state->lease)
 		rf_ruleset_remove(state->lease);
-	else if (state->partial_len)
+	else if (state->partial_len && !(current->flags & PF_SIGNALED))
 		run_commands(state, state->partial, state->partial_len);
 	return seq_release_private(inode, file);
 }

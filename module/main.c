@@ -60,7 +60,7 @@ static void __exit rdmafault_exit(void)
 {
 	rf_debugfs_exit();
 	/* First, so that what the rules hold leaves in order while the hooks still stand. */
-	rf_ruleset_remove(NULL);
+	rf_ruleset_exit();
 	rf_netdevs_close_all();
 	rf_devices_exit();
 	rf_verbs_wait_for_wrappers();

@@ -4,6 +4,7 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
+#include "process.h"
 #include "qp.h"
 
 static void copy_task(struct rf_origin *origin, struct task_struct *task, char *cgroup)
@@ -19,6 +20,7 @@ static void copy_task(struct rf_origin *origin, struct task_struct *task, char *
 		origin->lineage[i] = task_tgid_nr(task);
 		if (!pid_alive(task))
 			break;
+		origin->starts[i] = rf_process_start(task->group_leader);
 		task = rcu_dereference(task->real_parent);
 	}
 	rcu_read_unlock();

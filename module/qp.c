@@ -294,11 +294,11 @@ void rf_qps_update_rules(bool any_removed, u32 first_new_id)
 			rf_site_unbind_dead(&qp->verbs.site);
 			rf_verbs_release_orphans(&qp->verbs);
 		}
-		if (!qp->closing) {
+		/* An end that was learned during the change has had no bindings reserved. */
+		if (!qp->closing && qp->subject.in_line)
 			rf_site_bind(&qp->flow.site, first_new_id);
-			rf_site_bind(&qp->verbs.site, first_new_id);
+		if (!qp->closing)
 			rf_verbs_kick(&qp->verbs);
-		}
 		cond_resched();
 	}
 }

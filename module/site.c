@@ -10,27 +10,57 @@ static bool belongs(const struct rf_site *site, const struct rf_armed *armed)
 {
 	enum rdmafault_plane plane;
 
-	return armed->rule.planes & BIT(site->plane) &&
+	return !armed->ended && armed->rule.planes & BIT(site->plane) &&
 	       rf_rule_selects(&armed->rule, site->subject) &&
 	       !rf_rule_reach(&armed->rule, site->subject, &plane) && plane == site->plane;
 }
 
-static struct rf_binding *binding_new(struct rf_site *site, struct rf_armed *armed, gfp_t gfp)
+/* The limit is taken to be @freed higher: so many bindings are about to go. */
+static struct rf_binding *binding_new(struct rf_site *site, struct rf_armed *armed,
+				      unsigned long freed, gfp_t gfp)
 {
 	struct rf_binding *binding = NULL;
 
-	if (!rf_limit_allows(RF_LIMIT_BINDINGS, 1))
-		return NULL;
+	if (rf_limit_used(RF_LIMIT_BINDINGS) - freed >= rf_limit_max(RF_LIMIT_BINDINGS))
+		return ERR_PTR(-ENOSPC);
 	if (site->plane != RDMAFAULT_PLANE_VERBS || !rf_verbs_prepare(site, &armed->rule))
 		binding = kzalloc(sizeof(*binding), gfp);
-	if (!binding) {
-		rf_limit_hit(RF_LIMIT_BINDINGS);
-		return NULL;
-	}
+	if (!binding)
+		return ERR_PTR(-ENOMEM);
 	rf_limit_charge(RF_LIMIT_BINDINGS, 1);
+	atomic_inc(&armed->bindings);
 	binding->armed = armed;
+	binding->site = site;
 	binding->state.ordinal = atomic_fetch_inc(&armed->ordinals);
 	return binding;
+}
+
+static void binding_free(struct rf_binding *binding)
+{
+	struct rf_armed *armed = binding->armed;
+
+	rf_trigger_end_burst(&armed->rule.triggers, &armed->shared, &binding->state);
+	atomic_dec(&armed->bindings);
+	rf_limit_charge(RF_LIMIT_BINDINGS, -1);
+	kfree(binding);
+}
+
+/*
+ * For a QP that comes after the rule. Failing its verb would be a fault that nobody asked
+ * for, so without room the QP escapes the rule, and that counts as a hit of the limit.
+ */
+static struct rf_binding *binding_for_later_qp(struct rf_site *site, struct rf_armed *armed,
+					       gfp_t gfp)
+{
+	struct rf_binding *binding = binding_new(site, armed, 0, gfp);
+
+	if (!IS_ERR(binding))
+		return binding;
+	rf_limit_hit(RF_LIMIT_BINDINGS);
+	pr_warn_ratelimited("rule %u misses %s lqpn %u: %s\n", armed->id, site->subject->link,
+			    site->subject->lqpn, PTR_ERR(binding) == -ENOSPC ?
+			    "the limit on bindings is reached" : "out of memory");
+	return NULL;
 }
 
 static void summarise(struct rf_site *site, const struct rf_armed *armed)
@@ -53,16 +83,54 @@ static void summarise_afresh(struct rf_site *site)
 	spin_unlock_irq(&site->lock);
 }
 
-static void bind_after(struct rf_site *site, struct rf_armed *armed, struct list_head *previous)
+static void bind_after(struct rf_binding *binding, struct list_head *previous)
 {
-	struct rf_binding *binding = binding_new(site, armed, GFP_NOIO);
+	struct rf_site *site = binding->site;
 
-	if (!binding)
-		return;
 	spin_lock_irq(&site->lock);
 	list_add(&binding->node, previous);
-	summarise(site, armed);
+	summarise(site, binding->armed);
 	spin_unlock_irq(&site->lock);
+}
+
+/*
+ * Makes the binding of a rule that is being added, if it belongs here, but leaves it
+ * unbound. The site must not be closed before rf_reserved_bind() or rf_reserved_cancel().
+ */
+int rf_site_reserve(struct rf_site *site, struct rf_armed *armed, unsigned long freed)
+{
+	struct rf_binding *binding;
+
+	if (!belongs(site, armed))
+		return 0;
+	binding = binding_new(site, armed, freed, GFP_NOIO);
+	if (IS_ERR(binding))
+		return PTR_ERR(binding);
+	list_add_tail(&binding->node, &armed->reserved);
+	return 0;
+}
+
+/* The rule must be newer than all that are bound. */
+void rf_reserved_bind(struct rf_armed *armed)
+{
+	struct rf_binding *binding, *next;
+
+	lockdep_assert_held(&rf_control_lock);
+	list_for_each_entry_safe(binding, next, &armed->reserved, node) {
+		list_del(&binding->node);
+		bind_after(binding, binding->site->bindings.prev);
+		cond_resched();
+	}
+}
+
+void rf_reserved_cancel(struct rf_armed *armed)
+{
+	struct rf_binding *binding, *next;
+
+	list_for_each_entry_safe(binding, next, &armed->reserved, node) {
+		list_del(&binding->node);
+		binding_free(binding);
+	}
 }
 
 /* Binds the rule last, if it belongs, to a site at the wire that nobody else can see yet. */
@@ -70,7 +138,9 @@ void rf_site_bind_atomic(struct rf_site *site, struct rf_armed *armed)
 {
 	struct rf_binding *binding;
 
-	binding = belongs(site, armed) ? binding_new(site, armed, GFP_ATOMIC | __GFP_NOWARN) : NULL;
+	if (!belongs(site, armed))
+		return;
+	binding = binding_for_later_qp(site, armed, GFP_ATOMIC | __GFP_NOWARN);
 	if (!binding)
 		return;
 	list_add_tail(&binding->node, &site->bindings);
@@ -82,16 +152,13 @@ static void unbind(struct rf_site *site, struct rf_binding *binding)
 	spin_lock_irq(&site->lock);
 	list_del(&binding->node);
 	spin_unlock_irq(&site->lock);
-	rf_trigger_end_burst(&binding->armed->rule.triggers, &binding->armed->shared,
-			     &binding->state);
-	kfree(binding);
-	rf_limit_charge(RF_LIMIT_BINDINGS, -1);
+	binding_free(binding);
 }
 
 /* Binds the rules from @first_rule_id on that belong here and are not yet bound. */
 void rf_site_bind(struct rf_site *site, u32 first_rule_id)
 {
-	struct rf_binding *older;
+	struct rf_binding *older, *binding;
 	struct rf_armed *armed;
 	unsigned long id;
 
@@ -102,8 +169,11 @@ void rf_site_bind(struct rf_site *site, u32 first_rule_id)
 		list_for_each_entry_reverse(older, &site->bindings, node)
 			if (older->armed->id <= id)
 				break;
-		if (list_entry_is_head(older, &site->bindings, node) || older->armed != armed)
-			bind_after(site, armed, &older->node);
+		if (!list_entry_is_head(older, &site->bindings, node) && older->armed == armed)
+			continue;
+		binding = binding_for_later_qp(site, armed, GFP_NOIO);
+		if (binding)
+			bind_after(binding, &older->node);
 	}
 }
 
@@ -123,7 +193,7 @@ static void unbind_unless(struct rf_site *site,
 
 static bool lives(const struct rf_site *site, const struct rf_armed *armed)
 {
-	return !armed->dead;
+	return rf_armed_lives(armed);
 }
 
 void rf_site_unbind_dead(struct rf_site *site)

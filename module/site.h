@@ -12,13 +12,14 @@
 #include "ruleset.h"
 
 struct rf_binding {
-	struct list_head node;
+	struct list_head node;		/* among its site's, or its rule's reserved ones */
 	struct rf_armed *armed;
 	struct rf_trigger_state state;
 	/* "set" decides once for a connect, which takes two calls. */
 	bool decided;
 	bool fires;
 	u64 window;		/* the last in which its moment came */
+	struct rf_site *site;
 };
 
 struct rf_site {
@@ -40,6 +41,9 @@ struct rf_site {
 void rf_site_bind_atomic(struct rf_site *site, struct rf_armed *armed);
 
 /* Under rf_control_lock. */
+int rf_site_reserve(struct rf_site *site, struct rf_armed *armed, unsigned long freed);
+void rf_reserved_bind(struct rf_armed *armed);
+void rf_reserved_cancel(struct rf_armed *armed);
 void rf_site_bind(struct rf_site *site, u32 first_rule_id);
 void rf_site_unbind_dead(struct rf_site *site);
 void rf_site_unbind_all(struct rf_site *site);

@@ -81,13 +81,25 @@ static bool in_taps(const struct rf_selection *selection, const struct rf_clause
 	return false;
 }
 
-static bool in_lineage(const struct rf_selection *selection, const struct rf_clause *clause,
-		       const struct rf_origin *origin)
+static bool is_meant(const struct rf_selection *selection, u32 pid, u32 start)
 {
-	int i;
+	u32 i;
 
-	for (i = 0; i < RF_LINEAGE_MAX && origin->lineage[i]; i++)
-		if (rf_clause_lists(selection, clause, origin->lineage[i]))
+	for (i = 0; i < selection->process_count; i++)
+		if (selection->processes[i].pid == pid && selection->processes[i].start == start)
+			return true;
+	return !selection->processes;
+}
+
+/* For a "pid" or a "tree" clause, whether or not it has "not". */
+bool rf_clause_lists_origin(const struct rf_selection *selection, const struct rf_clause *clause,
+			    const struct rf_origin *origin)
+{
+	int generations = clause->selector == RF_SEL_TREE ? RF_LINEAGE_MAX : 1, i;
+
+	for (i = 0; i < generations && origin->lineage[i]; i++)
+		if (rf_clause_lists(selection, clause, origin->lineage[i]) &&
+		    is_meant(selection, origin->lineage[i], origin->starts[i]))
 			return true;
 	return false;
 }
@@ -106,9 +118,8 @@ static enum answer ask_qp(const struct rf_selection *selection, const struct rf_
 	case RF_SEL_TYPE:
 		return !!(clause->symbols & BIT(qp->type));
 	case RF_SEL_PID:
-		return rf_clause_lists(selection, clause, qp->origin.lineage[0]);
 	case RF_SEL_TREE:
-		return in_lineage(selection, clause, &qp->origin);
+		return rf_clause_lists_origin(selection, clause, &qp->origin);
 	case RF_SEL_COMM:
 		return in_names(selection, clause, qp->origin.comm, 0);
 	case RF_SEL_CGROUP:

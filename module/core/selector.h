@@ -55,9 +55,16 @@ enum rf_selector {
 #define RF_PROCESS_SELECTORS (BIT(RF_SEL_PID) | BIT(RF_SEL_TREE) | BIT(RF_SEL_COMM) | \
 			      BIT(RF_SEL_CGROUP))
 
+/* One process among all that have had its PID. */
+struct rf_process {
+	u32 pid;
+	u32 start;			/* the low bits of the time at which it started */
+};
+
 /* Who made a QP: a process, or else a kernel module. */
 struct rf_origin {
 	u32 lineage[RF_LINEAGE_MAX];	/* its PID, then its ancestors'; 0 ends it */
+	u32 starts[RF_LINEAGE_MAX];	/* of those, as in struct rf_process */
 	char comm[RF_COMM_LEN];
 	const char *cgroup;
 	const char *owner;
@@ -148,6 +155,9 @@ struct rf_selection {
 	u8 value_count;
 	u16 name_bytes;
 	u32 selectors;			/* a bit for each that a clause has */
+	/* If set, "pid" and "tree" mean only these, and else whoever has the number. */
+	struct rf_process *processes;
+	u32 process_count;
 	struct rf_clause clauses[RF_CLAUSES_MAX];
 	union rf_value values[RF_VALUES_MAX];
 	char names[RF_NAME_BYTES_MAX];
@@ -201,6 +211,8 @@ u32 rf_selection_symbols(const struct rf_selection *selection, enum rf_selector 
 /* match.c */
 bool rf_clause_lists(const struct rf_selection *selection, const struct rf_clause *clause,
 		     u32 number);
+bool rf_clause_lists_origin(const struct rf_selection *selection, const struct rf_clause *clause,
+			    const struct rf_origin *origin);
 bool rf_selection_takes_link(const struct rf_selection *selection, const char *link, u32 port);
 bool rf_selection_takes_qp(const struct rf_selection *selection, const struct rf_subject *qp);
 bool rf_selection_takes_item(const struct rf_selection *selection, const struct rf_subject *qp,

@@ -20,7 +20,7 @@ static u32 call_points(const struct rf_armed *armed)
 	       armed->rule.form[RDMAFAULT_PLANE_VERBS].points & CALL_POINTS : 0;
 }
 
-/* Takes in the @added rules, and lets the dead ones go. */
+/* Takes in the @added rules, and lets go of those that are deleted or have ended. */
 void rf_calls_update_rules(struct list_head *added)
 {
 	struct rf_armed *armed, *next;
@@ -32,7 +32,7 @@ void rf_calls_update_rules(struct list_head *added)
 		if (call_points(armed))
 			list_add_tail(&armed->call_node, &call_rules);
 	list_for_each_entry_safe(armed, next, &call_rules, call_node)
-		if (armed->dead)
+		if (!rf_armed_lives(armed))
 			list_del(&armed->call_node);
 		else
 			points |= call_points(armed);

@@ -54,6 +54,9 @@ static void act(struct rf_verbs *verbs, struct rf_binding *binding, struct rf_wr
 		rf_wr_corrupt_lkey(wr);
 	rf_fate_decide(&wr->fate, &armed->rule, &armed->shared, &binding->state, verbs->timeout,
 		       now);
+	wr->fate.held.due = rf_rule_hold(armed->id, wr->fate.held.due);
+	/* A request that was dropped passes from one rule to the next. */
+	rf_rule_let_go(wr->fate.held.rule_id);
 	wr->fate.held.rule_id = armed->id;
 	rf_site_record(&verbs->site, binding, item);
 }

@@ -103,7 +103,7 @@ static bool withhold(struct ib_srq *srq, const struct ib_recv_wr *wr, const stru
 	if (entry && rf_limit_allows(RF_LIMIT_HELD_REQUESTS, 1))
 		copy = rf_wr_copy(NULL, wr, RDMAFAULT_DIR_RX);
 	if (!IS_ERR_OR_NULL(copy)) {
-		copy->fate.held.due = call->hold_until;
+		copy->fate.held.due = rf_rule_hold(call->rule_id, call->hold_until);
 		copy->fate.held.rule_id = call->rule_id;
 		rf_hold_add(&entry->hold, &copy->fate.held);
 	}

@@ -156,6 +156,7 @@ void rf_wr_free(struct rf_wr *wr)
 {
 	if (wr->mr)
 		atomic_dec_return_release(&registrations);
+	rf_rule_let_go(wr->fate.held.rule_id);
 	kfree(wr);
 	rf_limit_charge(RF_LIMIT_HELD_REQUESTS, -1);
 }

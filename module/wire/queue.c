@@ -104,6 +104,7 @@ static bool release_first(struct rf_packet_queue *queue, u64 now, bool deliver)
 		rf_tap_reinject(skb, queue->dir);
 	else
 		kfree_skb(skb);
+	rf_rule_let_go(held.rule_id);
 	cond_resched();
 	spin_lock_bh(&queue->lock);
 	leave_lane(queue, &held);
@@ -229,9 +230,9 @@ void rf_queue_hold(struct rf_packet_queue *queue, struct rf_flow *flow, struct s
 	skb->sender_cpu = raw_smp_processor_id() + 1;
 #endif
 	rf_limit_charge(RF_LIMIT_HELD_PACKET_BYTES, skb->truesize);
-	*held = (struct held){ .own_due = due, .rule_id = rule_id };
 
 	spin_lock(&queue->lock);
+	*held = (struct held){ .own_due = rf_rule_hold(rule_id, due), .rule_id = rule_id };
 	if (flow && how != RF_ASIDE && join_lane(queue, flow)) {
 		struct rf_lane *lane = &flow->lanes[queue->dir];
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """debugfs, as echo and cat use it."""
 
+import contextlib
 import errno
 import os
 import re
@@ -59,6 +60,17 @@ def buffered_writer_never_arms_half_a_rule():
         for start in range(0, len(text), 4096):
             file.write(text[start:start + 4096])
     equal(texts(), wanted)
+
+
+@test()
+def half_a_rule_is_forgotten_if_its_writer_fails_or_is_killed():
+    half = b'add all drop'.rjust(1024)
+    with open(RULES, 'wb', buffering=0) as file, contextlib.suppress(OSError):
+        file.write(half)
+        file.write(b' times 1'.ljust(2 << 20, b'\n'))
+    equal(texts(), [])
+    run('sh', '-c', f'exec > {RULES}; printf %s "$0"; kill -KILL $$', half.decode(), status=-9)
+    equal(texts(), [])
 
 
 @test()

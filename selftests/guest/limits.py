@@ -1,10 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """Each limit is counted and shown, and reaching it loses no traffic."""
 
+import errno
+import itertools
+import os
+
 from lib import machine
 from lib.ktap import contains, equal, test
-from lib.machine import arm, limit, lower_limits
-from lib.shell import rdmafault, rdmafault_json
+from lib.machine import DEBUGFS, arm, limit, lower_limits
+from lib.shell import rdmafault, rdmafault_json, run
 from lib.traffic import Traffic
 
 
@@ -31,8 +35,47 @@ def qps_bindings_and_closed_qps():
     traffic.send(5)
     equal([limit('qps')['hits'], machine.fired()], [2, 5])
     contains(rdmafault('stat', 'show').stderr, 'limit on qps', 'limit on bindings')
+    contains(machine.kernel_log(), f'rule {machine.rules()[0]["id"]} misses rxe1 lqpn')
     traffic.close()
     equal([len(machine.qps('type', 'rc')), limit('closed_qps')['hits']], [3, 1])
+
+
+@test(fault=True)
+def rule_that_cannot_be_bound_is_refused_whole():
+    traffic = Traffic(type='ud', ops='send', depth=4, qps=3)
+    lower_limits(bindings=3)
+    contains(rdmafault('rule', 'add', 'all drop', status=2).stderr, 'limit of 3 bindings')
+    run('tee', DEBUGFS / 'rules', input='add link rxe0 drop\nadd link rxe1 drop\n', status=1)
+    contains(machine.kernel_log(), 'line 2')
+    equal([machine.rules(), limit('bindings')], [[], {'max': 3, 'used': 0, 'hits': 0}])
+    equal([qp['received'] for qp in traffic.send()['qps']], [1, 1, 1])
+    # What a write deletes makes room for what it adds.
+    arm('link rxe1 drop')
+    machine.write(DEBUGFS / 'rules', f'flush\nadd {machine.disarmed("link rxe0 drop")}')
+    traffic.send()
+    equal([traffic.responder['rcvd_pkts'], limit('bindings')['used']], [3, 3])
+
+
+@test(debug_only=True)
+def rule_is_bound_whole_or_refused_whichever_allocation_fails():
+    Traffic(qps=2)
+    machine.set_failslab(verbose=0)
+    refused = 0
+    with open(DEBUGFS / 'rules', 'wb', buffering=0) as file:
+        for nth in itertools.count(1):
+            try:
+                with machine.failing_allocation(nth) as made:
+                    file.write(f'add tree {os.getpid()} drop\nadd all set timeout 20'.encode())
+                    all_tried = made() < nth
+                wanted = [2, 8]
+            except OSError as error:
+                equal(error.errno, errno.ENOMEM)
+                all_tried, wanted, refused = False, [0, 0], refused + 1
+            equal([len(machine.rules()), limit('bindings')['used']], wanted, f'allocation {nth}')
+            machine.flush()
+            if all_tried:
+                break
+    assert refused > 8
 
 
 @test()

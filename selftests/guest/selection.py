@@ -8,7 +8,7 @@ from pathlib import Path
 from lib import machine
 from lib.ktap import defer, equal, test
 from lib.machine import arm
-from lib.shell import PROGRAMS
+from lib.shell import PROGRAMS, start
 from lib.traffic import Traffic
 
 
@@ -73,7 +73,7 @@ def process_selectors():
     pid = traffic.process.pid
     expect_matches(traffic, 1, {
         f'pid {pid}': 2, f'pid {os.getpid()}': 0, f'all not pid {pid}': 0,
-        f'tree {os.getpid()}': 2, f'tree {pid}': 2, f'tree {pid + 1}': 0,
+        f'tree {os.getpid()}': 2, f'tree {pid}': 2, f'tree {start("cat").pid}': 0,
         r'comm a\x20rather\x20long\x20name': 2, 'comm a': 0,
         'cgroup /outer': 2, 'cgroup outer/inner/': 2, f'cgroup {group}': 2, 'cgroup /': 2,
         'cgroup /out': 0, 'cgroup /outer/inner/deeper': 0,

@@ -3,7 +3,7 @@
 include build.mk
 
 # The library has a Makefile of its own; every other folder belongs to the controller.
-sources := $(filter-out preload/%,$(wildcard *.c */*.c)) preload/board.c \
+sources := $(filter-out preload/%,$(wildcard *.c */*.c)) preload/board.c preload/pids.c \
 	$(wildcard $(root)/module/core/*.c)
 
 .PHONY: library

@@ -100,24 +100,8 @@ struct merge {
 	struct qp_list *list;
 	size_t from_module;
 	bool *taken;
+	u64 pid_namespace;
 };
-
-static struct qp_record *twin_of(struct merge *merge, const struct board_qp *qp)
-{
-	size_t len = strlen(qp->link), i;
-
-	for (i = merge->from_module; i--;) {
-		struct qp_record *twin = &merge->list->qps[i];
-
-		if (twin->lqpn == qp->lqpn && twin->pid == qp->process.lineage[0] &&
-		    !merge->taken[i] && strcspn(twin->link, "/") == len &&
-		    !strncmp(twin->link, qp->link, len)) {
-			merge->taken[i] = true;
-			return twin;
-		}
-	}
-	return NULL;
-}
 
 /* Another user's board must not speak for a process that is somebody else's. */
 static bool may_speak_for(uid_t user, u32 pid)
@@ -127,6 +111,31 @@ static bool may_speak_for(uid_t user, u32 pid)
 
 	snprintf(path, sizeof(path), "/proc/%u", pid);
 	return user == geteuid() || (pid && (stat(path, &process) || process.st_uid == user));
+}
+
+/* A process in a container does not know the PID that the module has for it. */
+static bool is_same_process(const struct qp_record *twin, const struct board_qp *qp, u64 our_pids)
+{
+	if (qp->process.pid_namespace == our_pids)
+		return twin->pid == qp->process.lineage[0];
+	return twin->pid && twin->comm && !strcmp(twin->comm, qp->process.comm);
+}
+
+static struct qp_record *twin_of(struct merge *merge, const struct board_qp *qp, uid_t user)
+{
+	size_t len = strlen(qp->link), i;
+
+	for (i = merge->from_module; i--;) {
+		struct qp_record *twin = &merge->list->qps[i];
+
+		if (twin->lqpn == qp->lqpn && is_same_process(twin, qp, merge->pid_namespace) &&
+		    !merge->taken[i] && strcspn(twin->link, "/") == len &&
+		    !strncmp(twin->link, qp->link, len) && may_speak_for(user, twin->pid)) {
+			merge->taken[i] = true;
+			return twin;
+		}
+	}
+	return NULL;
 }
 
 /* The newest first, since devices use a QP number again. */
@@ -145,7 +154,7 @@ static void merge_board(struct merge *merge, const struct board *board, uid_t us
 		subject = subject_of(board, &qp);
 		if (!rf_filter_takes(merge->filter, &subject))
 			continue;
-		record = may_speak_for(user, qp.process.lineage[0]) ? twin_of(merge, &qp) : NULL;
+		record = twin_of(merge, &qp, user);
 		if (!record) {
 			list->qps = grown(list->qps, list->count, sizeof(*list->qps));
 			record = &list->qps[list->count++];
@@ -155,24 +164,35 @@ static void merge_board(struct merge *merge, const struct board *board, uid_t us
 	}
 }
 
+/* Each board has IDs of its own, all below 2^53 for the sake of JSON's readers. */
+static void merge_found(const struct users_board *found, void *merge)
+{
+	u64 number = found->inode ? found->inode % (1 << 19) + (3 << 19) :
+				    found->user % (1 << 20) + 2;
+
+	merge_board(merge, &found->board, found->user, number << 32);
+}
+
 /* Adds the library's counts to the module's records in @list, and records for the rest. */
 void boards_merge_qps(const char *filter, struct qp_list *list)
 {
-	struct boards boards = boards_open();
+	struct boards boards = {};
 	struct rf_selection selection = {};
-	struct merge merge = { &selection, list, list->count };
+	struct merge merge = { &selection, list, list->count, NULL, pid_namespace() };
 	struct users_board *each;
 	struct rf_error error;
 
 	if (filter && !rf_filter_parse(&selection, filter, strlen(filter), &error))
 		die_at(STATUS_USAGE, filter, &error);
 	merge.taken = checked(calloc(list->count + 1, sizeof(bool)));
-	/* Each board has IDs of its own, all below 2^53 for the sake of JSON's readers. */
 	if (private_board)
 		merge_board(&merge, private_board, geteuid(), 1ULL << 32);
+	if (boards_are_all_wanted())
+		boards_search(merge_found, &merge);
+	else
+		boards = boards_open();
 	for_each_board(each, &boards)
-		merge_board(&merge, &each->board, each->user,
-			    (each->user % (1 << 20) + 2ULL) << 32);
+		merge_found(each, &merge);
 	if (list->count > merge.from_module)
 		qsort(list->qps, list->count, sizeof(*list->qps), qp_compare_ids);
 	free(merge.taken);

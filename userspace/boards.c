@@ -6,6 +6,7 @@
 #include "boards.h"
 #include "control.h"
 #include "core/names.h"
+#include "netlink.h"
 
 #define CATCH_UP_MS 10000
 
@@ -51,6 +52,21 @@ void boards_close(struct boards *boards)
 	while (boards->count)
 		board_close(&boards->list[--boards->count].board);
 	free(boards->list);
+	boards->list = NULL;
+}
+
+/*
+ * Whether we list the QPs of every board. A command that runs a program judges its own and
+ * the attached jobs' alone: it can neither reach the others nor keep their counts from going.
+ */
+bool boards_are_all_wanted(void)
+{
+	return !current_command->wraps_program;
+}
+
+static void note_found(const struct users_board *found, void *any)
+{
+	*(bool *)any = true;
 }
 
 /* Where there is no library either, asking the module tells the user what is missing. */
@@ -60,7 +76,11 @@ bool module_is_wanted(void)
 	bool have_library = private_board || boards.count;
 
 	boards_close(&boards);
-	return !have_library || module_is_ours();
+	if (module_is_ours())
+		return true;
+	if (!have_library && boards_are_all_wanted() && !module_answers_us())
+		boards_search(note_found, &have_library);
+	return !have_library;
 }
 
 struct board_header board_header(const struct board *board)
@@ -93,64 +113,124 @@ void board_publish(const struct board *board)
 	}
 }
 
-/* Return: false if no live rule with such an ID is in that place. */
-static bool read_rule(const struct board *board, u32 place, u32 first_id, u32 last_id,
-		      struct board_rule *rule)
+/*
+ * The text is printed anew, since it is a user's.
+ * Return: false if no live rule is there, or if @id is not 0 and not the rule's.
+ */
+static bool read_rule(const struct board *board, u32 place, u32 id, struct board_rule *posted,
+		      struct rf_rule *rule)
 {
-	if (!board_read(board, BOARD_AT(rules) + place * sizeof(*rule), rule, sizeof(*rule)))
+	struct rf_error error;
+	struct rf_text text;
+
+	if (!board_read(board, BOARD_AT(rules) + place * sizeof(*posted), posted,
+			sizeof(*posted)) ||
+	    (id && posted->id != id && posted->own_id != id) ||
+	    !board_rule_lives(board, posted->serial, posted->leased) ||
+	    !rf_rule_parse(rule, posted->text, strnlen(posted->text, RF_LINE_MAX), &error))
 		return false;
-	rule->text[sizeof(rule->text) - 1] = '\0';
-	return rule->id >= first_id && rule->id <= last_id &&
-	       board_rule_lives(board, rule->serial, rule->leased);
-}
-
-/* Return: false, after a warning, if the board is locked and keeps them. */
-bool board_delete_rules(const struct board *board, u32 first_id, u32 last_id)
-{
-	struct board_rule rule;
-	bool found = false;
-	u32 place;
-	int err;
-
-	for (place = 0; place < BOARD_RULES; place++) {
-		if (!read_rule(board, place, first_id, last_id, &rule))
-			continue;
-		err = found ? 0 : board_begin(board);
-		if (err) {
-			warning("cannot delete rule %u: %s", rule.id, board_strerror(err));
-			return false;
-		}
-		found = true;
-		if (!read_rule(board, place, first_id, last_id, &rule))
-			continue;
-		board_delete(board, rule.serial);
-		/* Not its text, which any user may have written. */
-		if (board != private_board)
-			syslog(LOG_NOTICE, "uid %u pid %d deleted rule %u from attached jobs",
-			       getuid(), getpid(), rule.id);
-	}
-	if (found)
-		board_publish(board);
+	text = rf_text_in(posted->text, sizeof(posted->text));
+	rf_rule_print(&text, rule);
 	return true;
 }
 
-/* Each user gives out the library's IDs alone, so two rules can have the same. */
-static bool comes_before(const struct rule_record *listed, const struct rule_record *rule)
+/* The module aims a command's rule with a "tree", which the command's own board leaves out. */
+bool rule_is_same(const char *listed, const char *posted)
 {
-	if (listed->id != rule->id)
-		return listed->id < rule->id;
-	return rule->id >= BOARD_FIRST_ID && strcmp(listed->text, rule->text) != 0;
+	int aim = 0;
+
+	sscanf(listed, "tree %*u %n", &aim);
+	return !strcmp(listed, posted) || !strcmp(listed + aim, posted);
 }
 
-static void merge_rule(struct rule_list *list, struct rule_record rule)
+static bool read_wanted_rule(const struct board *board, u32 place, const struct rule_record *which,
+			     struct board_rule *posted)
 {
-	struct rule_record *same = list->rules;
-	size_t after;
+	struct rf_rule rule;
 
-	while (same != list->rules + list->count && comes_before(same, &rule))
-		same++;
-	after = list->rules + list->count - same;
-	if (after && same->id == rule.id) {
+	return read_rule(board, place, which ? which->id : 0, posted, &rule) &&
+	       (!which || rule_is_same(which->text, posted->text));
+}
+
+/* Deletes all the rules if @which is NULL. Return: false, after a warning, if one stays. */
+bool board_delete_rules(const struct board *board, const struct rule_record *which)
+{
+	struct board_rule rule;
+	bool locked = false;
+	int err = 0;
+	u32 place;
+
+	for (place = 0; !err && place < BOARD_RULES; place++) {
+		if (!read_wanted_rule(board, place, which, &rule))
+			continue;
+		err = locked ? 0 : board_begin(board);
+		locked = !err;
+		if (err || !read_wanted_rule(board, place, which, &rule))
+			continue;
+		err = board_delete(board, rule.serial);
+		/* Not its text, which any user may have written. */
+		if (!err && board != private_board)
+			syslog(LOG_NOTICE, "uid %u pid %d deleted rule %u from the library",
+			       getuid(), getpid(), rule.id);
+	}
+	if (err)
+		warning("cannot delete rule %u: %s", rule.id, board_strerror(err));
+	if (locked)
+		board_publish(board);
+	return !err;
+}
+
+static bool any_process_runs(const struct rf_selection *selection, const struct rf_clause *clause,
+			     u64 since_ticks)
+{
+	const union rf_value *value = selection->values + clause->first;
+	int i;
+
+	/* A range is too much to search. Only the library tells its processes from later ones. */
+	for (i = 0; i < clause->count; i++, value++)
+		if (value->range.low != value->range.high ||
+		    pid_runs_since(value->range.low, since_ticks))
+			return true;
+	return false;
+}
+
+/* Return: false if all the processes that a "pid" or "tree" named at that time have ended. */
+bool named_processes_run(const struct rf_selection *selection, u64 since_ticks)
+{
+	const struct rf_clause *clause;
+
+	rf_for_each_clause(clause, selection)
+		if (clause_names_pids(clause) && !any_process_runs(selection, clause, since_ticks))
+			return false;
+	return true;
+}
+
+static bool has_expired(const struct board *board, const struct board_rule *posted,
+			const struct rf_rule *rule)
+{
+	if (board_is_locked(board, LOCK_HOLDING(posted->serial), 1))
+		return false;
+	if (rf_trigger_expired(&rule->triggers, &posted->shared, monotonic_ns()))
+		return true;
+	/* A job says so if it is meant: it may be in a container, or outlive its tree's root. */
+	return !named_processes_run(&rule->selection, posted->added_ticks) &&
+	       posted->pid_namespace == pid_namespace() &&
+	       !board_is_locked(board, LOCK_NAMED(posted->serial), 1);
+}
+
+/* A rule that is in several places is listed once. Takes @rule's text over. */
+static void merge_rule(struct rule_list *list, struct rule_record rule, u32 own_id)
+{
+	bool id_is_taken = false;
+	size_t i;
+
+	for (i = 0; i < list->count; i++) {
+		struct rule_record *same = &list->rules[i];
+
+		id_is_taken |= same->id == rule.id;
+		if ((same->id != rule.id && same->id != own_id) ||
+		    !rule_is_same(same->text, rule.text))
+			continue;
 		same->matched += rule.matched;
 		same->fired += rule.fired;
 		same->expired &= rule.expired;
@@ -159,37 +239,47 @@ static void merge_rule(struct rule_list *list, struct rule_record rule)
 		free(rule.text);
 		return;
 	}
+	/* A module that is loaded anew gives out again the IDs of rules that live on here. */
+	if (id_is_taken)
+		rule.id = own_id;
 	list->rules = grown(list->rules, list->count, sizeof(rule));
-	same = list->rules + list->count++ - after;
-	memmove(same + 1, same, after * sizeof(rule));
-	*same = rule;
+	list->rules[list->count++] = rule;
 }
 
-/* A rule that is in several places is listed once. Its text is printed anew: it is a user's. */
-void board_merge_rules(const struct board *board, u32 first_id, u32 last_id, struct rule_list *list)
+struct entry {
+	u32 serial;
+	u32 own_id;
+	struct rule_record record;
+};
+
+static int compare_ages(const void *first, const void *second)
 {
+	const struct entry *a = first, *b = second;
+
+	return (a->serial > b->serial) - (a->serial < b->serial);
+}
+
+/* Adds the board's rules to @list, oldest first, as those of process @pid. */
+void board_merge_rules(const struct board *board, u32 pid, struct rule_list *list)
+{
+	struct entry entries[BOARD_RULES];
 	struct board_rule posted;
-	char line[RF_LINE_MAX];
-	struct rf_error error;
+	size_t count = 0, i;
 	struct rf_rule rule;
-	u32 place;
 
-	for (place = 0; place < BOARD_RULES; place++) {
-		struct rf_text text = rf_text_in(line, sizeof(line));
-
-		if (!read_rule(board, place, first_id, last_id, &posted) ||
-		    !rf_rule_parse(&rule, posted.text, strlen(posted.text), &error))
-			continue;
-		rf_rule_print(&text, &rule);
-		merge_rule(list, (struct rule_record){
-			.id = posted.id,
-			.text = checked(strdup(line)),
-			.plane = rf_planes_name(RF_VERBS),
-			.matched = posted.matched,
-			.fired = posted.fired,
-			.expired = rf_trigger_expired(&rule.triggers, &posted.shared,
-						      monotonic_ns()),
-			.leased = posted.leased,
-		});
-	}
+	for (i = 0; i < BOARD_RULES; i++)
+		if (read_rule(board, i, 0, &posted, &rule))
+			entries[count++] = (struct entry){ posted.serial, posted.own_id, {
+				.id = posted.id,
+				.text = checked(strdup(posted.text)),
+				.plane = rf_planes_name(RF_VERBS),
+				.matched = posted.matched,
+				.fired = posted.fired,
+				.expired = has_expired(board, &posted, &rule),
+				.leased = posted.leased,
+				.pid = pid,
+			} };
+	qsort(entries, count, sizeof(*entries), compare_ages);
+	for (i = 0; i < count; i++)
+		merge_rule(list, entries[i].record, entries[i].own_id);
 }

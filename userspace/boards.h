@@ -9,6 +9,9 @@
 struct users_board {
 	struct board board;
 	uid_t user;
+	/* These two are known if it was found through /proc. */
+	u64 inode;
+	u32 pid;		/* a process that has it, unless it is for attached jobs */
 };
 
 /* Those of the attached jobs that we may control: our user's, or as root everyone's. */
@@ -26,14 +29,22 @@ extern struct board *private_board;
 /* boards.c */
 struct boards boards_open(void);
 void boards_close(struct boards *boards);
+bool boards_are_all_wanted(void);
 bool module_is_wanted(void);
 struct board_header board_header(const struct board *board);
 void board_publish(const struct board *board);
-bool board_delete_rules(const struct board *board, u32 first_id, u32 last_id);
-void board_merge_rules(const struct board *board, u32 first_id, u32 last_id,
-		       struct rule_list *list);
+bool rule_is_same(const char *listed, const char *posted);
+bool board_delete_rules(const struct board *board, const struct rule_record *which);
+void board_merge_rules(const struct board *board, u32 pid, struct rule_list *list);
+bool named_processes_run(const struct rf_selection *selection, u64 since_ticks);
+
+/* board_search.c */
+typedef void board_visitor(const struct users_board *found, void *context);
+
+bool boards_search(board_visitor *visit, void *context);
 
 /* rule_record.c */
+bool module_rules_are_wanted(void);
 struct rule_list module_rules_fetch(u32 first_id, u32 last_id);
 
 /* board_qps.c */

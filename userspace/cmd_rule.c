@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <signal.h>
 #include <unistd.h>
 
 #include "boards.h"
 #include "control.h"
 #include "lease.h"
+#include "netlink.h"
 
 static int rule_show(int argc, char **argv)
 {
@@ -23,6 +25,30 @@ static int rule_show(int argc, char **argv)
 	return 0;
 }
 
+static volatile sig_atomic_t interrupted;
+
+static void note_signal(int number)
+{
+	interrupted = number;
+}
+
+/* They would end us with the rule armed. A write that waits for its reader fails instead. */
+static void catch_signals(void)
+{
+	static const int fatal[] = {
+		SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU
+	};
+	struct sigaction action = { .sa_handler = note_signal };
+	size_t i;
+
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	for (i = 0; i < ARRAY_SIZE(fatal); i++)
+		if (signal(fatal[i], SIG_IGN) != SIG_IGN)
+			sigaction(fatal[i], &action, NULL);
+}
+
+/* Until lease_close(), any failure takes the rule back. */
 static int rule_add(int argc, char **argv)
 {
 	char *text = join_words(argc - 1, argv + 1);
@@ -38,38 +64,45 @@ static int rule_add(int argc, char **argv)
 		die_at(STATUS_USAGE, text, &error);
 
 	/* Before anything is armed: this fails where the result could not be read. */
-	rules_fetch(U32_MAX, U32_MAX);
+	if (module_rules_are_wanted())
+		module_rules_fetch(U32_MAX, U32_MAX);
+	catch_signals();
 	lease = lease_open(LEASE_NONE);
 	lease_add(lease, &text, 1);
 	added = lease_fetch(lease);
-	lease_close(lease);
 	free(text);
+	if (interrupted)
+		die(STATUS_REFUSED, "the rule is not added: %s", strsignal(interrupted));
 	if (!added.count)
-		die(STATUS_REFUSED, "the rule was added, and somebody has already deleted it");
+		die(STATUS_REFUSED, "no job has taken the rule, or somebody has already deleted it");
 	if (json_output)
 		json_print_line(rule_json(added.rules));
 	else
 		rules_print(&added, stdout);
+	if (fflush(stdout) || ferror(stdout))
+		die(STATUS_REFUSED, "the rule is not added: cannot write the output: %s",
+		    strerror(errno));
+	lease_close(lease);
 	rules_free(&added);
 	return 0;
 }
 
-/* Return: the exit status. A board that is locked does not keep us from the rest. */
-static int delete_from_attached_jobs(u32 first_id, u32 last_id)
-{
-	struct boards boards = boards_open();
-	struct users_board *each;
-	int status = 0;
+struct deletion {
+	const struct rule_record *which;	/* NULL for all */
+	bool done;
+};
 
-	for_each_board(each, &boards)
-		if (!board_delete_rules(&each->board, first_id, last_id))
-			status = STATUS_REFUSED;
-	boards_close(&boards);
-	return status;
+/* A board that keeps its rules does not keep us from the rest. */
+static void delete_from_board(const struct users_board *found, void *context)
+{
+	struct deletion *deletion = context;
+
+	deletion->done &= board_delete_rules(&found->board, deletion->which);
 }
 
 static int rule_del(int argc, char **argv)
 {
+	struct deletion deletion = { .done = true };
 	struct rule_list list;
 	int fd;
 	u32 id;
@@ -82,22 +115,45 @@ static int rule_del(int argc, char **argv)
 	if (!list.count)
 		die(STATUS_USAGE, "there is no rule %u", id);
 	if (list.count > 1)
-		die(STATUS_REFUSED, "several users have a rule %u; delete it as its user", id);
-	rules_free(&list);
-	if (module_is_wanted()) {
+		die(STATUS_REFUSED, "a job claims the ID %u for another rule; use 'rule flush'", id);
+	if (id < BOARD_FIRST_ID && module_rules_are_wanted()) {
 		fd = control_open("rules");
-		control_delete(fd, id);
+		deletion.done = control_delete(fd, id);
 		close(fd);
 	}
-	return delete_from_attached_jobs(id, id);
+	deletion.which = list.rules;
+	boards_search(delete_from_board, &deletion);
+	rules_free(&list);
+	return deletion.done ? 0 : STATUS_REFUSED;
 }
 
+/* A user who has no job, and cannot see the module's rules, is likely to have forgotten sudo. */
+static bool module_may_have_rules(void)
+{
+	struct rule_list list;
+
+	if (!module_answers_us())
+		return module_rules_are_wanted();
+	list = module_rules_fetch(1, U32_MAX);
+	rules_free(&list);
+	return list.count;
+}
+
+/* The module's rules go first if they can: a job that is stopped makes us wait. */
 static int rule_flush(int argc, char **argv)
 {
+	struct deletion deletion = { .done = true };
+	bool have_module = module_is_ours();
+
 	expect_no_arguments(argc, argv);
-	if (module_is_wanted())
+	if (have_module)
 		control_write("rules", "flush\n");
-	return delete_from_attached_jobs(1, U32_MAX);
+	if (!boards_search(delete_from_board, &deletion))
+		deletion.done = false;
+	/* This fails, and says why. */
+	if (!have_module && module_may_have_rules())
+		control_write("rules", "flush\n");
+	return deletion.done ? 0 : STATUS_REFUSED;
 }
 
 static int run(int argc, char **argv)
@@ -121,6 +177,10 @@ const struct command command_rule = {
 "deleted, and applies to QPs made later too. 'run' ends its rules by itself.\n"
 "Rules also reach the jobs that 'run --attach' has started: your own, or for root\n"
 "everyone's. That needs no module.\n"
+"\n"
+"'show', 'del' and 'flush' reach every rule on the machine (for a user, their own):\n"
+"also those of 'run', 'sweep', 'scenario' and RDMAFAULT_RULES, and in containers.\n"
+"Ending a rule releases what it holds. An 'add' that fails leaves nothing armed.\n"
 "\n"
 "Targets (name one, or say 'all'):\n"
 "  link DEV[/PORT]   owner MODULE   pid N   tree PID   comm NAME   cgroup PATH\n"

@@ -158,11 +158,13 @@ u32 control_add(int fd, char *const *rules, size_t count)
 	return first_id;
 }
 
-/* It is no error if somebody else has deleted it. */
-void control_delete(int fd, u32 id)
+/* It is no error if somebody else has deleted it. Return: false, after a warning, if it stays. */
+bool control_delete(int fd, u32 id)
 {
-	if (dprintf(fd, "del %u\n", id) < 0 && errno != ENOENT)
-		die(STATUS_REFUSED, "cannot delete rule %u: %s", id, strerror(errno));
+	if (dprintf(fd, "del %u\n", id) >= 0 || errno == ENOENT)
+		return true;
+	warning("cannot delete rule %u: %s", id, strerror(errno));
+	return false;
 }
 
 void control_write(const char *file, const char *command)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Control, through the module's debugfs files. Any failure is fatal. */
+/* Control, through the module's debugfs files. Any failure is fatal, but that to delete. */
 #ifndef RF_CONTROL_H
 #define RF_CONTROL_H
 
@@ -11,7 +11,7 @@ char *aimed_rule(const char *text);
 bool module_is_ours(void);
 int control_open(const char *file);
 u32 control_add(int fd, char *const *rules, size_t count);
-void control_delete(int fd, u32 id);
+bool control_delete(int fd, u32 id);
 void control_write(const char *file, const char *command);
 
 #endif

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "boards.h"
+#include "bystanders.h"
 #include "control.h"
 #include "lease.h"
 #include "program.h"
@@ -12,6 +13,8 @@ struct leased {
 	struct route route;
 	bool aimed;		/* at our command's processes, and no others */
 	struct board_rule posted;
+	char *targeted;		/* its text, if we look for others whom it hits */
+	struct bystanders others;
 };
 
 struct lease {
@@ -22,10 +25,17 @@ struct lease {
 	bool rehearsal;
 	struct leased *rules;
 	size_t count;
+	struct qp_list before;	/* the machine's QPs, if we look for others */
 };
 
 /* A sweep opens a lease for each run, and one note will do. */
-static bool quiet;
+static bool quiet, looked_for_others;
+/* Those of the last lease. They stay in use, so that a job that has died keeps its counts. */
+static struct boards kept;
+/* A LEASE_NONE until it is closed. */
+static struct lease *unconfirmed;
+
+static void take_back(void);
 
 /* It stays open, so that the command's QPs can be listed when it has ended. */
 static void attach_command(void)
@@ -52,7 +62,7 @@ static void make_private_board(void)
 	if (err || readlink("/proc/self", pid, sizeof(pid) - 1) < 0)
 		die(STATUS_REFUSED, "cannot set the library up: %s", strerror(err ?: errno));
 	private_board = &board;
-	path = format_string("/proc/%s/fd/%d", pid, board.fd);
+	path = format_string("%llu:/proc/%s/fd/%d", board_inode(&board), pid, board.fd);
 	program_preload(ENV_BOARD, path);
 	free(path);
 }
@@ -70,6 +80,11 @@ struct lease *lease_open(enum lease_kind kind)
 	/* Or the next job would clear a board, and start its serial numbers again under us. */
 	for_each_board(each, &lease->attached)
 		board_lock(&each->board, LOCK_IN_USE, F_RDLCK);
+	boards_close(&kept);
+	if (kind == LEASE_NONE) {
+		unconfirmed = lease;
+		atexit(take_back);
+	}
 	return lease;
 }
 
@@ -89,12 +104,14 @@ static const char *unaimed(const char *text)
 	return aimed ? text + len + 1 : text;
 }
 
-static void write_out(struct leased *leased, const char *line)
+/* A private board is the command's alone, whatever PIDs its processes see. */
+static void write_out(const struct lease *lease, struct leased *leased, const char *line)
 {
 	struct rf_text text = rf_text_in(leased->posted.text, sizeof(leased->posted.text));
 	struct rf_rule rule;
 
-	parse_rule(&rule, line);
+	parse_rule(&rule, lease->kind == LEASE_COMMAND ? unaimed(line) : line);
+	leased->posted.aimed = leased->aimed && lease->kind != LEASE_COMMAND;
 	rf_trigger_default_seed(&rule.triggers, arc4random());
 	rf_rule_print(&text, &rule);
 	if (text.len == RF_LINE_MAX)
@@ -117,18 +134,18 @@ static void add_to_module(struct lease *lease, struct leased *added, char *const
 	if (wanted)
 		id = control_add(lease->module_fd, texts, wanted);
 	free(texts);
+	for (i = 0; i < count; i++)
+		if (added[i].route.module)
+			added[i].id = id++;
 
 	for (i = 0; i < count; i++) {
 		struct rule_list twin;
 
-		if (!added[i].route.module)
-			continue;
-		added[i].id = id++;
-		if (!added[i].route.library)
+		if (!added[i].route.module || !added[i].route.library)
 			continue;
 		twin = module_rules_fetch(added[i].id, added[i].id);
 		if (twin.count)
-			write_out(&added[i], twin.rules->text);
+			write_out(lease, &added[i], twin.rules->text);
 		rules_free(&twin);
 	}
 }
@@ -139,33 +156,15 @@ static bool goes_to_attached(const struct lease *lease, const struct leased *rul
 	       !(rule->aimed && lease->kind == LEASE_COMMAND);
 }
 
-static void give_ids(struct lease *lease, struct leased *added, size_t count)
-{
-	u32 public = BOARD_FIRST_ID - 1, private = 0;
-	struct users_board *each;
-	size_t i;
-
-	for_each_board(each, &lease->attached) {
-		u32 last = board_header(&each->board).last_id;
-
-		if (last > public && last < INT_MAX)
-			public = last;
-	}
-	for (i = 0; i < lease->count; i++)
-		if (lease->rules[i].id < BOARD_FIRST_ID)
-			private = max(private, lease->rules[i].id);
-	for (i = 0; i < count; i++)
-		if (!added[i].id)
-			added[i].id = goes_to_attached(lease, &added[i]) ? ++public : ++private;
-}
-
-/* On a board that board_begin() has locked. Return: 0 or an errno. */
+/* Return: 0 or an errno. */
 static int post_rules(const struct lease *lease, const struct board *board, struct leased *added,
 		      size_t count, u64 now)
 {
+	int err = board_begin(board);
 	size_t i;
-	int err = 0;
 
+	if (err)
+		return err;
 	for (i = 0; !err && i < count; i++) {
 		if (board == private_board ? !added[i].route.library :
 					     !goes_to_attached(lease, &added[i]))
@@ -183,47 +182,45 @@ static int post_rules(const struct lease *lease, const struct board *board, stru
 	return err;
 }
 
-/* Return: whether to go on with it. One user's trouble must not keep root from the others. */
-static bool check_board(const struct lease *lease, const struct users_board *each, int err)
+/* One user's trouble must not keep root from the others. */
+static void check_board(const struct users_board *each, int err)
 {
-	if (err && lease->attached.count == 1 && each->user == geteuid())
+	if (err && each->user == geteuid())
 		die(STATUS_REFUSED, "the attached jobs cannot take the rule: %s",
 		    board_strerror(err));
 	if (err)
 		warning("warning: the attached jobs of user %u cannot take the rule: %s",
 			each->user, board_strerror(err));
-	return !err;
 }
 
 static void add_to_library(struct lease *lease, struct leased *added, size_t count)
 {
-	bool *locked = checked(calloc(lease->attached.count + 1, sizeof(bool)));
-	struct users_board *boards = lease->attached.list;
 	bool wanted = false, wanted_by_attached = false;
+	struct users_board *each;
 	u64 now = monotonic_ns();
 	size_t i;
 	int err;
 
 	for (i = 0; i < count; i++) {
-		wanted |= added[i].route.library;
+		if (!added[i].route.library)
+			continue;
+		added[i].posted.own_id = board_new_id();
+		if (!added[i].posted.own_id)
+			die(STATUS_REFUSED, "cannot give the rule an ID: %s", strerror(errno));
+		added[i].id = added[i].id ?: added[i].posted.own_id;
+		wanted = true;
 		wanted_by_attached |= goes_to_attached(lease, &added[i]);
 	}
-	/* All are locked first, so that no other controller gives out the same IDs. */
-	for (i = 0; wanted_by_attached && i < lease->attached.count; i++)
-		locked[i] = check_board(lease, &boards[i], board_begin(&boards[i].board));
-	give_ids(lease, added, count);
-	for (i = 0; i < lease->attached.count; i++)
-		if (locked[i])
-			check_board(lease, &boards[i],
-				    post_rules(lease, &boards[i].board, added, count, now));
-	free(locked);
+	for_each_board(each, &lease->attached)
+		if (wanted_by_attached)
+			check_board(each, post_rules(lease, &each->board, added, count, now));
 
 	if (!wanted || lease->kind != LEASE_COMMAND)
 		return;
 	if (!lease->preloading)
 		make_private_board();
 	lease->preloading = true;
-	err = board_begin(private_board) ?: post_rules(lease, private_board, added, count, now);
+	err = post_rules(lease, private_board, added, count, now);
 	if (err)
 		die(STATUS_REFUSED, "cannot add the rules: %s", board_strerror(err));
 }
@@ -245,6 +242,40 @@ static void say_where(const struct lease *lease, const struct leased *leased)
 			leased->id);
 }
 
+/* The module checks its own rules. A job in a container may have a number that we do not see. */
+static void check_processes(const struct lease *lease, const char *text)
+{
+	struct rf_rule rule;
+
+	parse_rule(&rule, text);
+	if (!named_processes_run(&rule.selection, U64_MAX) &&
+	    !boards_have_qp(&lease->attached, &rule.selection))
+		die(STATUS_USAGE, "'%s' cannot fire: there is no such process", text);
+}
+
+/* Before the rules are armed, so that listing the QPs takes none of their time. */
+static void look_for_others(struct lease *lease, char *const *rules)
+{
+	bool fetched = false;
+	size_t i;
+
+	if (lease->kind < LEASE_COMMAND || lease->rehearsal || looked_for_others)
+		return;
+	looked_for_others = true;
+	/* Without either, no rule reaches beyond the command. */
+	if (!module_is_ours() && !lease->attached.count)
+		return;
+	for (i = 0; i < lease->count; i++) {
+		if (lease->rules[i].aimed)
+			continue;
+		if (!fetched)
+			lease->before = qps_fetch(NULL);
+		fetched = true;
+		lease->rules[i].targeted = checked(strdup(rules[i]));
+		bystanders_find(&lease->rules[i].others, rules[i], &lease->before);
+	}
+}
+
 void lease_add(struct lease *lease, char *const *rules, size_t count)
 {
 	bool have_library = lease->kind >= LEASE_COMMAND || lease->attached.count;
@@ -259,15 +290,19 @@ void lease_add(struct lease *lease, char *const *rules, size_t count)
 	for (i = 0; i < count; i++) {
 		added[i].route = route_rule(rules[i], have_library, &added[i].posted);
 		added[i].aimed = unaimed(rules[i]) != rules[i];
-		/* A private board is the command's alone, whatever PIDs its processes see. */
 		if (added[i].route.library)
-			write_out(&added[i], lease->kind == LEASE_COMMAND ? unaimed(rules[i]) :
-									     rules[i]);
+			write_out(lease, &added[i], rules[i]);
+		if (!added[i].route.module)
+			check_processes(lease, rules[i]);
 	}
+	if (lease->count == count)
+		look_for_others(lease, rules);
 	add_to_module(lease, added, rules, count);
 	add_to_library(lease, added, count);
-	for (i = 0; i < count; i++)
+	for (i = 0; i < count; i++) {
 		say_where(lease, &added[i]);
+		bystanders_tell(&added[i].others, added[i].id);
+	}
 }
 
 static const struct leased *find_leased(const struct lease *lease, u32 id)
@@ -287,30 +322,26 @@ static bool in_module(const struct lease *lease, u32 id)
 	return rule && rule->route.module;
 }
 
+static bool is_listed_as(const struct leased *rule, const struct rule_record *listed)
+{
+	return listed->id == rule->id && listed->text &&
+	       (!rule->route.library || rule_is_same(listed->text, rule->posted.text));
+}
+
 struct rule_list lease_fetch(struct lease *lease)
 {
 	struct rule_list all = {}, list = {};
 	struct users_board *each;
 	size_t i, j;
 
-	/* The ID of one of a private board may be somebody else's in the module. */
 	if (lease->module_fd >= 0)
 		all = module_rules_fetch(1, U32_MAX);
-	for (i = 0, j = 0; i < all.count; i++)
-		if (in_module(lease, all.rules[i].id))
-			all.rules[j++] = all.rules[i];
-		else
-			free(all.rules[i].text);
-	all.count = j;
 	if (lease->preloading)
-		board_merge_rules(private_board, 1, U32_MAX, &all);
+		board_merge_rules(private_board, 0, &all);
+	for_each_board(each, &lease->attached)
+		board_merge_rules(&each->board, 0, &all);
 	for (i = 0; i < lease->count; i++) {
-		u32 id = lease->rules[i].id;
-
-		for_each_board(each, &lease->attached)
-			if (goes_to_attached(lease, &lease->rules[i]))
-				board_merge_rules(&each->board, id, id, &all);
-		for (j = 0; j < all.count && all.rules[j].id != id; j++)
+		for (j = 0; j < all.count && !is_listed_as(&lease->rules[i], &all.rules[j]); j++)
 			;
 		if (j == all.count)
 			continue;
@@ -325,17 +356,32 @@ struct rule_list lease_fetch(struct lease *lease)
 /* Return: false if our own user's processes still have it. For others' a warning will do. */
 static bool delete_from_library(const struct lease *lease, const struct leased *rule)
 {
+	struct rule_record which = { rule->posted.own_id, (char *)rule->posted.text };
 	struct users_board *each;
 	bool gone = true;
 
 	if (rule->route.library && lease->preloading)
-		gone = board_delete_rules(private_board, rule->id, rule->id);
+		gone = board_delete_rules(private_board, &which);
 	for_each_board(each, &lease->attached)
-		if (goes_to_attached(lease, rule) &&
-		    !board_delete_rules(&each->board, rule->id, rule->id) &&
+		if (goes_to_attached(lease, rule) && !board_delete_rules(&each->board, &which) &&
 		    each->user == geteuid())
 			gone = false;
 	return gone;
+}
+
+/* At exit. The user is told that adding the rules has failed, so none may stay. */
+static void take_back(void)
+{
+	size_t i;
+
+	for (i = 0; unconfirmed && i < unconfirmed->count; i++) {
+		const struct leased *rule = &unconfirmed->rules[i];
+
+		if (rule->route.module && rule->id)
+			control_delete(unconfirmed->module_fd, rule->id);
+		if (rule->posted.own_id)
+			delete_from_library(unconfirmed, rule);
+	}
 }
 
 void lease_delete(struct lease *lease, u32 id)
@@ -344,7 +390,7 @@ void lease_delete(struct lease *lease, u32 id)
 	bool gone = !rule || delete_from_library(lease, rule);
 
 	if (in_module(lease, id))
-		control_delete(lease->module_fd, id);
+		gone &= control_delete(lease->module_fd, id);
 	if (!gone)
 		die(STATUS_REFUSED, "rule %u is still in force", id);
 }
@@ -360,17 +406,33 @@ const char *lease_hint(const struct lease *lease, u32 id)
 	return "no work request met all its selectors. The library cannot reach posts that bypass libibverbs, as mlx5dv's and a GPU's do; for UCX, set UCX_TLS=rc_verbs,ud_verbs,self,sm";
 }
 
+/* Some may have come while the rule was in force. */
+static void tell_of_others(const struct lease *lease, struct leased *rule)
+{
+	if (!rule->targeted)
+		return;
+	bystanders_find(&rule->others, rule->targeted, &lease->before);
+	bystanders_tell(&rule->others, rule->id);
+	bystanders_free(&rule->others);
+	free(rule->targeted);
+}
+
 void lease_close(struct lease *lease)
 {
 	size_t i;
 
+	unconfirmed = NULL;
 	if (lease->module_fd >= 0)
 		close(lease->module_fd);
 	for (i = 0; lease->kind != LEASE_NONE && i < lease->count; i++)
 		delete_from_library(lease, &lease->rules[i]);
+	for (i = 0; i < lease->count; i++)
+		tell_of_others(lease, &lease->rules[i]);
 	quiet = true;
 	program_end_preload();
-	boards_close(&lease->attached);
+	boards_close(&kept);
+	kept = lease->attached;
+	qps_free(&lease->before);
 	free(lease->rules);
 	free(lease);
 }

@@ -10,7 +10,7 @@
 #include "records.h"
 
 enum lease_kind {
-	LEASE_NONE,		/* no lease after all: the rules stay until deleted */
+	LEASE_NONE,		/* once it is closed, the rules stay until deleted */
 	LEASE_ALONE,		/* there is no command */
 	LEASE_COMMAND,
 	LEASE_ATTACHED_COMMAND,	/* which later takes rules from others too */
@@ -22,7 +22,8 @@ void lease_make_rehearsal(struct lease *lease);
 /*
  * Adds all the rules or none, at one instant. They come from aimed_rule() or name
  * a target. Call it before the command starts: if a rule needs the library, this
- * sets our environment so that children load it.
+ * sets our environment so that children load it. With a command, the user is told whom
+ * else the first rules hit, here and in lease_close().
  */
 void lease_add(struct lease *lease, char *const *rules, size_t count);
 /* Those not deleted, in the order added. Counts from several places are summed. */
@@ -31,7 +32,10 @@ struct rule_list lease_fetch(struct lease *lease);
 void lease_delete(struct lease *lease, u32 id);
 /* Why a rule that the library has may have matched nothing; NULL for the module's. */
 const char *lease_hint(const struct lease *lease, u32 id);
-/* Ends the rules, and restores the environment. qps_fetch() still lists the command's QPs. */
+/*
+ * Ends the rules, and restores the environment. qps_fetch() still lists the QPs of the
+ * command, and of attached jobs that have ended.
+ */
 void lease_close(struct lease *lease);
 
 #endif

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
+#include <fcntl.h>
 
 #include "cli.h"
 
@@ -69,10 +70,24 @@ static int take_common_flags(int argc, char **argv)
 	return kept;
 }
 
+/*
+ * Or a file that we open would get the number, and our output with it. Using the
+ * stream still fails, and the programs that we start find it closed.
+ */
+static void reserve_closed_streams(void)
+{
+	int fd;
+
+	for (fd = 0; fd <= 2; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/", O_PATH | O_CLOEXEC);
+}
+
 int main(int argc, char **argv)
 {
 	int status;
 
+	reserve_closed_streams();
 	setvbuf(stderr, NULL, _IOLBF, 0);
 	for (argc--, argv++; argc > 0 && is_json_flag(*argv); argc--, argv++)
 		json_output = true;

@@ -137,23 +137,49 @@ static void check(int err)
 	die(STATUS_REFUSED, "the module did not answer: %s", strerror(err));
 }
 
-static void connect_once(void)
+/* Return: 0 or an errno. */
+static int find_family(struct mnl_socket *socket)
 {
 	char buffer[256] = {};
 	struct nlmsghdr *request;
+
+	request = begin_request(buffer, GENL_ID_CTRL, CTRL_CMD_GETFAMILY, NLM_F_ACK);
+	mnl_attr_put_strz(request, CTRL_ATTR_FAMILY_NAME, RDMAFAULT_GENL_NAME);
+	return netlink_talk(socket, request, take_family, NULL);
+}
+
+/* Whether we may read from it. That takes less than module_is_ours(), and works under lockdown. */
+bool module_answers_us(void)
+{
+	struct mnl_socket *socket;
+	char buffer[256] = {};
+	int err;
+
+	if (!module_is_loaded())
+		return false;
+	if (requests)
+		return true;
+	socket = netlink_open(NETLINK_GENERIC);
+	err = find_family(socket) ?:
+	      netlink_talk(socket, begin_request(buffer, family_id, RDMAFAULT_CMD_STREAM_GET,
+						 NLM_F_ACK), NULL, NULL);
+	mnl_socket_close(socket);
+	return !err;
+}
+
+static void connect_once(void)
+{
 	int err;
 
 	if (requests)
 		return;
 	requests = open_to_module();
-	request = begin_request(buffer, GENL_ID_CTRL, CTRL_CMD_GETFAMILY, NLM_F_ACK);
-	mnl_attr_put_strz(request, CTRL_ATTR_FAMILY_NAME, RDMAFAULT_GENL_NAME);
-	err = netlink_talk(requests, request, take_family, NULL);
+	err = find_family(requests);
 	if (err == ENOENT && module_is_loaded()) {
 		mnl_socket_close(requests);
 		elsewhere = true;
 		requests = open_to_module();
-		err = netlink_talk(requests, request, take_family, NULL);
+		err = find_family(requests);
 	}
 	check(err);
 }

@@ -36,5 +36,6 @@ void message_rtt(const struct message *message, u64 *buckets);
 noreturn void die_not_loaded(void);
 noreturn void die_not_root(void);
 bool module_is_loaded(void);
+bool module_answers_us(void);
 
 #endif

@@ -119,8 +119,9 @@ struct rule_record {
 	const char *plane;
 	u64 matched;
 	u64 fired;
-	bool expired;
+	bool expired;		/* it cannot fire again, and holds nothing */
 	bool leased;
+	u32 pid;		/* of the command's controller, or the one process, that has it; or 0 */
 };
 
 struct rule_list {

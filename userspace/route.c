@@ -114,6 +114,14 @@ static bool names_process(const struct rf_selection *selection)
 	       rf_selection_find(selection, RF_SEL_CGROUP, false);
 }
 
+/* The kernel gives a link's event to all who use the link. The library can keep it to some. */
+static bool is_link_event_for_some(const struct rf_rule *rule)
+{
+	return rule->action == RF_ACT_EVENT &&
+	       rf_async_events[rule->argument].scope == RF_OF_LINK &&
+	       rule->selection.selectors & RF_PROCESS_SELECTORS;
+}
+
 /*
  * The module has the packets, the kernel's consumers and everybody's control verbs,
  * so beside it the library gets only programs' posts and polls. A rule that neither
@@ -131,7 +139,8 @@ struct route route_rule(const char *text, bool have_library, struct board_rule *
 	if (!have_library)
 		return route;
 	have_module = module_is_ours();
-	if (have_module && !(rule.form[RDMAFAULT_PLANE_VERBS].points & DATA_PATH))
+	if (have_module && !(rule.form[RDMAFAULT_PLANE_VERBS].points & DATA_PATH) &&
+	    !is_link_event_for_some(&rule))
 		return route;
 	if (have_module)
 		netlink_get(RDMAFAULT_CMD_LINK_GET, NULL, 0, note_if_wired, &wired);
@@ -148,7 +157,8 @@ struct route route_rule(const char *text, bool have_library, struct board_rule *
 
 	route.library = true;
 	route.could_be_wire = rule.planes & RF_WIRE;
-	route.module = have_module && (survey.wire || !names_process(&rule.selection));
+	route.module = have_module && !is_link_event_for_some(&rule) &&
+		       (survey.wire || !names_process(&rule.selection));
 	if (!route.module) {
 		check_links_exist(&rule, text, survey.names);
 		check_pids_are_ours(&rule.selection);

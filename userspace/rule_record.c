@@ -36,18 +36,33 @@ struct rule_list module_rules_fetch(u32 first_id, u32 last_id)
 	return fetch.list;
 }
 
-/* The module's and the attached jobs', by rising ID. */
+/* A module that is not loaded has no rules, which is no error. */
+bool module_rules_are_wanted(void)
+{
+	return module_is_loaded() && (module_is_wanted() || module_answers_us());
+}
+
+static void merge_found(const struct users_board *found, void *list)
+{
+	board_merge_rules(&found->board, found->pid, list);
+}
+
+/* All that we may see on the machine: the module's by rising ID, and then the library's. */
 struct rule_list rules_fetch(u32 first_id, u32 last_id)
 {
-	struct boards boards = boards_open();
 	struct rule_list list = {};
-	struct users_board *each;
+	size_t kept = 0, i;
 
-	if (module_is_wanted())
-		list = module_rules_fetch(first_id, last_id);
-	for_each_board(each, &boards)
-		board_merge_rules(&each->board, first_id, last_id, &list);
-	boards_close(&boards);
+	/* The ID under which a rule is listed can depend on the others. */
+	if (module_rules_are_wanted())
+		list = module_rules_fetch(1, U32_MAX);
+	boards_search(merge_found, &list);
+	for (i = 0; i < list.count; i++)
+		if (list.rules[i].id >= first_id && list.rules[i].id <= last_id)
+			list.rules[kept++] = list.rules[i];
+		else
+			free(list.rules[i].text);
+	list.count = kept;
 	return list;
 }
 
@@ -71,6 +86,8 @@ json_object *rule_json(const struct rule_record *rule)
 	json_add_number(object, "fired", rule->fired);
 	json_add_bool(object, "expired", rule->expired);
 	json_add_bool(object, "leased", rule->leased);
+	if (rule->pid)
+		json_add_number(object, "pid", rule->pid);
 	return object;
 }
 
@@ -92,7 +109,10 @@ void rules_print(const struct rule_list *list, FILE *stream)
 			  rule->expired ? "spent" : rule->leased ? "leased" : "armed");
 		table_add(&table, "%llu", rule->matched);
 		table_add(&table, "%llu", rule->fired);
-		table_add(&table, "%s", rule->text);
+		if (rule->pid)
+			table_add(&table, "%s  # in process %u", rule->text, rule->pid);
+		else
+			table_add(&table, "%s", rule->text);
 	}
 	table_print(&table, stream);
 }

@@ -139,11 +139,12 @@ def only_root_may_look():
 
 @test(slow_on_debug=True)
 def missing_debugfs_and_missing_module_are_named():
+    machine.arm('all drop start 1h')
     contains(run('unshare', '-m', 'sh', '-c', 'umount /sys/kernel/debug; '
                  f'setpriv --bounding-set -sys_admin {CONTROLLER} rule flush', status=2).stderr,
              'debugfs is not mounted')
     machine.unload()
     defer(machine.load)
-    for command in 'rule add all drop', 'rule flush', 'stat show', 'link show', 'monitor':
+    for command in 'rule add all drop', 'stat show', 'link show', 'monitor':
         contains(rdmafault(*command.split(), status=2).stderr, 'not loaded', 'insmod')
     contains(rdmafault('run', '--', 'true', status=125).stderr, 'not loaded')

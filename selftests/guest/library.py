@@ -102,13 +102,13 @@ def rules_of(user):
 
 
 @library_test()
-def two_users_rules_with_one_id_stay_apart():
+def two_users_rules_have_ids_of_their_own():
     first, second, root = two_users_and_root()
-    [shared_id] = {user.json('rule', 'add', f'comm job at verbs delay {delay}')['id']
-                   for user, delay in ((first, '1ms'), (second, '2ms'))}
-    contains(root.rdmafault('rule', 'del', shared_id, status=2).stderr, 'several users')
-    equal(sorted(rules_of(root)), rules_of(first) + rules_of(second))
-    equal(len(rules_of(root)), 2)
+    added = [user.json('rule', 'add', 'comm job at verbs delay 1ms seed 1')['id']
+             for user in (first, second)]
+    equal(sorted(rule['id'] for rule in root.json('rule', 'show')), sorted(set(added)))
+    root.rdmafault('rule', 'del', added[0])
+    equal([len(rules_of(first)), len(rules_of(second))], [0, 1])
 
 
 @library_test()

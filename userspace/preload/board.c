@@ -10,7 +10,9 @@
 #include "board.h"
 
 /* Raise it with any change of the layout that leaves its size alone. */
-#define MAGIC (0x7266620200000000ULL + sizeof(struct board_file))
+#define MAGIC (0x7266620300000000ULL + sizeof(struct board_file))
+/* The bytes above this bit are the same in every version. */
+#define MAGIC_SHIFT 40
 /* A writer that is stopped must not stop the others for good. */
 #define WRITER_WAIT_MS 10000
 
@@ -26,6 +28,8 @@ const char *board_strerror(int err)
 	switch (err) {
 	case EPROTO:
 		return "another version of rdmafault is using it";
+	case ENOEXEC:
+		return "the file is not rdmafault's";
 	case EPERM:
 		return "the file is not the user's own, or others have access to it";
 	case EDQUOT:
@@ -45,6 +49,18 @@ bool board_read(const struct board *board, size_t offset, void *data, size_t siz
 bool board_write(const struct board *board, size_t offset, const void *data, size_t size)
 {
 	return pwrite(board->fd, data, size, offset) == (ssize_t)size;
+}
+
+static u64 inode_of(int fd)
+{
+	struct stat file;
+
+	return fstat(fd, &file) ? 0 : file.st_ino;
+}
+
+u64 board_inode(const struct board *board)
+{
+	return inode_of(board->fd);
 }
 
 bool board_lock(const struct board *board, off_t byte, short type)
@@ -103,18 +119,35 @@ static int check_format(const struct board *board)
 {
 	u64 magic;
 
-	return board_read(board, 0, &magic, sizeof(magic)) && magic == MAGIC ? 0 : EPROTO;
+	if (!board_read(board, 0, &magic, sizeof(magic)) || (magic ^ MAGIC) >> MAGIC_SHIFT)
+		return ENOEXEC;
+	return magic == MAGIC ? 0 : EPROTO;
 }
 
 /* One with no name, for a command or a single process. */
 int board_create(struct board *board)
 {
-	return adopt(board, memfd_create("rdmafault", MFD_CLOEXEC)) ?: unless(board, format(board));
+	return adopt(board, memfd_create(BOARD_MEMFD, MFD_CLOEXEC)) ?: unless(board, format(board));
 }
 
 int board_open(struct board *board, const char *path)
 {
-	return adopt(board, open(path, O_RDWR | O_CLOEXEC)) ?: unless(board, check_format(board));
+	return adopt(board, open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC)) ?:
+	       unless(board, check_format(board));
+}
+
+/* @address is ENV_BOARD's value. Its path may lead to a later controller with the same PID. */
+int board_open_commands(struct board *board, const char *address)
+{
+	char *colon;
+	u64 inode = strtoull(address, &colon, 10);
+	struct stat file;
+
+	if (*colon != ':')
+		return EPROTO;
+	if (stat(colon + 1, &file))
+		return errno;
+	return file.st_ino == inode ? board_open(board, colon + 1) : ENOENT;
 }
 
 /* The folder is open to all, and whoever can write to the file can inject faults. */
@@ -152,6 +185,22 @@ int board_attach(struct board *board)
 	board_lock(board, LOCK_IN_USE, F_RDLCK);
 	board_lock(board, LOCK_WRITER, F_UNLCK);
 	return unless(board, err);
+}
+
+/*
+ * Users and containers share no file in which to count. But the kernel numbers all
+ * memfds from one counter, so that number names one rule on the whole machine.
+ * Return: 0, with errno set, on failure.
+ */
+u32 board_new_id(void)
+{
+	int fd = memfd_create("rule ID", MFD_CLOEXEC);
+	u64 number = inode_of(fd);
+
+	if (fd < 0)
+		return 0;
+	close(fd);
+	return BOARD_FIRST_ID + number % (INT_MAX - BOARD_FIRST_ID);
 }
 
 /* Comes before board_add() and board_delete(); board_commit() follows them. */
@@ -193,11 +242,11 @@ int board_add(const struct board *board, struct board_rule *rule)
 	if (tries == BOARD_RULES)
 		return EDQUOT;
 
-	header.last_id = max(header.last_id, rule->id);
+	rule->pid_namespace = pid_namespace();
+	rule->added_ticks = boot_ticks();
 	rule->serial = 0;
 	if ((rule->leased && !board_lock(board, LOCK_LEASE(serial), F_RDLCK)) ||
 	    !board_write(board, BOARD_AT(header.last_serial), &serial, sizeof(serial)) ||
-	    !board_write(board, BOARD_AT(header.last_id), &header.last_id, sizeof(u32)) ||
 	    !board_write(board, place_of(serial), rule, sizeof(*rule)) ||
 	    !board_write(board, place_of(serial), &serial, sizeof(serial)))
 		return errno;
@@ -205,9 +254,9 @@ int board_add(const struct board *board, struct board_rule *rule)
 	return 0;
 }
 
-void board_delete(const struct board *board, u32 serial)
+int board_delete(const struct board *board, u32 serial)
 {
-	board_write(board, place_of(serial), &(u32){ 0 }, sizeof(u32));
+	return board_write(board, place_of(serial), &(u32){ 0 }, sizeof(u32)) ? 0 : errno;
 }
 
 /* Tells the processes. Return: the generation that they will have seen. */

@@ -18,13 +18,14 @@
 #define BOARD_RULES 256
 #define BOARD_QPS 16384
 #define BOARD_PREFIX "rdmafault-"
+#define BOARD_MEMFD "rdmafault"
 #define LINK_NAME_MAX 64
 /* Far from the module's, so that an ID names one rule on the machine. */
 #define BOARD_FIRST_ID 1000001
 /* The process of a rule that none is to take up. */
 #define BOARD_NO_PROCESS U32_MAX
 
-#define ENV_BOARD "RDMAFAULT_BOARD"
+#define ENV_BOARD "RDMAFAULT_BOARD"	/* INODE:PATH */
 #define ENV_ATTACH "RDMAFAULT_ATTACH"
 
 #define LOCK_WRITER 0				/* held to change the rules */
@@ -32,11 +33,13 @@
 #define LOCK_LEASE(serial) ((1LL << 33) + (serial))
 #define LOCK_PROCESS(number) ((2LL << 33) + (number))
 #define LOCK_SEEN(generation) ((3LL << 33) + (generation))
+/* A process holds these while a rule is at work in it, which its triggers do not tell. */
+#define LOCK_HOLDING(serial) ((4LL << 33) + (serial))	/* it holds a request */
+#define LOCK_NAMED(serial) ((5LL << 33) + (serial))	/* its "pid" or "tree" names us */
 
 struct board_header {
 	u64 magic;
 	u32 last_serial;
-	u32 last_id;
 	atomic_uint generation;		/* a futex; rises with each change of the rules */
 	atomic_uint processes;		/* that have opened a device so far */
 	atomic_uint qps;		/* IDs given out so far */
@@ -46,9 +49,13 @@ struct board_header {
 /* It lies at its serial number modulo BOARD_RULES. */
 struct board_rule {
 	atomic_uint serial;		/* never reused; 0 if the place is free. Written last */
-	u32 id;				/* as users know it */
+	u32 id;				/* as users know it: the module's, if that has it too */
+	u32 own_id;			/* from board_new_id() */
 	u32 process;			/* the only one that it is for; 0 for all */
 	u32 leased;
+	u32 aimed;			/* its "tree" is the controller that added it */
+	u64 pid_namespace;		/* of the process that added it */
+	u64 added_ticks;		/* "pid" and "tree" name no process that started later */
 	atomic_uint ordinals;
 	atomic64_t matched;
 	atomic64_t fired;
@@ -61,6 +68,7 @@ enum { BOARD_QP_FREE, BOARD_QP_CLAIMED, BOARD_QP_OPEN, BOARD_QP_CLOSED };
 
 struct board_process {
 	u32 number;
+	u64 pid_namespace;
 	u32 lineage[RF_LINEAGE_MAX];
 	char comm[RF_COMM_LEN];
 	char cgroup[RF_NAME_BYTES_MAX];
@@ -111,21 +119,35 @@ const char *board_folder(void);
 const char *board_strerror(int err);
 int board_create(struct board *board);
 int board_open(struct board *board, const char *path);
+int board_open_commands(struct board *board, const char *address);
 int board_open_users(struct board *board, uid_t user);
 int board_attach(struct board *board);
 void board_close(struct board *board);
 
+u64 board_inode(const struct board *board);
 bool board_lock(const struct board *board, off_t byte, short type);
 bool board_is_locked(const struct board *board, off_t first, off_t count);
 bool board_read(const struct board *board, size_t offset, void *data, size_t size);
 bool board_write(const struct board *board, size_t offset, const void *data, size_t size);
 
+u32 board_new_id(void);
 int board_begin(const struct board *board);
 int board_add(const struct board *board, struct board_rule *rule);
-void board_delete(const struct board *board, u32 serial);
+int board_delete(const struct board *board, u32 serial);
 u32 board_commit(const struct board *board);
 bool board_rule_lives(const struct board *board, u32 serial, bool leased);
 
 const char *library_misses(const struct rf_rule *rule, enum rdmafault_transport transport);
+
+/* pids.c */
+u64 pid_namespace(void);
+u64 boot_ticks(void);
+bool pid_runs_since(u32 pid, u64 ticks);
+
+static inline bool clause_names_pids(const struct rf_clause *clause)
+{
+	return !clause->negated &&
+	       (clause->selector == RF_SEL_PID || clause->selector == RF_SEL_TREE);
+}
 
 #endif

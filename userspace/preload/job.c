@@ -24,6 +24,11 @@ struct board_process self;
 
 static enum { UNDECIDED, JOINED, IDLE } standing;
 static atomic_bool reporting;
+/* The rules of RDMAFAULT_RULES, in their order. The child of a fork inherits this. */
+static struct {
+	u32 serial;
+	bool deleted;
+} own_rules[BOARD_RULES];
 
 void say(const char *format, ...)
 {
@@ -136,7 +141,8 @@ static __attribute__((noreturn)) void refuse(const char *variable, const char *v
 	_exit(STATUS_OWN);
 }
 
-static void add_rule(const char *line, u64 now)
+/* Return: its serial number. */
+static u32 add_rule(const char *line, u64 now)
 {
 	struct board_rule posted = { .process = self.number, .leased = true };
 	struct rf_text text = rf_text_in(posted.text, sizeof(posted.text));
@@ -151,11 +157,13 @@ static void add_rule(const char *line, u64 now)
 		refuse("RDMAFAULT_RULES", line, why_not);
 	rf_trigger_default_seed(&rule.triggers, arc4random());
 	rf_rule_print(&text, &rule);
-	posted.id = max(shared->header.last_id + 1, BOARD_FIRST_ID);
 	posted.shared.added_at = now;
-	err = board_add(&board, &posted);
+	posted.own_id = board_new_id();
+	posted.id = posted.own_id;
+	err = posted.id ? board_add(&board, &posted) : errno;
 	if (err)
 		refuse("RDMAFAULT_RULES", line, board_strerror(err));
+	return posted.serial;
 }
 
 /* As in a rule, a '#' inside a word is part of it. */
@@ -174,6 +182,7 @@ static void add_rules(const char *lines)
 	char *copy = strdup(lines), *rest = copy, *line;
 	int err = copy ? board_begin(&board) : ENOMEM;
 	u64 now = monotonic_ns();
+	size_t count = 0;
 
 	if (err)
 		refuse("RDMAFAULT_RULES", lines, board_strerror(err));
@@ -184,9 +193,15 @@ static void add_rules(const char *lines)
 		char *rule;
 
 		cut_comment(line);
-		while ((rule = strsep(&line, ";")))
-			if (rule[strspn(rule, " \t")])
-				add_rule(rule, now);
+		while ((rule = strsep(&line, ";"))) {
+			if (!rule[strspn(rule, " \t")])
+				continue;
+			if (count == BOARD_RULES)
+				refuse("RDMAFAULT_RULES", rule, board_strerror(EDQUOT));
+			if (!own_rules[count].deleted)
+				own_rules[count].serial = add_rule(rule, now);
+			count++;
+		}
 	}
 	board_commit(&board);
 	free(copy);
@@ -202,10 +217,22 @@ static void after_fork(void)
 	pthread_mutex_unlock(&control_lock);
 }
 
+/* A job that has been rid of a rule must not get it back with each worker that it forks. */
+static void note_deleted_rules(void)
+{
+	size_t i;
+
+	for (i = 0; i < BOARD_RULES && own_rules[i].serial; i++)
+		own_rules[i].deleted |= shared->rules[own_rules[i].serial % BOARD_RULES].serial !=
+					own_rules[i].serial;
+}
+
 /* What the parent holds is the parent's to post. The child joins anew when it needs to. */
 static void in_child(void)
 {
 	if (standing == JOINED) {
+		note_deleted_rules();
+		holding_forget();
 		alarms_forget();
 		events_forget();
 		rules_forget();
@@ -237,8 +264,8 @@ static bool join(void)
 		refuse(ENV_ATTACH, attach, "it must be 1 or 0");
 	if (!path && !attach && !lines && !folder)
 		return false;
-	err = path ? board_open(&board, path) : attach ? board_attach(&board) :
-							 board_create(&board);
+	err = path ? board_open_commands(&board, path) :
+	      attach ? board_attach(&board) : board_create(&board);
 	if (!err) {
 		shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED,
 			      board.fd, 0);

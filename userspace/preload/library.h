@@ -11,7 +11,7 @@
  *	qp->lock
  *		a QP's state. Polls take it under the provider's own lock, so
  *		nothing calls the provider while it holds this
- *	those of events.c and alarm.c
+ *	those of events.c, alarm.c and holding.c
  */
 #ifndef RF_LIBRARY_H
 #define RF_LIBRARY_H
@@ -55,6 +55,7 @@ struct armed {
 	TAILQ_ENTRY(armed) node;
 	u32 serial;
 	bool leased;
+	bool deleted;
 	struct board_rule *posted;
 	struct rf_rule rule;
 	struct rf_trigger_state call_state;	/* for the verbs that have no QP */
@@ -121,6 +122,7 @@ struct srq {
 /* A work request and all that it points to. */
 struct request {
 	struct rf_fate fate;
+	u32 holder;			/* the serial number that holding.c counts it under, or 0 */
 	bool borrows;			/* an address handle, a window or a region */
 	union {
 		struct ibv_send_wr send;
@@ -210,7 +212,13 @@ bool start_thread(void *(*function)(void *unused));
 
 /* process.c */
 void process_describe(struct board_process *process);
+bool process_is_named(const struct rf_selection *selection, u64 added_ticks);
 struct board_qp *record_claim(void);
+
+/* holding.c */
+void holding_begin(struct request *request, const struct armed *armed);
+void holding_end(struct request *request);
+void holding_forget(void);
 
 /* report.c */
 int report_open(const char *folder);

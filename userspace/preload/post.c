@@ -44,6 +44,7 @@ static void act(struct qp *qp, struct binding *binding, struct request *request,
 	rf_fate_decide(&request->fate, &armed->rule, &armed->posted->shared, &binding->state,
 		       qp->timeout, now);
 	request->fate.held.rule_id = armed->serial;
+	holding_begin(request, armed);
 	qp_record_fault(qp, binding);
 }
 

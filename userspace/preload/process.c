@@ -6,6 +6,8 @@
 
 #define CLAIM_TRIES 64
 
+static u64 described_ticks;		/* when the numbers in our lineage were read */
+
 /* Copies the rest of the first line that starts with @start; or nothing. */
 static void read_field(u32 pid, const char *name, const char *start, char *value, size_t size)
 {
@@ -30,12 +32,41 @@ void process_describe(struct board_process *process)
 	int i;
 
 	*process = (struct board_process){ .lineage = { getpid(), getppid() } };
+	process->pid_namespace = pid_namespace();
 	for (i = 2; i < RF_LINEAGE_MAX && process->lineage[i - 1]; i++) {
 		read_field(process->lineage[i - 1], "status", "PPid:", parent, sizeof(parent));
 		process->lineage[i] = strtoul(parent, NULL, 10);
 	}
+	described_ticks = boot_ticks();
 	read_field(0, "comm", "", process->comm, sizeof(process->comm));
 	read_field(0, "cgroup", "0::", process->cgroup, sizeof(process->cgroup));
+}
+
+static bool lineage_satisfies(const struct rf_selection *selection, const struct rf_clause *clause,
+			      u64 ticks)
+{
+	int depth = clause->selector == RF_SEL_PID ? 1 : RF_LINEAGE_MAX, i;
+
+	for (i = 0; i < depth; i++)
+		if (rf_clause_lists(selection, clause, self.lineage[i]) &&
+		    pid_runs_since(self.lineage[i], ticks))
+			return true;
+	return false;
+}
+
+/*
+ * Return: false if a rule's "pid" or "tree" is not about this process. The number may
+ * be ours and mean an earlier process, or an ancestor's that has gone to a later one.
+ */
+bool process_is_named(const struct rf_selection *selection, u64 added_ticks)
+{
+	const struct rf_clause *clause;
+
+	rf_for_each_clause(clause, selection)
+		if (clause_names_pids(clause) &&
+		    !lineage_satisfies(selection, clause, min(added_ticks, described_ticks)))
+			return false;
+	return true;
 }
 
 /* The places are used in a ring, so the QPs that closed last stay longest. NULL if it is full. */

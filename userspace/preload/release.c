@@ -91,6 +91,8 @@ static bool carry_out(struct qp *qp, struct request *request, enum rdmafault_dir
 
 	if (step == RF_STEP_WAIT)
 		return false;
+	/* Before the post: whoever has seen the completion must find the rule spent. */
+	holding_end(request);
 	qp->lending |= request->borrows;
 	pthread_mutex_unlock(&qp->lock);
 	if (step == RF_STEP_FAIL_QP || step == RF_STEP_FAIL_REQUEST)

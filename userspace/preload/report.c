@@ -50,7 +50,8 @@ static void put_addr(FILE *file, const char *key, const struct rf_addr *addr)
 static void put_rule(FILE *file, const struct armed *armed)
 {
 	const struct board_rule *posted = armed->posted;
-	bool expired = rf_trigger_expired(&armed->rule.triggers, &posted->shared, monotonic_ns());
+	bool expired = rf_trigger_expired(&armed->rule.triggers, &posted->shared, monotonic_ns()) &&
+		       !board_is_locked(&board, LOCK_HOLDING(armed->serial), 1);
 
 	fprintf(file, "\n  {\"id\": %u, ", posted->id);
 	put_string(file, "rule", posted->text, sizeof(posted->text));

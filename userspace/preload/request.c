@@ -164,6 +164,7 @@ bool any_request_borrows(void)
 
 void request_free(struct request *request)
 {
+	holding_end(request);
 	borrowers -= request->borrows;
 	free(request);
 }

@@ -4,7 +4,7 @@
 
 struct armed_list rules = TAILQ_HEAD_INITIALIZER(rules);	/* oldest first */
 
-static _Atomic u32 serials[BOARD_RULES];	/* of those rules, by place */
+static _Atomic u32 serials[BOARD_RULES];	/* by place, of those that may act on us */
 static u32 last_serial;				/* that we have looked at */
 
 bool rule_lives(u32 serial)
@@ -48,6 +48,17 @@ static bool belongs(const struct armed *armed, struct qp *qp)
 	       !rf_rule_reach(&armed->rule, &qp->subject, &plane) && plane == RDMAFAULT_PLANE_VERBS;
 }
 
+/* A deleted rule's place on the board may be another's already. */
+static void binding_free(struct binding *binding)
+{
+	struct armed *armed = binding->armed;
+
+	if (armed->posted->serial == armed->serial)
+		rf_trigger_end_burst(&armed->rule.triggers, &armed->posted->shared,
+				     &binding->state);
+	free(binding);
+}
+
 /* After the rules or the QP have changed. Rules that stay keep their counts. */
 void qp_bind(struct qp *qp)
 {
@@ -62,7 +73,7 @@ void qp_bind(struct qp *qp)
 		if (!belongs(armed, qp)) {
 			if (bound) {
 				*link = binding->next;
-				free(binding);
+				binding_free(binding);
 			}
 			continue;
 		}
@@ -84,6 +95,17 @@ void qp_bind(struct qp *qp)
 		alarm_by(&qp->alarm, 0);
 }
 
+/* A rule that names other processes is on our list for the report alone. */
+static void bring_to_life(const struct armed *armed)
+{
+	const struct rf_clause *clause;
+
+	serials[armed->serial % BOARD_RULES] = armed->serial;
+	rf_for_each_clause(clause, &armed->rule.selection)
+		if (clause_names_pids(clause))
+			board_lock(&board, LOCK_NAMED(armed->serial), F_RDLCK);
+}
+
 /* The board is not ours alone: the rule is parsed from a copy, which must still be current. */
 static struct armed *take_up(u32 serial)
 {
@@ -95,6 +117,7 @@ static struct armed *take_up(u32 serial)
 	if (posted->serial != serial ||
 	    !board_read(&board, (char *)posted - (char *)shared, &copy, sizeof(copy)) ||
 	    posted->serial != serial || (copy.process && copy.process != self.number) ||
+	    (copy.aimed && copy.pid_namespace != pid_namespace()) ||
 	    !board_rule_lives(&board, serial, copy.leased))
 		return NULL;
 	armed = calloc(1, sizeof(*armed));
@@ -108,6 +131,8 @@ static struct armed *take_up(u32 serial)
 	armed->leased = copy.leased;
 	armed->posted = posted;
 	memcpy(armed->wired, copy.wired, sizeof(armed->wired) - 1);
+	if (process_is_named(&armed->rule.selection, copy.added_ticks))
+		bring_to_life(armed);
 	return armed;
 }
 
@@ -121,6 +146,8 @@ static bool mark_the_dead(void)
 		    board_rule_lives(&board, armed->serial, armed->leased))
 			continue;
 		serials[armed->serial % BOARD_RULES] = 0;
+		board_lock(&board, LOCK_NAMED(armed->serial), F_UNLCK);
+		armed->deleted = true;
 		any = true;
 	}
 	return any;
@@ -132,7 +159,7 @@ static void free_the_dead(void)
 
 	for (armed = TAILQ_FIRST(&rules); armed; armed = next) {
 		next = TAILQ_NEXT(armed, node);
-		if (rule_lives(armed->serial))
+		if (!armed->deleted)
 			continue;
 		TAILQ_REMOVE(&rules, armed, node);
 		free(armed);
@@ -169,7 +196,6 @@ static bool take_up_the_new(void)
 		if (!armed)
 			continue;
 		TAILQ_INSERT_TAIL(&rules, armed, node);
-		serials[serial % BOARD_RULES] = serial;
 		any = true;
 	}
 	return any;
@@ -203,6 +229,7 @@ void rules_sync(void)
 void rules_forget(void)
 {
 	struct context *context;
+	struct armed *armed;
 	struct srq *srq;
 	struct qp *qp;
 
@@ -217,6 +244,8 @@ void rules_forget(void)
 	TAILQ_INIT(&qps);
 	TAILQ_INIT(&srqs);
 	memset(serials, 0, sizeof(serials));
+	TAILQ_FOREACH(armed, &rules, node)
+		armed->deleted = true;
 	free_the_dead();
 	last_serial = 0;
 }
@@ -255,7 +284,7 @@ void qp_record_fault(struct qp *qp, struct binding *binding)
 bool rule_selects_caller(const struct armed *armed, struct rf_subject *caller)
 {
 	see_link_as(armed, caller);
-	return rf_rule_selects_caller(&armed->rule, caller);
+	return rule_lives(armed->serial) && rf_rule_selects_caller(&armed->rule, caller);
 }
 
 /* For a verb that has no QP. Return: the rule that has fired, or NULL. */

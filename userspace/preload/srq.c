@@ -72,35 +72,42 @@ static void ring(struct alarm *alarm)
 	pthread_mutex_unlock(&srq->posting);
 }
 
+/* @armed is NULL if the receive only waits its turn. */
+static int withhold(struct srq *srq, const struct ibv_recv_wr *wr, const struct armed *armed,
+		    u64 now)
+{
+	struct request *copy = srq->hold.count < WITHHELD_MAX ? request_copy(wr, RX, false) : NULL;
+	struct rf_held *held;
+
+	if (!copy)
+		return ENOMEM;
+	held = &copy->fate.held;
+	if (armed) {
+		held->due = now + rf_rnr_hold_time(&armed->rule, &armed->posted->shared, now);
+		held->rule_id = armed->serial;
+		holding_begin(copy, armed);
+	}
+	if (rf_hold_add(&srq->hold, held))
+		alarm_by(&srq->alarm, held->due);
+	return 0;
+}
+
 static int take(struct srq *srq, const struct ibv_recv_wr *wr)
 {
-	struct rf_held held = {};
 	const struct armed *armed;
 	struct rf_item item = {};
-	struct request *copy;
 	u64 now = monotonic_ns();
-	int err = 0;
+	int err = UNTOUCHED;
 
 	wr_describe(wr, RX, &item);
 	pthread_mutex_lock(&control_lock);
 	armed = call_match(srq->context, RF_AT_POST_SRQ_RECV, 0, &item, now);
-	if (armed && armed->rule.action == RF_ACT_FAIL) {
+	if (armed && armed->rule.action == RF_ACT_FAIL)
 		err = -rf_rule_errno(&armed->rule);
-	} else if (armed) {
-		held.due = now + rf_rnr_hold_time(&armed->rule, &armed->posted->shared, now);
-		held.rule_id = armed->serial;
-	}
+	else if (armed || srq->hold.head)
+		err = withhold(srq, wr, armed, now);
 	pthread_mutex_unlock(&control_lock);
-	if (err || !(held.due || srq->hold.head))
-		return err ?: post_one(srq, wr);
-
-	copy = srq->hold.count < WITHHELD_MAX ? request_copy(wr, RX, false) : NULL;
-	if (!copy)
-		return ENOMEM;
-	copy->fate.held = held;
-	if (rf_hold_add(&srq->hold, &copy->fate.held))
-		alarm_by(&srq->alarm, held.due);
-	return 0;
+	return err == UNTOUCHED ? post_one(srq, wr) : err;
 }
 
 static SLOW_PATH int post_watched(struct srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Finding every board on the machine. Whoever uses one has it open, so /proc leads
+ * to it from outside any container, and the kernel decides whose we may see.
+ */
+#include <dirent.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "boards.h"
+
+/* What /proc adds to the path of a file that has no name any more. */
+#define DELETED " (deleted)"
+
+struct search {
+	board_visitor *visit;
+	void *context;
+	struct stat *seen;
+	size_t count;
+	bool complete;
+};
+
+static bool is_new(struct search *search, const struct stat *file)
+{
+	size_t i;
+
+	for (i = 0; i < search->count; i++)
+		if (search->seen[i].st_ino == file->st_ino &&
+		    search->seen[i].st_dev == file->st_dev)
+			return false;
+	search->seen = grown(search->seen, search->count, sizeof(*file));
+	search->seen[search->count++] = *file;
+	return true;
+}
+
+enum link_kind { LINK_OTHER, LINK_NAMELESS, LINK_ATTACHED };
+
+/* The name alone is read, so a file system that hangs cannot stop the search. */
+static enum link_kind kind_of(int folder, const char *link)
+{
+	char target[PATH_MAX] = "";
+	const char *name;
+	int end = 0;
+
+	if (readlinkat(folder, link, target, sizeof(target) - 1) < 0 || *target != '/')
+		return LINK_OTHER;
+	if (!strcmp(target, "/memfd:" BOARD_MEMFD DELETED))
+		return LINK_NAMELESS;
+	name = strrchr(target, '/');
+	sscanf(name, "/" BOARD_PREFIX "%*[0-9]%n", &end);
+	return end && (!name[end] || !strcmp(name + end, DELETED)) ? LINK_ATTACHED : LINK_OTHER;
+}
+
+/*
+ * The process may put anything in the descriptor's place meanwhile. So @fd is an
+ * O_PATH one, and the file is opened only when it has been checked through that.
+ */
+static void try_file(struct search *search, int fd, u32 pid)
+{
+	char *path = format_string("/proc/self/fd/%d", fd);
+	enum link_kind kind = kind_of(AT_FDCWD, path);
+	struct users_board found = {};
+	struct stat file;
+	int err = ENOENT;
+
+	if (kind != LINK_OTHER && !fstat(fd, &file) && S_ISREG(file.st_mode) &&
+	    is_new(search, &file))
+		err = board_open(&found.board, path);
+	free(path);
+	if (!err) {
+		found.user = file.st_uid;
+		found.pid = kind == LINK_NAMELESS ? pid : 0;
+		found.inode = file.st_ino;
+		if (kind == LINK_NAMELESS || board_is_locked(&found.board, LOCK_IN_USE, 1))
+			search->visit(&found, search->context);
+		board_close(&found.board);
+	} else if (err != ENOENT && err != ENOEXEC && err != EACCES) {
+		warning("cannot reach the rules of process %u: %s", pid, board_strerror(err));
+		search->complete = false;
+	}
+}
+
+/* Return: whether the thread has any descriptor that we may see. */
+static bool search_thread(struct search *search, u32 pid, u32 tid)
+{
+	char *path = format_string("/proc/%u/task/%u/fd", pid, tid);
+	DIR *folder = opendir(path);
+	const struct dirent *entry;
+	bool any = false;
+
+	free(path);
+	if (!folder)
+		return false;
+	while ((entry = readdir(folder))) {
+		int fd;
+
+		if (*entry->d_name == '.')
+			continue;
+		any = true;
+		if (kind_of(dirfd(folder), entry->d_name) == LINK_OTHER)
+			continue;
+		fd = openat(dirfd(folder), entry->d_name, O_PATH | O_CLOEXEC);
+		if (fd < 0)
+			continue;
+		try_file(search, fd, pid);
+		close(fd);
+	}
+	closedir(folder);
+	return any;
+}
+
+/* Return: the next entry that is a number, or 0. */
+static u32 next_number(DIR *folder)
+{
+	const struct dirent *entry;
+
+	while ((entry = readdir(folder)))
+		if (isdigit((u8)*entry->d_name))
+			return strtoul(entry->d_name, NULL, 10);
+	return 0;
+}
+
+/* A first thread that has ended has no descriptors, but the next one has them all. */
+static void search_process(struct search *search, u32 pid)
+{
+	DIR *threads;
+	char *path;
+	u32 tid;
+
+	if (search_thread(search, pid, pid))
+		return;
+	path = format_string("/proc/%u/task", pid);
+	threads = opendir(path);
+	free(path);
+	if (!threads)
+		return;
+	while ((tid = next_number(threads)) == pid)
+		;
+	closedir(threads);
+	if (tid)
+		search_thread(search, pid, tid);
+}
+
+/**
+ * boards_search() - visit each board that we may see, once
+ * @visit: is called with one board open at a time: a large job has one in each process
+ * @context: for @visit
+ *
+ * The attached jobs that share our folder are found even if /proc hides them.
+ *
+ * Return: false, after a warning, if there is a board that could not be visited.
+ */
+bool boards_search(board_visitor *visit, void *context)
+{
+	struct search search = { visit, context, .complete = true };
+	struct boards attached = boards_open();
+	struct users_board *each;
+	struct stat file;
+	DIR *processes;
+	u32 pid;
+
+	for_each_board(each, &attached)
+		if (!fstat(each->board.fd, &file) && is_new(&search, &file))
+			visit(each, context);
+	boards_close(&attached);
+
+	processes = opendir("/proc");
+	if (!processes)
+		die(STATUS_REFUSED, "cannot list the processes in /proc: %s", strerror(errno));
+	while ((pid = next_number(processes)))
+		search_process(&search, pid);
+	closedir(processes);
+	free(search.seen);
+	return search.complete;
+}

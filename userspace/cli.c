@@ -170,6 +170,16 @@ int run_subcommand(const struct command *table, int argc, char **argv)
 	die_usage("'%s' is not something that '%s' does; use one of: %s", argv[1], argv[0], names);
 }
 
+/* Return: the index of the first "--", or @argc. */
+int end_of_options(int argc, char **argv)
+{
+	int end = 1;
+
+	while (end < argc && strcmp(argv[end], "--") != 0)
+		end++;
+	return end;
+}
+
 void expect_no_arguments(int argc, char **argv)
 {
 	if (argc > 1)

@@ -49,6 +49,7 @@ char *escaped(const char *untrusted);
 char *join_words(int count, char **words);
 
 int run_subcommand(const struct command *table, int argc, char **argv);
+int end_of_options(int argc, char **argv);
 void expect_no_arguments(int argc, char **argv);
 u64 parse_time_argument(const char *option, const char *text);
 u64 parse_count_argument(const char *option, const char *text, u64 least);

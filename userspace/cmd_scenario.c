@@ -80,15 +80,6 @@ static void take_option(struct call *call, int option)
 	}
 }
 
-static int end_of_options(int argc, char **argv)
-{
-	int end = 1;
-
-	while (end < argc && strcmp(argv[end], "--") != 0)
-		end++;
-	return end;
-}
-
 /*
  * This pass over the arguments ignores mistakes, so that no earlier run's report outlasts
  * one. Of the arguments that are not options, the first @inputs_max name files to read.

@@ -10,10 +10,48 @@
 #define DEFAULT_TIMEOUT_NS (120 * NSEC_PER_SEC)
 
 struct files {
-	const char *journal;
-	const char *tap;
-	const char *json;
+	struct outfile journal;
+	struct outfile tap;
+	struct outfile json;
 };
+
+static const struct option options[] = {
+	{ "rule", required_argument, NULL, 'r' },
+	{ "setup", required_argument, NULL, 's' },
+	{ "check", required_argument, NULL, 'k' },
+	{ "cleanup", required_argument, NULL, 'c' },
+	{ "timeout", required_argument, NULL, 't' },
+	{ "max", required_argument, NULL, 'm' },
+	{ "seed", required_argument, NULL, 'S' },
+	{ "allow-fail", no_argument, NULL, 'a' },
+	{ "fail-nth", no_argument, NULL, 'n' },
+	{ "journal", required_argument, NULL, 'J' },
+	{ "tap", required_argument, NULL, 'T' },
+	{ "report", required_argument, NULL, 'R' },
+	{ "json", no_argument, NULL, 'j' },
+	{ "help", no_argument, NULL, 'h' },
+	{}
+};
+
+/* This pass over the arguments ignores mistakes, so that no earlier sweep's report outlasts one. */
+static void claim_files(struct files *files, int argc, char **argv)
+{
+	int end = end_of_options(argc, argv), option;
+
+	/* Without a "--", the first word that is no option starts the command. */
+	while ((option = getopt_long(end, argv, end < argc ? "-:r:jh" : "+:r:jh", options,
+				     NULL)) != -1)
+		if (option == 'h')
+			show_help();
+		else if (option == 'J')
+			files->journal.name = optarg;
+		else if (option == 'T')
+			files->tap.name = optarg;
+		else if (option == 'R')
+			files->json.name = optarg;
+	optind = 0;
+	outfiles_claim(OUTFILES(&files->journal, &files->tap, &files->json), NULL, 0);
+}
 
 /* In its canonical form, so that words can be added to it. */
 static char *checked_rule(const struct sweep *sweep, char *argument)
@@ -44,7 +82,7 @@ static char *checked_rule(const struct sweep *sweep, char *argument)
 	return checked(strdup(canonical));
 }
 
-static void parse_option(struct sweep *sweep, struct files *files, int option, char **argv)
+static void parse_option(struct sweep *sweep, int option, char **argv)
 {
 	switch (option) {
 	case 'r':
@@ -77,48 +115,24 @@ static void parse_option(struct sweep *sweep, struct files *files, int option, c
 		sweep->fail_nth = true;
 		break;
 	case 'J':
-		files->journal = optarg;
-		break;
 	case 'T':
-		files->tap = optarg;
-		break;
 	case 'R':
-		files->json = optarg;
 		break;
 	case 'j':
 		json_output = true;
 		break;
-	case 'h':
-		show_help();
 	default:
 		die_bad_option(option, argv);
 	}
 }
 
-static void parse_arguments(struct sweep *sweep, struct files *files, int argc, char **argv)
+static void parse_arguments(struct sweep *sweep, int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "rule", required_argument, NULL, 'r' },
-		{ "setup", required_argument, NULL, 's' },
-		{ "check", required_argument, NULL, 'k' },
-		{ "cleanup", required_argument, NULL, 'c' },
-		{ "timeout", required_argument, NULL, 't' },
-		{ "max", required_argument, NULL, 'm' },
-		{ "seed", required_argument, NULL, 'S' },
-		{ "allow-fail", no_argument, NULL, 'a' },
-		{ "fail-nth", no_argument, NULL, 'n' },
-		{ "journal", required_argument, NULL, 'J' },
-		{ "tap", required_argument, NULL, 'T' },
-		{ "report", required_argument, NULL, 'R' },
-		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
-		{}
-	};
 	int option;
 	size_t i;
 
 	while ((option = getopt_long(argc, argv, "+:r:jh", options, NULL)) != -1)
-		parse_option(sweep, files, option, argv);
+		parse_option(sweep, option, argv);
 	if (!sweep->rule_count)
 		die_usage("a sweep needs a --rule");
 	for (i = 0; i < sweep->rule_count; i++)
@@ -162,55 +176,42 @@ static char *default_journal(json_object *identity)
 			     crc32_le(0, (const u8 *)text, strlen(text)));
 }
 
-static FILE *open_report(const char *path, const char *mode)
-{
-	FILE *stream = fopen(path, mode);
-
-	if (!stream)
-		die(STATUS_USAGE, "cannot write %s: %s", path, strerror(errno));
-	return stream;
-}
-
-static void write_report(const char *path, void (*print)(json_object *, FILE *),
-			 json_object *report)
-{
-	FILE *stream;
-
-	if (!path)
-		return;
-	stream = open_report(path, "we");
-	print(report, stream);
-	if (fclose(stream))
-		die(STATUS_REFUSED, "cannot write %s: %s", path, strerror(errno));
-}
-
 static int run(int argc, char **argv)
 {
 	struct sweep sweep = { .timeout = DEFAULT_TIMEOUT_NS, .seed = arc4random() };
 	json_object *identity, *entries, *report;
-	struct files files = {};
+	struct files files = { { &journal_kind }, { &tap_kind }, { &sweep_report_kind } };
+	bool written;
 	char *journal;
 	int status;
 
-	parse_arguments(&sweep, &files, argc, argv);
+	claim_files(&files, argc, argv);
+	parse_arguments(&sweep, argc, argv);
 	/* What would stop it is found out now, not after hours. */
 	if (module_is_ours())
 		rules_fetch(U32_MAX, U32_MAX);
-	if (files.tap)
-		fclose(open_report(files.tap, "ae"));
-	if (files.json)
-		fclose(open_report(files.json, "ae"));
 	if (sweep.fail_nth)
 		kernel_let_any_allocation_fail();
 
 	identity = identity_of(&sweep);
 	journal = default_journal(identity);
-	entries = journal_open(files.journal ?: journal, identity);
+	if (!files.journal.name) {
+		files.journal.name = journal;
+		outfiles_claim(OUTFILES(&files.journal), NULL, 0);
+	}
+	entries = journal_open(&files.journal, identity);
 	report = sweep_walk(&sweep, entries);
-	write_report(files.tap, report_tap, report);
-	write_report(files.json, json_write_line, report);
+	written = outfile_write(&files.tap, report_tap, report);
+	outfile_close(&files.tap);
+	written &= outfile_write(&files.json, json_write_line, report);
+	outfile_close(&files.json);
 	(json_output ? json_write_line : report_text)(report, stdout);
-	journal_remove();
+	/* While the results are nowhere else, the journal keeps them. */
+	if (written && !fflush(stdout) && !ferror(stdout))
+		journal_remove();
+	else
+		warning("the journal is kept; give the same command to get the results");
+	outfile_close(&files.journal);
 
 	/* A sweep that tried nothing has shown nothing. */
 	status = json_object_array_length(member(report, "findings")) ||
@@ -222,7 +223,7 @@ static int run(int argc, char **argv)
 		free(sweep.rules[--sweep.rule_count]);
 	free(sweep.rules);
 	free(journal);
-	return status;
+	return written ? status : STATUS_REFUSED;
 }
 
 const struct command command_sweep = {
@@ -241,18 +242,20 @@ const struct command command_sweep = {
 "  -r, --rule RULE    may be repeated\n"
 "  --setup SCRIPT     shell commands before each run, with no fault\n"
 "  --check SCRIPT     the same, afterwards: does everything still work?\n"
-"  --cleanup SCRIPT   the same, last\n"
+"  --cleanup SCRIPT   the same, last; also when the sweep is interrupted\n"
 "  --allow-fail       the command may fail once the fault has fired\n"
 "  --timeout TIME     for each of these steps (default 2m)\n"
 "  --max N            try a random sample of N positions\n"
 "  --seed N           for that sample\n"
 "  --fail-nth         for 'fail VERB': let the driver run, and fail each allocation\n"
 "                     inside it in turn; needs CONFIG_FAILSLAB\n"
-"  --journal FILE     from which the same command goes on after a crash (default: in\n"
-"                     the current folder, or the lab's /out); removed at the end\n"
+"  --journal FILE     from which the same command goes on after a crash or Ctrl-C\n"
+"                     (default: in the current folder, or the lab's /out); removed\n"
+"                     at the end\n"
 "  --tap FILE         write TAP\n"
 "  --report FILE      write JSON, which -j prints\n"
 "\n"
+"Each FILE must be new, empty, or from the same option of an earlier sweep.\n"
 "The exit status is 3 if there is a finding, or if no position was reached.\n"
 "\n"
 "Example:\n"

@@ -5,84 +5,65 @@
  */
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include "sweep.h"
 
-static FILE *journal;
-static int journal_fd;
-static const char *journal_path;
-static bool has_entries;
+const struct outfile_kind journal_kind = {
+	.name = "a sweep's journal",
+	.pattern = "^\\{ ?\"rdmafault_sweep_journal\"",
+};
+
+static struct outfile *journal;
 
 static noreturn void die_of_errno(void)
 {
-	die(STATUS_REFUSED, "cannot use the journal %s: %s", journal_path, strerror(errno));
+	die(STATUS_REFUSED, "cannot use the journal %s: %s", journal->name, strerror(errno));
 }
 
-/* Does not take over @entry. */
-void journal_append(json_object *entry)
+/* Does not take over @entry. Return: false, after a message, if it is not on the disk. */
+bool journal_append(json_object *entry)
 {
-	if (fprintf(journal, "%s\n", json_object_to_json_string(entry)) < 0 || fflush(journal) ||
-	    fsync(fileno(journal)))
-		die_of_errno();
-	has_entries = true;
-}
-
-/* For a signal handler: the run that has begun ends here, and not by a crash. */
-void journal_note_interruption(void)
-{
-	static const char entry[] = "{\"interrupted\": true}\n";
-
-	if (write(journal_fd, entry, sizeof(entry) - 1) > 0)
-		fsync(journal_fd);
-}
-
-/* The sweep ends on an error of its own. A journal with no run in it is not worth keeping. */
-static void leave_journal(void)
-{
-	if (journal && has_entries)
-		journal_note_interruption();
-	else if (journal)
-		journal_remove();
-}
-
-static void sync_folder(void)
-{
-	char *path = checked(strdup(journal_path));
-	int folder = open(dirname(path), O_RDONLY | O_CLOEXEC);
-
-	if (folder >= 0) {
-		fsync(folder);
-		close(folder);
-	}
-	free(path);
+	fprintf(journal->buffer, "%s\n", json_object_to_json_string(entry));
+	if (!outfile_append(journal))
+		return false;
+	if (!fsync(journal->fd))
+		return true;
+	warning("cannot write %s: %s", journal->name, strerror(errno));
+	return false;
 }
 
 static noreturn void refuse_stranger(void)
 {
 	die(STATUS_USAGE, "%s is not the journal of this sweep; remove it, or name another with --journal",
-	    journal_path);
+	    journal->name);
 }
 
-/* Return: an array of the entries after the first; empty if the sweep is new. */
-json_object *journal_open(const char *path, json_object *identity)
+/*
+ * @file has been claimed, and is ours from now on.
+ * Return: an array of the entries after the first; empty if the sweep is new.
+ */
+json_object *journal_open(struct outfile *file, json_object *identity)
 {
 	json_object *entries = checked(json_object_new_array()), *entry;
 	char *line = NULL;
 	size_t size = 0;
 	long whole = 0;
+	FILE *stream;
 	ssize_t len;
 
-	journal_path = path;
-	journal = fopen(path, "a+e");
-	if (!journal)
+	journal = file;
+	if (!file->path)
+		die_usage("the journal is read again, so %s must be a regular file", file->name);
+	file->fd = open(file->path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+	stream = file->fd < 0 ? NULL : fopen(file->path, "re");
+	if (!stream)
 		die_of_errno();
-	if (flock(fileno(journal), LOCK_EX | LOCK_NB))
-		die(STATUS_REFUSED, "another sweep is using the journal %s", path);
+	if (flock(file->fd, LOCK_EX | LOCK_NB))
+		die(STATUS_REFUSED, "another sweep is using the journal %s", file->name);
 
-	while ((len = getline(&line, &size, journal)) > 0) {
+	while ((len = getline(&line, &size, stream)) > 0) {
 		entry = json_tokener_parse(line);
 		if (!whole && !json_object_equal(entry, identity))
 			refuse_stranger();
@@ -92,7 +73,8 @@ json_object *journal_open(const char *path, json_object *identity)
 			break;
 		}
 		if (!json_object_is_type(entry, json_type_object) && line[strspn(line, " \t\r\n")])
-			die(STATUS_USAGE, "the journal %s is damaged; remove it to start afresh", path);
+			die(STATUS_USAGE, "the journal %s is damaged; remove it to start afresh",
+			    file->name);
 		if (whole && entry)
 			json_object_array_add(entries, entry);
 		else
@@ -100,21 +82,17 @@ json_object *journal_open(const char *path, json_object *identity)
 		whole += len;
 	}
 	free(line);
-	if (ftruncate(fileno(journal), whole) || fseek(journal, 0, SEEK_END))
+	if (ferror(stream) || fclose(stream) || ftruncate(file->fd, whole))
 		die_of_errno();
-	if (!whole) {
-		journal_append(identity);
-		sync_folder();
+	if (!whole && !journal_append(identity)) {
+		journal_remove();
+		exit(STATUS_REFUSED);
 	}
-	journal_fd = fileno(journal);
-	has_entries = json_object_array_length(entries);
-	atexit(leave_journal);
+	outfile_sync_folder(file);
 	return entries;
 }
 
 void journal_remove(void)
 {
-	unlink(journal_path);
-	fclose(journal);
-	journal = NULL;
+	unlink(journal->path);
 }

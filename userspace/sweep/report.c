@@ -4,6 +4,19 @@
 
 #define UNREACHED_LISTED 20
 
+const struct outfile_kind sweep_report_kind = {
+	.name = "a sweep's report",
+	.keys = WORDS("positions", "findings", "results"),
+	.is_verdict = true,
+};
+
+/* Ours has no test, or names its first after a position. */
+const struct outfile_kind tap_kind = {
+	.name = "a sweep's TAP file",
+	.pattern = "^TAP version 13\n1\\.\\.(0\n$|[0-9]+\n(not )?ok 1 - [^\n]* nth [0-9]+)",
+	.is_verdict = true,
+};
+
 static bool is(json_object *result, const char *outcome)
 {
 	return member_is(result, "outcome", outcome);

@@ -2,7 +2,16 @@
 #ifndef RF_SWEEP_H
 #define RF_SWEEP_H
 
-#include "output.h"
+#include <signal.h>
+
+#include "outfile.h"
+
+/* For a killed process to go, and for consumers that tear down in the background. */
+#define SETTLE_NS (10 * NSEC_PER_SEC)
+#define SETTLE_STEP_US 50000
+
+/* A step that timed out or was interrupted has one of these in place of a status. */
+enum { STEP_KILLED = -1, STEP_STUCK = -2 };
 
 struct sweep {
 	char **rules;
@@ -26,6 +35,8 @@ struct trial {
 	int status;
 	u64 *matched;		/* for each rule */
 	u64 fired;
+	char *warning;		/* what the kernel logged, or NULL; also among the problems */
+	bool cleaned;		/* the cleanup ran, and succeeded */
 	bool wedged;		/* something cannot be killed: only a reboot helps */
 };
 
@@ -35,8 +46,15 @@ json_object *sweep_walk(const struct sweep *sweep, json_object *entries);
 /* trial.c */
 void trial_run(const struct sweep *sweep, char *const *rules, size_t count, bool may_fail,
 	       struct trial *trial);
+bool trial_clean_up(const struct sweep *sweep);
 void trial_free(struct trial *trial);
 void add_problem(json_object *problems, const char *kind, const char *detail);
+
+/* step.c */
+extern volatile sig_atomic_t sweep_signal;	/* that interrupted the sweep, or 0 */
+void steps_begin(void);
+int step_run(char *const *argv, int output, u64 timeout, bool interruptible);
+void die_of_signal(int number);
 
 /* kernel.c */
 void kernel_log_skip(void);
@@ -49,12 +67,13 @@ json_object *resources_count(void);
 char *resources_beyond(json_object *census);
 
 /* journal.c */
-json_object *journal_open(const char *path, json_object *identity);
-void journal_append(json_object *entry);
-void journal_note_interruption(void);
+extern const struct outfile_kind journal_kind;
+json_object *journal_open(struct outfile *file, json_object *identity);
+bool journal_append(json_object *entry);
 void journal_remove(void);
 
 /* report.c */
+extern const struct outfile_kind sweep_report_kind, tap_kind;
 json_object *report_build(json_object *plan, json_object *results);
 void report_text(json_object *report, FILE *stream);
 void report_tap(json_object *report, FILE *stream);

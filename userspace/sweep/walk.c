@@ -6,6 +6,7 @@
 
 #include "control.h"
 #include "sweep.h"
+#include "sysfs.h"
 
 #define NEVER_REACHED "9000000000000000000"
 
@@ -14,18 +15,35 @@ struct walk {
 	json_object *plan;
 	json_object *results;
 	size_t done;		/* results that the walk has gone past */
-	const char *crashed;	/* the rule that was running when the journal ended */
+	const char *crashed;	/* the rule that was running when the machine went down */
+	const char *warning;	/* the kernel's, from a run that was interrupted */
+	bool in_trial;		/* one has begun, and has not come to its cleanup */
+	bool is_resumable;	/* the journal holds something that a later call needs */
 	u64 visited;
 };
 
 /* Takes over @value. */
-static void record(const char *key, json_object *value)
+static json_object *new_entry(const char *key, json_object *value)
 {
 	json_object *entry = checked(json_object_new_object());
 
 	json_object_object_add(entry, key, value);
-	journal_append(entry);
+	return entry;
+}
+
+/* Takes over @entry. */
+static void record(json_object *entry)
+{
+	if (!journal_append(entry))
+		exit(STATUS_REFUSED);
 	json_object_put(entry);
+}
+
+static const char *boot_id(void)
+{
+	static char id[64];
+
+	return sysfs_read("/proc/sys/kernel/random/boot_id", id, sizeof(id)) ? id : "";
 }
 
 /* The lab boots again if its guest goes down while this file exists. */
@@ -46,6 +64,63 @@ static noreturn void give_up_the_machine(void)
 	die(STATUS_UNMET, "a process is stuck in the kernel; reboot, and give the same command to go on");
 }
 
+/* The run that had begun ends here, and not by a crash. @logged may be NULL. */
+static void record_interruption(struct walk *walk, bool cleaned, const char *logged)
+{
+	json_object *entry = new_entry("interrupted", checked(json_object_new_boolean(true)));
+
+	json_add_bool(entry, "cleaned", cleaned);
+	json_add_string(entry, "warning", logged);
+	journal_append(entry);
+	json_object_put(entry);
+	walk->is_resumable = walk->plan || !cleaned;
+}
+
+/* The sweep ends early: on a signal, or on an error of its own, such as a deleted rule. */
+static void leave(int status, void *context)
+{
+	struct walk *walk = context;
+
+	if (!walk->sweep)
+		return;
+	if (walk->in_trial) {
+		walk->in_trial = false;
+		record_interruption(walk, trial_clean_up(walk->sweep), NULL);
+	}
+	ask_for_reboots(false);
+	if (!walk->is_resumable)
+		journal_remove();
+}
+
+static void leave_if_interrupted(struct walk *walk)
+{
+	if (!sweep_signal)
+		return;
+	leave(0, walk);
+	warning("interrupted; give the same command to go on");
+	die_of_signal(sweep_signal);
+}
+
+/* @position is the rule to blame for a crash, or NULL for the counting run. */
+static void run_recorded(struct walk *walk, const char *position, char *const *rules, size_t count,
+			 struct trial *trial)
+{
+	json_object *entry = checked(json_object_new_object());
+
+	leave_if_interrupted(walk);
+	json_add_string(entry, "begin", position);
+	json_add_string(entry, "boot", boot_id());
+	record(entry);
+	ask_for_reboots(position);
+	walk->in_trial = true;
+	trial_run(walk->sweep, rules, count, position && walk->sweep->allow_fail, trial);
+	walk->in_trial = false;
+	if (sweep_signal) {
+		record_interruption(walk, trial->cleaned, position ? trial->warning : NULL);
+		leave_if_interrupted(walk);
+	}
+}
+
 static noreturn void die_of_bad_baseline(const struct trial *trial)
 {
 	json_object *problem = json_object_array_get_idx(trial->problems, 0);
@@ -54,8 +129,9 @@ static noreturn void die_of_bad_baseline(const struct trial *trial)
 	    string_member(problem, "kind"), string_member(problem, "detail"), trial->output);
 }
 
-static json_object *count_positions(const struct sweep *sweep)
+static json_object *count_positions(struct walk *walk)
 {
+	const struct sweep *sweep = walk->sweep;
 	json_object *plan = checked(json_object_new_object());
 	json_object *rules = json_add_array(plan, "rules");
 	char **counting = checked(calloc(sweep->rule_count, sizeof(*counting)));
@@ -70,7 +146,7 @@ static json_object *count_positions(const struct sweep *sweep)
 		counting[i] = aimed_rule(text);
 		free(text);
 	}
-	trial_run(sweep, counting, sweep->rule_count, false, &trial);
+	run_recorded(walk, NULL, counting, sweep->rule_count, &trial);
 	if (json_object_array_length(trial.problems))
 		die_of_bad_baseline(&trial);
 
@@ -110,21 +186,22 @@ static json_object *result_of_crash(const char *rule)
 	json_object *problems = checked(json_object_new_array()), *result;
 
 	warning("the machine went down under: %s", rule);
-	add_problem(problems, "crash", "the machine went down, or the sweep was killed");
+	add_problem(problems, "crash", "the machine went down");
 	result = make_result(rule, problems, true);
 	json_object_put(problems);
 	return result;
 }
 
-static json_object *result_of_trial(const struct sweep *sweep, const char *rule, bool *wedged)
+static json_object *result_of_trial(struct walk *walk, const char *rule, bool *wedged)
 {
 	char *aimed = aimed_rule(rule);
 	json_object *result;
 	struct trial trial;
 
-	record("begin", checked(json_object_new_string(rule)));
-	ask_for_reboots(true);
-	trial_run(sweep, &aimed, 1, sweep->allow_fail, &trial);
+	run_recorded(walk, rule, &aimed, 1, &trial);
+	/* Many warnings come once in a boot, and so not again when the position is repeated. */
+	if (walk->warning && !trial.warning)
+		add_problem(trial.problems, "warning", walk->warning);
 	result = make_result(rule, trial.problems, trial.fired);
 	json_add_number(result, "matched", trial.matched[0]);
 	json_add_known(result, "status", trial.status >= 0, trial.status);
@@ -154,11 +231,16 @@ static json_object *visit(struct walk *walk, char *rule)
 	bool wedged = false;
 
 	if (!result) {
+		json_object *entry;
+
 		result = walk->crashed ? result_of_crash(rule) :
-					 result_of_trial(walk->sweep, rule, &wedged);
+					 result_of_trial(walk, rule, &wedged);
 		walk->crashed = NULL;
+		walk->warning = NULL;
 		json_object_array_add(walk->results, result);
-		record("result", json_object_get(result));
+		entry = new_entry("result", json_object_get(result));
+		json_add_bool(entry, "cleaned", !wedged);
+		record(entry);
 		show_progress(walk, result);
 	}
 	if (wedged)
@@ -208,27 +290,51 @@ static void visit_sample(struct walk *walk)
 	}
 }
 
-/* Return: the report. @entries are those of the open journal. */
-json_object *sweep_walk(const struct sweep *sweep, json_object *entries)
+/* Takes up where the journal's @entries end, and undoes what its last run left behind. */
+static void resume(struct walk *walk, json_object *entries)
 {
-	struct walk walk = { .sweep = sweep, .results = checked(json_object_new_array()) };
-	json_object *entry, *report;
+	json_object *entry;
+	bool cleaned = true;
 	size_t i;
 
 	for_each_element(entry, i, entries) {
 		if (member(entry, "plan"))
-			walk.plan = json_object_get(member(entry, "plan"));
-		if (member(entry, "result"))
-			json_object_array_add(walk.results,
+			walk->plan = member(entry, "plan");
+		if (member(entry, "result")) {
+			json_object_array_add(walk->results,
 					      json_object_get(member(entry, "result")));
-		walk.crashed = string_member(entry, "begin");
+			walk->warning = NULL;
+		}
+		walk->warning = string_member(entry, "warning") ?: walk->warning;
+		/* If the machine has not booted since, then only the sweep was killed. */
+		walk->crashed = member_is(entry, "boot", boot_id()) ? NULL :
+								      string_member(entry, "begin");
+		cleaned = member(entry, "plan") || json_object_get_boolean(member(entry, "cleaned"));
 	}
-	if (walk.plan) {
+	json_object_get(walk->plan);
+	walk->is_resumable = walk->plan;
+	if (walk->plan)
 		warning("going on from the journal, after %zu runs",
-			json_object_array_length(walk.results));
-	} else {
-		walk.plan = count_positions(sweep);
-		record("plan", json_object_get(walk.plan));
+			json_object_array_length(walk->results));
+	if (!cleaned)
+		trial_clean_up(walk->sweep);
+}
+
+/* Return: the report. @entries are those of the open journal. */
+json_object *sweep_walk(const struct sweep *sweep, json_object *entries)
+{
+	/* leave() sees it at exit, also after we return. */
+	static struct walk walk;
+	json_object *report;
+
+	walk = (struct walk){ .sweep = sweep, .results = checked(json_object_new_array()) };
+	steps_begin();
+	resume(&walk, entries);
+	on_exit(leave, &walk);
+	if (!walk.plan) {
+		walk.plan = count_positions(&walk);
+		record(new_entry("plan", json_object_get(walk.plan)));
+		walk.is_resumable = true;
 	}
 
 	visit_sample(&walk);
@@ -238,5 +344,6 @@ json_object *sweep_walk(const struct sweep *sweep, json_object *entries)
 	report = report_build(walk.plan, walk.results);
 	json_object_put(walk.plan);
 	json_object_put(walk.results);
+	walk = (struct walk){};
 	return report;
 }

@@ -88,7 +88,7 @@ static void claim_reports(struct call *call, int argc, char **argv,
 			  const struct outfile_kind *kind, size_t inputs_max)
 {
 	char **inputs = checked(calloc(argc, sizeof(*inputs)));
-	int end = end_of_options(argc, argv), option;
+	int end = end_of_options(argc, argv), status = 0, option;
 	struct outfile report = { kind }, junit = { &junit_kind };
 	bool writes = true;
 	size_t count = 0;
@@ -106,9 +106,12 @@ static void claim_reports(struct call *call, int argc, char **argv,
 	if (writes) {
 		call->report = report;
 		call->junit = junit;
-		outfiles_claim(OUTFILES(&call->report, &call->junit), inputs, count);
+		status = outfiles_try_claim(OUTFILES(&call->report, &call->junit), inputs, count);
 	}
 	free(inputs);
+	/* With no scenario, an option has probably taken it for its value. The caller says so. */
+	if (status && (count || kind != &run_report_kind))
+		exit(status);
 }
 
 /* Return: whether both were written. One is still written if the other cannot be. */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Building and printing JSON. */
+#include <limits.h>
 #include <locale.h>
 #include <sys/utsname.h>
 #include <wchar.h>
@@ -119,6 +120,19 @@ void json_add_host(json_object *object)
 	struct utsname names;
 
 	json_add_string(object, "host", uname(&names) ? NULL : names.nodename);
+}
+
+json_object *json_parse_whole(const char *data, size_t len)
+{
+	json_tokener *tokener = checked(json_tokener_new());
+	json_object *object = json_tokener_parse_ex(tokener, data, (int)min(len, INT_MAX));
+
+	if (json_tokener_get_parse_end(tokener) != len) {
+		json_object_put(object);
+		object = NULL;
+	}
+	json_tokener_free(tokener);
+	return object;
 }
 
 static const char *one_line(json_object *object)

@@ -60,7 +60,7 @@ static int follow_links(struct outfile *file)
 		ssize_t len;
 
 		free(relative);
-		if (err || !*basename(path))
+		if (err || !*path)
 			return err ?: ENOENT;
 		len = readlink(path, target, sizeof(target) - 1);
 		if (len < 0) {
@@ -118,15 +118,12 @@ static bool has_pattern(const char *pattern, const char *data, size_t len)
 /* A log that only starts with such an object is not one. */
 static bool has_keys(const char *const *keys, const char *data, size_t len)
 {
-	json_tokener *tokener = checked(json_tokener_new());
-	json_object *object = json_tokener_parse_ex(tokener, data, (int)min(len, INT_MAX));
-	bool is_all = json_tokener_get_parse_end(tokener) == len;
+	json_object *object = json_parse_whole(data, len);
 
 	while (*keys && json_object_object_get_ex(object, *keys, NULL))
 		keys++;
 	json_object_put(object);
-	json_tokener_free(tokener);
-	return is_all && !*keys;
+	return !*keys;
 }
 
 static bool is_of_kind(const struct outfile_kind *kind, int fd, size_t len)
@@ -261,6 +258,8 @@ static int replace(struct outfile *file, const struct stat *old)
 	if (file->fd >= 0)
 		close(file->fd);
 	sigfillset(&all);
+	/* put() ignores this one, which has no effect on a signal that is blocked. */
+	sigdelset(&all, SIGXFSZ);
 	sigprocmask(SIG_BLOCK, &all, &usual);
 	err = write_and_rename(file, old);
 	/*
@@ -350,8 +349,14 @@ static int take_over(struct outfile *file, struct outfile *const *files, char *c
 	return status;
 }
 
-/* One output that is refused does not keep an old verdict in another. */
-static int claim(struct outfile *const *files, char *const *inputs, size_t input_count)
+/*
+ * Checks all of a command's outputs, and empties those that hold an old verdict, so call it
+ * before anything else can fail. A file that is refused stays as it is, but does not keep an
+ * old verdict in another. An input named "-" is standard input.
+ *
+ * Return: 0, or after a message the status to exit with.
+ */
+int outfiles_try_claim(struct outfile *const *files, char *const *inputs, size_t input_count)
 {
 	struct outfile *const *each, *file;
 	int status = 0, result;
@@ -380,23 +385,12 @@ static int claim(struct outfile *const *files, char *const *inputs, size_t input
 	return status;
 }
 
-/*
- * Checks all of a command's outputs, and empties those that hold an old verdict, so call
- * it before anything else can fail. It exits if one is refused, and leaves that one as it
- * is. An input named "-" is standard input.
- */
 void outfiles_claim(struct outfile *const *files, char *const *inputs, size_t input_count)
 {
-	int status = claim(files, inputs, input_count);
+	int status = outfiles_try_claim(files, inputs, input_count);
 
 	if (status)
 		exit(status);
-}
-
-/* For a command that goes on without this file. It must be closed in either case. */
-bool outfile_try_claim(struct outfile *file)
-{
-	return !claim(OUTFILES(file), NULL, 0);
 }
 
 void outfile_close(struct outfile *file)

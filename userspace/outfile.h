@@ -33,11 +33,12 @@ struct outfile {
 	size_t len;
 };
 
+int outfiles_try_claim(struct outfile *const *files, char *const *inputs, size_t input_count);
+/* This exits if one is refused. */
 void outfiles_claim(struct outfile *const *files, char *const *inputs, size_t input_count);
 void outfile_close(struct outfile *file);
 
 /* These say what went wrong, and return false. They leave no part of the buffer in a file. */
-bool outfile_try_claim(struct outfile *file);
 bool outfile_replace(struct outfile *file);
 bool outfile_append(struct outfile *file);
 bool outfile_write(struct outfile *file, void (*print)(json_object *, FILE *), json_object *object);

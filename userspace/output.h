@@ -36,6 +36,8 @@ void json_add_time(json_object *object, u64 ns);
 void json_add_host(json_object *object);
 void json_append_string(json_object *array, const char *untrusted);
 void json_write_line(json_object *object, FILE *stream);
+/* Return: NULL unless the bytes are one JSON value and nothing more. The caller puts it. */
+json_object *json_parse_whole(const char *data, size_t len);
 /* The caller frees it. */
 char *as_utf8(const char *bytes);
 

@@ -81,8 +81,9 @@ static void print_case(FILE *stream, const char *suite, json_object *check)
 
 static void print_suite(FILE *stream, json_object *run)
 {
-	char *name = format_string("%s.%s", string_member(run, "scenario") ?: "scenario",
-				   string_member(run, "host"));
+	char *name = format_string("%s.%s%s", string_member(run, "scenario") ?: "scenario",
+				   string_member(run, "host"),
+				   run_is_control(run) ? ".no-faults" : "");
 	json_object *checks = member(run, "expectations"), *check;
 	size_t count, passed = 0, skipped = 0, i;
 

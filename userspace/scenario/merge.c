@@ -18,17 +18,15 @@ static void add_missing(json_object *runs, const char *hosts)
 	char *list = checked(strdup(hosts)), *rest = list, *host;
 
 	while ((host = strsep(&rest, ", "))) {
-		json_object *run, *check;
+		json_object *run;
 
 		if (!*host || has_run(runs, host))
 			continue;
 		run = json_append_object(runs);
 		json_add_string(run, "host", host);
 		json_add_string(run, "verdict", "missing");
-		check = json_append_object(json_add_array(run, "expectations"));
-		json_add_string(check, "expect", "the host reported");
-		json_add_string(check, "result", "failed");
-		json_add_string(check, "detail", "there is no report from it");
+		json_add_array(run, "expectations");
+		run_add_failure(run, "the host reported", "there is no report from it");
 		json_add_array(run, "rules");
 		json_add_array(run, "timeline");
 	}
@@ -78,19 +76,22 @@ json_object *reports_merge(char **paths, size_t count, const char *hosts)
 {
 	json_object *merged = checked(json_object_new_object());
 	json_object *runs = checked(json_object_new_array()), *run;
-	size_t passed = 0, i;
+	size_t passed = 0, controls = 0, i;
 
 	for (i = 0; i < count; i++) {
 		run = report_load(paths[i]);
 		json_object_object_del(run, "qps");
 		json_object_array_add(runs, run);
+		controls += run_is_control(run);
 	}
+	runs_check(runs);
 	add_missing(runs, hosts);
 	for_each_element(run, i, runs)
 		passed += member_is(run, "verdict", "passed");
 
 	json_add_string(merged, "verdict", passed && passed == i ? "passed" : "failed");
 	json_add_number(merged, "passed", passed);
+	json_add_bool(merged, "faults", !controls || controls < count);
 	json_object_object_add(merged, "runs", runs);
 	merge_timelines(json_add_array(merged, "timeline"), runs);
 	return merged;

@@ -33,6 +33,7 @@ static json_object *report_begin(const struct scenario_run *run, const char *ver
 	json_add_number(report, "report", REPORT_FORMAT);
 	json_add_string(report, "scenario", run->source.name);
 	json_add_string(report, "title", *scenario->title ? scenario->title : NULL);
+	json_add_number(report, "checksum", scenario_checksum(run->source.text, run->source.len));
 	json_add_string(report, "host", run->host);
 	json_add_time(report, run->started ?: run->start_at ?: realtime_ns());
 	json_add_string(report, "verdict", verdict);

@@ -20,6 +20,12 @@ void merged_print(json_object *merged, FILE *stream);
 extern const struct outfile_kind junit_kind;
 void junit_print(json_object *report_or_merged, FILE *stream);
 
+/* merge_check.c */
+u32 scenario_checksum(const char *text, size_t len);
+bool run_is_control(json_object *run);
+void run_add_failure(json_object *run, const char *expect, const char *detail);
+void runs_check(json_object *runs);
+
 /* merge.c */
 json_object *reports_merge(char **paths, size_t count, const char *hosts);
 

@@ -1,9 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Reports in files. */
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "report.h"
 
 #define REPORT_BYTES_MAX (64 << 20)
@@ -41,23 +37,35 @@ static const char *lacks_array(json_object *report, const char *key, const char 
 	return NULL;
 }
 
+/* Reports that are joined in one file are refused: all but the first would go unseen. */
+static json_object *load_json(const char *path)
+{
+	char *data = checked(malloc(REPORT_BYTES_MAX + 1));
+	FILE *stream = fopen(path, "re");
+	size_t len = stream ? fread(data, 1, REPORT_BYTES_MAX + 1, stream) : 0;
+	json_object *object;
+
+	if (!stream || ferror(stream))
+		die(STATUS_USAGE, "cannot read %s: %s", path, strerror(errno));
+	fclose(stream);
+	if (len > REPORT_BYTES_MAX)
+		die(STATUS_USAGE, "%s is not a report: that is a file of at most 64 MiB", path);
+	if (!len)
+		die(STATUS_USAGE, "%s is empty: the run that was to write it did not start", path);
+	object = json_parse_whole(data, len);
+	if (!object)
+		die(STATUS_USAGE, "%s is not whole JSON, or holds more than one report; give the file that 'scenario run --report' wrote",
+		    path);
+	free(data);
+	return object;
+}
+
 /* The caller puts it. It has all that the text and JUnit forms rely on. */
 json_object *report_load(const char *path)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	struct stat status;
-	json_object *report;
+	json_object *report = load_json(path);
 	const char *lack;
 
-	if (fd < 0 || fstat(fd, &status))
-		die(STATUS_USAGE, "cannot read %s: %s", path, strerror(errno));
-	if (status.st_size > REPORT_BYTES_MAX || S_ISCHR(status.st_mode) || S_ISDIR(status.st_mode))
-		die(STATUS_USAGE, "%s is not a report: that is a file of at most 64 MiB", path);
-	report = json_object_from_fd(fd);
-	close(fd);
-	if (!report)
-		die(STATUS_USAGE, "%s is not whole JSON; give the file that 'scenario run --report' wrote",
-		    path);
 	if (number_member(report, "report") > REPORT_FORMAT)
 		die(STATUS_USAGE, "%s is in a newer format than this rdmafault reads", path);
 	lack = (number_member(report, "report") ? NULL : "report") ?:

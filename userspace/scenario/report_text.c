@@ -46,6 +46,11 @@ static void print_members(FILE *stream, json_object *array, const char *const *h
 	fputc('\n', stream);
 }
 
+static const char *control_text(json_object *report_or_merged)
+{
+	return run_is_control(report_or_merged) ? ", as a control with no faults (--no-faults)" : "";
+}
+
 void report_print(json_object *report, FILE *stream)
 {
 	char *name = printable(string_member(report, "scenario"));
@@ -58,8 +63,9 @@ void report_print(json_object *report, FILE *stream)
 		      WORDS("line", "name", "matched", "fired", "rule"));
 	print_members(stream, member(report, "expectations"), WORDS("RESULT", "EXPECTED", "FOUND"),
 		      WORDS("result", "expect", "detail"));
-	fprintf(stream, "%s: %s after %s. To replay: --seed %llu --host %s\n", name,
-		string_member(report, "verdict"), elapsed, number_member(report, "seed"), host);
+	fprintf(stream, "%s: %s after %s%s. To replay: --seed %llu --host %s\n", name,
+		string_member(report, "verdict"), elapsed, control_text(report),
+		number_member(report, "seed"), host);
 	free(elapsed);
 	free(host);
 	free(name);
@@ -118,6 +124,6 @@ void merged_print(json_object *merged, FILE *stream)
 	print_members(stream, runs, WORDS("HOST", "SCENARIO", ">SEED", "DISARMED", "VERDICT"),
 		      WORDS("host", "scenario", "seed", "disarmed", "verdict"));
 	print_failures(runs, stream);
-	fprintf(stream, "%s: %llu of %zu passed\n", string_member(merged, "verdict"),
-		number_member(merged, "passed"), json_object_array_length(runs));
+	fprintf(stream, "%s: %llu of %zu passed%s\n", string_member(merged, "verdict"),
+		number_member(merged, "passed"), json_object_array_length(runs), control_text(merged));
 }

@@ -126,7 +126,8 @@ static char *write_snapshot(struct alarm *alarm, json_object *snapshot)
 	path = format_string("%s/rdmafault-%s-%d-%llu.json", alarm->folder, stamp, getpid(),
 			     ++alarm->snapshots_saved);
 	file.name = path;
-	written = outfile_try_claim(&file) && outfile_write(&file, print_snapshot, snapshot);
+	written = !outfiles_try_claim(OUTFILES(&file), NULL, 0) &&
+		  outfile_write(&file, print_snapshot, snapshot);
 	outfile_close(&file);
 	if (written)
 		return path;

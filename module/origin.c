@@ -14,8 +14,9 @@ static void copy_task(struct rf_origin *origin, struct task_struct *task, char *
 	rcu_read_lock();
 	/* A path too long for any rule to name is cut; the rules above it still match. */
 	cgroup_path(task_dfl_cgroup(task), cgroup, RF_NAME_BYTES_MAX);
-	strscpy(origin->comm, pid_alive(task) ? task->group_leader->comm : task->comm,
-		sizeof(origin->comm));
+	/* The thread that made an adopted QP may have exited, while its process lives on. */
+	task = pid_task(task_tgid(task), PIDTYPE_TGID) ?: task;
+	strscpy(origin->comm, task->comm, sizeof(origin->comm));
 	for (i = 0; i < RF_LINEAGE_MAX && task_tgid_nr(task); i++) {
 		origin->lineage[i] = task_tgid_nr(task);
 		if (!pid_alive(task))

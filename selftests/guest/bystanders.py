@@ -6,10 +6,11 @@ import os
 import select
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 from lib import machine
-from lib.consumer import Consumer
+from lib.consumer import ERR, Consumer
 from lib.ktap import contains, defer, equal, test, wait_until
 from lib.machine import arm
 from lib.shell import CONTROLLER, rdmafault, run, start
@@ -19,6 +20,21 @@ DATAGRAMS = {'type': 'ud', 'ops': 'send', 'depth': 4}
 PORT_ERR = 10
 # Starts the program in the background, and lives until it is killed.
 PARENT = ('sh', '-c', 'exec 3<&0; "$@" <&3 & wait', 'sh')
+# Makes a QP in a thread that then exits, and prints the QP's state for each line of input.
+THREADED = '''
+import sys, threading
+from pyverbs import cq, device, pd, qp, enums
+made = []
+def make():
+    context = device.Context(name='rxe0')
+    queue = cq.CQ(context, 1)
+    made.append(qp.QP(pd.PD(context), qp.QPInitAttr(scq=queue, rcq=queue), qp.QPAttr()))
+thread = threading.Thread(target=make)
+thread.start()
+thread.join()
+for line in sys.stdin:
+    print(made[0].query(enums.IBV_QP_STATE)[0].qp_state, flush=True)
+'''
 
 
 def with_pid(pid, make, process_of=lambda made: made):
@@ -118,6 +134,21 @@ def tree_spares_the_orphans_of_an_earlier_process_with_its_pid():
     stranger = with_pid(traffic.process.pid, lambda: start('cat'))
     arm(f'tree {stranger.pid} drop')
     equal(arrivals(traffic), 1)
+
+
+@test(fault=True)
+def older_qp_belongs_to_its_process_after_its_thread_has_exited():
+    program = start(sys.executable, '-c', THREADED)
+
+    def state():
+        print(file=program.stdin, flush=True)
+        return int(program.stdout.readline())
+    machine.unload()
+    assert state() != ERR
+    wait_until(lambda: len(os.listdir(f'/proc/{program.pid}/task')) == 1, 'the thread to exit')
+    machine.load()
+    arm(f'pid {program.pid} tree {os.getpid()} state init,rts qp_error')
+    wait_until(lambda: state() == ERR, 'the QP to fail', 20)
 
 
 @test()

@@ -3,10 +3,14 @@
 
 import json
 import shutil
+import signal
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 from guest.library import is_held, library_test, rules_of
+from guest.top import Top
 from lib import live, machine
 from lib.consumer import CLIENT, FIRST_RECEIVE, SERVER, SUCCESS, Program
 from lib.ktap import contains, defer, equal, wait_until
@@ -112,8 +116,8 @@ def user_stops_their_own_rules_and_an_id_names_one():
     assert is_held(others, 2)
 
 
-@library_test(fault=True, full=True)
-def flush_reaches_other_namespaces_after_run_has_gone():
+@library_test(fault=True, full=True, cases={'returned': (False,), 'killed': (True,)})
+def flush_reaches_other_namespaces_after_run_has_gone(killed):
     user = User()
     # The job outlives the run whose board it shares. The descriptors keep it on our pipes.
     script = (f'exec 3<&0; {installed()}/consumer <&3 & '
@@ -121,6 +125,9 @@ def flush_reaches_other_namespaces_after_run_has_gone():
     consumer = Program(lambda: user.start_rdmafault(
         'run', '--rule', 'at verbs delay 1ms start 1h', '--', 'sh', '-c', script,
         env={'RDMAFAULT_RULES': disarmed(HOLD)}, stderr=subprocess.DEVNULL))
+    if killed:
+        consumer.process.kill()
+        consumer.status = -signal.SIGKILL
     (user.folder / 'done').touch()
     consumer.process.wait()
     assert is_held(consumer, 1)
@@ -131,6 +138,25 @@ def flush_reaches_other_namespaces_after_run_has_gone():
     user.rdmafault('rule', 'flush')
     expect_release(consumer, 1)
     equal(rdmafault_json('rule', 'show'), [])
+
+
+@library_test(full=True)
+def job_whose_first_thread_has_ended_is_found():
+    user = User()
+    process = user.start(sys.executable, '-c', 'import ctypes, pyverbs.device\n'
+                         'context = pyverbs.device.Context(name="rxe0")\n'
+                         'ctypes.CDLL(None).pthread_exit(None)', env=preloaded(RULES=HOLD))
+    wait_until(lambda: 'zombie' in Path(f'/proc/{process.pid}/status').read_text(), 'the thread')
+    equal(len(rules_of(user)), 1)
+    user.rdmafault('rule', 'flush')
+    equal(rdmafault_json('rule', 'show'), [])
+
+
+@library_test(full=True)
+def top_shows_a_run_without_the_module():
+    without_module()
+    under_run(User())
+    contains(Top('', 150).shows('at verbs delay'), 'consumer')
 
 
 @library_test(full=True)
@@ -214,3 +240,16 @@ def spent_rule_is_active_while_it_holds_a_request():
     expect_release(consumer, 1, 2)
     equal([rule['expired'] for rule in user.json('rule', 'show')], [True])
     wait_until(lambda: reported() == [True], 'the report', 30)
+
+
+@library_test(fault=True, full=True)
+def spent_rule_is_active_until_the_job_that_withholds_a_receive_dies():
+    plane = Library()
+    consumer = plane.consumer('rxe', 'rc srq')
+    plane.arm('comm consumer link rxe1 rnr hold 60s nth 1')
+    consumer.receive(1)
+    equal([(rule['fired'], rule['expired']) for rule in plane.user.json('rule', 'show')],
+          [(1, False)])
+    consumer.process.kill()
+    consumer.status = consumer.process.wait()
+    equal([rule['expired'] for rule in plane.user.json('rule', 'show')], [True])

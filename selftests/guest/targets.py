@@ -70,6 +70,14 @@ def run_says_whom_else_a_target_hits():
     equal(notes, [f'traffic:{other.process.pid}' for other in (early, late)])
 
 
+def with_pid(pid, start, pid_of=lambda process: process.pid):
+    """A kernel thread may take the number first."""
+    def attempt():
+        Path('/proc/sys/kernel/ns_last_pid').write_text(str(pid - 1))
+        return pid_of(started := start()) == pid and started
+    return wait_until(attempt, 'the same PID')
+
+
 @library_test(fault=True, cases={'pid': ('pid',), 'tree': ('tree',)})
 def pid_rule_ends_with_its_process(selector):
     plane = Library()
@@ -78,11 +86,7 @@ def pid_rule_ends_with_its_process(selector):
     plane.arm(f'{selector} {pid} at verbs delay 60s')
     assert is_held(first, 1)
     first.close()
-
-    def start_with_that_pid():
-        Path('/proc/sys/kernel/ns_last_pid').write_text(str(pid - 1))
-        return (consumer := plane.consumer()).process.pid == pid and consumer
-    second = wait_until(start_with_that_pid, 'the same PID')
+    second = with_pid(pid, plane.consumer, lambda consumer: consumer.process.pid)
     second.post('write')
     equal(second.completions(1), [(1, SUCCESS)])
     equal([(rule['fired'], rule['expired']) for rule in plane.user.json('rule', 'show')],
@@ -90,6 +94,22 @@ def pid_rule_ends_with_its_process(selector):
     second.close()
     contains(plane.rdmafault('rule', 'add', f'{selector} {pid} at verbs delay 1ms',
                              status=1).stderr, 'no such process')
+
+
+@library_test(full=True)
+def orphan_of_a_run_does_not_join_the_next_run_with_that_pid():
+    root = User(0)
+
+    def start_run():
+        runner = root.start_rdmafault('run', '--rule', 'status 9', '--', 'sh', '-c',
+                                      'echo $RDMAFAULT_BOARD; exec cat', stderr=subprocess.DEVNULL)
+        return runner, runner.stdout.readline().strip()
+    first, board = start_run()
+    first.communicate()
+    with_pid(first.pid, lambda: start_run()[0])
+    orphan = job(root, env=preloaded(BOARD=board))
+    orphan.post('write')
+    equal(orphan.completions(1), [(1, SUCCESS)])
 
 
 @library_test()

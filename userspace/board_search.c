@@ -80,65 +80,64 @@ static void try_file(struct search *search, int fd, u32 pid)
 	}
 }
 
-/* Return: whether the thread has any descriptor that we may see. */
-static bool search_thread(struct search *search, u32 pid, u32 tid)
+/* Return: the next name in the folder that is a number, or NULL. */
+static const char *next_number(DIR *folder)
 {
-	char *path = format_string("/proc/%u/task/%u/fd", pid, tid);
-	DIR *folder = opendir(path);
 	const struct dirent *entry;
+
+	do {
+		/* cppcheck-suppress readdirCalled ; no other thread reads the folder */
+		entry = readdir(folder);
+	} while (entry && !isdigit((u8)*entry->d_name));
+	return entry ? entry->d_name : NULL;
+}
+
+/* Return: whether the thread has any descriptor that we may see. */
+static bool search_thread(struct search *search, const char *pid, const char *tid)
+{
+	char *path = format_string("/proc/%s/task/%s/fd", pid, tid);
+	DIR *folder = opendir(path);
 	bool any = false;
+	const char *name;
 
 	free(path);
 	if (!folder)
 		return false;
-	while ((entry = readdir(folder))) {
+	while ((name = next_number(folder))) {
 		int fd;
 
-		if (*entry->d_name == '.')
-			continue;
 		any = true;
-		if (kind_of(dirfd(folder), entry->d_name) == LINK_OTHER)
+		if (kind_of(dirfd(folder), name) == LINK_OTHER)
 			continue;
-		fd = openat(dirfd(folder), entry->d_name, O_PATH | O_CLOEXEC);
+		fd = openat(dirfd(folder), name, O_PATH | O_CLOEXEC);
 		if (fd < 0)
 			continue;
-		try_file(search, fd, pid);
+		try_file(search, fd, strtoul(pid, NULL, 10));
 		close(fd);
 	}
 	closedir(folder);
 	return any;
 }
 
-/* Return: the next entry that is a number, or 0. */
-static u32 next_number(DIR *folder)
-{
-	const struct dirent *entry;
-
-	while ((entry = readdir(folder)))
-		if (isdigit((u8)*entry->d_name))
-			return strtoul(entry->d_name, NULL, 10);
-	return 0;
-}
-
 /* A first thread that has ended has no descriptors, but the next one has them all. */
-static void search_process(struct search *search, u32 pid)
+static void search_process(struct search *search, const char *pid)
 {
+	const char *tid;
 	DIR *threads;
 	char *path;
-	u32 tid;
 
 	if (search_thread(search, pid, pid))
 		return;
-	path = format_string("/proc/%u/task", pid);
+	path = format_string("/proc/%s/task", pid);
 	threads = opendir(path);
 	free(path);
 	if (!threads)
 		return;
-	while ((tid = next_number(threads)) == pid)
+	while ((tid = next_number(threads)) && !strcmp(tid, pid))
 		;
-	closedir(threads);
 	if (tid)
 		search_thread(search, pid, tid);
+	closedir(threads);
 }
 
 /**
@@ -156,8 +155,8 @@ bool boards_search(board_visitor *visit, void *context)
 	struct boards attached = boards_open();
 	struct users_board *each;
 	struct stat file;
+	const char *pid;
 	DIR *processes;
-	u32 pid;
 
 	for_each_board(each, &attached)
 		if (!fstat(each->board.fd, &file) && is_new(&search, &file))

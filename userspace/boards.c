@@ -262,7 +262,7 @@ static int compare_ages(const void *first, const void *second)
 /* Adds the board's rules to @list, oldest first, as those of process @pid. */
 void board_merge_rules(const struct board *board, u32 pid, struct rule_list *list)
 {
-	struct entry entries[BOARD_RULES];
+	struct entry entries[BOARD_RULES] = {};
 	struct board_rule posted;
 	size_t count = 0, i;
 	struct rf_rule rule;

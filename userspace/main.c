@@ -79,8 +79,8 @@ static void reserve_closed_streams(void)
 	int fd;
 
 	for (fd = 0; fd <= 2; fd++)
-		if (fcntl(fd, F_GETFD) < 0)
-			open("/", O_PATH | O_CLOEXEC);
+		if (fcntl(fd, F_GETFD) < 0 && open("/", O_PATH | O_CLOEXEC) != fd)
+			exit(STATUS_REFUSED);
 }
 
 int main(int argc, char **argv)

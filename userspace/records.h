@@ -121,7 +121,7 @@ struct rule_record {
 	u64 fired;
 	bool expired;		/* it cannot fire again, and holds nothing */
 	bool leased;
-	u32 pid;		/* of the command's controller, or the one process, that has it; or 0 */
+	u32 pid;		/* of the run, or the single process, that has it; else 0 */
 };
 
 struct rule_list {

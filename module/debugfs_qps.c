@@ -58,6 +58,8 @@ static int qps_show(struct seq_file *seq, void *entry)
 	struct rf_counters counters;
 	int i;
 
+	if (READ_ONCE(qp->hidden))
+		return SEQ_SKIP;
 	rf_qp_refresh_state(qp);
 	seq_printf(seq, "id %llu", subject->id);
 	show_name(seq, subject->in_line ? "netdev" : "link", subject->link);

@@ -9,7 +9,7 @@
  *	rf_site.lock		one QP's packets, or its work requests; never both.
  *				In line, those of two mates, the lower address first
  *	the locks of verbs/call.c and verbs/srq.c, and those of a packet queue, of a
- *	rule's port and of the event queue
+ *	rule's port, of a QP's tracker and of the event queue
  *
  * The wrappers of control verbs take rf_control_lock, and a driver may call one
  * verb inside another. So no verb is called under that lock, and no work that

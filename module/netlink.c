@@ -8,6 +8,7 @@
 #include "limit.h"
 #include "main.h"
 #include "netlink_dump.h"
+#include "qp.h"
 #include "ruleset.h"
 
 static int put_link(struct sk_buff *skb, const struct rf_device *dev, u32 port)
@@ -117,7 +118,9 @@ static int put_limit(struct sk_buff *skb, enum rf_limit_id id)
 	return nla_put_string(skb, RDMAFAULT_A_LIMIT_NAME, rf_limits[id].name) ||
 	       rf_nla_put_u64(skb, RDMAFAULT_A_LIMIT_MAX, rf_limit_max(id)) ||
 	       rf_nla_put_u64(skb, RDMAFAULT_A_LIMIT_USED, rf_limit_used(id)) ||
-	       rf_nla_put_u64(skb, RDMAFAULT_A_LIMIT_HITS, atomic_long_read(&rf_limits[id].hits));
+	       rf_nla_put_u64(skb, RDMAFAULT_A_LIMIT_HITS, atomic_long_read(&rf_limits[id].hits)) ||
+	       (id == RF_LIMIT_CLOSED_QPS &&
+		rf_nla_put_u64(skb, RDMAFAULT_A_DISCARDED_QPS, READ_ONCE(rf_qps_discarded)));
 }
 
 static int dump_limits(struct sk_buff *skb, struct netlink_callback *cb)
@@ -185,6 +188,12 @@ static const struct genl_ops ops[] = {
 		.cmd = RDMAFAULT_CMD_NETDEV_GET,
 		.flags = GENL_ADMIN_PERM,
 		.dumpit = dump_netdevs,
+	}, {
+		.cmd = RDMAFAULT_CMD_QP_GET_UNRESET,
+		.flags = GENL_ADMIN_PERM,
+		.start = rf_dump_qps_start,
+		.dumpit = rf_dump_qps,
+		.done = rf_dump_qps_done,
 	},
 };
 

@@ -11,16 +11,21 @@ static int put_addr(struct sk_buff *skb, enum rdmafault_attr type, const struct 
 	return rf_addr_is_set(addr) ? nla_put(skb, type, sizeof(*addr), addr) : 0;
 }
 
-static int put_counters(struct sk_buff *skb, struct rf_qp *qp)
+static int put_counters(struct sk_buff *skb, struct rf_qp *qp, bool unreset)
 {
-	struct nlattr *nest = nla_nest_start(skb, RDMAFAULT_A_COUNTERS);
 	struct rf_first_error error;
 	struct rf_counters counters;
+	struct nlattr *nest;
 	int i;
 
+	if (unreset && qp->counts_lost)
+		return 0;
+	nest = nla_nest_start(skb, RDMAFAULT_A_COUNTERS);
 	if (!nest)
 		return -EMSGSIZE;
 	rf_qp_read_counters(qp, &counters, &error);
+	for (i = 0; unreset && qp->zeroed && i < __RDMAFAULT_C_COUNT; i++)
+		counters.value[i] += qp->zeroed->value[i];
 	for (i = 0; i < __RDMAFAULT_C_COUNT; i++)
 		if (rf_qp_measures(qp, i) &&
 		    nla_put_u64_64bit(skb, i, counters.value[i], RDMAFAULT_C_PAD))
@@ -56,6 +61,38 @@ static noinline_for_stack int put_rtt(struct sk_buff *skb, struct rf_qp *qp)
 	return rf_nla_put_u64(skb, RDMAFAULT_A_RTT_SUM, rtt.sum);
 }
 
+static noinline_for_stack int put_progress(struct sk_buff *skb, struct rf_qp *qp)
+{
+	struct rf_tracker *tracker = rf_qp_tracker(qp);
+	int count = tracker ? __RDMAFAULT_P_COUNT : RDMAFAULT_P_CARRIED, i;
+	u64 values[__RDMAFAULT_P_COUNT], stalled;
+	struct rf_lifetime lifetime;
+	struct nlattr *nest;
+
+	spin_lock_irq(&qp->verbs.site.lock);
+	lifetime = qp->lifetime;
+	if (tracker) {
+		spin_lock(&tracker->lock);
+		rf_progress_summarise(&tracker->progress, values);
+		spin_unlock(&tracker->lock);
+	}
+	spin_unlock_irq(&qp->verbs.site.lock);
+	rf_lifetime_summarise(&lifetime, values);
+
+	nest = nla_nest_start(skb, RDMAFAULT_A_PROGRESS);
+	if (!nest)
+		return -EMSGSIZE;
+	for (i = RDMAFAULT_P_PAD + 1; i < count; i++)
+		if (nla_put_u64_64bit(skb, i, values[i], RDMAFAULT_P_PAD))
+			return -EMSGSIZE;
+	nla_nest_end(skb, nest);
+	return (lifetime.failed && nla_put_flag(skb, RDMAFAULT_A_FAILED)) ||
+	       (qp->subject.no_wire && !READ_ONCE(qp->used) && !lifetime.failures &&
+		nla_put_flag(skb, RDMAFAULT_A_UNUSED)) ||
+	       (rf_qp_stalled_for(qp, &stalled) &&
+		rf_nla_put_u64(skb, RDMAFAULT_A_STALLED_NS, stalled));
+}
+
 static int put_attrs(struct sk_buff *skb, const struct rf_qp_attrs *attrs)
 {
 	return (attrs->known & IB_QP_TIMEOUT &&
@@ -88,7 +125,7 @@ static int put_bound_rules(struct sk_buff *skb, const struct rf_qp *qp)
 }
 
 /* Under rf_control_lock, so that the counts and RESETS are of one moment. */
-static int put_qp(struct sk_buff *skb, struct rf_qp *qp)
+static int put_qp(struct sk_buff *skb, struct rf_qp *qp, bool unreset)
 {
 	const struct rf_subject *subject = &qp->subject;
 	const struct rf_origin *origin = &subject->origin;
@@ -112,7 +149,8 @@ static int put_qp(struct sk_buff *skb, struct rf_qp *qp)
 	       put_attrs(skb, &qp->attrs) ||
 	       put_bound_rules(skb, qp) ||
 	       put_rtt(skb, qp) ||
-	       put_counters(skb, qp);
+	       put_progress(skb, qp) ||
+	       put_counters(skb, qp, unreset);
 }
 
 struct filter {
@@ -150,8 +188,9 @@ int rf_dump_qps_done(struct netlink_callback *cb)
 static bool dump_qp(struct sk_buff *skb, struct netlink_callback *cb, struct rf_qp *qp)
 {
 	const struct filter *filter = (struct filter *)cb->args[RF_ARG_FILTER];
+	const struct genlmsghdr *request = nlmsg_data(cb->nlh);
+	bool unreset = request->cmd == RDMAFAULT_CMD_QP_GET_UNRESET, room = true;
 	void *header;
-	bool room = true;
 
 	/* The query is slow on hardware: spare the QPs that are left out whatever their state. */
 	if (!rf_selection_takes_qp(&filter->selection, &qp->subject))
@@ -161,9 +200,9 @@ static bool dump_qp(struct sk_buff *skb, struct netlink_callback *cb, struct rf_
 		return true;
 	mutex_lock(&rf_control_lock);
 	/* One that was forgotten meanwhile has left its counts to its link. */
-	if (xa_load(&rf_qps, qp->subject.id)) {
+	if (xa_load(&rf_qps, qp->subject.id) && (unreset || !qp->hidden)) {
 		header = rf_dump_begin(skb, cb);
-		room = header && rf_dump_end(skb, header, put_qp(skb, qp));
+		room = header && rf_dump_end(skb, header, put_qp(skb, qp, unreset));
 	}
 	mutex_unlock(&rf_control_lock);
 	return room;

@@ -13,8 +13,10 @@
 
 DEFINE_XARRAY(rf_qps);
 u32 rf_qp_resets;
+u64 rf_qps_discarded;
 struct rhashtable rf_qps_by_ibqp;
-static LIST_HEAD(closed_qps);		/* oldest first */
+static LIST_HEAD(closed_qps);		/* oldest first, so the hidden ones lead */
+static unsigned long hidden_count;	/* they are not charged to the limit */
 static atomic64_t last_id;
 static struct kmem_cache *qp_cache;	/* but for those in line */
 
@@ -52,6 +54,8 @@ static void qp_free(struct rcu_head *rcu)
 
 	kfree(qp->verbs.account);
 	kfree(qp->verbs.queues);
+	kfree(qp->tracker);
+	kfree(qp->zeroed);
 	rf_flow_destroy(&qp->flow);
 	rf_origin_free(&qp->subject.origin);
 	if (qp->dev) {
@@ -105,6 +109,7 @@ void rf_qp_rebind(struct rf_qp *qp)
 {
 	if (qp->closing)
 		return;
+	rf_tracker_update(qp, 0);
 	rf_site_rebind(&qp->flow.site);
 	rf_site_rebind(&qp->verbs.site);
 	rf_verbs_kick(&qp->verbs);
@@ -119,6 +124,7 @@ u64 rf_qp_new_id(void)
 void rf_qp_init(struct rf_qp *qp, struct rf_tap *tap, const struct ib_qp_cap *cap)
 {
 	kref_init(&qp->ref);
+	rf_lifetime_begin(&qp->lifetime, ktime_get_ns());
 	rf_flow_init(&qp->flow, &qp->subject, tap);
 	rf_verbs_init(&qp->verbs, &qp->subject, cap);
 }
@@ -169,6 +175,11 @@ static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_cap *cap,
 	qp->dev = dev;
 	qp->ibqp = ibqp;
 	qp->adopted = adopted;
+	qp->used = adopted || dev->real.driver_id != RDMA_DRIVER_RXE;
+	qp->verbs.polled_on_demand = !ibqp->uobject && ibqp->send_cq &&
+				     ibqp->send_cq->poll_ctx == IB_POLL_DIRECT;
+	if (state == IB_QPS_ERR)
+		rf_lifetime_end(&qp->lifetime, true, ktime_get_ns());
 	qp->subject.state = (enum rdmafault_state)state;
 	if (rf_qp_describe(qp, ibqp) || rf_account_init(&qp->verbs) ||
 	    rf_flow_make_history(&qp->flow) || qp_insert(qp)) {
@@ -222,17 +233,24 @@ static void forget_closed(struct rf_qp *qp)
 	rf_totals_retire(qp);
 	list_del(&qp->closed_node);
 	xa_erase(&rf_qps, qp->subject.id);
-	rf_limit_charge(RF_LIMIT_CLOSED_QPS, -1);
+	if (qp->hidden)
+		hidden_count--;
+	else
+		rf_limit_charge(RF_LIMIT_CLOSED_QPS, -1);
+	rf_qps_discarded++;
 	rf_qp_put(qp);
 }
 
 static void list_as_closed(struct rf_qp *qp)
 {
+	rf_qp_end(qp, false);
 	WRITE_ONCE(qp->closed, true);
 	rf_event_state(&qp->subject, true);
 	list_add_tail(&qp->closed_node, &closed_qps);
 	rf_limit_charge(RF_LIMIT_CLOSED_QPS, 1);
-	while (!rf_limit_allows(RF_LIMIT_CLOSED_QPS, 0))
+	while ((hidden_count && hidden_count + rf_limit_used(RF_LIMIT_CLOSED_QPS) >
+				rf_limit_max(RF_LIMIT_CLOSED_QPS)) ||
+	       !rf_limit_allows(RF_LIMIT_CLOSED_QPS, 0))
 		forget_closed(list_first_entry(&closed_qps, struct rf_qp, closed_node));
 }
 
@@ -332,7 +350,10 @@ static void forget_all_closed(void)
 		forget_closed(qp);
 }
 
-/* Zeroes the counters of the live QPs, and forgets the closed ones. */
+/*
+ * Zeroes the counters, and hides the closed QPs. Both are kept for whoever is in
+ * the middle of a measurement: see RDMAFAULT_CMD_QP_GET_UNRESET.
+ */
 void rf_qps_reset(void)
 {
 	struct rf_qp *qp;
@@ -341,9 +362,16 @@ void rf_qps_reset(void)
 	mutex_lock(&rf_control_lock);
 	rf_ends_list_changes();
 	rf_qp_resets++;
-	forget_all_closed();
 	xa_for_each(&rf_qps, id, qp) {
-		rf_totals_retire(qp);
+		if (qp->closed && !qp->hidden) {
+			WRITE_ONCE(qp->hidden, true);
+			hidden_count++;
+			rf_limit_charge(RF_LIMIT_CLOSED_QPS, -1);
+		} else if (!qp->closed) {
+			qp->zeroed = qp->zeroed ?: kzalloc(sizeof(*qp->zeroed), GFP_NOIO);
+			qp->counts_lost |= !qp->zeroed;
+			rf_totals_retire(qp);
+		}
 		cond_resched();
 	}
 	mutex_unlock(&rf_control_lock);

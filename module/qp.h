@@ -6,6 +6,7 @@
 #include <linux/rhashtable-types.h>
 
 #include "totals.h"
+#include "tracker.h"
 #include "verbs/post.h"
 #include "wire/flow.h"
 
@@ -17,6 +18,7 @@ struct rf_qp_attrs {
 	u8 rnr_retry;
 	u8 min_rnr_timer;
 	u16 path_mtu;
+	u32 first_psns[RF_DIRS];	/* each plus one, or 0; read with no lock */
 };
 
 /*
@@ -34,6 +36,9 @@ struct rf_qp {
 	struct rf_subject subject;
 	struct rf_qp_attrs attrs;	/* under rf_control_lock, as is the next */
 	struct rf_totals *totals;
+	struct rf_counters *zeroed;	/* what resets took away; under rf_control_lock */
+	struct rf_tracker *tracker;	/* set once: see rf_qp_tracker() */
+	struct rf_lifetime lifetime;	/* under the lock of the verbs site */
 	struct kref ref;
 	atomic_t pins;
 	u32 restrack_id;
@@ -41,6 +46,9 @@ struct rf_qp {
 	bool adopted;			/* we did not see it made */
 	bool closing;			/* no more bindings or pins */
 	bool closed;			/* the ib_qp may be gone */
+	bool hidden;			/* closed, and then a reset came */
+	bool counts_lost;		/* there was no memory for @zeroed */
+	bool used;			/* rxe's PSNs have moved, or may have */
 	struct list_head closed_node;
 	struct rcu_head rcu;
 };
@@ -48,10 +56,18 @@ struct rf_qp {
 /* By ID, which is also by age. Changed under rf_control_lock. */
 extern struct xarray rf_qps;
 extern u32 rf_qp_resets;
+extern u64 rf_qps_discarded;
 
 static inline struct rf_qp *rf_flow_qp(struct rf_flow *flow)
 {
 	return container_of(flow, struct rf_qp, flow);
+}
+
+/* Return: the tracker if it ever ran, or NULL. It needs no lock. */
+static inline struct rf_tracker *rf_qp_tracker(const struct rf_qp *qp)
+{
+	/* Pairs with make_tracker(), so that the tracker's lock is seen initialised. */
+	return smp_load_acquire(&qp->tracker);
 }
 
 /* qp.c: the table */
@@ -88,6 +104,11 @@ void rf_qp_set_state(struct rf_qp *qp, enum rdmafault_state state);
 void rf_qp_seen_working(struct rf_qp *qp);
 void rf_qp_query_state(struct rf_qp *qp, struct ib_qp *ibqp);
 void rf_qp_refresh_state(struct rf_qp *qp);
+void rf_qp_begin_connection(struct rf_qp *qp);
+void rf_qp_begin_teardown(struct rf_qp *qp, struct ib_qp *ibqp);
+void rf_qp_end(struct rf_qp *qp, bool failed);
+void rf_qp_found_in_error(struct rf_qp *qp, bool certainly_failed);
+bool rf_qp_stalled_for(struct rf_qp *qp, u64 *ns);
 void rf_qp_suspect(struct rf_site *site);
 void rf_qp_stop_watching(void);
 

@@ -159,6 +159,10 @@ static void learn_attrs(struct rf_qp *qp, const struct ib_qp_attr *attr, int mas
 	if (ib_mtu_enum_to_int(attr->path_mtu) < 0)
 		mask &= ~IB_QP_PATH_MTU;
 	attrs->known |= mask;
+	if (mask & IB_QP_SQ_PSN)
+		WRITE_ONCE(attrs->first_psns[RDMAFAULT_DIR_TX], (attr->sq_psn & RF_PSN_MASK) + 1);
+	if (mask & IB_QP_RQ_PSN)
+		WRITE_ONCE(attrs->first_psns[RDMAFAULT_DIR_RX], (attr->rq_psn & RF_PSN_MASK) + 1);
 	if (mask & IB_QP_TIMEOUT)
 		attrs->timeout = attr->timeout;
 	if (mask & IB_QP_RETRY_CNT)

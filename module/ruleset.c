@@ -302,6 +302,9 @@ void rf_change_commit(struct rf_change *change)
 	}
 	list_for_each_entry(armed, &change->added, node)
 		log_change(armed, "added");
+	/* Ahead of the bindings, so that no fault goes untimed. */
+	if (!list_empty(&change->removed) || !list_empty(&change->added))
+		rf_trackers_update(last_id + 1);
 	now = ktime_get_ns();
 	list_for_each_entry(armed, &change->added, node) {
 		armed->shared.added_at = now;

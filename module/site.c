@@ -225,6 +225,8 @@ void rf_site_record(struct rf_site *site, struct rf_binding *binding, const stru
 {
 	lockdep_assert_held(&site->lock);
 	site->injected++;
+	if (site->tracker && site->plane == RDMAFAULT_PLANE_VERBS)
+		rf_tracker_see_verb_fault(site, binding->armed, item);
 	rf_armed_record(binding->armed, site->subject, site->plane, item);
 	rf_qp_suspect(site);
 }

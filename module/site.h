@@ -36,6 +36,7 @@ struct rf_site {
 	bool timed;
 	bool has_needs;
 	u64 injected;
+	struct rf_tracker *tracker;	/* the QP's, while it runs */
 };
 
 void rf_site_bind_atomic(struct rf_site *site, struct rf_armed *armed);

@@ -54,20 +54,29 @@ void rf_qp_read_rtt(struct rf_qp *qp, struct rf_rtt *rtt)
 	spin_unlock_bh(&qp->flow.site.lock);
 }
 
+static void retire_counters(struct rf_qp *qp, int first, const u64 *values, int count)
+{
+	int i;
+
+	for (i = 0; i < count; i++) {
+		qp->totals->retired.counters.value[first + i] += values[i];
+		if (qp->zeroed)
+			qp->zeroed->value[first + i] += values[i];
+	}
+}
+
 /* Zeroes the QP's counts, and leaves them with its link. */
 void rf_totals_retire(struct rf_qp *qp)
 {
-	struct rf_sums *retired = &qp->totals->retired;
+	struct rf_verbs *verbs = &qp->verbs;
 	struct rf_flow *flow = &qp->flow;
-	struct rf_counters of_verbs = {};
-	struct rf_first_error error;
 
 	lockdep_assert_held(&rf_control_lock);
 	spin_lock_bh(&flow->site.lock);
-	retired->counters.value[RDMAFAULT_C_INJECTED] += flow->site.injected;
+	retire_counters(qp, RDMAFAULT_C_INJECTED, &flow->site.injected, 1);
 	flow->site.injected = 0;
 	if (flow->history) {
-		add_counters(retired, flow->history->meter.counters, RF_WIRE_COUNTERS, 1);
+		retire_counters(qp, 0, flow->history->meter.counters, RF_WIRE_COUNTERS);
 		rf_meter_zero(&flow->history->meter);
 		retire_rtt(qp);
 	}
@@ -75,9 +84,15 @@ void rf_totals_retire(struct rf_qp *qp)
 		rf_meter_zero(&container_of(qp, struct rf_learned, qp)->end.unclaimed);
 	spin_unlock_bh(&flow->site.lock);
 
-	rf_account_read(&qp->verbs, &of_verbs, &error);
-	rf_account_reset(&qp->verbs);
-	add_counters(retired, of_verbs.value, __RDMAFAULT_C_COUNT, 1);
+	spin_lock_irq(&verbs->site.lock);
+	retire_counters(qp, RDMAFAULT_C_INJECTED, &verbs->site.injected, 1);
+	verbs->site.injected = 0;
+	if (verbs->account) {
+		retire_counters(qp, RF_WIRE_COUNTERS, verbs->account->counters,
+				ARRAY_SIZE(verbs->account->counters));
+		*verbs->account = (struct rf_account){};
+	}
+	spin_unlock_irq(&verbs->site.lock);
 }
 
 /* For a QP that changes its port. What it has counted so far stays with the old one. */

@@ -30,12 +30,12 @@
  *	LINK, PORT, LQPN, RQPN, QP_TYPE, STATE, CLOSED, LOCAL, PEER, PID, COMM,
  *	CGROUP, OWNER, NO_WIRE, COUNTERS, ERROR_*,
  *	RESETS, BOUND_RULES, RTT, RTT_SUM, TIMEOUT, RETRY_CNT, RNR_RETRY,
- *	MIN_RNR_TIMER, PATH_MTU
+ *	MIN_RNR_TIMER, PATH_MTU, FAILED, UNUSED, STALLED_NS, PROGRESS
  * @RDMAFAULT_CMD_RULE_GET: dump, from RULE_ID on if the request has one; a
  *	message for each rule, oldest first: RULE_ID, RULE, PLANES, MATCHED,
  *	FIRED, EXPIRED, LEASED
  * @RDMAFAULT_CMD_LIMIT_GET: dump; a message for each limit: LIMIT_NAME,
- *	LIMIT_MAX, LIMIT_USED, LIMIT_HITS
+ *	LIMIT_MAX, LIMIT_USED, LIMIT_HITS, and for closed_qps DISCARDED_QPS
  * @RDMAFAULT_CMD_STREAM_GET: do; answers with the SEQ up to which every event
  *	has been multicast or lost
  * @RDMAFAULT_CMD_FAULT: event; a rule fired: RULE_ID, ACTION, PLANES, and where
@@ -48,6 +48,9 @@
  *	They never go down. A netdev that is watched in line has NETNS for PORT
  * @RDMAFAULT_CMD_NETDEV_GET: dump; a message for each netdev that is watched in
  *	line, in any namespace: NETDEV, NETNS, ASKED_FOR
+ * @RDMAFAULT_CMD_QP_GET_UNRESET: as QP_GET, but as if the counts had never been
+ *	zeroed: COUNTERS run from each QP's start, and the closed QPs that a reset
+ *	hid are listed. COUNTERS is absent if there was no memory to keep them
  *
  * An end of a connection that was learned in line is a QP with the flag IN_LINE.
  * Its LINK is a netdev. It has no PORT or STATE, and LQPN only once that is known.
@@ -70,6 +73,7 @@ enum rdmafault_cmd {
 	RDMAFAULT_CMD_STATE,
 	RDMAFAULT_CMD_TOTALS_GET,
 	RDMAFAULT_CMD_NETDEV_GET,
+	RDMAFAULT_CMD_QP_GET_UNRESET,
 };
 
 enum rdmafault_attr {
@@ -137,7 +141,37 @@ enum rdmafault_attr {
 	RDMAFAULT_A_NETNS,	/* u32: the inode number of a network namespace */
 	RDMAFAULT_A_ASKED_FOR,	/* flag: it is watched whether or not a rule names it */
 
+	RDMAFAULT_A_FAILED,		/* flag: in error, and not by its owner's request */
+	RDMAFAULT_A_UNUSED,		/* flag: its packets are not seen, but it has had none */
+	RDMAFAULT_A_STALLED_NS,		/* u64: work has been outstanding so long with no progress */
+	RDMAFAULT_A_PROGRESS,		/* nest of u64, typed by enum rdmafault_progress */
+	RDMAFAULT_A_DISCARDED_QPS,	/* u64: closed QPs that no dump lists any longer */
+
 	__RDMAFAULT_A_COUNT
+};
+
+/*
+ * Times are CLOCK_MONOTONIC in nanoseconds, or 0 for none. The first three are of
+ * every QP. The others are kept while a rule with "start", "for" or "period"
+ * selects the QP, and the LONGEST_* start afresh when another such rule is added.
+ * Documentation/scenarios.md defines stall and recovery.
+ */
+enum rdmafault_progress {
+	RDMAFAULT_P_PAD,
+	RDMAFAULT_P_BEGAN,		/* it was made, or initialised again after a reset */
+	RDMAFAULT_P_ENDED,		/* it failed, or its owner began to tear it down */
+	RDMAFAULT_P_FAILURES,		/* how often it has failed */
+	RDMAFAULT_P_CARRIED,		/* packets delivered; completions where those are unseen */
+	RDMAFAULT_P_FIRST_PROGRESS,	/* since BEGAN */
+	RDMAFAULT_P_WAITING_SINCE,	/* work has been outstanding with no progress */
+	RDMAFAULT_P_LONGEST_STALL,	/* these two are lengths, of those that are over */
+	RDMAFAULT_P_LONGEST_RECOVERY,
+	RDMAFAULT_P_LAST_FAULT,
+	RDMAFAULT_P_RECOVERING,		/* 1 until its traffic has got past the last fault */
+	RDMAFAULT_P_RULE,		/* the RULE_ID of the last fault */
+	RDMAFAULT_P_RULE_END,		/* of that rule; all ones if its last fault ends it */
+	RDMAFAULT_P_SURVIVED_RULE,	/* the RULE_ID of the last fault that it got past */
+	__RDMAFAULT_P_COUNT
 };
 
 #define RDMAFAULT_BOUND_MAX 32

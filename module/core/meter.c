@@ -239,6 +239,7 @@ static bool request_sent(struct rf_meter *meter, const struct rf_packet *pkt, u6
 		}
 		/* Time with nothing to wait for is not lost. */
 		if (!rf_meter_awaits_response(meter)) {
+			req->waiting_since = now;
 			req->stalled_since = now;
 			req->recovering = false;
 		}
@@ -263,6 +264,7 @@ static __always_inline void advance(struct rf_meter *meter, u32 acked, u64 now)
 		meter->counters[RDMAFAULT_C_RECOVERY_NS] += now - req->stalled_since;
 	req->recovering = false;
 	req->doubtful = false;
+	req->waiting_since = now;
 	req->stalled_since = now;
 	req->acked = acked;
 	forget_acked(&req->rnr, acked);

@@ -39,6 +39,7 @@ struct rf_requester {
 	u32 high;		/* after the furthest request sent */
 	u32 acked;		/* the oldest PSN not complete */
 	u32 blind_end;		/* if blind: @owed misses ranges before this PSN */
+	u64 waiting_since;	/* the last progress, or the request that opened the window */
 	u64 stalled_since;	/* the last progress or episode */
 	u64 timed_since;	/* if timing: when @timed was sent, for the only time */
 	u32 timed;

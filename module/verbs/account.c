@@ -40,12 +40,3 @@ void rf_account_read(struct rf_verbs *verbs, struct rf_counters *counters,
 	*error = account->first_error;
 	spin_unlock_irq(&verbs->site.lock);
 }
-
-void rf_account_reset(struct rf_verbs *verbs)
-{
-	spin_lock_irq(&verbs->site.lock);
-	verbs->site.injected = 0;
-	if (verbs->account)
-		memset(verbs->account, 0, sizeof(*verbs->account));
-	spin_unlock_irq(&verbs->site.lock);
-}

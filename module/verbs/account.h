@@ -3,6 +3,7 @@
 #ifndef RF_VERBS_ACCOUNT_H
 #define RF_VERBS_ACCOUNT_H
 
+#include "../tracker.h"
 #include "wr.h"
 
 void rf_account_refusal(struct rf_verbs *verbs, const void *bad_wr, enum rdmafault_dir dir,
@@ -13,11 +14,15 @@ static __always_inline void rf_account_posts(struct rf_verbs *verbs, const void 
 					     enum rdmafault_dir dir, int step)
 {
 	lockdep_assert_held(&verbs->site.lock);
+	if (dir == RDMAFAULT_DIR_TX && verbs->signalled == verbs->completed)
+		verbs->waiting_since = jiffies;
 	for (; wr; wr = rf_wr_next(wr, dir)) {
 		verbs->signalled += step * rf_wr_is_signalled(wr, dir);
 		if (verbs->account)
 			rf_count_post(verbs->account, dir, rf_wr_kinds(wr, dir), step);
 	}
+	if (dir == RDMAFAULT_DIR_TX && unlikely(verbs->site.tracker))
+		rf_tracker_see_posts(&verbs->site);
 }
 
 static inline void rf_account_completion(struct rf_verbs *verbs, const struct ib_wc *wc)
@@ -31,8 +36,13 @@ static inline void rf_account_completion(struct rf_verbs *verbs, const struct ib
 	if (verbs->account)
 		++*rf_account_counter(verbs->account, RDMAFAULT_C_COMPLETIONS);
 	/* Never ahead: we missed the posts from before the QP was adopted. */
-	if (!(wc->opcode & IB_WC_RECV) && (s32)(verbs->signalled - verbs->completed) > 0)
+	if (!(wc->opcode & IB_WC_RECV) && (s32)(verbs->signalled - verbs->completed) > 0) {
 		verbs->completed++;
+		verbs->waiting_since = jiffies;
+	}
+	if (unlikely(verbs->site.tracker))
+		rf_tracker_see_success(&verbs->site, wc->opcode & IB_WC_RECV ? RDMAFAULT_DIR_RX :
+									       RDMAFAULT_DIR_TX);
 }
 
 #endif

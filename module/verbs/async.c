@@ -20,6 +20,7 @@ bool rf_move_to_error(struct rf_qp *qp)
 
 	if (qp->dev->real.modify_qp(qp->ibqp, &attr, IB_QP_STATE, NULL))
 		return false;
+	rf_qp_found_in_error(qp, true);
 	rf_qp_set_state(qp, RDMAFAULT_STATE_ERR);
 	return true;
 }

@@ -169,11 +169,15 @@ static int modify_tracked(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
 		attr = &changed;
 		inject_at_connect(qp, attr, mask);
 	}
+	if (to_reset || (mask & IB_QP_STATE && attr->qp_state == IB_QPS_ERR))
+		rf_qp_begin_teardown(qp, qp->ibqp);
 	if (to_reset)
 		rf_verbs_pause(qp);
 
 	err = modify_or_fail(qp, attr, mask, udata);
 
+	if (!err && mask & IB_QP_STATE && attr->qp_state == IB_QPS_INIT)
+		rf_qp_begin_connection(qp);
 	if (!err && mask & IB_QP_STATE && attr->qp_state <= IB_QPS_ERR)
 		rf_qp_set_state(qp, (enum rdmafault_state)attr->qp_state);
 	if (to_reset)
@@ -229,9 +233,7 @@ int rf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	int err;
 
 	if (qp) {
-		/* For its last state. Hardware is spared the firmware command. */
-		if (qp->dev->real.driver_id == RDMA_DRIVER_RXE)
-			rf_qp_query_state(qp, ibqp);
+		rf_qp_begin_teardown(qp, ibqp);
 		rf_qp_close(qp, RF_DISCARD_HELD);
 		rf_qp_put(qp);
 	}

@@ -50,8 +50,13 @@ static void see_completion(struct rf_verbs *verbs, const struct ib_cq *cq, struc
 		see_receive(verbs, wc);
 	rf_account_completion(verbs, wc);
 	spin_unlock_irqrestore(&verbs->site.lock, flags);
-	if (wc->status != IB_WC_SUCCESS)
-		rf_qp_suspect(&verbs->site);
+	if (wc->status == IB_WC_SUCCESS)
+		return;
+	rf_qp_suspect(&verbs->site);
+	/* An error leaves a datagram QP in SQE, from which its consumer recovers. */
+	if (!rf_subject_is_datagram(verbs->site.subject))
+		rf_qp_found_in_error(container_of(verbs, struct rf_qp, verbs),
+				     wc->status != IB_WC_WR_FLUSH_ERR);
 }
 
 /* Polling a program's CQ may sleep: bnxt_re finishes a resize there. */

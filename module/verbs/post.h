@@ -61,11 +61,19 @@ struct rf_verbs {
 	struct rf_rewrite rewrite;
 	u32 signalled;			/* sends accepted that will have a completion */
 	u32 completed;			/* of those, with success */
+	u32 waiting_since;		/* in jiffies, while those two differ */
+	bool polled_on_demand;		/* its consumer may leave completed sends unpolled */
 	bool doomed;			/* a receive was given an error: the QP must follow */
 	struct ib_qp_cap cap;
 	u8 timeout;
 	u8 retry_cnt;
 };
+
+/* Under the site's lock. Return: the signalled sends for which the consumer waits. */
+static inline u32 rf_verbs_outstanding(const struct rf_verbs *verbs)
+{
+	return verbs->polled_on_demand ? 0 : max_t(s32, verbs->signalled - verbs->completed, 0);
+}
 
 static inline struct rf_wr *rf_wr_take(struct rf_hold *hold, u64 now)
 {
@@ -105,6 +113,5 @@ extern bool rf_count_verbs;
 int rf_account_init(struct rf_verbs *verbs);
 void rf_account_read(struct rf_verbs *verbs, struct rf_counters *counters,
 		     struct rf_first_error *error);
-void rf_account_reset(struct rf_verbs *verbs);
 
 #endif

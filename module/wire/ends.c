@@ -121,6 +121,7 @@ struct rf_learned *rf_ends_make(const struct rf_frame *frame, const struct rf_en
 	learned->qp.flow.min_rnr_timer = DEFAULT_RNR_TIMER;
 	list_for_each_entry(armed, &rules, in_line_node)
 		rf_site_bind_atomic(&learned->qp.flow.site, armed);
+	rf_tracker_start_atomic(&learned->qp);
 
 	rf_limit_charge(RF_LIMIT_CONNECTION_ENDS, 1);
 	note_change(learned);

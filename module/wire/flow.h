@@ -74,6 +74,22 @@ void rf_flow_detach(struct rf_flow *flow);
 /* From a hook. Return: whether the packet goes on now. If not, it is no longer the caller's. */
 bool rf_flow_process(struct rf_frame *frame);
 
+/* Under the flow's lock. In line, the responses may take a way that we do not see. */
+static inline bool rf_flow_sees_responses(const struct rf_flow *flow)
+{
+	const struct rf_subject *qp = flow->site.subject;
+
+	return flow->history && !qp->no_wire &&
+	       (!qp->in_line || flow->history->meter.requester.heard);
+}
+
+/* Under the flow's lock. Return: 0 unless a request awaits its response. */
+static inline u64 rf_flow_waiting_since(const struct rf_flow *flow)
+{
+	return rf_flow_sees_responses(flow) && rf_meter_awaits_response(&flow->history->meter) ?
+	       flow->history->meter.requester.waiting_since : 0;
+}
+
 /* @rtt is what the meter returned. */
 static inline void rf_flow_note_rtt(struct rf_flow *flow, u64 rtt)
 {

@@ -39,6 +39,9 @@ bool rf_passage_carry_out(struct rf_passage *passage);
 /* act.c */
 bool rf_passage_act(struct rf_passage *passage, const struct rf_binding *binding);
 
+/* progress.c */
+void rf_passage_track(struct rf_passage *passage);
+
 /* reply.c */
 bool rf_refuse(const struct rf_passage *passage, u8 syndrome);
 bool rf_refusal_swallows(struct rf_flow *requester, const struct rf_frame *frame);
@@ -127,6 +130,9 @@ static __always_inline void rf_passage_decide(struct rf_passage *passage)
 /* Return: whether the packet goes on now. If not, it is gone. */
 static __always_inline bool rf_passage_finish(struct rf_passage *passage)
 {
+	if (unlikely(passage->flow->site.tracker ||
+		     (passage->reverse && passage->reverse->site.tracker)))
+		rf_passage_track(passage);
 	if (rf_capturing())
 		rf_capture_passage(passage);
 	return !passage->eventful || rf_passage_carry_out(passage);

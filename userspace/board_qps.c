@@ -25,7 +25,8 @@ static bool read_qp(const struct board *board, u32 index, struct board_qp *qp)
 {
 	if (!board_read(board, place_of(index), qp, sizeof(*qp)) || qp->use < BOARD_QP_OPEN ||
 	    qp->type > RDMAFAULT_QPT_OTHER || qp->state > RDMAFAULT_STATE_ERR ||
-	    qp->account.first_error.status >= RDMAFAULT_WC_STATUSES || qp->forgotten)
+	    qp->counts.account.first_error.status >= RDMAFAULT_WC_STATUSES ||
+	    (qp->reset.hidden && !qps_ignore_resets))
 		return false;
 	TERMINATE(qp->link);
 	TERMINATE(qp->process.comm);
@@ -52,19 +53,29 @@ static struct rf_subject subject_of(const struct board *board, const struct boar
 	return subject;
 }
 
+static u64 since_reset(u64 count, u64 at_reset)
+{
+	return qps_ignore_resets ? count : count - min(count, at_reset);
+}
+
 static void add_account(struct qp_record *record, const struct board_qp *qp)
 {
-	const struct rf_first_error *error = &qp->account.first_error;
+	const struct rf_account *account = &qp->counts.account, *reset = &qp->reset.counts.account;
+	const struct rf_first_error *error = &account->first_error;
 	int i;
 
 	record->preloaded = true;
 	record->measured[RDMAFAULT_C_INJECTED] = true;
-	record->counters.value[RDMAFAULT_C_INJECTED] += qp->injected;
-	if (!board_qp_is_counted(qp))
+	record->counters.value[RDMAFAULT_C_INJECTED] += since_reset(qp->counts.injected,
+								    qp->reset.counts.injected);
+	qp_add_progress(record, &qp->lifetime, board_qp_is_counted(qp) ? &qp->progress : NULL,
+			qp->counting && qp->use == BOARD_QP_OPEN);
+	if (!board_qp_is_counted(qp) || (qp->reset.uncounted && !qps_ignore_resets))
 		return;
 	for (i = RF_WIRE_COUNTERS; i < __RDMAFAULT_C_COUNT; i++) {
 		record->measured[i] = true;
-		record->counters.value[i] = qp->account.counters[i - RF_WIRE_COUNTERS];
+		record->counters.value[i] = since_reset(account->counters[i - RF_WIRE_COUNTERS],
+							reset->counters[i - RF_WIRE_COUNTERS]);
 	}
 	record->error_time = error->time;
 	record->error_in_post = error->post_errno;
@@ -160,6 +171,7 @@ static void merge_board(struct merge *merge, const struct board *board, uid_t us
 			record = &list->qps[list->count++];
 			*record = record_of(&qp, first_id + qp.id);
 		}
+		record->library_id = first_id + qp.id;
 		add_account(record, &qp);
 	}
 }
@@ -218,17 +230,20 @@ bool boards_have_qp(const struct boards *boards, const struct rf_selection *sele
 	return false;
 }
 
-/* Zeroes the counters, and forgets the closed QPs. */
+/* Zeroes the counters and hides the closed QPs, as far as listings are concerned. */
 void board_reset_qps(const struct board *board)
 {
-	const size_t counts = offsetof(struct board_qp, injected);
-	struct board_qp qp, zeroed = {};
+	const struct rf_first_error none = {};
+	struct board_qp qp;
 	u32 i;
 
 	for (i = places_used(board); i--;) {
 		if (!read_qp(board, i, &qp))
 			continue;
-		zeroed.forgotten = qp.use == BOARD_QP_CLOSED;
-		board_write(board, place_of(i) + counts, &zeroed.injected, sizeof(qp) - counts);
+		qp.reset = (struct board_reset){ qp.counts, !qp.counting, qp.use == BOARD_QP_CLOSED };
+		board_write(board, place_of(i) + offsetof(struct board_qp, reset), &qp.reset,
+			    sizeof(qp.reset));
+		board_write(board, place_of(i) + offsetof(struct board_qp, counts.account.first_error),
+			    &none, sizeof(none));
 	}
 }

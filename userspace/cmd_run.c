@@ -204,6 +204,7 @@ static int run_command(int argc, char **argv)
 	size_t i;
 
 	parse_arguments(&run, argc, argv);
+	qps_ignore_resets = true;
 	run.lease = lease_open(run.attach ? LEASE_ATTACHED_COMMAND : LEASE_COMMAND);
 	/* The module's rules may fire as soon as they are added. */
 	if (have_module)

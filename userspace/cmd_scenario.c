@@ -186,7 +186,7 @@ static void free_call(struct call *call)
 	for (i = 0; i < run->scenario->rule_count; i++)
 		free(run->rules[i].record.text);
 	recovery_free(&run->recovery);
-	qps_free(&run->before);
+	ledger_free(&run->ledger);
 	source_free(&run->source);
 	free(run->scenario);
 	free(run->inputs.settings);

@@ -30,6 +30,9 @@ static int compare_rows(const void *first, const void *second)
 	const struct row *a = first, *b = second;
 	size_t i;
 
+	/* A QP that has stopped has no rate to rank it by. */
+	if (qp_is_in_trouble(a->qp) != qp_is_in_trouble(b->qp))
+		return qp_is_in_trouble(a->qp) ? -1 : 1;
 	for (i = 0; i < ARRAY_SIZE(a->rank); i++)
 		if (a->rank[i] != b->rank[i])
 			return a->rank[i] < b->rank[i] ? 1 : -1;
@@ -174,9 +177,11 @@ const struct command command_top = {
 	.help =
 "Usage: rdmafault top [SELECTOR...] [--interval TIME]\n"
 "\n"
-"Lists QPs by their rate of retransmission, and below them the active rules. The\n"
-"selectors are those of 'stat show'.\n"
+"Lists QPs by their rate of retransmission, and below them the active rules. QPs that\n"
+"are stalled or have failed come first. The selectors are those of 'stat show'.\n"
 "\n"
+"  STATE          STALL: no progress for 1s with work outstanding. FAILED: in error,\n"
+"                 and not by an orderly disconnect\n"
 "  TX/s, RETX/s   packets and retransmissions a second, in the last interval\n"
 "  TIMEOUT, SEQ, RNR, IMPL, UNKN   retransmissions by cause\n"
 "  LOST           time lost to recovery\n"

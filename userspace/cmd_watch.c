@@ -68,6 +68,11 @@ static void print_report(json_object *report, const struct qp_record *qp, enum t
 	if (threshold == RTT_RISE)
 		printf("P99 of the RTT %s, %+.0f%% on %s; the limit is +%g%%", p99, measure->value,
 		       baseline, limit);
+	else if (threshold == STALLED)
+		printf("no progress for %.1fs with work outstanding; the limit is %gs",
+		       measure->value, limit);
+	else if (threshold == QP_ERROR)
+		printf("the QP %s", measure->value ? "has failed" : "works again");
 	else
 		printf("%.*f %s a second; the limit is %g", measure->value < 1 ? 3 : 1,
 		       measure->value, counted[threshold], limit);
@@ -95,6 +100,14 @@ static void report(struct watch *watch, const struct qp_record *qp, enum thresho
 	json_object_put(object);
 }
 
+/* A count that QPs share is judged once, as their set. */
+static bool applies(enum threshold threshold, const struct qp_record *qp)
+{
+	if (threshold_is_of_state(threshold))
+		return qp->id;
+	return !qp->id || (qp->reliable && qp->scope == SCOPE_QP);
+}
+
 /* A breach is reported when it begins, and ends once the limit has been kept for a while. */
 static void examine(struct watch *watch, const struct qp_record *qp, struct history *history,
 		    bool last_chance)
@@ -106,7 +119,7 @@ static void examine(struct watch *watch, const struct qp_record *qp, struct hist
 		struct measure measure;
 		bool over;
 
-		if (!watch->limits.set[i])
+		if (!watch->limits.set[i] || !applies(i, qp))
 			continue;
 		measure = judge(&watch->limits, i, &since, watch->lists.seconds, history,
 				last_chance || qp->closed);
@@ -143,8 +156,10 @@ static struct history *inherit(struct watch *watch, const struct qp_record *befo
 		return history;
 	}
 	history = checked(calloc(1, sizeof(*history)));
-	if (before)
+	if (before) {
 		history->baseline = before->rtt;
+		history->failures = before->progress[RDMAFAULT_P_FAILURES];
+	}
 	return history;
 }
 
@@ -157,11 +172,11 @@ static void free_histories(struct history **histories, const struct qp_list *lis
 	free(histories);
 }
 
-/* A shared count is judged once, as its set. A port that is new has counts from the past. */
+/* A port that is new has counts from the past. */
 static bool is_judged(const struct interval *lists, const struct qp_record *qp)
 {
 	if (qp->id)
-		return qp->reliable && qp->scope == SCOPE_QP && !qp_was_closed(qp, &lists->earlier);
+		return !qp_was_closed(qp, &lists->earlier);
 	return qps_sharing(&lists->now, qp, &lists->earlier) &&
 	       (qp->scope != SCOPE_PORT || qps_set_of(&lists->earlier, qp));
 }
@@ -200,7 +215,7 @@ static void warn_of_blind_spots(struct watch *watch)
 		if (watch->unjudged[i])
 			warning("warning: some of the QPs cannot be judged by %s; 'rdmafault -j stat show' gives the reason",
 				threshold_names[i]);
-		else if (watch->once && !watch->judged[i])
+		else if (watch->once && !watch->judged[i] && !threshold_is_of_state(i))
 			warning("warning: no QP had %s to judge by %s",
 				i == RTT_RISE ? "enough round trips" : "any counts",
 				threshold_names[i]);
@@ -265,6 +280,12 @@ static void set_limit(struct limits *limits, enum threshold threshold, const cha
 	limits->most[threshold] = number;
 }
 
+static void set_state_limit(struct limits *limits, enum threshold threshold, u64 ns)
+{
+	limits->set[threshold] = true;
+	limits->most[threshold] = (double)ns / NSEC_PER_SEC;
+}
+
 static void parse_arguments(struct watch *watch, int argc, char **argv)
 {
 	static const struct option options[] = {
@@ -272,6 +293,8 @@ static void parse_arguments(struct watch *watch, int argc, char **argv)
 		[RNR_RATE] = { "rnr-rate", required_argument, NULL, 't' },
 		[RNR_SENT_RATE] = { "rnr-sent-rate", required_argument, NULL, 't' },
 		[RTT_RISE] = { "rtt-rise", required_argument, NULL, 't' },
+		{ "stalled", required_argument, NULL, 'l' },
+		{ "qp-error", no_argument, NULL, 'q' },
 		{ "rtt-baseline", required_argument, NULL, 'b' },
 		{ "interval", required_argument, NULL, 'i' },
 		{ "settle", required_argument, NULL, 's' },
@@ -287,6 +310,10 @@ static void parse_arguments(struct watch *watch, int argc, char **argv)
 	while ((option = getopt_long(argc, argv, ":i:", options, &index)) != -1)
 		if (option == 't')
 			set_limit(limits, index, options[index].name);
+		else if (option == 'l')
+			set_state_limit(limits, STALLED, parse_time_argument("--stalled", optarg));
+		else if (option == 'q')
+			set_state_limit(limits, QP_ERROR, 0);
 		else if (option == 'b')
 			limits->rtt_baseline = parse_time_argument("--rtt-baseline", optarg);
 		else if (option == 'i')
@@ -309,6 +336,8 @@ static void parse_arguments(struct watch *watch, int argc, char **argv)
 	if (!memchr(limits->set, 1, sizeof(limits->set))) {
 		limits->set[RETRANSMIT_RATE] = true;
 		limits->most[RETRANSMIT_RATE] = 1;
+		set_state_limit(limits, STALLED, STALLED_AFTER);
+		set_state_limit(limits, QP_ERROR, 0);
 	}
 	watch->filter = filter_from_words(argc - optind, argv + optind);
 }
@@ -322,6 +351,7 @@ static int run(int argc, char **argv)
 	};
 
 	parse_arguments(&watch, argc, argv);
+	qps_ignore_resets = true;
 	warn_of_limits();
 	alarm_check_folder(&watch.alarm);
 	keep_watch(&watch);
@@ -347,8 +377,11 @@ const struct command command_watch = {
 "\n"
 "Judges each QP once an interval. When one passes a threshold, it prints a line and\n"
 "saves the QP's attributes, counters, rules and last events as a JSON file. The\n"
-"selectors are those of 'stat show'. The default threshold is --retransmit-rate 1.\n"
+"selectors are those of 'stat show'. With no threshold given, it checks\n"
+"--stalled 1s, --qp-error and --retransmit-rate 1.\n"
 "\n"
+"  --stalled TIME        work has been outstanding this long with no progress\n"
+"  --qp-error            a QP has failed; an orderly disconnect does not count\n"
 "  --retransmit-rate N   more than N retransmissions a second, of any cause\n"
 "  --rnr-rate N          more than N a second that an RNR NAK caused\n"
 "  --rnr-sent-rate N     more than N RNR NAKs sent a second: its own receives run out\n"

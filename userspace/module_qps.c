@@ -55,6 +55,18 @@ static void take_rules(struct qp_record *qp, const struct nlattr *ids)
 		qp->rules = memcpy(checked(malloc(len)), mnl_attr_get_payload(ids), len);
 }
 
+static void take_progress(struct qp_record *qp, const struct message *message)
+{
+	bool present[__RDMAFAULT_P_COUNT] = {};
+
+	message_numbers(message, RDMAFAULT_A_PROGRESS, qp->progress, present, __RDMAFAULT_P_COUNT);
+	qp->timed = present[RDMAFAULT_P_CARRIED];
+	qp->failed = message->attr[RDMAFAULT_A_FAILED];
+	qp->unused = message->attr[RDMAFAULT_A_UNUSED];
+	qp->stall_measured = message->attr[RDMAFAULT_A_STALLED_NS];
+	qp->stalled_ns = message_number(message, RDMAFAULT_A_STALLED_NS);
+}
+
 static void take_qp(const struct message *message, void *context)
 {
 	u64 post_errno = message_number(message, RDMAFAULT_A_ERROR_ERRNO);
@@ -83,6 +95,7 @@ static void take_qp(const struct message *message, void *context)
 		.error = message_name(message, RDMAFAULT_A_ERROR_STATUS, rf_status_names),
 		.error_in_post = post_errno,
 		.resets = message_number(message, RDMAFAULT_A_RESETS),
+		.counts_lost = !message->attr[RDMAFAULT_A_COUNTERS],
 		.reliable = type == RDMAFAULT_QPT_RC || type == RDMAFAULT_QPT_OTHER,
 	};
 	if (qp->error_in_post)
@@ -92,6 +105,7 @@ static void take_qp(const struct message *message, void *context)
 	message_numbers(message, RDMAFAULT_A_COUNTERS, qp->counters.value, qp->measured,
 			__RDMAFAULT_C_COUNT);
 	take_attributes(qp, message);
+	take_progress(qp, message);
 	take_rtt(&qp->rtt, message);
 	take_rules(qp, message->attr[RDMAFAULT_A_BOUND_RULES]);
 }
@@ -100,7 +114,8 @@ struct qp_list module_qps_fetch(const char *filter)
 {
 	struct qp_list list = {};
 
-	netlink_get(RDMAFAULT_CMD_QP_GET, filter, 0, take_qp, &list);
+	netlink_get(qps_ignore_resets ? RDMAFAULT_CMD_QP_GET_UNRESET : RDMAFAULT_CMD_QP_GET,
+		    filter, 0, take_qp, &list);
 	driver_fall_back(&list);
 	return list;
 }

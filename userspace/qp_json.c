@@ -85,6 +85,8 @@ json_object *qp_json(const struct qp_record *qp)
 	json_add_string(object, "type", qp->type);
 	json_add_string(object, "state", qp->in_line ? NULL : qp->state);
 	json_add_bool(object, "closed", qp->closed);
+	json_add_bool(object, "failed", qp->failed);
+	json_add_known(object, "stalled_ns", qp->stall_measured, qp->stalled_ns);
 	json_add_string(object, "local", addr_string(addr, &qp->local));
 	json_add_string(object, "peer", addr_string(addr, &qp->peer));
 	json_add_known(object, "pid", qp->pid, qp->pid);

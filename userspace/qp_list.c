@@ -86,7 +86,7 @@ static bool was_reset(const struct qp_record *qp, const struct qp_record *before
 		if (!qp_counter_is_drivers(qp, i) && !qp_counter_is_drivers(before, i) &&
 		    qp->counters.value[i] < before->counters.value[i])
 			return true;
-	return qp->resets != before->resets;
+	return qp->resets != before->resets && !qps_ignore_resets;
 }
 
 /* A driver's counter may wrap at 32 bits, or be cleared, by itself. */
@@ -113,7 +113,7 @@ struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earl
 	}
 	for (i = 0; set && i < DRIVER_COUNTERS; i++)
 		subtract(&since.driver.value[i], set->driver.value[i]);
-	if (before)
+	if (before && before->resets == qp->resets)
 		rtt_subtract(&since.rtt, &before->rtt);
 	return since;
 }
@@ -124,23 +124,33 @@ static bool is_covered(const struct qp_list *counted, const struct qp_record *qp
 	return qps_port(counted, qp->link) || qps_set_of(counted, qp);
 }
 
-static void add_up(struct qp_record *total, const struct qp_record *qp, bool modules_only)
+void qp_add(struct qp_record *total, const struct qp_record *qp, bool without_packets)
 {
 	int i;
 
 	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {
-		if (modules_only && counter_is_of_packets(i))
+		if (without_packets && counter_is_of_packets(i))
 			continue;
 		total->measured[i] |= qp->measured[i];
 		total->counters.value[i] += qp->counters.value[i];
 	}
-	for (i = 0; !modules_only && i < DRIVER_COUNTERS; i++) {
+	for (i = 0; !without_packets && i < DRIVER_COUNTERS; i++) {
 		total->driver.measured[i] |= qp->driver.measured[i];
 		total->driver.value[i] += qp->driver.value[i];
 	}
 	rtt_merge(&total->rtt, &qp->rtt);
 	total->from_driver |= qp->from_driver;
 	total->scope = max(total->scope, qp->scope);
+}
+
+static void add_unused(struct qp_record *total, const struct qp_record *qp)
+{
+	int i;
+
+	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {
+		total->measured[i] |= qp->measured[i];
+		total->counters.value[i] += counter_is_of_packets(i) ? 0 : qp->counters.value[i];
+	}
 }
 
 /* The sum of the QPs' counts, in which a count that several share is taken once. */
@@ -158,8 +168,13 @@ struct qp_record qps_total(const struct qp_list *list)
 
 			if ((int)qp->scope != scope)
 				continue;
+			/* Its port's counts are other QPs', and would hide what their packets tell. */
+			if (qp->unused) {
+				add_unused(&total, qp);
+				continue;
+			}
 			covered = is_covered(&counted, qp);
-			add_up(&total, qp, covered);
+			qp_add(&total, qp, covered);
 			if (covered || scope == SCOPE_QP)
 				continue;
 			counted.sets = grown(counted.sets, counted.set_count, sizeof(*qp));
@@ -195,4 +210,29 @@ bool qp_retransmits(const struct qp_record *qp, u64 *count)
 		*count += qp->counters.value[i];
 	}
 	return measured;
+}
+
+static bool is_in_state(const struct qp_record *qp, enum rdmafault_state state)
+{
+	return qp->state && !strcmp(qp->state, rf_state_names[state]);
+}
+
+bool qp_is_in_error(const struct qp_record *qp)
+{
+	return is_in_state(qp, RDMAFAULT_STATE_ERR);
+}
+
+/* Its own, and not those that a driver counts for its port. */
+bool qp_has_packets(const struct qp_record *qp)
+{
+	return !qp->no_wire && (qp->counters.value[RDMAFAULT_C_TX_PACKETS] ||
+				qp->counters.value[RDMAFAULT_C_RX_PACKETS]);
+}
+
+bool qp_may_have_traffic(const struct qp_record *qp)
+{
+	if (!qp->no_wire)
+		return qp_has_packets(qp);
+	return !qp->unused && !is_in_state(qp, RDMAFAULT_STATE_RESET) &&
+	       !is_in_state(qp, RDMAFAULT_STATE_INIT);
 }

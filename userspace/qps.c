@@ -3,6 +3,8 @@
 #include "boards.h"
 #include "driver/driver.h"
 
+bool qps_ignore_resets;
+
 struct qp_list qps_fetch(const char *filter)
 {
 	bool from_module = module_is_wanted();

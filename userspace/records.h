@@ -4,6 +4,7 @@
 #define RF_RECORDS_H
 
 #include "core/meter.h"
+#include "core/progress.h"
 #include "output.h"
 #include "rtt.h"
 
@@ -80,6 +81,15 @@ struct qp_record {
 		u32 value[QP_ATTRIBUTES];
 	} attributes;
 	struct rf_rtt rtt;	/* from a request to its ACK */
+	bool counts_lost;	/* a reset took some, although qps_ignore_resets is set */
+	u64 library_id;		/* that it would have if the module did not list it; or 0 */
+
+	bool failed;		/* in error, and not by an orderly teardown */
+	bool unused;		/* its packets are not seen, but it is known to have had none */
+	bool stall_measured;
+	u64 stalled_ns;		/* work has been outstanding so long with no progress */
+	bool timed;		/* else @progress has only its lifetime */
+	u64 progress[__RDMAFAULT_P_COUNT];
 
 	/* If set, what packets would have told is the driver's count, for the whole of @scope. */
 	bool from_driver;
@@ -89,6 +99,17 @@ struct qp_record {
 		bool measured[DRIVER_COUNTERS];
 		u64 value[DRIVER_COUNTERS];
 	} driver;
+};
+
+/* From here on, a wait counts as a stall unless the user says otherwise. */
+#define STALLED_AFTER NSEC_PER_SEC
+
+/* Sums that only grow. */
+struct qp_losses {
+	u64 discarded;		/* closed QPs that the module no longer has */
+	u64 uncounted;		/* QPs for which there was no room */
+	u64 unbound;		/* times that a rule could not be applied to a QP */
+	u64 made_in_library;
 };
 
 /* By rising ID. */
@@ -135,11 +156,24 @@ static inline bool counter_is_of_packets(int counter)
 	return counter > RDMAFAULT_C_INJECTED && counter < RF_WIRE_COUNTERS;
 }
 
+/* The library's IDs lie above the module's. */
+static inline bool qp_is_modules(const struct qp_record *qp)
+{
+	return qp->id <= U32_MAX;
+}
+
+static inline bool qp_is_stalled(const struct qp_record *qp)
+{
+	return qp->stalled_ns >= STALLED_AFTER;
+}
+
 /* filter.c */
 char *filter_from_words(int count, char **words);
 bool starts_filter(const char *argument);
 
-/* qps.c */
+/* qps.c. A command that measures a stretch of time sets this, and "stat reset" passes it by. */
+extern bool qps_ignore_resets;
+
 struct qp_list qps_fetch(const char *filter);
 
 /* qp_list.c */
@@ -152,9 +186,20 @@ const struct qp_record *qps_set_of(const struct qp_list *list, const struct qp_r
 size_t qps_sharing(const struct qp_list *list, const struct qp_record *set,
 		   const struct qp_list *earlier);
 bool qp_was_closed(const struct qp_record *qp, const struct qp_list *earlier);
+void qp_add(struct qp_record *total, const struct qp_record *qp, bool without_packets);
 struct qp_record qps_total(const struct qp_list *list);
 bool qp_counter_is_drivers(const struct qp_record *qp, int counter);
 bool qp_retransmits(const struct qp_record *qp, u64 *count);
+bool qp_is_in_error(const struct qp_record *qp);
+bool qp_has_packets(const struct qp_record *qp);
+bool qp_may_have_traffic(const struct qp_record *qp);
+
+/* qp_progress.c */
+void qp_add_progress(struct qp_record *record, const struct rf_lifetime *lifetime,
+		     const struct rf_progress *progress, bool current);
+
+/* losses.c */
+struct qp_losses qp_losses_fetch(void);
 
 /* module_qps.c */
 struct qp_list module_qps_fetch(const char *filter);

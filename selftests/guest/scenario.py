@@ -10,34 +10,13 @@ from xml.etree import ElementTree
 from lib import machine
 from lib.ktap import contains, equal, test, wait_until
 from lib.lab import scratch
+from lib.playing import begin, outcome, play, switch
 from lib.scenario import failures, results, scenario_file
-from lib.shell import CONTROLLER, PROGRAMS, rdmafault, rdmafault_json, start
+from lib.shell import CONTROLLER, PROGRAMS, rdmafault, rdmafault_json
 from lib.traffic import RETRY_EXC_ERR, Traffic
 
 # Prints a line once it runs, and ends with its input.
 ANNOUNCED = 'sh', '-c', 'echo; exec cat'
-
-
-def switch():
-    return ['--no-faults'] if machine.faults_off else []
-
-
-def play(path, *arguments, status=0, **options):
-    done = rdmafault('-j', 'scenario', 'run', path, *switch(), *arguments, status=status, **options)
-    return json.loads(done.stdout.splitlines()[-1])
-
-
-def begin(path, *arguments):
-    """Returns the controller, once it has armed the rules."""
-    controller = start(CONTROLLER, '-j', 'scenario', 'run', path, *switch(), *arguments)
-    wait_until(lambda: machine.rules() or controller.poll() is not None, 'the rules')
-    return controller
-
-
-def outcome(controller, status):
-    report = json.loads(controller.stdout.read().splitlines()[-1])
-    equal(controller.wait(), status, f'with {report["expectations"]}, the status is')
-    return report
 
 
 @test(fault=True, slow_on_debug=True)
@@ -230,7 +209,7 @@ def start_at_holds_the_faults_and_the_command_back():
 @test(fault=True, slow_on_debug=True)
 def scenario_needs_no_module_for_a_command():
     machine.unload()
-    path = scenario_file('duration 5m', 'add status REM_ACCESS_ERR nth 3', 'at 4m add delay 1ms',
+    path = scenario_file('duration 5m', 'add status REM_ACCESS_ERR nth 3', 'add opcode read delay 1ms',
                          'expect completions.REM_ACCESS_ERR = 1')
     done = rdmafault('-j', 'scenario', 'run', path, *switch(), '--', PROGRAMS / 'traffic',
                      input='5\n')

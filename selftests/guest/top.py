@@ -78,3 +78,16 @@ def shared_counts_stand_once_and_errors_outlive_the_screen():
     unload_while_in_use()
     defer(machine.load)
     contains(top.shows('status 2'), 'not loaded')
+
+
+@test(fault=True, slow_on_debug=True)
+def stalled_qp_comes_before_the_busy_ones():
+    busy, stuck = Traffic(ops='send'), Traffic(timeout=24)
+    arm(f'{busy.server} rnr times 3', f'{stuck.client} drop')
+    busy.send(1)
+    stuck.begin(1)
+    wait_until(lambda: machine.fired() == 4, 'the faults', 20)
+    top = Top('type rc', columns=160)
+    top.shows('1 stalled  0 failed')
+    equal([top.rows()[0][key] for key in ('LQPN', 'STATE')],
+          [str(stuck.ends[0]['client']['qpn']), 'STALL'])

@@ -93,3 +93,4 @@ def demo():
     table = run('make', '-s', '-C', ROOT, 'demo').stdout
     contains(table, 'fails with status 12', '20 pings, data verified', 'lose 1 READ response')
     assert float(re.search(r'delay 20 ms .*typical ([\d.]+)', table)[1]) >= 20
+    assert float(re.search(r'drop 1 request .*worst (\d+)', table)[1]) >= 250

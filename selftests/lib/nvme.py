@@ -8,7 +8,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from lib.ktap import defer, equal, wait_until
+from lib.ktap import defer, wait_until
 from lib.machine import write
 from lib.shell import run, start
 
@@ -16,6 +16,7 @@ CONFIG = Path('/sys/kernel/config/nvmet')
 PARAMETERS = Path('/sys/module/nvme_core/parameters')
 NQN = 'nqn.2026-01.example:rdmafault'
 DISK_KIB = 8192
+KILL = 'add kill: owner nvme_rdma opcode send status RETRY_EXC_ERR times 1'
 
 
 @functools.cache
@@ -48,10 +49,10 @@ def start_fio(path, *options, kib=512):
                  '--fallocate=none', *options, stderr=subprocess.STDOUT)
 
 
-def finish_fio(fio):
-    """Returns its longest I/O, in milliseconds."""
+def finish_fio(fio, status=0):
+    """Returns its longest I/O, in milliseconds. status=None accepts any."""
     output = fio.stdout.read()
-    equal(fio.wait(), 0, f'fio said {output}, and its status is')
+    assert status in (fio.wait(), None), f'fio said {output}, and ended with {fio.returncode}'
     return max(float(value) * {'n': 1e-6, 'u': 1e-3, 'm': 1}[unit] * (1000 if k else 1)
                for unit, value, k in
                re.findall(r' lat \((.)sec\): min=.*?max=([\d.]+)(k?)', output))
@@ -60,11 +61,12 @@ def finish_fio(fio):
 class Fabric:
     """A host of the target. It is disconnected when the test ends."""
 
-    def __init__(self, host='192.0.2.1', target='192.0.2.2', patient=False):
+    def __init__(self, host='192.0.2.1', target='192.0.2.2', patient=False, reconnect_delay=1):
         """One that is patient never gives up on a connection or an I/O."""
         start_target()
         self.options = (f'transport=rdma,traddr={target},host_traddr={host},trsvcid=4420,nqn={NQN},'
-                        'nr_io_queues=1,queue_size=16,keep_alive_tmo=120,reconnect_delay=1')
+                        'nr_io_queues=1,queue_size=16,keep_alive_tmo=120,'
+                        f'reconnect_delay={reconnect_delay}')
         if patient:
             self.options += ',ctrl_loss_tmo=-1'
             for name, value in {'max_retries': 255, 'admin_timeout': 15, 'io_timeout': 15}.items():
@@ -104,6 +106,10 @@ class Fabric:
 
     def state(self):
         return (self.controller / 'state').read_text().strip()
+
+    def writes(self):
+        """Those that have completed, as the block layer counts them."""
+        return int((Path('/sys/block') / self.disk.name / 'stat').read_text().split()[4])
 
     def verify(self, **size):
         return finish_fio(start_fio(self.disk, **size))

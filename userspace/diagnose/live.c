@@ -88,6 +88,7 @@ static void listen_for(struct watch *watch, const char *filter, u64 interval)
 	loop_begin();
 	if (has_events)
 		events_open(&stream, take_event, watch);
+	qps_ignore_resets = true;
 	watch->before = qps_fetch(filter);
 	watch->report->start = realtime_ns();
 	deadline = monotonic_ns() + interval;

@@ -240,6 +240,67 @@ static void print_links(FILE *out, bool loaded)
 	totals_free(&totals);
 }
 
+struct link_health {
+	const struct qp_record *any;	/* of its QPs */
+	char *labels;
+	size_t failed;
+	size_t stalled;
+	u64 longest_stall;
+	bool stall_measured;
+};
+
+static struct link_health *health_of(struct link_health *links, size_t *count,
+				     const struct qp_record *qp)
+{
+	size_t i;
+
+	for (i = 0; i < *count && strcmp(links[i].any->link, qp->link) != 0; i++)
+		;
+	if (i == *count)
+		links[(*count)++].any = qp;
+	return &links[i];
+}
+
+static void print_health(FILE *out)
+{
+	struct metric failed = metric_named(out, "gauge",
+		"QPs that have failed, and are not yet destroyed", "failed_qps");
+	struct metric stalled = metric_named(out, "gauge",
+		"QPs with work outstanding and no progress for a second", "stalled_qps");
+	struct metric longest = metric_named(out, "gauge",
+		"The longest that a QP has now been waiting for progress", "stall_seconds");
+	struct qp_list qps = qps_fetch(NULL);
+	struct link_health *links = checked(calloc(qps.count + 1, sizeof(*links))), *link;
+	size_t count = 0, i;
+
+	for (i = 0; i < qps.count; i++) {
+		const struct qp_record *qp = &qps.qps[i];
+
+		if (qp->closed)
+			continue;
+		link = health_of(links, &count, qp);
+		link->failed += qp->failed;
+		link->stalled += qp_is_stalled(qp);
+		link->longest_stall = max(link->longest_stall, qp->stalled_ns);
+		link->stall_measured |= qp->stall_measured || !qp->no_wire;
+	}
+	for (link = links; link < links + count; link++)
+		link->labels = labels_of(link->any, (const char *[]){ "link", NULL });
+	for (link = links; link < links + count; link++)
+		if (!link->any->in_line)
+			sample(&failed, "{%s} %zu", link->labels, link->failed);
+	for (link = links; link < links + count; link++)
+		if (link->stall_measured)
+			sample(&stalled, "{%s} %zu", link->labels, link->stalled);
+	for (link = links; link < links + count; link++) {
+		if (link->stall_measured)
+			sample(&longest, "{%s} %s", link->labels, seconds(link->longest_stall));
+		free(link->labels);
+	}
+	free(links);
+	qps_free(&qps);
+}
+
 static void print_qps(FILE *out, const char *filter, size_t max_qps)
 {
 	/* With "resets", a QP that is zeroed begins new series, and its old ones do not fall. */
@@ -308,6 +369,7 @@ void metrics_print(FILE *out, const char *filter, size_t max_qps)
 	if (!loaded)
 		return;
 	print_module(out);
+	print_health(out);
 	if (filter)
 		print_qps(out, filter, max_qps);
 }

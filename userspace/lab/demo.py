@@ -50,8 +50,9 @@ def bandwidth(output: str) -> str:
 
 
 def latency(output: str) -> str:
-    row = figures(output)
-    return f'typical {row[4] / 1000:.1f} ms, worst {row[3] / 1000:.0f} ms'
+    """From each sample, which -H prints: perftest's own maximum leaves out the worst two."""
+    worst = max(map(float, re.findall(r'^\d+, ([\d.e+]+)$', output, re.M)))
+    return f'typical {figures(output)[4] / 1000:.1f} ms, worst {worst / 1000:.0f} ms'
 
 
 def pings(output: str) -> str:
@@ -66,7 +67,7 @@ def perftest(program: str, measure: Callable[[str], str], *options: str) -> Work
 
 WRITE = perftest('ib_write_bw', bandwidth, '-s', '65536', '-n', '100')
 READ = perftest('ib_read_bw', bandwidth, '-s', '1024', '-n', '2000', '-o', '16')
-PING = perftest('ib_read_lat', latency, '-s', '64', '-n', '50')
+PING = perftest('ib_read_lat', latency, '-s', '64', '-n', '50', '-H')
 RPING = Workload(['rping', '-s', '-a', SERVER, '-C', '20', '-V'],
                  ['rping', '-c', '-a', SERVER, '-I', '192.0.2.1', '-C', '20', '-V', '-v'],
                  cm_listening, pings)

@@ -13,6 +13,7 @@
 #include <fcntl.h>
 
 #include "clock.h"
+#include "core/progress.h"
 #include "core/request.h"
 
 #define BOARD_RULES 256
@@ -74,6 +75,11 @@ struct board_process {
 	char cgroup[RF_NAME_BYTES_MAX];
 };
 
+struct board_counts {
+	u64 injected;
+	struct rf_account account;
+};
+
 struct board_qp {
 	atomic_uint use;
 	u32 id;
@@ -88,10 +94,17 @@ struct board_qp {
 	u8 counting;			/* a rule selects it */
 	struct rf_addr local;
 	struct rf_addr peer;
-	u64 injected;			/* "stat reset" clears all from here on */
-	struct rf_account account;
 	u8 counted;			/* a rule has selected it */
-	bool forgotten;			/* by "stat reset" */
+	struct board_counts counts;
+	struct rf_lifetime lifetime;
+	struct rf_progress progress;
+
+	/* Written by "stat reset", which leaves the counts alone for those who are measuring. */
+	struct board_reset {
+		struct board_counts counts;	/* as they were then */
+		u8 uncounted;			/* no rule has selected it since */
+		u8 hidden;			/* it was closed */
+	} reset;
 };
 
 /* Whether its account means anything. */

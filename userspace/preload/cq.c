@@ -37,12 +37,12 @@ static void see_receive(struct qp *qp, struct ibv_wc *wc)
 		return;
 	wc->status = binding->armed->rule.argument;
 	qp->doomed = true;
-	qp_record_fault(qp, binding);
+	qp_record_fault(qp, binding, &item);
 }
 
 static void see_completion(struct qp *qp, const struct cq *cq, struct ibv_wc *wc)
 {
-	struct rf_account *account = &qp->record->account;
+	struct rf_account *account = &qp->record->counts.account;
 
 	if (wc->status == IBV_WC_SUCCESS && wc->opcode & IBV_WC_RECV) {
 		see_receive(qp, wc);
@@ -53,13 +53,19 @@ static void see_completion(struct qp *qp, const struct cq *cq, struct ibv_wc *wc
 	}
 	if (wc->status != IBV_WC_SUCCESS) {
 		rf_count_failure(account, wc->status, realtime_ns());
+		/* An error leaves a datagram QP in SQE, from which its program may recover. */
+		if (!rf_subject_is_datagram(&qp->subject))
+			qp_found_in_error(qp, wc->status != IBV_WC_WR_FLUSH_ERR);
 		qp_suspect(qp);
 		return;
 	}
 	++*rf_account_counter(account, RDMAFAULT_C_COMPLETIONS);
 	/* Never ahead: we missed the posts from before the QP was watched. */
-	if (!(wc->opcode & IBV_WC_RECV) && (s32)(qp->signalled - qp->completed) > 0)
+	if (!(wc->opcode & IBV_WC_RECV) && qp_outstanding(qp))
 		qp->completed++;
+	qp->record->progress.carried++;
+	rf_progress_complete(&qp->record->progress, wc->opcode & IBV_WC_RECV ? RX : TX,
+			     qp_outstanding(qp), monotonic_ns());
 }
 
 static SLOW_PATH void see_locked(struct qp *qp, u64 key, const struct cq *cq, struct ibv_wc *wc)

@@ -196,6 +196,12 @@ static inline void *find(const void *object)
 	return map_get(&objects, (uintptr_t)object);
 }
 
+/* Under the QP's lock. */
+static inline u32 qp_outstanding(const struct qp *qp)
+{
+	return max((s32)(qp->signalled - qp->completed), 0);
+}
+
 static inline u64 qp_key(const struct context *context, u32 qp_num)
 {
 	return (u64)context->number << 32 | qp_num;
@@ -245,7 +251,7 @@ bool call_fails(struct ibv_context *ibv, enum rf_point point, enum rdmafault_qp_
 /* These under the QP's lock. */
 void qp_bind(struct qp *qp);
 struct binding *qp_match(struct qp *qp, enum rf_point point, const struct rf_item *item, u64 now);
-void qp_record_fault(struct qp *qp, struct binding *binding);
+void qp_record_fault(struct qp *qp, struct binding *binding, const struct rf_item *item);
 
 /* context.c */
 struct context *context_of(struct ibv_context *ibv);
@@ -267,6 +273,7 @@ void qp_unlock_posting(struct qp *qp);
 void qp_publish(struct qp *qp);
 void qp_update_watch(struct qp *qp);
 void qp_suspect(struct qp *qp);
+void qp_found_in_error(struct qp *qp, bool certainly_failed);
 
 /* request.c. A work request is a struct ibv_send_wr or a struct ibv_recv_wr, by @dir. */
 void *wr_next(const void *wr, enum rdmafault_dir dir);

@@ -20,7 +20,7 @@ static bool fires_at_connect(struct call *call, struct binding *binding)
 	if (!armed_fires(binding->armed, &binding->state, &call->qp->subject, RF_AT_CONNECT, &item,
 			 call->now))
 		return false;
-	qp_record_fault(call->qp, binding);
+	qp_record_fault(call->qp, binding, NULL);
 	return true;
 }
 
@@ -79,7 +79,7 @@ static int inject(struct call *call)
 	binding = qp_match(call->qp, RF_AT_MODIFY_QP, &item, call->now);
 	if (!binding)
 		return 0;
-	qp_record_fault(call->qp, binding);
+	qp_record_fault(call->qp, binding, NULL);
 	return -rf_rule_errno(&binding->armed->rule);
 }
 
@@ -113,6 +113,16 @@ static void learn(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 		qp->subject.state = (enum rdmafault_state)attr->qp_state;
 	if (qp->subject.state == RDMAFAULT_STATE_RESET)
 		forget_peer(&qp->subject);
+	if (qp->subject.state == RDMAFAULT_STATE_INIT && qp->record->lifetime.ended) {
+		rf_lifetime_begin(&qp->record->lifetime, monotonic_ns());
+		rf_progress_restart(&qp->record->progress);
+	}
+}
+
+static bool tears_down(const struct call *call)
+{
+	return call->mask & IBV_QP_STATE &&
+	       (call->attr.qp_state == IBV_QPS_ERR || call->attr.qp_state == IBV_QPS_RESET);
 }
 
 static void lock_subject(struct qp *qp)
@@ -144,6 +154,9 @@ static int modify(struct call *call)
 		learn_peer(&qp->subject, &call->attr, &local);
 		qp_bind(qp);
 	}
+	/* Ahead of the call too, so that the flushes that it causes are not taken for a failure. */
+	if (tears_down(call))
+		rf_lifetime_end(&qp->record->lifetime, false, call->now);
 	err = inject(call);
 	unlock_subject(qp);
 

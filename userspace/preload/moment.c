@@ -59,7 +59,7 @@ static const struct rf_rule *next_moment(struct qp *qp, u64 now, u64 *next)
 		binding->window = window;
 		if (!link_had_it(qp->context, armed, qp->subject.port, window) &&
 		    armed_fires(armed, &binding->state, &qp->subject, RF_AT_MOMENT, &item, now)) {
-			qp_record_fault(qp, binding);
+			qp_record_fault(qp, binding, NULL);
 			return &armed->rule;
 		}
 	}

@@ -10,10 +10,14 @@ static bool is_signalled(const struct qp *qp, const void *wr, enum rdmafault_dir
 
 static void count_posts(struct qp *qp, const void *wr, enum rdmafault_dir dir, int step)
 {
+	struct rf_progress *progress = &qp->record->progress;
+
 	for (; wr; wr = wr_next(wr, dir)) {
 		qp->signalled += step * is_signalled(qp, wr, dir);
-		rf_count_post(&qp->record->account, dir, wr_kinds(wr, dir), step);
+		rf_count_post(&qp->record->counts.account, dir, wr_kinds(wr, dir), step);
 	}
+	if (dir == TX && (!qp_outstanding(qp) || !progress->paths[RF_PATH_SENDS].waiting_since))
+		rf_progress_await(progress, RF_PATH_SENDS, qp_outstanding(qp) ? monotonic_ns() : 0);
 }
 
 /* The requests from @wr on were not posted after all. */
@@ -21,22 +25,21 @@ void count_refusal(struct qp *qp, const void *wr, enum rdmafault_dir dir, int er
 {
 	pthread_mutex_lock(&qp->lock);
 	count_posts(qp, wr, dir, -1);
-	rf_count_refusal(&qp->record->account, abs(err), realtime_ns());
+	rf_count_refusal(&qp->record->counts.account, abs(err), realtime_ns());
 	pthread_mutex_unlock(&qp->lock);
 }
 
-static struct binding *match(struct qp *qp, const void *wr, enum rdmafault_dir dir, u32 round,
-			     u64 now)
+static struct binding *match(struct qp *qp, const void *wr, enum rdmafault_dir dir,
+			     struct rf_item *item, u64 now)
 {
-	struct rf_item item = { .round = round };
-
-	if (qp->doomed || !rf_request_may_fault(&qp->subject, dir, &item))
+	if (qp->doomed || !rf_request_may_fault(&qp->subject, dir, item))
 		return NULL;
-	wr_describe(wr, dir, &item);
-	return qp_match(qp, dir == TX ? RF_AT_POST_SEND : RF_AT_POST_RECV, &item, now);
+	wr_describe(wr, dir, item);
+	return qp_match(qp, dir == TX ? RF_AT_POST_SEND : RF_AT_POST_RECV, item, now);
 }
 
-static void act(struct qp *qp, struct binding *binding, struct request *request, u64 now)
+static void act(struct qp *qp, struct binding *binding, struct request *request,
+		const struct rf_item *item, u64 now)
 {
 	const struct armed *armed = binding->armed;
 
@@ -45,18 +48,19 @@ static void act(struct qp *qp, struct binding *binding, struct request *request,
 		       qp->timeout, now);
 	request->fate.held.rule_id = armed->serial;
 	holding_begin(request, armed);
-	qp_record_fault(qp, binding);
+	qp_record_fault(qp, binding, item);
 }
 
 /* A dropped request's next transmission, under the lock. Return: whether a rule holds it again. */
 bool resend(struct qp *qp, struct request *request, u64 now)
 {
-	struct binding *binding = match(qp, &request->send, TX, request->fate.drops + 1, now);
+	struct rf_item item = { .round = request->fate.drops + 1 };
+	struct binding *binding = match(qp, &request->send, TX, &item, now);
 
 	/* The post has long returned: it is too late for that to fail. */
 	if (!binding || binding->armed->rule.action == RF_ACT_FAIL)
 		return false;
-	act(qp, binding, request, now);
+	act(qp, binding, request, &item, now);
 	return true;
 }
 
@@ -107,7 +111,8 @@ static int take_chain(struct intake *intake, u32 signalled)
 	const void *wr;
 
 	for (wr = intake->rest; wr; signalled += is_signalled(qp, wr, dir), wr = wr_next(wr, dir)) {
-		struct binding *binding = match(qp, wr, dir, 1, now);
+		struct rf_item item = { .round = 1 };
+		struct binding *binding = match(qp, wr, dir, &item, now);
 		bool fails = binding && binding->armed->rule.action == RF_ACT_FAIL;
 		struct request *copy;
 		int err;
@@ -118,13 +123,13 @@ static int take_chain(struct intake *intake, u32 signalled)
 		if (err)
 			return must_wait(intake) ? err : UNTOUCHED;
 		if (fails) {
-			qp_record_fault(qp, binding);
+			qp_record_fault(qp, binding, &item);
 			return -rf_rule_errno(&binding->armed->rule);
 		}
 		copy = container_of(intake->copies.tail, struct request, fate.held);
 		copy->fate.after = signalled;
 		if (binding)
-			act(qp, binding, copy, now);
+			act(qp, binding, copy, &item, now);
 	}
 	return intake->copies.head ? 0 : UNTOUCHED;
 }

@@ -44,6 +44,13 @@ void qp_suspect(struct qp *qp)
 	alarm_by(&qp->alarm, 0);
 }
 
+/* An iWARP driver also moves a QP to ERR by itself when the peer disconnects in order. */
+void qp_found_in_error(struct qp *qp, bool certainly_failed)
+{
+	if (certainly_failed || qp->subject.transport != RDMAFAULT_TRANSPORT_IWARP)
+		rf_lifetime_end(&qp->record->lifetime, true, monotonic_ns());
+}
+
 void qp_update_watch(struct qp *qp)
 {
 	bool watched = qp->key && (qp->bindings || qp->doomed || qp->rewrite.status ||
@@ -59,8 +66,12 @@ void qp_update_watch(struct qp *qp)
 	qp->completed = qp->signalled;
 	qp->record->counting = watched;
 	qp->record->counted = true;
-	if (watched)
-		qp_suspect(qp);
+	if (!watched)
+		return;
+	/* It has missed what became of the requests that it last saw. */
+	memset(qp->record->progress.paths, 0, sizeof(qp->record->progress.paths));
+	qp->record->reset.uncounted = false;
+	qp_suspect(qp);
 }
 
 static enum rdmafault_qp_type type_of(enum ibv_qp_type type)
@@ -106,6 +117,7 @@ static void describe(struct qp *qp, enum rdmafault_qp_type type)
 
 	qp->record = record_claim() ?: &qp->unlisted;
 	qp->record->process = self;
+	rf_lifetime_begin(&qp->record->lifetime, monotonic_ns());
 	memcpy(qp->record->link, qp->context->link, LINK_NAME_MAX);
 	qp_publish(qp);
 	qp->record->use = BOARD_QP_OPEN;
@@ -225,6 +237,7 @@ void qp_close(struct qp *qp)
 	map_remove(&qps_by_number, qp->key, qp);
 	qp->key = 0;
 	qp_bind(qp);
+	rf_lifetime_end(&qp->record->lifetime, false, monotonic_ns());
 	qp->record->use = BOARD_QP_CLOSED;
 	pthread_mutex_unlock(&qp->lock);
 	TAILQ_REMOVE(&qps, qp, node);

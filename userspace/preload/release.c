@@ -13,6 +13,8 @@ static void set_state(struct qp *qp, enum ibv_qp_state state)
 {
 	pthread_mutex_lock(&qp->lock);
 	qp->subject.state = (enum rdmafault_state)state;
+	if (state == IBV_QPS_ERR)
+		qp_found_in_error(qp, qp->record->counts.injected);
 	qp_publish(qp);
 	pthread_mutex_unlock(&qp->lock);
 }
@@ -27,6 +29,10 @@ static bool modify_to_error(struct qp *qp)
 /* The thread then releases what either direction holds. */
 void qp_move_to_error(struct qp *qp)
 {
+	/* First, since the module takes our call for the program's own teardown. */
+	pthread_mutex_lock(&qp->lock);
+	qp_found_in_error(qp, true);
+	pthread_mutex_unlock(&qp->lock);
 	if (modify_to_error(qp)) {
 		set_state(qp, IBV_QPS_ERR);
 	} else {

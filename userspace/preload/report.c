@@ -104,9 +104,9 @@ static void put_qp(FILE *file, struct board_qp *qp, int index)
 		qp->use == BOARD_QP_CLOSED ? "true" : "false");
 	put_addr(file, "local", &qp->local);
 	put_addr(file, "peer", &qp->peer);
-	fprintf(file, "\"injected\": %llu, ", qp->injected);
+	fprintf(file, "\"injected\": %llu, ", qp->counts.injected);
 	if (board_qp_is_counted(qp))
-		put_account(file, &qp->account);
+		put_account(file, &qp->counts.account);
 	else
 		fputs("\"posts\": null, \"completions\": null, "
 		      "\"post_errors\": null, \"first_error\": null", file);

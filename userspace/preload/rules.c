@@ -85,6 +85,7 @@ void qp_bind(struct qp *qp)
 			binding->armed = armed;
 			binding->state.ordinal = armed->posted->ordinals++;
 			*link = binding;
+			rf_progress_forget_longest(&qp->record->progress);
 		}
 		link = &binding->next;
 	}
@@ -275,9 +276,15 @@ struct binding *qp_match(struct qp *qp, enum rf_point point, const struct rf_ite
 	return binding;
 }
 
-void qp_record_fault(struct qp *qp, struct binding *binding)
+/* @item is NULL unless the fault takes a work request or a completion. */
+void qp_record_fault(struct qp *qp, struct binding *binding, const struct rf_item *item)
 {
-	qp->record->injected++;
+	const struct armed *armed = binding->armed;
+	struct rf_fault fault = { &armed->rule, &armed->posted->shared, armed->posted->id };
+
+	rf_progress_hit_verb(&qp->record->progress, item ?: &(struct rf_item){}, qp_outstanding(qp),
+			     &fault, monotonic_ns());
+	qp->record->counts.injected++;
 	binding->armed->posted->fired++;
 }
 

@@ -34,6 +34,7 @@ static json_object *description(const struct scenario_run *run)
 	json_add_bool(object, "valid", true);
 	json_add_string(object, "title", *scenario->title ? scenario->title : NULL);
 	json_add_number(object, "duration_ns", scenario->duration);
+	json_add_bool(object, "start_on_traffic", scenario->starts_on_traffic);
 	json_add_known(object, "seed", scenario->has_seed, scenario->seed);
 	json_object_object_add(object, "parameters", parameters_json(scenario));
 	rules = json_add_array(object, "rules");
@@ -83,6 +84,7 @@ void scenario_describe(const struct scenario_run *run)
 		printf("expect %s\n", expected);
 		free(expected);
 	}
-	printf("The scenario is valid, and its faults end within %s.\n",
-	       time_text(time, scenario->duration));
+	printf("The scenario is valid, and its faults end within %s%s.\n",
+	       time_text(time, scenario->duration),
+	       scenario->starts_on_traffic ? " of the first traffic" : "");
 }

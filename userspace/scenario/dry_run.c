@@ -30,12 +30,23 @@ static struct rf_subject subject_of(const struct qp_record *qp, json_object *tra
 	return subject;
 }
 
-static void add_qps(json_object *entry, const struct rf_rule *rule, json_object *transports)
+/* Such a rule is for QPs that are yet to connect, or for no QP at all. */
+static bool acts_at_set_up(const struct rf_rule *rule)
+{
+	return !(rule->planes & RF_WIRE) &&
+	       !(rule->form[RDMAFAULT_PLANE_VERBS].points & (RF_REQUEST_POINTS | RF_AT(MOMENT)) &
+		 RF_QP_POINTS);
+}
+
+/* Return: whether the rule has something to hit. */
+static bool add_qps(json_object *entry, const struct rf_rule *rule, json_object *transports)
 {
 	json_object *hits = json_add_array(entry, "hits");
 	json_object *misses = json_add_array(entry, "unreachable");
 	bool acts_on_qps = rule->planes & RF_WIRE ||
 			   rule->form[RDMAFAULT_PLANE_VERBS].points & RF_QP_POINTS;
+	bool any_live = false, names_owner =
+		rule->selection.selectors & (RF_PROCESS_SELECTORS | BIT(RF_SEL_OWNER));
 	struct qp_list list = qps_of_rule(rule);
 	size_t i;
 
@@ -45,6 +56,7 @@ static void add_qps(json_object *entry, const struct rf_rule *rule, json_object 
 		const char *why_not;
 		json_object *qp;
 
+		any_live |= !list.qps[i].closed;
 		if (list.qps[i].closed || !acts_on_qps)
 			continue;
 		why_not = rf_rule_reach(rule, &subject, &plane);
@@ -57,6 +69,7 @@ static void add_qps(json_object *entry, const struct rf_rule *rule, json_object 
 		json_object_array_add(why_not ? misses : hits, qp);
 	}
 	qps_free(&list);
+	return acts_at_set_up(rule) ? any_live || !names_owner : json_object_array_length(hits);
 }
 
 static void add_rows(struct table *table, json_object *qps)
@@ -101,7 +114,7 @@ int scenario_dry_run(struct scenario_run *run)
 {
 	json_object *transports = checked(json_object_new_object());
 	json_object *plan = checked(json_object_new_object()), *rules;
-	size_t i;
+	size_t aimless = 0, i;
 
 	arming_rehearse(run);
 	if (module_is_wanted())
@@ -119,7 +132,13 @@ int scenario_dry_run(struct scenario_run *run)
 		json_add_string(entry, "name", *timed->name ? timed->name : NULL);
 		json_add_number(entry, "line", timed->place.line);
 		json_add_string(entry, "rule", text);
-		add_qps(entry, &timed->rule, transports);
+		/* A command makes its QPs later, and a netdev's are learned only while it is watched. */
+		if (!add_qps(entry, &timed->rule, transports) && !run->command &&
+		    !timed->rule.in_line) {
+			warning("%s:%u: this rule would hit nothing now; check its selectors with 'rdmafault stat show'",
+				run->source.origin, timed->place.line);
+			aimless++;
+		}
 		free(text);
 		if (json_output)
 			continue;
@@ -130,5 +149,5 @@ int scenario_dry_run(struct scenario_run *run)
 		json_write_line(plan, stdout);
 	json_object_put(plan);
 	json_object_put(transports);
-	return 0;
+	return aimless ? STATUS_UNMET : 0;
 }

@@ -9,6 +9,8 @@
 static const char *const measure_names[MEASURE_COUNTERS] = {
 	[MEASURE_STATUS] = "status",
 	[MEASURE_RECOVERY] = "recovery",
+	[MEASURE_STALL] = "stall",
+	[MEASURE_THROUGHPUT] = "throughput",
 	[MEASURE_FIRED] = "fired",
 	[MEASURE_FAILED_QPS] = "failed_qps",
 	[MEASURE_NEW_QPS] = "new_qps",
@@ -64,7 +66,7 @@ static bool fail_unknown_measure(struct rf_scan *scan)
 	if (closest)
 		return rf_scan_fail(scan, "is not something to expect; did you mean '%s'?",
 				    closest);
-	return rf_scan_fail(scan, "is not something to expect; use status, recovery, fired, failed_qps, new_qps, or a counter such as retransmits.timeout");
+	return rf_scan_fail(scan, "is not something to expect; use status, recovery, stall, throughput, fired, failed_qps, new_qps, or a counter such as retransmits.timeout");
 }
 
 static bool parse_measure(struct rf_scan *scan, struct expectation *expectation)
@@ -85,14 +87,18 @@ static bool parse_measure(struct rf_scan *scan, struct expectation *expectation)
 		}
 	}
 	expectation->is_time = expectation->measure == MEASURE_RECOVERY ||
+			       expectation->measure == MEASURE_STALL ||
 			       expectation->first_counter == RDMAFAULT_C_RECOVERY_NS;
 	return found >= 0 || expectation->counter_count || fail_unknown_measure(scan);
 }
 
 static bool parse_bound(struct rf_scan *scan, struct expectation *expectation)
 {
+	bool is_share = expectation->measure == MEASURE_THROUGHPUT;
 	const char *what = expectation->is_time ? "a time to compare with, such as: <= 2s" :
-						  "a number to compare with, such as: >= 1";
+			   is_share ? "a share to compare with, such as: >= 80%" :
+			   "a number to compare with, such as: >= 1";
+	u32 share;
 	int found;
 
 	if (!read_token(scan, what))
@@ -105,8 +111,16 @@ static bool parse_bound(struct rf_scan *scan, struct expectation *expectation)
 		return rf_scan_fail(scan, "sets no limit; write, say, 'expect recovery within 2s'");
 	if (expectation->is_time && expectation->relations == EQUAL)
 		return rf_scan_fail(scan, "asks for an exact time; use <=, >= or within");
+	if (is_share && (expectation->relations == EQUAL || rf_scan_is(scan, "within")))
+		return rf_scan_fail(scan, "does not say on which side the throughput must lie; write, say, 'expect throughput >= 80%%'");
 	if (found >= 0 && !rf_scan_value(scan, what))
 		return false;
+	if (is_share) {
+		if (!rf_scan_percent(scan, false, &share))
+			return false;
+		expectation->value = share;
+		return true;
+	}
 	if (expectation->is_time)
 		return rf_scan_time(scan, SCENARIO_TIME_MAX, &expectation->value);
 	return rf_scan_number(scan, 0, expectation->measure == MEASURE_STATUS ? STATUS_MAX :
@@ -154,7 +168,7 @@ bool parse_expectation(struct reader *reader)
 		return false;
 	expectation->place = reader_place(reader, scan->word);
 	if (!parse_bound(scan, expectation) ||
-	    (expectation->measure >= MEASURE_FAILED_QPS && !parse_filter(reader, expectation)))
+	    (measure_is_over_qps(expectation->measure) && !parse_filter(reader, expectation)))
 		return false;
 	scenario->expectation_count++;
 	return true;
@@ -173,4 +187,14 @@ bool finish_expectations(struct reader *reader)
 					      expectation->rule);
 	}
 	return true;
+}
+
+bool scenario_expects(const struct scenario *scenario, enum measure measure)
+{
+	size_t i;
+
+	for (i = 0; i < scenario->expectation_count; i++)
+		if (scenario->expectations[i].measure == measure)
+			return true;
+	return false;
 }

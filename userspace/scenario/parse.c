@@ -62,6 +62,18 @@ static bool parse_duration(struct reader *reader)
 	       (*duration || rf_scan_fail(scan, "must be more than zero"));
 }
 
+static bool parse_start(struct reader *reader)
+{
+	struct rf_scan *scan = &reader->scan;
+
+	if (reader->scenario->starts_on_traffic)
+		return fail_twice(reader);
+	reader->scenario->starts_on_traffic = true;
+	return (rf_scan_accept(scan, "on") && rf_scan_accept(scan, "traffic")) ||
+	       rf_fail(scan->error, scan->keyword,
+		       "'start' takes the words 'on traffic'; to start a rule later, write 'at 5s add ...'");
+}
+
 static const struct statement {
 	const char *name;
 	bool (*parse)(struct reader *reader);
@@ -72,6 +84,7 @@ static const struct statement {
 	{ "param", parse_parameter, true },
 	{ "seed", parse_seed, true },
 	{ "duration", parse_duration, true },
+	{ "start", parse_start },
 	{ "at", parse_at, true },
 	{ "add", parse_add, true },
 	{ "remove", parse_remove, true },

@@ -9,7 +9,10 @@
 #include "program.h"
 #include "run.h"
 
-#define SAMPLE_INTERVAL (50ULL * NSEC_PER_MSEC)
+/* The least rest between samples: waiting for traffic; timing the traffic; only counting it. */
+#define REST_WAITING (5ULL * NSEC_PER_MSEC)
+#define REST_TIMING (100ULL * NSEC_PER_MSEC)
+#define REST_COUNTING (500ULL * NSEC_PER_MSEC)
 /* A host that misses --start-at by more would run out of step with the others. */
 #define LATENESS_MAX (5 * NSEC_PER_SEC)
 /* The rules are armed this long before --start-at, so that the kernel keeps the instant. */
@@ -20,18 +23,17 @@
 struct player {
 	struct scenario_run *run;
 	sigset_t signals;
-	u64 origin;		/* the scenario's start, by the monotonic clock */
 	pid_t child;		/* 0 if there is none, or no longer */
 	bool armed;
-	bool sampling;
-	u64 recovery_allowed;
+	u64 next_sample;	/* these two by the monotonic clock */
+	u64 grace_ends;
 };
 
 static u64 elapsed(const struct player *player)
 {
 	u64 now = monotonic_ns();
 
-	return now - min(now, player->origin);
+	return now - min(now, player->run->origin);
 }
 
 static void reap(struct player *player)
@@ -64,6 +66,7 @@ static void rest(struct player *player, u64 ns)
 	if (!run->signal) {
 		run->signal = info.si_signo;
 		run->interrupted = elapsed(player);
+		player->grace_ends = monotonic_ns() + GRACE;
 	}
 	if (player->child)
 		program_pass_signal(player->child, &info);
@@ -78,37 +81,116 @@ static void wait_for_clock(struct player *player, u64 realtime)
 		rest(player, min(realtime - now, NSEC_PER_SEC));
 }
 
-static void begin(struct player *player)
+static void start_timeline(struct player *player, u64 lead)
 {
 	struct scenario_run *run = player->run;
+
+	arming_begin(run, lead);
+	/* No earlier than the kernel's own start, so that no command outruns its rules. */
+	run->origin = monotonic_ns() + lead;
+	run->started = realtime_ns() + lead;
+}
+
+/* Return: whether the run has begun. */
+static bool begin(struct player *player)
+{
+	struct scenario_run *run = player->run;
+	bool on_traffic = run->scenario->starts_on_traffic;
+	/* Without the module, a command's QPs can be listed only once its lease has rules. */
+	bool can_list = !run->command || module_is_ours() || !module_is_wanted();
 	u64 lead = 0, now;
 
-	if (run->start_at) {
+	if (run->start_at || on_traffic)
 		arming_rehearse(run);
-		wait_for_clock(player, run->start_at - ARMING_LEAD);
-	}
-	/* Without the module, a command's QPs are listed only once its lease has rules. */
-	if (!run->command || module_is_ours() || !module_is_wanted())
-		run->before = qps_fetch(NULL);
+	if (run->start_at)
+		wait_for_clock(player, run->start_at - (on_traffic ? 0 : ARMING_LEAD));
+	if (can_list)
+		ledger_open(&run->ledger);
 	now = realtime_ns();
+	run->started = now;
 	if (run->signal) {
 		run->disarmed = true;
-		run->started = now;
-		return;
+		return false;
 	}
 	if (run->start_at && now > run->start_at + LATENESS_MAX)
 		die(STATUS_REFUSED, "--start-at: the time passed before the rules could be armed");
 	if (run->start_at > now)
 		lead = (run->start_at - now) / NSEC_PER_USEC * NSEC_PER_USEC;
-	arming_begin(run, lead);
+	if (on_traffic)
+		arming_prepare(run);
+	else
+		start_timeline(player, lead);
 	player->armed = true;
-	/* No earlier than the kernel's own start, so that no command outruns its rules. */
-	player->origin = monotonic_ns() + lead;
-	run->started = realtime_ns() + lead;
-	if (player->sampling)
-		arming_keep_counting(run);
-	while (!run->signal && (now = monotonic_ns()) < player->origin)
-		rest(player, player->origin - now);
+	arming_keep_counting(run);
+	if (!can_list)
+		ledger_open(&run->ledger);
+	while (!on_traffic && !run->signal && (now = monotonic_ns()) < run->origin)
+		rest(player, run->origin - now);
+	return true;
+}
+
+/* A command ends the wait by ending. With none, the scenario's duration bounds it. */
+static void wait_for_traffic(struct player *player)
+{
+	struct scenario_run *run = player->run;
+	u64 deadline = monotonic_ns() + run->scenario->duration;
+
+	while (!run->signal && (run->command ? player->child : monotonic_ns() < deadline)) {
+		ledger_sample(run);
+		if (run->ledger.any_request) {
+			start_timeline(player, 0);
+			return;
+		}
+		rest(player, max(REST_WAITING, monotonic_ns() - run->ledger.last.time));
+	}
+}
+
+/* The control has no faults, and compares the same two stretches of time. */
+static bool has_faulted(struct player *player)
+{
+	struct scenario_run *run = player->run;
+	size_t i;
+
+	for (i = 0; run->no_faults && i < run->scenario->rule_count; i++)
+		if (run->scenario->rules[i].rule.action != RF_ACT_SET &&
+		    run->scenario->rules[i].begin <= elapsed(player))
+			return true;
+	return run->throughput.faulted || arming_has_faulted(run);
+}
+
+/* Listing many QPs takes long. It must leave the workload most of the time. */
+static void sample(struct player *player)
+{
+	struct scenario_run *run = player->run;
+	const struct ledger *ledger = &run->ledger;
+	u64 now;
+
+	ledger_sample(run);
+	if (player->armed && scenario_expects(run->scenario, MEASURE_THROUGHPUT))
+		throughput_add(&run->throughput,
+			       (struct traffic_reading){ ledger->last.time, ledger->carried },
+			       has_faulted(player));
+	now = monotonic_ns();
+	player->next_sample = now + max(scenario_is_timed(run->scenario) ? REST_TIMING :
+					REST_COUNTING, 2 * (now - ledger->last.time));
+}
+
+/* After the faults, a QP gets as long to recover, or to end its stall, as it is allowed. */
+static bool verdict_is_open(const struct scenario_run *run, u64 now)
+{
+	size_t i;
+
+	for (i = 0; i < run->scenario->expectation_count; i++) {
+		const struct expectation *expectation = &run->scenario->expectations[i];
+
+		if (expectation->relations & ABOVE || now > run->faults_ended + expectation->value)
+			continue;
+		if ((expectation->measure == MEASURE_RECOVERY && run->recovery.unrecovered) ||
+		    (expectation->measure == MEASURE_STALL &&
+		     recovery_is_stalled(&run->recovery, faults_ended_at(run))))
+			return true;
+	}
+	return false;
 }
 
 static void disarm(struct player *player, u64 now)
@@ -140,24 +222,26 @@ static u64 remove_ended_rules(struct player *player, u64 now)
 static u64 step(struct player *player, u64 now)
 {
 	struct scenario_run *run = player->run;
-	bool command_ended = run->command && !player->child;
+	bool over = run->signal || run->origin == U64_MAX || (run->command && !player->child) ||
+		    now >= run->scenario->duration;
+	bool due = monotonic_ns() >= player->next_sample;
 	u64 next = now + NSEC_PER_SEC;
 
-	if (run->signal || command_ended || now >= run->scenario->duration)
+	/* The throughput's last reading is taken while the faults are still in force. */
+	if (over && player->armed && scenario_expects(run->scenario, MEASURE_THROUGHPUT))
+		sample(player);
+	if (over)
 		disarm(player, now);
 	else
 		next = remove_ended_rules(player, now);
 	if (run->signal)
-		return player->child && now < run->interrupted + GRACE ? next : 0;
-	if (!player->sampling)
-		return player->armed || player->child ? next : 0;
-
-	recovery_sample(run, now);
-	if (command_ended && !run->status)
-		recovery_declare(run, now);
-	if (player->armed || player->child ||
-	    (run->recovery.open_wounds && now <= run->faults_ended + player->recovery_allowed))
-		return min(next, now + SAMPLE_INTERVAL);
+		return player->child && monotonic_ns() < player->grace_ends ? next : 0;
+	if (run->origin == U64_MAX)
+		return 0;
+	if (due || (over && !player->child))
+		sample(player);
+	if (player->armed || player->child || verdict_is_open(run, now))
+		return min(next, player->next_sample - min(player->next_sample, run->origin)) ?: 1;
 	return 0;
 }
 
@@ -175,23 +259,27 @@ static void spare_ignored(sigset_t *signals)
 /* The signals stay blocked, so that a second one cannot cost the report. */
 void scenario_play(struct scenario_run *run)
 {
-	struct player player = { .run = run, .origin = U64_MAX };
+	struct player player = { .run = run };
 	sigset_t original;
 	u64 next;
 
-	player.recovery_allowed = recovery_allowed(run->scenario, &player.sampling);
+	run->origin = U64_MAX;
 	program_signals(&player.signals);
 	spare_ignored(&player.signals);
 	sigprocmask(SIG_BLOCK, &player.signals, &original);
 
-	begin(&player);
+	if (!begin(&player))
+		return;
 	if (run->command && !run->signal)
 		player.child = program_start(run->command, &original);
+	if (run->scenario->starts_on_traffic)
+		wait_for_traffic(&player);
 	while ((next = step(&player, elapsed(&player)))) {
 		u64 now = elapsed(&player);
 
 		rest(&player, next - min(next, now));
 	}
 	run->ended = elapsed(&player);
+	ledger_close(run);
 	arming_stop_counting(run);
 }

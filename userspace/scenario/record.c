@@ -3,8 +3,6 @@
 #include "report.h"
 #include "run.h"
 
-#define QPS_MAX 1000
-
 json_object *parameters_json(const struct scenario *scenario)
 {
 	json_object *parameters = checked(json_object_new_object());
@@ -129,20 +127,6 @@ static void add_timeline(json_object *timeline, const struct scenario_run *run)
 		add_event(timeline, run, run->faults_ended, "disarm", NULL);
 }
 
-/* Those that got a fault or went back; a host may have a great many that did neither. */
-static void add_qps(json_object *qps, const struct scenario_run *run, const struct qp_view *view)
-{
-	size_t i;
-
-	for (i = 0; i < view->chosen.count && json_object_array_length(qps) < QPS_MAX; i++) {
-		struct qp_record qp = qp_since(&view->chosen.qps[i], &run->before);
-
-		if (qp.counters.value[RDMAFAULT_C_INJECTED] ||
-		    qp.counters.value[RDMAFAULT_C_RETRANSMITTED_PACKETS])
-			json_object_array_add(qps, qp_json(&qp));
-	}
-}
-
 static const char *verdict_of(const struct scenario_run *run, json_object *checks)
 {
 	json_object *check;
@@ -158,9 +142,7 @@ static const char *verdict_of(const struct scenario_run *run, json_object *check
 
 json_object *report_finished(const struct scenario_run *run)
 {
-	struct qp_view *view = view_fetch(run, "");
-	struct qp_record sum = view_totals(view, &run->before);
-	json_object *checks = scenario_judge(run, view);
+	json_object *checks = scenario_judge(run);
 	json_object *report = report_begin(run, verdict_of(run, checks));
 
 	json_add_number(report, "elapsed_ns", run->ended);
@@ -169,8 +151,8 @@ json_object *report_finished(const struct scenario_run *run)
 	json_object_object_add(report, "expectations", checks);
 	add_rules(json_add_array(report, "rules"), run);
 	add_timeline(json_add_array(report, "timeline"), run);
-	counters_add_json(json_add_object(report, "totals"), &sum);
-	add_qps(json_add_array(report, "qps"), run, view);
-	view_free(view);
+	counters_add_json(json_add_object(report, "totals"), &run->ledger.totals);
+	json_object_object_add(report, "qps", json_object_get(run->ledger.troubled) ?:
+					      checked(json_object_new_array()));
 	return report;
 }

@@ -59,12 +59,20 @@ struct removal {
 enum measure {
 	MEASURE_STATUS,
 	MEASURE_RECOVERY,
+	MEASURE_STALL,
+	MEASURE_THROUGHPUT,
 	MEASURE_FIRED,
-	/* These are taken over QPs. */
 	MEASURE_FAILED_QPS,
 	MEASURE_NEW_QPS,
 	MEASURE_COUNTERS,
 };
+
+/* A sum, for which the expectation may have selectors. */
+static inline bool measure_is_over_qps(enum measure measure)
+{
+	return measure == MEASURE_FAILED_QPS || measure == MEASURE_NEW_QPS ||
+	       measure == MEASURE_COUNTERS;
+}
 
 /* How what is found may compare with what is written. */
 enum relation { BELOW = BIT(0), EQUAL = BIT(1), ABOVE = BIT(2) };
@@ -78,7 +86,7 @@ struct expectation {
 	char rule[SCENARIO_NAME_MAX];	/* for MEASURE_FIRED */
 	char filter[RF_LINE_MAX];	/* empty for the QPs that the rules select */
 	u32 relations;
-	u64 value;
+	u64 value;			/* a share is in parts per billion */
 	bool is_time;
 };
 
@@ -87,6 +95,7 @@ struct scenario {
 	u64 duration;
 	u64 seed;
 	bool has_seed;
+	bool starts_on_traffic;
 	size_t parameter_count;
 	size_t rule_count;
 	size_t removal_count;
@@ -100,6 +109,16 @@ struct scenario {
 /* parse.c */
 bool scenario_parse(struct scenario *scenario, const char *text, size_t len,
 		    const struct scenario_inputs *inputs, struct scenario_error *error);
+
+/* expectation.c */
+bool scenario_expects(const struct scenario *scenario, enum measure measure);
+
+static inline bool scenario_is_timed(const struct scenario *scenario)
+{
+	return scenario_expects(scenario, MEASURE_RECOVERY) ||
+	       scenario_expects(scenario, MEASURE_STALL) ||
+	       scenario_expects(scenario, MEASURE_THROUGHPUT);
+}
 
 /* timeline.c */
 const struct timed_rule *scenario_find_rule(const struct scenario *scenario, const char *name);

@@ -32,75 +32,49 @@ struct qp_list qps_of_rule(const struct rf_rule *rule)
 	return qps_fetch(filter);
 }
 
-/* Return: how many lists, which is one for each different filter. */
-static size_t fetch_selected(const struct scenario *scenario, struct qp_list *lists)
+static void mark(struct sample *sample, const char *filter, size_t selection)
+{
+	struct qp_list list = qps_fetch(filter);
+	size_t i;
+
+	for (i = 0; i < list.count; i++) {
+		const struct qp_record *qp = qps_find(&sample->list, list.qps[i].id);
+
+		if (qp)
+			sample->entries[qp - sample->list.qps].selected[selection] = true;
+	}
+	qps_free(&list);
+}
+
+static bool asks_for_state(const char *filter)
+{
+	struct rf_selection selection;
+	struct rf_error error;
+
+	return rf_filter_parse(&selection, filter, strlen(filter), &error) &&
+	       selection.selectors & BIT(RF_SEL_STATE);
+}
+
+/* A QP stays selected, also when a reset makes it forget its peer; but not for its state. */
+void view_select(const struct scenario *scenario, struct sample *sample)
 {
 	static char filters[SCENARIO_ITEMS_MAX][RF_LINE_MAX];
-	size_t count = 0, i, same;
+	size_t count = 0, i, j;
 
 	for (i = 0; i < scenario->rule_count; i++) {
 		print_filter(filters[count], &scenario->rules[i].rule);
-		for (same = 0; strcmp(filters[same], filters[count]) != 0; same++)
+		for (j = 0; strcmp(filters[j], filters[count]) != 0; j++)
 			;
-		if (same < count)
-			continue;
-		lists[count] = qps_fetch(filters[count]);
-		count++;
+		if (j == count)
+			mark(sample, filters[count++], BY_RULES);
 	}
-	return count;
-}
+	for (i = 0; i < scenario->expectation_count; i++) {
+		const char *filter = scenario->expectations[i].filter;
+		bool anew = asks_for_state(filter);
 
-/* What @filter selects or, if it is empty, what any rule does; but none that had closed before. */
-struct qp_view *view_fetch(const struct scenario_run *run, const char *filter)
-{
-	struct qp_view *view = checked(calloc(1, sizeof(*view)));
-	struct qp_list lists[SCENARIO_ITEMS_MAX], *chosen = &view->chosen;
-	size_t count = 1, i, list;
-
-	if (*filter)
-		lists[0] = qps_fetch(filter);
-	else
-		count = fetch_selected(run->scenario, lists);
-	view->all = count == 1 ? lists[0] : qps_fetch(NULL);
-
-	for (i = 0; i < view->all.count; i++) {
-		const struct qp_record *qp = &view->all.qps[i];
-
-		for (list = 0; list < count && !qps_find(&lists[list], qp->id); list++)
-			;
-		if (list == count || qp_was_closed(qp, &run->before))
-			continue;
-		chosen->qps = grown(chosen->qps, chosen->count, sizeof(*qp));
-		chosen->qps[chosen->count++] = *qp;
+		for (j = 0; anew && j < sample->list.count; j++)
+			sample->entries[j].selected[i] = false;
+		if (*filter)
+			mark(sample, filter, i);
 	}
-	for (list = 0; count > 1 && list < count; list++)
-		qps_free(&lists[list]);
-	return view;
-}
-
-void view_free(struct qp_view *view)
-{
-	if (!view)
-		return;
-	free(view->chosen.qps);
-	qps_free(&view->all);
-	free(view);
-}
-
-struct qp_record view_totals(const struct qp_view *view, const struct qp_list *before)
-{
-	size_t count = view->chosen.count, i;
-	struct qp_list changes = { checked(calloc(count + 1, sizeof(*changes.qps))), count };
-	struct qp_record totals;
-
-	for (i = 0; i < count; i++)
-		changes.qps[i] = qp_since(&view->chosen.qps[i], before);
-	totals = qps_total(&changes);
-	free(changes.qps);
-	return totals;
-}
-
-bool qp_has_failed(const struct qp_record *qp)
-{
-	return qp->state && !strcmp(qp->state, rf_state_names[RDMAFAULT_STATE_ERR]);
 }

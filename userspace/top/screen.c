@@ -135,7 +135,8 @@ static void describe(const struct top *top, const struct row *row, char **cells)
 
 	cells[LINK] = escaped(qp->link);
 	cells[LQPN] = row->sharers ? format_string("%s", qp_scope(qp)) : qp_lqpn_text(qp);
-	cells[STATE] = format_string("%s", qp->closed ? "closed" : qp->state ?: "-");
+	cells[STATE] = format_string("%s", qp->closed ? "closed" : qp->failed ? "FAILED" :
+					   qp_is_stalled(qp) ? "STALL" : qp->state ?: "-");
 	cells[PEER] = qp_peer_text(qp);
 	cells[RULES] = format_rules(top, qp);
 	cells[OWNER] = row->sharers ? format_string("(driver: %zu QPs)", row->sharers) :
@@ -170,7 +171,7 @@ static struct line make_line(const struct top *top, const struct row *row)
 	line.cells[RTT] = p99 ? format_duration(p99) : format_string("-");
 	line.cells[FAULTS] = format_amount(!row->sharers, (double)total[RDMAFAULT_C_INJECTED],
 					   true);
-	if (top->seconds && counted && retransmits)
+	if (qp_is_in_trouble(qp) || (top->seconds && counted && retransmits))
 		line.look = A_BOLD | COLOR_PAIR(PAIR_RETRANSMITTING);
 	else if (top->seconds && recent[RDMAFAULT_C_INJECTED])
 		line.look = COLOR_PAIR(PAIR_FAULTED);
@@ -274,13 +275,21 @@ static void draw_rules(const struct top *top)
 
 static void draw_summary(const struct top *top, size_t shown)
 {
-	size_t live = 0, rules = active_rules(top), i;
+	size_t live = 0, stalled = 0, failed = 0, rules = active_rules(top), i;
+	char trouble[64] = "";
 
-	for (i = 0; i < top->now.count; i++)
-		live += !top->now.qps[i].closed;
-	put(0, 0, A_BOLD, "rdmafault top  %.8s  %zu QP%s  %zu active rule%s%s",
+	for (i = 0; i < top->now.count; i++) {
+		const struct qp_record *qp = &top->now.qps[i];
+
+		live += !qp->closed;
+		stalled += qp_is_stalled(qp);
+		failed += qp->failed && !qp->closed;
+	}
+	if (stalled || failed)
+		snprintf(trouble, sizeof(trouble), "  %zu stalled  %zu failed", stalled, failed);
+	put(0, 0, A_BOLD, "rdmafault top  %.8s  %zu QP%s  %zu active rule%s%s%s",
 	    clock_text(top->wall_time), live, live == 1 ? "" : "s", rules, rules == 1 ? "" : "s",
-	    top->paused ? "  PAUSED" : "");
+	    trouble, top->paused ? "  PAUSED" : "");
 	put(1, 0, A_NORMAL, "rows %zu-%zu of %zu, by %s; causes %s", top->first_row + !!shown,
 	    top->first_row + shown, top->row_count, orders[top->order].name,
 	    top->causes_as_rates ? "per second" : "in all");

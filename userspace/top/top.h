@@ -38,6 +38,11 @@ struct top {
 	bool paused;
 };
 
+static inline bool qp_is_in_trouble(const struct qp_record *qp)
+{
+	return !qp->closed && (qp->failed || qp_is_stalled(qp));
+}
+
 /* screen.c */
 void screen_open(void);
 void screen_draw(struct top *top);

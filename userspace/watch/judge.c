@@ -13,6 +13,8 @@ const char *const threshold_names[THRESHOLDS] = {
 	[RNR_RATE] = "rnr_rate",
 	[RNR_SENT_RATE] = "rnr_sent_rate",
 	[RTT_RISE] = "rtt_rise",
+	[STALLED] = "stalled",
+	[QP_ERROR] = "qp_error",
 };
 
 /* Return: whether it is measured. */
@@ -62,6 +64,25 @@ static struct measure judge_rtt(const struct limits *limits, const struct qp_rec
 	return measure;
 }
 
+static struct measure judge_stall(const struct limits *limits, const struct qp_record *qp)
+{
+	double seconds = (double)qp->stalled_ns / NSEC_PER_SEC;
+
+	if (!qp->stall_measured)
+		return (struct measure){ qp->reliable && qp_may_have_traffic(qp) ? UNMEASURED : UNDECIDED };
+	return (struct measure){ seconds >= limits->most[STALLED] ? OVER : WITHIN, seconds };
+}
+
+/* A QP may fail and be destroyed, or be connected again, within one interval. */
+static struct measure judge_error(const struct qp_record *qp, struct history *history)
+{
+	bool failed = qp->progress[RDMAFAULT_P_FAILURES] > history->failures ||
+		      (qp->failed && !qp->closed);
+
+	history->failures = qp->progress[RDMAFAULT_P_FAILURES];
+	return (struct measure){ qp->in_line ? UNDECIDED : failed ? OVER : WITHIN, failed };
+}
+
 /* With @last_chance, no later interval will add to the samples. */
 struct measure judge(const struct limits *limits, enum threshold threshold,
 		     const struct qp_record *since, double seconds, struct history *history,
@@ -72,6 +93,10 @@ struct measure judge(const struct limits *limits, enum threshold threshold,
 
 	if (threshold == RTT_RISE)
 		return judge_rtt(limits, since, history, last_chance);
+	if (threshold == STALLED)
+		return judge_stall(limits, since);
+	if (threshold == QP_ERROR)
+		return judge_error(since, history);
 	if (!count_of(threshold, since, &count))
 		return (struct measure){ UNMEASURED };
 	rate = (double)count / seconds;

@@ -11,6 +11,8 @@ enum threshold {
 	RNR_RATE,
 	RNR_SENT_RATE,
 	RTT_RISE,
+	STALLED,
+	QP_ERROR,
 	THRESHOLDS
 };
 
@@ -18,7 +20,7 @@ extern const char *const threshold_names[THRESHOLDS];
 
 struct limits {
 	bool set[THRESHOLDS];
-	double most[THRESHOLDS];	/* a second, or percent */
+	double most[THRESHOLDS];	/* a second, percent, or seconds of a stall */
 	u64 rtt_baseline;		/* 0 to learn each QP's */
 };
 
@@ -31,6 +33,7 @@ struct interval {
 /* What is remembered of a QP, or of a driver's set, from one interval to the next. */
 struct history {
 	struct rf_rtt baseline;
+	u64 failures;			/* of the QP, up to the last interval */
 	struct rf_rtt window;		/* samples that are yet too few to judge */
 	bool breached[THRESHOLDS];
 	u64 last_over[THRESHOLDS];
@@ -60,6 +63,12 @@ struct alarm {
 	struct json_object *events[EVENTS_KEPT];	/* a ring */
 	size_t event_count;
 };
+
+/* Such a threshold is about the QP itself, also where its counts are a whole port's. */
+static inline bool threshold_is_of_state(enum threshold threshold)
+{
+	return threshold == STALLED || threshold == QP_ERROR;
+}
 
 /* judge.c */
 struct measure judge(const struct limits *limits, enum threshold threshold,

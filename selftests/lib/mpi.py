@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: GPL-2.0
+"""An Open MPI job over UCX, with one rank on each of the lab's links."""
+
+import sys
+
+SETTINGS = {'UCX_TLS': 'rc_verbs,ud_verbs,self', 'UCX_IB_GID_INDEX': 1,
+            'UCX_UD_VERBS_ETH_DGID_CHECK': 'n', 'OMPI_ALLOW_RUN_AS_ROOT': 1,
+            'OMPI_ALLOW_RUN_AS_ROOT_CONFIRM': 1, 'OMPI_MCA_pml': 'ucx', 'OMPI_MCA_btl': 'self',
+            'OMPI_MCA_pml_ucx_tls': 'any', 'OMPI_MCA_pml_ucx_devices': 'any',
+            'OMPI_MCA_mpi_yield_when_idle': 1}
+
+
+def ring_test(loops):
+    """The command of mpi4py's own benchmark, which passes a message round the ranks."""
+    return ('env', *(f'{name}={value}' for name, value in SETTINGS.items()),
+            'mpirun', '-n', 2, '--oversubscribe', '--bind-to', 'none', 'sh', '-c',
+            'UCX_NET_DEVICES=rxe$OMPI_COMM_WORLD_RANK:1 exec "$@"', '-',
+            sys.executable, '-m', 'mpi4py.bench', 'ringtest', '-n', 4096, '-l', loops)

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What the module and the library have had no room for. */
+#include "boards.h"
+#include "netlink.h"
+
+static void take_limit(const struct message *message, void *context)
+{
+	const char *name = message_string(message, RDMAFAULT_A_LIMIT_NAME);
+	u64 hits = message_number(message, RDMAFAULT_A_LIMIT_HITS);
+	struct qp_losses *losses = context;
+
+	losses->discarded += message_number(message, RDMAFAULT_A_DISCARDED_QPS);
+	if (!strcmp(name, "qps") || !strcmp(name, "connection_ends"))
+		losses->uncounted += hits;
+	else if (!strcmp(name, "bindings"))
+		losses->unbound += hits;
+}
+
+static void take_board(struct qp_losses *losses, const struct board *board)
+{
+	struct board_header header = board_header(board);
+
+	losses->uncounted += header.unlisted;
+	losses->made_in_library += header.qps;
+}
+
+struct qp_losses qp_losses_fetch(void)
+{
+	struct boards boards = boards_open();
+	struct qp_losses losses = {};
+	struct users_board *each;
+
+	if (private_board)
+		take_board(&losses, private_board);
+	for_each_board(each, &boards)
+		take_board(&losses, &each->board);
+	boards_close(&boards);
+	if (module_is_wanted())
+		netlink_get(RDMAFAULT_CMD_LIMIT_GET, NULL, 0, take_limit, &losses);
+	return losses;
+}

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+/* One QP's stalls and recoveries, where both the module and the library know of it. */
+#include "records.h"
+
+/* Of two times, either of which may be 0 for none. */
+static void take_earlier(u64 *ours, const u64 *theirs, enum rdmafault_progress which)
+{
+	if (theirs[which] && (!ours[which] || theirs[which] < ours[which]))
+		ours[which] = theirs[which];
+}
+
+static void take_larger(u64 *ours, const u64 *theirs, enum rdmafault_progress which)
+{
+	ours[which] = max(ours[which], theirs[which]);
+}
+
+static void merge_timing(struct qp_record *record, const u64 *theirs)
+{
+	u64 *ours = record->progress;
+
+	/* Packets are the finer measure, where they are seen. */
+	if (!record->timed || record->no_wire)
+		ours[RDMAFAULT_P_CARRIED] = theirs[RDMAFAULT_P_CARRIED];
+	take_earlier(ours, theirs, RDMAFAULT_P_FIRST_PROGRESS);
+	take_earlier(ours, theirs, RDMAFAULT_P_WAITING_SINCE);
+	take_larger(ours, theirs, RDMAFAULT_P_LONGEST_STALL);
+	take_larger(ours, theirs, RDMAFAULT_P_LONGEST_RECOVERY);
+	take_larger(ours, theirs, RDMAFAULT_P_RECOVERING);
+	if (theirs[RDMAFAULT_P_LAST_FAULT] > ours[RDMAFAULT_P_LAST_FAULT]) {
+		ours[RDMAFAULT_P_LAST_FAULT] = theirs[RDMAFAULT_P_LAST_FAULT];
+		ours[RDMAFAULT_P_RULE] = theirs[RDMAFAULT_P_RULE];
+		ours[RDMAFAULT_P_RULE_END] = theirs[RDMAFAULT_P_RULE_END];
+		ours[RDMAFAULT_P_SURVIVED_RULE] = theirs[RDMAFAULT_P_SURVIVED_RULE];
+	}
+	record->timed = true;
+}
+
+/**
+ * qp_add_progress() - add what the library knows of a QP to its record
+ * @record: the module's, or a new one
+ * @lifetime: the library's
+ * @progress: the library's; NULL if no rule there has selected the QP
+ * @current: a rule still selects it, so a wait that @progress shows has not ended unseen
+ */
+void qp_add_progress(struct qp_record *record, const struct rf_lifetime *lifetime,
+		     const struct rf_progress *progress, bool current)
+{
+	u64 theirs[__RDMAFAULT_P_COUNT] = {}, now = monotonic_ns(), since;
+
+	rf_lifetime_summarise(lifetime, theirs);
+	take_earlier(record->progress, theirs, RDMAFAULT_P_BEGAN);
+	take_earlier(record->progress, theirs, RDMAFAULT_P_ENDED);
+	take_larger(record->progress, theirs, RDMAFAULT_P_FAILURES);
+	record->failed |= lifetime->failed;
+	if (!progress)
+		return;
+	rf_progress_summarise(progress, theirs);
+	merge_timing(record, theirs);
+
+	since = theirs[RDMAFAULT_P_WAITING_SINCE];
+	record->stall_measured |= record->reliable && (current || record->closed);
+	if (record->reliable && current && since && since < now && !lifetime->ended)
+		record->stalled_ns = max(record->stalled_ns, now - since);
+}

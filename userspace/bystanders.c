@@ -2,26 +2,15 @@
 /* Who, besides our own command, is hit by a rule that names a target. */
 #include "bystanders.h"
 #include "control.h"
-#include "core/names.h"
 #include "scenario/run.h"
 
 #define NAMED_MAX 8
 
 static bool is_reached(const struct rf_rule *rule, const struct qp_record *qp)
 {
-	struct rf_subject subject = {
-		.transport = RDMAFAULT_TRANSPORT_IB,
-		.no_wire = qp->no_wire,
-		.in_line = qp->in_line,
-		.user = qp->pid,
-		.preloaded = qp->preloaded,
-		.has_cq_handler = true,
-		.has_srq_handler = true,
-	};
+	struct rf_subject subject = qp_subject(qp, RDMAFAULT_TRANSPORT_IB);
 	enum rdmafault_plane plane;
 
-	while (subject.type < RDMAFAULT_QPT_OTHER && strcmp(rf_type_names[subject.type], qp->type))
-		subject.type++;
 	return rule->in_line == qp->in_line && !rf_rule_reach(rule, &subject, &plane);
 }
 

@@ -122,8 +122,8 @@ static noreturn void die_refused(int err, const char *reply, char *const *rules,
 	die_at(status_of(err), rules[line - 1], &error);
 }
 
-/* Passes the module's notes on. Return: the ID of the first rule added, if any was. */
-static u32 exchange(int fd, const char *lines, char *const *rules, size_t count)
+/* Return: the ID of the first rule added, if any was. */
+static u32 exchange(int fd, const char *lines, char *const *rules, size_t count, bool with_notes)
 {
 	int err = write(fd, lines, strlen(lines)) < 0 ? errno : 0;
 	char reply[REPLY_MAX + 1] = "", *line, *rest = reply;
@@ -134,16 +134,16 @@ static u32 exchange(int fd, const char *lines, char *const *rules, size_t count)
 	if (err)
 		die_refused(err, reply, rules, count);
 	while ((line = strsep(&rest, "\n")) && *line == '#') {
-		if (strncmp(line, "# added: ", strlen("# added: ")) != 0)
+		if (!strncmp(line, "# added: ", strlen("# added: ")))
+			first_id = first_id ?: strtoul(line + strlen("# added: "), NULL, 10);
+		else if (with_notes)
 			warning("%s", line + strlen("# "));
-		else if (!first_id)
-			first_id = strtoul(line + strlen("# added: "), NULL, 10);
 	}
 	return first_id;
 }
 
 /* Adds all the rules or none. Return: the ID of the first; the others follow it. */
-u32 control_add(int fd, char *const *rules, size_t count)
+u32 control_add(int fd, char *const *rules, size_t count, bool with_notes)
 {
 	size_t size, i;
 	char *lines;
@@ -153,7 +153,7 @@ u32 control_add(int fd, char *const *rules, size_t count)
 	for (i = 0; i < count; i++)
 		fprintf(stream, ADD "%s\n", rules[i]);
 	fclose(stream);
-	first_id = exchange(fd, lines, rules, count);
+	first_id = exchange(fd, lines, rules, count, with_notes);
 	free(lines);
 	return first_id;
 }
@@ -171,6 +171,6 @@ void control_write(const char *file, const char *command)
 {
 	int fd = control_open(file);
 
-	exchange(fd, command, NULL, 0);
+	exchange(fd, command, NULL, 0, true);
 	close(fd);
 }

@@ -10,7 +10,7 @@ char *own_processes(void);
 char *aimed_rule(const char *text);
 bool module_is_ours(void);
 int control_open(const char *file);
-u32 control_add(int fd, char *const *rules, size_t count);
+u32 control_add(int fd, char *const *rules, size_t count, bool with_notes);
 bool control_delete(int fd, u32 id);
 void control_write(const char *file, const char *command);
 

@@ -26,10 +26,11 @@ struct lease {
 	struct leased *rules;
 	size_t count;
 	struct qp_list before;	/* the machine's QPs, if we look for others */
+	bool has_before;
 };
 
 /* A sweep opens a lease for each run, and one note will do. */
-static bool quiet, looked_for_others;
+static bool quiet, told_of_others;
 /* Those of the last lease. They stay in use, so that a job that has died keeps its counts. */
 static struct boards kept;
 /* A LEASE_NONE until it is closed. */
@@ -120,7 +121,7 @@ static void write_out(const struct lease *lease, struct leased *leased, const ch
 
 /* One that is in the library too keeps its ID and its seed there. */
 static void add_to_module(struct lease *lease, struct leased *added, char *const *rules,
-			  size_t count)
+			  size_t count, bool with_notes)
 {
 	char **texts = checked(calloc(count, sizeof(*texts)));
 	size_t wanted = 0, i;
@@ -132,7 +133,7 @@ static void add_to_module(struct lease *lease, struct leased *added, char *const
 	if (wanted && lease->module_fd < 0)
 		lease->module_fd = control_open(lease->kind == LEASE_NONE ? "rules" : "lease");
 	if (wanted)
-		id = control_add(lease->module_fd, texts, wanted);
+		id = control_add(lease->module_fd, texts, wanted, with_notes);
 	free(texts);
 	for (i = 0; i < count; i++)
 		if (added[i].route.module)
@@ -254,29 +255,27 @@ static void check_processes(const struct lease *lease, const char *text)
 }
 
 /* Before the rules are armed, so that listing the QPs takes none of their time. */
-static void look_for_others(struct lease *lease, char *const *rules)
+static void look_for_others(struct lease *lease, struct leased *added, char *const *rules,
+			    size_t count)
 {
-	bool fetched = false;
 	size_t i;
 
-	if (lease->kind < LEASE_COMMAND || lease->rehearsal || looked_for_others)
+	/* Without the module or attached jobs, no rule reaches beyond the command. */
+	if (lease->kind < LEASE_COMMAND || lease->rehearsal || told_of_others ||
+	    (!module_is_ours() && !lease->attached.count))
 		return;
-	looked_for_others = true;
-	/* Without either, no rule reaches beyond the command. */
-	if (!module_is_ours() && !lease->attached.count)
-		return;
-	for (i = 0; i < lease->count; i++) {
-		if (lease->rules[i].aimed)
+	for (i = 0; i < count; i++) {
+		if (added[i].aimed)
 			continue;
-		if (!fetched)
+		if (!lease->has_before)
 			lease->before = qps_fetch(NULL);
-		fetched = true;
-		lease->rules[i].targeted = checked(strdup(rules[i]));
-		bystanders_find(&lease->rules[i].others, rules[i], &lease->before);
+		lease->has_before = true;
+		added[i].targeted = checked(strdup(rules[i]));
+		bystanders_find(&added[i].others, rules[i], &lease->before);
 	}
 }
 
-void lease_add(struct lease *lease, char *const *rules, size_t count)
+static void add(struct lease *lease, char *const *rules, size_t count, bool can_fire)
 {
 	bool have_library = lease->kind >= LEASE_COMMAND || lease->attached.count;
 	struct leased *added;
@@ -295,14 +294,24 @@ void lease_add(struct lease *lease, char *const *rules, size_t count)
 		if (!added[i].route.module)
 			check_processes(lease, rules[i]);
 	}
-	if (lease->count == count)
-		look_for_others(lease, rules);
-	add_to_module(lease, added, rules, count);
+	if (can_fire)
+		look_for_others(lease, added, rules, count);
+	add_to_module(lease, added, rules, count, can_fire);
 	add_to_library(lease, added, count);
-	for (i = 0; i < count; i++) {
+	for (i = 0; can_fire && i < count; i++) {
 		say_where(lease, &added[i]);
 		bystanders_tell(&added[i].others, added[i].id);
 	}
+}
+
+void lease_add(struct lease *lease, char *const *rules, size_t count)
+{
+	add(lease, rules, count, true);
+}
+
+void lease_add_dormant(struct lease *lease, char *const *rules, size_t count)
+{
+	add(lease, rules, count, false);
 }
 
 static const struct leased *find_leased(const struct lease *lease, u32 id)
@@ -429,6 +438,7 @@ void lease_close(struct lease *lease)
 	for (i = 0; i < lease->count; i++)
 		tell_of_others(lease, &lease->rules[i]);
 	quiet = true;
+	told_of_others |= lease->has_before;
 	program_end_preload();
 	boards_close(&kept);
 	kept = lease->attached;

@@ -23,9 +23,11 @@ void lease_make_rehearsal(struct lease *lease);
  * Adds all the rules or none, at one instant. They come from aimed_rule() or name
  * a target. Call it before the command starts: if a rule needs the library, this
  * sets our environment so that children load it. With a command, the user is told whom
- * else the first rules hit, here and in lease_close().
+ * else the rules hit, here and in lease_close().
  */
 void lease_add(struct lease *lease, char *const *rules, size_t count);
+/* The same for rules that will never start, of which the user need not be told. */
+void lease_add_dormant(struct lease *lease, char *const *rules, size_t count);
 /* Those not deleted, in the order added. Counts from several places are summed. */
 struct rule_list lease_fetch(struct lease *lease);
 /* By the ID that lease_fetch() gives. What the rule holds is released. */

@@ -236,3 +236,24 @@ bool qp_may_have_traffic(const struct qp_record *qp)
 	return !qp->unused && !is_in_state(qp, RDMAFAULT_STATE_RESET) &&
 	       !is_in_state(qp, RDMAFAULT_STATE_INIT);
 }
+
+/*
+ * Enough to ask whether a rule can reach the QP. The module does not list its SRQ or
+ * event handlers; the module's own notes name what those rule out.
+ */
+struct rf_subject qp_subject(const struct qp_record *qp, enum rdmafault_transport transport)
+{
+	struct rf_subject subject = {
+		.transport = transport,
+		.no_wire = qp->no_wire,
+		.in_line = qp->in_line,
+		.user = qp->pid,
+		.preloaded = qp->preloaded,
+		.has_cq_handler = true,
+		.has_srq_handler = true,
+	};
+
+	while (subject.type < RDMAFAULT_QPT_OTHER && strcmp(rf_type_names[subject.type], qp->type))
+		subject.type++;
+	return subject;
+}

@@ -190,6 +190,7 @@ void qp_add(struct qp_record *total, const struct qp_record *qp, bool without_pa
 struct qp_record qps_total(const struct qp_list *list);
 bool qp_counter_is_drivers(const struct qp_record *qp, int counter);
 bool qp_retransmits(const struct qp_record *qp, u64 *count);
+struct rf_subject qp_subject(const struct qp_record *qp, enum rdmafault_transport transport);
 bool qp_is_in_error(const struct qp_record *qp);
 bool qp_has_packets(const struct qp_record *qp);
 bool qp_may_have_traffic(const struct qp_record *qp);

@@ -175,7 +175,7 @@ def timeline_starts_on_traffic(rule):
     controller = start(CONTROLLER, '-j', 'scenario', 'run', scenario_file(
         'Start On Traffic', 'duration 2s', 'add set timeout 17', f'at 100ms add {rule}',
         'expect stall >= 500ms'), *['--no-faults'] * machine.faults_off, '--', 'sh', '-c',
-        '(read line; sleep 3; echo 0; sleep 2.5; echo) | { echo >&2; "$0"; }', PROGRAMS / 'traffic')
+        '(read line; sleep 3; echo 0; sleep 2.5; echo) | "$0"', PROGRAMS / 'traffic')
     controller.stdout.readline()
     controller.stdin.close()
     report = outcome(controller, 0)

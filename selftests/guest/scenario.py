@@ -143,7 +143,8 @@ def interrupted_or_idle_run_fails():
 def refused_scenario_arms_and_runs_nothing():
     traffic, mark = Traffic(), scratch() / 'ran'
     traffic.begin()
-    (old := scratch() / 'report.json').write_text('passed')
+    (old := scratch() / 'report.json').write_text(
+        '{"report": 1, "scenario": "test", "verdict": "passed"}')
     rdmafault('scenario', 'run', scenario_file('nonsense'), '--report', old, status=1)
     equal(old.read_text(), '')
     path = scenario_file('duration 1m', 'add link rxe0 drop', 'at 50s add link nowhere drop')

@@ -78,6 +78,8 @@ def mistakes_have_a_line_and_a_column():
         'expect status => 1': (15, 'not a comparison'), 'expect fired b > 1': (14, 'no rule'),
         'expect recovery 2s': (17, 'exact time'), 'expect status': (8, 'needs a number'),
         'expect injected > 1,000': (19, 'whole number'), 'scenario 1': (1, 'one scenario'),
+        'start on tarffic': (1, "'on traffic'"), 'expect stall 2s': (14, 'exact time'),
+        'expect throughput within 9%': (19, 'which side'), 'expect throughput > 80': (21, '%'),
         'expect injected > 1 psn 4': (21, 'selects packets'),
     }.items():
         path = scenario_file('duration 9s\r', 'param p 1ms', 'at 1s add a: drop', line)

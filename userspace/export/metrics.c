@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The metrics. Their names and labels are a contract: Documentation/monitoring.md. */
+#include "boards.h"
 #include "core/names.h"
 #include "driver/driver.h"
 #include "metrics.h"
@@ -341,9 +342,10 @@ static void print_limit(const struct message *message, void *metric)
 	       message_number(message, RDMAFAULT_A_LIMIT_HITS));
 }
 
-static void print_module(FILE *out)
+static void print_rules(FILE *out)
 {
-	struct metric metric = metric_named(out, "gauge", "Rules that can still fire",
+	struct metric metric = metric_named(out, "gauge",
+					    "Rules that can still fire, or that still hold something",
 					    "active_rules");
 	struct rule_list rules = rules_fetch(0, U32_MAX);
 	size_t active = 0, i;
@@ -352,9 +354,14 @@ static void print_module(FILE *out)
 		active += !rules.rules[i].expired;
 	sample(&metric, " %zu", active);
 	rules_free(&rules);
+}
 
-	metric = metric_named(out, "counter", "Times that a limit of the module's was reached",
-			      "limit_hits_total");
+static void print_limits(FILE *out)
+{
+	struct metric metric = metric_named(out, "counter",
+					    "Times that a limit of the module's was reached",
+					    "limit_hits_total");
+
 	netlink_get(RDMAFAULT_CMD_LIMIT_GET, NULL, 0, print_limit, &metric);
 }
 
@@ -366,10 +373,13 @@ void metrics_print(FILE *out, const char *filter, size_t max_qps)
 
 	sample(&metric, " %d", loaded);
 	print_links(out, loaded);
+	print_rules(out);
+	/* Without the module, the library's QPs are listed if any job has it. */
+	if (loaded || !module_is_wanted())
+		print_health(out);
 	if (!loaded)
 		return;
-	print_module(out);
-	print_health(out);
+	print_limits(out);
 	if (filter)
 		print_qps(out, filter, max_qps);
 }

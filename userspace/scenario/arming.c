@@ -54,7 +54,8 @@ char *arming_rule_text(const struct scenario_run *run, size_t index, u64 lead)
 }
 
 /* Adds those of @texts that are not NULL, and frees them. @records gets each at its index. */
-static void add_rules(struct scenario_run *run, char **texts, struct rule_record *records)
+static void add_rules(struct scenario_run *run, char **texts, struct rule_record *records,
+		      bool dormant)
 {
 	struct rule_list known = lease_fetch(run->lease), armed;
 	size_t count = 0, next = known.count, i;
@@ -63,7 +64,7 @@ static void add_rules(struct scenario_run *run, char **texts, struct rule_record
 	for (i = 0; i < run->scenario->rule_count; i++)
 		if (texts[i])
 			wanted[count++] = texts[i];
-	lease_add(run->lease, wanted, count);
+	(dormant ? lease_add_dormant : lease_add)(run->lease, wanted, count);
 	armed = lease_fetch(run->lease);
 	if (armed.count != known.count + count)
 		die(STATUS_REFUSED, "the rules were added, and somebody has already deleted one");
@@ -83,7 +84,7 @@ static void arm(struct scenario_run *run, char **texts)
 	struct rule_record records[SCENARIO_ITEMS_MAX] = {};
 	size_t i;
 
-	add_rules(run, texts, records);
+	add_rules(run, texts, records, false);
 	for (i = 0; i < run->scenario->rule_count; i++) {
 		if (!records[i].text)
 			continue;
@@ -175,7 +176,7 @@ void arming_keep_counting(struct scenario_run *run)
 	for (i = 0; i < run->scenario->rule_count; i++)
 		if (needs_copy(run, i))
 			texts[i] = arming_rule_text(run, i, DISTANT);
-	add_rules(run, texts, records);
+	add_rules(run, texts, records, true);
 	for (i = 0; i < run->scenario->rule_count; i++) {
 		if (!records[i].text)
 			continue;

@@ -12,24 +12,6 @@ static void take_link(const struct message *message, void *transports)
 	free(link);
 }
 
-/* The module does not list a QP's SRQ or event handlers. Its own notes name what those rule out. */
-static struct rf_subject subject_of(const struct qp_record *qp, json_object *transports)
-{
-	struct rf_subject subject = {
-		.transport = number_member(transports, qp->link),
-		.no_wire = qp->no_wire,
-		.in_line = qp->in_line,
-		.user = qp->pid,
-		.preloaded = qp->preloaded,
-		.has_cq_handler = true,
-		.has_srq_handler = true,
-	};
-
-	while (subject.type < RDMAFAULT_QPT_OTHER && strcmp(rf_type_names[subject.type], qp->type))
-		subject.type++;
-	return subject;
-}
-
 /* Such a rule is for QPs that are yet to connect, or for no QP at all. */
 static bool acts_at_set_up(const struct rf_rule *rule)
 {
@@ -51,7 +33,8 @@ static bool add_qps(json_object *entry, const struct rf_rule *rule, json_object 
 	size_t i;
 
 	for (i = 0; i < list.count; i++) {
-		struct rf_subject subject = subject_of(&list.qps[i], transports);
+		struct rf_subject subject = qp_subject(&list.qps[i],
+						       number_member(transports, list.qps[i].link));
 		enum rdmafault_plane plane;
 		const char *why_not;
 		json_object *qp;

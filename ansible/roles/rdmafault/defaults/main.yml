@@ -10,6 +10,9 @@ rdmafault_command: ""
 # To replay a run. Else the file's seed, or one random seed for the whole group.
 rdmafault_seed: ""
 rdmafault_no_faults: false
+# With no command, a host on which a rule would hit nothing now keeps every host from starting.
+# Switch this off if the workload connects only after the scenario has begun.
+rdmafault_require_qps: true
 
 # Seconds for reaching every host before the common start. A host that is late does not start.
 rdmafault_lead: "{{ 10 + (ansible_play_hosts_all | length) // ansible_forks * 3 }}"

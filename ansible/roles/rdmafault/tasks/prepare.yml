@@ -32,3 +32,4 @@
     {{ (rdmafault_run + ['--dry-run', '--json'] + rdmafault_tail) | map('quote') | join(' ') }}
   register: rdmafault_dry_run
   changed_when: false
+  failed_when: rdmafault_dry_run.rc not in ([0] if rdmafault_require_qps | bool else [0, 3])

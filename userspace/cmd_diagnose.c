@@ -81,8 +81,6 @@ static struct request parse_request(int argc, char **argv)
 	}
 	request.paths = argv + optind;
 	request.path_count = argc - optind;
-	if (request.path_count > CAPTURES_MAX)
-		die_usage("give one capture, or one from each end; join the parts of one with 'mergecap -a'");
 	if (request.interval)
 		die_usage("--interval is for the live machine, not for a capture");
 	return request;
@@ -124,18 +122,20 @@ const struct command command_diagnose = {
 	.run = run,
 	.summary = "say why traffic stalls, from a capture or on this machine",
 	.help =
-"Usage: rdmafault [-j] diagnose FILE [OTHER-END] [--timeout CODE] [--html PAGE] [--all]\n"
+"Usage: rdmafault [-j] diagnose FILE... [--timeout CODE] [--html PAGE] [--all]\n"
 "       rdmafault [-j] diagnose [SELECTOR...] [--interval TIME] [--html PAGE] [--all]\n"
 "\n"
 "Finds each retransmission's cause, and prints findings ranked by time lost, each with\n"
 "its evidence and what to check or change.\n"
 "\n"
 "FILE is pcap or pcapng, gzipped or not, of RoCE or InfiniBand; - is standard input.\n"
-"It needs no module and no root. With a capture from each end, it also says which\n"
-"direction lost the packets. With no file, it watches this machine's QPs, or those\n"
-"that the selectors choose, as for 'stat show'.\n"
+"It needs no module and no root. Give any number of files, in any order: the parts\n"
+"of a rotated capture are read as one. With a capture from each end, it also says\n"
+"which direction lost the packets. With no file, it watches this machine's QPs, or\n"
+"those that the selectors choose, as for 'stat show'.\n"
 "\n"
-"  --html PAGE              also write a page with a plot of each connection\n"
+"  --html PAGE              also write a page with a plot of each connection; it\n"
+"                           replaces only an empty file or an earlier page\n"
 "  -a, --all                print every finding, not the worst 10\n"
 "  --timeout CODE           the QPs' ACK timeout (14 is 67ms), if the capture lacks the\n"
 "                           CM's messages; without it, the stalls give an estimate\n"
@@ -144,6 +144,7 @@ const struct command command_diagnose = {
 "Examples:\n"
 "  tcpdump -i eth0 -s 128 -w stall.pcap udp port 4791\n"
 "  rdmafault diagnose stall.pcap --html stall.html\n"
+"  rdmafault diagnose client.pcap* server.pcap*\n"
 "  rdmafault diagnose owner nvme_rdma --interval 1m\n"
 "\n"
 "The exit status is 0 whatever it finds; 1 if FILE is no capture, or holds no RDMA.\n",

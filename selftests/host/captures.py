@@ -234,7 +234,7 @@ def wrong_calls_change_nothing():
     copy.write_bytes(original := (FOLDER / 'rnr.pcap').read_bytes())
     for arguments, message in (((copy, '--html', copy), 'overwrite'),
                                (('--html', copy.with_suffix('.pcap')), 'looks like a capture'),
-                               ((copy, copy, copy), 'one from each end'), ((copy, '-'), 'pipes'),
+                               ((copy, '-'), 'pipes'),
                                ((copy, '--timeout', 32), '0 to 31'),
                                ((copy, '--interval', '1s'), 'live machine')):
         contains(rdmafault('diagnose', *arguments, status=1).stderr, message)

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* From the readings of one or two files to a report, with what limits their worth. */
+/* From the readings of one or two captures to a report, with what limits their worth. */
 #include <sys/stat.h>
 
+#include "parts.h"
 #include "track.h"
 
 #define SNAP_ADVICE "capture 128 bytes or more of each (tcpdump -s 128)"
@@ -34,18 +35,23 @@ static __printf(3, 4) void note(struct report *report, const struct reading *rea
 	rf_text_vadd(&text, format, args);
 	va_end(args);
 	lines_add(&report->notes, "%s %s", report->capture_count > 1 ?
-		  brief(escaped(reading->capture.name)) : "The capture", line);
+		  reading->capture.label : "The capture", line);
 }
 
 static void note_file(struct report *report, const struct reading *reading)
 {
 	const struct capture *capture = &reading->capture;
+	size_t i;
 
 	if (!capture->packets)
 		note(report, reading, "holds no RDMA traffic, only pause frames.");
 	if (reading->trouble)
 		note(report, reading, "%s after frame %llu. The report covers what was read.",
-		     reading->trouble, capture->frames);
+		     reading->trouble, reading->trouble_frame);
+	for (i = 0; i < capture->part_count; i++)
+		if (capture->parts[i].follows_gap)
+			note(report, reading, "seems to lack a part before %s. The report covers the parts that were given.",
+			     brief(escaped(capture->parts[i].path)));
 	if (reading->kinds[FRAME_SNAPPED] || reading->headers_cut)
 		note(report, reading, "has %s cut within the headers; " SNAP_ADVICE ".",
 		     counted(reading->kinds[FRAME_SNAPPED] + reading->headers_cut, "packet"));
@@ -140,16 +146,17 @@ void captures_read(struct report *report, char **paths, size_t count)
 	for (i = 0; count > 1 && i < count; i++)
 		if (!strcmp(paths[i], "-") ||
 		    (!stat(paths[i], &status) && S_ISFIFO(status.st_mode)))
-			die_usage("captures from both ends are each read twice, so they must be files, not pipes");
-	report->capture_count = count;
-	for (i = 0; i < count; i++) {
-		readings[i].keeps_ranges = count > 1;
-		reading_run(&readings[i], paths[i], report);
+			die_usage("several captures or parts are each read more than once, so they must be files, not pipes");
+	parts_sort(report, paths, count);
+	for (i = 0; i < report->capture_count; i++) {
+		readings[i].capture = report->captures[i];
+		readings[i].keeps_ranges = report->capture_count > 1;
+		reading_run(&readings[i], report);
 		require_rdma(&readings[i]);
 	}
-	if (count > 1)
-		sides_compare(report, readings, paths);
-	for (i = 0; i < count; i++)
+	if (report->capture_count > 1)
+		sides_compare(report, readings);
+	for (i = 0; i < report->capture_count; i++)
 		take_reading(report, &readings[i], i);
 	add_up(report);
 }

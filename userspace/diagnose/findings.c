@@ -38,7 +38,7 @@ const char *moment_text(const struct report *report, u8 capture, struct moment m
 		return clock_text(moment.time);
 	return brief(format_string("frame %llu%s%s at %.6fs", moment.frame,
 				   report->capture_count > 1 ? " of " : "",
-				   report->capture_count > 1 ? brief(escaped(source->name)) : "",
+				   report->capture_count > 1 ? source->label : "",
 				   (double)(moment.time - source->start) / NSEC_PER_SEC));
 }
 

@@ -87,6 +87,19 @@ static void add_signals(json_object *object, const struct capture *capture)
 	json_add_number(object, "pfc_frames", capture->pfc_frames);
 }
 
+static void add_parts(json_object *array, const struct capture *capture)
+{
+	size_t i;
+
+	for (i = 0; i < capture->part_count; i++) {
+		json_object *object = json_append_object(array);
+
+		json_add_string(object, "file", part_name(&capture->parts[i]));
+		json_add_number(object, "first_frame", capture->parts[i].first_frame);
+		json_add_number(object, "repeated", capture->parts[i].repeated);
+	}
+}
+
 /* Return: their sum. */
 static struct capture add_captures(json_object *array, const struct report *report)
 {
@@ -98,6 +111,7 @@ static struct capture add_captures(json_object *array, const struct report *repo
 		json_object *object = json_append_object(array);
 
 		json_add_string(object, "file", capture->name);
+		add_parts(json_add_array(object, "parts"), capture);
 		json_add_time(object, capture->start);
 		json_add_number(object, "duration_ns", capture->end - capture->start);
 		json_add_number(object, "frames", capture->frames);

@@ -11,7 +11,6 @@
 #define BUFFER_LEN (128 * 1024)
 #define PROGRESS_FRAMES 16384
 #define PROGRESS_NS (100 * NSEC_PER_MSEC)
-#define CLOCK_STEP_NS (10 * NSEC_PER_MSEC)
 #define BAR "##############################"
 #define ERASE_LINE "\r\033[K"
 
@@ -20,8 +19,6 @@ struct reader {
 	pcap_t *pcap;
 	frame_decoder *decode;
 	u64 frames;
-	u64 time;
-	u64 shift;		/* the sum of the steps back that the clock has made */
 	char *trouble;
 	off_t size;		/* 0 for a pipe */
 	bool on_terminal;
@@ -73,20 +70,27 @@ static int open_input(const char *path, const char *name, off_t *size)
 	return fd;
 }
 
-struct reader *reader_open(const char *path, const char *name)
+struct reader *reader_open(const struct part *part, bool may_be_empty)
 {
 	struct reader *reader = checked(calloc(1, sizeof(*reader)));
+	const char *name = part_name(part);
 	char error[PCAP_ERRBUF_SIZE];
 	FILE *stream;
 	int type;
 
-	reader->file = checked(gzdopen(open_input(path, name, &reader->size), "r"));
+	reader->file = checked(gzdopen(open_input(part->path, name, &reader->size), "r"));
 	stream = checked(fopencookie(reader->file, "r", (cookie_io_functions_t){ read_bytes }));
 	setvbuf(stream, reader->buffer, _IOFBF, sizeof(reader->buffer));
 	__fsetlocking(stream, FSETLOCKING_BYCALLER);
 
 	reader->pcap = pcap_fopen_offline_with_tstamp_precision(stream, PCAP_TSTAMP_PRECISION_NANO,
 								error);
+	if (!reader->pcap && may_be_empty && !gztell(reader->file)) {
+		fclose(stream);
+		gzclose(reader->file);
+		free(reader);
+		return NULL;
+	}
 	if (!reader->pcap)
 		die(STATUS_USAGE, "%s is not a capture in pcap or pcapng format: %s", name,
 		    gztell(reader->file) ? error : "it is empty");
@@ -97,6 +101,11 @@ struct reader *reader_open(const char *path, const char *name)
 		    pcap_datalink_val_to_description_or_dlt(type));
 	reader->on_terminal = isatty(STDERR_FILENO);
 	return reader;
+}
+
+int reader_link_type(const struct reader *reader)
+{
+	return pcap_datalink(reader->pcap);
 }
 
 static void show_progress(struct reader *reader)
@@ -132,37 +141,46 @@ static void explain_end(struct reader *reader, int result)
 		reader->trouble = format_string("is cut off");
 }
 
-/* A NIC's queues stamp out of order, and a stall must not be negative. 0 means no time. */
-static void keep_time_rising(struct reader *reader, struct frame *frame)
+static bool read_record(struct reader *reader, struct pcap_pkthdr **header, const u8 **data)
 {
-	u64 time = frame->time + reader->shift;
+	int result = pcap_next_ex(reader->pcap, header, data);
 
-	if (frame->time && time < reader->time && reader->time - time > CLOCK_STEP_NS) {
-		reader->shift += reader->time - time;
-		frame->clock_stepped = true;
+	if (result != 1) {
+		explain_end(reader, result);
+		return false;
 	}
-	reader->time = max(reader->time, time ?: 1);
-	frame->time = reader->time;
+	if (!(++reader->frames % PROGRESS_FRAMES) && reader->on_terminal)
+		show_progress(reader);
+	return true;
+}
+
+static u64 time_of(const struct pcap_pkthdr *header)
+{
+	return (u64)header->ts.tv_sec * NSEC_PER_SEC + header->ts.tv_usec;
 }
 
 bool reader_next(struct reader *reader, struct frame *frame)
 {
 	struct pcap_pkthdr *header;
 	const u8 *data;
-	int result = pcap_next_ex(reader->pcap, &header, &data);
 
-	if (result != 1) {
-		explain_end(reader, result);
+	if (!read_record(reader, &header, &data))
 		return false;
-	}
-	*frame = (struct frame){
-		.number = ++reader->frames,
-		.time = (u64)header->ts.tv_sec * NSEC_PER_SEC + header->ts.tv_usec,
-	};
+	*frame = (struct frame){ .number = reader->frames, .time = time_of(header) };
 	reader->decode(frame, (struct bytes){ data, header->caplen, header->len });
-	keep_time_rising(reader, frame);
-	if (reader->on_terminal && !(reader->frames % PROGRESS_FRAMES))
-		show_progress(reader);
+	return true;
+}
+
+bool reader_skip(struct reader *reader, u64 *checksum)
+{
+	struct pcap_pkthdr *header;
+	const u8 *data;
+
+	if (!read_record(reader, &header, &data))
+		return false;
+	/* To the microsecond, because a change of format may have dropped the rest. */
+	if (checksum)
+		*checksum = time_of(header) / NSEC_PER_USEC << 32 | crc32_le(0, data, header->caplen);
 	return true;
 }
 

@@ -7,6 +7,8 @@
 #include "report.h"
 
 #define PRIORITIES 8
+/* A NIC's queues stamp out of order by less than this. */
+#define CLOCK_STEP_NS (10 * NSEC_PER_MSEC)
 
 enum frame_kind {
 	FRAME_OTHER,
@@ -33,8 +35,8 @@ struct frame {
 	};
 	/* In a cooked capture, the interface; the lowest bit says that the packet leaves by it. */
 	u32 vantage;
+	u32 pause_part;		/* the last part so far that follows a pause, or 0 */
 	u16 ip_id;
-	bool clock_stepped;	/* back, just before it */
 	bool cooked;
 	bool infiniband;
 	bool headers_cut;	/* it lacks an AETH's syndrome or a READ's length */
@@ -54,9 +56,13 @@ typedef void frame_decoder(struct frame *frame, struct bytes bytes);
 
 struct reader;
 
-/* reader.c. A file that is no capture is fatal. */
-struct reader *reader_open(const char *path, const char *name);
+/* reader.c. A file that is no capture is fatal, but an empty one gives NULL if @may_be_empty. */
+struct reader *reader_open(const struct part *part, bool may_be_empty);
+int reader_link_type(const struct reader *reader);
+/* The frame has the file's own number and time. */
 bool reader_next(struct reader *reader, struct frame *frame);
+/* Goes past a frame without decoding it. @checksum, which may be NULL, covers its time too. */
+bool reader_skip(struct reader *reader, u64 *checksum);
 /* Return: why the reading stopped early, for the caller to free; or NULL. */
 char *reader_close(struct reader *reader);
 

@@ -9,6 +9,8 @@ struct pass {
 	struct reading *reading;
 	const struct report *report;
 	struct scout scout;
+	u64 shift;		/* the sum of the steps back that the clock has made */
+	u32 pause_part;
 	u64 scouted;
 	u64 icrcs_bad;		/* of those scouted */
 	struct waiting {
@@ -153,6 +155,8 @@ static void analyse(struct pass *pass, const struct waiting *waiting)
 	if (!track || cnp)
 		return;
 
+	if (!damaged && track_crosses_gap(track, frame))
+		capture->parts[frame->pause_part].follows_gap = true;
 	if (pkt->flags & RF_PKT_REQUEST && damaged)
 		track_damaged_request(track, frame);
 	else if (pkt->flags & RF_PKT_REQUEST)
@@ -177,36 +181,100 @@ static void take_packet(struct pass *pass, const struct frame *frame)
 						 scout_see(&pass->scout, frame);
 }
 
-void reading_run(struct reading *reading, const char *path, const struct report *report)
+/* A NIC's queues stamp out of order, and a stall must not be negative. 0 means no time. */
+static void keep_time_rising(struct pass *pass, struct frame *frame)
 {
-	struct pass *pass = checked(calloc(1, sizeof(*pass)));
+	struct capture *capture = &pass->reading->capture;
+	u64 time = frame->time + pass->shift;
+
+	if (frame->time && time < capture->end && capture->end - time > CLOCK_STEP_NS) {
+		pass->shift += capture->end - time;
+		capture->clock_steps++;
+	}
+	capture->end = max(capture->end, time ?: 1);
+	capture->start = capture->start ?: capture->end;
+	frame->time = capture->end;
+}
+
+static void read_part(struct pass *pass, struct part *part)
+{
+	struct reader *reader = reader_open(part, false);
+	struct reading *reading = pass->reading;
 	struct capture *capture = &reading->capture;
-	struct reader *reader;
 	struct frame frame;
+	char *trouble;
 	u64 i;
 
-	pass->reading = reading;
-	pass->report = report;
-	capture->name = strcmp(path, "-") ? path : "standard input";
-	reader = reader_open(path, capture->name);
+	for (i = 0; i < part->repeated && reader_skip(reader, NULL); i++)
+		;
+	part->first_frame = capture->frames + 1;
+	if (part->follows_pause)
+		pass->pause_part = part - capture->parts;
 	while (reader_next(reader, &frame)) {
-		if (!capture->frames++)
-			capture->start = frame.time;
-		capture->end = frame.time;
-		capture->clock_steps += frame.clock_stepped;
+		frame.number = ++capture->frames;
+		frame.pause_part = pass->pause_part;
+		keep_time_rising(pass, &frame);
 		reading->kinds[frame.kind]++;
 		if (frame.kind == FRAME_RDMA)
 			take_packet(pass, &frame);
 		else if (frame.kind == FRAME_PAUSE)
 			add_pause(reading, &frame);
 	}
-	reading->trouble = reader_close(reader);
+	trouble = reader_close(reader);
+	/* Nothing is lost with a part that is cut off, if the next one overlaps it. */
+	if (reading->trouble || (part + 1 < capture->parts + capture->part_count && part[1].repeated)) {
+		free(trouble);
+		return;
+	}
+	reading->trouble = trouble;
+	reading->trouble_frame = capture->frames;
+}
+
+/*
+ * Where a long part is missing, the PSNs jump so far that the scout takes them for a new
+ * connection's. The answer that a connection last waited for may be in a missing part.
+ */
+static void forget_awaited(struct reading *reading)
+{
+	struct capture *capture = &reading->capture;
+	size_t last_gap = 0, i, part;
+
+	for (i = 0; i < reading->track_count; i++) {
+		const struct track *track = reading->tracks[i];
+
+		if (!track->end || !track->end->replaced || !track->meter.requester.timing)
+			continue;
+		for (part = track->pause_part + 1;
+		     part < capture->part_count && !capture->parts[part].follows_pause; part++)
+			;
+		if (part < capture->part_count)
+			capture->parts[part].follows_gap = true;
+	}
+	for (part = 0; part < capture->part_count; part++)
+		if (capture->parts[part].follows_gap)
+			last_gap = part;
+	for (i = 0; i < reading->track_count; i++)
+		if (reading->tracks[i]->pause_part < last_gap)
+			reading->tracks[i]->meter.requester.timing = false;
+}
+
+void reading_run(struct reading *reading, const struct report *report)
+{
+	struct pass *pass = checked(calloc(1, sizeof(*pass)));
+	struct capture *capture = &reading->capture;
+	u64 i;
+
+	pass->reading = reading;
+	pass->report = report;
+	for (i = 0; i < capture->part_count; i++)
+		read_part(pass, &capture->parts[i]);
 	capture->cut_off = reading->trouble;
 	capture->packets = reading->kinds[FRAME_RDMA] + reading->kinds[FRAME_SNAPPED] +
 			   reading->kinds[FRAME_UNREADABLE];
 
 	for (i = pass->scouted - min(pass->scouted, LOOKAHEAD); i < pass->scouted; i++)
 		analyse(pass, &pass->ring[i % LOOKAHEAD]);
+	forget_awaited(reading);
 	for (i = 0; i < reading->track_count; i++)
 		track_finish(reading->tracks[i]);
 	scout_free(&pass->scout);

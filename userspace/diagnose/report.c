@@ -170,14 +170,21 @@ static void describe_capture(struct lines *lines, const struct capture *capture)
 {
 	char extras[256];
 	struct rf_text text = rf_text_in(extras, sizeof(extras));
+	size_t i;
 
 	add_count(&text, capture->bad_icrcs, "bad ICRC");
 	add_count(&text, capture->ce_marks, "CE mark");
 	add_count(&text, capture->cnps, "CNP");
 	add_count(&text, capture->pfc_frames, "pause frame");
-	lines_add(lines, "%s: %s in %s, over %s%s.", brief(escaped(capture->name)),
+	lines_add(lines, "%s: %s in %s, over %s%s.", capture->label,
 		  counted(capture->packets, "RDMA packet"), counted(capture->frames, "frame"),
 		  duration(capture->end - capture->start), extras);
+	for (i = 0; capture->part_count > 1 && i < capture->part_count; i++) {
+		const struct part *part = &capture->parts[i];
+
+		lines_add(lines, "  Frame %llu is frame %llu of %s.", part->first_frame,
+			  part->repeated + 1, brief(escaped(part->path)));
+	}
 }
 
 /* What was looked at, and the totals. */

@@ -116,8 +116,22 @@ struct pauser {
 	struct tally frames;
 };
 
+/* One file of a capture. */
+struct part {
+	const char *path;
+	u64 frames;		/* if there are several files */
+	u64 repeated;		/* of its first frames, which earlier parts have too */
+	u64 first_frame;	/* the number, in the whole capture, of the first of the others */
+	bool follows_pause;	/* which is much longer than any in the parts around it */
+	bool follows_gap;	/* in that pause the PSNs moved on, so a part is missing */
+};
+
+/* What one sniffer wrote. Its frames are numbered through all of its parts. */
 struct capture {
-	const char *name;
+	const char *name;	/* of its first file */
+	const char *label;	/* for the report; it is printable */
+	struct part *parts;
+	size_t part_count;
 	u64 frames;
 	u64 packets;		/* RDMA, with their copies */
 	u64 copies;
@@ -172,6 +186,11 @@ struct report {
 	struct finding *findings;
 	size_t finding_count;
 };
+
+static inline const char *part_name(const struct part *part)
+{
+	return strcmp(part->path, "-") ? part->path : "standard input";
+}
 
 static inline void tally_add(struct tally *tally, struct moment moment)
 {

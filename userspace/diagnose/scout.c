@@ -3,8 +3,6 @@
 
 #include "scout.h"
 
-/* Longer than any ACK timeout in use. */
-#define IDLE_NS (20 * NSEC_PER_SEC)
 #define JUMP_MAX 65536
 #define GOLDEN_RATIO 0x61c88647U
 

@@ -12,6 +12,8 @@
 
 #define ENDS_MAX 131072
 #define RECENT_BITS 14
+/* Longer than any ACK timeout in use. */
+#define IDLE_NS (20 * NSEC_PER_SEC)
 
 struct end;
 struct track;

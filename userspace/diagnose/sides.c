@@ -12,6 +12,8 @@
 
 struct match {
 	struct track *side[2];
+	/* The side with more resends, if it has some from when the other sniffer was not running. */
+	struct track *fuller;
 };
 
 static u32 distance(u32 from, u32 to)
@@ -81,8 +83,10 @@ static void share_ranges(struct match *match)
 		match->side[side]->sample = (struct sample){};
 	for (range = all.ranges; range < all.ranges + all.count; range++) {
 		if (!reaches(match->side[!more], range->start, 0) &&
-		    !reaches(match->side[!more], rf_psn_add(range->end, -1), 0))
+		    !reaches(match->side[!more], rf_psn_add(range->end, -1), 0)) {
+			match->fuller = match->side[more];
 			continue;
+		}
 		for (side = 0; side < 2; side++)
 			sample_add_range(&match->side[side]->sample, range->start, range->end);
 	}
@@ -108,17 +112,18 @@ static void conclude(struct match *match)
 	bool far = requests + responses ? requests + responses > 0 :
 		   rtt_percentile(&match->side[0]->connection.qp.rtt, 50) >=
 		   rtt_percentile(&match->side[1]->connection.qp.rtt, 50);
-	struct connection *near = &match->side[!far]->connection;
+	bool other = match->fuller ? match->fuller == match->side[0] : far;
+	struct connection *told = &match->side[!other]->connection;
 
-	match->side[far]->superseded = true;
-	near->compared = first->count || !counter_of(near, RDMAFAULT_C_RETRANSMITTED_PACKETS);
-	near->requests_lost = max(far ? requests : -requests, 0);
-	near->responses_lost = max(far ? responses : -responses, 0);
+	match->side[other]->superseded = true;
+	told->compared = first->count || !counter_of(told, RDMAFAULT_C_RETRANSMITTED_PACKETS);
+	told->requests_lost = max(far ? requests : -requests, 0);
+	told->responses_lost = max(far ? responses : -responses, 0);
 	/* A capture of one direction tells nothing of the other. */
 	if (one_way)
-		near->compared = near->requests_lost;
-	take_if_more(&near->bad_icrcs, &match->side[far]->connection.bad_icrcs);
-	take_if_more(&near->ce_marks, &match->side[far]->connection.ce_marks);
+		told->compared = told->requests_lost;
+	take_if_more(&told->bad_icrcs, &match->side[other]->connection.bad_icrcs);
+	take_if_more(&told->ce_marks, &match->side[other]->connection.ce_marks);
 }
 
 static int compare_tracks(const void *left, const void *right)
@@ -150,7 +155,7 @@ static struct track *take_counterpart(struct track **sorted, size_t count, struc
 	return NULL;
 }
 
-void sides_compare(struct report *report, struct reading readings[2], char **paths)
+void sides_compare(struct report *report, struct reading readings[2])
 {
 	size_t count = readings[1].track_count, matched = 0, ranges = 0, i;
 	struct track **sorted = checked(calloc(count + 1, sizeof(struct track *)));
@@ -170,11 +175,11 @@ void sides_compare(struct report *report, struct reading readings[2], char **pat
 		ranges += track->sample.count;
 	}
 	for (i = 0; ranges && i < 2; i++) {
-		struct reading again = { .earlier = &readings[i] };
+		struct reading again = { report->captures[i], .earlier = &readings[i] };
 
-		reading_run(&again, paths[i], report);
+		reading_run(&again, report);
 		if (again.capture.frames < readings[i].capture.frames)
-			die(STATUS_REFUSED, "%s could not be read a second time", paths[i]);
+			die(STATUS_REFUSED, "%s could not be read a second time", again.capture.name);
 		reading_free(&again);
 	}
 	for (i = 0; i < matched; i++)

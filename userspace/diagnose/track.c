@@ -116,6 +116,8 @@ static void account_for_gaps(struct track *track, const struct frame *frame, u32
 	if (gap && !track->length_unknown) {
 		track->missed_requests += gap;
 		track->gap_at = frame->time;
+		/* The answer to the request that is being timed may be missing too. */
+		track->meter.requester.timing = false;
 	}
 	fill_sent_frames(track, high, pkt->psn,
 			 track->length_unknown ? track->sent_frames[(high - 1) % RECENT_PSNS] : 0);
@@ -147,6 +149,28 @@ static void learn_from_scout(struct track *track)
 		end = mate_of(end) ?: end->voter;
 	if (end->meter.mtu_known && !track->meter.mtu_known)
 		rf_meter_learn_mtu(&track->meter, end->meter.mtu);
+}
+
+/*
+ * Return: whether the PSNs moved on in a pause between two parts. A part is then missing,
+ * and whatever was outstanding is taken as answered, so that its time counts as no stall.
+ */
+bool track_crosses_gap(struct track *track, const struct frame *frame)
+{
+	const struct rf_requester *window = &track->meter.requester;
+	s32 skipped = rf_psn_diff(frame->pkt.psn, window->high) +
+		      !!(frame->pkt.flags & RF_PKT_RESPONSE);
+	bool gap = frame->pause_part != track->pause_part && window->started && skipped > 0 &&
+		   track->connection.qp.reliable && !track->length_unknown;
+
+	if (gap) {
+		rf_meter_assume_answered(&track->meter, track->seen_at);
+		track->connection.unanswered = (struct tally){};
+		track->rival_count = 0;
+	}
+	track->pause_part = frame->pause_part;
+	track->seen_at = frame->time;
+	return gap;
 }
 
 void track_request(struct track *track, const struct frame *frame)
@@ -273,6 +297,9 @@ void track_response(struct track *track, const struct frame *frame)
 	    rf_psn_diff(acked, track->rivals->meter.requester.acked) > (s32)(RF_PSN_MASK / 4))
 		track->rival_count = 0;
 	forgive_skip(track, frame);
+	/* It answers a request that the capture lacks, which may lack earlier answers too. */
+	if (rf_psn_diff(pkt->psn, window->high) >= 0 && !track->length_unknown)
+		track->meter.requester.timing = false;
 	for (i = 0; i < track->rival_count; i++)
 		rf_meter_received(&track->rivals[i].meter, pkt, frame->time);
 	rtt = rf_meter_received(&track->meter, pkt, frame->time);

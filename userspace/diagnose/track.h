@@ -67,19 +67,22 @@ struct track {
 	u32 flags_seen;
 	bool length_unknown;	/* of the last request, a READ */
 	struct probe probes[PROBES];
+	u32 pause_part;		/* these two are of its last packet */
+	u64 seen_at;
 
 	bool keeps_plot;
 	bool keeps_ranges;
 	size_t index;		/* in its reading */
 	struct sample sample;
 	bool matched;		/* with a track of the other capture... */
-	bool superseded;	/* ...which is nearer to the requester */
+	bool superseded;	/* ...from which the connection is reported */
 };
 
 /* sieve.c */
 bool sieve_passes(struct track *track, const struct end *sender, const struct frame *frame);
 
 /* track.c */
+bool track_crosses_gap(struct track *track, const struct frame *frame);
 void track_request(struct track *track, const struct frame *frame);
 void track_damaged_request(struct track *track, const struct frame *frame);
 void track_response(struct track *track, const struct frame *frame);
@@ -99,23 +102,24 @@ struct reading {
 	u64 kinds[FRAME_KINDS];
 	u64 headers_cut;
 	u64 untracked;
-	char *trouble;
+	char *trouble;		/* with the first part that ended early... */
+	u64 trouble_frame;	/* ...after this frame */
 	struct track **tracks;
 	size_t track_count;
 	struct pauser *pausers;
 	size_t pauser_count;
-	/* To set before it. */
+	/* To set before it, like the name and the parts of @capture. */
 	bool keeps_ranges;
 	const struct reading *earlier;	/* of the same file, whose tracks get their samples */
 };
 
 /* reading.c */
-void reading_run(struct reading *reading, const char *path, const struct report *report);
+void reading_run(struct reading *reading, const struct report *report);
 void reading_free(struct reading *reading);
 
 /* sides.c */
 void sample_add_range(struct sample *sample, u32 start, u32 end);
 void sample_count(struct sample *sample, const struct frame *frame);
-void sides_compare(struct report *report, struct reading readings[2], char **paths);
+void sides_compare(struct report *report, struct reading readings[2]);
 
 #endif

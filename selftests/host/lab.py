@@ -61,6 +61,13 @@ def reports_a_crash_and_a_time_limit():
 
 
 @test()
+def keeps_a_console_log_that_is_not_its_own():
+    (log := scratch() / 'console.log').write_text('mine\n')
+    contains(lab('--out', log.parent, '--', 'true', status=125).stderr, 'not overwritten')
+    equal(log.read_text(), 'mine\n')
+
+
+@test()
 def names_what_a_kernel_tree_lacks():
     tree = scratch()
     config = (kernel_folder('debug') / 'build/.config').read_text()

@@ -144,3 +144,21 @@ def playbook_runs_on_two_hosts_and_outlives_one():
     cluster = Cluster()
     both_hosts_play_one_scenario(cluster)
     survivor_is_disarmed(cluster)
+
+
+@test()
+def playbook_leaves_no_pass_and_keeps_other_files():
+    """With no scenario it fails on the control node, before it contacts a host."""
+    folder = scratch()
+    report, junit = folder / 'report.json', folder / 'junit.xml'
+    variables = {'rdmafault_hosts': 'all', 'rdmafault_reports': str(folder)}
+    playbook = ('ansible-playbook', '-i', 'localhost,', '-c', 'local', '-e', json.dumps(variables),
+                ROOT / 'ansible/scenario.yml')
+    report.write_text('{"verdict":"passed","passed":1,"runs":[],"timeline":[]}\n')
+    junit.write_text('mine')
+    said = run(*playbook, status=2).stdout
+    equal([report.read_text(), junit.read_text()], ['', 'mine'])
+    contains(said, 'junit.xml is not a JUnit file')
+    junit.unlink()
+    contains(run(*playbook, status=2).stdout, 'Set rdmafault_scenario')
+    equal(json.loads(report.read_text())['verdict'], 'failed')

@@ -148,6 +148,16 @@ console_of() {
 	[ "$1" = "${guests[0]}" ] && echo "$out/console.log" || echo "$out/console-$1.log"
 }
 
+# A serial console ends its lines with CR LF, and the kernel starts them with the time.
+empty_console() {
+	local console
+
+	console=$(console_of "$1")
+	[[ ! -s $console ]] || grep -qaE $'^\\[ *[0-9]+\\.[0-9]+\\] |\r$' <(head -n 1 "$console") ||
+		die "$console is not a guest's console log, so it is not overwritten; use another --out"
+	: > "$console"
+}
+
 # start GUEST
 start() {
 	local port=virtserialport,nr=1 signal=on console stream
@@ -262,7 +272,7 @@ make_initramfs
 write_settings
 declare -A pid qemu_status
 for guest in "${guests[@]}"; do
-	: > "$(console_of "$guest")"
+	empty_console "$guest"
 done
 boot
 # A sweep leaves this file while it can resume from a crash.

@@ -47,10 +47,7 @@
     - name: Merge the reports
       ansible.builtin.command:
         argv: >-
-          {{ [rdmafault_build ~ '/userspace/rdmafault', 'scenario', 'report',
-              '--hosts', ansible_play_hosts_all | join(','),
-              '--report', rdmafault_reports ~ '/report.json',
-              '--junit', rdmafault_reports ~ '/junit.xml']
+          {{ rdmafault_merge
              + ([rdmafault_reports ~ '/per-host/'] | product(ansible_play_hosts_all, ['.json'])
                 | map('join') | select('file') | list) }}
       register: rdmafault_verdict

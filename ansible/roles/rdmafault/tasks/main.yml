@@ -1,19 +1,34 @@
 # SPDX-License-Identifier: GPL-2.0
 ---
+# This comes first, so that no earlier run's pass outlasts a failure of this one. The
+# controller replaces only its own reports.
+- name: Report every host as missing, until it has run
+  delegate_to: localhost
+  become: false
+  run_once: true
+  block:
+    - name: Make the reports' folder
+      ansible.builtin.command:
+        argv: [mkdir, -p, --, "{{ rdmafault_reports }}"]
+        creates: "{{ rdmafault_reports }}"
+
+    - name: Remove the hosts' earlier reports
+      ansible.builtin.file:
+        path: "{{ rdmafault_reports }}/per-host"
+        state: absent
+
+    - name: Replace the merged reports
+      ansible.builtin.command:
+        argv: "{{ rdmafault_merge }}"
+      register: rdmafault_missing
+      changed_when: true
+      failed_when: rdmafault_missing.rc != 3
+
 - name: Require a scenario
   ansible.builtin.assert:
     that: rdmafault_scenario | length > 0
     fail_msg: Set rdmafault_scenario to a name from the catalogue, or to a file.
     quiet: true
-
-- name: Remove the reports of an earlier run
-  ansible.builtin.file:
-    path: "{{ rdmafault_reports }}/{{ item }}"
-    state: absent
-  loop: [report.json, junit.xml, per-host]
-  delegate_to: localhost
-  become: false
-  run_once: true
 
 - name: Install
   ansible.builtin.import_tasks: install.yml

@@ -17,9 +17,9 @@ struct outfile_kind {
 	const char *name;		/* for messages, such as "a sweep's report" */
 	/* With neither of these, no file is of this kind. */
 	const char *const *keys;	/* it is one JSON object, which has these keys */
-	const char *pattern;		/* an extended regex for its start, where NUL reads as '0' */
+	const char *pattern;		/* an extended regex for its start; NUL reads as '0' */
 	mode_t mode;			/* if 0, that of the old file, or what the umask gives */
-	bool is_verdict;		/* an old one would pass for the result of a failed command */
+	bool is_verdict;		/* an old one would pass for a failed command's result */
 	bool is_polled;			/* it may be read at any time, so only a rename will do */
 };
 

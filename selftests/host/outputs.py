@@ -153,8 +153,8 @@ def links_and_modes_are_kept():
 @test()
 def pipes_and_descriptors_get_one_report():
     folder = workplace()
-    equal(json.loads(rdmafault(*RUN, '--report', '/dev/stdout', *TRUE, cwd=folder).stdout)['status'],
-          0)
+    piped = rdmafault(*RUN, '--report', '/dev/stdout', *TRUE, cwd=folder).stdout
+    equal(json.loads(piped)['status'], 0)
     rdmafault(*RUN, '--report', '/dev/null', '--junit', '/dev/null', *TRUE, cwd=folder)
 
     os.mkfifo(folder / 'fifo')

@@ -115,8 +115,7 @@ def a_part_that_is_cut_off_does_not_end_the_reading():
     contains(report['notes'][0], 'is cut off after frame 6')
 
 
-@test(cases={f'{skew // MS}ms': (skew,) for skew in (0, 2 * MS, -30 * MS, 5 * SECOND,
-                                                      -3600 * SECOND)})
+@test(cases={f'{ms}ms': (ms * MS,) for ms in (0, 2, -30, 5000, -3_600_000)})
 def parts_from_both_ends_with_clocks_apart_by(skew):
     near, far = lossy()
     far = [(time + skew, frame) for time, frame in far]

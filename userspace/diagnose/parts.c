@@ -347,12 +347,13 @@ static void add_parts(struct report *report, const struct sorting *sorting)
 			first = i;
 	for (i = 0; i < sorting->count; i++) {
 		bool other = sorting->places[i].side != sorting->places[first].side;
+		const struct survey *before = last[other];
 		struct part part = files[i].part;
 
 		if (part.repeated >= part.frames)
 			continue;
-		part.follows_pause = last[other] && files[i].start > last[other]->end + CLOCK_STEP_NS &&
-				     is_after_pause(&files[i], last[other]->end, last[other]->silence);
+		part.follows_pause = before && files[i].start > before->end + CLOCK_STEP_NS &&
+				     is_after_pause(&files[i], before->end, before->silence);
 		add_part(report, other, part);
 		last[other] = &files[i];
 	}

@@ -22,7 +22,7 @@ struct overlap {
 	u32 packets;
 	u32 acks;
 	u32 numbered;		/* with the same IPv4 ID, which a resend would not have */
-	bool is_late;		/* for a copy from another interface, which a rotation may cut off */
+	bool is_late;		/* too late to be a copy from another interface */
 	u64 apart;		/* the longest time between the two sightings of one */
 	/* For each direction of the traffic: how many the other file has later, less earlier. */
 	s32 later[2];

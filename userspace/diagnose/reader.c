@@ -180,7 +180,8 @@ bool reader_skip(struct reader *reader, u64 *checksum)
 		return false;
 	/* To the microsecond, because a change of format may have dropped the rest. */
 	if (checksum)
-		*checksum = time_of(header) / NSEC_PER_USEC << 32 | crc32_le(0, data, header->caplen);
+		*checksum = time_of(header) / NSEC_PER_USEC << 32 |
+			    crc32_le(0, data, header->caplen);
 	return true;
 }
 

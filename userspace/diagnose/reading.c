@@ -222,7 +222,8 @@ static void read_part(struct pass *pass, struct part *part)
 	}
 	trouble = reader_close(reader);
 	/* Nothing is lost with a part that is cut off, if the next one overlaps it. */
-	if (reading->trouble || (part + 1 < capture->parts + capture->part_count && part[1].repeated)) {
+	if (reading->trouble ||
+	    (part + 1 < capture->parts + capture->part_count && part[1].repeated)) {
 		free(trouble);
 		return;
 	}

@@ -12,7 +12,7 @@
 
 struct match {
 	struct track *side[2];
-	/* The side with more resends, if it has some from when the other sniffer was not running. */
+	/* The side with more resends, if it has some that the other capture does not reach. */
 	struct track *fuller;
 };
 
@@ -179,7 +179,8 @@ void sides_compare(struct report *report, struct reading readings[2])
 
 		reading_run(&again, report);
 		if (again.capture.frames < readings[i].capture.frames)
-			die(STATUS_REFUSED, "%s could not be read a second time", again.capture.name);
+			die(STATUS_REFUSED, "%s could not be read a second time",
+			    again.capture.name);
 		reading_free(&again);
 	}
 	for (i = 0; i < matched; i++)

@@ -78,7 +78,8 @@ static void survey_file(struct survey *file, struct samples *samples)
 		samples->routes[route].first_id = samples->routes[route].first_id ?: frame.ip_id;
 		samples->routes[route].ids_vary |= frame.ip_id != samples->routes[route].first_id;
 		file->acks_sampled += !!(frame.pkt.kinds & RF_KIND(ACK));
-		samples->packets = grown(samples->packets, samples->count, sizeof(*samples->packets));
+		samples->packets = grown(samples->packets, samples->count,
+					 sizeof(*samples->packets));
 		samples->packets[samples->count++] = (struct sampled_packet){
 			packet_print(&frame), frame.time, file->argument
 		};
@@ -143,7 +144,7 @@ static void count_sighting(struct overlap *overlap, const struct sampled_packet 
 /* @found has an entry for each file on the command line. */
 static void find_samples(const struct survey *file, struct samples *samples, struct overlap *found)
 {
-	struct sampled_packet *end = samples->packets + samples->count, *packet, key;
+	struct sampled_packet *end = samples->packets + samples->count, *packet, key = {};
 	struct reader *reader = reader_open(&file->part, false);
 	struct frame frame;
 

@@ -155,8 +155,9 @@ static void check_run(json_object *failures, json_object *runs, size_t index, bo
 
 	if (!agree(run, model, "scenario"))
 		add_failure(failures, index, "the same scenario ran",
-			    format_string("it ran %s, and %s ran %s", string_member(run, "scenario"),
-					  host, string_member(model, "scenario")));
+			    format_string("it ran %s, and %s ran %s",
+					  string_member(run, "scenario"), host,
+					  string_member(model, "scenario")));
 	else if (!have_same_text(run, model))
 		add_failure(failures, index, "the same scenario ran",
 			    format_string("its scenario has the name of %s's, but another text", host));

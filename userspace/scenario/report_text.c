@@ -48,7 +48,7 @@ static void print_members(FILE *stream, json_object *array, const char *const *h
 
 static const char *control_text(json_object *report_or_merged)
 {
-	return run_is_control(report_or_merged) ? ", as a control with no faults (--no-faults)" : "";
+	return run_is_control(report_or_merged) ? ", as a control with no faults" : "";
 }
 
 void report_print(json_object *report, FILE *stream)
@@ -125,5 +125,6 @@ void merged_print(json_object *merged, FILE *stream)
 		      WORDS("host", "scenario", "seed", "disarmed", "verdict"));
 	print_failures(runs, stream);
 	fprintf(stream, "%s: %llu of %zu passed%s\n", string_member(merged, "verdict"),
-		number_member(merged, "passed"), json_object_array_length(runs), control_text(merged));
+		number_member(merged, "passed"), json_object_array_length(runs),
+		control_text(merged));
 }

@@ -39,7 +39,7 @@ static void record(json_object *entry)
 	json_object_put(entry);
 }
 
-static const char *boot_id(void)
+static const char *this_boot(void)
 {
 	static char id[64];
 
@@ -109,7 +109,7 @@ static void run_recorded(struct walk *walk, const char *position, char *const *r
 
 	leave_if_interrupted(walk);
 	json_add_string(entry, "begin", position);
-	json_add_string(entry, "boot", boot_id());
+	json_add_string(entry, "boot", this_boot());
 	record(entry);
 	ask_for_reboots(position);
 	walk->in_trial = true;
@@ -307,9 +307,10 @@ static void resume(struct walk *walk, json_object *entries)
 		}
 		walk->warning = string_member(entry, "warning") ?: walk->warning;
 		/* If the machine has not booted since, then only the sweep was killed. */
-		walk->crashed = member_is(entry, "boot", boot_id()) ? NULL :
-								      string_member(entry, "begin");
-		cleaned = member(entry, "plan") || json_object_get_boolean(member(entry, "cleaned"));
+		walk->crashed = member_is(entry, "boot", this_boot()) ? NULL :
+				string_member(entry, "begin");
+		cleaned = member(entry, "plan") ||
+			  json_object_get_boolean(member(entry, "cleaned"));
 	}
 	json_object_get(walk->plan);
 	walk->is_resumable = walk->plan;

@@ -20,13 +20,13 @@ ccflags-y += $(addprefix -DRF_VERBS_HAVE_,$(sort $(shell grep -ow -e ib_dmah -e 
 	$(or $(OFA_DIR),$(srctree))/include/rdma/ib_verbs.h)))
 
 core := $(addprefix module/core/, action.o action_verbs.o action_wire.o addr.o cm.o forge.o \
-	hold.o match.o meter.o names.o option.o packet.o pair.o port.o progress.o reach.o \
-	request.o rule.o scan.o selector.o stream.o text.o trigger.o)
+	guard.o hold.o match.o meter.o names.o option.o packet.o pair.o port.o progress.o \
+	reach.o request.o rule.o scan.o selector.o stream.o text.o trigger.o)
 
 ifdef RDMAFAULT_KUNIT
 obj-m := rdmafault_kunit.o
-rdmafault_kunit-y := $(core) $(addprefix module/tests/, hold_test.o meter_test.o \
-	packet_test.o port_test.o progress_test.o rtt_test.o rule_test.o \
+rdmafault_kunit-y := $(core) $(addprefix module/tests/, guard_test.o hold_test.o \
+	meter_test.o packet_test.o port_test.o progress_test.o rtt_test.o rule_test.o \
 	stream_test.o test.o trigger_test.o)
 else
 obj-m := rdmafault.o
@@ -35,6 +35,6 @@ rdmafault-y := $(core) $(addprefix module/, admit.o adoption.o capture.o command
 	qp.o qp_attr.o qp_state.o ruleset.o site.o totals.o tracker.o)
 rdmafault-y += $(addprefix module/verbs/, account.o async.o call.o control.o ops.o poll.o \
 	post.o release.o srq.o wr.o)
-rdmafault-y += $(addprefix module/wire/, act.o ends.o flow.o forward.o inject.o mates.o \
-	netdevs.o progress.o queue.o reply.o tap.o)
+rdmafault-y += $(addprefix module/wire/, act.o ends.o flow.o forward.o guard.o inject.o \
+	mates.o netdevs.o progress.o queue.o reply.o tap.o)
 endif

@@ -101,6 +101,8 @@ static enum rdmafault_fate fate_of(const struct rf_passage *passage, bool faulte
 {
 	if (passage->fate == RF_DROPPED)
 		return RDMAFAULT_FATE_DROPPED;
+	if (passage->fate == RF_WITHHELD)
+		return RDMAFAULT_FATE_WITHHELD;
 	if (passage->copy)
 		return RDMAFAULT_FATE_DUPLICATED;
 	/* With no time of its own it is held only to keep the order, which matters less. */
@@ -115,10 +117,10 @@ void rf_capture_passage(const struct rf_passage *passage)
 	const struct rf_frame *frame = passage->frame;
 	struct rdmafault_packet record = { .dir = frame->dir, .psn = frame->packet.psn };
 
-	if (frame->reinjected)
+	if (frame->reinjected && passage->fate != RF_WITHHELD)
 		return;
-	/* That leaves the packet alone. */
-	if (armed && armed->rule.action == RF_ACT_CNP)
+	/* "cnp" leaves the packet itself alone, and no rule withholds one. */
+	if (armed && (armed->rule.action == RF_ACT_CNP || passage->fate == RF_WITHHELD))
 		armed = NULL;
 	record.fate = fate_of(passage, armed);
 	if (armed) {

@@ -45,6 +45,9 @@ static inline int rf_restrack_count(struct ib_device *ibdev, enum rdma_restrack_
 							    with_details(ibdev, type, true);
 }
 
+/* Until 6.2, rxe answered a NAK in the middle of a READ by completing the READ with success. */
+#define RF_RXE_FAILS_ON_NAK_IN_READ (LINUX_VERSION_CODE < KERNEL_VERSION(6, 2, 0))
+
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 6, 0)
 #define rf_dump_attrs(cb) (genl_dumpit_info(cb)->attrs)
 #else

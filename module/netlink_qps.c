@@ -225,7 +225,7 @@ int rf_dump_qps(struct sk_buff *skb, struct netlink_callback *cb)
 static bool is_summed(const struct rf_totals *totals, enum rdmafault_counter counter)
 {
 	/* A post is counted as it is offered, and taken back if it is refused. */
-	if (counter >= RF_WIRE_COUNTERS)
+	if (rf_counter_is_of_verbs(counter))
 		return totals->of_verbs && counter >= RDMAFAULT_C_POST_ERRORS;
 	return counter == RDMAFAULT_C_INJECTED || totals->of_packets;
 }

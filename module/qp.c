@@ -326,9 +326,11 @@ void rf_qp_read_counters(struct rf_qp *qp, struct rf_counters *counters,
 {
 	*counters = (struct rf_counters){};
 	spin_lock_bh(&qp->flow.site.lock);
-	if (qp->flow.history)
+	if (qp->flow.history) {
 		memcpy(counters->value, qp->flow.history->meter.counters,
 		       sizeof(qp->flow.history->meter.counters));
+		counters->value[RDMAFAULT_C_WITHHELD] = qp->flow.history->withheld;
+	}
 	counters->value[RDMAFAULT_C_INJECTED] = qp->flow.site.injected;
 	spin_unlock_bh(&qp->flow.site.lock);
 	rf_account_read(&qp->verbs, counters, error);
@@ -336,7 +338,7 @@ void rf_qp_read_counters(struct rf_qp *qp, struct rf_counters *counters,
 
 bool rf_qp_measures(const struct rf_qp *qp, enum rdmafault_counter counter)
 {
-	if (counter >= RF_WIRE_COUNTERS)
+	if (rf_counter_is_of_verbs(counter))
 		return qp->verbs.account;
 	return counter == RDMAFAULT_C_INJECTED ||
 	       (counter != RDMAFAULT_C_PAD && !qp->subject.no_wire);

@@ -227,6 +227,7 @@ void rf_site_record(struct rf_site *site, struct rf_binding *binding, const stru
 	site->injected++;
 	if (site->tracker && site->plane == RDMAFAULT_PLANE_VERBS)
 		rf_tracker_see_verb_fault(site, binding->armed, item);
+	rf_guard_note_fault(site->subject, binding->armed);
 	rf_armed_record(binding->armed, site->subject, site->plane, item);
 	rf_qp_suspect(site);
 }

@@ -78,6 +78,8 @@ void rf_totals_retire(struct rf_qp *qp)
 	if (flow->history) {
 		retire_counters(qp, 0, flow->history->meter.counters, RF_WIRE_COUNTERS);
 		rf_meter_zero(&flow->history->meter);
+		retire_counters(qp, RDMAFAULT_C_WITHHELD, &flow->history->withheld, 1);
+		flow->history->withheld = 0;
 		retire_rtt(qp);
 	}
 	if (qp->subject.in_line)

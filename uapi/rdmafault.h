@@ -272,7 +272,8 @@ enum rdmafault_counter {
 	RDMAFAULT_C_POSTS = 27,		/* plus enum rdmafault_post */
 	RDMAFAULT_C_POST_ERRORS = 34,
 	RDMAFAULT_C_COMPLETIONS = 35,	/* plus enum ibv_wc_status */
-	__RDMAFAULT_C_COUNT = RDMAFAULT_C_COMPLETIONS + RDMAFAULT_WC_STATUSES
+	RDMAFAULT_C_WITHHELD = RDMAFAULT_C_COMPLETIONS + RDMAFAULT_WC_STATUSES,
+	__RDMAFAULT_C_COUNT
 };
 
 /*
@@ -297,6 +298,7 @@ enum rdmafault_fate {
 	RDMAFAULT_FATE_DROPPED,
 	RDMAFAULT_FATE_DUPLICATED,
 	RDMAFAULT_FATE_FORGED,
+	RDMAFAULT_FATE_WITHHELD,	/* from rxe; if it was HELD first, this is a second record */
 };
 
 /* At @header_len from its start follow @captured bytes of what follows the Ethernet header. */

@@ -72,7 +72,7 @@ static void add_account(struct qp_record *record, const struct board_qp *qp)
 			qp->counting && qp->use == BOARD_QP_OPEN);
 	if (!board_qp_is_counted(qp) || (qp->reset.uncounted && !qps_ignore_resets))
 		return;
-	for (i = RF_WIRE_COUNTERS; i < __RDMAFAULT_C_COUNT; i++) {
+	for (i = RF_WIRE_COUNTERS; rf_counter_is_of_verbs(i); i++) {
 		record->measured[i] = true;
 		record->counters.value[i] = since_reset(account->counters[i - RF_WIRE_COUNTERS],
 							reset->counters[i - RF_WIRE_COUNTERS]);

@@ -24,7 +24,7 @@ struct capture {
 	u64 stop_time;		/* what is later is left in the ring */
 	bool done;
 	u64 packets;
-	u64 fates[RDMAFAULT_FATE_FORGED + 1];
+	u64 fates[RDMAFAULT_FATE_WITHHELD + 1];
 	u64 lost;
 	u64 lost_written;
 	size_t filled;
@@ -34,7 +34,7 @@ struct capture {
 static const char *const fate_names[] = {
 	[RDMAFAULT_FATE_CHANGED] = "changed", [RDMAFAULT_FATE_HELD] = "held",
 	[RDMAFAULT_FATE_DROPPED] = "dropped", [RDMAFAULT_FATE_DUPLICATED] = "duplicated",
-	[RDMAFAULT_FATE_FORGED] = "forged",
+	[RDMAFAULT_FATE_FORGED] = "forged", [RDMAFAULT_FATE_WITHHELD] = "withheld",
 };
 
 /* Return: NULL for a packet that was left alone. Else the caller frees it. */
@@ -44,6 +44,7 @@ static char *comment_on(const struct rdmafault_packet *packet)
 	static const char *const consequences[ARRAY_SIZE(fate_names)] = {
 		[RDMAFAULT_FATE_HELD] = " to keep the order",
 		[RDMAFAULT_FATE_DROPPED] = " after a refused request",
+		[RDMAFAULT_FATE_WITHHELD] = " because rxe would mishandle it",
 	};
 	const char *fate = fate_names[packet->fate];
 

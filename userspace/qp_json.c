@@ -48,7 +48,7 @@ void counters_add_json(json_object *object, const struct qp_record *qp)
 		json_object *parent = name->group ? member(object, name->group) : object;
 
 		/* One null for a program's posts and completions, not thirty. */
-		if (i >= RF_WIRE_COUNTERS && !qp->measured[i]) {
+		if (rf_counter_is_of_verbs(i) && !qp->measured[i]) {
 			json_object_object_add(object, name->group ?: name->name, NULL);
 			continue;
 		}

@@ -153,7 +153,7 @@ struct rule_list {
 /* One that only packets tell, or a driver in their place. */
 static inline bool counter_is_of_packets(int counter)
 {
-	return counter > RDMAFAULT_C_INJECTED && counter < RF_WIRE_COUNTERS;
+	return counter > RDMAFAULT_C_INJECTED && !rf_counter_is_of_verbs(counter);
 }
 
 /* The library's IDs lie above the module's. */

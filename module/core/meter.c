@@ -56,6 +56,21 @@ static void owe(struct rf_requester *req, u32 start, u32 end)
 	}
 }
 
+/* For a PSN in flight. Return: false if it is certain to be that of a WRITE or a SEND. */
+bool rf_meter_may_await_data(const struct rf_meter *meter, u32 psn)
+{
+	const struct rf_requester *req = &meter->requester;
+	u32 i;
+
+	for (i = 0; i < req->owed_count; i++) {
+		const struct rf_psn_range *owed = &req->owed[(req->owed_first + i) % RF_OWED_MAX];
+
+		if (rf_psn_diff(psn, owed->start) >= 0 && rf_psn_diff(psn, owed->end) < 0)
+			return true;
+	}
+	return req->blind && rf_psn_diff(psn, req->blind_end) < 0;
+}
+
 static void lengthen_guessed_read(struct rf_requester *req, u32 end)
 {
 	struct rf_psn_range *last = req->owed_count ? owed_at(req, req->owed_count - 1) : NULL;

@@ -19,8 +19,14 @@ struct rf_counters {
 	u64 value[__RDMAFAULT_C_COUNT];
 };
 
-/* Those that packets give. */
+/* Those that a meter keeps come first, and those of posts and completions follow. */
 #define RF_WIRE_COUNTERS RDMAFAULT_C_POSTS
+#define RF_VERBS_COUNTERS (RDMAFAULT_C_WITHHELD - RF_WIRE_COUNTERS)
+
+static inline bool rf_counter_is_of_verbs(int counter)
+{
+	return counter >= RF_WIRE_COUNTERS && counter < RF_WIRE_COUNTERS + RF_VERBS_COUNTERS;
+}
 
 struct rf_psn_range {
 	u32 start;
@@ -86,6 +92,7 @@ void rf_meter_expect(struct rf_meter *meter, u32 psn);
 bool rf_meter_sent(struct rf_meter *meter, const struct rf_packet *pkt, u64 now,
 		   struct rf_episode *episode);
 u64 rf_meter_received(struct rf_meter *meter, const struct rf_packet *pkt, u64 now);
+bool rf_meter_may_await_data(const struct rf_meter *meter, u32 psn);
 
 /* For an end that is known only from its packets. */
 void rf_meter_learn_mtu(struct rf_meter *meter, u32 mtu);

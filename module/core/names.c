@@ -59,6 +59,7 @@ const struct rf_counter_name rf_counter_names[__RDMAFAULT_C_COUNT] = {
 	{ "completions", "FATAL_ERR" },
 	{ "completions", "RESP_TIMEOUT_ERR" },
 	{ "completions", "GENERAL_ERR" },
+	[RDMAFAULT_C_WITHHELD] = { NULL, "responses_withheld" },
 };
 
 const struct rf_names rf_status_names = {

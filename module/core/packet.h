@@ -26,6 +26,7 @@
 #define RF_OPCODE_ACK 0x11
 #define RF_OPCODE_CNP 0x81
 #define RF_SYNDROME_CODE 0x1f
+#define RF_SYNDROME_ACK 0x1f	/* with no credit count */
 #define RF_SYNDROME_RNR 0x20
 #define RF_SYNDROME_NAK 0x60
 

@@ -42,7 +42,7 @@ struct rf_first_error {
 
 /* A QP's posts and completions. */
 struct rf_account {
-	u64 counters[__RDMAFAULT_C_COUNT - RF_WIRE_COUNTERS];
+	u64 counters[RF_VERBS_COUNTERS];
 	struct rf_first_error first_error;
 };
 

@@ -139,8 +139,10 @@ void rf_flow_learn(struct rf_flow *flow, const struct ib_qp_attr *attr, int mask
 		start_stream(flow, RDMAFAULT_DIR_RX, attr->rq_psn, true);
 	}
 	/* A query tells what a QP sends next, but not what is still unanswered. */
-	if (mask & IB_QP_SQ_PSN)
+	if (mask & IB_QP_SQ_PSN) {
 		start_stream(flow, RDMAFAULT_DIR_TX, attr->sq_psn, !in_flight);
+		flow->history->guard = (struct rf_guard){};
+	}
 	if (mask & IB_QP_TIMEOUT)
 		rf_meter_set_timeout(&flow->history->meter, attr->timeout, TIMER_SLACK_NS);
 	if (mask & IB_QP_MIN_RNR_TIMER)
@@ -193,7 +195,7 @@ bool rf_flow_awaits_response(struct rf_flow *flow)
  * is reused. rxe derives the UDP source port from both numbers, which mostly
  * tells them apart; failing that, the newest is first in the list.
  */
-static struct rf_flow *lookup_sender(struct rf_tap *tap, const struct rf_packet *pkt)
+struct rf_flow *rf_flow_find_sender(struct rf_tap *tap, const struct rf_packet *pkt)
 {
 	struct rf_flow_key key = { pkt->dst, pkt->dest_qpn };
 	struct rhlist_head *list = rhltable_lookup(&tap->by_peer, &key, by_peer_params), *pos;
@@ -209,6 +211,19 @@ static struct rf_flow *lookup_sender(struct rf_tap *tap, const struct rf_packet 
 	return newest;
 }
 
+static __always_inline bool comes_from_peer(const struct rf_subject *qp,
+					    const struct rf_packet *pkt)
+{
+	return rf_addr_equal(&qp->peer, &pkt->src) && rf_addr_equal(&qp->local, &pkt->dst);
+}
+
+struct rf_flow *rf_flow_find_receiver(struct rf_tap *tap, const struct rf_packet *pkt)
+{
+	struct rf_flow *flow = rhashtable_lookup(&tap->by_lqpn, &pkt->dest_qpn, by_lqpn_params);
+
+	return flow && comes_from_peer(flow->site.subject, pkt) ? flow : NULL;
+}
+
 static __always_inline struct rf_flow *lookup(struct rf_tap *tap, const struct rf_frame *frame)
 {
 	const struct rf_packet *pkt = &frame->packet;
@@ -218,7 +233,7 @@ static __always_inline struct rf_flow *lookup(struct rf_tap *tap, const struct r
 	struct rf_flow *flow;
 
 	if (tx && !datagram)
-		return lookup_sender(tap, pkt);
+		return rf_flow_find_sender(tap, pkt);
 	/* A bridge or a promiscuous interface shows us other hosts' packets. */
 	if (!tx && frame->skb->pkt_type == PACKET_OTHERHOST)
 		return NULL;
@@ -230,8 +245,7 @@ static __always_inline struct rf_flow *lookup(struct rf_tap *tap, const struct r
 	qp = flow->site.subject;
 	if (rf_subject_is_datagram(qp))
 		return datagram || pkt->kinds & RF_KIND(CNP) ? flow : NULL;
-	return !datagram && rf_addr_equal(&qp->peer, &pkt->src) &&
-	       rf_addr_equal(&qp->local, &pkt->dst) ? flow : NULL;
+	return !datagram && comes_from_peer(qp, pkt) ? flow : NULL;
 }
 
 static __always_inline void account(struct rf_passage *passage, enum rdmafault_dir dir)
@@ -269,10 +283,15 @@ bool rf_flow_process(struct rf_frame *frame)
 	spin_lock(&flow->site.lock);
 	passage.flow = flow;
 	passage.reverse = flow;
-	if (outgoing)
+	if (outgoing) {
 		account(&passage, RDMAFAULT_DIR_TX);
+		if (unlikely(READ_ONCE(flow->guarded)))
+			rf_passage_guard_sent(&passage);
+	}
 	if (!frame->reinjected)
 		rf_passage_decide(&passage);
+	if (!outgoing && unlikely(READ_ONCE(flow->guarded)) && passage.fate == RF_PASSES)
+		rf_passage_guard_received(&passage);
 	if (!outgoing && passage.fate == RF_PASSES)
 		account(&passage, RDMAFAULT_DIR_RX);
 	goes_on = rf_passage_finish(&passage);

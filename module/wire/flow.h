@@ -9,6 +9,7 @@
 
 #include <rdma/ib_verbs.h>
 
+#include "../core/guard.h"
 #include "../core/meter.h"
 #include "../core/rtt.h"
 #include "../core/stream.h"
@@ -35,6 +36,9 @@ struct rf_history {
 	/* These two are by the hook that the requests pass. */
 	struct rf_stream streams[RF_DIRS];
 	struct rf_refusal refusals[RF_DIRS];
+	/* For an rxe QP that is guarded. */
+	struct rf_guard guard;
+	u64 withheld;
 };
 
 struct rf_flow {
@@ -43,6 +47,10 @@ struct rf_flow {
 	struct rf_history *history;	/* set before a hook can find the flow, and for good */
 	u8 min_rnr_timer;
 	bool has_had_faults;
+	bool lane_has_renumbered[RF_DIRS];	/* means nothing once the lane is empty */
+	/* These two are written without it, by a fault anywhere on the connection. */
+	bool guarded;
+	u32 unsafe_rule_id;		/* the last to have fired that said "unsafe", or 0 */
 	struct rf_lane lanes[RF_DIRS];
 
 	/* For rxe, valid until the QP is closed. In line, the first to see it, referenced. */
@@ -70,6 +78,13 @@ int rf_flow_make_history(struct rf_flow *flow);
 void rf_flow_learn(struct rf_flow *flow, const struct ib_qp_attr *attr, int mask, bool in_flight);
 void rf_flow_attach(struct rf_flow *flow);
 void rf_flow_detach(struct rf_flow *flow);
+
+/* Under RCU: the QP of the tap's rxe device that sends a connected QP's packet, or gets it. */
+struct rf_flow *rf_flow_find_sender(struct rf_tap *tap, const struct rf_packet *pkt);
+struct rf_flow *rf_flow_find_receiver(struct rf_tap *tap, const struct rf_packet *pkt);
+
+/* guard.c. In any context. */
+void rf_guard_note_fault(const struct rf_subject *subject, const struct rf_armed *armed);
 
 /* From a hook. Return: whether the packet goes on now. If not, it is no longer the caller's. */
 bool rf_flow_process(struct rf_frame *frame);

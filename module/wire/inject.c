@@ -2,17 +2,31 @@
 /* What becomes of a packet: it is matched, its fate is decided, and then carried out. */
 #include "passage.h"
 
+/*
+ * Once a resend has filled the gap, a packet whose PSN was corrupted would pass
+ * for the next one. So it is never held aside, and while it waits in its lane no
+ * other packet is, because that one might leave first.
+ */
+static bool must_keep_order(const struct rf_passage *passage)
+{
+	const struct rf_frame *frame = passage->frame;
+	const struct rf_flow *flow = passage->flow;
+
+	return rf_tap_has_brand(frame->skb, RF_BRAND_RENUMBERED) ||
+	       (flow->lane_has_renumbered[frame->dir] &&
+		rf_lane_blocks(&flow->lanes[frame->dir], rf_frame_queue(frame)));
+}
+
 static u32 offers_of(const struct rf_passage *passage, const struct rf_stream *stream,
 		     const struct rf_item *item)
 {
-	bool renumbered = rf_tap_has_brand(passage->frame->skb, RF_BRAND_RENUMBERED);
 	const struct rf_packet *pkt = item->packet;
 	u32 offers = (pkt->payload_len ? RF_HAS_PAYLOAD : 0) |
 		     (pkt->flags & RF_PKT_UDP ? RF_HAS_UDP : 0) |
 		     (pkt->flags & RF_PKT_IPV4 ? RF_HAS_IPV4 : 0) |
 		     (rf_passage_sender(passage) ? RF_HAS_SENDER : 0) |
 		     (READ_ONCE(passage->flow->lanes[item->dir].late) ? 0 : RF_NONE_IS_LATE) |
-		     (renumbered ? 0 : RF_HAS_OWN_PSN);
+		     (must_keep_order(passage) ? 0 : RF_HAS_OWN_PSN);
 
 	if (!(pkt->flags & RF_PKT_REQUEST))
 		return offers | (item->round == 1 ? RF_IS_FRESH : 0);
@@ -78,6 +92,7 @@ static void keep_order(struct rf_passage *passage)
 	     (passage->nak_due && rf_passage_is_response(passage))) &&
 	    rf_queue_has_room(queue, frame->skb, 0))
 		passage->fate = RF_HELD;
+	passage->flow->lane_has_renumbered[frame->dir] = must_keep_order(passage);
 }
 
 void rf_passage_try_faults(struct rf_passage *passage, const struct rf_stream *stream, u32 round)
@@ -117,7 +132,7 @@ bool rf_passage_carry_out(struct rf_passage *passage)
 				&rf_passage_requester(passage)->history->refusals[requests],
 				rf_passage_is_response(passage) ? flow : passage->reverse,
 				&frame->tap->queues[rf_dir_opposite(requests)]);
-	if (passage->fate == RF_DROPPED)
+	if (passage->fate == RF_DROPPED || passage->fate == RF_WITHHELD)
 		kfree_skb(frame->skb);
 	return passage->fate == RF_PASSES || passage->fate == RF_DAMAGED;
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Answering a packet in its receiver's name: with a CNP, or by refusing it.
+ * Answering a packet in its receiver's name: with a CNP, with an ACK that the guard
+ * repeats, or by refusing it.
  *
  * A NAK also acknowledges every message before its own, so ours waits until the
  * responder has answered for those itself: it can never report success for
@@ -73,20 +74,41 @@ bool rf_notify_congestion(const struct rf_passage *passage)
 	return send_reply(passage, skb, 0, NULL, &frame->tap->queues[rf_dir_opposite(frame->dir)]);
 }
 
+static struct sk_buff *forge_response(const struct rf_passage *passage, u8 syndrome)
+{
+	const struct rf_frame *frame = passage->frame;
+	u32 msn = passage->flow->history->streams[frame->dir].msn;
+	struct sk_buff *skb = alloc_reply(frame);
+
+	if (skb)
+		address_reply(skb, rf_packet_forge_nak(skb->data, &frame->packet,
+						       rf_passage_sender(passage), syndrome, msn),
+			      frame);
+	return skb;
+}
+
+/* For a request that leaves its QP. The answer does not wait behind responses that are held. */
+void rf_acknowledge(const struct rf_passage *passage, u8 syndrome)
+{
+	const struct rf_frame *frame = passage->frame;
+	struct sk_buff *skb = forge_response(passage, syndrome);
+
+	if (skb)
+		send_reply(passage, skb, frame->packet.psn, NULL,
+			   &frame->tap->queues[RDMAFAULT_DIR_RX]);
+}
+
 /* Return: whether the request is refused; the caller then drops it. */
 bool rf_refuse(const struct rf_passage *passage, u8 syndrome)
 {
 	const struct rf_frame *frame = passage->frame;
 	const struct rf_stream *stream = &passage->flow->history->streams[frame->dir];
 	struct rf_refusal *refusal = &passage->flow->history->refusals[frame->dir];
-	struct sk_buff *skb = alloc_reply(frame);
+	struct sk_buff *skb = forge_response(passage, syndrome);
 	u32 psn = frame->packet.psn;
 
 	if (!skb)
 		return false;
-	address_reply(skb, rf_packet_forge_nak(skb->data, &frame->packet,
-					       rf_passage_sender(passage), syndrome, stream->msn),
-		      frame);
 	*refusal = (struct rf_refusal){ .nak = skb, .psn = psn, .active = true };
 	/* A requester resumes inside a message only if all before it is acknowledged. */
 	refusal->message = rf_psn_diff(stream->message, psn) > 0 ? stream->executed :

@@ -228,7 +228,7 @@ static struct rf_tap *open_tap(struct net_device *netdev, bool in_line)
 	tap->totals.of_packets = true;
 	if (in_line)
 		list_add_tail(&tap->totals.node, &rf_all_totals);
-	list_add_tail(&tap->node, &rf_taps);
+	list_add_tail_rcu(&tap->node, &rf_taps);
 	if (!hook_netdev(tap))
 		return tap;
 
@@ -264,9 +264,12 @@ void rf_tap_put(struct rf_tap *tap)
 void rf_tap_close(struct rf_tap *tap)
 {
 	lockdep_assert_held(&rf_control_lock);
+	list_del_rcu(&tap->node);
+	/* Either way a grace period passes, for rf_guard_note_fault() to leave the tables. */
 	if (tap->netdev)
 		unhook_netdev(tap, true);
-	list_del(&tap->node);
+	else
+		synchronize_net();
 	rf_flow_tables_destroy(tap);
 	rf_tap_put(tap);
 }

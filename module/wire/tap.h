@@ -54,9 +54,10 @@ enum rf_brand {
 int rf_taps_init(void);
 void rf_taps_exit(void);
 
-/* Under rf_control_lock. */
+/* Changed under rf_control_lock, and may be read under RCU. */
 extern struct list_head rf_taps;
 
+/* Under rf_control_lock. */
 struct rf_tap *rf_tap_find(const struct net_device *netdev);
 struct rf_tap *rf_tap_open(struct net_device *netdev, bool in_line);
 void rf_tap_close(struct rf_tap *tap);

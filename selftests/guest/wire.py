@@ -252,9 +252,9 @@ def random_rnrs_without_loss_are_counted_exactly():
 
 @test(fault=True)
 def rxe_completes_an_atomic_without_its_result():
-    """A defect of rxe's own, which the manual describes. If this fails, rxe has been mended."""
+    """A defect of rxe's own, which the manual describes. If this fails, rxe has been fixed."""
     traffic = Traffic(ops='write,atomic', depth=2, timeout=ACK_TIMEOUT)
-    arm(f'{traffic.server} drop times 2', f'{traffic.server} delay 200ms')
+    arm(f'{traffic.server} drop unsafe times 2', f'{traffic.server} delay 200ms')
     result = traffic.send(2, status=None)
     equal([result['qps'][0]['status'], result['intact']], [0, False])
 

@@ -22,8 +22,8 @@ def _traffic(actor, **settings):
     """Yields None if a rule has kept it from starting."""
     chance = actor.chance
     try:
-        # No atomics: rxe completes them falsely after a loss. It must be able to give up.
-        traffic = Traffic(ops='write,read,send,write_imm', size=chance.choice((64, 3000)),
+        # It must be able to give up.
+        traffic = Traffic(ops='write,read,send,atomic,write_imm', size=chance.choice((64, 3000)),
                           depth=chance.choice((1, 4)), qps=chance.choice((1, 3)), timeout=16,
                           retry_cnt=6, rnr_retry=6, psn=chance.randrange(1 << 24),
                           stderr=subprocess.DEVNULL, **settings)

@@ -34,6 +34,8 @@ static const struct family {
 	{ "ce_received", "Packets received with a congestion mark", RDMAFAULT_C_CE_RECEIVED, 1 },
 	{ "cnps_sent", "Congestion notifications sent", RDMAFAULT_C_CNPS_SENT, 1 },
 	{ "cnps_received", "Congestion notifications received", RDMAFAULT_C_CNPS_RECEIVED, 1 },
+	{ "responses_withheld", "Responses kept from an rxe requester that would mishandle them",
+	  RDMAFAULT_C_WITHHELD, 1 },
 	{ "post_errors", "Kernel consumers' posts that failed", RDMAFAULT_C_POST_ERRORS, 1 },
 	{ "completions", "Kernel consumers' completions", RDMAFAULT_C_COMPLETIONS,
 	  RDMAFAULT_WC_STATUSES, "status" },
@@ -152,7 +154,7 @@ static void print_counter(struct metric *metric, const struct family *family,
 	/* A QP does not repeat what it shares, nor list the statuses that it never had. */
 	if (!qp->measured[counter] ||
 	    (qp->id && ((of_packets && qp->scope != SCOPE_QP) ||
-			(counter > RDMAFAULT_C_COMPLETIONS && !value))))
+			(!of_packets && counter > RDMAFAULT_C_COMPLETIONS && !value))))
 		return;
 	if (of_packets)
 		rf_text_add(&text, ",source=\"%s\"", qp->from_driver ? "driver" : "wire");

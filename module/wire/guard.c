@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Keeps our faults from setting off rxe's defects. Once a connection has had a
+ * fault, each of its ends that is an rxe QP of this machine is guarded: it is not
+ * given the responses that core/guard.c says it would mishandle.
+ */
+#include "../compat.h"
+#include "../qp.h"
+#include "passage.h"
+
+/* Without the flow's lock: the caller holds another flow's, and the two have no order. */
+static void guard_flow(struct rf_flow *flow, const struct rf_armed *armed)
+{
+	if (!flow)
+		return;
+	if (armed->rule.unsafe)
+		WRITE_ONCE(flow->unsafe_rule_id, armed->id);
+	WRITE_ONCE(flow->guarded, true);
+}
+
+/*
+ * Called for each fault on either plane, before it has any effect. A fault at a
+ * responder, or in line, endangers a requester on another netdev, so every tap is
+ * searched. QPs and taps are both freed only after an RCU grace period.
+ */
+void rf_guard_note_fault(const struct rf_subject *subject, const struct rf_armed *armed)
+{
+	struct rf_qp *qp = container_of(subject, struct rf_qp, subject);
+	struct rf_packet sent = {
+		.src = subject->local, .dst = subject->peer, .dest_qpn = subject->rqpn
+	};
+	struct rf_tap *tap;
+
+	if (subject->type != RDMAFAULT_QPT_RC)
+		return;
+	if (!subject->in_line)
+		guard_flow(&qp->flow, armed);
+
+	rcu_read_lock();
+	list_for_each_entry_rcu(tap, &rf_taps, node) {
+		if (tap->in_line)
+			continue;
+		guard_flow(rf_flow_find_receiver(tap, &sent), armed);
+		if (subject->in_line)
+			guard_flow(rf_flow_find_sender(tap, &sent), armed);
+	}
+	rcu_read_unlock();
+}
+
+/* The guard follows the packets meanwhile, so that it is ready when that rule goes. */
+static bool is_switched_off(const struct rf_flow *flow)
+{
+	u32 id = READ_ONCE(flow->unsafe_rule_id);
+
+	return id && rf_rule_lives(id);
+}
+
+/* For a packet that leaves, before any fault has changed it. */
+void rf_passage_guard_sent(const struct rf_passage *passage)
+{
+	const struct rf_packet *pkt = &passage->frame->packet;
+	struct rf_history *history = passage->flow->history;
+	u8 syndrome;
+
+	if (!(pkt->flags & RF_PKT_RELIABLE && pkt->flags & RF_PKT_REQUEST))
+		return;
+	syndrome = rf_guard_sent(&history->guard, &history->meter, pkt);
+	if (syndrome && !is_switched_off(passage->flow))
+		rf_acknowledge(passage, syndrome);
+}
+
+/* For a packet that is about to reach the QP. One that was held comes here as it is released. */
+void rf_passage_guard_received(struct rf_passage *passage)
+{
+	const struct rf_packet *pkt = &passage->frame->packet;
+	struct rf_history *history = passage->flow->history;
+
+	if (!rf_passage_is_response(passage) ||
+	    !rf_guard_received(&history->guard, &history->meter, pkt,
+			       RF_RXE_FAILS_ON_NAK_IN_READ) ||
+	    is_switched_off(passage->flow))
+		return;
+	history->withheld++;
+	passage->fate = RF_WITHHELD;
+	passage->eventful = true;
+}

@@ -87,7 +87,7 @@ static int qps_show(struct seq_file *seq, void *entry)
 	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {
 		const struct rf_counter_name *name = &rf_counter_names[i];
 
-		/* Of the many statuses, and what follows them, only those that have occurred. */
+		/* From the second status on, only the counters that are not 0. */
 		if (rf_qp_measures(qp, i) && (i <= RDMAFAULT_C_COMPLETIONS || counters.value[i]))
 			seq_printf(seq, " %s%s%s %llu", name->group ?: "", name->group ? "." : "",
 				   name->name, counters.value[i]);

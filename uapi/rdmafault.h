@@ -298,7 +298,7 @@ enum rdmafault_fate {
 	RDMAFAULT_FATE_DROPPED,
 	RDMAFAULT_FATE_DUPLICATED,
 	RDMAFAULT_FATE_FORGED,
-	RDMAFAULT_FATE_WITHHELD,	/* from rxe; if it was HELD first, this is a second record */
+	RDMAFAULT_FATE_WITHHELD,	/* from rxe; a second record if it was HELD */
 };
 
 /* At @header_len from its start follow @captured bytes of what follows the Ethernet header. */

@@ -27,7 +27,7 @@ struct rf_guard {
 	struct rf_psn_set ackable;	/* the packets of WRITEs and SENDs */
 	struct rf_psn_set acked;	/* those of them for which a plain ACK has passed */
 	u32 newest;			/* the PSN of the furthest request sent */
-	u32 read_next;			/* if reading: after the furthest FIRST or MIDDLE response */
+	u32 read_next;			/* if reading: after the furthest FIRST or MIDDLE */
 	bool reading;			/* the requester may be in the middle of a READ */
 	bool started;
 };

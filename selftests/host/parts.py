@@ -21,7 +21,7 @@ def outcome(*paths):
     """All but the names of the files, and the sentences that have them."""
     report = rdmafault_json('diagnose', *paths)
     for capture in report['captures']:
-        del capture['file'], capture['parts']
+        capture.update(file=None, parts=None)
     for finding in report['findings']:
         del finding['evidence']
     return {key: report[key] for key in ('captures', 'totals', 'connections', 'findings')}

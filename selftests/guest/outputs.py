@@ -51,6 +51,14 @@ def sweep_that_fails_early_leaves_no_pass():
 
 
 @test(slow_on_debug=True)
+def tap_of_a_sweep_that_tried_nothing_does_not_pass():
+    path = scratch() / 'tap'
+    for _ in range(2):
+        rdmafault(*SWEEP, '--tap', path, '--', 'true', status=3)
+        equal(path.read_text(), 'TAP version 13\n1..1\nnot ok 1 - a position was reached\n')
+
+
+@test(slow_on_debug=True)
 def sweep_keeps_its_journal_until_the_report_is_out():
     folder = scratch()
     call = (*SWEEP, '--journal', 'j', '--setup', 'echo >> runs')

@@ -3,6 +3,7 @@
 #include "sweep.h"
 
 #define UNREACHED_LISTED 20
+#define REACHED "a position was reached"
 
 const struct outfile_kind sweep_report_kind = {
 	.name = "a sweep's report",
@@ -10,10 +11,11 @@ const struct outfile_kind sweep_report_kind = {
 	.is_verdict = true,
 };
 
-/* Ours has no test, or names its first after a position. */
+/* Other programs write TAP too, so it is known by its first test's name, if it has one. */
 const struct outfile_kind tap_kind = {
 	.name = "a sweep's TAP file",
-	.pattern = "^TAP version 13\n1\\.\\.(0\n$|[0-9]+\n(not )?ok 1 - [^\n]* nth [0-9]+)",
+	.pattern = "^TAP version 13\n1\\.\\.(0\n$|[0-9]+\n(not )?ok 1 - "
+		   "([^\n]* nth [0-9]+|" REACHED "))",
 	.is_verdict = true,
 };
 
@@ -105,13 +107,17 @@ void report_text(json_object *report, FILE *stream)
 void report_tap(json_object *report, FILE *stream)
 {
 	json_object *results = member(report, "results"), *result;
-	size_t i;
+	size_t count = json_object_array_length(results), i;
+	/* With no test, or with every one skipped, the file would pass. */
+	bool tried_nothing = count == json_object_array_length(member(report, "unreached"));
 
-	fprintf(stream, "TAP version 13\n1..%zu\n", json_object_array_length(results));
+	fprintf(stream, "TAP version 13\n1..%zu\n", count + tried_nothing);
 	for_each_element(result, i, results) {
 		fprintf(stream, "%sok %zu - %s%s\n", is(result, "finding") ? "not " : "", i + 1,
 			string_member(result, "rule"),
 			is(result, "unreached") ? " # SKIP not reached" : "");
 		print_problems(stream, "# ", result);
 	}
+	if (tried_nothing)
+		fprintf(stream, "not ok %zu - " REACHED "\n", count + 1);
 }

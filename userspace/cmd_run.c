@@ -6,6 +6,7 @@
 #include "core/names.h"
 #include "lease.h"
 #include "program.h"
+#include "touched.h"
 
 #define QP_ROWS_MAX 20
 
@@ -22,6 +23,7 @@ struct run {
 	struct qp_list own;		/* made by the command */
 	struct qp_list touched;		/* those, and any that got a fault; shares strings */
 	struct qp_record totals;
+	bool complete;
 };
 
 static void add_rule(struct run *run, char *argument)
@@ -64,24 +66,6 @@ static void parse_arguments(struct run *run, int argc, char **argv)
 		die_usage("--require-fired needs a --rule");
 }
 
-static void collect_cost(struct run *run, const struct qp_list *before, const struct qp_list *after)
-{
-	struct qp_list *touched = &run->touched;
-	size_t i;
-
-	for (i = 0; i < after->count; i++) {
-		struct qp_record qp = qp_since(&after->qps[i], before);
-		bool own = qps_find(&run->own, qp.id) && !qps_find(before, qp.id);
-
-		if (!own && !qp.counters.value[RDMAFAULT_C_INJECTED])
-			continue;
-		touched->qps = grown(touched->qps, touched->count, sizeof(qp));
-		touched->qps[touched->count++] = qp;
-	}
-	run->totals = qps_total(touched);
-	run->totals.measured[RDMAFAULT_C_INJECTED] = true;
-}
-
 static void report_json(const struct run *run)
 {
 	json_object *report = checked(json_object_new_object());
@@ -91,6 +75,7 @@ static void report_json(const struct run *run)
 	json_add_host(report);
 	json_add_time(report, realtime_ns());
 	json_add_number(report, "status", run->status);
+	json_add_bool(report, "complete", run->complete);
 	array = json_add_array(report, "rules");
 	for (i = 0; i < run->rules.count; i++)
 		json_object_array_add(array, rule_json(&run->rules.rules[i]));
@@ -200,38 +185,40 @@ static int run_command(int argc, char **argv)
 {
 	struct run run = { .own_processes = own_processes() };
 	bool have_module = module_is_ours();
-	struct qp_list before = {}, after;
+	struct touched touched;
 	size_t i;
 
 	parse_arguments(&run, argc, argv);
-	qps_ignore_resets = true;
 	run.lease = lease_open(run.attach ? LEASE_ATTACHED_COMMAND : LEASE_COMMAND);
 	/* The module's rules may fire as soon as they are added. */
 	if (have_module)
-		before = qps_fetch(NULL);
+		touched_begin(&touched, run.own_processes);
 	lease_add(run.lease, run.rule_texts, run.rule_count);
 	if (!have_module)
-		before = qps_fetch(NULL);
+		touched_begin(&touched, run.own_processes);
 
-	run.status = program_run(argv + optind);
+	run.status = program_run(argv + optind, touched_keep_up, &touched);
 
 	run.rules = lease_fetch(run.lease);
 	for (i = 0; i < run.rules.count; i++)
 		lease_delete(run.lease, run.rules.rules[i].id);
-	after = qps_fetch(NULL);
 	run.own = qps_fetch(run.own_processes);
-	collect_cost(&run, &before, &after);
+	run.touched = touched_finish(&touched);
+	run.totals = qps_total(&run.touched);
+	run.totals.measured[RDMAFAULT_C_INJECTED] = true;
+	run.complete = !touched.incomplete;
 	if (json_output)
 		report_json(&run);
 	else
 		report_text(&run);
+	if (!run.complete)
+		warning("warning: closed QPs were discarded before they could be read, so the counts may be too low; raise the limit on closed_qps");
 	warn_of_limits();
 	if (!warn_of_idle_rules(&run) && run.require_fired && !run.status)
 		run.status = STATUS_UNMET;
 
 	lease_close(run.lease);
-	qps_free(&before);
-	qps_free(&after);
+	touched_free(&touched);
 	qps_free(&run.own);
 	rules_free(&run.rules);
 	while (run.rule_count)

@@ -9,11 +9,15 @@ static void take_limit(const struct message *message, void *context)
 	u64 hits = message_number(message, RDMAFAULT_A_LIMIT_HITS);
 	struct qp_losses *losses = context;
 
-	losses->discarded += message_number(message, RDMAFAULT_A_DISCARDED_QPS);
-	if (!strcmp(name, "qps") || !strcmp(name, "connection_ends"))
+	if (!strcmp(name, "closed_qps")) {
+		losses->discarded = message_number(message, RDMAFAULT_A_DISCARDED_QPS);
+		losses->closed = losses->discarded + message_number(message, RDMAFAULT_A_LIMIT_USED);
+		losses->room_for_closed = message_number(message, RDMAFAULT_A_LIMIT_MAX);
+	} else if (!strcmp(name, "qps") || !strcmp(name, "connection_ends")) {
 		losses->uncounted += hits;
-	else if (!strcmp(name, "bindings"))
+	} else if (!strcmp(name, "bindings")) {
 		losses->unbound += hits;
+	}
 }
 
 static void take_board(struct qp_losses *losses, const struct board *board)

@@ -11,6 +11,8 @@
 #include "preload/board.h"
 #include "program.h"
 
+#define TICK_INTERVAL (250ULL * NSEC_PER_MSEC)
+
 #define STATUS_CANNOT_EXECUTE 126
 #define STATUS_NOT_FOUND 127
 #define STATUS_SIGNALLED 128
@@ -48,15 +50,19 @@ void program_pass_signal(pid_t child, const siginfo_t *info)
 		kill(child, info->si_signo);
 }
 
-static int wait_for(pid_t child, const sigset_t *signals)
+static int wait_for(pid_t child, const sigset_t *signals, void (*tick)(void *), void *context)
 {
+	const struct timespec interval = timespec_of(TICK_INTERVAL);
+
 	for (;;) {
 		siginfo_t info;
 		pid_t ended;
 		int status;
 
-		if (sigwaitinfo(signals, &info) < 0)
+		if (sigtimedwait(signals, &info, &interval) < 0) {
+			tick(context);
 			continue;
+		}
 		program_pass_signal(child, &info);
 		while ((ended = waitpid(-1, &status, WNOHANG)) > 0)
 			if (ended == child)
@@ -145,7 +151,7 @@ pid_t program_start(char **argv, const sigset_t *childs_mask)
 }
 
 /* Return: its status as a shell would give it. */
-int program_run(char **argv)
+int program_run(char **argv, void (*tick)(void *context), void *context)
 {
 	sigset_t signals, original;
 	int status;
@@ -153,7 +159,7 @@ int program_run(char **argv)
 	program_signals(&signals);
 	sigprocmask(SIG_BLOCK, &signals, &original);
 
-	status = wait_for(program_start(argv, &original), &signals);
+	status = wait_for(program_start(argv, &original), &signals, tick, context);
 	sigprocmask(SIG_SETMASK, &original, NULL);
 	return status;
 }

@@ -10,6 +10,7 @@ void program_end_preload(void);
 void program_signals(sigset_t *signals);
 void program_pass_signal(pid_t child, const siginfo_t *info);
 pid_t program_start(char **argv, const sigset_t *childs_mask);
-int program_run(char **argv);
+/* Calls @tick a few times a second until the program has ended. */
+int program_run(char **argv, void (*tick)(void *context), void *context);
 
 #endif

@@ -104,9 +104,11 @@ struct qp_record {
 /* From here on, a wait counts as a stall unless the user says otherwise. */
 #define STALLED_AFTER NSEC_PER_SEC
 
-/* Sums that only grow. */
+/* Sums since the module was loaded, or the jobs began. */
 struct qp_losses {
 	u64 discarded;		/* closed QPs that the module no longer has */
+	u64 closed;		/* those, and the ones that it lists; a reset lowers this */
+	u64 room_for_closed;
 	u64 uncounted;		/* QPs for which there was no room */
 	u64 unbound;		/* times that a rule could not be applied to a QP */
 	u64 made_in_library;

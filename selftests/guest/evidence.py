@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """A verdict rests on all that happened, and a pass proves something."""
 
+import json
 import signal
 import sys
 
@@ -73,6 +74,19 @@ def closed_qp_is_counted_after_4096_others():
     report, retransmits = one_retransmission(lambda: close_other_qps(4200))
     equal(machine.qps('comm', 'traffic'), [])
     equal(check(report, 'retransmits = 0')['found'], retransmits)
+
+
+@test(fault=True, slow_on_debug=True)
+def run_counts_a_qp_that_is_discarded_meanwhile():
+    machine.lower_limits(closed_qps=8)
+    counters = machine.RxeCounters('rxe0')
+    said = rdmafault('-j', 'run', '--rule', machine.disarmed('drop times 1'), '--', 'sh', '-c',
+                     'for i in 1 2 3 4 5 6; do echo 1 | "$0" timeout=16; sleep 0.5; done',
+                     PROGRAMS / 'traffic').stdout
+    report = json.loads(said.splitlines()[-1])
+    assert counters['completer_retry_err']
+    equal([report['complete'], len(report['qps']), report['totals']['retransmits']['timeout']],
+          [True, 12, counters['completer_retry_err']])
 
 
 @test(fault=True, slow_on_debug=True)

@@ -147,6 +147,7 @@ json_object *report_finished(const struct scenario_run *run)
 
 	json_add_number(report, "elapsed_ns", run->ended);
 	json_add_known(report, "status", run->status >= 0, run->status);
+	json_add_bool(report, "complete", !run->ledger.lost);
 	json_add_bool(report, "disarmed", run->disarmed);
 	json_object_object_add(report, "expectations", checks);
 	add_rules(json_add_array(report, "rules"), run);

@@ -128,7 +128,7 @@ void rf_qp_query_state(struct rf_qp *qp, struct ib_qp *ibqp)
 	if (found == known || cmpxchg(&qp->subject.state, known, found) != known)
 		return;
 	if (found == RDMAFAULT_STATE_ERR)
-		rf_qp_found_in_error(qp, data_race(qp->verbs.site.injected));
+		rf_qp_found_in_error(qp, READ_ONCE(qp->verbs.site.injected));
 	rf_event_state(&qp->subject, false);
 	rf_verbs_kick(&qp->verbs);
 }

@@ -143,7 +143,7 @@ enum rdmafault_attr {
 
 	RDMAFAULT_A_FAILED,		/* flag: in error, and not by its owner's request */
 	RDMAFAULT_A_UNUSED,		/* flag: its packets are not seen, but it has had none */
-	RDMAFAULT_A_STALLED_NS,		/* u64: work has been outstanding so long with no progress */
+	RDMAFAULT_A_STALLED_NS,		/* u64: work has waited this long with no progress */
 	RDMAFAULT_A_PROGRESS,		/* nest of u64, typed by enum rdmafault_progress */
 	RDMAFAULT_A_DISCARDED_QPS,	/* u64: closed QPs that no dump lists any longer */
 

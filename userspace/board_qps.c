@@ -233,6 +233,7 @@ bool boards_have_qp(const struct boards *boards, const struct rf_selection *sele
 /* Zeroes the counters and hides the closed QPs, as far as listings are concerned. */
 void board_reset_qps(const struct board *board)
 {
+	const size_t first_error = offsetof(struct board_qp, counts.account.first_error);
 	const struct rf_first_error none = {};
 	struct board_qp qp;
 	u32 i;
@@ -240,10 +241,11 @@ void board_reset_qps(const struct board *board)
 	for (i = places_used(board); i--;) {
 		if (!read_qp(board, i, &qp))
 			continue;
-		qp.reset = (struct board_reset){ qp.counts, !qp.counting, qp.use == BOARD_QP_CLOSED };
+		qp.reset.counts = qp.counts;
+		qp.reset.uncounted = !qp.counting;
+		qp.reset.hidden = qp.use == BOARD_QP_CLOSED;
 		board_write(board, place_of(i) + offsetof(struct board_qp, reset), &qp.reset,
 			    sizeof(qp.reset));
-		board_write(board, place_of(i) + offsetof(struct board_qp, counts.account.first_error),
-			    &none, sizeof(none));
+		board_write(board, place_of(i) + first_error, &none, sizeof(none));
 	}
 }

@@ -11,7 +11,8 @@ static void take_limit(const struct message *message, void *context)
 
 	if (!strcmp(name, "closed_qps")) {
 		losses->discarded = message_number(message, RDMAFAULT_A_DISCARDED_QPS);
-		losses->closed = losses->discarded + message_number(message, RDMAFAULT_A_LIMIT_USED);
+		losses->closed = losses->discarded +
+				 message_number(message, RDMAFAULT_A_LIMIT_USED);
 		losses->room_for_closed = message_number(message, RDMAFAULT_A_LIMIT_MAX);
 	} else if (!strcmp(name, "qps") || !strcmp(name, "connection_ends")) {
 		losses->uncounted += hits;

@@ -168,7 +168,7 @@ struct qp_record qps_total(const struct qp_list *list)
 
 			if ((int)qp->scope != scope)
 				continue;
-			/* Its port's counts are other QPs', and would hide what their packets tell. */
+			/* Its port's counts would hide what other QPs' packets tell. */
 			if (qp->unused) {
 				add_unused(&total, qp);
 				continue;

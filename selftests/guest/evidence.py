@@ -9,7 +9,7 @@ from lib import machine, mpi
 from lib.ktap import contains, defer, equal, test, wait_until
 from lib.library import preloaded
 from lib.nvme import PARAMETERS, Fabric, start_fio, start_target
-from lib.playing import begin, check, outcome, play
+from lib.playing import begin, check, outcome, play, switch
 from lib.scenario import failures, scenario_file
 from lib.shell import CONTROLLER, PROGRAMS, rdmafault, rdmafault_json, run, start
 from lib.traffic import Traffic, start_rping_server
@@ -62,7 +62,7 @@ def reset_takes_nothing_from_a_run(close):
 
 @test(fault=True, slow_on_debug=True)
 def reset_takes_nothing_from_the_library_or_from_run():
-    script = '--', 'sh', '-c', 'echo 5 | "$1"; "$2" stat reset', '-', PROGRAMS / 'traffic', CONTROLLER
+    script = '--', 'sh', '-c', 'echo 5 | "$0"; "$1" stat reset', PROGRAMS / 'traffic', CONTROLLER
     rule = machine.disarmed('status REM_ACCESS_ERR nth 3')
     said = rdmafault('-j', 'run', '--attach', '--rule', rule, *script).stdout
     contains(said, '"status": 10')
@@ -119,7 +119,7 @@ def attached_job_that_dies_leaves_its_counts():
     controller = start(CONTROLLER, '-j', 'scenario', 'run', scenario_file(
         'duration 5m', 'add comm traffic status RETRY_EXC_ERR nth 3',
         'expect completions.RETRY_EXC_ERR = 1', 'expect failed_qps = 0'),
-        *['--no-faults'] * machine.faults_off, '--', *ANNOUNCED)
+        *switch(), '--', *ANNOUNCED)
     controller.stdout.readline()
     print(5, file=job.stdin, flush=True)
     contains(job.stdout.readline(), '"status": 12')

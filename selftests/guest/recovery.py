@@ -9,7 +9,7 @@ from lib import machine
 from lib.ktap import contains, equal, test, wait_until
 from lib.lab import scratch
 from lib.nvme import KILL, Fabric, finish_fio, start_fio
-from lib.playing import begin, check, found_ms, outcome, play
+from lib.playing import begin, check, found_ms, outcome, play, switch
 from lib.scenario import failures, scenario_file
 from lib.shell import CONTROLLER, PROGRAMS, start
 from lib.traffic import Traffic, start_server
@@ -174,7 +174,7 @@ def timeline_starts_on_traffic(rule):
     """The program connects at once, and sends only after the whole duration."""
     controller = start(CONTROLLER, '-j', 'scenario', 'run', scenario_file(
         'Start On Traffic', 'duration 2s', 'add set timeout 17', f'at 100ms add {rule}',
-        'expect stall >= 500ms'), *['--no-faults'] * machine.faults_off, '--', 'sh', '-c',
+        'expect stall >= 500ms'), *switch(), '--', 'sh', '-c',
         '(read line; sleep 3; echo 0; sleep 2.5; echo) | "$0"', PROGRAMS / 'traffic')
     controller.stdout.readline()
     controller.stdin.close()
@@ -190,3 +190,22 @@ def traffic_that_never_comes_fails_the_run():
         report = play(path, *command, status=3)
         assert re.search('no request was seen', check(report, 'the timeline')['detail'])
         equal([report['disarmed'], machine.rules()], [True, []])
+
+
+@test(fault=True, slow_on_debug=True)
+def recovery_is_timed_in_line():
+    """A failure cannot be seen from the bridge, so no run may pass for the lack of one."""
+    traffic = Traffic(timeout=19)
+    controller = start('ip', 'netns', 'exec', 'fabric', CONTROLLER, '-j', 'scenario', 'run',
+                       scenario_file('duration 5m', 'add netdev port0 opcode write drop nth 5',
+                                     'add netdev port1 opcode atomic drop',
+                                     'expect recovery within 1m', 'expect stall < 1m',
+                                     'expect failed_qps = 0'),
+                       *switch(), '--', 'sh', '-c', 'sleep 0.2; echo; exec cat')
+    controller.stdout.readline()
+    took = traffic.send(8)['ms']
+    controller.stdin.close()
+    report = outcome(controller, 3)
+    equal(failures(report), ['failed_qps = 0'])
+    close_to(found_ms(report, 'recovery'), took, 'recovery')
+    close_to(found_ms(report, 'stall'), took, 'stall')

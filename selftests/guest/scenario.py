@@ -210,8 +210,8 @@ def start_at_holds_the_faults_and_the_command_back():
 @test(fault=True, slow_on_debug=True)
 def scenario_needs_no_module_for_a_command():
     machine.unload()
-    path = scenario_file('duration 5m', 'add status REM_ACCESS_ERR nth 3', 'add opcode read delay 1ms',
-                         'expect completions.REM_ACCESS_ERR = 1')
+    path = scenario_file('duration 5m', 'add status REM_ACCESS_ERR nth 3',
+                         'add opcode read delay 1ms', 'expect completions.REM_ACCESS_ERR = 1')
     done = rdmafault('-j', 'scenario', 'run', path, *switch(), '--', PROGRAMS / 'traffic',
                      input='5\n')
     _, result, report = map(json.loads, done.stdout.splitlines())

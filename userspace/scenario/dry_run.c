@@ -115,7 +115,7 @@ int scenario_dry_run(struct scenario_run *run)
 		json_add_string(entry, "name", *timed->name ? timed->name : NULL);
 		json_add_number(entry, "line", timed->place.line);
 		json_add_string(entry, "rule", text);
-		/* A command makes its QPs later, and a netdev's are learned only while it is watched. */
+		/* A command makes its QPs later, and a netdev may not be watched yet. */
 		if (!add_qps(entry, &timed->rule, transports) && !run->command &&
 		    !timed->rule.in_line) {
 			warning("%s:%u: this rule would hit nothing now; check its selectors with 'rdmafault stat show'",

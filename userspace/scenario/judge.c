@@ -12,6 +12,12 @@ static struct finding find_fired(const struct scenario_run *run, const char *nam
 					    finding_unknown("the rule was not there");
 }
 
+static bool has_done_its_work(const struct scenario_run *run)
+{
+	return !run->status && run->command_ended < run->scenario->duration &&
+	       !run->recovery.outage_count;
+}
+
 static struct finding find(const struct scenario_run *run, const struct expectation *expectation)
 {
 	const char *lost = run->ledger.lost;
@@ -25,9 +31,7 @@ static struct finding find(const struct scenario_run *run, const struct expectat
 	case MEASURE_STALL:
 		return recovery_find_stall(&run->recovery, faults_ended_at(run), lost);
 	case MEASURE_THROUGHPUT:
-		return throughput_find(&run->throughput,
-				       !run->status && run->command_ended < run->scenario->duration &&
-				       !run->recovery.outage_count, lost);
+		return throughput_find(&run->throughput, has_done_its_work(run), lost);
 	case MEASURE_FIRED:
 		return find_fired(run, expectation->rule);
 	default:
@@ -66,7 +70,8 @@ static bool application_was_told(const struct scenario_run *run)
 	size_t i;
 
 	for (i = 0; i < run->scenario->rule_count; i++)
-		if (run->rules[i].record.fired && BIT(run->scenario->rules[i].rule.action) & telling)
+		if (run->rules[i].record.fired &&
+		    BIT(run->scenario->rules[i].rule.action) & telling)
 			return true;
 	return run->recovery.outages_begun;
 }
@@ -114,6 +119,7 @@ static void judge_expectation(json_object *checks, const struct scenario_run *ru
 	const char *text = expectation->text;
 	u32 line = expectation->place.line;
 	json_object *check;
+	bool passed;
 	char *found;
 
 	if (expectation->measure == MEASURE_STATUS && !run->command) {
@@ -125,8 +131,8 @@ static void judge_expectation(json_object *checks, const struct scenario_run *ru
 		return;
 	}
 	found = format_finding(expectation, finding);
-	check = add_check(checks, text, line,
-			  holds(expectation, finding.low, finding.high) ? "passed" : "failed", found);
+	passed = holds(expectation, finding.low, finding.high);
+	check = add_check(checks, text, line, passed ? "passed" : "failed", found);
 	if (expectation->measure == MEASURE_THROUGHPUT)
 		json_add_decimal(check, "found", percent_of(finding.low));
 	else if (finding.low == finding.high)

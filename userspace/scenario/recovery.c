@@ -340,8 +340,8 @@ struct finding recovery_find(const struct recovery *recovery, const char *lost)
 struct finding recovery_find_stall(const struct recovery *recovery, u64 faults_ended,
 				   const char *lost)
 {
-	u64 longest = max(recovery->longest_stall,
-			  recovery->sampled_at - min(recovery->sampled_at, recovery->stalled_since));
+	u64 now = recovery->sampled_at;
+	u64 longest = max(recovery->longest_stall, now - min(now, recovery->stalled_since));
 	const char *unseen = recovery->any_unseen ?
 			     "neither packets nor completions are seen on some of the QPs" : NULL;
 

@@ -58,7 +58,7 @@ static void add_counters(struct tally *tally, const struct expectation *expectat
 			of_own += qp_counter_is_drivers(since, counter) ? 0 : value;
 		} else if (may_have_counted(since, counter)) {
 			partial = true;
-			/* A driver that cannot tell the causes apart still says how many there were. */
+			/* A driver may count retransmissions without their causes. */
 			bounded &= is_cause(counter) && since->measured[UNKNOWN_CAUSE];
 		}
 	}

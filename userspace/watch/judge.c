@@ -66,10 +66,11 @@ static struct measure judge_rtt(const struct limits *limits, const struct qp_rec
 
 static struct measure judge_stall(const struct limits *limits, const struct qp_record *qp)
 {
+	bool could_stall = qp->reliable && qp_may_have_traffic(qp);
 	double seconds = (double)qp->stalled_ns / NSEC_PER_SEC;
 
 	if (!qp->stall_measured)
-		return (struct measure){ qp->reliable && qp_may_have_traffic(qp) ? UNMEASURED : UNDECIDED };
+		return (struct measure){ could_stall ? UNMEASURED : UNDECIDED };
 	return (struct measure){ seconds >= limits->most[STALLED] ? OVER : WITHIN, seconds };
 }
 

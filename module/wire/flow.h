@@ -93,9 +93,9 @@ bool rf_flow_process(struct rf_frame *frame);
 static inline bool rf_flow_sees_responses(const struct rf_flow *flow)
 {
 	const struct rf_subject *qp = flow->site.subject;
+	const struct rf_requester *req = flow->history ? &flow->history->meter.requester : NULL;
 
-	return flow->history && !qp->no_wire &&
-	       (!qp->in_line || flow->history->meter.requester.heard);
+	return req && !qp->no_wire && (!qp->in_line || req->heard || !req->started);
 }
 
 /* Under the flow's lock. Return: 0 unless a request awaits its response. */

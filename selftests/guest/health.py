@@ -4,7 +4,7 @@
 import json
 
 from lib import machine
-from lib.ktap import equal, test, wait_until
+from lib.ktap import defer, equal, test, wait_until
 from lib.live import Watch, metrics, only
 from lib.machine import arm
 from lib.nvme import Fabric, finish_fio, start_fio
@@ -37,6 +37,7 @@ def stall_is_seen_with_no_packet_outstanding():
     """As on hardware, only the posts and completions show it."""
     fabric = Fabric().connect()
     arm('owner nvme_rdma at verbs delay 60s')
+    defer(machine.flush)
     fio = start_fio(fabric.disk, kib=32)
     wait_until(machine.fired, 'a request to be held', 30)
     equal(set(breaches()), {('stalled', 'rxe0/1')})

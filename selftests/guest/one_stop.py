@@ -39,7 +39,7 @@ def under_run(user, *wrapper, options=()):
 
 
 def under_scenario(user):
-    path = shutil.copy(scenario_file('duration 10m', f'add {disarmed(HOLD)}'), user.folder)
+    path = shutil.copy(scenario_file('duration 2h', f'add {disarmed(HOLD)}'), user.folder)
     return job(user, installed() / 'rdmafault', 'scenario', 'run', path, '--', status=3)
 
 

@@ -3,7 +3,6 @@
 
 import json
 import os
-import signal
 import subprocess
 from pathlib import Path
 
@@ -26,7 +25,7 @@ DEVICE_FATAL = 8
 def link_event_stays_with_the_command(scenario):
     root, rule = User(0), disarmed('event DEVICE_FATAL')
     others = Consumer(), job(root), job(root, env=preloaded(ATTACH=1))
-    how = ('scenario', 'run', scenario_file('duration 10m', f'add {rule}')) if scenario else \
+    how = ('scenario', 'run', scenario_file('duration 2h', f'add {rule}')) if scenario else \
         ('run', '--rule', rule)
     consumer = job(root, CONTROLLER, *how, '--')
     equal(consumer.events(1), [DEVICE_FATAL])
@@ -143,7 +142,7 @@ def rule_add_that_fails_leaves_nothing_armed():
 @library_test(fault=True)
 def attached_job_that_dies_leaves_its_counts_to_run():
     user = User()
-    consumer = job(user, env=preloaded(ATTACH=1), status=-signal.SIGKILL)
+    consumer = job(user, env=preloaded(ATTACH=1))
     runner = user.start_rdmafault('-j', 'run', '--rule',
                                   disarmed(f'pid {consumer.process.pid} status 12'), '--', 'sh',
                                   '-c', 'echo; exec cat', stderr=subprocess.DEVNULL)
@@ -151,7 +150,7 @@ def attached_job_that_dies_leaves_its_counts_to_run():
     consumer.post('write')
     equal(consumer.completions(1), [(1, 12)])
     consumer.process.kill()
-    consumer.process.wait()
+    consumer.status = consumer.process.wait()
     report = json.loads(runner.communicate()[0])
     equal([report['rules'][0]['fired'], report['qps'][0]['first_error']['error']],
           [1, 'RETRY_EXC_ERR'])

@@ -99,7 +99,7 @@ static void retire_the_discarded(struct ledger *ledger, const struct sample *now
 		ledger->seen_discarded += qp_is_modules(qp);
 		report_if_troubled(ledger, qp, entry);
 		if (!qp->closed && entry_counts(entry) &&
-		    memchr(entry->selected, true, sizeof(entry->selected)))
+		    memchr(entry->selected, 1, sizeof(entry->selected)))
 			ledger->lost = discarded_unread;
 	}
 }

@@ -37,8 +37,8 @@ def stall_is_seen_with_no_packet_outstanding():
     """As on hardware, only the posts and completions show it."""
     fabric = Fabric().connect()
     arm('owner nvme_rdma at verbs delay 60s')
-    defer(machine.flush)
     fio = start_fio(fabric.disk, kib=32)
+    defer(machine.flush)
     wait_until(machine.fired, 'a request to be held', 30)
     equal(set(breaches()), {('stalled', 'rxe0/1')})
     machine.flush()

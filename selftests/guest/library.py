@@ -7,16 +7,18 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 from lib import cost, machine
 from lib.consumer import CLIENT, ERR, FIRST_RECEIVE, FLUSHED, SERVER, SUCCESS, Program
 from lib.ktap import contains, equal, test, wait_until
+from lib.lab import scratch
 from lib.library import User, installed, preloaded
 from lib.machine import disarmed
 from lib.planes import Library
 from lib.scenario import scenario_file
-from lib.shell import CONTROLLER, PROGRAMS, rdmafault
+from lib.shell import CONTROLLER, PROGRAMS, ROOT, rdmafault, run
 from lib.traffic import Traffic
 
 QP_FATAL, COMM_EST = 1, 4
@@ -211,6 +213,18 @@ def library_alone_leaves_a_report_for_each_process():
             ({'RULES': 'at wire drop'}, 'packets'), ({'REPORT': '/proc/x'}, 'No such file'):
         contains(user.run(installed() / 'traffic', env=preloaded(**settings), status=125).stderr,
                  message)
+
+
+@test(fault=True, slow_on_debug=True, cases={'completion': ('status 9 nth 2',),
+                                             'verb': ('fail create_cq nth 2',)})
+def program_that_aborts_at_its_error_leaves_its_report(rule):
+    reports = scratch() / 'reports'
+    die = 'import builtins, os, runpy, sys; ' \
+          'builtins.print = sys.excepthook = lambda *_: os.abort(); runpy.run_path(sys.argv[1])'
+    run(sys.executable, '-c', die, ROOT / 'selftests/lib/statuses.py', status=-signal.SIGABRT,
+        env=preloaded(RULES=disarmed(rule), REPORT=reports))
+    equal([json.loads(path.read_text())['rules'][0]['fired'] for path in reports.glob('lab-*')],
+          [1])
 
 
 @library_test()

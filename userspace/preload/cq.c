@@ -74,6 +74,9 @@ static SLOW_PATH void see_locked(struct qp *qp, u64 key, const struct cq *cq, st
 	if (qp->key == key)
 		see_completion(qp, cq, wc);
 	pthread_mutex_unlock(&qp->lock);
+	if (wc->status != IBV_WC_SUCCESS)
+		report_before(wc->status == IBV_WC_WR_FLUSH_ERR ? FIRST_FLUSH :
+								  FIRST_FAILED_REQUEST);
 }
 
 /* Return: @count. */

@@ -15,6 +15,7 @@
 /* How long a rule outlives a controller that was killed. */
 #define LEASE_CHECK_NS (100 * NSEC_PER_MSEC)
 #define REPORT_EVERY_NS NSEC_PER_SEC
+#define EARLY_REPORT_WAIT_NS NSEC_PER_SEC
 #define LAST_REPORT_WAIT_NS (5 * NSEC_PER_SEC)
 
 pthread_mutex_t control_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -24,6 +25,7 @@ struct board_process self;
 
 static enum { UNDECIDED, JOINED, IDLE } standing;
 static atomic_bool reporting;
+static atomic_uint errors_reported;	/* a bit for each enum first_error */
 /* The rules of RDMAFAULT_RULES, in their order. The child of a fork inherits this. */
 static struct {
 	u32 serial;
@@ -121,16 +123,39 @@ static void *write_last_report(void *unused)
 	return NULL;
 }
 
-/* exit() may come from a signal handler, in a thread that holds a lock which the report needs. */
-static __attribute__((destructor)) void report_at_exit(void)
+static void *write_early_report(void *unused)
 {
-	struct timespec deadline;
+	report_write(false);
+	return NULL;
+}
+
+/* In a thread of its own, because the caller may hold a lock that the report needs. */
+static void report_within(void *(*write)(void *unused), u64 ns)
+{
+	struct timespec deadline = timespec_of(realtime_ns() + ns);
 	pthread_t thread;
 
-	if (!reporting || create_thread(&thread, write_last_report))
+	if (reporting && !create_thread(&thread, write) &&
+	    pthread_timedjoin_np(thread, NULL, &deadline))
+		pthread_detach(thread);
+}
+
+/* exit() may come from a signal handler. */
+static __attribute__((destructor)) void report_at_exit(void)
+{
+	report_within(write_last_report, LAST_REPORT_WAIT_NS);
+}
+
+/* Many programs abort at their first error, before the next report would be written. */
+void report_before(enum first_error error)
+{
+	int cancel;
+
+	if (!reporting || atomic_fetch_or(&errors_reported, BIT(error)) & BIT(error))
 		return;
-	deadline = timespec_of(realtime_ns() + LAST_REPORT_WAIT_NS);
-	pthread_timedjoin_np(thread, NULL, &deadline);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
+	report_within(write_early_report, EARLY_REPORT_WAIT_NS);
+	pthread_setcancelstate(cancel, NULL);
 }
 
 /* A job that was meant to meet faults must not pass without them. */
@@ -240,6 +265,7 @@ static void in_child(void)
 		board_close(&board);
 		standing = UNDECIDED;
 		reporting = false;
+		errors_reported = 0;
 	}
 	pthread_mutex_unlock(&control_lock);
 }

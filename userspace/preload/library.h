@@ -212,7 +212,10 @@ extern struct board board;
 extern struct board_file *shared;
 extern struct board_process self;
 
+enum first_error { FIRST_FLUSH, FIRST_FAILED_REQUEST, FIRST_FAILED_VERB };
+
 bool job_join(void);
+void report_before(enum first_error error);
 __printf(1, 2) void say(const char *format, ...);
 bool start_thread(void *(*function)(void *unused));
 

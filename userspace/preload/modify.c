@@ -195,6 +195,8 @@ EXPORT int ibv_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 		qp_release(qp, RX);
 	}
 	qp_unlock_posting(qp);
+	if (err)
+		report_before(FIRST_FAILED_VERB);
 	if (err > 0)
 		errno = err;
 	return err;

@@ -27,6 +27,7 @@ void count_refusal(struct qp *qp, const void *wr, enum rdmafault_dir dir, int er
 	count_posts(qp, wr, dir, -1);
 	rf_count_refusal(&qp->record->counts.account, abs(err), realtime_ns());
 	pthread_mutex_unlock(&qp->lock);
+	report_before(FIRST_FAILED_VERB);
 }
 
 static struct binding *match(struct qp *qp, const void *wr, enum rdmafault_dir dir,

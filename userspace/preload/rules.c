@@ -332,7 +332,9 @@ bool call_fails(struct ibv_context *ibv, enum rf_point point, enum rdmafault_qp_
 	armed = call_match(context, point, type, &item, monotonic_ns());
 	err = armed ? -rf_rule_errno(&armed->rule) : 0;
 	pthread_mutex_unlock(&control_lock);
-	if (err)
+	if (err) {
+		report_before(FIRST_FAILED_VERB);
 		errno = err;
+	}
 	return err;
 }

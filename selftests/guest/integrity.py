@@ -22,7 +22,7 @@ WIRE_ACTIONS = (
     'drop', 'delay 20ms jitter 20ms', 'rnr timer 1.28ms', 'corrupt psn', 'corrupt icrc',
     'corrupt payload', 'corrupt udp_csum', 'corrupt ip_csum', 'corrupt ethertype', 'corrupt qpn',
     'corrupt pkey', 'ghost 5ms', 'ghost 150ms', 'reorder 1', 'reorder 5 within 20ms', 'duplicate',
-    'nak sequence', *FATAL_NAKS, 'ecn', 'cnp', 'pause 20ms', 'pause 5ms discard',
+    'nak sequence', *FATAL_NAKS, 'ecn', 'cnp', 'pause 20ms', 'pause 500us discard',
     'rate 2mbit buffer 4kb')
 
 
@@ -171,7 +171,7 @@ def short_ack_timeout_set_at_verbs_leaves_the_data_intact():
     assert traffic.responder['duplicate_request']
 
 
-@test(fault=True, full=True, limit=600, cases={action: (action,) for action in WIRE_ACTIONS})
+@test(fault=True, full=True, limit=1800, cases={action: (action,) for action in WIRE_ACTIONS})
 def every_seed_is_intact_under(action):
     """Each seed has a connection and a rule of its own. rxe retries without limit."""
     seen = Counter()

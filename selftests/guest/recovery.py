@@ -8,7 +8,7 @@ import subprocess
 from lib import machine
 from lib.ktap import contains, equal, test, wait_until
 from lib.lab import scratch
-from lib.nvme import KILL, Fabric, finish_fio, start_fio
+from lib.nvme import KILL, Fabric, finish_fio, fio_command, start_fio, worst_latency_ms
 from lib.playing import begin, check, found_ms, outcome, play, switch
 from lib.scenario import failures, scenario_file
 from lib.shell import CONTROLLER, PROGRAMS, start
@@ -116,9 +116,10 @@ def other_rules_do_not_restart_the_clock():
 
 @test(fault=True, slow_on_debug=True)
 def fault_on_every_request_is_survived():
-    report, worst = under_fio('duration 3s', 'add owner nvme_rdma at verbs delay 1ms',
-                              'expect recovery within 1s', status=0)
-    assert 1 <= found_ms(report, 'recovery') <= worst
+    report = play(scenario_file('duration 5m', 'add owner nvme_rdma at verbs delay 1ms',
+                                'expect recovery within 1s', 'expect status = 0'),
+                  '--', *fio_command(Fabric().connect().disk))
+    assert 1 <= found_ms(report, 'recovery') <= worst_latency_ms(report['output'])
 
 
 @test(fault=True, slow_on_debug=True)

@@ -40,22 +40,30 @@ def start_target():
     return port / 'subsystems' / NQN
 
 
-def start_fio(path, *options, kib=512):
+def fio_command(path, kib=512):
     """Random writes of 4 and 16 KiB, each read back and checked."""
-    return start('fio', '--name=verify', f'--filename={path}', '--direct=1', '--thread',
-                 '--ioengine=libaio', '--iodepth=8', '--rw=randwrite', '--bssplit=4k/50:16k/50',
-                 f'--size={kib}k', '--verify=crc32c', '--verify_fatal=1', '--randrepeat=0',
-                 '--verify_state_save=0', '--clocksource=clock_gettime', '--disk_util=0',
-                 '--fallocate=none', *options, stderr=subprocess.STDOUT)
+    return ('fio', '--name=verify', f'--filename={path}', '--direct=1', '--thread',
+            '--ioengine=libaio', '--iodepth=8', '--rw=randwrite', '--bssplit=4k/50:16k/50',
+            f'--size={kib}k', '--verify=crc32c', '--verify_fatal=1', '--randrepeat=0',
+            '--verify_state_save=0', '--clocksource=clock_gettime', '--disk_util=0',
+            '--fallocate=none')
+
+
+def start_fio(path, *options, **size):
+    return start(*fio_command(path, **size), *options, stderr=subprocess.STDOUT)
+
+
+def worst_latency_ms(output):
+    return max(float(value) * {'n': 1e-6, 'u': 1e-3, 'm': 1}[unit] * (1000 if k else 1)
+               for unit, value, k in
+               re.findall(r' lat \((.)sec\): min=.*?max=([\d.]+)(k?)', output))
 
 
 def finish_fio(fio, status=0):
     """Returns its longest I/O, in milliseconds. status=None accepts any."""
     output = fio.stdout.read()
     assert status in (fio.wait(), None), f'fio said {output}, and ended with {fio.returncode}'
-    return max(float(value) * {'n': 1e-6, 'u': 1e-3, 'm': 1}[unit] * (1000 if k else 1)
-               for unit, value, k in
-               re.findall(r' lat \((.)sec\): min=.*?max=([\d.]+)(k?)', output))
+    return worst_latency_ms(output)
 
 
 class Fabric:

@@ -22,7 +22,7 @@ WIRE_ACTIONS = (
     'drop', 'delay 20ms jitter 20ms', 'rnr timer 1.28ms', 'corrupt psn', 'corrupt icrc',
     'corrupt payload', 'corrupt udp_csum', 'corrupt ip_csum', 'corrupt ethertype', 'corrupt qpn',
     'corrupt pkey', 'ghost 5ms', 'ghost 150ms', 'reorder 1', 'reorder 5 within 20ms', 'duplicate',
-    'nak sequence', *FATAL_NAKS, 'ecn', 'cnp', 'pause 20ms', 'pause 500us discard',
+    'nak sequence', *FATAL_NAKS, 'ecn', 'cnp', 'pause 20ms', 'pause 5ms discard',
     'rate 2mbit buffer 4kb')
 
 
@@ -73,6 +73,12 @@ def lose_both_responses(traffic, place, unsafe=''):
         target = f'{traffic.client} dir rx' if place == 'requester' else traffic.server
         machine.arm(*(f'{target} {rule}' for rule in rules))
     return traffic.send(2, status=None)
+
+
+def lose_both_responses_with_nftables():
+    run('nft', 'table netdev loss { chain out { type filter hook egress device veth1 priority 0; '
+        'udp dport 4791 numgen inc mod 1000 < 2 drop; }; }')
+    defer(run, 'nft', 'delete table netdev loss')
 
 
 @test(fault=True, cases={place: (place,) for place in ('responder', 'requester', 'in line')})
@@ -128,9 +134,7 @@ def connection_that_no_rule_has_hit_is_left_alone():
     hit, spared = Traffic(), Traffic(ops='write,atomic', depth=2, timeout=ACK_TIMEOUT)
     machine.arm(f'{hit.server} delay 1ms', f'{spared.server} opcode read_resp drop')
     hit.send()
-    run('nft', 'table netdev loss { chain out { type filter hook egress device veth1 priority 0; '
-        'udp dport 4791 numgen inc mod 1000 < 2 drop; }; }')
-    defer(run, 'nft', 'delete table netdev loss')
+    lose_both_responses_with_nftables()
     spared.send(2, status=None)
     wait_until(lambda: spared.stats()[0][0]['rx_packets'] >= 2, 'the ACK and the response', 30)
     equal(withheld(spared), 0)
@@ -163,18 +167,21 @@ def mixed_traffic_is_intact(ops, rule):
 
 
 @test(fault=True)
-def short_ack_timeout_set_at_verbs_leaves_the_data_intact():
-    """No packet is touched. The requester resends only because its timer is too short."""
-    machine.arm('link rxe0 set timeout 10')
-    traffic = Traffic(qps=16, ops='write,atomic,write,read', size=3000, depth=8)
-    traffic.send(96)
-    assert traffic.responder['duplicate_request']
+def fault_at_verbs_starts_the_guard_too():
+    """A timeout that a rule has set decides when the requester resends."""
+    machine.arm(f'link rxe0 set timeout {ACK_TIMEOUT}')
+    traffic = Traffic(ops='write,atomic', depth=2, timeout=ACK_TIMEOUT + 1)
+    lose_both_responses_with_nftables()
+    traffic.send(2)
+    assert withheld(traffic)
 
 
 @test(fault=True, full=True, limit=1800, cases={action: (action,) for action in WIRE_ACTIONS})
 def every_seed_is_intact_under(action):
     """Each seed has a connection and a rule of its own. rxe retries without limit."""
     seen = Counter()
+    # One pause loses a whole window. Begun by a fifth of the packets, it would lose nearly all.
+    burst = 5 if 'discard' in action else 1
     for batch, first in enumerate(range(0, SEEDS, QPS)):
         dice = random.Random(f'{action} {batch}')
         ops = [*OPERATIONS, *dice.choices(OPERATIONS[:4], k=dice.randint(0, 6))]
@@ -182,7 +189,7 @@ def every_seed_is_intact_under(action):
         traffic = Traffic(qps=QPS, ops=','.join(ops), depth=8, timeout=14, min_rnr_timer=12,
                           size=dice.choice((2000, 3000, 3000, 4096)),
                           psn=dice.choice((0, NEAR_WRAP - 20, dice.getrandbits(24))))
-        rules = [f'{action} prob {dice.choice((2, 5, 10, 20))}% seed {seed}'
+        rules = [f'{action} prob {dice.choice((2, 5, 10, 20)) / burst}% seed {seed}'
                  for seed in range(first, first + QPS)]
         seen['faults'] += play(traffic, (at_requester, at_responder, in_line)[batch % 3], rules,
                                MESSAGES, (SUCCESS, FATAL_NAKS.get(action)))

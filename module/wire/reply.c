@@ -87,15 +87,24 @@ static struct sk_buff *forge_response(const struct rf_passage *passage, u8 syndr
 	return skb;
 }
 
-/* For a request that leaves its QP. The answer does not wait behind responses that are held. */
+/*
+ * For a request that leaves its QP. The answer must reach rxe before its ACK timer
+ * is next looked at, and on a busy machine the queue's work item would be too late.
+ * From the backlog it arrives as soon as the send enables bottom halves again.
+ */
 void rf_acknowledge(const struct rf_passage *passage, u8 syndrome)
 {
 	const struct rf_frame *frame = passage->frame;
 	struct sk_buff *skb = forge_response(passage, syndrome);
 
-	if (skb)
-		send_reply(passage, skb, frame->packet.psn, NULL,
-			   &frame->tap->queues[RDMAFAULT_DIR_RX]);
+	if (!skb)
+		return;
+	if (rf_capturing())
+		rf_capture_forged(passage, skb, &frame->tap->queues[RDMAFAULT_DIR_RX],
+				  frame->packet.psn);
+	rf_tap_brand(skb, RF_BRAND_REPEATED);
+	skb->dev = frame->skb->dev;
+	netif_rx(skb);
 }
 
 /* Return: whether the request is refused; the caller then drops it. */

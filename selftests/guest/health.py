@@ -7,7 +7,7 @@ from lib import machine
 from lib.ktap import defer, equal, test, wait_until
 from lib.live import Watch, metrics, only
 from lib.machine import arm
-from lib.nvme import Fabric, finish_fio, start_fio
+from lib.nvme import Fabric
 from lib.shell import rdmafault, run
 from lib.traffic import RETRY_EXC_ERR, Traffic, start_rping_server
 
@@ -36,13 +36,13 @@ def blackout_with_a_long_timeout_is_a_stall():
 def stall_is_seen_with_no_packet_outstanding():
     """As on hardware, only the posts and completions show it."""
     fabric = Fabric().connect()
+    fio = fabric.start_load()
     arm('owner nvme_rdma at verbs delay 60s')
-    fio = start_fio(fabric.disk, kib=32)
     defer(machine.flush)
     wait_until(machine.fired, 'a request to be held', 30)
     equal(set(breaches()), {('stalled', 'rxe0/1')})
     machine.flush()
-    assert finish_fio(fio) > 1000
+    assert fabric.stop_load(fio) > 1000
     equal(only(metrics(), 'stalled_qps', link='rxe0/1'), 0)
 
 

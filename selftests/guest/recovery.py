@@ -6,9 +6,9 @@ import re
 import subprocess
 
 from lib import machine
-from lib.ktap import contains, equal, test, wait_until
+from lib.ktap import contains, equal, test
 from lib.lab import scratch
-from lib.nvme import KILL, Fabric, finish_fio, fio_command, start_fio, worst_latency_ms
+from lib.nvme import KILL, Fabric, fio_command, worst_latency_ms
 from lib.playing import begin, check, found_ms, outcome, play, switch
 from lib.scenario import failures, scenario_file
 from lib.shell import CONTROLLER, PROGRAMS, start
@@ -24,14 +24,9 @@ def close_to(found, own, what):
 def under_fio(*lines, reconnect_delay=1, status):
     """Returns the report, and fio's longest I/O in milliseconds."""
     fabric = Fabric(reconnect_delay=reconnect_delay).connect()
-    writes = fabric.writes()
-    fio = start_fio(fabric.disk, '--time_based', '--runtime=1h', '--verify_backlog=32')
-    wait_until(lambda: fabric.writes() > writes + 8, 'fio to begin')
+    fio = fabric.start_load()
     report = play(scenario_file(*lines), status=status)
-    writes = fabric.writes()
-    wait_until(lambda: fabric.writes() > writes + 8, 'the I/O to go on')
-    fio.terminate()
-    return report, finish_fio(fio, status=None)
+    return report, fabric.stop_load(fio)
 
 
 @test(fault=True, slow_on_debug=True)

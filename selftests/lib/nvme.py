@@ -119,5 +119,21 @@ class Fabric:
         """Those that have completed, as the block layer counts them."""
         return int((Path('/sys/block') / self.disk.name / 'stat').read_text().split()[4])
 
+    def _wait_for_writes(self, what):
+        writes = self.writes()
+        wait_until(lambda: self.writes() > writes + 8, what)
+
+    def start_load(self):
+        """Returns once fio is writing, so a fault from now on meets it and not the disk's scan."""
+        fio = start_fio(self.disk, '--time_based', '--runtime=1h', '--verify_backlog=32')
+        self._wait_for_writes('fio to begin')
+        return fio
+
+    def stop_load(self, fio):
+        """Returns its longest I/O, in milliseconds."""
+        self._wait_for_writes('the I/O to go on')
+        fio.terminate()
+        return finish_fio(fio, status=None)
+
     def verify(self, **size):
         return finish_fio(start_fio(self.disk, **size))

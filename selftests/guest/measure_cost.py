@@ -100,6 +100,7 @@ def packets():
             'bare hooks': load_stopwatch, 'nftables, a rule that does not match': nftables,
             'netem, loss 0%': netem, 'rdmafault, no rule': load,
             'rdmafault, a rule that matches and does not fire': lambda: armed(NEVER_FIRES),
+            '  and has a time': lambda: armed(f'{NEVER_FIRES} for 1h'),
             f'  and {MANY_RULES} rules for other QPs': lambda: armed(NEVER_FIRES, *others),
             'rdmafault in line, such a rule on both ports': in_line}.items():
         with scope():
@@ -165,7 +166,8 @@ def verbs():
           *(f'{name:>10}' for name in ('SEND', 'RECEIVE', 'POLL OF 0', 'POLL OF 1')), sep='')
     rule = 'owner consumer at verbs delay 1ms after 1000000000'
     for name, set_up in {'count_verbs=0': lambda: load('count_verbs=0'), 'count_verbs=1': load,
-                         'and a rule that matches and does not fire': lambda: armed(rule)}.items():
+                         'and a rule that matches and does not fire': lambda: armed(rule),
+                         'and has a time': lambda: armed(f'{rule} for 1h')}.items():
         with scope():
             set_up()
             show(name, *(ours - theirs for ours, theirs in zip(time_verbs(), base)))

@@ -50,9 +50,9 @@ def bandwidth(output: str) -> str:
 
 
 def latency(output: str) -> str:
-    """From each sample, which -H prints: perftest's own maximum leaves out the worst two."""
+    """From each sample, which -U prints: perftest's maximum and -H leave out the worst two."""
     worst = max(map(float, re.findall(r'^\d+, ([\d.e+]+)$', output, re.M)))
-    return f'typical {figures(output)[4] / 1000:.1f} ms, worst {worst / 1000:.0f} ms'
+    return f'typical {figures(output)[4] / 1000:.1f} ms, worst {worst / 1000:.1f} ms'
 
 
 def pings(output: str) -> str:
@@ -67,7 +67,7 @@ def perftest(program: str, measure: Callable[[str], str], *options: str) -> Work
 
 WRITE = perftest('ib_write_bw', bandwidth, '-s', '65536', '-n', '100')
 READ = perftest('ib_read_bw', bandwidth, '-s', '1024', '-n', '2000', '-o', '16')
-PING = perftest('ib_read_lat', latency, '-s', '64', '-n', '50', '-H')
+PING = perftest('ib_read_lat', latency, '-s', '64', '-n', '50', '-U')
 RPING = Workload(['rping', '-s', '-a', SERVER, '-C', '20', '-V'],
                  ['rping', '-c', '-a', SERVER, '-I', '192.0.2.1', '-C', '20', '-V', '-v'],
                  cm_listening, pings)
@@ -119,11 +119,11 @@ def play(scene: Scene) -> tuple[list[str], bool]:
 
 
 def print_row(row: list[str]) -> None:
-    print('{:<22}{:<13}{:<32}{:>7}{:>10}{:>5}{:>9}{:>11}'.format(*row), flush=True)
+    print('{:<22}{:<13}{:<34}{:>7}{:>10}{:>5}{:>9}{:>11}'.format(*row), flush=True)
 
 
 def main() -> int:
-    print(f'{"":67}{"retransmissions by cause":^31}'.rstrip())
+    print(f'{"":69}{"retransmissions by cause":^31}'.rstrip())
     print_row(['FAULT', 'PROGRAM', 'EFFECT ON THE PROGRAM', *map(str.upper, CAUSES), 'TIME LOST'])
     surprises = []
     for scene in SCENES:

@@ -46,7 +46,8 @@ def fio_command(path, kib=512):
             '--ioengine=libaio', '--iodepth=8', '--rw=randwrite', '--bssplit=4k/50:16k/50',
             f'--size={kib}k', '--verify=crc32c', '--verify_fatal=1', '--randrepeat=0',
             '--verify_state_save=0', '--clocksource=clock_gettime', '--disk_util=0',
-            '--fallocate=none')
+            # Otherwise a fio that is stopped in its first pass leaves its reads out of its report.
+            '--unified_rw_reporting=1', '--fallocate=none')
 
 
 def start_fio(path, *options, **size):

@@ -5,6 +5,7 @@
 #include "control.h"
 #include "core/names.h"
 #include "lease.h"
+#include "netlink.h"
 #include "program.h"
 #include "touched.h"
 
@@ -197,6 +198,8 @@ static int run_command(int argc, char **argv)
 	if (!have_module)
 		touched_begin(&touched, run.own_processes);
 
+	/* Only a rule in the module keeps it loaded, and the command must not be left behind. */
+	netlink_outlive_module();
 	run.status = program_run(argv + optind, touched_keep_up, &touched);
 
 	run.rules = lease_fetch(run.lease);
@@ -206,12 +209,14 @@ static int run_command(int argc, char **argv)
 	run.touched = touched_finish(&touched);
 	run.totals = qps_total(&run.touched);
 	run.totals.measured[RDMAFAULT_C_INJECTED] = true;
-	run.complete = !touched.incomplete;
+	run.complete = !touched.incomplete && !module_was_outlived();
 	if (json_output)
 		report_json(&run);
 	else
 		report_text(&run);
-	if (!run.complete)
+	if (module_was_outlived())
+		warning("warning: the module was unloaded while the command ran, and its counts are lost");
+	else if (!run.complete)
 		warning("warning: closed QPs were discarded before they could be read, so the counts may be too low; raise the limit on closed_qps");
 	warn_of_limits();
 	if (!warn_of_idle_rules(&run) && run.require_fired && !run.status)

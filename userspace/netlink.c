@@ -15,6 +15,7 @@ static struct mnl_socket *requests;
 static bool elsewhere;
 static u16 family_id;
 static u32 event_group;
+static bool outliving, outlived;
 
 struct delivery {
 	message_handler *handler;
@@ -120,10 +121,26 @@ static int take_family(const struct nlmsghdr *reply, void *unused)
 	return MNL_CB_OK;
 }
 
+/* If the module is unloaded from now on, requests get empty answers, even from its successor. */
+void netlink_outlive_module(void)
+{
+	outliving = true;
+}
+
+bool module_was_outlived(void)
+{
+	outlived |= requests && !module_is_loaded();
+	return outlived;
+}
+
 static void check(int err)
 {
 	if (!err)
 		return;
+	if (outliving && (!module_is_loaded() || (err == ENOENT && family_id))) {
+		outlived = true;
+		return;
+	}
 	if (!module_is_loaded())
 		die_not_loaded();
 	if (err == EPERM)
@@ -215,6 +232,8 @@ void netlink_get(enum rdmafault_cmd cmd, const char *filter, u32 first_rule,
 	struct nlmsghdr *request;
 
 	connect_once();
+	if (outlived)
+		return;
 	request = begin_request(buffer, family_id, cmd,
 				cmd == RDMAFAULT_CMD_STREAM_GET ? NLM_F_ACK : NLM_F_DUMP);
 	if (first_rule)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Results, from the module's generic netlink family. Any failure is fatal. */
+/* Results, from the module's generic netlink family. A failure is fatal, unless it is outlived. */
 #ifndef RF_NETLINK_H
 #define RF_NETLINK_H
 
@@ -20,6 +20,8 @@ int netlink_talk(struct mnl_socket *socket, const struct nlmsghdr *request, mnl_
 void netlink_get(enum rdmafault_cmd cmd, const char *filter, u32 first_rule,
 		 message_handler *handler, void *context);
 void netlink_disconnect(void);
+void netlink_outlive_module(void);
+bool module_was_outlived(void);
 struct mnl_socket *netlink_subscribe(void);
 bool netlink_receive(struct mnl_socket *events, message_handler *handler, void *context);
 

@@ -4,6 +4,7 @@
 import json
 import signal
 import sys
+import time
 
 from lib import machine, mpi
 from lib.ktap import contains, defer, equal, test, wait_until
@@ -87,6 +88,21 @@ def run_counts_a_qp_that_is_discarded_meanwhile():
     assert counters['completer_retry_err']
     equal([report['complete'], len(report['qps']), report['totals']['retransmits']['timeout']],
           [True, 12, counters['completer_retry_err']])
+
+
+@test(slow_on_debug=True, cases={'unloaded': (False,), 'loaded again': (True,),
+                                 'attached': (True, '--attach')})
+def run_outlives_the_module(again, *options):
+    controller = start(CONTROLLER, '-j', 'run', *options, '--', *ANNOUNCED)
+    controller.stdout.readline()
+    machine.unload()
+    if again:
+        machine.load()
+    time.sleep(1)
+    equal(controller.poll(), None)
+    controller.stdin.close()
+    report = json.loads(controller.stdout.read())
+    equal([controller.wait(), report['status'], report['complete']], [0, 0, False])
 
 
 @test(fault=True, slow_on_debug=True)

@@ -104,6 +104,8 @@ void rf_acknowledge(const struct rf_passage *passage, u8 syndrome)
 				  frame->packet.psn);
 	rf_tap_brand(skb, RF_BRAND_REPEATED);
 	skb->dev = frame->skb->dev;
+	/* Packet sockets ignore these. In a capture, it would make up for a lost response. */
+	skb->pkt_type = PACKET_LOOPBACK;
 	netif_rx(skb);
 }
 

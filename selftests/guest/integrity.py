@@ -11,6 +11,7 @@ from guest.capture import Capture
 from lib import machine, places
 from lib.ktap import contains, defer, equal, test, wait_until
 from lib.shell import rdmafault, run
+from lib.sniffer import Sniffer
 from lib.traffic import ACK_TIMEOUT, NEAR_WRAP, SUCCESS, Traffic
 
 SEEDS = 200
@@ -117,6 +118,21 @@ def stale_ack_in_the_middle_of_a_read_is_withheld():
     assert withheld(traffic)
 
 
+@test(fault=True, slow_on_debug=True)
+def repeated_ack_is_hidden_from_tcpdump():
+    """It was never on the wire. Beside the far end's capture, it would hide a lost response."""
+    traffic = Traffic(qps=8, size=32768, depth=4, timeout=14)
+    sniffer, capture = Sniffer('veth0', '-p'), Capture('link', 'rxe0')
+    machine.arm('link rxe0 opcode write drop prob 5% seed 1',
+                'link rxe1 opcode ack delay 60ms jitter 60ms seed 1')
+    traffic.send(16)
+    machine.flush()
+    traffic.close()
+    assert capture.stop()['forged']
+    seen = run('tcpdump', '-Z', 'root', '--count', '-r', sniffer.stop(), 'src 192.0.2.2').stdout
+    assert 0 < int(seen.split()[0]) <= traffic.responder['sent_pkts']
+
+
 @test(fault=True)
 def unsafe_rule_switches_the_guard_off_until_it_is_deleted():
     """rxe's defect is the witness. If it does not show, rxe has been fixed."""
@@ -160,10 +176,15 @@ def nothing_overtakes_a_renumbered_packet():
         'write,atomic': ('drop prob 10%', 'reorder 1 prob 20%', 'corrupt icrc prob 10%',
                          'pause 5ms discard prob 10%')}.items() for rule in rules})
 def mixed_traffic_is_intact(ops, rule):
-    traffic = Traffic(qps=16, ops=ops, size=3000, depth=8, timeout=14)
+    """
+    On a slow machine, timeouts alone can set the defects off before a connection's first fault.
+    The rule that sets the timeout has each connection guarded from its first packet.
+    """
+    machine.arm('link rxe0 set timeout 14')
+    traffic = Traffic(qps=16, ops=ops, size=3000, depth=8, timeout=ACK_TIMEOUT)
     machine.arm(f'link rxe1 {rule} seed 1')
     traffic.send(48)
-    assert traffic.responder['duplicate_request'] and machine.fired()
+    assert traffic.responder['duplicate_request'] and machine.rules()[-1]['fired']
 
 
 @test(fault=True)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "boards.h"
+#include "control.h"
 #include "touched.h"
 
 /* The QPs are listed when this share of the room for closed ones has been filled anew. */
@@ -79,8 +80,12 @@ void touched_keep_up(void *context)
 {
 	struct touched *touched = context;
 	const struct qp_losses *last = &touched->losses;
-	struct qp_losses losses = qp_losses_fetch();
+	struct qp_losses losses;
 
+	/* Nothing is left to read from. That is no reason to stop waiting for the command. */
+	if (module_is_wanted() && !module_is_ours())
+		return;
+	losses = qp_losses_fetch();
 	/* A reset lowers the count of the closed. */
 	if (losses.closed - last->closed > losses.room_for_closed / ROOM_SHARE ||
 	    losses.made_in_library > last->made_in_library + BOARD_QPS / ROOM_SHARE)

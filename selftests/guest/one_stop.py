@@ -207,6 +207,8 @@ def flush_fails_if_another_version_has_rules():
     user.hold_attachment()
     with open(user.folder / 'rdmafault-65534', 'r+b') as board:
         board.write(b'\xff')
+    # Long enough for the job's 'run' to find that it can read nothing. It must go on waiting.
+    time.sleep(1)
     contains(rdmafault('rule', 'flush', status=2).stderr, 'another version')
 
 

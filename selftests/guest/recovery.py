@@ -37,6 +37,7 @@ def exit_in_mid_outage_is_no_recovery():
                                 'expect recovery within 1s', 'expect status = 0'),
                   '--', 'qperf', '-cm1', '-t', 3, '192.0.2.2', 'rc_lat', status=3)
     equal([failures(report), report['status']], [['recovery within 1s'], 0])
+    contains(check(report, 'recovery')['detail'], 'a QP that was hit')
     contains(report['output'], 'latency')
 
 

@@ -14,6 +14,7 @@ from lib.ktap import contains, defer, equal, wait_until
 from lib.library import User, preloaded
 from lib.machine import disarmed
 from lib.planes import Library
+from lib.playing import switch
 from lib.scenario import scenario_file
 from lib.shell import CONTROLLER, rdmafault
 from lib.traffic import Traffic
@@ -23,10 +24,10 @@ DEVICE_FATAL = 8
 
 @library_test(fault=True, cases={'run': (False,), 'scenario': (True,)})
 def link_event_stays_with_the_command(scenario):
-    root, rule = User(0), disarmed('event DEVICE_FATAL')
+    root, rule = User(0), 'event DEVICE_FATAL'
     others = Consumer(), job(root), job(root, env=preloaded(ATTACH=1))
-    how = ('scenario', 'run', scenario_file('duration 2h', f'add {rule}')) if scenario else \
-        ('run', '--rule', rule)
+    how = (('scenario', 'run', scenario_file('duration 2h', f'add {rule}'), *switch()) if scenario
+           else ('run', '--rule', disarmed(rule)))
     consumer = job(root, CONTROLLER, *how, '--')
     equal(consumer.events(1), [DEVICE_FATAL])
     for other in others:

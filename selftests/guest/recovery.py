@@ -3,10 +3,12 @@
 
 import json
 import re
+import signal
 import subprocess
+import time
 
 from lib import machine
-from lib.ktap import contains, equal, test
+from lib.ktap import contains, equal, test, wait_until
 from lib.lab import scratch
 from lib.nvme import KILL, Fabric, fio_command, worst_latency_ms
 from lib.playing import begin, check, found_ms, outcome, play, switch
@@ -148,18 +150,27 @@ def only_its_own_program_replaces_a_qp(second, status):
 
 @test(fault=True, slow_on_debug=True)
 def throughput_is_as_fio_logs_it():
-    """fio is held to a rate, so that the emulated CPU does not set it."""
+    """
+    fio is held to a rate, so that the emulated CPU does not set it. It catches up when the rule
+    ends, and a controller that wakes up late must not count that.
+    """
     fabric, log = Fabric().connect(), scratch() / 'fio'
-    report = play(scenario_file('start on traffic', 'duration 9s', 'expect throughput >= 80%',
-                                'at 4s add owner nvme_rdma opcode send at verbs delay 100ms'),
-                  '--', 'fio', '--name=paced', f'--filename={fabric.disk}', '--direct=1',
-                  '--thread', '--rw=read', '--rate_iops=25', '--time_based', '--runtime=11',
-                  '--clocksource=clock_gettime', '--disk_util=0', f'--write_lat_log={log}',
-                  '--log_unix_epoch=1', status=3)
+    controller = begin(
+        scenario_file('start on traffic', 'duration 9s', 'expect throughput >= 80%',
+                      'at 4s add owner nvme_rdma opcode send at verbs delay 100ms'),
+        '--', 'fio', '--name=paced', f'--filename={fabric.disk}', '--direct=1', '--thread',
+        '--rw=read', '--rate_iops=25', '--time_based', '--runtime=11', '--disk_util=0',
+        '--clocksource=clock_gettime', f'--write_lat_log={log}', '--log_unix_epoch=1')
+    wait_until(lambda: machine.fired() or controller.poll() is not None, 'the fault')
+    time.sleep(4)
+    controller.send_signal(signal.SIGSTOP)
+    time.sleep(2)
+    controller.send_signal(signal.SIGCONT)
+    report = outcome(controller, 3)
     times = [int(line.split(',')[0]) / 1000 - report['time'] for line in
              log.with_name('fio_lat.1.log').read_text().splitlines()]
-    before = sum(time < 4 for time in times) / (4 - times[0])
-    own = 100 * sum(4 <= time < 9 for time in times) / 5 / before
+    before = sum(at < 4 for at in times) / (4 - times[0])
+    own = 100 * sum(4 <= at < 9 for at in times) / 5 / before
     found = check(report, 'throughput')
     print(f'# throughput: {found["detail"]}, and by fio {own:.1f}%')
     assert abs(found['found'] - own) < 10 and own < 70, (found, own)

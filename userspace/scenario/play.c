@@ -166,7 +166,9 @@ static void sample(struct player *player)
 	u64 now;
 
 	ledger_sample(run);
-	if (player->armed && scenario_expects(run->scenario, MEASURE_THROUGHPUT))
+	/* The rules end on time even if we are late, and the workload then catches up. */
+	if (player->armed && elapsed(player) < run->scenario->duration &&
+	    scenario_expects(run->scenario, MEASURE_THROUGHPUT))
 		throughput_add(&run->throughput,
 			       (struct traffic_reading){ ledger->last.time, ledger->carried },
 			       has_faulted(player));
@@ -227,8 +229,9 @@ static u64 step(struct player *player, u64 now)
 	bool due = monotonic_ns() >= player->next_sample;
 	u64 next = now + NSEC_PER_SEC;
 
-	/* The throughput's last reading is taken while the faults are still in force. */
-	if (over && player->armed && scenario_expects(run->scenario, MEASURE_THROUGHPUT))
+	/* A run that ends early gets a last reading of its throughput, with the faults in force. */
+	if (over && player->armed && now < run->scenario->duration &&
+	    scenario_expects(run->scenario, MEASURE_THROUGHPUT))
 		sample(player);
 	if (over)
 		disarm(player, now);

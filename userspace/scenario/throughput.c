@@ -53,7 +53,7 @@ struct finding throughput_find(const struct throughput *throughput, bool done, c
 	if (lost)
 		return finding_unknown(lost);
 	if (!throughput->faulted)
-		return finding_unknown("no fault came");
+		return finding_unknown("no fault came, or only in the last moment of the duration");
 	if (!usual)
 		return finding_unknown("too little traffic was seen before the first fault; start the rule later, as with 'start on traffic' and 'at 2s'");
 	faulted = rate_between(split, done ? throughput->last_traffic : throughput->latest);

@@ -270,6 +270,7 @@ bool rf_flow_process(struct rf_frame *frame)
 {
 	bool outgoing = frame->dir == RDMAFAULT_DIR_TX;
 	struct rf_passage passage = { .frame = frame };
+	struct sk_buff *repeated_ack = NULL;
 	struct rf_flow *flow;
 	bool goes_on;
 
@@ -286,7 +287,7 @@ bool rf_flow_process(struct rf_frame *frame)
 	if (outgoing) {
 		account(&passage, RDMAFAULT_DIR_TX);
 		if (unlikely(READ_ONCE(flow->guarded)))
-			rf_passage_guard_sent(&passage);
+			repeated_ack = rf_passage_guard_sent(&passage);
 	}
 	if (!frame->reinjected)
 		rf_passage_decide(&passage);
@@ -296,5 +297,7 @@ bool rf_flow_process(struct rf_frame *frame)
 		account(&passage, RDMAFAULT_DIR_RX);
 	goes_on = rf_passage_finish(&passage);
 	spin_unlock(&flow->site.lock);
+	if (unlikely(repeated_ack))
+		rf_tap_reinject(repeated_ack, RDMAFAULT_DIR_RX);
 	return goes_on;
 }

@@ -55,18 +55,25 @@ static bool is_switched_off(const struct rf_flow *flow)
 	return id && rf_rule_lives(id);
 }
 
-/* For a packet that leaves, before any fault has changed it. */
-void rf_passage_guard_sent(const struct rf_passage *passage)
+/*
+ * For a packet that leaves, before any fault has changed it.
+ *
+ * Return: NULL, or a response that the caller must reinject as soon as it has dropped
+ * the flow's lock. rxe must have it before the send returns: from a work item or the
+ * backlog, it can come after the ACK timer. rxe's own loopback enters it in the same way.
+ */
+struct sk_buff *rf_passage_guard_sent(const struct rf_passage *passage)
 {
 	const struct rf_packet *pkt = &passage->frame->packet;
 	struct rf_history *history = passage->flow->history;
 	u8 syndrome;
 
 	if (!(pkt->flags & RF_PKT_RELIABLE && pkt->flags & RF_PKT_REQUEST))
-		return;
+		return NULL;
 	syndrome = rf_guard_sent(&history->guard, &history->meter, pkt);
-	if (syndrome && !is_switched_off(passage->flow))
-		rf_acknowledge(passage, syndrome);
+	if (!syndrome || is_switched_off(passage->flow))
+		return NULL;
+	return rf_forge_repeated_ack(passage, syndrome);
 }
 
 /* For a packet that is about to reach the QP. One that was held comes here as it is released. */

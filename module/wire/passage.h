@@ -44,7 +44,7 @@ bool rf_passage_act(struct rf_passage *passage, const struct rf_binding *binding
 void rf_passage_track(struct rf_passage *passage);
 
 /* guard.c */
-void rf_passage_guard_sent(const struct rf_passage *passage);
+struct sk_buff *rf_passage_guard_sent(const struct rf_passage *passage);
 void rf_passage_guard_received(struct rf_passage *passage);
 
 /* reply.c */
@@ -54,7 +54,7 @@ bool rf_refusal_is_due(struct rf_flow *requester, enum rdmafault_dir requests);
 void rf_refusal_send(const struct rf_passage *passage, struct rf_refusal *refusal,
 		     struct rf_flow *responder, struct rf_packet_queue *queue);
 void rf_refusal_end(struct rf_refusal *refusal);
-void rf_acknowledge(const struct rf_passage *passage, u8 syndrome);
+struct sk_buff *rf_forge_repeated_ack(const struct rf_passage *passage, u8 syndrome);
 bool rf_notify_congestion(const struct rf_passage *passage);
 
 static inline struct rf_packet_queue *rf_frame_queue(const struct rf_frame *frame)

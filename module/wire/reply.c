@@ -46,7 +46,7 @@ static void address_reply(struct sk_buff *skb, u32 len, const struct rf_frame *f
 	skb->dev = NULL;
 }
 
-/* By way of the queue, so that rxe is not entered from inside its own send. */
+/* By way of the queue, because the caller holds the locks that the other hook takes. */
 static bool send_reply(const struct rf_passage *passage, struct sk_buff *skb, u32 psn,
 		       struct rf_flow *flow, struct rf_packet_queue *queue)
 {
@@ -87,26 +87,21 @@ static struct sk_buff *forge_response(const struct rf_passage *passage, u8 syndr
 	return skb;
 }
 
-/*
- * For a request that leaves its QP. The answer must reach rxe before its ACK timer
- * is next looked at, and on a busy machine the queue's work item would be too late.
- * From the backlog it arrives as soon as the send enables bottom halves again.
- */
-void rf_acknowledge(const struct rf_passage *passage, u8 syndrome)
+/* Return: the answer to a request that leaves its QP, ready for rf_tap_reinject(), or NULL. */
+struct sk_buff *rf_forge_repeated_ack(const struct rf_passage *passage, u8 syndrome)
 {
 	const struct rf_frame *frame = passage->frame;
 	struct sk_buff *skb = forge_response(passage, syndrome);
 
 	if (!skb)
-		return;
+		return NULL;
 	if (rf_capturing())
 		rf_capture_forged(passage, skb, &frame->tap->queues[RDMAFAULT_DIR_RX],
 				  frame->packet.psn);
-	rf_tap_brand(skb, RF_BRAND_REPEATED);
 	skb->dev = frame->skb->dev;
 	/* Packet sockets ignore these. In a capture, it would make up for a lost response. */
 	skb->pkt_type = PACKET_LOOPBACK;
-	netif_rx(skb);
+	return skb;
 }
 
 /* Return: whether the request is refused; the caller then drops it. */

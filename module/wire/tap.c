@@ -106,7 +106,7 @@ static noinline unsigned int take_frame(struct rf_tap *tap, struct sk_buff *skb,
 	frame.skb = skb;
 	frame.tap = tap;
 	frame.dir = dir;
-	frame.reinjected = is_reinjected(skb, dir) || rf_tap_has_brand(skb, RF_BRAND_REPEATED);
+	frame.reinjected = is_reinjected(skb, dir);
 	if (!parse_frame(&frame, ethertype, dir == RDMAFAULT_DIR_TX ? ETH_HLEN : 0) ||
 	    rf_tap_has_brand(skb, RF_BRAND_DAMAGED))
 		return NF_ACCEPT;

@@ -49,7 +49,6 @@ struct rf_frame {
 enum rf_brand {
 	RF_BRAND_DAMAGED,		/* it must not count as received */
 	RF_BRAND_RENUMBERED,		/* late, it could have the PSN that is then expected */
-	RF_BRAND_REPEATED,		/* the guard made it, and no rule may take it */
 };
 
 int rf_taps_init(void);

@@ -179,9 +179,12 @@ def throughput_is_as_fio_logs_it():
 @test(fault=True, slow_on_debug=True, cases={'module': ('drop times 1',),
                                              'library': ('at verbs delay 500ms times 1',)})
 def timeline_starts_on_traffic(rule):
-    """The program connects at once, and sends only after the whole duration."""
+    """
+    The program connects at once, and sends only after the whole duration. rxe's ACK timer may
+    run from the first request, so the loss stalls it for less than the timeout of 1.07 s.
+    """
     controller = start(CONTROLLER, '-j', 'scenario', 'run', scenario_file(
-        'Start On Traffic', 'duration 2s', 'add set timeout 17', f'at 100ms add {rule}',
+        'Start On Traffic', 'duration 2s', 'add set timeout 18', f'at 100ms add {rule}',
         'expect stall >= 500ms'), *switch(), '--', 'sh', '-c',
         '(read line; sleep 3; echo 0; sleep 2.5; echo) | "$0"', PROGRAMS / 'traffic')
     controller.stdout.readline()

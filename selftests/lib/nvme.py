@@ -117,8 +117,8 @@ class Fabric:
         return (self.controller / 'state').read_text().strip()
 
     def writes(self):
-        """Those that have completed, as the block layer counts them."""
-        return int((Path('/sys/block') / self.disk.name / 'stat').read_text().split()[4])
+        """Those that have completed on the path. 6.1 counts none for the multipath disk."""
+        return int(next(self.controller.glob('nvme*n1/stat')).read_text().split()[4])
 
     def _wait_for_writes(self, what):
         writes = self.writes()

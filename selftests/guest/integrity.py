@@ -6,6 +6,7 @@ The witness is the traffic program, which checks every byte and the result of ev
 
 import random
 from collections import Counter
+from pathlib import Path
 
 from guest.capture import Capture
 from lib import machine, places
@@ -131,6 +132,21 @@ def repeated_ack_is_hidden_from_tcpdump():
     assert capture.stop()['forged']
     seen = run('tcpdump', '-Z', 'root', '--count', '-r', sniffer.stop(), 'src 192.0.2.2').stdout
     assert 0 < int(seen.split()[0]) <= traffic.responder['sent_pkts']
+
+
+@test(fault=True, slow_on_debug=True)
+def repeated_ack_comes_before_the_timeout():
+    """On 6.1, these connections keep a packet in the backlog for longer than their ACK timeout."""
+    # An overflow would start a storm of resends: see Documentation/defects.md.
+    backlog = Path('/proc/sys/net/core/netdev_max_backlog')
+    defer(machine.write, backlog, backlog.read_text())
+    machine.write(backlog, 10000)
+    machine.arm('link rxe0 set timeout 14')
+    traffic = Traffic(qps=16, size=32768, depth=4, timeout=ACK_TIMEOUT)
+    machine.arm('link rxe0 opcode write drop prob 5% seed 1',
+                'link rxe1 opcode ack delay 60ms jitter 60ms seed 1')
+    traffic.send(48)
+    assert traffic.responder['duplicate_request'] and machine.rules()[-1]['fired']
 
 
 @test(fault=True)

@@ -7,7 +7,7 @@ import sys
 import time
 
 from lib import machine, mpi
-from lib.ktap import contains, defer, equal, test, wait_until
+from lib.ktap import contains, equal, test, wait_until
 from lib.library import preloaded
 from lib.nvme import PARAMETERS, Fabric, start_fio, start_target
 from lib.playing import begin, check, outcome, play, switch
@@ -203,9 +203,7 @@ def run_that_ends_before_a_step_fails():
 @test(fault=True, slow_on_debug=True)
 def workload_that_dies_unseen_is_no_pass():
     start_target()
-    retries = PARAMETERS / 'max_retries'
-    defer(machine.write, retries, retries.read_text())
-    machine.write(retries, 0)
+    machine.override(PARAMETERS / 'max_retries', 0)
     fabric = Fabric().connect()
     writes = fabric.writes()
     fio = start_fio(fabric.disk, '--time_based', '--runtime=20')

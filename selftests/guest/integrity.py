@@ -6,7 +6,6 @@ The witness is the traffic program, which checks every byte and the result of ev
 
 import random
 from collections import Counter
-from pathlib import Path
 
 from guest.capture import Capture
 from lib import machine, places
@@ -138,9 +137,7 @@ def repeated_ack_is_hidden_from_tcpdump():
 def repeated_ack_comes_before_the_timeout():
     """On 6.1, these connections keep a packet in the backlog for longer than their ACK timeout."""
     # An overflow would start a storm of resends: see Documentation/defects.md.
-    backlog = Path('/proc/sys/net/core/netdev_max_backlog')
-    defer(machine.write, backlog, backlog.read_text())
-    machine.write(backlog, 10000)
+    machine.override('/proc/sys/net/core/netdev_max_backlog', 10000)
     machine.arm('link rxe0 set timeout 14')
     traffic = Traffic(qps=16, size=32768, depth=4, timeout=ACK_TIMEOUT)
     machine.arm('link rxe0 opcode write drop prob 5% seed 1',

@@ -87,12 +87,16 @@ def write(path, text):
         os.close(fd)
 
 
+def override(path, value):
+    """Changes a setting of the kernel until the test ends."""
+    defer(write, path, Path(path).read_text())
+    write(path, value)
+
+
 def set_failslab(**settings):
     """Until the test ends. Allocations that may sleep can fail too."""
     for name, value in {'ignore_gfp_wait': 'N', **settings}.items():
-        path = FAILSLAB / name.replace('_', '-')
-        defer(write, path, path.read_text())
-        write(path, value)
+        override(FAILSLAB / name.replace('_', '-'), value)
 
 
 @contextlib.contextmanager

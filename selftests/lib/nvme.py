@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 from lib.ktap import defer, wait_until
-from lib.machine import write
+from lib.machine import override, write
 from lib.shell import run, start
 
 CONFIG = Path('/sys/kernel/config/nvmet')
@@ -79,9 +79,7 @@ class Fabric:
         if patient:
             self.options += ',ctrl_loss_tmo=-1'
             for name, value in {'max_retries': 255, 'admin_timeout': 15, 'io_timeout': 15}.items():
-                parameter = PARAMETERS / name
-                defer(write, parameter, parameter.read_text())
-                write(parameter, value)
+                override(PARAMETERS / name, value)
         self.controller = self.disk = None
         defer(self.disconnect)
 

@@ -13,7 +13,7 @@
 static const char *reach_link(const struct rf_rule *rule, const struct rf_device *dev, u32 port,
 			      u32 *planes)
 {
-	struct rf_subject link = {};
+	struct rf_qp_info link = {};
 
 	if (rf_option_or(rule, RF_OPT_MAX_RD_ATOMIC, 0) > dev->ibdev->attrs.max_qp_init_rd_atom)
 		return "the device allows no max_rd_atomic that high";
@@ -93,9 +93,9 @@ static const char *misses(const struct rf_rule *rule, const struct rf_qp *qp)
 {
 	enum rdmafault_plane plane;
 
-	if (qp->closing || !rf_rule_selects(rule, &qp->subject))
+	if (qp->closing || !rf_rule_selects(rule, &qp->info))
 		return NULL;
-	return rf_rule_reach(rule, &qp->subject, &plane);
+	return rf_rule_reach(rule, &qp->info, &plane);
 }
 
 /* A rule that names QPs by number is meant for those that now have it. */
@@ -113,9 +113,9 @@ static int admit_qpns(const struct rf_rule *rule, struct rf_error *error)
 
 		if (why_not) {
 			rf_fail(error, lqpn->word, "the rule cannot fire on QP %u: %s",
-				qp->subject.lqpn, why_not);
+				qp->info.lqpn, why_not);
 			err = -EOPNOTSUPP;
-		} else if (!qp->closing && rf_rule_selects(rule, &qp->subject)) {
+		} else if (!qp->closing && rf_rule_selects(rule, &qp->info)) {
 			return 0;
 		}
 	}
@@ -181,8 +181,8 @@ static void note_reason(const struct rf_rule *rule, u32 rule_id, const char *rea
 		if (misses(rule, qp) != reason || ++count > QPS_NAMED_MAX)
 			continue;
 		rf_text_add(reply, count > 1 ? ", " : " ");
-		add_link(reply, qp->subject.link, qp->subject.port);
-		rf_text_add(reply, " lqpn %u", qp->subject.lqpn);
+		add_link(reply, qp->info.link, qp->info.port);
+		rf_text_add(reply, " lqpn %u", qp->info.lqpn);
 	}
 	if (count > QPS_NAMED_MAX)
 		rf_text_add(reply, " and %u more", count - QPS_NAMED_MAX);

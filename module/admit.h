@@ -3,7 +3,7 @@
 #ifndef RF_ADMIT_H
 #define RF_ADMIT_H
 
-#include "core/rule.h"
+#include "core/rule/rule.h"
 
 int rf_admit(struct rf_rule *rule, struct rf_error *error);
 void rf_admit_notes(const struct rf_rule *rule, u32 id, struct rf_text *reply);

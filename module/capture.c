@@ -67,9 +67,9 @@ static bool is_chosen(const struct capture *capture, const struct rf_passage *pa
 {
 	const struct rf_flow *reverse = passage->reverse;
 
-	return rf_filter_takes(&capture->filter, passage->flow->site.subject) ||
+	return rf_filter_takes(&capture->filter, passage->flow->site.info) ||
 	       (reverse && reverse != passage->flow &&
-		rf_filter_takes(&capture->filter, reverse->site.subject));
+		rf_filter_takes(&capture->filter, reverse->site.info));
 }
 
 /* On the way in the Ethernet header has been pulled; on the way out it is there. */
@@ -82,7 +82,7 @@ static void offer(struct rdmafault_packet *record, const struct rf_passage *pass
 	const struct ethhdr *eth = offset ? skb_eth_hdr(skb) : eth_hdr(skb);
 	struct capture *capture;
 
-	record->qp_id = passage->flow->site.subject->id;
+	record->qp_id = passage->flow->site.info->id;
 	record->len = skb->len - offset;
 	record->ifindex = netdev->ifindex;
 	strscpy(record->netdev, netdev->name, sizeof(record->netdev));

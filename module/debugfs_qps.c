@@ -3,7 +3,7 @@
 #include <linux/module.h>
 #include <linux/seq_file.h>
 
-#include "core/names.h"
+#include "core/rule/names.h"
 #include "debugfs.h"
 #include "qp.h"
 
@@ -13,7 +13,7 @@ static void *qps_start(struct seq_file *seq, loff_t *pos)
 	struct rf_qp *qp = rf_qp_get_from(*pos);
 
 	if (qp)
-		*pos = qp->subject.id;
+		*pos = qp->info.id;
 	return qp;
 }
 
@@ -53,7 +53,7 @@ static void show_addr(struct seq_file *seq, const char *key, const struct rf_add
 static int qps_show(struct seq_file *seq, void *entry)
 {
 	struct rf_qp *qp = entry;
-	const struct rf_subject *subject = &qp->subject;
+	const struct rf_qp_info *info = &qp->info;
 	struct rf_first_error error;
 	struct rf_counters counters;
 	int i;
@@ -61,27 +61,27 @@ static int qps_show(struct seq_file *seq, void *entry)
 	if (READ_ONCE(qp->hidden))
 		return SEQ_SKIP;
 	rf_qp_refresh_state(qp);
-	seq_printf(seq, "id %llu", subject->id);
-	show_name(seq, subject->in_line ? "netdev" : "link", subject->link);
-	if (subject->port)
-		seq_printf(seq, "/%u", subject->port);
-	if (rf_subject_has_lqpn(subject))
-		seq_printf(seq, " lqpn %u", subject->lqpn);
-	if (subject->connected)
-		seq_printf(seq, " rqpn %u", subject->rqpn);
-	seq_printf(seq, " type %s", rf_type_names[subject->type]);
-	if (!subject->in_line)
-		seq_printf(seq, " state %s", rf_state_names[READ_ONCE(subject->state)]);
+	seq_printf(seq, "id %llu", info->id);
+	show_name(seq, info->in_line ? "netdev" : "link", info->link);
+	if (info->port)
+		seq_printf(seq, "/%u", info->port);
+	if (rf_qp_has_lqpn(info))
+		seq_printf(seq, " lqpn %u", info->lqpn);
+	if (info->connected)
+		seq_printf(seq, " rqpn %u", info->rqpn);
+	seq_printf(seq, " type %s", rf_type_names[info->type]);
+	if (!info->in_line)
+		seq_printf(seq, " state %s", rf_state_names[READ_ONCE(info->state)]);
 	seq_printf(seq, " closed %s", str_yes_no(READ_ONCE(qp->closed)));
-	show_addr(seq, "local", &subject->local);
-	show_addr(seq, "peer", &subject->peer);
-	if (subject->origin.owner) {
-		show_name(seq, "owner", subject->origin.owner);
-	} else if (subject->origin.lineage[0]) {
-		seq_printf(seq, " pid %u", subject->origin.lineage[0]);
-		show_name(seq, "comm", subject->origin.comm);
+	show_addr(seq, "local", &info->local);
+	show_addr(seq, "peer", &info->peer);
+	if (info->origin.owner) {
+		show_name(seq, "owner", info->origin.owner);
+	} else if (info->origin.lineage[0]) {
+		seq_printf(seq, " pid %u", info->origin.lineage[0]);
+		show_name(seq, "comm", info->origin.comm);
 	}
-	seq_printf(seq, " source %s", subject->no_wire ? "none" : "wire");
+	seq_printf(seq, " source %s", info->no_wire ? "none" : "wire");
 
 	rf_qp_read_counters(qp, &counters, &error);
 	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {

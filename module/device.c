@@ -70,25 +70,25 @@ bool rf_device_is_driver(const struct rf_device *dev, const char *module)
 }
 
 /* Fills in what a QP has from its link. @port may be 0, for one that has none yet. */
-void rf_device_describe(const struct rf_device *dev, u32 port, struct rf_subject *subject)
+void rf_device_describe(const struct rf_device *dev, u32 port, struct rf_qp_info *info)
 {
 	u32 first = rdma_start_port(dev->ibdev);
 
 	if (!port || !rdma_is_port_valid(dev->ibdev, port))
 		port = first == rdma_end_port(dev->ibdev) ? first : 0;
-	subject->link = dev->name;
-	subject->port = port;
-	subject->no_wire = dev->no_wire;
-	subject->user_only = !dev->ibdev->kverbs_provider;
+	info->link = dev->name;
+	info->port = port;
+	info->no_wire = dev->no_wire;
+	info->user_only = !dev->ibdev->kverbs_provider;
 
 	if (rdma_protocol_roce(dev->ibdev, port ?: first))
-		subject->transport = RDMAFAULT_TRANSPORT_ROCE;
+		info->transport = RDMAFAULT_TRANSPORT_ROCE;
 	else if (rdma_protocol_iwarp(dev->ibdev, port ?: first))
-		subject->transport = RDMAFAULT_TRANSPORT_IWARP;
+		info->transport = RDMAFAULT_TRANSPORT_IWARP;
 	else if (rdma_protocol_ib(dev->ibdev, port ?: first))
-		subject->transport = RDMAFAULT_TRANSPORT_IB;
+		info->transport = RDMAFAULT_TRANSPORT_IB;
 	else
-		subject->transport = RDMAFAULT_TRANSPORT_OTHER;
+		info->transport = RDMAFAULT_TRANSPORT_OTHER;
 }
 
 /* ib_device_get_netdev() is not exported before 6.12. */
@@ -178,7 +178,7 @@ static void device_remove_one(struct ib_device *ibdev, void *client_data)
 
 	/* While the wrappers stand, nothing overtakes what is held and no QP goes unseen. */
 	for (id = 0; (qp = rf_qp_get_from(id)); rf_qp_put(qp)) {
-		id = qp->subject.id + 1;
+		id = qp->info.id + 1;
 		if (qp->dev == dev)
 			rf_qp_close(qp, RF_POST_HELD);
 		cond_resched();

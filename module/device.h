@@ -54,7 +54,7 @@ bool rf_link_next(const struct rf_device **dev, u32 *port);
 struct rf_totals *rf_device_totals(struct rf_device *dev, u32 port);
 void rf_device_put(struct rf_device *dev);
 bool rf_device_is_driver(const struct rf_device *dev, const char *module);
-void rf_device_describe(const struct rf_device *dev, u32 port, struct rf_subject *subject);
+void rf_device_describe(const struct rf_device *dev, u32 port, struct rf_qp_info *info);
 struct net_device *rf_device_netdev_rcu(const struct rf_device *dev, u32 port);
 
 /* adoption.c */

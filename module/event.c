@@ -4,7 +4,7 @@
 #include <linux/vmalloc.h>
 #include <rdma/ib_verbs.h>
 
-#include "core/names.h"
+#include "core/rule/names.h"
 #include "compat.h"
 #include "event.h"
 #include "limit.h"
@@ -146,7 +146,7 @@ bool rf_event_wanted(void)
 	return genl_has_listeners(&rf_family, &init_net, 0);
 }
 
-static void raise(struct event *event, const struct rf_subject *qp)
+static void raise(struct event *event, const struct rf_qp_info *qp)
 {
 	unsigned long flags;
 
@@ -169,7 +169,7 @@ static void raise(struct event *event, const struct rf_subject *qp)
 	queue_work(system_dfl_wq, &send_work);
 }
 
-void rf_event_fault(const struct rf_subject *qp, const struct rf_armed *armed,
+void rf_event_fault(const struct rf_qp_info *qp, const struct rf_armed *armed,
 		    enum rdmafault_plane plane, const struct rf_item *item)
 {
 	trace_rdmafault_fault(qp, armed->id, rf_actions[armed->rule.action].name,
@@ -190,7 +190,7 @@ void rf_event_fault(const struct rf_subject *qp, const struct rf_armed *armed,
 	}, qp);
 }
 
-void rf_event_episode(const struct rf_subject *qp, const struct rf_episode *episode)
+void rf_event_episode(const struct rf_qp_info *qp, const struct rf_episode *episode)
 {
 	trace_rdmafault_retransmit(qp, rf_cause_name(episode->cause), episode->psn, episode->stall);
 	raise(&(struct event){
@@ -200,7 +200,7 @@ void rf_event_episode(const struct rf_subject *qp, const struct rf_episode *epis
 	}, qp);
 }
 
-void rf_event_state(const struct rf_subject *qp, bool closed)
+void rf_event_state(const struct rf_qp_info *qp, bool closed)
 {
 	raise(&(struct event){
 		.cmd = RDMAFAULT_CMD_STATE,

@@ -14,7 +14,7 @@
 static int put_link(struct sk_buff *skb, const struct rf_device *dev, u32 port)
 {
 	const struct net_device *netdev;
-	struct rf_subject link = {};
+	struct rf_qp_info link = {};
 	int err;
 
 	rf_device_describe(dev, port, &link);

@@ -3,7 +3,7 @@
 #ifndef RF_NETLINK_DUMP_H
 #define RF_NETLINK_DUMP_H
 
-#include "core/selector.h"
+#include "core/rule/selector.h"
 #include "netlink.h"
 
 /* The slots of netlink_callback.args. */
@@ -32,11 +32,11 @@ static inline int rf_put_string(struct sk_buff *skb, enum rdmafault_attr type, c
 	return string ? nla_put_string(skb, type, string) : 0;
 }
 
-static inline int rf_put_link_name(struct sk_buff *skb, const struct rf_subject *subject)
+static inline int rf_put_link_name(struct sk_buff *skb, const struct rf_qp_info *info)
 {
-	return nla_put_string(skb, RDMAFAULT_A_LINK, subject->link) ||
-	       (subject->port && nla_put_u32(skb, RDMAFAULT_A_PORT, subject->port)) ||
-	       rf_put_string(skb, RDMAFAULT_A_NO_WIRE, READ_ONCE(subject->no_wire));
+	return nla_put_string(skb, RDMAFAULT_A_LINK, info->link) ||
+	       (info->port && nla_put_u32(skb, RDMAFAULT_A_PORT, info->port)) ||
+	       rf_put_string(skb, RDMAFAULT_A_NO_WIRE, READ_ONCE(info->no_wire));
 }
 
 /* netlink_qps.c */

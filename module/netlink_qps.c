@@ -87,7 +87,7 @@ static noinline_for_stack int put_progress(struct sk_buff *skb, struct rf_qp *qp
 			return -EMSGSIZE;
 	nla_nest_end(skb, nest);
 	return (lifetime.failed && nla_put_flag(skb, RDMAFAULT_A_FAILED)) ||
-	       (qp->subject.no_wire && !READ_ONCE(qp->used) && !lifetime.failures &&
+	       (qp->info.no_wire && !READ_ONCE(qp->used) && !lifetime.failures &&
 		nla_put_flag(skb, RDMAFAULT_A_UNUSED)) ||
 	       (rf_qp_stalled_for(qp, &stalled) &&
 		rf_nla_put_u64(skb, RDMAFAULT_A_STALLED_NS, stalled));
@@ -127,20 +127,20 @@ static int put_bound_rules(struct sk_buff *skb, const struct rf_qp *qp)
 /* Under rf_control_lock, so that the counts and RESETS are of one moment. */
 static int put_qp(struct sk_buff *skb, struct rf_qp *qp, bool unreset)
 {
-	const struct rf_subject *subject = &qp->subject;
-	const struct rf_origin *origin = &subject->origin;
+	const struct rf_qp_info *info = &qp->info;
+	const struct rf_origin *origin = &info->origin;
 
-	return rf_nla_put_u64(skb, RDMAFAULT_A_QP_ID, subject->id) ||
-	       rf_put_link_name(skb, subject) ||
-	       (rf_subject_has_lqpn(subject) &&
-		nla_put_u32(skb, RDMAFAULT_A_LQPN, subject->lqpn)) ||
-	       (subject->connected && nla_put_u32(skb, RDMAFAULT_A_RQPN, subject->rqpn)) ||
-	       nla_put_u32(skb, RDMAFAULT_A_QP_TYPE, subject->type) ||
-	       (subject->in_line ? nla_put_flag(skb, RDMAFAULT_A_IN_LINE) :
-		nla_put_u32(skb, RDMAFAULT_A_STATE, READ_ONCE(subject->state))) ||
+	return rf_nla_put_u64(skb, RDMAFAULT_A_QP_ID, info->id) ||
+	       rf_put_link_name(skb, info) ||
+	       (rf_qp_has_lqpn(info) &&
+		nla_put_u32(skb, RDMAFAULT_A_LQPN, info->lqpn)) ||
+	       (info->connected && nla_put_u32(skb, RDMAFAULT_A_RQPN, info->rqpn)) ||
+	       nla_put_u32(skb, RDMAFAULT_A_QP_TYPE, info->type) ||
+	       (info->in_line ? nla_put_flag(skb, RDMAFAULT_A_IN_LINE) :
+		nla_put_u32(skb, RDMAFAULT_A_STATE, READ_ONCE(info->state))) ||
 	       (READ_ONCE(qp->closed) && nla_put_flag(skb, RDMAFAULT_A_CLOSED)) ||
-	       put_addr(skb, RDMAFAULT_A_LOCAL, &subject->local) ||
-	       put_addr(skb, RDMAFAULT_A_PEER, &subject->peer) ||
+	       put_addr(skb, RDMAFAULT_A_LOCAL, &info->local) ||
+	       put_addr(skb, RDMAFAULT_A_PEER, &info->peer) ||
 	       (origin->lineage[0] && (nla_put_u32(skb, RDMAFAULT_A_PID, origin->lineage[0]) ||
 				       nla_put_string(skb, RDMAFAULT_A_COMM, origin->comm))) ||
 	       rf_put_string(skb, RDMAFAULT_A_CGROUP, origin->cgroup) ||
@@ -193,14 +193,14 @@ static bool dump_qp(struct sk_buff *skb, struct netlink_callback *cb, struct rf_
 	void *header;
 
 	/* The query is slow on hardware: spare the QPs that are left out whatever their state. */
-	if (!rf_selection_takes_qp(&filter->selection, &qp->subject))
+	if (!rf_selection_takes_qp(&filter->selection, &qp->info))
 		return true;
 	rf_qp_refresh_state(qp);
-	if (!rf_filter_takes(&filter->selection, &qp->subject))
+	if (!rf_filter_takes(&filter->selection, &qp->info))
 		return true;
 	mutex_lock(&rf_control_lock);
 	/* One that was forgotten meanwhile has left its counts to its link. */
-	if (xa_load(&rf_qps, qp->subject.id) && (unreset || !qp->hidden)) {
+	if (xa_load(&rf_qps, qp->info.id) && (unreset || !qp->hidden)) {
 		header = rf_dump_begin(skb, cb);
 		room = header && rf_dump_end(skb, header, put_qp(skb, qp, unreset));
 	}
@@ -215,7 +215,7 @@ int rf_dump_qps(struct sk_buff *skb, struct netlink_callback *cb)
 
 	while (room && (qp = rf_qp_get_from(cb->args[RF_ARG_NEXT]))) {
 		room = dump_qp(skb, cb, qp);
-		cb->args[RF_ARG_NEXT] = qp->subject.id + room;
+		cb->args[RF_ARG_NEXT] = qp->info.id + room;
 		rf_qp_put(qp);
 		cond_resched();
 	}

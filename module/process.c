@@ -131,7 +131,7 @@ static bool any_qp_survives(const struct rf_selection *selection, const struct r
 
 	xa_for_each_start(&rf_qps, id, qp, *survivor) {
 		*survivor = id;
-		if (!qp->closing && rf_clause_lists_origin(selection, tree, &qp->subject.origin))
+		if (!qp->closing && rf_clause_lists_origin(selection, tree, &qp->info.origin))
 			return true;
 	}
 	return false;

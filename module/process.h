@@ -4,7 +4,7 @@
 
 #include <linux/sched.h>
 
-#include "core/selector.h"
+#include "core/rule/selector.h"
 
 /* Under RCU. A thread that calls exec takes over its leader's start time with its PID. */
 static inline u32 rf_process_start(const struct task_struct *leader)

@@ -57,7 +57,7 @@ static void qp_free(struct rcu_head *rcu)
 	kfree(qp->tracker);
 	kfree(qp->zeroed);
 	rf_flow_destroy(&qp->flow);
-	rf_origin_free(&qp->subject.origin);
+	rf_origin_free(&qp->info.origin);
 	if (qp->dev) {
 		rf_device_put(qp->dev);
 		kmem_cache_free(qp_cache, qp);
@@ -125,21 +125,21 @@ void rf_qp_init(struct rf_qp *qp, struct rf_tap *tap, const struct ib_qp_cap *ca
 {
 	kref_init(&qp->ref);
 	rf_lifetime_begin(&qp->lifetime, ktime_get_ns());
-	rf_flow_init(&qp->flow, &qp->subject, tap);
-	rf_verbs_init(&qp->verbs, &qp->subject, cap);
+	rf_flow_init(&qp->flow, &qp->info, tap);
+	rf_verbs_init(&qp->verbs, &qp->info, cap);
 }
 
 static int qp_insert(struct rf_qp *qp)
 {
 	int err;
 
-	qp->subject.id = rf_qp_new_id();
-	err = xa_insert(&rf_qps, qp->subject.id, qp, GFP_NOIO);
+	qp->info.id = rf_qp_new_id();
+	err = xa_insert(&rf_qps, qp->info.id, qp, GFP_NOIO);
 	if (err)
 		return err;
 	err = rhashtable_insert_fast(&rf_qps_by_ibqp, &qp->node, rf_by_ibqp_params);
 	if (err) {
-		xa_erase(&rf_qps, qp->subject.id);
+		xa_erase(&rf_qps, qp->info.id);
 		return err;
 	}
 	rf_limit_charge(RF_LIMIT_QPS, 1);
@@ -180,7 +180,7 @@ static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_cap *cap,
 				     ibqp->send_cq->poll_ctx == IB_POLL_DIRECT;
 	if (state == IB_QPS_ERR)
 		rf_lifetime_end(&qp->lifetime, true, ktime_get_ns());
-	qp->subject.state = (enum rdmafault_state)state;
+	qp->info.state = (enum rdmafault_state)state;
 	if (rf_qp_describe(qp, ibqp) || rf_account_init(&qp->verbs) ||
 	    rf_flow_make_history(&qp->flow) || qp_insert(qp)) {
 		rf_qp_put(qp);
@@ -188,7 +188,7 @@ static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_cap *cap,
 	}
 	rf_flow_attach(&qp->flow);
 	rf_qp_rebind(qp);
-	rf_event_state(&qp->subject, false);
+	rf_event_state(&qp->info, false);
 	return qp;
 err:
 	rf_limit_hit(RF_LIMIT_QPS);
@@ -232,7 +232,7 @@ static void forget_closed(struct rf_qp *qp)
 {
 	rf_totals_retire(qp);
 	list_del(&qp->closed_node);
-	xa_erase(&rf_qps, qp->subject.id);
+	xa_erase(&rf_qps, qp->info.id);
 	if (qp->hidden)
 		hidden_count--;
 	else
@@ -245,7 +245,7 @@ static void list_as_closed(struct rf_qp *qp)
 {
 	rf_qp_end(qp, false);
 	WRITE_ONCE(qp->closed, true);
-	rf_event_state(&qp->subject, true);
+	rf_event_state(&qp->info, true);
 	list_add_tail(&qp->closed_node, &closed_qps);
 	rf_limit_charge(RF_LIMIT_CLOSED_QPS, 1);
 	while ((hidden_count && hidden_count + rf_limit_used(RF_LIMIT_CLOSED_QPS) >
@@ -266,9 +266,9 @@ static void mark_closed(struct rf_qp *qp)
 /* It is in use, with rules bound that only the table can lead to: this must not fail. */
 void rf_qp_list_learned(struct rf_qp *qp)
 {
-	while (xa_insert(&rf_qps, qp->subject.id, qp, GFP_NOIO))
+	while (xa_insert(&rf_qps, qp->info.id, qp, GFP_NOIO))
 		memalloc_retry_wait(GFP_NOIO);
-	rf_event_state(&qp->subject, false);
+	rf_event_state(&qp->info, false);
 }
 
 void rf_qp_close_learned(struct rf_qp *qp)
@@ -313,7 +313,7 @@ void rf_qps_update_rules(bool any_removed, u32 first_new_id)
 			rf_verbs_release_orphans(&qp->verbs);
 		}
 		/* An end that was learned during the change has had no bindings reserved. */
-		if (!qp->closing && qp->subject.in_line)
+		if (!qp->closing && qp->info.in_line)
 			rf_site_bind(&qp->flow.site, first_new_id);
 		if (!qp->closing)
 			rf_verbs_kick(&qp->verbs);
@@ -327,8 +327,8 @@ void rf_qp_read_counters(struct rf_qp *qp, struct rf_counters *counters,
 	*counters = (struct rf_counters){};
 	spin_lock_bh(&qp->flow.site.lock);
 	if (qp->flow.history) {
-		memcpy(counters->value, qp->flow.history->meter.counters,
-		       sizeof(qp->flow.history->meter.counters));
+		memcpy(counters->value, qp->flow.history->retx.counters,
+		       sizeof(qp->flow.history->retx.counters));
 		counters->value[RDMAFAULT_C_WITHHELD] = qp->flow.history->withheld;
 	}
 	counters->value[RDMAFAULT_C_INJECTED] = qp->flow.site.injected;
@@ -341,7 +341,7 @@ bool rf_qp_measures(const struct rf_qp *qp, enum rdmafault_counter counter)
 	if (rf_counter_is_of_verbs(counter))
 		return qp->verbs.account;
 	return counter == RDMAFAULT_C_INJECTED ||
-	       (counter != RDMAFAULT_C_PAD && !qp->subject.no_wire);
+	       (counter != RDMAFAULT_C_PAD && !qp->info.no_wire);
 }
 
 static void forget_all_closed(void)

@@ -33,7 +33,7 @@ struct rf_qp {
 	struct rf_device *dev;		/* these two are NULL in line */
 	struct rf_verbs verbs;
 	struct rf_flow flow;
-	struct rf_subject subject;
+	struct rf_qp_info info;
 	struct rf_qp_attrs attrs;	/* under rf_control_lock, as is the next */
 	struct rf_totals *totals;
 	struct rf_counters *zeroed;	/* what resets took away; under rf_control_lock */

@@ -36,20 +36,20 @@ enum rdmafault_qp_type rf_qp_type(enum ib_qp_type type)
 
 int rf_qp_describe(struct rf_qp *qp, struct ib_qp *ibqp)
 {
-	struct rf_subject *subject = &qp->subject;
+	struct rf_qp_info *info = &qp->info;
 	const char *owner = NULL;
 
-	rf_device_describe(qp->dev, ibqp->port, subject);
-	qp->totals = rf_device_totals(qp->dev, subject->port);
-	subject->lqpn = ibqp->qp_num;
-	subject->type = rf_qp_type(ibqp->qp_type);
-	subject->user = !rdma_is_kernel_res(&ibqp->res);
+	rf_device_describe(qp->dev, ibqp->port, info);
+	qp->totals = rf_device_totals(qp->dev, info->port);
+	info->lqpn = ibqp->qp_num;
+	info->type = rf_qp_type(ibqp->qp_type);
+	info->user = !rdma_is_kernel_res(&ibqp->res);
 	/* mlx4 and mlx5 carry QP1's traffic in plain UD QPs of their own. */
-	if (!subject->user && rf_device_is_driver(qp->dev, ibqp->res.kern_name))
-		subject->type = RDMAFAULT_QPT_OTHER;
-	subject->has_srq = ibqp->srq;
-	subject->has_srq_handler = ibqp->srq && ibqp->srq->event_handler;
-	subject->has_cq_handler = ibqp->send_cq && ibqp->send_cq->event_handler;
+	if (!info->user && rf_device_is_driver(qp->dev, ibqp->res.kern_name))
+		info->type = RDMAFAULT_QPT_OTHER;
+	info->has_srq = ibqp->srq;
+	info->has_srq_handler = ibqp->srq && ibqp->srq->event_handler;
+	info->has_cq_handler = ibqp->send_cq && ibqp->send_cq->event_handler;
 
 	qp->restracked = rdma_restrack_is_tracked(&ibqp->res);
 	qp->restrack_id = ibqp->qp_num;
@@ -57,9 +57,9 @@ int rf_qp_describe(struct rf_qp *qp, struct ib_qp *ibqp)
 		qp->restrack_id |= ibqp->port << 24;
 
 	/* A QP made through the CM is named rdma_cm. Its PD has the consumer's name. */
-	if (!subject->user)
+	if (!info->user)
 		owner = (ibqp->pd ? ibqp->pd->res.kern_name : NULL) ?: ibqp->res.kern_name;
-	return rf_origin_init(&subject->origin, owner, ibqp->res.task);
+	return rf_origin_init(&info->origin, owner, ibqp->res.task);
 }
 
 /* Return: the mask of the attributes that mean something in the QP's state. */
@@ -86,7 +86,7 @@ int rf_qp_query(struct ib_qp *ibqp, struct ib_qp_attr *attr)
 	return mask;
 }
 
-static bool is_routed_through_lo(const struct rf_subject *qp, struct net_device *netdev)
+static bool is_routed_through_lo(const struct rf_qp_info *qp, struct net_device *netdev)
 {
 	struct flowi4 flow4 = { .flowi4_oif = netdev->ifindex };
 	struct flowi6 flow6 = { .flowi6_oif = netdev->ifindex };
@@ -112,7 +112,7 @@ static bool is_routed_through_lo(const struct rf_subject *qp, struct net_device 
 /* A route through lo resolves to the device's own MAC. A query of rxe gives no MAC. */
 static bool loops_back(const struct rf_qp *qp, const struct rdma_ah_attr *av)
 {
-	const struct rf_subject *subject = &qp->subject;
+	const struct rf_qp_info *info = &qp->info;
 	struct net_device *netdev;
 	u8 mac[ETH_ALEN] __aligned(2);
 	bool loops = false;
@@ -121,8 +121,8 @@ static bool loops_back(const struct rf_qp *qp, const struct rdma_ah_attr *av)
 	rcu_read_lock();
 	netdev = rf_device_netdev_rcu(qp->dev, 1);
 	if (netdev && is_zero_ether_addr(mac))
-		loops = rf_addr_equal(&subject->local, &subject->peer) ||
-			is_routed_through_lo(subject, netdev);
+		loops = rf_addr_equal(&info->local, &info->peer) ||
+			is_routed_through_lo(info, netdev);
 	else if (netdev)
 		loops = ether_addr_equal(netdev->dev_addr, mac);
 	rcu_read_unlock();
@@ -132,18 +132,18 @@ static bool loops_back(const struct rf_qp *qp, const struct rdma_ah_attr *av)
 static void learn_peer(struct rf_qp *qp, const struct rdma_ah_attr *av)
 {
 	const struct ib_global_route *grh = rdma_ah_read_grh(av);
-	struct rf_subject *subject = &qp->subject;
+	struct rf_qp_info *info = &qp->info;
 	union ib_gid local;
 
 	if (!(rdma_ah_get_ah_flags(av) & IB_AH_GRH))
 		return;
-	memcpy(&subject->peer, &grh->dgid, sizeof(subject->peer));
-	if (!rdma_query_gid(qp->dev->ibdev, subject->port, grh->sgid_index, &local))
-		memcpy(&subject->local, &local, sizeof(subject->local));
-	qp->flow.src_port = rdma_get_udp_sport(grh->flow_label, subject->lqpn, subject->rqpn);
-	subject->no_wire = qp->dev->no_wire;
+	memcpy(&info->peer, &grh->dgid, sizeof(info->peer));
+	if (!rdma_query_gid(qp->dev->ibdev, info->port, grh->sgid_index, &local))
+		memcpy(&info->local, &local, sizeof(info->local));
+	qp->flow.src_port = rdma_get_udp_sport(grh->flow_label, info->lqpn, info->rqpn);
+	info->no_wire = qp->dev->no_wire;
 	if (qp->dev->tap && loops_back(qp, av))
-		subject->no_wire = "its peer is on the same device, or is routed through lo: rxe loops such packets back inside itself";
+		info->no_wire = "its peer is on the same device, or is routed through lo: rxe loops such packets back inside itself";
 }
 
 /* A query answers for all of them, also where they mean nothing. */
@@ -151,10 +151,10 @@ static void learn_attrs(struct rf_qp *qp, const struct ib_qp_attr *attr, int mas
 {
 	struct rf_qp_attrs *attrs = &qp->attrs;
 
-	if (rf_subject_is_datagram(&qp->subject) ||
-	    qp->subject.transport == RDMAFAULT_TRANSPORT_IWARP)
+	if (rf_qp_is_datagram(&qp->info) ||
+	    qp->info.transport == RDMAFAULT_TRANSPORT_IWARP)
 		return;
-	if (qp->subject.type == RDMAFAULT_QPT_UC)
+	if (qp->info.type == RDMAFAULT_QPT_UC)
 		mask &= IB_QP_PATH_MTU;
 	if (ib_mtu_enum_to_int(attr->path_mtu) < 0)
 		mask &= ~IB_QP_PATH_MTU;
@@ -184,8 +184,8 @@ static void learn_attrs(struct rf_qp *qp, const struct ib_qp_attr *attr, int mas
  */
 void rf_qp_learn(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool in_flight)
 {
-	struct rf_subject *subject = &qp->subject;
-	bool moves = mask & (IB_QP_AV | IB_QP_DEST_QPN) && !rf_subject_is_datagram(subject);
+	struct rf_qp_info *info = &qp->info;
+	bool moves = mask & (IB_QP_AV | IB_QP_DEST_QPN) && !rf_qp_is_datagram(info);
 
 	lockdep_assert_held(&rf_control_lock);
 	if (qp->closing)
@@ -195,17 +195,17 @@ void rf_qp_learn(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool
 		rf_flow_detach(&qp->flow);
 	if (mask & IB_QP_PORT && attr->port_num &&
 	    rdma_is_port_valid(qp->dev->ibdev, attr->port_num)) {
-		subject->port = attr->port_num;
-		rf_totals_move(qp, rf_device_totals(qp->dev, subject->port));
+		info->port = attr->port_num;
+		rf_totals_move(qp, rf_device_totals(qp->dev, info->port));
 	}
 	if (moves && mask & IB_QP_DEST_QPN) {
-		subject->rqpn = attr->dest_qp_num & RF_QPN_MASK;
-		subject->connected = true;
+		info->rqpn = attr->dest_qp_num & RF_QPN_MASK;
+		info->connected = true;
 	}
 	if (moves && mask & IB_QP_AV)
 		learn_peer(qp, &attr->ah_attr);
 	if (moves && rf_flow_make_history(&qp->flow)) {
-		subject->no_wire = "there was no memory to follow its packets";
+		info->no_wire = "there was no memory to follow its packets";
 		rf_limit_hit(RF_LIMIT_QPS);
 	}
 
@@ -220,16 +220,16 @@ void rf_qp_learn(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool
 
 void rf_qp_forget_peer(struct rf_qp *qp)
 {
-	struct rf_subject *subject = &qp->subject;
+	struct rf_qp_info *info = &qp->info;
 
 	lockdep_assert_held(&rf_control_lock);
-	if (qp->closing || !subject->connected)
+	if (qp->closing || !info->connected)
 		return;
 	rf_flow_detach(&qp->flow);
 	qp->attrs.known = 0;
-	subject->connected = false;
-	subject->no_wire = qp->dev->no_wire;
-	memset(&subject->local, 0, sizeof(subject->local));
-	memset(&subject->peer, 0, sizeof(subject->peer));
+	info->connected = false;
+	info->no_wire = qp->dev->no_wire;
+	memset(&info->local, 0, sizeof(info->local));
+	memset(&info->peer, 0, sizeof(info->peer));
 	rf_qp_rebind(qp);
 }

@@ -14,18 +14,18 @@
 
 void rf_qp_set_state(struct rf_qp *qp, enum rdmafault_state state)
 {
-	if (xchg(&qp->subject.state, state) != state)
-		rf_event_state(&qp->subject, false);
+	if (xchg(&qp->info.state, state) != state)
+		rf_event_state(&qp->info, false);
 }
 
 /* An iWARP QP gets to RTS inside its driver. From any context. */
 void rf_qp_seen_working(struct rf_qp *qp)
 {
-	enum rdmafault_state known = READ_ONCE(qp->subject.state);
+	enum rdmafault_state known = READ_ONCE(qp->info.state);
 
 	if (known < RDMAFAULT_STATE_RTS &&
-	    cmpxchg(&qp->subject.state, known, RDMAFAULT_STATE_RTS) == known)
-		rf_event_state(&qp->subject, false);
+	    cmpxchg(&qp->info.state, known, RDMAFAULT_STATE_RTS) == known)
+		rf_event_state(&qp->info, false);
 }
 
 /* From any context, as is the next. */
@@ -41,7 +41,7 @@ void rf_qp_end(struct rf_qp *qp, bool failed)
 /* An iWARP driver also moves a QP to ERR by itself when the peer disconnects in order. */
 void rf_qp_found_in_error(struct rf_qp *qp, bool certainly_failed)
 {
-	if (certainly_failed || qp->subject.transport != RDMAFAULT_TRANSPORT_IWARP)
+	if (certainly_failed || qp->info.transport != RDMAFAULT_TRANSPORT_IWARP)
 		rf_qp_end(qp, true);
 }
 
@@ -95,7 +95,7 @@ bool rf_qp_stalled_for(struct rf_qp *qp, u64 *ns)
 	if (qp->lifetime.ended)
 		*ns = 0;
 	spin_unlock_irq(&verbs->site.lock);
-	return qp->subject.type == RDMAFAULT_QPT_RC &&
+	return qp->info.type == RDMAFAULT_QPT_RC &&
 	       (measured || (verbs->account && !verbs->polled_on_demand));
 }
 
@@ -111,7 +111,7 @@ static void note_use(struct rf_qp *qp, enum rdmafault_dir dir, u32 psn)
 /* The caller keeps @ibqp from being destroyed. */
 void rf_qp_query_state(struct rf_qp *qp, struct ib_qp *ibqp)
 {
-	enum rdmafault_state known = READ_ONCE(qp->subject.state), found;
+	enum rdmafault_state known = READ_ONCE(qp->info.state), found;
 	struct ib_qp_init_attr init = {};
 	struct ib_qp_attr attr = {};
 
@@ -122,14 +122,14 @@ void rf_qp_query_state(struct rf_qp *qp, struct ib_qp *ibqp)
 	note_use(qp, RDMAFAULT_DIR_RX, attr.rq_psn);
 	/* Devices go no other way by themselves, except in iWARP's own connect. */
 	if (found != RDMAFAULT_STATE_ERR && found != RDMAFAULT_STATE_SQE &&
-	    (found != RDMAFAULT_STATE_RTS || qp->subject.transport != RDMAFAULT_TRANSPORT_IWARP))
+	    (found != RDMAFAULT_STATE_RTS || qp->info.transport != RDMAFAULT_TRANSPORT_IWARP))
 		return;
 	/* A modify_qp that came in between knows better. */
-	if (found == known || cmpxchg(&qp->subject.state, known, found) != known)
+	if (found == known || cmpxchg(&qp->info.state, known, found) != known)
 		return;
 	if (found == RDMAFAULT_STATE_ERR)
 		rf_qp_found_in_error(qp, READ_ONCE(qp->verbs.site.injected));
-	rf_event_state(&qp->subject, false);
+	rf_event_state(&qp->info, false);
 	rf_verbs_kick(&qp->verbs);
 }
 
@@ -149,7 +149,7 @@ static void watch_suspects(struct work_struct *work)
 	u64 id;
 
 	for (id = 0; (qp = rf_qp_get_from(id)); rf_qp_put(qp)) {
-		id = qp->subject.id + 1;
+		id = qp->info.id + 1;
 		cond_resched();
 		if (!READ_ONCE(qp->flow.site.suspect) && !READ_ONCE(qp->verbs.site.suspect))
 			continue;
@@ -157,7 +157,7 @@ static void watch_suspects(struct work_struct *work)
 		WRITE_ONCE(qp->verbs.site.suspect, false);
 
 		rf_qp_refresh_state(qp);
-		if (!READ_ONCE(qp->closed) && READ_ONCE(qp->subject.state) == RDMAFAULT_STATE_RTS &&
+		if (!READ_ONCE(qp->closed) && READ_ONCE(qp->info.state) == RDMAFAULT_STATE_RTS &&
 		    rf_flow_awaits_response(&qp->flow))
 			rf_qp_suspect(&qp->flow.site);
 	}
@@ -168,7 +168,7 @@ static DECLARE_DELAYED_WORK(watch_work, watch_suspects);
 /* From any context. */
 void rf_qp_suspect(struct rf_site *site)
 {
-	if (READ_ONCE(site->suspect) || site->subject->in_line || !rf_event_wanted())
+	if (READ_ONCE(site->suspect) || site->info->in_line || !rf_event_wanted())
 		return;
 	WRITE_ONCE(site->suspect, true);
 	/* Not rf_wq: a driver's query may wait for work that cannot reclaim memory. */

@@ -102,7 +102,7 @@ static bool is_expired(const struct rf_armed *armed)
 		end_rules_without_processes();
 	if (!armed->ended &&
 	    (!rf_trigger_expired(&rule->triggers, &armed->shared, now) ||
-	     (rule->action == RF_ACT_PAUSE && rf_port_is_paused(&armed->port, now))))
+	     (rule->action == RF_ACT_PAUSE && rf_switch_port_is_paused(&armed->port, now))))
 		return false;
 	return !atomic_read(&armed->holds);
 }
@@ -129,7 +129,7 @@ bool rf_armed_fires_at(struct rf_armed *armed, struct rf_trigger_state *state, u
 	bool pauses = rule->action == RF_ACT_PAUSE, fires;
 
 	/* A pause may outlast the part of a period in which it could begin. */
-	fires = pauses && rf_port_is_paused(&armed->port, now);
+	fires = pauses && rf_switch_port_is_paused(&armed->port, now);
 	if (!fires && !rf_trigger_armed_for(&rule->triggers, &armed->shared, now))
 		return false;
 	this_cpu_inc(armed->tally->matched);
@@ -137,17 +137,17 @@ bool rf_armed_fires_at(struct rf_armed *armed, struct rf_trigger_state *state, u
 		return rf_trigger_fires(&rule->triggers, &armed->shared, state);
 	if (!fires) {
 		spin_lock(&armed->port_lock);
-		fires = rf_port_stops(&armed->port, rule, &armed->shared, state, now);
+		fires = rf_switch_port_stops(&armed->port, rule, &armed->shared, state, now);
 		spin_unlock(&armed->port_lock);
 	}
 	return fires;
 }
 
-void rf_armed_record(struct rf_armed *armed, const struct rf_subject *subject,
+void rf_armed_record(struct rf_armed *armed, const struct rf_qp_info *info,
 		     enum rdmafault_plane plane, const struct rf_item *item)
 {
 	this_cpu_inc(armed->tally->fired);
-	rf_event_fault(subject, armed, plane, item);
+	rf_event_fault(info, armed, plane, item);
 }
 
 bool rf_rule_lives(u32 id)

@@ -5,7 +5,7 @@
 #include <linux/percpu.h>
 #include <linux/xarray.h>
 
-#include "core/port.h"
+#include "core/packet/switch_port.h"
 
 #define RF_LINKS_TOLD_APART 1024
 
@@ -37,7 +37,7 @@ struct rf_armed {
 	struct rf_trigger_shared shared;
 
 	spinlock_t port_lock;		/* inside a flow's */
-	struct rf_port port;
+	struct rf_switch_port port;
 	struct list_head in_line_node;	/* under rf_ends_lock */
 
 	/* For the points with no QP: under the lock in verbs/call.c. */
@@ -75,15 +75,15 @@ void rf_rule_let_go(u32 id);
 
 /* Under the lock that guards @state, which also keeps the rule from being freed. */
 bool rf_armed_fires_at(struct rf_armed *armed, struct rf_trigger_state *state, u64 now);
-void rf_armed_record(struct rf_armed *armed, const struct rf_subject *subject,
+void rf_armed_record(struct rf_armed *armed, const struct rf_qp_info *info,
 		     enum rdmafault_plane plane, const struct rf_item *item);
 
 /* @now matters only if the rule is timed. */
 static __always_inline bool rf_armed_fires(struct rf_armed *armed, struct rf_trigger_state *state,
-					   const struct rf_subject *subject, enum rf_point point,
+					   const struct rf_qp_info *info, enum rf_point point,
 					   const struct rf_item *item, u64 now)
 {
-	if (!rf_rule_takes(&armed->rule, subject, point, item))
+	if (!rf_rule_takes(&armed->rule, info, point, item))
 		return false;
 	if (armed->timed)
 		return rf_armed_fires_at(armed, state, now);

@@ -11,8 +11,8 @@ static bool belongs(const struct rf_site *site, const struct rf_armed *armed)
 	enum rdmafault_plane plane;
 
 	return !armed->ended && armed->rule.planes & BIT(site->plane) &&
-	       rf_rule_selects(&armed->rule, site->subject) &&
-	       !rf_rule_reach(&armed->rule, site->subject, &plane) && plane == site->plane;
+	       rf_rule_selects(&armed->rule, site->info) &&
+	       !rf_rule_reach(&armed->rule, site->info, &plane) && plane == site->plane;
 }
 
 /* The limit is taken to be @freed higher: so many bindings are about to go. */
@@ -57,8 +57,8 @@ static struct rf_binding *binding_for_later_qp(struct rf_site *site, struct rf_a
 	if (!IS_ERR(binding))
 		return binding;
 	rf_limit_hit(RF_LIMIT_BINDINGS);
-	pr_warn_ratelimited("rule %u misses %s lqpn %u: %s\n", armed->id, site->subject->link,
-			    site->subject->lqpn, PTR_ERR(binding) == -ENOSPC ?
+	pr_warn_ratelimited("rule %u misses %s lqpn %u: %s\n", armed->id, site->info->link,
+			    site->info->lqpn, PTR_ERR(binding) == -ENOSPC ?
 			    "the limit on bindings is reached" : "out of memory");
 	return NULL;
 }
@@ -217,7 +217,7 @@ bool rf_binding_fires(struct rf_site *site, struct rf_binding *binding, enum rf_
 		      const struct rf_item *item, u64 now)
 {
 	lockdep_assert_held(&site->lock);
-	return rf_armed_fires(binding->armed, &binding->state, site->subject, point, item, now);
+	return rf_armed_fires(binding->armed, &binding->state, site->info, point, item, now);
 }
 
 /* Counts a fault once it has really been injected: a limit may still prevent that. */
@@ -227,7 +227,7 @@ void rf_site_record(struct rf_site *site, struct rf_binding *binding, const stru
 	site->injected++;
 	if (site->tracker && site->plane == RDMAFAULT_PLANE_VERBS)
 		rf_tracker_see_verb_fault(site, binding->armed, item);
-	rf_guard_note_fault(site->subject, binding->armed);
-	rf_armed_record(binding->armed, site->subject, site->plane, item);
+	rf_guard_note_fault(site->info, binding->armed);
+	rf_armed_record(binding->armed, site->info, site->plane, item);
 	rf_qp_suspect(site);
 }

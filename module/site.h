@@ -27,7 +27,7 @@ struct rf_site {
 	spinlock_t lock;
 	/* Oldest rule first. Changed under both @lock and rf_control_lock. */
 	struct list_head bindings;
-	const struct rf_subject *subject;
+	const struct rf_qp_info *info;
 	enum rdmafault_plane plane;
 	/* The QP may fail without telling: see qp_state.c. */
 	bool suspect;
@@ -63,7 +63,7 @@ static __always_inline struct rf_binding *rf_site_match(struct rf_site *site, en
 
 	lockdep_assert_held(&site->lock);
 	list_for_each_entry(binding, &site->bindings, node)
-		if (rf_armed_fires(binding->armed, &binding->state, site->subject, point, item,
+		if (rf_armed_fires(binding->armed, &binding->state, site->info, point, item,
 				   now))
 			return binding;
 	return NULL;

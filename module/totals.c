@@ -76,14 +76,14 @@ void rf_totals_retire(struct rf_qp *qp)
 	retire_counters(qp, RDMAFAULT_C_INJECTED, &flow->site.injected, 1);
 	flow->site.injected = 0;
 	if (flow->history) {
-		retire_counters(qp, 0, flow->history->meter.counters, RF_WIRE_COUNTERS);
-		rf_meter_zero(&flow->history->meter);
+		retire_counters(qp, 0, flow->history->retx.counters, RF_WIRE_COUNTERS);
+		rf_retx_zero(&flow->history->retx);
 		retire_counters(qp, RDMAFAULT_C_WITHHELD, &flow->history->withheld, 1);
 		flow->history->withheld = 0;
 		retire_rtt(qp);
 	}
-	if (qp->subject.in_line)
-		rf_meter_zero(&container_of(qp, struct rf_learned, qp)->end.unclaimed);
+	if (qp->info.in_line)
+		rf_retx_zero(&container_of(qp, struct rf_learned, qp)->end.unclaimed);
 	spin_unlock_bh(&flow->site.lock);
 
 	spin_lock_irq(&verbs->site.lock);

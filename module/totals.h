@@ -5,7 +5,7 @@
 
 #include <linux/list.h>
 
-#include "core/meter.h"
+#include "core/packet/retx.h"
 #include "core/rtt.h"
 
 struct rf_qp;

@@ -12,7 +12,7 @@
 #define RF_TRACE_WORD 24
 
 TRACE_EVENT(rdmafault_fault,
-	TP_PROTO(const struct rf_subject *qp, u32 rule, const char *action, const char *plane,
+	TP_PROTO(const struct rf_qp_info *qp, u32 rule, const char *action, const char *plane,
 		 const char *opcode, s32 psn),
 	TP_ARGS(qp, rule, action, plane, opcode, psn),
 	TP_STRUCT__entry(
@@ -41,7 +41,7 @@ TRACE_EVENT(rdmafault_fault,
 );
 
 TRACE_EVENT(rdmafault_retransmit,
-	TP_PROTO(const struct rf_subject *qp, const char *cause, u32 psn, u64 stall_ns),
+	TP_PROTO(const struct rf_qp_info *qp, const char *cause, u32 psn, u64 stall_ns),
 	TP_ARGS(qp, cause, psn, stall_ns),
 	TP_STRUCT__entry(
 		__field(u64, id)
@@ -66,6 +66,6 @@ TRACE_EVENT(rdmafault_retransmit,
 #endif
 
 #undef TRACE_INCLUDE_PATH
-#define TRACE_INCLUDE_PATH module
+#define TRACE_INCLUDE_PATH .
 #define TRACE_INCLUDE_FILE trace
 #include <trace/define_trace.h>

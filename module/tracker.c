@@ -34,7 +34,7 @@ static bool make_tracker(struct rf_qp *qp, gfp_t gfp)
 }
 
 /* Unlike binding, this does not ask whether the rule can fire on the QP. */
-static u32 first_timed_rule(const struct rf_subject *qp, u32 first_id)
+static u32 first_timed_rule(const struct rf_qp_info *qp, u32 first_id)
 {
 	struct rf_armed *armed;
 	unsigned long id;
@@ -50,13 +50,13 @@ static u32 first_timed_rule(const struct rf_subject *qp, u32 first_id)
 /* @first_rule_id is the first of the rules that are new, or 0 if the QP has changed. */
 void rf_tracker_update(struct rf_qp *qp, u32 first_rule_id)
 {
-	u32 added = first_timed_rule(&qp->subject, first_rule_id), kept = 0;
+	u32 added = first_timed_rule(&qp->info, first_rule_id), kept = 0;
 	bool running = qp->flow.site.tracker;
 	struct rf_tracker *tracker;
 
 	lockdep_assert_held(&rf_control_lock);
 	if (running && first_rule_id)
-		kept = first_timed_rule(&qp->subject, qp->tracker->rule_id);
+		kept = first_timed_rule(&qp->info, qp->tracker->rule_id);
 	if (!added && !kept) {
 		if (running)
 			set_running(qp, NULL);
@@ -123,7 +123,7 @@ void rf_tracker_see_success(struct rf_site *site, enum rdmafault_dir dir)
 	spin_lock(&tracker->lock);
 	rf_progress_complete(&tracker->progress, dir, outstanding_sends(site), ktime_get_ns());
 	/* Packets are the finer measure, where they are seen. */
-	tracker->progress.carried += !!READ_ONCE(site->subject->no_wire);
+	tracker->progress.carried += !!READ_ONCE(site->info->no_wire);
 	spin_unlock(&tracker->lock);
 }
 

@@ -7,7 +7,7 @@
 #ifndef RF_TRACKER_H
 #define RF_TRACKER_H
 
-#include "core/progress.h"
+#include "core/rule/progress.h"
 #include "site.h"
 
 struct rf_qp;

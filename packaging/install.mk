@@ -9,7 +9,8 @@ version := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' dkms.conf)
 sources_dir := $(PREFIX)/src/rdmafault-$(version)
 dest := $(DESTDIR)$(PREFIX)
 
-module_files := Kbuild $(filter-out module/tests/%,$(wildcard module/*.[ch] module/*/*.[ch] uapi/*.h))
+module_files := Kbuild $(filter-out module/tests/%,$(wildcard module/*.[ch] module/*/*.[ch] \
+	module/*/*/*.[ch] uapi/*.h))
 # Laid out as in the checkout, so that each finds the others in the same way.
 private_files := $(module_files) userspace/rdmafault userspace/librdmafault.so \
 	$(wildcard userspace/lab/*.sh) userspace/lab/debug.config userspace/lab/bin ansible

@@ -3,8 +3,7 @@
 include build.mk
 
 # The library has a Makefile of its own; every other folder belongs to the controller.
-sources := $(filter-out preload/%,$(wildcard *.c */*.c)) preload/board.c preload/pids.c \
-	$(wildcard $(root)/module/core/*.c)
+sources := $(filter-out preload/%,$(wildcard */*.c */*/*.c)) $(core)
 
 .PHONY: library
 all: rdmafault library
@@ -19,7 +18,7 @@ clean:
 	$(MAKE) -C preload clean
 	rm -rf rdmafault .build
 
-.build/main.o: override CPPFLAGS += -DVERSION='$(shell sed -n 's/^PACKAGE_VERSION=//p' ../dkms.conf)'
-.build/main.o: ../dkms.conf
-.build/driver/map.o: driver/counters.map
-.build/scenario/catalogue.o: $(wildcard scenarios/*)
+.build/cmd/main.o: override CPPFLAGS += -DVERSION='$(shell sed -n 's/^PACKAGE_VERSION=//p' ../dkms.conf)'
+.build/cmd/main.o: ../dkms.conf
+.build/backend/driver/map.o: backend/driver/counters.map
+.build/cmd/scenario/catalogue.o: $(wildcard catalogue/*)

@@ -8,8 +8,9 @@ override CFLAGS += -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -Wform
 	-Wno-unused-parameter -Wno-missing-field-initializers $(WERROR)
 override CPPFLAGS += -D_GNU_SOURCE -I$(root)/userspace -I$(root)/module
 
-objects = $(patsubst %.c,.build/%.o,$(patsubst $(root)/module/%,%,$1))
-vpath %.c $(root)/module
+core := $(wildcard $(root)/module/core/*.c $(root)/module/core/*/*.c)
+objects = $(patsubst %.c,.build/%.o,$(patsubst $(root)/userspace/%,%,$(1:$(root)/module/%=%)))
+vpath %.c $(root)/module $(root)/userspace
 
 .build/%.o: %.c
 	@mkdir -p $(@D)
@@ -18,4 +19,4 @@ vpath %.c $(root)/module
 .PHONY: all clean
 all:
 
--include $(wildcard .build/*.d .build/*/*.d)
+-include $(wildcard .build/*.d .build/*/*.d .build/*/*/*.d)

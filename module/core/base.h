@@ -20,7 +20,7 @@
 #include <linux/time64.h>
 #include <linux/types.h>
 #else
-#include "kernel_shim.h"
+#include "user_shim.h"
 #endif
 
 #include "../../uapi/rdmafault.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "scan.h"
+#include "core/rule/scan.h"
 
 void rf_text_vadd(struct rf_text *text, const char *format, va_list args)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "../core/guard.h"
+#include "core/packet/guard.h"
 #include "test.h"
 
 /* PSNs in these tests count from here, so that each test crosses the wrap. */
@@ -18,7 +18,7 @@ enum {
 };
 
 struct requester {
-	struct rf_meter meter;
+	struct rf_retx_tracker retx;
 	struct rf_guard guard;
 	bool guarded;
 	bool fails_on_nak_in_read;
@@ -29,7 +29,7 @@ static struct requester *requester_new(struct kunit *test, bool guarded)
 	struct requester *qp = kunit_kzalloc(test, sizeof(*qp), GFP_KERNEL);
 
 	KUNIT_ASSERT_NOT_NULL(test, qp);
-	rf_meter_restart(&qp->meter, TEST_MTU);
+	rf_retx_restart(&qp->retx, TEST_MTU);
 	qp->guarded = guarded;
 	return qp;
 }
@@ -39,8 +39,8 @@ static u8 send(struct requester *qp, u8 opcode, u32 psn, u32 packets)
 	struct rf_packet pkt = rf_test_packet(opcode, rf_psn_add(BASE, psn), packets);
 	struct rf_episode episode;
 
-	rf_meter_sent(&qp->meter, &pkt, 1, &episode);
-	return qp->guarded ? rf_guard_sent(&qp->guard, &qp->meter, &pkt) : 0;
+	rf_retx_sent(&qp->retx, &pkt, 1, &episode);
+	return qp->guarded ? rf_guard_sent(&qp->guard, &qp->retx, &pkt) : 0;
 }
 
 static bool passes(struct requester *qp, u8 opcode, u32 psn, u32 syndrome)
@@ -48,9 +48,9 @@ static bool passes(struct requester *qp, u8 opcode, u32 psn, u32 syndrome)
 	struct rf_packet pkt = rf_test_packet(opcode, rf_psn_add(BASE, psn), syndrome);
 
 	if (qp->guarded &&
-	    rf_guard_received(&qp->guard, &qp->meter, &pkt, qp->fails_on_nak_in_read))
+	    rf_guard_received(&qp->guard, &qp->retx, &pkt, qp->fails_on_nak_in_read))
 		return false;
-	rf_meter_received(&qp->meter, &pkt, 1);
+	rf_retx_received(&qp->retx, &pkt, 1);
 	return true;
 }
 
@@ -71,7 +71,7 @@ static void only_acks_of_writes_and_sends_pass(struct kunit *test)
 		/* That of the SEND is an implied NAK. Nothing has PSN 6. */
 		for (psn = 0; psn <= 6; psn++)
 			KUNIT_EXPECT_EQ(test, passes(qp, OP_ACK, psn, 0), psn == 0 || psn == 5);
-		KUNIT_EXPECT_TRUE(test, qp->meter.requester.implied.present);
+		KUNIT_EXPECT_TRUE(test, qp->retx.requester.implied.present);
 	}
 }
 

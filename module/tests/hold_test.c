@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "../core/hold.h"
+#include "core/hold.h"
 #include "test.h"
 
 #define ITEMS 2000

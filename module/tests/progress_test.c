@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "../core/progress.h"
+#include "core/rule/progress.h"
 #include "test.h"
 
 static const struct rf_rule endless, once = { .triggers.value[RF_TRIG_TIMES] = 1 };

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "../core/rtt.h"
+#include "core/rtt.h"
 #include "test.h"
 
 static void buckets_meet_where_the_protocol_says(struct kunit *test)

@@ -134,13 +134,13 @@ static void errors_point_at_the_word(struct kunit *test)
 
 static void chooses_a_plane_or_says_why_not(struct kunit *test)
 {
-	const struct rf_subject soft = { .transport = RDMAFAULT_TRANSPORT_ROCE, .user = true };
-	const struct rf_subject kernel = { .transport = RDMAFAULT_TRANSPORT_IB, .no_wire = "no" };
-	const struct rf_subject iwarp = { .transport = RDMAFAULT_TRANSPORT_IWARP, .no_wire = "no" };
-	const struct rf_subject user = { .no_wire = "no", .user = true };
+	const struct rf_qp_info soft = { .transport = RDMAFAULT_TRANSPORT_ROCE, .user = true };
+	const struct rf_qp_info kernel = { .transport = RDMAFAULT_TRANSPORT_IB, .no_wire = "no" };
+	const struct rf_qp_info iwarp = { .transport = RDMAFAULT_TRANSPORT_IWARP, .no_wire = "no" };
+	const struct rf_qp_info user = { .no_wire = "no", .user = true };
 	const struct {
 		const char *rule;
-		const struct rf_subject *qp;
+		const struct rf_qp_info *qp;
 		const char *plane;
 	} table[] = {
 		{ "drop prob 1%", &soft, "wire" }, { "set timeout 3", &soft, "verbs" },

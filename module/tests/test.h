@@ -5,7 +5,7 @@
 #include <kunit/test.h>
 #include <linux/prandom.h>
 
-#include "../core/rule.h"
+#include "core/rule/rule.h"
 
 /* Property tests draw from this. The module's "seed" parameter tries other cases. */
 void rf_test_seed(struct kunit *test, struct rnd_state *random);

@@ -14,7 +14,7 @@ MODULE_PARM_DESC(count_verbs, "Count the posts and completions of kernel QPs");
 
 int rf_account_init(struct rf_verbs *verbs)
 {
-	if (verbs->site.subject->user || !rf_count_verbs)
+	if (verbs->site.info->user || !rf_count_verbs)
 		return 0;
 	verbs->account = kzalloc(sizeof(*verbs->account), GFP_NOIO);
 	return verbs->account ? 0 : -ENOMEM;

@@ -3,7 +3,7 @@
 #ifndef RF_VERBS_ACCOUNT_H
 #define RF_VERBS_ACCOUNT_H
 
-#include "../tracker.h"
+#include "tracker.h"
 #include "wr.h"
 
 void rf_account_refusal(struct rf_verbs *verbs, const void *bad_wr, enum rdmafault_dir dir,

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Faults that need no work request: QPs moved to ERR, and asynchronous events. */
-#include "../compat.h"
-#include "../main.h"
-#include "../qp.h"
+#include "compat.h"
+#include "main.h"
+#include "qp.h"
 #include "call.h"
 #include "ops.h"
 
@@ -57,7 +57,7 @@ void rf_raise_event(struct rf_qp *qp, enum ib_event_type type)
 		ibqp->srq->event_handler(&event, ibqp->srq->srq_context);
 		break;
 	case RF_OF_LINK:
-		raise_on_link(ibqp->device, qp->subject.port, type);
+		raise_on_link(ibqp->device, qp->info.port, type);
 		break;
 	}
 }
@@ -66,7 +66,7 @@ void rf_raise_event(struct rf_qp *qp, enum ib_event_type type)
 static bool link_had_it(struct rf_qp *qp, struct rf_armed *armed, u64 window)
 {
 	static DEFINE_SPINLOCK(lock);	/* guards links_raised, and link_window with it */
-	u32 link = (qp->dev->ibdev->index * 4 + qp->subject.port) % RF_LINKS_TOLD_APART;
+	u32 link = (qp->dev->ibdev->index * 4 + qp->info.port) % RF_LINKS_TOLD_APART;
 	bool had;
 
 	if (armed->rule.action != RF_ACT_EVENT ||
@@ -85,7 +85,7 @@ static bool link_had_it(struct rf_qp *qp, struct rf_armed *armed, u64 window)
 /* Return: the next rule whose moment has come for the QP and that fires, or NULL. */
 static const struct rf_rule *next_moment(struct rf_qp *qp, u64 now, u64 *next)
 {
-	struct rf_item item = { .state = READ_ONCE(qp->subject.state) };
+	struct rf_item item = { .state = READ_ONCE(qp->info.state) };
 	struct rf_site *site = &qp->verbs.site;
 	struct rf_binding *binding;
 
@@ -95,14 +95,14 @@ static const struct rf_rule *next_moment(struct rf_qp *qp, u64 now, u64 *next)
 		struct rf_armed *armed = binding->armed;
 		u64 window;
 
-		if (!rf_rule_takes(&armed->rule, &qp->subject, RF_AT_MOMENT, &item))
+		if (!rf_rule_takes(&armed->rule, &qp->info, RF_AT_TIMER, &item))
 			continue;
 		window = rf_trigger_window(&armed->rule.triggers, &armed->shared, now, next);
 		if (!window || window == binding->window)
 			continue;
 		binding->window = window;
 		if (link_had_it(qp, armed, window) ||
-		    !rf_binding_fires(site, binding, RF_AT_MOMENT, &item, now))
+		    !rf_binding_fires(site, binding, RF_AT_TIMER, &item, now))
 			continue;
 		rf_site_record(site, binding, &item);
 		return &armed->rule;
@@ -115,8 +115,8 @@ u64 rf_verbs_tick(struct rf_qp *qp)
 {
 	u64 now = ktime_get_ns(), next = RF_NEVER;
 
-	if (qp->subject.transport == RDMAFAULT_TRANSPORT_IWARP &&
-	    READ_ONCE(qp->subject.state) < RDMAFAULT_STATE_RTS) {
+	if (qp->info.transport == RDMAFAULT_TRANSPORT_IWARP &&
+	    READ_ONCE(qp->info.state) < RDMAFAULT_STATE_RTS) {
 		rf_qp_query_state(qp, qp->ibqp);
 		next = now + IWARP_POLL_NS;
 	}
@@ -149,12 +149,12 @@ static void raise_on_links(struct rf_armed *armed, u64 now)
 	u32 port;
 
 	rf_for_each_link(dev, port) {
-		struct rf_subject link = {};
+		struct rf_qp_info link = {};
 
 		rf_device_describe(dev, port, &link);
 		if (dev->leaving ||
 		    !rf_selection_takes_link(&armed->rule.selection, dev->name, port) ||
-		    !rf_armed_fires(armed, &armed->call_state, &link, RF_AT_LINK_MOMENT, &item,
+		    !rf_armed_fires(armed, &armed->call_state, &link, RF_AT_LINK_TIMER, &item,
 				    now))
 			continue;
 		rf_armed_record(armed, &link, RDMAFAULT_PLANE_VERBS, &item);
@@ -171,7 +171,7 @@ static void tick_links(struct work_struct *work)
 	mutex_lock(&rf_control_lock);
 	now = ktime_get_ns();
 	xa_for_each(&rf_rules, id, armed) {
-		if (armed->rule.form[RDMAFAULT_PLANE_VERBS].points != RF_AT(LINK_MOMENT))
+		if (armed->rule.form[RDMAFAULT_PLANE_VERBS].points != RF_AT(LINK_TIMER))
 			continue;
 		window = rf_trigger_window(&armed->rule.triggers, &armed->shared, now, &next);
 		if (window && window != armed->link_window)

@@ -3,12 +3,12 @@
  * The verbs that have no QP. Their rules are on one list, with one trigger state
  * each. A verb that no rule names costs a test of one bit.
  */
-#include "../main.h"
-#include "../qp.h"
+#include "main.h"
+#include "qp.h"
 #include "call.h"
 #include "ops.h"
 
-#define CALL_POINTS (~(RF_QP_POINTS | RF_AT(LINK_MOMENT)))
+#define CALL_POINTS (~(RF_QP_POINTS | RF_AT(LINK_TIMER)))
 
 static DEFINE_SPINLOCK(lock);	/* guards the list, and its rules' call_state */
 static LIST_HEAD(call_rules);	/* oldest first */
@@ -46,7 +46,7 @@ bool rf_calls_have_rules(enum rf_point point)
 }
 
 /* Under RCU. Return: false if the call is to be left alone, as a driver's own are. */
-static bool describe_caller(const struct rf_call *call, struct rf_subject *caller)
+static bool describe_caller(const struct rf_call *call, struct rf_qp_info *caller)
 {
 	const struct rf_device *dev = rf_device_find(call->ibdev);
 
@@ -61,7 +61,7 @@ static bool describe_caller(const struct rf_call *call, struct rf_subject *calle
 	return !rf_device_is_driver(dev, caller->origin.owner);
 }
 
-static int try_rules(struct rf_call *call, const struct rf_subject *caller)
+static int try_rules(struct rf_call *call, const struct rf_qp_info *caller)
 {
 	u64 now = ktime_get_ns();
 	struct rf_armed *armed;
@@ -87,7 +87,7 @@ static int try_rules(struct rf_call *call, const struct rf_subject *caller)
 	return 0;
 }
 
-static int record_allocation(struct rf_call *call, const struct rf_subject *caller)
+static int record_allocation(struct rf_call *call, const struct rf_qp_info *caller)
 {
 	struct rf_armed *armed;
 
@@ -99,10 +99,10 @@ static int record_allocation(struct rf_call *call, const struct rf_subject *call
 
 /* Runs @function under the lock. A program's calls may sleep, and a kernel consumer's need not. */
 static int with_caller(struct rf_call *call,
-		       int (*function)(struct rf_call *call, const struct rf_subject *caller))
+		       int (*function)(struct rf_call *call, const struct rf_qp_info *caller))
 {
 	bool user = !rdma_is_kernel_res(call->res);
-	struct rf_subject caller = {};
+	struct rf_qp_info caller = {};
 	unsigned long flags;
 	int err = 0;
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The verbs that make, connect and destroy a QP, and the faults at connect. */
-#include "../limit.h"
-#include "../main.h"
-#include "../qp.h"
+#include "limit.h"
+#include "main.h"
+#include "qp.h"
 #include "call.h"
 #include "ops.h"
 #include "wr.h"
@@ -96,7 +96,7 @@ static bool is_connect_step(const struct rf_qp *qp, const struct ib_qp_attr *att
 {
 	return mask & IB_QP_STATE &&
 	       (attr->qp_state == IB_QPS_RTR || attr->qp_state == IB_QPS_RTS) &&
-	       (int)attr->qp_state == READ_ONCE(qp->subject.state) + 1;
+	       (int)attr->qp_state == READ_ONCE(qp->info.state) + 1;
 }
 
 static void record_allocation(struct rf_site *site, u32 rule_id, const struct rf_item *item)
@@ -114,7 +114,7 @@ static void record_allocation(struct rf_site *site, u32 rule_id, const struct rf
 static int modify_or_fail(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
 			  struct ib_udata *udata)
 {
-	enum rdmafault_state state = READ_ONCE(qp->subject.state);
+	enum rdmafault_state state = READ_ONCE(qp->info.state);
 	struct rf_item item = { .state = mask & IB_QP_STATE ? (int)attr->qp_state : (int)state };
 	struct rf_site *site = &qp->verbs.site;
 	u32 rule_id = 0, allocation = 0, outer;
@@ -158,7 +158,7 @@ static int modify_tracked(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
 {
 	bool to_reset = mask & IB_QP_STATE && attr->qp_state == IB_QPS_RESET;
 	/* The peer is learned ahead of the call, so that rules which name it apply to it. */
-	int ahead = qp->subject.connected ? 0 : mask & PEER_ATTRS;
+	int ahead = qp->info.connected ? 0 : mask & PEER_ATTRS;
 	struct ib_qp_attr changed;
 	int err;
 
@@ -254,7 +254,7 @@ int rf_dereg_mr(struct ib_mr *mr, struct ib_udata *udata)
 
 	for (id = 0; !udata && rf_wr_any_registration() && (qp = rf_qp_get_from(id));
 	     rf_qp_put(qp)) {
-		id = qp->subject.id + 1;
+		id = qp->info.id + 1;
 		if (qp->dev && qp->dev->ibdev == mr->device)
 			rf_verbs_flush_for_mr(qp, mr);
 	}

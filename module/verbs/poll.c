@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Completions. We never make one: we only change the status of one that the device made. */
-#include "../qp_lookup.h"
+#include "qp_lookup.h"
 #include "account.h"
 #include "ops.h"
 
@@ -18,7 +18,7 @@ static noinline void see_receive(struct rf_verbs *verbs, struct ib_wc *wc)
 {
 	struct rf_item item = {
 		.dir = RDMAFAULT_DIR_RX,
-		.state = READ_ONCE(verbs->site.subject->state),
+		.state = READ_ONCE(verbs->site.info->state),
 		.kinds = wc->opcode == IB_WC_RECV ? RF_KIND(SEND) : RF_KIND(WRITE),
 		.len = wc->byte_len,
 	};
@@ -54,7 +54,7 @@ static void see_completion(struct rf_verbs *verbs, const struct ib_cq *cq, struc
 		return;
 	rf_qp_suspect(&verbs->site);
 	/* An error leaves a datagram QP in SQE, from which its consumer recovers. */
-	if (!rf_subject_is_datagram(verbs->site.subject))
+	if (!rf_qp_is_datagram(verbs->site.info))
 		rf_qp_found_in_error(container_of(verbs, struct rf_qp, verbs),
 				     wc->status != IB_WC_WR_FLUSH_ERR);
 }
@@ -80,9 +80,9 @@ static noinline int poll_and_see(struct ib_cq *cq, int room, struct ib_wc *wc)
 		/* CQs are shared, and wc->qp may be gone: it is only a key. */
 		struct rf_qp *qp = rf_qp_find_rcu(wc[i].qp);
 
-		if (!qp || qp->subject.user)
+		if (!qp || qp->info.user)
 			continue;
-		if (qp->subject.transport == RDMAFAULT_TRANSPORT_IWARP && !wc[i].status)
+		if (qp->info.transport == RDMAFAULT_TRANSPORT_IWARP && !wc[i].status)
 			rf_qp_seen_working(qp);
 		see_completion(&qp->verbs, cq, &wc[i]);
 	}

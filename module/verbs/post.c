@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The post verbs: which work requests go to the device, and which are held. */
-#include "../limit.h"
-#include "../qp_lookup.h"
+#include "limit.h"
+#include "qp_lookup.h"
 #include "account.h"
 #include "ops.h"
 
 /* No request of the chain was taken: the caller posts it as it is. */
 #define UNTOUCHED 1
 
-void rf_verbs_init(struct rf_verbs *verbs, const struct rf_subject *subject,
+void rf_verbs_init(struct rf_verbs *verbs, const struct rf_qp_info *info,
 		   const struct ib_qp_cap *cap)
 {
 	spin_lock_init(&verbs->site.lock);
 	INIT_LIST_HEAD(&verbs->site.bindings);
-	verbs->site.subject = subject;
+	verbs->site.info = info;
 	verbs->site.plane = RDMAFAULT_PLANE_VERBS;
 	verbs->cap = *cap;
 }
@@ -33,7 +33,7 @@ static struct rf_binding *match(struct rf_verbs *verbs, const void *wr, enum rdm
 {
 	struct rf_binding *binding;
 
-	if (verbs->doomed || !rf_request_may_fault(verbs->site.subject, dir, item))
+	if (verbs->doomed || !rf_request_may_fault(verbs->site.info, dir, item))
 		return NULL;
 
 	rf_wr_describe(wr, dir, item);
@@ -106,7 +106,7 @@ static struct rf_wr *enqueue_until(struct rf_verbs *verbs, const void **first, c
 static bool must_wait(const struct rf_verbs *verbs, enum rdmafault_dir dir)
 {
 	return rf_hold_blocks(&verbs->queues->hold[dir]) ||
-	       (verbs->doomed && READ_ONCE(verbs->site.subject->state) != RDMAFAULT_STATE_ERR);
+	       (verbs->doomed && READ_ONCE(verbs->site.info->state) != RDMAFAULT_STATE_ERR);
 }
 
 /*
@@ -220,7 +220,7 @@ static __always_inline int post(struct ib_qp *ibqp, const void *wr, const void *
 
 	rcu_read_lock();
 	qp = rf_qp_find_rcu(ibqp);
-	if (likely(qp && !qp->subject.user))
+	if (likely(qp && !qp->info.user))
 		err = post_tracked(qp, wr, bad_wr, dir);
 	else
 		err = post_to_device(ibqp, wr, bad_wr, dir);

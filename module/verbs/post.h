@@ -6,8 +6,8 @@
 #include <linux/hrtimer.h>
 #include <rdma/ib_verbs.h>
 
-#include "../core/request.h"
-#include "../site.h"
+#include "core/verbs/request.h"
+#include "site.h"
 
 struct rf_qp;
 
@@ -83,7 +83,7 @@ static inline struct rf_wr *rf_wr_take(struct rf_hold *hold, u64 now)
 }
 
 /* post.c */
-void rf_verbs_init(struct rf_verbs *verbs, const struct rf_subject *subject,
+void rf_verbs_init(struct rf_verbs *verbs, const struct rf_qp_info *info,
 		   const struct ib_qp_cap *cap);
 void rf_verbs_learn(struct rf_verbs *verbs, const struct ib_qp_attr *attr, int mask);
 bool rf_verbs_retry(struct rf_verbs *verbs, struct rf_wr *wr, u64 now);

@@ -7,9 +7,9 @@
 #include <linux/delay.h>
 #include <linux/slab.h>
 
-#include "../compat.h"
-#include "../main.h"
-#include "../qp.h"
+#include "compat.h"
+#include "main.h"
+#include "qp.h"
 #include "ops.h"
 #include "wr.h"
 
@@ -33,7 +33,7 @@ static bool needs_watching(const struct rf_wr_queues *queues)
 void rf_verbs_rewatch(struct rf_wr_queues *queues)
 {
 	struct rf_verbs *verbs = &queues->qp->verbs;
-	bool watched = !rf_count_verbs && !verbs->site.subject->user && needs_watching(queues);
+	bool watched = !rf_count_verbs && !verbs->site.info->user && needs_watching(queues);
 
 	if (watched == queues->watched)
 		return;
@@ -47,7 +47,7 @@ void rf_verbs_rewatch(struct rf_wr_queues *queues)
 void rf_verbs_arm(struct rf_wr_queues *queues)
 {
 	const struct rf_qp *qp = queues->qp;
-	bool failed = READ_ONCE(qp->subject.state) == RDMAFAULT_STATE_ERR;
+	bool failed = READ_ONCE(qp->info.state) == RDMAFAULT_STATE_ERR;
 	u64 due = min(rf_hold_next_due(&queues->hold[RDMAFAULT_DIR_TX]),
 		      rf_hold_next_due(&queues->hold[RDMAFAULT_DIR_RX]));
 
@@ -88,7 +88,7 @@ static void hand_over(struct rf_qp *qp, struct rf_wr *wr, enum rdmafault_dir dir
 	}
 	if (err)
 		pr_warn_ratelimited("%s lqpn %u: the device refuses a held work request: %d\n",
-				    qp->subject.link, qp->subject.lqpn, err);
+				    qp->info.link, qp->info.lqpn, err);
 	rf_wr_free(wr);
 }
 
@@ -121,7 +121,7 @@ static void release_queue(struct rf_qp *qp, enum rdmafault_dir dir, bool everyth
 		u64 now;
 
 		spin_lock_irq(&site->lock);
-		now = everything || READ_ONCE(qp->subject.state) == RDMAFAULT_STATE_ERR ?
+		now = everything || READ_ONCE(qp->info.state) == RDMAFAULT_STATE_ERR ?
 		      RF_NEVER : ktime_get_ns();
 		wr = rf_wr_take(hold, now);
 		if (wr)
@@ -146,7 +146,7 @@ static void release_queue(struct rf_qp *qp, enum rdmafault_dir dir, bool everyth
 static void release(struct rf_qp *qp, bool everything)
 {
 	lockdep_assert_held(&qp->verbs.queues->mutex);
-	if (READ_ONCE(qp->verbs.doomed) && READ_ONCE(qp->subject.state) != RDMAFAULT_STATE_ERR &&
+	if (READ_ONCE(qp->verbs.doomed) && READ_ONCE(qp->info.state) != RDMAFAULT_STATE_ERR &&
 	    !rf_move_to_error(qp))
 		WRITE_ONCE(qp->verbs.doomed, false);
 	release_queue(qp, RDMAFAULT_DIR_TX, everything);
@@ -234,7 +234,7 @@ int rf_verbs_prepare(struct rf_site *site, const struct rf_rule *rule)
 	}
 	spin_lock_irq(&site->lock);
 	qp->verbs.queues = queues;
-	if (rule->form[RDMAFAULT_PLANE_VERBS].points & RF_AT(MOMENT))
+	if (rule->form[RDMAFAULT_PLANE_VERBS].points & RF_AT(TIMER))
 		WRITE_ONCE(queues->has_moments, true);
 	spin_unlock_irq(&site->lock);
 	return 0;

@@ -2,8 +2,8 @@
 /* Receives for shared receive queues: failing them, and withholding them. */
 #include <linux/slab.h>
 
-#include "../limit.h"
-#include "../main.h"
+#include "limit.h"
+#include "main.h"
 #include "call.h"
 #include "ops.h"
 #include "wr.h"

@@ -2,7 +2,7 @@
 /* Reading and copying work requests. */
 #include <linux/slab.h>
 
-#include "../limit.h"
+#include "limit.h"
 #include "wr.h"
 
 /* qedr and erdma take more inline data than create_qp tells. */
@@ -87,7 +87,7 @@ static void copy_inline_data(struct rf_wr *copy, int count)
 struct rf_wr *rf_wr_copy(const struct rf_verbs *verbs, const void *wr, enum rdmafault_dir dir)
 {
 	const struct ib_send_wr *send = dir == RDMAFAULT_DIR_TX ? wr : NULL;
-	size_t size = send ? send_size(send, rf_subject_is_datagram(verbs->site.subject)) :
+	size_t size = send ? send_size(send, rf_qp_is_datagram(verbs->site.info)) :
 			     sizeof(struct ib_recv_wr);
 	bool inlined = is_inline(wr, dir);
 	const struct ib_sge *sges;

@@ -152,8 +152,8 @@ static bool act_rate(const struct fault *fault)
 	u64 due;
 
 	spin_lock(&armed->port_lock);
-	due = rf_port_enqueue(&armed->port, fault->rule, fault->state, ETH_HLEN + pkt->ip_len,
-			      fault->passage->now, &marks);
+	due = rf_switch_port_enqueue(&armed->port, fault->rule, fault->state, ETH_HLEN + pkt->ip_len,
+				     fault->passage->now, &marks);
 	spin_unlock(&armed->port_lock);
 	if (due == RF_NEVER)
 		return act_drop(fault);

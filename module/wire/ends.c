@@ -7,9 +7,9 @@
 #include <linux/module.h>
 #include <linux/rhashtable.h>
 
-#include "../compat.h"
-#include "../limit.h"
-#include "../main.h"
+#include "compat.h"
+#include "limit.h"
+#include "main.h"
 #include "inline.h"
 
 #define AGEING_INTERVAL HZ
@@ -81,7 +81,7 @@ static void describe(struct rf_learned *learned, const struct rf_frame *frame)
 	const struct rf_end_key *key = &learned->end.key;
 
 	strscpy(learned->netdev, frame->skb->dev->name, IFNAMSIZ);
-	learned->qp.subject = (struct rf_subject){
+	learned->qp.info = (struct rf_qp_info){
 		.id = rf_qp_new_id(),
 		.link = learned->netdev,
 		.lqpn = key->own_qpn ? key->qpn : 0,
@@ -113,7 +113,7 @@ struct rf_learned *rf_ends_make(const struct rf_frame *frame, const struct rf_en
 	rf_qp_init(&learned->qp, frame->tap, &(struct ib_qp_cap){});
 	learned->qp.totals = &frame->tap->totals;
 	learned->qp.flow.history = &learned->history;
-	rf_end_init(&learned->end, key, &learned->history.meter);
+	rf_end_init(&learned->end, key, &learned->history.retx);
 	describe(learned, frame);
 	INIT_LIST_HEAD(&learned->change_node);
 	learned->net = dev_net(frame->skb->dev);
@@ -232,7 +232,7 @@ static struct rf_learned *next_live(unsigned long *id)
 
 	cond_resched();
 	while ((qp = xa_find_after(&rf_qps, id, ULONG_MAX, XA_PRESENT)))
-		if (qp->subject.in_line && !qp->closing)
+		if (qp->info.in_line && !qp->closing)
 			return container_of(qp, struct rf_learned, qp);
 	return NULL;
 }
@@ -240,11 +240,11 @@ static struct rf_learned *next_live(unsigned long *id)
 static bool is_idle(struct rf_learned *learned)
 {
 	const struct rf_learned *mate = rf_learned_of(learned->end.mate) ?: learned;
-	u64 patience = READ_ONCE(learned->disconnected) ? HZ :
+	u64 ack_timeout_ns = READ_ONCE(learned->disconnected) ? HZ :
 							  (u64)READ_ONCE(connection_idle_s) * HZ;
 
-	return jiffies - READ_ONCE(learned->seen_at) > patience &&
-	       jiffies - READ_ONCE(mate->seen_at) > patience;
+	return jiffies - READ_ONCE(learned->seen_at) > ack_timeout_ns &&
+	       jiffies - READ_ONCE(mate->seen_at) > ack_timeout_ns;
 }
 
 static void age(struct work_struct *work)

@@ -2,11 +2,11 @@
 /* The flows of rxe's QPs: finding a packet's, and counting it there. */
 #include <linux/rhashtable.h>
 
-#include "../event.h"
-#include "../hash.h"
-#include "../limit.h"
-#include "../main.h"
-#include "../qp.h"
+#include "event.h"
+#include "hash.h"
+#include "limit.h"
+#include "main.h"
+#include "qp.h"
 #include "passage.h"
 
 /* rxe rounds its ACK timeout down to jiffies, and starts it at any time within one. */
@@ -75,18 +75,18 @@ void rf_flow_tables_destroy(struct rf_tap *tap)
 	rhashtable_destroy(&tap->by_lqpn);
 }
 
-void rf_flow_init(struct rf_flow *flow, const struct rf_subject *subject, struct rf_tap *tap)
+void rf_flow_init(struct rf_flow *flow, const struct rf_qp_info *info, struct rf_tap *tap)
 {
 	spin_lock_init(&flow->site.lock);
 	INIT_LIST_HEAD(&flow->site.bindings);
-	flow->site.subject = subject;
+	flow->site.info = info;
 	flow->site.plane = RDMAFAULT_PLANE_WIRE;
 	flow->tap = tap;
 }
 
-static bool has_traffic(const struct rf_subject *qp)
+static bool has_traffic(const struct rf_qp_info *qp)
 {
-	return qp->connected || rf_subject_is_datagram(qp);
+	return qp->connected || rf_qp_is_datagram(qp);
 }
 
 /* Does nothing for a QP that cannot have packets at a tap yet, or that has a history. */
@@ -95,12 +95,12 @@ int rf_flow_make_history(struct rf_flow *flow)
 	struct rf_history *history;
 
 	lockdep_assert_held(&rf_control_lock);
-	if (flow->history || !flow->tap || !has_traffic(flow->site.subject))
+	if (flow->history || !flow->tap || !has_traffic(flow->site.info))
 		return 0;
 	history = kmem_cache_zalloc(history_cache, GFP_NOIO);
 	if (!history)
 		return -ENOMEM;
-	rf_meter_restart(&history->meter, DEFAULT_MTU);
+	rf_retx_restart(&history->retx, DEFAULT_MTU);
 	spin_lock_bh(&flow->site.lock);
 	flow->history = history;
 	spin_unlock_bh(&flow->site.lock);
@@ -115,7 +115,7 @@ void rf_flow_destroy(struct rf_flow *flow)
 		return;
 	for (dir = 0; dir < RF_DIRS; dir++)
 		rf_refusal_end(&flow->history->refusals[dir]);
-	if (flow->site.subject->in_line)
+	if (flow->site.info->in_line)
 		rf_tap_put(flow->tap);
 	else
 		kmem_cache_free(history_cache, flow->history);
@@ -123,7 +123,7 @@ void rf_flow_destroy(struct rf_flow *flow)
 
 static void start_stream(struct rf_flow *flow, enum rdmafault_dir dir, u32 psn, bool synced)
 {
-	rf_stream_start(&flow->history->streams[dir], psn & RF_PSN_MASK, synced);
+	rf_psn_start(&flow->history->streams[dir], psn & RF_PSN_MASK, synced);
 	rf_refusal_end(&flow->history->refusals[dir]);
 }
 
@@ -133,9 +133,9 @@ void rf_flow_learn(struct rf_flow *flow, const struct ib_qp_attr *attr, int mask
 		return;
 	spin_lock_bh(&flow->site.lock);
 	if (mask & IB_QP_PATH_MTU && ib_mtu_enum_to_int(attr->path_mtu) > 0)
-		rf_meter_restart(&flow->history->meter, ib_mtu_enum_to_int(attr->path_mtu));
-	if (mask & IB_QP_RQ_PSN && flow->site.subject->connected) {
-		rf_meter_expect(&flow->history->meter, attr->rq_psn & RF_PSN_MASK);
+		rf_retx_restart(&flow->history->retx, ib_mtu_enum_to_int(attr->path_mtu));
+	if (mask & IB_QP_RQ_PSN && flow->site.info->connected) {
+		rf_retx_expect(&flow->history->retx, attr->rq_psn & RF_PSN_MASK);
 		start_stream(flow, RDMAFAULT_DIR_RX, attr->rq_psn, true);
 	}
 	/* A query tells what a QP sends next, but not what is still unanswered. */
@@ -144,7 +144,7 @@ void rf_flow_learn(struct rf_flow *flow, const struct ib_qp_attr *attr, int mask
 		flow->history->guard = (struct rf_guard){};
 	}
 	if (mask & IB_QP_TIMEOUT)
-		rf_meter_set_timeout(&flow->history->meter, attr->timeout, TIMER_SLACK_NS);
+		rf_retx_set_timeout(&flow->history->retx, attr->timeout, TIMER_SLACK_NS);
 	if (mask & IB_QP_MIN_RNR_TIMER)
 		flow->min_rnr_timer = attr->min_rnr_timer & 31;
 	spin_unlock_bh(&flow->site.lock);
@@ -153,7 +153,7 @@ void rf_flow_learn(struct rf_flow *flow, const struct ib_qp_attr *attr, int mask
 /* Lets the hooks find the flow, if its packets pass them and enough is known of it. */
 void rf_flow_attach(struct rf_flow *flow)
 {
-	const struct rf_subject *qp = flow->site.subject;
+	const struct rf_qp_info *qp = flow->site.info;
 	struct rf_tap *tap = flow->tap;
 
 	lockdep_assert_held(&rf_control_lock);
@@ -169,7 +169,7 @@ void rf_flow_attach(struct rf_flow *flow)
 
 void rf_flow_detach(struct rf_flow *flow)
 {
-	const struct rf_subject *qp = flow->site.subject;
+	const struct rf_qp_info *qp = flow->site.info;
 
 	lockdep_assert_held(&rf_control_lock);
 	if (!flow->attached)
@@ -185,7 +185,7 @@ bool rf_flow_awaits_response(struct rf_flow *flow)
 	bool awaits;
 
 	spin_lock_bh(&flow->site.lock);
-	awaits = flow->history && rf_meter_awaits_response(&flow->history->meter);
+	awaits = flow->history && rf_retx_awaits_response(&flow->history->retx);
 	spin_unlock_bh(&flow->site.lock);
 	return awaits;
 }
@@ -202,7 +202,7 @@ struct rf_flow *rf_flow_find_sender(struct rf_tap *tap, const struct rf_packet *
 	struct rf_flow *flow, *newest = NULL;
 
 	rhl_for_each_entry_rcu(flow, pos, list, peer_node) {
-		if (!rf_addr_equal(&flow->site.subject->local, &pkt->src))
+		if (!rf_addr_equal(&flow->site.info->local, &pkt->src))
 			continue;
 		if (flow->src_port == pkt->src_port)
 			return flow;
@@ -211,7 +211,7 @@ struct rf_flow *rf_flow_find_sender(struct rf_tap *tap, const struct rf_packet *
 	return newest;
 }
 
-static __always_inline bool comes_from_peer(const struct rf_subject *qp,
+static __always_inline bool comes_from_peer(const struct rf_qp_info *qp,
 					    const struct rf_packet *pkt)
 {
 	return rf_addr_equal(&qp->peer, &pkt->src) && rf_addr_equal(&qp->local, &pkt->dst);
@@ -221,7 +221,7 @@ struct rf_flow *rf_flow_find_receiver(struct rf_tap *tap, const struct rf_packet
 {
 	struct rf_flow *flow = rhashtable_lookup(&tap->by_lqpn, &pkt->dest_qpn, by_lqpn_params);
 
-	return flow && comes_from_peer(flow->site.subject, pkt) ? flow : NULL;
+	return flow && comes_from_peer(flow->site.info, pkt) ? flow : NULL;
 }
 
 static __always_inline struct rf_flow *lookup(struct rf_tap *tap, const struct rf_frame *frame)
@@ -229,7 +229,7 @@ static __always_inline struct rf_flow *lookup(struct rf_tap *tap, const struct r
 	const struct rf_packet *pkt = &frame->packet;
 	bool tx = frame->dir == RDMAFAULT_DIR_TX;
 	bool datagram = pkt->flags & RF_PKT_DATAGRAM;
-	const struct rf_subject *qp;
+	const struct rf_qp_info *qp;
 	struct rf_flow *flow;
 
 	if (tx && !datagram)
@@ -242,8 +242,8 @@ static __always_inline struct rf_flow *lookup(struct rf_tap *tap, const struct r
 				 by_lqpn_params);
 	if (!flow)
 		return NULL;
-	qp = flow->site.subject;
-	if (rf_subject_is_datagram(qp))
+	qp = flow->site.info;
+	if (rf_qp_is_datagram(qp))
 		return datagram || pkt->kinds & RF_KIND(CNP) ? flow : NULL;
 	return !datagram && comes_from_peer(qp, pkt) ? flow : NULL;
 }
@@ -251,14 +251,14 @@ static __always_inline struct rf_flow *lookup(struct rf_tap *tap, const struct r
 static __always_inline void account(struct rf_passage *passage, enum rdmafault_dir dir)
 {
 	const struct rf_packet *pkt = &passage->frame->packet;
-	u64 now = rf_meter_needs_time(pkt, dir) ? rf_passage_now(passage) : 0;
+	u64 now = rf_retx_needs_time(pkt, dir) ? rf_passage_now(passage) : 0;
 	struct rf_flow *flow = passage->flow;
 	struct rf_episode episode;
 
 	if (dir == RDMAFAULT_DIR_RX) {
-		rf_flow_note_rtt(flow, rf_meter_received(&flow->history->meter, pkt, now));
-	} else if (rf_meter_sent(&flow->history->meter, pkt, now, &episode)) {
-		rf_event_episode(flow->site.subject, &episode);
+		rf_flow_note_rtt(flow, rf_retx_received(&flow->history->retx, pkt, now));
+	} else if (rf_retx_sent(&flow->history->retx, pkt, now, &episode)) {
+		rf_event_episode(flow->site.info, &episode);
 		rf_qp_suspect(&flow->site);
 	}
 	if (pkt->kinds & RF_KINDS_NAK)

@@ -9,11 +9,11 @@
 
 #include <rdma/ib_verbs.h>
 
-#include "../core/guard.h"
-#include "../core/meter.h"
-#include "../core/rtt.h"
-#include "../core/stream.h"
-#include "../site.h"
+#include "core/packet/guard.h"
+#include "core/packet/retx.h"
+#include "core/rtt.h"
+#include "core/packet/psn.h"
+#include "site.h"
 #include "tap.h"
 
 /* A request that was refused in the responder's name, until it is sent again. */
@@ -31,10 +31,10 @@ struct rf_flow_key {
 
 /* What the packets have shown. It is most of a QP's size, so only those that have any get it. */
 struct rf_history {
-	struct rf_meter meter;
+	struct rf_retx_tracker retx;
 	struct rf_rtt rtt;
 	/* These two are by the hook that the requests pass. */
-	struct rf_stream streams[RF_DIRS];
+	struct rf_psn_state streams[RF_DIRS];
 	struct rf_refusal refusals[RF_DIRS];
 	/* For an rxe QP that is guarded. */
 	struct rf_guard guard;
@@ -68,7 +68,7 @@ struct rf_flow {
 /* flow.c */
 int rf_flows_init(void);
 void rf_flows_exit(void);
-void rf_flow_init(struct rf_flow *flow, const struct rf_subject *subject, struct rf_tap *tap);
+void rf_flow_init(struct rf_flow *flow, const struct rf_qp_info *info, struct rf_tap *tap);
 void rf_flow_destroy(struct rf_flow *flow);
 bool rf_flow_awaits_response(struct rf_flow *flow);
 /* Under rf_control_lock. */
@@ -84,7 +84,7 @@ struct rf_flow *rf_flow_find_sender(struct rf_tap *tap, const struct rf_packet *
 struct rf_flow *rf_flow_find_receiver(struct rf_tap *tap, const struct rf_packet *pkt);
 
 /* guard.c. In any context. */
-void rf_guard_note_fault(const struct rf_subject *subject, const struct rf_armed *armed);
+void rf_guard_note_fault(const struct rf_qp_info *info, const struct rf_armed *armed);
 
 /* From a hook. Return: whether the packet goes on now. If not, it is no longer the caller's. */
 bool rf_flow_process(struct rf_frame *frame);
@@ -92,8 +92,8 @@ bool rf_flow_process(struct rf_frame *frame);
 /* Under the flow's lock. In line, the responses may take a way that we do not see. */
 static inline bool rf_flow_sees_responses(const struct rf_flow *flow)
 {
-	const struct rf_subject *qp = flow->site.subject;
-	const struct rf_requester *req = flow->history ? &flow->history->meter.requester : NULL;
+	const struct rf_qp_info *qp = flow->site.info;
+	const struct rf_requester *req = flow->history ? &flow->history->retx.requester : NULL;
 
 	return req && !qp->no_wire && (!qp->in_line || req->heard || !req->started);
 }
@@ -101,8 +101,8 @@ static inline bool rf_flow_sees_responses(const struct rf_flow *flow)
 /* Under the flow's lock. Return: 0 unless a request awaits its response. */
 static inline u64 rf_flow_waiting_since(const struct rf_flow *flow)
 {
-	return rf_flow_sees_responses(flow) && rf_meter_awaits_response(&flow->history->meter) ?
-	       flow->history->meter.requester.waiting_since : 0;
+	return rf_flow_sees_responses(flow) && rf_retx_awaits_response(&flow->history->retx) ?
+	       flow->history->retx.requester.waiting_since : 0;
 }
 
 /* @rtt is what the meter returned. */

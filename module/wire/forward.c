@@ -4,7 +4,7 @@
  * Its sender counts it at the first, before any fault, and its receiver at the
  * last, after.
  */
-#include "../event.h"
+#include "event.h"
 #include "inline.h"
 #include "passage.h"
 
@@ -100,7 +100,7 @@ static struct rf_learned *lock_ends(struct rf_learned *sender)
 /* Return: whether the packet is to be counted as received here. */
 static bool note_tap(struct rf_learned *sender, const struct rf_frame *frame)
 {
-	struct rf_meter *unclaimed = &sender->end.unclaimed;
+	struct rf_retx_tracker *unclaimed = &sender->end.unclaimed;
 	bool known = sender->taps[frame->dir];
 
 	sender->seen_at = jiffies;
@@ -116,7 +116,7 @@ static bool note_tap(struct rf_learned *sender, const struct rf_frame *frame)
 	/* The first to leave was counted as it entered. A rule here may yet take it. */
 	if (unclaimed->counters[RDMAFAULT_C_RX_PACKETS] != 1)
 		return false;
-	rf_meter_zero(unclaimed);
+	rf_retx_zero(unclaimed);
 	unclaimed->expecting = false;
 	return true;
 }
@@ -125,7 +125,7 @@ static void count_at(struct rf_learned *receiver, const struct rf_packet *pkt, u
 {
 	spin_lock(&receiver->qp.flow.site.lock);
 	receiver->seen_at = jiffies;
-	rf_meter_received(receiver->end.meter, pkt, now);
+	rf_retx_received(receiver->end.retx, pkt, now);
 	spin_unlock(&receiver->qp.flow.site.lock);
 }
 
@@ -151,7 +151,7 @@ bool rf_inline_process(struct rf_frame *frame)
 	if (!frame->reinjected) {
 		if (is_first_tap(sender, frame) &&
 		    rf_end_sent(&sender->end, pkt, passage.now, &episode))
-			rf_event_episode(&sender->qp.subject, &episode);
+			rf_event_episode(&sender->qp.info, &episode);
 		rf_passage_decide(&passage);
 	}
 	arrives &= passage.fate == RF_PASSES;

@@ -4,8 +4,8 @@
  * fault, each of its ends that is an rxe QP of this machine is guarded: it is not
  * given the responses that core/guard.c says it would mishandle.
  */
-#include "../compat.h"
-#include "../qp.h"
+#include "compat.h"
+#include "qp.h"
 #include "passage.h"
 
 /* Without the flow's lock: the caller holds another flow's, and the two have no order. */
@@ -23,17 +23,17 @@ static void guard_flow(struct rf_flow *flow, const struct rf_armed *armed)
  * responder, or in line, endangers a requester on another netdev, so every tap is
  * searched. QPs and taps are both freed only after an RCU grace period.
  */
-void rf_guard_note_fault(const struct rf_subject *subject, const struct rf_armed *armed)
+void rf_guard_note_fault(const struct rf_qp_info *info, const struct rf_armed *armed)
 {
-	struct rf_qp *qp = container_of(subject, struct rf_qp, subject);
+	struct rf_qp *qp = container_of(info, struct rf_qp, info);
 	struct rf_packet sent = {
-		.src = subject->local, .dst = subject->peer, .dest_qpn = subject->rqpn
+		.src = info->local, .dst = info->peer, .dest_qpn = info->rqpn
 	};
 	struct rf_tap *tap;
 
-	if (subject->type != RDMAFAULT_QPT_RC)
+	if (info->type != RDMAFAULT_QPT_RC)
 		return;
-	if (!subject->in_line)
+	if (!info->in_line)
 		guard_flow(&qp->flow, armed);
 
 	rcu_read_lock();
@@ -41,7 +41,7 @@ void rf_guard_note_fault(const struct rf_subject *subject, const struct rf_armed
 		if (tap->in_line)
 			continue;
 		guard_flow(rf_flow_find_receiver(tap, &sent), armed);
-		if (subject->in_line)
+		if (info->in_line)
 			guard_flow(rf_flow_find_sender(tap, &sent), armed);
 	}
 	rcu_read_unlock();
@@ -70,7 +70,7 @@ struct sk_buff *rf_passage_guard_sent(const struct rf_passage *passage)
 
 	if (!(pkt->flags & RF_PKT_RELIABLE && pkt->flags & RF_PKT_REQUEST))
 		return NULL;
-	syndrome = rf_guard_sent(&history->guard, &history->meter, pkt);
+	syndrome = rf_guard_sent(&history->guard, &history->retx, pkt);
 	if (!syndrome || is_switched_off(passage->flow))
 		return NULL;
 	return rf_forge_repeated_ack(passage, syndrome);
@@ -83,7 +83,7 @@ void rf_passage_guard_received(struct rf_passage *passage)
 	struct rf_history *history = passage->flow->history;
 
 	if (!rf_passage_is_response(passage) ||
-	    !rf_guard_received(&history->guard, &history->meter, pkt,
+	    !rf_guard_received(&history->guard, &history->retx, pkt,
 			       RF_RXE_FAILS_ON_NAK_IN_READ) ||
 	    is_switched_off(passage->flow))
 		return;

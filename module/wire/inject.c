@@ -17,7 +17,7 @@ static bool must_keep_order(const struct rf_passage *passage)
 		rf_lane_blocks(&flow->lanes[frame->dir], rf_frame_queue(frame)));
 }
 
-static u32 offers_of(const struct rf_passage *passage, const struct rf_stream *stream,
+static u32 offers_of(const struct rf_passage *passage, const struct rf_psn_state *stream,
 		     const struct rf_item *item)
 {
 	const struct rf_packet *pkt = item->packet;
@@ -32,10 +32,10 @@ static u32 offers_of(const struct rf_passage *passage, const struct rf_stream *s
 		return offers | (item->round == 1 ? RF_IS_FRESH : 0);
 	/* Only the request that a working responder is about to execute can be refused. */
 	if (passage->reverse && item->state != RDMAFAULT_STATE_ERR &&
-	    rf_stream_in_sequence(stream, pkt))
+	    rf_psn_in_sequence(stream, pkt))
 		offers |= RF_IS_NEXT | (pkt->flags & RF_PKT_NEEDS_RECV ? RF_TAKES_RECEIVE : 0);
 	/* What was sent before we began to watch is in no round. */
-	if (item->round == 1 && rf_stream_unanswered(stream, pkt))
+	if (item->round == 1 && rf_psn_unanswered(stream, pkt))
 		offers |= RF_IS_FRESH;
 	return offers;
 }
@@ -54,14 +54,14 @@ static noinline void inject(struct rf_passage *passage, struct rf_binding *bindi
 	rf_site_record(&passage->flow->site, binding, item);
 }
 
-static void try_rules(struct rf_passage *passage, const struct rf_stream *stream, u32 round)
+static void try_rules(struct rf_passage *passage, const struct rf_psn_state *stream, u32 round)
 {
 	const struct rf_packet *pkt = &passage->frame->packet;
 	struct rf_site *site = &passage->flow->site;
 	struct rf_item item = {
 		.packet = pkt,
 		.dir = passage->frame->dir,
-		.state = READ_ONCE(site->subject->state),
+		.state = READ_ONCE(site->info->state),
 		.kinds = pkt->kinds,
 		.len = pkt->payload_len,
 		.round = round,
@@ -95,7 +95,7 @@ static void keep_order(struct rf_passage *passage)
 	passage->flow->lane_has_renumbered[frame->dir] = must_keep_order(passage);
 }
 
-void rf_passage_try_faults(struct rf_passage *passage, const struct rf_stream *stream, u32 round)
+void rf_passage_try_faults(struct rf_passage *passage, const struct rf_psn_state *stream, u32 round)
 {
 	struct rf_flow *flow = passage->flow, *requester;
 

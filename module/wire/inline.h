@@ -3,8 +3,8 @@
 #ifndef RF_WIRE_INLINE_H
 #define RF_WIRE_INLINE_H
 
-#include "../core/pair.h"
-#include "../qp.h"
+#include "core/packet/pair.h"
+#include "qp.h"
 
 /* One end of a connection. It is listed, and has rules bound to it, as any QP is. */
 struct rf_learned {

@@ -70,8 +70,8 @@ static void pair(struct rf_learned *requester, struct rf_learned *responder,
 	hash_del(&responder->unpaired_node);
 	rf_mates_lock(requester, responder);
 	rf_ends_pair(&requester->end, &responder->end, response);
-	requester->qp.subject.lqpn = rf_end_qpn(&requester->end);
-	responder->qp.subject.lqpn = rf_end_qpn(&responder->end);
+	requester->qp.info.lqpn = rf_end_qpn(&requester->end);
+	responder->qp.info.lqpn = rf_end_qpn(&responder->end);
 	/* A response leaves where its request entered: it must not count as received before. */
 	*way_out = *way_out ?: requester->taps[RDMAFAULT_DIR_RX];
 	rf_mates_unlock(requester, responder);
@@ -145,7 +145,7 @@ static struct rf_learned *announce(const struct rf_frame *frame, const struct rf
 			.path_mtu = cm->mtu,
 		};
 	for (dir = 0; dir < RF_DIRS; dir++)
-		rf_stream_start(&learned->history.streams[dir], cm->psn, true);
+		rf_psn_start(&learned->history.streams[dir], cm->psn, true);
 	if (frame->dir == RDMAFAULT_DIR_RX)
 		learned->taps[RDMAFAULT_DIR_TX] = frame->tap->id;
 	spin_unlock(&learned->qp.flow.site.lock);

@@ -3,7 +3,7 @@
 #ifndef RF_WIRE_PASSAGE_H
 #define RF_WIRE_PASSAGE_H
 
-#include "../capture.h"
+#include "capture.h"
 #include "flow.h"
 
 enum rf_verdict {
@@ -34,7 +34,7 @@ struct rf_passage {
 };
 
 /* inject.c */
-void rf_passage_try_faults(struct rf_passage *passage, const struct rf_stream *stream, u32 round);
+void rf_passage_try_faults(struct rf_passage *passage, const struct rf_psn_state *stream, u32 round);
 bool rf_passage_carry_out(struct rf_passage *passage);
 
 /* act.c */
@@ -65,7 +65,7 @@ static inline struct rf_packet_queue *rf_frame_queue(const struct rf_frame *fram
 /* Return: the number of the QP that sent it, or 0 if that is not known. */
 static inline u32 rf_passage_sender(const struct rf_passage *passage)
 {
-	const struct rf_subject *qp = passage->flow->site.subject;
+	const struct rf_qp_info *qp = passage->flow->site.info;
 	const struct rf_frame *frame = passage->frame;
 
 	if (frame->packet.flags & RF_PKT_DATAGRAM)
@@ -119,18 +119,18 @@ static __always_inline void rf_passage_decide(struct rf_passage *passage)
 {
 	struct rf_flow *requester = rf_passage_requester(passage);
 	const struct rf_packet *pkt = &passage->frame->packet;
-	struct rf_stream *stream = NULL;
+	struct rf_psn_state *stream = NULL;
 	u32 round = 1, mtu = 0;
 
 	if (requester) {
 		stream = &requester->history->streams[rf_passage_requests(passage)];
-		mtu = requester->history->meter.mtu;
-		round = rf_stream_see(stream, pkt, mtu);
+		mtu = requester->history->retx.mtu;
+		round = rf_psn_see(stream, pkt, mtu);
 	}
 	if (rf_passage_is_at_risk(passage))
 		rf_passage_try_faults(passage, stream, round);
 	if (pkt->flags & RF_PKT_REQUEST && rf_passage_keeps_its_place(passage))
-		rf_stream_let_through(stream, pkt, mtu);
+		rf_psn_let_through(stream, pkt, mtu);
 }
 
 /* Return: whether the packet goes on now. If not, it is gone. */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What a packet, and a fault on it, tell the trackers of its two ends. */
-#include "../tracker.h"
+#include "tracker.h"
 #include "passage.h"
 
 static u32 steps_between(u32 from, u32 to)
@@ -14,13 +14,13 @@ static void await_peer(struct rf_progress *progress, enum rf_path path, u64 now)
 	rf_progress_await(progress, path, progress->paths[path].behind ? now : 0);
 }
 
-static void follow_meter(struct rf_tracker *tracker, const struct rf_flow *flow, u64 now)
+static void follow_retx(struct rf_tracker *tracker, const struct rf_flow *flow, u64 now)
 {
-	const struct rf_meter *meter = &flow->history->meter;
-	const struct rf_requester *req = &meter->requester;
+	const struct rf_retx_tracker *retx = &flow->history->retx;
+	const struct rf_requester *req = &retx->requester;
 	struct rf_progress *progress = &tracker->progress;
 	u32 acked = tracker->acked_known ? steps_between(tracker->acked, req->acked) : 0;
-	u32 taken = tracker->expected_known ? steps_between(tracker->expected, meter->expected) : 0;
+	u32 taken = tracker->expected_known ? steps_between(tracker->expected, retx->expected) : 0;
 
 	progress->carried += acked + taken;
 	if (acked)
@@ -34,8 +34,8 @@ static void follow_meter(struct rf_tracker *tracker, const struct rf_flow *flow,
 	tracker->acked_known = req->started;
 	/* A NAK sets the meter back, and what comes again has been counted. */
 	if (taken || !tracker->expected_known)
-		tracker->expected = meter->expected;
-	tracker->expected_known = meter->expecting;
+		tracker->expected = retx->expected;
+	tracker->expected_known = retx->expecting;
 }
 
 /* The PSN with which the packet came. */
@@ -55,11 +55,11 @@ static bool is_lost(const struct rf_passage *passage)
 
 static void see_reliable(struct rf_tracker *tracker, const struct rf_passage *passage, bool sent)
 {
-	const struct rf_meter *meter = &passage->flow->history->meter;
+	const struct rf_retx_tracker *retx = &passage->flow->history->retx;
 	const struct rf_packet *pkt = &passage->frame->packet;
 	struct rf_progress *progress = &tracker->progress;
 	bool response = rf_passage_is_response(passage);
-	const struct rf_requester *req = &meter->requester;
+	const struct rf_requester *req = &retx->requester;
 	struct rf_fault fault;
 	enum rf_path path;
 	u32 steps, end;
@@ -114,14 +114,14 @@ static void see_unreliable(struct rf_tracker *tracker, const struct rf_passage *
 void rf_passage_track(struct rf_passage *passage)
 {
 	const struct rf_flow *flow = passage->flow, *reverse = passage->reverse;
-	bool sent = flow->site.subject->in_line || passage->frame->dir == RDMAFAULT_DIR_TX;
+	bool sent = flow->site.info->in_line || passage->frame->dir == RDMAFAULT_DIR_TX;
 	struct rf_tracker *tracker = flow->site.tracker;
 	u64 now = rf_passage_now(passage);
 	unsigned long flags;
 
 	if (tracker) {
 		spin_lock_irqsave(&tracker->lock, flags);
-		follow_meter(tracker, flow, now);
+		follow_retx(tracker, flow, now);
 		if (passage->frame->packet.flags & RF_PKT_RELIABLE)
 			see_reliable(tracker, passage, sent);
 		else
@@ -131,7 +131,7 @@ void rf_passage_track(struct rf_passage *passage)
 	tracker = reverse && reverse != flow ? reverse->site.tracker : NULL;
 	if (tracker) {
 		spin_lock_irqsave(&tracker->lock, flags);
-		follow_meter(tracker, reverse, now);
+		follow_retx(tracker, reverse, now);
 		spin_unlock_irqrestore(&tracker->lock, flags);
 	}
 }

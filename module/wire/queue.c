@@ -2,10 +2,10 @@
 /* Held packets, and their release on time and in order. */
 #include <net/dst.h>
 
-#include "../compat.h"
-#include "../limit.h"
-#include "../main.h"
-#include "../qp.h"
+#include "compat.h"
+#include "limit.h"
+#include "main.h"
+#include "qp.h"
 
 /* In the skb's cb. Its rbnode overlays its dev, which the queue therefore restores. */
 struct held {

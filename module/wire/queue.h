@@ -6,7 +6,7 @@
 #include <linux/skbuff.h>
 #include <linux/workqueue.h>
 
-#include "../core/base.h"
+#include "core/base.h"
 
 struct rf_flow;
 struct rf_frame;

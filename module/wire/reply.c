@@ -108,7 +108,7 @@ struct sk_buff *rf_forge_repeated_ack(const struct rf_passage *passage, u8 syndr
 bool rf_refuse(const struct rf_passage *passage, u8 syndrome)
 {
 	const struct rf_frame *frame = passage->frame;
-	const struct rf_stream *stream = &passage->flow->history->streams[frame->dir];
+	const struct rf_psn_state *stream = &passage->flow->history->streams[frame->dir];
 	struct rf_refusal *refusal = &passage->flow->history->refusals[frame->dir];
 	struct sk_buff *skb = forge_response(passage, syndrome);
 	u32 psn = frame->packet.psn;
@@ -146,11 +146,11 @@ bool rf_refusal_swallows(struct rf_flow *requester, const struct rf_frame *frame
 bool rf_refusal_is_due(struct rf_flow *requester, enum rdmafault_dir requests)
 {
 	struct rf_refusal *refusal = &requester->history->refusals[requests];
-	const struct rf_stream *stream = &requester->history->streams[requests];
+	const struct rf_psn_state *stream = &requester->history->streams[requests];
 
 	if (refusal->nak && rf_psn_diff(stream->executed, refusal->psn) > 0)
 		rf_refusal_end(refusal);
-	return refusal->nak && rf_stream_executed_before(stream, refusal->message);
+	return refusal->nak && rf_psn_executed_before(stream, refusal->message);
 }
 
 /* Behind the responses that it waited for. */

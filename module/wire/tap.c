@@ -5,8 +5,8 @@
 #include <linux/random.h>
 #include <linux/sched/mm.h>
 
-#include "../compat.h"
-#include "../main.h"
+#include "compat.h"
+#include "main.h"
 #include "inline.h"
 
 #define RELEASE_WAIT HZ

@@ -9,8 +9,8 @@
 #include <linux/netfilter.h>
 #include <linux/rhashtable-types.h>
 
-#include "../core/selector.h"
-#include "../totals.h"
+#include "core/rule/selector.h"
+#include "totals.h"
 #include "queue.h"
 
 /* Changed under rf_control_lock. The hooks read it under RCU. */

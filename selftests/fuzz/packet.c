@@ -7,8 +7,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "core/pair.h"
-#include "core/stream.h"
+#include "core/packet/pair.h"
+#include "core/packet/psn.h"
 
 #define ETHERTYPE_LEN 2
 #define ETHERTYPE_INFINIBAND 0
@@ -16,8 +16,8 @@
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 
 struct connection {
-	struct rf_meter meters[2];
-	struct rf_stream streams[2];
+	struct rf_retx_tracker meters[2];
+	struct rf_psn_state streams[2];
 	struct rf_end ends[2];
 	u64 now;
 };
@@ -39,7 +39,7 @@ static void follow(struct connection *c, const struct rf_packet *pkt)
 	c->now += NSEC_PER_MSEC;
 	if (rf_end_sent(end, pkt, c->now, &episode))
 		assert(episode.cause < __RDMAFAULT_CAUSE_COUNT);
-	assert(rf_stream_see(&c->streams[requester], pkt, c->meters[requester].mtu));
+	assert(rf_psn_see(&c->streams[requester], pkt, c->meters[requester].mtu));
 	rf_end_delivered(end, pkt, c->now);
 }
 

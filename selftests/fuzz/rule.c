@@ -2,7 +2,7 @@
 /* The input is a rule. Whatever parses must print to a text that parses to the same. */
 #include <assert.h>
 
-#include "core/rule.h"
+#include "core/rule/rule.h"
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 

@@ -2,10 +2,10 @@
 /* The scenario parser: an error lies inside the file, and what is accepted can be armed. */
 #include <assert.h>
 
-#include "scenario/expectation.c"
-#include "scenario/parse.c"
-#include "scenario/timeline.c"
-#include "scenario/words.c"
+#include "cmd/scenario/expectation.c"
+#include "cmd/scenario/parse.c"
+#include "cmd/scenario/timeline.c"
+#include "cmd/scenario/words.c"
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 

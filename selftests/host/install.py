@@ -110,7 +110,7 @@ def completes_commands_and_scenarios():
     equal(complete('rule '), {'add', 'del', 'flush', 'show'})
     equal(complete('-j link '), {'add', 'del', 'show'})
     equal(complete('scenario r'), {'run', 'report'})
-    equal(complete('scenario run '), {file.stem for file in ROOT.glob('userspace/scenarios/*')})
+    equal(complete('scenario run '), {file.stem for file in ROOT.glob('userspace/catalogue/*')})
     contains(complete('run --attach -- tru'), 'true')
     for line in 'capture ', 'run -- ls -', 'nonsense ':
         equal(complete(line), set(), line)
@@ -119,7 +119,8 @@ def completes_commands_and_scenarios():
 @test()
 def completes_every_option_that_is_parsed():
     for command in commands():
-        source = (ROOT / f'userspace/cmd_{command}.c').read_text()
+        source = next(path for name in (f'{command}.c', f'{command}/main.c')
+                      if (path := ROOT / 'userspace/cmd' / name).exists()).read_text()
         parsed = set(re.findall(r'\{ "([a-z-]+)", \w+_argument', source))
         if command == 'lab':
             parsed = set(re.findall(r'^\t\t--([a-z-]+)\)',

@@ -91,7 +91,7 @@ def cppcheck():
     silent('cppcheck', '--quiet', '--enable=warning,portability,performance', '--inline-suppr',
            '--library=posix', '-Iuserspace', '-Imodule', '-U__KERNEL__',
            '--include=selftests/host/cppcheck.h',
-           *files('userspace/**/*.c', 'module/core/*.c', 'selftests/programs/*.c'))
+           *files('userspace/**/*.c', 'module/core/**/*.c', 'selftests/programs/*.c'))
 
 
 @test()

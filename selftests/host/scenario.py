@@ -126,7 +126,7 @@ def catalogue_is_its_files_and_is_in_the_manual():
     manual = (ROOT / 'Documentation/scenarios.md').read_text()
     entries = rdmafault_json('scenario', 'list')
     equal({entry['scenario']: entry['text'] for entry in entries},
-          {path.stem: path.read_text() for path in ROOT.glob('userspace/scenarios/*')})
+          {path.stem: path.read_text() for path in ROOT.glob('userspace/catalogue/*')})
     for entry in entries:
         equal(rdmafault('scenario', 'show', entry['scenario']).stdout, entry['text'])
         contains(manual, f'| `{entry["scenario"]}` |')

@@ -19,7 +19,7 @@ _objects = tempfile.TemporaryDirectory()
 
 @functools.cache
 def _core():
-    run(*CLANG, '-c', *ROOT.glob('module/core/*.c'), cwd=_objects.name)
+    run(*CLANG, '-c', *ROOT.glob('module/core/**/*.c'), cwd=_objects.name)
     return list(Path(_objects.name).glob('*.o'))
 
 
@@ -38,7 +38,7 @@ def _seeds(name):
     if name == 'packet':
         return _packet_seeds()
     if name == 'scenario':
-        return (path.read_bytes() for path in ROOT.glob('userspace/scenarios/*'))
+        return (path.read_bytes() for path in ROOT.glob('userspace/catalogue/*'))
     return (line for page in ROOT.glob('Documentation/*.md')
             for line in re.findall(rb'rule add (.*)', page.read_bytes()))
 

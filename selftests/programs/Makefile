@@ -7,8 +7,8 @@ all: $(addprefix bin/,consumer core_rate decisions disguise.so peer traffic traf
 bin/consumer: $(call objects,$(wildcard consumer*.c))
 bin/consumer: LDLIBS := -libverbs -lrdmacm -pthread
 
-bin/decisions: $(call objects,decisions.c $(wildcard $(root)/module/core/*.c))
-bin/core_rate: $(call objects,core_rate.c $(wildcard $(root)/module/core/*.c))
+bin/decisions: $(call objects,decisions.c $(core))
+bin/core_rate: $(call objects,core_rate.c $(core))
 bin/core_rate bin/decisions: LDLIBS := -lz -ldeflate
 
 bin/disguise.so: .build/disguise.o

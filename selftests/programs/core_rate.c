@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "../../module/core/pair.h"
-#include "../../module/core/rule.h"
-#include "../../module/core/stream.h"
+#include "core/packet/pair.h"
+#include "core/rule/rule.h"
+#include "core/packet/psn.h"
 
 #define ROUNDS 20000000
 #define CONNECTIONS 1024
@@ -16,9 +16,9 @@
 
 struct connection {
 	struct rf_end ends[2];		/* the requester, the responder */
-	struct rf_meter meters[2];
+	struct rf_retx_tracker meters[2];
 	struct rf_trigger_state states[2];
-	struct rf_stream stream;
+	struct rf_psn_state stream;
 };
 
 static const char rule_text[] = "netdev eth0 drop prob 0% seed 1";
@@ -29,7 +29,7 @@ static struct rf_rule rule;
 /* A SEND of four bytes from side 0, or its ACK from side 1. */
 static void forward(struct connection *connection, int side, u32 psn, u64 now)
 {
-	static const struct rf_subject subject = { .type = RDMAFAULT_QPT_RC, .in_line = true };
+	static const struct rf_qp_info subject = { .type = RDMAFAULT_QPT_RC, .in_line = true };
 	static u8 ip[PACKET_LEN] = {
 		0x45, [3] = PACKET_LEN, [9] = IPPROTO_UDP, [22] = RF_ROCE_PORT >> 8,
 		RF_ROCE_PORT & 0xff, 0, PACKET_LEN - RF_IPV4_LEN
@@ -45,13 +45,13 @@ static void forward(struct connection *connection, int side, u32 psn, u64 now)
 	    rf_end_sent(&connection->ends[side], &pkt, now, &episode))
 		errx(1, "the packet was misread");
 	item.kinds = pkt.kinds;
-	item.round = rf_stream_see(&connection->stream, &pkt, RF_MTU_MAX);
+	item.round = rf_psn_see(&connection->stream, &pkt, RF_MTU_MAX);
 	if (!rf_rule_takes(&rule, &subject, RF_AT_PACKET, &item) ||
 	    !rf_trigger_armed_for(&rule.triggers, &shared, now) ||
 	    rf_trigger_fires(&rule.triggers, &shared, &connection->states[side]))
 		errx(1, "the rule must match, and not fire");
 	if (!side)
-		rf_stream_let_through(&connection->stream, &pkt, RF_MTU_MAX);
+		rf_psn_let_through(&connection->stream, &pkt, RF_MTU_MAX);
 	rf_end_delivered(&connection->ends[side], &pkt, now);
 }
 

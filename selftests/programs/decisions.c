@@ -8,7 +8,7 @@
 #include <err.h>
 #include <stdlib.h>
 
-#include "core/rule.h"
+#include "core/rule/rule.h"
 
 int main(int argc, char **argv)
 {

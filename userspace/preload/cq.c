@@ -21,7 +21,7 @@ static void see_receive(struct qp *qp, struct ibv_wc *wc)
 {
 	struct rf_item item = {
 		.dir = RX,
-		.state = qp->subject.state,
+		.state = qp->info.state,
 		.kinds = wc->opcode == IBV_WC_RECV ? RF_KIND(SEND) : RF_KIND(WRITE),
 		.len = wc->byte_len,
 	};
@@ -54,7 +54,7 @@ static void see_completion(struct qp *qp, const struct cq *cq, struct ibv_wc *wc
 	if (wc->status != IBV_WC_SUCCESS) {
 		rf_count_failure(account, wc->status, realtime_ns());
 		/* An error leaves a datagram QP in SQE, from which its program may recover. */
-		if (!rf_subject_is_datagram(&qp->subject))
+		if (!rf_qp_is_datagram(&qp->info))
 			qp_found_in_error(qp, wc->status != IBV_WC_WR_FLUSH_ERR);
 		qp_suspect(qp);
 		return;

@@ -10,12 +10,12 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
 	u32 serial;
 	u32 requests;
-} holders[BOARD_RULES];
+} holders[SHM_RULES];
 
 /* Other rules hold nothing once they have expired, so they pay no system call. */
 void holding_begin(struct request *request, const struct armed *armed)
 {
-	typeof(holders[0]) *holder = &holders[armed->serial % BOARD_RULES];
+	typeof(holders[0]) *holder = &holders[armed->serial % SHM_RULES];
 	const u64 *value = armed->rule.triggers.value;
 
 	holding_end(request);
@@ -26,19 +26,19 @@ void holding_begin(struct request *request, const struct armed *armed)
 	if (holder->serial != armed->serial)
 		*holder = (typeof(*holder)){ armed->serial };
 	if (!holder->requests++)
-		board_lock(&board, LOCK_HOLDING(armed->serial), F_RDLCK);
+		shm_file_lock(&shm, LOCK_HOLDING(armed->serial), F_RDLCK);
 	pthread_mutex_unlock(&lock);
 }
 
 void holding_end(struct request *request)
 {
-	typeof(holders[0]) *holder = &holders[request->holder % BOARD_RULES];
+	typeof(holders[0]) *holder = &holders[request->holder % SHM_RULES];
 
 	if (!request->holder)
 		return;
 	pthread_mutex_lock(&lock);
 	if (holder->serial != request->holder || !--holder->requests)
-		board_lock(&board, LOCK_HOLDING(request->holder), F_UNLCK);
+		shm_file_lock(&shm, LOCK_HOLDING(request->holder), F_UNLCK);
 	pthread_mutex_unlock(&lock);
 	request->holder = 0;
 }

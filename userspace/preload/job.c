@@ -19,9 +19,9 @@
 #define LAST_REPORT_WAIT_NS (5 * NSEC_PER_SEC)
 
 pthread_mutex_t control_lock = PTHREAD_MUTEX_INITIALIZER;
-struct board board;
-struct board_file *shared;
-struct board_process self;
+struct shm shm;
+struct shm_file *shared;
+struct shm_process self;
 
 static enum { UNDECIDED, JOINED, IDLE } standing;
 static atomic_bool reporting;
@@ -30,7 +30,7 @@ static atomic_uint errors_reported;	/* a bit for each enum first_error */
 static struct {
 	u32 serial;
 	bool deleted;
-} own_rules[BOARD_RULES];
+} own_rules[SHM_RULES];
 
 void say(const char *format, ...)
 {
@@ -83,16 +83,16 @@ static u32 catch_up(void)
 	static u32 seen;
 	u32 generation = shared->header.generation;
 
-	board_lock(&board, LOCK_SEEN(seen), F_RDLCK);
+	shm_file_lock(&shm, LOCK_SEEN(seen), F_RDLCK);
 	rules_sync();
-	board_lock(&board, LOCK_SEEN(generation), F_RDLCK);
+	shm_file_lock(&shm, LOCK_SEEN(generation), F_RDLCK);
 	if (generation != seen)
-		board_lock(&board, LOCK_SEEN(seen), F_UNLCK);
+		shm_file_lock(&shm, LOCK_SEEN(seen), F_UNLCK);
 	seen = generation;
 	return generation;
 }
 
-static void *watch_board(void *unused)
+static void *watch_shm(void *unused)
 {
 	u64 reported = 0;
 
@@ -169,7 +169,7 @@ static __attribute__((noreturn)) void refuse(const char *variable, const char *v
 /* Return: its serial number. */
 static u32 add_rule(const char *line, u64 now)
 {
-	struct board_rule posted = { .process = self.number, .leased = true };
+	struct shm_rule posted = { .process = self.number, .leased = true };
 	struct rf_text text = rf_text_in(posted.text, sizeof(posted.text));
 	struct rf_error error;
 	struct rf_rule rule;
@@ -183,11 +183,11 @@ static u32 add_rule(const char *line, u64 now)
 	rf_trigger_default_seed(&rule.triggers, arc4random());
 	rf_rule_print(&text, &rule);
 	posted.shared.added_at = now;
-	posted.own_id = board_new_id();
+	posted.own_id = shm_new_id();
 	posted.id = posted.own_id;
-	err = posted.id ? board_add(&board, &posted) : errno;
+	err = posted.id ? shm_add(&shm, &posted) : errno;
 	if (err)
-		refuse("RDMAFAULT_RULES", line, board_strerror(err));
+		refuse("RDMAFAULT_RULES", line, shm_strerror(err));
 	return posted.serial;
 }
 
@@ -205,12 +205,12 @@ static void cut_comment(char *line)
 static void add_rules(const char *lines)
 {
 	char *copy = strdup(lines), *rest = copy, *line;
-	int err = copy ? board_begin(&board) : ENOMEM;
+	int err = copy ? shm_begin(&shm) : ENOMEM;
 	u64 now = monotonic_ns();
 	size_t count = 0;
 
 	if (err)
-		refuse("RDMAFAULT_RULES", lines, board_strerror(err));
+		refuse("RDMAFAULT_RULES", lines, shm_strerror(err));
 	/* A file's byte order mark comes along with $(cat FILE). */
 	if (!strncmp(rest, "\xef\xbb\xbf", 3))
 		rest += 3;
@@ -221,14 +221,14 @@ static void add_rules(const char *lines)
 		while ((rule = strsep(&line, ";"))) {
 			if (!rule[strspn(rule, " \t")])
 				continue;
-			if (count == BOARD_RULES)
-				refuse("RDMAFAULT_RULES", rule, board_strerror(EDQUOT));
+			if (count == SHM_RULES)
+				refuse("RDMAFAULT_RULES", rule, shm_strerror(EDQUOT));
 			if (!own_rules[count].deleted)
 				own_rules[count].serial = add_rule(rule, now);
 			count++;
 		}
 	}
-	board_commit(&board);
+	shm_commit(&shm);
 	free(copy);
 }
 
@@ -247,8 +247,8 @@ static void note_deleted_rules(void)
 {
 	size_t i;
 
-	for (i = 0; i < BOARD_RULES && own_rules[i].serial; i++)
-		own_rules[i].deleted |= shared->rules[own_rules[i].serial % BOARD_RULES].serial !=
+	for (i = 0; i < SHM_RULES && own_rules[i].serial; i++)
+		own_rules[i].deleted |= shared->rules[own_rules[i].serial % SHM_RULES].serial !=
 					own_rules[i].serial;
 }
 
@@ -262,7 +262,7 @@ static void in_child(void)
 		events_forget();
 		rules_forget();
 		munmap(shared, sizeof(*shared));
-		board_close(&board);
+		shm_file_close(&shm);
 		standing = UNDECIDED;
 		reporting = false;
 		errors_reported = 0;
@@ -279,7 +279,7 @@ static const char *setting(const char *name)
 
 static bool join(void)
 {
-	const char *path = setting(ENV_BOARD), *attach = setting(ENV_ATTACH);
+	const char *path = setting(ENV_SHM), *attach = setting(ENV_ATTACH);
 	const char *lines = setting("RDMAFAULT_RULES"), *folder = setting("RDMAFAULT_REPORT");
 	static bool handles_forks;
 	int err;
@@ -290,24 +290,24 @@ static bool join(void)
 		refuse(ENV_ATTACH, attach, "it must be 1 or 0");
 	if (!path && !attach && !lines && !folder)
 		return false;
-	err = path ? board_open_commands(&board, path) :
-	      attach ? board_attach(&board) : board_create(&board);
+	err = path ? shm_open_commands(&shm, path) :
+	      attach ? shm_attach(&shm) : shm_file_create(&shm);
 	if (!err) {
 		shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED,
-			      board.fd, 0);
+			      shm.fd, 0);
 		err = shared == MAP_FAILED ? errno : 0;
 	}
 	if (err && lines)
-		refuse("RDMAFAULT_RULES", lines, board_strerror(err));
+		refuse("RDMAFAULT_RULES", lines, shm_strerror(err));
 	if (err) {
 		say("process %d will meet no faults: cannot use %s: %s", getpid(),
-		    path ?: board_folder(), board_strerror(err));
+		    path ?: shm_folder(), shm_strerror(err));
 		return false;
 	}
 
 	process_describe(&self);
 	self.number = ++shared->header.processes;
-	board_lock(&board, LOCK_PROCESS(self.number), F_RDLCK);
+	shm_file_lock(&shm, LOCK_PROCESS(self.number), F_RDLCK);
 	if (lines)
 		add_rules(lines);
 	err = folder ? report_open(folder) : 0;
@@ -317,7 +317,7 @@ static bool join(void)
 	catch_up();
 	if (!handles_forks)
 		handles_forks = !pthread_atfork(before_fork, after_fork, in_child);
-	if (!alarms_start() || !start_thread(watch_board))
+	if (!alarms_start() || !start_thread(watch_shm))
 		refuse("librdmafault.so", "pthread_create", "cannot start a thread");
 	return true;
 }

@@ -22,7 +22,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include "board.h"
+#include "shm/shm.h"
 #include "map.h"
 
 #pragma GCC visibility push(hidden)
@@ -56,10 +56,10 @@ struct armed {
 	u32 serial;
 	bool leased;
 	bool deleted;
-	struct board_rule *posted;
+	struct shm_rule *posted;
 	struct rf_rule rule;
 	struct rf_trigger_state call_state;	/* for the verbs that have no QP */
-	char wired[sizeof(((struct board_rule *)0)->wired)];
+	char wired[sizeof(((struct shm_rule *)0)->wired)];
 };
 
 struct binding {
@@ -91,7 +91,7 @@ struct context {
 		u32 serial;
 		u64 window;
 		u64 ports;
-	} raised[BOARD_RULES];
+	} raised[SHM_RULES];
 };
 
 #define CQ_BUCKETS 256
@@ -165,10 +165,10 @@ struct qp {
 
 	/* Under @lock. */
 	u64 key;			/* in qps_by_number; 0 once it is closed */
-	struct rf_subject subject;
+	struct rf_qp_info info;
 	struct binding *bindings;	/* oldest first; changed under control_lock too */
-	struct board_qp *record;
-	struct board_qp unlisted;	/* the record, if the board has no room */
+	struct shm_qp *record;
+	struct shm_qp unlisted;	/* the record, if the board has no room */
 	struct rf_hold hold[RF_DIRS];
 	bool lending;			/* a request that borrows is on its way to the provider */
 	struct {
@@ -208,9 +208,9 @@ static inline u64 qp_key(const struct context *context, u32 qp_num)
 }
 
 /* job.c. The variables are set once job_join() has returned true. */
-extern struct board board;
-extern struct board_file *shared;
-extern struct board_process self;
+extern struct shm shm;
+extern struct shm_file *shared;
+extern struct shm_process self;
 
 enum first_error { FIRST_FLUSH, FIRST_FAILED_REQUEST, FIRST_FAILED_VERB };
 
@@ -220,9 +220,9 @@ __printf(1, 2) void say(const char *format, ...);
 bool start_thread(void *(*function)(void *unused));
 
 /* process.c */
-void process_describe(struct board_process *process);
+void process_describe(struct shm_process *process);
 bool process_is_named(const struct rf_selection *selection, u64 added_ticks);
-struct board_qp *record_claim(void);
+struct shm_qp *record_claim(void);
 
 /* holding.c */
 void holding_begin(struct request *request, const struct armed *armed);
@@ -244,10 +244,10 @@ void rules_sync(void);
 void rules_forget(void);
 bool rule_lives(u32 serial);
 bool armed_fires(struct armed *armed, struct rf_trigger_state *state,
-		 const struct rf_subject *subject, enum rf_point point, const struct rf_item *item,
+		 const struct rf_qp_info *info, enum rf_point point, const struct rf_item *item,
 		 u64 now);
-void subject_init(struct rf_subject *subject, const struct context *context);
-bool rule_selects_caller(const struct armed *armed, struct rf_subject *caller);
+void info_init(struct rf_qp_info *info, const struct context *context);
+bool rule_selects_caller(const struct armed *armed, struct rf_qp_info *caller);
 struct armed *call_match(const struct context *context, enum rf_point point,
 			 enum rdmafault_qp_type type, const struct rf_item *item, u64 now);
 bool call_fails(struct ibv_context *ibv, enum rf_point point, enum rdmafault_qp_type type, u64 len);

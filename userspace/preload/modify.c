@@ -17,7 +17,7 @@ static bool fires_at_connect(struct call *call, struct binding *binding)
 	/* Both steps count as the state that they lead to. */
 	const struct rf_item item = { .state = RDMAFAULT_STATE_RTS, .offers = RF_IS_FRESH };
 
-	if (!armed_fires(binding->armed, &binding->state, &call->qp->subject, RF_AT_CONNECT, &item,
+	if (!armed_fires(binding->armed, &binding->state, &call->qp->info, RF_AT_CONNECT, &item,
 			 call->now))
 		return false;
 	qp_record_fault(call->qp, binding, NULL);
@@ -64,7 +64,7 @@ static void act_at_connect(struct call *call, struct binding *binding)
  */
 static int inject(struct call *call)
 {
-	enum rdmafault_state state = call->qp->subject.state;
+	enum rdmafault_state state = call->qp->info.state;
 	struct rf_item item = {
 		.state = call->mask & IBV_QP_STATE ? (int)call->attr.qp_state : (int)state
 	};
@@ -83,37 +83,37 @@ static int inject(struct call *call)
 	return -rf_rule_errno(&binding->armed->rule);
 }
 
-static void forget_peer(struct rf_subject *subject)
+static void forget_peer(struct rf_qp_info *info)
 {
-	subject->connected = false;
-	subject->rqpn = 0;
-	subject->local = (struct rf_addr){};
-	subject->peer = (struct rf_addr){};
+	info->connected = false;
+	info->rqpn = 0;
+	info->local = (struct rf_addr){};
+	info->peer = (struct rf_addr){};
 }
 
-static void learn_peer(struct rf_subject *subject, const struct ibv_qp_attr *attr,
+static void learn_peer(struct rf_qp_info *info, const struct ibv_qp_attr *attr,
 		       const union ibv_gid *local)
 {
-	subject->connected = true;
-	subject->rqpn = attr->dest_qp_num;
-	memcpy(&subject->local, local, sizeof(*local));
+	info->connected = true;
+	info->rqpn = attr->dest_qp_num;
+	memcpy(&info->local, local, sizeof(*local));
 	if (attr->ah_attr.is_global)
-		memcpy(&subject->peer, &attr->ah_attr.grh.dgid, sizeof(subject->peer));
+		memcpy(&info->peer, &attr->ah_attr.grh.dgid, sizeof(info->peer));
 }
 
 static void learn(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
 	if (mask & IBV_QP_PORT)
-		qp->subject.port = attr->port_num;
+		qp->info.port = attr->port_num;
 	if (mask & IBV_QP_TIMEOUT)
 		qp->timeout = attr->timeout;
 	if (mask & IBV_QP_RETRY_CNT)
 		qp->retry_cnt = attr->retry_cnt & 7;
 	if (mask & IBV_QP_STATE && attr->qp_state <= IBV_QPS_ERR)
-		qp->subject.state = (enum rdmafault_state)attr->qp_state;
-	if (qp->subject.state == RDMAFAULT_STATE_RESET)
-		forget_peer(&qp->subject);
-	if (qp->subject.state == RDMAFAULT_STATE_INIT && qp->record->lifetime.ended) {
+		qp->info.state = (enum rdmafault_state)attr->qp_state;
+	if (qp->info.state == RDMAFAULT_STATE_RESET)
+		forget_peer(&qp->info);
+	if (qp->info.state == RDMAFAULT_STATE_INIT && qp->record->lifetime.ended) {
 		rf_lifetime_begin(&qp->record->lifetime, monotonic_ns());
 		rf_progress_restart(&qp->record->progress);
 	}
@@ -149,9 +149,9 @@ static int modify(struct call *call)
 		ibv_query_gid(qp->ibv->context, path->port_num, path->grh.sgid_index, &local);
 	lock_subject(qp);
 	/* The peer is learned ahead of the call, so that rules which name it apply to it. */
-	names_peer &= !qp->subject.connected;
+	names_peer &= !qp->info.connected;
 	if (names_peer) {
-		learn_peer(&qp->subject, &call->attr, &local);
+		learn_peer(&qp->info, &call->attr, &local);
 		qp_bind(qp);
 	}
 	/* Ahead of the call too, so that the flushes that it causes are not taken for a failure. */
@@ -166,7 +166,7 @@ static int modify(struct call *call)
 	if (!err)
 		learn(qp, &call->attr, call->mask);
 	else if (names_peer)
-		forget_peer(&qp->subject);
+		forget_peer(&qp->info);
 	qp_publish(qp);
 	qp_bind(qp);
 	unlock_subject(qp);

@@ -16,13 +16,13 @@ void qp_raise_event(struct qp *qp, enum ibv_event_type type)
 	if (rf_async_events[type].fails_qp)
 		qp_move_to_error(qp);
 	event_raise(qp->context, type, elements[rf_async_events[type].scope],
-		    qp->subject.port ?: 1);
+		    qp->info.port ?: 1);
 }
 
 /* Many QPs share a link, which gets the event once. Only our thread comes here. */
 static bool link_had_it(struct context *context, const struct armed *armed, u32 port, u64 window)
 {
-	typeof(context->raised[0]) *raised = &context->raised[armed->serial % BOARD_RULES];
+	typeof(context->raised[0]) *raised = &context->raised[armed->serial % SHM_RULES];
 	u64 bit = 1ULL << port % 64;
 	bool had;
 
@@ -44,21 +44,21 @@ static u64 window_of(const struct armed *armed, u64 now, u64 *next)
 /* Return: the next rule whose moment has come for the QP and that fires, or NULL. */
 static const struct rf_rule *next_moment(struct qp *qp, u64 now, u64 *next)
 {
-	struct rf_item item = { .state = qp->subject.state };
+	struct rf_item item = { .state = qp->info.state };
 	struct binding *binding;
 
 	if (item.state == RDMAFAULT_STATE_RESET || item.state > RDMAFAULT_STATE_RTS)
 		return NULL;
 	for (binding = qp->bindings; binding; binding = binding->next) {
 		struct armed *armed = binding->armed;
-		u64 window = rf_rule_takes(&armed->rule, &qp->subject, RF_AT_MOMENT, &item) ?
+		u64 window = rf_rule_takes(&armed->rule, &qp->info, RF_AT_TIMER, &item) ?
 			     window_of(armed, now, next) : 0;
 
 		if (!window || window == binding->window)
 			continue;
 		binding->window = window;
-		if (!link_had_it(qp->context, armed, qp->subject.port, window) &&
-		    armed_fires(armed, &binding->state, &qp->subject, RF_AT_MOMENT, &item, now)) {
+		if (!link_had_it(qp->context, armed, qp->info.port, window) &&
+		    armed_fires(armed, &binding->state, &qp->info, RF_AT_TIMER, &item, now)) {
 			qp_record_fault(qp, binding, NULL);
 			return &armed->rule;
 		}
@@ -90,16 +90,16 @@ void qp_tick(struct qp *qp)
 static void raise_on_ports(struct context *context, struct armed *armed, u64 window, u64 now)
 {
 	struct ibv_device_attr device;
-	struct rf_subject link;
+	struct rf_qp_info link;
 	struct rf_item item = {};
 
 	if (ibv_query_device(context->ibv, &device))
 		return;
-	subject_init(&link, context);
+	info_init(&link, context);
 	for (link.port = 1; link.port <= device.phys_port_cnt; link.port++) {
 		if (!rf_selection_takes_link(&armed->rule.selection, link.link, link.port) ||
 		    link_had_it(context, armed, link.port, window) ||
-		    !armed_fires(armed, &armed->call_state, &link, RF_AT_LINK_MOMENT, &item, now))
+		    !armed_fires(armed, &armed->call_state, &link, RF_AT_LINK_TIMER, &item, now))
 			continue;
 		armed->posted->fired++;
 		event_raise(context, armed->rule.argument, NULL, link.port);
@@ -115,7 +115,7 @@ void context_ring(struct alarm *alarm)
 
 	pthread_mutex_lock(&control_lock);
 	TAILQ_FOREACH(armed, &rules, node) {
-		u64 window = armed->rule.form[RDMAFAULT_PLANE_VERBS].points == RF_AT(LINK_MOMENT) ?
+		u64 window = armed->rule.form[RDMAFAULT_PLANE_VERBS].points == RF_AT(LINK_TIMER) ?
 			     window_of(armed, now, &next) : 0;
 
 		if (window && context->our_events >= 0)

@@ -33,7 +33,7 @@ void count_refusal(struct qp *qp, const void *wr, enum rdmafault_dir dir, int er
 static struct binding *match(struct qp *qp, const void *wr, enum rdmafault_dir dir,
 			     struct rf_item *item, u64 now)
 {
-	if (qp->doomed || !rf_request_may_fault(&qp->subject, dir, item))
+	if (qp->doomed || !rf_request_may_fault(&qp->info, dir, item))
 		return NULL;
 	wr_describe(wr, dir, item);
 	return qp_match(qp, dir == TX ? RF_AT_POST_SEND : RF_AT_POST_RECV, item, now);
@@ -78,7 +78,7 @@ static bool must_wait(const struct intake *intake)
 	const struct qp *qp = intake->qp;
 
 	return intake->copies.head || rf_hold_blocks(&qp->hold[intake->dir]) ||
-	       (qp->doomed && qp->subject.state != RDMAFAULT_STATE_ERR);
+	       (qp->doomed && qp->info.state != RDMAFAULT_STATE_ERR);
 }
 
 static int copy_until(struct intake *intake, const void *end)
@@ -95,7 +95,7 @@ static int copy_until(struct intake *intake, const void *end)
 		/* The device's own queue would be full too. */
 		if (qp->hold[dir].count + intake->copies.count >= depth)
 			return ENOMEM;
-		copy = request_copy(intake->rest, dir, rf_subject_is_datagram(&qp->subject));
+		copy = request_copy(intake->rest, dir, rf_qp_is_datagram(&qp->info));
 		if (!copy)
 			return ENOMEM;
 		rf_hold_add(&intake->copies, &copy->fate.held);

@@ -26,12 +26,12 @@ static void read_field(u32 pid, const char *name, const char *start, char *value
 	fclose(file);
 }
 
-void process_describe(struct board_process *process)
+void process_describe(struct shm_process *process)
 {
 	char parent[16];
 	int i;
 
-	*process = (struct board_process){ .lineage = { getpid(), getppid() } };
+	*process = (struct shm_process){ .lineage = { getpid(), getppid() } };
 	process->pid_namespace = pid_namespace();
 	for (i = 2; i < RF_LINEAGE_MAX && process->lineage[i - 1]; i++) {
 		read_field(process->lineage[i - 1], "status", "PPid:", parent, sizeof(parent));
@@ -70,23 +70,23 @@ bool process_is_named(const struct rf_selection *selection, u64 added_ticks)
 }
 
 /* The places are used in a ring, so the QPs that closed last stay longest. NULL if it is full. */
-struct board_qp *record_claim(void)
+struct shm_qp *record_claim(void)
 {
 	int tries;
 
 	for (tries = 0; tries < CLAIM_TRIES; tries++) {
 		u32 id = ++shared->header.qps, use;
-		struct board_qp *record = &shared->qps[(id - 1) % BOARD_QPS];
+		struct shm_qp *record = &shared->qps[(id - 1) % SHM_QPS];
 
-		if (fallocate(board.fd, 0, (char *)record - (char *)shared, sizeof(*record)))
+		if (fallocate(shm.fd, 0, (char *)record - (char *)shared, sizeof(*record)))
 			break;
 		use = record->use;
-		if (use == BOARD_QP_CLAIMED ||
-		    (use == BOARD_QP_OPEN &&
-		     board_is_locked(&board, LOCK_PROCESS(record->process.number), 1)) ||
-		    !atomic_compare_exchange_strong(&record->use, &use, BOARD_QP_CLAIMED))
+		if (use == SHM_QP_CLAIMED ||
+		    (use == SHM_QP_OPEN &&
+		     shm_is_locked(&shm, LOCK_PROCESS(record->process.number), 1)) ||
+		    !atomic_compare_exchange_strong(&record->use, &use, SHM_QP_CLAIMED))
 			continue;
-		memset(&record->id, 0, sizeof(*record) - offsetof(struct board_qp, id));
+		memset(&record->id, 0, sizeof(*record) - offsetof(struct shm_qp, id));
 		record->id = id;
 		return record;
 	}

@@ -22,23 +22,23 @@ void qp_unlock_posting(struct qp *qp)
 /* After its subject has changed. */
 void qp_publish(struct qp *qp)
 {
-	const struct rf_subject *subject = &qp->subject;
-	struct board_qp *record = qp->record;
+	const struct rf_qp_info *info = &qp->info;
+	struct shm_qp *record = qp->record;
 
-	record->port = subject->port;
-	record->lqpn = subject->lqpn;
-	record->rqpn = subject->rqpn;
-	record->type = subject->type;
-	record->state = subject->state;
-	record->connected = subject->connected;
-	record->local = subject->local;
-	record->peer = subject->peer;
+	record->port = info->port;
+	record->lqpn = info->lqpn;
+	record->rqpn = info->rqpn;
+	record->type = info->type;
+	record->state = info->state;
+	record->connected = info->connected;
+	record->local = info->local;
+	record->peer = info->peer;
 }
 
 /* The thread will ask the device for its state. */
 void qp_suspect(struct qp *qp)
 {
-	if (qp->subject.state == RDMAFAULT_STATE_ERR)
+	if (qp->info.state == RDMAFAULT_STATE_ERR)
 		return;
 	qp->suspect = true;
 	alarm_by(&qp->alarm, 0);
@@ -47,7 +47,7 @@ void qp_suspect(struct qp *qp)
 /* An iWARP driver also moves a QP to ERR by itself when the peer disconnects in order. */
 void qp_found_in_error(struct qp *qp, bool certainly_failed)
 {
-	if (certainly_failed || qp->subject.transport != RDMAFAULT_TRANSPORT_IWARP)
+	if (certainly_failed || qp->info.transport != RDMAFAULT_TRANSPORT_IWARP)
 		rf_lifetime_end(&qp->record->lifetime, true, monotonic_ns());
 }
 
@@ -61,7 +61,7 @@ void qp_update_watch(struct qp *qp)
 		return;
 	for (dir = 0; dir < RF_DIRS; dir++)
 		if (qp->cqs[dir])
-			cq_count_watched(qp->cqs[dir], qp->subject.lqpn, watched ? 1 : -1);
+			cq_count_watched(qp->cqs[dir], qp->info.lqpn, watched ? 1 : -1);
 	qp->watched = watched;
 	qp->completed = qp->signalled;
 	qp->record->counting = watched;
@@ -108,19 +108,19 @@ static struct qp *new_qp(void)
 
 static void describe(struct qp *qp, enum rdmafault_qp_type type)
 {
-	subject_init(&qp->subject, qp->context);
-	qp->subject.type = type;
-	qp->subject.lqpn = qp->ibv->qp_num;
-	qp->subject.state = (enum rdmafault_state)min(qp->ibv->state, IBV_QPS_ERR);
-	qp->subject.has_srq = qp->ibv->srq;
-	qp->subject.has_srq_handler = qp->ibv->srq;
+	info_init(&qp->info, qp->context);
+	qp->info.type = type;
+	qp->info.lqpn = qp->ibv->qp_num;
+	qp->info.state = (enum rdmafault_state)min(qp->ibv->state, IBV_QPS_ERR);
+	qp->info.has_srq = qp->ibv->srq;
+	qp->info.has_srq_handler = qp->ibv->srq;
 
 	qp->record = record_claim() ?: &qp->unlisted;
 	qp->record->process = self;
 	rf_lifetime_begin(&qp->record->lifetime, monotonic_ns());
 	memcpy(qp->record->link, qp->context->link, LINK_NAME_MAX);
 	qp_publish(qp);
-	qp->record->use = BOARD_QP_OPEN;
+	qp->record->use = SHM_QP_OPEN;
 }
 
 /* Return: NULL if there is no memory, or the library keeps out. The QP then gets no faults. */
@@ -238,7 +238,7 @@ void qp_close(struct qp *qp)
 	qp->key = 0;
 	qp_bind(qp);
 	rf_lifetime_end(&qp->record->lifetime, false, monotonic_ns());
-	qp->record->use = BOARD_QP_CLOSED;
+	qp->record->use = SHM_QP_CLOSED;
 	pthread_mutex_unlock(&qp->lock);
 	TAILQ_REMOVE(&qps, qp, node);
 	pthread_mutex_unlock(&control_lock);

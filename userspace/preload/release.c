@@ -12,7 +12,7 @@
 static void set_state(struct qp *qp, enum ibv_qp_state state)
 {
 	pthread_mutex_lock(&qp->lock);
-	qp->subject.state = (enum rdmafault_state)state;
+	qp->info.state = (enum rdmafault_state)state;
 	if (state == IBV_QPS_ERR)
 		qp_found_in_error(qp, qp->record->counts.injected);
 	qp_publish(qp);
@@ -120,7 +120,7 @@ static void release(struct qp *qp, enum rdmafault_dir dir, bool everything)
 
 	pthread_mutex_lock(&qp->lock);
 	for (;;) {
-		bool failed = qp->subject.state == RDMAFAULT_STATE_ERR;
+		bool failed = qp->info.state == RDMAFAULT_STATE_ERR;
 		u64 now = everything || failed ? RF_NEVER : monotonic_ns();
 		struct request *request;
 
@@ -135,7 +135,7 @@ static void release(struct qp *qp, enum rdmafault_dir dir, bool everything)
 			break;
 		}
 		request_free(request);
-		flushing |= qp->subject.state == RDMAFAULT_STATE_ERR;
+		flushing |= qp->info.state == RDMAFAULT_STATE_ERR;
 	}
 	hold->busy = false;
 	alarm_by(&qp->alarm, rf_hold_next_due(hold));
@@ -172,10 +172,10 @@ static void look_after(struct qp *qp)
 
 	pthread_mutex_lock(&qp->lock);
 	/* An iWARP QP gets to RTS inside its driver, so it must be asked. */
-	connecting = qp->subject.transport == RDMAFAULT_TRANSPORT_IWARP && qp->bindings &&
-		     qp->subject.state < RDMAFAULT_STATE_RTS;
+	connecting = qp->info.transport == RDMAFAULT_TRANSPORT_IWARP && qp->bindings &&
+		     qp->info.state < RDMAFAULT_STATE_RTS;
 	asks = qp->suspect || connecting;
-	doomed = qp->doomed && qp->subject.state != RDMAFAULT_STATE_ERR;
+	doomed = qp->doomed && qp->info.state != RDMAFAULT_STATE_ERR;
 	qp->suspect = false;
 	pthread_mutex_unlock(&qp->lock);
 

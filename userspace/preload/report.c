@@ -7,7 +7,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "core/names.h"
+#include "core/rule/names.h"
 #include "library.h"
 
 static int folder_fd = -1;
@@ -49,9 +49,9 @@ static void put_addr(FILE *file, const char *key, const struct rf_addr *addr)
 
 static void put_rule(FILE *file, const struct armed *armed)
 {
-	const struct board_rule *posted = armed->posted;
+	const struct shm_rule *posted = armed->posted;
 	bool expired = rf_trigger_expired(&armed->rule.triggers, &posted->shared, monotonic_ns()) &&
-		       !board_is_locked(&board, LOCK_HOLDING(armed->serial), 1);
+		       !shm_is_locked(&shm, LOCK_HOLDING(armed->serial), 1);
 
 	fprintf(file, "\n  {\"id\": %u, ", posted->id);
 	put_string(file, "rule", posted->text, sizeof(posted->text));
@@ -90,7 +90,7 @@ static void put_account(FILE *file, struct rf_account *account)
 	fputc('}', file);
 }
 
-static void put_qp(FILE *file, struct board_qp *qp, int index)
+static void put_qp(FILE *file, struct shm_qp *qp, int index)
 {
 	char link[LINK_NAME_MAX + 16];
 
@@ -101,11 +101,11 @@ static void put_qp(FILE *file, struct board_qp *qp, int index)
 		"\"lqpn\": %u, \"rqpn\": null, ", qp->lqpn, qp->rqpn);
 	fprintf(file, "\"type\": \"%s\", \"state\": \"%s\", \"closed\": %s, ",
 		rf_type_names[qp->type], rf_state_names[qp->state],
-		qp->use == BOARD_QP_CLOSED ? "true" : "false");
+		qp->use == SHM_QP_CLOSED ? "true" : "false");
 	put_addr(file, "local", &qp->local);
 	put_addr(file, "peer", &qp->peer);
 	fprintf(file, "\"injected\": %llu, ", qp->counts.injected);
-	if (board_qp_is_counted(qp))
+	if (shm_qp_is_counted(qp))
 		put_account(file, &qp->counts.account);
 	else
 		fputs("\"posts\": null, \"completions\": null, "
@@ -115,15 +115,15 @@ static void put_qp(FILE *file, struct board_qp *qp, int index)
 
 static void put_qps(FILE *file)
 {
-	u32 used = min(shared->header.qps, BOARD_QPS), i;
-	struct board_qp copy;
+	u32 used = min(shared->header.qps, SHM_QPS), i;
+	struct shm_qp copy;
 	struct qp *qp;
 	int count = 0;
 
 	/* Not through the mapping, where a place that could not be allocated is a SIGBUS. */
 	for (i = 0; i < used; i++)
-		if (board_read(&board, BOARD_AT(qps) + i * sizeof(copy), &copy, sizeof(copy)) &&
-		    copy.use == BOARD_QP_CLOSED && copy.process.number == self.number)
+		if (shm_read(&shm, SHM_AT(qps) + i * sizeof(copy), &copy, sizeof(copy)) &&
+		    copy.use == SHM_QP_CLOSED && copy.process.number == self.number)
 			put_qp(file, &copy, count++);
 	TAILQ_FOREACH(qp, &qps, node) {
 		pthread_mutex_lock(&qp->lock);

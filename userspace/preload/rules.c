@@ -4,17 +4,17 @@
 
 struct armed_list rules = TAILQ_HEAD_INITIALIZER(rules);	/* oldest first */
 
-static _Atomic u32 serials[BOARD_RULES];	/* by place, of those that may act on us */
+static _Atomic u32 serials[SHM_RULES];	/* by place, of those that may act on us */
 static u32 last_serial;				/* that we have looked at */
 
 bool rule_lives(u32 serial)
 {
-	return serial && serials[serial % BOARD_RULES] == serial;
+	return serial && serials[serial % SHM_RULES] == serial;
 }
 
-void subject_init(struct rf_subject *subject, const struct context *context)
+void info_init(struct rf_qp_info *info, const struct context *context)
 {
-	*subject = (struct rf_subject){
+	*info = (struct rf_qp_info){
 		.link = context->link,
 		.transport = context->transport,
 		.user = true,
@@ -22,30 +22,30 @@ void subject_init(struct rf_subject *subject, const struct context *context)
 		.has_cq_handler = true,
 		.origin.cgroup = self.cgroup,
 	};
-	memcpy(subject->origin.lineage, self.lineage, sizeof(self.lineage));
-	memcpy(subject->origin.comm, self.comm, sizeof(self.comm));
+	memcpy(info->origin.lineage, self.lineage, sizeof(self.lineage));
+	memcpy(info->origin.comm, self.comm, sizeof(self.comm));
 }
 
 /* Where the module acts on a link's packets, a rule that could do either is the module's. */
-static void see_link_as(const struct armed *armed, struct rf_subject *subject)
+static void see_link_as(const struct armed *armed, struct rf_qp_info *info)
 {
 	char word[LINK_NAME_MAX + 2];
 
-	snprintf(word, sizeof(word), " %s ", subject->link);
-	subject->no_wire = strstr(armed->wired, word) ? NULL : "the library sees no packets";
+	snprintf(word, sizeof(word), " %s ", info->link);
+	info->no_wire = strstr(armed->wired, word) ? NULL : "the library sees no packets";
 }
 
 static bool belongs(const struct armed *armed, struct qp *qp)
 {
 	enum rdmafault_plane plane;
 
-	see_link_as(armed, &qp->subject);
+	see_link_as(armed, &qp->info);
 	if (armed->rule.action == RF_ACT_EVENT && qp->context->our_events < 0)
 		return false;
 	return qp->key && rule_lives(armed->serial) &&
 	       armed->rule.form[RDMAFAULT_PLANE_VERBS].points & RF_QP_POINTS &&
-	       rf_rule_selects(&armed->rule, &qp->subject) &&
-	       !rf_rule_reach(&armed->rule, &qp->subject, &plane) && plane == RDMAFAULT_PLANE_VERBS;
+	       rf_rule_selects(&armed->rule, &qp->info) &&
+	       !rf_rule_reach(&armed->rule, &qp->info, &plane) && plane == RDMAFAULT_PLANE_VERBS;
 }
 
 /* A deleted rule's place on the board may be another's already. */
@@ -101,25 +101,25 @@ static void bring_to_life(const struct armed *armed)
 {
 	const struct rf_clause *clause;
 
-	serials[armed->serial % BOARD_RULES] = armed->serial;
+	serials[armed->serial % SHM_RULES] = armed->serial;
 	rf_for_each_clause(clause, &armed->rule.selection)
 		if (clause_names_pids(clause))
-			board_lock(&board, LOCK_NAMED(armed->serial), F_RDLCK);
+			shm_file_lock(&shm, LOCK_NAMED(armed->serial), F_RDLCK);
 }
 
 /* The board is not ours alone: the rule is parsed from a copy, which must still be current. */
 static struct armed *take_up(u32 serial)
 {
-	struct board_rule *posted = &shared->rules[serial % BOARD_RULES];
-	struct board_rule copy;
+	struct shm_rule *posted = &shared->rules[serial % SHM_RULES];
+	struct shm_rule copy;
 	struct rf_error error;
 	struct armed *armed;
 
 	if (posted->serial != serial ||
-	    !board_read(&board, (char *)posted - (char *)shared, &copy, sizeof(copy)) ||
+	    !shm_read(&shm, (char *)posted - (char *)shared, &copy, sizeof(copy)) ||
 	    posted->serial != serial || (copy.process && copy.process != self.number) ||
 	    (copy.aimed && copy.pid_namespace != pid_namespace()) ||
-	    !board_rule_lives(&board, serial, copy.leased))
+	    !shm_rule_lives(&shm, serial, copy.leased))
 		return NULL;
 	armed = calloc(1, sizeof(*armed));
 	if (!armed || !rf_rule_parse(&armed->rule, copy.text, strnlen(copy.text, RF_LINE_MAX),
@@ -144,10 +144,10 @@ static bool mark_the_dead(void)
 
 	TAILQ_FOREACH(armed, &rules, node) {
 		if (armed->posted->serial == armed->serial &&
-		    board_rule_lives(&board, armed->serial, armed->leased))
+		    shm_rule_lives(&shm, armed->serial, armed->leased))
 			continue;
-		serials[armed->serial % BOARD_RULES] = 0;
-		board_lock(&board, LOCK_NAMED(armed->serial), F_UNLCK);
+		serials[armed->serial % SHM_RULES] = 0;
+		shm_file_lock(&shm, LOCK_NAMED(armed->serial), F_UNLCK);
 		armed->deleted = true;
 		any = true;
 	}
@@ -176,7 +176,7 @@ static u32 next_new(void)
 	u32 newest = __atomic_load_n(&shared->header.last_serial, __ATOMIC_ACQUIRE);
 	u32 lowest = 0, i;
 
-	for (i = 0; i < BOARD_RULES; i++) {
+	for (i = 0; i < SHM_RULES; i++) {
 		u32 serial = shared->rules[i].serial;
 
 		if (serial > last_serial && serial <= newest && (!lowest || serial < lowest))
@@ -253,12 +253,12 @@ void rules_forget(void)
 
 /* Under the lock that guards @state. A deleted rule's place may be another's already. */
 bool armed_fires(struct armed *armed, struct rf_trigger_state *state,
-		 const struct rf_subject *subject, enum rf_point point, const struct rf_item *item,
+		 const struct rf_qp_info *info, enum rf_point point, const struct rf_item *item,
 		 u64 now)
 {
-	struct board_rule *posted = armed->posted;
+	struct shm_rule *posted = armed->posted;
 
-	if (!rf_rule_takes(&armed->rule, subject, point, item) || posted->serial != armed->serial ||
+	if (!rf_rule_takes(&armed->rule, info, point, item) || posted->serial != armed->serial ||
 	    !rf_trigger_armed_for(&armed->rule.triggers, &posted->shared, now))
 		return false;
 	posted->matched++;
@@ -271,7 +271,7 @@ struct binding *qp_match(struct qp *qp, enum rf_point point, const struct rf_ite
 	struct binding *binding = qp->bindings;
 
 	while (binding &&
-	       !armed_fires(binding->armed, &binding->state, &qp->subject, point, item, now))
+	       !armed_fires(binding->armed, &binding->state, &qp->info, point, item, now))
 		binding = binding->next;
 	return binding;
 }
@@ -288,7 +288,7 @@ void qp_record_fault(struct qp *qp, struct binding *binding, const struct rf_ite
 	binding->armed->posted->fired++;
 }
 
-bool rule_selects_caller(const struct armed *armed, struct rf_subject *caller)
+bool rule_selects_caller(const struct armed *armed, struct rf_qp_info *caller)
 {
 	see_link_as(armed, caller);
 	return rule_lives(armed->serial) && rf_rule_selects_caller(&armed->rule, caller);
@@ -298,10 +298,10 @@ bool rule_selects_caller(const struct armed *armed, struct rf_subject *caller)
 struct armed *call_match(const struct context *context, enum rf_point point,
 			 enum rdmafault_qp_type type, const struct rf_item *item, u64 now)
 {
-	struct rf_subject caller;
+	struct rf_qp_info caller;
 	struct armed *armed;
 
-	subject_init(&caller, context);
+	info_init(&caller, context);
 	caller.type = type;
 	TAILQ_FOREACH(armed, &rules, node) {
 		if (!(armed->rule.form[RDMAFAULT_PLANE_VERBS].points & BIT(point)) ||

@@ -19,9 +19,9 @@ static int post_one(const struct srq *srq, const struct ibv_recv_wr *wr)
 static bool is_selected(const struct srq *srq)
 {
 	const struct armed *armed;
-	struct rf_subject caller;
+	struct rf_qp_info caller;
 
-	subject_init(&caller, srq->context);
+	info_init(&caller, srq->context);
 	TAILQ_FOREACH(armed, &rules, node)
 		if (armed->rule.form[RDMAFAULT_PLANE_VERBS].points & RF_AT(POST_SRQ_RECV) &&
 		    rule_selects_caller(armed, &caller))

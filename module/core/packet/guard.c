@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "guard.h"
+
+static bool set_has(const struct rf_psn_set *set, u32 psn)
+{
+	return set->words[psn % RF_GUARD_PSNS / 32] & BIT(psn % 32);
+}
+
+static void set_assign(struct rf_psn_set *set, u32 psn, bool member)
+{
+	u32 *word = &set->words[psn % RF_GUARD_PSNS / 32];
+
+	*word = (*word & ~BIT(psn % 32)) | (u32)member << psn % 32;
+}
+
+static bool is_recent(const struct rf_guard *guard, u32 psn)
+{
+	return ((guard->newest - psn) & RF_PSN_MASK) < RF_GUARD_PSNS;
+}
+
+static bool is_ackable(const struct rf_guard *guard, u32 psn)
+{
+	return is_recent(guard, psn) && set_has(&guard->ackable, psn);
+}
+
+/*
+ * Whatever the meter cannot tell of the requests in flight is taken at its worst.
+ * That cannot stall the requester for good: a request that it sends again is
+ * recorded as it really is.
+ */
+static void start(struct rf_guard *guard, const struct rf_retx_tracker *retx)
+{
+	const struct rf_requester *req = &retx->requester;
+	s32 in_flight = min(rf_psn_diff(req->high, req->acked), RF_RXE_WINDOW + 1), i;
+
+	*guard = (struct rf_guard){
+		.newest = rf_psn_add(req->acked, in_flight - 1), .started = true
+	};
+	for (i = 0; i < in_flight; i++) {
+		u32 psn = rf_psn_add(req->acked, i);
+
+		set_assign(&guard->ackable, psn, !rf_retx_may_await_data(retx, psn));
+	}
+}
+
+/* The PSNs that are passed over belong to a READ. */
+static void slide_to(struct rf_guard *guard, u32 psn)
+{
+	s32 ahead = min(rf_psn_diff(psn, guard->newest), RF_GUARD_PSNS), i;
+
+	for (i = 0; i < ahead; i++) {
+		set_assign(&guard->ackable, rf_psn_add(psn, -i), false);
+		set_assign(&guard->acked, rf_psn_add(psn, -i), false);
+	}
+	guard->newest = rf_psn_later(psn, guard->newest);
+	/* A READ this far back is complete, and after the PSNs wrap it would seem to lie ahead. */
+	if (rf_psn_diff(guard->newest, guard->read_next) >= RF_GUARD_PSNS)
+		guard->reading = false;
+}
+
+/* rxe would complete a READ or an atomic with no data, or lose its place inside a READ. */
+static bool mishandles_ack(const struct rf_guard *guard, u32 psn)
+{
+	return !is_ackable(guard, psn) ||
+	       (guard->reading && rf_psn_diff(psn, guard->read_next) < 0);
+}
+
+/* A NAK for the start of a READ passes, because no response to that READ has come before it. */
+static bool is_inside_read(const struct rf_guard *guard, u32 psn)
+{
+	return !is_ackable(guard, psn) && guard->reading &&
+	       rf_psn_diff(psn, guard->read_next) <= 0;
+}
+
+/*
+ * If rxe comes to the ACK of a message while it is half way through resending it,
+ * it moves past the message's PSNs but leaves it incomplete. Should it go back
+ * before another response arrives, it gives every request a different PSN, and the
+ * responder executes some twice. That ACK may have passed long before the resend
+ * began, so withholding cannot prevent this.
+ */
+static bool may_be_left_incomplete(const struct rf_guard *guard, const struct rf_retx_tracker *retx,
+				   const struct rf_packet *request)
+{
+	return (request->flags & RF_PKT_PARTS) == RF_PKT_LAST &&
+	       set_has(&guard->acked, request->psn) &&
+	       rf_psn_diff(retx->requester.acked, request->psn) > 0;
+}
+
+/**
+ * rf_guard_sent() - take note of a request that the requester sends
+ * @guard: the requester's
+ * @retx: the requester's
+ * @request: an RC request
+ *
+ * Return: 0, or the syndrome of a response with the request's PSN that the requester
+ * must be given now. It acknowledges nothing that the responder has not.
+ */
+u8 rf_guard_sent(struct rf_guard *guard, const struct rf_retx_tracker *retx,
+		 const struct rf_packet *request)
+{
+	if (!guard->started)
+		start(guard, retx);
+	slide_to(guard, request->psn);
+	if (!is_recent(guard, request->psn))
+		return 0;
+	set_assign(&guard->ackable, request->psn,
+		   !(request->kinds & (RF_KIND(READ) | RF_KIND(ATOMIC))));
+	if (!may_be_left_incomplete(guard, retx, request))
+		return 0;
+	/* A sequence NAK completes such a message too, and at worst causes a resend. */
+	return mishandles_ack(guard, request->psn) ? RF_SYNDROME_NAK | RDMAFAULT_NAK_SEQUENCE :
+						     RF_SYNDROME_ACK;
+}
+
+/* A PSN that no READ has was corrupted on the way, and must not keep ACKs back for ever. */
+static void note_read_response(struct rf_guard *guard, const struct rf_retx_tracker *retx, u32 psn)
+{
+	u32 next = rf_psn_add(psn, 1);
+
+	if (is_ackable(guard, psn) || rf_psn_diff(next, retx->requester.high) >= 0)
+		return;
+	guard->read_next = guard->reading ? rf_psn_later(next, guard->read_next) : next;
+	guard->reading = true;
+}
+
+/**
+ * rf_guard_received() - take note of a response on its way to the requester
+ * @guard: the requester's
+ * @retx: the requester's
+ * @response: an RC response
+ * @fails_on_nak_in_read: this rxe completes a READ falsely if a NAK comes in the middle of it
+ *
+ * Return: true if the requester may mishandle the response, which must then be withheld.
+ * That cannot stall it for good: the data of the READ or atomic acknowledges as much.
+ */
+bool rf_guard_received(struct rf_guard *guard, const struct rf_retx_tracker *retx,
+		       const struct rf_packet *response, bool fails_on_nak_in_read)
+{
+	if (!retx->requester.started)
+		return false;
+	if (!guard->started)
+		start(guard, retx);
+
+	if (response->kinds & RF_KINDS_NAK)
+		return fails_on_nak_in_read && is_inside_read(guard, response->psn);
+	if (response->kinds & RF_KIND(ACK)) {
+		if (mishandles_ack(guard, response->psn))
+			return true;
+		set_assign(&guard->acked, response->psn, true);
+	} else if (!(response->flags & RF_PKT_LAST)) {
+		note_read_response(guard, retx, response->psn);
+	}
+	return false;
+}

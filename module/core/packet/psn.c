@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "psn.h"
+
+/* @synced: nothing before @psn is still on its way, or unanswered. */
+void rf_psn_start(struct rf_psn_state *stream, u32 psn, bool synced)
+{
+	*stream = (struct rf_psn_state){
+		.requests = { .next = psn, .started = true },
+		.first = psn,
+		.message = psn,
+		.expected = psn,
+		.executed = psn,
+		.started = true,
+		.synced = synced,
+	};
+}
+
+static void end_pass(struct rf_rounds *rounds, u32 restart)
+{
+	u32 i, at = 0;
+
+	/* Passes that ended before the new one starts no longer matter. */
+	while (rounds->marks && rf_psn_diff(rounds->ends[rounds->marks - 1], restart) <= 0)
+		rounds->marks--;
+	while (at < rounds->marks && rf_psn_diff(rounds->ends[at], rounds->next) > 0)
+		at++;
+
+	if (rounds->marks == RF_ROUND_MARKS) {
+		/* Out of room: count it with the next longer pass, so never too low. */
+		if (at == RF_ROUND_MARKS || (at && rounds->ends[at] != rounds->next))
+			at--;
+		rounds->ends[at] = rf_psn_later(rounds->next, rounds->ends[at]);
+	} else if (at == rounds->marks || rounds->ends[at] != rounds->next) {
+		for (i = rounds->marks++; i > at; i--) {
+			rounds->ends[i] = rounds->ends[i - 1];
+			rounds->passes[i] = rounds->passes[i - 1];
+		}
+		rounds->ends[at] = rounds->next;
+		rounds->passes[at] = 0;
+	}
+	if (rounds->passes[at] < U16_MAX)
+		rounds->passes[at]++;
+}
+
+static u32 round_of(const struct rf_rounds *rounds, u32 psn)
+{
+	u32 i, round = 1;
+
+	for (i = 0; i < rounds->marks && rf_psn_diff(rounds->ends[i], psn) > 0; i++)
+		round += rounds->passes[i];
+	return round;
+}
+
+static u32 rounds_see_any(struct rf_rounds *rounds, u32 psn, u32 end)
+{
+	if (rounds->started && rf_psn_diff(psn, rounds->next) < 0)
+		end_pass(rounds, psn);
+	/* A mark far behind must go before the PSNs wrap and it seems ahead. */
+	while (rounds->marks &&
+	       rf_psn_diff(psn, rounds->ends[rounds->marks - 1]) > (s32)(RF_PSN_MASK / 8))
+		rounds->marks--;
+	rounds->started = true;
+	rounds->next = end;
+	return round_of(rounds, psn);
+}
+
+static __always_inline u32 rounds_see(struct rf_rounds *rounds, u32 psn, u32 end)
+{
+	if (rounds->marks || !rounds->started || rf_psn_diff(psn, rounds->next) < 0)
+		return rounds_see_any(rounds, psn, end);
+	rounds->next = end;
+	return 1;
+}
+
+static u32 response_see(struct rf_psn_state *stream, const struct rf_packet *pkt)
+{
+	bool nak = pkt->kinds & RF_KINDS_NAK;
+	u32 end = rf_psn_add(pkt->psn, !nak);
+
+	stream->executed = stream->synced ? rf_psn_later(end, stream->executed) : end;
+	stream->expected = nak ? stream->executed :
+				 rf_psn_later(stream->executed, stream->expected);
+	stream->synced = true;
+	stream->reading = !(pkt->flags & RF_PKT_LAST);
+	if (pkt->flags & RF_PKT_AETH)
+		stream->msn = pkt->msn;
+
+	/* A NAK names a request: it is in that request's round. */
+	if (nak)
+		return round_of(&stream->requests, pkt->psn);
+	return rounds_see(&stream->responses, pkt->psn, end);
+}
+
+/* Takes every packet, before any fault. Return: which transmission of its PSN it is. */
+u32 rf_psn_see(struct rf_psn_state *stream, const struct rf_packet *pkt, u32 mtu)
+{
+	if (!stream->started && !(pkt->kinds & RF_KIND(CNP)))
+		rf_psn_start(stream, pkt->psn, false);
+	if (!(pkt->flags & RF_PKT_RELIABLE))
+		return 1;
+	if (pkt->flags & RF_PKT_RESPONSE)
+		return response_see(stream, pkt);
+
+	if (pkt->flags & RF_PKT_FIRST)
+		stream->message = pkt->psn;
+	return rounds_see(&stream->requests, pkt->psn, rf_packet_end(pkt, mtu));
+}
+
+/*
+ * False if the responder would see a gap before it, or has answered it already.
+ * That includes the rest of a READ, which rxe completes falsely if it gets a NAK.
+ */
+bool rf_psn_in_sequence(const struct rf_psn_state *stream, const struct rf_packet *request)
+{
+	return rf_psn_unanswered(stream, request) &&
+	       rf_psn_diff(request->psn, stream->expected) <= 0 &&
+	       !(stream->reading && request->psn == stream->executed);
+}

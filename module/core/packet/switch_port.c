@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "switch_port.h"
+
+/*
+ * Takes one match, made while the rule is armed. Return: whether the port is paused.
+ * The triggers begin a pause, which ends with the rule at the latest.
+ */
+bool rf_switch_port_stops(struct rf_switch_port *port, const struct rf_rule *rule,
+			  struct rf_trigger_shared *shared, struct rf_trigger_state *state, u64 now)
+{
+	const u64 *value = rule->triggers.value;
+	u64 next = RF_NEVER, end = now + rule->argument;
+	u64 period = rf_trigger_window(&rule->triggers, shared, now, &next);
+
+	if (rf_switch_port_is_paused(port, now))
+		return true;
+	if ((value[RF_TRIG_PERIOD] && period <= port->paused_period) ||
+	    !rf_trigger_fires(&rule->triggers, shared, state))
+		return false;
+	port->paused_period = period;
+	WRITE_ONCE(port->free_at, min(end, rf_trigger_end(&rule->triggers, shared)));
+	return true;
+}
+
+/* How long so many bytes take at the rule's rate, rounded up. */
+u64 rf_switch_port_time(const struct rf_rule *rule, u32 bytes)
+{
+	return div64_u64(8ULL * NSEC_PER_SEC * bytes + rule->argument - 1, rule->argument);
+}
+
+static u64 share_of(u64 whole, u32 ppb)
+{
+	return rf_scale(whole, div64_u64((u64)ppb * U32_MAX, RF_CERTAIN));
+}
+
+/**
+ * rf_switch_port_enqueue() - take a packet into the buffer
+ * @port: the rule's
+ * @rule: a "rate" rule
+ * @state: of the packet's QP, for the chance of a mark
+ * @bytes: the frame's length
+ * @now: the time
+ * @marks: set if the packet is to get a CE mark
+ *
+ * The fill is kept as the time that it takes to drain. An idle port takes a
+ * packet however small its buffer.
+ *
+ * Return: when the packet leaves, or RF_NEVER if it does not fit.
+ */
+u64 rf_switch_port_enqueue(struct rf_switch_port *port, const struct rf_rule *rule,
+			   const struct rf_trigger_state *state, u32 bytes, u64 now, bool *marks)
+{
+	u64 capacity = rf_switch_port_time(rule, rule->option[RF_OPT_BUFFER]);
+	u64 fill = port->free_at - min(port->free_at, now);
+	u64 own = rf_switch_port_time(rule, bytes);
+	u32 random = rf_trigger_random(&rule->triggers, state, RF_DRAW_ACTION);
+
+	if (fill && fill + own > capacity)
+		return RF_NEVER;
+	*marks = rf_option_given(rule, RF_OPT_ECN) &&
+		 fill > share_of(capacity, rule->option[RF_OPT_ECN]) &&
+		 rf_scale(RF_CERTAIN, random) < (u64)rf_option_or(rule, RF_OPT_MARK, RF_CERTAIN);
+	port->free_at = now + fill + own;
+	return port->free_at;
+}

@@ -1,0 +1,355 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Where a rule can fire: on which plane, on which QPs, and if not, why not. */
+#include "rule.h"
+
+#define WIRE RDMAFAULT_PLANE_WIRE
+#define VERBS RDMAFAULT_PLANE_VERBS
+#define APPLICATION_TYPES (RF_TYPE(RC) | RF_TYPE(UC) | RF_TYPE(UD))
+#define STATE(name) BIT(RDMAFAULT_STATE_##name)
+
+static const u32 kinds_of_type[RDMAFAULT_QPT_OTHER + 1] = {
+	[RDMAFAULT_QPT_RC] = RF_KINDS_REQUEST | RF_KINDS_RESPONSE | RF_KINDS_LOCAL | RF_KIND(CNP),
+	[RDMAFAULT_QPT_UC] = RF_KIND(SEND) | RF_KIND(WRITE) | RF_KINDS_LOCAL | RF_KIND(CNP),
+	[RDMAFAULT_QPT_UD] = RF_KIND(SEND) | RF_KIND(CNP),
+	[RDMAFAULT_QPT_GSI] = RF_KIND(SEND) | RF_KINDS_CM,
+};
+
+/* The points that a QP can come to in one of @states. */
+static u32 points_in(u32 states)
+{
+	u32 points = RF_AT(PACKET);
+
+	if (states & (STATE(INIT) | STATE(RTR) | STATE(RTS)))
+		points |= RF_AT(POST_RECV) | RF_AT(MODIFY_QP) | RF_AT(TIMER);
+	if (states & (STATE(RTR) | STATE(RTS)))
+		points |= RF_AT(COMPLETION);
+	return states & STATE(RTS) ? points | RF_AT(POST_SEND) | RF_AT(CONNECT) : points;
+}
+
+/* The points at which there can be an item of one of @kinds. */
+static u32 points_with(u32 kinds)
+{
+	if (kinds & RF_KIND(SEND))
+		return RF_REQUEST_POINTS;
+	return RF_AT(PACKET) | RF_AT(POST_SEND) | (kinds & RF_KIND(WRITE) ? RF_AT(COMPLETION) : 0);
+}
+
+static u32 selected_kinds(const struct rf_selection *selection)
+{
+	const struct rf_clause *opcode = rf_selection_find(selection, RF_SEL_OPCODE, false);
+	u32 kinds = rf_selection_symbols(selection, RF_SEL_OPCODE, U32_MAX), i;
+
+	for (i = 0; opcode && i < 256; i++)
+		if (rf_clause_lists(selection, opcode, i))
+			kinds |= rf_opcode_kinds(i) | (i == RF_OPCODE_ACK ? RF_KINDS_NAK : 0);
+	return kinds;
+}
+
+static void resolve_masks(struct rf_rule *rule)
+{
+	const struct rf_selection *selection = &rule->selection;
+	const struct rf_action_info *action = &rf_actions[rule->action];
+	bool cm_named = rf_selection_symbols(selection, RF_SEL_OPCODE, 0) & RF_KINDS_CM;
+
+	memcpy(rule->form, action->form, sizeof(rule->form));
+	rule->needs = action->needs;
+	rule->kinds = selected_kinds(selection);
+	rule->gsi_named = rf_selection_symbols(selection, RF_SEL_TYPE, 0) & RF_TYPE(GSI);
+	rule->types = rf_selection_symbols(selection, RF_SEL_TYPE,
+					   APPLICATION_TYPES | (cm_named ? RF_TYPE(GSI) : 0));
+	if (cm_named && !(rule->kinds & ~RF_KINDS_CM))
+		rule->types &= RF_TYPE(GSI);
+	rule->in_line = rf_selection_find(selection, RF_SEL_NETDEV, false);
+	rule->dirs = rule->in_line ? RF_RX : action->default_dir;
+	if (rf_selection_find(selection, RF_SEL_DIR, true))
+		rule->dirs = RF_TX | RF_RX;
+	rule->dirs = rf_selection_symbols(selection, RF_SEL_DIR, rule->dirs);
+}
+
+static bool check_in_line(const struct rf_rule *rule, struct rf_error *error)
+{
+	const struct rf_clause *clause;
+
+	rf_for_each_clause(clause, &rule->selection) {
+		u32 selector = clause->selector;
+
+		if (selector == RF_SEL_NETDEV && clause->negated)
+			return rf_fail(error, clause->word,
+				       "'netdev' cannot be inverted: name the interfaces to watch");
+		if (rule->in_line && (selector == RF_SEL_LINK || selector == RF_SEL_STATE ||
+				      (selector >= RF_SEL_PID && selector <= RF_SEL_OWNER)))
+			return rf_fail(error, clause->word,
+				       "'%s' cannot go with 'netdev': in line, only what the packets tell is known",
+				       rf_name(rf_selector_names, selector));
+	}
+	return true;
+}
+
+/* The points on @plane at which the action can take something that the clause lets through. */
+static u32 clause_points(const struct rf_rule *rule, const struct rf_clause *clause,
+			 enum rdmafault_plane plane)
+{
+	const struct rf_action_form *form = &rule->form[plane];
+
+	if (!(rf_clause_planes(clause) & BIT(plane)))
+		return 0;
+	switch (clause->selector) {
+	case RF_SEL_TYPE:
+		return rule->types & form->types ? RF_QP_POINTS | RF_AT(CREATE_QP) : 0;
+	case RF_SEL_DIR:
+		return rule->dirs && !(rule->dirs & ~form->dirs) ? U32_MAX : 0;
+	case RF_SEL_STATE:
+		return points_in(rf_selection_symbols(&rule->selection, RF_SEL_STATE, U32_MAX));
+	case RF_SEL_OPCODE:
+		if (!(rule->kinds & form->kinds) || (plane == VERBS && clause->count))
+			return 0;
+		return points_with(rule->kinds) &
+		       (plane == VERBS && rule->dirs == RF_RX ? RF_RECEIVE_POINTS : U32_MAX);
+	case RF_SEL_ROUND:
+		return plane == WIRE || rule->action == RF_ACT_DROP ? U32_MAX : 0;
+	case RF_SEL_LEN:
+		return RF_REQUEST_POINTS | RF_AT(REG_MR);
+	case RF_SEL_LQPN:
+	case RF_SEL_RQPN:
+	case RF_SEL_PEER:
+	case RF_SEL_SRC:
+	case RF_SEL_DST:
+		return RF_QP_POINTS;
+	default:
+		return U32_MAX;
+	}
+}
+
+/* Leaves each form the points that the clause allows. Return: the planes where it allows any. */
+static u32 narrow_points(struct rf_rule *rule, const struct rf_clause *clause)
+{
+	u32 planes = 0;
+	int i;
+
+	for (i = 0; i < RF_PLANES; i++) {
+		u32 points = rule->form[i].points & clause_points(rule, clause, i);
+
+		if (points) {
+			rule->form[i].points = points;
+			planes |= BIT(i);
+		}
+	}
+	return planes;
+}
+
+/* Leaves the rule those of its planes that are in @planes; blames @name if that is none. */
+static bool narrow(struct rf_rule *rule, u32 planes, const char *name, struct rf_word word,
+		   struct rf_error *error)
+{
+	const char *action = rf_actions[rule->action].name;
+
+	if (rule->planes & planes) {
+		rule->planes &= planes;
+		return true;
+	}
+	if (!planes)
+		return rf_fail(error, word, "this '%s' selects nothing that '%s' can act on", name,
+			       action);
+	return rf_fail(error, word,
+		       "this '%s' goes with '%s' at %s only, but the rest of the rule needs %s",
+		       name, action, rf_plane_names[planes == RF_VERBS],
+		       rf_plane_names[planes != RF_VERBS]);
+}
+
+static bool resolve_planes(struct rf_rule *rule, struct rf_error *error)
+{
+	const struct rf_clause *clause;
+	u32 possible = 0;
+	int i;
+
+	for (i = 0; i < RF_PLANES; i++)
+		possible |= rule->form[i].types ? BIT(i) : 0;
+	rule->planes = possible;
+
+	rf_for_each_clause(clause, &rule->selection)
+		if (!narrow(rule, narrow_points(rule, clause) & possible,
+			    rf_name(rf_selector_names, clause->selector), clause->word, error))
+			return false;
+	if (!(rule->dirs & RF_RX))
+		rule->form[VERBS].points &= ~RF_RECEIVE_POINTS;
+	if (!(rule->dirs & RF_TX))
+		rule->form[VERBS].points &= RF_RECEIVE_POINTS;
+	for (i = 0; i < RF_OPT_COUNT; i++)
+		if (rf_option_given(rule, i) &&
+		    !narrow(rule, rf_option_planes(i), rf_name(rf_option_names, i),
+			    rule->option_word[i], error))
+			return false;
+	return true;
+}
+
+/* Derives the rule's masks from its clauses, and refuses it if no link could fire it. */
+bool rf_rule_resolve(struct rf_rule *rule, struct rf_error *error)
+{
+	const struct rf_qp_info ideal_link = {
+		.transport = RDMAFAULT_TRANSPORT_ROCE, .preloaded = true
+	};
+	const struct rf_action_info *action = &rf_actions[rule->action];
+	const char *why_not;
+	u32 planes = 0;
+
+	resolve_masks(rule);
+	if (!check_in_line(rule, error) || (action->finish && !action->finish(rule, error)) ||
+	    !resolve_planes(rule, error))
+		return false;
+	why_not = rf_rule_reach_link(rule, &ideal_link, &planes);
+	return !why_not || rf_fail(error, rule->action_word, "the rule cannot fire: %s", why_not);
+}
+
+bool rf_rule_selects(const struct rf_rule *rule, const struct rf_qp_info *qp)
+{
+	return (rule->planes & RF_WIRE || rule->form[VERBS].points & RF_QP_POINTS) &&
+	       rule->in_line == qp->in_line && rule->types & BIT(qp->type) &&
+	       rf_selection_takes_qp(&rule->selection, qp);
+}
+
+/* For the points with no QP. Only that of create_qp has a type that counts. */
+bool rf_rule_selects_caller(const struct rf_rule *rule, const struct rf_qp_info *caller)
+{
+	enum rdmafault_plane plane;
+
+	return rule->types & BIT(caller->type) && rf_selection_takes_qp(&rule->selection, caller) &&
+	       !rf_rule_reach(rule, caller, &plane) && plane == VERBS;
+}
+
+static const char *points_miss(enum rf_action action, u32 points, const struct rf_qp_info *qp)
+{
+	if (rf_actions[action].needs_ib_transport && qp->transport == RDMAFAULT_TRANSPORT_IWARP)
+		return "iWARP runs over TCP: it has no PSNs, ACK timeouts or RNR NAKs";
+	if (qp->user && points & (RF_AT(ALLOC_MR) | RF_AT(MAP_MR_SG)))
+		return "only kernel consumers call this verb; programs call reg_mr";
+	if (qp->user && !qp->preloaded && !(points & RF_USER_POINTS))
+		return "programs post their work requests without the kernel, so at verbs the module reaches kernel consumers only; start the program with 'rdmafault run', or 'run --attach'";
+	if (!qp->user && !(points & RF_KERNEL_POINTS))
+		return "only programs call reg_mr; kernel consumers call alloc_mr and map_mr_sg";
+	if (qp->transport == RDMAFAULT_TRANSPORT_IWARP && points == RF_AT(CREATE_AH))
+		return "iWARP has no address handles";
+	if (qp->has_srq && points == RF_AT(POST_RECV))
+		return "its receives are posted to a shared receive queue, which belongs to no one QP";
+	return NULL;
+}
+
+/* Whether some rule with this action could fire on such a QP. */
+bool rf_action_reaches(enum rf_action action, const struct rf_qp_info *qp,
+		       enum rdmafault_plane plane)
+{
+	const struct rf_action_form *form = &rf_actions[action].form[plane];
+
+	return form->types &&
+	       !(plane == WIRE ? qp->no_wire : points_miss(action, form->points, qp));
+}
+
+static const char *event_misses(const struct rf_rule *rule, const struct rf_qp_info *qp)
+{
+	enum rf_event_scope scope = rf_async_events[rule->argument].scope;
+
+	if (scope == RF_OF_CQ && !qp->has_cq_handler)
+		return "its CQ has no event handler";
+	if (scope == RF_OF_SRQ && !qp->has_srq_handler)
+		return "it has no shared receive queue with an event handler";
+	/* ib_core passes a link's event to every handler, and does not tell whose each is. */
+	if (scope == RF_OF_LINK && !qp->preloaded &&
+	    rule->selection.selectors & RF_PROCESS_SELECTORS)
+		return "the kernel gives a link's event to all who use the link, and the rule selects by process; start the program with 'rdmafault run', or name only the 'link'";
+	return NULL;
+}
+
+static const char *reach_at_verbs(const struct rf_rule *rule, const struct rf_qp_info *qp)
+{
+	const char *why_not = points_miss(rule->action, rule->form[VERBS].points, qp);
+
+	if (why_not)
+		return why_not;
+	if (rule->action == RF_ACT_DROP && rf_trigger_is_random(&rule->triggers) &&
+	    rule->planes != RF_VERBS && !rf_selection_find(&rule->selection, RF_SEL_AT, false))
+		return "its packets are not visible, and at verbs each random drop costs a whole ACK timeout; say 'at verbs' to ask for that";
+	if (qp->user_only && (rule->action == RF_ACT_QP_ERROR ||
+			      (rule->action == RF_ACT_EVENT &&
+			       rf_async_events[rule->argument].fails_qp)))
+		return "its driver does not let the kernel change a QP's state";
+	return rule->action == RF_ACT_EVENT ? event_misses(rule, qp) : NULL;
+}
+
+/* For a QP that the rule selects. Return: why it cannot fire there, or NULL and its @plane. */
+const char *rf_rule_reach(const struct rf_rule *rule, const struct rf_qp_info *qp,
+			  enum rdmafault_plane *plane)
+{
+	const struct rf_action_form *form;
+
+	*plane = rule->planes & RF_WIRE && !qp->no_wire ? WIRE : VERBS;
+	if (!(rule->planes & BIT(*plane)))
+		return qp->no_wire;
+	form = &rule->form[*plane];
+	if (!(form->types & BIT(qp->type)) && rf_actions[rule->action].reorders &&
+	    qp->type == RDMAFAULT_QPT_UC)
+		return "a UC receiver executes a late packet, over newer data; say 'type uc' and 'unsafe' to allow that";
+	if (!(form->types & BIT(qp->type)))
+		return form->types == RF_TYPE(RC) ? "the action applies to RC QPs only" :
+						    "the action does not apply to this type of QP";
+	if (form->kinds && !(form->kinds & rule->kinds & kinds_of_type[qp->type]))
+		return "this type of QP carries none of the opcodes selected";
+	return *plane == VERBS ? reach_at_verbs(rule, qp) : NULL;
+}
+
+static bool names_process(const struct rf_selection *selection)
+{
+	int selector;
+
+	for (selector = RF_SEL_PID; selector <= RF_SEL_CGROUP; selector++)
+		if (rf_selection_find(selection, selector, false))
+			return true;
+	return false;
+}
+
+/**
+ * rf_rule_reach_link() - try the rule on every sort of QP that it may select
+ * @rule: the rule
+ * @link: a subject of which only what it has from its link counts
+ * @planes: gains the planes on which the rule would act
+ *
+ * Return: why it can fire on none of them, or NULL.
+ */
+const char *rf_rule_reach_link(const struct rf_rule *rule, const struct rf_qp_info *link,
+			       u32 *planes)
+{
+	bool process = link->user || names_process(&rule->selection);
+	bool module = rf_selection_find(&rule->selection, RF_SEL_OWNER, false);
+	struct rf_qp_info qp = {
+		.transport = link->transport,
+		.no_wire = link->no_wire,
+		.preloaded = link->preloaded,
+		.user_only = link->user_only,
+		.has_cq_handler = true,
+		.has_srq_handler = true,
+	};
+	const char *first_reason = NULL;
+	bool reached = false;
+	int type;
+
+	if (process && module)
+		return "a QP belongs to a process or to a kernel module, never to both";
+	/* Whatever reaches a program reaches a kernel consumer, but for reg_mr. */
+	qp.user = process || (!module && rule->form[VERBS].points == RF_AT(REG_MR));
+	for (type = RDMAFAULT_QPT_RC; type <= RDMAFAULT_QPT_OTHER; type++) {
+		enum rdmafault_plane plane;
+		const char *why_not;
+
+		if (!(rule->types & BIT(type)))
+			continue;
+		qp.type = type;
+		why_not = qp.user && type == RDMAFAULT_QPT_GSI ?
+			  "CM messages go through the kernel's own QP1: select them by link or peer" :
+			  rf_rule_reach(rule, &qp, &plane);
+		if (why_not) {
+			first_reason = first_reason ?: why_not;
+		} else {
+			*planes |= BIT(plane);
+			reached = true;
+		}
+	}
+	return reached ? NULL : first_reason ?: "it selects no type of QP";
+}

@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Reading counters.map, and translating a driver's names by it. */
+#include <fnmatch.h>
+
+#include "core/rule/names.h"
+#include "driver.h"
+#include "util/sysfs.h"
+
+#define LOCAL_MAP "/etc/rdmafault/counters.map"
+#define MAP_BYTES_MAX (256 << 10)
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define BLANKS " \t"
+/* The wire's counters, and then enum driver_counter. */
+#define FIGURES (RF_WIRE_COUNTERS + DRIVER_COUNTERS)
+
+asm(".pushsection .rodata\n"
+	"built_in_map: .incbin \"backend/driver/counters.map\"\n"
+	".byte 0\n"
+	".popsection");
+
+struct mapping {
+	int figure;
+	char **patterns;
+	size_t pattern_count;
+};
+
+static struct mapping *mappings;
+static size_t mapping_count;
+
+static const char *figure_name(int figure)
+{
+	static char text[64];
+	struct rf_counter_name name = figure < RF_WIRE_COUNTERS ? rf_counter_names[figure] :
+		(struct rf_counter_name){ "driver",
+					  driver_counters[figure - RF_WIRE_COUNTERS].name };
+
+	snprintf(text, sizeof(text), "%s%s%s", name.group ?: "", name.group ? "." : "", name.name);
+	return text;
+}
+
+static int parse_figure(const char *word, const char *file, int line)
+{
+	char names[2 * RF_LINE_MAX];
+	struct rf_text known = rf_text_in(names, sizeof(names));
+	int figure;
+
+	for (figure = RDMAFAULT_C_INJECTED + 1; figure < FIGURES; figure++) {
+		if (!strcasecmp(word, figure_name(figure)))
+			return figure;
+		rf_text_word(&known, "%s", figure_name(figure));
+	}
+	die(STATUS_USAGE, "%s:%d: '%.64s' is not a figure; they are: %s", file, line, word, names);
+}
+
+static bool names_a_place(const char *pattern)
+{
+	static const char *const places[] = {
+		"hw_counters/?*", "counters/?*", "ethtool/?*", "netdev/?*"
+	};
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(places); i++)
+		if (!fnmatch(places[i], pattern, FNM_CASEFOLD | FNM_PATHNAME))
+			return true;
+	return false;
+}
+
+static void parse_line(char *text, const char *file, int line)
+{
+	struct mapping mapping = {};
+	char *word, *rest;
+
+	*strchrnul(text, '#') = '\0';
+	word = strtok_r(text, BLANKS, &rest);
+	if (!word)
+		return;
+	mapping.figure = parse_figure(word, file, line);
+	while ((word = strtok_r(NULL, BLANKS, &rest))) {
+		if (!names_a_place(word) || strpbrk(word, ",;\"'"))
+			die(STATUS_USAGE, "%s:%d: '%.64s' is not a counter: write hw_counters/NAME, counters/NAME, ethtool/NAME or netdev/NAME, with blanks between them",
+			    file, line, word);
+		mapping.patterns = grown(mapping.patterns, mapping.pattern_count, sizeof(word));
+		mapping.patterns[mapping.pattern_count++] = checked(strdup(word));
+	}
+	if (!mapping.pattern_count)
+		die(STATUS_USAGE, "%s:%d: no counter follows the figure", file, line);
+	mappings = grown(mappings, mapping_count, sizeof(mapping));
+	mappings[mapping_count++] = mapping;
+}
+
+static void parse_map(const char *text, const char *file)
+{
+	int line;
+
+	if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+		text += strlen(BYTE_ORDER_MARK);
+	for (line = 1; *text; line++) {
+		size_t len = strcspn(text, "\r\n");
+		char *copy = checked(strndup(text, len));
+
+		parse_line(copy, file, line);
+		free(copy);
+		text += len;
+		text += *text == '\r';
+		text += *text == '\n';
+	}
+}
+
+static void load_local_map(void)
+{
+	const char *named = secure_getenv("RDMAFAULT_COUNTERS_MAP");
+	const char *path = named && *named ? named : LOCAL_MAP;
+	FILE *file = fopen(path, "re");
+	char *text;
+	size_t len;
+
+	if (!file && errno == ENOENT && path != named)
+		return;
+	text = checked(calloc(MAP_BYTES_MAX + 2, 1));
+	len = file ? fread(text, 1, MAP_BYTES_MAX + 1, file) : 0;
+	if (!file || ferror(file))
+		die(STATUS_REFUSED, "cannot read %s: %s", path, strerror(errno));
+	if (len != strlen(text))
+		die(STATUS_USAGE, "%s is not plain text; if it is UTF-16, save it as UTF-8", path);
+	if (len > MAP_BYTES_MAX)
+		die(STATUS_USAGE, "%s is longer than %d KiB", path, MAP_BYTES_MAX >> 10);
+	parse_map(text, path);
+	fclose(file);
+	free(text);
+}
+
+/* A port that has the file but not the counter gives an error, or "N/A". */
+static bool read_value(const struct reading *reading, u64 *value)
+{
+	char line[32];
+
+	*value = reading->value;
+	if (!reading->path)
+		return true;
+	if (!sysfs_read(reading->path, line, sizeof(line)) || !isdigit((u8)*line))
+		return false;
+	*value = strtoull(line, NULL, 10);
+	return true;
+}
+
+static bool maps(const struct mapping *mapping, const char *name)
+{
+	size_t i;
+
+	for (i = 0; i < mapping->pattern_count; i++)
+		if (!fnmatch(mapping->patterns[i], name, FNM_CASEFOLD))
+			return true;
+	return false;
+}
+
+static void apply(const struct mapping *mapping, const struct readings *readings,
+		  struct qp_record *set)
+{
+	int figure = mapping->figure, extra = figure - RF_WIRE_COUNTERS;
+	bool *measured = extra < 0 ? &set->measured[figure] : &set->driver.measured[extra];
+	u64 *sum = extra < 0 ? &set->counters.value[figure] : &set->driver.value[extra];
+	u64 value;
+	size_t i;
+
+	if (*measured)
+		return;
+	for (i = 0; i < readings->count; i++) {
+		if (!maps(mapping, readings->list[i].name) ||
+		    !read_value(&readings->list[i], &value))
+			continue;
+		*measured = true;
+		*sum += value;
+	}
+}
+
+void readings_add(struct readings *readings, char *name, char *path, u64 value)
+{
+	readings->list = grown(readings->list, readings->count, sizeof(*readings->list));
+	readings->list[readings->count++] = (struct reading){ name, path, value };
+}
+
+void readings_translate(struct readings *readings, struct qp_record *set)
+{
+	size_t i;
+
+	if (!mapping_count) {
+		load_local_map();
+		parse_map(built_in_map, "counters.map");
+	}
+	for (i = 0; i < mapping_count; i++)
+		apply(&mappings[i], readings, set);
+	for (i = 0; i < readings->count; i++) {
+		free(readings->list[i].name);
+		free(readings->list[i].path);
+	}
+	free(readings->list);
+}

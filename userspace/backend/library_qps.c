@@ -1,0 +1,251 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The QPs that the library knows. Nothing on a board is trusted: any user has one. */
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "library.h"
+#include "core/rule/names.h"
+
+#define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
+
+static size_t place_of(u32 index)
+{
+	return SHM_AT(qps) + index * sizeof(struct shm_qp);
+}
+
+static u32 places_used(const struct shm *shm)
+{
+	u32 given_out = shm_header(shm).qps;
+
+	return min(given_out, SHM_QPS);
+}
+
+/* Return: false if there is none in that place. That of a dead process counts as closed. */
+static bool read_qp(const struct shm *shm, u32 index, struct shm_qp *qp)
+{
+	if (!shm_read(shm, place_of(index), qp, sizeof(*qp)) || qp->use < SHM_QP_OPEN ||
+	    qp->type > RDMAFAULT_QPT_OTHER || qp->state > RDMAFAULT_STATE_ERR ||
+	    qp->counts.account.first_error.status >= RDMAFAULT_WC_STATUSES ||
+	    (qp->reset.hidden && !qps_ignore_resets))
+		return false;
+	TERMINATE(qp->link);
+	TERMINATE(qp->process.comm);
+	TERMINATE(qp->process.cgroup);
+	if (qp->use == SHM_QP_OPEN &&
+	    !shm_is_locked(shm, LOCK_PROCESS(qp->process.number), 1))
+		qp->use = SHM_QP_CLOSED;
+	return true;
+}
+
+static struct rf_qp_info subject_of(const struct shm *shm, const struct shm_qp *qp)
+{
+	struct rf_qp_info info = {
+		.link = qp->link, .port = qp->port, .lqpn = qp->lqpn, .rqpn = qp->rqpn,
+		.type = qp->type, .state = qp->state, .connected = qp->connected, .user = true,
+		.local = qp->local, .peer = qp->peer, .origin.cgroup = qp->process.cgroup,
+	};
+
+	memcpy(info.origin.lineage, qp->process.lineage, sizeof(qp->process.lineage));
+	memcpy(info.origin.comm, qp->process.comm, sizeof(qp->process.comm));
+	/* It is our command's, even in a PID namespace where it cannot see us. */
+	if (shm == private_shm)
+		info.origin.lineage[1] = getpid();
+	return info;
+}
+
+static u64 since_reset(u64 count, u64 at_reset)
+{
+	return qps_ignore_resets ? count : count - min(count, at_reset);
+}
+
+static void add_account(struct qp_record *record, const struct shm_qp *qp)
+{
+	const struct rf_account *account = &qp->counts.account, *reset = &qp->reset.counts.account;
+	const struct rf_first_error *error = &account->first_error;
+	int i;
+
+	record->preloaded = true;
+	record->measured[RDMAFAULT_C_INJECTED] = true;
+	record->counters.value[RDMAFAULT_C_INJECTED] += since_reset(qp->counts.injected,
+								    qp->reset.counts.injected);
+	qp_add_progress(record, &qp->lifetime, shm_qp_is_counted(qp) ? &qp->progress : NULL,
+			qp->counting && qp->use == SHM_QP_OPEN);
+	if (!shm_qp_is_counted(qp) || (qp->reset.uncounted && !qps_ignore_resets))
+		return;
+	for (i = RF_WIRE_COUNTERS; rf_counter_is_of_verbs(i); i++) {
+		record->measured[i] = true;
+		record->counters.value[i] = since_reset(account->counters[i - RF_WIRE_COUNTERS],
+							reset->counters[i - RF_WIRE_COUNTERS]);
+	}
+	record->error_time = error->time;
+	record->error_in_post = error->post_errno;
+	record->error = error->post_errno ? strerrorname_np((int)error->post_errno) ?: "?" :
+					    rf_name(rf_status_names, error->status);
+}
+
+static struct qp_record record_of(const struct shm_qp *qp, u64 id)
+{
+	return (struct qp_record){
+		.id = id,
+		.link = qp->port ? format_string("%s/%u", qp->link, qp->port) :
+				   format_string("%s", qp->link),
+		.no_wire = checked(strdup("the library sees verbs, not packets")),
+		.comm = checked(strdup(qp->process.comm)),
+		.cgroup = checked(strdup(qp->process.cgroup)),
+		.type = rf_type_names[qp->type],
+		.state = rf_state_names[qp->state],
+		.lqpn = qp->lqpn,
+		.rqpn = qp->rqpn,
+		.pid = qp->process.lineage[0],
+		.connected = qp->connected,
+		.closed = qp->use == SHM_QP_CLOSED,
+		.reliable = qp->type == RDMAFAULT_QPT_RC,
+		.local = qp->local,
+		.peer = qp->peer,
+	};
+}
+
+/* The module's records come first in the list. Each is the twin of one of ours at most. */
+struct merge {
+	const struct rf_selection *filter;
+	struct qp_list *list;
+	size_t from_module;
+	bool *taken;
+	u64 pid_namespace;
+};
+
+/* Another user's board must not speak for a process that is somebody else's. */
+static bool may_speak_for(uid_t user, u32 pid)
+{
+	struct stat process;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%u", pid);
+	return user == geteuid() || (pid && (stat(path, &process) || process.st_uid == user));
+}
+
+/* A process in a container does not know the PID that the module has for it. */
+static bool is_same_process(const struct qp_record *twin, const struct shm_qp *qp, u64 our_pids)
+{
+	if (qp->process.pid_namespace == our_pids)
+		return twin->pid == qp->process.lineage[0];
+	return twin->pid && twin->comm && !strcmp(twin->comm, qp->process.comm);
+}
+
+static struct qp_record *twin_of(struct merge *merge, const struct shm_qp *qp, uid_t user)
+{
+	size_t len = strlen(qp->link), i;
+
+	for (i = merge->from_module; i--;) {
+		struct qp_record *twin = &merge->list->qps[i];
+
+		if (twin->lqpn == qp->lqpn && is_same_process(twin, qp, merge->pid_namespace) &&
+		    !merge->taken[i] && strcspn(twin->link, "/") == len &&
+		    !strncmp(twin->link, qp->link, len) && may_speak_for(user, twin->pid)) {
+			merge->taken[i] = true;
+			return twin;
+		}
+	}
+	return NULL;
+}
+
+/* The newest first, since devices use a QP number again. */
+static void merge_shm(struct merge *merge, const struct shm *shm, uid_t user, u64 first_id)
+{
+	u32 newest = shm_header(shm).qps, used = places_used(shm), i;
+	struct qp_list *list = merge->list;
+	struct shm_qp qp;
+
+	for (i = 1; i <= used; i++) {
+		struct qp_record *record;
+		struct rf_qp_info info;
+
+		if (!read_qp(shm, (newest - i) % SHM_QPS, &qp))
+			continue;
+		info = subject_of(shm, &qp);
+		if (!rf_filter_takes(merge->filter, &info))
+			continue;
+		record = twin_of(merge, &qp, user);
+		if (!record) {
+			list->qps = grown(list->qps, list->count, sizeof(*list->qps));
+			record = &list->qps[list->count++];
+			*record = record_of(&qp, first_id + qp.id);
+		}
+		record->library_id = first_id + qp.id;
+		add_account(record, &qp);
+	}
+}
+
+/* Each board has IDs of its own, all below 2^53 for the sake of JSON's readers. */
+static void merge_found(const struct users_shm *found, void *merge)
+{
+	u64 number = found->inode ? found->inode % (1 << 19) + (3 << 19) :
+				    found->user % (1 << 20) + 2;
+
+	merge_shm(merge, &found->shm, found->user, number << 32);
+}
+
+/* Adds the library's counts to the module's records in @list, and records for the rest. */
+void library_merge_qps(const char *filter, struct qp_list *list)
+{
+	struct shms shms = {};
+	struct rf_selection selection = {};
+	struct merge merge = { &selection, list, list->count, NULL, pid_namespace() };
+	struct users_shm *each;
+	struct rf_error error;
+
+	if (filter && !rf_filter_parse(&selection, filter, strlen(filter), &error))
+		die_at(STATUS_USAGE, filter, &error);
+	merge.taken = checked(calloc(list->count + 1, sizeof(bool)));
+	if (private_shm)
+		merge_shm(&merge, private_shm, geteuid(), 1ULL << 32);
+	if (library_are_all_wanted())
+		library_search(merge_found, &merge);
+	else
+		shms = library_open();
+	for_each_shm(each, &shms)
+		merge_found(each, &merge);
+	if (list->count > merge.from_module)
+		qsort(list->qps, list->count, sizeof(*list->qps), qp_compare_ids);
+	free(merge.taken);
+	library_close(&shms);
+}
+
+bool library_have_qp(const struct shms *shms, const struct rf_selection *selection)
+{
+	struct users_shm *each;
+	struct rf_qp_info info;
+	struct shm_qp qp;
+	u32 i;
+
+	for_each_shm(each, shms) {
+		for (i = places_used(&each->shm); i--;) {
+			if (!read_qp(&each->shm, i, &qp) || qp.use != SHM_QP_OPEN)
+				continue;
+			info = subject_of(&each->shm, &qp);
+			if (rf_selection_takes_qp(selection, &info))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Zeroes the counters and hides the closed QPs, as far as listings are concerned. */
+void shm_reset_qps(const struct shm *shm)
+{
+	const size_t first_error = offsetof(struct shm_qp, counts.account.first_error);
+	const struct rf_first_error none = {};
+	struct shm_qp qp;
+	u32 i;
+
+	for (i = places_used(shm); i--;) {
+		if (!read_qp(shm, i, &qp))
+			continue;
+		qp.reset.counts = qp.counts;
+		qp.reset.uncounted = !qp.counting;
+		qp.reset.hidden = qp.use == SHM_QP_CLOSED;
+		shm_write(shm, place_of(i) + offsetof(struct shm_qp, reset), &qp.reset,
+			  sizeof(qp.reset));
+		shm_write(shm, place_of(i) + first_error, &none, sizeof(none));
+	}
+}

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The QPs that the module knows. */
+#include "core/rule/names.h"
+#include "backend/driver/driver.h"
+#include "netlink.h"
+#include "model/records.h"
+
+static char *copy_string(const struct message *message, enum rdmafault_attr type)
+{
+	const char *string = message_string(message, type);
+
+	return string ? checked(strdup(string)) : NULL;
+}
+
+static void copy_addr(struct rf_addr *addr, const struct nlattr *attr)
+{
+	if (attr)
+		memcpy(addr, mnl_attr_get_payload(attr), sizeof(*addr));
+}
+
+static void take_attributes(struct qp_record *qp, const struct message *message)
+{
+	static const enum rdmafault_attr types[QP_ATTRIBUTES] = {
+		[QP_TIMEOUT] = RDMAFAULT_A_TIMEOUT,
+		[QP_RETRY_CNT] = RDMAFAULT_A_RETRY_CNT,
+		[QP_RNR_RETRY] = RDMAFAULT_A_RNR_RETRY,
+		[QP_MIN_RNR_TIMER] = RDMAFAULT_A_MIN_RNR_TIMER,
+		[QP_PATH_MTU] = RDMAFAULT_A_PATH_MTU,
+	};
+	int i;
+
+	for (i = 0; i < QP_ATTRIBUTES; i++) {
+		qp->attributes.known[i] = message->attr[types[i]];
+		qp->attributes.value[i] = message_number(message, types[i]);
+	}
+}
+
+static void take_rtt(struct rf_rtt *rtt, const struct message *message)
+{
+	u64 buckets[RDMAFAULT_RTT_BUCKETS];
+	int i;
+
+	message_rtt(message, buckets);
+	for (i = 0; i < RDMAFAULT_RTT_BUCKETS; i++)
+		rtt->buckets[i] = buckets[i];
+	rtt->sum = message_number(message, RDMAFAULT_A_RTT_SUM);
+}
+
+static void take_rules(struct qp_record *qp, const struct nlattr *ids)
+{
+	size_t len = ids ? mnl_attr_get_payload_len(ids) : 0;
+
+	qp->rule_count = len / sizeof(*qp->rules);
+	if (len)
+		qp->rules = memcpy(checked(malloc(len)), mnl_attr_get_payload(ids), len);
+}
+
+static void take_progress(struct qp_record *qp, const struct message *message)
+{
+	bool present[__RDMAFAULT_P_COUNT] = {};
+
+	message_numbers(message, RDMAFAULT_A_PROGRESS, qp->progress, present, __RDMAFAULT_P_COUNT);
+	qp->timed = present[RDMAFAULT_P_CARRIED];
+	qp->failed = message->attr[RDMAFAULT_A_FAILED];
+	qp->unused = message->attr[RDMAFAULT_A_UNUSED];
+	qp->stall_measured = message->attr[RDMAFAULT_A_STALLED_NS];
+	qp->stalled_ns = message_number(message, RDMAFAULT_A_STALLED_NS);
+}
+
+static void take_qp(const struct message *message, void *context)
+{
+	u64 post_errno = message_number(message, RDMAFAULT_A_ERROR_ERRNO);
+	u64 type = message_number(message, RDMAFAULT_A_QP_TYPE);
+	struct qp_list *list = context;
+	struct qp_record *qp;
+
+	list->qps = grown(list->qps, list->count, sizeof(*list->qps));
+	qp = &list->qps[list->count++];
+	*qp = (struct qp_record){
+		.id = message_number(message, RDMAFAULT_A_QP_ID),
+		.link = message_link(message),
+		.no_wire = copy_string(message, RDMAFAULT_A_NO_WIRE),
+		.comm = copy_string(message, RDMAFAULT_A_COMM),
+		.cgroup = copy_string(message, RDMAFAULT_A_CGROUP),
+		.owner = copy_string(message, RDMAFAULT_A_OWNER),
+		.type = message_name(message, RDMAFAULT_A_QP_TYPE, RF_NAMES(rf_type_names)),
+		.state = message_name(message, RDMAFAULT_A_STATE, RF_NAMES(rf_state_names)) ?: "-",
+		.lqpn = message_number(message, RDMAFAULT_A_LQPN),
+		.rqpn = message_number(message, RDMAFAULT_A_RQPN),
+		.pid = message_number(message, RDMAFAULT_A_PID),
+		.in_line = message->attr[RDMAFAULT_A_IN_LINE],
+		.connected = message->attr[RDMAFAULT_A_RQPN],
+		.closed = message->attr[RDMAFAULT_A_CLOSED],
+		.error_time = message_number(message, RDMAFAULT_A_ERROR_TIME),
+		.error = message_name(message, RDMAFAULT_A_ERROR_STATUS, rf_status_names),
+		.error_in_post = post_errno,
+		.resets = message_number(message, RDMAFAULT_A_RESETS),
+		.counts_lost = !message->attr[RDMAFAULT_A_COUNTERS],
+		.reliable = type == RDMAFAULT_QPT_RC || type == RDMAFAULT_QPT_OTHER,
+	};
+	if (qp->error_in_post)
+		qp->error = strerrorname_np((int)post_errno) ?: "?";
+	copy_addr(&qp->local, message->attr[RDMAFAULT_A_LOCAL]);
+	copy_addr(&qp->peer, message->attr[RDMAFAULT_A_PEER]);
+	message_numbers(message, RDMAFAULT_A_COUNTERS, qp->counters.value, qp->measured,
+			__RDMAFAULT_C_COUNT);
+	take_attributes(qp, message);
+	take_progress(qp, message);
+	take_rtt(&qp->rtt, message);
+	take_rules(qp, message->attr[RDMAFAULT_A_BOUND_RULES]);
+}
+
+struct qp_list module_qps_fetch(const char *filter)
+{
+	struct qp_list list = {};
+
+	netlink_get(qps_ignore_resets ? RDMAFAULT_CMD_QP_GET_UNRESET : RDMAFAULT_CMD_QP_GET,
+		    filter, 0, take_qp, &list);
+	driver_fall_back(&list);
+	return list;
+}

@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <signal.h>
+#include <unistd.h>
+
+#include "backend/library.h"
+#include "backend/control.h"
+#include "backend/lease.h"
+#include "backend/netlink.h"
+
+static int rule_show(int argc, char **argv)
+{
+	struct rule_list list;
+	size_t i;
+
+	expect_no_arguments(argc, argv);
+	list = rules_fetch(1, U32_MAX);
+	if (json_output) {
+		for (i = 0; i < list.count; i++)
+			json_print_element(rule_json(&list.rules[i]), i);
+		json_end_array(list.count);
+	} else {
+		rules_print(&list, stdout);
+	}
+	rules_free(&list);
+	return 0;
+}
+
+static volatile sig_atomic_t interrupted;
+
+static void note_signal(int number)
+{
+	interrupted = number;
+}
+
+/* They would end us with the rule armed. A write that waits for its reader fails instead. */
+static void catch_signals(void)
+{
+	static const int fatal[] = {
+		SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU
+	};
+	struct sigaction action = { .sa_handler = note_signal };
+	size_t i;
+
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	for (i = 0; i < ARRAY_SIZE(fatal); i++)
+		if (signal(fatal[i], SIG_IGN) != SIG_IGN)
+			sigaction(fatal[i], &action, NULL);
+}
+
+/* Until lease_close(), any failure takes the rule back. */
+static int rule_add(int argc, char **argv)
+{
+	char *text = join_words(argc - 1, argv + 1);
+	struct rule_list added;
+	struct rf_error error;
+	struct rf_rule rule;
+	struct lease *lease;
+
+	if (argc < 2)
+		die_usage("'rule add' needs a rule, such as: link rxe0 drop prob 1%%");
+	parse_rule(&rule, text);
+	if (!rf_rule_check_target(&rule, &error))
+		die_at(STATUS_USAGE, text, &error);
+
+	/* Before anything is armed: this fails where the result could not be read. */
+	if (module_rules_are_wanted())
+		module_rules_fetch(U32_MAX, U32_MAX);
+	catch_signals();
+	lease = lease_open(LEASE_NONE);
+	lease_add(lease, &text, 1);
+	added = lease_fetch(lease);
+	free(text);
+	if (interrupted)
+		die(STATUS_REFUSED, "the rule is not added: %s", strsignal(interrupted));
+	if (!added.count)
+		die(STATUS_REFUSED, "no job has taken the rule, or somebody has already deleted it");
+	if (json_output)
+		json_print_line(rule_json(added.rules));
+	else
+		rules_print(&added, stdout);
+	if (fflush(stdout) || ferror(stdout))
+		die(STATUS_REFUSED, "the rule is not added: cannot write the output: %s",
+		    strerror(errno));
+	lease_close(lease);
+	rules_free(&added);
+	return 0;
+}
+
+struct deletion {
+	const struct rule_record *which;	/* NULL for all */
+	bool done;
+};
+
+/* A board that keeps its rules does not keep us from the rest. */
+static void delete_from_shm(const struct users_shm *found, void *context)
+{
+	struct deletion *deletion = context;
+
+	deletion->done &= shm_delete_rules(&found->shm, deletion->which);
+}
+
+static int rule_del(int argc, char **argv)
+{
+	struct deletion deletion = { .done = true };
+	struct rule_list list;
+	int fd;
+	u32 id;
+
+	if (argc < 2)
+		die_usage("'rule del' needs a rule's ID; 'rule show' lists them");
+	expect_no_arguments(argc - 1, argv + 1);
+	id = parse_count_argument("rule del", argv[1], 1);
+	list = rules_fetch(id, id);
+	if (!list.count)
+		die(STATUS_USAGE, "there is no rule %u", id);
+	if (list.count > 1)
+		die(STATUS_REFUSED, "a job claims the ID %u for another rule; use 'rule flush'", id);
+	if (id < SHM_FIRST_ID && module_rules_are_wanted()) {
+		fd = control_open("rules");
+		deletion.done = control_delete(fd, id);
+		close(fd);
+	}
+	deletion.which = list.rules;
+	library_search(delete_from_shm, &deletion);
+	rules_free(&list);
+	return deletion.done ? 0 : STATUS_REFUSED;
+}
+
+/* A user who has no job, and cannot see the module's rules, is likely to have forgotten sudo. */
+static bool module_may_have_rules(void)
+{
+	struct rule_list list;
+
+	if (!module_answers_us())
+		return module_rules_are_wanted();
+	list = module_rules_fetch(1, U32_MAX);
+	rules_free(&list);
+	return list.count;
+}
+
+/* The module's rules go first if they can: a job that is stopped makes us wait. */
+static int rule_flush(int argc, char **argv)
+{
+	struct deletion deletion = { .done = true };
+	bool have_module = module_is_ours();
+
+	expect_no_arguments(argc, argv);
+	if (have_module)
+		control_write("rules", "flush\n");
+	if (!library_search(delete_from_shm, &deletion))
+		deletion.done = false;
+	/* This fails, and says why. */
+	if (!have_module && module_may_have_rules())
+		control_write("rules", "flush\n");
+	return deletion.done ? 0 : STATUS_REFUSED;
+}
+
+static int run(int argc, char **argv)
+{
+	static const struct command subcommands[] = {
+		{ "show", rule_show }, { "add", rule_add }, { "del", rule_del },
+		{ "flush", rule_flush }, {}
+	};
+
+	return run_subcommand(subcommands, argc, argv);
+}
+
+const struct command command_rule = {
+	.name = "rule",
+	.run = run,
+	.summary = "add, delete and list the rules that inject faults",
+	.help =
+"Usage: rdmafault [-j] rule add RULE | del ID | flush | show\n"
+"\n"
+"A rule is selectors, one action and triggers, in any order. It stays until it is\n"
+"deleted, and applies to QPs made later too. 'run' ends its rules by itself.\n"
+"Rules also reach the jobs that 'run --attach' has started: your own, or for root\n"
+"everyone's. That needs no module.\n"
+"\n"
+"'show', 'del' and 'flush' reach every rule on the machine (for a user, their own):\n"
+"also those of 'run', 'sweep', 'scenario' and RDMAFAULT_RULES, and in containers.\n"
+"Ending a rule releases what it holds. An 'add' that fails leaves nothing armed.\n"
+"\n"
+"Targets (name one, or say 'all'):\n"
+"  link DEV[/PORT]   owner MODULE   pid N   tree PID   comm NAME   cgroup PATH\n"
+"  peer CIDR   src CIDR   dst CIDR   netdev IF (in line, on a bridge or router)\n"
+"Other selectors (all take lists and ranges such as 17,20-29, and 'not'):\n"
+"  lqpn N   rqpn N   type rc|uc|ud|gsi   state init|rtr|rts   dir tx|rx|both\n"
+"  opcode send|write|read|read_resp|atomic|atomic_ack|ack|nak|rnr_nak|cnp|\n"
+"         reg_mr|local_inv|cm_req|cm_rep|cm_rtu|cm_dreq|N\n"
+"  part first|middle|last   psn N   psn +N   round N   len N\n"
+"  dscp N   vlan N   pcp N   at wire|verbs\n"
+"Actions at the wire or at verbs:\n"
+"  drop                          lose the packet, or the request for an ACK timeout\n"
+"  delay TIME [jitter TIME]      hold it; later ones wait behind it\n"
+"  rnr [timer N | hold TIME]     answer 'receiver not ready', or withhold receives\n"
+"  corrupt psn [by N]            send it out of sequence\n"
+"At the wire:\n"
+"  corrupt icrc|payload|udp_csum|ip_csum|ethertype|qpn|pkey\n"
+"                                damage it, so that the receiver discards it\n"
+"  ghost TIME                    hold it while later ones pass\n"
+"  reorder N [within TIME]       let N later ones pass\n"
+"  duplicate                     send it twice\n"
+"  nak sequence|invalid|access|operation\n"
+"                                swallow the request, and answer with that NAK\n"
+"  ecn                           mark it as congested\n"
+"  cnp                           send its sender a congestion notification\n"
+"  pause TIME [discard]          stop all that is selected, as PFC does\n"
+"  rate RATE buffer BYTES [ecn FILL% [mark P%]]\n"
+"                                queue it, as a switch port does\n"
+"At verbs:\n"
+"  corrupt rkey|lkey             have the device raise an access error\n"
+"  fail VERB [errno NAME]        post_send post_recv post_srq_recv create_qp modify_qp\n"
+"                                create_cq create_srq create_ah reg_mr alloc_mr\n"
+"                                map_mr_sg alloc_pd\n"
+"  fail VERB alloc N             fail the Nth allocation inside the driver's verb\n"
+"  status WC_STATUS              complete with that error, such as RETRY_EXC_ERR\n"
+"  qp_error                      move the QP to the error state\n"
+"  event EVENT                   raise an asynchronous event, such as QP_FATAL\n"
+"  set ATTRIBUTE N...            override at connect: timeout, retry_cnt, rnr_retry,\n"
+"                                min_rnr_timer, max_rd_atomic\n"
+"Triggers (without one, every match fires):\n"
+"  after N   every N   nth N   times N [per qp]   burst N\n"
+"  prob P%   gemodel P R [1-H [1-K]]   seed N\n"
+"  start TIME   for TIME   period TIME [duty P%]\n"
+"A fault that can deliver wrong data is refused unless the rule says 'unsafe'.\n"
+"\n"
+"Examples:\n"
+"  rdmafault rule add link rxe0 opcode ack drop prob 1% seed 7\n"
+"  rdmafault rule add link rxe0 lqpn 0x11 psn +5 round 1 drop\n"
+"  rdmafault rule add owner nvme_rdma at verbs delay 5ms for 10s\n",
+};

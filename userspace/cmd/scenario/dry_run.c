@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The QPs that a scenario would hit now, and those that it selects but cannot reach. */
+#include "backend/library.h"
+#include "backend/netlink.h"
+#include "run.h"
+
+static void take_link(const struct message *message, void *transports)
+{
+	char *link = message_link(message);
+
+	json_add_number(transports, link, message_number(message, RDMAFAULT_A_TRANSPORT));
+	free(link);
+}
+
+/* Such a rule is for QPs that are yet to connect, or for no QP at all. */
+static bool acts_at_set_up(const struct rf_rule *rule)
+{
+	return !(rule->planes & RF_WIRE) &&
+	       !(rule->form[RDMAFAULT_PLANE_VERBS].points & (RF_REQUEST_POINTS | RF_AT(TIMER)) &
+		 RF_QP_POINTS);
+}
+
+/* Return: whether the rule has something to hit. */
+static bool add_qps(json_object *entry, const struct rf_rule *rule, json_object *transports)
+{
+	json_object *hits = json_add_array(entry, "hits");
+	json_object *misses = json_add_array(entry, "unreachable");
+	bool acts_on_qps = rule->planes & RF_WIRE ||
+			   rule->form[RDMAFAULT_PLANE_VERBS].points & RF_QP_POINTS;
+	bool any_live = false, names_owner =
+		rule->selection.selectors & (RF_PROCESS_SELECTORS | BIT(RF_SEL_OWNER));
+	struct qp_list list = qps_of_rule(rule);
+	size_t i;
+
+	for (i = 0; i < list.count; i++) {
+		struct rf_qp_info subject = qp_subject(&list.qps[i],
+						       number_member(transports, list.qps[i].link));
+		enum rdmafault_plane plane;
+		const char *why_not;
+		json_object *qp;
+
+		any_live |= !list.qps[i].closed;
+		if (list.qps[i].closed || !acts_on_qps)
+			continue;
+		why_not = rf_rule_reach(rule, &subject, &plane);
+		if (!why_not && plane == RDMAFAULT_PLANE_VERBS && list.qps[i].connected &&
+		    rule->form[plane].points == RF_AT(CONNECT))
+			why_not = "it is already connected, and this acts at connect";
+		qp = qp_json(&list.qps[i]);
+		json_add_string(qp, "plane", why_not ? NULL : rf_plane_names[plane]);
+		json_add_string(qp, "why_not", why_not);
+		json_object_array_add(why_not ? misses : hits, qp);
+	}
+	qps_free(&list);
+	return acts_at_set_up(rule) ? any_live || !names_owner : json_object_array_length(hits);
+}
+
+static void add_rows(struct table *table, json_object *qps)
+{
+	json_object *qp;
+	size_t i;
+
+	for_each_element(qp, i, qps) {
+		table_add_name(table, string_member(qp, "link"));
+		table_add_name(table, string_member(qp, "lqpn"));
+		table_add_name(table, string_member(qp, "type"));
+		table_add_name(table, string_member(qp, "peer"));
+		table_add_name(table, string_member(qp, "owner") ?: string_member(qp, "comm"));
+		table_add_name(table, string_member(qp, "pid"));
+		if (member(qp, "plane"))
+			table_add(table, "yes, at %s", string_member(qp, "plane"));
+		else
+			table_add(table, "no: %s", string_member(qp, "why_not"));
+	}
+}
+
+static void print_entry(json_object *entry)
+{
+	static const char *const headers[] = {
+		"LINK", ">LQPN", "TYPE", "PEER", "OWNER", ">PID", "HIT", NULL
+	};
+	json_object *hits = member(entry, "hits"), *misses = member(entry, "unreachable");
+	struct table table;
+
+	printf("line %llu: %s\n", number_member(entry, "line"), string_member(entry, "rule"));
+	if (!json_object_array_length(hits) && !json_object_array_length(misses)) {
+		puts("It selects no QP now.");
+		return;
+	}
+	table_begin(&table, headers);
+	add_rows(&table, hits);
+	add_rows(&table, misses);
+	table_print(&table, stdout);
+}
+
+int scenario_dry_run(struct scenario_run *run)
+{
+	json_object *transports = checked(json_object_new_object());
+	json_object *plan = checked(json_object_new_object()), *rules;
+	size_t aimless = 0, i;
+
+	arming_rehearse(run);
+	if (module_is_wanted())
+		netlink_get(RDMAFAULT_CMD_LINK_GET, NULL, 0, take_link, transports);
+	json_add_string(plan, "scenario", run->source.name);
+	json_add_string(plan, "host", run->host);
+	json_add_number(plan, "seed", run->seed);
+	json_add_number(plan, "duration_ns", run->scenario->duration);
+	rules = json_add_array(plan, "rules");
+	for (i = 0; i < run->scenario->rule_count; i++) {
+		const struct timed_rule *timed = &run->scenario->rules[i];
+		json_object *entry = json_append_object(rules);
+		char *text = arming_rule_text(run, i, 0);
+
+		json_add_string(entry, "name", *timed->name ? timed->name : NULL);
+		json_add_number(entry, "line", timed->place.line);
+		json_add_string(entry, "rule", text);
+		/* A command makes its QPs later, and a netdev may not be watched yet. */
+		if (!add_qps(entry, &timed->rule, transports) && !run->command &&
+		    !timed->rule.in_line) {
+			warning("%s:%u: this rule would hit nothing now; check its selectors with 'rdmafault stat show'",
+				run->source.origin, timed->place.line);
+			aimless++;
+		}
+		free(text);
+		if (json_output)
+			continue;
+		fputs(i ? "\n" : "", stdout);
+		print_entry(entry);
+	}
+	if (json_output)
+		json_write_line(plan, stdout);
+	json_object_put(plan);
+	json_object_put(transports);
+	return aimless ? STATUS_UNMET : 0;
+}

@@ -1,0 +1,361 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The measures "recovery" and "stall". The module and the library time each QP
+ * (core/progress.h). This takes the longest of their figures, and follows the
+ * traffic from a QP that is lost to those that replace it (outage.h).
+ */
+#include "core/rule/progress.h"
+#include "run.h"
+
+/* A QP's end, or its first progress. */
+struct qp_event {
+	u64 time;
+	size_t index;
+	bool is_end;
+};
+
+/* A program that was killed has left no time in the library's record. */
+static u64 end_of(const struct qp_record *qp, const struct ledger_entry *entry, u64 now)
+{
+	return qp->progress[RDMAFAULT_P_ENDED] ?: qp->closed ? entry->ended ?: now : 0;
+}
+
+static bool has_carried(const struct qp_record *qp)
+{
+	const u64 *value = qp->counters.value;
+
+	return value[RDMAFAULT_C_COMPLETIONS] || qp->progress[RDMAFAULT_P_CARRIED] ||
+	       (!qp->no_wire && value[RDMAFAULT_C_RX_PACKETS]);
+}
+
+/* A QP that no rule selects is not timed. The sample that shows its traffic must do. */
+static u64 first_progress_of(const struct qp_record *qp, const struct ledger_entry *entry, u64 now)
+{
+	if (qp->timed)
+		return qp->progress[RDMAFAULT_P_FIRST_PROGRESS];
+	return entry->first_progress ?: has_carried(qp) ? end_of(qp, entry, now) ?: now : 0;
+}
+
+/* For a QP from before the run. */
+void recovery_skip_past(const struct qp_record *qp, struct ledger_entry *entry, u64 now)
+{
+	entry->ended = end_of(qp, entry, now);
+	entry->first_progress = first_progress_of(qp, entry, now);
+}
+
+/* Its owner tore it down while it was stalled by a fault. */
+bool qp_was_given_up(const struct qp_record *qp)
+{
+	const u64 *progress = qp->progress;
+
+	return progress[RDMAFAULT_P_RECOVERING] && progress[RDMAFAULT_P_WAITING_SINCE] &&
+	       progress[RDMAFAULT_P_ENDED] >= progress[RDMAFAULT_P_WAITING_SINCE] + STALLED_AFTER;
+}
+
+static bool was_hit(const struct recovery *recovery, const struct qp_record *qp)
+{
+	return qp->progress[RDMAFAULT_P_LAST_FAULT] >= recovery->began;
+}
+
+static bool is_recovering(const struct recovery *recovery, const struct qp_record *qp)
+{
+	return was_hit(recovery, qp) && qp->progress[RDMAFAULT_P_RECOVERING];
+}
+
+static bool was_survived(const struct recovery *recovery, u64 rule)
+{
+	size_t i;
+
+	for (i = 0; i < recovery->survived_count; i++)
+		if (recovery->survived[i] == rule)
+			return true;
+	return false;
+}
+
+static bool is_seen(const struct qp_record *qp)
+{
+	return !qp->no_wire || qp->measured[RDMAFAULT_C_COMPLETIONS];
+}
+
+static void take_figures(struct recovery *recovery, const struct qp_record *qp)
+{
+	const u64 *progress = qp->progress;
+	u64 rule = progress[RDMAFAULT_P_SURVIVED_RULE];
+
+	recovery->longest_stall = max(recovery->longest_stall, progress[RDMAFAULT_P_LONGEST_STALL]);
+	recovery->longest = max(recovery->longest, progress[RDMAFAULT_P_LONGEST_RECOVERY]);
+	recovery->any_hit |= was_hit(recovery, qp);
+	recovery->any_request |= progress[RDMAFAULT_P_LONGEST_STALL] ||
+				 progress[RDMAFAULT_P_WAITING_SINCE];
+	recovery->hit_unseen |= was_hit(recovery, qp) && !is_seen(qp);
+	recovery->any_unseen |= qp->reliable && qp_may_have_traffic(qp) && !qp->stall_measured;
+	if (rule && !was_survived(recovery, rule)) {
+		recovery->survived = grown(recovery->survived, recovery->survived_count,
+					   sizeof(rule));
+		recovery->survived[recovery->survived_count++] = rule;
+	}
+}
+
+/*
+ * A program that stops after a set time closes its QPs with requests in flight. That is
+ * no loss, if the traffic was flowing and has got past that rule's faults before.
+ */
+static bool is_lost(const struct recovery *recovery, const struct qp_record *qp)
+{
+	return qp->failed ||
+	       (is_recovering(recovery, qp) &&
+		(qp_was_given_up(qp) || !was_survived(recovery, qp->progress[RDMAFAULT_P_RULE])));
+}
+
+static struct outage *find_outage(const struct recovery *recovery, const struct qp_record *qp)
+{
+	size_t i;
+
+	for (i = 0; i < recovery->outage_count; i++)
+		if (outage_concerns(&recovery->outages[i], qp))
+			return &recovery->outages[i];
+	return NULL;
+}
+
+static bool is_newer(const struct qp_record *qp, const struct outage *outage)
+{
+	return qp->progress[RDMAFAULT_P_BEGAN] > outage->began;
+}
+
+static void count_replacement(struct outage *outage, struct ledger_entry *entry)
+{
+	entry->replaces = outage->serial;
+	outage->replaced++;
+	outage->replacing = true;
+}
+
+/* Return: when the last of the replacements that are already there began to work, or 0. */
+static u64 find_replacements(struct outage *outage, const struct sample *sample)
+{
+	u64 latest = 0;
+	size_t i;
+
+	for (i = 0; i < sample->list.count; i++) {
+		const struct qp_record *qp = &sample->list.qps[i];
+		struct ledger_entry *entry = &sample->entries[i];
+
+		if (entry->first_progress && !entry->ended && !entry->replaces &&
+		    is_newer(qp, outage) && outage_concerns(outage, qp)) {
+			count_replacement(outage, entry);
+			latest = max(latest, entry->first_progress);
+		}
+	}
+	return latest;
+}
+
+static void end_if_replaced(struct recovery *recovery, struct outage *outage, u64 time)
+{
+	if (outage->replaced < outage->lost)
+		return;
+	recovery->longest = max(recovery->longest, outage_recovery_time(outage, time));
+	recovery->longest_stall = max(recovery->longest_stall,
+				      time - min(time, outage->stalled_since));
+	outage_free(outage);
+	*outage = recovery->outages[--recovery->outage_count];
+}
+
+/* One that failed after it had got past its last fault has its failure for a fault. */
+static void add_lost_qp(const struct recovery *recovery, struct outage *outage,
+			const struct qp_record *qp, u64 ended)
+{
+	const u64 *progress = qp->progress;
+
+	outage->stalled_since = min(outage->stalled_since,
+				    min(progress[RDMAFAULT_P_WAITING_SINCE] ?: ended, ended));
+	if (was_hit(recovery, qp))
+		outage_add_start(outage, (struct recovery_start){
+			is_recovering(recovery, qp) ? progress[RDMAFAULT_P_LAST_FAULT] : ended,
+			progress[RDMAFAULT_P_RULE_END]
+		});
+}
+
+/* Its owner may have connected anew before it let go of this QP. */
+static void begin_outage(struct recovery *recovery, const struct sample *sample,
+			 const struct qp_record *qp, u64 ended)
+{
+	u64 began = min(qp->progress[RDMAFAULT_P_WAITING_SINCE] ?: ended, ended), replaced_at;
+	struct outage *outage;
+
+	if (is_recovering(recovery, qp))
+		began = min(began, qp->progress[RDMAFAULT_P_LAST_FAULT]);
+	recovery->outages = grown(recovery->outages, recovery->outage_count, sizeof(*outage));
+	outage = &recovery->outages[recovery->outage_count++];
+	*outage = outage_of(qp, ++recovery->outages_begun, began);
+	outage->lost = 1;
+	add_lost_qp(recovery, outage, qp, ended);
+	replaced_at = find_replacements(outage, sample);
+	end_if_replaced(recovery, outage, replaced_at);
+}
+
+static void see_end(struct recovery *recovery, const struct sample *sample, size_t index, u64 time)
+{
+	struct ledger_entry *entry = &sample->entries[index];
+	const struct qp_record *qp = &sample->list.qps[index];
+	bool selected = entry->selected[BY_RULES], lost = selected && is_lost(recovery, qp);
+	u64 waiting_since = qp->progress[RDMAFAULT_P_WAITING_SINCE];
+	struct outage *outage = find_outage(recovery, qp);
+
+	entry->ended = time;
+	if (selected && waiting_since && waiting_since < time)
+		recovery->longest_stall = max(recovery->longest_stall, time - waiting_since);
+	if (outage && entry->replaces == outage->serial)
+		outage->replaced--;
+	entry->replaces = 0;
+	if (!outage) {
+		if (lost)
+			begin_outage(recovery, sample, qp, time);
+		return;
+	}
+	if (lost)
+		add_lost_qp(recovery, outage, qp, time);
+	/* A ULP closes all of a connection's QPs when one fails, and needs them all again. */
+	if (!is_newer(qp, outage) && (lost || (has_carried(qp) && !outage->replacing)))
+		outage->lost++;
+}
+
+static void see_first_progress(struct recovery *recovery, const struct sample *sample, size_t index,
+			       u64 time)
+{
+	struct ledger_entry *entry = &sample->entries[index];
+	const struct qp_record *qp = &sample->list.qps[index];
+	struct outage *outage = find_outage(recovery, qp);
+
+	entry->first_progress = time;
+	/* The same QP may have been reset and connected again. */
+	if (entry->ended < qp->progress[RDMAFAULT_P_BEGAN])
+		entry->ended = 0;
+	if (!outage || entry->ended || !is_newer(qp, outage))
+		return;
+	count_replacement(outage, entry);
+	end_if_replaced(recovery, outage, time);
+}
+
+static int compare_events(const void *first, const void *second)
+{
+	const struct qp_event *a = first, *b = second;
+
+	return a->time != b->time ? (a->time > b->time) - (a->time < b->time) :
+				    a->is_end - b->is_end;
+}
+
+/* The QPs are listed one by one, so what happened meanwhile is left to the next sample. */
+static void replay_events(struct recovery *recovery, const struct sample *sample)
+{
+	struct qp_event *events = checked(calloc(2 * sample->list.count + 1, sizeof(*events)));
+	size_t count = 0, i;
+
+	for (i = 0; i < sample->list.count; i++) {
+		const struct ledger_entry *entry = &sample->entries[i];
+		u64 first = first_progress_of(&sample->list.qps[i], entry, sample->time);
+		u64 ended = end_of(&sample->list.qps[i], entry, sample->time);
+
+		if (!entry_counts(entry))
+			continue;
+		if (first > entry->first_progress && first <= sample->time)
+			events[count++] = (struct qp_event){ first, i, false };
+		if (ended > entry->ended && ended <= sample->time)
+			events[count++] = (struct qp_event){ ended, i, true };
+	}
+	qsort(events, count, sizeof(*events), compare_events);
+	for (i = 0; i < count; i++)
+		(events[i].is_end ? see_end : see_first_progress)(recovery, sample, events[i].index,
+								  events[i].time);
+	free(events);
+}
+
+static void note_unfinished(struct recovery *recovery, const struct qp_record *qp, u64 now)
+{
+	const u64 *progress = qp->progress;
+	u64 since = progress[RDMAFAULT_P_WAITING_SINCE];
+
+	if (is_recovering(recovery, qp)) {
+		recovery->unrecovered = "a QP that was hit carried no traffic past its last fault";
+		recovery->unrecovered_for =
+			max(recovery->unrecovered_for,
+			    rf_recovery_time(progress[RDMAFAULT_P_LAST_FAULT],
+					     progress[RDMAFAULT_P_RULE_END], now));
+	}
+	if (since)
+		recovery->stalled_since = min(recovery->stalled_since, since);
+}
+
+void recovery_sample(struct recovery *recovery, const struct sample *sample,
+		     const struct sample *last)
+{
+	size_t i;
+
+	recovery->began = recovery->began ?: last->time;
+	recovery->sampled_at = sample->time;
+	for (i = 0; i < sample->list.count; i++)
+		if (sample->entries[i].selected[BY_RULES])
+			take_figures(recovery, &sample->list.qps[i]);
+	replay_events(recovery, sample);
+
+	recovery->unrecovered = NULL;
+	recovery->unrecovered_for = 0;
+	recovery->stalled_since = U64_MAX;
+	for (i = 0; i < sample->list.count; i++) {
+		const struct ledger_entry *entry = &sample->entries[i];
+		const struct qp_record *qp = &sample->list.qps[i];
+
+		if (entry->selected[BY_RULES] && entry_counts(entry) &&
+		    entry->ended < qp->progress[RDMAFAULT_P_BEGAN])
+			note_unfinished(recovery, qp, sample->time);
+	}
+	for (i = 0; i < recovery->outage_count; i++) {
+		const struct outage *outage = &recovery->outages[i];
+
+		recovery->stalled_since = min(recovery->stalled_since, outage->stalled_since);
+		if (!outage->start_count)
+			continue;
+		recovery->unrecovered = outage->replacing ?
+			"a QP that was hit is gone, and only some of its connection's QPs came back" :
+			"a QP that was hit is gone, and no new QP carried traffic in its place";
+		recovery->unrecovered_for = max(recovery->unrecovered_for,
+						outage_recovery_time(outage, sample->time));
+	}
+}
+
+/* Busy QPs always have work outstanding: only a wait from before @faults_ended is a stall. */
+bool recovery_is_stalled(const struct recovery *recovery, u64 faults_ended)
+{
+	return recovery->outage_count || recovery->stalled_since < faults_ended;
+}
+
+struct finding recovery_find(const struct recovery *recovery, const char *lost)
+{
+	if (!recovery->any_hit)
+		return finding_unknown(lost ?: "no QP was hit, so none could recover");
+	if (recovery->unrecovered && recovery->hit_unseen)
+		return finding_unknown("neither packets nor completions are seen on a QP that was hit");
+	return finding_at_least(max(recovery->longest, recovery->unrecovered_for),
+				recovery->unrecovered ?: lost);
+}
+
+struct finding recovery_find_stall(const struct recovery *recovery, u64 faults_ended,
+				   const char *lost)
+{
+	u64 now = recovery->sampled_at;
+	u64 longest = max(recovery->longest_stall, now - min(now, recovery->stalled_since));
+	const char *unseen = recovery->any_unseen ?
+			     "neither packets nor completions are seen on some of the QPs" : NULL;
+
+	if (recovery_is_stalled(recovery, faults_ended))
+		return finding_at_least(longest, "the stall had not ended");
+	if (!recovery->any_request && !longest)
+		return finding_unknown(unseen ?: lost ?: "no QP had a request outstanding");
+	return finding_at_least(longest, unseen ?: lost);
+}
+
+void recovery_free(struct recovery *recovery)
+{
+	while (recovery->outage_count)
+		outage_free(&recovery->outages[--recovery->outage_count]);
+	free(recovery->outages);
+	free(recovery->survived);
+}

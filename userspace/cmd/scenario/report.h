@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Reports. The JSON of a run is the one record: the text and JUnit are made from it. */
+#ifndef RF_CMD_SCENARIO_REPORT_H
+#define RF_CMD_SCENARIO_REPORT_H
+
+#include "util/outfile.h"
+
+#define REPORT_FORMAT 1
+
+/* report_file.c */
+extern const struct outfile_kind run_report_kind, merged_report_kind;
+json_object *report_load(const char *path);
+
+/* report_text.c */
+char *printable(const char *untrusted);
+void report_print(json_object *report, FILE *stream);
+void merged_print(json_object *merged, FILE *stream);
+
+/* junit.c */
+extern const struct outfile_kind junit_kind;
+void junit_print(json_object *report_or_merged, FILE *stream);
+
+/* merge_check.c */
+u32 scenario_checksum(const char *text, size_t len);
+bool run_is_control(json_object *run);
+void run_add_failure(json_object *run, const char *expect, const char *detail);
+void runs_check(json_object *runs);
+
+/* merge.c */
+json_object *reports_merge(char **paths, size_t count, const char *hosts);
+
+#endif

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A census of RDMA resources, from the kernel's own tracker. */
+#include "backend/nldev.h"
+#include "sweep.h"
+
+static const struct kind {
+	const char *name;
+	u8 cmd;
+	u16 table;
+} kinds[] = {
+	{ "pd", RDMA_NLDEV_CMD_RES_PD_GET, RDMA_NLDEV_ATTR_RES_PD },
+	{ "cq", RDMA_NLDEV_CMD_RES_CQ_GET, RDMA_NLDEV_ATTR_RES_CQ },
+	{ "qp", RDMA_NLDEV_CMD_RES_QP_GET, RDMA_NLDEV_ATTR_RES_QP },
+	{ "mr", RDMA_NLDEV_CMD_RES_MR_GET, RDMA_NLDEV_ATTR_RES_MR },
+	{ "srq", RDMA_NLDEV_CMD_RES_SRQ_GET, RDMA_NLDEV_ATTR_RES_SRQ },
+	{ "cm_id", RDMA_NLDEV_CMD_RES_CM_ID_GET, RDMA_NLDEV_ATTR_RES_CM_ID },
+	{ "context", RDMA_NLDEV_CMD_RES_CTX_GET, RDMA_NLDEV_ATTR_RES_CTX },
+};
+
+struct census {
+	const struct kind *kind;
+	json_object *counts;
+};
+
+static void count_entry(struct census *census, const struct nlattr *entry)
+{
+	const char *owner = "a program";
+	const struct nlattr *attr;
+	char *key;
+
+	mnl_attr_for_each_nested(attr, entry)
+		if (mnl_attr_get_type(attr) == RDMA_NLDEV_ATTR_RES_KERN_NAME)
+			owner = mnl_attr_get_str(attr);
+	/* Its pool of CQs grows on demand, and never shrinks. */
+	if (!strcmp(owner, "ib_core"))
+		return;
+	key = format_string("%s of %s", census->kind->name, owner);
+	json_add_number(census->counts, key, number_member(census->counts, key) + 1);
+	free(key);
+}
+
+static int take_table(const struct nlmsghdr *message, void *data)
+{
+	const struct nlattr *attr, *entry;
+	struct census *census = data;
+
+	mnl_attr_for_each(attr, message, 0)
+		if (mnl_attr_get_type(attr) == census->kind->table)
+			mnl_attr_for_each_nested(entry, attr)
+				count_entry(census, entry);
+	return MNL_CB_OK;
+}
+
+json_object *resources_count(void)
+{
+	struct census census = { .counts = checked(json_object_new_object()) };
+
+	for (census.kind = kinds; census.kind < kinds + ARRAY_SIZE(kinds); census.kind++) {
+		int err = nldev_dump_devices(census.kind->cmd, take_table, &census);
+
+		if (err)
+			die(STATUS_REFUSED, "cannot list the RDMA devices: %s", strerror(err));
+	}
+	return census.counts;
+}
+
+/* Return: what there is now and was not then, for the caller to free; or NULL. */
+char *resources_beyond(json_object *census)
+{
+	json_object *now = resources_count();
+	char list[512];
+	struct rf_text text = rf_text_in(list, sizeof(list));
+
+	json_object_object_foreach(now, key, count)
+		if (json_object_get_uint64(count) > number_member(census, key))
+			rf_text_add(&text, "%s%llu %s", text.len ? ", " : "",
+				    json_object_get_uint64(count) - number_member(census, key),
+				    key);
+	json_object_put(now);
+	return text.len ? checked(strdup(list)) : NULL;
+}

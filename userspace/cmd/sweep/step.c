@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Running one step of a trial in a process group of its own, and the signals that interrupt it. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "util/spawn.h"
+#include "sweep.h"
+
+/* timeout(1), sudo and a terminal that hangs up may each send one signal twice. */
+#define REPEAT_NS NSEC_PER_SEC
+
+volatile sig_atomic_t sweep_signal;
+static volatile sig_atomic_t group_to_interrupt;
+
+/* Safe in a signal handler. */
+void die_of_signal(int number)
+{
+	kernel_restore_knobs();
+	signal(number, SIG_DFL);
+	raise(number);
+}
+
+/* The terminal does not signal the step's group, so we do. A later signal ends us at once. */
+static void on_signal(int number)
+{
+	static u64 first;
+	int usual_errno = errno;
+
+	if (!sweep_signal) {
+		sweep_signal = number;
+		first = monotonic_ns();
+	} else if (number != SIGPIPE && monotonic_ns() - first > REPEAT_NS) {
+		die_of_signal(number);
+	}
+	if (group_to_interrupt)
+		kill(-group_to_interrupt, SIGKILL);
+	errno = usual_errno;
+}
+
+void steps_begin(void)
+{
+	static const int signals[] = { SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM };
+	struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART }, usual;
+	size_t i;
+
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	/* Ignored, it would have the kernel reap the steps, and lose their statuses. */
+	signal(SIGCHLD, SIG_DFL);
+	sigfillset(&action.sa_mask);
+	for (i = 0; i < ARRAY_SIZE(signals); i++)
+		if (!sigaction(signals[i], NULL, &usual) && usual.sa_handler != SIG_IGN)
+			sigaction(signals[i], &action, NULL);
+}
+
+static pid_t spawn(char *const *argv, int output)
+{
+	posix_spawn_file_actions_t files;
+	posix_spawnattr_t attr;
+	pid_t child;
+	int err;
+
+	posix_spawn_file_actions_init(&files);
+	posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+	posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
+	posix_spawn_file_actions_adddup2(&files, output, STDERR_FILENO);
+	posix_spawnattr_init(&attr);
+	posix_spawnattr_setflags(&attr, POSIX_SPAWN_SETPGROUP);
+	err = posix_spawnp(&child, argv[0], &files, &attr, argv, environ);
+	posix_spawnattr_destroy(&attr);
+	posix_spawn_file_actions_destroy(&files);
+	if (err)
+		die(STATUS_USAGE, "cannot run '%s': %s", argv[0], strerror(err));
+	return child;
+}
+
+/*
+ * Has the kernel kill @group if we die, even by SIGKILL; 0 calls that off. When one end of
+ * a pipe closes, the owner of the other end gets that end's signal. We hold both ends, and
+ * either may close first. Without this, a step would run on beside the resumed sweep.
+ */
+static void kill_at_our_death(pid_t group)
+{
+	static int ends[2] = { -1, -1 };
+	size_t i;
+
+	if (ends[0] < 0 && pipe2(ends, O_CLOEXEC))
+		die(STATUS_REFUSED, "cannot make a pipe: %s", strerror(errno));
+	for (i = 0; i < ARRAY_SIZE(ends); i++) {
+		fcntl(ends[i], F_SETSIG, SIGKILL);
+		fcntl(ends[i], F_SETOWN, -group);
+		fcntl(ends[i], F_SETFL, O_ASYNC);
+	}
+}
+
+/* Return: false if a process of the group does not die. As a subreaper, we reap them all. */
+static bool kill_group(pid_t group)
+{
+	u64 deadline = monotonic_ns() + SETTLE_NS;
+
+	while (!kill(-group, SIGKILL)) {
+		if (monotonic_ns() > deadline)
+			return false;
+		if (waitpid(-group, NULL, WNOHANG) <= 0)
+			usleep(SETTLE_STEP_US);
+	}
+	return true;
+}
+
+/* Return: false if it outlasts @timeout, or is interrupted. */
+static bool ends_by_itself(pid_t child, u64 timeout)
+{
+	struct pollfd ended = { .fd = pidfd_open(child, 0), .events = POLLIN };
+	u64 deadline = monotonic_ns() + timeout;
+	int ready = -1;
+
+	if (ended.fd < 0)
+		die(STATUS_REFUSED, "cannot wait for a process: %s", strerror(errno));
+	while (ready < 0 && !(sweep_signal && group_to_interrupt)) {
+		u64 now = monotonic_ns();
+		struct timespec left = timespec_of(deadline - min(deadline, now));
+
+		ready = ppoll(&ended, 1, &left, NULL);
+	}
+	close(ended.fd);
+	return ready > 0 && !(sweep_signal && group_to_interrupt);
+}
+
+/* Return: its status as a shell would give it, STEP_KILLED or STEP_STUCK. */
+int step_run(char *const *argv, int output, u64 timeout, bool interruptible)
+{
+	pid_t child;
+	int status;
+
+	if (sweep_signal && interruptible)
+		return STEP_KILLED;
+	child = spawn(argv, output);
+	kill_at_our_death(child);
+	group_to_interrupt = interruptible ? child : 0;
+	if (ends_by_itself(child, timeout)) {
+		waitpid(child, &status, 0);
+		status = shell_status(status);
+	} else {
+		status = kill_group(child) ? STEP_KILLED : STEP_STUCK;
+	}
+	group_to_interrupt = 0;
+	kill_at_our_death(0);
+	while (waitpid(-1, NULL, WNOHANG) > 0)
+		;
+	return status;
+}

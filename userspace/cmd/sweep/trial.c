@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0
+/* One run of the workload under rules, and all that can be found wrong with it. */
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "backend/lease.h"
+#include "sweep.h"
+
+#define OUTPUT_KEPT 2000
+
+/* This is set while the command's rules are armed. */
+static struct lease *armed;
+
+void add_problem(json_object *problems, const char *kind, const char *detail)
+{
+	json_object *problem = json_append_object(problems);
+
+	json_add_string(problem, "kind", kind);
+	json_add_string(problem, "detail", detail);
+}
+
+/* Takes over @detail, which is NULL if there is no problem. */
+static void note(struct trial *trial, const char *kind, char *detail)
+{
+	if (detail)
+		add_problem(trial->problems, kind, detail);
+	free(detail);
+}
+
+/* Return: its status, which is negative if it has none. A signal lets the cleanup finish. */
+static int run_step(const struct sweep *sweep, struct trial *trial, const char *name,
+		    char *const *argv, int output)
+{
+	int status = step_run(argv, output, sweep->timeout, strcmp(name, "--cleanup") != 0);
+
+	trial->wedged = status == STEP_STUCK;
+	if (status < 0)
+		note(trial, "hang", format_string("%s did not end in time%s", name,
+						  trial->wedged ? ", and cannot be killed" : ""));
+	return status;
+}
+
+/* Return: whether it went well, or there is none. */
+static bool run_hook(const struct sweep *sweep, struct trial *trial, const char *name,
+		     const char *script, int output)
+{
+	char *const argv[] = { "/bin/sh", "-c", (char *)script, NULL };
+	int status = script && !trial->wedged ? run_step(sweep, trial, name, argv, output) : 0;
+
+	if (status > 0)
+		note(trial, name + strlen("--"),
+		     format_string("%s ended with status %d", name, status));
+	return !status;
+}
+
+static void disarm(void)
+{
+	struct lease *lease = armed;
+
+	armed = NULL;
+	if (lease)
+		lease_close(lease);
+}
+
+static void run_under_rules(const struct sweep *sweep, char *const *rules, size_t count,
+			    struct trial *trial, int output)
+{
+	struct rule_list list;
+	size_t i;
+
+	armed = lease_open(LEASE_COMMAND);
+	lease_add(armed, rules, count);
+	trial->status = run_step(sweep, trial, "the command", sweep->command, output);
+	list = lease_fetch(armed);
+	disarm();
+	if (list.count != count)
+		die(STATUS_REFUSED, "somebody deleted the sweep's rule while the command ran");
+	for (i = 0; i < count; i++) {
+		trial->matched[i] = list.rules[i].matched;
+		trial->fired += list.rules[i].fired;
+	}
+	rules_free(&list);
+}
+
+static char *leaked_since(json_object *census)
+{
+	u64 deadline = monotonic_ns() + SETTLE_NS;
+	char *leaked;
+
+	while ((leaked = resources_beyond(census)) && monotonic_ns() < deadline && !sweep_signal) {
+		free(leaked);
+		usleep(SETTLE_STEP_US);
+	}
+	return leaked;
+}
+
+static char *tail_of(int fd)
+{
+	char *text = checked(calloc(1, OUTPUT_KEPT + 1));
+	off_t end = lseek(fd, 0, SEEK_END);
+
+	if (pread(fd, text, OUTPUT_KEPT, max(end - OUTPUT_KEPT, 0)) < 0)
+		*text = '\0';
+	return text;
+}
+
+/* Return: the descriptor for its steps' output. */
+static int trial_begin(struct trial *trial)
+{
+	int output = memfd_create("output", MFD_CLOEXEC);
+
+	if (output < 0)
+		die(STATUS_REFUSED, "cannot keep the command's output: %s", strerror(errno));
+	*trial = (struct trial){ .problems = checked(json_object_new_array()) };
+	return output;
+}
+
+/*
+ * The rules are armed for the command alone: setup, check and cleanup meet no fault.
+ * After a signal only the cleanup runs, and the trial's problems mean nothing.
+ */
+void trial_run(const struct sweep *sweep, char *const *rules, size_t count, bool may_fail,
+	       struct trial *trial)
+{
+	json_object *census = resources_count();
+	int output = trial_begin(trial);
+
+	trial->matched = checked(calloc(count, sizeof(u64)));
+	kernel_log_skip();
+
+	if (run_hook(sweep, trial, "--setup", sweep->setup, output)) {
+		run_under_rules(sweep, rules, count, trial, output);
+		if (trial->status > 0 && !(may_fail && trial->fired))
+			note(trial, "command",
+			     format_string("the command ended with status %d", trial->status));
+		run_hook(sweep, trial, "--check", sweep->check, output);
+	}
+	trial->cleaned = !trial->wedged &&
+			 run_hook(sweep, trial, "--cleanup", sweep->cleanup, output);
+	if (!trial->wedged)
+		note(trial, "leak", leaked_since(census));
+	trial->warning = kernel_log_trouble();
+	if (trial->warning)
+		add_problem(trial->problems, "warning", trial->warning);
+
+	trial->output = tail_of(output);
+	close(output);
+	json_object_put(census);
+}
+
+/*
+ * Runs the cleanup of a trial that did not get to it. It may find nothing to undo, so its
+ * failure is no finding. Return: whether it succeeded.
+ */
+bool trial_clean_up(const struct sweep *sweep)
+{
+	struct trial trial;
+	int output = trial_begin(&trial);
+
+	disarm();
+	trial.cleaned = run_hook(sweep, &trial, "--cleanup", sweep->cleanup, output);
+	if (!trial.cleaned)
+		warning("warning: after the unfinished run, %s",
+			string_member(json_object_array_get_idx(trial.problems, 0), "detail"));
+	close(output);
+	trial_free(&trial);
+	return trial.cleaned;
+}
+
+void trial_free(struct trial *trial)
+{
+	json_object_put(trial->problems);
+	free(trial->output);
+	free(trial->warning);
+	free(trial->matched);
+}

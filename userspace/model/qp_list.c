@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Looking QPs up, and the differences and sums of their counts. */
+#include "records.h"
+
+void qps_free(struct qp_list *list)
+{
+	size_t i;
+
+	for (i = 0; i < list->count; i++) {
+		free(list->qps[i].link);
+		free(list->qps[i].no_wire);
+		free(list->qps[i].comm);
+		free(list->qps[i].cgroup);
+		free(list->qps[i].owner);
+		free(list->qps[i].rules);
+	}
+	for (i = 0; i < list->set_count; i++)
+		free(list->sets[i].link);
+	free(list->qps);
+	free(list->sets);
+}
+
+/* For qsort() and tsearch(). */
+int qp_compare_ids(const void *first, const void *second)
+{
+	const struct qp_record *a = first, *b = second;
+
+	return (a->id > b->id) - (a->id < b->id);
+}
+
+static int compare_id(const void *id, const void *qp)
+{
+	u64 wanted = *(const u64 *)id, found = ((const struct qp_record *)qp)->id;
+
+	return (wanted > found) - (wanted < found);
+}
+
+const struct qp_record *qps_find(const struct qp_list *list, u64 id)
+{
+	return list->count ? bsearch(&id, list->qps, list->count, sizeof(*list->qps), compare_id) :
+			     NULL;
+}
+
+bool qp_was_closed(const struct qp_record *qp, const struct qp_list *earlier)
+{
+	const struct qp_record *before = qp->closed ? qps_find(earlier, qp->id) : NULL;
+
+	return before && before->closed;
+}
+
+static bool same_set(const struct qp_record *a, const struct qp_record *b)
+{
+	return (a->scope == SCOPE_PORT) == (b->scope == SCOPE_PORT) && a->set_id == b->set_id &&
+	       !strcmp(a->link, b->link);
+}
+
+/* Return: the driver's set that @qp's counts came from, as @list has it; or NULL. */
+const struct qp_record *qps_set_of(const struct qp_list *list, const struct qp_record *qp)
+{
+	size_t i;
+
+	for (i = 0; qp->from_driver && i < list->set_count; i++)
+		if (same_set(&list->sets[i], qp))
+			return &list->sets[i];
+	return NULL;
+}
+
+/* Return: the driver's counts for a whole port, also where packets are seen; or NULL. */
+const struct qp_record *qps_port(const struct qp_list *list, const char *link)
+{
+	return qps_set_of(list, &(struct qp_record){
+		.link = (char *)link, .from_driver = true, .scope = SCOPE_PORT
+	});
+}
+
+bool qp_counter_is_drivers(const struct qp_record *qp, int counter)
+{
+	return qp->from_driver && counter_is_of_packets(counter);
+}
+
+static bool was_reset(const struct qp_record *qp, const struct qp_record *before)
+{
+	int i;
+
+	for (i = 0; i < __RDMAFAULT_C_COUNT; i++)
+		if (!qp_counter_is_drivers(qp, i) && !qp_counter_is_drivers(before, i) &&
+		    qp->counters.value[i] < before->counters.value[i])
+			return true;
+	return qp->resets != before->resets && !qps_ignore_resets;
+}
+
+/* A driver's counter may wrap at 32 bits, or be cleared, by itself. */
+static void subtract(u64 *value, u64 earlier)
+{
+	if (*value >= earlier)
+		*value -= earlier;
+}
+
+/* A copy that shares the QP's strings, and counts only from @earlier on. For a set too. */
+struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earlier)
+{
+	const struct qp_record *before = qps_find(earlier, qp->id), *set = qps_set_of(earlier, qp);
+	struct qp_record since = *qp;
+	int i;
+
+	if (before && was_reset(qp, before))
+		before = NULL;
+	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {
+		const struct qp_record *from = qp_counter_is_drivers(qp, i) ? set : before;
+
+		if (from && qp_counter_is_drivers(from, i) == qp_counter_is_drivers(qp, i))
+			subtract(&since.counters.value[i], from->counters.value[i]);
+	}
+	for (i = 0; set && i < DRIVER_COUNTERS; i++)
+		subtract(&since.driver.value[i], set->driver.value[i]);
+	if (before && before->resets == qp->resets)
+		rtt_subtract(&since.rtt, &before->rtt);
+	return since;
+}
+
+/* Return: whether @qp is, or its counts are part of, one of the shared sets in @counted. */
+static bool is_covered(const struct qp_list *counted, const struct qp_record *qp)
+{
+	return qps_port(counted, qp->link) || qps_set_of(counted, qp);
+}
+
+void qp_add(struct qp_record *total, const struct qp_record *qp, bool without_packets)
+{
+	int i;
+
+	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {
+		if (without_packets && counter_is_of_packets(i))
+			continue;
+		total->measured[i] |= qp->measured[i];
+		total->counters.value[i] += qp->counters.value[i];
+	}
+	for (i = 0; !without_packets && i < DRIVER_COUNTERS; i++) {
+		total->driver.measured[i] |= qp->driver.measured[i];
+		total->driver.value[i] += qp->driver.value[i];
+	}
+	rtt_merge(&total->rtt, &qp->rtt);
+	total->from_driver |= qp->from_driver;
+	total->scope = max(total->scope, qp->scope);
+}
+
+static void add_unused(struct qp_record *total, const struct qp_record *qp)
+{
+	int i;
+
+	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {
+		total->measured[i] |= qp->measured[i];
+		total->counters.value[i] += counter_is_of_packets(i) ? 0 : qp->counters.value[i];
+	}
+}
+
+/* The sum of the QPs' counts, in which a count that several share is taken once. */
+struct qp_record qps_total(const struct qp_list *list)
+{
+	struct qp_record total = {};
+	struct qp_list counted = {};
+	const struct qp_record *qp;
+	int scope;
+
+	/* The widest first: a port's counts include those of all its QPs. */
+	for (scope = SCOPE_PORT; scope >= SCOPE_QP; scope--) {
+		for (qp = list->qps; qp < list->qps + list->count; qp++) {
+			bool covered;
+
+			if ((int)qp->scope != scope)
+				continue;
+			/* Its port's counts would hide what other QPs' packets tell. */
+			if (qp->unused) {
+				add_unused(&total, qp);
+				continue;
+			}
+			covered = is_covered(&counted, qp);
+			qp_add(&total, qp, covered);
+			if (covered || scope == SCOPE_QP)
+				continue;
+			counted.sets = grown(counted.sets, counted.set_count, sizeof(*qp));
+			counted.sets[counted.set_count++] = *qp;
+		}
+	}
+	free(counted.sets);
+	return total;
+}
+
+/* Return: how many QPs have only @set's counts, but for those that @earlier has as closed. */
+size_t qps_sharing(const struct qp_list *list, const struct qp_record *set,
+		   const struct qp_list *earlier)
+{
+	size_t count = 0, i;
+
+	for (i = 0; i < list->count; i++)
+		count += list->qps[i].scope != SCOPE_QP && same_set(&list->qps[i], set) &&
+			 !qp_was_closed(&list->qps[i], earlier);
+	return count;
+}
+
+/* Return: whether any cause is measured. @count gets the sum of those that are. */
+bool qp_retransmits(const struct qp_record *qp, u64 *count)
+{
+	bool measured = qp->driver.measured[DRIVER_ADAPTIVE_RETRANSMITS];
+	int i;
+
+	*count = qp->driver.value[DRIVER_ADAPTIVE_RETRANSMITS];
+	for (i = RDMAFAULT_C_RETRANSMITS; i < RDMAFAULT_C_RETRANSMITS + __RDMAFAULT_CAUSE_COUNT;
+	     i++) {
+		measured |= qp->measured[i];
+		*count += qp->counters.value[i];
+	}
+	return measured;
+}
+
+static bool is_in_state(const struct qp_record *qp, enum rdmafault_state state)
+{
+	return qp->state && !strcmp(qp->state, rf_state_names[state]);
+}
+
+bool qp_is_in_error(const struct qp_record *qp)
+{
+	return is_in_state(qp, RDMAFAULT_STATE_ERR);
+}
+
+/* Its own, and not those that a driver counts for its port. */
+bool qp_has_packets(const struct qp_record *qp)
+{
+	return !qp->no_wire && (qp->counters.value[RDMAFAULT_C_TX_PACKETS] ||
+				qp->counters.value[RDMAFAULT_C_RX_PACKETS]);
+}
+
+bool qp_may_have_traffic(const struct qp_record *qp)
+{
+	if (!qp->no_wire)
+		return qp_has_packets(qp);
+	return !qp->unused && !is_in_state(qp, RDMAFAULT_STATE_RESET) &&
+	       !is_in_state(qp, RDMAFAULT_STATE_INIT);
+}
+
+/*
+ * Enough to ask whether a rule can reach the QP. The module does not list its SRQ or
+ * event handlers; the module's own notes name what those rule out.
+ */
+struct rf_qp_info qp_subject(const struct qp_record *qp, enum rdmafault_transport transport)
+{
+	struct rf_qp_info info = {
+		.transport = transport,
+		.no_wire = qp->no_wire,
+		.in_line = qp->in_line,
+		.user = qp->pid,
+		.preloaded = qp->preloaded,
+		.has_cq_handler = true,
+		.has_srq_handler = true,
+	};
+
+	while (info.type < RDMAFAULT_QPT_OTHER && strcmp(rf_type_names[info.type], qp->type))
+		info.type++;
+	return info;
+}

@@ -1,0 +1,298 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Both the library and the controller are built with this file. */
+#include <linux/futex.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "shm.h"
+
+/* Raise it with any change of the layout that leaves its size alone. */
+#define MAGIC (0x7266620300000000ULL + sizeof(struct shm_file))
+/* The bytes above this bit are the same in every version. */
+#define MAGIC_SHIFT 40
+/* A writer that is stopped must not stop the others for good. */
+#define WRITER_WAIT_MS 10000
+
+const char *shm_folder(void)
+{
+	const char *folder = secure_getenv("RDMAFAULT_DIR");
+
+	return folder && *folder ? folder : "/dev/shm";
+}
+
+const char *shm_strerror(int err)
+{
+	switch (err) {
+	case EPROTO:
+		return "another version of rdmafault is using it";
+	case ENOEXEC:
+		return "the file is not rdmafault's";
+	case EPERM:
+		return "the file is not the user's own, or others have access to it";
+	case EDQUOT:
+		return "the library holds at most 256 rules";
+	case EBUSY:
+		return "a process that is stopped has it locked";
+	default:
+		return strerror(err);
+	}
+}
+
+bool shm_read(const struct shm *shm, size_t offset, void *data, size_t size)
+{
+	return pread(shm->fd, data, size, offset) == (ssize_t)size;
+}
+
+bool shm_write(const struct shm *shm, size_t offset, const void *data, size_t size)
+{
+	return pwrite(shm->fd, data, size, offset) == (ssize_t)size;
+}
+
+static u64 inode_of(int fd)
+{
+	struct stat file;
+
+	return fstat(fd, &file) ? 0 : file.st_ino;
+}
+
+u64 shm_inode(const struct shm *shm)
+{
+	return inode_of(shm->fd);
+}
+
+bool shm_file_lock(const struct shm *shm, off_t byte, short type)
+{
+	struct flock lock = { .l_type = type, .l_start = byte, .l_len = 1 };
+
+	return !fcntl(shm->lock_fd, F_OFD_SETLK, &lock);
+}
+
+bool shm_is_locked(const struct shm *shm, off_t first, off_t count)
+{
+	struct flock lock = { .l_type = F_WRLCK, .l_start = first, .l_len = count };
+
+	return !fcntl(shm->fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
+}
+
+void shm_file_close(struct shm *shm)
+{
+	close(shm->fd);
+	close(shm->lock_fd);
+}
+
+/* Passes @err on, and closes the board if it is one. */
+static int unless(struct shm *shm, int err)
+{
+	if (err)
+		shm_file_close(shm);
+	return err;
+}
+
+static int adopt(struct shm *shm, int fd)
+{
+	char path[32];
+
+	if (fd < 0)
+		return errno;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	shm->fd = fd;
+	shm->lock_fd = open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+	return unless(shm, shm->lock_fd < 0 ? errno : 0);
+}
+
+/* What is mapped is allocated first: a full file system would be a SIGBUS. */
+static int format(const struct shm *shm)
+{
+	struct shm_header header = { .magic = MAGIC };
+
+	if (ftruncate(shm->fd, 0) || ftruncate(shm->fd, sizeof(struct shm_file)) ||
+	    fallocate(shm->fd, 0, 0, SHM_AT(qps)) ||
+	    !shm_write(shm, 0, &header, sizeof(header)))
+		return errno;
+	return 0;
+}
+
+static int check_format(const struct shm *shm)
+{
+	u64 magic;
+
+	if (!shm_read(shm, 0, &magic, sizeof(magic)) || (magic ^ MAGIC) >> MAGIC_SHIFT)
+		return ENOEXEC;
+	return magic == MAGIC ? 0 : EPROTO;
+}
+
+/* One with no name, for a command or a single process. */
+int shm_file_create(struct shm *shm)
+{
+	return adopt(shm, memfd_create(SHM_MEMFD, MFD_CLOEXEC)) ?: unless(shm, format(shm));
+}
+
+int shm_file_open(struct shm *shm, const char *path)
+{
+	return adopt(shm, open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC)) ?:
+	       unless(shm, check_format(shm));
+}
+
+/* @address is ENV_SHM's value. Its path may lead to a later controller with the same PID. */
+int shm_open_commands(struct shm *shm, const char *address)
+{
+	char *colon;
+	u64 inode = strtoull(address, &colon, 10);
+	struct stat file;
+
+	if (*colon != ':')
+		return EPROTO;
+	if (stat(colon + 1, &file))
+		return errno;
+	return file.st_ino == inode ? shm_file_open(shm, colon + 1) : ENOENT;
+}
+
+/* The folder is open to all, and whoever can write to the file can inject faults. */
+static int open_named(struct shm *shm, uid_t user, int flags)
+{
+	char path[PATH_MAX];
+	struct stat file;
+	int fd;
+
+	snprintf(path, sizeof(path), "%s/" SHM_PREFIX "%u", shm_folder(), user);
+	fd = open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | flags, 0600);
+	if (fd >= 0 && (fstat(fd, &file) || !S_ISREG(file.st_mode) || file.st_uid != user ||
+			file.st_nlink != 1 || file.st_mode & 077)) {
+		close(fd);
+		return EPERM;
+	}
+	return adopt(shm, fd);
+}
+
+/* That of a user's attached jobs. Return: ENOENT also if none of them runs. */
+int shm_open_users(struct shm *shm, uid_t user)
+{
+	return open_named(shm, user, 0) ?:
+	       unless(shm, shm_is_locked(shm, LOCK_IN_USE, 1) ? check_format(shm) : ENOENT);
+}
+
+/* Our own user's, and keeps it in use. The rules of jobs that have all ended are gone. */
+int shm_attach(struct shm *shm)
+{
+	int err = open_named(shm, geteuid(), O_CREAT) ?: unless(shm, shm_begin(shm));
+
+	if (err)
+		return err;
+	err = shm_is_locked(shm, LOCK_IN_USE, 1) ? check_format(shm) : format(shm);
+	shm_file_lock(shm, LOCK_IN_USE, F_RDLCK);
+	shm_file_lock(shm, LOCK_WRITER, F_UNLCK);
+	return unless(shm, err);
+}
+
+/*
+ * Users and containers share no file in which to count. But the kernel numbers all
+ * memfds from one counter, so that number names one rule on the whole machine.
+ * Return: 0, with errno set, on failure.
+ */
+u32 shm_new_id(void)
+{
+	int fd = memfd_create("rule ID", MFD_CLOEXEC);
+	u64 number = inode_of(fd);
+
+	if (fd < 0)
+		return 0;
+	close(fd);
+	return SHM_FIRST_ID + number % (INT_MAX - SHM_FIRST_ID);
+}
+
+/* Comes before shm_add() and shm_delete(); shm_commit() follows them. */
+int shm_begin(const struct shm *shm)
+{
+	int waited;
+
+	for (waited = 0; !shm_file_lock(shm, LOCK_WRITER, F_WRLCK); waited++) {
+		if (waited == WRITER_WAIT_MS)
+			return EBUSY;
+		usleep(1000);
+	}
+	return 0;
+}
+
+bool shm_rule_lives(const struct shm *shm, u32 serial, bool leased)
+{
+	return serial && (!leased || shm_is_locked(shm, LOCK_LEASE(serial), 1));
+}
+
+static size_t place_of(u32 serial)
+{
+	return SHM_AT(rules) + serial % SHM_RULES * sizeof(struct shm_rule);
+}
+
+/* Gives @rule its serial number. If it is leased, it lives until @shm is closed. */
+int shm_add(const struct shm *shm, struct shm_rule *rule)
+{
+	struct shm_header header;
+	struct shm_rule old;
+	u32 serial, tries;
+
+	if (!shm_read(shm, 0, &header, sizeof(header)))
+		return EPROTO;
+	for (tries = 0, serial = header.last_serial + 1; tries < SHM_RULES; tries++, serial++)
+		if (shm_read(shm, place_of(serial), &old, offsetof(struct shm_rule, wired)) &&
+		    !shm_rule_lives(shm, old.serial, old.leased))
+			break;
+	if (tries == SHM_RULES)
+		return EDQUOT;
+
+	rule->pid_namespace = pid_namespace();
+	rule->added_ticks = boot_ticks();
+	rule->serial = 0;
+	if ((rule->leased && !shm_file_lock(shm, LOCK_LEASE(serial), F_RDLCK)) ||
+	    !shm_write(shm, SHM_AT(header.last_serial), &serial, sizeof(serial)) ||
+	    !shm_write(shm, place_of(serial), rule, sizeof(*rule)) ||
+	    !shm_write(shm, place_of(serial), &serial, sizeof(serial)))
+		return errno;
+	rule->serial = serial;
+	return 0;
+}
+
+int shm_delete(const struct shm *shm, u32 serial)
+{
+	return shm_write(shm, place_of(serial), &(u32){ 0 }, sizeof(u32)) ? 0 : errno;
+}
+
+/* Tells the processes. Return: the generation that they will have seen. */
+u32 shm_commit(const struct shm *shm)
+{
+	struct shm_header *header = mmap(NULL, sizeof(*header), PROT_READ, MAP_SHARED,
+					 shm->fd, 0);
+	u32 generation = 0;
+
+	shm_read(shm, SHM_AT(header.generation), &generation, sizeof(generation));
+	generation++;
+	shm_write(shm, SHM_AT(header.generation), &generation, sizeof(generation));
+	shm_file_lock(shm, LOCK_WRITER, F_UNLCK);
+	if (header != MAP_FAILED) {
+		syscall(SYS_futex, &header->generation, FUTEX_WAKE, INT_MAX);
+		munmap(header, sizeof(*header));
+	}
+	return generation;
+}
+
+/* Return: why the library could fire the rule on no QP of such a link, or NULL. */
+const char *library_misses(const struct rf_rule *rule, enum rdmafault_transport transport)
+{
+	const struct rf_qp_info link = {
+		.transport = transport,
+		.no_wire = "it acts on packets, which the library never sees",
+		.user = true,
+		.preloaded = true,
+	};
+	u32 planes = 0;
+
+	if (rf_selection_find(&rule->selection, RF_SEL_OWNER, false))
+		return "'owner' names a kernel consumer";
+	if (rf_option_given(rule, RF_OPT_ALLOC))
+		return "'alloc' fails allocations inside the kernel";
+	if (!(rule->planes & RF_VERBS))
+		return link.no_wire;
+	return rf_rule_reach_link(rule, &link, &planes);
+}

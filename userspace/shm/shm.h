@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A board is the file through which controllers give rules to the library, and
+ * read its counts. The library maps it, so the counts outlive a killed program.
+ * Controllers only read and write it: root's must survive whatever a user has
+ * put there. The layout is private to one build.
+ *
+ * Who is alive is told by locks on bytes, which the kernel drops with their owner.
+ */
+#ifndef RF_SHM_SHM_H
+#define RF_SHM_SHM_H
+
+#include <fcntl.h>
+
+#include "util/clock.h"
+#include "core/rule/progress.h"
+#include "core/verbs/request.h"
+
+#define SHM_RULES 256
+#define SHM_QPS 16384
+#define SHM_PREFIX "rdmafault-"
+#define SHM_MEMFD "rdmafault"
+#define LINK_NAME_MAX 64
+/* Far from the module's, so that an ID names one rule on the machine. */
+#define SHM_FIRST_ID 1000001
+/* The process of a rule that none is to take up. */
+#define SHM_NO_PROCESS U32_MAX
+
+#define ENV_SHM "RDMAFAULT_BOARD"	/* INODE:PATH */
+#define ENV_ATTACH "RDMAFAULT_ATTACH"
+
+#define LOCK_WRITER 0				/* held to change the rules */
+#define LOCK_IN_USE 1				/* a board without it is stale */
+#define LOCK_LEASE(serial) ((1LL << 33) + (serial))
+#define LOCK_PROCESS(number) ((2LL << 33) + (number))
+#define LOCK_SEEN(generation) ((3LL << 33) + (generation))
+/* A process holds these while a rule is at work in it, which its triggers do not tell. */
+#define LOCK_HOLDING(serial) ((4LL << 33) + (serial))	/* it holds a request */
+#define LOCK_NAMED(serial) ((5LL << 33) + (serial))	/* its "pid" or "tree" names us */
+
+struct shm_header {
+	u64 magic;
+	u32 last_serial;
+	atomic_uint generation;		/* a futex; rises with each change of the rules */
+	atomic_uint processes;		/* that have opened a device so far */
+	atomic_uint qps;		/* IDs given out so far */
+	atomic_uint unlisted;		/* QPs for which there was no room */
+};
+
+/* It lies at its serial number modulo SHM_RULES. */
+struct shm_rule {
+	atomic_uint serial;		/* never reused; 0 if the place is free. Written last */
+	u32 id;				/* as users know it: the module's, if that has it too */
+	u32 own_id;			/* from shm_new_id() */
+	u32 process;			/* the only one that it is for; 0 for all */
+	u32 leased;
+	u32 aimed;			/* its "tree" is the controller that added it */
+	u64 pid_namespace;		/* of the process that added it */
+	u64 added_ticks;		/* "pid" and "tree" name no process that started later */
+	atomic_uint ordinals;
+	atomic64_t matched;
+	atomic64_t fired;
+	struct rf_trigger_shared shared;
+	char wired[512];		/* " rxe0 rxe1 ": links where the module has the packets */
+	char text[RF_LINE_MAX];
+};
+
+enum { SHM_QP_FREE, SHM_QP_CLAIMED, SHM_QP_OPEN, SHM_QP_CLOSED };
+
+struct shm_process {
+	u32 number;
+	u64 pid_namespace;
+	u32 lineage[RF_LINEAGE_MAX];
+	char comm[RF_COMM_LEN];
+	char cgroup[RF_NAME_BYTES_MAX];
+};
+
+struct shm_counts {
+	u64 injected;
+	struct rf_account account;
+};
+
+struct shm_qp {
+	atomic_uint use;
+	u32 id;
+	struct shm_process process;
+	char link[LINK_NAME_MAX];
+	u32 port;
+	u32 lqpn;
+	u32 rqpn;
+	u8 type;
+	u8 state;
+	u8 connected;
+	u8 counting;			/* a rule selects it */
+	struct rf_addr local;
+	struct rf_addr peer;
+	u8 counted;			/* a rule has selected it */
+	struct shm_counts counts;
+	struct rf_lifetime lifetime;
+	struct rf_progress progress;
+
+	/* Written by "stat reset", which leaves the counts alone for those who are measuring. */
+	struct shm_reset {
+		struct shm_counts counts;	/* as they were then */
+		u8 uncounted;			/* no rule has selected it since */
+		u8 hidden;			/* it was closed */
+	} reset;
+};
+
+/* Whether its account means anything. */
+static inline bool shm_qp_is_counted(const struct shm_qp *qp)
+{
+	return qp->counting || qp->counted;
+}
+
+struct shm_file {
+	struct shm_header header;
+	struct shm_rule rules[SHM_RULES];
+	struct shm_qp qps[SHM_QPS];
+};
+
+/* Locks are taken through a descriptor of their own, or we could not see ours. */
+struct shm {
+	int fd;
+	int lock_fd;
+};
+
+#define SHM_AT(member) offsetof(struct shm_file, member)
+
+/* Those that return an int return 0 or an errno. */
+const char *shm_folder(void);
+const char *shm_strerror(int err);
+int shm_file_create(struct shm *shm);
+int shm_file_open(struct shm *shm, const char *path);
+int shm_open_commands(struct shm *shm, const char *address);
+int shm_open_users(struct shm *shm, uid_t user);
+int shm_attach(struct shm *shm);
+void shm_file_close(struct shm *shm);
+
+u64 shm_inode(const struct shm *shm);
+bool shm_file_lock(const struct shm *shm, off_t byte, short type);
+bool shm_is_locked(const struct shm *shm, off_t first, off_t count);
+bool shm_read(const struct shm *shm, size_t offset, void *data, size_t size);
+bool shm_write(const struct shm *shm, size_t offset, const void *data, size_t size);
+
+u32 shm_new_id(void);
+int shm_begin(const struct shm *shm);
+int shm_add(const struct shm *shm, struct shm_rule *rule);
+int shm_delete(const struct shm *shm, u32 serial);
+u32 shm_commit(const struct shm *shm);
+bool shm_rule_lives(const struct shm *shm, u32 serial, bool leased);
+
+const char *library_misses(const struct rf_rule *rule, enum rdmafault_transport transport);
+
+/* pids.c */
+u64 pid_namespace(void);
+u64 boot_ticks(void);
+bool pid_runs_since(u32 pid, u64 ticks);
+
+static inline bool clause_names_pids(const struct rf_clause *clause)
+{
+	return !clause->negated &&
+	       (clause->selector == RF_SEL_PID || clause->selector == RF_SEL_TREE);
+}
+
+#endif

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the controller's commands share. */
+#ifndef RF_UTIL_CLI_H
+#define RF_UTIL_CLI_H
+
+#include <stdlib.h>
+#include <stdnoreturn.h>
+
+#include "clock.h"
+#include "core/rule/rule.h"
+
+enum status {
+	STATUS_USAGE = 1,	/* a wrong call or rule */
+	STATUS_REFUSED = 2,	/* the system refuses */
+	STATUS_UNMET = 3,	/* an expectation failed */
+	STATUS_OWN = 125,	/* any failure of a command that returns another's status */
+};
+
+struct command {
+	const char *name;
+	int (*run)(int argc, char **argv);	/* argv[0] is the name */
+	const char *summary;
+	const char *help;
+	bool wraps_program;	/* reads its own options: the program's must be left alone */
+	bool returns_its_status;
+};
+
+extern const struct command command_capture, command_diagnose, command_export, command_lab;
+extern const struct command command_limit, command_link, command_monitor, command_rule;
+extern const struct command command_run, command_scenario, command_stat, command_sweep;
+extern const struct command command_top, command_watch;
+
+extern bool json_output;
+extern const struct command *current_command;
+
+__printf(1, 2) void warning(const char *format, ...);
+noreturn __printf(2, 3) void die(enum status status, const char *format, ...);
+noreturn __printf(1, 2) void die_usage(const char *format, ...);
+noreturn void die_bad_option(int result, char **argv);
+noreturn void die_at(enum status status, const char *line, const struct rf_error *error);
+noreturn void show_help(void);
+
+/* Running out of memory is fatal. What these return is the caller's to free. */
+void *checked(void *allocated);
+void *grown(void *array, size_t count, size_t size);
+__printf(1, 2) char *format_string(const char *format, ...);
+__printf(1, 0) char *vformat_string(const char *format, va_list args);
+char *escaped(const char *untrusted);
+char *join_words(int count, char **words);
+
+int run_subcommand(const struct command *table, int argc, char **argv);
+int end_of_options(int argc, char **argv);
+void expect_no_arguments(int argc, char **argv);
+u64 parse_time_argument(const char *option, const char *text);
+u64 parse_count_argument(const char *option, const char *text, u64 least);
+
+#endif

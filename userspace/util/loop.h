@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the commands share that run until they are stopped. */
+#ifndef RF_UTIL_LOOP_H
+#define RF_UTIL_LOOP_H
+
+#include "cli.h"
+
+enum wake {
+	WAKE_DEADLINE,
+	WAKE_INPUT,	/* or a signal that a library handles */
+	WAKE_STOP,
+};
+
+void loop_begin(void);
+void loop_end(void);
+enum wake loop_wait(int fd, u64 deadline);
+u64 loop_next(u64 deadline, u64 interval);
+u64 parse_interval(const char *text);
+
+#endif

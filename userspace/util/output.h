@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* JSON, and tables for people. */
+#ifndef RF_UTIL_OUTPUT_H
+#define RF_UTIL_OUTPUT_H
+
+#include <json-c/json.h>
+
+#include "cli.h"
+
+#define TABLE_COLUMNS_MAX 24
+
+struct table {
+	char **cells;
+	size_t count;
+	size_t columns;
+	u32 right_aligned;	/* a bit for each column */
+};
+
+/* table.c. A header that starts with '>' has its column aligned to the right. NULL ends them. */
+void table_begin(struct table *table, const char *const *headers);
+__printf(2, 3) void table_add(struct table *table, const char *format, ...);
+void table_take(struct table *table, char *cell);
+void table_add_name(struct table *table, const char *untrusted);
+void table_add_duration(struct table *table, u64 ns);
+void table_print(struct table *table, FILE *stream);
+char *format_duration(u64 ns);
+const char *clock_text(u64 ns);
+
+/* json.c. A string that is NULL becomes null. */
+void json_add_string(json_object *object, const char *key, const char *untrusted);
+void json_add_number(json_object *object, const char *key, u64 number);
+void json_add_known(json_object *object, const char *key, bool known, u64 number);
+void json_add_decimal(json_object *object, const char *key, double number);
+void json_add_bool(json_object *object, const char *key, bool value);
+void json_add_time(json_object *object, u64 ns);
+void json_add_host(json_object *object);
+void json_append_string(json_object *array, const char *untrusted);
+void json_write_line(json_object *object, FILE *stream);
+/* Return: NULL unless the bytes are one JSON value and nothing more. The caller puts it. */
+json_object *json_parse_whole(const char *data, size_t len);
+/* The caller frees it. */
+char *as_utf8(const char *bytes);
+
+/* These return the new member, which is empty and its parent's. */
+json_object *json_add_object(json_object *object, const char *key);
+json_object *json_add_array(json_object *object, const char *key);
+json_object *json_append_object(json_object *array);
+
+/* These take over the object. */
+void json_print_line(json_object *object);
+void json_print_element(json_object *object, size_t index);
+void json_end_array(size_t count);
+
+static inline json_object *member(json_object *object, const char *key)
+{
+	return json_object_object_get(object, key);
+}
+
+static inline const char *string_member(json_object *object, const char *key)
+{
+	return json_object_get_string(member(object, key));
+}
+
+static inline u64 number_member(json_object *object, const char *key)
+{
+	return json_object_get_uint64(member(object, key));
+}
+
+static inline bool member_is(json_object *object, const char *key, const char *value)
+{
+	return !strcmp(string_member(object, key) ?: "", value);
+}
+
+#define for_each_element(element, index, array) \
+	for (index = 0; (element = json_object_array_get_idx(array, index)); index++)
+
+#endif

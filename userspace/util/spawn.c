@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Running the user's program, and outliving the signals that are meant for it. */
+#include <errno.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli.h"
+#include "shm/shm.h"
+#include "spawn.h"
+
+#define TICK_INTERVAL (250ULL * NSEC_PER_MSEC)
+
+#define STATUS_CANNOT_EXECUTE 126
+#define STATUS_NOT_FOUND 127
+#define STATUS_SIGNALLED 128
+#define LIBRARY "librdmafault.so"
+
+static struct {
+	const char *name;
+	char *usual;
+} settings[] = { { "LD_PRELOAD" }, { ENV_SHM }, { ENV_ATTACH } };
+static bool preloading;
+
+int shell_status(int wait_status)
+{
+	return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) :
+					STATUS_SIGNALLED + WTERMSIG(wait_status);
+}
+
+/* Its end, and those that ask it to end. The caller blocks them, and waits for them. */
+void program_signals(sigset_t *signals)
+{
+	static const int handled[] = { SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM };
+	size_t i;
+
+	/* Ignored, it would have the kernel reap the program, and lose its status. */
+	signal(SIGCHLD, SIG_DFL);
+	sigemptyset(signals);
+	for (i = 0; i < ARRAY_SIZE(handled); i++)
+		sigaddset(signals, handled[i]);
+}
+
+/* The terminal's own signals have reached the child already. */
+void program_pass_signal(pid_t child, const siginfo_t *info)
+{
+	if (info->si_signo != SIGCHLD && info->si_code != SI_KERNEL)
+		kill(child, info->si_signo);
+}
+
+static int wait_for(pid_t child, const sigset_t *signals, void (*tick)(void *), void *context)
+{
+	const struct timespec interval = timespec_of(TICK_INTERVAL);
+
+	for (;;) {
+		siginfo_t info;
+		pid_t ended;
+		int status;
+
+		if (sigtimedwait(signals, &info, &interval) < 0) {
+			tick(context);
+			continue;
+		}
+		program_pass_signal(child, &info);
+		while ((ended = waitpid(-1, &status, WNOHANG)) > 0)
+			if (ended == child)
+				return shell_status(status);
+	}
+}
+
+/* Beside the controller, also when installed. */
+static char *library_path(void)
+{
+	char *self = checked(realpath("/proc/self/exe", NULL));
+	char *found = format_string("%.*s/" LIBRARY, (int)(strrchr(self, '/') - self), self);
+	int fd;
+
+	if (access(found, F_OK))
+		die(STATUS_REFUSED, "cannot find " LIBRARY " beside %s; 'make tools' builds it",
+		    self);
+	free(self);
+	if (!strpbrk(found, " :"))
+		return found;
+	/* LD_PRELOAD has no quoting. This name lasts for as long as we do. */
+	self = realpath("/proc/self", NULL);
+	fd = open(found, O_RDONLY | O_CLOEXEC);
+	free(found);
+	found = format_string("%s/fd/%d", self, fd);
+	free(self);
+	return found;
+}
+
+/* Has children load the library, and tells it by @variable where its rules are. */
+void program_preload(const char *variable, const char *value)
+{
+	const char *others = getenv("LD_PRELOAD");
+	static char *library;
+	char *list;
+	size_t i;
+
+	library = library ?: library_path();
+	for (i = 0; !preloading && i < ARRAY_SIZE(settings); i++)
+		if (getenv(settings[i].name))
+			settings[i].usual = checked(strdup(getenv(settings[i].name)));
+	preloading = true;
+	/* Last: a sanitizer's runtime insists on being first. */
+	list = others && *others ? format_string("%s:%s", others, library) : NULL;
+	if (!others || !strstr(others, LIBRARY))
+		setenv("LD_PRELOAD", list ?: library, 1);
+	free(list);
+	unsetenv(ENV_SHM);
+	setenv(variable, value, 1);
+}
+
+void program_end_preload(void)
+{
+	size_t i;
+
+	for (i = 0; preloading && i < ARRAY_SIZE(settings); i++) {
+		if (settings[i].usual)
+			setenv(settings[i].name, settings[i].usual, 1);
+		else
+			unsetenv(settings[i].name);
+		free(settings[i].usual);
+		settings[i].usual = NULL;
+	}
+	preloading = false;
+}
+
+/* Exits as a shell would if it cannot start. */
+pid_t program_start(char **argv, const sigset_t *childs_mask)
+{
+	posix_spawnattr_t attr;
+	pid_t child;
+	int err;
+
+	/* Its daemons stay our descendants, and so within a rule's "tree". */
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	posix_spawnattr_init(&attr);
+	posix_spawnattr_setsigmask(&attr, childs_mask);
+	posix_spawnattr_setflags(&attr, POSIX_SPAWN_SETSIGMASK);
+	err = posix_spawnp(&child, argv[0], NULL, &attr, argv, environ);
+	posix_spawnattr_destroy(&attr);
+	if (err) {
+		warning("cannot run '%s': %s", argv[0], strerror(err));
+		exit(err == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE);
+	}
+	return child;
+}
+
+/* Return: its status as a shell would give it. */
+int program_run(char **argv, void (*tick)(void *context), void *context)
+{
+	sigset_t signals, original;
+	int status;
+
+	program_signals(&signals);
+	sigprocmask(SIG_BLOCK, &signals, &original);
+
+	status = wait_for(program_start(argv, &original), &signals, tick, context);
+	sigprocmask(SIG_SETMASK, &original, NULL);
+	return status;
+}

@@ -6,7 +6,7 @@ PACKAGES := userspace/lab/packages.sh
 PYTHON := /usr/bin/python3 -B
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all module tools test-programs lab demo test test-full lint bench clean
+.PHONY: all module tools test-programs unit lab demo test test-full lint bench clean
 
 all: module tools
 
@@ -22,6 +22,10 @@ tools:
 
 test-programs: tools
 	$(MAKE) -C selftests/programs
+
+unit:
+	@$(MAKE) -s -C selftests/unit
+	@selftests/unit/.build/unit '$(ONLY)'
 
 lab:
 	@$(PACKAGES) build lab $(filter backports debug,$(KERNEL))
@@ -49,5 +53,6 @@ include packaging/install.mk
 clean:
 	$(MAKE) -C userspace clean
 	$(MAKE) -C selftests/programs clean
+	$(MAKE) -C selftests/unit clean
 	find module -name '*.o' -delete -o -name '.*.cmd' -delete
 	rm -f rdmafault.ko rdmafault*.o rdmafault.mod rdmafault.mod.c .*.cmd .*.o Module.symvers modules.order

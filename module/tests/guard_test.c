@@ -34,7 +34,7 @@ static struct requester *requester_new(struct kunit *test, bool guarded)
 	return qp;
 }
 
-static u8 send(struct requester *qp, u8 opcode, u32 psn, u32 packets)
+static u8 tx(struct requester *qp, u8 opcode, u32 psn, u32 packets)
 {
 	struct rf_packet pkt = rf_test_packet(opcode, rf_psn_add(BASE, psn), packets);
 	struct rf_episode episode;
@@ -63,10 +63,10 @@ static void only_acks_of_writes_and_sends_pass(struct kunit *test)
 	for (late = 0; late < 2; late++) {
 		struct requester *qp = requester_new(test, !late);
 
-		send(qp, OP_WRITE, 0, 0);
-		send(qp, OP_ATOMIC, 1, 0);
-		send(qp, OP_READ, 2, 3);
-		send(qp, OP_SEND, 5, 0);
+		tx(qp, OP_WRITE, 0, 0);
+		tx(qp, OP_ATOMIC, 1, 0);
+		tx(qp, OP_READ, 2, 3);
+		tx(qp, OP_SEND, 5, 0);
 		qp->guarded = true;
 		/* That of the SEND is an implied NAK. Nothing has PSN 6. */
 		for (psn = 0; psn <= 6; psn++)
@@ -80,7 +80,7 @@ static void ack_of_an_answered_atomic_is_withheld(struct kunit *test)
 {
 	struct requester *qp = requester_new(test, true);
 
-	send(qp, OP_ATOMIC, 0, 0);
+	tx(qp, OP_ATOMIC, 0, 0);
 	KUNIT_EXPECT_TRUE(test, passes(qp, OP_ATOMIC_ACK, 0, 0));
 	KUNIT_EXPECT_FALSE(test, passes(qp, OP_ACK, 0, 0));
 }
@@ -89,9 +89,9 @@ static void stale_ack_is_withheld_once_a_read_has_begun(struct kunit *test)
 {
 	struct requester *qp = requester_new(test, true);
 
-	send(qp, OP_WRITE, 0, 0);
-	send(qp, OP_READ, 1, 3);
-	send(qp, OP_WRITE, 4, 0);
+	tx(qp, OP_WRITE, 0, 0);
+	tx(qp, OP_READ, 1, 3);
+	tx(qp, OP_WRITE, 4, 0);
 	KUNIT_EXPECT_TRUE(test, passes(qp, OP_ACK, 0, 0));
 	KUNIT_EXPECT_TRUE(test, passes(qp, OP_ACK, 0, 0));
 	KUNIT_EXPECT_TRUE(test, passes(qp, OP_RESP_FIRST, 1, 0));
@@ -99,7 +99,7 @@ static void stale_ack_is_withheld_once_a_read_has_begun(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, passes(qp, OP_ACK, 4, 0));
 
 	/* The READ's response may still be in rxe's queue when it goes back. */
-	send(qp, OP_WRITE, 0, 0);
+	tx(qp, OP_WRITE, 0, 0);
 	KUNIT_EXPECT_FALSE(test, passes(qp, OP_ACK, 0, 0));
 }
 
@@ -107,8 +107,8 @@ static void guard_that_starts_inside_a_read_withholds_stale_acks(struct kunit *t
 {
 	struct requester *qp = requester_new(test, false);
 
-	send(qp, OP_WRITE, 0, 0);
-	send(qp, OP_READ, 1, 3);
+	tx(qp, OP_WRITE, 0, 0);
+	tx(qp, OP_READ, 1, 3);
 	passes(qp, OP_RESP_FIRST, 1, 0);
 	qp->guarded = true;
 	KUNIT_EXPECT_FALSE(test, passes(qp, OP_ACK, 0, 0));
@@ -122,8 +122,8 @@ static void nak_is_withheld_only_inside_a_read_from_an_old_rxe(struct kunit *tes
 		struct requester *qp = requester_new(test, true);
 
 		qp->fails_on_nak_in_read = old;
-		send(qp, OP_READ, 0, 3);
-		send(qp, OP_READ, 3, 3);
+		tx(qp, OP_READ, 0, 3);
+		tx(qp, OP_READ, 3, 3);
 		KUNIT_EXPECT_TRUE(test, passes(qp, OP_ACK, 0, NAK_SEQUENCE));
 		KUNIT_EXPECT_TRUE(test, passes(qp, OP_RESP_FIRST, 0, 0));
 		KUNIT_EXPECT_NE(test, passes(qp, OP_ACK, 1, NAK_ACCESS), (bool)old);
@@ -138,27 +138,27 @@ static void ack_is_repeated_when_its_long_message_is_resent(struct kunit *test)
 {
 	struct requester *qp = requester_new(test, true);
 
-	send(qp, OP_ATOMIC, 0, 0);
-	send(qp, OP_WRITE_FIRST, 1, 0);
-	KUNIT_EXPECT_EQ(test, send(qp, OP_WRITE_LAST, 2, 0), 0);
-	send(qp, OP_WRITE, 3, 0);
-	send(qp, OP_READ, 4, 2);
+	tx(qp, OP_ATOMIC, 0, 0);
+	tx(qp, OP_WRITE_FIRST, 1, 0);
+	KUNIT_EXPECT_EQ(test, tx(qp, OP_WRITE_LAST, 2, 0), 0);
+	tx(qp, OP_WRITE, 3, 0);
+	tx(qp, OP_READ, 4, 2);
 
 	/* While the atomic is owed, the ACK is only an implied NAK. */
 	passes(qp, OP_ACK, 2, 0);
-	KUNIT_EXPECT_EQ(test, send(qp, OP_WRITE_LAST, 2, 0), 0);
+	KUNIT_EXPECT_EQ(test, tx(qp, OP_WRITE_LAST, 2, 0), 0);
 
 	passes(qp, OP_ATOMIC_ACK, 0, 0);
 	passes(qp, OP_ACK, 2, 0);
 	passes(qp, OP_ACK, 3, 0);
-	KUNIT_EXPECT_EQ(test, send(qp, OP_WRITE_FIRST, 1, 0), 0);
-	KUNIT_EXPECT_EQ(test, send(qp, OP_WRITE_LAST, 2, 0), RF_SYNDROME_ACK);
-	KUNIT_EXPECT_EQ(test, send(qp, OP_WRITE, 3, 0), 0);
+	KUNIT_EXPECT_EQ(test, tx(qp, OP_WRITE_FIRST, 1, 0), 0);
+	KUNIT_EXPECT_EQ(test, tx(qp, OP_WRITE_LAST, 2, 0), RF_SYNDROME_ACK);
+	KUNIT_EXPECT_EQ(test, tx(qp, OP_WRITE, 3, 0), 0);
 
 	/* Once the READ may have begun, an ACK is not safe. An old rxe gets this NAK too. */
 	qp->fails_on_nak_in_read = true;
 	passes(qp, OP_RESP_FIRST, 4, 0);
-	KUNIT_EXPECT_EQ(test, send(qp, OP_WRITE_LAST, 2, 0), NAK_SEQUENCE);
+	KUNIT_EXPECT_EQ(test, tx(qp, OP_WRITE_LAST, 2, 0), NAK_SEQUENCE);
 	KUNIT_EXPECT_TRUE(test, passes(qp, OP_ACK, 2, NAK_SEQUENCE));
 }
 
@@ -168,10 +168,10 @@ static void read_longer_than_the_window_leaves_no_psn_ackable(struct kunit *test
 	u32 psn;
 
 	for (psn = 0; psn < RF_GUARD_PSNS; psn++)
-		send(qp, OP_WRITE, psn, 0);
-	send(qp, OP_READ, RF_GUARD_PSNS, 1000);
+		tx(qp, OP_WRITE, psn, 0);
+	tx(qp, OP_READ, RF_GUARD_PSNS, 1000);
 	KUNIT_EXPECT_TRUE(test, passes(qp, OP_ACK, RF_GUARD_PSNS - 1, 0));
-	send(qp, OP_WRITE, RF_GUARD_PSNS + 1000, 0);
+	tx(qp, OP_WRITE, RF_GUARD_PSNS + 1000, 0);
 	for (psn = RF_GUARD_PSNS; psn < RF_GUARD_PSNS + 1000; psn++)
 		KUNIT_ASSERT_FALSE(test, passes(qp, OP_ACK, psn, 0));
 	KUNIT_EXPECT_TRUE(test, passes(qp, OP_ACK, psn, 0));
@@ -184,12 +184,12 @@ static void resend_is_always_acknowledged(struct kunit *test)
 	u32 psn, last = 2 * RF_OWED_MAX + 2;
 
 	for (psn = 0; psn <= last + 1; psn++)
-		send(qp, psn % 2 ? OP_ATOMIC : OP_WRITE, psn, 0);
+		tx(qp, psn % 2 ? OP_ATOMIC : OP_WRITE, psn, 0);
 	qp->guarded = true;
 	KUNIT_EXPECT_FALSE(test, passes(qp, OP_ACK, last + 1, 0));
 	passes(qp, OP_RESP_MIDDLE, last + 100, 0);
 	for (psn = 0; psn <= last; psn++)
-		send(qp, psn % 2 ? OP_ATOMIC : OP_WRITE, psn, 0);
+		tx(qp, psn % 2 ? OP_ATOMIC : OP_WRITE, psn, 0);
 	KUNIT_EXPECT_TRUE(test, passes(qp, OP_ACK, last, 0));
 }
 
@@ -198,11 +198,11 @@ static void old_read_withholds_nothing_after_the_wrap(struct kunit *test)
 	struct requester *qp = requester_new(test, true);
 	u32 psn;
 
-	send(qp, OP_READ, 0, 2);
+	tx(qp, OP_READ, 0, 2);
 	passes(qp, OP_RESP_FIRST, 0, 0);
 	passes(qp, OP_RESP_LAST, 1, 0);
 	for (psn = 2; psn < 2 * RF_PSN_MASK; psn += 0x10000) {
-		send(qp, OP_WRITE, psn, 0);
+		tx(qp, OP_WRITE, psn, 0);
 		KUNIT_ASSERT_TRUE(test, passes(qp, OP_ACK, psn, 0));
 	}
 }

@@ -2,22 +2,22 @@
 /* The scenario parser: an error lies inside the file, and what is accepted can be armed. */
 #include <assert.h>
 
-#include "cmd/scenario/expectation.c"
+#include "cmd/scenario/parse_expect.c"
 #include "cmd/scenario/parse.c"
-#include "cmd/scenario/timeline.c"
-#include "cmd/scenario/words.c"
+#include "cmd/scenario/parse_timeline.c"
+#include "cmd/scenario/parse_param.c"
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 
 static void check_error(const struct scenario_error *error, const char *text, size_t size)
 {
-	const struct place *place = &error->place;
+	const struct location *location = &error->location;
 
 	assert(*error->cause.text);
-	if (!place->line)
+	if (!location->line)
 		return;
-	assert(place->text >= text && place->text + place->len <= text + size);
-	assert(place->word.start + place->word.len <= place->len);
+	assert(location->text >= text && location->text + location->len <= text + size);
+	assert(location->word.start + location->word.len <= location->len);
 }
 
 static void check_rule(const struct scenario *scenario, const struct timed_rule *timed)

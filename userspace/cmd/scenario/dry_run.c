@@ -13,7 +13,7 @@ static void take_link(const struct message *message, void *transports)
 }
 
 /* Such a rule is for QPs that are yet to connect, or for no QP at all. */
-static bool acts_at_set_up(const struct rf_rule *rule)
+static bool acts_before_traffic(const struct rf_rule *rule)
 {
 	return !(rule->planes & RF_WIRE) &&
 	       !(rule->form[RDMAFAULT_PLANE_VERBS].points & (RF_REQUEST_POINTS | RF_AT(TIMER)) &
@@ -33,8 +33,8 @@ static bool add_qps(json_object *entry, const struct rf_rule *rule, json_object 
 	size_t i;
 
 	for (i = 0; i < list.count; i++) {
-		struct rf_qp_info subject = qp_subject(&list.qps[i],
-						       number_member(transports, list.qps[i].link));
+		struct rf_qp_info info = qp_subject(&list.qps[i],
+						    number_member(transports, list.qps[i].link));
 		enum rdmafault_plane plane;
 		const char *why_not;
 		json_object *qp;
@@ -42,7 +42,7 @@ static bool add_qps(json_object *entry, const struct rf_rule *rule, json_object 
 		any_live |= !list.qps[i].closed;
 		if (list.qps[i].closed || !acts_on_qps)
 			continue;
-		why_not = rf_rule_reach(rule, &subject, &plane);
+		why_not = rf_rule_reach(rule, &info, &plane);
 		if (!why_not && plane == RDMAFAULT_PLANE_VERBS && list.qps[i].connected &&
 		    rule->form[plane].points == RF_AT(CONNECT))
 			why_not = "it is already connected, and this acts at connect";
@@ -52,7 +52,7 @@ static bool add_qps(json_object *entry, const struct rf_rule *rule, json_object 
 		json_object_array_add(why_not ? misses : hits, qp);
 	}
 	qps_free(&list);
-	return acts_at_set_up(rule) ? any_live || !names_owner : json_object_array_length(hits);
+	return acts_before_traffic(rule) ? any_live || !names_owner : json_object_array_length(hits);
 }
 
 static void add_rows(struct table *table, json_object *qps)
@@ -97,9 +97,9 @@ int scenario_dry_run(struct scenario_run *run)
 {
 	json_object *transports = checked(json_object_new_object());
 	json_object *plan = checked(json_object_new_object()), *rules;
-	size_t aimless = 0, i;
+	size_t unmatched = 0, i;
 
-	arming_rehearse(run);
+	run_rules_validate(run);
 	if (module_is_wanted())
 		netlink_get(RDMAFAULT_CMD_LINK_GET, NULL, 0, take_link, transports);
 	json_add_string(plan, "scenario", run->source.name);
@@ -110,17 +110,17 @@ int scenario_dry_run(struct scenario_run *run)
 	for (i = 0; i < run->scenario->rule_count; i++) {
 		const struct timed_rule *timed = &run->scenario->rules[i];
 		json_object *entry = json_append_object(rules);
-		char *text = arming_rule_text(run, i, 0);
+		char *text = run_rule_format(run, i, 0);
 
 		json_add_string(entry, "name", *timed->name ? timed->name : NULL);
-		json_add_number(entry, "line", timed->place.line);
+		json_add_number(entry, "line", timed->location.line);
 		json_add_string(entry, "rule", text);
 		/* A command makes its QPs later, and a netdev may not be watched yet. */
 		if (!add_qps(entry, &timed->rule, transports) && !run->command &&
 		    !timed->rule.in_line) {
 			warning("%s:%u: this rule would hit nothing now; check its selectors with 'rdmafault stat show'",
-				run->source.origin, timed->place.line);
-			aimless++;
+				run->source.origin, timed->location.line);
+			unmatched++;
 		}
 		free(text);
 		if (json_output)
@@ -132,5 +132,5 @@ int scenario_dry_run(struct scenario_run *run)
 		json_write_line(plan, stdout);
 	json_object_put(plan);
 	json_object_put(transports);
-	return aimless ? STATUS_UNMET : 0;
+	return unmatched ? STATUS_UNMET : 0;
 }

@@ -6,7 +6,7 @@
 #include "report.h"
 #include "run.h"
 
-struct call {
+struct arguments {
 	struct scenario_run run;
 	struct outfile report;
 	struct outfile junit;
@@ -17,8 +17,8 @@ struct call {
 	bool has_seed;
 	bool dry_run;
 	/* The arguments that are not options, up to "--". */
-	char **words;
-	int word_count;
+	char **operands;
+	int operand_count;
 };
 
 static const struct option options[] = {
@@ -50,9 +50,9 @@ static void add_setting(struct scenario_inputs *inputs, char *setting)
 	inputs->settings[inputs->setting_count++] = setting;
 }
 
-static void take_option(struct call *call, int option)
+static void take_option(struct arguments *args, int option)
 {
-	struct scenario_run *run = &call->run;
+	struct scenario_run *run = &args->run;
 
 	switch (option) {
 	case 'p':
@@ -60,19 +60,19 @@ static void take_option(struct call *call, int option)
 		break;
 	case 's':
 		run->seed = parse_count_argument("--seed", optarg, 0);
-		call->has_seed = true;
+		args->has_seed = true;
 		break;
 	case 'n':
 		run->host = optarg;
 		break;
 	case 't':
-		call->start_at = optarg;
+		args->start_at = optarg;
 		break;
 	case 'm':
-		call->hosts = optarg;
+		args->hosts = optarg;
 		break;
 	case 'd':
-		call->dry_run = true;
+		args->dry_run = true;
 		break;
 	case 'o':
 		run->no_faults = true;
@@ -84,7 +84,7 @@ static void take_option(struct call *call, int option)
  * This pass over the arguments ignores mistakes, so that no earlier run's report outlasts
  * one. Of the arguments that are not options, the first @inputs_max name files to read.
  */
-static void claim_reports(struct call *call, int argc, char **argv,
+static void claim_reports(struct arguments *args, int argc, char **argv,
 			  const struct outfile_kind *kind, size_t inputs_max)
 {
 	char **inputs = checked(calloc(argc, sizeof(*inputs)));
@@ -104,9 +104,9 @@ static void claim_reports(struct call *call, int argc, char **argv,
 			inputs[count++] = optarg;
 	optind = 0;
 	if (writes) {
-		call->report = report;
-		call->junit = junit;
-		status = outfiles_try_claim(OUTFILES(&call->report, &call->junit), inputs, count);
+		args->report = report;
+		args->junit = junit;
+		status = outfiles_try_claim(OUTFILES(&args->report, &args->junit), inputs, count);
 	}
 	free(inputs);
 	/* With no scenario, an option has probably taken it for its value. The caller says so. */
@@ -115,23 +115,23 @@ static void claim_reports(struct call *call, int argc, char **argv,
 }
 
 /* Return: whether both were written. One is still written if the other cannot be. */
-static bool write_reports(struct call *call, json_object *report)
+static bool write_reports(struct arguments *args, json_object *report)
 {
-	bool written = outfile_write(&call->report, json_write_line, report);
+	bool written = outfile_write(&args->report, json_write_line, report);
 
-	outfile_close(&call->report);
-	written &= outfile_write(&call->junit, junit_print, report);
-	outfile_close(&call->junit);
+	outfile_close(&args->report);
+	written &= outfile_write(&args->junit, junit_print, report);
+	outfile_close(&args->junit);
 	return written;
 }
 
 /* Options may stand anywhere before "--". @allowed has the letters of this subcommand's. */
-static void parse_arguments(struct call *call, int argc, char **argv, const char *allowed)
+static void parse_arguments(struct arguments *args, int argc, char **argv, const char *allowed)
 {
 	int end = end_of_options(argc, argv), option, index;
 
 	if (end < argc)
-		call->run.command = argv + end + 1;
+		args->run.command = argv + end + 1;
 	while ((option = getopt_long(end, argv, ":jh", options, &index)) != -1)
 		if (option == 'j')
 			json_output = true;
@@ -142,106 +142,106 @@ static void parse_arguments(struct call *call, int argc, char **argv, const char
 		else if (!strchr(allowed, option))
 			die_usage("--%s is not an option of '%s'", options[index].name, argv[0]);
 		else
-			take_option(call, option);
-	call->words = argv + optind;
-	call->word_count = end - optind;
-	if (call->run.command && !strchr(allowed, '-'))
+			take_option(args, option);
+	args->operands = argv + optind;
+	args->operand_count = end - optind;
+	if (args->run.command && !strchr(allowed, '-'))
 		die_usage("'%s' runs no command", argv[0]);
-	if (call->run.command && !*call->run.command)
+	if (args->run.command && !*args->run.command)
 		die_usage("there is no command after --");
 }
 
-static void require_scenario(const struct call *call)
+static void require_scenario(const struct arguments *args)
 {
-	if (!call->word_count)
+	if (!args->operand_count)
 		die_usage("name a scenario: a file, or one that 'scenario list' shows");
 }
 
 /* NAME-OR-FILE [SELECTOR...] */
-static void load_scenario(struct call *call)
+static void load_scenario(struct arguments *args)
 {
-	struct scenario_run *run = &call->run;
+	struct scenario_run *run = &args->run;
 	struct rf_selection selection;
 	struct rf_error error;
 
-	require_scenario(call);
-	call->selectors = join_words(call->word_count - 1, call->words + 1);
-	if (!rf_filter_parse(&selection, call->selectors, strlen(call->selectors), &error))
-		die_at(STATUS_USAGE, call->selectors, &error);
-	if (strchr(call->selectors, '#'))
+	require_scenario(args);
+	args->selectors = join_words(args->operand_count - 1, args->operands + 1);
+	if (!rf_filter_parse(&selection, args->selectors, strlen(args->selectors), &error))
+		die_at(STATUS_USAGE, args->selectors, &error);
+	if (strchr(args->selectors, '#'))
 		die_usage("selectors take no comment; write a '#' in a name as \\x23");
 	if (run->command)
-		call->own_processes = own_processes();
-	run->inputs.selectors = call->selectors;
-	run->inputs.command = call->own_processes;
-	run->source = source_load(*call->words);
+		args->own_processes = own_processes();
+	run->inputs.selectors = args->selectors;
+	run->inputs.command = args->own_processes;
+	run->source = source_load(*args->operands);
 	run->scenario = source_parse(&run->source, &run->inputs);
 }
 
-static void free_call(struct call *call)
+static void args_free(struct arguments *args)
 {
-	struct scenario_run *run = &call->run;
+	struct scenario_run *run = &args->run;
 	size_t i;
 
 	for (i = 0; i < run->scenario->rule_count; i++)
 		free(run->rules[i].record.text);
 	recovery_free(&run->recovery);
-	ledger_free(&run->ledger);
+	stats_free(&run->stats);
 	source_free(&run->source);
 	free(run->scenario);
 	free(run->inputs.settings);
-	free(call->selectors);
-	free(call->own_processes);
+	free(args->selectors);
+	free(args->own_processes);
 }
 
 static int scenario_list(int argc, char **argv)
 {
-	struct call call = {};
+	struct arguments args = {};
 
-	parse_arguments(&call, argc, argv, "");
-	expect_no_arguments(call.word_count + 1, call.words - 1);
+	parse_arguments(&args, argc, argv, "");
+	expect_no_arguments(args.operand_count + 1, args.operands - 1);
 	catalogue_list();
 	return 0;
 }
 
 static int scenario_show(int argc, char **argv)
 {
-	struct call call = {};
+	struct arguments args = {};
 
-	parse_arguments(&call, argc, argv, "");
-	if (!call.word_count)
+	parse_arguments(&args, argc, argv, "");
+	if (!args.operand_count)
 		die_usage("'show' needs one of the names that 'scenario list' shows");
-	expect_no_arguments(call.word_count, call.words);
-	catalogue_show(*call.words);
+	expect_no_arguments(args.operand_count, args.operands);
+	catalogue_show(*args.operands);
 	return 0;
 }
 
 static int scenario_check(int argc, char **argv)
 {
-	struct call call = {};
+	struct arguments args = {};
 
-	parse_arguments(&call, argc, argv, "p-");
-	load_scenario(&call);
-	scenario_describe(&call.run);
-	free_call(&call);
+	parse_arguments(&args, argc, argv, "p-");
+	load_scenario(&args);
+	scenario_describe(&args.run);
+	args_free(&args);
 	return 0;
 }
 
-static int play_and_report(struct call *call)
+static int run_and_report(struct arguments *args)
 {
-	json_object *report = report_unfinished(&call->run);
+	json_object *report = report_unfinished(&args->run);
 	bool passed, written;
 
 	/* First, so that a run that is killed leaves word of it. A stream gets only one report. */
-	if ((call->report.path && !outfile_write(&call->report, json_write_line, report)) ||
-	    (call->junit.path && !outfile_write(&call->junit, junit_print, report)))
+	if ((args->report.path && !outfile_write(&args->report, json_write_line, report)) ||
+	    (args->junit.path && !outfile_write(&args->junit, junit_print, report)))
 		exit(STATUS_REFUSED);
 	json_object_put(report);
 
-	scenario_play(&call->run);
+	scenario_execute(&args->run);
 
-	report = report_finished(&call->run);
-	written = write_reports(call, report);
+	report = report_finished(&args->run);
+	written = write_reports(args, report);
 	if (json_output)
 		json_write_line(report, stdout);
 	else
@@ -255,37 +255,37 @@ static int play_and_report(struct call *call)
 static int scenario_run(int argc, char **argv)
 {
 	struct utsname names = {};
-	struct call call = { .run = { .status = -1, .inputs.needs_targets = true } };
-	struct scenario_run *run = &call.run;
+	struct arguments args = { .run = { .status = -1, .inputs.needs_targets = true } };
+	struct scenario_run *run = &args.run;
 	int status;
 
 	uname(&names);
 	run->host = names.nodename;
-	claim_reports(&call, argc, argv, &run_report_kind, 1);
-	parse_arguments(&call, argc, argv, "psntrudo-");
-	if (call.start_at)
-		run->start_at = parse_start_time(call.start_at);
-	load_scenario(&call);
-	if (!call.has_seed)
+	claim_reports(&args, argc, argv, &run_report_kind, 1);
+	parse_arguments(&args, argc, argv, "psntrudo-");
+	if (args.start_at)
+		run->start_at = parse_start_time(args.start_at);
+	load_scenario(&args);
+	if (!args.has_seed)
 		run->seed = run->scenario->has_seed ? run->scenario->seed : arc4random();
-	arming_seed(run);
-	status = call.dry_run ? scenario_dry_run(run) : play_and_report(&call);
-	free_call(&call);
+	run_rules_seed(run);
+	status = args.dry_run ? scenario_dry_run(run) : run_and_report(&args);
+	args_free(&args);
 	return status;
 }
 
 static int scenario_report(int argc, char **argv)
 {
-	struct call call = { .hosts = "" };
+	struct arguments args = { .hosts = "" };
 	json_object *merged;
 	bool passed, written;
 
-	claim_reports(&call, argc, argv, &merged_report_kind, SIZE_MAX);
-	parse_arguments(&call, argc, argv, "rum");
-	if (!call.word_count && !*call.hosts)
+	claim_reports(&args, argc, argv, &merged_report_kind, SIZE_MAX);
+	parse_arguments(&args, argc, argv, "rum");
+	if (!args.operand_count && !*args.hosts)
 		die_usage("'report' needs the files that 'scenario run --report' wrote");
-	merged = reports_merge(call.words, call.word_count, call.hosts);
-	written = write_reports(&call, merged);
+	merged = reports_merge(args.operands, args.operand_count, args.hosts);
+	written = write_reports(&args, merged);
 	(json_output ? json_write_line : merged_print)(merged, stdout);
 	passed = member_is(merged, "verdict", "passed");
 	json_object_put(merged);

@@ -34,15 +34,15 @@ static void add_missing(json_object *runs, const char *hosts)
 }
 
 /* An event, and its place among those of the same instant. */
-struct moment {
+struct sort_entry {
 	json_object *event;
 	double time;
 	size_t order;
 };
 
-static int compare_moments(const void *first, const void *second)
+static int compare_entries(const void *first, const void *second)
 {
-	const struct moment *a = first, *b = second;
+	const struct sort_entry *a = first, *b = second;
 
 	return (a->time > b->time) - (a->time < b->time) ?:
 	       (a->order > b->order) - (a->order < b->order);
@@ -50,25 +50,25 @@ static int compare_moments(const void *first, const void *second)
 
 static void merge_timelines(json_object *timeline, json_object *runs)
 {
-	struct moment *moments = NULL;
+	struct sort_entry *entries = NULL;
 	json_object *run, *event;
 	size_t count = 0, i, j;
 
 	for_each_element(run, i, runs) {
 		for_each_element(event, j, member(run, "timeline")) {
 			json_add_string(event, "host", string_member(run, "host"));
-			moments = grown(moments, count, sizeof(*moments));
-			moments[count] = (struct moment){
+			entries = grown(entries, count, sizeof(*entries));
+			entries[count] = (struct sort_entry){
 				event, json_object_get_double(member(event, "time")), count
 			};
 			count++;
 		}
 	}
 	if (count)
-		qsort(moments, count, sizeof(*moments), compare_moments);
+		qsort(entries, count, sizeof(*entries), compare_entries);
 	for (i = 0; i < count; i++)
-		json_object_array_add(timeline, json_object_get(moments[i].event));
-	free(moments);
+		json_object_array_add(timeline, json_object_get(entries[i].event));
+	free(entries);
 }
 
 /* @hosts names those that must have a report, with commas between. The caller puts the result. */

@@ -27,7 +27,7 @@ bool run_is_control(json_object *run)
 	return member(run, "faults") && !json_object_get_boolean(member(run, "faults"));
 }
 
-static bool agree(json_object *a, json_object *b, const char *key)
+static bool members_equal(json_object *a, json_object *b, const char *key)
 {
 	return json_object_equal(member(a, key), member(b, key));
 }
@@ -49,7 +49,7 @@ static void print_fault(char buffer[RF_LINE_MAX], json_object *rule)
 	rf_rule_print(&text, &parsed);
 }
 
-static bool have_same_parameter_names(json_object *a, json_object *b)
+static bool same_parameter_names(json_object *a, json_object *b)
 {
 	if (!json_object_is_type(a, json_type_object) || !json_object_is_type(b, json_type_object))
 		return json_object_equal(a, b);
@@ -59,7 +59,7 @@ static bool have_same_parameter_names(json_object *a, json_object *b)
 	return json_object_object_length(a) == json_object_object_length(b);
 }
 
-static bool have_same_rules(json_object *a, json_object *b)
+static bool same_rules(json_object *a, json_object *b)
 {
 	char fault[RF_LINE_MAX], others[RF_LINE_MAX];
 	json_object *rule, *other;
@@ -67,24 +67,24 @@ static bool have_same_rules(json_object *a, json_object *b)
 
 	for_each_element(rule, i, member(a, "rules")) {
 		other = json_object_array_get_idx(member(b, "rules"), i);
-		if (!other || !agree(rule, other, "name"))
+		if (!other || !members_equal(rule, other, "name"))
 			return false;
 		print_fault(fault, rule);
 		print_fault(others, other);
-		if (agree(a, b, "parameters") && strcmp(fault, others) != 0)
+		if (members_equal(a, b, "parameters") && strcmp(fault, others) != 0)
 			return false;
 	}
 	return i == json_object_array_length(member(b, "rules"));
 }
 
-static bool have_same_checks(json_object *a, json_object *b)
+static bool same_checks(json_object *a, json_object *b)
 {
 	json_object *checks = member(b, "expectations"), *check;
 	size_t i;
 
 	for_each_element(check, i, member(a, "expectations"))
-		if (agree(a, b, "parameters") &&
-		    !agree(check, json_object_array_get_idx(checks, i), "expect"))
+		if (members_equal(a, b, "parameters") &&
+		    !members_equal(check, json_object_array_get_idx(checks, i), "expect"))
 			return false;
 	return i == json_object_array_length(checks);
 }
@@ -93,21 +93,21 @@ static bool have_same_checks(json_object *a, json_object *b)
  * A report need not have a checksum. Then its rules and checks tell, but only those
  * of a run that passed are complete, and a parameter can change any word of them.
  */
-static bool have_same_text(json_object *a, json_object *b)
+static bool same_text(json_object *a, json_object *b)
 {
 	if (member(a, "checksum") && member(b, "checksum"))
-		return agree(a, b, "checksum");
-	if (!have_same_parameter_names(member(a, "parameters"), member(b, "parameters")))
+		return members_equal(a, b, "checksum");
+	if (!same_parameter_names(member(a, "parameters"), member(b, "parameters")))
 		return false;
 	if (!member_is(a, "verdict", "passed") || !member_is(b, "verdict", "passed"))
 		return true;
 	/* Versions that differ in having a checksum also differ in the checks of every run. */
-	return have_same_rules(a, b) &&
-	       (member(a, "checksum") || member(b, "checksum") || have_same_checks(a, b));
+	return same_rules(a, b) &&
+	       (member(a, "checksum") || member(b, "checksum") || same_checks(a, b));
 }
 
 /* Return: what speaks against the run's own "passed", or NULL. */
-static const char *contradiction(json_object *run)
+static const char *find_contradiction(json_object *run)
 {
 	json_object *check;
 	bool any = false;
@@ -130,7 +130,7 @@ static bool is_repeated(json_object *runs, size_t index)
 	while (index--) {
 		json_object *other = json_object_array_get_idx(runs, index);
 
-		if (agree(run, other, "host") && json_object_equal(run, other))
+		if (members_equal(run, other, "host") && json_object_equal(run, other))
 			return true;
 	}
 	return false;
@@ -150,15 +150,15 @@ static void add_failure(json_object *failures, size_t index, const char *expect,
 static void check_run(json_object *failures, json_object *runs, size_t index, bool any_faults)
 {
 	json_object *run = json_object_array_get_idx(runs, index);
-	json_object *model = json_object_array_get_idx(runs, 0);
-	const char *host = string_member(model, "host");
+	json_object *first = json_object_array_get_idx(runs, 0);
+	const char *host = string_member(first, "host");
 
-	if (!agree(run, model, "scenario"))
+	if (!members_equal(run, first, "scenario"))
 		add_failure(failures, index, "the same scenario ran",
 			    format_string("it ran %s, and %s ran %s",
 					  string_member(run, "scenario"), host,
-					  string_member(model, "scenario")));
-	else if (!have_same_text(run, model))
+					  string_member(first, "scenario")));
+	else if (!same_text(run, first))
 		add_failure(failures, index, "the same scenario ran",
 			    format_string("its scenario has the name of %s's, but another text", host));
 	if (any_faults && run_is_control(run))
@@ -167,9 +167,9 @@ static void check_run(json_object *failures, json_object *runs, size_t index, bo
 	if (is_repeated(runs, index))
 		add_failure(failures, index, "the run is counted once",
 			    format_string("its report is given twice"));
-	if (contradiction(run))
+	if (find_contradiction(run))
 		add_failure(failures, index, "the verdict follows from the checks",
-			    format_string("%s", contradiction(run)));
+			    format_string("%s", find_contradiction(run)));
 }
 
 void run_add_failure(json_object *run, const char *expect, const char *detail)

@@ -3,16 +3,16 @@
 #include "outage.h"
 
 /* By name and not by PID, so that a program may be started again. */
-static const char *owner_of(const struct qp_record *qp)
+static const char *owner_name(const struct qp_record *qp)
 {
 	return qp->owner ?: qp->comm ?: "";
 }
 
-struct outage outage_of(const struct qp_record *qp, u32 serial, u64 began)
+struct outage outage_init(const struct qp_record *qp, u32 serial, u64 began)
 {
 	return (struct outage){
 		.serial = serial,
-		.owner = checked(strdup(owner_of(qp))),
+		.owner = checked(strdup(owner_name(qp))),
 		.type = qp->type,
 		.peer = qp->peer,
 		.began = began,
@@ -21,9 +21,9 @@ struct outage outage_of(const struct qp_record *qp, u32 serial, u64 began)
 }
 
 /* A QP that failed to connect, or was reset, has no peer to compare. */
-bool outage_concerns(const struct outage *outage, const struct qp_record *qp)
+bool outage_matches(const struct outage *outage, const struct qp_record *qp)
 {
-	return !strcmp(outage->owner, owner_of(qp)) && !strcmp(outage->type, qp->type) &&
+	return !strcmp(outage->owner, owner_name(qp)) && !strcmp(outage->type, qp->type) &&
 	       (!rf_addr_is_set(&outage->peer) || !rf_addr_is_set(&qp->peer) ||
 		rf_addr_equal(&outage->peer, &qp->peer));
 }

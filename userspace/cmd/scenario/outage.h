@@ -8,7 +8,7 @@
 #ifndef RF_CMD_SCENARIO_OUTAGE_H
 #define RF_CMD_SCENARIO_OUTAGE_H
 
-#include "ledger.h"
+#include "stats.h"
 
 /* The two times from which a QP's recovery may be counted: see rf_recovery_time(). */
 struct recovery_start {
@@ -30,8 +30,8 @@ struct outage {
 	bool replacing;		/* a new QP has carried traffic, if only for a while */
 };
 
-struct outage outage_of(const struct qp_record *qp, u32 serial, u64 began);
-bool outage_concerns(const struct outage *outage, const struct qp_record *qp);
+struct outage outage_init(const struct qp_record *qp, u32 serial, u64 began);
+bool outage_matches(const struct outage *outage, const struct qp_record *qp);
 void outage_add_start(struct outage *outage, struct recovery_start start);
 u64 outage_recovery_time(const struct outage *outage, u64 now);
 void outage_free(struct outage *outage);

@@ -1,23 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A scenario file as a sequence of statements, one to a line. */
-#include "reader.h"
+#include "parser.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
-static bool fail_twice(struct reader *reader)
+static bool fail_twice(struct parser *parser)
 {
-	return rf_scan_fail(&reader->scan, "is given twice");
+	return rf_scan_fail(&parser->scan, "is given twice");
 }
 
-static bool parse_format(struct reader *reader)
+static bool parse_format(struct parser *parser)
 {
-	struct rf_scan *scan = &reader->scan;
+	struct rf_scan *scan = &parser->scan;
 	u64 format;
 
-	if (reader->has_format)
+	if (parser->has_format)
 		return rf_scan_fail(scan, "is given twice: a file holds one scenario");
-	reader->has_format = true;
+	parser->has_format = true;
 	if (!rf_scan_value(scan, "the version of the format: write 'scenario 1'"))
 		return false;
 	if (!rf_scan_number(scan, 1, U32_MAX, &format))
@@ -27,48 +27,48 @@ static bool parse_format(struct reader *reader)
 			    SCENARIO_FORMAT);
 }
 
-static bool parse_title(struct reader *reader)
+static bool parse_title(struct parser *parser)
 {
-	struct scenario *scenario = reader->scenario;
-	struct rf_scan *scan = &reader->scan;
+	struct scenario *scenario = parser->scenario;
+	struct rf_scan *scan = &parser->scan;
 	struct rf_text title;
 
 	if (*scenario->title)
-		return fail_twice(reader);
+		return fail_twice(parser);
 	title = rf_text_in(scenario->title, sizeof(scenario->title));
 	while (rf_scan_next(scan))
 		rf_text_word(&title, "%.*s", scan->word.len, rf_scan_text(scan));
 	return title.len || rf_scan_value(scan, "a few words");
 }
 
-static bool parse_seed(struct reader *reader)
+static bool parse_seed(struct parser *parser)
 {
-	if (reader->scenario->has_seed)
-		return fail_twice(reader);
-	reader->scenario->has_seed = true;
-	return rf_scan_value(&reader->scan, "a number") &&
-	       rf_scan_number(&reader->scan, 0, U32_MAX, &reader->scenario->seed);
+	if (parser->scenario->has_seed)
+		return fail_twice(parser);
+	parser->scenario->has_seed = true;
+	return rf_scan_value(&parser->scan, "a number") &&
+	       rf_scan_number(&parser->scan, 0, U32_MAX, &parser->scenario->seed);
 }
 
-static bool parse_duration(struct reader *reader)
+static bool parse_duration(struct parser *parser)
 {
-	u64 *duration = &reader->scenario->duration;
-	struct rf_scan *scan = &reader->scan;
+	u64 *duration = &parser->scenario->duration;
+	struct rf_scan *scan = &parser->scan;
 
 	if (*duration)
-		return fail_twice(reader);
+		return fail_twice(parser);
 	return rf_scan_value(scan, "a time, such as 30s") &&
 	       rf_scan_time(scan, SCENARIO_TIME_MAX, duration) &&
 	       (*duration || rf_scan_fail(scan, "must be more than zero"));
 }
 
-static bool parse_start(struct reader *reader)
+static bool parse_start(struct parser *parser)
 {
-	struct rf_scan *scan = &reader->scan;
+	struct rf_scan *scan = &parser->scan;
 
-	if (reader->scenario->starts_on_traffic)
-		return fail_twice(reader);
-	reader->scenario->starts_on_traffic = true;
+	if (parser->scenario->starts_on_traffic)
+		return fail_twice(parser);
+	parser->scenario->starts_on_traffic = true;
 	return (rf_scan_accept(scan, "on") && rf_scan_accept(scan, "traffic")) ||
 	       rf_fail(scan->error, scan->keyword,
 		       "'start' takes the words 'on traffic'; to start a rule later, write 'at 5s add ...'");
@@ -76,7 +76,7 @@ static bool parse_start(struct reader *reader)
 
 static const struct statement {
 	const char *name;
-	bool (*parse)(struct reader *reader);
+	bool (*parse)(struct parser *parser);
 	bool takes_parameters;
 } statements[] = {
 	{ "scenario", parse_format },
@@ -109,60 +109,60 @@ static bool fail_unknown(struct rf_scan *scan)
 }
 
 /* Text from a web page or a terminal has bytes that nobody sees, and that a name would take in. */
-static bool start_line(struct reader *reader)
+static bool start_line(struct parser *parser)
 {
-	struct rf_scan *scan = &reader->scan, words;
-	char *space = reader->line;
+	struct rf_scan *scan = &parser->scan, ahead;
+	char *space = parser->line;
 	size_t i;
 
-	if (!rf_scan_start(scan, reader->place.text, reader->place.len, &reader->error->cause))
+	if (!rf_scan_start(scan, parser->location.text, parser->location.len, &parser->error->cause))
 		return false;
-	*(char *)mempcpy(reader->line, scan->line, scan->len) = '\0';
+	*(char *)mempcpy(parser->line, scan->line, scan->len) = '\0';
 	while ((space = strstr(space, NO_BREAK_SPACE)))
 		memset(space, ' ', strlen(NO_BREAK_SPACE));
-	scan->line = reader->line;
+	scan->line = parser->line;
 
-	for (words = *scan; rf_scan_next(&words);)
-		for (i = 0; i < words.word.len; i++)
-			if (iscntrl((u8)rf_scan_text(&words)[i]))
-				return rf_scan_fail(&words, "holds a control character, as a terminal's colours do: save the file as plain text");
+	for (ahead = *scan; rf_scan_next(&ahead);)
+		for (i = 0; i < ahead.word.len; i++)
+			if (iscntrl((u8)rf_scan_text(&ahead)[i]))
+				return rf_scan_fail(&ahead, "holds a control character, as a terminal's colours do: save the file as plain text");
 	return true;
 }
 
-static bool parse_line(struct reader *reader)
+static bool parse_line(struct parser *parser)
 {
-	struct rf_scan *scan = &reader->scan;
+	struct rf_scan *scan = &parser->scan;
 	int found;
 
-	if (!start_line(reader))
+	if (!start_line(parser))
 		return false;
 	if (!rf_scan_next(scan))
 		return true;
 	scan->keyword = scan->word;
 	found = rf_scan_find(scan, RF_NAMES(statements));
-	if (found && !reader->has_format)
+	if (found && !parser->has_format)
 		return rf_scan_fail(scan, "comes before the version of the format: a scenario starts with 'scenario 1'");
 	if (found < 0)
 		return fail_unknown(scan);
-	reader->time = 0;
-	if ((statements[found].takes_parameters && !reader_expand(reader)) ||
-	    !statements[found].parse(reader))
+	parser->time = 0;
+	if ((statements[found].takes_parameters && !parser_expand(parser)) ||
+	    !statements[found].parse(parser))
 		return false;
 	return !rf_scan_next(scan) || rf_scan_fail(scan, "is one word too many");
 }
 
-static bool parse_lines(struct reader *reader, const char *line, const char *end)
+static bool parse_lines(struct parser *parser, const char *line, const char *end)
 {
 	while (line < end) {
 		const char *next = line;
 
 		while (next < end && *next != '\n' && *next != '\r')
 			next++;
-		reader->place.line++;
-		reader->place.text = line;
-		reader->place.len = next - line;
-		if (!parse_line(reader)) {
-			reader->error->place = reader_place(reader, reader->error->cause.at);
+		parser->location.line++;
+		parser->location.text = line;
+		parser->location.len = next - line;
+		if (!parse_line(parser)) {
+			parser->error->location = parser_locate(parser, parser->error->cause.at);
 			return false;
 		}
 		if (next == end)
@@ -185,29 +185,29 @@ static bool parse_lines(struct reader *reader, const char *line, const char *end
 bool scenario_parse(struct scenario *scenario, const char *text, size_t len,
 		    const struct scenario_inputs *inputs, struct scenario_error *error)
 {
-	struct reader reader = { .scenario = scenario, .inputs = inputs, .error = error };
-	const struct place file = {};
+	struct parser parser = { .scenario = scenario, .inputs = inputs, .error = error };
+	const struct location file = {};
 	size_t skip = strlen(UTF8_BOM);
 
 	memset(scenario, 0, offsetof(struct scenario, parameters));
 	if (len > SCENARIO_BYTES_MAX)
-		return reader_fail_at(&reader, file, "the file is too long: at most 1 MiB");
+		return parser_fail_at(&parser, file, "the file is too long: at most 1 MiB");
 	if (memchr(text, '\0', len))
-		return reader_fail_at(&reader, file,
+		return parser_fail_at(&parser, file,
 				      "the file holds NUL bytes, as UTF-16 does: save it as UTF-8 text");
 	if (len < skip || memcmp(text, UTF8_BOM, skip) != 0)
 		skip = 0;
-	if (!parse_lines(&reader, text + skip, text + len))
+	if (!parse_lines(&parser, text + skip, text + len))
 		return false;
 
-	if (!reader.has_format)
-		return reader_fail_at(&reader, file,
+	if (!parser.has_format)
+		return parser_fail_at(&parser, file,
 				      "the file has no statement: a scenario starts with 'scenario 1'");
 	if (!scenario->duration)
-		return reader_fail_at(&reader, file,
+		return parser_fail_at(&parser, file,
 				      "the scenario has no deadline: add a line such as 'duration 30s'");
 	if (!scenario->rule_count)
-		return reader_fail_at(&reader, file,
+		return parser_fail_at(&parser, file,
 				      "the scenario has no rule: add a line such as 'at 5s add drop prob 1%%'");
-	return check_settings(&reader) && finish_timeline(&reader) && finish_expectations(&reader);
+	return finish_parameters(&parser) && finish_timeline(&parser) && finish_expectations(&parser);
 }

@@ -17,14 +17,14 @@ const struct outfile_kind merged_report_kind = {
 };
 
 /* Return: the first of @keys that is not a string, or NULL. */
-static const char *lacks_strings(json_object *object, const char *const *keys)
+static const char *missing_strings(json_object *object, const char *const *keys)
 {
 	while (*keys && json_object_is_type(member(object, *keys), json_type_string))
 		keys++;
 	return *keys;
 }
 
-static const char *lacks_array(json_object *report, const char *key, const char *const *strings)
+static const char *missing_array(json_object *report, const char *key, const char *const *strings)
 {
 	json_object *array = member(report, key);
 	size_t i;
@@ -32,7 +32,7 @@ static const char *lacks_array(json_object *report, const char *key, const char 
 	if (!json_object_is_type(array, json_type_array))
 		return key;
 	for (i = 0; i < json_object_array_length(array); i++)
-		if (lacks_strings(json_object_array_get_idx(array, i), strings))
+		if (missing_strings(json_object_array_get_idx(array, i), strings))
 			return key;
 	return NULL;
 }
@@ -64,17 +64,17 @@ static json_object *load_json(const char *path)
 json_object *report_load(const char *path)
 {
 	json_object *report = load_json(path);
-	const char *lack;
+	const char *missing;
 
 	if (number_member(report, "report") > REPORT_FORMAT)
 		die(STATUS_USAGE, "%s is in a newer format than this rdmafault reads", path);
-	lack = (number_member(report, "report") ? NULL : "report") ?:
-	       lacks_strings(report, WORDS("scenario", "host", "verdict")) ?:
-	       lacks_array(report, "expectations", WORDS("expect", "result", "detail")) ?:
-	       lacks_array(report, "rules", WORDS("rule")) ?:
-	       lacks_array(report, "timeline", WORDS("event"));
-	if (lack)
+	missing = (number_member(report, "report") ? NULL : "report") ?:
+	       missing_strings(report, WORDS("scenario", "host", "verdict")) ?:
+	       missing_array(report, "expectations", WORDS("expect", "result", "detail")) ?:
+	       missing_array(report, "rules", WORDS("rule")) ?:
+	       missing_array(report, "timeline", WORDS("event"));
+	if (missing)
 		die(STATUS_USAGE, "%s is not the report of one run: its '%s' is missing or wrong",
-		    path, lack);
+		    path, missing);
 	return report;
 }

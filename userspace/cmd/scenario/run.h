@@ -15,10 +15,10 @@ struct source {
 	size_t len;
 };
 
-enum rule_fate { RULE_UNARMED, RULE_ARMED, RULE_ENDED, RULE_TAKEN_AWAY };
+enum run_rule_state { RULE_UNARMED, RULE_ARMED, RULE_ENDED, RULE_DELETED };
 
-struct played_rule {
-	enum rule_fate fate;
+struct run_rule {
+	enum run_rule_state state;
 	u64 seed;
 	struct rule_record record;	/* has its counts once it has ended */
 };
@@ -31,8 +31,8 @@ struct recovery {
 	u64 longest_stall;
 	bool any_hit;
 	bool any_request;
-	bool hit_unseen;		/* a QP was hit whose traffic cannot be seen */
-	bool any_unseen;
+	bool hit_unobservable;		/* a QP was hit whose traffic cannot be seen */
+	bool any_unobservable;
 	u64 *survived;			/* the IDs of rules whose faults some QP has got past */
 	size_t survived_count;
 	struct outage *outages;		/* those that are not over */
@@ -72,9 +72,9 @@ struct scenario_run {
 	bool no_faults;
 
 	struct lease *lease;
-	struct rule_list copies;	/* see arming_keep_counting() */
-	bool copy_taken_away;
-	struct played_rule rules[SCENARIO_ITEMS_MAX];
+	struct rule_list copies;	/* see run_rules_add_copies() */
+	bool copy_deleted;
+	struct run_rule rules[SCENARIO_ITEMS_MAX];
 	bool disarmed;			/* as a listing confirmed */
 
 	u64 started;			/* by the wall clock; 0 until then */
@@ -85,7 +85,7 @@ struct scenario_run {
 	int status;			/* the command's; negative until it has ended */
 	int signal;			/* that interrupted the run */
 	u64 interrupted;
-	struct ledger ledger;
+	struct run_stats stats;
 	struct recovery recovery;
 	struct throughput throughput;
 };
@@ -104,56 +104,56 @@ void catalogue_list(void);
 void catalogue_show(const char *name);
 
 /* arming.c */
-char *arming_rule_text(const struct scenario_run *run, size_t index, u64 lead);
-void arming_seed(struct scenario_run *run);
-void arming_rehearse(struct scenario_run *run);
-void arming_prepare(struct scenario_run *run);
-void arming_begin(struct scenario_run *run, u64 lead);
-void arming_keep_counting(struct scenario_run *run);
-void arming_stop_counting(struct scenario_run *run);
-bool arming_has_faulted(struct scenario_run *run);
-void arming_remove(struct scenario_run *run, size_t index);
-void arming_end(struct scenario_run *run);
+char *run_rule_format(const struct scenario_run *run, size_t index, u64 lead);
+void run_rules_seed(struct scenario_run *run);
+void run_rules_validate(struct scenario_run *run);
+void run_rules_arm_connect(struct scenario_run *run);
+void run_rules_arm(struct scenario_run *run, u64 lead);
+void run_rules_add_copies(struct scenario_run *run);
+void run_rules_remove_copies(struct scenario_run *run);
+bool run_rules_have_fired(struct scenario_run *run);
+void run_rule_remove(struct scenario_run *run, size_t index);
+void run_rules_disarm(struct scenario_run *run);
 
 /* view.c */
 struct qp_list qps_of_rule(const struct rf_rule *rule);
-void view_select(const struct scenario *scenario, struct sample *sample);
+void sample_select(const struct scenario *scenario, struct sample *sample);
 
 /* ledger.c */
-void ledger_open(struct ledger *ledger);
-void ledger_sample(struct scenario_run *run);
-void ledger_close(struct scenario_run *run);
-void ledger_free(struct ledger *ledger);
+void stats_open(struct run_stats *stats);
+void stats_sample(struct scenario_run *run);
+void stats_close(struct scenario_run *run);
+void stats_free(struct run_stats *stats);
 
 /* tally.c. Here and below, @lost says why QPs are missing from the ledger, or is NULL. */
-struct qp_record changes_total(const struct change *changes, size_t count);
-void tally_add(struct tally *tally, const struct expectation *expectation,
-	       const struct change *changes, size_t count);
-struct finding tally_find(const struct tally *tally, const char *lost);
+struct qp_record deltas_total(const struct qp_delta *deltas, size_t count);
+void sum_add(struct qp_sum *sum, const struct expectation *expectation,
+	     const struct qp_delta *deltas, size_t count);
+struct measurement sum_measure(const struct qp_sum *sum, const char *lost);
 
 /* recovery.c */
-bool qp_was_given_up(const struct qp_record *qp);
-void recovery_skip_past(const struct qp_record *qp, struct ledger_entry *entry, u64 now);
+bool qp_was_abandoned(const struct qp_record *qp);
+void recovery_init_history(const struct qp_record *qp, struct qp_history *entry, u64 now);
 void recovery_sample(struct recovery *recovery, const struct sample *sample,
 		     const struct sample *last);
 bool recovery_is_stalled(const struct recovery *recovery, u64 faults_ended);
-struct finding recovery_find(const struct recovery *recovery, const char *lost);
-struct finding recovery_find_stall(const struct recovery *recovery, u64 faults_ended,
-				   const char *lost);
+struct measurement recovery_measure(const struct recovery *recovery, const char *lost);
+struct measurement stall_measure(const struct recovery *recovery, u64 faults_ended,
+				 const char *lost);
 void recovery_free(struct recovery *recovery);
 
 /* throughput.c */
 void throughput_add(struct throughput *throughput, struct traffic_reading reading, bool faulted);
-struct finding throughput_find(const struct throughput *throughput, bool done, const char *lost);
+struct measurement throughput_measure(const struct throughput *throughput, bool done, const char *lost);
 
 /* start_time.c */
 u64 parse_start_time(const char *text);
 
 /* play.c */
-void scenario_play(struct scenario_run *run);
+void scenario_execute(struct scenario_run *run);
 
 /* judge.c */
-json_object *scenario_judge(const struct scenario_run *run);
+json_object *checks_evaluate(const struct scenario_run *run);
 
 /* describe.c */
 void scenario_describe(const struct scenario_run *run);

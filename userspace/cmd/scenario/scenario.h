@@ -15,7 +15,7 @@
 #define SCENARIO_TIME_MAX (7ULL * 24 * 3600 * NSEC_PER_SEC)
 
 /* In the file's own bytes, before parameters are put in. */
-struct place {
+struct location {
 	u32 line;		/* from 1; 0 if the file as a whole is meant */
 	struct rf_word word;
 	const char *text;	/* the line, in the caller's copy of the file */
@@ -23,7 +23,7 @@ struct place {
 };
 
 struct scenario_error {
-	struct place place;
+	struct location location;
 	struct rf_error cause;
 };
 
@@ -45,14 +45,14 @@ struct parameter {
 struct timed_rule {
 	char name[SCENARIO_NAME_MAX];	/* empty unless given */
 	struct rf_rule rule;
-	struct place place;
+	struct location location;
 	u64 begin;
 	u64 end;
 };
 
 struct removal {
 	char name[SCENARIO_NAME_MAX];	/* or "all" */
-	struct place place;
+	struct location location;
 	u64 time;
 };
 
@@ -79,7 +79,7 @@ enum relation { BELOW = BIT(0), EQUAL = BIT(1), ABOVE = BIT(2) };
 
 struct expectation {
 	char text[RF_LINE_MAX];
-	struct place place;
+	struct location location;
 	enum measure measure;
 	u32 first_counter;		/* it is the sum of these */
 	u32 counter_count;

@@ -67,28 +67,28 @@ void source_free(struct source *source)
 static void print_error_json(const struct source *source, const struct scenario_error *error)
 {
 	json_object *object = checked(json_object_new_object());
-	const struct place *place = &error->place;
+	const struct location *location = &error->location;
 
 	json_add_string(object, "scenario", source->name);
 	json_add_bool(object, "valid", false);
-	json_add_known(object, "line", place->line, place->line);
-	json_add_known(object, "column", place->line, place->word.start + 1);
+	json_add_known(object, "line", location->line, location->line);
+	json_add_known(object, "column", location->line, location->word.start + 1);
 	json_add_string(object, "error", error->cause.text);
 	json_print_line(object);
 }
 
 static noreturn void die_invalid(const struct source *source, const struct scenario_error *error)
 {
-	const struct place *place = &error->place;
+	const struct location *location = &error->location;
 	struct rf_error located;
 
 	if (json_output)
 		print_error_json(source, error);
-	if (!place->line)
+	if (!location->line)
 		die(STATUS_USAGE, "%s: %s", source->origin, error->cause.text);
-	rf_fail(&located, place->word, "%s:%u:%u: %s", source->origin, place->line,
-		place->word.start + 1, error->cause.text);
-	die_at(STATUS_USAGE, checked(strndup(place->text, place->len)), &located);
+	rf_fail(&located, location->word, "%s:%u:%u: %s", source->origin, location->line,
+		location->word.start + 1, error->cause.text);
+	die_at(STATUS_USAGE, checked(strndup(location->text, location->len)), &located);
 }
 
 /* The caller frees it. */

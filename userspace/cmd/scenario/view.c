@@ -32,7 +32,7 @@ struct qp_list qps_of_rule(const struct rf_rule *rule)
 	return qps_fetch(filter);
 }
 
-static void mark(struct sample *sample, const char *filter, size_t selection)
+static void select_by_filter(struct sample *sample, const char *filter, size_t selection)
 {
 	struct qp_list list = qps_fetch(filter);
 	size_t i;
@@ -41,12 +41,12 @@ static void mark(struct sample *sample, const char *filter, size_t selection)
 		const struct qp_record *qp = qps_find(&sample->list, list.qps[i].id);
 
 		if (qp)
-			sample->entries[qp - sample->list.qps].selected[selection] = true;
+			sample->history[qp - sample->list.qps].selected[selection] = true;
 	}
 	qps_free(&list);
 }
 
-static bool asks_for_state(const char *filter)
+static bool filter_has_state(const char *filter)
 {
 	struct rf_selection selection;
 	struct rf_error error;
@@ -56,7 +56,7 @@ static bool asks_for_state(const char *filter)
 }
 
 /* A QP stays selected, also when a reset makes it forget its peer; but not for its state. */
-void view_select(const struct scenario *scenario, struct sample *sample)
+void sample_select(const struct scenario *scenario, struct sample *sample)
 {
 	static char filters[SCENARIO_ITEMS_MAX][RF_LINE_MAX];
 	size_t count = 0, i, j;
@@ -66,15 +66,15 @@ void view_select(const struct scenario *scenario, struct sample *sample)
 		for (j = 0; strcmp(filters[j], filters[count]) != 0; j++)
 			;
 		if (j == count)
-			mark(sample, filters[count++], BY_RULES);
+			select_by_filter(sample, filters[count++], BY_RULES);
 	}
 	for (i = 0; i < scenario->expectation_count; i++) {
 		const char *filter = scenario->expectations[i].filter;
-		bool anew = asks_for_state(filter);
+		bool reselect = filter_has_state(filter);
 
-		for (j = 0; anew && j < sample->list.count; j++)
-			sample->entries[j].selected[i] = false;
+		for (j = 0; reselect && j < sample->list.count; j++)
+			sample->history[j].selected[i] = false;
 		if (*filter)
-			mark(sample, filter, i);
+			select_by_filter(sample, filter, i);
 	}
 }

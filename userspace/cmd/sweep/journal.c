@@ -17,7 +17,7 @@ const struct outfile_kind journal_kind = {
 
 static struct outfile *journal;
 
-static noreturn void die_of_errno(void)
+static noreturn void die_journal_io(void)
 {
 	die(STATUS_REFUSED, "cannot use the journal %s: %s", journal->name, strerror(errno));
 }
@@ -34,7 +34,7 @@ bool journal_append(json_object *entry)
 	return false;
 }
 
-static noreturn void refuse_stranger(void)
+static noreturn void die_wrong_journal(void)
 {
 	die(STATUS_USAGE, "%s is not the journal of this sweep; remove it, or name another with --journal",
 	    journal->name);
@@ -59,14 +59,14 @@ json_object *journal_open(struct outfile *file, json_object *identity)
 	file->fd = open(file->path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
 	stream = file->fd < 0 ? NULL : fopen(file->path, "re");
 	if (!stream)
-		die_of_errno();
+		die_journal_io();
 	if (flock(file->fd, LOCK_EX | LOCK_NB))
 		die(STATUS_REFUSED, "another sweep is using the journal %s", file->name);
 
 	while ((len = getline(&line, &size, stream)) > 0) {
 		entry = json_tokener_parse(line);
 		if (!whole && !json_object_equal(entry, identity))
-			refuse_stranger();
+			die_wrong_journal();
 		/* A crash may have cut the last line short. */
 		if (line[len - 1] != '\n') {
 			json_object_put(entry);
@@ -83,7 +83,7 @@ json_object *journal_open(struct outfile *file, json_object *identity)
 	}
 	free(line);
 	if (ferror(stream) || fclose(stream) || ftruncate(file->fd, whole))
-		die_of_errno();
+		die_journal_io();
 	if (!whole && !journal_append(identity)) {
 		journal_remove();
 		exit(STATUS_REFUSED);

@@ -9,14 +9,14 @@
 
 #define RECORD_MAX 8192
 
-static const char trouble[] =
+static const char warning_pattern[] =
 	"WARNING:|[^A-Z]BUG:|BUG at|UBSAN:|Oops|general protection|blocked for more than|"
 	"detected stall|unregister_netdevice: waiting|ODEBUG:|list_(add|del) corruption";
 
 /* As they come, these spare allocations that may sleep, and single pages. */
 static struct knob {
 	const char *path;
-	char usual[16];
+	char saved[16];
 } knobs[] = {
 	{ "/sys/kernel/debug/failslab/ignore-gfp-wait" },
 	{ "/sys/kernel/debug/fail_page_alloc/ignore-gfp-wait" },
@@ -42,12 +42,12 @@ void kernel_log_skip(void)
 }
 
 /* Return: the first sign of trouble since the last skip, for the caller to free; or NULL. */
-char *kernel_log_trouble(void)
+char *kernel_log_find_warning(void)
 {
 	char record[RECORD_MAX], *found = NULL;
 	regex_t pattern;
 
-	regcomp(&pattern, trouble, REG_EXTENDED | REG_NOSUB);
+	regcomp(&pattern, warning_pattern, REG_EXTENDED | REG_NOSUB);
 	while (!found) {
 		ssize_t len = read(kmsg, record, sizeof(record) - 1);
 		char *text;
@@ -83,7 +83,7 @@ void kernel_restore_knobs(void)
 	size_t i;
 
 	for (i = 0; i < ARRAY_SIZE(knobs); i++)
-		set_knob(&knobs[i], knobs[i].usual);
+		set_knob(&knobs[i], knobs[i].saved);
 }
 
 /* Until we exit. A kernel may have failslab alone; one with neither refuses the rule. */
@@ -96,7 +96,7 @@ void kernel_let_any_allocation_fail(void)
 
 		if (!file)
 			continue;
-		if (fgets(knobs[i].usual, sizeof(knobs[i].usual), file))
+		if (fgets(knobs[i].saved, sizeof(knobs[i].saved), file))
 			set_knob(&knobs[i], "0");
 		fclose(file);
 	}

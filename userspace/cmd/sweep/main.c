@@ -54,7 +54,7 @@ static void claim_files(struct files *files, int argc, char **argv)
 }
 
 /* In its canonical form, so that words can be added to it. */
-static char *checked_rule(const struct sweep *sweep, char *argument)
+static char *canonical_rule(const struct sweep *sweep, char *argument)
 {
 	char *line = join_words(1, &argument), canonical[RF_LINE_MAX];
 	struct rf_text text = rf_text_in(canonical, sizeof(canonical));
@@ -136,14 +136,14 @@ static void parse_arguments(struct sweep *sweep, int argc, char **argv)
 	if (!sweep->rule_count)
 		die_usage("a sweep needs a --rule");
 	for (i = 0; i < sweep->rule_count; i++)
-		sweep->rules[i] = checked_rule(sweep, sweep->rules[i]);
+		sweep->rules[i] = canonical_rule(sweep, sweep->rules[i]);
 	if (optind == argc)
 		die_usage("there is no command to run: put it after --");
 	sweep->command = argv + optind;
 }
 
 /* What makes two calls the same sweep. The timeout does not: it may be raised on resuming. */
-static json_object *identity_of(const struct sweep *sweep)
+static json_object *sweep_identity(const struct sweep *sweep)
 {
 	json_object *identity = checked(json_object_new_object());
 	json_object *rules = checked(json_object_new_array());
@@ -193,14 +193,14 @@ static int run(int argc, char **argv)
 	if (sweep.fail_nth)
 		kernel_let_any_allocation_fail();
 
-	identity = identity_of(&sweep);
+	identity = sweep_identity(&sweep);
 	journal = default_journal(identity);
 	if (!files.journal.name) {
 		files.journal.name = journal;
 		outfiles_claim(OUTFILES(&files.journal), NULL, 0);
 	}
 	entries = journal_open(&files.journal, identity);
-	report = sweep_walk(&sweep, entries);
+	report = sweep_run(&sweep, entries);
 	written = outfile_write(&files.tap, report_tap, report);
 	outfile_close(&files.tap);
 	written &= outfile_write(&files.json, json_write_line, report);

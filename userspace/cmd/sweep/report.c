@@ -19,7 +19,7 @@ const struct outfile_kind tap_kind = {
 	.is_verdict = true,
 };
 
-static bool is(json_object *result, const char *outcome)
+static bool outcome_is(json_object *result, const char *outcome)
 {
 	return member_is(result, "outcome", outcome);
 }
@@ -33,9 +33,9 @@ json_object *report_build(json_object *plan, json_object *results)
 	size_t passed = 0, i;
 
 	for_each_element(result, i, results) {
-		if (is(result, "finding"))
+		if (outcome_is(result, "finding"))
 			json_object_array_add(findings, json_object_get(result));
-		else if (is(result, "unreached"))
+		else if (outcome_is(result, "unreached"))
 			json_object_array_add(unreached, json_object_get(member(result, "rule")));
 		else
 			passed++;
@@ -68,7 +68,7 @@ static void print_problems(FILE *stream, const char *indent, json_object *result
 	json_object *problem;
 	size_t i;
 
-	if (!is(result, "finding"))
+	if (!outcome_is(result, "finding"))
 		return;
 	for_each_element(problem, i, member(result, "problems")) {
 		char *prefix = format_string("%s%s: ", indent, string_member(problem, "kind"));
@@ -113,9 +113,9 @@ void report_tap(json_object *report, FILE *stream)
 
 	fprintf(stream, "TAP version 13\n1..%zu\n", count + tried_nothing);
 	for_each_element(result, i, results) {
-		fprintf(stream, "%sok %zu - %s%s\n", is(result, "finding") ? "not " : "", i + 1,
+		fprintf(stream, "%sok %zu - %s%s\n", outcome_is(result, "finding") ? "not " : "", i + 1,
 			string_member(result, "rule"),
-			is(result, "unreached") ? " # SKIP not reached" : "");
+			outcome_is(result, "unreached") ? " # SKIP not reached" : "");
 		print_problems(stream, "# ", result);
 	}
 	if (tried_nothing)

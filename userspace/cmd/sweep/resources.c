@@ -17,12 +17,12 @@ static const struct kind {
 	{ "context", RDMA_NLDEV_CMD_RES_CTX_GET, RDMA_NLDEV_ATTR_RES_CTX },
 };
 
-struct census {
+struct counts {
 	const struct kind *kind;
 	json_object *counts;
 };
 
-static void count_entry(struct census *census, const struct nlattr *entry)
+static void count_entry(struct counts *counts, const struct nlattr *entry)
 {
 	const char *owner = "a program";
 	const struct nlattr *attr;
@@ -34,47 +34,47 @@ static void count_entry(struct census *census, const struct nlattr *entry)
 	/* Its pool of CQs grows on demand, and never shrinks. */
 	if (!strcmp(owner, "ib_core"))
 		return;
-	key = format_string("%s of %s", census->kind->name, owner);
-	json_add_number(census->counts, key, number_member(census->counts, key) + 1);
+	key = format_string("%s of %s", counts->kind->name, owner);
+	json_add_number(counts->counts, key, number_member(counts->counts, key) + 1);
 	free(key);
 }
 
 static int take_table(const struct nlmsghdr *message, void *data)
 {
 	const struct nlattr *attr, *entry;
-	struct census *census = data;
+	struct counts *counts = data;
 
 	mnl_attr_for_each(attr, message, 0)
-		if (mnl_attr_get_type(attr) == census->kind->table)
+		if (mnl_attr_get_type(attr) == counts->kind->table)
 			mnl_attr_for_each_nested(entry, attr)
-				count_entry(census, entry);
+				count_entry(counts, entry);
 	return MNL_CB_OK;
 }
 
 json_object *resources_count(void)
 {
-	struct census census = { .counts = checked(json_object_new_object()) };
+	struct counts counts = { .counts = checked(json_object_new_object()) };
 
-	for (census.kind = kinds; census.kind < kinds + ARRAY_SIZE(kinds); census.kind++) {
-		int err = nldev_dump_devices(census.kind->cmd, take_table, &census);
+	for (counts.kind = kinds; counts.kind < kinds + ARRAY_SIZE(kinds); counts.kind++) {
+		int err = nldev_dump_devices(counts.kind->cmd, take_table, &counts);
 
 		if (err)
 			die(STATUS_REFUSED, "cannot list the RDMA devices: %s", strerror(err));
 	}
-	return census.counts;
+	return counts.counts;
 }
 
 /* Return: what there is now and was not then, for the caller to free; or NULL. */
-char *resources_beyond(json_object *census)
+char *resources_list_new(json_object *counts)
 {
 	json_object *now = resources_count();
 	char list[512];
 	struct rf_text text = rf_text_in(list, sizeof(list));
 
 	json_object_object_foreach(now, key, count)
-		if (json_object_get_uint64(count) > number_member(census, key))
+		if (json_object_get_uint64(count) > number_member(counts, key))
 			rf_text_add(&text, "%s%llu %s", text.len ? ", " : "",
-				    json_object_get_uint64(count) - number_member(census, key),
+				    json_object_get_uint64(count) - number_member(counts, key),
 				    key);
 	json_object_put(now);
 	return text.len ? checked(strdup(list)) : NULL;

@@ -20,7 +20,7 @@ volatile sig_atomic_t sweep_signal;
 static volatile sig_atomic_t group_to_interrupt;
 
 /* Safe in a signal handler. */
-void die_of_signal(int number)
+void die_by_signal(int number)
 {
 	kernel_restore_knobs();
 	signal(number, SIG_DFL);
@@ -31,23 +31,23 @@ void die_of_signal(int number)
 static void on_signal(int number)
 {
 	static u64 first;
-	int usual_errno = errno;
+	int saved_errno = errno;
 
 	if (!sweep_signal) {
 		sweep_signal = number;
 		first = monotonic_ns();
 	} else if (number != SIGPIPE && monotonic_ns() - first > REPEAT_NS) {
-		die_of_signal(number);
+		die_by_signal(number);
 	}
 	if (group_to_interrupt)
 		kill(-group_to_interrupt, SIGKILL);
-	errno = usual_errno;
+	errno = saved_errno;
 }
 
 void steps_begin(void)
 {
 	static const int signals[] = { SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM };
-	struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART }, usual;
+	struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART }, saved;
 	size_t i;
 
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -55,7 +55,7 @@ void steps_begin(void)
 	signal(SIGCHLD, SIG_DFL);
 	sigfillset(&action.sa_mask);
 	for (i = 0; i < ARRAY_SIZE(signals); i++)
-		if (!sigaction(signals[i], NULL, &usual) && usual.sa_handler != SIG_IGN)
+		if (!sigaction(signals[i], NULL, &saved) && saved.sa_handler != SIG_IGN)
 			sigaction(signals[i], &action, NULL);
 }
 
@@ -85,7 +85,7 @@ static pid_t spawn(char *const *argv, int output)
  * a pipe closes, the owner of the other end gets that end's signal. We hold both ends, and
  * either may close first. Without this, a step would run on beside the resumed sweep.
  */
-static void kill_at_our_death(pid_t group)
+static void kill_group_on_exit(pid_t group)
 {
 	static int ends[2] = { -1, -1 };
 	size_t i;
@@ -114,7 +114,7 @@ static bool kill_group(pid_t group)
 }
 
 /* Return: false if it outlasts @timeout, or is interrupted. */
-static bool ends_by_itself(pid_t child, u64 timeout)
+static bool wait_for_exit(pid_t child, u64 timeout)
 {
 	struct pollfd ended = { .fd = pidfd_open(child, 0), .events = POLLIN };
 	u64 deadline = monotonic_ns() + timeout;
@@ -141,16 +141,16 @@ int step_run(char *const *argv, int output, u64 timeout, bool interruptible)
 	if (sweep_signal && interruptible)
 		return STEP_KILLED;
 	child = spawn(argv, output);
-	kill_at_our_death(child);
+	kill_group_on_exit(child);
 	group_to_interrupt = interruptible ? child : 0;
-	if (ends_by_itself(child, timeout)) {
+	if (wait_for_exit(child, timeout)) {
 		waitpid(child, &status, 0);
 		status = shell_status(status);
 	} else {
 		status = kill_group(child) ? STEP_KILLED : STEP_STUCK;
 	}
 	group_to_interrupt = 0;
-	kill_at_our_death(0);
+	kill_group_on_exit(0);
 	while (waitpid(-1, NULL, WNOHANG) > 0)
 		;
 	return status;

@@ -37,11 +37,11 @@ struct trial {
 	u64 fired;
 	char *warning;		/* what the kernel logged, or NULL; also among the problems */
 	bool cleaned;		/* the cleanup ran, and succeeded */
-	bool wedged;		/* something cannot be killed: only a reboot helps */
+	bool stuck;		/* something cannot be killed: only a reboot helps */
 };
 
 /* walk.c */
-json_object *sweep_walk(const struct sweep *sweep, json_object *entries);
+json_object *sweep_run(const struct sweep *sweep, json_object *entries);
 
 /* trial.c */
 void trial_run(const struct sweep *sweep, char *const *rules, size_t count, bool may_fail,
@@ -54,17 +54,17 @@ void add_problem(json_object *problems, const char *kind, const char *detail);
 extern volatile sig_atomic_t sweep_signal;	/* that interrupted the sweep, or 0 */
 void steps_begin(void);
 int step_run(char *const *argv, int output, u64 timeout, bool interruptible);
-void die_of_signal(int number);
+void die_by_signal(int number);
 
 /* kernel.c */
 void kernel_log_skip(void);
-char *kernel_log_trouble(void);
+char *kernel_log_find_warning(void);
 void kernel_let_any_allocation_fail(void);
 void kernel_restore_knobs(void);
 
 /* resources.c. A census is an object of counts, keyed by "TYPE of OWNER". */
 json_object *resources_count(void);
-char *resources_beyond(json_object *census);
+char *resources_list_new(json_object *counts);
 
 /* journal.c */
 extern const struct outfile_kind journal_kind;

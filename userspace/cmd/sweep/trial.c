@@ -21,7 +21,7 @@ void add_problem(json_object *problems, const char *kind, const char *detail)
 }
 
 /* Takes over @detail, which is NULL if there is no problem. */
-static void note(struct trial *trial, const char *kind, char *detail)
+static void trial_add_problem(struct trial *trial, const char *kind, char *detail)
 {
 	if (detail)
 		add_problem(trial->problems, kind, detail);
@@ -34,10 +34,10 @@ static int run_step(const struct sweep *sweep, struct trial *trial, const char *
 {
 	int status = step_run(argv, output, sweep->timeout, strcmp(name, "--cleanup") != 0);
 
-	trial->wedged = status == STEP_STUCK;
+	trial->stuck = status == STEP_STUCK;
 	if (status < 0)
-		note(trial, "hang", format_string("%s did not end in time%s", name,
-						  trial->wedged ? ", and cannot be killed" : ""));
+		trial_add_problem(trial, "hang", format_string("%s did not end in time%s", name,
+							       trial->stuck ? ", and cannot be killed" : ""));
 	return status;
 }
 
@@ -46,11 +46,11 @@ static bool run_hook(const struct sweep *sweep, struct trial *trial, const char 
 		     const char *script, int output)
 {
 	char *const argv[] = { "/bin/sh", "-c", (char *)script, NULL };
-	int status = script && !trial->wedged ? run_step(sweep, trial, name, argv, output) : 0;
+	int status = script && !trial->stuck ? run_step(sweep, trial, name, argv, output) : 0;
 
 	if (status > 0)
-		note(trial, name + strlen("--"),
-		     format_string("%s ended with status %d", name, status));
+		trial_add_problem(trial, name + strlen("--"),
+				  format_string("%s ended with status %d", name, status));
 	return !status;
 }
 
@@ -63,8 +63,8 @@ static void disarm(void)
 		lease_close(lease);
 }
 
-static void run_under_rules(const struct sweep *sweep, char *const *rules, size_t count,
-			    struct trial *trial, int output)
+static void run_command(const struct sweep *sweep, char *const *rules, size_t count,
+			struct trial *trial, int output)
 {
 	struct rule_list list;
 	size_t i;
@@ -83,19 +83,19 @@ static void run_under_rules(const struct sweep *sweep, char *const *rules, size_
 	rules_free(&list);
 }
 
-static char *leaked_since(json_object *census)
+static char *find_leaks(json_object *counts)
 {
 	u64 deadline = monotonic_ns() + SETTLE_NS;
 	char *leaked;
 
-	while ((leaked = resources_beyond(census)) && monotonic_ns() < deadline && !sweep_signal) {
+	while ((leaked = resources_list_new(counts)) && monotonic_ns() < deadline && !sweep_signal) {
 		free(leaked);
 		usleep(SETTLE_STEP_US);
 	}
 	return leaked;
 }
 
-static char *tail_of(int fd)
+static char *read_tail(int fd)
 {
 	char *text = checked(calloc(1, OUTPUT_KEPT + 1));
 	off_t end = lseek(fd, 0, SEEK_END);
@@ -123,30 +123,30 @@ static int trial_begin(struct trial *trial)
 void trial_run(const struct sweep *sweep, char *const *rules, size_t count, bool may_fail,
 	       struct trial *trial)
 {
-	json_object *census = resources_count();
+	json_object *counts = resources_count();
 	int output = trial_begin(trial);
 
 	trial->matched = checked(calloc(count, sizeof(u64)));
 	kernel_log_skip();
 
 	if (run_hook(sweep, trial, "--setup", sweep->setup, output)) {
-		run_under_rules(sweep, rules, count, trial, output);
+		run_command(sweep, rules, count, trial, output);
 		if (trial->status > 0 && !(may_fail && trial->fired))
-			note(trial, "command",
-			     format_string("the command ended with status %d", trial->status));
+			trial_add_problem(trial, "command",
+					  format_string("the command ended with status %d", trial->status));
 		run_hook(sweep, trial, "--check", sweep->check, output);
 	}
-	trial->cleaned = !trial->wedged &&
+	trial->cleaned = !trial->stuck &&
 			 run_hook(sweep, trial, "--cleanup", sweep->cleanup, output);
-	if (!trial->wedged)
-		note(trial, "leak", leaked_since(census));
-	trial->warning = kernel_log_trouble();
+	if (!trial->stuck)
+		trial_add_problem(trial, "leak", find_leaks(counts));
+	trial->warning = kernel_log_find_warning();
 	if (trial->warning)
 		add_problem(trial->problems, "warning", trial->warning);
 
-	trial->output = tail_of(output);
+	trial->output = read_tail(output);
 	close(output);
-	json_object_put(census);
+	json_object_put(counts);
 }
 
 /*

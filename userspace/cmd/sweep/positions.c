@@ -10,7 +10,7 @@
 
 #define NEVER_REACHED "9000000000000000000"
 
-struct walk {
+struct sweep_state {
 	const struct sweep *sweep;
 	json_object *plan;
 	json_object *results;
@@ -19,7 +19,7 @@ struct walk {
 	const char *warning;	/* the kernel's, from a run that was interrupted */
 	bool in_trial;		/* one has begun, and has not come to its cleanup */
 	bool is_resumable;	/* the journal holds something that a later call needs */
-	u64 visited;
+	u64 positions_tried;
 };
 
 /* Takes over @value. */
@@ -32,14 +32,14 @@ static json_object *new_entry(const char *key, json_object *value)
 }
 
 /* Takes over @entry. */
-static void record(json_object *entry)
+static void journal_write(json_object *entry)
 {
 	if (!journal_append(entry))
 		exit(STATUS_REFUSED);
 	json_object_put(entry);
 }
 
-static const char *this_boot(void)
+static const char *boot_id(void)
 {
 	static char id[64];
 
@@ -47,7 +47,7 @@ static const char *this_boot(void)
 }
 
 /* The lab boots again if its guest goes down while this file exists. */
-static void ask_for_reboots(bool wanted)
+static void set_lab_reboot(bool wanted)
 {
 	const char *marker = getenv("RDMAFAULT_REBOOT");
 
@@ -57,7 +57,7 @@ static void ask_for_reboots(bool wanted)
 		unlink(marker);
 }
 
-static noreturn void give_up_the_machine(void)
+static noreturn void reboot_or_die(void)
 {
 	if (getenv("RDMAFAULT_REBOOT"))
 		reboot(RB_AUTOBOOT);
@@ -65,7 +65,7 @@ static noreturn void give_up_the_machine(void)
 }
 
 /* The run that had begun ends here, and not by a crash. @logged may be NULL. */
-static void record_interruption(struct walk *walk, bool cleaned, const char *logged)
+static void record_interruption(struct sweep_state *state, bool cleaned, const char *logged)
 {
 	json_object *entry = new_entry("interrupted", checked(json_object_new_boolean(true)));
 
@@ -73,55 +73,55 @@ static void record_interruption(struct walk *walk, bool cleaned, const char *log
 	json_add_string(entry, "warning", logged);
 	journal_append(entry);
 	json_object_put(entry);
-	walk->is_resumable = walk->plan || !cleaned;
+	state->is_resumable = state->plan || !cleaned;
 }
 
 /* The sweep ends early: on a signal, or on an error of its own, such as a deleted rule. */
-static void leave(int status, void *context)
+static void handle_exit(int status, void *context)
 {
-	struct walk *walk = context;
+	struct sweep_state *state = context;
 
-	if (!walk->sweep)
+	if (!state->sweep)
 		return;
-	if (walk->in_trial) {
-		walk->in_trial = false;
-		record_interruption(walk, trial_clean_up(walk->sweep), NULL);
+	if (state->in_trial) {
+		state->in_trial = false;
+		record_interruption(state, trial_clean_up(state->sweep), NULL);
 	}
-	ask_for_reboots(false);
-	if (!walk->is_resumable)
+	set_lab_reboot(false);
+	if (!state->is_resumable)
 		journal_remove();
 }
 
-static void leave_if_interrupted(struct walk *walk)
+static void exit_if_interrupted(struct sweep_state *state)
 {
 	if (!sweep_signal)
 		return;
-	leave(0, walk);
+	handle_exit(0, state);
 	warning("interrupted; give the same command to go on");
-	die_of_signal(sweep_signal);
+	die_by_signal(sweep_signal);
 }
 
 /* @position is the rule to blame for a crash, or NULL for the counting run. */
-static void run_recorded(struct walk *walk, const char *position, char *const *rules, size_t count,
+static void run_recorded(struct sweep_state *state, const char *position, char *const *rules, size_t count,
 			 struct trial *trial)
 {
 	json_object *entry = checked(json_object_new_object());
 
-	leave_if_interrupted(walk);
+	exit_if_interrupted(state);
 	json_add_string(entry, "begin", position);
-	json_add_string(entry, "boot", this_boot());
-	record(entry);
-	ask_for_reboots(position);
-	walk->in_trial = true;
-	trial_run(walk->sweep, rules, count, position && walk->sweep->allow_fail, trial);
-	walk->in_trial = false;
+	json_add_string(entry, "boot", boot_id());
+	journal_write(entry);
+	set_lab_reboot(position);
+	state->in_trial = true;
+	trial_run(state->sweep, rules, count, position && state->sweep->allow_fail, trial);
+	state->in_trial = false;
 	if (sweep_signal) {
-		record_interruption(walk, trial->cleaned, position ? trial->warning : NULL);
-		leave_if_interrupted(walk);
+		record_interruption(state, trial->cleaned, position ? trial->warning : NULL);
+		exit_if_interrupted(state);
 	}
 }
 
-static noreturn void die_of_bad_baseline(const struct trial *trial)
+static noreturn void die_baseline(const struct trial *trial)
 {
 	json_object *problem = json_object_array_get_idx(trial->problems, 0);
 
@@ -129,9 +129,9 @@ static noreturn void die_of_bad_baseline(const struct trial *trial)
 	    string_member(problem, "kind"), string_member(problem, "detail"), trial->output);
 }
 
-static json_object *count_positions(struct walk *walk)
+static json_object *count_positions(struct sweep_state *state)
 {
-	const struct sweep *sweep = walk->sweep;
+	const struct sweep *sweep = state->sweep;
 	json_object *plan = checked(json_object_new_object());
 	json_object *rules = json_add_array(plan, "rules");
 	char **counting = checked(calloc(sweep->rule_count, sizeof(*counting)));
@@ -146,9 +146,9 @@ static json_object *count_positions(struct walk *walk)
 		counting[i] = aimed_rule(text);
 		free(text);
 	}
-	run_recorded(walk, NULL, counting, sweep->rule_count, &trial);
+	run_recorded(state, NULL, counting, sweep->rule_count, &trial);
 	if (json_object_array_length(trial.problems))
-		die_of_bad_baseline(&trial);
+		die_baseline(&trial);
 
 	for (i = 0; i < sweep->rule_count; i++) {
 		json_object *rule = json_append_object(rules);
@@ -181,7 +181,7 @@ static json_object *make_result(const char *rule, json_object *problems, bool fi
 	return result;
 }
 
-static json_object *result_of_crash(const char *rule)
+static json_object *crash_result(const char *rule)
 {
 	json_object *problems = checked(json_object_new_array()), *result;
 
@@ -192,77 +192,77 @@ static json_object *result_of_crash(const char *rule)
 	return result;
 }
 
-static json_object *result_of_trial(struct walk *walk, const char *rule, bool *wedged)
+static json_object *trial_result(struct sweep_state *state, const char *rule, bool *stuck)
 {
 	char *aimed = aimed_rule(rule);
 	json_object *result;
 	struct trial trial;
 
-	run_recorded(walk, rule, &aimed, 1, &trial);
+	run_recorded(state, rule, &aimed, 1, &trial);
 	/* Many warnings come once in a boot, and so not again when the position is repeated. */
-	if (walk->warning && !trial.warning)
-		add_problem(trial.problems, "warning", walk->warning);
+	if (state->warning && !trial.warning)
+		add_problem(trial.problems, "warning", state->warning);
 	result = make_result(rule, trial.problems, trial.fired);
 	json_add_number(result, "matched", trial.matched[0]);
 	json_add_known(result, "status", trial.status >= 0, trial.status);
 	if (json_object_array_length(trial.problems))
 		json_add_string(result, "output", trial.output);
-	*wedged = trial.wedged;
+	*stuck = trial.stuck;
 	trial_free(&trial);
 	free(aimed);
 	return result;
 }
 
-static void show_progress(const struct walk *walk, json_object *result)
+static void show_progress(const struct sweep_state *state, json_object *result)
 {
 	bool terminal = isatty(STDERR_FILENO);
 	bool finding = member_is(result, "outcome", "finding");
 
-	fprintf(stderr, "%s[%llu/%llu] %-9s %s%s", terminal ? "\r\033[K" : "", walk->visited,
-		number_member(walk->plan, "sampled"), string_member(result, "outcome"),
+	fprintf(stderr, "%s[%llu/%llu] %-9s %s%s", terminal ? "\r\033[K" : "", state->positions_tried,
+		number_member(state->plan, "sampled"), string_member(result, "outcome"),
 		string_member(result, "rule"), terminal && !finding ? "" : "\n");
 	fflush(stderr);
 }
 
 /* Runs the workload under @rule, unless the journal has its result. Takes over @rule. */
-static json_object *visit(struct walk *walk, char *rule)
+static json_object *try_rule(struct sweep_state *state, char *rule)
 {
-	json_object *result = json_object_array_get_idx(walk->results, walk->done++);
-	bool wedged = false;
+	json_object *result = json_object_array_get_idx(state->results, state->done++);
+	bool stuck = false;
 
 	if (!result) {
 		json_object *entry;
 
-		result = walk->crashed ? result_of_crash(rule) :
-					 result_of_trial(walk, rule, &wedged);
-		walk->crashed = NULL;
-		walk->warning = NULL;
-		json_object_array_add(walk->results, result);
+		result = state->crashed ? crash_result(rule) :
+					 trial_result(state, rule, &stuck);
+		state->crashed = NULL;
+		state->warning = NULL;
+		json_object_array_add(state->results, result);
 		entry = new_entry("result", json_object_get(result));
-		json_add_bool(entry, "cleaned", !wedged);
-		record(entry);
-		show_progress(walk, result);
+		json_add_bool(entry, "cleaned", !stuck);
+		journal_write(entry);
+		show_progress(state, result);
 	}
-	if (wedged)
-		give_up_the_machine();
+	if (stuck)
+		reboot_or_die();
 	free(rule);
 	return result;
 }
 
 /* With --fail-nth, each allocation of the call in turn, until there is none left to fail. */
-static void visit_position(struct walk *walk, const char *rule, u64 nth)
+static void try_position(struct sweep_state *state, const char *rule, u64 nth)
 {
 	json_object *result;
 	u32 allocation = 0;
 
-	walk->visited++;
-	if (!walk->sweep->fail_nth) {
-		visit(walk, format_string("%s nth %llu", rule, nth));
+	state->positions_tried++;
+	if (!state->sweep->fail_nth) {
+		try_rule(state, format_string("%s nth %llu", rule, nth));
 		return;
 	}
 	do {
 		allocation++;
-		result = visit(walk, format_string("%s alloc %u nth %llu", rule, allocation, nth));
+		result = try_rule(state, format_string("%s alloc %u nth %llu", rule, allocation, nth));
 	} while (json_object_get_boolean(member(result, "fired")));
 	/* That run only showed where the allocations end. */
 	if (number_member(result, "matched") >= nth && member_is(result, "outcome", "unreached"))
@@ -270,28 +270,28 @@ static void visit_position(struct walk *walk, const char *rule, u64 nth)
 }
 
 /* Selection sampling: each position is equally likely, and they come in order. */
-static void visit_sample(struct walk *walk)
+static void try_sample(struct sweep_state *state)
 {
-	u64 left = number_member(walk->plan, "positions"), nth;
-	u64 sampled = number_member(walk->plan, "sampled");
-	struct rf_trigger_state state = {};
-	struct rf_triggers dice = {};
+	u64 left = number_member(state->plan, "positions"), nth;
+	u64 sampled = number_member(state->plan, "sampled");
+	struct rf_trigger_state draws = {};
+	struct rf_triggers rng = {};
 	json_object *rule;
 	size_t i;
 
-	rf_trigger_default_seed(&dice, number_member(walk->plan, "seed"));
-	for_each_element(rule, i, member(walk->plan, "rules")) {
+	rf_trigger_default_seed(&rng, number_member(state->plan, "seed"));
+	for_each_element(rule, i, member(state->plan, "rules")) {
 		for (nth = 1; nth <= number_member(rule, "positions"); nth++, left--) {
-			state.matches++;
-			if (rf_scale(left, rf_trigger_random(&dice, &state, RF_DRAW_FIRE)) <
-			    sampled - walk->visited)
-				visit_position(walk, string_member(rule, "rule"), nth);
+			draws.matches++;
+			if (rf_scale(left, rf_trigger_random(&rng, &draws, RF_DRAW_FIRE)) <
+			    sampled - state->positions_tried)
+				try_position(state, string_member(rule, "rule"), nth);
 		}
 	}
 }
 
 /* Takes up where the journal's @entries end, and undoes what its last run left behind. */
-static void resume(struct walk *walk, json_object *entries)
+static void resume(struct sweep_state *state, json_object *entries)
 {
 	json_object *entry;
 	bool cleaned = true;
@@ -299,52 +299,52 @@ static void resume(struct walk *walk, json_object *entries)
 
 	for_each_element(entry, i, entries) {
 		if (member(entry, "plan"))
-			walk->plan = member(entry, "plan");
+			state->plan = member(entry, "plan");
 		if (member(entry, "result")) {
-			json_object_array_add(walk->results,
+			json_object_array_add(state->results,
 					      json_object_get(member(entry, "result")));
-			walk->warning = NULL;
+			state->warning = NULL;
 		}
-		walk->warning = string_member(entry, "warning") ?: walk->warning;
+		state->warning = string_member(entry, "warning") ?: state->warning;
 		/* If the machine has not booted since, then only the sweep was killed. */
-		walk->crashed = member_is(entry, "boot", this_boot()) ? NULL :
+		state->crashed = member_is(entry, "boot", boot_id()) ? NULL :
 				string_member(entry, "begin");
 		cleaned = member(entry, "plan") ||
 			  json_object_get_boolean(member(entry, "cleaned"));
 	}
-	json_object_get(walk->plan);
-	walk->is_resumable = walk->plan;
-	if (walk->plan)
+	json_object_get(state->plan);
+	state->is_resumable = state->plan;
+	if (state->plan)
 		warning("going on from the journal, after %zu runs",
-			json_object_array_length(walk->results));
+			json_object_array_length(state->results));
 	if (!cleaned)
-		trial_clean_up(walk->sweep);
+		trial_clean_up(state->sweep);
 }
 
 /* Return: the report. @entries are those of the open journal. */
-json_object *sweep_walk(const struct sweep *sweep, json_object *entries)
+json_object *sweep_run(const struct sweep *sweep, json_object *entries)
 {
 	/* leave() sees it at exit, also after we return. */
-	static struct walk walk;
+	static struct sweep_state state;
 	json_object *report;
 
-	walk = (struct walk){ .sweep = sweep, .results = checked(json_object_new_array()) };
+	state = (struct sweep_state){ .sweep = sweep, .results = checked(json_object_new_array()) };
 	steps_begin();
-	resume(&walk, entries);
-	on_exit(leave, &walk);
-	if (!walk.plan) {
-		walk.plan = count_positions(&walk);
-		record(new_entry("plan", json_object_get(walk.plan)));
-		walk.is_resumable = true;
+	resume(&state, entries);
+	on_exit(handle_exit, &state);
+	if (!state.plan) {
+		state.plan = count_positions(&state);
+		journal_write(new_entry("plan", json_object_get(state.plan)));
+		state.is_resumable = true;
 	}
 
-	visit_sample(&walk);
-	ask_for_reboots(false);
+	try_sample(&state);
+	set_lab_reboot(false);
 	if (isatty(STDERR_FILENO))
 		fputs("\r\033[K", stderr);
-	report = report_build(walk.plan, walk.results);
-	json_object_put(walk.plan);
-	json_object_put(walk.results);
-	walk = (struct walk){};
+	report = report_build(state.plan, state.results);
+	json_object_put(state.plan);
+	json_object_put(state.results);
+	state = (struct sweep_state){};
 	return report;
 }

@@ -3,8 +3,8 @@
  * What a run has seen of the machine's QPs. It is built up sample by sample, because
  * closed QPs are soon discarded. Its times are by the monotonic clock.
  */
-#ifndef RF_CMD_SCENARIO_LEDGER_H
-#define RF_CMD_SCENARIO_LEDGER_H
+#ifndef RF_CMD_SCENARIO_STATS_H
+#define RF_CMD_SCENARIO_STATS_H
 
 #include "model/records.h"
 #include "scenario.h"
@@ -13,7 +13,7 @@
 #define BY_RULES SCENARIO_ITEMS_MAX
 
 /* A measure's value lies from @low to @high. @why says why they differ, or why there is none. */
-struct finding {
+struct measurement {
 	bool known;
 	u64 low;
 	u64 high;
@@ -21,7 +21,7 @@ struct finding {
 };
 
 /* What is remembered of one QP from sample to sample. */
-struct ledger_entry {
+struct qp_history {
 	bool selected[BY_RULES + 1];
 	bool pending;		/* the library's, and the module may yet list it too */
 	bool duplicate;		/* the library's, of a QP that was counted as the module's */
@@ -33,18 +33,18 @@ struct ledger_entry {
 struct sample {
 	u64 time;		/* just before the QPs were listed */
 	struct qp_list list;
-	struct ledger_entry *entries;
+	struct qp_history *history;
 };
 
 /* One selected QP, from one sample to the next. */
-struct change {
+struct qp_delta {
 	struct qp_record since;
 	const struct qp_record *last;	/* NULL if no sample has counted it */
 	bool is_new;			/* made during the run, and not selected until now */
 };
 
 /* The sums for an expectation of a counter, failed_qps or new_qps. */
-struct tally {
+struct qp_sum {
 	bool any_selected;
 	bool measured;
 	bool partial;		/* it cannot be measured on some QP that was in use */
@@ -52,7 +52,7 @@ struct tally {
 	u64 high;
 };
 
-struct ledger {
+struct run_stats {
 	struct qp_list before;
 	struct sample last;
 	struct qp_losses losses;	/* at the last sample */
@@ -63,32 +63,32 @@ struct ledger {
 
 	/* Of the QPs that the rules select. */
 	struct qp_record totals;
-	json_object *troubled;	/* those that were hit or retransmitted, for the report */
+	json_object *affected_qps;	/* those that were hit or retransmitted, for the report */
 	u64 carried;
 	bool any_request;
 
-	struct tally tallies[SCENARIO_ITEMS_MAX];
+	struct qp_sum sums[SCENARIO_ITEMS_MAX];
 };
 
-static inline bool entry_counts(const struct ledger_entry *entry)
+static inline bool history_is_counted(const struct qp_history *history)
 {
-	return !entry->pending && !entry->duplicate;
+	return !history->pending && !history->duplicate;
 }
 
-static inline struct finding finding_exact(u64 value)
+static inline struct measurement measurement_exact(u64 value)
 {
-	return (struct finding){ true, value, value };
+	return (struct measurement){ true, value, value };
 }
 
 /* With no @why, it is exact. */
-static inline struct finding finding_at_least(u64 value, const char *why)
+static inline struct measurement measurement_at_least(u64 value, const char *why)
 {
-	return (struct finding){ true, value, why ? U64_MAX : value, why };
+	return (struct measurement){ true, value, why ? U64_MAX : value, why };
 }
 
-static inline struct finding finding_unknown(const char *why)
+static inline struct measurement measurement_unknown(const char *why)
 {
-	return (struct finding){ .why = why };
+	return (struct measurement){ .why = why };
 }
 
 #endif

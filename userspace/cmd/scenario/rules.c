@@ -9,10 +9,10 @@
 #include "run.h"
 
 /* Later than any scenario ends. */
-#define DISTANT (2 * SCENARIO_TIME_MAX)
+#define NEVER (2 * SCENARIO_TIME_MAX)
 
 /* Reports are replayed from the scenario's seed and the host's name: this must never change. */
-void arming_seed(struct scenario_run *run)
+void run_rules_seed(struct scenario_run *run)
 {
 	size_t i;
 
@@ -27,7 +27,7 @@ void arming_seed(struct scenario_run *run)
 	}
 }
 
-static char *timed_text(const struct scenario_run *run, size_t index, u64 start, u64 length)
+static char *format_rule(const struct scenario_run *run, size_t index, u64 start, u64 length)
 {
 	const struct timed_rule *timed = &run->scenario->rules[index];
 	struct rf_text text = rf_text_in(checked(malloc(RF_LINE_MAX + 1)), RF_LINE_MAX + 1);
@@ -41,16 +41,16 @@ static char *timed_text(const struct scenario_run *run, size_t index, u64 start,
 	rf_rule_print(&text, &rule);
 	if (text.len == RF_LINE_MAX)
 		die(STATUS_USAGE, "%s:%u: the rule is too long when written out in full",
-		    run->source.origin, timed->place.line);
+		    run->source.origin, timed->location.line);
 	return text.buf;
 }
 
 /* For a scenario that starts @lead after it is armed. The caller frees it. */
-char *arming_rule_text(const struct scenario_run *run, size_t index, u64 lead)
+char *run_rule_format(const struct scenario_run *run, size_t index, u64 lead)
 {
 	const struct timed_rule *timed = &run->scenario->rules[index];
 
-	return timed_text(run, index, lead + timed->begin, timed->end - timed->begin);
+	return format_rule(run, index, lead + timed->begin, timed->end - timed->begin);
 }
 
 /* Adds those of @texts that are not NULL, and frees them. @records gets each at its index. */
@@ -88,7 +88,7 @@ static void arm(struct scenario_run *run, char **texts)
 	for (i = 0; i < run->scenario->rule_count; i++) {
 		if (!records[i].text)
 			continue;
-		run->rules[i].fate = RULE_ARMED;
+		run->rules[i].state = RULE_ARMED;
 		run->rules[i].record = records[i];
 	}
 }
@@ -105,13 +105,13 @@ static void close_lease(struct scenario_run *run)
 }
 
 /* Has refused now what would be refused later, and gives the notes. Nothing can fire. */
-void arming_rehearse(struct scenario_run *run)
+void run_rules_validate(struct scenario_run *run)
 {
 	size_t count = run->scenario->rule_count, i;
 	char *texts[SCENARIO_ITEMS_MAX] = {};
 
 	for (i = 0; i < count; i++)
-		texts[i] = arming_rule_text(run, i, DISTANT);
+		texts[i] = run_rule_format(run, i, NEVER);
 	open_lease(run);
 	lease_make_rehearsal(run->lease);
 	lease_add(run->lease, texts, count);
@@ -121,7 +121,7 @@ void arming_rehearse(struct scenario_run *run)
 }
 
 /* For a timeline that starts on traffic. A "set" at its start is for the connect before that. */
-void arming_prepare(struct scenario_run *run)
+void run_rules_arm_connect(struct scenario_run *run)
 {
 	char *texts[SCENARIO_ITEMS_MAX] = {};
 	size_t i;
@@ -130,20 +130,20 @@ void arming_prepare(struct scenario_run *run)
 		const struct timed_rule *timed = &run->scenario->rules[i];
 
 		if (timed->rule.action == RF_ACT_SET && !timed->begin)
-			texts[i] = timed_text(run, i, run->no_faults ? DISTANT : 0, DISTANT);
+			texts[i] = format_rule(run, i, run->no_faults ? NEVER : 0, NEVER);
 	}
 	open_lease(run);
 	arm(run, texts);
 }
 
-void arming_begin(struct scenario_run *run, u64 lead)
+void run_rules_arm(struct scenario_run *run, u64 lead)
 {
 	char *texts[SCENARIO_ITEMS_MAX] = {};
 	size_t i;
 
 	for (i = 0; i < run->scenario->rule_count; i++)
-		if (run->rules[i].fate == RULE_UNARMED)
-			texts[i] = arming_rule_text(run, i, run->no_faults ? DISTANT : lead);
+		if (run->rules[i].state == RULE_UNARMED)
+			texts[i] = run_rule_format(run, i, run->no_faults ? NEVER : lead);
 	open_lease(run);
 	arm(run, texts);
 }
@@ -166,7 +166,7 @@ static bool needs_copy(const struct scenario_run *run, size_t index)
  * asks for it. The expectations are about the whole run, so those rules get a copy
  * that never starts.
  */
-void arming_keep_counting(struct scenario_run *run)
+void run_rules_add_copies(struct scenario_run *run)
 {
 	struct rule_record records[SCENARIO_ITEMS_MAX] = {};
 	char *texts[SCENARIO_ITEMS_MAX] = {};
@@ -175,7 +175,7 @@ void arming_keep_counting(struct scenario_run *run)
 
 	for (i = 0; i < run->scenario->rule_count; i++)
 		if (needs_copy(run, i))
-			texts[i] = arming_rule_text(run, i, DISTANT);
+			texts[i] = run_rule_format(run, i, NEVER);
 	add_rules(run, texts, records, true);
 	for (i = 0; i < run->scenario->rule_count; i++) {
 		if (!records[i].text)
@@ -197,58 +197,58 @@ static const struct rule_record *find_rule(const struct rule_list *list,
 	return NULL;
 }
 
-static void take_counts(struct played_rule *played, const struct rule_list *armed)
+static void save_counts(struct run_rule *entry, const struct rule_list *armed)
 {
-	const struct rule_record *found = find_rule(armed, &played->record);
+	const struct rule_record *found = find_rule(armed, &entry->record);
 
-	played->fate = found ? RULE_ENDED : RULE_TAKEN_AWAY;
+	entry->state = found ? RULE_ENDED : RULE_DELETED;
 	if (!found)
 		return;
-	played->record.matched = found->matched;
-	played->record.fired = found->fired;
+	entry->record.matched = found->matched;
+	entry->record.fired = found->fired;
 }
 
 /* Whether any rule but a "set" has fired so far. */
-bool arming_has_faulted(struct scenario_run *run)
+bool run_rules_have_fired(struct scenario_run *run)
 {
 	struct rule_list armed = lease_fetch(run->lease);
 	bool faulted = false;
 	size_t i;
 
 	for (i = 0; i < run->scenario->rule_count; i++) {
-		const struct played_rule *played = &run->rules[i];
+		const struct run_rule *entry = &run->rules[i];
 		const struct rule_record *counts =
-			played->fate == RULE_ARMED ? find_rule(&armed, &played->record) : NULL;
+			entry->state == RULE_ARMED ? find_rule(&armed, &entry->record) : NULL;
 
 		if (run->scenario->rules[i].rule.action != RF_ACT_SET)
-			faulted |= (counts ?: &played->record)->fired > 0;
+			faulted |= (counts ?: &entry->record)->fired > 0;
 	}
 	rules_free(&armed);
 	return faulted;
 }
 
 /* The rule has stopped firing by itself. */
-void arming_remove(struct scenario_run *run, size_t index)
+void run_rule_remove(struct scenario_run *run, size_t index)
 {
 	struct rule_list armed = lease_fetch(run->lease);
-	struct played_rule *played = &run->rules[index];
+	struct run_rule *entry = &run->rules[index];
 
-	take_counts(played, &armed);
-	if (played->fate == RULE_ENDED)
-		lease_delete(run->lease, played->record.id);
+	save_counts(entry, &armed);
+	if (entry->state == RULE_ENDED)
+		lease_delete(run->lease, entry->record.id);
 	rules_free(&armed);
 }
 
-void arming_end(struct scenario_run *run)
+void run_rules_disarm(struct scenario_run *run)
 {
 	struct rule_list list = lease_fetch(run->lease);
 	size_t count = run->scenario->rule_count, i;
 
 	for (i = 0; i < count; i++) {
-		if (run->rules[i].fate != RULE_ARMED)
+		if (run->rules[i].state != RULE_ARMED)
 			continue;
-		take_counts(&run->rules[i], &list);
-		if (run->copies.count && run->rules[i].fate == RULE_ENDED)
+		save_counts(&run->rules[i], &list);
+		if (run->copies.count && run->rules[i].state == RULE_ENDED)
 			lease_delete(run->lease, run->rules[i].record.id);
 	}
 	rules_free(&list);
@@ -256,14 +256,14 @@ void arming_end(struct scenario_run *run)
 		close_lease(run);
 
 	list = rules_fetch(1, U32_MAX);
-	for (i = 0; i < count && (run->rules[i].fate == RULE_UNARMED ||
+	for (i = 0; i < count && (run->rules[i].state == RULE_UNARMED ||
 				  !find_rule(&list, &run->rules[i].record)); i++)
 		;
 	run->disarmed = i == count;
 	rules_free(&list);
 }
 
-void arming_stop_counting(struct scenario_run *run)
+void run_rules_remove_copies(struct scenario_run *run)
 {
 	struct rule_list list;
 	size_t i;
@@ -272,7 +272,7 @@ void arming_stop_counting(struct scenario_run *run)
 		return;
 	list = lease_fetch(run->lease);
 	for (i = 0; i < run->copies.count; i++)
-		run->copy_taken_away |= !find_rule(&list, &run->copies.rules[i]);
+		run->copy_deleted |= !find_rule(&list, &run->copies.rules[i]);
 	rules_free(&list);
 	rules_free(&run->copies);
 	close_lease(run);

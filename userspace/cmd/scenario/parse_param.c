@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Parameters, names, and the way back from an expanded line to the file. */
-#include "reader.h"
+#include "parser.h"
 
 static size_t name_length(const char *text, size_t len)
 {
@@ -11,7 +11,7 @@ static size_t name_length(const char *text, size_t len)
 	return i;
 }
 
-static bool is_named(const char *name, const char *text, size_t len)
+static bool name_equals(const char *name, const char *text, size_t len)
 {
 	return strlen(name) == len && !strncasecmp(name, text, len);
 }
@@ -22,19 +22,19 @@ static const struct parameter *find_parameter(const struct scenario *scenario, c
 	size_t i;
 
 	for (i = 0; i < scenario->parameter_count; i++)
-		if (is_named(scenario->parameters[i].name, name, len))
+		if (name_equals(scenario->parameters[i].name, name, len))
 			return &scenario->parameters[i];
 	return NULL;
 }
 
 /* Widens the word, which is a '$', to the whole reference. Return: its value, or NULL. */
-static const char *read_reference(struct reader *reader)
+static const char *read_reference(struct parser *parser)
 {
-	struct rf_scan *scan = &reader->scan;
+	struct rf_scan *scan = &parser->scan;
 	const char *name = rf_scan_text(scan) + 1, *end = scan->line + scan->len;
 	bool braced = name < end && *name == '{';
 	size_t len = name_length(name + braced, end - name - braced);
-	const struct parameter *parameter = find_parameter(reader->scenario, name + braced, len);
+	const struct parameter *parameter = find_parameter(parser->scenario, name + braced, len);
 
 	scan->word.len += braced + len;
 	if (!len) {
@@ -52,9 +52,9 @@ static const char *read_reference(struct reader *reader)
 }
 
 /* From here on the scan reads the line with its parameters' values, from the same position. */
-bool reader_expand(struct reader *reader)
+bool parser_expand(struct parser *parser)
 {
-	struct rf_scan *scan = &reader->scan, ahead = *scan;
+	struct rf_scan *scan = &parser->scan, ahead = *scan;
 	size_t end = scan->pos, from, len = 0;
 
 	while (rf_scan_next(&ahead))
@@ -65,7 +65,7 @@ bool reader_expand(struct reader *reader)
 
 		scan->word = (struct rf_word){ from, 1 };
 		if (*value == '$') {
-			value = read_reference(reader);
+			value = read_reference(parser);
 			if (!value)
 				return false;
 			count = strlen(value);
@@ -74,41 +74,41 @@ bool reader_expand(struct reader *reader)
 			return rf_scan_fail(scan, "makes the line too long: at most %d bytes",
 					    RF_LINE_MAX - 1);
 		while (count--) {
-			reader->origin[len] = scan->word;
-			reader->expanded[len++] = *value++;
+			parser->origin[len] = scan->word;
+			parser->expanded[len++] = *value++;
 		}
 	}
-	reader->origin[len] = (struct rf_word){ end };
-	reader->expanded[len] = '\0';
-	scan->line = reader->expanded;
+	parser->origin[len] = (struct rf_word){ end };
+	parser->expanded[len] = '\0';
+	scan->line = parser->expanded;
 	scan->len = len;
 	scan->word = scan->keyword;
 	return true;
 }
 
 /* Where a word of the scan is in the file. */
-struct place reader_place(const struct reader *reader, struct rf_word word)
+struct location parser_locate(const struct parser *parser, struct rf_word word)
 {
-	struct place place = reader->place;
+	struct location location = parser->location;
 	struct rf_word last;
 
-	place.word = word;
-	if (reader->scan.line != reader->expanded)
-		return place;
-	last = reader->origin[word.start + max(word.len, 1) - 1];
-	place.word.start = reader->origin[word.start].start;
-	place.word.len = last.start + last.len - place.word.start;
-	return place;
+	location.word = word;
+	if (parser->scan.line != parser->expanded)
+		return location;
+	last = parser->origin[word.start + max(word.len, 1) - 1];
+	location.word.start = parser->origin[word.start].start;
+	location.word.len = last.start + last.len - location.word.start;
+	return location;
 }
 
 /* For what shows only when the whole file has been read. */
-bool reader_fail_at(struct reader *reader, struct place place, const char *format, ...)
+bool parser_fail_at(struct parser *parser, struct location location, const char *format, ...)
 {
-	struct rf_error *cause = &reader->error->cause;
+	struct rf_error *cause = &parser->error->cause;
 	struct rf_text text = rf_text_in(cause->text, sizeof(cause->text));
 	va_list args;
 
-	reader->error->place = place;
+	parser->error->location = location;
 	va_start(args, format);
 	rf_text_vadd(&text, format, args);
 	va_end(args);
@@ -116,9 +116,9 @@ bool reader_fail_at(struct reader *reader, struct place place, const char *forma
 }
 
 /* Takes the last word read as a rule's name. */
-bool reader_take_name(struct reader *reader, char name[SCENARIO_NAME_MAX])
+bool parser_read_name(struct parser *parser, char name[SCENARIO_NAME_MAX])
 {
-	struct rf_scan *scan = &reader->scan;
+	struct rf_scan *scan = &parser->scan;
 	const char *text = rf_scan_text(scan);
 	size_t len = scan->word.len, i;
 
@@ -132,9 +132,9 @@ bool reader_take_name(struct reader *reader, char name[SCENARIO_NAME_MAX])
 }
 
 /* Reads all the words that are left. */
-struct rf_word reader_take_rest(struct reader *reader)
+struct rf_word parser_read_rest(struct parser *parser)
 {
-	struct rf_scan *scan = &reader->scan;
+	struct rf_scan *scan = &parser->scan;
 	struct rf_word rest;
 
 	rf_scan_next(scan);
@@ -144,9 +144,9 @@ struct rf_word reader_take_rest(struct reader *reader)
 	return rest;
 }
 
-bool reader_has_room(struct reader *reader, size_t count)
+bool parser_check_room(struct parser *parser, size_t count)
 {
-	struct rf_scan keyword = reader->scan;
+	struct rf_scan keyword = parser->scan;
 
 	keyword.word = keyword.keyword;
 	return count < SCENARIO_ITEMS_MAX ||
@@ -154,11 +154,11 @@ bool reader_has_room(struct reader *reader, size_t count)
 }
 
 /* The command's selector goes first, where a lease looks for it. */
-bool reader_aim(struct reader *reader, struct rf_word own, const struct rf_selection *selection,
-		char aimed[RF_LINE_MAX])
+bool parser_add_selectors(struct parser *parser, struct rf_word own, const struct rf_selection *selection,
+			  char combined[RF_LINE_MAX])
 {
-	const struct scenario_inputs *inputs = reader->inputs;
-	struct rf_text text = rf_text_in(aimed, RF_LINE_MAX);
+	const struct scenario_inputs *inputs = parser->inputs;
+	struct rf_text text = rf_text_in(combined, RF_LINE_MAX);
 	struct rf_selection given;
 	struct rf_error unused;
 
@@ -166,25 +166,25 @@ bool reader_aim(struct reader *reader, struct rf_word own, const struct rf_selec
 	if (inputs->command && !rf_selection_names_target(selection) &&
 	    !rf_selection_names_target(&given))
 		rf_text_add(&text, "%s", inputs->command);
-	rf_text_word(&text, "%.*s", own.len, reader->scan.line + own.start);
+	rf_text_word(&text, "%.*s", own.len, parser->scan.line + own.start);
 	if (*inputs->selectors)
 		rf_text_word(&text, "%s", inputs->selectors);
 	return text.len < RF_LINE_MAX - 1 ||
-	       rf_fail(reader->scan.error, own, "the line is too long once it is aimed");
+	       rf_fail(parser->scan.error, own, "the line is too long once it is aimed");
 }
 
-/* The error is about @aimed, though @own alone was right. */
-bool reader_fail_aimed(struct reader *reader, struct rf_word own, const char *aimed)
+/* The error is about @combined, though @own alone was right. */
+bool parser_fail_with_selectors(struct parser *parser, struct rf_word own, const char *combined)
 {
-	struct rf_error cause = *reader->scan.error;
+	struct rf_error cause = *parser->scan.error;
 
-	return rf_fail(reader->scan.error, own, "aimed at %s, this is '%.150s', and there %s",
-		       *reader->inputs->selectors ? "your selectors" : "the command's processes",
-		       aimed, cause.text);
+	return rf_fail(parser->scan.error, own, "aimed at %s, this is '%.150s', and there %s",
+		       *parser->inputs->selectors ? "your selectors" : "the command's processes",
+		       combined, cause.text);
 }
 
 /* The last that the caller gave, or NULL. */
-static const char *setting_of(const struct scenario_inputs *inputs, const char *name)
+static const char *find_setting(const struct scenario_inputs *inputs, const char *name)
 {
 	const char *value = NULL;
 	size_t i;
@@ -193,29 +193,29 @@ static const char *setting_of(const struct scenario_inputs *inputs, const char *
 		const char *setting = inputs->settings[i];
 		size_t len = strcspn(setting, "=");
 
-		if (setting[len] && is_named(name, setting, len))
+		if (setting[len] && name_equals(name, setting, len))
 			value = setting + len + 1;
 	}
 	return value;
 }
 
 /* param NAME [=] DEFAULT */
-bool parse_parameter(struct reader *reader)
+bool parse_parameter(struct parser *parser)
 {
-	struct scenario *scenario = reader->scenario;
+	struct scenario *scenario = parser->scenario;
 	struct parameter *parameter = scenario->parameters + scenario->parameter_count;
-	struct rf_scan *scan = &reader->scan;
+	struct rf_scan *scan = &parser->scan;
 	struct rf_word value;
 	const char *setting;
 
-	if (!reader_has_room(reader, scenario->parameter_count) ||
+	if (!parser_check_room(parser, scenario->parameter_count) ||
 	    !rf_scan_value(scan, "a name and a default, such as: param loss 1%"))
 		return false;
 	if (rf_scan_split(scan, '=', &value))
 		scan->pos = value.start;
 	if (name_length(rf_scan_text(scan), scan->word.len) < scan->word.len)
 		return rf_scan_fail(scan, "is not a parameter's name: letters, digits and '_'");
-	if (!reader_take_name(reader, parameter->name))
+	if (!parser_read_name(parser, parameter->name))
 		return false;
 	if (find_parameter(scenario, parameter->name, scan->word.len))
 		return rf_scan_fail(scan, "is declared twice");
@@ -223,11 +223,11 @@ bool parse_parameter(struct reader *reader)
 	rf_scan_next(scan);
 	rf_scan_prefix(scan, '=');
 	scan->pos = scan->word.start;
-	value = reader_take_rest(reader);
+	value = parser_read_rest(parser);
 	if (!value.len)
 		return rf_scan_value(scan, "a default value");
 
-	setting = setting_of(reader->inputs, parameter->name);
+	setting = find_setting(parser->inputs, parameter->name);
 	if (setting)
 		snprintf(parameter->value, sizeof(parameter->value), "%s", setting);
 	else
@@ -237,23 +237,23 @@ bool parse_parameter(struct reader *reader)
 	return true;
 }
 
-bool check_settings(struct reader *reader)
+bool finish_parameters(struct parser *parser)
 {
-	const struct scenario *scenario = reader->scenario;
-	const struct place file = {};
+	const struct scenario *scenario = parser->scenario;
+	const struct location file = {};
 	struct rf_text text;
 	size_t i, j;
 
-	for (i = 0; i < reader->inputs->setting_count; i++) {
-		const char *name = reader->inputs->settings[i];
+	for (i = 0; i < parser->inputs->setting_count; i++) {
+		const char *name = parser->inputs->settings[i];
 		int len = strcspn(name, "=");
 
 		if (find_parameter(scenario, name, len))
 			continue;
-		reader_fail_at(reader, file, "there is no parameter '%.*s'; %s",
+		parser_fail_at(parser, file, "there is no parameter '%.*s'; %s",
 			       min(len, SCENARIO_NAME_MAX), name,
 			       scenario->parameter_count ? "there are:" : "the scenario has none");
-		text = rf_error_text(&reader->error->cause);
+		text = rf_error_text(&parser->error->cause);
 		for (j = 0; j < scenario->parameter_count; j++)
 			rf_text_add(&text, "%s %s", j ? "," : "", scenario->parameters[j].name);
 		return false;

@@ -3,10 +3,10 @@
 #include "run.h"
 
 /* A program sets up with a few messages, and may then pause. They are no part of its rate. */
-#define LEAD_IN_SHARE 20
+#define WARM_UP_DIVISOR 20
 
 /* Halves the readings, but keeps the last. */
-static void thin_out(struct throughput *throughput)
+static void halve_readings(struct throughput *throughput)
 {
 	size_t i;
 
@@ -30,7 +30,7 @@ void throughput_add(struct throughput *throughput, struct traffic_reading readin
 		return;
 	throughput->skipped = 0;
 	if (throughput->count == THROUGHPUT_READINGS)
-		thin_out(throughput);
+		halve_readings(throughput);
 	throughput->before[throughput->count++] = reading;
 }
 
@@ -41,21 +41,21 @@ static double rate_between(struct traffic_reading from, struct traffic_reading t
 }
 
 /* @done: the command has finished its work, so the time that it took to exit is left out. */
-struct finding throughput_find(const struct throughput *throughput, bool done, const char *lost)
+struct measurement throughput_measure(const struct throughput *throughput, bool done, const char *lost)
 {
 	struct traffic_reading split = throughput->last_before;
-	double usual = 0, faulted;
+	double baseline = 0, faulted;
 	size_t i;
 
-	for (i = 0; !usual && i < throughput->count; i++)
-		if (throughput->before[i].carried > split.carried / LEAD_IN_SHARE)
-			usual = rate_between(throughput->before[i], split);
+	for (i = 0; !baseline && i < throughput->count; i++)
+		if (throughput->before[i].carried > split.carried / WARM_UP_DIVISOR)
+			baseline = rate_between(throughput->before[i], split);
 	if (lost)
-		return finding_unknown(lost);
+		return measurement_unknown(lost);
 	if (!throughput->faulted)
-		return finding_unknown("no fault came, or only in the last moment of the duration");
-	if (!usual)
-		return finding_unknown("too little traffic was seen before the first fault; start the rule later, as with 'start on traffic' and 'at 2s'");
+		return measurement_unknown("no fault came, or only in the last moment of the duration");
+	if (!baseline)
+		return measurement_unknown("too little traffic was seen before the first fault; start the rule later, as with 'start on traffic' and 'at 2s'");
 	faulted = rate_between(split, done ? throughput->last_traffic : throughput->latest);
-	return finding_exact((u64)(min(faulted / usual, 1e6) * RF_CERTAIN));
+	return measurement_exact((u64)(min(faulted / baseline, 1e6) * RF_CERTAIN));
 }

@@ -14,12 +14,12 @@ json_object *parameters_json(const struct scenario *scenario)
 	return parameters;
 }
 
-static json_object *words_json(char *const *words)
+static json_object *strings_json(char *const *strings)
 {
-	json_object *array = words ? checked(json_object_new_array()) : NULL;
+	json_object *array = strings ? checked(json_object_new_array()) : NULL;
 
-	for (; words && *words; words++)
-		json_append_string(array, *words);
+	for (; strings && *strings; strings++)
+		json_append_string(array, *strings);
 	return array;
 }
 
@@ -38,7 +38,7 @@ static json_object *report_begin(const struct scenario_run *run, const char *ver
 	json_add_number(report, "seed", run->seed);
 	json_object_object_add(report, "parameters", parameters_json(scenario));
 	json_add_string(report, "selectors", run->inputs.selectors);
-	json_object_object_add(report, "command", words_json(run->command));
+	json_object_object_add(report, "command", strings_json(run->command));
 	json_add_bool(report, "faults", !run->no_faults);
 	return report;
 }
@@ -65,12 +65,12 @@ static void add_rules(json_object *rules, const struct scenario_run *run)
 	for (i = 0; i < run->scenario->rule_count; i++) {
 		const struct timed_rule *timed = &run->scenario->rules[i];
 		const struct rule_record *record = &run->rules[i].record;
-		bool counted = run->rules[i].fate == RULE_ENDED;
+		bool counted = run->rules[i].state == RULE_ENDED;
 		json_object *rule = json_append_object(rules);
-		char *text = arming_rule_text(run, i, 0);
+		char *text = run_rule_format(run, i, 0);
 
 		json_add_string(rule, "name", *timed->name ? timed->name : NULL);
-		json_add_number(rule, "line", timed->place.line);
+		json_add_number(rule, "line", timed->location.line);
 		json_add_string(rule, "rule", text);
 		json_add_number(rule, "seed", run->rules[i].seed);
 		json_add_string(rule, "plane", record->plane);
@@ -109,7 +109,7 @@ static void add_timeline(json_object *timeline, const struct scenario_run *run)
 	add_event(timeline, run, 0, "start", NULL);
 	for (i = 0; !run->no_faults && i < run->scenario->rule_count; i++) {
 		const struct timed_rule *timed = &run->scenario->rules[i];
-		char *line = format_string("line %u", timed->place.line);
+		char *line = format_string("line %u", timed->location.line);
 		const char *name = *timed->name ? timed->name : line;
 
 		if (timed->begin < run->faults_ended)
@@ -127,7 +127,7 @@ static void add_timeline(json_object *timeline, const struct scenario_run *run)
 		add_event(timeline, run, run->faults_ended, "disarm", NULL);
 }
 
-static const char *verdict_of(const struct scenario_run *run, json_object *checks)
+static const char *run_verdict(const struct scenario_run *run, json_object *checks)
 {
 	json_object *check;
 	size_t i;
@@ -142,18 +142,18 @@ static const char *verdict_of(const struct scenario_run *run, json_object *check
 
 json_object *report_finished(const struct scenario_run *run)
 {
-	json_object *checks = scenario_judge(run);
-	json_object *report = report_begin(run, verdict_of(run, checks));
+	json_object *checks = checks_evaluate(run);
+	json_object *report = report_begin(run, run_verdict(run, checks));
 
 	json_add_number(report, "elapsed_ns", run->ended);
 	json_add_known(report, "status", run->status >= 0, run->status);
-	json_add_bool(report, "complete", !run->ledger.lost);
+	json_add_bool(report, "complete", !run->stats.lost);
 	json_add_bool(report, "disarmed", run->disarmed);
 	json_object_object_add(report, "expectations", checks);
 	add_rules(json_add_array(report, "rules"), run);
 	add_timeline(json_add_array(report, "timeline"), run);
-	counters_add_json(json_add_object(report, "totals"), &run->ledger.totals);
-	json_object_object_add(report, "qps", json_object_get(run->ledger.troubled) ?:
+	counters_add_json(json_add_object(report, "totals"), &run->stats.totals);
+	json_object_object_add(report, "qps", json_object_get(run->stats.affected_qps) ?:
 					      checked(json_object_new_array()));
 	return report;
 }

@@ -3,40 +3,40 @@
 #include "report.h"
 #include "run.h"
 
-static struct finding find_fired(const struct scenario_run *run, const char *name)
+static struct measurement find_fired(const struct scenario_run *run, const char *name)
 {
 	size_t index = scenario_find_rule(run->scenario, name) - run->scenario->rules;
-	const struct played_rule *played = &run->rules[index];
+	const struct run_rule *entry = &run->rules[index];
 
-	return played->fate == RULE_ENDED ? finding_exact(played->record.fired) :
-					    finding_unknown("the rule was not there");
+	return entry->state == RULE_ENDED ? measurement_exact(entry->record.fired) :
+					    measurement_unknown("the rule was not there");
 }
 
-static bool has_done_its_work(const struct scenario_run *run)
+static bool command_finished_early(const struct scenario_run *run)
 {
 	return !run->status && run->command_ended < run->scenario->duration &&
 	       !run->recovery.outage_count;
 }
 
-static struct finding find(const struct scenario_run *run, const struct expectation *expectation)
+static struct measurement find(const struct scenario_run *run, const struct expectation *expectation)
 {
-	const char *lost = run->ledger.lost;
+	const char *lost = run->stats.lost;
 
 	switch (expectation->measure) {
 	case MEASURE_STATUS:
-		return run->status < 0 ? finding_unknown("the command had not ended") :
-					 finding_exact(run->status);
+		return run->status < 0 ? measurement_unknown("the command had not ended") :
+					 measurement_exact(run->status);
 	case MEASURE_RECOVERY:
-		return recovery_find(&run->recovery, lost);
+		return recovery_measure(&run->recovery, lost);
 	case MEASURE_STALL:
-		return recovery_find_stall(&run->recovery, faults_ended_at(run), lost);
+		return stall_measure(&run->recovery, faults_ended_at(run), lost);
 	case MEASURE_THROUGHPUT:
-		return throughput_find(&run->throughput, has_done_its_work(run), lost);
+		return throughput_measure(&run->throughput, command_finished_early(run), lost);
 	case MEASURE_FIRED:
 		return find_fired(run, expectation->rule);
 	default:
-		return tally_find(&run->ledger.tallies[expectation - run->scenario->expectations],
-				  lost);
+		return sum_measure(&run->stats.sums[expectation - run->scenario->expectations],
+				   lost);
 	}
 }
 
@@ -54,7 +54,7 @@ static json_object *add_check(json_object *checks, const char *text, u32 line, c
 }
 
 /* It must hold for every value that the finding leaves open. */
-static bool holds(const struct expectation *expectation, u64 low, u64 high)
+static bool expectation_holds(const struct expectation *expectation, u64 low, u64 high)
 {
 	u64 value = expectation->value;
 	u32 possible = (low < value ? BELOW : 0) | (high > value ? ABOVE : 0) |
@@ -64,7 +64,7 @@ static bool holds(const struct expectation *expectation, u64 low, u64 high)
 }
 
 /* Whether an application was given an error or an event, which it may not have survived. */
-static bool application_was_told(const struct scenario_run *run)
+static bool application_saw_error(const struct scenario_run *run)
 {
 	const u32 telling = BIT(RF_ACT_FAIL) | BIT(RF_ACT_STATUS) | BIT(RF_ACT_EVENT);
 	size_t i;
@@ -77,14 +77,14 @@ static bool application_was_told(const struct scenario_run *run)
 }
 
 /* Faults that the transport rode out leave nothing for an exit status to tell. */
-static void judge_without_command(json_object *checks, const struct scenario_run *run,
-				  const struct expectation *expectation)
+static void check_status_without_command(json_object *checks, const struct scenario_run *run,
+					 const struct expectation *expectation)
 {
-	if (holds(expectation, 0, 0) && application_was_told(run))
-		add_check(checks, expectation->text, expectation->place.line, "failed",
+	if (expectation_holds(expectation, 0, 0) && application_saw_error(run))
+		add_check(checks, expectation->text, expectation->location.line, "failed",
 			  "an error reached the application, and there is no command to show that it survived; give the workload after --");
 	else
-		add_check(checks, expectation->text, expectation->place.line, "skipped",
+		add_check(checks, expectation->text, expectation->location.line, "skipped",
 			  "there is no command");
 }
 
@@ -100,48 +100,48 @@ static char *format_value(const struct expectation *expectation, u64 value)
 	return expectation->is_time ? format_duration(value) : format_string("%llu", value);
 }
 
-static char *format_finding(const struct expectation *expectation, struct finding finding)
+static char *format_measurement(const struct expectation *expectation, struct measurement measurement)
 {
-	char *low = format_value(expectation, finding.low), *text;
+	char *low = format_value(expectation, measurement.low), *text;
 
-	if (finding.low == finding.high)
+	if (measurement.low == measurement.high)
 		return low;
-	text = finding.high == U64_MAX ? format_string("at least %s: %s", low, finding.why) :
-	       format_string("%s to %llu: %s", low, finding.high, finding.why);
+	text = measurement.high == U64_MAX ? format_string("at least %s: %s", low, measurement.why) :
+	       format_string("%s to %llu: %s", low, measurement.high, measurement.why);
 	free(low);
 	return text;
 }
 
-static void judge_expectation(json_object *checks, const struct scenario_run *run,
+static void check_expectation(json_object *checks, const struct scenario_run *run,
 			      const struct expectation *expectation)
 {
-	struct finding finding = find(run, expectation);
+	struct measurement measurement = find(run, expectation);
 	const char *text = expectation->text;
-	u32 line = expectation->place.line;
+	u32 line = expectation->location.line;
 	json_object *check;
 	bool passed;
 	char *found;
 
 	if (expectation->measure == MEASURE_STATUS && !run->command) {
-		judge_without_command(checks, run, expectation);
+		check_status_without_command(checks, run, expectation);
 		return;
 	}
-	if (!finding.known) {
-		add_check(checks, text, line, "failed", finding.why);
+	if (!measurement.known) {
+		add_check(checks, text, line, "failed", measurement.why);
 		return;
 	}
-	found = format_finding(expectation, finding);
-	passed = holds(expectation, finding.low, finding.high);
+	found = format_measurement(expectation, measurement);
+	passed = expectation_holds(expectation, measurement.low, measurement.high);
 	check = add_check(checks, text, line, passed ? "passed" : "failed", found);
 	if (expectation->measure == MEASURE_THROUGHPUT)
-		json_add_decimal(check, "found", percent_of(finding.low));
-	else if (finding.low == finding.high)
-		json_add_number(check, "found", finding.low);
+		json_add_decimal(check, "found", percent_of(measurement.low));
+	else if (measurement.low == measurement.high)
+		json_add_number(check, "found", measurement.low);
 	free(found);
 }
 
 /* A program is often quicker without its faults, so the control is not held to the timeline. */
-static void judge_timeline(json_object *checks, const struct scenario_run *run)
+static void check_timeline(json_object *checks, const struct scenario_run *run)
 {
 	const struct timed_rule *missed = NULL;
 	char *detail, *ended, *due;
@@ -163,7 +163,7 @@ static void judge_timeline(json_object *checks, const struct scenario_run *run)
 	ended = format_duration(run->faults_ended);
 	due = format_duration(missed->begin);
 	detail = format_string("the command ended after %s, and the rule of line %u starts at %s",
-			       ended, missed->place.line, due);
+			       ended, missed->location.line, due);
 	add_check(checks, "the timeline was played", 0, "failed", detail);
 	free(detail);
 	free(ended);
@@ -171,20 +171,20 @@ static void judge_timeline(json_object *checks, const struct scenario_run *run)
 }
 
 /* A "set" only prepares for the other rules, so it counts only where there are none. */
-static void judge_rules(json_object *checks, const struct scenario_run *run)
+static void check_rules(json_object *checks, const struct scenario_run *run)
 {
 	u64 faults = 0, settings = 0;
-	bool only_settings = true, taken_away = run->copy_taken_away;
+	bool only_settings = true, deleted = run->copy_deleted;
 	char *found;
 	size_t i;
 
 	for (i = 0; i < run->scenario->rule_count; i++) {
-		const struct played_rule *played = &run->rules[i];
+		const struct run_rule *entry = &run->rules[i];
 		bool sets = run->scenario->rules[i].rule.action == RF_ACT_SET;
 
 		only_settings &= sets;
-		taken_away |= played->fate == RULE_TAKEN_AWAY;
-		*(sets ? &settings : &faults) += played->record.fired;
+		deleted |= entry->state == RULE_DELETED;
+		*(sets ? &settings : &faults) += entry->record.fired;
 	}
 	if (only_settings)
 		faults = settings;
@@ -195,16 +195,16 @@ static void judge_rules(json_object *checks, const struct scenario_run *run)
 		json_add_number(add_check(checks, "a rule fired", 0, faults ? "passed" : "failed",
 					  found), "found", faults);
 	free(found);
-	if (taken_away)
+	if (deleted)
 		add_check(checks, "the rules stayed", 0, "failed", "somebody else deleted a rule");
-	if (run->ledger.unbound)
+	if (run->stats.unbound)
 		add_check(checks, "the rules reached their QPs", 0, "failed",
 			  "the limit on bindings was reached; see 'rdmafault limit show'");
 	if (!run->disarmed)
 		add_check(checks, "the rules ended", 0, "failed", "see 'rdmafault rule show'");
 }
 
-json_object *scenario_judge(const struct scenario_run *run)
+json_object *checks_evaluate(const struct scenario_run *run)
 {
 	json_object *checks = checked(json_object_new_array());
 	size_t i;
@@ -212,9 +212,9 @@ json_object *scenario_judge(const struct scenario_run *run)
 	if (run->signal)
 		add_check(checks, "the run finished", 0, "failed", strsignal(run->signal));
 	else
-		judge_timeline(checks, run);
-	judge_rules(checks, run);
+		check_timeline(checks, run);
+	check_rules(checks, run);
 	for (i = 0; i < run->scenario->expectation_count; i++)
-		judge_expectation(checks, run, &run->scenario->expectations[i]);
+		check_expectation(checks, run, &run->scenario->expectations[i]);
 	return checks;
 }

@@ -15,12 +15,12 @@ struct qp_event {
 };
 
 /* A program that was killed has left no time in the library's record. */
-static u64 end_of(const struct qp_record *qp, const struct ledger_entry *entry, u64 now)
+static u64 end_time(const struct qp_record *qp, const struct qp_history *history, u64 now)
 {
-	return qp->progress[RDMAFAULT_P_ENDED] ?: qp->closed ? entry->ended ?: now : 0;
+	return qp->progress[RDMAFAULT_P_ENDED] ?: qp->closed ? history->ended ?: now : 0;
 }
 
-static bool has_carried(const struct qp_record *qp)
+static bool has_traffic(const struct qp_record *qp)
 {
 	const u64 *value = qp->counters.value;
 
@@ -29,22 +29,22 @@ static bool has_carried(const struct qp_record *qp)
 }
 
 /* A QP that no rule selects is not timed. The sample that shows its traffic must do. */
-static u64 first_progress_of(const struct qp_record *qp, const struct ledger_entry *entry, u64 now)
+static u64 first_progress_time(const struct qp_record *qp, const struct qp_history *history, u64 now)
 {
 	if (qp->timed)
 		return qp->progress[RDMAFAULT_P_FIRST_PROGRESS];
-	return entry->first_progress ?: has_carried(qp) ? end_of(qp, entry, now) ?: now : 0;
+	return history->first_progress ?: has_traffic(qp) ? end_time(qp, history, now) ?: now : 0;
 }
 
 /* For a QP from before the run. */
-void recovery_skip_past(const struct qp_record *qp, struct ledger_entry *entry, u64 now)
+void recovery_init_history(const struct qp_record *qp, struct qp_history *history, u64 now)
 {
-	entry->ended = end_of(qp, entry, now);
-	entry->first_progress = first_progress_of(qp, entry, now);
+	history->ended = end_time(qp, history, now);
+	history->first_progress = first_progress_time(qp, history, now);
 }
 
 /* Its owner tore it down while it was stalled by a fault. */
-bool qp_was_given_up(const struct qp_record *qp)
+bool qp_was_abandoned(const struct qp_record *qp)
 {
 	const u64 *progress = qp->progress;
 
@@ -62,7 +62,7 @@ static bool is_recovering(const struct recovery *recovery, const struct qp_recor
 	return was_hit(recovery, qp) && qp->progress[RDMAFAULT_P_RECOVERING];
 }
 
-static bool was_survived(const struct recovery *recovery, u64 rule)
+static bool rule_was_survived(const struct recovery *recovery, u64 rule)
 {
 	size_t i;
 
@@ -72,12 +72,12 @@ static bool was_survived(const struct recovery *recovery, u64 rule)
 	return false;
 }
 
-static bool is_seen(const struct qp_record *qp)
+static bool is_observable(const struct qp_record *qp)
 {
 	return !qp->no_wire || qp->measured[RDMAFAULT_C_COMPLETIONS];
 }
 
-static void take_figures(struct recovery *recovery, const struct qp_record *qp)
+static void update_maxima(struct recovery *recovery, const struct qp_record *qp)
 {
 	const u64 *progress = qp->progress;
 	u64 rule = progress[RDMAFAULT_P_SURVIVED_RULE];
@@ -87,9 +87,9 @@ static void take_figures(struct recovery *recovery, const struct qp_record *qp)
 	recovery->any_hit |= was_hit(recovery, qp);
 	recovery->any_request |= progress[RDMAFAULT_P_LONGEST_STALL] ||
 				 progress[RDMAFAULT_P_WAITING_SINCE];
-	recovery->hit_unseen |= was_hit(recovery, qp) && !is_seen(qp);
-	recovery->any_unseen |= qp->reliable && qp_may_have_traffic(qp) && !qp->stall_measured;
-	if (rule && !was_survived(recovery, rule)) {
+	recovery->hit_unobservable |= was_hit(recovery, qp) && !is_observable(qp);
+	recovery->any_unobservable |= qp->reliable && qp_may_have_traffic(qp) && !qp->stall_measured;
+	if (rule && !rule_was_survived(recovery, rule)) {
 		recovery->survived = grown(recovery->survived, recovery->survived_count,
 					   sizeof(rule));
 		recovery->survived[recovery->survived_count++] = rule;
@@ -104,7 +104,7 @@ static bool is_lost(const struct recovery *recovery, const struct qp_record *qp)
 {
 	return qp->failed ||
 	       (is_recovering(recovery, qp) &&
-		(qp_was_given_up(qp) || !was_survived(recovery, qp->progress[RDMAFAULT_P_RULE])));
+		(qp_was_abandoned(qp) || !rule_was_survived(recovery, qp->progress[RDMAFAULT_P_RULE])));
 }
 
 static struct outage *find_outage(const struct recovery *recovery, const struct qp_record *qp)
@@ -112,7 +112,7 @@ static struct outage *find_outage(const struct recovery *recovery, const struct 
 	size_t i;
 
 	for (i = 0; i < recovery->outage_count; i++)
-		if (outage_concerns(&recovery->outages[i], qp))
+		if (outage_matches(&recovery->outages[i], qp))
 			return &recovery->outages[i];
 	return NULL;
 }
@@ -122,9 +122,9 @@ static bool is_newer(const struct qp_record *qp, const struct outage *outage)
 	return qp->progress[RDMAFAULT_P_BEGAN] > outage->began;
 }
 
-static void count_replacement(struct outage *outage, struct ledger_entry *entry)
+static void count_replacement(struct outage *outage, struct qp_history *history)
 {
-	entry->replaces = outage->serial;
+	history->replaces = outage->serial;
 	outage->replaced++;
 	outage->replacing = true;
 }
@@ -137,12 +137,12 @@ static u64 find_replacements(struct outage *outage, const struct sample *sample)
 
 	for (i = 0; i < sample->list.count; i++) {
 		const struct qp_record *qp = &sample->list.qps[i];
-		struct ledger_entry *entry = &sample->entries[i];
+		struct qp_history *history = &sample->history[i];
 
-		if (entry->first_progress && !entry->ended && !entry->replaces &&
-		    is_newer(qp, outage) && outage_concerns(outage, qp)) {
-			count_replacement(outage, entry);
-			latest = max(latest, entry->first_progress);
+		if (history->first_progress && !history->ended && !history->replaces &&
+		    is_newer(qp, outage) && outage_matches(outage, qp)) {
+			count_replacement(outage, history);
+			latest = max(latest, history->first_progress);
 		}
 	}
 	return latest;
@@ -185,27 +185,27 @@ static void begin_outage(struct recovery *recovery, const struct sample *sample,
 		began = min(began, qp->progress[RDMAFAULT_P_LAST_FAULT]);
 	recovery->outages = grown(recovery->outages, recovery->outage_count, sizeof(*outage));
 	outage = &recovery->outages[recovery->outage_count++];
-	*outage = outage_of(qp, ++recovery->outages_begun, began);
+	*outage = outage_init(qp, ++recovery->outages_begun, began);
 	outage->lost = 1;
 	add_lost_qp(recovery, outage, qp, ended);
 	replaced_at = find_replacements(outage, sample);
 	end_if_replaced(recovery, outage, replaced_at);
 }
 
-static void see_end(struct recovery *recovery, const struct sample *sample, size_t index, u64 time)
+static void handle_end(struct recovery *recovery, const struct sample *sample, size_t index, u64 time)
 {
-	struct ledger_entry *entry = &sample->entries[index];
+	struct qp_history *history = &sample->history[index];
 	const struct qp_record *qp = &sample->list.qps[index];
-	bool selected = entry->selected[BY_RULES], lost = selected && is_lost(recovery, qp);
+	bool selected = history->selected[BY_RULES], lost = selected && is_lost(recovery, qp);
 	u64 waiting_since = qp->progress[RDMAFAULT_P_WAITING_SINCE];
 	struct outage *outage = find_outage(recovery, qp);
 
-	entry->ended = time;
+	history->ended = time;
 	if (selected && waiting_since && waiting_since < time)
 		recovery->longest_stall = max(recovery->longest_stall, time - waiting_since);
-	if (outage && entry->replaces == outage->serial)
+	if (outage && history->replaces == outage->serial)
 		outage->replaced--;
-	entry->replaces = 0;
+	history->replaces = 0;
 	if (!outage) {
 		if (lost)
 			begin_outage(recovery, sample, qp, time);
@@ -214,24 +214,24 @@ static void see_end(struct recovery *recovery, const struct sample *sample, size
 	if (lost)
 		add_lost_qp(recovery, outage, qp, time);
 	/* A ULP closes all of a connection's QPs when one fails, and needs them all again. */
-	if (!is_newer(qp, outage) && (lost || (has_carried(qp) && !outage->replacing)))
+	if (!is_newer(qp, outage) && (lost || (has_traffic(qp) && !outage->replacing)))
 		outage->lost++;
 }
 
-static void see_first_progress(struct recovery *recovery, const struct sample *sample, size_t index,
-			       u64 time)
+static void handle_first_progress(struct recovery *recovery, const struct sample *sample, size_t index,
+				  u64 time)
 {
-	struct ledger_entry *entry = &sample->entries[index];
+	struct qp_history *history = &sample->history[index];
 	const struct qp_record *qp = &sample->list.qps[index];
 	struct outage *outage = find_outage(recovery, qp);
 
-	entry->first_progress = time;
+	history->first_progress = time;
 	/* The same QP may have been reset and connected again. */
-	if (entry->ended < qp->progress[RDMAFAULT_P_BEGAN])
-		entry->ended = 0;
-	if (!outage || entry->ended || !is_newer(qp, outage))
+	if (history->ended < qp->progress[RDMAFAULT_P_BEGAN])
+		history->ended = 0;
+	if (!outage || history->ended || !is_newer(qp, outage))
 		return;
-	count_replacement(outage, entry);
+	count_replacement(outage, history);
 	end_if_replaced(recovery, outage, time);
 }
 
@@ -250,25 +250,25 @@ static void replay_events(struct recovery *recovery, const struct sample *sample
 	size_t count = 0, i;
 
 	for (i = 0; i < sample->list.count; i++) {
-		const struct ledger_entry *entry = &sample->entries[i];
-		u64 first = first_progress_of(&sample->list.qps[i], entry, sample->time);
-		u64 ended = end_of(&sample->list.qps[i], entry, sample->time);
+		const struct qp_history *history = &sample->history[i];
+		u64 first = first_progress_time(&sample->list.qps[i], history, sample->time);
+		u64 ended = end_time(&sample->list.qps[i], history, sample->time);
 
-		if (!entry_counts(entry))
+		if (!history_is_counted(history))
 			continue;
-		if (first > entry->first_progress && first <= sample->time)
+		if (first > history->first_progress && first <= sample->time)
 			events[count++] = (struct qp_event){ first, i, false };
-		if (ended > entry->ended && ended <= sample->time)
+		if (ended > history->ended && ended <= sample->time)
 			events[count++] = (struct qp_event){ ended, i, true };
 	}
 	qsort(events, count, sizeof(*events), compare_events);
 	for (i = 0; i < count; i++)
-		(events[i].is_end ? see_end : see_first_progress)(recovery, sample, events[i].index,
-								  events[i].time);
+		(events[i].is_end ? handle_end : handle_first_progress)(recovery, sample, events[i].index,
+									events[i].time);
 	free(events);
 }
 
-static void note_unfinished(struct recovery *recovery, const struct qp_record *qp, u64 now)
+static void update_unrecovered(struct recovery *recovery, const struct qp_record *qp, u64 now)
 {
 	const u64 *progress = qp->progress;
 	u64 since = progress[RDMAFAULT_P_WAITING_SINCE];
@@ -292,20 +292,20 @@ void recovery_sample(struct recovery *recovery, const struct sample *sample,
 	recovery->began = recovery->began ?: last->time;
 	recovery->sampled_at = sample->time;
 	for (i = 0; i < sample->list.count; i++)
-		if (sample->entries[i].selected[BY_RULES])
-			take_figures(recovery, &sample->list.qps[i]);
+		if (sample->history[i].selected[BY_RULES])
+			update_maxima(recovery, &sample->list.qps[i]);
 	replay_events(recovery, sample);
 
 	recovery->unrecovered = NULL;
 	recovery->unrecovered_for = 0;
 	recovery->stalled_since = U64_MAX;
 	for (i = 0; i < sample->list.count; i++) {
-		const struct ledger_entry *entry = &sample->entries[i];
+		const struct qp_history *history = &sample->history[i];
 		const struct qp_record *qp = &sample->list.qps[i];
 
-		if (entry->selected[BY_RULES] && entry_counts(entry) &&
-		    entry->ended < qp->progress[RDMAFAULT_P_BEGAN])
-			note_unfinished(recovery, qp, sample->time);
+		if (history->selected[BY_RULES] && history_is_counted(history) &&
+		    history->ended < qp->progress[RDMAFAULT_P_BEGAN])
+			update_unrecovered(recovery, qp, sample->time);
 	}
 	for (i = 0; i < recovery->outage_count; i++) {
 		const struct outage *outage = &recovery->outages[i];
@@ -327,29 +327,29 @@ bool recovery_is_stalled(const struct recovery *recovery, u64 faults_ended)
 	return recovery->outage_count || recovery->stalled_since < faults_ended;
 }
 
-struct finding recovery_find(const struct recovery *recovery, const char *lost)
+struct measurement recovery_measure(const struct recovery *recovery, const char *lost)
 {
 	if (!recovery->any_hit)
-		return finding_unknown(lost ?: "no QP was hit, so none could recover");
-	if (recovery->unrecovered && recovery->hit_unseen)
-		return finding_unknown("neither packets nor completions are seen on a QP that was hit");
-	return finding_at_least(max(recovery->longest, recovery->unrecovered_for),
-				recovery->unrecovered ?: lost);
+		return measurement_unknown(lost ?: "no QP was hit, so none could recover");
+	if (recovery->unrecovered && recovery->hit_unobservable)
+		return measurement_unknown("neither packets nor completions are seen on a QP that was hit");
+	return measurement_at_least(max(recovery->longest, recovery->unrecovered_for),
+				    recovery->unrecovered ?: lost);
 }
 
-struct finding recovery_find_stall(const struct recovery *recovery, u64 faults_ended,
-				   const char *lost)
+struct measurement stall_measure(const struct recovery *recovery, u64 faults_ended,
+				 const char *lost)
 {
 	u64 now = recovery->sampled_at;
 	u64 longest = max(recovery->longest_stall, now - min(now, recovery->stalled_since));
-	const char *unseen = recovery->any_unseen ?
+	const char *unseen = recovery->any_unobservable ?
 			     "neither packets nor completions are seen on some of the QPs" : NULL;
 
 	if (recovery_is_stalled(recovery, faults_ended))
-		return finding_at_least(longest, "the stall had not ended");
+		return measurement_at_least(longest, "the stall had not ended");
 	if (!recovery->any_request && !longest)
-		return finding_unknown(unseen ?: lost ?: "no QP had a request outstanding");
-	return finding_at_least(longest, unseen ?: lost);
+		return measurement_unknown(unseen ?: lost ?: "no QP had a request outstanding");
+	return measurement_at_least(longest, unseen ?: lost);
 }
 
 void recovery_free(struct recovery *recovery)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The statement "expect MEASURE [COMPARISON] VALUE [SELECTOR...]". */
 #include "core/rule/names.h"
-#include "reader.h"
+#include "parser.h"
 
 #define COMPARISON_BYTES "<>=!"
 #define STATUS_MAX 255
@@ -127,63 +127,63 @@ static bool parse_bound(struct rf_scan *scan, struct expectation *expectation)
 				       LLONG_MAX, &expectation->value);
 }
 
-static bool parse_filter(struct reader *reader, struct expectation *expectation)
+static bool parse_filter(struct parser *parser, struct expectation *expectation)
 {
-	struct rf_word own = reader_take_rest(reader);
-	struct rf_error *error = reader->scan.error;
+	struct rf_word own = parser_read_rest(parser);
+	struct rf_error *error = parser->scan.error;
 	struct rf_selection filter;
 
 	if (!own.len)
 		return true;
-	if (!rf_filter_parse(&filter, reader->scan.line + own.start, own.len, error)) {
+	if (!rf_filter_parse(&filter, parser->scan.line + own.start, own.len, error)) {
 		error->at.start += own.start;
 		return false;
 	}
-	if (!reader_aim(reader, own, &filter, expectation->filter))
+	if (!parser_add_selectors(parser, own, &filter, expectation->filter))
 		return false;
 	return rf_filter_parse(&filter, expectation->filter, strlen(expectation->filter), error) ||
-	       reader_fail_aimed(reader, own, expectation->filter);
+	       parser_fail_with_selectors(parser, own, expectation->filter);
 }
 
-bool parse_expectation(struct reader *reader)
+bool parse_expectation(struct parser *parser)
 {
-	struct scenario *scenario = reader->scenario;
+	struct scenario *scenario = parser->scenario;
 	struct expectation *expectation = scenario->expectations + scenario->expectation_count;
-	struct rf_scan *scan = &reader->scan, words = *scan;
+	struct rf_scan *scan = &parser->scan, ahead = *scan;
 	struct rf_text text;
 
-	if (!reader_has_room(reader, scenario->expectation_count))
+	if (!parser_check_room(parser, scenario->expectation_count))
 		return false;
 	memset(expectation, 0, sizeof(*expectation));
 	text = rf_text_in(expectation->text, sizeof(expectation->text));
-	while (rf_scan_next(&words))
-		rf_text_word(&text, "%.*s", words.word.len, rf_scan_text(&words));
+	while (rf_scan_next(&ahead))
+		rf_text_word(&text, "%.*s", ahead.word.len, rf_scan_text(&ahead));
 
 	if (!read_token(scan, "something to expect, such as: retransmits.timeout >= 1") ||
 	    !parse_measure(scan, expectation))
 		return false;
 	scan->keyword = scan->word;
 	if (expectation->measure == MEASURE_FIRED &&
-	    (!read_token(scan, "a rule's name") || !reader_take_name(reader, expectation->rule)))
+	    (!read_token(scan, "a rule's name") || !parser_read_name(parser, expectation->rule)))
 		return false;
-	expectation->place = reader_place(reader, scan->word);
+	expectation->location = parser_locate(parser, scan->word);
 	if (!parse_bound(scan, expectation) ||
-	    (measure_is_over_qps(expectation->measure) && !parse_filter(reader, expectation)))
+	    (measure_is_over_qps(expectation->measure) && !parse_filter(parser, expectation)))
 		return false;
 	scenario->expectation_count++;
 	return true;
 }
 
-bool finish_expectations(struct reader *reader)
+bool finish_expectations(struct parser *parser)
 {
-	const struct scenario *scenario = reader->scenario;
+	const struct scenario *scenario = parser->scenario;
 	size_t i;
 
 	for (i = 0; i < scenario->expectation_count; i++) {
 		const struct expectation *expectation = &scenario->expectations[i];
 
 		if (*expectation->rule && !scenario_find_rule(scenario, expectation->rule))
-			return reader_fail_at(reader, expectation->place, "no rule is named '%s'",
+			return parser_fail_at(parser, expectation->location, "no rule is named '%s'",
 					      expectation->rule);
 	}
 	return true;

@@ -10,17 +10,17 @@
 #include "run.h"
 
 /* The least rest between samples: waiting for traffic; timing the traffic; only counting it. */
-#define REST_WAITING (5ULL * NSEC_PER_MSEC)
-#define REST_TIMING (100ULL * NSEC_PER_MSEC)
-#define REST_COUNTING (500ULL * NSEC_PER_MSEC)
+#define INTERVAL_WAITING (5ULL * NSEC_PER_MSEC)
+#define INTERVAL_TIMING (100ULL * NSEC_PER_MSEC)
+#define INTERVAL_COUNTING (500ULL * NSEC_PER_MSEC)
 /* A host that misses --start-at by more would run out of step with the others. */
 #define LATENESS_MAX (5 * NSEC_PER_SEC)
 /* The rules are armed this long before --start-at, so that the kernel keeps the instant. */
-#define ARMING_LEAD (500ULL * NSEC_PER_MSEC)
+#define ARM_AHEAD (500ULL * NSEC_PER_MSEC)
 /* For an interrupted run's command to end. */
 #define GRACE (5ULL * NSEC_PER_SEC)
 
-struct player {
+struct runner {
 	struct scenario_run *run;
 	sigset_t signals;
 	pid_t child;		/* 0 if there is none, or no longer */
@@ -29,83 +29,83 @@ struct player {
 	u64 grace_ends;
 };
 
-static u64 elapsed(const struct player *player)
+static u64 elapsed(const struct runner *runner)
 {
 	u64 now = monotonic_ns();
 
-	return now - min(now, player->run->origin);
+	return now - min(now, runner->run->origin);
 }
 
-static void reap(struct player *player)
+static void reap(struct runner *runner)
 {
 	pid_t ended;
 	int status;
 
 	while ((ended = waitpid(-1, &status, WNOHANG)) > 0) {
-		if (ended != player->child)
+		if (ended != runner->child)
 			continue;
-		player->run->status = shell_status(status);
-		player->run->command_ended = elapsed(player);
-		player->child = 0;
+		runner->run->status = shell_status(status);
+		runner->run->command_ended = elapsed(runner);
+		runner->child = 0;
 	}
 }
 
 /* Returns early for any signal. */
-static void rest(struct player *player, u64 ns)
+static void sleep_for(struct runner *runner, u64 ns)
 {
 	struct timespec timeout = timespec_of(ns);
-	struct scenario_run *run = player->run;
+	struct scenario_run *run = runner->run;
 	siginfo_t info;
 
-	if (sigtimedwait(&player->signals, &info, &timeout) < 0)
+	if (sigtimedwait(&runner->signals, &info, &timeout) < 0)
 		return;
 	if (info.si_signo == SIGCHLD) {
-		reap(player);
+		reap(runner);
 		return;
 	}
 	if (!run->signal) {
 		run->signal = info.si_signo;
-		run->interrupted = elapsed(player);
-		player->grace_ends = monotonic_ns() + GRACE;
+		run->interrupted = elapsed(runner);
+		runner->grace_ends = monotonic_ns() + GRACE;
 	}
-	if (player->child)
-		program_pass_signal(player->child, &info);
+	if (runner->child)
+		program_pass_signal(runner->child, &info);
 }
 
 /* A second at a time, in case the clock is set meanwhile. */
-static void wait_for_clock(struct player *player, u64 realtime)
+static void wait_for_clock(struct runner *runner, u64 realtime)
 {
 	u64 now;
 
-	while (!player->run->signal && (now = realtime_ns()) < realtime)
-		rest(player, min(realtime - now, NSEC_PER_SEC));
+	while (!runner->run->signal && (now = realtime_ns()) < realtime)
+		sleep_for(runner, min(realtime - now, NSEC_PER_SEC));
 }
 
-static void start_timeline(struct player *player, u64 lead)
+static void start_timeline(struct runner *runner, u64 lead)
 {
-	struct scenario_run *run = player->run;
+	struct scenario_run *run = runner->run;
 
-	arming_begin(run, lead);
+	run_rules_arm(run, lead);
 	/* No earlier than the kernel's own start, so that no command outruns its rules. */
 	run->origin = monotonic_ns() + lead;
 	run->started = realtime_ns() + lead;
 }
 
 /* Return: whether the run has begun. */
-static bool begin(struct player *player)
+static bool begin(struct runner *runner)
 {
-	struct scenario_run *run = player->run;
+	struct scenario_run *run = runner->run;
 	bool on_traffic = run->scenario->starts_on_traffic;
 	/* Without the module, a command's QPs can be listed only once its lease has rules. */
 	bool can_list = !run->command || module_is_ours() || !module_is_wanted();
 	u64 lead = 0, now;
 
 	if (run->start_at || on_traffic)
-		arming_rehearse(run);
+		run_rules_validate(run);
 	if (run->start_at)
-		wait_for_clock(player, run->start_at - (on_traffic ? 0 : ARMING_LEAD));
+		wait_for_clock(runner, run->start_at - (on_traffic ? 0 : ARM_AHEAD));
 	if (can_list)
-		ledger_open(&run->ledger);
+		stats_open(&run->stats);
 	now = realtime_ns();
 	run->started = now;
 	if (run->signal) {
@@ -117,68 +117,68 @@ static bool begin(struct player *player)
 	if (run->start_at > now)
 		lead = (run->start_at - now) / NSEC_PER_USEC * NSEC_PER_USEC;
 	if (on_traffic)
-		arming_prepare(run);
+		run_rules_arm_connect(run);
 	else
-		start_timeline(player, lead);
-	player->armed = true;
-	arming_keep_counting(run);
+		start_timeline(runner, lead);
+	runner->armed = true;
+	run_rules_add_copies(run);
 	if (!can_list)
-		ledger_open(&run->ledger);
+		stats_open(&run->stats);
 	while (!on_traffic && !run->signal && (now = monotonic_ns()) < run->origin)
-		rest(player, run->origin - now);
+		sleep_for(runner, run->origin - now);
 	return true;
 }
 
 /* A command ends the wait by ending. With none, the scenario's duration bounds it. */
-static void wait_for_traffic(struct player *player)
+static void wait_for_traffic(struct runner *runner)
 {
-	struct scenario_run *run = player->run;
+	struct scenario_run *run = runner->run;
 	u64 deadline = monotonic_ns() + run->scenario->duration;
 
-	while (!run->signal && (run->command ? player->child : monotonic_ns() < deadline)) {
-		ledger_sample(run);
-		if (run->ledger.any_request) {
-			start_timeline(player, 0);
+	while (!run->signal && (run->command ? runner->child : monotonic_ns() < deadline)) {
+		stats_sample(run);
+		if (run->stats.any_request) {
+			start_timeline(runner, 0);
 			return;
 		}
-		rest(player, max(REST_WAITING, monotonic_ns() - run->ledger.last.time));
+		sleep_for(runner, max(INTERVAL_WAITING, monotonic_ns() - run->stats.last.time));
 	}
 }
 
 /* The control has no faults, and compares the same two stretches of time. */
-static bool has_faulted(struct player *player)
+static bool has_faulted(struct runner *runner)
 {
-	struct scenario_run *run = player->run;
+	struct scenario_run *run = runner->run;
 	size_t i;
 
 	for (i = 0; run->no_faults && i < run->scenario->rule_count; i++)
 		if (run->scenario->rules[i].rule.action != RF_ACT_SET &&
-		    run->scenario->rules[i].begin <= elapsed(player))
+		    run->scenario->rules[i].begin <= elapsed(runner))
 			return true;
-	return run->throughput.faulted || arming_has_faulted(run);
+	return run->throughput.faulted || run_rules_have_fired(run);
 }
 
 /* Listing many QPs takes long. It must leave the workload most of the time. */
-static void sample(struct player *player)
+static void sample(struct runner *runner)
 {
-	struct scenario_run *run = player->run;
-	const struct ledger *ledger = &run->ledger;
+	struct scenario_run *run = runner->run;
+	const struct run_stats *stats = &run->stats;
 	u64 now;
 
-	ledger_sample(run);
+	stats_sample(run);
 	/* The rules end on time even if we are late, and the workload then catches up. */
-	if (player->armed && elapsed(player) < run->scenario->duration &&
+	if (runner->armed && elapsed(runner) < run->scenario->duration &&
 	    scenario_expects(run->scenario, MEASURE_THROUGHPUT))
 		throughput_add(&run->throughput,
-			       (struct traffic_reading){ ledger->last.time, ledger->carried },
-			       has_faulted(player));
+			       (struct traffic_reading){ stats->last.time, stats->carried },
+			       has_faulted(runner));
 	now = monotonic_ns();
-	player->next_sample = now + max(scenario_is_timed(run->scenario) ? REST_TIMING :
-					REST_COUNTING, 2 * (now - ledger->last.time));
+	runner->next_sample = now + max(scenario_is_timed(run->scenario) ? INTERVAL_TIMING :
+					INTERVAL_COUNTING, 2 * (now - stats->last.time));
 }
 
 /* After the faults, a QP gets as long to recover, or to end its stall, as it is allowed. */
-static bool verdict_is_open(const struct scenario_run *run, u64 now)
+static bool measurement_is_pending(const struct scenario_run *run, u64 now)
 {
 	size_t i;
 
@@ -195,61 +195,61 @@ static bool verdict_is_open(const struct scenario_run *run, u64 now)
 	return false;
 }
 
-static void disarm(struct player *player, u64 now)
+static void disarm(struct runner *runner, u64 now)
 {
-	if (!player->armed)
+	if (!runner->armed)
 		return;
-	arming_end(player->run);
-	player->run->faults_ended = min(now, player->run->scenario->duration);
-	player->armed = false;
+	run_rules_disarm(runner->run);
+	runner->run->faults_ended = min(now, runner->run->scenario->duration);
+	runner->armed = false;
 }
 
 /* Return: when the next rule ends. */
-static u64 remove_ended_rules(struct player *player, u64 now)
+static u64 remove_ended_rules(struct runner *runner, u64 now)
 {
-	struct scenario_run *run = player->run;
+	struct scenario_run *run = runner->run;
 	u64 next = run->scenario->duration;
 	size_t i;
 
 	for (i = 0; i < run->scenario->rule_count; i++) {
 		if (run->scenario->rules[i].end > now)
 			next = min(next, run->scenario->rules[i].end);
-		else if (run->rules[i].fate == RULE_ARMED)
-			arming_remove(run, i);
+		else if (run->rules[i].state == RULE_ARMED)
+			run_rule_remove(run, i);
 	}
 	return next;
 }
 
 /* Return: when to look again; 0 if the run is over. */
-static u64 step(struct player *player, u64 now)
+static u64 step(struct runner *runner, u64 now)
 {
-	struct scenario_run *run = player->run;
-	bool over = run->signal || run->origin == U64_MAX || (run->command && !player->child) ||
+	struct scenario_run *run = runner->run;
+	bool over = run->signal || run->origin == U64_MAX || (run->command && !runner->child) ||
 		    now >= run->scenario->duration;
-	bool due = monotonic_ns() >= player->next_sample;
+	bool due = monotonic_ns() >= runner->next_sample;
 	u64 next = now + NSEC_PER_SEC;
 
 	/* A run that ends early gets a last reading of its throughput, with the faults in force. */
-	if (over && player->armed && now < run->scenario->duration &&
+	if (over && runner->armed && now < run->scenario->duration &&
 	    scenario_expects(run->scenario, MEASURE_THROUGHPUT))
-		sample(player);
+		sample(runner);
 	if (over)
-		disarm(player, now);
+		disarm(runner, now);
 	else
-		next = remove_ended_rules(player, now);
+		next = remove_ended_rules(runner, now);
 	if (run->signal)
-		return player->child && monotonic_ns() < player->grace_ends ? next : 0;
+		return runner->child && monotonic_ns() < runner->grace_ends ? next : 0;
 	if (run->origin == U64_MAX)
 		return 0;
-	if (due || (over && !player->child))
-		sample(player);
-	if (player->armed || player->child || verdict_is_open(run, now))
-		return min(next, player->next_sample - min(player->next_sample, run->origin)) ?: 1;
+	if (due || (over && !runner->child))
+		sample(runner);
+	if (runner->armed || runner->child || measurement_is_pending(run, now))
+		return min(next, runner->next_sample - min(runner->next_sample, run->origin)) ?: 1;
 	return 0;
 }
 
 /* A blocked signal arrives even if nohup has it ignored. */
-static void spare_ignored(sigset_t *signals)
+static void remove_ignored_signals(sigset_t *signals)
 {
 	struct sigaction inherited;
 	int number;
@@ -260,29 +260,29 @@ static void spare_ignored(sigset_t *signals)
 }
 
 /* The signals stay blocked, so that a second one cannot cost the report. */
-void scenario_play(struct scenario_run *run)
+void scenario_execute(struct scenario_run *run)
 {
-	struct player player = { .run = run };
+	struct runner runner = { .run = run };
 	sigset_t original;
 	u64 next;
 
 	run->origin = U64_MAX;
-	program_signals(&player.signals);
-	spare_ignored(&player.signals);
-	sigprocmask(SIG_BLOCK, &player.signals, &original);
+	program_signals(&runner.signals);
+	remove_ignored_signals(&runner.signals);
+	sigprocmask(SIG_BLOCK, &runner.signals, &original);
 
-	if (!begin(&player))
+	if (!begin(&runner))
 		return;
 	if (run->command && !run->signal)
-		player.child = program_start(run->command, &original);
+		runner.child = program_start(run->command, &original);
 	if (run->scenario->starts_on_traffic)
-		wait_for_traffic(&player);
-	while ((next = step(&player, elapsed(&player)))) {
-		u64 now = elapsed(&player);
+		wait_for_traffic(&runner);
+	while ((next = step(&runner, elapsed(&runner)))) {
+		u64 now = elapsed(&runner);
 
-		rest(&player, next - min(next, now));
+		sleep_for(&runner, next - min(next, now));
 	}
-	run->ended = elapsed(&player);
-	ledger_close(run);
-	arming_stop_counting(run);
+	run->ended = elapsed(&runner);
+	stats_close(run);
+	run_rules_remove_copies(run);
 }

@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Following the QPs from sample to sample, and noticing when some have been missed. */
+#include "backend/library.h"
+#include "run.h"
+
+#define AFFECTED_QPS_MAX 1000
+
+static const char *const discarded_unread =
+	"closed QPs were discarded before they could be read; raise the limit on closed_qps";
+
+static struct sample sample_take(void)
+{
+	struct sample sample = { .time = monotonic_ns() };
+
+	sample.list = qps_fetch(NULL);
+	sample.history = checked(calloc(sample.list.count + 1, sizeof(*sample.history)));
+	return sample;
+}
+
+/* The first sample shares its list with the ledger. */
+static void sample_free(const struct run_stats *stats, struct sample *sample)
+{
+	if (sample->list.qps != stats->before.qps || sample->list.sets != stats->before.sets)
+		qps_free(&sample->list);
+	free(sample->history);
+}
+
+void stats_open(struct run_stats *stats)
+{
+	size_t i;
+
+	qps_ignore_resets = true;
+	stats->last = sample_take();
+	stats->before = stats->last.list;
+	stats->losses = qp_losses_fetch();
+	stats->discarded_before = stats->losses.discarded;
+	for (i = 0; i < stats->before.count; i++)
+		recovery_init_history(&stats->before.qps[i], &stats->last.history[i],
+				      stats->last.time);
+}
+
+static struct qp_history *history_find(const struct sample *sample, u64 id)
+{
+	const struct qp_record *qp = qps_find(&sample->list, id);
+
+	return qp ? &sample->history[qp - sample->list.qps] : NULL;
+}
+
+/* Return: whether any QP may now be selected that was not. */
+static bool inherit_history(struct sample *now, const struct sample *last)
+{
+	bool beside_module = module_is_wanted(), changed = false;
+	size_t i;
+
+	for (i = 0; i < now->list.count; i++) {
+		const struct qp_record *qp = &now->list.qps[i];
+		const struct qp_record *known = qps_find(&last->list, qp->id);
+
+		if (known)
+			now->history[i] = last->history[known - last->list.qps];
+		now->history[i].pending = !known && beside_module && !qp_is_modules(qp);
+		changed |= !known || known->connected != qp->connected ||
+			   strcmp(known->state, qp->state) != 0;
+	}
+	/* The library's record of a QP stands alone again once the module has discarded its own. */
+	for (i = 0; i < last->list.count; i++) {
+		struct qp_history *alone = history_find(now, last->list.qps[i].library_id);
+
+		if (alone && qp_is_modules(&last->list.qps[i]))
+			alone->duplicate = true;
+	}
+	return changed;
+}
+
+/* Those that got a fault or went back; a host may have a great many that did neither. */
+static void save_if_affected(struct run_stats *stats, const struct qp_record *qp,
+			     const struct qp_history *history)
+{
+	struct qp_record since = qp_since(qp, &stats->before);
+
+	if (history->selected[BY_RULES] && history_is_counted(history) &&
+	    (since.counters.value[RDMAFAULT_C_INJECTED] ||
+	     since.counters.value[RDMAFAULT_C_RETRANSMITTED_PACKETS]) &&
+	    json_object_array_length(stats->affected_qps) < AFFECTED_QPS_MAX)
+		json_object_array_add(stats->affected_qps, qp_json(&since));
+}
+
+static void retire_discarded_qps(struct run_stats *stats, const struct sample *now)
+{
+	const struct sample *last = &stats->last;
+	size_t i;
+
+	for (i = 0; i < last->list.count; i++) {
+		const struct qp_history *history = &last->history[i];
+		const struct qp_record *qp = &last->list.qps[i];
+
+		if (qps_find(&now->list, qp->id))
+			continue;
+		stats->seen_discarded += qp_is_modules(qp);
+		save_if_affected(stats, qp, history);
+		if (!qp->closed && history_is_counted(history) &&
+		    memchr(history->selected, 1, sizeof(history->selected)))
+			stats->lost = discarded_unread;
+	}
+}
+
+/* @losses is from before the QPs were listed, so every QP that it counts is gone from the list. */
+static void check_losses(struct run_stats *stats, struct qp_losses losses)
+{
+	if (losses.discarded - stats->discarded_before > stats->seen_discarded)
+		stats->lost = discarded_unread;
+	if (losses.uncounted > stats->losses.uncounted ||
+	    losses.made_in_library > stats->losses.made_in_library + SHM_QPS)
+		stats->lost = "there was no room to count every QP; see 'rdmafault limit show'";
+	stats->unbound |= losses.unbound > stats->losses.unbound;
+	stats->losses = losses;
+}
+
+/* What a QP has counted since the last sample that counted it. */
+static struct qp_delta delta_compute(const struct run_stats *stats, const struct qp_record *qp,
+				  size_t selection)
+{
+	const struct qp_history *history = history_find(&stats->last, qp->id);
+	struct qp_list earlier = stats->last.list;
+
+	if (history && history->pending)
+		earlier.count = 0;
+	return (struct qp_delta){
+		qp_since(qp, &earlier), qps_find(&earlier, qp->id),
+		!qps_find(&stats->before, qp->id) &&
+		(!history || history->pending || !history->selected[selection])
+	};
+}
+
+static bool has_request(const struct qp_record *since)
+{
+	const u64 *value = since->counters.value;
+	int post;
+
+	for (post = 0; post < RDMAFAULT_POST_RECV; post++)
+		if (value[RDMAFAULT_C_POSTS + post])
+			return true;
+	return value[RDMAFAULT_C_COMPLETIONS] || qp_has_packets(since);
+}
+
+static void update_totals(struct run_stats *stats, const struct qp_delta *deltas, size_t count)
+{
+	struct qp_record total = deltas_total(deltas, count);
+	size_t i;
+
+	qp_add(&stats->totals, &total, false);
+	for (i = 0; i < count; i++) {
+		u64 carried = deltas[i].since.progress[RDMAFAULT_P_CARRIED];
+		u64 earlier = deltas[i].last ? deltas[i].last->progress[RDMAFAULT_P_CARRIED] : 0;
+
+		stats->carried += carried - min(carried, earlier);
+		stats->any_request |= has_request(&deltas[i].since);
+	}
+}
+
+/* Return: how many. A QP that was closed at the last sample has nothing to add. */
+static size_t list_deltas(struct run_stats *stats, const struct sample *now, size_t selection,
+			  struct qp_delta *deltas)
+{
+	size_t count = 0, i;
+
+	for (i = 0; i < now->list.count; i++) {
+		if (!now->history[i].selected[selection] || !history_is_counted(&now->history[i]))
+			continue;
+		deltas[count] = delta_compute(stats, &now->list.qps[i], selection);
+		if (deltas[count].last && deltas[count].last->closed)
+			continue;
+		if (deltas[count++].since.counts_lost)
+			stats->lost = "the module had no memory to keep the counts through a reset";
+	}
+	return count;
+}
+
+static void update_sums(struct run_stats *stats, const struct scenario *scenario, const struct sample *now)
+{
+	struct qp_delta *deltas = checked(calloc(now->list.count + 1, sizeof(*deltas)));
+	const struct expectation *expectations = scenario->expectations;
+	size_t count = list_deltas(stats, now, BY_RULES, deltas), i;
+
+	update_totals(stats, deltas, count);
+	for (i = 0; i < scenario->expectation_count; i++)
+		if (measure_is_over_qps(expectations[i].measure) && !*expectations[i].filter)
+			sum_add(&stats->sums[i], &expectations[i], deltas, count);
+	for (i = 0; i < scenario->expectation_count; i++)
+		if (*expectations[i].filter)
+			sum_add(&stats->sums[i], &expectations[i], deltas,
+				list_deltas(stats, now, i, deltas));
+	free(deltas);
+}
+
+void stats_sample(struct scenario_run *run)
+{
+	struct run_stats *stats = &run->stats;
+	struct qp_losses losses = qp_losses_fetch();
+	struct sample now = sample_take();
+	size_t i;
+
+	if (inherit_history(&now, &stats->last) || !stats->affected_qps)
+		sample_select(run->scenario, &now);
+	stats->affected_qps = stats->affected_qps ?: checked(json_object_new_array());
+	for (i = 0; i < now.list.count; i++)
+		if (qp_was_closed(&now.list.qps[i], &stats->before))
+			memset(now.history[i].selected, 0, sizeof(now.history[i].selected));
+	retire_discarded_qps(stats, &now);
+	check_losses(stats, losses);
+	update_sums(stats, run->scenario, &now);
+	recovery_sample(&run->recovery, &now, &stats->last);
+	sample_free(stats, &stats->last);
+	stats->last = now;
+}
+
+/* It takes two samples to count a QP that was pending, or an event of the first one's time. */
+void stats_close(struct scenario_run *run)
+{
+	struct run_stats *stats = &run->stats;
+	size_t i;
+
+	stats_sample(run);
+	stats_sample(run);
+	for (i = 0; i < stats->last.list.count; i++)
+		save_if_affected(stats, &stats->last.list.qps[i], &stats->last.history[i]);
+}
+
+void stats_free(struct run_stats *stats)
+{
+	sample_free(stats, &stats->last);
+	qps_free(&stats->before);
+	json_object_put(stats->affected_qps);
+}

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "util/cli.h"
+#include "util/help.h"
 
 static const struct command *const commands[] = {
 	&command_run, &command_scenario, &command_sweep, &command_rule, &command_diagnose,
@@ -71,6 +71,18 @@ static int take_common_flags(int argc, char **argv)
 	return kept;
 }
 
+/* Takes only the flags before the subcommand, because later ones may be the user's program's. */
+static int take_leading_flags(int argc, char **argv)
+{
+	for (; argc > 1 && is_json_flag(argv[1]); argc--) {
+		json_output = true;
+		memmove(argv + 1, argv + 2, (argc - 1) * sizeof(*argv));
+	}
+	if (argc > 1 && (is_help_flag(argv[1]) || !strcmp(argv[1], "help")))
+		show_help();
+	return argc;
+}
+
 /*
  * Or a file that we open would get the number, and our output with it. Using the
  * stream still fails, and the programs that we start find it closed.
@@ -103,16 +115,21 @@ int main(int argc, char **argv)
 	}
 	if (is_help_flag(*argv) || !strcmp(*argv, "help")) {
 		if (argc > 1)
-			fputs(find_command(argv[1])->help, stdout);
+			help_print(find_command(argv[1]));
 		else
 			print_usage(stdout);
 		return 0;
 	}
 
 	current_command = find_command(*argv);
-	if (!current_command->wraps_program)
+	if (current_command->program == PROGRAM_NONE && !current_command->wraps_program)
 		argc = take_common_flags(argc, argv);
-	status = current_command->run(argc, argv);
+	else if (current_command->subcommands)
+		argc = take_leading_flags(argc, argv);
+	if (current_command->subcommands)
+		status = run_subcommand(current_command->subcommands, argc, argv);
+	else
+		status = current_command->run(argc, argv);
 	if (fflush(stdout) || ferror(stdout))
 		die(STATUS_REFUSED, "cannot write the output: %s", strerror(errno));
 	return status;

@@ -5,7 +5,7 @@
 #include "cli.h"
 
 bool json_output;
-const struct command *current_command;
+const struct command *current_command, *current_subcommand;
 
 /* Messages quote what users typed: no control character of theirs reaches the terminal. */
 static void print_clean(const char *text)
@@ -92,12 +92,6 @@ void die_at(enum status status, const char *line, const struct rf_error *error)
 	leave(status);
 }
 
-void show_help(void)
-{
-	fputs(current_command->help, stdout);
-	exit(0);
-}
-
 void *checked(void *allocated)
 {
 	if (!allocated)
@@ -160,9 +154,11 @@ int run_subcommand(const struct command *table, int argc, char **argv)
 	char names[128];
 	struct rf_text text = rf_text_in(names, sizeof(names));
 
+	current_subcommand = table;
 	if (argc < 2)
 		return table->run(argc, argv);
 	for (; table->name; table++) {
+		current_subcommand = table;
 		if (!strcasecmp(argv[1], table->name))
 			return table->run(argc - 1, argv + 1);
 		rf_text_add(&text, "%s%s", text.len ? ", " : "", table->name);
@@ -206,13 +202,18 @@ u64 parse_time_argument(const char *option, const char *text)
 	return ns;
 }
 
-u64 parse_count_argument(const char *option, const char *text, u64 least)
+u64 parse_number_argument(const char *option, const char *text, u64 min, u64 max)
 {
 	struct rf_error error;
 	struct rf_scan scan = scan_argument(text, &error);
 	u64 count;
 
-	if (!rf_scan_number(&scan, least, U32_MAX, &count))
+	if (!rf_scan_number(&scan, min, max, &count))
 		die_usage("%s: %s", option, error.text);
 	return count;
+}
+
+u64 parse_count_argument(const char *option, const char *text, u64 least)
+{
+	return parse_number_argument(option, text, least, U32_MAX);
 }

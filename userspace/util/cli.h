@@ -16,11 +16,25 @@ enum status {
 	STATUS_OWN = 125,	/* any failure of a command that returns another's status */
 };
 
+/* Where the user's program stands among a command's arguments. */
+enum program_position {
+	PROGRAM_NONE,
+	PROGRAM_AFTER_OPTIONS,	/* after "--", or from the first word that is not an option */
+	PROGRAM_AFTER_DASHES,	/* after "--"; before that, options and words may be mixed */
+};
+
+#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
 struct command {
 	const char *name;
 	int (*run)(int argc, char **argv);	/* argv[0] is the name */
 	const char *summary;
-	const char *help;
+	const char *help;			/* the usage and the description */
+	const struct cli_option *options;
+	const char *help_end;			/* what follows the options, such as examples */
+	/* These replace @run. The first is the default, and one with no name ends them. */
+	const struct command *subcommands;
+	enum program_position program;
 	bool wraps_program;	/* reads its own options: the program's must be left alone */
 	bool returns_its_status;
 };
@@ -31,7 +45,7 @@ extern const struct command command_run, command_scenario, command_stat, command
 extern const struct command command_top, command_watch;
 
 extern bool json_output;
-extern const struct command *current_command;
+extern const struct command *current_command, *current_subcommand;
 
 __printf(1, 2) void warning(const char *format, ...);
 noreturn __printf(2, 3) void die(enum status status, const char *format, ...);
@@ -52,6 +66,7 @@ int run_subcommand(const struct command *table, int argc, char **argv);
 int end_of_options(int argc, char **argv);
 void expect_no_arguments(int argc, char **argv);
 u64 parse_time_argument(const char *option, const char *text);
+u64 parse_number_argument(const char *option, const char *text, u64 min, u64 max);
 u64 parse_count_argument(const char *option, const char *text, u64 least);
 
 #endif

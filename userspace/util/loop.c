@@ -6,9 +6,6 @@
 
 #include "loop.h"
 
-/* The kernel keeps a driver's counters for as long. */
-#define INTERVAL_MIN (10 * NSEC_PER_MSEC)
-
 static sigset_t original_mask;
 static int stop_signals = -1;
 

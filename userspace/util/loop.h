@@ -5,6 +5,9 @@
 
 #include "cli.h"
 
+/* The kernel caches a driver's counters for this long, so a shorter interval shows nothing new. */
+#define INTERVAL_MIN (10 * NSEC_PER_MSEC)
+
 enum wake {
 	WAKE_DEADLINE,
 	WAKE_INPUT,	/* or a signal that a library handles */

@@ -11,8 +11,6 @@
 
 #define OUTFILE_STDOUT "/dev/stdout"
 
-#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
 struct outfile_kind {
 	const char *name;		/* for messages, such as "a sweep's report" */
 	/* With neither of these, no file is of this kind. */

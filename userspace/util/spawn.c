@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Running the user's program, and outliving the signals that are meant for it. */
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/prctl.h>
@@ -23,6 +24,32 @@ static struct {
 	char *usual;
 } settings[] = { { "LD_PRELOAD" }, { ENV_SHM }, { ENV_ATTACH } };
 static bool preloading;
+
+pid_t spawn_process(char *const *argv, const struct spawn_setup *setup)
+{
+	posix_spawn_file_actions_t files;
+	posix_spawnattr_t attr;
+	pid_t child;
+	int err;
+
+	posix_spawn_file_actions_init(&files);
+	if (setup->output) {
+		posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+		posix_spawn_file_actions_adddup2(&files, setup->output, STDOUT_FILENO);
+		if (setup->output != STDERR_FILENO)
+			posix_spawn_file_actions_adddup2(&files, setup->output, STDERR_FILENO);
+	}
+	posix_spawnattr_init(&attr);
+	if (setup->mask)
+		posix_spawnattr_setsigmask(&attr, setup->mask);
+	posix_spawnattr_setflags(&attr, (setup->mask ? POSIX_SPAWN_SETSIGMASK : 0) |
+					(setup->own_group ? POSIX_SPAWN_SETPGROUP : 0));
+	err = posix_spawnp(&child, argv[0], &files, &attr, argv, environ);
+	posix_spawnattr_destroy(&attr);
+	posix_spawn_file_actions_destroy(&files);
+	errno = err;
+	return err ? -1 : child;
+}
 
 int shell_status(int wait_status)
 {
@@ -132,18 +159,14 @@ void program_end_preload(void)
 /* Exits as a shell would if it cannot start. */
 pid_t program_start(char **argv, const sigset_t *childs_mask)
 {
-	posix_spawnattr_t attr;
 	pid_t child;
-	int err;
 
-	/* Its daemons stay our descendants, and so within a rule's "tree". */
+	/* The program's daemons stay our descendants, so a rule's "tree" still selects them. */
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	posix_spawnattr_init(&attr);
-	posix_spawnattr_setsigmask(&attr, childs_mask);
-	posix_spawnattr_setflags(&attr, POSIX_SPAWN_SETSIGMASK);
-	err = posix_spawnp(&child, argv[0], NULL, &attr, argv, environ);
-	posix_spawnattr_destroy(&attr);
-	if (err) {
+	child = spawn_process(argv, &(struct spawn_setup){ .mask = childs_mask });
+	if (child < 0) {
+		int err = errno;
+
 		warning("cannot run '%s': %s", argv[0], strerror(err));
 		exit(err == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE);
 	}

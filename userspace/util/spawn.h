@@ -3,7 +3,16 @@
 #define RF_UTIL_SPAWN_H
 
 #include <signal.h>
+#include <stdbool.h>
 
+struct spawn_setup {
+	const sigset_t *mask;	/* the child's signal mask; NULL means ours */
+	int output;		/* unless 0, gets its stdout and stderr, and stdin is /dev/null */
+	bool own_group;		/* the child leads a new process group */
+};
+
+/* Searches $PATH for argv[0]. Return: the child, or -1 with errno set. */
+pid_t spawn_process(char *const *argv, const struct spawn_setup *setup);
 int shell_status(int wait_status);
 void program_preload(const char *variable, const char *value);
 void program_end_preload(void);

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <getopt.h>
+
+#include "options.h"
+
+#define OPTIONS_MAX 32
+/* getopt_long() returns this plus the row's index for a long option. */
+#define FIRST_ROW 256
+
+struct parser {
+	struct option long_options[OPTIONS_MAX + 3];
+	char letters[2 * OPTIONS_MAX + 5];
+	const struct cli_option *option;	/* the row that was just read, or NULL */
+};
+
+/* @order starts getopt's option string: "+" stops at the first word, "-" returns each word. */
+static void parser_init(struct parser *parser, const char *order)
+{
+	struct rf_text letters = rf_text_in(parser->letters, sizeof(parser->letters));
+	struct option *next = parser->long_options;
+	const struct cli_option *option;
+
+	rf_text_add(&letters, "%s:", order);
+	for_each_option(option, current_command) {
+		int row = (int)(next - parser->long_options);
+
+		if (row == OPTIONS_MAX)
+			abort();
+		/* getopt_long() takes the first of several matches that return the same value. */
+		*next++ = (struct option){ option->name, !!option->argument, NULL,
+					   FIRST_ROW + row - option->yields_prefix };
+		if (option->letter)
+			rf_text_add(&letters, "%c%s", option->letter, option->argument ? ":" : "");
+	}
+	/* For the other commands, main() has already taken these two out of the arguments. */
+	if (current_command->program != PROGRAM_NONE) {
+		*next++ = (struct option){ "json", no_argument, NULL, 'j' };
+		*next++ = (struct option){ "help", no_argument, NULL, 'h' };
+		rf_text_add(&letters, "jh");
+	}
+	*next = (struct option){};
+	optind = 0;
+}
+
+static int parser_next(struct parser *parser, int argc, char **argv)
+{
+	int row, result = getopt_long(argc, argv, parser->letters, parser->long_options, &row);
+	const struct cli_option *option;
+
+	parser->option = result >= FIRST_ROW ? &current_command->options[row] : NULL;
+	for_each_option(option, current_command)
+		if (option->letter == result)
+			parser->option = option;
+	return result;
+}
+
+bool option_is_accepted(const struct cli_option *option, const struct command *subcommand)
+{
+	const char *const *name = option->only;
+
+	while (name && *name && subcommand && strcmp(*name, subcommand->name) != 0)
+		name++;
+	return !name || *name;
+}
+
+static void option_store_unchecked(const struct cli_option *option)
+{
+	if (option->flag)
+		*option->flag = true;
+	if (option->text)
+		*option->text = optarg;
+}
+
+static void option_store(const struct cli_option *option)
+{
+	char name[64];
+
+	snprintf(name, sizeof(name), "--%s", option->name);
+	if (!option_is_accepted(option, current_subcommand))
+		die_usage("%s is not an option of '%s'", name, current_subcommand->name);
+	option_store_unchecked(option);
+	if (option->number)
+		*option->number = parse_number_argument(name, optarg, option->min,
+							option->max ?: U32_MAX);
+	if (option->time)
+		*option->time = parse_time_argument(name, optarg);
+	if (option->time && *option->time < option->min)
+		die_usage("%s must be at least %llums", name, option->min / NSEC_PER_MSEC);
+	if (option->parse)
+		option->parse(option, optarg);
+}
+
+static noreturn void die_bad_argument(int result, const char *argument)
+{
+	if (result == ':')
+		die_usage("%s needs a value", argument);
+	if (!strncmp(argument, "--", 2) && optopt && strchr(argument, '='))
+		die_usage("%.*s takes no value", (int)strcspn(argument, "="), argument);
+	if (optopt)
+		die_usage("there is no option -%c", optopt);
+	die_usage("there is no option %s", argument);
+}
+
+/* Stores the current command's options, and exits on a mistake or after --help. */
+struct arguments options_parse(int argc, char **argv)
+{
+	enum program_position program = current_command->program;
+	int end = program == PROGRAM_AFTER_DASHES ? end_of_options(argc, argv) : argc;
+	struct parser parser;
+	int result;
+
+	parser_init(&parser, program == PROGRAM_AFTER_OPTIONS ? "+" : "");
+	while ((result = parser_next(&parser, end, argv)) != -1)
+		if (parser.option)
+			option_store(parser.option);
+		else if (result == 'j')
+			json_output = true;
+		else if (result == 'h')
+			show_help();
+		else
+			die_bad_argument(result, argv[optind - 1]);
+	if (program == PROGRAM_AFTER_OPTIONS)
+		return (struct arguments){ .program = optind < argc ? argv + optind : NULL };
+	return (struct arguments){ argv + optind, end - optind, end < argc ? argv + end + 1 : NULL };
+}
+
+/*
+ * Stores only the flags and texts, and ignores every mistake. A command calls this before
+ * options_parse() to claim its output files, so that an earlier run's report does not
+ * survive a mistyped option and pass for this run's. The caller frees the words.
+ */
+struct arguments options_peek(int argc, char **argv)
+{
+	struct arguments found = { checked(calloc(argc, sizeof(*argv))) };
+	enum program_position program = current_command->program;
+	int end = program == PROGRAM_NONE ? argc : end_of_options(argc, argv);
+	struct parser parser;
+	int result;
+
+	/* Without a "--", the first word that is not an option starts the program. */
+	parser_init(&parser, program == PROGRAM_AFTER_OPTIONS && end == argc ? "+" : "-");
+	while ((result = parser_next(&parser, end, argv)) != -1)
+		if (parser.option)
+			option_store_unchecked(parser.option);
+		else if (result == 'h')
+			found.wants_help = true;
+		else if (result == 1)
+			found.words[found.count++] = optarg;
+	while (program == PROGRAM_NONE && optind < argc)
+		found.words[found.count++] = argv[optind++];
+	return found;
+}

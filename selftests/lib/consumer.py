@@ -8,7 +8,7 @@ import functools
 import os
 from collections import namedtuple
 
-from lib.ktap import defer, equal, wait_until
+from lib.ktap import SetupError, defer, equal, eventually
 from lib.shell import run
 
 CLIENT, SERVER = 0, 1
@@ -117,7 +117,7 @@ class Consumer:
             pass
 
     def _at_least(self, count, items, what):
-        wait_until(lambda: self._poll() or len(items) >= count, f'{count} {what}: {items}', 30)
+        eventually(lambda: self._poll() or len(items) >= count, f'{count} {what}: {items}', 30)
         return items
 
     def completions(self, count=0, side=CLIENT):
@@ -158,7 +158,8 @@ class Program(Consumer):
     def finish(self):
         reply = ''
         while not (line := self.process.stdout.readline()).startswith('='):
-            assert line, f'the consumer ended with {self.process.wait()}'
+            if not line:
+                raise SetupError(f'the consumer ended with {self.process.wait()}')
             reply += line
         if error := int(line[1:]):
             raise OSError(error, os.strerror(error))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Declaring tests, running them, and reporting in KTAP."""
+"""This module declares tests, runs them, and reports the results in KTAP."""
 
 import contextlib
 import functools
@@ -13,32 +13,48 @@ from dataclasses import dataclass
 from pathlib import Path
 
 TIME_LIMIT = 420
+# With faults off, the effect that a witness waits for never comes, so that wait is cut short.
+INVERTED_WAIT_LIMIT = 10
 
 
 class Skip(Exception):
     """The test cannot run here; the message says why."""
 
 
+class SetupError(AssertionError):
+    """A step that the test relies on went wrong. That says nothing about the fault."""
+
+
+class WitnessError(AssertionError):
+    """An assertion inside "with witness():" failed."""
+
+
 @dataclass
 class Test:
     name: str
     body: object
-    fault: bool         # must fail if its rules are switched off
-    full: bool          # too long for every run; on the debug kernel only if asked for by name
-    debug_only: bool    # needs something that only the debug kernel has
-    slow_on_debug: bool  # so it is never in the sample that debug and 6.1 run
+    # The test has a witness, whose assertion must fail when the rules are switched off.
+    fault: bool
+    # The test is too long for every run. The debug kernel runs it only if it is named.
+    full: bool
+    # The test needs something that only the debug kernel has.
+    debug_only: bool
+    # The test is slow, so it is never in the sample that the debug kernel and 6.1 run.
+    slow_on_debug: bool
     limit: int
 
 
 _tests = []
+_inverted = False
+_in_witness = False
 cleanups = contextlib.ExitStack()
 
 
 def test(*, fault=False, full=False, debug_only=False, slow_on_debug=False, limit=TIME_LIMIT,
          cases=None):
     """
-    Declares a test. With cases, a dict of names and arguments, it declares one for each.
-    Those named for siw are for the debug kernel, which alone has it.
+    Declares a test, or one test for each of the cases, which map a name to its arguments.
+    A case whose name starts with "siw" runs only on the debug kernel, which alone has siw.
     """
     def declare(function):
         name = f'{function.__module__.split(".")[-1]}.{function.__name__}'
@@ -52,7 +68,7 @@ def test(*, fault=False, full=False, debug_only=False, slow_on_debug=False, limi
 
 
 def defer(function, *arguments, **keywords):
-    """Calls the function when the test ends, however it ends. Last in, first out."""
+    """Calls the function when the test ends, however it ends. The last one added runs first."""
     cleanups.callback(function, *arguments, **keywords)
 
 
@@ -65,12 +81,55 @@ def contains(text, *parts):
         assert part in text, f'{part!r} is not in {text!r}'
 
 
-def wait_until(condition, what, seconds=120):
+def require(condition, message):
+    """Checks a step of the set-up. Its failure never counts as the failure of a witness."""
+    if not condition:
+        raise SetupError(message)
+
+
+def _poll(condition, what, seconds, error):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
-        assert time.monotonic() < deadline, f'waited {seconds}s for {what}'
+        if time.monotonic() >= deadline:
+            raise error(f'waited {seconds}s for {what}')
         time.sleep(0.05)
     return result
+
+
+def wait_until(condition, what, seconds=120):
+    """Waits for a step of the set-up, and returns the value of the condition."""
+    return _poll(condition, what, seconds, SetupError)
+
+
+def eventually(condition, what, seconds=120):
+    """Asserts that the condition becomes true in time. A witness uses this, not wait_until()."""
+    if _inverted and _in_witness:
+        seconds = min(seconds, INVERTED_WAIT_LIMIT)
+    return _poll(condition, what, seconds, AssertionError)
+
+
+@contextlib.contextmanager
+def witness():
+    """
+    Marks the assertions that see the fault from outside rdmafault: in a program's status, data
+    or timing, in rxe's counters, or in the output of tcpdump, tshark or fio. With faults off, a
+    test passes only if one of these assertions fails. A SetupError in the block does not count.
+    """
+    global _in_witness
+    outer, _in_witness = _in_witness, True
+    try:
+        yield
+    except (SetupError, WitnessError):
+        raise
+    except AssertionError as error:
+        raise WitnessError(str(error)) from error
+    finally:
+        _in_witness = outer
+
+
+def forbid_in_witness(what):
+    """Every helper that reads rdmafault's own counts calls this."""
+    require(not _in_witness, f'{what} comes from rdmafault, so it cannot be a witness')
 
 
 def modules_beside(path, but=()):
@@ -88,7 +147,7 @@ def _hang(*_):
 
 
 def _attempt(function, seconds):
-    """Returns what it raised, if anything."""
+    """Returns the exception that the function raised, or None."""
     signal.signal(signal.SIGALRM, _hang)
     signal.alarm(seconds)
     try:

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from lib.ktap import defer
+from lib.ktap import defer, forbid_in_witness
 from lib.shell import CONTROLLER, PROGRAMS, run, start
 
 NOBODY = 65534
@@ -55,7 +55,8 @@ class User:
         return self.run(installed() / 'rdmafault', *arguments, **options)
 
     def json(self, *arguments, **options):
-        """That of 'run' is its last line."""
+        """Returns the controller's JSON output. For "run", that is the last line."""
+        forbid_in_witness('The JSON report')
         output = self.rdmafault('-j', *arguments, **options).stdout
         return json.loads(output.splitlines()[-1] if arguments[0] == 'run' else output)
 

@@ -7,7 +7,7 @@ import re
 import time
 from pathlib import Path
 
-from lib.ktap import defer, wait_until
+from lib.ktap import defer, forbid_in_witness, wait_until
 from lib.shell import ROOT, rdmafault_json, run
 
 DEBUGFS = Path('/sys/kernel/debug/rdmafault')
@@ -127,12 +127,18 @@ def disarmed(rule):
     return re.sub(r'\b(start|for) \w+', '', rule) + ' start 1h' if faults_off else rule
 
 
+def status_of_fault(status):
+    """Returns the exit status to expect of a program that a fault makes fail."""
+    return 0 if faults_off else status
+
+
 def arm(*texts):
     """Adds the rules at one instant."""
     write(DEBUGFS / 'rules', ''.join(f'add {disarmed(text)}\n' for text in texts))
 
 
 def rules():
+    forbid_in_witness('The list of rules')
     pattern = r'id (\d+) plane (\w+) matched (\d+) fired (\d+)( expired)?(?: leased)? rule (.*)'
     return [{'id': int(m[1]), 'plane': m[2], 'matched': int(m[3]), 'fired': int(m[4]),
              'expired': bool(m[5]), 'rule': m[6]}
@@ -144,6 +150,7 @@ def fired():
 
 
 def limit(name):
+    forbid_in_witness('The use of a limit')
     found = re.search(rf'^{name} max (\d+) used (\d+) hits (\d+)',
                       (DEBUGFS / 'limits').read_text(), re.M)
     return dict(zip(('max', 'used', 'hits'), map(int, found.groups())))

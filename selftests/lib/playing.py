@@ -4,17 +4,26 @@
 import json
 
 from lib import machine
-from lib.ktap import equal, wait_until
+from lib.ktap import require, wait_until
 from lib.shell import CONTROLLER, rdmafault, start
+
+PASSED, FAILED = 0, 3
 
 
 def switch():
     return ['--no-faults'] if machine.faults_off else []
 
 
+def verdicts(status):
+    """The verdict is rdmafault's own, so with faults off it must not end a test early."""
+    return (PASSED, FAILED) if machine.faults_off else (status,)
+
+
 def play(path, *arguments, status=0, **options):
-    """Returns the report. What the command printed is its 'output'."""
-    done = rdmafault('-j', 'scenario', 'run', path, *switch(), *arguments, status=status, **options)
+    """Returns the report, with what the command printed under the key 'output'."""
+    done = rdmafault('-j', 'scenario', 'run', path, *switch(), *arguments, status=None, **options)
+    require(done.returncode in verdicts(status),
+            f'the scenario ended with {done.returncode}, not {status}:\n{done.stdout}{done.stderr}')
     output, _, report = done.stdout.rstrip().rpartition('\n')
     return {**json.loads(report), 'output': output + done.stderr}
 
@@ -28,7 +37,8 @@ def begin(path, *arguments):
 
 def outcome(controller, status):
     report = json.loads(controller.stdout.read().splitlines()[-1])
-    equal(controller.wait(), status, f'with {report["expectations"]}, the status is')
+    require(controller.wait() in verdicts(status),
+            f'the status is {controller.returncode}, not {status}, with {report["expectations"]}')
     return report
 
 

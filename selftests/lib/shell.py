@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Running programs, the controller among them."""
+"""These helpers run programs, the controller among them."""
 
 import json
 import subprocess
 from pathlib import Path
 
-from lib.ktap import defer
+from lib.ktap import defer, forbid_in_witness, require
 
 ROOT = Path(__file__).resolve().parents[2]
 CONTROLLER = ROOT / 'userspace/rdmafault'
@@ -13,13 +13,13 @@ PROGRAMS = ROOT / 'selftests/programs/bin'
 
 
 def run(*command, status=0, **options):
-    """Returns the finished process. status=None accepts any."""
+    """Returns the finished process. It must exit with the status, unless that is None."""
     if 'input' not in options:
         options.setdefault('stdin', subprocess.DEVNULL)
     done = subprocess.run([str(word) for word in command], capture_output=True, text=True,
                           errors='replace', **options)
-    assert status in (None, done.returncode), \
-        f'{command} ended with {done.returncode}, not {status}:\n{done.stdout}{done.stderr}'
+    require(status in (None, done.returncode),
+            f'{command} ended with {done.returncode}, not {status}:\n{done.stdout}{done.stderr}')
     return done
 
 
@@ -37,4 +37,5 @@ def rdmafault(*arguments, **options):
 
 
 def rdmafault_json(*arguments, **options):
+    forbid_in_witness('The JSON report')
     return json.loads(rdmafault('-j', *arguments, **options).stdout)

@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 
-from lib.ktap import contains, wait_until
+from lib.ktap import require, wait_until
 from lib.lab import scratch
 from lib.shell import start
 
@@ -19,7 +19,7 @@ class Sniffer:
         self._tcpdump = start('tcpdump', '-Z', 'root', '-i', interface, '-s', 160, '-B', 32768,
                               '-U', *options, '-w', self.path, 'udp', stderr=subprocess.PIPE)
         while 'listening' not in (line := self._tcpdump.stderr.readline()):
-            assert line, 'tcpdump did not start'
+            require(line, 'tcpdump did not start')
 
     def stop(self):
         """Returns the file, once a datagram sent after all the traffic is in it."""
@@ -28,5 +28,6 @@ class Sniffer:
             sender.sendto(mark, ('192.0.2.2', DISCARD_PORT))
         wait_until(lambda: mark in self.path.read_bytes(), 'tcpdump to catch up')
         self._tcpdump.send_signal(signal.SIGINT)
-        contains(self._tcpdump.communicate()[1], '\n0 packets dropped by kernel')
+        said = self._tcpdump.communicate()[1]
+        require('\n0 packets dropped by kernel' in said, f'tcpdump dropped packets: {said}')
         return self.path

@@ -3,9 +3,10 @@
 
 import json
 import subprocess
+import time
 
 from lib import machine
-from lib.ktap import equal, wait_until
+from lib.ktap import SetupError, equal, wait_until
 from lib.shell import PROGRAMS, run, start
 
 # For the tests that wait for one: long enough that an emulated CPU's stall does not cause it.
@@ -14,7 +15,7 @@ NEAR_WRAP = 0xfffffe
 SUCCESS, RETRY_EXC_ERR, RNR_RETRY_EXC_ERR = 0, 12, 13
 
 
-class ProgramEnded(AssertionError):
+class ProgramEnded(SetupError):
     pass
 
 
@@ -62,6 +63,12 @@ class Traffic:
     def send(self, count=1, status=SUCCESS):
         self.begin(count)
         return self.finish(status)
+
+    def missing(self):
+        """Returns how many requests rxe has sent but not received, after time to deliver them."""
+        sent = self.requester['sent_pkts']
+        time.sleep(0.1)
+        return max(sent - self.responder['rcvd_pkts'], 0)
 
     def events(self):
         """The client's asynchronous events since the last call."""

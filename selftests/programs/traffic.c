@@ -193,7 +193,7 @@ static void run(long count)
 {
 	struct pollfd input = { .fd = STDIN_FILENO, .events = POLLIN };
 	long end = count ? connections->posted + count : LONG_MAX, i;
-	double start = now_ms(), active = start;
+	double start = now_ms(), active = start, longest_wait = 0;
 	bool waiting = true;
 	char line[32];
 
@@ -207,14 +207,19 @@ static void run(long count)
 		for (i = 0; i < settings.qps; i++)
 			waiting |= advance(&connections[i], end, now_ms() - start,
 					   now_ms() - active);
-		if (reap(&server) + reap(&client))
+		if (reap(&server) + reap(&client)) {
+			double previous = active;
+
 			active = now_ms();
-		else if (waiting)
+			if (active - previous > longest_wait)
+				longest_wait = active - previous;
+		} else if (waiting) {
 			usleep(500);
+		}
 	}
 
-	printf("{\"intact\": %s, \"ms\": %.3f, \"qps\": [", intact ? "true" : "false",
-	       active - start);
+	printf("{\"intact\": %s, \"ms\": %.3f, \"longest_wait_ms\": %.3f, \"qps\": [",
+	       intact ? "true" : "false", active - start, longest_wait);
 	for (i = 0; i < settings.qps; i++)
 		print_outcome(&connections[i]);
 	puts("]}");

@@ -3,7 +3,7 @@
 include build.mk
 
 # The library has a Makefile of its own; every other folder belongs to the controller.
-sources := $(filter-out preload/%,$(wildcard */*.c */*/*.c)) $(core)
+sources := $(filter-out preload/%,$(wildcard */*.c */*/*.c */*/*/*.c)) $(core)
 
 .PHONY: library
 all: rdmafault library

@@ -19,4 +19,4 @@ vpath %.c $(root)/module $(root)/userspace
 .PHONY: all clean
 all:
 
--include $(wildcard .build/*.d .build/*/*.d .build/*/*/*.d)
+-include $(wildcard .build/*.d .build/*/*.d .build/*/*/*.d .build/*/*/*/*.d)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "commands.h"
 #include "util/help.h"
 
 static const struct command *const commands[] = {

@@ -31,18 +31,15 @@ struct command {
 	const char *summary;
 	const char *help;			/* the usage and the description */
 	const struct cli_option *options;
-	const char *help_end;			/* what follows the options, such as examples */
+	void (*print_more_help)(void);		/* prints tables, after the options */
+	const char *help_end;			/* comes last, and holds the examples */
+	void (*complete)(void);			/* prints its possible arguments, one to a line */
 	/* These replace @run. The first is the default, and one with no name ends them. */
 	const struct command *subcommands;
 	enum program_position program;
 	bool wraps_program;	/* reads its own options: the program's must be left alone */
 	bool returns_its_status;
 };
-
-extern const struct command command_capture, command_diagnose, command_export, command_lab;
-extern const struct command command_limit, command_link, command_monitor, command_rule;
-extern const struct command command_run, command_scenario, command_stat, command_sweep;
-extern const struct command command_top, command_watch;
 
 extern bool json_output;
 extern const struct command *current_command, *current_subcommand;

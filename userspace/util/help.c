@@ -52,6 +52,8 @@ void help_print(const struct command *command)
 		help_print_row(term, widest + 4, option->help);
 		free(term);
 	}
+	if (command->print_more_help)
+		command->print_more_help();
 	if (command->help_end)
 		printf("\n%s", command->help_end);
 }

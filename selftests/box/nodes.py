@@ -4,7 +4,7 @@
 import json
 
 from lib import machine
-from lib.ktap import defer, equal, test, wait_until
+from lib.ktap import defer, equal, eventually, require, test, wait_until, witness
 from lib.machine import arm, causes
 from lib.shell import PROGRAMS, run, start
 
@@ -38,7 +38,7 @@ class Peers:
     def _ask(self, peer, count):
         print(count, file=peer.stdin, flush=True)
         result = json.loads(peer.stdout.readline())
-        assert result['intact'], 'the data is wrong'
+        require(result['intact'], 'the data is wrong')
         return result
 
     def send(self, count):
@@ -76,7 +76,8 @@ def counts_agree_with_rxe_for_64_colliding_connections():
     equal(peers.send(4), (0, 128))
 
     clients, servers, one, two = peers.ends(1), peers.ends(2), peers.rxe(1), peers.rxe(2)
-    equal([one['completer_retry_err'], two['out_of_seq_request']], [48, 48])
+    with witness():
+        equal([one['completer_retry_err'], two['out_of_seq_request']], [48, 48])
     equal([end['lqpn'] for end in clients], peers.qpns[0])
     equal([end['retransmits'] for end in clients], [causes(sequence=int(n % 4 != 3))
                                                     for n in range(64)])
@@ -105,7 +106,8 @@ def each_kind_of_rule_reaches_the_endpoints():
         equal(peers.send(1), (0, sent), rule)
         # This lets the ghost go.
         machine.flush()
-        wait_until(lambda: peers.rxe(node)[counter] > before, f'{counter} after {rule}', 20)
+        with witness():
+            eventually(lambda: peers.rxe(node)[counter] > before, f'{counter} after {rule}', 20)
     arm('netdev eth0 nak access')
     equal(peers.send(1), (10, sent))
 
@@ -123,6 +125,7 @@ def jumbo_frames_on_a_vlan_and_atomics():
     arm('netdev eth0 vlan 7 len 4096 psn +1 round 1 corrupt payload',
         'netdev eth0 vlan 7 opcode atomic duplicate')
     equal(peers.send(8), (0, 4))
-    equal(peers.rxe(2)['out_of_seq_request'], 1)
+    with witness():
+        equal(peers.rxe(2)['out_of_seq_request'], 1)
     wait_until(lambda: peers.rxe(2)['duplicate_request'] >= 4, 'the copies', 20)
     equal(peers.ends(1)[0]['retransmits'], causes(sequence=1))

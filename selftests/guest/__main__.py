@@ -38,10 +38,10 @@ def sample(tests):
 
 
 def is_wanted(t):
-    if options.without_faults:
-        return t.fault and not (t.full or t.debug_only)
     if t.debug_only and not machine.IS_DEBUG_KERNEL:
         return False
+    if options.without_faults:
+        return t.fault and t.full == options.full
     if options.torture or not options.sampled:
         return t.full == options.full
     if t.full:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from lib import machine
 from lib.consumer import ERR, Consumer
-from lib.ktap import Skip, contains, defer, equal, test, wait_until
+from lib.ktap import Skip, contains, defer, equal, eventually, test, wait_until, witness
 from lib.machine import arm
 from lib.shell import CONTROLLER, rdmafault, run, start
 from lib.traffic import Traffic
@@ -85,7 +85,9 @@ def rule_ends_with_its_process_and_spares_the_next_with_that_pid():
     pid = first.process.pid
     arm(f'pid {pid} drop', f'tree {pid} drop', f'pid {pid}-{pid + 1} drop',
         f'pid {pid} fail create_qp')
-    equal([arrivals(first), expired()], [0, [False] * 4])
+    with witness():
+        equal(arrivals(first), 0)
+    equal(expired(), [False] * 4)
     end(first.process)
     ended = expired()
     second = with_pid(pid, lambda: Traffic(**DATAGRAMS), lambda traffic: traffic.process)
@@ -99,7 +101,8 @@ def list_outlives_one_process_and_not_spares_only_the_one_named():
         f'comm traffic not pid {gone.pid} dir rx drop')
     end(gone)
     second = with_pid(gone.pid, lambda: Traffic(**DATAGRAMS), lambda traffic: traffic.process)
-    equal(arrivals(second), 0)
+    with witness():
+        equal(arrivals(second), 0)
     equal([[rule['fired'] for rule in machine.rules()], expired()], [[0, 1], [False, False]])
     equal([arrivals(stays), machine.rules()[0]['fired']], [0, 1])
 
@@ -109,6 +112,9 @@ def end_of_the_process_releases_its_packets():
     sender = Traffic(size=1024, timeout=25)
     arm(f'pid {sender.process.pid} link rxe0 delay 60s')
     sender.begin(1)
+    wait_until(lambda: sender.requester['sent_pkts'], 'the request')
+    with witness():
+        equal(sender.missing(), 1)
     wait_until(machine.fired, 'the fault', 20)
     assert machine.limit('held_packet_bytes')['used']
     arrived = Path('/sys/class/net', Path('/sys/class/infiniband/rxe1/parent').read_text().strip(),
@@ -125,7 +131,9 @@ def tree_lasts_as_long_as_the_qps_of_its_orphans():
     traffic = Traffic(wrapper=PARENT, **DATAGRAMS)
     arm(f'tree {traffic.process.pid} drop')
     child = orphan(traffic)
-    equal([expired(), arrivals(traffic)], [[False], 0])
+    equal(expired(), [False])
+    with witness():
+        equal(arrivals(traffic), 0)
     signal.pidfd_send_signal(child, signal.SIGKILL)
     wait_until(lambda: expired() == [True], 'the rule to expire', 20)
 
@@ -151,7 +159,8 @@ def older_qp_belongs_to_its_process_after_its_thread_has_exited():
     wait_until(lambda: len(os.listdir(f'/proc/{program.pid}/task')) == 1, 'the thread to exit')
     machine.load()
     arm(f'pid {program.pid} tree {os.getpid()} state init,rts qp_error')
-    wait_until(lambda: state() == ERR, 'the QP to fail', 20)
+    with witness():
+        eventually(lambda: state() == ERR, 'the QP to fail', 20)
 
 
 @test()
@@ -175,7 +184,8 @@ def run_in_a_pid_namespace_hits_its_own_command():
     inside = Traffic(stderr=subprocess.DEVNULL, **DATAGRAMS,
                      wrapper=('unshare', '--pid', '--kill-child', '--mount-proc', CONTROLLER, 'run',
                               '--rule', machine.disarmed('at wire drop'), '--'))
-    equal([arrivals(inside), arrivals(bystander)], [0, 1])
+    with witness():
+        equal([arrivals(inside), arrivals(bystander)], [0, 1])
     inside.close()
 
 
@@ -189,4 +199,5 @@ def links_event_is_refused_for_a_process_and_raised_for_a_link():
             status=1)
         contains(machine.kernel_log().splitlines()[-1], 'the rule selects by process')
     rdmafault('rule', 'add', machine.disarmed('link rxe0 event PORT_ERR'))
-    equal(bystander.events(1), [PORT_ERR])
+    with witness():
+        equal(bystander.events(1), [PORT_ERR])

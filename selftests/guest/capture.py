@@ -9,7 +9,7 @@ import struct
 import subprocess
 
 from lib import machine
-from lib.ktap import contains, defer, equal, test, wait_until
+from lib.ktap import contains, defer, equal, test, wait_until, witness
 from lib.lab import scratch
 from lib.live import Watch, metrics, only, start_command
 from lib.machine import DEBUGFS, arm, disarmed
@@ -46,7 +46,8 @@ def each_fault_has_its_comment():
         f'{traffic.server} psn 1003 round 1 rnr', f'{traffic.client} psn 1004 duplicate times 1',
         f'{traffic.client} psn 1005 round 1 corrupt psn by 5')
     traffic.send(7)
-    equal(traffic.requester['rcvd_rnr_err'], 1)
+    with witness():
+        equal(traffic.requester['rcvd_rnr_err'], 1)
     report = capture.stop()
 
     fields = ('frame.interface_name', 'frame.packet_flags_direction', 'infiniband.bth.psn',
@@ -146,7 +147,8 @@ def in_line_traffic_is_captured_watched_and_exported():
     for rule in 'rnr timer 1 dir rx', 'cnp', 'ecn':
         run(*inside, 'rule', 'add', disarmed(f'netdev port0 opcode send {rule} times 1'))
     traffic.send(3)
-    equal(traffic.requester['rcvd_rnr_err'], 1)
+    with witness():
+        equal(traffic.requester['rcvd_rnr_err'], 1)
 
     report = capture.stop()
     # rxe does not count the CNP.
@@ -167,6 +169,7 @@ def forged_nak_that_follows_a_held_ack():
     arm(f'{traffic.client} psn 1001 round 1 dir tx rnr',
         f'{traffic.server} psn 1000 opcode ack delay 1s times 1')
     traffic.send(2)
-    equal(traffic.requester['rcvd_rnr_err'], 1)
+    with witness():
+        equal(traffic.requester['rcvd_rnr_err'], 1)
     capture.stop()
     assert capture.count() >= 9

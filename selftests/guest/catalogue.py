@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 from lib import machine
-from lib.ktap import cleanups, contains, equal, test, wait_until
+from lib.ktap import cleanups, contains, equal, test, wait_until, witness
 from lib.lab import scratch
 from lib.machine import RxeCounters
 from lib.nvme import Fabric
@@ -35,13 +35,15 @@ class Stage:
         """Returns what the program printed."""
         path = scratch() / 'report.json'
         settings = [f'--set={name}={value}' for name, value in {'time': '6m', **settings}.items()]
-        switch = ['--no-faults'] if self.control or machine.faults_off else []
+        without_faults = self.control or machine.faults_off
+        switch = ['--no-faults'] if without_faults else []
         done = rdmafault('scenario', 'run', self.name, *settings, *switch, '--report', path, *aim,
-                         '--', *command, input=stdin, status=3 if self.control else 0)
-        if self.control:
+                         '--', *command, input=stdin, status=3 if without_faults else 0)
+        if without_faults:
             report = json.loads(path.read_text())
             equal([report['status'], report['totals']['injected']], [0, 0], done.stderr)
             assert failures(report)
+        if self.control:
             raise ControlDone
         return done.stdout + done.stderr
 
@@ -117,8 +119,9 @@ def rnr_bursts(stage):
 @entry
 def implied_naks(stage):
     equal(stage.traffic(100, 'ops=read,write', 'depth=8', 'timeout=22', every=30), [0])
-    assert stage.requester['completer_retry_err']
-    equal(stage.responder['out_of_seq_request'], 0)
+    with witness():
+        assert stage.requester['completer_retry_err']
+        equal(stage.responder['out_of_seq_request'], 0)
 
 
 @entry
@@ -167,8 +170,9 @@ def flapping_link(stage):
 @entry
 def dead_after_connect(stage):
     output = stage.perftest('ib_write_bw', '-s', 64, '-n', 100, timeout=16)
-    contains(output, 'Failed status 12', 'ccnt=0')
-    equal(stage.responder['rcvd_pkts'], 0)
+    with witness():
+        contains(output, 'Failed status 12', 'ccnt=0')
+        equal(stage.responder['rcvd_pkts'], 0)
 
 
 @entry
@@ -201,8 +205,10 @@ def acks_lost(stage):
 
 @entry
 def rnr_stall(stage):
-    assert stage.rping(10) >= 0.655
-    assert stage.requester['rcvd_rnr_err'] >= 1
+    seconds = stage.rping(10)
+    with witness():
+        assert seconds >= 0.655
+        assert stage.requester['rcvd_rnr_err'] >= 1
 
 
 @entry

@@ -8,7 +8,7 @@ import signal
 import subprocess
 
 from lib import machine
-from lib.ktap import contains, defer, equal, test, wait_until
+from lib.ktap import contains, defer, equal, test, wait_until, witness
 from lib.machine import causes, disarmed
 from lib.shell import CONTROLLER, PROGRAMS, rdmafault, rdmafault_json, run, start
 from lib.traffic import Traffic
@@ -50,7 +50,8 @@ def run_aims_at_its_own_processes_and_reports():
                      disarmed('opcode write psn +1 round 1 drop'), '--',
                      'sh', '-c', f'echo 1 | {TRAFFIC} size=4096; exit 9', status=9)
     outsider.finish()
-    equal(outsider.responder['out_of_seq_request'], 1)
+    with witness():
+        equal(outsider.responder['out_of_seq_request'], 1)
     equal(outsider.stats()[0][0]['retransmits'], causes())
     report = json.loads(done.stdout.splitlines()[-1])
     equal([report['status'], report['host'], report['rules'][0]['fired'], len(report['qps'])],
@@ -80,7 +81,8 @@ def killing_run_ends_its_rules_and_releases_what_they_hold():
     wait_until(machine.rules, 'the rule')
     traffic.begin(1)
     wait_until(lambda: traffic.requester['sent_pkts'], 'the request')
-    equal(traffic.responder['rcvd_pkts'], 0)
+    with witness():
+        equal(traffic.responder['rcvd_pkts'], 0)
     runner.kill()
     assert traffic.finish()['ms'] < 30000
     equal([machine.rules(), machine.limit('held_packet_bytes')['used']], [[], 0])
@@ -101,7 +103,8 @@ def run_works_inside_a_pid_namespace():
     counters = machine.RxeCounters('rxe1')
     done = run('unshare', '--pid', '--fork', CONTROLLER, 'run', '--rule', disarmed('drop nth 2'),
                '--', TRAFFIC, 'size=4096', input='1\n')
-    equal(counters['out_of_seq_request'], 1)
+    with witness():
+        equal(counters['out_of_seq_request'], 1)
     contains(done.stderr, 'sequence 1')
 
 

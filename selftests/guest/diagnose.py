@@ -7,7 +7,7 @@ import subprocess
 
 from guest.drivers import PORT, lay_out
 from lib import machine
-from lib.ktap import contains, equal, test
+from lib.ktap import contains, equal, test, witness
 from lib.lab import scratch
 from lib.layouts import LAYOUTS
 from lib.live import HOSTILE_TEXT, hostile_traffic, start_command
@@ -42,7 +42,8 @@ def captures_of_both_ends_and_of_any_interface():
     arm_in_line(f'netdev port0 rqpn {traffic.ends[0]["server"]["qpn"]} psn 1002 drop times 1',
                 f'netdev port1 rqpn {traffic.ends[1]["client"]["qpn"]} psn 1005 drop times 1')
     traffic.send(3)
-    assert traffic.requester['completer_retry_err'] >= 2
+    with witness():
+        assert traffic.requester['completer_retry_err'] >= 2
 
     def expect_timeouts(report):
         """A machine that stalls adds some, which may come too early to be known for timeouts."""
@@ -72,7 +73,8 @@ def the_cm_tells_a_capture_the_timers():
     arm('link rxe1 rnr nth 1')
     requester = machine.RxeCounters('rxe0')
     run('rping', '-c', '-a', '192.0.2.2', '-I', '192.0.2.1', '-C', 2)
-    assert requester['rcvd_rnr_err']
+    with witness():
+        assert requester['rcvd_rnr_err']
     report = rdmafault_json('diagnose', sniffer.stop())
     [client] = machine.qps('link rxe0 comm rping')
     [connection] = [each for each in report['connections'] if each['local'] == '192.0.2.1']
@@ -90,7 +92,8 @@ def live_findings_count_the_interval_alone():
     traffic.send(2)
     everything, selected = watch('-j'), watch('-j', other)
     traffic.send(4)
-    equal([traffic.requester['rcvd_rnr_err'], traffic.responder['out_of_seq_request']], [1, 2])
+    with witness():
+        equal([traffic.requester['rcvd_rnr_err'], traffic.responder['out_of_seq_request']], [1, 2])
 
     report = everything()
     equal(report['totals']['retransmits'], causes(rnr=1, sequence=1))
@@ -123,7 +126,8 @@ def live_failure_and_names_that_stay_text():
     traffic = Traffic(program=hostile_traffic(), timeout=14, retry_cnt=2)
     text, as_json = watch('--html', folder / 'page'), watch('-j')
     arm(f'{traffic.client} drop')
-    traffic.send(status=RETRY_EXC_ERR)
+    with witness():
+        traffic.send(status=RETRY_EXC_ERR)
     output, page = text(), (folder / 'page').read_text()
     contains(output, '2 ACK timeouts', 'error state', 'is 14 (67.1ms)', 'retry_cnt (2)',
              r'\x1b[2J')

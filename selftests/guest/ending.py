@@ -6,7 +6,7 @@ import time
 
 from lib import machine
 from lib.consumer import SUCCESS, Consumer
-from lib.ktap import equal, test, wait_until
+from lib.ktap import equal, test, wait_until, witness
 from lib.machine import arm
 from lib.shell import rdmafault_json
 from lib.traffic import Traffic
@@ -50,7 +50,8 @@ def expect_release_at_the_end(rules, exchange):
         took = time.monotonic() - began
         if all(rule['fired'] for rule in machine.rules()):
             break
-    assert seconds <= took < seconds + 25, f'rules of {seconds} s held for {took:.1f} s'
+    with witness():
+        assert seconds <= took < seconds + 25, f'rules of {seconds} s held for {took:.1f} s'
     wait_for_expiry()
 
 
@@ -78,7 +79,11 @@ def spent_rule_is_active_while_it_holds_a_packet():
     traffic = Traffic(qps=5, size=1024, timeout=NO_RESEND)
     arm(*(f'{rule} times 1' for rule in for_each_qp(traffic, AT_THE_WIRE[:4])))
     traffic.begin(1)
-    wait_until(lambda: machine.fired() == 4 and traffic.responder['rcvd_pkts'], 'the faults', 20)
+    wait_until(lambda: traffic.requester['sent_pkts'] >= 5 and traffic.responder['rcvd_pkts'],
+               'the requests', 20)
+    with witness():
+        equal(traffic.missing(), 4)
+    wait_until(lambda: machine.fired() == 4, 'the faults', 20)
     equal([expired(), traffic.responder['rcvd_pkts']], [[False] * 4, 1])
     equal([rule['expired'] for rule in rdmafault_json('rule', 'show')], [False] * 4)
     machine.flush()
@@ -91,6 +96,9 @@ def spent_rule_is_active_while_it_holds_a_request(rule, kind):
     arm(f'{Consumer.OWNER} at verbs {rule} times 1')
     consumer.receive(1)
     consumer.post('send')
+    time.sleep(0.3)
+    with witness():
+        equal(consumer.completions(), [])
     equal([machine.fired(), expired(), consumer.completions()], [1, [False], []])
     consumer.close()
     equal(expired(), [True])
@@ -100,7 +108,8 @@ def spent_rule_is_active_while_it_holds_a_request(rule, kind):
 def spent_rule_holds_for_its_whole_time():
     traffic = Traffic(timeout=NO_RESEND)
     arm(f'{traffic.client} delay 1s times 1')
-    assert traffic.send()['ms'] >= 1000
+    with witness():
+        assert traffic.send()['ms'] >= 1000
     wait_for_expiry()
 
 
@@ -108,7 +117,8 @@ def spent_rule_holds_for_its_whole_time():
 def spent_rule_is_active_while_it_discards():
     traffic = Traffic(type='ud', ops='send', depth=4, qps=2)
     arm(*for_each_qp(traffic, ('drop burst 100 times 1', 'pause 60s discard')))
-    equal([qp['received'] for qp in traffic.send(2)['qps']], [0, 0])
+    with witness():
+        equal([qp['received'] for qp in traffic.send(2)['qps']], [0, 0])
     equal(expired(), [False, False])
     traffic.close()
     equal(expired()[0], True)

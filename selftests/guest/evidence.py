@@ -7,13 +7,13 @@ import sys
 import time
 
 from lib import machine, mpi
-from lib.ktap import contains, equal, test, wait_until
+from lib.ktap import contains, equal, test, wait_until, witness
 from lib.library import preloaded
 from lib.nvme import PARAMETERS, Fabric, start_fio, start_target
 from lib.playing import begin, check, outcome, play, switch
 from lib.scenario import failures, scenario_file
 from lib.shell import CONTROLLER, PROGRAMS, rdmafault, rdmafault_json, run, start
-from lib.traffic import Traffic, start_rping_server
+from lib.traffic import RETRY_EXC_ERR, Traffic, start_rping_server
 
 ANNOUNCED = 'sh', '-c', 'echo; exec cat'
 CHURN = '''
@@ -41,7 +41,8 @@ def one_retransmission(meanwhile, close=True, stop=False):
         controller.send_signal(signal.SIGSTOP)
     traffic.send()
     retransmits = traffic.requester['completer_retry_err']
-    assert retransmits
+    with witness():
+        assert retransmits and traffic.missing()
     if close:
         traffic.close()
     meanwhile()
@@ -66,7 +67,8 @@ def reset_takes_nothing_from_the_library_or_from_run():
     script = '--', 'sh', '-c', 'echo 5 | "$0"; "$1" stat reset', PROGRAMS / 'traffic', CONTROLLER
     rule = machine.disarmed('status REM_ACCESS_ERR nth 3')
     said = rdmafault('-j', 'run', '--attach', '--rule', rule, *script).stdout
-    contains(said, '"status": 10')
+    with witness():
+        contains(said, '"status": 10')
     contains(said.splitlines()[-1].replace(' ', ''), '"REM_ACCESS_ERR":1')
 
 
@@ -84,8 +86,9 @@ def run_counts_a_qp_that_is_discarded_meanwhile():
     said = rdmafault('-j', 'run', '--rule', machine.disarmed('drop times 1'), '--', 'sh', '-c',
                      'for i in 1 2 3 4 5 6; do echo 1 | "$0" timeout=16; sleep 0.5; done',
                      PROGRAMS / 'traffic').stdout
+    with witness():
+        assert counters['completer_retry_err']
     report = json.loads(said.splitlines()[-1])
-    assert counters['completer_retry_err']
     equal([report['complete'], len(report['qps']), report['totals']['retransmits']['timeout']],
           [True, 12, counters['completer_retry_err']])
 
@@ -138,7 +141,9 @@ def attached_job_that_dies_leaves_its_counts():
         *switch(), '--', *ANNOUNCED)
     controller.stdout.readline()
     print(5, file=job.stdin, flush=True)
-    contains(job.stdout.readline(), '"status": 12')
+    result = json.loads(job.stdout.readline())
+    with witness():
+        equal(result['qps'][0]['status'], RETRY_EXC_ERR)
     job.kill()
     job.wait()
     controller.stdin.close()
@@ -174,6 +179,8 @@ def qp_that_is_looped_back_hides_no_count():
         controller.stdout.readline()
         for traffic in senders:
             traffic.send()
+        with witness():
+            assert seen.requester['completer_retry_err'] >= len(senders)
         controller.stdin.close()
         report = outcome(controller, 0)
         assert (check(report, 'retransmits')['found'] is None) == (looped in senders)
@@ -194,8 +201,10 @@ def mpi_job_is_judged():
 
 @test(fault=True, slow_on_debug=True)
 def run_that_ends_before_a_step_fails():
-    report = play(scenario_file('duration 5m', 'add delay 1ms', 'at 4m add drop'),
+    report = play(scenario_file('duration 5m', 'add delay 1s', 'at 4m add drop'),
                   '--', PROGRAMS / 'traffic', input='1\n', status=3)
+    with witness():
+        assert json.loads(report['output'].splitlines()[1])['ms'] >= 1000
     equal(failures(report), ['the timeline was played'])
     contains(check(report, 'the timeline')['detail'], 'line 4')
 
@@ -209,7 +218,8 @@ def workload_that_dies_unseen_is_no_pass():
     fio = start_fio(fabric.disk, '--time_based', '--runtime=20')
     wait_until(lambda: fabric.writes() > writes, 'fio to begin')
     report = play('nvme-reconnect', '--set', 'after=5', '--set', 'time=3s', status=3)
-    contains(fio.stdout.read(), 'Input/output error')
+    with witness():
+        contains(fio.stdout.read(), 'Input/output error')
     equal(failures(report), ['status = 0'])
 
 

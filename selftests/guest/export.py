@@ -7,7 +7,7 @@ import subprocess
 import urllib.request
 
 from lib import machine
-from lib.ktap import contains, defer, equal, test, wait_until
+from lib.ktap import contains, defer, equal, test, wait_until, witness
 from lib.lab import scratch
 from lib.live import (hostile_traffic, metrics, only, parse_metrics, start_command,
                       unload_while_in_use)
@@ -26,6 +26,8 @@ def counters_never_go_down():
 
     def check(episodes, messages):
         nonlocal earlier
+        with witness():
+            equal(counters['rcvd_rnr_err'], episodes)
         now = metrics('--per-qp')
         equal([key for key in now if key[0].endswith(('total', 'bucket', 'sum', 'count')) and
                now[key] < earlier.get(key, 0)], [], 'what went down')

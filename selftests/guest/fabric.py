@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from lib import machine
-from lib.ktap import contains, equal, test, wait_until
+from lib.ktap import contains, equal, eventually, test, wait_until, witness
 from lib.machine import causes
 from lib.places import PLACES
 from lib.shell import rdmafault, run
@@ -43,12 +43,13 @@ DAMAGE = {'icrc': None, 'payload': None, 'ethertype': None, 'qpn': None, 'pkey':
 @test(fault=True, cases=at('tx', 'rx', 'enter'))
 def receiver_discards_each_kind_of_damage(place):
     link = place(Traffic(size=4096))
-    for n, (field, witness) in enumerate(DAMAGE.items()):
-        before = witness and witness()
+    for n, (field, counter) in enumerate(DAMAGE.items()):
+        before = counter and counter()
         link.arm(f'psn +{4 * n + 1} round 1 corrupt {field}')
         link.traffic.send()
-        equal(link.traffic.responder['out_of_seq_request'], n + 1, field)
-        equal(witness and witness() - before, witness and 1, field)
+        with witness():
+            equal(link.traffic.responder['out_of_seq_request'], n + 1, field)
+            equal(counter and counter() - before, counter and 1, field)
     client, server = link.ends()
     equal(client['retransmits'], causes(sequence=len(DAMAGE)))
     equal(client['tx_packets'] - server['rx_packets'], len(DAMAGE))
@@ -60,7 +61,8 @@ def payload_with_a_valid_icrc_is_delivered_wrong():
     contains(rdmafault('rule', 'add', 'all corrupt payload keep_icrc', status=1).stderr, 'unsafe')
     machine.arm(f'{traffic.client} corrupt payload keep_icrc unsafe')
     result = traffic.send(status=None)
-    equal([result['qps'][0]['status'], result['intact']], [0, False])
+    with witness():
+        equal([result['qps'][0]['status'], result['intact']], [0, False])
 
 
 @test(fault=True, cases=at('tx', 'enter', write=('write',)) | at('rx', 'leave', atomic=('atomic',)))
@@ -69,7 +71,8 @@ def lone_ghost_is_one_timeout_and_one_duplicate(place, op):
     traffic = link.traffic
     link.arm('ghost 60s times 1')
     # rxe's timer may end a few ticks early.
-    assert traffic.send()['ms'] > ACK_TIMEOUT_MS - 35
+    with witness():
+        assert traffic.send()['ms'] > ACK_TIMEOUT_MS - 35
     equal(traffic.responder['duplicate_request'], 0)
     machine.flush()
     wait_until(lambda: traffic.responder['duplicate_request'], 'the ghost', 30)
@@ -86,7 +89,8 @@ def duplicates_are_executed_once(place):
     link = place(Traffic(ops='atomic,send'))
     link.arm('duplicate')
     link.traffic.send(6)
-    wait_until(lambda: link.traffic.responder['duplicate_request'] == 6, 'the copies', 30)
+    with witness():
+        eventually(lambda: link.traffic.responder['duplicate_request'] == 6, 'the copies', 30)
     client, server = link.ends()
     equal([client['retransmits'], server['duplicates_received']], [causes(), 6])
 
@@ -96,7 +100,8 @@ def reordered_packet_costs_a_sequence_nak(place):
     link = place(Traffic(size=8192))
     link.arm('psn +1 round 1 reorder 6 within 10s')
     link.traffic.send()
-    assert link.traffic.responder['out_of_seq_request']
+    with witness():
+        assert link.traffic.responder['out_of_seq_request']
     wait_until(lambda: link.traffic.responder['rcvd_pkts'] == link.traffic.requester['sent_pkts'],
                'every packet', 30)
     equal(link.ends()[0]['retransmits'],
@@ -107,7 +112,8 @@ def reordered_packet_costs_a_sequence_nak(place):
 def packet_that_nothing_overtakes_is_only_late():
     traffic = Traffic()
     machine.arm(f'{traffic.client} reorder 5 within 300ms')
-    assert traffic.send(2)['ms'] >= 600
+    with witness():
+        assert traffic.send(2)['ms'] >= 600
     equal([traffic.responder['out_of_seq_request'], traffic.requester['completer_retry_err']],
           [0, 0])
 
@@ -119,8 +125,9 @@ def forged_naks_have_their_effect(place):
         link.traffic.send()
         link.arm(f'opcode write nak {kind} times 1')
         result = link.traffic.send(4, status)
-        equal(result['qps'][0]['completed'], 2 if status else 5, kind)
-        equal(link.traffic.requester['completer_retry_err'], int(not status), kind)
+        with witness():
+            equal(result['qps'][0]['completed'], 2 if status else 5, kind)
+            equal(link.traffic.requester['completer_retry_err'], int(not status), kind)
         equal(link.ends()[0]['naks_received'][kind], 1)
         machine.flush()
 
@@ -132,7 +139,9 @@ def rest_of_a_read_is_never_refused():
     machine.arm(f'{traffic.server} opcode read_resp psn +2-3 round 1 drop',
                 f'{traffic.client} dir tx psn +2 nak sequence')
     traffic.send()
-    equal([traffic.requester['completer_retry_err'], machine.rules()[1]['matched']], [1, 0])
+    with witness():
+        equal(traffic.requester['completer_retry_err'], 1)
+    equal(machine.rules()[1]['matched'], 0)
 
 
 @test(fault=True)
@@ -141,7 +150,9 @@ def renumbered_packet_is_not_made_late():
     traffic = Traffic(ops='atomic')
     machine.arm(f'{traffic.client} corrupt psn times 1', f'{traffic.server} dir rx psn +1 ghost 1s')
     traffic.send()
-    equal([traffic.responder['out_of_seq_request'], machine.rules()[1]['matched']], [1, 0])
+    with witness():
+        equal(traffic.responder['out_of_seq_request'], 1)
+    equal(machine.rules()[1]['matched'], 0)
 
 
 @test(fault=True)
@@ -149,7 +160,8 @@ def acks_are_made_late_only_when_unsafe():
     contains(rdmafault('rule', 'add', 'all opcode ack ghost 1s', status=1).stderr, 'unsafe')
     traffic = Traffic(ops='write,read')
     machine.arm(f'{traffic.server} ghost 300ms')
-    assert traffic.send(2)['ms'] >= 300
+    with witness():
+        assert traffic.send(2)['ms'] >= 300
     equal(machine.rules()[0]['matched'], 1)
 
 
@@ -163,8 +175,9 @@ def marks_and_cnps_are_counted_and_ignored(place, ipv6):
     link.traffic.send(10)
     equal([link.traffic.requester['completer_retry_err'], link.traffic.responder['rcvd_pkts']],
           [0, 11])
+    with witness():
+        eventually(lambda: datagrams() - before == 27, 'requests, ACKs and CNPs', 30)
     wait_until(lambda: link.ends()[0]['cnps_received'] == 5, 'the CNPs', 30)
-    wait_until(lambda: datagrams() - before == 27, 'requests, ACKs and CNPs', 30)
     equal(link.ends()[1]['ce_received'], 5)
 
 
@@ -183,9 +196,10 @@ def pause_stops_every_qp_once_and_loses_nothing(place):
     began = time.monotonic()
     traffic.begin(8)
     wait_until(lambda: traffic.requester['sent_pkts'] >= 48, 'the requests')
-    # A machine that stalled for the whole pause has nothing to show here.
-    assert traffic.responder['rcvd_pkts'] == 0 or time.monotonic() - began > 1
-    assert traffic.finish()['ms'] >= 1000
+    with witness():
+        # A machine that stalled for the whole pause has nothing to show here.
+        assert traffic.responder['rcvd_pkts'] == 0 or time.monotonic() - began > 1
+        assert traffic.finish()['ms'] >= 1000
     equal([traffic.responder['rcvd_pkts'], traffic.responder['out_of_seq_request']], [96, 0])
     fired = machine.fired()
     traffic.send(4)
@@ -198,6 +212,15 @@ def pause_recurs_once_a_period():
     began = time.monotonic()
     machine.arm(f'{traffic.client} pause 400ms period 1s')
     traffic.begin()
+    stopped_at = set()
+
+    def has_stopped_three_times():
+        sent = traffic.requester['sent_pkts']
+        if traffic.missing():
+            stopped_at.add(sent)
+        return len(stopped_at) >= 3
+    with witness():
+        eventually(has_stopped_three_times, 'three pauses in the traffic', 20)
     wait_until(lambda: machine.fired() >= 3, 'three pauses', 20)
     result = traffic.finish()
     # One request is in flight, so each pause takes one packet.
@@ -210,7 +233,8 @@ def watchdog_discards_what_a_pause_stopped(place):
     link = place(Traffic(depth=4, timeout=ACK_TIMEOUT))
     link.arm('pause 400ms discard')
     link.traffic.send(4)
-    assert link.traffic.requester['completer_retry_err']
+    with witness():
+        assert link.traffic.requester['completer_retry_err']
     equal(link.traffic.requester['sent_pkts'] - link.traffic.responder['rcvd_pkts'],
           machine.fired())
 
@@ -219,8 +243,9 @@ def watchdog_discards_what_a_pause_stopped(place):
 def rate_paces_and_marks(place):
     link = place(Traffic(size=8192, depth=4))
     link.arm('rate 400kbit buffer 64kb ecn 5%')
-    # 32 frames of 1082 bytes or more.
-    assert link.traffic.send(4)['ms'] >= 32 * 1082 * 8 / 400
+    with witness():
+        # 32 frames of 1082 bytes or more.
+        assert link.traffic.send(4)['ms'] >= 32 * 1082 * 8 / 400
     equal([link.traffic.responder['rcvd_pkts'], link.traffic.responder['out_of_seq_request']],
           [32, 0])
     assert 0 < link.ends()[1]['ce_received'] < 32
@@ -234,7 +259,8 @@ def incast_overflows_a_buffer_that_one_qp_does_not(place):
         link.arm('rate 200kbit buffer 12kb', qp='')
         traffic.send()
         lost = traffic.requester['sent_pkts'] - traffic.responder['rcvd_pkts']
-        equal([lost > 0, traffic.requester['completer_retry_err'] > 0], [qps > 1] * 2)
+        with witness():
+            equal([lost > 0, traffic.requester['completer_retry_err'] > 0], [qps > 1] * 2)
         machine.flush()
 
 
@@ -244,8 +270,9 @@ def datagrams_are_reordered_and_repeated(place):
     link.arm('reorder 1 within 10s nth 1', 'duplicate nth 2')
     result = link.traffic.send(4, status=None)
     # The program waits for only four.
-    wait_until(lambda: link.traffic.responder['rcvd_pkts'] >= 5, 'the fifth datagram', 10)
-    equal([result['intact'], link.traffic.responder['rcvd_pkts']], [False, 5])
+    with witness():
+        eventually(lambda: link.traffic.responder['rcvd_pkts'] >= 5, 'the fifth datagram', 10)
+        equal([result['intact'], link.traffic.responder['rcvd_pkts']], [False, 5])
 
 
 @test(fault=True)
@@ -256,4 +283,5 @@ def uc_is_made_late_only_when_unsafe():
     traffic.send(2)
     machine.arm(f'{traffic.client} type uc duplicate unsafe')
     traffic.send(2, status=None)
-    wait_until(lambda: traffic.responder['rcvd_pkts'] == 6, 'the copies', 10)
+    with witness():
+        eventually(lambda: traffic.responder['rcvd_pkts'] == 6, 'the copies', 10)

@@ -7,7 +7,7 @@ import os
 import re
 
 from lib import machine
-from lib.ktap import contains, equal, test
+from lib.ktap import contains, equal, test, witness
 from lib.machine import DEBUGFS, write
 from lib.shell import run
 from lib.traffic import Traffic
@@ -36,7 +36,8 @@ def echo_and_cat_are_enough():
     traffic = Traffic(size=4096)
     run('sh', '-c', f'echo add {machine.disarmed("link rxe0 drop nth 2 seed 9")} > {RULES}')
     traffic.send()
-    equal(traffic.responder['out_of_seq_request'], 1)
+    with witness():
+        equal(traffic.responder['out_of_seq_request'], 1)
     listed = re.fullmatch(r'id (\d+) plane wire matched \d+ fired 1 expired rule (.*)\n',
                           run('cat', RULES).stdout)
     equal(listed[2], 'link rxe0 drop nth 2 seed 9')

@@ -2,9 +2,10 @@
 """QPs that are stalled or have failed, in watch, export and stat."""
 
 import json
+import time
 
 from lib import machine
-from lib.ktap import defer, equal, test, wait_until
+from lib.ktap import defer, equal, eventually, test, wait_until, witness
 from lib.live import Watch, metrics, only
 from lib.machine import arm
 from lib.nvme import Fabric
@@ -25,6 +26,8 @@ def blackout_with_a_long_timeout_is_a_stall():
     arm(f'{traffic.client} dir both drop')
     traffic.begin(1)
     wait_until(lambda: traffic.requester['sent_pkts'] == 2, 'the request')
+    with witness():
+        equal(traffic.missing(), 1)
     equal(breaches(), [('stalled', 'rxe0/1')])
     found = metrics()
     equal([only(found, 'stalled_qps', link=link) for link in ('rxe0/1', 'rxe1/1')], [1, 0])
@@ -39,6 +42,13 @@ def stall_is_seen_with_no_packet_outstanding():
     fio = fabric.start_load()
     arm('owner nvme_rdma at verbs delay 60s')
     defer(machine.flush)
+
+    def is_stalled():
+        writes = fabric.writes()
+        time.sleep(2)
+        return fabric.writes() == writes
+    with witness():
+        eventually(is_stalled, "the disk's writes to stop", 30)
     wait_until(machine.fired, 'a request to be held', 30)
     equal(set(breaches()), {('stalled', 'rxe0/1')})
     machine.flush()
@@ -53,7 +63,8 @@ def failed_qp_is_a_breach_and_a_disconnect_is_none():
     run('rping', '-c', '-a', '192.0.2.2', '-I', '192.0.2.1', '-C', 1)
     traffic = Traffic(timeout=14, retry_cnt=0)
     arm(f'{traffic.client} drop')
-    traffic.send(status=RETRY_EXC_ERR)
+    with witness():
+        traffic.send(status=RETRY_EXC_ERR)
     equal(breaches(), [('qp_error', 'rxe0/1')])
     equal(only(metrics(), 'failed_qps', link='rxe0/1'), 1)
     traffic.close()

@@ -9,7 +9,7 @@ import time
 from lib import machine, places
 from lib.frames import (ACK, CNP, READ, READ_FIRST, READ_LAST, READ_MIDDLE, SEND, SEQUENCE_NAK,
                         UC_SEND, UD_SEND, Port, Rig, ack, roce)
-from lib.ktap import contains, defer, equal, test, wait_until
+from lib.ktap import contains, defer, equal, eventually, test, wait_until, witness
 from lib.machine import causes, disarmed, limit
 from lib.places import arm_in_line, watch
 from lib.shell import CONTROLLER, rdmafault, rdmafault_json, run
@@ -45,7 +45,8 @@ def forged_nak_is_framed_as_its_request(framing):
     rig.back(ack(10, 7, **framing))
     arm_in_line('netdev in nak sequence times 1')
     rig.a.send(roce(0, SEND, 20, 8, **framing))
-    [nak] = rig.a.receive()
+    with witness():
+        [nak] = rig.a.receive()
     wanted = ack(10, 8, SEQUENCE_NAK, **framing)
     # But for the ECN bits, the checksum and the AckReq bit, which the ICRC covers.
     ethernet = 14 + 4 * len(framing.get('tags', ()))
@@ -62,8 +63,9 @@ def jumbo_frame_in_pages_is_changed_and_repeated(framing):
     arm_in_line('netdev in psn 0 round 1-2 corrupt psn by 9 unsafe', 'netdev in psn 1 duplicate',
                 'netdev out dir tx psn 2 delay 1ms')
     rig.a.send(*frames)
-    equal(rig.b.receive(4), [roce(0, SEND, 20, 9, frames[0][-8196:-4], **framing), frames[1],
-                             frames[1], frames[2]])
+    with witness():
+        equal(rig.b.receive(4), [roce(0, SEND, 20, 9, frames[0][-8196:-4], **framing), frames[1],
+                                 frames[1], frames[2]])
 
 
 @test(slow_on_debug=True)
@@ -90,7 +92,8 @@ def router_is_watched_at_either_port_or_both():
         rig.forth(first)
         rig.back(ack(qpn + 10, 1, to=rig.ROUTER_MACS[1]))
         rig.a.send(second, second, first)
-        equal([frame[51:54] for frame in rig.b.receive(2)], [b'\0\0\2', b'\0\0\1'])
+        with witness():
+            equal([frame[51:54] for frame in rig.b.receive(2)], [b'\0\0\2', b'\0\0\1'])
         client, server = ends()[qpn], ends()[qpn + 10]
         equal([client['tx_packets'], client['rx_packets'], server['tx_packets'],
                server['rx_packets'], server['duplicates_received']], [4, 1, 1, 3, 1], ports)
@@ -164,7 +167,8 @@ def cm_names_a_connection_before_its_first_packet():
     start_rping_server('-C', 2)
     counters = machine.RxeCounters('rxe0')
     run('rping', '-c', '-a', '192.0.2.2', '-I', '192.0.2.1', '-C', 2, '-V')
-    assert counters['rcvd_rnr_err']
+    with witness():
+        assert counters['rcvd_rnr_err']
     [own] = machine.qps('link', 'rxe0', 'type', 'rc')
     wait_until(lambda: limit('connection_ends')['used'] == 2, 'only QP1 to be left', 30)
     [seen] = machine.qps('netdev', 'port0', 'type', 'rc')
@@ -182,6 +186,8 @@ def running_connections_are_picked_up_in_mid_stream():
     wait_until(lambda: all(client and client['lqpn'] and server and server['tx_packets'] > 20
                            for client, server in places.learned(traffic)), 'the pairing')
     arm_in_line('netdev port0 opcode write part middle round 1 drop times 1 per qp')
+    with witness():
+        eventually(lambda: traffic.responder['out_of_seq_request'] >= 4, 'the gaps', 30)
     wait_until(lambda: machine.fired() == 4, 'the drops', 30)
     traffic.finish()
     equal(traffic.responder['out_of_seq_request'], 4)
@@ -201,8 +207,9 @@ def held_frames_keep_their_order_across_qps_and_are_never_early(action):
     # What is sent after a pause has ended passes the other QPs' backlog.
     in_time = frames if 'delay' in action else frames[:sum(t < sent[0] + 0.3 for t in sent) - 1]
     equal([frame for frame in rig.b.receive(40) if frame in in_time], in_time)
-    for began, arrived in zip(sent if 'delay' in action else sent[:1] * 40, rig.b.times):
-        assert arrived - began >= 0.3, arrived - began
+    with witness():
+        for began, arrived in zip(sent if 'delay' in action else sent[:1] * 40, rig.b.times):
+            assert arrived - began >= 0.3, arrived - began
 
 
 @test(slow_on_debug=True)
@@ -260,4 +267,5 @@ def frames_that_bypass_the_qdisc():
     with contextlib.suppress(OSError):
         port.send(frames[1])
     port.send(frames[2])
-    equal(rig.b.receive(), frames[2:])
+    with witness():
+        equal(rig.b.receive(), frames[2:])

@@ -9,7 +9,7 @@ from collections import Counter
 
 from guest.capture import Capture
 from lib import machine, places
-from lib.ktap import contains, defer, equal, test, wait_until
+from lib.ktap import contains, defer, equal, test, wait_until, witness
 from lib.shell import rdmafault, run
 from lib.sniffer import Sniffer
 from lib.traffic import ACK_TIMEOUT, NEAR_WRAP, SUCCESS, Traffic
@@ -89,7 +89,8 @@ def ack_of_an_atomic_is_withheld(place):
     result = lose_both_responses(traffic, place)
     equal([result['qps'][0]['status'], result['intact']], [SUCCESS, True])
     retries = traffic.requester['completer_retry_err']
-    assert retries
+    with witness():
+        assert retries
     # Each retry brings one ACK and one response to the atomic, unless the guest stalls.
     wait_until(lambda: withheld(traffic) == retries, 'the ACKs to be counted', 30)
     [(client, server)] = traffic.stats()
@@ -114,7 +115,8 @@ def stale_ack_in_the_middle_of_a_read_is_withheld():
     machine.arm(f'{traffic.client} psn +3 round 1 ghost 700ms',
                 f'{traffic.server} opcode read_resp psn +6-7 round 1 drop')
     traffic.send(2)
-    assert traffic.responder['duplicate_request'] >= 2
+    with witness():
+        assert traffic.responder['duplicate_request'] >= 2
     assert withheld(traffic)
 
 
@@ -126,6 +128,8 @@ def repeated_ack_is_hidden_from_tcpdump():
     machine.arm('link rxe0 opcode write drop prob 5% seed 1',
                 'link rxe1 opcode ack delay 60ms jitter 60ms seed 1')
     traffic.send(16)
+    with witness():
+        assert traffic.responder['out_of_seq_request']
     machine.flush()
     traffic.close()
     assert capture.stop()['forged']
@@ -143,7 +147,9 @@ def repeated_ack_comes_before_the_timeout():
     machine.arm('link rxe0 opcode write drop prob 5% seed 1',
                 'link rxe1 opcode ack delay 60ms jitter 60ms seed 1')
     traffic.send(48)
-    assert traffic.responder['duplicate_request'] and machine.rules()[-1]['fired']
+    with witness():
+        assert traffic.responder['out_of_seq_request'] and traffic.responder['duplicate_request']
+    assert machine.rules()[-1]['fired']
 
 
 @test(fault=True)
@@ -151,7 +157,9 @@ def unsafe_rule_switches_the_guard_off_until_it_is_deleted():
     """rxe's defect is the witness. If it does not show, rxe has been fixed."""
     traffic = Traffic(ops='write,atomic', depth=2, timeout=ACK_TIMEOUT)
     result = lose_both_responses(traffic, 'responder', 'unsafe')
-    equal([result['qps'][0]['status'], result['intact'], withheld(traffic)], [SUCCESS, False, 0])
+    with witness():
+        equal([result['qps'][0]['status'], result['intact']], [SUCCESS, False])
+    equal(withheld(traffic), 0)
     machine.flush()
     lose_both_responses(traffic, 'responder')
     assert withheld(traffic)
@@ -178,7 +186,8 @@ def nothing_overtakes_a_renumbered_packet():
                 f'{traffic.server} dir rx ghost 1ms')
     traffic.send()
     wait_until(lambda: not machine.limit('held_packet_bytes')['used'], 'the packet to arrive')
-    equal(traffic.responder['out_of_seq_request'], 1)
+    with witness():
+        equal(traffic.responder['out_of_seq_request'], 1)
     traffic.send(2)
 
 
@@ -197,7 +206,9 @@ def mixed_traffic_is_intact(ops, rule):
     traffic = Traffic(qps=16, ops=ops, size=3000, depth=8, timeout=ACK_TIMEOUT)
     machine.arm(f'link rxe1 {rule} seed 1')
     traffic.send(48)
-    assert traffic.responder['duplicate_request'] and machine.rules()[-1]['fired']
+    with witness():
+        assert traffic.responder['duplicate_request']
+    assert machine.rules()[-1]['fired']
 
 
 @test(fault=True)
@@ -205,12 +216,14 @@ def fault_at_verbs_starts_the_guard_too():
     """A timeout that a rule has set decides when the requester resends."""
     machine.arm(f'link rxe0 set timeout {ACK_TIMEOUT}')
     traffic = Traffic(ops='write,atomic', depth=2, timeout=ACK_TIMEOUT + 1)
+    with witness():
+        equal(traffic.ends[0]['client']['timeout'], ACK_TIMEOUT)
     lose_both_responses_with_nftables()
     traffic.send(2)
     assert withheld(traffic)
 
 
-@test(fault=True, full=True, limit=1800, cases={action: (action,) for action in WIRE_ACTIONS})
+@test(full=True, limit=1800, cases={action: (action,) for action in WIRE_ACTIONS})
 def every_seed_is_intact_under(action):
     """Each seed has a connection and a rule of its own. rxe retries without limit."""
     seen = Counter()

@@ -4,6 +4,7 @@
 import fcntl
 import json
 import os
+import select
 import shutil
 import signal
 import subprocess
@@ -12,7 +13,7 @@ import time
 
 from lib import cost, machine
 from lib.consumer import CLIENT, ERR, FIRST_RECEIVE, FLUSHED, SERVER, SUCCESS, Program
-from lib.ktap import contains, equal, test, wait_until
+from lib.ktap import contains, equal, eventually, test, wait_until, witness
 from lib.lab import scratch
 from lib.library import User, installed, preloaded
 from lib.machine import disarmed
@@ -61,7 +62,8 @@ def running_job_takes_rules_from_its_owner_and_root_alone():
 
     for number, user in enumerate((owner, root), 2):
         added = user.json('rule', 'add', rule)
-        assert is_held(consumer, number)
+        with witness():
+            assert is_held(consumer, number)
         equal([(shown['id'], shown['fired']) for shown in owner.json('rule', 'show')],
               [(added['id'], 1)])
         user.rdmafault('rule', 'del', added['id'])
@@ -83,7 +85,8 @@ def killing_the_controller_ends_its_rule_in_a_running_job():
     runner = user.start_rdmafault('run', '--rule', disarmed('comm consumer at verbs delay 60s'),
                                   '--', 'sh', '-c', 'echo; exec cat')
     runner.stdout.readline()
-    assert is_held(consumer, 1)
+    with witness():
+        assert is_held(consumer, 1)
     runner.kill()
     consumer.post('write')
     equal(consumer.completions(2), [(1, SUCCESS), (2, SUCCESS)])
@@ -185,10 +188,13 @@ def file_that_others_can_write_is_refused():
 def counts_come_back_from_a_program_that_is_killed():
     user = User()
     consumer = Program(lambda: user.start_rdmafault(
-        '-j', 'run', '--rule', disarmed('at verbs delay 1ms every 2'), '--', 'sh', '-c',
+        '-j', 'run', '--rule', disarmed('at verbs delay 1s every 2'), '--', 'sh', '-c',
         f'echo $$ > pid; exec {installed()}/consumer'))
+    began = time.monotonic()
     consumer.post('write', 'read', 'write', 'write')
     consumer.completions(4)
+    with witness():
+        assert time.monotonic() - began >= 1
     os.kill(int((user.folder / 'pid').read_text()), signal.SIGKILL)
     report = json.loads(consumer.process.stdout.readline())
     consumer.status = 128 + signal.SIGKILL
@@ -203,7 +209,9 @@ def library_alone_leaves_a_report_for_each_process():
     rules = f'\ufeff# one a line\r\n\r\nOPCODE read delay 1ms; {disarmed("status 9 nth 2")};\r\n'
     job = preloaded(RULES=rules, REPORT='reports')
     done = user.run('sh', '-c', f'for i in 1 2; do echo 3 | {installed()}/traffic; done', env=job)
-    equal([json.loads(line)['qps'][0]['status'] for line in done.stdout.splitlines()[1::2]], [9, 9])
+    statuses = [json.loads(line)['qps'][0]['status'] for line in done.stdout.splitlines()[1::2]]
+    with witness():
+        equal(statuses, [9, 9])
     reports = [json.loads(path.read_text()) for path in (user.folder / 'reports').iterdir()]
     equal([(report['host'], [rule['fired'] for rule in report['rules']],
             report['qps'][0]['first_error']['error']) for report in reports],
@@ -221,8 +229,11 @@ def program_that_aborts_at_its_error_leaves_its_report(rule):
     reports = scratch() / 'reports'
     die = 'import builtins, os, runpy, sys; ' \
           'builtins.print = sys.excepthook = lambda *_: os.abort(); runpy.run_path(sys.argv[1])'
-    run(sys.executable, '-c', die, ROOT / 'selftests/lib/statuses.py', status=-signal.SIGABRT,
-        env=preloaded(RULES=disarmed(rule), REPORT=reports))
+    done = run(sys.executable, '-c', die, ROOT / 'selftests/lib/statuses.py',
+               status=machine.status_of_fault(None),
+               env=preloaded(RULES=disarmed(rule), REPORT=reports))
+    with witness():
+        equal(done.returncode, -signal.SIGABRT, done.stderr)
     equal([json.loads(path.read_text())['rules'][0]['fired'] for path in reports.glob('lab-*')],
           [1])
 
@@ -276,7 +287,8 @@ def beside_the_module_each_rule_fires_once():
     done = rdmafault('-j', 'run', *(f'--rule={disarmed(rule)}' for rule in rules[::-1]), '--',
                      PROGRAMS / 'traffic', 'depth=1', input='3\n')
     ends, result, report = map(json.loads, done.stdout.splitlines())
-    equal([ends[0]['client']['timeout'], result['qps'][0]['status']], [21, 10])
+    with witness():
+        equal([ends[0]['client']['timeout'], result['qps'][0]['status']], [21, 10])
     equal([(rule['plane'], rule['fired']) for rule in report['rules'][:3]],
           [('verbs', 2), ('verbs', 1), ('verbs', 2)])
     equal([report['rules'][3]['plane'], len(report['qps']), machine.rules()], ['wire', 2, []])
@@ -287,16 +299,21 @@ def connect_time_faults_need_no_module():
     rules = ('set timeout 20 retry_cnt 3 min_rnr_timer 5', 'corrupt psn by 7')
     job = preloaded(RULES=';'.join(map(disarmed, rules)))
     [ends] = json.loads(User().run(installed() / 'traffic', env=job).stdout)
-    equal([ends['client'][key] for key in ('timeout', 'retry_cnt', 'min_rnr_timer', 'sq_psn')],
-          [20, 3, 5, 1007])
+    with witness():
+        equal([ends['client'][key] for key in ('timeout', 'retry_cnt', 'min_rnr_timer', 'sq_psn')],
+              [20, 3, 5, 1007])
 
 
 @library_test(fault=True)
 def sweep_works_through_the_library():
     user = User()
-    script = f'echo 3 | {installed()}/traffic depth=1 | grep -v \'"status": 9, "completed": 1\''
+    script = (f'echo 3 | {installed()}/traffic depth=1 | tee -a said | '
+              'grep -v \'"status": 9, "completed": 1\'')
     report = user.json('sweep', '--journal', 'journal', '--rule', disarmed('status 9'), '--',
                        'sh', '-c', f'test $({script} | wc -l) = 2', status=3)
+    said = (user.folder / 'said').read_text()
+    with witness():
+        contains(said, *(f'"status": 9, "completed": {count}' for count in range(3)))
     equal([report['positions'], report['passed'], [f['rule'] for f in report['findings']]],
           [3, 2, ['status REM_INV_REQ_ERR nth 2']])
 
@@ -310,7 +327,8 @@ def program_asleep_on_its_channel_gets_its_request_posted():
     began = time.monotonic()
     consumer.post('write')
     consumer.command('sleep', CLIENT, 'channel')
-    assert time.monotonic() - began >= 0.5
+    with witness():
+        assert time.monotonic() - began >= 0.5
     equal(consumer.completions(), [(1, SUCCESS)])
 
 
@@ -339,7 +357,13 @@ def threads_share_a_qp_while_rules_come_and_go(api):
     plane.arm(f'{consumer.client} delay 1ms jitter 1ms prob 20%')
     plane.arm(f'{consumer.client} delay 60s nth 50')
     consumer.begin('race', CLIENT, 100)
-    wait_until(lambda: plane.user.json('rule', 'show')[1]['fired'], 'the long delay', 60)
+
+    def has_finished(seconds=0):
+        return select.select([consumer.process.stdout], [], [], seconds)[0]
+    wait_until(lambda: plane.user.json('rule', 'show')[1]['fired'] or has_finished(),
+               'the long delay', 60)
+    with witness():
+        assert not has_finished(0.3), 'the threads did not wait for the request that is held'
     plane.flush()
     plane.arm('comm consumer at verbs delay 100us every 3')
     equal(consumer.finish(), '0 100 100 100')
@@ -354,7 +378,8 @@ def child_of_a_fork_has_its_own_faults_and_not_its_parents_requests():
     consumer.command('fork')
     consumer.command('open', '192.0.2.1', '192.0.2.2', 'uc')
     consumer.post('write')
-    wait_until(lambda: 'completion 0 1 9' in consumer.command('poll', CLIENT), 'the fault', 60)
+    with witness():
+        eventually(lambda: 'completion 0 1 9' in consumer.command('poll', CLIENT), 'the fault', 60)
     consumer.command('exit')
     equal(consumer.query(SERVER).written, [])
     plane.flush()
@@ -389,7 +414,8 @@ def controller_finds_its_library_in_a_folder_with_spaces():
     for file in CONTROLLER, CONTROLLER.with_name('librdmafault.so'):
         shutil.copy(file, folder)
     traffic = Traffic(wrapper=(folder / 'rdmafault', 'run', '--rule', disarmed('status 9'), '--'))
-    traffic.send(1, status=9)
+    with witness():
+        traffic.send(1, status=9)
 
 
 @library_test()

@@ -6,7 +6,7 @@ import itertools
 import os
 
 from lib import machine
-from lib.ktap import contains, equal, test
+from lib.ktap import contains, equal, test, witness
 from lib.machine import DEBUGFS, arm, limit, lower_limits
 from lib.shell import rdmafault, rdmafault_json, run
 from lib.traffic import Traffic
@@ -53,7 +53,9 @@ def rule_that_cannot_be_bound_is_refused_whole():
     arm('link rxe1 drop')
     machine.write(DEBUGFS / 'rules', f'flush\nadd {machine.disarmed("link rxe0 drop")}')
     traffic.send()
-    equal([traffic.responder['rcvd_pkts'], limit('bindings')['used']], [3, 3])
+    with witness():
+        equal(traffic.responder['rcvd_pkts'], 3)
+    equal(limit('bindings')['used'], 3)
 
 
 @test(debug_only=True)

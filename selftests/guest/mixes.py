@@ -8,7 +8,7 @@ import random
 from collections import Counter
 
 from lib import machine
-from lib.ktap import equal, test
+from lib.ktap import equal, test, witness
 from lib.shell import rdmafault_json
 from lib.sniffer import Sniffer
 from lib.traffic import NEAR_WRAP, Traffic
@@ -79,6 +79,8 @@ def connections_in(*arguments):
 def run_mixes(seeds, operations):
     sniffer = Sniffer('veth0')
     played = {seed: play(seed, operations) for seed in seeds}
+    with witness():
+        assert any(rxe['out_of_seq_request'] or rxe['rcvd_rnr_err'] for _, rxe in played.values())
     path = sniffer.stop()
     live = {(qp['link'], qp['lqpn']): qp for qp in machine.qps()}
     captured, unaided = connections_in(path, '--timeout', TIMEOUT), connections_in(path)

@@ -4,7 +4,7 @@
 import contextlib
 
 from lib import machine
-from lib.ktap import contains, equal, test, wait_until
+from lib.ktap import contains, equal, test, wait_until, witness
 from lib.machine import RxeCounters, arm
 from lib.nvme import Fabric
 
@@ -29,7 +29,9 @@ def delay_holds_requests_in_order(selectors):
     """The host chains a registration before each SEND; the target a SEND after each WRITE."""
     fabric = Fabric().connect()
     arm(f'{selectors} delay 3s nth 5', 'all at verbs delay 3ms jitter 3ms every 3')
-    assert fabric.verify() >= 3000
+    worst = fabric.verify()
+    with witness():
+        assert worst >= 3000
     equal(fabric.state(), 'live')
     wait_until(lambda: not machine.limit('held_requests')['used'], 'the last release', 30)
 
@@ -40,7 +42,9 @@ def drop_costs_an_ack_timeout_each_time():
     arm('owner nvme_rdma set timeout 19')
     fabric = Fabric().connect()
     arm(f'{HOST} len 4160 drop times 1', f'{HOST} round 2 drop')
-    assert fabric.verify() >= 2 * 2147
+    worst = fabric.verify()
+    with witness():
+        assert worst >= 2 * 2147
     equal([rule['fired'] for rule in machine.rules()[1:]], [1, 1])
     assert 'error recovery' not in machine.kernel_log()
 
@@ -51,7 +55,8 @@ def drops_past_retry_cnt_cause_a_reconnect():
     fabric = Fabric().connect()
     arm(f'{HOST} len 4160 drop nth 3', f'{HOST} round 2-8 drop')
     fabric.verify()
-    contains(machine.kernel_log(), 'starting error recovery', 'Successfully reconnected')
+    with witness():
+        contains(machine.kernel_log(), 'starting error recovery', 'Successfully reconnected')
     equal(machine.rules()[2]['fired'], 2)
 
 
@@ -61,7 +66,8 @@ def withheld_receives_make_the_device_send_rnr_naks():
     host, target = RxeCounters('rxe0'), RxeCounters('rxe1')
     arm(f'{TARGET} rnr hold 8s times 1')
     fabric.verify(kib=1024)
-    assert target['send_rnr_err'] > 0 and host['rcvd_rnr_err'] > 0
+    with witness():
+        assert target['send_rnr_err'] > 0 and host['rcvd_rnr_err'] > 0
     equal(sum(qp['naks_received']['rnr'] for qp in machine.qps('owner', 'nvme_rdma')),
           target['send_rnr_err'])
 
@@ -74,7 +80,8 @@ def skewed_psn_fails_one_connect():
     # nvme_rdma does not act on the error, and waits for its Connect command to time out.
     with fabric.timeout('admin', 8), contextlib.suppress(OSError):
         fabric.connect()
-    equal([fabric.controller, host['retry_exceeded_err']], [None, 1])
+    with witness():
+        equal([fabric.controller, host['retry_exceeded_err']], [None, 1])
     fabric.connect().verify()
 
 

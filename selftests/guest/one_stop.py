@@ -13,7 +13,7 @@ from guest.library import is_held, library_test, rules_of
 from guest.top import Top
 from lib import live, machine
 from lib.consumer import CLIENT, FIRST_RECEIVE, SERVER, SUCCESS, Program
-from lib.ktap import contains, defer, equal, wait_until
+from lib.ktap import contains, defer, equal, wait_until, witness
 from lib.library import User, installed, preloaded
 from lib.machine import disarmed
 from lib.planes import Library
@@ -75,7 +75,8 @@ STARTS = {
 
 def flush_stops(start):
     consumer = start(User(0))
-    assert is_held(consumer, 1)
+    with witness():
+        assert is_held(consumer, 1)
     # A scenario has a second rule, which never starts and only keeps the library counting.
     rule, *others = rdmafault_json('rule', 'show')
     contains(rule['rule'], 'delay')
@@ -101,7 +102,8 @@ def user_stops_their_own_rules_and_an_id_names_one():
     equal(rdmafault_json('rule', 'show'), [])
     owner, other = User(), User(1234)
     first, second, others = under_run(owner), with_variable(owner), with_variable(other)
-    assert all(is_held(consumer, 1) for consumer in (first, second, others))
+    with witness():
+        assert all(is_held(consumer, 1) for consumer in (first, second, others))
     equal([len({rule['id'] for rule in rdmafault_json('rule', 'show')}), active_rules()], [3, 3])
     ids = {rule['pid']: rule['id'] for rule in owner.json('rule', 'show')}
     equal(set(ids), {first.process.pid, second.process.pid})
@@ -130,7 +132,8 @@ def flush_reaches_other_namespaces_after_run_has_gone(killed):
         consumer.status = -signal.SIGKILL
     (user.folder / 'done').touch()
     consumer.process.wait()
-    assert is_held(consumer, 1)
+    with witness():
+        assert is_held(consumer, 1)
     user.start('unshare', '--map-root-user', '--net', *CONTAINER, installed() / 'rdmafault', 'run',
                '--rule', 'at verbs delay 2ms', '--', 'sh', '-c', 'echo; exec cat',
                stderr=subprocess.DEVNULL).stdout.readline()
@@ -175,7 +178,8 @@ def flush_ends_a_sweep():
 def flushed_rule_does_not_come_back_with_a_fork():
     user = User()
     consumer = with_variable(user)
-    assert is_held(consumer, 1)
+    with witness():
+        assert is_held(consumer, 1)
     user.rdmafault('rule', 'flush')
     consumer.command('fork')
     consumer.command('open', '192.0.2.1', '192.0.2.2', 'uc')
@@ -222,7 +226,8 @@ def end_of_a_rule_releases_what_it_holds(kind, rule):
     consumer.receive(1)
     consumer.post('send')
     equal(consumer.completions(1, SERVER), [(FIRST_RECEIVE, SUCCESS)])
-    assert time.monotonic() - began >= 5
+    with witness():
+        assert time.monotonic() - began >= 5
 
 
 @library_test(fault=True)
@@ -230,7 +235,8 @@ def spent_rule_is_active_while_it_holds_a_request():
     user = User()
     rules = f'{disarmed(HOLD + " times 1")}; at verbs delay 1ms times 1'
     consumer = job(user, env=preloaded(RULES=rules, REPORT='reports'))
-    assert is_held(consumer, 1) and is_held(consumer, 2)
+    with witness():
+        assert is_held(consumer, 1) and is_held(consumer, 2)
 
     def reported():
         return [rule['expired'] for path in (user.folder / 'reports').glob('lab-*')
@@ -250,6 +256,10 @@ def spent_rule_is_active_until_the_job_that_withholds_a_receive_dies():
     consumer = plane.consumer('rxe', 'rc srq')
     plane.arm('comm consumer link rxe1 rnr hold 60s nth 1')
     consumer.receive(1)
+    consumer.post('send')
+    time.sleep(0.3)
+    with witness():
+        equal(consumer.received(), [])
     equal([(rule['fired'], rule['expired']) for rule in plane.user.json('rule', 'show')],
           [(1, False)])
     consumer.process.kill()

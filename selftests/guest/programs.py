@@ -6,11 +6,11 @@ import time
 
 from guest.fabric import datagrams
 from lib import machine
-from lib.consumer import addresses
-from lib.ktap import contains, equal, test, wait_until
-from lib.machine import RxeCounters, arm, disarmed
+from lib.consumer import FLUSHED, addresses
+from lib.ktap import contains, equal, eventually, test, wait_until, witness
+from lib.machine import RxeCounters, arm, disarmed, status_of_fault
 from lib.shell import PROGRAMS, rdmafault, run, start
-from lib.traffic import Traffic, start_rping_server
+from lib.traffic import POST_REFUSED, SUCCESS, Traffic, start_rping_server
 
 RPING = ('rping', '-c', '-a', '192.0.2.2', '-I', '192.0.2.1', '-C', 3, '-V')
 
@@ -19,15 +19,17 @@ RPING = ('rping', '-c', '-a', '192.0.2.2', '-I', '192.0.2.1', '-C', 3, '-V')
                                                     'modify_qp', 'create_ah')})
 def verb_fails(verb):
     done = rdmafault('run', '--rule', disarmed(f'fail {verb} errno ENOSPC'), '--',
-                     PROGRAMS / 'traffic', 'type=ud', status=1)
-    contains(done.stderr, f'ibv_{verb}', 'No space left on device')
+                     PROGRAMS / 'traffic', 'type=ud', status=status_of_fault(1))
+    with witness():
+        contains(done.stderr, f'ibv_{verb}', 'No space left on device')
 
 
 @test(fault=True)
 def create_srq_fails():
     arm('comm ibv_srq_pingpong fail create_srq')
     server = start('ibv_srq_pingpong', '-d', 'rxe0', '-g', 1, stderr=subprocess.STDOUT)
-    wait_until(lambda: server.poll() is not None, 'it to give up', 20)
+    with witness():
+        eventually(lambda: server.poll() is not None, 'it to give up', 20)
     contains(server.stdout.read(), "Couldn't create SRQ")
 
 
@@ -35,7 +37,9 @@ def create_srq_fails():
 def reg_mr_fails_by_length_and_spares_other_programs():
     arm('comm traffic len 100000-200000 fail reg_mr', 'comm other fail reg_mr')
     Traffic(size=4096).send()
-    contains(run(PROGRAMS / 'traffic', 'size=65536', status=1).stderr, 'Cannot allocate memory')
+    done = run(PROGRAMS / 'traffic', 'size=65536', status=status_of_fault(1))
+    with witness():
+        contains(done.stderr, 'Cannot allocate memory')
 
 
 @test(fault=True)
@@ -44,12 +48,17 @@ def qp_error_flushes_a_running_program():
     traffic.begin()
     wait_until(lambda: traffic.responder['rcvd_pkts'], 'traffic')
     arm(f'{traffic.client} qp_error')
+    with witness():
+        eventually(lambda: 'state ERR' in run('rdma', 'resource', 'show', 'qp', 'link', 'rxe0/1',
+                                              'pid', traffic.process.pid).stdout,
+                   'the device to report the error', 10)
     wait_until(lambda: machine.qps('state', 'err'), 'the QP to fail', 10)
     traffic.finish(status=None)
     # It may learn of it by a flush, or by a post that is refused. If it has stalled since, with
     # nothing in flight, that takes one more request.
     first, second = traffic.send(status=None)['qps']
-    assert first['status'] and not second['status'], (first, second)
+    assert first['status'] in (FLUSHED, POST_REFUSED), first
+    equal(second['status'], SUCCESS)
 
 
 @test(fault=True)
@@ -58,7 +67,8 @@ def events_reach_a_program():
     for count, rule in enumerate((f'{traffic.client} event CQ_ERR', 'link rxe0 event PORT_ERR',
                                   f'{traffic.client} event QP_FATAL'), 1):
         arm(rule)
-        wait_until(lambda: seen.extend(traffic.events()) or len(seen) == count, 'the event', 10)
+        with witness():
+            eventually(lambda: seen.extend(traffic.events()) or len(seen) == count, 'the event', 10)
     equal(seen, [0, 10, 1])
     equal(traffic.stats()[0][0]['state'], 'ERR')
     contains(rdmafault('rule', 'add', traffic.server, 'event SRQ_ERR', status=1).stderr,
@@ -72,7 +82,8 @@ def qp_error_ends_a_connection_on_siw():
     wait_until(lambda: ':7174' in run('rdma', 'resource', 'show', 'cm_id').stdout, 'rping')
     client = start('rping', '-c', '-a', address, stderr=subprocess.STDOUT)
     arm(f'pid {client.pid} qp_error')
-    wait_until(lambda: client.poll() is not None, 'the endless client to end', 30)
+    with witness():
+        eventually(lambda: client.poll() is not None, 'the endless client to end', 30)
     equal(machine.fired(), 1)
 
 
@@ -97,7 +108,8 @@ def connection_survives_a_lost_cm_message(kind):
     lost = lost_on_the_way()
     arm(f'all opcode {kind} drop times 1')
     run(*RPING)
-    wait_until(lambda: lost() == 1, 'exactly one packet to be lost', 10)
+    with witness():
+        eventually(lambda: lost() == 1, 'exactly one packet to be lost', 10)
     equal(machine.fired(), 1)
 
 
@@ -110,8 +122,10 @@ def cm_message_is_delayed(kind):
     began = time.monotonic()
     client = start(*RPING, stderr=subprocess.DEVNULL)
     wait_until(lambda: machine.fired() or client.poll() is not None, 'the message')
-    wait_until(lambda: lost() > 0, 'it to be missed', 2)
+    with witness():
+        eventually(lambda: lost() > 0, 'it to be missed', 2)
     wait_until(lambda: not machine.limit('held_packet_bytes')['used'] and not lost(),
                'it to arrive')
-    assert time.monotonic() - began >= 2
+    with witness():
+        assert time.monotonic() - began >= 2
     equal([client.wait(), server.wait(), machine.fired()], [0, 0, 1])

@@ -8,9 +8,9 @@ import subprocess
 import time
 
 from lib import machine
-from lib.ktap import contains, equal, test, wait_until
+from lib.ktap import contains, equal, test, wait_until, witness
 from lib.lab import scratch
-from lib.nvme import KILL, Fabric, fio_command, worst_latency_ms
+from lib.nvme import KILL, Fabric, fio_command, least_latency_ms, worst_latency_ms
 from lib.playing import begin, check, found_ms, outcome, play, switch
 from lib.scenario import failures, scenario_file
 from lib.shell import CONTROLLER, PROGRAMS, start
@@ -35,9 +35,13 @@ def under_fio(*lines, reconnect_delay=1, status):
 def exit_in_mid_outage_is_no_recovery():
     start('qperf', stderr=subprocess.STDOUT)
     machine.wait_for_listener(19765)
+    responder = machine.RxeCounters('rxe1')
     report = play(scenario_file('duration 1m', 'add dir both drop after 20 for 20s',
                                 'expect recovery within 1s', 'expect status = 0'),
                   '--', 'qperf', '-cm1', '-t', 3, '192.0.2.2', 'rc_lat', status=3)
+    with witness():
+        # Only 20 requests and the CM's messages get through.
+        assert responder['rcvd_pkts'] < 40
     equal([failures(report), report['status']], [['recovery within 1s'], 0])
     contains(check(report, 'recovery')['detail'], 'a QP that was hit')
     contains(report['output'], 'latency')
@@ -47,9 +51,13 @@ def exit_in_mid_outage_is_no_recovery():
 def exit_with_requests_in_flight_is_no_outage():
     options = '-F', '-s', 64, '-t', 16, '-Q', 1, '-D', 2, '-f', 0, '-u', 22
     start_server('ib_write_bw', *options)
-    report = play(scenario_file('duration 1m', 'add delay 20ms', 'expect recovery within 1m',
+    report = play(scenario_file('duration 1m', 'add delay 100ms', 'expect recovery within 1m',
                                 'expect stall < 1m', 'expect failed_qps = 0'),
                   '--', 'ib_write_bw', '-d', 'rxe0', *options, '192.0.2.2')
+    mpps = float(re.search(r'^ *64 +\d+ +[\d.]+ +[\d.]+\s+([\d.]+)', report['output'], re.M)[1])
+    with witness():
+        # Each round trip of 100 ms carries 16 messages at most.
+        assert mpps * 1e6 <= 200, report['output']
     assert min(found_ms(report, 'recovery'), found_ms(report, 'stall')) >= 10
 
 
@@ -61,7 +69,8 @@ def ack_on_its_way_is_no_recovery(rule):
                                 'expect recovery within 1s', 'expect stall < 1s'),
                   '--', PROGRAMS / 'traffic', 'depth=8', 'timeout=19', input='8\n', status=3)
     took = json.loads(report['output'].splitlines()[1])['ms']
-    assert took > 1900
+    with witness():
+        assert took > 1900
     close_to(found_ms(report, 'recovery'), took, 'recovery')
     close_to(found_ms(report, 'stall'), took, 'stall')
 
@@ -77,7 +86,8 @@ def responder_shows_the_stall_of_its_peer(rule):
     took = traffic.send(5)['ms']
     controller.stdin.close()
     report = outcome(controller, 0)
-    assert took > 1900
+    with witness():
+        assert took > 1900
     close_to(found_ms(report, 'recovery'), took, 'recovery')
     close_to(found_ms(report, 'stall'), took, 'stall')
 
@@ -86,7 +96,8 @@ def failed_reconnects(duration, limit):
     report, worst = under_fio(f'duration {duration}s', f'at 1s {KILL}',
                               'add owner nvme_rdma fail create_qp every 2',
                               f'expect recovery within {limit}s', 'expect stall < 2m', status=3)
-    contains(machine.kernel_log(), 'Failed reconnect attempt')
+    with witness():
+        contains(machine.kernel_log(), 'Failed reconnect attempt')
     equal(failures(report), [f'recovery within {limit}s'])
     assert worst > limit * 1000
     close_to(found_ms(report, 'recovery'), worst, 'recovery')
@@ -108,15 +119,18 @@ def other_rules_do_not_restart_the_clock():
     report, worst = under_fio('duration 20s', f'at 3s {KILL}', 'expect recovery within 2s',
                               'at 5s add owner nvme_rdma opcode atomic drop for 7s',
                               reconnect_delay=10, status=3)
-    assert worst > 10000
+    with witness():
+        assert worst > 10000
     close_to(found_ms(report, 'recovery'), worst, 'recovery')
 
 
 @test(fault=True, slow_on_debug=True)
 def fault_on_every_request_is_survived():
-    report = play(scenario_file('duration 5m', 'add owner nvme_rdma at verbs delay 1ms',
+    report = play(scenario_file('duration 5m', 'add owner nvme_rdma at verbs delay 50ms',
                                 'expect recovery within 1s', 'expect status = 0'),
                   '--', *fio_command(Fabric().connect().disk))
+    with witness():
+        assert least_latency_ms(report['output']) >= 50
     assert 1 <= found_ms(report, 'recovery') <= worst_latency_ms(report['output'])
 
 
@@ -128,7 +142,8 @@ def clock_starts_when_the_rule_that_hit_ends():
     report = play(scenario_file('duration 3s', f'add {traffic.client} drop for 2s',
                                 'expect recovery within 1m', 'expect stall < 1m'))
     traffic.finish()
-    equal(traffic.requester['completer_retry_err'], 1)
+    with witness():
+        equal(traffic.requester['completer_retry_err'], 1)
     assert 1000 < found_ms(report, 'stall') - found_ms(report, 'recovery') <= 2200
 
 
@@ -141,7 +156,8 @@ def only_its_own_program_replaces_a_qp(second, status):
                                 'expect recovery within 100ms', 'expect recovery within 8s'),
                   '--', 'sh', '-c', 'echo 5 | "$1"; sleep 1; echo 5 | "$2"', '-',
                   PROGRAMS / 'traffic', program, status=3)
-    contains(report['output'], '"status": 12')
+    with witness():
+        contains(report['output'], '"status": 12')
     if status:
         contains(check(report, 'recovery within 8s')['detail'], 'no new QP')
     else:
@@ -171,9 +187,11 @@ def throughput_is_as_fio_logs_it():
              log.with_name('fio_lat.1.log').read_text().splitlines()]
     before = sum(at < 4 for at in times) / (4 - times[0])
     own = 100 * sum(4 <= at < 9 for at in times) / 5 / before
+    with witness():
+        assert own < 70, own
     found = check(report, 'throughput')
     print(f'# throughput: {found["detail"]}, and by fio {own:.1f}%')
-    assert abs(found['found'] - own) < 10 and own < 70, (found, own)
+    assert abs(found['found'] - own) < 10, (found, own)
 
 
 @test(fault=True, slow_on_debug=True, cases={'module': ('drop times 1',),
@@ -189,6 +207,9 @@ def timeline_starts_on_traffic(rule):
         '(read line; sleep 3; echo 0; sleep 2.5; echo) | "$0"', PROGRAMS / 'traffic')
     controller.stdout.readline()
     controller.stdin.close()
+    result = json.loads(controller.stdout.readline())
+    with witness():
+        assert result['longest_wait_ms'] >= 500, result
     report = outcome(controller, 0)
     equal([rule['fired'] for rule in report['rules']], [2, 1])
     assert report['elapsed_ns'] < 60e9 and found_ms(report, 'stall') < 2000
@@ -215,6 +236,8 @@ def recovery_is_timed_in_line():
                        *switch(), '--', 'sh', '-c', 'sleep 0.2; echo; exec cat')
     controller.stdout.readline()
     took = traffic.send(8)['ms']
+    with witness():
+        assert took > 1900
     controller.stdin.close()
     report = outcome(controller, 3)
     equal(failures(report), ['failed_qps = 0'])

@@ -8,7 +8,7 @@ import time
 from xml.etree import ElementTree
 
 from lib import machine
-from lib.ktap import contains, equal, test, wait_until
+from lib.ktap import contains, equal, test, wait_until, witness
 from lib.lab import scratch
 from lib.playing import begin, outcome, play, switch
 from lib.scenario import failures, results, scenario_file
@@ -29,7 +29,8 @@ def timeline_is_played_and_judged():
                          'expect recovery within 2m', 'expect status = 0')
     report = play(path, '--set', 'end=7s', traffic.client)
     traffic.finish()
-    assert traffic.requester['completer_retry_err'] >= 1
+    with witness():
+        assert traffic.requester['completer_retry_err'] >= 1 and traffic.missing()
     equal([(event['event'], event['at_ns'] / 1e9) for event in report['timeline']],
           [('start', 0), ('add', 1), ('remove', 7), ('disarm', 8)])
     equal(results(report)['status = 0'], 'skipped')
@@ -47,7 +48,8 @@ def dead_connection_fails_its_expectations():
                          f'expect retransmits = 0 {traffic.server}')
     junit = scratch() / 'junit.xml'
     controller = begin(path, '--junit', junit, '--', 'sh', '-c', 'read line; exit 7')
-    traffic.send(status=RETRY_EXC_ERR)
+    with witness():
+        traffic.send(status=RETRY_EXC_ERR)
     controller.stdin.close()
     wanted = ['recovery within 1s', 'failed_qps = 0', 'status = 0', 'posts.send >= 0',
               'retransmits = 0 comm nobody']
@@ -65,7 +67,8 @@ def recovery_is_as_slow_as_the_ack_timeout():
     controller = begin(scenario_file('duration 5m', f'add {traffic.client} drop times 1',
                                      'expect recovery within 100ms', 'expect recovery within 4m'),
                        '--', 'cat')
-    assert traffic.send()['ms'] > 4000
+    with witness():
+        assert traffic.send()['ms'] > 4000
     controller.stdin.close()
     equal(failures(outcome(controller, 3)), ['recovery within 100ms'])
 
@@ -77,8 +80,11 @@ def killed_controller_leaves_nothing():
                        '--report', path, traffic.client, '--', *ANNOUNCED)
     controller.stdout.readline()
     traffic.begin(4)
+    wait_until(lambda: traffic.requester['sent_pkts'], 'the requests', 20)
+    with witness():
+        assert traffic.missing()
+        equal(traffic.responder['rcvd_pkts'], 0)
     wait_until(lambda: machine.limit('held_packet_bytes')['used'], 'packets to be held', 20)
-    equal(traffic.responder['rcvd_pkts'], 0)
     controller.kill()
     controller.wait()
     # Its command lives on, and must not keep the rules alive.
@@ -99,7 +105,8 @@ def stopped_controller_keeps_its_deadline():
     controller.send_signal(signal.SIGSTOP)
     wait_until(lambda: all(rule['expired'] for rule in machine.rules()), 'the deadline', 30)
     traffic.finish()
-    assert traffic.requester['completer_retry_err']
+    with witness():
+        assert traffic.requester['completer_retry_err'] and traffic.missing()
     controller.send_signal(signal.SIGCONT)
     outcome(controller, 0)
 
@@ -114,7 +121,10 @@ def removal_and_deadline_release_what_is_held():
                                      'at 9s remove slow', f'add {second.client} delay 60s'),
                        '--', 'cat')
     wait_until(lambda: not machine.rules(), 'the deadline')
-    assert max(first.finish()['ms'], second.finish()['ms']) < 55000
+    results = first.finish(), second.finish()
+    with witness():
+        assert min(result['longest_wait_ms'] for result in results) >= 4000, results
+    assert max(result['ms'] for result in results) < 55000
     assert controller.poll() is None
     controller.stdin.close()
     assert all(rule['fired'] for rule in outcome(controller, 0)['rules'])
@@ -188,7 +198,9 @@ def report_replays_its_losses_and_hosts_differ():
     first, report = arrivals()
     equal(report['host'], os.uname().nodename)
     equal(arrivals('--seed', report['seed'], '--host', report['host'])[0], first)
-    assert arrivals('--seed', report['seed'], '--host', 'other')[0] != first
+    elsewhere = arrivals('--seed', report['seed'], '--host', 'other')[0]
+    with witness():
+        assert elsewhere != first
 
 
 @test(fault=True, slow_on_debug=True)
@@ -199,12 +211,13 @@ def start_at_holds_the_faults_and_the_command_back():
     controller = begin(scenario_file('duration 5m', 'add drop times 1'), traffic.client,
                        '--start-at', time.strftime('%FT%T+02:00', time.gmtime(instant + 7200)),
                        '--', 'sh', '-c', 'date +%s.%N; cat')
-    wait_until(machine.fired, 'the fault', 40)
+    wait_until(lambda: machine.fired() or time.time() > instant + 10, 'the fault', 40)
     fired, began = time.time(), float(controller.stdout.readline())
     controller.stdin.close()
     assert min(fired, began, outcome(controller, 0)['time']) >= instant - 0.001
     traffic.finish()
-    assert traffic.requester['completer_retry_err']
+    with witness():
+        assert traffic.requester['completer_retry_err'] and traffic.missing()
 
 
 @test(fault=True, slow_on_debug=True)
@@ -212,10 +225,10 @@ def scenario_needs_no_module_for_a_command():
     machine.unload()
     path = scenario_file('duration 5m', 'add status REM_ACCESS_ERR nth 3',
                          'add opcode read delay 1ms', 'expect completions.REM_ACCESS_ERR = 1')
-    done = rdmafault('-j', 'scenario', 'run', path, *switch(), '--', PROGRAMS / 'traffic',
-                     input='5\n')
-    _, result, report = map(json.loads, done.stdout.splitlines())
-    equal([result['qps'][0]['status'], result['qps'][0]['completed']], [10, 2])
+    report = play(path, '--', PROGRAMS / 'traffic', input='5\n')
+    result = json.loads(report['output'].splitlines()[1])
+    with witness():
+        equal([result['qps'][0]['status'], result['qps'][0]['completed']], [10, 2])
     equal([[rule['fired'] for rule in report['rules']], report['disarmed']], [[1, 0], True])
 
 
@@ -228,5 +241,6 @@ def attached_job_is_hit_and_seen_to_recover():
                                 'expect recovery within 60s'), 'comm', 'traffic')
     result = traffic.finish()
     traffic.close()
+    with witness():
+        assert result['ms'] >= result['longest_wait_ms'] >= 4000, result
     equal([report['verdict'], report['disarmed']], ['passed', True])
-    assert result['ms'] >= 4000

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from lib import machine
-from lib.ktap import defer, equal, test
+from lib.ktap import defer, equal, test, witness
 from lib.machine import arm
 from lib.shell import PROGRAMS, start
 from lib.traffic import Traffic
@@ -84,7 +84,8 @@ def process_selectors():
 def rule_applies_to_later_qps_and_the_oldest_that_fires_takes_the_packet():
     arm('link rxe0 drop nth 2', 'link rxe0 drop nth 2')
     traffic = Traffic(type='ud', ops='send', depth=8)
-    equal(traffic.send(6)['qps'][0]['received'], 4)
+    with witness():
+        equal(traffic.send(6)['qps'][0]['received'], 4)
     equal([rule['matched'] for rule in machine.rules()], [6, 5])
 
 
@@ -93,5 +94,6 @@ def round_names_a_later_transmission():
     traffic = Traffic(timeout=17)
     arm(f'{traffic.client} psn +1 round 1,2 drop', f'{traffic.client} round 3 delay 1us')
     traffic.send(3)
-    equal(traffic.requester['completer_retry_err'], 2)
+    with witness():
+        equal(traffic.requester['completer_retry_err'], 2)
     equal([rule['matched'] for rule in machine.rules()], [2, 1])

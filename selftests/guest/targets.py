@@ -10,7 +10,7 @@ from guest.library import is_held, library_test, rules_of
 from guest.one_stop import job
 from lib import machine
 from lib.consumer import RTS, SERVER, SUCCESS, Consumer
-from lib.ktap import contains, defer, equal, wait_until
+from lib.ktap import contains, defer, equal, wait_until, witness
 from lib.library import User, preloaded
 from lib.machine import disarmed
 from lib.planes import Library
@@ -29,7 +29,8 @@ def link_event_stays_with_the_command(scenario):
     how = (('scenario', 'run', scenario_file('duration 2h', f'add {rule}'), *switch()) if scenario
            else ('run', '--rule', disarmed(rule)))
     consumer = job(root, CONTROLLER, *how, '--')
-    equal(consumer.events(1), [DEVICE_FATAL])
+    with witness():
+        equal(consumer.events(1), [DEVICE_FATAL])
     for other in others:
         equal(other.events() + other.events(side=SERVER), [])
 
@@ -84,7 +85,8 @@ def pid_rule_ends_with_its_process(selector):
     first = plane.consumer()
     pid = first.process.pid
     plane.arm(f'{selector} {pid} at verbs delay 60s')
-    assert is_held(first, 1)
+    with witness():
+        assert is_held(first, 1)
     first.close()
     second = with_pid(pid, plane.consumer, lambda consumer: consumer.process.pid)
     second.post('write')
@@ -149,7 +151,8 @@ def attached_job_that_dies_leaves_its_counts_to_run():
                                   '-c', 'echo; exec cat', stderr=subprocess.DEVNULL)
     runner.stdout.readline()
     consumer.post('write')
-    equal(consumer.completions(1), [(1, 12)])
+    with witness():
+        equal(consumer.completions(1), [(1, 12)])
     consumer.process.kill()
     consumer.status = consumer.process.wait()
     report = json.loads(runner.communicate()[0])

@@ -6,7 +6,7 @@ import re
 import shlex
 
 from lib import machine
-from lib.ktap import contains, defer, equal, test, wait_until
+from lib.ktap import contains, defer, equal, test, wait_until, witness
 from lib.lab import scratch
 from lib.live import hostile_traffic, unload_while_in_use
 from lib.machine import arm
@@ -46,7 +46,8 @@ def worst_qp_is_first_with_its_cause_owner_and_rule():
     traffic = Traffic(program=hostile_traffic(), ops='send')
     arm(f'{traffic.server} rnr times 3', f'{traffic.client} opcode atomic drop')
     traffic.send(1)
-    equal(traffic.requester['rcvd_rnr_err'], 3)
+    with witness():
+        equal(traffic.requester['rcvd_rnr_err'], 3)
     active = machine.rules()[1]
 
     top = Top('type rc', columns=160)
@@ -85,6 +86,8 @@ def stalled_qp_comes_before_the_busy_ones():
     busy, stuck = Traffic(ops='send'), Traffic(timeout=24)
     arm(f'{busy.server} rnr times 3', f'{stuck.client} drop')
     busy.send(1)
+    with witness():
+        equal(busy.requester['rcvd_rnr_err'], 3)
     stuck.begin(1)
     wait_until(lambda: machine.fired() == 4, 'the faults', 20)
     top = Top('type rc', columns=160)

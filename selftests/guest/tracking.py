@@ -5,7 +5,7 @@ import json
 import shutil
 
 from lib import machine
-from lib.ktap import contains, defer, equal, test, wait_until
+from lib.ktap import contains, defer, equal, test, wait_until, witness
 from lib.machine import arm, causes
 from lib.shell import PROGRAMS, rdmafault, rdmafault_json, run
 from lib.traffic import Traffic
@@ -35,7 +35,8 @@ def qps_made_before_the_module_are_adopted():
     equal(len(machine.qps('pid', traffic.process.pid)), 302)
     arm('comm traffic peer 192.0.2.2 psn +5 round 1 drop', 'comm traffic link rxe1 rnr nth 1')
     traffic.send(3)
-    equal([traffic.responder['out_of_seq_request'], traffic.requester['rcvd_rnr_err']], [1, 1])
+    with witness():
+        equal([traffic.responder['out_of_seq_request'], traffic.requester['rcvd_rnr_err']], [1, 1])
     equal(traffic.stats()[0][0]['retransmits'], causes(sequence=1, rnr=1))
 
 

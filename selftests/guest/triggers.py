@@ -4,7 +4,7 @@
 import time
 
 from lib import machine
-from lib.ktap import equal, test
+from lib.ktap import equal, test, witness
 from lib.machine import arm
 from lib.traffic import Traffic
 
@@ -28,8 +28,9 @@ def counting_triggers():
     arm(*(f'link rxe0 lqpn {qpns[2 * i]},{qpns[2 * i + 1]} drop {trigger}'
           for i, trigger in enumerate(lost)))
     arrived = received(traffic.send(20))
-    equal({trigger: 40 - arrived[2 * i] - arrived[2 * i + 1] for i, trigger in enumerate(lost)},
-          lost)
+    with witness():
+        equal({trigger: 40 - arrived[2 * i] - arrived[2 * i + 1] for i, trigger in enumerate(lost)},
+              lost)
     equal({trigger for trigger, rule in zip(lost, machine.rules()) if rule['expired']},
           {'nth 33', 'times 5', 'times 1 burst 4'})
 
@@ -45,7 +46,9 @@ def same_seed_gives_the_same_faults():
         return [qp['arrivals'] for qp in result['qps']]
     first = lose(7)
     equal(lose(7), first)
-    assert lose(8) != first, 'another seed lost the same datagrams'
+    other = lose(8)
+    with witness():
+        assert other != first, 'another seed lost the same datagrams'
     equal(len(set(first)), 3, 'different losses on three QPs')
 
 
@@ -58,5 +61,6 @@ def timed_triggers(trigger, totals):
     start = time.monotonic()
     for window, total in enumerate(totals):
         time.sleep(max(start + 4 * window + 0.2 - time.monotonic(), 0))
-        equal(received(traffic.send(4)), [total], f'after window {window}')
+        with witness():
+            equal(received(traffic.send(4)), [total], f'after window {window}')
     equal(machine.rules()[0]['expired'], 'for' in trigger)

@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """Loading the module with verbs counting off."""
 
+import time
+
 from lib import machine
 from lib.consumer import FLUSHED, RETRY_EXC_ERR, SUCCESS, Consumer
-from lib.ktap import defer, equal, test
+from lib.ktap import defer, equal, test, witness
 from lib.machine import arm
 
 
@@ -21,7 +23,9 @@ def verbs_rules_work_with_counting_off():
     consumer.completions(1)
     arm(f'{consumer.client} status RETRY_EXC_ERR nth 2')
     consumer.post('write', 'write', 'write')
-    equal(consumer.completions(4), [(1, SUCCESS), (2, SUCCESS), (3, RETRY_EXC_ERR), (4, FLUSHED)])
+    with witness():
+        equal(consumer.completions(4),
+              [(1, SUCCESS), (2, SUCCESS), (3, RETRY_EXC_ERR), (4, FLUSHED)])
     client = machine.qps('owner consumer link rxe0')[0]
     equal([client['injected'], client['completions'], client['post_errors']], [1, None, None])
 
@@ -32,7 +36,10 @@ def nothing_overtakes_what_a_deleted_rule_held():
     consumer = Consumer()
     arm(f'{consumer.client} delay 60s')
     consumer.post(*['write'] * 4)
-    equal([machine.fired(), consumer.completions()], [4, []])
+    time.sleep(0.3)
+    with witness():
+        equal(consumer.completions(), [])
+    equal(machine.fired(), 4)
     machine.flush()
     consumer.post('write')
     equal(consumer.completions(5), [(number, SUCCESS) for number in range(1, 6)])

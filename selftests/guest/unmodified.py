@@ -11,7 +11,7 @@ import time
 from dataclasses import dataclass
 
 from lib import machine
-from lib.ktap import contains, defer, equal, test, wait_until
+from lib.ktap import contains, defer, equal, require, test, wait_until, witness
 from lib.machine import RxeCounters, disarmed
 from lib.shell import CONTROLLER, PROGRAMS, run, start
 
@@ -111,13 +111,16 @@ def start_under(rules, pair, on_server):
 
 
 def expect_to_say(text, rule, pair, on_server=False):
-    """Some programs hang after an error."""
-    output = ''
-    for line in start_under(rule, pair, on_server).stdout:
+    """Does not wait for the program to end, because some programs hang after an error."""
+    controller, output = start_under(rule, pair, on_server), ''
+    for line in controller.stdout:
         output += line
         if text in output and pair.always in output:
-            return
-    contains(output, text, pair.always)
+            break
+    else:
+        require(controller.wait() == 0, f'the program failed without saying {text!r}: {output}')
+    with witness():
+        contains(output, text, pair.always)
 
 
 def for_each_program(which):
@@ -137,7 +140,10 @@ def delay(pair):
     controller = start_under(f'at verbs delay {wait}s nth 3', pair, False)
     output = controller.stdout.read()
     equal(controller.wait(), 0, output)
-    assert time.monotonic() - controller.began >= wait
+    with witness():
+        assert time.monotonic() - controller.began >= wait
+        if not pair.server:
+            assert json.loads(re.search(r'\{"intact".*', output)[0])['ms'] >= wait * 1000
     equal(json.loads(re.search(r'\{ ?"host".*', output)[0])['rules'][0]['fired'], 1)
     contains(output, pair.always)
 
@@ -148,7 +154,10 @@ def real_rnr(pair):
     # With the programs' own short timers, the retries would leave the guest no time.
     controller = start_under('rnr hold 60s; set min_rnr_timer 0', pair, True)
     wait_until(lambda: counters['rcvd_rnr_err'] or controller.poll() is not None, 'an RNR NAK')
-    assert counters['rcvd_rnr_err'] > 0, controller.stdout.read()
+    if not counters['rcvd_rnr_err']:
+        require(controller.wait() == 0, controller.stdout.read())
+    with witness():
+        assert counters['rcvd_rnr_err'] > 0
 
 
 @for_each_program(0)

@@ -8,7 +8,7 @@ from lib import machine
 from lib.consumer import (CLIENT, ERR, FIRST_RECEIVE, FLUSHED, LOC_PROT_ERR, LOC_QP_OP_ERR,
                           REM_ACCESS_ERR, RESET, RETRY_EXC_ERR, RTS, SERVER, SUCCESS, Consumer,
                           addresses)
-from lib.ktap import contains, equal, test, wait_until
+from lib.ktap import contains, equal, eventually, test, wait_until, witness
 from lib.machine import RxeCounters, arm
 from lib.planes import Kernel, on_each_plane
 from lib.shell import rdmafault
@@ -26,13 +26,8 @@ def succeeded(*numbers):
     return [(number, SUCCESS) for number in numbers]
 
 
-def wait_for_fault(condition, what):
-    """Without faults it never comes, and the wait is only lost time."""
-    wait_until(condition, what, 10 if machine.faults_off else 50)
-
-
 def expect_error_state(consumer, side=CLIENT):
-    wait_for_fault(lambda: consumer.query(side).state == ERR, 'the QP to fail')
+    eventually(lambda: consumer.query(side).state == ERR, 'the QP to fail', 50)
 
 
 def expect_held(plane, count):
@@ -41,12 +36,17 @@ def expect_held(plane, count):
         equal(machine.limit('held_requests')['used'], count)
 
 
-def errno_of(function, *arguments):
+def expect_errno(wanted, what, function, *arguments):
+    """Another errno comes from the set-up, so it is raised as it is."""
+    found = 0
     try:
         function(*arguments)
     except OSError as error:
-        return error.errno
-    return 0
+        if error.errno != wanted:
+            raise
+        found = error.errno
+    with witness():
+        equal(found, wanted, what)
 
 
 @on_each_plane(extended=True, fault=True, cases=EVERY_QP)
@@ -58,7 +58,8 @@ def delay_keeps_order_and_data(plane, *setup):
     consumer.post('send', 'send-inline', 'send-unsignalled')
     consumer.post('send-inline')
     equal(consumer.received(4), [1, 2, 3, 4])
-    assert time.monotonic() - began >= 0.7
+    with witness():
+        assert time.monotonic() - began >= 0.7
     equal(consumer.completions(3), succeeded(1, 2, 4))
 
 
@@ -70,7 +71,8 @@ def every_kind_of_request_survives_being_held(plane, provider, last):
     began = time.monotonic()
     consumer.post('reg_mr', 'write', 'write-inline', last, 'local_inv', 'read')
     equal(consumer.completions(6), succeeded(1, 2, 3, 4, 5, 6))
-    assert time.monotonic() - began >= 0.3
+    with witness():
+        assert time.monotonic() - began >= 0.3
     equal(consumer.query(SERVER).written, [2, 3, 4])
     assert 6 not in consumer.query().written, 'the READ did not overwrite its buffer'
 
@@ -82,7 +84,8 @@ def drop_past_retry_cnt_is_status_12(plane):
     plane.arm(f'{consumer.client} opcode write drop')
     began = time.monotonic()
     consumer.post('read', 'write-unsignalled', 'read')
-    equal(consumer.completions(2)[:2], [(1, SUCCESS), (2, RETRY_EXC_ERR)])
+    with witness():
+        equal(consumer.completions(2)[:2], [(1, SUCCESS), (2, RETRY_EXC_ERR)])
     assert time.monotonic() - began >= 3 * 0.268
     equal([consumer.completions(3)[2], consumer.query(SERVER).written], [(3, FLUSHED), []])
     expect_error_state(consumer)
@@ -94,7 +97,8 @@ def withheld_receives_cause_real_rnr_naks(plane, kind):
     plane.arm(f'{plane.owner} link rxe1 rnr hold 60s nth 2')
     consumer.receive(3)
     consumer.post('send', 'send', 'send')
-    wait_for_fault(lambda: counters['send_rnr_err'] > 0, 'an RNR NAK')
+    with witness():
+        eventually(lambda: counters['send_rnr_err'] > 0, 'an RNR NAK', 50)
     plane.flush()
     equal(consumer.received(3), [1, 2, 3])
     equal(consumer.completions(3, SERVER), succeeded(*range(FIRST_RECEIVE, FIRST_RECEIVE + 3)))
@@ -108,7 +112,8 @@ def post_send_fails_in_the_middle_of_a_chain(plane, *setup):
               f'{consumer.client} fail post_send after 2 times 1')
     # A batch of ibv_wr_*() fails whole.
     posted = [1, 2] if plane.chains else []
-    equal(consumer.post('send', 'send', 'send', 'send'), (errno.EAGAIN, len(posted)))
+    with witness():
+        equal(consumer.post('send', 'send', 'send', 'send'), (errno.EAGAIN, len(posted)))
     equal(consumer.post('send'), (errno.ENOMEM, 0))
     equal(consumer.post('send'), None)
     equal(consumer.received(len(posted) + 1), [*posted, 6])
@@ -120,7 +125,8 @@ def post_send_fails_in_the_middle_of_a_chain(plane, *setup):
 def post_recv_fails_in_the_middle_of_a_chain(plane, provider, kind='rc'):
     consumer = plane.consumer(provider, kind)
     plane.arm(f'{plane.owner} fail post{"_srq" * ("srq" in kind)}_recv errno EIO nth 2')
-    equal(consumer.receive(3), (errno.EIO, 1))
+    with witness():
+        equal(consumer.receive(3), (errno.EIO, 1))
     equal(consumer.receive(1), None)
     plane.settle()
     consumer.post('send', 'send')
@@ -136,14 +142,14 @@ def control_verbs_fail(plane, provider, kind, *more):
                  *more):
         plane.arm(f'{plane.owner} fail {verb} errno ENXIO times 1',
                   f'{plane.owner}2 fail {verb}')
-        equal(errno_of(plane.consumer, provider, kind), errno.ENXIO, verb)
+        expect_errno(errno.ENXIO, verb, plane.consumer, provider, kind)
     plane.consumer(provider, kind)
 
 
 @on_each_plane(fault=True)
 def modify_qp_fails_by_state_but_never_on_the_way_out(plane):
     plane.arm(f'{plane.owner} fail modify_qp state rtr errno EPERM times 1')
-    equal(errno_of(plane.consumer, 'rxe', 'uc'), errno.EPERM)
+    expect_errno(errno.EPERM, 'modify_qp', plane.consumer, 'rxe', 'uc')
     equal(sorted(qp['state'] for qp in plane.qps(plane.owner)), ['INIT', 'RESET'])
     consumer = plane.consumer('rxe', 'uc')
     plane.arm(f'{plane.owner} fail modify_qp', f'{plane.owner} fail post_send')
@@ -159,8 +165,9 @@ def corrupt_rkey_is_refused_by_the_peer(plane, provider, op):
     consumer.receive(1)
     plane.arm(f'{consumer.client} corrupt rkey')
     consumer.post('send', op)
-    expect_error_state(consumer, SERVER)
-    expect_error_state(consumer)
+    with witness():
+        expect_error_state(consumer, SERVER)
+        expect_error_state(consumer)
     equal([consumer.received(1), consumer.query(SERVER).written], [[1], []])
     # An iWARP WRITE completes once TCP has it, so there the error is the peer's event.
     if provider == 'rxe':
@@ -176,7 +183,8 @@ def corrupt_lkey_is_refused_by_the_device(plane, provider):
     consumer.post('write')
     # rxe of 6.12 may flush the request that failed along with the rest.
     statuses = (LOC_QP_OP_ERR, *((LOC_PROT_ERR, FLUSHED) if provider == 'rxe' else ()))
-    assert consumer.completions(2)[1][1] in statuses, consumer.completions()
+    with witness():
+        assert consumer.completions(2)[1][1] in statuses, consumer.completions()
     if provider == 'rxe':
         expect_error_state(consumer)
     else:
@@ -191,7 +199,8 @@ def corrupt_lkey_of_a_receive(plane, provider):
     consumer.receive(1)
     plane.settle()
     consumer.post('send')
-    assert consumer.completions(1, SERVER)[0][1] != SUCCESS
+    with witness():
+        assert consumer.completions(1, SERVER)[0][1] != SUCCESS
     expect_error_state(consumer, SERVER)
 
 
@@ -202,7 +211,8 @@ def every_status(plane, provider):
         consumer = plane.consumer(provider)
         plane.arm(f'{consumer.client} status {status} nth 2')
         consumer.post('write', 'write-unsignalled' if status % 2 else 'write', 'write')
-        equal(consumer.completions(2)[:2], [(1, SUCCESS), (2, status)])
+        with witness():
+            equal(consumer.completions(2)[:2], [(1, SUCCESS), (2, status)])
         equal(consumer.completions(3)[2:], [(3, FLUSHED)])
         equal(consumer.query().state, ERR)
         assert set(consumer.query(SERVER).written) <= {1}
@@ -215,7 +225,8 @@ def status_on_unreliable_qps(plane, kind):
     consumer.receive(2)
     plane.arm(f'{consumer.client} status LOC_LEN_ERR nth 2')
     consumer.post('send', 'send')
-    equal([consumer.completions(2), consumer.received(1)], [[(1, SUCCESS), (2, 1)], [1]])
+    with witness():
+        equal([consumer.completions(2), consumer.received(1)], [[(1, SUCCESS), (2, 1)], [1]])
     expect_error_state(consumer)
 
 
@@ -227,7 +238,8 @@ def status_on_a_shared_cq_hits_its_own_qp(plane):
     consumer.modify(ERR, SERVER)
     consumer.post('send', side=SERVER)
     consumer.post('send')
-    expect_error_state(consumer)
+    with witness():
+        expect_error_state(consumer)
     equal([consumer.completions(1), consumer.completions(1, SERVER)], [[(1, 21)], [(1, FLUSHED)]])
 
 
@@ -240,8 +252,9 @@ def status_of_a_receive(plane, *setup):
     # Not polled before the last has arrived: an SRQ would keep its receive.
     consumer.post('write')
     wait_until(lambda: consumer.query(SERVER).written, 'the sends')
-    equal(consumer.completions(3, SERVER),
-          [(FIRST_RECEIVE, SUCCESS), (FIRST_RECEIVE + 1, 8), (FIRST_RECEIVE + 2, FLUSHED)])
+    with witness():
+        equal(consumer.completions(3, SERVER),
+              [(FIRST_RECEIVE, SUCCESS), (FIRST_RECEIVE + 1, 8), (FIRST_RECEIVE + 2, FLUSHED)])
     expect_error_state(consumer, SERVER)
 
 
@@ -251,7 +264,8 @@ def qp_error_at_a_request(plane, *setup):
     consumer.receive(3)
     plane.arm(f'{consumer.client} qp_error nth 2')
     consumer.post('send', 'send', 'send')
-    equal(consumer.completions(3), [(1, SUCCESS), (2, FLUSHED), (3, FLUSHED)])
+    with witness():
+        equal(consumer.completions(3), [(1, SUCCESS), (2, FLUSHED), (3, FLUSHED)])
     equal(consumer.query().state, ERR)
 
 
@@ -261,7 +275,8 @@ def qp_error_at_a_time(plane, provider):
     consumer.receive(2)
     began = time.monotonic()
     plane.arm(f'{consumer.server} qp_error start 500ms')
-    expect_error_state(consumer, SERVER)
+    with witness():
+        expect_error_state(consumer, SERVER)
     assert time.monotonic() - began >= 0.5
     equal({status for _, status in consumer.completions(2, SERVER)}, {FLUSHED})
 
@@ -277,7 +292,8 @@ def events_that_leave_the_qp_working(plane, provider):
         on_link = 8 <= number <= 13 or number == 17
         plane.arm(f'{link if on_link else consumer.server} event {name}')
         wanted.append(number)
-        equal(consumer.events(len(wanted), SERVER), wanted)
+        with witness():
+            equal(consumer.events(len(wanted), SERVER), wanted)
     plane.arm(f'{consumer.client} event CQ_ERR nth 1')
     consumer.post('write')
     equal([consumer.completions(1), consumer.events()[-1]], [succeeded(1), EVENTS['CQ_ERR']])
@@ -289,7 +305,8 @@ def events_that_fail_the_qp(plane, provider):
         plane.flush()
         consumer = plane.consumer(provider)
         plane.arm(f'{consumer.client} event {name} unsafe')
-        equal([consumer.events(1), consumer.query().state], [[EVENTS[name]], ERR])
+        with witness():
+            equal([consumer.events(1), consumer.query().state], [[EVENTS[name]], ERR])
         consumer.close()
 
 
@@ -298,8 +315,9 @@ def event_recurs_each_period_and_once_for_a_link(plane):
     first, _ = plane.consumer(), plane.consumer()
     plane.arm(f'{plane.owner} link rxe0 event PORT_ERR', f'{plane.owner} link rxe0 event SM_CHANGE',
               f'{first.client} event COMM_EST start 500ms period 300ms times 3')
-    equal(sorted(first.events(5)),
-          [EVENTS[name] for name in ['COMM_EST'] * 3 + ['PORT_ERR', 'SM_CHANGE']])
+    with witness():
+        equal(sorted(first.events(5)),
+              [EVENTS[name] for name in ['COMM_EST'] * 3 + ['PORT_ERR', 'SM_CHANGE']])
 
 
 @on_each_plane(cases=PROVIDERS, siw_program=False)
@@ -393,7 +411,8 @@ def rxe_cannot_resend_past_a_registration():
     arm(f'{consumer.client.removesuffix(" at verbs")} drop nth 1')
     consumer.post('write', 'reg_mr', 'write')
     time.sleep(5)
-    assert consumer.completions() != succeeded(1, 2, 3)
+    with witness():
+        assert consumer.completions() != succeeded(1, 2, 3)
 
 
 @test(debug_only=True)

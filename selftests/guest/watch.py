@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from lib import machine
-from lib.ktap import contains, equal, test
+from lib.ktap import contains, equal, test, witness
 from lib.lab import scratch
 from lib.live import HOSTILE_TEXT, Watch, hostile_traffic
 from lib.machine import arm
@@ -20,7 +20,8 @@ def round_trips_and_attributes_are_known():
     traffic = Traffic(timeout=22, retry_cnt=5, rnr_retry=6, min_rnr_timer=13)
     arm(f'{traffic.client} delay 50ms')
     elapsed_ns = traffic.send(4)['ms'] * 1e6
-    assert elapsed_ns >= 200e6
+    with witness():
+        assert elapsed_ns >= 200e6
     client, server = traffic.stats()[0]
     rtt = client['rtt']
     equal([rtt['samples'], server['rtt']], [4, None])
@@ -47,7 +48,8 @@ def breach_is_saved_and_runs_the_command():
     quiet = Watch('--rnr-rate', 1000, *ONCE)
     arm(f'{traffic.server} rnr times 3')
     traffic.send(2)
-    equal(traffic.requester['rcvd_rnr_err'], 3)
+    with witness():
+        equal(traffic.requester['rcvd_rnr_err'], 3)
 
     breach, = watch.stop(status=3)
     client = traffic.stats()[0][0]
@@ -83,7 +85,8 @@ def breach_is_told_once_and_ends():
     for round in 1, 2:
         arm(f'{traffic.server} rnr times 1')
         traffic.send(1)
-        equal(traffic.requester['rcvd_rnr_err'], round)
+        with witness():
+            equal(traffic.requester['rcvd_rnr_err'], round)
         equal([watch.next()['event'], watch.next()['event']], ['breach', 'recovered'])
     equal([watch.stop(), len(list(watch.folder.iterdir()))], [[], 2])
     equal([report['event'] for report in lasting.stop()], ['breach'])
@@ -100,7 +103,8 @@ def rtt_over_its_baseline():
     lenient = Watch('--rtt-rise', '100%', '--rtt-baseline', '1m', *ONCE)
     delay_ms = min(4 * baseline // 10**6 + 20, 1000)
     arm(f'{traffic.client} delay {delay_ms}ms')
-    assert traffic.send(5)['ms'] >= 5 * delay_ms
+    with witness():
+        assert traffic.send(5)['ms'] >= 5 * delay_ms
 
     breach, = learned.stop(status=3)
     equal([breach['threshold'], breach['baseline_ns']], ['rtt_rise', baseline])
@@ -113,7 +117,8 @@ def rtt_beyond_the_last_bucket():
     traffic = Traffic()
     watch = Watch('--rtt-rise', 10, '--rtt-baseline', '1s', *ONCE)
     arm(f'{traffic.client} delay 1200ms')
-    assert traffic.send(3)['ms'] >= 3600
+    with witness():
+        assert traffic.send(3)['ms'] >= 3600
     assert watch.stop(status=3)[0]['p99_ns'] >= 1.2e9
 
 

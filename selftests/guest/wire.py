@@ -4,8 +4,8 @@
 from pathlib import Path
 
 from lib import machine
-from lib.ktap import contains, defer, equal, test, wait_until
-from lib.machine import arm, causes, disarmed
+from lib.ktap import contains, defer, equal, eventually, test, wait_until, witness
+from lib.machine import arm, causes, disarmed, status_of_fault
 from lib.shell import rdmafault, run
 from lib.traffic import (ACK_TIMEOUT, ACK_TIMEOUT_MS, NEAR_WRAP, RNR_RETRY_EXC_ERR, Traffic,
                          start_rping_server, start_server)
@@ -63,8 +63,9 @@ def lost_request_is_one_timeout(ipv6, psn, side):
     traffic = Traffic(ipv6, psn=psn, qps=2, timeout=ACK_TIMEOUT)
     arm(f'{at_requests(traffic, side)} psn +2 round 1 drop')
     result = traffic.send(5)
-    equal(traffic.requester['completer_retry_err'], 1)
-    equal(traffic.responder['out_of_seq_request'], 0)
+    with witness():
+        equal(traffic.requester['completer_retry_err'], 1)
+        equal(traffic.responder['out_of_seq_request'], 0)
     client, _ = expect_one_episode(traffic, 'timeout')
     equal(client['retransmitted_packets'], 1)
     assert ACK_TIMEOUT_MS - EARLY_MS < client['recovery_ns'] / 1e6 <= result['ms'], client
@@ -75,8 +76,9 @@ def lost_ack_is_one_timeout_and_one_duplicate(ipv6, psn):
     traffic = Traffic(ipv6, psn=psn, qps=2, ops='send,atomic', timeout=ACK_TIMEOUT)
     arm(f'{traffic.server} opcode atomic_ack drop nth 1')
     traffic.send(4)
-    equal(traffic.responder['duplicate_request'], 1)
-    equal(traffic.requester['completer_retry_err'], 1)
+    with witness():
+        equal(traffic.responder['duplicate_request'], 1)
+        equal(traffic.requester['completer_retry_err'], 1)
     _, server = expect_one_episode(traffic, 'timeout')
     equal(server['duplicates_received'], 1)
 
@@ -88,8 +90,9 @@ def packet_out_of_sequence_is_one_sequence_nak(ipv6, psn, side, action):
     traffic = Traffic(ipv6, psn=psn, qps=2, size=6000)
     arm(f'{at_requests(traffic, side)} psn +1 round 1 {action}')
     traffic.send(2)
-    equal(traffic.responder['out_of_seq_request'], 1)
-    equal(traffic.requester['completer_retry_err'], 1)
+    with witness():
+        equal(traffic.responder['out_of_seq_request'], 1)
+        equal(traffic.requester['completer_retry_err'], 1)
     client, server = expect_one_episode(traffic, 'sequence')
     equal([server['naks_sent']['sequence'], client['naks_received']['sequence']], [1, 1])
     equal(client['retransmitted_packets'], client['tx_packets'] - 12)
@@ -100,8 +103,9 @@ def rnr_is_one_episode(ipv6, psn, side):
     traffic = Traffic(ipv6, psn=psn, qps=2, ops='send', depth=4)
     arm(f'{at_requests(traffic, side)} rnr timer 163.84ms nth 3')
     result = traffic.send(8)
-    equal(traffic.requester['rcvd_rnr_err'], 1)
-    equal(traffic.responder['out_of_seq_request'], 0)
+    with witness():
+        equal(traffic.requester['rcvd_rnr_err'], 1)
+        equal(traffic.responder['out_of_seq_request'], 0)
     assert result['ms'] > 164 - EARLY_MS, result
     client, _ = expect_one_episode(traffic, 'rnr')
     equal(client['naks_received']['rnr'], 1)
@@ -112,7 +116,8 @@ def rnr_takes_only_what_needs_a_receive():
     traffic = Traffic(ops='write,read,write_imm,atomic', size=3000, depth=4)
     arm(f'{traffic.server} round 1 rnr')
     traffic.send(4)
-    equal(traffic.requester['rcvd_rnr_err'], 1)
+    with witness():
+        equal(traffic.requester['rcvd_rnr_err'], 1)
     equal(machine.rules()[0]['matched'], 1)
 
 
@@ -123,7 +128,8 @@ def forged_nak_does_not_acknowledge_what_never_ran():
     arm(f'{traffic.server} dir rx opcode write drop times 1',
         f'{traffic.client} dir tx rnr times 2')
     traffic.send(2)
-    equal(traffic.requester['rcvd_rnr_err'], 1)
+    with witness():
+        equal(traffic.requester['rcvd_rnr_err'], 1)
     equal(traffic.stats()[0][0]['retransmits'], causes(timeout=1, rnr=1))
 
 
@@ -143,8 +149,9 @@ def lost_read_response_is_one_implied_nak(ipv6, psn):
     traffic = Traffic(ipv6, psn=psn, qps=2, ops='write,read,write', depth=3)
     arm(f'{traffic.server} opcode read_resp drop times 1')
     result = traffic.send(3)
-    equal(traffic.requester['completer_retry_err'], 1)
-    equal(traffic.responder['out_of_seq_request'], 0)
+    with witness():
+        equal(traffic.requester['completer_retry_err'], 1)
+        equal(traffic.responder['out_of_seq_request'], 0)
     assert result['ms'] < 17000, 'it took an ACK timeout'
     expect_one_episode(traffic, 'implied')
 
@@ -154,7 +161,8 @@ def skipped_response_that_the_requester_ignores_is_a_timeout():
     traffic = Traffic(qps=2, ops='read', size=4096, timeout=ACK_TIMEOUT)
     arm(f'{traffic.client} dir rx opcode read_resp psn +1 round 1 drop')
     result = traffic.send()
-    assert result['ms'] > ACK_TIMEOUT_MS - EARLY_MS, result
+    with witness():
+        assert result['ms'] > ACK_TIMEOUT_MS - EARLY_MS, result
     expect_one_episode(traffic, 'timeout')
 
 
@@ -162,7 +170,8 @@ def skipped_response_that_the_requester_ignores_is_a_timeout():
 def delay_slows_each_round_trip(side):
     traffic = Traffic()
     arm(f'{at_requests(traffic, side)} delay 100ms')
-    assert traffic.send(5)['ms'] >= 500
+    with witness():
+        assert traffic.send(5)['ms'] >= 500
     [(client, server)] = traffic.stats()
     equal([client['tx_packets'], server['rx_packets'], machine.fired()], [5, 5, 5])
     equal(client['retransmits'], causes())
@@ -173,7 +182,8 @@ def delay_keeps_order(side):
     """More packets are held than the 64 that would stall a QP if they stayed its own."""
     traffic = Traffic(ops='write,send', size=8192, depth=15, timeout=20)
     arm(f'{at_requests(traffic, side)} delay 600ms jitter 300ms every 7')
-    assert traffic.send(30)['ms'] >= 600
+    with witness():
+        assert traffic.send(30)['ms'] >= 600
     equal([traffic.responder['out_of_seq_request'], traffic.responder['duplicate_request']], [0, 0])
 
 
@@ -184,7 +194,8 @@ def held_packet_outlives_its_qp():
     arm(f'{traffic.client} delay 60s')
     traffic.send()
     traffic.close()
-    equal(traffic.responder['rcvd_pkts'], 0)
+    with witness():
+        equal(traffic.responder['rcvd_pkts'], 0)
     arrived = Path('/sys/class/net/veth1/statistics/rx_bytes')
     before = int(arrived.read_text())
     assert machine.limit('held_packet_bytes')['used']
@@ -197,7 +208,8 @@ def held_packet_outlives_its_qp():
 def unreliable_qps_just_lose_the_message(kind):
     traffic = Traffic(type=kind, ops='send', depth=16)
     arm(f'{traffic.client} drop every 4')
-    equal(traffic.send(12)['qps'][0]['received'], 9)
+    with witness():
+        equal(traffic.send(12)['qps'][0]['received'], 9)
     [(client, server)] = traffic.stats()
     equal([client['tx_packets'], server['rx_packets'], client['type']], [12, 9, kind.upper()])
     equal(client['retransmits'], causes())
@@ -217,7 +229,8 @@ def vlan_is_selected_and_kept_in_a_forged_nak():
         'all pcp 0-2 drop')
     untagged.send(3)
     tagged.send(3)
-    equal(tagged.requester['rcvd_rnr_err'], 2)
+    with witness():
+        equal(tagged.requester['rcvd_rnr_err'], 2)
     equal(tagged.stats()[0][0]['retransmits'], causes(rnr=2))
 
 
@@ -229,7 +242,8 @@ def random_faults_leave_the_data_intact(ops):
         'all delay 2ms jitter 2ms prob 5% seed 4')
     traffic.send(200)
     retries = traffic.requester['completer_retry_err']
-    assert retries
+    with witness():
+        assert retries
     clients = [client for client, _ in traffic.stats()]
     naks = sum(client['naks_received']['rnr'] for client in clients)
     episodes = sum(client['retransmits']['rnr'] for client in clients)
@@ -245,7 +259,8 @@ def random_rnrs_without_loss_are_counted_exactly():
                       min_rnr_timer=12)
     arm('all rnr prob 20% seed 3', 'all delay 2ms jitter 2ms prob 5% seed 4')
     traffic.send(40)
-    assert traffic.requester['rcvd_rnr_err']
+    with witness():
+        assert traffic.requester['rcvd_rnr_err']
     equal(sum(client['retransmits']['rnr'] for client, _ in traffic.stats()),
           traffic.requester['rcvd_rnr_err'])
 
@@ -256,7 +271,8 @@ def rxe_completes_an_atomic_without_its_result():
     traffic = Traffic(ops='write,atomic', depth=2, timeout=ACK_TIMEOUT)
     arm(f'{traffic.server} drop unsafe times 2', f'{traffic.server} delay 200ms')
     result = traffic.send(2, status=None)
-    equal([result['qps'][0]['status'], result['intact']], [0, False])
+    with witness():
+        equal([result['qps'][0]['status'], result['intact']], [0, False])
 
 
 @test(fault=True)
@@ -265,8 +281,9 @@ def blackhole_ends_in_status_12():
     done = rdmafault('run', '--rule', disarmed('set retry_cnt 6 timeout 17'), '--rule',
                      disarmed('drop after 10'), '--',
                      'ib_write_bw', '-d', 'rxe0', '-n', 1000, '-s', 64, '-t', 1, '192.0.2.2',
-                     status=None)
-    contains(done.stderr, 'Failed status 12')
+                     status=status_of_fault(None))
+    with witness():
+        contains(done.stderr, 'Failed status 12')
     [client] = machine.qps('link', 'rxe0', 'comm', 'ib_write_bw')
     equal([client['state'], client['retransmits']], ['ERR', causes(timeout=6)])
 
@@ -277,9 +294,11 @@ def endless_rnr_ends_in_status_13():
     counters = machine.RxeCounters('rxe0')
     done = rdmafault('run', '--rule', disarmed('set rnr_retry 3 timeout 18'), '--rule',
                      disarmed('link rxe1 rnr'), '--',
-                     'ibv_rc_pingpong', '-d', 'rxe0', '-g', 1, '-n', 5, '192.0.2.2', status=None)
-    contains(done.stderr, f'RNR retry counter exceeded ({RNR_RETRY_EXC_ERR})')
-    equal(counters['rcvd_rnr_err'], 4)
+                     'ibv_rc_pingpong', '-d', 'rxe0', '-g', 1, '-n', 5, '192.0.2.2',
+                     status=status_of_fault(None))
+    with witness():
+        contains(done.stderr, f'RNR retry counter exceeded ({RNR_RETRY_EXC_ERR})')
+        equal(counters['rcvd_rnr_err'], 4)
     equal(machine.qps('link', 'rxe0', 'type', 'rc')[0]['retransmits'], causes(rnr=3))
 
 
@@ -289,17 +308,19 @@ def set_overrides_attributes_at_connect():
     arm('peer 192.0.2.2 set ' + ' '.join(f'{k} {v}' for k, v in wanted.items()) + ' nth 2',
         'link rxe0 set timeout 20')
     first, second = Traffic(qps=2).ends
-    equal({key: second['client'][key] for key in wanted}, wanted)
-    equal([first['client']['timeout'], first['client']['min_rnr_timer']], [20, 20])
-    equal(second['server']['timeout'], 22)
+    with witness():
+        equal({key: second['client'][key] for key in wanted}, wanted)
+        equal([first['client']['timeout'], first['client']['min_rnr_timer']], [20, 20])
+        equal(second['server']['timeout'], 22)
 
 
 @test(fault=True)
 def psn_skewed_at_connect_is_fatal():
     arm('link rxe0 at verbs corrupt psn by 5')
     traffic = Traffic(psn=NEAR_WRAP, timeout=14, retry_cnt=2)
-    equal(traffic.ends[0]['client']['sq_psn'], 3)
-    traffic.send(status=12)
+    with witness():
+        equal(traffic.ends[0]['client']['sq_psn'], 3)
+        traffic.send(status=12)
 
 
 @test(fault=True)
@@ -308,7 +329,8 @@ def psn_moved_back_is_taken_for_a_duplicate():
     traffic.send(3)
     arm(f'{traffic.client} corrupt psn by -1 unsafe times 1')
     traffic.send()
-    equal(traffic.responder['duplicate_request'], 1)
+    with witness():
+        equal(traffic.responder['duplicate_request'], 1)
 
 
 @test(fault=True)
@@ -318,6 +340,7 @@ def qp1_is_left_alone_unless_asked_for():
     counters = machine.RxeCounters('rxe0'), machine.RxeCounters('rxe1')
     run('rping', '-c', '-a', '192.0.2.2', '-I', '192.0.2.1', '-C', 1, '-V')
     # The disconnect may still be under way.
-    wait_until(lambda: counters[0]['sent_pkts'] - counters[1]['rcvd_pkts'] == 1,
-               'exactly one packet to be lost', 10)
+    with witness():
+        eventually(lambda: counters[0]['sent_pkts'] - counters[1]['rcvd_pkts'] == 1,
+                   'exactly one packet to be lost', 10)
     equal([(rule['matched'], rule['fired']) for rule in machine.rules()], [(2, 1), (0, 0)])

@@ -47,6 +47,7 @@ class Test:
 _tests = []
 _inverted = False
 _in_witness = False
+_witnesses = 0
 cleanups = contextlib.ExitStack()
 
 
@@ -115,7 +116,8 @@ def witness():
     or timing, in rxe's counters, or in the output of tcpdump, tshark or fio. With faults off, a
     test passes only if one of these assertions fails. A SetupError in the block does not count.
     """
-    global _in_witness
+    global _in_witness, _witnesses
+    _witnesses += 1
     outer, _in_witness = _in_witness, True
     try:
         yield
@@ -159,19 +161,33 @@ def _attempt(function, seconds):
     return None
 
 
+def _judge(t):
+    """Runs the body of a test. Returns the error that fails or skips it, or None."""
+    global _witnesses
+    _witnesses = 0
+    error = _attempt(t.body, t.limit)
+    if not _inverted:
+        if t.fault and not error and not _witnesses:
+            return AssertionError('a test of a fault needs a "with witness():" block')
+        return error
+    if isinstance(error, WitnessError):
+        print('# The witness saw no fault:', str(error).partition('\n')[0][:160] or
+              traceback.extract_tb(error.__cause__.__traceback__)[-1].line)
+        return None
+    if error and not isinstance(error, Skip):
+        print('# The test must fail at its witness, but it failed here:')
+    return error or AssertionError('the test passes without its fault')
+
+
 def run(tests, before=None, after=None, invert=False):
-    """With invert, a test passes if one of its own assertions fails. Returns an exit status."""
+    """With invert, a test passes only if its witness fails. Returns an exit status."""
+    global _inverted
+    _inverted = invert
     print(f'KTAP version 1\n1..{len(tests)}', flush=True)
     failed = False
     for number, t in enumerate(tests, 1):
         start = time.monotonic()
-        error = before and _attempt(before, TIME_LIMIT)
-        if not error:
-            error = _attempt(t.body, t.limit)
-            if invert and isinstance(error, AssertionError):
-                error = None
-            elif invert and not error:
-                error = AssertionError('it passes without its fault')
+        error = (before and _attempt(before, TIME_LIMIT)) or _judge(t)
         skip = f' # SKIP {error}' if isinstance(error, Skip) else ''
         errors = [None if skip else error, _attempt(cleanups.close, TIME_LIMIT),
                   after and _attempt(after, TIME_LIMIT)]

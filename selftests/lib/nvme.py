@@ -54,10 +54,18 @@ def start_fio(path, *options, **size):
     return start(*fio_command(path, **size), *options, stderr=subprocess.STDOUT)
 
 
+def _latencies_ms(output, which):
+    return (float(value) * {'n': 1e-6, 'u': 1e-3, 'm': 1}[unit] * (1000 if k else 1)
+            for unit, value, k in
+            re.findall(rf' lat \((.)sec\):.*? {which}=([\d.]+)(k?)', output))
+
+
+def least_latency_ms(output):
+    return min(_latencies_ms(output, 'min'))
+
+
 def worst_latency_ms(output):
-    return max(float(value) * {'n': 1e-6, 'u': 1e-3, 'm': 1}[unit] * (1000 if k else 1)
-               for unit, value, k in
-               re.findall(r' lat \((.)sec\): min=.*?max=([\d.]+)(k?)', output))
+    return max(_latencies_ms(output, 'max'))
 
 
 def finish_fio(fio, status=0):

@@ -13,6 +13,8 @@ from lib.shell import PROGRAMS, run, start
 ACK_TIMEOUT, ACK_TIMEOUT_MS = 18, 1073
 NEAR_WRAP = 0xfffffe
 SUCCESS, RETRY_EXC_ERR, RNR_RETRY_EXC_ERR = 0, 12, 13
+# The program gives a connection this status when ibv_post_send() fails.
+POST_REFUSED = 21
 
 
 class ProgramEnded(SetupError):

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The scenario parser: an error lies inside the file, and what is accepted can be armed. */
+/* An error must point inside the file, and every rule of an accepted scenario must be armable. */
 #include <assert.h>
 
-#include "cmd/scenario/parse_expect.c"
+#include "cmd/scenario/measure.c"
 #include "cmd/scenario/parse.c"
-#include "cmd/scenario/parse_timeline.c"
+#include "cmd/scenario/parse_common.c"
+#include "cmd/scenario/parse_expect.c"
 #include "cmd/scenario/parse_param.c"
+#include "cmd/scenario/parse_timeline.c"
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 

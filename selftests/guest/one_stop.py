@@ -171,7 +171,7 @@ def flush_ends_a_sweep():
     wait_until(lambda: rdmafault_json('rule', 'show'), "the sweep's rule", 60)
     rdmafault('rule', 'flush')
     (user.folder / 'done').touch()
-    contains(sweep.communicate()[1], 'somebody deleted')
+    contains(sweep.communicate()[1], 'another process deleted')
 
 
 @library_test(fault=True)

@@ -38,7 +38,7 @@ def failed_command_is_a_finding_that_replays():
     files = folder()
     done = rdmafault('sweep', *FAIL, '--rule', 'FAIL alloc_pd # why not', '--tap', files / 'tap',
                      '--report', files / 'json', '--', TRAFFIC, status=3)
-    contains(done.stdout, 'FINDING  fail create_qp nth 2\n    command: the command ended with '
+    contains(done.stdout, 'FINDING  fail create_qp nth 2\n    command: the command exited with '
              'status 1\n    | ', 'ibv_create_qp: Cannot', '4 of 4 positions: 0 runs passed, 4 with')
     contains(done.stderr, '[4/4] finding   fail alloc_pd nth 2')
     contains((files / 'tap').read_text(), '1..4\nnot ok 1 - fail create_qp nth 1\n# command: ')
@@ -100,7 +100,7 @@ def interrupted_sweep_goes_on_from_its_journal():
 
 @test(slow_on_debug=True)
 def sweep_that_can_show_nothing_says_so():
-    contains(rdmafault('sweep', *FAIL, '--', 'false', status=2).stderr, 'with no fault at all')
+    contains(rdmafault('sweep', *FAIL, '--', 'false', status=2).stderr, 'even without a fault')
     contains(rdmafault('sweep', *FAIL, '--', 'true', status=3).stderr, 'matches nothing')
     contains(rdmafault('sweep', '--rule', 'link x drop', '--', 'true', status=1).stderr, 'no link')
     if not machine.IS_DEBUG_KERNEL:

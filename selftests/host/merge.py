@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A merged report passes only if its runs prove something together."""
+"""A merged report passes only if its runs belong together."""
 
 import json
 from xml.etree import ElementTree
@@ -13,18 +13,18 @@ LINES = ('param time 1ms', 'duration 1m', 'add at verbs delay $time', 'expect st
 WITH_AND_WITHOUT = {'checksum': ((),), 'no checksum': (('checksum',),)}
 
 
-def played(host, *options, lines=LINES, name='test', without=(), **changes):
-    """The report of a real run. That is a control, which needs no device, marked as changed."""
+def report(host, *options, lines=LINES, name='test', without=(), **changes):
+    """Returns a real report. The run uses --no-faults to need no device, which is then hidden."""
     path = scratch() / f'{host}.json'
     rdmafault('scenario', 'run', scenario_file(*lines, name=name), '--no-faults', '--host', host,
               '--report', path, *options, '--', 'true', host)
-    report = {**json.loads(path.read_text()), 'faults': True, **changes}
-    path.write_text(json.dumps({key: report[key] for key in report if key not in without}))
+    data = {**json.loads(path.read_text()), 'faults': True, **changes}
+    path.write_text(json.dumps({key: data[key] for key in data if key not in without}))
     return path
 
 
 def failed(*paths):
-    """The checks that the last run fails, which JUnit must have too."""
+    """Returns the checks that the last run fails, after comparing them with the JUnit file."""
     junit = scratch() / 'junit.xml'
     merged = rdmafault_json('scenario', 'report', '--junit', junit, *paths, status=3)
     found = failures(merged['runs'][-1])
@@ -35,51 +35,51 @@ def failed(*paths):
 
 @test(cases=WITH_AND_WITHOUT)
 def different_scenarios_do_not_pass(without):
-    first = played('a', without=without)
+    first = report('a', without=without)
     for other in ({'name': 'other'}, {'lines': (*LINES, 'add at verbs delay 2ms')},
                   {'lines': (*LINES[:2], 'add at verbs delay 2ms', LINES[3])},
                   {'lines': (*LINES[:3], 'expect status < 9')},
                   {'lines': (LINES[0], 'duration 2m', *LINES[2:])}):
-        equal(failed(first, played('b', without=without, **other)), ['the same scenario ran'])
+        equal(failed(first, report('b', without=without, **other)), ['the same scenario ran'])
 
 
 @test(cases=WITH_AND_WITHOUT)
 def hosts_may_differ_in_parameters_selectors_command_and_comments(without):
-    merged = rdmafault_json('scenario', 'report', played('a'),
-                            played('b', '--set', 'time=2ms', without=without),
-                            played('c', 'type', 'rc', without=without),
-                            played('a', without=without,
+    merged = rdmafault_json('scenario', 'report', report('a'),
+                            report('b', '--set', 'time=2ms', without=without),
+                            report('c', 'type', 'rc', without=without),
+                            report('a', without=without,
                                    lines=('# Mine', *(f'{line}  # too\r' for line in LINES))))
     equal([merged['verdict'], merged['passed'], merged['faults']], ['passed', 4, True])
 
 
 @test()
 def a_control_does_not_pass_for_a_run_with_faults():
-    controls = played('a', faults=False), played('b', faults=False)
-    equal(failed(played('c'), controls[0]), ['the faults were on'])
+    controls = report('a', faults=False), report('b', faults=False)
+    equal(failed(report('c'), controls[0]), ['the faults were on'])
     junit = scratch() / 'junit.xml'
     contains(rdmafault('scenario', 'report', '--junit', junit, *controls).stdout,
-             '2 of 2 passed, as a control with no faults')
+             '2 of 2 runs passed (control run with --no-faults)')
     equal(ElementTree.parse(junit).getroot()[0].get('name'), 'test.a.no-faults')
     equal(rdmafault_json('scenario', 'report', *controls)['faults'], False)
 
 
 @test()
 def a_run_counts_once():
-    report = played('a')
-    equal(failed(report, report), ['the run is counted once'])
+    path = report('a')
+    equal(failed(path, path), ['the run is counted once'])
 
 
 @test()
 def a_verdict_must_follow_from_its_checks():
     for results in ['passed', 'failed'], ['passed', 'error'], ['skipped'], []:
         checks = [{'expect': 'x', 'result': result, 'detail': ''} for result in results]
-        merged = rdmafault_json('scenario', 'report', played('a', expectations=checks), status=3)
+        merged = rdmafault_json('scenario', 'report', report('a', expectations=checks), status=3)
         contains(failures(merged['runs'][0]), 'the verdict follows from the checks')
 
 
 @test()
 def a_failure_is_not_hidden_behind_a_pass_in_one_file():
-    joined = played('a').read_text() + '\n' + played('b', verdict='failed').read_text()
+    joined = report('a').read_text() + '\n' + report('b', verdict='failed').read_text()
     contains(rdmafault('scenario', 'report', '/dev/stdin', input=joined, status=1).stderr,
              'more than one report')

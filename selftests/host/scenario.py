@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Scenario files and reports: what needs no module."""
+"""These tests of scenario files and reports need no module."""
 
 import json
 import re
@@ -26,7 +26,7 @@ expect recovery within 2s
 '''
 
 
-def stretches(path, *arguments):
+def rule_times(path, *arguments):
     return [(rule['from_ns'] / 1e9, rule['until_ns'] / 1e9, rule['rule'])
             for rule in rdmafault_json('scenario', 'check', path, *arguments)['rules']]
 
@@ -39,24 +39,24 @@ def saved(data):
 
 @test()
 def timeline_parameters_and_selectors():
-    equal(stretches(saved(SAMPLE)), [(5, 20, 'comm server drop prob 0.5%'),
+    equal(rule_times(saved(SAMPLE)), [(5, 20, 'comm server drop prob 0.5%'),
                                      (8.5, 18.5, 'comm server delay 5ms'),
                                      (25, 28, 'all opcode ack drop')])
-    equal(stretches(saved(SAMPLE), '--set', 'LOSS=2%', 'link', 'rxe0', '--set=who=pid 7')[0],
+    equal(rule_times(saved(SAMPLE), '--set', 'LOSS=2%', 'link', 'rxe0', '--set=who=pid 7')[0],
           (5, 20, 'pid 7 link rxe0 drop prob 2%'))
-    aimed = stretches(scenario_file('duration 1s', 'add drop', 'add pid 7 drop'), '--', 'true')
+    aimed = rule_times(scenario_file('duration 1s', 'add drop', 'add pid 7 drop'), '--', 'true')
     assert re.fullmatch(r'tree \d+ drop', aimed[0][2]) and aimed[1][2] == 'pid 7 drop', aimed
 
 
 @test()
 def file_as_people_save_it():
-    wanted = stretches(saved(SAMPLE))
+    wanted = rule_times(saved(SAMPLE))
     for text in (SAMPLE.replace('\n', '\r\n'), SAMPLE.replace('\n', '\r'), '\ufeff' + SAMPLE,
                  SAMPLE.replace(' ', '\t'), SAMPLE.replace(' ', '\xa0'), SAMPLE.rstrip(),
                  SAMPLE.replace('\n', ' \n\n  '), SAMPLE.upper().replace('SERVER', 'server'),
                  SAMPLE.replace('loss 0', 'loss = 0').replace('who comm', 'who=comm'),
                  SAMPLE.replace(' >= ', '>=').replace(': ', ':')):
-        equal(stretches(saved(text)), wanted, repr(text))
+        equal(rule_times(saved(text)), wanted, repr(text))
     for data, cause in ((SAMPLE.encode('utf-16'), 'UTF-16'), ('', 'no statement'),
                         (SAMPLE.replace('server', '\x1b[1mserver'), 'control character'),
                         (SAMPLE + '#\n' * 600000, '1 MiB'), (SAMPLE + 'x' * 3000, 'too long')):
@@ -79,7 +79,7 @@ def mistakes_have_a_line_and_a_column():
         'expect recovery 2s': (17, 'exact time'), 'expect status': (8, 'needs a number'),
         'expect injected > 1,000': (19, 'whole number'), 'scenario 1': (1, 'one scenario'),
         'start on tarffic': (1, "'on traffic'"), 'expect stall 2s': (14, 'exact time'),
-        'expect throughput within 9%': (19, 'which side'), 'expect throughput > 80': (21, '%'),
+        'expect throughput within 9%': (19, 'or a maximum'), 'expect throughput > 80': (21, '%'),
         'expect injected > 1 psn 4': (21, 'selects packets'),
     }.items():
         path = scenario_file('duration 9s\r', 'param p 1ms', 'at 1s add a: drop', line)
@@ -88,8 +88,8 @@ def mistakes_have_a_line_and_a_column():
         equal([json.loads(done.stdout)[key] for key in ('valid', 'line', 'column')],
               [False, 5, column])
     for text, cause in {'add drop': "starts with 'scenario 1'", 'scenario 2': 'newer format',
-                        'scenario 1\nadd drop': 'no deadline', 'scenario 1\nduration 1s': 'no rule',
-                        'scenario 1\n' + 'add drop\n' * 129: 'takes 128'}.items():
+                        'scenario 1\nadd drop': 'no duration', 'scenario 1\nduration 1s': 'no rule',
+                        'scenario 1\n' + 'add drop\n' * 129: 'can have 128'}.items():
         contains(rdmafault('scenario', 'check', saved(text), status=1).stderr, cause)
 
 
@@ -98,7 +98,7 @@ def wrong_calls_are_named():
     for call, cause in {
         'run': 'name a scenario', 'run nothing': 'neither a file', 'show x': 'not in the catalogue',
         'run acks-lost': 'names no target', 'check /': 'Is a directory', 'check /dev/zero': '1 MiB',
-        'run acks-lost --set x=1 all': 'there are: period, lost, time',
+        'run acks-lost --set x=1 all': 'parameters are: period, lost, time',
         'run acks-lost --set lost all': 'NAME=VALUE', 'run acks-lost all --': 'no command',
         'run acks-lost --set lost=1%#': "no '#'", 'run acks-lost drop': 'not a selector',
         'run cm-reply-lost -- true': 'select them by link or peer',
@@ -153,7 +153,7 @@ def reports_merge_into_one_verdict_and_timeline():
     equal([merged['verdict'], *('{host} {event}'.format(**event) for event in merged['timeline'])],
           ['passed', 'a start', 'b start', 'a disarm', 'b disarm'])
     contains(rdmafault('scenario', 'report', '--hosts', 'a,b,c', *good, status=3).stdout,
-             'missing', 'failed: 2 of 3 passed')
+             'missing', 'failed: 2 of 3 runs passed')
 
     hostile, junit = '<a>\x1b[2J\x9b\uffff"é', scratch() / 'junit.xml'
     said = rdmafault('scenario', 'report', *good, report_file(hostile, 1e300, 'failed'),
@@ -166,7 +166,7 @@ def reports_merge_into_one_verdict_and_timeline():
 
 @test()
 def what_is_not_a_report_is_refused():
-    for path, cause in ((saved('{"report": 1'), 'not whole JSON'), (saved('[1]'), "'report'"),
+    for path, cause in ((saved('{"report": 1'), 'not complete JSON'), (saved('[1]'), "'report'"),
                         (report_file('a', 1, report=2), 'newer format'),
                         (report_file('a', 1, timeline=[None]), "'timeline'"),
                         (report_file('a', 1, expectations=3), "'expectations'"),

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Sweeps that leave their guest leaking, or crash it."""
+"""These sweeps leak resources in their guest or crash it, so each needs a guest of its own."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from lib.shell import PROGRAMS, ROOT, rdmafault
 
 @test()
 def tutorial_finds_the_planted_bug_and_nothing_else():
-    """The command is the manual's own."""
+    """The command is taken from the manual."""
     script = re.search(r'^    (rdmafault sweep .*?example_consumer/parameters/ping\')$',
                        (ROOT / 'Documentation/sweep.md').read_text(), re.M | re.S)[1]
     folder, _ = build_module('6.12', ROOT / 'examples/consumer')
@@ -34,5 +34,5 @@ def lab_boots_again_and_the_sweep_names_the_crash():
     equal([(finding['rule'], finding['problems'][0]['kind']) for finding in report['findings']],
           [('fail create_qp nth 1', 'warning'), ('fail create_qp nth 2', 'crash')])
     equal(report['passed'], 2)
-    contains(done.stderr, 'booting it again', 'went down under: fail create_qp nth 2')
+    contains(done.stderr, 'booting it again', 'crashed under the rule: fail create_qp nth 2')
     contains((out / 'console.log').read_text(), 'Kernel panic')

@@ -49,8 +49,9 @@ def fuzz(name, *limits):
     (folder / 'corpus').mkdir()
     for number, seed in enumerate(_seeds(name)):
         (folder / f'corpus/{number}').write_bytes(seed)
+    # A parser's table may point to functions of the controller that parsing never calls.
     run(*CLANG, ROOT / f'selftests/fuzz/{name}.c', *_core(), '-ldeflate', '-lz', '-o', 'fuzzer',
-        cwd=folder)
+        '-no-pie', '-Wl,--unresolved-symbols=ignore-in-object-files', cwd=folder)
     # ASan of clang 14 cannot start under the widest address randomisation.
     said = run('setarch', '--addr-no-randomize', './fuzzer', '-max_len=2048', *limits, 'corpus',
                cwd=folder).stderr

@@ -1,7 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The files of userspace/catalogue/, built in, in the order of "scenario list". */
-#include "catalogue.h"
+/*
+ * The catalogue is the files of userspace/catalogue/, built into the controller. A scenario's
+ * checksum covers everything but its comments, so any other edit, even of a title, keeps new
+ * reports from merging with old ones.
+ */
+#include "run.h"
 
+/* It holds each name and then its text, both terminated by NUL. An empty name ends the list. */
+extern const char catalogue[];
+
+/* "scenario list" prints the entries in this order. */
 #define ENTRY(name) ".asciz \"" name "\"; .incbin \"catalogue/" name ".scenario\"; .byte 0;"
 
 asm(".pushsection .rodata; .globl catalogue; catalogue:"
@@ -26,3 +34,96 @@ asm(".pushsection .rodata; .globl catalogue; catalogue:"
 	ENTRY("cm-reply-lost")
 	ENTRY("nvme-reconnect")
 	".byte 0; .popsection");
+
+static const char *next_string(const char *string)
+{
+	return string + strlen(string) + 1;
+}
+
+#define for_each_entry(name) for (name = catalogue; *name; name = next_string(next_string(name)))
+
+static const char *find_entry(const char *wanted)
+{
+	const char *name;
+
+	for_each_entry(name)
+		if (!strcasecmp(name, wanted))
+			return name;
+	return NULL;
+}
+
+static struct source load_entry(const char *name)
+{
+	return (struct source){
+		name, checked(strdup(name)), checked(strdup(next_string(name))),
+		strlen(next_string(name))
+	};
+}
+
+struct source catalogue_load_or_read(const char *name_or_path)
+{
+	const char *name = find_entry(name_or_path);
+
+	return name ? load_entry(name) : source_read(name_or_path);
+}
+
+static json_object *entry_json(const char *name)
+{
+	static const struct scenario_inputs none = { .selectors = "" };
+	json_object *entry = checked(json_object_new_object());
+	struct source source = load_entry(name);
+	struct scenario *scenario = source_parse(&source, &none);
+
+	json_add_string(entry, "scenario", name);
+	json_add_string(entry, "title", scenario->title);
+	json_object_object_add(entry, "parameters", parameters_json(scenario));
+	json_add_string(entry, "text", source.text);
+	free(scenario);
+	source_free(&source);
+	return entry;
+}
+
+void catalogue_print_names(void)
+{
+	const char *name;
+
+	for_each_entry(name)
+		puts(name);
+}
+
+void catalogue_list(void)
+{
+	static const char *const headers[] = { "NAME", "SYMPTOM IN PRODUCTION", NULL };
+	struct table table;
+	const char *name;
+	size_t count = 0;
+
+	if (json_output) {
+		for_each_entry(name)
+			json_print_element(entry_json(name), count++);
+		json_end_array(count);
+		return;
+	}
+	table_begin(&table, headers);
+	for_each_entry(name) {
+		json_object *entry = entry_json(name);
+
+		table_add(&table, "%s", name);
+		table_add(&table, "%s", string_member(entry, "title"));
+		json_object_put(entry);
+	}
+	table_print(&table, stdout);
+}
+
+void catalogue_show(const char *wanted)
+{
+	const char *name = find_entry(wanted);
+
+	if (!name)
+		die(STATUS_USAGE, "'%s' is not in the catalogue; see 'rdmafault scenario list'",
+		    wanted);
+	if (json_output)
+		json_print_line(entry_json(name));
+	else
+		fputs(next_string(name), stdout);
+}

@@ -1,44 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The checks of a finished run: the file's expectations, and those that every run has. */
-#include "report.h"
+/*
+ * This file evaluates a finished run: the file's expectations, and the built-in checks.
+ * The names of the built-in checks must not change. They are the names of JUnit's test
+ * cases, and "scenario report" compares them between reports.
+ */
 #include "run.h"
-
-static struct measurement find_fired(const struct scenario_run *run, const char *name)
-{
-	size_t index = scenario_find_rule(run->scenario, name) - run->scenario->rules;
-	const struct run_rule *entry = &run->rules[index];
-
-	return entry->state == RULE_ENDED ? measurement_exact(entry->record.fired) :
-					    measurement_unknown("the rule was not there");
-}
-
-static bool command_finished_early(const struct scenario_run *run)
-{
-	return !run->status && run->command_ended < run->scenario->duration &&
-	       !run->recovery.outage_count;
-}
-
-static struct measurement find(const struct scenario_run *run, const struct expectation *expectation)
-{
-	const char *lost = run->stats.lost;
-
-	switch (expectation->measure) {
-	case MEASURE_STATUS:
-		return run->status < 0 ? measurement_unknown("the command had not ended") :
-					 measurement_exact(run->status);
-	case MEASURE_RECOVERY:
-		return recovery_measure(&run->recovery, lost);
-	case MEASURE_STALL:
-		return stall_measure(&run->recovery, faults_ended_at(run), lost);
-	case MEASURE_THROUGHPUT:
-		return throughput_measure(&run->throughput, command_finished_early(run), lost);
-	case MEASURE_FIRED:
-		return find_fired(run, expectation->rule);
-	default:
-		return sum_measure(&run->stats.sums[expectation - run->scenario->expectations],
-				   lost);
-	}
-}
 
 static json_object *add_check(json_object *checks, const char *text, u32 line, const char *result,
 			      const char *detail)
@@ -53,7 +19,7 @@ static json_object *add_check(json_object *checks, const char *text, u32 line, c
 	return check;
 }
 
-/* It must hold for every value that the finding leaves open. */
+/* An expectation holds only if it is true for every value from @low to @high. */
 static bool expectation_holds(const struct expectation *expectation, u64 low, u64 high)
 {
 	u64 value = expectation->value;
@@ -63,7 +29,7 @@ static bool expectation_holds(const struct expectation *expectation, u64 low, u6
 	return !(possible & ~expectation->relations);
 }
 
-/* Whether an application was given an error or an event, which it may not have survived. */
+/* Return: whether an application got an error or an event, which it may not have survived. */
 static bool application_saw_error(const struct scenario_run *run)
 {
 	const u32 telling = BIT(RF_ACT_FAIL) | BIT(RF_ACT_STATUS) | BIT(RF_ACT_EVENT);
@@ -76,16 +42,16 @@ static bool application_saw_error(const struct scenario_run *run)
 	return run->recovery.outages_begun;
 }
 
-/* Faults that the transport rode out leave nothing for an exit status to tell. */
+/* If the transport hid every fault from the application, its exit status is not needed. */
 static void check_status_without_command(json_object *checks, const struct scenario_run *run,
 					 const struct expectation *expectation)
 {
 	if (expectation_holds(expectation, 0, 0) && application_saw_error(run))
 		add_check(checks, expectation->text, expectation->location.line, "failed",
-			  "an error reached the application, and there is no command to show that it survived; give the workload after --");
+			  "an error reached the application, but its exit status is unknown; give the application as the command, after --");
 	else
 		add_check(checks, expectation->text, expectation->location.line, "skipped",
-			  "there is no command");
+			  "no command was given");
 }
 
 static double percent_of(u64 share)
@@ -95,19 +61,21 @@ static double percent_of(u64 share)
 
 static char *format_value(const struct expectation *expectation, u64 value)
 {
-	if (expectation->measure == MEASURE_THROUGHPUT)
+	if (expectation->unit == UNIT_SHARE)
 		return format_string("%.1f%%", percent_of(value));
-	return expectation->is_time ? format_duration(value) : format_string("%llu", value);
+	if (expectation->unit == UNIT_TIME)
+		return format_duration(value);
+	return format_string("%llu", value);
 }
 
-static char *format_measurement(const struct expectation *expectation, struct measurement measurement)
+static char *format_measurement(const struct expectation *expectation, struct measurement value)
 {
-	char *low = format_value(expectation, measurement.low), *text;
+	char *low = format_value(expectation, value.low), *text;
 
-	if (measurement.low == measurement.high)
+	if (value.low == value.high)
 		return low;
-	text = measurement.high == U64_MAX ? format_string("at least %s: %s", low, measurement.why) :
-	       format_string("%s to %llu: %s", low, measurement.high, measurement.why);
+	text = value.high == U64_MAX ? format_string("at least %s: %s", low, value.why) :
+	       format_string("%s to %llu: %s", low, value.high, value.why);
 	free(low);
 	return text;
 }
@@ -115,32 +83,20 @@ static char *format_measurement(const struct expectation *expectation, struct me
 static void check_expectation(json_object *checks, const struct scenario_run *run,
 			      const struct expectation *expectation)
 {
-	struct measurement measurement = find(run, expectation);
-	const char *text = expectation->text;
-	u32 line = expectation->location.line;
-	json_object *check;
-	bool passed;
-	char *found;
+	struct measurement value = expectation->measure->get(run, expectation);
+	bool passed = value.known && expectation_holds(expectation, value.low, value.high);
+	char *found = value.known ? format_measurement(expectation, value) : NULL;
+	json_object *check = add_check(checks, expectation->text, expectation->location.line,
+				       passed ? "passed" : "failed", found ?: value.why);
 
-	if (expectation->measure == MEASURE_STATUS && !run->command) {
-		check_status_without_command(checks, run, expectation);
-		return;
-	}
-	if (!measurement.known) {
-		add_check(checks, text, line, "failed", measurement.why);
-		return;
-	}
-	found = format_measurement(expectation, measurement);
-	passed = expectation_holds(expectation, measurement.low, measurement.high);
-	check = add_check(checks, text, line, passed ? "passed" : "failed", found);
-	if (expectation->measure == MEASURE_THROUGHPUT)
-		json_add_decimal(check, "found", percent_of(measurement.low));
-	else if (measurement.low == measurement.high)
-		json_add_number(check, "found", measurement.low);
+	if (value.known && expectation->unit == UNIT_SHARE)
+		json_add_decimal(check, "found", percent_of(value.low));
+	else if (value.known && value.low == value.high)
+		json_add_number(check, "found", value.low);
 	free(found);
 }
 
-/* A program is often quicker without its faults, so the control is not held to the timeline. */
+/* An application often runs faster without faults, so with --no-faults it may exit early. */
 static void check_timeline(json_object *checks, const struct scenario_run *run)
 {
 	const struct timed_rule *missed = NULL;
@@ -149,7 +105,7 @@ static void check_timeline(json_object *checks, const struct scenario_run *run)
 
 	if (run->origin == U64_MAX) {
 		add_check(checks, "the timeline was played", 0, "failed",
-			  "it starts on traffic, and no request was seen on the QPs that the rules select");
+			  "the scenario starts on traffic, but no request was seen on the QPs that the rules select");
 		return;
 	}
 	for (i = 0; i < run->scenario->rule_count; i++) {
@@ -162,7 +118,7 @@ static void check_timeline(json_object *checks, const struct scenario_run *run)
 		return;
 	ended = format_duration(run->faults_ended);
 	due = format_duration(missed->begin);
-	detail = format_string("the command ended after %s, and the rule of line %u starts at %s",
+	detail = format_string("the command exited after %s, but the rule on line %u starts at %s",
 			       ended, missed->location.line, due);
 	add_check(checks, "the timeline was played", 0, "failed", detail);
 	free(detail);
@@ -170,7 +126,9 @@ static void check_timeline(json_object *checks, const struct scenario_run *run)
 	free(due);
 }
 
-/* A "set" only prepares for the other rules, so it counts only where there are none. */
+/*
+ * A "set" only prepares for the other rules, so it counts as a fault only if there are no others.
+ */
 static void check_rules(json_object *checks, const struct scenario_run *run)
 {
 	u64 faults = 0, settings = 0;
@@ -190,18 +148,19 @@ static void check_rules(json_object *checks, const struct scenario_run *run)
 		faults = settings;
 	found = format_string("%llu", faults);
 	if (run->no_faults)
-		add_check(checks, "a rule fired", 0, "skipped", "the faults are switched off");
+		add_check(checks, "a rule fired", 0, "skipped", "--no-faults was given");
 	else
 		json_add_number(add_check(checks, "a rule fired", 0, faults ? "passed" : "failed",
 					  found), "found", faults);
 	free(found);
 	if (deleted)
-		add_check(checks, "the rules stayed", 0, "failed", "somebody else deleted a rule");
+		add_check(checks, "the rules stayed", 0, "failed", "another process deleted a rule");
 	if (run->stats.unbound)
 		add_check(checks, "the rules reached their QPs", 0, "failed",
-			  "the limit on bindings was reached; see 'rdmafault limit show'");
+			  "a rule was not applied to some QP, because the limit on bindings was reached; see 'rdmafault limit show'");
 	if (!run->disarmed)
-		add_check(checks, "the rules ended", 0, "failed", "see 'rdmafault rule show'");
+		add_check(checks, "the rules ended", 0, "failed",
+			  "a rule is still armed; see 'rdmafault rule show'");
 }
 
 json_object *checks_evaluate(const struct scenario_run *run)
@@ -214,7 +173,13 @@ json_object *checks_evaluate(const struct scenario_run *run)
 	else
 		check_timeline(checks, run);
 	check_rules(checks, run);
-	for (i = 0; i < run->scenario->expectation_count; i++)
-		check_expectation(checks, run, &run->scenario->expectations[i]);
+	for (i = 0; i < run->scenario->expectation_count; i++) {
+		const struct expectation *expectation = &run->scenario->expectations[i];
+
+		if (expectation->measure->flags & MEASURE_OF_COMMAND && !run->command)
+			check_status_without_command(checks, run, expectation);
+		else
+			check_expectation(checks, run, expectation);
+	}
 	return checks;
 }

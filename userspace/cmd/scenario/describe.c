@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What "scenario check" says of a valid scenario: how it was understood. */
+/* "scenario check" prints how a valid scenario was understood. */
 #include "report.h"
 #include "run.h"
 
@@ -13,7 +13,7 @@ static const char *time_text(char buffer[TIME_TEXT_MAX], u64 ns)
 	return ns ? buffer : "0s";
 }
 
-/* Its own times are in the stretch that it gets. */
+/* The rule's "start" and "for" are left out, because FROM and UNTIL already include them. */
 static void print_rule(char buffer[RF_LINE_MAX], const struct timed_rule *timed)
 {
 	struct rf_text text = rf_text_in(buffer, RF_LINE_MAX);
@@ -84,7 +84,7 @@ void scenario_describe(const struct scenario_run *run)
 		printf("expect %s\n", expected);
 		free(expected);
 	}
-	printf("The scenario is valid, and its faults end within %s%s.\n",
+	printf("The scenario is valid. Its faults end no later than %s after %s.\n",
 	       time_text(time, scenario->duration),
-	       scenario->starts_on_traffic ? " of the first traffic" : "");
+	       scenario->starts_on_traffic ? "the first traffic" : "it starts");
 }

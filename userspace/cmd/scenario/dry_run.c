@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The QPs that a scenario would hit now, and those that it selects but cannot reach. */
+/*
+ * --dry-run lists the QPs that each rule would hit now, and those that it selects but cannot reach.
+ */
 #include "backend/library.h"
 #include "backend/netlink.h"
 #include "run.h"
@@ -12,7 +14,7 @@ static void take_link(const struct message *message, void *transports)
 	free(link);
 }
 
-/* Such a rule is for QPs that are yet to connect, or for no QP at all. */
+/* Such a rule acts on QPs that have not connected yet, or on objects other than QPs. */
 static bool acts_before_traffic(const struct rf_rule *rule)
 {
 	return !(rule->planes & RF_WIRE) &&
@@ -45,14 +47,16 @@ static bool add_qps(json_object *entry, const struct rf_rule *rule, json_object 
 		why_not = rf_rule_reach(rule, &info, &plane);
 		if (!why_not && plane == RDMAFAULT_PLANE_VERBS && list.qps[i].connected &&
 		    rule->form[plane].points == RF_AT(CONNECT))
-			why_not = "it is already connected, and this acts at connect";
+			why_not = "the QP is already connected, and this rule acts only at connect";
 		qp = qp_json(&list.qps[i]);
 		json_add_string(qp, "plane", why_not ? NULL : rf_plane_names[plane]);
 		json_add_string(qp, "why_not", why_not);
 		json_object_array_add(why_not ? misses : hits, qp);
 	}
 	qps_free(&list);
-	return acts_before_traffic(rule) ? any_live || !names_owner : json_object_array_length(hits);
+	if (acts_before_traffic(rule))
+		return any_live || !names_owner;
+	return json_object_array_length(hits);
 }
 
 static void add_rows(struct table *table, json_object *qps)
@@ -84,7 +88,7 @@ static void print_entry(json_object *entry)
 
 	printf("line %llu: %s\n", number_member(entry, "line"), string_member(entry, "rule"));
 	if (!json_object_array_length(hits) && !json_object_array_length(misses)) {
-		puts("It selects no QP now.");
+		puts("This rule selects no QP at present.");
 		return;
 	}
 	table_begin(&table, headers);
@@ -109,20 +113,15 @@ int scenario_dry_run(struct scenario_run *run)
 	rules = json_add_array(plan, "rules");
 	for (i = 0; i < run->scenario->rule_count; i++) {
 		const struct timed_rule *timed = &run->scenario->rules[i];
-		json_object *entry = json_append_object(rules);
-		char *text = run_rule_format(run, i, 0);
+		json_object *entry = report_add_rule(rules, run, i);
 
-		json_add_string(entry, "name", *timed->name ? timed->name : NULL);
-		json_add_number(entry, "line", timed->location.line);
-		json_add_string(entry, "rule", text);
-		/* A command makes its QPs later, and a netdev may not be watched yet. */
+		/* A command creates its QPs later, and a netdev may not be tapped yet. */
 		if (!add_qps(entry, &timed->rule, transports) && !run->command &&
 		    !timed->rule.in_line) {
 			warning("%s:%u: this rule would hit nothing now; check its selectors with 'rdmafault stat show'",
 				run->source.origin, timed->location.line);
 			unmatched++;
 		}
-		free(text);
 		if (json_output)
 			continue;
 		fputs(i ? "\n" : "", stdout);

@@ -1,20 +1,44 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The measures "recovery" and "stall". The module and the library time each QP
- * (core/progress.h). This takes the longest of their figures, and follows the
- * traffic from a QP that is lost to those that replace it (outage.h).
+ * This file computes the measures "recovery" and "stall". The module and the library time
+ * each QP (core/rule/progress.h), and the result is the longest of those times.
+ *
+ * When a QP is lost, an outage begins, and both clocks run until new QPs carry traffic in
+ * its place. They must belong to the same application or ULP, and have the same peer. As
+ * many must work at once as were lost together: a reconnect that brings up only its first
+ * QP and then gives up does not end the outage.
  */
 #include "core/rule/progress.h"
 #include "run.h"
 
-/* A QP's end, or its first progress. */
+/* A QP's recovery is timed from one of these two: see rf_recovery_time(). */
+struct recovery_start {
+	u64 last_fault;
+	u64 rule_end;
+};
+
+struct outage {
+	u32 serial;
+	char *owner;		/* This names a ULP or an application, and is empty in line. */
+	const char *type;
+	struct rf_addr peer;
+	u64 began;		/* A QP that is older than this is not a replacement. */
+	u64 stalled_since;
+	struct recovery_start *starts;	/* There is one for each lost QP that was hit. */
+	size_t start_count;
+	size_t lost;
+	size_t replaced;
+	bool replacing;		/* A new QP has carried traffic, even if it has failed since. */
+};
+
+/* An event is the end of a QP's connection, or its first progress. */
 struct qp_event {
 	u64 time;
 	size_t index;
 	bool is_end;
 };
 
-/* A program that was killed has left no time in the library's record. */
+/* The library records no end time if the application is killed, so the sample's time is used. */
 static u64 end_time(const struct qp_record *qp, const struct qp_history *history, u64 now)
 {
 	return qp->progress[RDMAFAULT_P_ENDED] ?: qp->closed ? history->ended ?: now : 0;
@@ -28,22 +52,23 @@ static bool has_traffic(const struct qp_record *qp)
 	       (!qp->no_wire && value[RDMAFAULT_C_RX_PACKETS]);
 }
 
-/* A QP that no rule selects is not timed. The sample that shows its traffic must do. */
-static u64 first_progress_time(const struct qp_record *qp, const struct qp_history *history, u64 now)
+/* A QP that no rule selects is not timed, so the first sample that shows traffic gives the time. */
+static u64 first_progress_time(const struct qp_record *qp, const struct qp_history *history,
+			       u64 now)
 {
 	if (qp->timed)
 		return qp->progress[RDMAFAULT_P_FIRST_PROGRESS];
 	return history->first_progress ?: has_traffic(qp) ? end_time(qp, history, now) ?: now : 0;
 }
 
-/* For a QP from before the run. */
+/* This marks the events of a QP from before the run as already handled. */
 void recovery_init_history(const struct qp_record *qp, struct qp_history *history, u64 now)
 {
 	history->ended = end_time(qp, history, now);
 	history->first_progress = first_progress_time(qp, history, now);
 }
 
-/* Its owner tore it down while it was stalled by a fault. */
+/* Return: whether the QP's owner tore it down while a fault had it stalled. */
 bool qp_was_abandoned(const struct qp_record *qp)
 {
 	const u64 *progress = qp->progress;
@@ -88,7 +113,8 @@ static void update_maxima(struct recovery *recovery, const struct qp_record *qp)
 	recovery->any_request |= progress[RDMAFAULT_P_LONGEST_STALL] ||
 				 progress[RDMAFAULT_P_WAITING_SINCE];
 	recovery->hit_unobservable |= was_hit(recovery, qp) && !is_observable(qp);
-	recovery->any_unobservable |= qp->reliable && qp_may_have_traffic(qp) && !qp->stall_measured;
+	recovery->any_unobservable |= qp->reliable && qp_may_have_traffic(qp) &&
+				      !qp->stall_measured;
 	if (rule && !rule_was_survived(recovery, rule)) {
 		recovery->survived = grown(recovery->survived, recovery->survived_count,
 					   sizeof(rule));
@@ -97,14 +123,46 @@ static void update_maxima(struct recovery *recovery, const struct qp_record *qp)
 }
 
 /*
- * A program that stops after a set time closes its QPs with requests in flight. That is
- * no loss, if the traffic was flowing and has got past that rule's faults before.
+ * An application that stops after a fixed time closes its QPs with requests in flight. Such a QP is
+ * not lost if its traffic was flowing and a QP has recovered from the same rule before.
  */
 static bool is_lost(const struct recovery *recovery, const struct qp_record *qp)
 {
 	return qp->failed ||
 	       (is_recovering(recovery, qp) &&
-		(qp_was_abandoned(qp) || !rule_was_survived(recovery, qp->progress[RDMAFAULT_P_RULE])));
+		(qp_was_abandoned(qp) ||
+		 !rule_was_survived(recovery, qp->progress[RDMAFAULT_P_RULE])));
+}
+
+/* Owners are compared by name and not by PID, so that an application may be restarted. */
+static const char *owner_name(const struct qp_record *qp)
+{
+	return qp->owner ?: qp->comm ?: "";
+}
+
+/* A QP that failed to connect, or was reset, has no peer to compare. */
+static bool outage_matches(const struct outage *outage, const struct qp_record *qp)
+{
+	return !strcmp(outage->owner, owner_name(qp)) && !strcmp(outage->type, qp->type) &&
+	       (!rf_addr_is_set(&outage->peer) || !rf_addr_is_set(&qp->peer) ||
+		rf_addr_equal(&outage->peer, &qp->peer));
+}
+
+static u64 outage_recovery_time(const struct outage *outage, u64 now)
+{
+	u64 longest = 0;
+	size_t i;
+
+	for (i = 0; i < outage->start_count; i++)
+		longest = max(longest, rf_recovery_time(outage->starts[i].last_fault,
+							outage->starts[i].rule_end, now));
+	return longest;
+}
+
+static void outage_free(struct outage *outage)
+{
+	free(outage->owner);
+	free(outage->starts);
 }
 
 static struct outage *find_outage(const struct recovery *recovery, const struct qp_record *qp)
@@ -129,7 +187,10 @@ static void count_replacement(struct outage *outage, struct qp_history *history)
 	outage->replacing = true;
 }
 
-/* Return: when the last of the replacements that are already there began to work, or 0. */
+/*
+ * This counts the replacements that already exist. Return: the time at which the last of them began
+ * to carry traffic, or 0.
+ */
 static u64 find_replacements(struct outage *outage, const struct sample *sample)
 {
 	u64 latest = 0;
@@ -159,7 +220,9 @@ static void end_if_replaced(struct recovery *recovery, struct outage *outage, u6
 	*outage = recovery->outages[--recovery->outage_count];
 }
 
-/* One that failed after it had got past its last fault has its failure for a fault. */
+/*
+ * If the QP had recovered from its last fault before it failed, recovery is timed from the failure.
+ */
 static void add_lost_qp(const struct recovery *recovery, struct outage *outage,
 			const struct qp_record *qp, u64 ended)
 {
@@ -167,14 +230,16 @@ static void add_lost_qp(const struct recovery *recovery, struct outage *outage,
 
 	outage->stalled_since = min(outage->stalled_since,
 				    min(progress[RDMAFAULT_P_WAITING_SINCE] ?: ended, ended));
-	if (was_hit(recovery, qp))
-		outage_add_start(outage, (struct recovery_start){
-			is_recovering(recovery, qp) ? progress[RDMAFAULT_P_LAST_FAULT] : ended,
-			progress[RDMAFAULT_P_RULE_END]
-		});
+	if (!was_hit(recovery, qp))
+		return;
+	outage->starts = grown(outage->starts, outage->start_count, sizeof(*outage->starts));
+	outage->starts[outage->start_count++] = (struct recovery_start){
+		is_recovering(recovery, qp) ? progress[RDMAFAULT_P_LAST_FAULT] : ended,
+		progress[RDMAFAULT_P_RULE_END]
+	};
 }
 
-/* Its owner may have connected anew before it let go of this QP. */
+/* The owner may have reconnected before it closed @qp, so the outage may be over at once. */
 static void begin_outage(struct recovery *recovery, const struct sample *sample,
 			 const struct qp_record *qp, u64 ended)
 {
@@ -185,14 +250,22 @@ static void begin_outage(struct recovery *recovery, const struct sample *sample,
 		began = min(began, qp->progress[RDMAFAULT_P_LAST_FAULT]);
 	recovery->outages = grown(recovery->outages, recovery->outage_count, sizeof(*outage));
 	outage = &recovery->outages[recovery->outage_count++];
-	*outage = outage_init(qp, ++recovery->outages_begun, began);
-	outage->lost = 1;
+	*outage = (struct outage){
+		.serial = ++recovery->outages_begun,
+		.owner = checked(strdup(owner_name(qp))),
+		.type = qp->type,
+		.peer = qp->peer,
+		.began = began,
+		.stalled_since = U64_MAX,
+		.lost = 1,
+	};
 	add_lost_qp(recovery, outage, qp, ended);
 	replaced_at = find_replacements(outage, sample);
 	end_if_replaced(recovery, outage, replaced_at);
 }
 
-static void handle_end(struct recovery *recovery, const struct sample *sample, size_t index, u64 time)
+static void handle_end(struct recovery *recovery, const struct sample *sample, size_t index,
+		       u64 time)
 {
 	struct qp_history *history = &sample->history[index];
 	const struct qp_record *qp = &sample->list.qps[index];
@@ -218,8 +291,8 @@ static void handle_end(struct recovery *recovery, const struct sample *sample, s
 		outage->lost++;
 }
 
-static void handle_first_progress(struct recovery *recovery, const struct sample *sample, size_t index,
-				  u64 time)
+static void handle_first_progress(struct recovery *recovery, const struct sample *sample,
+				  size_t index, u64 time)
 {
 	struct qp_history *history = &sample->history[index];
 	const struct qp_record *qp = &sample->list.qps[index];
@@ -243,7 +316,10 @@ static int compare_events(const void *first, const void *second)
 				    a->is_end - b->is_end;
 }
 
-/* The QPs are listed one by one, so what happened meanwhile is left to the next sample. */
+/*
+ * This handles the events in time order. Listing the QPs is not atomic, so events that are newer
+ * than the start of the listing are left for the next sample.
+ */
 static void replay_events(struct recovery *recovery, const struct sample *sample)
 {
 	struct qp_event *events = checked(calloc(2 * sample->list.count + 1, sizeof(*events)));
@@ -263,8 +339,10 @@ static void replay_events(struct recovery *recovery, const struct sample *sample
 	}
 	qsort(events, count, sizeof(*events), compare_events);
 	for (i = 0; i < count; i++)
-		(events[i].is_end ? handle_end : handle_first_progress)(recovery, sample, events[i].index,
-									events[i].time);
+		if (events[i].is_end)
+			handle_end(recovery, sample, events[i].index, events[i].time);
+		else
+			handle_first_progress(recovery, sample, events[i].index, events[i].time);
 	free(events);
 }
 
@@ -274,7 +352,7 @@ static void update_unrecovered(struct recovery *recovery, const struct qp_record
 	u64 since = progress[RDMAFAULT_P_WAITING_SINCE];
 
 	if (is_recovering(recovery, qp)) {
-		recovery->unrecovered = "a QP that was hit carried no traffic past its last fault";
+		recovery->unrecovered = "a QP that was hit made no progress after its last fault";
 		recovery->unrecovered_for =
 			max(recovery->unrecovered_for,
 			    rf_recovery_time(progress[RDMAFAULT_P_LAST_FAULT],
@@ -314,42 +392,54 @@ void recovery_sample(struct recovery *recovery, const struct sample *sample,
 		if (!outage->start_count)
 			continue;
 		recovery->unrecovered = outage->replacing ?
-			"a QP that was hit is gone, and only some of its connection's QPs came back" :
+			"a QP that was hit is gone, and only some QPs of its connection were replaced" :
 			"a QP that was hit is gone, and no new QP carried traffic in its place";
 		recovery->unrecovered_for = max(recovery->unrecovered_for,
 						outage_recovery_time(outage, sample->time));
 	}
 }
 
-/* Busy QPs always have work outstanding: only a wait from before @faults_ended is a stall. */
-bool recovery_is_stalled(const struct recovery *recovery, u64 faults_ended)
+bool recovery_is_pending(const struct scenario_run *run)
 {
-	return recovery->outage_count || recovery->stalled_since < faults_ended;
+	return run->recovery.unrecovered;
 }
 
-struct measurement recovery_measure(const struct recovery *recovery, const char *lost)
+/* A busy QP always has work outstanding, so only a wait that began under the faults counts. */
+bool stall_is_pending(const struct scenario_run *run)
 {
+	u64 faults_ended = run->origin == U64_MAX ? 0 : run->origin + run->faults_ended;
+
+	return run->recovery.outage_count || run->recovery.stalled_since < faults_ended;
+}
+
+struct measurement recovery_measure(const struct scenario_run *run,
+				    const struct expectation *expectation)
+{
+	const struct recovery *recovery = &run->recovery;
+
 	if (!recovery->any_hit)
-		return measurement_unknown(lost ?: "no QP was hit, so none could recover");
+		return measurement_unknown(run->stats.lost ?: "no fault hit a QP, so there is no recovery to time");
 	if (recovery->unrecovered && recovery->hit_unobservable)
-		return measurement_unknown("neither packets nor completions are seen on a QP that was hit");
+		return measurement_unknown("rdmafault sees neither packets nor completions on a QP that was hit");
 	return measurement_at_least(max(recovery->longest, recovery->unrecovered_for),
-				    recovery->unrecovered ?: lost);
+				    recovery->unrecovered ?: run->stats.lost);
 }
 
-struct measurement stall_measure(const struct recovery *recovery, u64 faults_ended,
-				 const char *lost)
+struct measurement stall_measure(const struct scenario_run *run,
+				 const struct expectation *expectation)
 {
+	const struct recovery *recovery = &run->recovery;
 	u64 now = recovery->sampled_at;
 	u64 longest = max(recovery->longest_stall, now - min(now, recovery->stalled_since));
-	const char *unseen = recovery->any_unobservable ?
-			     "neither packets nor completions are seen on some of the QPs" : NULL;
+	const char *missing = run->stats.lost;
 
-	if (recovery_is_stalled(recovery, faults_ended))
-		return measurement_at_least(longest, "the stall had not ended");
+	if (recovery->any_unobservable)
+		missing = "rdmafault sees neither packets nor completions on some of the QPs";
+	if (stall_is_pending(run))
+		return measurement_at_least(longest, "a QP was still stalled when the run ended");
 	if (!recovery->any_request && !longest)
-		return measurement_unknown(unseen ?: lost ?: "no QP had a request outstanding");
-	return measurement_at_least(longest, unseen ?: lost);
+		return measurement_unknown(missing ?: "no QP had a request outstanding");
+	return measurement_at_least(longest, missing);
 }
 
 void recovery_free(struct recovery *recovery)

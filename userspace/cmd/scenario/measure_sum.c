@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The measures that are sums over QPs: counters, failed_qps and new_qps. */
+/* These measures are sums over QPs: the counters, failed_qps and new_qps. */
 #include "run.h"
 
 #define UNKNOWN_CAUSE (RDMAFAULT_C_RETRANSMITS + RDMAFAULT_CAUSE_UNKNOWN)
@@ -17,8 +17,9 @@ struct qp_record deltas_total(const struct qp_delta *deltas, size_t count)
 	return total;
 }
 
-/* Return: whether any counter of the expectation is measured. */
-static bool read_counters(const struct expectation *expectation, const struct qp_record *qp, u64 *sum)
+/* Return: whether any of the expectation's counters is measured on @qp. */
+static bool read_counters(const struct expectation *expectation, const struct qp_record *qp,
+			  u64 *sum)
 {
 	u32 first = expectation->first_counter, i;
 	bool measured = false;
@@ -41,8 +42,8 @@ static bool is_cause(int counter)
 	return counter >= RDMAFAULT_C_RETRANSMITS && counter < UNKNOWN_CAUSE;
 }
 
-static void add_counters(struct qp_sum *sum, const struct expectation *expectation,
-			 const struct qp_delta *deltas, size_t count)
+void sum_add_counters(struct qp_sum *sum, const struct expectation *expectation,
+		      const struct qp_delta *deltas, size_t count)
 {
 	struct qp_record total = deltas_total(deltas, count);
 	int counter = expectation->first_counter;
@@ -62,7 +63,7 @@ static void add_counters(struct qp_sum *sum, const struct expectation *expectati
 			bounded &= is_cause(counter) && since->measured[UNKNOWN_CAUSE];
 		}
 	}
-	/* A port's counts stand in for those of its QPs, but the port may lack this one. */
+	/* A port's counters replace those of its QPs in the total, but it may lack this counter. */
 	read_counters(expectation, &total, &value);
 	value = max(value, per_qp);
 	sum->low += value;
@@ -73,54 +74,56 @@ static void add_counters(struct qp_sum *sum, const struct expectation *expectati
 		sum->high += value + (partial ? total.counters.value[UNKNOWN_CAUSE] : 0);
 }
 
-/* A consumer that has waited in vain may move its QP to ERR before the device does. */
+/* An application or ULP that times out may move its QP to ERR before the device does. */
 static u64 count_failures(const struct qp_record *qp)
 {
 	return qp->progress[RDMAFAULT_P_FAILURES] +
 	       (!qp->failed && qp_is_in_error(qp) && qp_was_abandoned(qp));
 }
 
-static void add_qp(struct qp_sum *sum, enum measure measure, const struct qp_delta *delta)
-{
-	const struct qp_record *qp = &delta->since;
-
-	if (measure == MEASURE_FAILED_QPS && qp->in_line) {
-		sum->partial |= qp_has_packets(qp);
-		return;
-	}
-	sum->measured = true;
-	if (measure == MEASURE_NEW_QPS)
-		sum->low += delta->is_new;
-	else
-		sum->low += count_failures(qp) > (delta->last ? count_failures(delta->last) : 0);
-}
-
-void sum_add(struct qp_sum *sum, const struct expectation *expectation,
-	     const struct qp_delta *deltas, size_t count)
+void sum_add_failed_qps(struct qp_sum *sum, const struct expectation *expectation,
+			const struct qp_delta *deltas, size_t count)
 {
 	size_t i;
 
-	sum->any_selected |= count > 0;
-	if (expectation->measure == MEASURE_COUNTERS) {
-		add_counters(sum, expectation, deltas, count);
-		return;
+	for (i = 0; i < count; i++) {
+		const struct qp_record *qp = &deltas[i].since, *last = deltas[i].last;
+
+		/* The state of a QP that is only seen in line is not known. */
+		if (qp->in_line) {
+			sum->partial |= qp_has_packets(qp);
+			continue;
+		}
+		sum->measured = true;
+		sum->low += count_failures(qp) > (last ? count_failures(last) : 0);
 	}
-	for (i = 0; i < count; i++)
-		add_qp(sum, expectation->measure, &deltas[i]);
 	sum->high = sum->partial ? U64_MAX : sum->low;
 }
 
-struct measurement sum_measure(const struct qp_sum *sum, const char *lost)
+void sum_add_new_qps(struct qp_sum *sum, const struct expectation *expectation,
+		     const struct qp_delta *deltas, size_t count)
 {
-	/* Else a mistaken selector would satisfy every "= 0". */
+	sum->measured = true;
+	while (count--)
+		sum->low += deltas[count].is_new;
+	sum->high = sum->low;
+}
+
+struct measurement sum_measure(const struct scenario_run *run,
+			       const struct expectation *expectation)
+{
+	const struct qp_sum *sum = &run->stats.sums[expectation - run->scenario->expectations];
+	const char *lost = run->stats.lost;
+
+	/* Without this test, a mistyped selector would satisfy every "= 0". */
 	if (!sum->any_selected)
-		return measurement_unknown(lost ?: "no QP was selected");
+		return measurement_unknown(lost ?: "no QP was selected; check the selectors");
 	if (!sum->measured)
-		return measurement_unknown("it cannot be measured on these QPs; 'rdmafault link show' says why");
+		return measurement_unknown("not measurable on the selected QPs; 'rdmafault link show' says why");
 	if (lost)
 		return measurement_at_least(sum->low, lost);
 	return (struct measurement){
 		true, sum->low, sum->high,
-		"it cannot be measured on some of these QPs; selectors can leave them out"
+		"not measurable on some of the selected QPs; add selectors to exclude them"
 	};
 }

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The measure "throughput": the rate from the first fault on, as a share of the rate before it. */
+/* "throughput" is the rate after the first fault, as a share of the rate before it. */
 #include "run.h"
 
-/* A program sets up with a few messages, and may then pause. They are no part of its rate. */
+/*
+ * An application often exchanges a few messages and then pauses before its real traffic starts. The
+ * baseline rate therefore leaves out the first twentieth of the traffic.
+ */
 #define WARM_UP_DIVISOR 20
 
-/* Halves the readings, but keeps the last. */
+/* This drops every second reading, and keeps the last one. */
 static void halve_readings(struct throughput *throughput)
 {
 	size_t i;
@@ -16,7 +19,7 @@ static void halve_readings(struct throughput *throughput)
 	throughput->spacing = 2 * throughput->spacing + 1;
 }
 
-/* @faulted: the first fault may have come by the time that @reading was complete. */
+/* @faulted is true if the first fault may have fired before @reading was complete. */
 void throughput_add(struct throughput *throughput, struct traffic_reading reading, bool faulted)
 {
 	throughput->faulted |= faulted;
@@ -40,9 +43,13 @@ static double rate_between(struct traffic_reading from, struct traffic_reading t
 	       (double)(to.carried - from.carried) / (double)(to.time - from.time) : 0;
 }
 
-/* @done: the command has finished its work, so the time that it took to exit is left out. */
-struct measurement throughput_measure(const struct throughput *throughput, bool done, const char *lost)
+struct measurement throughput_measure(const struct scenario_run *run,
+				      const struct expectation *expectation)
 {
+	const struct throughput *throughput = &run->throughput;
+	/* If the command finished its work early, the time that it took to exit is left out. */
+	bool done = !run->status && run->command_ended < run->scenario->duration &&
+		    !run->recovery.outage_count;
 	struct traffic_reading split = throughput->last_before;
 	double baseline = 0, faulted;
 	size_t i;
@@ -50,12 +57,12 @@ struct measurement throughput_measure(const struct throughput *throughput, bool 
 	for (i = 0; !baseline && i < throughput->count; i++)
 		if (throughput->before[i].carried > split.carried / WARM_UP_DIVISOR)
 			baseline = rate_between(throughput->before[i], split);
-	if (lost)
-		return measurement_unknown(lost);
+	if (run->stats.lost)
+		return measurement_unknown(run->stats.lost);
 	if (!throughput->faulted)
-		return measurement_unknown("no fault came, or only in the last moment of the duration");
+		return measurement_unknown("no fault fired, or the first fired too near the end of the duration");
 	if (!baseline)
-		return measurement_unknown("too little traffic was seen before the first fault; start the rule later, as with 'start on traffic' and 'at 2s'");
+		return measurement_unknown("too little traffic was seen before the first fault; start the rule later, for example with 'start on traffic' and 'at 2s'");
 	faulted = rate_between(split, done ? throughput->last_traffic : throughput->latest);
 	return measurement_exact((u64)(min(faulted / baseline, 1e6) * RF_CERTAIN));
 }

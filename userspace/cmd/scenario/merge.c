@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Many runs' reports as one verdict and one timeline. */
+/* This file merges the reports of many runs into one verdict and one timeline. */
 #include "report.h"
 
 static bool has_run(json_object *runs, const char *host)
@@ -26,52 +26,28 @@ static void add_missing(json_object *runs, const char *hosts)
 		json_add_string(run, "host", host);
 		json_add_string(run, "verdict", "missing");
 		json_add_array(run, "expectations");
-		run_add_failure(run, "the host reported", "there is no report from it");
+		run_add_failure(run, "the host reported", "this host has no report");
 		json_add_array(run, "rules");
 		json_add_array(run, "timeline");
 	}
 	free(list);
 }
 
-/* An event, and its place among those of the same instant. */
-struct sort_entry {
-	json_object *event;
-	double time;
-	size_t order;
-};
-
-static int compare_entries(const void *first, const void *second)
-{
-	const struct sort_entry *a = first, *b = second;
-
-	return (a->time > b->time) - (a->time < b->time) ?:
-	       (a->order > b->order) - (a->order < b->order);
-}
-
 static void merge_timelines(json_object *timeline, json_object *runs)
 {
-	struct sort_entry *entries = NULL;
 	json_object *run, *event;
-	size_t count = 0, i, j;
+	size_t i, j;
 
 	for_each_element(run, i, runs) {
 		for_each_element(event, j, member(run, "timeline")) {
 			json_add_string(event, "host", string_member(run, "host"));
-			entries = grown(entries, count, sizeof(*entries));
-			entries[count] = (struct sort_entry){
-				event, json_object_get_double(member(event, "time")), count
-			};
-			count++;
+			json_object_array_add(timeline, json_object_get(event));
 		}
 	}
-	if (count)
-		qsort(entries, count, sizeof(*entries), compare_entries);
-	for (i = 0; i < count; i++)
-		json_object_array_add(timeline, json_object_get(entries[i].event));
-	free(entries);
+	timeline_sort(timeline, "time");
 }
 
-/* @hosts names those that must have a report, with commas between. The caller puts the result. */
+/* @hosts is a comma-separated list of hosts that must have a report. The caller puts the result. */
 json_object *reports_merge(char **paths, size_t count, const char *hosts)
 {
 	json_object *merged = checked(json_object_new_object());

@@ -1,38 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Whether the runs of a merged report belong together, and so prove something. */
+/* A merged verdict means something only if its runs belong together. This file checks that. */
 #include "report.h"
-
-/*
- * Of a scenario's text, without comments and white space, which may change on the way
- * to a host, as when Ansible copies it.
- */
-u32 scenario_checksum(const char *text, size_t len)
-{
-	bool in_comment = false;
-	u32 crc = 0;
-	size_t i;
-
-	for (i = 0; i < len; i++) {
-		u8 byte = text[i];
-
-		in_comment = byte == '#' || (in_comment && byte != '\n' && byte != '\r');
-		if (!in_comment && !isspace(byte))
-			crc = crc32_le(crc, &byte, 1);
-	}
-	return crc;
-}
-
-bool run_is_control(json_object *run)
-{
-	return member(run, "faults") && !json_object_get_boolean(member(run, "faults"));
-}
 
 static bool members_equal(json_object *a, json_object *b, const char *key)
 {
 	return json_object_equal(member(a, key), member(b, key));
 }
 
-/* Without its selectors and its seed, which differ from host to host. */
+/* The selectors and the seed are left out, because they differ from host to host. */
 static void print_fault(char buffer[RF_LINE_MAX], json_object *rule)
 {
 	struct rf_text text = rf_text_in(buffer, RF_LINE_MAX);
@@ -90,8 +65,8 @@ static bool same_checks(json_object *a, json_object *b)
 }
 
 /*
- * A report need not have a checksum. Then its rules and checks tell, but only those
- * of a run that passed are complete, and a parameter can change any word of them.
+ * The checksum is optional in a report. Without it, the rules and checks are compared instead. Only
+ * a run that passed lists all of them, and a parameter can change any word in them.
  */
 static bool same_text(json_object *a, json_object *b)
 {
@@ -101,12 +76,12 @@ static bool same_text(json_object *a, json_object *b)
 		return false;
 	if (!member_is(a, "verdict", "passed") || !member_is(b, "verdict", "passed"))
 		return true;
-	/* Versions that differ in having a checksum also differ in the checks of every run. */
+	/* Versions of rdmafault that write no checksum also have different built-in checks. */
 	return same_rules(a, b) &&
 	       (member(a, "checksum") || member(b, "checksum") || same_checks(a, b));
 }
 
-/* Return: what speaks against the run's own "passed", or NULL. */
+/* Return: why the run's checks contradict its verdict "passed", or NULL. */
 static const char *find_contradiction(json_object *run)
 {
 	json_object *check;
@@ -117,10 +92,10 @@ static const char *find_contradiction(json_object *run)
 		return NULL;
 	for_each_element(check, i, member(run, "expectations")) {
 		if (!member_is(check, "result", "passed") && !member_is(check, "result", "skipped"))
-			return "it says 'passed', but one of its checks did not pass";
+			return "the verdict is 'passed', but one of its checks did not pass";
 		any |= member_is(check, "result", "passed");
 	}
-	return any ? NULL : "it says 'passed', but none of its checks passed";
+	return any ? NULL : "the verdict is 'passed', but none of its checks passed";
 }
 
 static bool is_repeated(json_object *runs, size_t index)
@@ -136,67 +111,42 @@ static bool is_repeated(json_object *runs, size_t index)
 	return false;
 }
 
-/* Takes over @detail. */
-static void add_failure(json_object *failures, size_t index, const char *expect, char *detail)
-{
-	json_object *failure = json_append_object(failures);
-
-	json_add_number(failure, "run", index);
-	json_add_string(failure, "expect", expect);
-	json_add_string(failure, "detail", detail);
-	free(detail);
-}
-
-static void check_run(json_object *failures, json_object *runs, size_t index, bool any_faults)
+/* This compares the unchanged reports in @runs, and adds any failure to @result. */
+static void check_run(json_object *result, json_object *runs, size_t index, bool any_faults)
 {
 	json_object *run = json_object_array_get_idx(runs, index);
 	json_object *first = json_object_array_get_idx(runs, 0);
 	const char *host = string_member(first, "host");
 
 	if (!members_equal(run, first, "scenario"))
-		add_failure(failures, index, "the same scenario ran",
-			    format_string("it ran %s, and %s ran %s",
-					  string_member(run, "scenario"), host,
-					  string_member(first, "scenario")));
+		run_add_failure(result, "the same scenario ran", "this host ran %s, but %s ran %s",
+				string_member(run, "scenario"), host,
+				string_member(first, "scenario"));
 	else if (!same_text(run, first))
-		add_failure(failures, index, "the same scenario ran",
-			    format_string("its scenario has the name of %s's, but another text", host));
+		run_add_failure(result, "the same scenario ran",
+				"%s ran a scenario with the same name but different content", host);
 	if (any_faults && run_is_control(run))
-		add_failure(failures, index, "the faults were on",
-			    format_string("it ran with --no-faults, and other runs did not"));
+		run_add_failure(result, "the faults were on",
+				"this run used --no-faults, but other runs did not");
 	if (is_repeated(runs, index))
-		add_failure(failures, index, "the run is counted once",
-			    format_string("its report is given twice"));
+		run_add_failure(result, "the run is counted once", "this report was given twice");
 	if (find_contradiction(run))
-		add_failure(failures, index, "the verdict follows from the checks",
-			    format_string("%s", find_contradiction(run)));
+		run_add_failure(result, "the verdict follows from the checks", "%s",
+				find_contradiction(run));
 }
 
-void run_add_failure(json_object *run, const char *expect, const char *detail)
-{
-	json_object *check = json_append_object(member(run, "expectations"));
-
-	json_add_string(check, "expect", expect);
-	json_add_string(check, "result", "failed");
-	json_add_string(check, "detail", detail);
-	if (member_is(run, "verdict", "passed"))
-		json_add_string(run, "verdict", "failed");
-}
-
-/* Fails each of @runs that does not belong with the first, with a check that says why. */
+/* This adds a failed check to each of @runs that does not belong with the first. */
 void runs_check(json_object *runs)
 {
-	json_object *failures = checked(json_object_new_array()), *run, *failure;
+	json_object *unchanged = NULL, *run;
 	bool any_faults = false;
 	size_t i;
 
+	if (json_object_deep_copy(runs, &unchanged, NULL))
+		die(STATUS_REFUSED, "out of memory");
 	for_each_element(run, i, runs)
 		any_faults |= !run_is_control(run);
-	/* All are compared as they were loaded, and only then changed. */
 	for_each_element(run, i, runs)
-		check_run(failures, runs, i, any_faults);
-	for_each_element(failure, i, failures)
-		run_add_failure(json_object_array_get_idx(runs, number_member(failure, "run")),
-				string_member(failure, "expect"), string_member(failure, "detail"));
-	json_object_put(failures);
+		check_run(run, unchanged, i, any_faults);
+	json_object_put(unchanged);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A scenario file as a sequence of statements, one to a line. */
+/* A scenario file has one statement on each line. This file splits it and dispatches them. */
 #include "parser.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
@@ -16,14 +16,14 @@ static bool parse_format(struct parser *parser)
 	u64 format;
 
 	if (parser->has_format)
-		return rf_scan_fail(scan, "is given twice: a file holds one scenario");
+		return rf_scan_fail(scan, "is given twice; a file can hold only one scenario");
 	parser->has_format = true;
-	if (!rf_scan_value(scan, "the version of the format: write 'scenario 1'"))
+	if (!rf_scan_value(scan, "the format version: write 'scenario 1'"))
 		return false;
 	if (!rf_scan_number(scan, 1, U32_MAX, &format))
-		return rf_scan_fail(scan, "is not a version of the format: write 'scenario 1'");
+		return rf_scan_fail(scan, "is not a format version; write 'scenario 1'");
 	return format == SCENARIO_FORMAT ||
-	       rf_scan_fail(scan, "is a newer format than this rdmafault reads, which is %d",
+	       rf_scan_fail(scan, "is a newer format than this rdmafault can read (format %d); upgrade rdmafault",
 			    SCENARIO_FORMAT);
 }
 
@@ -38,7 +38,7 @@ static bool parse_title(struct parser *parser)
 	title = rf_text_in(scenario->title, sizeof(scenario->title));
 	while (rf_scan_next(scan))
 		rf_text_word(&title, "%.*s", scan->word.len, rf_scan_text(scan));
-	return title.len || rf_scan_value(scan, "a few words");
+	return title.len || rf_scan_value(scan, "a short description of the scenario");
 }
 
 static bool parse_seed(struct parser *parser)
@@ -71,7 +71,7 @@ static bool parse_start(struct parser *parser)
 	parser->scenario->starts_on_traffic = true;
 	return (rf_scan_accept(scan, "on") && rf_scan_accept(scan, "traffic")) ||
 	       rf_fail(scan->error, scan->keyword,
-		       "'start' takes the words 'on traffic'; to start a rule later, write 'at 5s add ...'");
+		       "'start' must be followed by 'on traffic'; to start a rule later, write 'at 5s add ...'");
 }
 
 static const struct statement {
@@ -108,14 +108,18 @@ static bool fail_unknown(struct rf_scan *scan)
 	return false;
 }
 
-/* Text from a web page or a terminal has bytes that nobody sees, and that a name would take in. */
+/*
+ * Text that is copied from a web page or a terminal can contain invisible bytes. They would
+ * silently become part of a name, so they are replaced or refused here.
+ */
 static bool start_line(struct parser *parser)
 {
+	const struct location *location = &parser->location;
 	struct rf_scan *scan = &parser->scan, ahead;
 	char *space = parser->line;
 	size_t i;
 
-	if (!rf_scan_start(scan, parser->location.text, parser->location.len, &parser->error->cause))
+	if (!rf_scan_start(scan, location->text, location->len, &parser->error->cause))
 		return false;
 	*(char *)mempcpy(parser->line, scan->line, scan->len) = '\0';
 	while ((space = strstr(space, NO_BREAK_SPACE)))
@@ -125,7 +129,7 @@ static bool start_line(struct parser *parser)
 	for (ahead = *scan; rf_scan_next(&ahead);)
 		for (i = 0; i < ahead.word.len; i++)
 			if (iscntrl((u8)rf_scan_text(&ahead)[i]))
-				return rf_scan_fail(&ahead, "holds a control character, as a terminal's colours do: save the file as plain text");
+				return rf_scan_fail(&ahead, "contains a control character, such as a terminal colour code; save the file as plain text");
 	return true;
 }
 
@@ -141,14 +145,14 @@ static bool parse_line(struct parser *parser)
 	scan->keyword = scan->word;
 	found = rf_scan_find(scan, RF_NAMES(statements));
 	if (found && !parser->has_format)
-		return rf_scan_fail(scan, "comes before the version of the format: a scenario starts with 'scenario 1'");
+		return rf_scan_fail(scan, "comes before the format version; a scenario file starts with 'scenario 1'");
 	if (found < 0)
 		return fail_unknown(scan);
 	parser->time = 0;
 	if ((statements[found].takes_parameters && !parser_expand(parser)) ||
 	    !statements[found].parse(parser))
 		return false;
-	return !rf_scan_next(scan) || rf_scan_fail(scan, "is one word too many");
+	return !rf_scan_next(scan) || rf_scan_fail(scan, "is unexpected: this statement has too many words");
 }
 
 static bool parse_lines(struct parser *parser, const char *line, const char *end)
@@ -173,14 +177,14 @@ static bool parse_lines(struct parser *parser, const char *line, const char *end
 }
 
 /**
- * scenario_parse() - read a scenario, and check all that needs no module
- * @scenario: the result; its places point into @text
- * @text: the file, not necessarily terminated
- * @len: its length
+ * scenario_parse() - parse a scenario, and make every check that does not need the module
+ * @scenario: receives the result, whose locations point into @text
+ * @text: the file's content, which need not end with NUL
+ * @len: the length of @text
  * @inputs: the caller's parameters and selectors
- * @error: says what is wrong, and where
+ * @error: receives the cause and the location of an error
  *
- * Return: whether it is a scenario.
+ * Return: true if the scenario is valid.
  */
 bool scenario_parse(struct scenario *scenario, const char *text, size_t len,
 		    const struct scenario_inputs *inputs, struct scenario_error *error)
@@ -191,10 +195,10 @@ bool scenario_parse(struct scenario *scenario, const char *text, size_t len,
 
 	memset(scenario, 0, offsetof(struct scenario, parameters));
 	if (len > SCENARIO_BYTES_MAX)
-		return parser_fail_at(&parser, file, "the file is too long: at most 1 MiB");
+		return parser_fail_at(&parser, file, "the file is too long; the limit is 1 MiB");
 	if (memchr(text, '\0', len))
 		return parser_fail_at(&parser, file,
-				      "the file holds NUL bytes, as UTF-16 does: save it as UTF-8 text");
+				      "the file contains NUL bytes, so it may be UTF-16; save it as UTF-8 text");
 	if (len < skip || memcmp(text, UTF8_BOM, skip) != 0)
 		skip = 0;
 	if (!parse_lines(&parser, text + skip, text + len))
@@ -202,12 +206,13 @@ bool scenario_parse(struct scenario *scenario, const char *text, size_t len,
 
 	if (!parser.has_format)
 		return parser_fail_at(&parser, file,
-				      "the file has no statement: a scenario starts with 'scenario 1'");
+				      "the file has no statements; a scenario file starts with 'scenario 1'");
 	if (!scenario->duration)
 		return parser_fail_at(&parser, file,
-				      "the scenario has no deadline: add a line such as 'duration 30s'");
+				      "the scenario has no duration; add a line such as 'duration 30s'");
 	if (!scenario->rule_count)
 		return parser_fail_at(&parser, file,
-				      "the scenario has no rule: add a line such as 'at 5s add drop prob 1%%'");
-	return finish_parameters(&parser) && finish_timeline(&parser) && finish_expectations(&parser);
+				      "the scenario has no rules; add a line such as 'at 5s add drop prob 1%%'");
+	return finish_parameters(&parser) && finish_timeline(&parser) &&
+	       finish_expectations(&parser);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Parameters, names, and the way back from an expanded line to the file. */
+/* This file parses "param" statements, and substitutes $NAME and ${NAME} in other lines. */
 #include "parser.h"
 
 static size_t name_length(const char *text, size_t len)
@@ -27,7 +27,10 @@ static const struct parameter *find_parameter(const struct scenario *scenario, c
 	return NULL;
 }
 
-/* Widens the word, which is a '$', to the whole reference. Return: its value, or NULL. */
+/*
+ * The current word is a '$'. This extends it over the whole reference. Return: the parameter's
+ * value, or NULL after an error.
+ */
 static const char *read_reference(struct parser *parser)
 {
 	struct rf_scan *scan = &parser->scan;
@@ -42,7 +45,7 @@ static const char *read_reference(struct parser *parser)
 		return NULL;
 	}
 	if (braced && (name + 1 + len == end || name[1 + len] != '}')) {
-		rf_scan_fail(scan, "lacks its closing brace");
+		rf_scan_fail(scan, "has no closing brace");
 		return NULL;
 	}
 	scan->word.len += braced;
@@ -51,7 +54,7 @@ static const char *read_reference(struct parser *parser)
 	return parameter ? parameter->value : NULL;
 }
 
-/* From here on the scan reads the line with its parameters' values, from the same position. */
+/* This substitutes the parameters. The scan continues in the expanded line, at the same offset. */
 bool parser_expand(struct parser *parser)
 {
 	struct rf_scan *scan = &parser->scan, ahead = *scan;
@@ -71,7 +74,7 @@ bool parser_expand(struct parser *parser)
 			count = strlen(value);
 		}
 		if (len + count >= RF_LINE_MAX)
-			return rf_scan_fail(scan, "makes the line too long: at most %d bytes",
+			return rf_scan_fail(scan, "makes the line too long; the limit is %d bytes",
 					    RF_LINE_MAX - 1);
 		while (count--) {
 			parser->origin[len] = scan->word;
@@ -86,104 +89,7 @@ bool parser_expand(struct parser *parser)
 	return true;
 }
 
-/* Where a word of the scan is in the file. */
-struct location parser_locate(const struct parser *parser, struct rf_word word)
-{
-	struct location location = parser->location;
-	struct rf_word last;
-
-	location.word = word;
-	if (parser->scan.line != parser->expanded)
-		return location;
-	last = parser->origin[word.start + max(word.len, 1) - 1];
-	location.word.start = parser->origin[word.start].start;
-	location.word.len = last.start + last.len - location.word.start;
-	return location;
-}
-
-/* For what shows only when the whole file has been read. */
-bool parser_fail_at(struct parser *parser, struct location location, const char *format, ...)
-{
-	struct rf_error *cause = &parser->error->cause;
-	struct rf_text text = rf_text_in(cause->text, sizeof(cause->text));
-	va_list args;
-
-	parser->error->location = location;
-	va_start(args, format);
-	rf_text_vadd(&text, format, args);
-	va_end(args);
-	return false;
-}
-
-/* Takes the last word read as a rule's name. */
-bool parser_read_name(struct parser *parser, char name[SCENARIO_NAME_MAX])
-{
-	struct rf_scan *scan = &parser->scan;
-	const char *text = rf_scan_text(scan);
-	size_t len = scan->word.len, i;
-
-	for (i = 0; i < len && (name_length(text + i, 1) || text[i] == '-'); i++)
-		;
-	if (!len || i < len || len >= SCENARIO_NAME_MAX || !isalpha((u8)*text))
-		return rf_scan_fail(scan, "is not a name: a letter, then up to %d letters, digits, '_' or '-'",
-				    SCENARIO_NAME_MAX - 2);
-	snprintf(name, SCENARIO_NAME_MAX, "%.*s", (int)len, text);
-	return true;
-}
-
-/* Reads all the words that are left. */
-struct rf_word parser_read_rest(struct parser *parser)
-{
-	struct rf_scan *scan = &parser->scan;
-	struct rf_word rest;
-
-	rf_scan_next(scan);
-	rest = scan->word;
-	while (rf_scan_next(scan))
-		rest.len = scan->pos - rest.start;
-	return rest;
-}
-
-bool parser_check_room(struct parser *parser, size_t count)
-{
-	struct rf_scan keyword = parser->scan;
-
-	keyword.word = keyword.keyword;
-	return count < SCENARIO_ITEMS_MAX ||
-	       rf_scan_fail(&keyword, "is one too many: a scenario takes %d", SCENARIO_ITEMS_MAX);
-}
-
-/* The command's selector goes first, where a lease looks for it. */
-bool parser_add_selectors(struct parser *parser, struct rf_word own, const struct rf_selection *selection,
-			  char combined[RF_LINE_MAX])
-{
-	const struct scenario_inputs *inputs = parser->inputs;
-	struct rf_text text = rf_text_in(combined, RF_LINE_MAX);
-	struct rf_selection given;
-	struct rf_error unused;
-
-	rf_filter_parse(&given, inputs->selectors, strlen(inputs->selectors), &unused);
-	if (inputs->command && !rf_selection_names_target(selection) &&
-	    !rf_selection_names_target(&given))
-		rf_text_add(&text, "%s", inputs->command);
-	rf_text_word(&text, "%.*s", own.len, parser->scan.line + own.start);
-	if (*inputs->selectors)
-		rf_text_word(&text, "%s", inputs->selectors);
-	return text.len < RF_LINE_MAX - 1 ||
-	       rf_fail(parser->scan.error, own, "the line is too long once it is aimed");
-}
-
-/* The error is about @combined, though @own alone was right. */
-bool parser_fail_with_selectors(struct parser *parser, struct rf_word own, const char *combined)
-{
-	struct rf_error cause = *parser->scan.error;
-
-	return rf_fail(parser->scan.error, own, "aimed at %s, this is '%.150s', and there %s",
-		       *parser->inputs->selectors ? "your selectors" : "the command's processes",
-		       combined, cause.text);
-}
-
-/* The last that the caller gave, or NULL. */
+/* Return: the value of the last --set for @name, or NULL. */
 static const char *find_setting(const struct scenario_inputs *inputs, const char *name)
 {
 	const char *value = NULL;
@@ -199,7 +105,7 @@ static const char *find_setting(const struct scenario_inputs *inputs, const char
 	return value;
 }
 
-/* param NAME [=] DEFAULT */
+/* The syntax is "param NAME [=] DEFAULT". */
 bool parse_parameter(struct parser *parser)
 {
 	struct scenario *scenario = parser->scenario;
@@ -214,7 +120,7 @@ bool parse_parameter(struct parser *parser)
 	if (rf_scan_split(scan, '=', &value))
 		scan->pos = value.start;
 	if (name_length(rf_scan_text(scan), scan->word.len) < scan->word.len)
-		return rf_scan_fail(scan, "is not a parameter's name: letters, digits and '_'");
+		return rf_scan_fail(scan, "is not a valid parameter name; use letters, digits and '_'");
 	if (!parser_read_name(parser, parameter->name))
 		return false;
 	if (find_parameter(scenario, parameter->name, scan->word.len))
@@ -250,9 +156,9 @@ bool finish_parameters(struct parser *parser)
 
 		if (find_parameter(scenario, name, len))
 			continue;
-		parser_fail_at(parser, file, "there is no parameter '%.*s'; %s",
+		parser_fail_at(parser, file, "--set: the scenario has no parameter '%.*s'; %s",
 			       min(len, SCENARIO_NAME_MAX), name,
-			       scenario->parameter_count ? "there are:" : "the scenario has none");
+			       scenario->parameter_count ? "its parameters are:" : "it has none");
 		text = rf_error_text(&parser->error->cause);
 		for (j = 0; j < scenario->parameter_count; j++)
 			rf_text_add(&text, "%s %s", j ? "," : "", scenario->parameters[j].name);

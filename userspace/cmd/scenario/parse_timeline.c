@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The statements that add and remove rules, and the stretch of time that each rule gets. */
+/* This file parses "at", "add" and "remove", and works out when each rule begins and ends. */
 #include "parser.h"
 
 #define EVERY_RULE "all"
@@ -14,7 +14,7 @@ const struct timed_rule *scenario_find_rule(const struct scenario *scenario, con
 	return NULL;
 }
 
-/* at TIME add|remove ... */
+/* The syntax is "at TIME add ..." or "at TIME remove ...". */
 bool parse_at(struct parser *parser)
 {
 	struct rf_scan *scan = &parser->scan;
@@ -31,7 +31,7 @@ bool parse_at(struct parser *parser)
 	return rf_scan_fail(scan, "is neither 'add' nor 'remove'");
 }
 
-/* No rule starts with a word that has a colon. */
+/* A rule never starts with a word that contains a colon, so such a word is the rule's name. */
 static bool parse_label(struct parser *parser, char *name)
 {
 	struct rf_scan *scan = &parser->scan, ahead = *scan;
@@ -43,14 +43,14 @@ static bool parse_label(struct parser *parser, char *name)
 	*scan = ahead;
 	scan->pos = rest.start;
 	if (rf_scan_is(scan, EVERY_RULE))
-		return rf_scan_fail(scan, "cannot be a name: 'remove all' means every rule");
+		return rf_scan_fail(scan, "cannot be a rule's name, because 'remove all' means every rule");
 	if (!parser_read_name(parser, name))
 		return false;
 	return !scenario_find_rule(parser->scenario, name) ||
 	       rf_scan_fail(scan, "is already the name of a rule");
 }
 
-/* add [NAME:] RULE */
+/* The syntax is "add [NAME:] RULE". */
 bool parse_add(struct parser *parser)
 {
 	struct scenario *scenario = parser->scenario;
@@ -76,7 +76,7 @@ bool parse_add(struct parser *parser)
 		return parser_fail_with_selectors(parser, own, combined);
 	if (parser->inputs->needs_targets && !rf_selection_names_target(&timed->rule.selection))
 		return rf_fail(error, own,
-			       "the rule names no target; give one after the scenario's name, such as 'link rxe0', or a command after --");
+			       "the rule names no target; add a selector such as 'link rxe0' after the scenario's name, or give a command after --");
 
 	triggers = timed->rule.triggers.value;
 	timed->location = parser_locate(parser, own);
@@ -86,7 +86,7 @@ bool parse_add(struct parser *parser)
 	return true;
 }
 
-/* remove NAME|all */
+/* The syntax is "remove NAME" or "remove all". */
 bool parse_remove(struct parser *parser)
 {
 	struct scenario *scenario = parser->scenario;
@@ -113,7 +113,7 @@ static bool apply_removal(struct parser *parser, const struct removal *removal)
 
 	if (!all && !scenario_find_rule(scenario, removal->name))
 		return parser_fail_at(parser, removal->location,
-				      "no rule is named '%s'; name one as in 'add %s: drop'",
+				      "no rule is named '%s'; to name a rule, write 'add %s: drop'",
 				      removal->name, removal->name);
 	for (timed = scenario->rules; timed < scenario->rules + scenario->rule_count; timed++) {
 		if (timed->begin >= removal->time ||
@@ -123,10 +123,10 @@ static bool apply_removal(struct parser *parser, const struct removal *removal)
 		any = true;
 	}
 	return any || parser_fail_at(parser, removal->location,
-				     "what this removes has not started by then");
+				     "the rule to remove has not started at this time");
 }
 
-/* The lines may be in any order. Nothing outlasts the duration. */
+/* Statements may come in any order, so removals are applied last. No rule outlasts the duration. */
 bool finish_timeline(struct parser *parser)
 {
 	struct scenario *scenario = parser->scenario;
@@ -137,7 +137,7 @@ bool finish_timeline(struct parser *parser)
 
 		if (timed->begin >= scenario->duration)
 			return parser_fail_at(parser, timed->location,
-					      "the scenario's duration is over before this rule starts");
+					      "the scenario's duration is over before this rule starts; raise 'duration'");
 		timed->end = min(timed->end, scenario->duration);
 	}
 	for (i = 0; i < scenario->removal_count; i++) {
@@ -145,7 +145,7 @@ bool finish_timeline(struct parser *parser)
 
 		if (removal->time > scenario->duration)
 			return parser_fail_at(parser, removal->location,
-					      "the scenario's duration is over before this removal");
+					      "the scenario's duration is over before this removal; raise 'duration'");
 		if (!apply_removal(parser, removal))
 			return false;
 	}

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Reports. The JSON of a run is the one record: the text and JUnit are made from it. */
+/* A run's JSON report is the only record of it. The text and JUnit forms are made from the JSON. */
 #ifndef RF_CMD_SCENARIO_REPORT_H
 #define RF_CMD_SCENARIO_REPORT_H
 
@@ -7,23 +7,24 @@
 
 #define REPORT_FORMAT 1
 
-/* report_file.c */
+/* report.c */
 extern const struct outfile_kind run_report_kind, merged_report_kind;
 json_object *report_load(const char *path);
+u32 scenario_checksum(const char *text, size_t len);
+bool run_is_control(json_object *run);
+__printf(3, 4) void run_add_failure(json_object *run, const char *expect, const char *format, ...);
+void timeline_sort(json_object *timeline, const char *key);
 
 /* report_text.c */
 char *printable(const char *untrusted);
 void report_print(json_object *report, FILE *stream);
 void merged_print(json_object *merged, FILE *stream);
 
-/* junit.c */
+/* report_junit.c */
 extern const struct outfile_kind junit_kind;
 void junit_print(json_object *report_or_merged, FILE *stream);
 
 /* merge_check.c */
-u32 scenario_checksum(const char *text, size_t len);
-bool run_is_control(json_object *run);
-void run_add_failure(json_object *run, const char *expect, const char *detail);
 void runs_check(json_object *runs);
 
 /* merge.c */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The JSON report of a run. Documentation/scenarios.md lists its keys. */
+/* This file builds the JSON report of a run. Documentation/scenarios.md lists its keys. */
 #include "report.h"
 #include "run.h"
 
@@ -43,62 +43,60 @@ static json_object *report_begin(const struct scenario_run *run, const char *ver
 	return report;
 }
 
-/* What stands in the file while the scenario runs, and stays if the controller is killed. */
+/*
+ * This report is in the file while the scenario runs, and stays there if the controller is killed.
+ */
 json_object *report_unfinished(const struct scenario_run *run)
 {
 	json_object *report = report_begin(run, "unfinished");
-	json_object *check = json_append_object(json_add_array(report, "expectations"));
 
-	json_add_string(check, "expect", "the run finished");
-	json_add_string(check, "result", "failed");
-	json_add_string(check, "detail", "it is still running, or was refused or killed");
+	json_add_array(report, "expectations");
+	run_add_failure(report, "the run finished",
+			"the run is still in progress, or its rules were refused, or rdmafault was killed");
 	json_add_array(report, "rules");
 	json_add_array(report, "timeline");
 	return report;
 }
 
-/* As the timeline has it, whatever its lead and with faults or without. */
+/* The rule is shown with the times of the file, regardless of --start-at and --no-faults. */
+json_object *report_add_rule(json_object *rules, const struct scenario_run *run, size_t index)
+{
+	const struct timed_rule *timed = &run->scenario->rules[index];
+	json_object *rule = json_append_object(rules);
+	char *text = run_rule_format(run, index, 0);
+
+	json_add_string(rule, "name", *timed->name ? timed->name : NULL);
+	json_add_number(rule, "line", timed->location.line);
+	json_add_string(rule, "rule", text);
+	free(text);
+	return rule;
+}
+
 static void add_rules(json_object *rules, const struct scenario_run *run)
 {
 	size_t i;
 
 	for (i = 0; i < run->scenario->rule_count; i++) {
-		const struct timed_rule *timed = &run->scenario->rules[i];
 		const struct rule_record *record = &run->rules[i].record;
 		bool counted = run->rules[i].state == RULE_ENDED;
-		json_object *rule = json_append_object(rules);
-		char *text = run_rule_format(run, i, 0);
+		json_object *rule = report_add_rule(rules, run, i);
 
-		json_add_string(rule, "name", *timed->name ? timed->name : NULL);
-		json_add_number(rule, "line", timed->location.line);
-		json_add_string(rule, "rule", text);
 		json_add_number(rule, "seed", run->rules[i].seed);
 		json_add_string(rule, "plane", record->plane);
 		json_add_known(rule, "matched", counted, record->matched);
 		json_add_known(rule, "fired", counted, record->fired);
-		free(text);
 	}
 }
 
-/* It keeps the timeline in order, and events of one instant in the order given. */
 static void add_event(json_object *timeline, const struct scenario_run *run, u64 at,
 		      const char *name, const char *detail)
 {
-	json_object *event = checked(json_object_new_object());
-	size_t i = json_object_array_length(timeline);
+	json_object *event = json_append_object(timeline);
 
 	json_add_time(event, run->started + at);
 	json_add_number(event, "at_ns", at);
 	json_add_string(event, "event", name);
 	json_add_string(event, "detail", detail);
-	for (; i; i--) {
-		json_object *previous = json_object_array_get_idx(timeline, i - 1);
-
-		if (number_member(previous, "at_ns") <= at)
-			break;
-		json_object_array_put_idx(timeline, i, json_object_get(previous));
-	}
-	json_object_array_put_idx(timeline, i, event);
 }
 
 static void add_timeline(json_object *timeline, const struct scenario_run *run)
@@ -125,6 +123,7 @@ static void add_timeline(json_object *timeline, const struct scenario_run *run)
 		add_event(timeline, run, run->interrupted, "signal", strsignal(run->signal));
 	if (run->disarmed)
 		add_event(timeline, run, run->faults_ended, "disarm", NULL);
+	timeline_sort(timeline, "at_ns");
 }
 
 static const char *run_verdict(const struct scenario_run *run, json_object *checks)

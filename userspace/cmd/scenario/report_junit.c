@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* JUnit's XML: a suite for each run, and a case for each expectation. */
+/* The JUnit XML has a test suite for each run, and a test case for each check. */
 #include "report.h"
 
 const struct outfile_kind junit_kind = {
@@ -40,7 +40,7 @@ static void print_property(FILE *stream, const char *prefix, const char *name, j
 	free(whole);
 }
 
-/* All that a replay needs. */
+/* The properties hold everything that is needed to replay the run. */
 static void print_properties(FILE *stream, json_object *run)
 {
 	static const char *const keys[] = { "seed", "host", "selectors", "command", "faults" };

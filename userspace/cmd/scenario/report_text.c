@@ -1,20 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Reports, for people. */
+/* This file prints reports as text. */
 #include "report.h"
 
-static bool is_control(const u8 *c)
+static bool is_control_char(const u8 *c)
 {
 	return *c < ' ' || *c == 0x7f || (*c == 0xc2 && c[1] < 0xa0);
 }
 
-/* Valid UTF-8, with a '?' for each character that a terminal acts on or XML forbids. */
+/*
+ * Return: a copy in valid UTF-8, with '?' for each character that a terminal would act on or that
+ * XML forbids. The caller frees it.
+ */
 char *printable(const char *untrusted)
 {
 	char *text = as_utf8(untrusted ?: ""), *to;
 	const u8 *from;
 
 	for (from = (u8 *)text, to = text; *from; to++) {
-		size_t skip = is_control(from) ? 1 + (*from == 0xc2) :
+		size_t skip = is_control_char(from) ? 1 + (*from == 0xc2) :
 			      *from == 0xef && from[1] == 0xbf && from[2] >= 0xbe ? 3 : 0;
 
 		*to = skip ? '?' : *from;
@@ -48,7 +51,7 @@ static void print_members(FILE *stream, json_object *array, const char *const *h
 
 static const char *control_text(json_object *report_or_merged)
 {
-	return run_is_control(report_or_merged) ? ", as a control with no faults" : "";
+	return run_is_control(report_or_merged) ? " (control run with --no-faults)" : "";
 }
 
 void report_print(json_object *report, FILE *stream)
@@ -63,7 +66,7 @@ void report_print(json_object *report, FILE *stream)
 		      WORDS("line", "name", "matched", "fired", "rule"));
 	print_members(stream, member(report, "expectations"), WORDS("RESULT", "EXPECTED", "FOUND"),
 		      WORDS("result", "expect", "detail"));
-	fprintf(stream, "%s: %s after %s%s. To replay: --seed %llu --host %s\n", name,
+	fprintf(stream, "%s: %s after %s%s. To replay, add: --seed %llu --host %s\n", name,
 		string_member(report, "verdict"), elapsed, control_text(report),
 		number_member(report, "seed"), host);
 	free(elapsed);
@@ -83,7 +86,7 @@ static void print_timeline(json_object *timeline, FILE *stream)
 	for_each_element(event, i, timeline) {
 		double seconds = json_object_get_double(member(event, "time"));
 
-		/* To the millisecond: hosts' clocks agree no better. */
+		/* Milliseconds are enough, because the hosts' clocks agree no better than that. */
 		table_add(&table, "%.12s",
 			  seconds > 0 && seconds < U32_MAX ? clock_text(seconds * 1e9 + 1e3) : "-");
 		add_member(&table, event, "host");
@@ -124,7 +127,7 @@ void merged_print(json_object *merged, FILE *stream)
 	print_members(stream, runs, WORDS("HOST", "SCENARIO", ">SEED", "DISARMED", "VERDICT"),
 		      WORDS("host", "scenario", "seed", "disarmed", "verdict"));
 	print_failures(runs, stream);
-	fprintf(stream, "%s: %llu of %zu passed%s\n", string_member(merged, "verdict"),
+	fprintf(stream, "%s: %llu of %zu runs passed%s\n", string_member(merged, "verdict"),
 		number_member(merged, "passed"), json_object_array_length(runs),
 		control_text(merged));
 }

@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The whole timeline is armed in one step, each rule with its own "start" and
- * "for". So it is accepted or refused whole, and keeps its times even if this
- * process is stopped. The lease ends it if this process dies. A timeline that starts
- * on traffic is rehearsed first, and armed when the traffic is seen.
+ * This file arms and disarms a run's rules. All of them are armed in one step, each with
+ * its own "start" and "for". The timeline is therefore accepted or refused as a whole, and
+ * keeps its times even if this process is suspended. If this process dies, the lease ends
+ * the rules. With "start on traffic", the rules are validated first and armed later.
  */
 #include "backend/lease.h"
 #include "run.h"
 
-/* Later than any scenario ends. */
+/* A rule that starts after this time never fires, because no scenario lasts so long. */
 #define NEVER (2 * SCENARIO_TIME_MAX)
 
-/* Reports are replayed from the scenario's seed and the host's name: this must never change. */
+/* A run is replayed from its report's seed and host name, so this formula must never change. */
 void run_rules_seed(struct scenario_run *run)
 {
 	size_t i;
@@ -40,12 +40,12 @@ static char *format_rule(const struct scenario_run *run, size_t index, u64 start
 	rf_trigger_default_seed(triggers, run->rules[index].seed);
 	rf_rule_print(&text, &rule);
 	if (text.len == RF_LINE_MAX)
-		die(STATUS_USAGE, "%s:%u: the rule is too long when written out in full",
+		die(STATUS_USAGE, "%s:%u: the rule is too long after its start time, duration and seed are added",
 		    run->source.origin, timed->location.line);
 	return text.buf;
 }
 
-/* For a scenario that starts @lead after it is armed. The caller frees it. */
+/* Return: the rule's text if the timeline starts @lead after it is armed. The caller frees it. */
 char *run_rule_format(const struct scenario_run *run, size_t index, u64 lead)
 {
 	const struct timed_rule *timed = &run->scenario->rules[index];
@@ -53,9 +53,13 @@ char *run_rule_format(const struct scenario_run *run, size_t index, u64 lead)
 	return format_rule(run, index, lead + timed->begin, timed->end - timed->begin);
 }
 
-/* Adds those of @texts that are not NULL, and frees them. @records gets each at its index. */
-static void add_rules(struct scenario_run *run, char **texts, struct rule_record *records,
-		      bool dormant)
+static void open_lease(struct scenario_run *run)
+{
+	run->lease = run->lease ?: lease_open(run->command ? LEASE_COMMAND : LEASE_ALONE);
+}
+
+/* @texts has a text or NULL for each rule. This arms them or adds them as copies, and frees them. */
+static void add_rules(struct scenario_run *run, char **texts, bool as_copies)
 {
 	struct rule_list known = lease_fetch(run->lease), armed;
 	size_t count = 0, next = known.count, i;
@@ -64,38 +68,27 @@ static void add_rules(struct scenario_run *run, char **texts, struct rule_record
 	for (i = 0; i < run->scenario->rule_count; i++)
 		if (texts[i])
 			wanted[count++] = texts[i];
-	(dormant ? lease_add_dormant : lease_add)(run->lease, wanted, count);
+	(as_copies ? lease_add_dormant : lease_add)(run->lease, wanted, count);
 	armed = lease_fetch(run->lease);
 	if (armed.count != known.count + count)
-		die(STATUS_REFUSED, "the rules were added, and somebody has already deleted one");
+		die(STATUS_REFUSED, "another process deleted one of the scenario's rules just after it was added");
 	for (i = 0; i < run->scenario->rule_count; i++) {
+		struct run_rule *entry = &run->rules[i];
+
 		if (!texts[i])
 			continue;
-		records[i] = armed.rules[next];
+		if (as_copies) {
+			entry->copy = armed.rules[next];
+			run->has_copies = true;
+		} else {
+			entry->record = armed.rules[next];
+			entry->state = RULE_ARMED;
+		}
 		armed.rules[next++].text = NULL;
 		free(texts[i]);
 	}
 	rules_free(&known);
 	rules_free(&armed);
-}
-
-static void arm(struct scenario_run *run, char **texts)
-{
-	struct rule_record records[SCENARIO_ITEMS_MAX] = {};
-	size_t i;
-
-	add_rules(run, texts, records, false);
-	for (i = 0; i < run->scenario->rule_count; i++) {
-		if (!records[i].text)
-			continue;
-		run->rules[i].state = RULE_ARMED;
-		run->rules[i].record = records[i];
-	}
-}
-
-static void open_lease(struct scenario_run *run)
-{
-	run->lease = run->lease ?: lease_open(run->command ? LEASE_COMMAND : LEASE_ALONE);
 }
 
 static void close_lease(struct scenario_run *run)
@@ -104,7 +97,7 @@ static void close_lease(struct scenario_run *run)
 	run->lease = NULL;
 }
 
-/* Has refused now what would be refused later, and gives the notes. Nothing can fire. */
+/* This reports now any error or note that arming the rules would give later. No rule fires. */
 void run_rules_validate(struct scenario_run *run)
 {
 	size_t count = run->scenario->rule_count, i;
@@ -120,7 +113,10 @@ void run_rules_validate(struct scenario_run *run)
 		free(texts[i]);
 }
 
-/* For a timeline that starts on traffic. A "set" at its start is for the connect before that. */
+/*
+ * With "start on traffic", a "set" at time 0 must be armed early, because it acts when a QP
+ * connects, which is before the traffic.
+ */
 void run_rules_arm_connect(struct scenario_run *run)
 {
 	char *texts[SCENARIO_ITEMS_MAX] = {};
@@ -133,7 +129,7 @@ void run_rules_arm_connect(struct scenario_run *run)
 			texts[i] = format_rule(run, i, run->no_faults ? NEVER : 0, NEVER);
 	}
 	open_lease(run);
-	arm(run, texts);
+	add_rules(run, texts, false);
 }
 
 void run_rules_arm(struct scenario_run *run, u64 lead)
@@ -145,47 +141,37 @@ void run_rules_arm(struct scenario_run *run, u64 lead)
 		if (run->rules[i].state == RULE_UNARMED)
 			texts[i] = run_rule_format(run, i, run->no_faults ? NEVER : lead);
 	open_lease(run);
-	arm(run, texts);
+	add_rules(run, texts, false);
 }
 
 static bool needs_copy(const struct scenario_run *run, size_t index)
 {
 	const struct scenario *scenario = run->scenario;
 
-	if (scenario_is_timed(scenario) || scenario->starts_on_traffic)
+	if (scenario->measure_flags & MEASURE_TIMED || scenario->starts_on_traffic)
 		return true;
-	return (scenario_expects(scenario, MEASURE_COUNTERS) ||
-		scenario_expects(scenario, MEASURE_FAILED_QPS) ||
-		scenario_expects(scenario, MEASURE_NEW_QPS)) &&
+	return scenario->measure_flags & MEASURE_SUM &&
 	       (scenario->rules[index].rule.in_line ||
 		lease_hint(run->lease, run->rules[index].record.id));
 }
 
 /*
- * A QP is timed, the library counts, and a netdev is watched in line only while a rule
- * asks for it. The expectations are about the whole run, so those rules get a copy
- * that never starts.
+ * Only while a rule exists are its QPs timed, counted by the library, or tapped in line. But
+ * expectations cover the whole run, so such a rule gets a copy that never starts and that stays
+ * until the run ends.
  */
 void run_rules_add_copies(struct scenario_run *run)
 {
-	struct rule_record records[SCENARIO_ITEMS_MAX] = {};
 	char *texts[SCENARIO_ITEMS_MAX] = {};
-	struct rule_list *copies = &run->copies;
 	size_t i;
 
 	for (i = 0; i < run->scenario->rule_count; i++)
 		if (needs_copy(run, i))
 			texts[i] = run_rule_format(run, i, NEVER);
-	add_rules(run, texts, records, true);
-	for (i = 0; i < run->scenario->rule_count; i++) {
-		if (!records[i].text)
-			continue;
-		copies->rules = grown(copies->rules, copies->count, sizeof(*records));
-		copies->rules[copies->count++] = records[i];
-	}
+	add_rules(run, texts, true);
 }
 
-/* The text tells it from another's rule: the library's IDs may be the module's too. */
+/* The text is compared too, because the library and the module may use the same ID. */
 static const struct rule_record *find_rule(const struct rule_list *list,
 					   const struct rule_record *wanted)
 {
@@ -208,7 +194,7 @@ static void save_counts(struct run_rule *entry, const struct rule_list *armed)
 	entry->record.fired = found->fired;
 }
 
-/* Whether any rule but a "set" has fired so far. */
+/* Return: whether any rule other than a "set" has fired so far. */
 bool run_rules_have_fired(struct scenario_run *run)
 {
 	struct rule_list armed = lease_fetch(run->lease);
@@ -227,7 +213,7 @@ bool run_rules_have_fired(struct scenario_run *run)
 	return faulted;
 }
 
-/* The rule has stopped firing by itself. */
+/* The rule's "for" has expired. This saves its counts and deletes it. */
 void run_rule_remove(struct scenario_run *run, size_t index)
 {
 	struct rule_list armed = lease_fetch(run->lease);
@@ -248,18 +234,18 @@ void run_rules_disarm(struct scenario_run *run)
 		if (run->rules[i].state != RULE_ARMED)
 			continue;
 		save_counts(&run->rules[i], &list);
-		if (run->copies.count && run->rules[i].state == RULE_ENDED)
+		if (run->has_copies && run->rules[i].state == RULE_ENDED)
 			lease_delete(run->lease, run->rules[i].record.id);
 	}
 	rules_free(&list);
-	if (!run->copies.count)
+	if (!run->has_copies)
 		close_lease(run);
 
 	list = rules_fetch(1, U32_MAX);
-	for (i = 0; i < count && (run->rules[i].state == RULE_UNARMED ||
-				  !find_rule(&list, &run->rules[i].record)); i++)
-		;
-	run->disarmed = i == count;
+	run->disarmed = true;
+	for (i = 0; i < count; i++)
+		if (run->rules[i].state != RULE_UNARMED && find_rule(&list, &run->rules[i].record))
+			run->disarmed = false;
 	rules_free(&list);
 }
 
@@ -271,9 +257,12 @@ void run_rules_remove_copies(struct scenario_run *run)
 	if (!run->lease)
 		return;
 	list = lease_fetch(run->lease);
-	for (i = 0; i < run->copies.count; i++)
-		run->copy_deleted |= !find_rule(&list, &run->copies.rules[i]);
+	for (i = 0; i < run->scenario->rule_count; i++) {
+		struct rule_record *copy = &run->rules[i].copy;
+
+		run->copy_deleted |= copy->text && !find_rule(&list, copy);
+		free(copy->text);
+	}
 	rules_free(&list);
-	rules_free(&run->copies);
 	close_lease(run);
 }

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The passing of a scenario's time: its start, its removals, its command and its end. */
+/*
+ * This is a run's main loop. It starts the timeline and the command, takes samples, and ends both.
+ */
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,23 +11,25 @@
 #include "util/spawn.h"
 #include "run.h"
 
-/* The least rest between samples: waiting for traffic; timing the traffic; only counting it. */
+/*
+ * These are the shortest pauses between samples: before traffic, with MEASURE_TIMED, and otherwise.
+ */
 #define INTERVAL_WAITING (5ULL * NSEC_PER_MSEC)
 #define INTERVAL_TIMING (100ULL * NSEC_PER_MSEC)
 #define INTERVAL_COUNTING (500ULL * NSEC_PER_MSEC)
-/* A host that misses --start-at by more would run out of step with the others. */
+/* A host that misses --start-at by more than this would be out of step with the others. */
 #define LATENESS_MAX (5 * NSEC_PER_SEC)
-/* The rules are armed this long before --start-at, so that the kernel keeps the instant. */
+/* The rules are armed this long before --start-at, so that the kernel starts them on time. */
 #define ARM_AHEAD (500ULL * NSEC_PER_MSEC)
-/* For an interrupted run's command to end. */
+/* After a signal, the command gets this long to exit. */
 #define GRACE (5ULL * NSEC_PER_SEC)
 
 struct runner {
 	struct scenario_run *run;
 	sigset_t signals;
-	pid_t child;		/* 0 if there is none, or no longer */
+	pid_t child;		/* It is 0 unless the command is running. */
 	bool armed;
-	u64 next_sample;	/* these two by the monotonic clock */
+	u64 next_sample;	/* These two times are on the monotonic clock. */
 	u64 grace_ends;
 };
 
@@ -50,7 +54,7 @@ static void reap(struct runner *runner)
 	}
 }
 
-/* Returns early for any signal. */
+/* This returns early if a signal arrives. */
 static void sleep_for(struct runner *runner, u64 ns)
 {
 	struct timespec timeout = timespec_of(ns);
@@ -72,7 +76,7 @@ static void sleep_for(struct runner *runner, u64 ns)
 		program_pass_signal(runner->child, &info);
 }
 
-/* A second at a time, in case the clock is set meanwhile. */
+/* This sleeps for at most a second at a time, in case the wall clock is changed. */
 static void wait_for_clock(struct runner *runner, u64 realtime)
 {
 	u64 now;
@@ -86,12 +90,12 @@ static void start_timeline(struct runner *runner, u64 lead)
 	struct scenario_run *run = runner->run;
 
 	run_rules_arm(run, lead);
-	/* No earlier than the kernel's own start, so that no command outruns its rules. */
+	/* The clock is read after arming, so that the command never starts before its rules. */
 	run->origin = monotonic_ns() + lead;
 	run->started = realtime_ns() + lead;
 }
 
-/* Return: whether the run has begun. */
+/* Return: false if a signal arrived before the run could begin. */
 static bool begin(struct runner *runner)
 {
 	struct scenario_run *run = runner->run;
@@ -113,7 +117,7 @@ static bool begin(struct runner *runner)
 		return false;
 	}
 	if (run->start_at && now > run->start_at + LATENESS_MAX)
-		die(STATUS_REFUSED, "--start-at: the time passed before the rules could be armed");
+		die(STATUS_REFUSED, "--start-at: the start time passed before the rules could be armed; choose a later time");
 	if (run->start_at > now)
 		lead = (run->start_at - now) / NSEC_PER_USEC * NSEC_PER_USEC;
 	if (on_traffic)
@@ -129,7 +133,7 @@ static bool begin(struct runner *runner)
 	return true;
 }
 
-/* A command ends the wait by ending. With none, the scenario's duration bounds it. */
+/* The wait ends when the command exits or, without a command, after the scenario's duration. */
 static void wait_for_traffic(struct runner *runner)
 {
 	struct scenario_run *run = runner->run;
@@ -145,7 +149,7 @@ static void wait_for_traffic(struct runner *runner)
 	}
 }
 
-/* The control has no faults, and compares the same two stretches of time. */
+/* With --no-faults, the first rule's start time stands in for the first fault. */
 static bool has_faulted(struct runner *runner)
 {
 	struct scenario_run *run = runner->run;
@@ -158,26 +162,29 @@ static bool has_faulted(struct runner *runner)
 	return run->throughput.faulted || run_rules_have_fired(run);
 }
 
-/* Listing many QPs takes long. It must leave the workload most of the time. */
+/* Listing many QPs is slow, so the pause grows to leave most of the CPU time to the workload. */
 static void sample(struct runner *runner)
 {
 	struct scenario_run *run = runner->run;
 	const struct run_stats *stats = &run->stats;
+	u64 interval = run->scenario->measure_flags & MEASURE_TIMED ? INTERVAL_TIMING :
+								      INTERVAL_COUNTING;
 	u64 now;
 
 	stats_sample(run);
-	/* The rules end on time even if we are late, and the workload then catches up. */
+	/*
+	 * A reading after the duration would include the workload's catching up, so it is skipped.
+	 */
 	if (runner->armed && elapsed(runner) < run->scenario->duration &&
-	    scenario_expects(run->scenario, MEASURE_THROUGHPUT))
+	    run->scenario->measure_flags & MEASURE_RATE)
 		throughput_add(&run->throughput,
 			       (struct traffic_reading){ stats->last.time, stats->carried },
 			       has_faulted(runner));
 	now = monotonic_ns();
-	runner->next_sample = now + max(scenario_is_timed(run->scenario) ? INTERVAL_TIMING :
-					INTERVAL_COUNTING, 2 * (now - stats->last.time));
+	runner->next_sample = now + max(interval, 2 * (now - stats->last.time));
 }
 
-/* After the faults, a QP gets as long to recover, or to end its stall, as it is allowed. */
+/* After the faults end, the run waits for a recovery or a stall for as long as its limit allows. */
 static bool measurement_is_pending(const struct scenario_run *run, u64 now)
 {
 	size_t i;
@@ -187,9 +194,7 @@ static bool measurement_is_pending(const struct scenario_run *run, u64 now)
 
 		if (expectation->relations & ABOVE || now > run->faults_ended + expectation->value)
 			continue;
-		if ((expectation->measure == MEASURE_RECOVERY && run->recovery.unrecovered) ||
-		    (expectation->measure == MEASURE_STALL &&
-		     recovery_is_stalled(&run->recovery, faults_ended_at(run))))
+		if (expectation->measure->is_pending && expectation->measure->is_pending(run))
 			return true;
 	}
 	return false;
@@ -204,7 +209,7 @@ static void disarm(struct runner *runner, u64 now)
 	runner->armed = false;
 }
 
-/* Return: when the next rule ends. */
+/* Return: the time at which the next rule ends. */
 static u64 remove_ended_rules(struct runner *runner, u64 now)
 {
 	struct scenario_run *run = runner->run;
@@ -220,7 +225,7 @@ static u64 remove_ended_rules(struct runner *runner, u64 now)
 	return next;
 }
 
-/* Return: when to look again; 0 if the run is over. */
+/* Return: the time of the next step, or 0 if the run is over. */
 static u64 step(struct runner *runner, u64 now)
 {
 	struct scenario_run *run = runner->run;
@@ -229,9 +234,9 @@ static u64 step(struct runner *runner, u64 now)
 	bool due = monotonic_ns() >= runner->next_sample;
 	u64 next = now + NSEC_PER_SEC;
 
-	/* A run that ends early gets a last reading of its throughput, with the faults in force. */
+	/* A run that ends early takes a last throughput reading while the rules are armed. */
 	if (over && runner->armed && now < run->scenario->duration &&
-	    scenario_expects(run->scenario, MEASURE_THROUGHPUT))
+	    run->scenario->measure_flags & MEASURE_RATE)
 		sample(runner);
 	if (over)
 		disarm(runner, now);
@@ -248,7 +253,7 @@ static u64 step(struct runner *runner, u64 now)
 	return 0;
 }
 
-/* A blocked signal arrives even if nohup has it ignored. */
+/* A blocked signal is delivered to sigtimedwait() even if it is ignored, as under nohup. */
 static void remove_ignored_signals(sigset_t *signals)
 {
 	struct sigaction inherited;
@@ -259,7 +264,7 @@ static void remove_ignored_signals(sigset_t *signals)
 			sigdelset(signals, number);
 }
 
-/* The signals stay blocked, so that a second one cannot cost the report. */
+/* The signals stay blocked on return, so that a second signal cannot prevent the report. */
 void scenario_execute(struct scenario_run *run)
 {
 	struct runner runner = { .run = run };

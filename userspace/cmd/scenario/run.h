@@ -1,59 +1,61 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* One run of a scenario, on this host. Its times count from the scenario's start. */
+/* This is the state of one run of a scenario on this host. */
 #ifndef RF_CMD_SCENARIO_RUN_H
 #define RF_CMD_SCENARIO_RUN_H
 
-#include "outage.h"
+#include "stats.h"
 
 #define THROUGHPUT_READINGS 1024
 
-/* The scenario's text, and what it is called. */
 struct source {
-	const char *origin;	/* as the user named it */
+	const char *origin;	/* This is the path or name that the user gave. */
 	char *name;
 	char *text;
 	size_t len;
 };
 
+/* RULE_DELETED means that another process deleted the rule, and its counts are lost. */
 enum run_rule_state { RULE_UNARMED, RULE_ARMED, RULE_ENDED, RULE_DELETED };
 
 struct run_rule {
 	enum run_rule_state state;
 	u64 seed;
-	struct rule_record record;	/* has its counts once it has ended */
+	struct rule_record record;	/* Its counts are valid in RULE_ENDED. */
+	struct rule_record copy;	/* See run_rules_add_copies(). Its text may be NULL. */
 };
 
-/* Of the QPs that the rules select. These times are by the monotonic clock. */
+/* This covers the QPs that the rules select. Its times are on the monotonic clock. */
 struct recovery {
 	u64 began;
 	u64 sampled_at;
-	u64 longest;			/* these two of those that are over */
+	u64 longest;			/* These two cover finished recoveries and stalls. */
 	u64 longest_stall;
 	bool any_hit;
 	bool any_request;
-	bool hit_unobservable;		/* a QP was hit whose traffic cannot be seen */
+	bool hit_unobservable;		/* A fault hit a QP whose traffic cannot be observed. */
 	bool any_unobservable;
-	u64 *survived;			/* the IDs of rules whose faults some QP has got past */
+	u64 *survived;			/* Some QP has recovered from each of these rules. */
 	size_t survived_count;
-	struct outage *outages;		/* those that are not over */
+	struct outage *outages;		/* These outages have not ended yet. */
 	size_t outage_count;
 	u32 outages_begun;
 
-	/* As of the last sample. */
-	const char *unrecovered;	/* why the run has not recovered, or NULL */
+	/* Each sample computes these again. */
+	const char *unrecovered;	/* This says why a QP has not recovered, or is NULL. */
 	u64 unrecovered_for;
-	u64 stalled_since;		/* U64_MAX if nothing is outstanding */
+	u64 stalled_since;		/* It is U64_MAX if no work is outstanding. */
 };
 
 struct traffic_reading {
 	u64 time;
-	u64 carried;			/* since the run began */
+	u64 carried;			/* This counts from the start of the run. */
 };
 
 struct throughput {
-	struct traffic_reading before[THROUGHPUT_READINGS];	/* the first fault, evenly spaced */
+	/* These are evenly spaced readings from before the first fault. */
+	struct traffic_reading before[THROUGHPUT_READINGS];
 	size_t count;
-	size_t spacing;			/* readings that are skipped for each that is kept */
+	size_t spacing;			/* This many readings are skipped for each one kept. */
 	size_t skipped;
 	struct traffic_reading last_before;
 	struct traffic_reading last_traffic;
@@ -65,45 +67,43 @@ struct scenario_run {
 	struct source source;
 	struct scenario_inputs inputs;
 	struct scenario *scenario;
-	char **command;			/* NULL if there is none */
+	char **command;			/* It is NULL if the user gave no command. */
 	const char *host;
 	u64 seed;
-	u64 start_at;			/* by the wall clock; 0 for at once */
+	u64 start_at;			/* This is wall-clock time, or 0 to start at once. */
 	bool no_faults;
 
 	struct lease *lease;
-	struct rule_list copies;	/* see run_rules_add_copies() */
+	bool has_copies;
 	bool copy_deleted;
 	struct run_rule rules[SCENARIO_ITEMS_MAX];
-	bool disarmed;			/* as a listing confirmed */
+	bool disarmed;			/* A final listing confirmed that the rules are gone. */
 
-	u64 started;			/* by the wall clock; 0 until then */
-	u64 origin;			/* by the monotonic clock; U64_MAX until then */
-	u64 faults_ended;
+	u64 started;			/* The timeline began at this wall-clock time, or 0. */
+	u64 origin;			/* It began at this monotonic time, or U64_MAX. */
+	u64 faults_ended;		/* These four times count from @origin. */
 	u64 ended;
 	u64 command_ended;
-	int status;			/* the command's; negative until it has ended */
-	int signal;			/* that interrupted the run */
 	u64 interrupted;
+	int status;			/* The exit status is negative until the command exits. */
+	int signal;			/* This signal interrupted the run, unless it is 0. */
 	struct run_stats stats;
 	struct recovery recovery;
 	struct throughput throughput;
 };
 
-/* By the monotonic clock. */
-static inline u64 faults_ended_at(const struct scenario_run *run)
-{
-	return run->origin == U64_MAX ? 0 : run->origin + run->faults_ended;
-}
-
 /* source.c */
-struct source source_load(const char *name_or_path);
+struct source source_read(const char *path);
 void source_free(struct source *source);
 struct scenario *source_parse(const struct source *source, const struct scenario_inputs *inputs);
+
+/* catalogue.c */
+struct source catalogue_load_or_read(const char *name_or_path);
+void catalogue_print_names(void);
 void catalogue_list(void);
 void catalogue_show(const char *name);
 
-/* arming.c */
+/* rules.c */
 char *run_rule_format(const struct scenario_run *run, size_t index, u64 lead);
 void run_rules_seed(struct scenario_run *run);
 void run_rules_validate(struct scenario_run *run);
@@ -119,51 +119,32 @@ void run_rules_disarm(struct scenario_run *run);
 struct qp_list qps_of_rule(const struct rf_rule *rule);
 void sample_select(const struct scenario *scenario, struct sample *sample);
 
-/* ledger.c */
+/* stats.c */
 void stats_open(struct run_stats *stats);
 void stats_sample(struct scenario_run *run);
 void stats_close(struct scenario_run *run);
 void stats_free(struct run_stats *stats);
 
-/* tally.c. Here and below, @lost says why QPs are missing from the ledger, or is NULL. */
+/* measure_sum.c, measure_recovery.c and measure_throughput.c */
 struct qp_record deltas_total(const struct qp_delta *deltas, size_t count);
-void sum_add(struct qp_sum *sum, const struct expectation *expectation,
-	     const struct qp_delta *deltas, size_t count);
-struct measurement sum_measure(const struct qp_sum *sum, const char *lost);
-
-/* recovery.c */
 bool qp_was_abandoned(const struct qp_record *qp);
-void recovery_init_history(const struct qp_record *qp, struct qp_history *entry, u64 now);
+void recovery_init_history(const struct qp_record *qp, struct qp_history *history, u64 now);
 void recovery_sample(struct recovery *recovery, const struct sample *sample,
 		     const struct sample *last);
-bool recovery_is_stalled(const struct recovery *recovery, u64 faults_ended);
-struct measurement recovery_measure(const struct recovery *recovery, const char *lost);
-struct measurement stall_measure(const struct recovery *recovery, u64 faults_ended,
-				 const char *lost);
 void recovery_free(struct recovery *recovery);
-
-/* throughput.c */
 void throughput_add(struct throughput *throughput, struct traffic_reading reading, bool faulted);
-struct measurement throughput_measure(const struct throughput *throughput, bool done, const char *lost);
 
-/* start_time.c */
-u64 parse_start_time(const char *text);
-
-/* play.c */
-void scenario_execute(struct scenario_run *run);
-
-/* judge.c */
-json_object *checks_evaluate(const struct scenario_run *run);
-
-/* describe.c */
-void scenario_describe(const struct scenario_run *run);
-
-/* record.c */
+/* report_json.c */
 json_object *parameters_json(const struct scenario *scenario);
+json_object *report_add_rule(json_object *rules, const struct scenario_run *run, size_t index);
 json_object *report_unfinished(const struct scenario_run *run);
 json_object *report_finished(const struct scenario_run *run);
 
-/* dry_run.c */
+/* Each of these has a file of its own. */
+u64 parse_start_time(const char *text);
+void scenario_execute(struct scenario_run *run);
+json_object *checks_evaluate(const struct scenario_run *run);
+void scenario_describe(const struct scenario_run *run);
 int scenario_dry_run(struct scenario_run *run);
 
 #endif

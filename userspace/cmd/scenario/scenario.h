@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A scenario file, as read. Documentation/scenarios.md has the format. Reading
- * one allocates nothing, and needs no module.
+ * These types hold a parsed scenario file. Documentation/scenarios.md describes the format. The
+ * parser allocates no memory and does not need the module.
  */
 #ifndef RF_CMD_SCENARIO_SCENARIO_H
 #define RF_CMD_SCENARIO_SCENARIO_H
@@ -10,15 +10,15 @@
 
 #define SCENARIO_FORMAT 1
 #define SCENARIO_BYTES_MAX (1 << 20)
-#define SCENARIO_ITEMS_MAX 128	/* of each kind */
+#define SCENARIO_ITEMS_MAX 128	/* The limit applies to each kind of statement. */
 #define SCENARIO_NAME_MAX 64
 #define SCENARIO_TIME_MAX (7ULL * 24 * 3600 * NSEC_PER_SEC)
 
-/* In the file's own bytes, before parameters are put in. */
+/* A location refers to the bytes of the file, before parameters are substituted. */
 struct location {
-	u32 line;		/* from 1; 0 if the file as a whole is meant */
+	u32 line;		/* Lines count from 1. Line 0 means the whole file. */
 	struct rf_word word;
-	const char *text;	/* the line, in the caller's copy of the file */
+	const char *text;	/* This points to the line in the caller's copy of the file. */
 	size_t len;
 };
 
@@ -27,12 +27,12 @@ struct scenario_error {
 	struct rf_error cause;
 };
 
-/* What the caller adds to the file. */
+/* The command line adds these inputs to the file. */
 struct scenario_inputs {
-	char **settings;	/* NAME=VALUE */
+	char **settings;	/* Each has the form NAME=VALUE. */
 	size_t setting_count;
-	const char *selectors;	/* for every rule; may be empty */
-	const char *command;	/* selects the command's processes; NULL if there is none */
+	const char *selectors;	/* These are added to every rule. The string may be empty. */
+	const char *command;	/* This selects the command's processes, or is NULL. */
 	bool needs_targets;
 };
 
@@ -41,9 +41,9 @@ struct parameter {
 	char value[RF_LINE_MAX];
 };
 
-/* Its times count from the scenario's start. */
+/* @begin and @end count from the start of the scenario. */
 struct timed_rule {
-	char name[SCENARIO_NAME_MAX];	/* empty unless given */
+	char name[SCENARIO_NAME_MAX];	/* The name is optional, and may be empty. */
 	struct rf_rule rule;
 	struct location location;
 	u64 begin;
@@ -51,43 +51,29 @@ struct timed_rule {
 };
 
 struct removal {
-	char name[SCENARIO_NAME_MAX];	/* or "all" */
+	char name[SCENARIO_NAME_MAX];	/* This is a rule's name, or "all". */
 	struct location location;
 	u64 time;
 };
 
-enum measure {
-	MEASURE_STATUS,
-	MEASURE_RECOVERY,
-	MEASURE_STALL,
-	MEASURE_THROUGHPUT,
-	MEASURE_FIRED,
-	MEASURE_FAILED_QPS,
-	MEASURE_NEW_QPS,
-	MEASURE_COUNTERS,
-};
+/* Times are in nanoseconds, and shares are in parts per billion. */
+enum measure_unit { UNIT_COUNT, UNIT_EXIT_STATUS, UNIT_TIME, UNIT_SHARE };
 
-/* A sum, for which the expectation may have selectors. */
-static inline bool measure_is_over_qps(enum measure measure)
-{
-	return measure == MEASURE_FAILED_QPS || measure == MEASURE_NEW_QPS ||
-	       measure == MEASURE_COUNTERS;
-}
-
-/* How what is found may compare with what is written. */
+/* A comparison is the set of relations that the measured value may have to the limit. */
 enum relation { BELOW = BIT(0), EQUAL = BIT(1), ABOVE = BIT(2) };
 
 struct expectation {
 	char text[RF_LINE_MAX];
 	struct location location;
-	enum measure measure;
-	u32 first_counter;		/* it is the sum of these */
+	const struct measure *measure;
+	enum measure_unit unit;
+	u32 first_counter;		/* A counter measure sums this range of counters. */
 	u32 counter_count;
-	char rule[SCENARIO_NAME_MAX];	/* for MEASURE_FIRED */
-	char filter[RF_LINE_MAX];	/* empty for the QPs that the rules select */
+	char rule[SCENARIO_NAME_MAX];	/* These two are set for MEASURE_OF_RULE only. */
+	size_t rule_index;
+	char filter[RF_LINE_MAX];	/* If it is empty, the rules select the QPs. */
 	u32 relations;
-	u64 value;			/* a share is in parts per billion */
-	bool is_time;
+	u64 value;
 };
 
 struct scenario {
@@ -96,6 +82,7 @@ struct scenario {
 	u64 seed;
 	bool has_seed;
 	bool starts_on_traffic;
+	u32 measure_flags;		/* This is the union over all the expectations. */
 	size_t parameter_count;
 	size_t rule_count;
 	size_t removal_count;
@@ -106,21 +93,7 @@ struct scenario {
 	struct expectation expectations[SCENARIO_ITEMS_MAX];
 };
 
-/* parse.c */
 bool scenario_parse(struct scenario *scenario, const char *text, size_t len,
 		    const struct scenario_inputs *inputs, struct scenario_error *error);
-
-/* expectation.c */
-bool scenario_expects(const struct scenario *scenario, enum measure measure);
-
-static inline bool scenario_is_timed(const struct scenario *scenario)
-{
-	return scenario_expects(scenario, MEASURE_RECOVERY) ||
-	       scenario_expects(scenario, MEASURE_STALL) ||
-	       scenario_expects(scenario, MEASURE_THROUGHPUT);
-}
-
-/* timeline.c */
-const struct timed_rule *scenario_find_rule(const struct scenario *scenario, const char *name);
 
 #endif

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The value of --start-at. */
+/* This file parses the value of --start-at. */
 #include <time.h>
 
 #include "run.h"
 
-/* Return: what follows the seconds, or NULL. A time of day alone is today's. */
+/* Return: the text after the seconds, or NULL. A time without a date means today. */
 static const char *read_fields(const char *text, struct tm *fields)
 {
 	static const char *const forms[] = { "%FT%T", "%F %T", "%FT%R", "%F %R", "%T", "%R" };
@@ -33,7 +33,6 @@ static const char *read_fraction(const char *text, u64 *ns)
 	return text;
 }
 
-/* Return: whether it is a time. */
 static bool read_time(const char *text, s64 *seconds, u64 *fraction)
 {
 	struct tm fields, zone = {};
@@ -55,7 +54,7 @@ static bool read_time(const char *text, s64 *seconds, u64 *fraction)
 	} else {
 		*seconds = mktime(&fields);
 	}
-	/* The 31st of a short month would become the 1st of the next. */
+	/* An invalid date, such as 31 April, was moved into the next month, and is refused. */
 	return rest && !*rest && fields.tm_mday == day;
 }
 
@@ -68,9 +67,9 @@ u64 parse_start_time(const char *text)
 		die_usage("--start-at: '%s' is not a time such as 14:30:00, 2027-01-31T14:30:00Z or @1801405800",
 			  text);
 	if (seconds > (s64)((now + SCENARIO_TIME_MAX) / NSEC_PER_SEC))
-		die_usage("--start-at: '%s' is more than a week away", text);
+		die_usage("--start-at: '%s' is more than a week in the future", text);
 	if (seconds < 0 || seconds * NSEC_PER_SEC + fraction < now)
-		die(STATUS_USAGE, "--start-at: '%s' has passed; by this host's clock it is %s", text,
+		die(STATUS_USAGE, "--start-at: '%s' has passed; this host's clock says %s", text,
 		    clock_text(now));
 	return seconds * NSEC_PER_SEC + fraction;
 }

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Following the QPs from sample to sample, and noticing when some have been missed. */
+/* This file follows the QPs from sample to sample, and detects when some were missed. */
 #include "backend/library.h"
 #include "run.h"
 
 #define AFFECTED_QPS_MAX 1000
 
 static const char *const discarded_unread =
-	"closed QPs were discarded before they could be read; raise the limit on closed_qps";
+	"closed QPs were discarded before they could be read; raise closed_qps with 'rdmafault limit set'";
 
 static struct sample sample_take(void)
 {
@@ -17,7 +17,7 @@ static struct sample sample_take(void)
 	return sample;
 }
 
-/* The first sample shares its list with the ledger. */
+/* The first sample shares its list with @stats->before, which stats_free() frees. */
 static void sample_free(const struct run_stats *stats, struct sample *sample)
 {
 	if (sample->list.qps != stats->before.qps || sample->list.sets != stats->before.sets)
@@ -46,7 +46,7 @@ static struct qp_history *history_find(const struct sample *sample, u64 id)
 	return qp ? &sample->history[qp - sample->list.qps] : NULL;
 }
 
-/* Return: whether any QP may now be selected that was not. */
+/* Return: whether a QP is new or has changed, so that the selectors must be matched again. */
 static bool inherit_history(struct sample *now, const struct sample *last)
 {
 	bool beside_module = module_is_wanted(), changed = false;
@@ -62,17 +62,17 @@ static bool inherit_history(struct sample *now, const struct sample *last)
 		changed |= !known || known->connected != qp->connected ||
 			   strcmp(known->state, qp->state) != 0;
 	}
-	/* The library's record of a QP stands alone again once the module has discarded its own. */
+	/* When the module discards a QP, the library's record of it appears as a separate QP. */
 	for (i = 0; i < last->list.count; i++) {
-		struct qp_history *alone = history_find(now, last->list.qps[i].library_id);
+		struct qp_history *twin = history_find(now, last->list.qps[i].library_id);
 
-		if (alone && qp_is_modules(&last->list.qps[i]))
-			alone->duplicate = true;
+		if (twin && qp_is_modules(&last->list.qps[i]))
+			twin->duplicate = true;
 	}
 	return changed;
 }
 
-/* Those that got a fault or went back; a host may have a great many that did neither. */
+/* The report lists only QPs that were hit or retransmitted, as a host may have very many others. */
 static void save_if_affected(struct run_stats *stats, const struct qp_record *qp,
 			     const struct qp_history *history)
 {
@@ -104,21 +104,21 @@ static void retire_discarded_qps(struct run_stats *stats, const struct sample *n
 	}
 }
 
-/* @losses is from before the QPs were listed, so every QP that it counts is gone from the list. */
+/* @losses was read before the QPs were listed, so no QP that it counts is still in the list. */
 static void check_losses(struct run_stats *stats, struct qp_losses losses)
 {
 	if (losses.discarded - stats->discarded_before > stats->seen_discarded)
 		stats->lost = discarded_unread;
 	if (losses.uncounted > stats->losses.uncounted ||
 	    losses.made_in_library > stats->losses.made_in_library + SHM_QPS)
-		stats->lost = "there was no room to count every QP; see 'rdmafault limit show'";
+		stats->lost = "there were too many QPs to count them all; see 'rdmafault limit show'";
 	stats->unbound |= losses.unbound > stats->losses.unbound;
 	stats->losses = losses;
 }
 
-/* What a QP has counted since the last sample that counted it. */
+/* Return: what a QP has counted since the last sample that included it in the sums. */
 static struct qp_delta delta_compute(const struct run_stats *stats, const struct qp_record *qp,
-				  size_t selection)
+				     size_t selection)
 {
 	const struct qp_history *history = history_find(&stats->last, qp->id);
 	struct qp_list earlier = stats->last.list;
@@ -158,7 +158,7 @@ static void update_totals(struct run_stats *stats, const struct qp_delta *deltas
 	}
 }
 
-/* Return: how many. A QP that was closed at the last sample has nothing to add. */
+/* Return: the number of @deltas. A QP that was already closed at the last sample has none. */
 static size_t list_deltas(struct run_stats *stats, const struct sample *now, size_t selection,
 			  struct qp_delta *deltas)
 {
@@ -171,12 +171,20 @@ static size_t list_deltas(struct run_stats *stats, const struct sample *now, siz
 		if (deltas[count].last && deltas[count].last->closed)
 			continue;
 		if (deltas[count++].since.counts_lost)
-			stats->lost = "the module had no memory to keep the counts through a reset";
+			stats->lost = "'stat reset' lost counts, because the module had no memory to save them";
 	}
 	return count;
 }
 
-static void update_sums(struct run_stats *stats, const struct scenario *scenario, const struct sample *now)
+static void update_sum(struct qp_sum *sum, const struct expectation *expectation,
+		       const struct qp_delta *deltas, size_t count)
+{
+	sum->any_selected |= count > 0;
+	expectation->measure->add(sum, expectation, deltas, count);
+}
+
+static void update_sums(struct run_stats *stats, const struct scenario *scenario,
+			const struct sample *now)
 {
 	struct qp_delta *deltas = checked(calloc(now->list.count + 1, sizeof(*deltas)));
 	const struct expectation *expectations = scenario->expectations;
@@ -184,12 +192,13 @@ static void update_sums(struct run_stats *stats, const struct scenario *scenario
 
 	update_totals(stats, deltas, count);
 	for (i = 0; i < scenario->expectation_count; i++)
-		if (measure_is_over_qps(expectations[i].measure) && !*expectations[i].filter)
-			sum_add(&stats->sums[i], &expectations[i], deltas, count);
+		if (expectations[i].measure->flags & MEASURE_SUM && !*expectations[i].filter)
+			update_sum(&stats->sums[i], &expectations[i], deltas, count);
+	/* An expectation with its own selectors overwrites @deltas, so these come second. */
 	for (i = 0; i < scenario->expectation_count; i++)
 		if (*expectations[i].filter)
-			sum_add(&stats->sums[i], &expectations[i], deltas,
-				list_deltas(stats, now, i, deltas));
+			update_sum(&stats->sums[i], &expectations[i], deltas,
+				   list_deltas(stats, now, i, deltas));
 	free(deltas);
 }
 
@@ -214,7 +223,10 @@ void stats_sample(struct scenario_run *run)
 	stats->last = now;
 }
 
-/* It takes two samples to count a QP that was pending, or an event of the first one's time. */
+/*
+ * The second sample counts the QPs that the first left pending, and the events that happened while
+ * the first was being taken.
+ */
 void stats_close(struct scenario_run *run)
 {
 	struct run_stats *stats = &run->stats;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The journal: a JSON object a line, each on the disk before what it announces
- * is done. The first says whose journal it is.
+ * The journal has one JSON object on each line. Each line is synced to disk before the action that
+ * it announces, so that it survives a crash. The first line identifies the sweep.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -22,7 +22,7 @@ static noreturn void die_journal_io(void)
 	die(STATUS_REFUSED, "cannot use the journal %s: %s", journal->name, strerror(errno));
 }
 
-/* Does not take over @entry. Return: false, after a message, if it is not on the disk. */
+/* The caller keeps @entry. Return: false, after a warning, if it did not reach the disk. */
 bool journal_append(json_object *entry)
 {
 	fprintf(journal->buffer, "%s\n", json_object_to_json_string(entry));
@@ -36,13 +36,13 @@ bool journal_append(json_object *entry)
 
 static noreturn void die_wrong_journal(void)
 {
-	die(STATUS_USAGE, "%s is not the journal of this sweep; remove it, or name another with --journal",
+	die(STATUS_USAGE, "%s is not the journal of this sweep; remove it, or choose another file with --journal",
 	    journal->name);
 }
 
 /*
- * @file has been claimed, and is ours from now on.
- * Return: an array of the entries after the first; empty if the sweep is new.
+ * @file must have been claimed, and stays in use until the sweep ends. Return: an array of the
+ * entries after the first, which is empty for a new sweep.
  */
 json_object *journal_open(struct outfile *file, json_object *identity)
 {
@@ -55,7 +55,8 @@ json_object *journal_open(struct outfile *file, json_object *identity)
 
 	journal = file;
 	if (!file->path)
-		die_usage("the journal is read again, so %s must be a regular file", file->name);
+		die_usage("%s must be a regular file, because a resumed sweep reads its journal",
+			  file->name);
 	file->fd = open(file->path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
 	stream = file->fd < 0 ? NULL : fopen(file->path, "re");
 	if (!stream)
@@ -73,7 +74,7 @@ json_object *journal_open(struct outfile *file, json_object *identity)
 			break;
 		}
 		if (!json_object_is_type(entry, json_type_object) && line[strspn(line, " \t\r\n")])
-			die(STATUS_USAGE, "the journal %s is damaged; remove it to start afresh",
+			die(STATUS_USAGE, "the journal %s is damaged; remove it to start the sweep again",
 			    file->name);
 		if (whole && entry)
 			json_object_array_add(entries, entry);

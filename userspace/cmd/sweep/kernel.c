@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The kernel's log, and its own fault injection. */
+/* This file scans the kernel log, and configures the kernel's own allocation fault injection. */
 #include <errno.h>
 #include <fcntl.h>
 #include <regex.h>
@@ -13,7 +13,7 @@ static const char warning_pattern[] =
 	"WARNING:|[^A-Z]BUG:|BUG at|UBSAN:|Oops|general protection|blocked for more than|"
 	"detected stall|unregister_netdevice: waiting|ODEBUG:|list_(add|del) corruption";
 
-/* As they come, these spare allocations that may sleep, and single pages. */
+/* With their defaults, these knobs exempt allocations that may sleep, and single pages. */
 static struct knob {
 	const char *path;
 	char saved[16];
@@ -32,16 +32,16 @@ void kernel_log_skip(void)
 
 	if (!tried)
 		kmsg = open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	/* The library needs no root, and its faults are not the kernel's. */
+	/* This is not an error, because a sweep through the library needs no root. */
 	if (!tried && kmsg < 0)
-		warning("warning: kernel warnings will not be found: cannot read the log: %s",
+		warning("warning: cannot read /dev/kmsg, so kernel warnings will not be detected: %s",
 			strerror(errno));
 	tried = true;
 	if (kmsg >= 0)
 		lseek(kmsg, 0, SEEK_END);
 }
 
-/* Return: the first sign of trouble since the last skip, for the caller to free; or NULL. */
+/* Return: the first warning since kernel_log_skip(), which the caller frees, or NULL. */
 char *kernel_log_find_warning(void)
 {
 	char record[RECORD_MAX], *found = NULL;
@@ -70,14 +70,14 @@ static void set_knob(const struct knob *knob, const char *value)
 {
 	int fd = *value ? open(knob->path, O_WRONLY | O_CLOEXEC) : -1;
 
-	/* A knob that will not move only spares some allocations. */
+	/* If the write fails, some allocations merely stay exempt. */
 	if (fd < 0 || write(fd, value, strlen(value)) < 0)
 		errno = 0;
 	if (fd >= 0)
 		close(fd);
 }
 
-/* Safe in a signal handler. */
+/* This function is async-signal-safe. */
 void kernel_restore_knobs(void)
 {
 	size_t i;
@@ -86,7 +86,10 @@ void kernel_restore_knobs(void)
 		set_knob(&knobs[i], knobs[i].saved);
 }
 
-/* Until we exit. A kernel may have failslab alone; one with neither refuses the rule. */
+/*
+ * The change lasts until this process exits. A missing knob is skipped: a kernel may have only
+ * failslab, and if it has neither, the module refuses the rule.
+ */
 void kernel_let_any_allocation_fail(void)
 {
 	size_t i;

@@ -1,59 +1,65 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <errno.h>
-#include <getopt.h>
-
 #include "backend/control.h"
 #include "model/records.h"
+#include "util/options.h"
 #include "sweep.h"
 
 #define JOURNAL_FORMAT 1
 #define DEFAULT_TIMEOUT_NS (120 * NSEC_PER_SEC)
 
-struct files {
-	struct outfile journal;
-	struct outfile tap;
-	struct outfile json;
-};
+static struct sweep config;
+static struct outfile journal_file = { &journal_kind };
+static struct outfile tap_file = { &tap_kind };
+static struct outfile report_file = { &sweep_report_kind };
 
-static const struct option options[] = {
-	{ "rule", required_argument, NULL, 'r' },
-	{ "setup", required_argument, NULL, 's' },
-	{ "check", required_argument, NULL, 'k' },
-	{ "cleanup", required_argument, NULL, 'c' },
-	{ "timeout", required_argument, NULL, 't' },
-	{ "max", required_argument, NULL, 'm' },
-	{ "seed", required_argument, NULL, 'S' },
-	{ "allow-fail", no_argument, NULL, 'a' },
-	{ "fail-nth", no_argument, NULL, 'n' },
-	{ "journal", required_argument, NULL, 'J' },
-	{ "tap", required_argument, NULL, 'T' },
-	{ "report", required_argument, NULL, 'R' },
-	{ "json", no_argument, NULL, 'j' },
-	{ "help", no_argument, NULL, 'h' },
+static void add_rule(const struct cli_option *option, char *rule)
+{
+	config.rules = grown(config.rules, config.rule_count, sizeof(rule));
+	config.rules[config.rule_count++] = rule;
+}
+
+static const struct cli_option options[] = {
+	{ "rule", 'r', "RULE", "the fault to inject; may be repeated", .parse = add_rule },
+	{ "setup", 0, "SCRIPT", "shell commands to run before each run, without the fault",
+	  .text = &config.setup },
+	{ "check", 0, "SCRIPT",
+	  "shell commands to run after each run, without the fault, to test that everything still works",
+	  .text = &config.check },
+	{ "cleanup", 0, "SCRIPT",
+	  "shell commands to run last in each run, without the fault, even if the sweep is interrupted",
+	  .text = &config.cleanup },
+	{ "allow-fail", 0, NULL, "do not report it if the command fails after the fault has fired",
+	  .flag = &config.allow_fail },
+	{ "timeout", 0, "TIME", "the time limit for the command and for each script (default: 2m)",
+	  .time = &config.timeout },
+	{ "max", 0, "N", "try only a random sample of N positions",
+	  .number = &config.max, .min = 1 },
+	{ "seed", 0, "N", "the seed for that sample",
+	  .flag = &config.seed_given, .number = &config.seed },
+	{ "fail-nth", 0, NULL,
+	  "with 'fail VERB': call the driver, and fail each memory allocation inside it in turn; needs CONFIG_FAILSLAB",
+	  .flag = &config.fail_nth },
+	{ "journal", 0, "FILE",
+	  "record progress here, so that the same command resumes after a crash or Ctrl-C; removed at the end (default: a file in the current directory, or in the lab's /out)",
+	  .text = &journal_file.name },
+	{ "tap", 0, "FILE", "write the results as TAP", .text = &tap_file.name },
+	{ "report", 0, "FILE", "write the results as JSON, which -j prints",
+	  .text = &report_file.name },
 	{}
 };
 
-/* This pass over the arguments ignores mistakes, so that no earlier sweep's report outlasts one. */
-static void claim_files(struct files *files, int argc, char **argv)
+/* The files are claimed first, so that an earlier sweep's report cannot survive a usage error. */
+static void claim_files(int argc, char **argv)
 {
-	int end = end_of_options(argc, argv), option;
+	struct arguments rest = options_peek(argc, argv);
 
-	/* Without a "--", the first word that is no option starts the command. */
-	while ((option = getopt_long(end, argv, end < argc ? "-:r:jh" : "+:r:jh", options,
-				     NULL)) != -1)
-		if (option == 'h')
-			show_help();
-		else if (option == 'J')
-			files->journal.name = optarg;
-		else if (option == 'T')
-			files->tap.name = optarg;
-		else if (option == 'R')
-			files->json.name = optarg;
-	optind = 0;
-	outfiles_claim(OUTFILES(&files->journal, &files->tap, &files->json), NULL, 0);
+	free(rest.words);
+	if (rest.wants_help)
+		show_help();
+	outfiles_claim(OUTFILES(&journal_file, &tap_file, &report_file), NULL, 0);
 }
 
-/* In its canonical form, so that words can be added to it. */
+/* Return: the rule in canonical form, without a comment, so that triggers can be appended. */
 static char *canonical_rule(const struct sweep *sweep, char *argument)
 {
 	char *line = join_words(1, &argument), canonical[RF_LINE_MAX];
@@ -66,15 +72,15 @@ static char *canonical_rule(const struct sweep *sweep, char *argument)
 	for (i = RF_TRIG_AFTER; i <= RF_TRIG_GEMODEL; i++)
 		if (rf_trigger_given(&rule.triggers, i) &&
 		    !rf_fail(&error, rule.triggers.word[i],
-			     "the sweep chooses the matches itself; --max takes a sample"))
+			     "the sweep sets the trigger itself; remove this one, and use --max to try only a sample"))
 			die_at(STATUS_USAGE, line, &error);
 	if (sweep->fail_nth && (rule.action != RF_ACT_FAIL || rule.options_given ||
 				BIT(rule.argument) & RF_POST_POINTS) &&
 	    !rf_fail(&error, rule.action_word,
-		     "--fail-nth needs a plain 'fail' of a control verb, such as: fail create_qp"))
+		     "--fail-nth needs a 'fail' rule for a control verb, with no options, such as: fail create_qp"))
 		die_at(STATUS_USAGE, line, &error);
 
-	/* Only jitter draws on it, and a finding must replay. */
+	/* Only jitter uses the seed, which is fixed so that a finding can be replayed. */
 	if (rf_option_given(&rule, RF_OPT_JITTER))
 		rf_trigger_default_seed(&rule.triggers, 1);
 	rf_rule_print(&text, &rule);
@@ -82,67 +88,25 @@ static char *canonical_rule(const struct sweep *sweep, char *argument)
 	return checked(strdup(canonical));
 }
 
-static void parse_option(struct sweep *sweep, int option, char **argv)
+static void parse_arguments(int argc, char **argv)
 {
-	switch (option) {
-	case 'r':
-		sweep->rules = grown(sweep->rules, sweep->rule_count, sizeof(*sweep->rules));
-		sweep->rules[sweep->rule_count++] = optarg;
-		break;
-	case 's':
-		sweep->setup = optarg;
-		break;
-	case 'k':
-		sweep->check = optarg;
-		break;
-	case 'c':
-		sweep->cleanup = optarg;
-		break;
-	case 't':
-		sweep->timeout = parse_time_argument("--timeout", optarg);
-		break;
-	case 'm':
-		sweep->max = parse_count_argument("--max", optarg, 1);
-		break;
-	case 'S':
-		sweep->seed = parse_count_argument("--seed", optarg, 0);
-		sweep->seed_given = true;
-		break;
-	case 'a':
-		sweep->allow_fail = true;
-		break;
-	case 'n':
-		sweep->fail_nth = true;
-		break;
-	case 'J':
-	case 'T':
-	case 'R':
-		break;
-	case 'j':
-		json_output = true;
-		break;
-	default:
-		die_bad_option(option, argv);
-	}
-}
-
-static void parse_arguments(struct sweep *sweep, int argc, char **argv)
-{
-	int option;
 	size_t i;
 
-	while ((option = getopt_long(argc, argv, "+:r:jh", options, NULL)) != -1)
-		parse_option(sweep, option, argv);
-	if (!sweep->rule_count)
+	/* This also discards what options_peek() may have taken from the command's arguments. */
+	config = (struct sweep){ .timeout = DEFAULT_TIMEOUT_NS, .seed = arc4random() };
+	config.command = options_parse(argc, argv).program;
+	if (!config.rule_count)
 		die_usage("a sweep needs a --rule");
-	for (i = 0; i < sweep->rule_count; i++)
-		sweep->rules[i] = canonical_rule(sweep, sweep->rules[i]);
-	if (optind == argc)
-		die_usage("there is no command to run: put it after --");
-	sweep->command = argv + optind;
+	for (i = 0; i < config.rule_count; i++)
+		config.rules[i] = canonical_rule(&config, config.rules[i]);
+	if (!config.command)
+		die_usage("there is no command to run; put it after --");
 }
 
-/* What makes two calls the same sweep. The timeout does not: it may be raised on resuming. */
+/*
+ * A journal is resumed only if this object equals its first line, so the keys must not change. The
+ * timeout is left out, so that the user can raise it when resuming.
+ */
 static json_object *sweep_identity(const struct sweep *sweep)
 {
 	json_object *identity = checked(json_object_new_object());
@@ -167,7 +131,7 @@ static json_object *sweep_identity(const struct sweep *sweep)
 	return identity;
 }
 
-/* In the lab, only the output folder outlives a crash. */
+/* In the lab, only the output directory survives a crash. */
 static char *default_journal(json_object *identity)
 {
 	const char *text = json_object_to_json_string(identity);
@@ -178,50 +142,48 @@ static char *default_journal(json_object *identity)
 
 static int run(int argc, char **argv)
 {
-	struct sweep sweep = { .timeout = DEFAULT_TIMEOUT_NS, .seed = arc4random() };
 	json_object *identity, *entries, *report;
-	struct files files = { { &journal_kind }, { &tap_kind }, { &sweep_report_kind } };
 	bool written;
 	char *journal;
 	int status;
 
-	claim_files(&files, argc, argv);
-	parse_arguments(&sweep, argc, argv);
-	/* What would stop it is found out now, not after hours. */
+	claim_files(argc, argv);
+	parse_arguments(argc, argv);
+	/* A lack of permission must be found now, and not after hours. */
 	if (module_is_ours())
 		rules_fetch(U32_MAX, U32_MAX);
-	if (sweep.fail_nth)
+	if (config.fail_nth)
 		kernel_let_any_allocation_fail();
 
-	identity = sweep_identity(&sweep);
+	identity = sweep_identity(&config);
 	journal = default_journal(identity);
-	if (!files.journal.name) {
-		files.journal.name = journal;
-		outfiles_claim(OUTFILES(&files.journal), NULL, 0);
+	if (!journal_file.name) {
+		journal_file.name = journal;
+		outfiles_claim(OUTFILES(&journal_file), NULL, 0);
 	}
-	entries = journal_open(&files.journal, identity);
-	report = sweep_run(&sweep, entries);
-	written = outfile_write(&files.tap, report_tap, report);
-	outfile_close(&files.tap);
-	written &= outfile_write(&files.json, json_write_line, report);
-	outfile_close(&files.json);
+	entries = journal_open(&journal_file, identity);
+	report = sweep_run(&config, entries);
+	written = outfile_write(&tap_file, report_tap, report);
+	outfile_close(&tap_file);
+	written &= outfile_write(&report_file, json_write_line, report);
+	outfile_close(&report_file);
 	(json_output ? json_write_line : report_text)(report, stdout);
-	/* While the results are nowhere else, the journal keeps them. */
+	/* The journal is removed only after the results have been written. */
 	if (written && !fflush(stdout) && !ferror(stdout))
 		journal_remove();
 	else
-		warning("the journal is kept; give the same command to get the results");
-	outfile_close(&files.journal);
+		warning("the journal was kept; run the same command again to get the results");
+	outfile_close(&journal_file);
 
-	/* A sweep that tried nothing has shown nothing. */
+	/* A sweep in which no run passed has proved nothing, so it fails. */
 	status = json_object_array_length(member(report, "findings")) ||
 		 !number_member(report, "passed") ? STATUS_UNMET : 0;
 	json_object_put(report);
 	json_object_put(entries);
 	json_object_put(identity);
-	while (sweep.rule_count)
-		free(sweep.rules[--sweep.rule_count]);
-	free(sweep.rules);
+	while (config.rule_count)
+		free(config.rules[--config.rule_count]);
+	free(config.rules);
 	free(journal);
 	return written ? status : STATUS_REFUSED;
 }
@@ -229,33 +191,21 @@ static int run(int argc, char **argv)
 const struct command command_sweep = {
 	.name = "sweep",
 	.run = run,
-	.wraps_program = true,
-	.summary = "put a fault at each place in a workload in turn, and find what breaks",
+	.options = options,
+	.program = PROGRAM_AFTER_OPTIONS,
+	.summary = "inject a fault at each position in a workload in turn, and report what breaks",
 	.help =
 "Usage: rdmafault [-j] sweep --rule RULE... [OPTION...] -- COMMAND...\n"
 "\n"
-"Runs the command once to count where each rule matches, then once for each such\n"
-"position, with the fault there alone. A hang, a kernel warning, a leaked RDMA\n"
-"resource, a crash, or a command or check that fails is a finding, and is printed\n"
-"with the rule that replays it. A rule that names no target is aimed at the command.\n"
+"The sweep first runs the command without a fault, and counts how often each rule\n"
+"matches. Each match is a position. It then runs the command once per position,\n"
+"with the fault at that position only. A rule that names no target applies to the\n"
+"command's own processes.\n"
 "\n"
-"  -r, --rule RULE    may be repeated\n"
-"  --setup SCRIPT     shell commands before each run, with no fault\n"
-"  --check SCRIPT     the same, afterwards: does everything still work?\n"
-"  --cleanup SCRIPT   the same, last; also when the sweep is interrupted\n"
-"  --allow-fail       the command may fail once the fault has fired\n"
-"  --timeout TIME     for each of these steps (default 2m)\n"
-"  --max N            try a random sample of N positions\n"
-"  --seed N           for that sample\n"
-"  --fail-nth         for 'fail VERB': let the driver run, and fail each allocation\n"
-"                     inside it in turn; needs CONFIG_FAILSLAB\n"
-"  --journal FILE     from which the same command goes on after a crash or Ctrl-C\n"
-"                     (default: in the current folder, or the lab's /out); removed\n"
-"                     at the end\n"
-"  --tap FILE         write TAP\n"
-"  --report FILE      write JSON, which -j prints\n"
-"\n"
-"Each FILE must be new, empty, or from the same option of an earlier sweep.\n"
+"A finding is a hang, a kernel warning, a leaked RDMA resource, a crash, or a\n"
+"command or script that fails. Each is printed with the rule that reproduces it.\n",
+	.help_end =
+"Each FILE must be new, empty, or written by the same option of an earlier sweep.\n"
 "The exit status is 3 if there is a finding, or if no position was reached.\n"
 "\n"
 "Example:\n"

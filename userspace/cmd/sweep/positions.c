@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Counting the positions, and visiting each. The journal says where to go on from. */
+/* This file counts the positions and tries each of them, resuming where the journal ends. */
 #include <fcntl.h>
 #include <sys/reboot.h>
 #include <unistd.h>
@@ -8,21 +8,22 @@
 #include "sweep.h"
 #include "util/sysfs.h"
 
+/* With this "nth", a rule counts its matches but never fires. */
 #define NEVER_REACHED "9000000000000000000"
 
 struct sweep_state {
 	const struct sweep *sweep;
 	json_object *plan;
 	json_object *results;
-	size_t done;		/* results that the walk has gone past */
-	const char *crashed;	/* the rule that was running when the machine went down */
-	const char *warning;	/* the kernel's, from a run that was interrupted */
-	bool in_trial;		/* one has begun, and has not come to its cleanup */
-	bool is_resumable;	/* the journal holds something that a later call needs */
+	size_t done;		/* This is the index of the next result. */
+	const char *crashed;	/* The machine crashed under this rule, unless it is NULL. */
+	const char *warning;	/* The kernel logged this during an interrupted trial. */
+	bool in_trial;		/* A trial has begun, and has not run its cleanup. */
+	bool is_resumable;	/* The journal has entries that a resumed sweep needs. */
 	u64 positions_tried;
 };
 
-/* Takes over @value. */
+/* The entry takes ownership of @value. */
 static json_object *new_entry(const char *key, json_object *value)
 {
 	json_object *entry = checked(json_object_new_object());
@@ -31,7 +32,7 @@ static json_object *new_entry(const char *key, json_object *value)
 	return entry;
 }
 
-/* Takes over @entry. */
+/* This puts @entry, and exits if the write fails. */
 static void journal_write(json_object *entry)
 {
 	if (!journal_append(entry))
@@ -46,7 +47,7 @@ static const char *boot_id(void)
 	return sysfs_read("/proc/sys/kernel/random/boot_id", id, sizeof(id)) ? id : "";
 }
 
-/* The lab boots again if its guest goes down while this file exists. */
+/* The lab reboots its guest if the guest crashes while this file exists. */
 static void set_lab_reboot(bool wanted)
 {
 	const char *marker = getenv("RDMAFAULT_REBOOT");
@@ -61,10 +62,10 @@ static noreturn void reboot_or_die(void)
 {
 	if (getenv("RDMAFAULT_REBOOT"))
 		reboot(RB_AUTOBOOT);
-	die(STATUS_UNMET, "a process is stuck in the kernel; reboot, and give the same command to go on");
+	die(STATUS_UNMET, "a process is stuck in the kernel; reboot, then run the same command to resume the sweep");
 }
 
-/* The run that had begun ends here, and not by a crash. @logged may be NULL. */
+/* This records that the trial was interrupted, so that it is not taken for a crash. */
 static void record_interruption(struct sweep_state *state, bool cleaned, const char *logged)
 {
 	json_object *entry = new_entry("interrupted", checked(json_object_new_boolean(true)));
@@ -76,7 +77,7 @@ static void record_interruption(struct sweep_state *state, bool cleaned, const c
 	state->is_resumable = state->plan || !cleaned;
 }
 
-/* The sweep ends early: on a signal, or on an error of its own, such as a deleted rule. */
+/* This runs if the sweep ends early, after a signal or an error such as a deleted rule. */
 static void handle_exit(int status, void *context)
 {
 	struct sweep_state *state = context;
@@ -97,13 +98,13 @@ static void exit_if_interrupted(struct sweep_state *state)
 	if (!sweep_signal)
 		return;
 	handle_exit(0, state);
-	warning("interrupted; give the same command to go on");
+	warning("interrupted; run the same command to resume the sweep");
 	die_by_signal(sweep_signal);
 }
 
 /* @position is the rule to blame for a crash, or NULL for the counting run. */
-static void run_recorded(struct sweep_state *state, const char *position, char *const *rules, size_t count,
-			 struct trial *trial)
+static void run_recorded(struct sweep_state *state, const char *position, char *const *rules,
+			 size_t count, struct trial *trial)
 {
 	json_object *entry = checked(json_object_new_object());
 
@@ -125,7 +126,7 @@ static noreturn void die_baseline(const struct trial *trial)
 {
 	json_object *problem = json_object_array_get_idx(trial->problems, 0);
 
-	die(STATUS_REFUSED, "with no fault at all, the workload has a problem: %s: %s\n%s",
+	die(STATUS_REFUSED, "the workload fails even without a fault; fix that first: %s: %s\n%s",
 	    string_member(problem, "kind"), string_member(problem, "detail"), trial->output);
 }
 
@@ -185,8 +186,8 @@ static json_object *crash_result(const char *rule)
 {
 	json_object *problems = checked(json_object_new_array()), *result;
 
-	warning("the machine went down under: %s", rule);
-	add_problem(problems, "crash", "the machine went down");
+	warning("the machine crashed under the rule: %s", rule);
+	add_problem(problems, "crash", "the machine crashed or was reset");
 	result = make_result(rule, problems, true);
 	json_object_put(problems);
 	return result;
@@ -199,7 +200,7 @@ static json_object *trial_result(struct sweep_state *state, const char *rule, bo
 	struct trial trial;
 
 	run_recorded(state, rule, &aimed, 1, &trial);
-	/* Many warnings come once in a boot, and so not again when the position is repeated. */
+	/* The kernel prints many warnings only once per boot, so a repeated trial may lack one. */
 	if (state->warning && !trial.warning)
 		add_problem(trial.problems, "warning", state->warning);
 	result = make_result(rule, trial.problems, trial.fired);
@@ -224,7 +225,7 @@ static void show_progress(const struct sweep_state *state, json_object *result)
 	fflush(stderr);
 }
 
-/* Runs the workload under @rule, unless the journal has its result. Takes over @rule. */
+/* This runs a trial under @rule, unless the journal already has its result, and frees @rule. */
 static json_object *try_rule(struct sweep_state *state, char *rule)
 {
 	json_object *result = json_object_array_get_idx(state->results, state->done++);
@@ -249,7 +250,7 @@ static json_object *try_rule(struct sweep_state *state, char *rule)
 	return result;
 }
 
-/* With --fail-nth, each allocation of the call in turn, until there is none left to fail. */
+/* With --fail-nth, this fails each allocation of the call in turn, until the rule does not fire. */
 static void try_position(struct sweep_state *state, const char *rule, u64 nth)
 {
 	json_object *result;
@@ -264,12 +265,12 @@ static void try_position(struct sweep_state *state, const char *rule, u64 nth)
 		allocation++;
 		result = try_rule(state, format_string("%s alloc %u nth %llu", rule, allocation, nth));
 	} while (json_object_get_boolean(member(result, "fired")));
-	/* That run only showed where the allocations end. */
+	/* The last trial reached the call but had no allocation left to fail, which is a pass. */
 	if (number_member(result, "matched") >= nth && member_is(result, "outcome", "unreached"))
 		json_add_string(result, "outcome", "passed");
 }
 
-/* Selection sampling: each position is equally likely, and they come in order. */
+/* Selection sampling makes every position equally likely, and tries them in order. */
 static void try_sample(struct sweep_state *state)
 {
 	u64 left = number_member(state->plan, "positions"), nth;
@@ -290,7 +291,7 @@ static void try_sample(struct sweep_state *state)
 	}
 }
 
-/* Takes up where the journal's @entries end, and undoes what its last run left behind. */
+/* This restores the state from the journal's @entries, and cleans up after an unfinished trial. */
 static void resume(struct sweep_state *state, json_object *entries)
 {
 	json_object *entry;
@@ -306,7 +307,9 @@ static void resume(struct sweep_state *state, json_object *entries)
 			state->warning = NULL;
 		}
 		state->warning = string_member(entry, "warning") ?: state->warning;
-		/* If the machine has not booted since, then only the sweep was killed. */
+		/*
+		 * If the boot ID is unchanged, the sweep was killed but the machine did not crash.
+		 */
 		state->crashed = member_is(entry, "boot", boot_id()) ? NULL :
 				string_member(entry, "begin");
 		cleaned = member(entry, "plan") ||
@@ -315,16 +318,16 @@ static void resume(struct sweep_state *state, json_object *entries)
 	json_object_get(state->plan);
 	state->is_resumable = state->plan;
 	if (state->plan)
-		warning("going on from the journal, after %zu runs",
+		warning("resuming from the journal, which has the results of %zu runs",
 			json_object_array_length(state->results));
 	if (!cleaned)
 		trial_clean_up(state->sweep);
 }
 
-/* Return: the report. @entries are those of the open journal. */
+/* @entries come from journal_open(). Return: the report. */
 json_object *sweep_run(const struct sweep *sweep, json_object *entries)
 {
-	/* leave() sees it at exit, also after we return. */
+	/* It is static because handle_exit() reads it after this function has returned. */
 	static struct sweep_state state;
 	json_object *report;
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A sweep's results, as JSON, as text and as TAP. */
+/* This file formats a sweep's results as JSON, text and TAP. */
 #include "sweep.h"
 
 #define UNREACHED_LISTED 20
@@ -11,7 +11,7 @@ const struct outfile_kind sweep_report_kind = {
 	.is_verdict = true,
 };
 
-/* Other programs write TAP too, so it is known by its first test's name, if it has one. */
+/* Other programs write TAP too, so our file is recognised by the name of its first test. */
 const struct outfile_kind tap_kind = {
 	.name = "a sweep's TAP file",
 	.pattern = "^TAP version 13\n1\\.\\.(0\n$|[0-9]+\n(not )?ok 1 - "
@@ -24,7 +24,7 @@ static bool outcome_is(json_object *result, const char *outcome)
 	return member_is(result, "outcome", outcome);
 }
 
-/* Shares the objects of @plan and @results. */
+/* The report takes its own references to the objects in @plan and @results. */
 json_object *report_build(json_object *plan, json_object *results)
 {
 	json_object *report = checked(json_object_new_object()), *result;
@@ -51,7 +51,7 @@ json_object *report_build(json_object *plan, json_object *results)
 	return report;
 }
 
-/* What a workload or the kernel printed is not to be trusted on a terminal. */
+/* Output from the workload or the kernel may contain terminal control codes, which are replaced. */
 static void print_lines(FILE *stream, const char *prefix, const char *text)
 {
 	while (text && *text) {
@@ -94,7 +94,7 @@ void report_text(json_object *report, FILE *stream)
 		fprintf(stream, "not reached  %s\n",
 			json_object_get_string(json_object_array_get_idx(unreached, i)));
 	if (unreached_count > i)
-		fprintf(stream, "and %zu more not reached\n", unreached_count - i);
+		fprintf(stream, "and %zu more positions not reached\n", unreached_count - i);
 	fprintf(stream, "%llu of %llu positions", number_member(report, "sampled"),
 		number_member(report, "positions"));
 	if (number_member(report, "sampled") < number_member(report, "positions"))
@@ -108,7 +108,7 @@ void report_tap(json_object *report, FILE *stream)
 {
 	json_object *results = member(report, "results"), *result;
 	size_t count = json_object_array_length(results), i;
-	/* With no test, or with every one skipped, the file would pass. */
+	/* A TAP file with no tests, or only skipped ones, would count as a pass. */
 	bool tried_nothing = count == json_object_array_length(member(report, "unreached"));
 
 	fprintf(stream, "TAP version 13\n1..%zu\n", count + tried_nothing);

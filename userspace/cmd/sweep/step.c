@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Running one step of a trial in a process group of its own, and the signals that interrupt it. */
+/* This file runs one step of a trial in its own process group, and handles interrupts. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -19,7 +18,7 @@
 volatile sig_atomic_t sweep_signal;
 static volatile sig_atomic_t group_to_interrupt;
 
-/* Safe in a signal handler. */
+/* This function is async-signal-safe. */
 void die_by_signal(int number)
 {
 	kernel_restore_knobs();
@@ -27,7 +26,10 @@ void die_by_signal(int number)
 	raise(number);
 }
 
-/* The terminal does not signal the step's group, so we do. A later signal ends us at once. */
+/*
+ * The terminal does not signal the step's process group, so this handler kills it. A second signal
+ * ends the sweep at once, without its cleanup.
+ */
 static void on_signal(int number)
 {
 	static u64 first;
@@ -51,7 +53,7 @@ void steps_begin(void)
 	size_t i;
 
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	/* Ignored, it would have the kernel reap the steps, and lose their statuses. */
+	/* If SIGCHLD were ignored, the kernel would reap the steps and discard their statuses. */
 	signal(SIGCHLD, SIG_DFL);
 	sigfillset(&action.sa_mask);
 	for (i = 0; i < ARRAY_SIZE(signals); i++)
@@ -59,31 +61,11 @@ void steps_begin(void)
 			sigaction(signals[i], &action, NULL);
 }
 
-static pid_t spawn(char *const *argv, int output)
-{
-	posix_spawn_file_actions_t files;
-	posix_spawnattr_t attr;
-	pid_t child;
-	int err;
-
-	posix_spawn_file_actions_init(&files);
-	posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-	posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
-	posix_spawn_file_actions_adddup2(&files, output, STDERR_FILENO);
-	posix_spawnattr_init(&attr);
-	posix_spawnattr_setflags(&attr, POSIX_SPAWN_SETPGROUP);
-	err = posix_spawnp(&child, argv[0], &files, &attr, argv, environ);
-	posix_spawnattr_destroy(&attr);
-	posix_spawn_file_actions_destroy(&files);
-	if (err)
-		die(STATUS_USAGE, "cannot run '%s': %s", argv[0], strerror(err));
-	return child;
-}
-
 /*
- * Has the kernel kill @group if we die, even by SIGKILL; 0 calls that off. When one end of
- * a pipe closes, the owner of the other end gets that end's signal. We hold both ends, and
- * either may close first. Without this, a step would run on beside the resumed sweep.
+ * This makes the kernel kill @group if this process dies, even by SIGKILL, so that a step cannot
+ * keep running beside the resumed sweep. A @group of 0 cancels that. When one end of a pipe is
+ * closed, the owner of the other end gets its O_ASYNC signal. This process holds both ends, and
+ * either may be closed first.
  */
 static void kill_group_on_exit(pid_t group)
 {
@@ -99,7 +81,7 @@ static void kill_group_on_exit(pid_t group)
 	}
 }
 
-/* Return: false if a process of the group does not die. As a subreaper, we reap them all. */
+/* This process is a subreaper, so it reaps the whole group. Return: false if a process survives. */
 static bool kill_group(pid_t group)
 {
 	u64 deadline = monotonic_ns() + SETTLE_NS;
@@ -113,7 +95,7 @@ static bool kill_group(pid_t group)
 	return true;
 }
 
-/* Return: false if it outlasts @timeout, or is interrupted. */
+/* Return: false if @child runs for longer than @timeout, or if the step is interrupted. */
 static bool wait_for_exit(pid_t child, u64 timeout)
 {
 	struct pollfd ended = { .fd = pidfd_open(child, 0), .events = POLLIN };
@@ -132,7 +114,7 @@ static bool wait_for_exit(pid_t child, u64 timeout)
 	return ready > 0 && !(sweep_signal && group_to_interrupt);
 }
 
-/* Return: its status as a shell would give it, STEP_KILLED or STEP_STUCK. */
+/* Return: the exit status as a shell reports it, or STEP_KILLED or STEP_STUCK. */
 int step_run(char *const *argv, int output, u64 timeout, bool interruptible)
 {
 	pid_t child;
@@ -140,7 +122,9 @@ int step_run(char *const *argv, int output, u64 timeout, bool interruptible)
 
 	if (sweep_signal && interruptible)
 		return STEP_KILLED;
-	child = spawn(argv, output);
+	child = spawn_process(argv, &(struct spawn_setup){ .output = output, .own_group = true });
+	if (child < 0)
+		die(STATUS_USAGE, "cannot run '%s': %s", argv[0], strerror(errno));
 	kill_group_on_exit(child);
 	group_to_interrupt = interruptible ? child : 0;
 	if (wait_for_exit(child, timeout)) {

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/* A sweep runs a workload once for each position, which is one match of one rule. */
 #ifndef RF_CMD_SWEEP_SWEEP_H
 #define RF_CMD_SWEEP_SWEEP_H
 
@@ -6,11 +7,11 @@
 
 #include "util/outfile.h"
 
-/* For a killed process to go, and for consumers that tear down in the background. */
+/* Killed processes get this long to exit, and ULPs this long to tear down in the background. */
 #define SETTLE_NS (10 * NSEC_PER_SEC)
 #define SETTLE_STEP_US 50000
 
-/* A step that timed out or was interrupted has one of these in place of a status. */
+/* A step that timed out or was interrupted returns one of these instead of an exit status. */
 enum { STEP_KILLED = -1, STEP_STUCK = -2 };
 
 struct sweep {
@@ -21,26 +22,26 @@ struct sweep {
 	const char *check;
 	const char *cleanup;
 	u64 timeout;
-	u64 max;		/* 0 for every position */
+	u64 max;		/* If it is 0, every position is tried. */
 	u64 seed;
 	bool seed_given;
 	bool allow_fail;
 	bool fail_nth;
 };
 
-/* One run of the workload. */
+/* A trial is one run of the workload. Its steps are the setup, command, check and cleanup. */
 struct trial {
-	json_object *problems;	/* objects with a "kind" and a "detail"; the caller's to keep */
-	char *output;		/* the end of what it printed */
+	json_object *problems;	/* Each is an object with a "kind" and a "detail". */
+	char *output;		/* This is the end of what the steps printed. */
 	int status;
-	u64 *matched;		/* for each rule */
+	u64 *matched;		/* There is one count for each rule. */
 	u64 fired;
-	char *warning;		/* what the kernel logged, or NULL; also among the problems */
-	bool cleaned;		/* the cleanup ran, and succeeded */
-	bool stuck;		/* something cannot be killed: only a reboot helps */
+	char *warning;		/* The kernel logged this, or NULL. It is also in @problems. */
+	bool cleaned;		/* The cleanup ran and succeeded. */
+	bool stuck;		/* A process cannot be killed, so only a reboot helps. */
 };
 
-/* walk.c */
+/* positions.c */
 json_object *sweep_run(const struct sweep *sweep, json_object *entries);
 
 /* trial.c */
@@ -51,7 +52,8 @@ void trial_free(struct trial *trial);
 void add_problem(json_object *problems, const char *kind, const char *detail);
 
 /* step.c */
-extern volatile sig_atomic_t sweep_signal;	/* that interrupted the sweep, or 0 */
+/* This signal interrupted the sweep, unless it is 0. */
+extern volatile sig_atomic_t sweep_signal;
 void steps_begin(void);
 int step_run(char *const *argv, int output, u64 timeout, bool interruptible);
 void die_by_signal(int number);

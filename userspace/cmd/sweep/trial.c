@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* One run of the workload under rules, and all that can be found wrong with it. */
+/* This file runs the workload once under the rules, and collects the problems that it causes. */
 #include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -20,7 +20,7 @@ void add_problem(json_object *problems, const char *kind, const char *detail)
 	json_add_string(problem, "detail", detail);
 }
 
-/* Takes over @detail, which is NULL if there is no problem. */
+/* This frees @detail, which is NULL if there is no problem. */
 static void trial_add_problem(struct trial *trial, const char *kind, char *detail)
 {
 	if (detail)
@@ -28,7 +28,7 @@ static void trial_add_problem(struct trial *trial, const char *kind, char *detai
 	free(detail);
 }
 
-/* Return: its status, which is negative if it has none. A signal lets the cleanup finish. */
+/* A signal interrupts every step but the cleanup. Return: the result of step_run(). */
 static int run_step(const struct sweep *sweep, struct trial *trial, const char *name,
 		    char *const *argv, int output)
 {
@@ -36,12 +36,12 @@ static int run_step(const struct sweep *sweep, struct trial *trial, const char *
 
 	trial->stuck = status == STEP_STUCK;
 	if (status < 0)
-		trial_add_problem(trial, "hang", format_string("%s did not end in time%s", name,
+		trial_add_problem(trial, "hang", format_string("%s did not exit within --timeout%s", name,
 							       trial->stuck ? ", and cannot be killed" : ""));
 	return status;
 }
 
-/* Return: whether it went well, or there is none. */
+/* Return: true if the script succeeded or was not run. */
 static bool run_hook(const struct sweep *sweep, struct trial *trial, const char *name,
 		     const char *script, int output)
 {
@@ -50,7 +50,7 @@ static bool run_hook(const struct sweep *sweep, struct trial *trial, const char 
 
 	if (status > 0)
 		trial_add_problem(trial, name + strlen("--"),
-				  format_string("%s ended with status %d", name, status));
+				  format_string("%s exited with status %d", name, status));
 	return !status;
 }
 
@@ -75,7 +75,7 @@ static void run_command(const struct sweep *sweep, char *const *rules, size_t co
 	list = lease_fetch(armed);
 	disarm();
 	if (list.count != count)
-		die(STATUS_REFUSED, "somebody deleted the sweep's rule while the command ran");
+		die(STATUS_REFUSED, "another process deleted the sweep's rule while the command ran");
 	for (i = 0; i < count; i++) {
 		trial->matched[i] = list.rules[i].matched;
 		trial->fired += list.rules[i].fired;
@@ -88,7 +88,8 @@ static char *find_leaks(json_object *counts)
 	u64 deadline = monotonic_ns() + SETTLE_NS;
 	char *leaked;
 
-	while ((leaked = resources_list_new(counts)) && monotonic_ns() < deadline && !sweep_signal) {
+	while ((leaked = resources_list_new(counts)) && monotonic_ns() < deadline &&
+	       !sweep_signal) {
 		free(leaked);
 		usleep(SETTLE_STEP_US);
 	}
@@ -105,20 +106,20 @@ static char *read_tail(int fd)
 	return text;
 }
 
-/* Return: the descriptor for its steps' output. */
+/* Return: the file descriptor that collects the output of the trial's steps. */
 static int trial_begin(struct trial *trial)
 {
 	int output = memfd_create("output", MFD_CLOEXEC);
 
 	if (output < 0)
-		die(STATUS_REFUSED, "cannot keep the command's output: %s", strerror(errno));
+		die(STATUS_REFUSED, "cannot create a file for the command's output: %s", strerror(errno));
 	*trial = (struct trial){ .problems = checked(json_object_new_array()) };
 	return output;
 }
 
 /*
- * The rules are armed for the command alone: setup, check and cleanup meet no fault.
- * After a signal only the cleanup runs, and the trial's problems mean nothing.
+ * The rules are armed only while the command runs, and not for the setup, check or cleanup. After a
+ * signal, only the cleanup runs, and the caller must ignore the trial's problems.
  */
 void trial_run(const struct sweep *sweep, char *const *rules, size_t count, bool may_fail,
 	       struct trial *trial)
@@ -133,7 +134,7 @@ void trial_run(const struct sweep *sweep, char *const *rules, size_t count, bool
 		run_command(sweep, rules, count, trial, output);
 		if (trial->status > 0 && !(may_fail && trial->fired))
 			trial_add_problem(trial, "command",
-					  format_string("the command ended with status %d", trial->status));
+					  format_string("the command exited with status %d", trial->status));
 		run_hook(sweep, trial, "--check", sweep->check, output);
 	}
 	trial->cleaned = !trial->stuck &&
@@ -150,8 +151,8 @@ void trial_run(const struct sweep *sweep, char *const *rules, size_t count, bool
 }
 
 /*
- * Runs the cleanup of a trial that did not get to it. It may find nothing to undo, so its
- * failure is no finding. Return: whether it succeeded.
+ * This runs the cleanup for a trial that ended before its own. There may be nothing to undo, so a
+ * failure is not a finding. Return: whether the cleanup succeeded.
  */
 bool trial_clean_up(const struct sweep *sweep)
 {
@@ -161,7 +162,7 @@ bool trial_clean_up(const struct sweep *sweep)
 	disarm();
 	trial.cleaned = run_hook(sweep, &trial, "--cleanup", sweep->cleanup, output);
 	if (!trial.cleaned)
-		warning("warning: after the unfinished run, %s",
+		warning("warning: while cleaning up after the unfinished run, %s",
 			string_member(json_object_array_get_idx(trial.problems, 0), "detail"));
 	close(output);
 	trial_free(&trial);

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The measures that an expectation can name. To add one, add a row to measures[]. */
+#include "core/rule/names.h"
+#include "run.h"
+
+static struct measurement status_measure(const struct scenario_run *run,
+					 const struct expectation *expectation)
+{
+	return run->status < 0 ? measurement_unknown("the command had not exited") :
+				 measurement_exact(run->status);
+}
+
+static struct measurement fired_measure(const struct scenario_run *run,
+					const struct expectation *expectation)
+{
+	const struct run_rule *rule = &run->rules[expectation->rule_index];
+
+	if (rule->state != RULE_ENDED)
+		return measurement_unknown("the rule was never armed, or another process deleted it");
+	return measurement_exact(rule->record.fired);
+}
+
+static const struct measure measures[] = {
+	{ "status", UNIT_EXIT_STATUS, MEASURE_OF_COMMAND, status_measure },
+	{ "recovery", UNIT_TIME, MEASURE_TIMED | MEASURE_MAX_ONLY, recovery_measure,
+	  .is_pending = recovery_is_pending },
+	{ "stall", UNIT_TIME, MEASURE_TIMED, stall_measure, .is_pending = stall_is_pending },
+	{ "throughput", UNIT_SHARE, MEASURE_TIMED | MEASURE_RATE, throughput_measure },
+	{ "fired", UNIT_COUNT, MEASURE_OF_RULE, fired_measure },
+	{ "failed_qps", UNIT_COUNT, MEASURE_SUM, sum_measure, .add = sum_add_failed_qps },
+	{ "new_qps", UNIT_COUNT, MEASURE_SUM, sum_measure, .add = sum_add_new_qps },
+};
+
+/* This row serves every counter, and every group of counters. */
+static const struct measure counter_measure = {
+	NULL, UNIT_COUNT, MEASURE_SUM, sum_measure, .add = sum_add_counters
+};
+
+/* A counter is named by its path in a QP's JSON, such as "retransmits.timeout". */
+static void counter_path(char path[SCENARIO_NAME_MAX], const struct rf_counter_name *counter)
+{
+	snprintf(path, SCENARIO_NAME_MAX, "%s%s%s", counter->group ?: "", counter->group ? "." : "",
+		 counter->name);
+}
+
+static bool fail_unknown_measure(struct rf_scan *scan)
+{
+	char paths[__RDMAFAULT_C_COUNT][SCENARIO_NAME_MAX];
+	const char *names[__RDMAFAULT_C_COUNT] = {}, *closest = NULL;
+	u32 distance = U32_MAX;
+	struct rf_text text;
+	int i;
+
+	for (i = RDMAFAULT_C_PAD + 1; i < __RDMAFAULT_C_COUNT; i++) {
+		counter_path(paths[i], &rf_counter_names[i]);
+		names[i] = paths[i];
+		if (!closest && rf_scan_is(scan, rf_counter_names[i].name)) {
+			closest = paths[i];
+			distance = 0;
+		}
+	}
+	rf_scan_closest(scan, RF_NAMES(measures), &closest, &distance);
+	rf_scan_closest(scan, RF_NAMES(names), &closest, &distance);
+	if (closest)
+		return rf_scan_fail(scan, "is not a measure; did you mean '%s'?", closest);
+	rf_scan_fail(scan, "is not a measure; use a counter such as retransmits.timeout, or one of: ");
+	text = rf_error_text(scan->error);
+	rf_names_list(&text, RF_NAMES(measures));
+	return false;
+}
+
+bool measure_parse(struct rf_scan *scan, struct expectation *expectation)
+{
+	int found = rf_scan_find(scan, RF_NAMES(measures)), i;
+	char path[SCENARIO_NAME_MAX];
+
+	expectation->measure = found < 0 ? &counter_measure : &measures[found];
+	/* The counters of one group have consecutive numbers. */
+	for (i = __RDMAFAULT_C_COUNT - 1; found < 0 && i > RDMAFAULT_C_PAD; i--) {
+		const struct rf_counter_name *counter = &rf_counter_names[i];
+
+		counter_path(path, counter);
+		if (rf_scan_is(scan, path) ||
+		    (counter->group && rf_scan_is(scan, counter->group))) {
+			expectation->first_counter = i;
+			expectation->counter_count++;
+		}
+	}
+	expectation->unit = expectation->first_counter == RDMAFAULT_C_RECOVERY_NS ?
+			    UNIT_TIME : expectation->measure->unit;
+	return found >= 0 || expectation->counter_count || fail_unknown_measure(scan);
+}

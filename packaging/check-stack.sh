@@ -11,10 +11,10 @@ PATH=$PATH:/usr/sbin:/sbin
 module=$(modinfo -n "${1:?usage: $0 FILE.ko|rdmafault}")
 read -r release _ < <(modinfo -F vermagic "$module")
 ib_core=$(modinfo -k "$release" -n ib_core 2> /dev/null) || true
-# It is built in, or the kernel is not this machine's.
+# Without the file, ib_core is built in, or the kernel is not installed on this machine.
 [ -f "$ib_core" ] || exit 0
 
-# Both list a checksum and a symbol on each line.
+# Both commands list a checksum and a symbol on each line.
 differing=$(awk 'NR == FNR { exported[$2] = $1; next }
 	$2 in exported && exported[$2] != $1 { print $2 }' \
 	<(modprobe --show-exports "$ib_core") <(modprobe --show-modversions "$module" 2> /dev/null))
@@ -22,11 +22,12 @@ differing=$(awk 'NR == FNR { exported[$2] = $1; next }
 
 cat >&2 <<- END
 	rdmafault was built for another RDMA stack than the one installed for Linux $release:
-	$ib_core has other versions of $(wc -l <<< "$differing") symbols, such as ${differing%%$'\n'*}.
-	Build it again, with OFA_DIR naming that stack's headers and Module.symvers, or empty
-	for the kernel's own. The default is /usr/src/ofa_kernel/$(uname -m)/$release, if that exists.
-	  with make:  make module OFA_DIR=FOLDER
-	  with DKMS:  echo 'MAKE[0]+=" OFA_DIR=FOLDER"' > /etc/dkms/rdmafault.conf
+	$ib_core has different versions of $(wc -l <<< "$differing") symbols, such as ${differing%%$'\n'*}.
+	Rebuild it with OFA_DIR set to the directory of that stack's headers and Module.symvers,
+	or empty for the kernel's own stack.
+	The default is /usr/src/ofa_kernel/$(uname -m)/$release, if that exists.
+	  with make:  make module OFA_DIR=DIR
+	  with DKMS:  echo 'MAKE[0]+=" OFA_DIR=DIR"' > /etc/dkms/rdmafault.conf
 	              dkms unbuild rdmafault/VERSION -k $release
 	              dkms install rdmafault/VERSION -k $release
 END

@@ -1,21 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
-# Completion for rdmafault. Every word comes from the program's own --help.
-
-# Those in the usage, and in the first column of the table.
-_rdmafault_options() {
-	sed -nE -e 's/\[-j\]/--json/' -e '1,/^$/p' -e 's/^  ((-., )?--[a-z-]+).*/\1/p' |
-		grep -oE -e '--[a-z][a-z-]*'
-	echo --help
-}
-
-# "rule add RULE | del ID" has add and del.
-_rdmafault_subcommands() {
-	sed '/^$/q' | grep -oE "( $1| \|) [a-z]+" | sed 's/.* //'
-}
+# Completes rdmafault's arguments. Every word comes from the program's own tables.
 
 _rdmafault() {
-	local program=${1/#\~/$HOME} current=$2 previous=$3 word words
+	local program=${1/#\~/$HOME} current=$2 previous=$3 word
 	local -a before=()
 
 	for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
@@ -24,19 +12,10 @@ _rdmafault() {
 	COMPREPLY=()
 	if [ "$previous" = -- ]; then
 		mapfile -t COMPREPLY < <(compgen -c -- "$current")
-		return
-	elif [[ " ${before[*]} " == *' -- '* ]]; then
-		return
-	elif [[ $current == -* ]]; then
-		words=$("$program" help "${before[@]:0:1}" 2> /dev/null | _rdmafault_options)
-	elif [[ ${before[*]} =~ ^(help)?$ ]]; then
-		words=$("$program" help | sed -nE 's/^  ([a-z]+)  .*/\1/p')
-	elif [ ${#before[@]} -eq 1 ]; then
-		words=$("$program" help "${before[0]}" 2> /dev/null | _rdmafault_subcommands "${before[0]}")
-	elif [[ ${before[*]} =~ ^scenario\ (show|check|run)$ ]]; then
-		words=$("$program" scenario list | grep -oE '^[a-z][a-z0-9-]*')
+	elif [[ " ${before[*]} " != *' -- '* ]]; then
+		word=$("$program" --complete "${before[@]}" "$current" 2> /dev/null)
+		mapfile -t COMPREPLY < <(compgen -W "$word" -- "$current")
 	fi
-	mapfile -t COMPREPLY < <(compgen -W "${words-}" -- "$current")
 }
 
 complete -o default -F _rdmafault rdmafault

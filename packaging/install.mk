@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# The targets that install and package: see Documentation/install.md.
+# These targets install and package. See Documentation/install.md.
 
 PREFIX ?= /usr/local
 UNITDIR ?= $(PREFIX)/lib/systemd/system
@@ -11,18 +11,18 @@ dest := $(DESTDIR)$(PREFIX)
 
 module_files := Kbuild $(filter-out module/tests/%,$(wildcard module/*.[ch] module/*/*.[ch] \
 	module/*/*/*.[ch] uapi/*.h))
-# Laid out as in the checkout, so that each finds the others in the same way.
+# These keep the layout of the checkout, so that they find each other in the same way.
 private_files := $(module_files) userspace/rdmafault userspace/librdmafault.so \
 	$(wildcard userspace/lab/*.sh) userspace/lab/debug.config userspace/lab/bin ansible
 
-# $(call copy,FILES,FOLDER)
+# $(call copy,FILES,DIRECTORY)
 copy = install -d '$2' && cp -R --parents --remove-destination $1 '$2' && chmod -R u=rwX,go=rX '$2'
 # $(call fill_in,TEMPLATE,FILE)
 fill_in = sed 's|@PREFIX@|$(PREFIX)|; s|@SOURCES@|$(sources_dir)|' $1 | install -Dm644 /dev/stdin '$2'
 
 .PHONY: check-prefix install uninstall deb
 
-# It is written into files whose formats have no common way to quote.
+# PREFIX is written into files whose formats have no common way to quote.
 check-prefix:
 	@echo '$(PREFIX)' | grep -qx '/[[:alnum:]/._+-]*' || { \
 		echo "PREFIX must be an absolute path of letters, digits and /._+-, not '$(PREFIX)'" >&2; \
@@ -49,7 +49,7 @@ uninstall: check-prefix
 		'$(dest)/share/bash-completion/completions/rdmafault' \
 		'$(DESTDIR)$(UNITDIR)/'rdmafault-export.* '$(dest)/lib/modprobe.d/rdmafault.conf'
 
-# In a copy: dpkg-buildpackage cleans the tree, and writes above it.
+# This builds in a copy, because dpkg-buildpackage cleans the tree and writes above it.
 deb:
 	@$(PACKAGES) deb
 	rm -rf .build/deb

@@ -1,12 +1,12 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# man.sh CONTROLLER FOLDER PATH-OF-THE-MANUAL
+# man.sh CONTROLLER DIRECTORY PATH-OF-THE-MANUAL
 #
 # Writes a man page for the controller and for each command, from their --help.
 set -euo pipefail
 
-controller=$1 folder=$2 manual=$3
+controller=$1 directory=$2 manual=$3
 version=$("$controller" --version)
 commands=$("$controller" --help | grep '^  [a-z]\+  ')
 
@@ -18,6 +18,7 @@ to_roff() {
 		usage && NF { sub(/^(Usage: |       )rdmafault/, "\\fBrdmafault\\fR"); print; next }
 		usage { print ".fi\n.SH DESCRIPTION"; usage = 0; next }
 		/^Examples?:$/ { end_block(); print ".SH EXAMPLES"; gap = 0; next }
+		/^Options:$/ { end_block(); print ".SH OPTIONS"; gap = 0; next }
 		!NF { end_block(); gap = 1; next }
 		/^(The e|E)xit status/ && gap { print ".SH EXIT STATUS"; sub(/^Exit status: /, ""); gap = 0 }
 		gap { print ".PP"; gap = 0 }
@@ -34,11 +35,11 @@ page() {
 		printf '.SH NAME\n%s \\- %s\n' "$1" "$2"
 		to_roff
 		printf '.SH SEE ALSO\n.ad l\n.nh\n%s\n.PP\nThe manual, in %s\n' "$3" "$manual"
-	} > "$folder/$1.8"
+	} > "$directory/$1.8"
 }
 
-mkdir -p "$folder"
-"$controller" --help | page rdmafault 'inject faults into RDMA, and count retransmissions' \
+mkdir -p "$directory"
+"$controller" --help | page rdmafault 'inject faults into RDMA, and count retransmits' \
 	"$(awk '{ print ".BR rdmafault\\-" $1 " (8)," }' <<< "$commands" | sed '$s/,$//')"
 while read -r command summary; do
 	"$controller" help "$command" | page "rdmafault-$command" "$summary" '.BR rdmafault (8)'

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
 #include "commands.h"
 #include "util/help.h"
+#include "util/options.h"
 
 static const struct command *const commands[] = {
 	&command_run, &command_scenario, &command_sweep, &command_rule, &command_diagnose,
@@ -18,21 +18,36 @@ static void print_usage(FILE *stream)
 
 	fputs("Usage: rdmafault [-j] COMMAND [ARGUMENT...]\n"
 	      "\n"
-	      "Injects faults into RDMA traffic, and counts each QP's retransmissions by cause.\n"
-	      "\n", stream);
+	      "Injects faults into RDMA traffic, and counts each QP's retransmits by cause.\n"
+	      "\n"
+	      "To reproduce a failure, find its cause and then inject the same fault:\n"
+	      "  rdmafault diagnose stall.pcap\n"
+	      "  rdmafault run --rule 'drop prob 1%' -- ib_write_bw 192.0.2.2\n"
+	      "\n"
+	      "To test a cluster, run a known failure against your workload and check recovery:\n"
+	      "  rdmafault scenario list\n"
+	      "  rdmafault scenario run flapping-link -- ib_write_bw -D 20 192.0.2.2\n"
+	      "\n"
+	      "To test a driver or a ULP, fail each of its calls in turn:\n"
+	      "  rdmafault sweep --rule 'owner nvme_rdma fail alloc_mr' --allow-fail -- ./test\n"
+	      "\n"
+	      "Without RDMA hardware, try any of these in the guest that 'rdmafault lab' boots.\n"
+	      "\n"
+	      "Commands:\n", stream);
 	for (i = 0; i < ARRAY_SIZE(commands); i++)
 		fprintf(stream, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
 	fputs("\n"
-	      "  -j, --json   print JSON\n"
-	      "  -h, --help   this text; after a command, that command's\n"
-	      "  --version    print the version\n"
+	      "The help of 'rule' lists the selectors, actions and triggers. The help of 'stat'\n"
+	      "lists the counters, and the help of 'diagnose' lists the findings.\n"
 	      "\n"
-	      "Example:\n"
-	      "  rdmafault run --rule 'drop prob 1%' -- ib_write_bw 192.0.2.2\n"
+	      "Options:\n"
+	      "  -j, --json  print JSON\n"
+	      "  -h, --help  print this text or, after a command, that command's help\n"
+	      "  --version   print the version\n"
 	      "\n"
-	      "Exit status: 0; 1 for a wrong call or rule; 2 when the system refuses; 3 for a\n"
-	      "failed expectation. 'run' and 'lab' return their command's, or 125 for their own.\n",
-	      stream);
+	      "Exit status: 0 on success; 1 for a wrong argument or rule; 2 if the system refuses\n"
+	      "an operation; 3 if an expectation fails. 'run' and 'lab' return the status of the\n"
+	      "command that they run, or 125 if they fail themselves.\n", stream);
 }
 
 static bool is_json_flag(const char *word)
@@ -52,7 +67,54 @@ static const struct command *find_command(const char *name)
 	for (i = 0; i < ARRAY_SIZE(commands); i++)
 		if (!strcasecmp(name, commands[i]->name))
 			return commands[i];
-	die_usage("there is no %s '%s'", *name == '-' ? "option" : "command", name);
+	return NULL;
+}
+
+static const struct command *find_subcommand(const struct command *table, const char *name)
+{
+	while (table->name && strcasecmp(name, table->name))
+		table++;
+	return table->name ? table : NULL;
+}
+
+static const struct command *require_command(const char *name)
+{
+	if (!find_command(name))
+		die_usage("there is no %s '%s'", *name == '-' ? "option" : "command", name);
+	return find_command(name);
+}
+
+/* Prints what may follow @words, for packaging/completion.bash. The last word is unfinished. */
+static void complete(int count, char **words)
+{
+	bool is_option = *words[count - 1] == '-';
+	const struct command *command, *sub = NULL;
+	const struct cli_option *option;
+	size_t i;
+
+	if (count == 1 || (count == 2 && !strcmp(*words, "help"))) {
+		for (i = 0; i < ARRAY_SIZE(commands); i++)
+			puts(commands[i]->name);
+		if (is_option)
+			puts("--help\n--json\n--version");
+		return;
+	}
+	command = find_command(*words);
+	if (!command)
+		return;
+	if (count > 2 && command->subcommands)
+		sub = find_subcommand(command->subcommands, words[1]);
+	if (is_option) {
+		puts(strstr(command->help, "[-j]") ? "--help\n--json" : "--help");
+		for_each_option(option, command)
+			if (option_is_accepted(option, sub))
+				printf("--%s\n", option->name);
+	} else if (count == 2 && command->subcommands) {
+		for (sub = command->subcommands; sub->name; sub++)
+			puts(sub->name);
+	} else if ((sub ?: command)->complete) {
+		(sub ?: command)->complete();
+	}
 }
 
 /* Return: the number of arguments left. */
@@ -85,8 +147,8 @@ static int take_leading_flags(int argc, char **argv)
 }
 
 /*
- * Or a file that we open would get the number, and our output with it. Using the
- * stream still fails, and the programs that we start find it closed.
+ * Otherwise a file that we open would get a closed stream's descriptor, and our output with
+ * it. Using the stream still fails, and the programs that we start still find it closed.
  */
 static void reserve_closed_streams(void)
 {
@@ -114,15 +176,19 @@ int main(int argc, char **argv)
 		puts("rdmafault " VERSION);
 		return 0;
 	}
+	if (argc > 1 && !strcmp(*argv, "--complete")) {
+		complete(argc - 1, argv + 1);
+		return 0;
+	}
 	if (is_help_flag(*argv) || !strcmp(*argv, "help")) {
 		if (argc > 1)
-			help_print(find_command(argv[1]));
+			help_print(require_command(argv[1]));
 		else
 			print_usage(stdout);
 		return 0;
 	}
 
-	current_command = find_command(*argv);
+	current_command = require_command(*argv);
 	if (current_command->program == PROGRAM_NONE && !current_command->wraps_program)
 		argc = take_common_flags(argc, argv);
 	else if (current_command->subcommands)

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Arguments and error messages. */
 #include <getopt.h>
 
 #include "cli.h"
@@ -7,7 +6,7 @@
 bool json_output;
 const struct command *current_command, *current_subcommand;
 
-/* Messages quote what users typed: no control character of theirs reaches the terminal. */
+/* Messages quote what users typed, so control characters are escaped for the terminal. */
 static void print_clean(const char *text)
 {
 	for (; *text; text++)
@@ -74,7 +73,7 @@ void die_bad_option(int result, char **argv)
 	die_usage("there is no option %s", argv[optind - 1]);
 }
 
-/* Prints the line with the blamed word underlined, a column to a byte. */
+/* Prints the line with the offending word underlined. Each byte takes one column. */
 void die_at(enum status status, const char *line, const struct rf_error *error)
 {
 	size_t i;
@@ -99,7 +98,7 @@ void *checked(void *allocated)
 	return allocated;
 }
 
-/* Makes room for one more in an array that has @count. It doubles at each power of two. */
+/* Makes room for one more element after @count. The array doubles at each power of two. */
 void *grown(void *array, size_t count, size_t size)
 {
 	return count & (count - 1) ? array : checked(reallocarray(array, 2 * count + 1, size));
@@ -132,7 +131,7 @@ char *escaped(const char *untrusted)
 	return text.buf;
 }
 
-/* As one line: a rule may be one argument or many, and may have been wrapped. */
+/* Return: one line. A rule may be one argument or many, and may contain line breaks. */
 char *join_words(int count, char **words)
 {
 	char *line, *newline;
@@ -163,7 +162,7 @@ int run_subcommand(const struct command *table, int argc, char **argv)
 			return table->run(argc - 1, argv + 1);
 		rf_text_add(&text, "%s%s", text.len ? ", " : "", table->name);
 	}
-	die_usage("'%s' is not something that '%s' does; use one of: %s", argv[1], argv[0], names);
+	die_usage("'%s' has no subcommand '%s'; use one of: %s", argv[0], argv[1], names);
 }
 
 /* Return: the index of the first "--", or @argc. */

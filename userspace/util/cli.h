@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the controller's commands share. */
+/* Every command uses these for its description, its errors and its memory. */
 #ifndef RF_UTIL_CLI_H
 #define RF_UTIL_CLI_H
 
@@ -51,7 +51,7 @@ noreturn void die_bad_option(int result, char **argv);
 noreturn void die_at(enum status status, const char *line, const struct rf_error *error);
 noreturn void show_help(void);
 
-/* Running out of memory is fatal. What these return is the caller's to free. */
+/* These exit if memory runs out. The caller frees what they return. */
 void *checked(void *allocated);
 void *grown(void *array, size_t count, size_t size);
 __printf(1, 2) char *format_string(const char *format, ...);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The two clocks, in nanoseconds, for the controller and the library alike. */
+/* The controller and the preload library share these clocks. */
 #ifndef RF_UTIL_CLOCK_H
 #define RF_UTIL_CLOCK_H
 
@@ -15,13 +15,13 @@ static inline u64 clock_ns(clockid_t clock)
 	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
 }
 
-/* For deadlines and durations. */
+/* Use this clock for deadlines and durations. */
 static inline u64 monotonic_ns(void)
 {
 	return clock_ns(CLOCK_MONOTONIC);
 }
 
-/* For what is shown, and what hosts must agree on. */
+/* Use this clock for times that are shown, or that hosts must agree on. */
 static inline u64 realtime_ns(void)
 {
 	return clock_ns(CLOCK_REALTIME);

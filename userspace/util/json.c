@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Building and printing JSON. */
 #include <limits.h>
 #include <locale.h>
 #include <sys/utsname.h>
@@ -10,7 +9,7 @@
 #define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
 #define UNICODE_MAX 0x10ffff
 
-/* JSON must be UTF-8. A process's name need not be, and the kernel may cut it in a character. */
+/* JSON must be UTF-8. A process's name need not be, and the kernel may cut it mid-character. */
 char *as_utf8(const char *bytes)
 {
 	static locale_t utf8;
@@ -37,7 +36,7 @@ char *as_utf8(const char *bytes)
 	return text;
 }
 
-static json_object *new_string(const char *untrusted)
+json_object *json_new_string(const char *untrusted)
 {
 	char *text = untrusted ? as_utf8(untrusted) : NULL;
 	json_object *string = text ? checked(json_object_new_string(text)) : NULL;
@@ -46,14 +45,19 @@ static json_object *new_string(const char *untrusted)
 	return string;
 }
 
+json_object *json_new_known(bool known, u64 number)
+{
+	return known ? checked(json_object_new_uint64(number)) : NULL;
+}
+
 void json_add_string(json_object *object, const char *key, const char *untrusted)
 {
-	json_object_object_add(object, key, new_string(untrusted));
+	json_object_object_add(object, key, json_new_string(untrusted));
 }
 
 void json_append_string(json_object *array, const char *untrusted)
 {
-	json_object_array_add(array, new_string(untrusted));
+	json_object_array_add(array, json_new_string(untrusted));
 }
 
 json_object *json_add_object(json_object *object, const char *key)
@@ -82,7 +86,7 @@ json_object *json_append_object(json_object *array)
 
 void json_add_known(json_object *object, const char *key, bool known, u64 number)
 {
-	json_object_object_add(object, key, known ? checked(json_object_new_uint64(number)) : NULL);
+	json_object_object_add(object, key, json_new_known(known, number));
 }
 
 void json_add_number(json_object *object, const char *key, u64 number)
@@ -90,7 +94,6 @@ void json_add_number(json_object *object, const char *key, u64 number)
 	json_add_known(object, key, true, number);
 }
 
-/* To three decimals. */
 void json_add_decimal(json_object *object, const char *key, double number)
 {
 	char *text = format_string("%.3f", number);
@@ -104,7 +107,7 @@ void json_add_bool(json_object *object, const char *key, bool value)
 	json_object_object_add(object, key, checked(json_object_new_boolean(value)));
 }
 
-/* Seconds since the epoch, to the microsecond. */
+/* Adds the key "time", in seconds since the epoch, to the microsecond. */
 void json_add_time(json_object *object, u64 ns)
 {
 	char *text = format_string("%llu.%06llu", ns / NSEC_PER_SEC,
@@ -151,7 +154,7 @@ void json_print_line(json_object *object)
 	json_object_put(object);
 }
 
-/* An array is printed as it is made: it may have hundreds of thousands of QPs. */
+/* An array is printed element by element, because it may have hundreds of thousands of QPs. */
 void json_print_element(json_object *object, size_t index)
 {
 	printf("%s%s", index ? ",\n " : "[", one_line(object));

@@ -9,7 +9,7 @@
 static sigset_t original_mask;
 static int stop_signals = -1;
 
-/* From now on the signals that ask us to stop are blocked, and only loop_wait() tells of them. */
+/* Blocks the signals that ask us to stop. From now on, only loop_wait() reports them. */
 void loop_begin(void)
 {
 	struct sigaction hangup;
@@ -18,7 +18,7 @@ void loop_begin(void)
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGTERM);
-	/* A blocked signal arrives even if nohup has it ignored. */
+	/* A blocked signal is delivered to the signalfd even if nohup ignores it. */
 	if (!sigaction(SIGHUP, NULL, &hangup) && hangup.sa_handler != SIG_IGN)
 		sigaddset(&signals, SIGHUP);
 	sigprocmask(SIG_BLOCK, &signals, &original_mask);
@@ -27,7 +27,7 @@ void loop_begin(void)
 		die(STATUS_REFUSED, "cannot wait for signals: %s", strerror(errno));
 }
 
-/* Before a last step that may take long: a further signal then ends us at once. */
+/* Call this before a last step that may take long, so that another signal ends it at once. */
 void loop_end(void)
 {
 	struct signalfd_siginfo info;
@@ -38,7 +38,7 @@ void loop_end(void)
 	sigprocmask(SIG_SETMASK, &original_mask, NULL);
 }
 
-/* Keeps the beat, but does not make up for beats that a stall has cost. */
+/* Return: the next deadline. It does not drift, but intervals lost to a stall are skipped. */
 u64 loop_next(u64 deadline, u64 interval)
 {
 	u64 now = monotonic_ns();
@@ -46,7 +46,7 @@ u64 loop_next(u64 deadline, u64 interval)
 	return deadline + interval > now + interval / 2 ? deadline + interval : now + interval;
 }
 
-/* @fd may be -1. Input that never ends hides neither a signal nor the deadline. */
+/* @fd may be -1. A signal and the deadline take priority, so endless input cannot hide them. */
 enum wake loop_wait(int fd, u64 deadline)
 {
 	struct pollfd fds[] = { { stop_signals, POLLIN }, { fd, POLLIN } };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the commands share that run until they are stopped. */
+/* This is the event loop of the commands that run until a signal stops them. */
 #ifndef RF_UTIL_LOOP_H
 #define RF_UTIL_LOOP_H
 
@@ -10,7 +10,7 @@
 
 enum wake {
 	WAKE_DEADLINE,
-	WAKE_INPUT,	/* or a signal that a library handles */
+	WAKE_INPUT,	/* This also follows a signal that a library handles. */
 	WAKE_STOP,
 };
 

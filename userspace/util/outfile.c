@@ -18,7 +18,7 @@ static bool cannot_write(const struct outfile *file, int err)
 	return false;
 }
 
-static char *folder_of(const char *path)
+static char *directory_of(const char *path)
 {
 	const char *slash = strrchr(path, '/');
 
@@ -32,31 +32,31 @@ static bool is_same_inode(const char *path, const char *other)
 	return !stat(path, &a) && !stat(other, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
-/* Neither has to exist yet. */
+/* Neither file has to exist yet. */
 static bool is_same_file(const char *path, const char *other)
 {
-	char *folder = folder_of(path), *others = folder_of(other);
+	char *directory = directory_of(path), *other_directory = directory_of(other);
 	bool same = is_same_inode(path, other) ||
-		    (!strcmp(basename(path), basename(other)) && is_same_inode(folder, others));
+		    (!strcmp(basename(path), basename(other)) && is_same_inode(directory, other_directory));
 
-	free(folder);
-	free(others);
+	free(directory);
+	free(other_directory);
 	return same;
 }
 
 /*
- * A rename would replace a symbolic link, and realpath() cannot follow one whose target
- * is yet to be made. This sets file->path, or file->fd if the name is one of our descriptors.
+ * A rename would replace a symbolic link, and realpath() cannot follow a link whose target
+ * does not exist yet. This sets file->path, or file->fd if the name is one of our descriptors.
  */
 static int follow_links(struct outfile *file)
 {
-	char path[2 * PATH_MAX], folder[PATH_MAX], target[PATH_MAX];
+	char path[2 * PATH_MAX], directory[PATH_MAX], target[PATH_MAX];
 	int links;
 
 	snprintf(path, sizeof(path), "%s", file->name);
 	for (links = 0; links < LINKS_MAX; links++) {
-		char *relative = folder_of(path);
-		int err = realpath(relative, folder) ? 0 : errno;
+		char *relative = directory_of(path);
+		int err = realpath(relative, directory) ? 0 : errno;
 		ssize_t len;
 
 		free(relative);
@@ -64,15 +64,15 @@ static int follow_links(struct outfile *file)
 			return err ?: ENOENT;
 		len = readlink(path, target, sizeof(target) - 1);
 		if (len < 0) {
-			file->path = format_string("%s/%s", folder, basename(path));
+			file->path = format_string("%s/%s", directory, basename(path));
 			return 0;
 		}
-		if (is_same_inode(folder, "/proc/self/fd")) {
+		if (is_same_inode(directory, "/proc/self/fd")) {
 			file->fd = fcntl(atoi(basename(path)), F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 			return file->fd < 0 ? errno : 0;
 		}
 		target[len] = '\0';
-		snprintf(path, sizeof(path), "%s/%s", *target == '/' ? "" : folder, target);
+		snprintf(path, sizeof(path), "%s/%s", *target == '/' ? "" : directory, target);
 	}
 	return ELOOP;
 }
@@ -81,7 +81,7 @@ static int follow_links(struct outfile *file)
 static int locate(struct outfile *file)
 {
 	struct stat status = { .st_mode = S_IFREG };
-	/* The kernel goes first, because it refuses links that others have planted in /tmp. */
+	/* stat() goes first, because the kernel refuses links that others planted in /tmp. */
 	int err = stat(file->name, &status) && errno != ENOENT ? errno : follow_links(file);
 
 	if (err) {
@@ -115,7 +115,7 @@ static bool has_pattern(const char *pattern, const char *data, size_t len)
 	return found;
 }
 
-/* A log that only starts with such an object is not one. */
+/* The whole file must be the object: a log that only starts with one does not match. */
 static bool has_keys(const char *const *keys, const char *data, size_t len)
 {
 	json_object *object = json_parse_whole(data, len);
@@ -142,12 +142,12 @@ static bool is_of_kind(const struct outfile_kind *kind, int fd, size_t len)
 /* Return: 0 if the file may be replaced, or the exit status. @old is zeroed if there is none. */
 static int inspect(const struct outfile *file, struct stat *old)
 {
-	char *folder = folder_of(file->path);
+	char *directory = directory_of(file->path);
 	int status = 0, fd = -1, err;
 
 	*old = (struct stat){};
 	if (access(file->path, F_OK)) {
-		err = access(folder, W_OK | X_OK) ? errno : 0;
+		err = access(directory, W_OK | X_OK) ? errno : 0;
 	} else {
 		/* With O_CREAT, the kernel refuses a file that others have planted in /tmp. */
 		fd = open(file->path, (file->kind->is_polled ? O_RDONLY : O_RDWR) | O_CREAT |
@@ -164,15 +164,15 @@ static int inspect(const struct outfile *file, struct stat *old)
 	}
 	if (fd >= 0)
 		close(fd);
-	free(folder);
+	free(directory);
 	return status;
 }
 
-/* Return: 0 or an errno. After an error, a regular file is cut back to what it had. */
-static int put(int fd, const char *data, size_t len)
+/* Return: 0 or an errno. After an error, a regular file is truncated to its old size. */
+static int write_all(int fd, const char *data, size_t len)
 {
-	/* Past "ulimit -f", this signal would end us in the middle. */
-	sighandler_t usual = signal(SIGXFSZ, SIG_IGN);
+	/* Past "ulimit -f", this signal would kill the process in the middle of the write. */
+	sighandler_t saved = signal(SIGXFSZ, SIG_IGN);
 	struct stat before;
 	int err = fstat(fd, &before) ? errno : 0;
 
@@ -188,25 +188,25 @@ static int put(int fd, const char *data, size_t len)
 				lseek(fd, before.st_size, SEEK_SET);
 		}
 	}
-	signal(SIGXFSZ, usual);
+	signal(SIGXFSZ, saved);
 	return err;
 }
 
-/* After this, the file's name outlasts a crash of the machine. */
+/* After this, the file's directory entry survives a crash of the machine. */
 void outfile_sync_folder(const struct outfile *file)
 {
-	char *folder = folder_of(file->path);
-	int fd = open(folder, O_RDONLY | O_CLOEXEC);
+	char *directory = directory_of(file->path);
+	int fd = open(directory, O_RDONLY | O_CLOEXEC);
 
 	if (fd >= 0) {
 		fsync(fd);
 		close(fd);
 	}
-	free(folder);
+	free(directory);
 }
 
 /* Only root may give a file away, and some file systems have neither owners nor modes. */
-static void inherit(int fd, const struct stat *old, mode_t mode)
+static void copy_owner_and_mode(int fd, const struct stat *old, mode_t mode)
 {
 	if (old->st_mode && fchown(fd, old->st_uid, old->st_gid) && fchown(fd, -1, old->st_gid))
 		errno = 0;
@@ -216,26 +216,26 @@ static void inherit(int fd, const struct stat *old, mode_t mode)
 
 static int write_and_rename(struct outfile *file, const struct stat *old)
 {
-	char *folder = folder_of(file->path);
-	char *draft = format_string("%s.rdmafault-%08x", folder, arc4random());
+	char *directory = directory_of(file->path);
+	char *temporary = format_string("%s.rdmafault-%08x", directory, arc4random());
 	mode_t mode = file->kind->mode ?: old->st_mode & ACCESSPERMS;
 	int err;
 
-	file->fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode ?: 0666);
+	file->fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode ?: 0666);
 	err = file->fd < 0 ? errno : 0;
 	if (!err) {
-		inherit(file->fd, old, mode);
-		err = put(file->fd, file->data, file->len);
-		if (!err && (fsync(file->fd) || rename(draft, file->path)))
+		copy_owner_and_mode(file->fd, old, mode);
+		err = write_all(file->fd, file->data, file->len);
+		if (!err && (fsync(file->fd) || rename(temporary, file->path)))
 			err = errno;
 		if (err) {
 			close(file->fd);
 			file->fd = -1;
-			unlink(draft);
+			unlink(temporary);
 		}
 	}
-	free(draft);
-	free(folder);
+	free(temporary);
+	free(directory);
 	return err;
 }
 
@@ -246,35 +246,35 @@ static int write_in_place(struct outfile *file)
 		return errno;
 	if (file->kind->mode && fchmod(file->fd, file->kind->mode))
 		warning("warning: others may be able to read %s: %s", file->name, strerror(errno));
-	return put(file->fd, file->data, file->len) ?: fsync(file->fd) ? errno : 0;
+	return write_all(file->fd, file->data, file->len) ?: fsync(file->fd) ? errno : 0;
 }
 
-/* Return: 0 or an errno. No signal comes in between, so that none leaves a draft behind. */
+/* Return: 0 or an errno. Signals are blocked, so that none leaves the temporary file behind. */
 static int replace(struct outfile *file, const struct stat *old)
 {
-	sigset_t all, usual;
+	sigset_t all, saved;
 	int err;
 
 	if (file->fd >= 0)
 		close(file->fd);
 	sigfillset(&all);
-	/* put() ignores this one, which has no effect on a signal that is blocked. */
+	/* write_all() ignores SIGXFSZ, and ignoring has no effect on a blocked signal. */
 	sigdelset(&all, SIGXFSZ);
-	sigprocmask(SIG_BLOCK, &all, &usual);
+	sigprocmask(SIG_BLOCK, &all, &saved);
 	err = write_and_rename(file, old);
 	/*
-	 * A file may be writable in a folder that is not, or be mounted into a container.
-	 * Emptying a file must also work on a disk that has no room for a draft.
+	 * A file may be writable in a directory that is not, or be mounted into a container.
+	 * Emptying a file must also work on a disk that has no room for a temporary file.
 	 */
 	if (err && old->st_mode && !file->kind->is_polled &&
 	    (err == EACCES || err == EPERM || err == EROFS || err == EBUSY || !file->len))
 		err = write_in_place(file);
-	sigprocmask(SIG_SETMASK, &usual, NULL);
+	sigprocmask(SIG_SETMASK, &saved, NULL);
 	outfile_sync_folder(file);
 	return err;
 }
 
-/* Adds what was printed to the buffer to a stream, or to the file that we last wrote. */
+/* Appends the buffer to a stream, or to the file that outfile_replace() last wrote. */
 bool outfile_append(struct outfile *file)
 {
 	int err;
@@ -282,12 +282,11 @@ bool outfile_append(struct outfile *file)
 	checked(fflush(file->buffer) || ferror(file->buffer) ? NULL : file);
 	/* The stream may be standard output. */
 	fflush(stdout);
-	err = put(file->fd, file->data, file->len);
+	err = write_all(file->fd, file->data, file->len);
 	rewind(file->buffer);
 	return !err || cannot_write(file, err);
 }
 
-/* Makes what was printed to the buffer the whole of the file. */
 bool outfile_replace(struct outfile *file)
 {
 	struct stat old;
@@ -323,8 +322,8 @@ static bool is_used_twice(const struct outfile *file, struct outfile *const *fil
 }
 
 /* Return: 0, or the exit status. */
-static int take_over(struct outfile *file, struct outfile *const *files, char *const *inputs,
-		     size_t input_count)
+static int claim(struct outfile *file, struct outfile *const *files, char *const *inputs,
+		 size_t input_count)
 {
 	struct stat old;
 	int status;
@@ -338,7 +337,7 @@ static int take_over(struct outfile *file, struct outfile *const *files, char *c
 		}
 	}
 	if (is_used_twice(file, files)) {
-		warning("%s would get two outputs; give each a file of its own", file->name);
+		warning("two outputs would go to %s; give each output its own file", file->name);
 		return STATUS_USAGE;
 	}
 	if (!file->path)
@@ -350,9 +349,9 @@ static int take_over(struct outfile *file, struct outfile *const *files, char *c
 }
 
 /*
- * Checks all of a command's outputs, and empties those that hold an old verdict, so call it
- * before anything else can fail. A file that is refused stays as it is, but does not keep an
- * old verdict in another. An input named "-" is standard input.
+ * Checks all of a command's output files, and empties those that hold an old verdict. Call it
+ * before anything else can fail. A file that is refused stays unchanged, but the other files
+ * are still emptied. An input named "-" is standard input.
  *
  * Return: 0, or after a message the status to exit with.
  */
@@ -371,10 +370,10 @@ int outfiles_try_claim(struct outfile *const *files, char *const *inputs, size_t
 		status = status ?: result;
 	}
 	for (each = files; (file = *each); each++) {
-		result = file->buffer ? take_over(file, files, inputs, input_count) : 0;
+		result = file->buffer ? claim(file, files, inputs, input_count) : 0;
 		status = status ?: result;
 	}
-	/* These come last, because opening a FIFO waits for its reader. */
+	/* Streams come last, because opening a FIFO waits for its reader. */
 	for (each = files; !status && (file = *each); each++) {
 		if (!file->name || file->path || file->fd >= 0)
 			continue;

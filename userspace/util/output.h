@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* JSON, and tables for people. */
 #ifndef RF_UTIL_OUTPUT_H
 #define RF_UTIL_OUTPUT_H
 
@@ -16,7 +15,7 @@ struct table {
 	u32 right_aligned;	/* a bit for each column */
 };
 
-/* table.c. A header that starts with '>' has its column aligned to the right. NULL ends them. */
+/* NULL ends the headers. A header that starts with '>' has its column aligned to the right. */
 void table_begin(struct table *table, const char *const *headers);
 __printf(2, 3) void table_add(struct table *table, const char *format, ...);
 void table_take(struct table *table, char *cell);
@@ -26,7 +25,9 @@ void table_print(struct table *table, FILE *stream);
 char *format_duration(u64 ns);
 const char *clock_text(u64 ns);
 
-/* json.c. A string that is NULL becomes null. */
+/* A string that is NULL, and a number that is not known, become null. */
+json_object *json_new_string(const char *untrusted);
+json_object *json_new_known(bool known, u64 number);
 void json_add_string(json_object *object, const char *key, const char *untrusted);
 void json_add_number(json_object *object, const char *key, u64 number);
 void json_add_known(json_object *object, const char *key, bool known, u64 number);
@@ -38,15 +39,15 @@ void json_append_string(json_object *array, const char *untrusted);
 void json_write_line(json_object *object, FILE *stream);
 /* Return: NULL unless the bytes are one JSON value and nothing more. The caller puts it. */
 json_object *json_parse_whole(const char *data, size_t len);
-/* The caller frees it. */
+/* Return: a copy with invalid bytes replaced, which the caller frees. */
 char *as_utf8(const char *bytes);
 
-/* These return the new member, which is empty and its parent's. */
+/* These return the new, empty member, which its parent owns. */
 json_object *json_add_object(json_object *object, const char *key);
 json_object *json_add_array(json_object *object, const char *key);
 json_object *json_append_object(json_object *array);
 
-/* These take over the object. */
+/* These print to standard output, and put the object. */
 void json_print_line(json_object *object);
 void json_print_element(json_object *object, size_t index);
 void json_end_array(size_t count);

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Tables for people, and the times in them. */
 #include "output.h"
 
 char *format_duration(u64 ns)
@@ -13,7 +12,7 @@ char *format_duration(u64 ns)
 	return format_string("%.2fs", (double)ns / NSEC_PER_SEC);
 }
 
-/* The local time of day, valid until the next call. */
+/* Return: the local time of day, in a buffer that the next call overwrites. */
 const char *clock_text(u64 ns)
 {
 	static char text[32];
@@ -25,7 +24,7 @@ const char *clock_text(u64 ns)
 	return text;
 }
 
-/* Takes over @cell. */
+/* The table frees @cell. */
 void table_take(struct table *table, char *cell)
 {
 	table->cells = grown(table->cells, table->count, sizeof(*table->cells));
@@ -62,7 +61,7 @@ void table_add_duration(struct table *table, u64 ns)
 	table_take(table, format_duration(ns));
 }
 
-/* Frees the table too. */
+/* This also frees the table. */
 void table_print(struct table *table, FILE *stream)
 {
 	size_t widths[TABLE_COLUMNS_MAX] = {}, i;

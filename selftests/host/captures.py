@@ -21,6 +21,7 @@ TABLE = {cells[0]: [int(cell) for cell in cells[1:6]]
          for line in (FOLDER / 'README.md').read_text().splitlines()
          if len(cells := [cell.strip() for cell in line.split('|')[1:]]) > 5 and cells[1].isdigit()}
 CAUSES = ('timeout', 'sequence', 'rnr', 'implied')
+SHARED = ROOT.parent / 'shared/captures'
 PUBLIC = {'connectx4-vectors': 3, 'infiniband-erf': 77, 'rdma-cm': 96, 'rping': 65,
           'nccl-ring': 184, 'pingpong-uc': 10, 'pingpong-ud': 10}
 
@@ -33,6 +34,16 @@ def row(report):
 
 def frames_of(name):
     return read_pcap(FOLDER / f'{name}.pcap')
+
+
+def public_capture(name):
+    """Finds one of the PUBLIC captures, which are not distributed with the project."""
+    directory = Path(os.environ.get('RDMAFAULT_CAPTURES') or SHARED)
+    path = next(directory.glob(f'**/{name}.pcap'), None)
+    if not path and directory == SHARED:
+        raise Skip(f'{SHARED} has no {name}.pcap, and RDMAFAULT_CAPTURES is not set')
+    assert path, f'RDMAFAULT_CAPTURES is {directory}, which has no {name}.pcap'
+    return path
 
 
 def diagnose(frames, link_type=packets.ETHERNET):
@@ -70,10 +81,8 @@ def episodes(name):
 
 @test()
 def other_peoples_devices():
-    if not os.environ.get('RDMAFAULT_CAPTURES'):
-        raise Skip('RDMAFAULT_CAPTURES names no folder of public captures')
     for name, count in PUBLIC.items():
-        path = next(Path(os.environ['RDMAFAULT_CAPTURES']).glob(f'**/{name}.pcap'))
+        path = public_capture(name)
         report = rdmafault_json('diagnose', path)
         equal([report['packets'], tshark_count(path)], [count, count], name)
         equal([row(report), report['totals']['bad_icrcs'], report['findings']], [[0] * 5, 0, []],

@@ -2,11 +2,10 @@
 """The parts of one capture give what the whole gives."""
 
 import gzip
-import os
 import random
-from pathlib import Path
 
-from lib.ktap import Skip, contains, equal, test
+from host.captures import PUBLIC, public_capture
+from lib.ktap import contains, equal, test
 from lib.lab import scratch
 from lib.packets import MS, SEQUENCE_NAK, US, Story, read_pcap, write_pcap
 from lib.shell import ROOT, rdmafault, rdmafault_json, run
@@ -174,9 +173,7 @@ def a_missing_part_is_no_stall(packets):
 
 @test()
 def other_peoples_devices():
-    if not os.environ.get('RDMAFAULT_CAPTURES'):
-        raise Skip('RDMAFAULT_CAPTURES names no folder of public captures')
-    for path in Path(os.environ['RDMAFAULT_CAPTURES']).glob('*.pcap'):
+    for path in map(public_capture, PUBLIC):
         folder = scratch()
         run('editcap', '-c', 7, path, folder / 'part.pcapng')
         equal(outcome(*sorted(folder.iterdir(), reverse=True)), outcome(path), path.name)

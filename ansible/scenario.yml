@@ -5,7 +5,7 @@
 #
 # roles/rdmafault/defaults/main.yml has the other variables.
 ---
-- name: Play one scenario on a group of hosts
+- name: Run one scenario on a group of hosts
   hosts: "{{ rdmafault_hosts }}"
   gather_facts: false
   become: true

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 ---
-# At SIGTERM the controller disarms and reports. At SIGKILL the kernel disarms for it.
-- name: Disarm
+# On SIGTERM, the controller removes its rules and reports. On SIGKILL, the kernel removes them.
+- name: Stop the scenario and remove its rules
   ansible.builtin.raw: >-
     {{ rdmafault_enter }} && for signal in TERM KILL; do
     [ -e pid ] && [ ! -e ended ] || break;
@@ -11,14 +11,14 @@
   register: rdmafault_disarm
   changed_when: rdmafault_disarm.stdout | trim | length > 0
 
-- name: Fetch the report, and the end of the output
+- name: Fetch the report and the end of the log
   ansible.builtin.raw: >-
     {{ rdmafault_enter }} && tail -c 16M report.{{ item }} 2> /dev/null | base64 -w 0
   loop: [json, log]
   register: rdmafault_fetched
   changed_when: false
 
-- name: Keep them, on the control node
+- name: Save the report and the log on the control node
   ansible.builtin.shell:
     cmd: >-
       mkdir -p {{ rdmafault_reports | quote }}/per-host &&
@@ -30,15 +30,15 @@
   delegate_to: localhost
   become: false
 
-- name: Remove the run's folder
+- name: Remove the temporary directory
   ansible.builtin.raw: rm -rf {{ rdmafault_mktemp.stdout_lines | last | quote }}
 
-- name: Give the verdict, on the control node
+- name: Compute the verdict on the control node
   delegate_to: localhost
   become: false
   run_once: true
   block:
-    - name: Make the reports' folder
+    - name: Create the report directory
       ansible.builtin.file:
         path: "{{ rdmafault_reports }}/per-host"
         state: directory

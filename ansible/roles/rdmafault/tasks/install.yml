@@ -9,13 +9,13 @@
     - "{{ rdmafault_build }}/userspace/rdmafault"
     - "{{ rdmafault_build }}/userspace/librdmafault.so"
 
-- name: See whether it has its libraries
+- name: Check whether the controller can start
   ansible.builtin.raw: "{{ rdmafault_prefix | quote }}/rdmafault --help"
   register: rdmafault_probe
   changed_when: false
   failed_when: false
 
-- name: Install them
+- name: Install the libraries that the controller needs
   ansible.builtin.package:
     name: "{{ rdmafault_packages }}"
   when: rdmafault_probe.rc != 0
@@ -27,8 +27,8 @@
     mode: "0644"
   when: rdmafault_module | length > 0
 
-# One that is loaded stays: it may hold somebody's rules and counts.
-- name: Load it
+# A module that is already loaded is kept, because it may hold another user's rules and counters.
+- name: Load the module
   ansible.builtin.raw: >-
     test -d /sys/module/rdmafault ||
     (modprobe ib_core && insmod {{ rdmafault_prefix | quote }}/rdmafault.ko && echo loaded)

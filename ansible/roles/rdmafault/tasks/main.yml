@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 ---
-# This comes first, so that no earlier run's pass outlasts a failure of this one. The
-# controller replaces only its own reports.
+# This comes first, so that an earlier passing report cannot survive a failure of this run.
+# The controller overwrites a file only if it is one of its own reports.
 - name: Report every host as missing, until it has run
   delegate_to: localhost
   become: false
   run_once: true
   block:
-    - name: Make the reports' folder
+    - name: Create the report directory
       ansible.builtin.command:
         argv: [mkdir, -p, --, "{{ rdmafault_reports }}"]
         creates: "{{ rdmafault_reports }}"
@@ -30,22 +30,22 @@
     fail_msg: Set rdmafault_scenario to a name from the catalogue, or to a file.
     quiet: true
 
-- name: Install
+- name: Install rdmafault
   ansible.builtin.import_tasks: install.yml
   when: rdmafault_install | bool
 
-# From here on, hosts get only short shell commands: they start together, and still
-# answer while their faults have them struggling.
-- name: Prepare
+# From here on, hosts get only short shell commands, so that they start together and
+# can still answer while the faults slow them down.
+- name: Prepare the hosts
   ansible.builtin.import_tasks: prepare.yml
 
-- name: Run, and leave nothing armed
+- name: Run the scenario, and always remove its rules
   block:
-    - name: Start
+    - name: Start the run
       ansible.builtin.import_tasks: start.yml
 
-    - name: Watch
-      ansible.builtin.include_tasks: watch.yml
+    - name: Wait for the run
+      ansible.builtin.include_tasks: wait.yml
   always:
-    - name: Finish
+    - name: Finish the run
       ansible.builtin.import_tasks: finish.yml

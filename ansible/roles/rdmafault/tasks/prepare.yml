@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 ---
-- name: Make a folder for the run
+- name: Create a temporary directory for the run
   ansible.builtin.raw: mktemp -d -t rdmafault.XXXXXXXX
   register: rdmafault_mktemp
 
-- name: Name it
+- name: Record the paths of the directory and the scenario
   ansible.builtin.set_fact:
     rdmafault_enter: cd {{ rdmafault_mktemp.stdout_lines | last | quote }}
     rdmafault_file: "{{ 'scenario/' ~ rdmafault_scenario | basename if rdmafault_scenario is search('[./]') else '' }}"
@@ -16,7 +16,7 @@
             | b64encode }} | base64 -d > {{ rdmafault_file | quote }}
   when: rdmafault_file | length > 0
 
-- name: Put its command line together
+- name: Build the scenario's command line
   ansible.builtin.set_fact:
     rdmafault_run: >-
       {{ [rdmafault_prefix ~ '/rdmafault', 'scenario', 'run',
@@ -26,7 +26,7 @@
          + ([rdmafault_selectors] if rdmafault_selectors else []) }}
     rdmafault_tail: "{{ ['--', 'sh', '-c', rdmafault_command] if rdmafault_command else [] }}"
 
-- name: Have it checked by the host that is to run it
+- name: Check the scenario with a dry run on each host
   ansible.builtin.raw: >-
     {{ rdmafault_enter }} &&
     {{ (rdmafault_run + ['--dry-run', '--json'] + rdmafault_tail) | map('quote') | join(' ') }}

@@ -1,23 +1,23 @@
 # SPDX-License-Identifier: GPL-2.0
 ---
-- name: Start on every host or on none
+- name: Check that every host is ready
   ansible.builtin.assert:
     that: ansible_play_hosts | length == ansible_play_hosts_all | length
-    fail_msg: "Not ready: {{ ansible_play_hosts_all | difference(ansible_play_hosts) | join(', ') }}"
+    fail_msg: "No host was started, because these hosts are not ready: {{ ansible_play_hosts_all | difference(ansible_play_hosts) | join(', ') }}"
     quiet: true
 
-- name: Choose the instant and the seed
+- name: Choose the start time and the seed
   ansible.builtin.set_fact:
     rdmafault_instant: "{{ now().timestamp() | int + rdmafault_lead | int }}"
     rdmafault_group_seed: "{{ rdmafault_seed | string or (rdmafault_dry_run.stdout_lines | last | from_json).seed }}"
   run_once: true
 
-- name: Note how long it may take
+- name: Compute the run's time limit
   ansible.builtin.set_fact:
     rdmafault_limit: "{{ rdmafault_lead | int + rdmafault_grace | int +
                          (rdmafault_dry_run.stdout_lines | last | from_json).duration_ns // 1000000000 + 1 }}"
 
-# It needs no connection from here on: the scenario's own deadline ends its rules.
+# The run survives the loss of the SSH connection, and the scenario's duration ends its rules.
 - name: Start the scenario
   ansible.builtin.raw: >-
     {{ rdmafault_enter }} && trap '' HUP &&

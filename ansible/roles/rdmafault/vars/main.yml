@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 ---
-# The command that merges the reports. The hosts' files follow it.
+# This command merges the reports. The paths of the hosts' reports are appended to it.
 rdmafault_merge:
   - "{{ rdmafault_build }}/userspace/rdmafault"
   - scenario

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 #
-# One round of waiting. Hosts learn of each other only between tasks, so the wait
-# is cut into rounds; into 50 at most, because each includes the next.
+# This is one round of waiting. Ansible notices a lost host only between tasks, so the wait
+# is split into rounds. There are at most 50, because each round includes the next.
 ---
 - name: Wait for the scenario to end
   ansible.builtin.raw: >-
@@ -11,14 +11,14 @@
   changed_when: false
   failed_when: rdmafault_round.rc not in [0, 124]
 
-- name: Note whether it has, or has had its time
+- name: Record whether the scenario has ended or timed out
   ansible.builtin.set_fact:
     rdmafault_over: "{{ rdmafault_round.rc == 0 or
                         now().timestamp() > rdmafault_instant | int + rdmafault_limit | int }}"
 
-# The faults may be what took a host down, so the loss of one stops the rest.
-- name: Go on while every host answers
-  ansible.builtin.include_tasks: watch.yml
+# The faults may have taken a host down, so the loss of one host stops the others.
+- name: Keep waiting while every host answers
+  ansible.builtin.include_tasks: wait.yml
   when:
     - ansible_play_hosts | length == ansible_play_hosts_all | length
     - ansible_play_hosts | map('extract', hostvars) | selectattr('rdmafault_over', 'undefined') | list == []

@@ -8,7 +8,6 @@
 
 #include "capture.h"
 #include "command.h"
-#include "core/rule/names.h"
 #include "debugfs.h"
 #include "limit.h"
 #include "main.h"

@@ -3,7 +3,7 @@
 #include <linux/module.h>
 #include <linux/seq_file.h>
 
-#include "core/rule/names.h"
+#include "core/counters.h"
 #include "debugfs.h"
 #include "qp.h"
 
@@ -54,6 +54,7 @@ static int qps_show(struct seq_file *seq, void *entry)
 {
 	struct rf_qp *qp = entry;
 	const struct rf_qp_info *info = &qp->info;
+	char path[RF_COUNTER_PATH_MAX];
 	struct rf_first_error error;
 	struct rf_counters counters;
 	int i;
@@ -84,14 +85,9 @@ static int qps_show(struct seq_file *seq, void *entry)
 	seq_printf(seq, " source %s", info->no_wire ? "none" : "wire");
 
 	rf_qp_read_counters(qp, &counters, &error);
-	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {
-		const struct rf_counter_name *name = &rf_counter_names[i];
-
-		/* From the second status on, only the counters that are not 0. */
-		if (rf_qp_measures(qp, i) && (i <= RDMAFAULT_C_COMPLETIONS || counters.value[i]))
-			seq_printf(seq, " %s%s%s %llu", name->group ?: "", name->group ? "." : "",
-				   name->name, counters.value[i]);
-	}
+	rf_for_each_counter(i)
+		if (rf_qp_measures(qp, i) && (counters.value[i] || !rf_counter_is_sparse(i)))
+			seq_printf(seq, " %s %llu", rf_counter_path(path, i), counters.value[i]);
 	if (error.time)
 		seq_printf(seq, " first_error.time_ns %llu first_error.%s %u", error.time,
 			   error.post_errno ? "errno" : "status", error.post_errno ?: error.status);

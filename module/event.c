@@ -4,7 +4,7 @@
 #include <linux/vmalloc.h>
 #include <rdma/ib_verbs.h>
 
-#include "core/rule/names.h"
+#include "core/counters.h"
 #include "compat.h"
 #include "event.h"
 #include "limit.h"

@@ -224,10 +224,9 @@ int rf_dump_qps(struct sk_buff *skb, struct netlink_callback *cb)
 
 static bool is_summed(const struct rf_totals *totals, enum rdmafault_counter counter)
 {
-	/* A post is counted as it is offered, and taken back if it is refused. */
-	if (rf_counter_is_of_verbs(counter))
-		return totals->of_verbs && counter >= RDMAFAULT_C_POST_ERRORS;
-	return counter == RDMAFAULT_C_INJECTED || totals->of_packets;
+	if (rf_counter_is_verbs(counter))
+		return totals->of_verbs && !rf_counter_info[counter].may_decrease;
+	return !rf_counter_is_wire(counter) || totals->of_packets;
 }
 
 static int put_totals(struct sk_buff *skb, const struct rf_totals *totals)
@@ -238,7 +237,7 @@ static int put_totals(struct sk_buff *skb, const struct rf_totals *totals)
 
 	if (!nest)
 		return -EMSGSIZE;
-	for (i = RDMAFAULT_C_PAD + 1; i < __RDMAFAULT_C_COUNT; i++)
+	rf_for_each_counter(i)
 		if (is_summed(totals, i) &&
 		    nla_put_u64_64bit(skb, i, sums->counters.value[i], RDMAFAULT_C_PAD))
 			return -EMSGSIZE;

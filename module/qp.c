@@ -326,11 +326,8 @@ void rf_qp_read_counters(struct rf_qp *qp, struct rf_counters *counters,
 {
 	*counters = (struct rf_counters){};
 	spin_lock_bh(&qp->flow.site.lock);
-	if (qp->flow.history) {
-		memcpy(counters->value, qp->flow.history->retx.counters,
-		       sizeof(qp->flow.history->retx.counters));
-		counters->value[RDMAFAULT_C_WITHHELD] = qp->flow.history->withheld;
-	}
+	if (qp->flow.history)
+		rf_counters_add_wire(counters, &qp->flow.history->retx.counters);
 	counters->value[RDMAFAULT_C_INJECTED] = qp->flow.site.injected;
 	spin_unlock_bh(&qp->flow.site.lock);
 	rf_account_read(&qp->verbs, counters, error);
@@ -338,10 +335,9 @@ void rf_qp_read_counters(struct rf_qp *qp, struct rf_counters *counters,
 
 bool rf_qp_measures(const struct rf_qp *qp, enum rdmafault_counter counter)
 {
-	if (rf_counter_is_of_verbs(counter))
+	if (rf_counter_is_verbs(counter))
 		return qp->verbs.account;
-	return counter == RDMAFAULT_C_INJECTED ||
-	       (counter != RDMAFAULT_C_PAD && !qp->info.no_wire);
+	return rf_counter_is_wire(counter) ? !qp->info.no_wire : counter != RDMAFAULT_C_PAD;
 }
 
 static void forget_all_closed(void)

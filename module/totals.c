@@ -10,12 +10,12 @@
 LIST_HEAD(rf_all_totals);
 
 /* Modulo 2^64, so that @sign may be -1. */
-static void add_counters(struct rf_sums *sums, const u64 *values, int count, s64 sign)
+static void add_counters(struct rf_counters *sum, const struct rf_counters *counters, s64 sign)
 {
 	int i;
 
-	for (i = 0; i < count; i++)
-		sums->counters.value[i] += sign * values[i];
+	rf_for_each_counter(i)
+		sum->value[i] += sign * counters->value[i];
 }
 
 static void add_rtt(struct rf_sums *sums, const struct rf_rtt *rtt)
@@ -54,32 +54,20 @@ void rf_qp_read_rtt(struct rf_qp *qp, struct rf_rtt *rtt)
 	spin_unlock_bh(&qp->flow.site.lock);
 }
 
-static void retire_counters(struct rf_qp *qp, int first, const u64 *values, int count)
-{
-	int i;
-
-	for (i = 0; i < count; i++) {
-		qp->totals->retired.counters.value[first + i] += values[i];
-		if (qp->zeroed)
-			qp->zeroed->value[first + i] += values[i];
-	}
-}
-
 /* Zeroes the QP's counts, and leaves them with its link. */
 void rf_totals_retire(struct rf_qp *qp)
 {
 	struct rf_verbs *verbs = &qp->verbs;
 	struct rf_flow *flow = &qp->flow;
+	struct rf_counters retired = {};
 
 	lockdep_assert_held(&rf_control_lock);
 	spin_lock_bh(&flow->site.lock);
-	retire_counters(qp, RDMAFAULT_C_INJECTED, &flow->site.injected, 1);
+	retired.value[RDMAFAULT_C_INJECTED] = flow->site.injected;
 	flow->site.injected = 0;
 	if (flow->history) {
-		retire_counters(qp, 0, flow->history->retx.counters, RF_WIRE_COUNTERS);
+		rf_counters_add_wire(&retired, &flow->history->retx.counters);
 		rf_retx_zero(&flow->history->retx);
-		retire_counters(qp, RDMAFAULT_C_WITHHELD, &flow->history->withheld, 1);
-		flow->history->withheld = 0;
 		retire_rtt(qp);
 	}
 	if (qp->info.in_line)
@@ -87,14 +75,17 @@ void rf_totals_retire(struct rf_qp *qp)
 	spin_unlock_bh(&flow->site.lock);
 
 	spin_lock_irq(&verbs->site.lock);
-	retire_counters(qp, RDMAFAULT_C_INJECTED, &verbs->site.injected, 1);
+	retired.value[RDMAFAULT_C_INJECTED] += verbs->site.injected;
 	verbs->site.injected = 0;
 	if (verbs->account) {
-		retire_counters(qp, RF_WIRE_COUNTERS, verbs->account->counters,
-				ARRAY_SIZE(verbs->account->counters));
+		rf_counters_add_verbs(&retired, &verbs->account->counters);
 		*verbs->account = (struct rf_account){};
 	}
 	spin_unlock_irq(&verbs->site.lock);
+
+	add_counters(&qp->totals->retired.counters, &retired, 1);
+	if (qp->zeroed)
+		add_counters(qp->zeroed, &retired, 1);
 }
 
 /* For a QP that changes its port. What it has counted so far stays with the old one. */
@@ -108,8 +99,8 @@ void rf_totals_move(struct rf_qp *qp, struct rf_totals *totals)
 		return;
 	/* It has no round trips: the devices whose packets we see have one port. */
 	rf_qp_read_counters(qp, &counters, &error);
-	add_counters(&qp->totals->retired, counters.value, __RDMAFAULT_C_COUNT, 1);
-	add_counters(&totals->retired, counters.value, __RDMAFAULT_C_COUNT, -1);
+	add_counters(&qp->totals->retired.counters, &counters, 1);
+	add_counters(&totals->retired.counters, &counters, -1);
 	qp->totals = totals;
 }
 
@@ -121,7 +112,7 @@ static noinline_for_stack void add_qp(struct rf_qp *qp)
 
 	rf_qp_read_counters(qp, &counters, &error);
 	rf_qp_read_rtt(qp, &rtt);
-	add_counters(&qp->totals->all, counters.value, __RDMAFAULT_C_COUNT, 1);
+	add_counters(&qp->totals->all.counters, &counters, 1);
 	add_rtt(&qp->totals->all, &rtt);
 }
 
@@ -141,7 +132,7 @@ void rf_totals_add_up(void)
 		cond_resched();
 	}
 	list_for_each_entry(totals, &rf_all_totals, node) {
-		add_counters(&totals->all, totals->retired.counters.value, __RDMAFAULT_C_COUNT, 1);
+		add_counters(&totals->all.counters, &totals->retired.counters, 1);
 		for (i = 0; i < RDMAFAULT_RTT_BUCKETS; i++)
 			totals->all.rtt_buckets[i] += totals->retired.rtt_buckets[i];
 		totals->all.rtt_sum += totals->retired.rtt_sum;

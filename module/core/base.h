@@ -25,6 +25,16 @@
 
 #include "../../uapi/rdmafault.h"
 
+/* Times are in nanoseconds. This one is later than any other. */
 #define RF_NEVER U64_MAX
+
+/* Bits for sets of planes, of directions and of QP types. */
+#define RF_WIRE BIT(RDMAFAULT_PLANE_WIRE)
+#define RF_VERBS BIT(RDMAFAULT_PLANE_VERBS)
+#define RF_PLANES 2
+#define RF_TX BIT(RDMAFAULT_DIR_TX)
+#define RF_RX BIT(RDMAFAULT_DIR_RX)
+#define RF_DIRS 2
+#define RF_TYPE(name) BIT(RDMAFAULT_QPT_##name)
 
 #endif

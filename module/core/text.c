@@ -1,5 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "core/rule/scan.h"
+#include "text.h"
+
+const struct rf_unit rf_time_units[] = {
+	{ "h", 3600ULL * NSEC_PER_SEC },
+	{ "m", 60ULL * NSEC_PER_SEC },
+	{ "s", NSEC_PER_SEC },
+	{ "ms", NSEC_PER_MSEC },
+	{ "us", NSEC_PER_USEC },
+	{}
+};
+
+const struct rf_unit rf_rate_units[] = {
+	{ "gbit", 1000000000 }, { "mbit", 1000000 }, { "kbit", 1000 }, {}
+};
 
 void rf_text_vadd(struct rf_text *text, const char *format, va_list args)
 {

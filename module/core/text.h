@@ -5,6 +5,17 @@
 
 #include "base.h"
 
+/* Probabilities are in parts per billion. */
+#define RF_CERTAIN 1000000000U
+
+struct rf_unit {
+	const char *name;
+	u64 scale;
+};
+
+/* Each list starts with its largest unit, and ends with an empty entry. */
+extern const struct rf_unit rf_time_units[], rf_rate_units[];
+
 struct rf_text {
 	char *buf;
 	size_t size;

@@ -39,7 +39,10 @@ static void rx(struct script *s, u8 opcode, u32 psn, u32 argument)
 
 static u64 count(const struct script *s, int counter)
 {
-	return s->retx.counters[counter];
+	struct rf_counters counters = {};
+
+	rf_counters_add_wire(&counters, &s->retx.counters);
+	return counters.value[counter];
 }
 
 static u64 episodes(const struct script *s, enum rdmafault_cause cause)

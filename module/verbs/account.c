@@ -36,7 +36,7 @@ void rf_account_read(struct rf_verbs *verbs, struct rf_counters *counters,
 
 	spin_lock_irq(&verbs->site.lock);
 	counters->value[RDMAFAULT_C_INJECTED] += verbs->site.injected;
-	memcpy(counters->value + RF_WIRE_COUNTERS, account->counters, sizeof(account->counters));
+	rf_counters_add_verbs(counters, &account->counters);
 	*error = account->first_error;
 	spin_unlock_irq(&verbs->site.lock);
 }

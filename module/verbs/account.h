@@ -34,7 +34,7 @@ static inline void rf_account_completion(struct rf_verbs *verbs, const struct ib
 		return;
 	}
 	if (verbs->account)
-		++*rf_account_counter(verbs->account, RDMAFAULT_C_COMPLETIONS);
+		verbs->account->counters.completions[IB_WC_SUCCESS]++;
 	/* Never ahead: we missed the posts from before the QP was adopted. */
 	if (!(wc->opcode & IB_WC_RECV) && (s32)(verbs->signalled - verbs->completed) > 0) {
 		verbs->completed++;

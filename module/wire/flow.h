@@ -38,7 +38,6 @@ struct rf_history {
 	struct rf_refusal refusals[RF_DIRS];
 	/* For an rxe QP that is guarded. */
 	struct rf_guard guard;
-	u64 withheld;
 };
 
 struct rf_flow {

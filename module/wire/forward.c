@@ -114,7 +114,7 @@ static bool note_tap(struct rf_learned *sender, const struct rf_frame *frame)
 		return true;
 
 	/* The first to leave was counted as it entered. A rule here may yet take it. */
-	if (unclaimed->counters[RDMAFAULT_C_RX_PACKETS] != 1)
+	if (unclaimed->counters.rx_packets != 1)
 		return false;
 	rf_retx_zero(unclaimed);
 	unclaimed->expecting = false;

@@ -87,7 +87,7 @@ void rf_passage_guard_received(struct rf_passage *passage)
 			       RF_RXE_FAILS_ON_NAK_IN_READ) ||
 	    is_switched_off(passage->flow))
 		return;
-	history->withheld++;
+	history->retx.counters.responses_withheld++;
 	passage->fate = RF_WITHHELD;
 	passage->eventful = true;
 }

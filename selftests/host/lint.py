@@ -33,11 +33,15 @@ def is_whole_message(finding):
         '"[^"]{50,}"', (ROOT / long_line[1]).read_text().splitlines()[int(long_line[2]) - 1])
 
 
+# A macro that expands a table's rows takes every column, and uses only some.
+TABLE_MACROS = ('MACRO_ARG_REUSE', 'MACRO_ARG_UNUSED')
+
+
 def checkpatch(paths, *ignored):
     source = kernel_folder('source')
     # Inside a git tree it would start the kernel's own SPDX checker for each file.
     done = run(source / 'scripts/checkpatch.pl', f'--root={source}', '--strict', '--terse',
-               '--no-summary', '--show-types', '--ignore', ','.join(('MACRO_ARG_REUSE', *ignored)),
+               '--no-summary', '--show-types', '--ignore', ','.join((*TABLE_MACROS, *ignored)),
                '--file', *paths, cwd=ROOT, env={**os.environ, 'GIT_DIR': 'none'}, status=None)
     findings = [line for line in done.stdout.splitlines() if not is_whole_message(line)]
     assert not findings and not done.stderr, '\n'.join(findings) + done.stderr
@@ -50,7 +54,7 @@ def kernel_style():
                 if path.name not in ('compat.h', 'trace.h')], 'CONST_STRUCT')
     checkpatch(['module/trace.h'], 'OPEN_ENDED_LINE', 'PARENTHESIS_ALIGNMENT')
     checkpatch(['module/compat.h'], 'LINUX_VERSION_CODE', 'CONSTANT_COMPARISON',
-               'PREFER_IS_ENABLED', 'CAMELCASE', 'COMPLEX_MACRO', 'MACRO_ARG_UNUSED')
+               'PREFER_IS_ENABLED', 'CAMELCASE', 'COMPLEX_MACRO')
 
 
 @test()

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "core/rule/names.h"
+#include "core/counters.h"
 #include "events.h"
 #include "netlink.h"
 

@@ -5,7 +5,6 @@
 
 #include "library.h"
 #include "control.h"
-#include "core/rule/names.h"
 #include "netlink.h"
 
 #define CATCH_UP_MS 10000

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "library.h"
-#include "core/rule/names.h"
+#include "core/counters.h"
 
 #define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
 
@@ -62,6 +62,7 @@ static void add_account(struct qp_record *record, const struct shm_qp *qp)
 {
 	const struct rf_account *account = &qp->counts.account, *reset = &qp->reset.counts.account;
 	const struct rf_first_error *error = &account->first_error;
+	struct rf_counters counts = {}, at_reset = {};
 	int i;
 
 	record->preloaded = true;
@@ -72,15 +73,18 @@ static void add_account(struct qp_record *record, const struct shm_qp *qp)
 			qp->counting && qp->use == SHM_QP_OPEN);
 	if (!shm_qp_is_counted(qp) || (qp->reset.uncounted && !qps_ignore_resets))
 		return;
-	for (i = RF_WIRE_COUNTERS; rf_counter_is_of_verbs(i); i++) {
+	rf_counters_add_verbs(&counts, &account->counters);
+	rf_counters_add_verbs(&at_reset, &reset->counters);
+	rf_for_each_counter(i) {
+		if (!rf_counter_is_verbs(i))
+			continue;
 		record->measured[i] = true;
-		record->counters.value[i] = since_reset(account->counters[i - RF_WIRE_COUNTERS],
-							reset->counters[i - RF_WIRE_COUNTERS]);
+		record->counters.value[i] = since_reset(counts.value[i], at_reset.value[i]);
 	}
 	record->error_time = error->time;
 	record->error_in_post = error->post_errno;
 	record->error = error->post_errno ? strerrorname_np((int)error->post_errno) ?: "?" :
-					    rf_name(rf_status_names, error->status);
+					    rf_wc_status_names[error->status];
 }
 
 static struct qp_record record_of(const struct shm_qp *qp, u64 id)

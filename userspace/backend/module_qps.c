@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The QPs that the module knows. */
-#include "core/rule/names.h"
+#include "core/counters.h"
 #include "backend/driver/driver.h"
 #include "netlink.h"
 #include "model/records.h"
@@ -92,7 +92,7 @@ static void take_qp(const struct message *message, void *context)
 		.connected = message->attr[RDMAFAULT_A_RQPN],
 		.closed = message->attr[RDMAFAULT_A_CLOSED],
 		.error_time = message_number(message, RDMAFAULT_A_ERROR_TIME),
-		.error = message_name(message, RDMAFAULT_A_ERROR_STATUS, rf_status_names),
+		.error = message_name(message, RDMAFAULT_A_ERROR_STATUS, RF_NAMES(rf_wc_status_names)),
 		.error_in_post = post_errno,
 		.resets = message_number(message, RDMAFAULT_A_RESETS),
 		.counts_lost = !message->attr[RDMAFAULT_A_COUNTERS],

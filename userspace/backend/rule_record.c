@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "library.h"
-#include "core/rule/names.h"
 #include "netlink.h"
 #include "model/records.h"
 

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "backend/control.h"
-#include "core/rule/names.h"
+#include "core/counters.h"
 #include "backend/lease.h"
 #include "backend/netlink.h"
 #include "util/spawn.h"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A QP as JSON. Documentation/counters.md lists its keys. */
-#include "core/rule/names.h"
+#include "core/counters.h"
 #include "records.h"
 
 static json_object *driver_json(const struct qp_record *qp)
@@ -43,17 +43,17 @@ void counters_add_json(json_object *object, const struct qp_record *qp)
 {
 	int i;
 
-	for (i = RDMAFAULT_C_PAD + 1; i < __RDMAFAULT_C_COUNT; i++) {
-		const struct rf_counter_name *name = &rf_counter_names[i];
-		json_object *parent = name->group ? member(object, name->group) : object;
+	rf_for_each_counter(i) {
+		const char *group = rf_counter_group(i);
+		json_object *parent = group ? member(object, group) : object;
 
 		/* One null for a program's posts and completions, not thirty. */
-		if (rf_counter_is_of_verbs(i) && !qp->measured[i]) {
-			json_object_object_add(object, name->group ?: name->name, NULL);
+		if (rf_counter_is_verbs(i) && !qp->measured[i]) {
+			json_object_object_add(object, rf_counter_info[i].name, NULL);
 			continue;
 		}
-		parent = parent ?: json_add_object(object, name->group);
-		json_add_known(parent, name->name, qp->measured[i], qp->counters.value[i]);
+		parent = parent ?: json_add_object(object, group);
+		json_add_known(parent, rf_counter_name(i), qp->measured[i], qp->counters.value[i]);
 	}
 	json_object_object_add(object, "rtt", rtt_json(&qp->rtt));
 	json_object_object_add(object, "driver", driver_json(qp));

@@ -75,7 +75,7 @@ const struct qp_record *qps_port(const struct qp_list *list, const char *link)
 
 bool qp_counter_is_drivers(const struct qp_record *qp, int counter)
 {
-	return qp->from_driver && counter_is_of_packets(counter);
+	return qp->from_driver && rf_counter_is_wire(counter);
 }
 
 static bool was_reset(const struct qp_record *qp, const struct qp_record *before)
@@ -129,7 +129,7 @@ void qp_add(struct qp_record *total, const struct qp_record *qp, bool without_pa
 	int i;
 
 	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {
-		if (without_packets && counter_is_of_packets(i))
+		if (without_packets && rf_counter_is_wire(i))
 			continue;
 		total->measured[i] |= qp->measured[i];
 		total->counters.value[i] += qp->counters.value[i];
@@ -149,7 +149,7 @@ static void add_unused(struct qp_record *total, const struct qp_record *qp)
 
 	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {
 		total->measured[i] |= qp->measured[i];
-		total->counters.value[i] += counter_is_of_packets(i) ? 0 : qp->counters.value[i];
+		total->counters.value[i] += rf_counter_is_wire(i) ? 0 : qp->counters.value[i];
 	}
 }
 

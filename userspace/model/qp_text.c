@@ -42,7 +42,7 @@ static void add_counter(struct table *table, const struct qp_record *qp, int cou
 {
 	if (!qp->measured[counter])
 		table_add(table, "-");
-	else if (counter == RDMAFAULT_C_RECOVERY_NS)
+	else if (rf_counter_info[counter].is_time)
 		table_add_duration(table, qp->counters.value[counter]);
 	else
 		table_add(table, "%llu", qp->counters.value[counter]);
@@ -130,8 +130,10 @@ void qp_verbs_table_add(struct table *table, const struct qp_record *qp)
 	if (!qp->measured[RDMAFAULT_C_POSTS])
 		return;
 	add_identity(table, qp);
-	for (i = RDMAFAULT_C_POSTS; i <= RDMAFAULT_C_COMPLETIONS; i++)
-		add_counter(table, qp, i);
+	for (i = 0; i <= RDMAFAULT_POST_RECV; i++)
+		add_counter(table, qp, RDMAFAULT_C_POSTS + i);
+	add_counter(table, qp, RDMAFAULT_C_POST_ERRORS);
+	add_counter(table, qp, RDMAFAULT_C_COMPLETIONS);
 	for (i = 1; i < RDMAFAULT_WC_STATUSES; i++)
 		errors += completions[i];
 	table_add(table, "%llu", completions[STATUS_FLUSHED]);

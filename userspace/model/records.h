@@ -152,12 +152,6 @@ struct rule_list {
 	size_t count;
 };
 
-/* One that only packets tell, or a driver in their place. */
-static inline bool counter_is_of_packets(int counter)
-{
-	return counter > RDMAFAULT_C_INJECTED && !rf_counter_is_of_verbs(counter);
-}
-
 /* The library's IDs lie above the module's. */
 static inline bool qp_is_modules(const struct qp_record *qp)
 {

@@ -59,7 +59,7 @@ static void see_completion(struct qp *qp, const struct cq *cq, struct ibv_wc *wc
 		qp_suspect(qp);
 		return;
 	}
-	++*rf_account_counter(account, RDMAFAULT_C_COMPLETIONS);
+	account->counters.completions[IBV_WC_SUCCESS]++;
 	/* Never ahead: we missed the posts from before the QP was watched. */
 	if (!(wc->opcode & IBV_WC_RECV) && qp_outstanding(qp))
 		qp->completed++;

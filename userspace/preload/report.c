@@ -7,7 +7,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "core/rule/names.h"
+#include "core/counters.h"
 #include "library.h"
 
 static int folder_fd = -1;
@@ -59,25 +59,30 @@ static void put_rule(FILE *file, const struct armed *armed)
 		(s64)posted->matched, (s64)posted->fired, expired ? "true" : "false");
 }
 
-static void put_group(FILE *file, struct rf_account *account, int first, int end)
+static void put_counters(FILE *file, const struct rf_verbs_counters *verbs)
 {
-	int i;
+	struct rf_counters counters = {};
+	int id;
 
-	fprintf(file, "\"%s\": {", rf_counter_names[first].group);
-	for (i = first; i < end; i++)
-		fprintf(file, "\"%s\": %llu%s", rf_counter_names[i].name,
-			*rf_account_counter(account, i), i + 1 < end ? ", " : "}, ");
+	rf_counters_add_verbs(&counters, verbs);
+	rf_for_each_counter(id) {
+		const struct rf_counter_info *info = &rf_counter_info[id];
+
+		if (!rf_counter_is_verbs(id))
+			continue;
+		if (info->members && id == info->first)
+			fprintf(file, "\"%s\": {", info->name);
+		fprintf(file, "\"%s\": %llu%s, ", rf_counter_name(id), counters.value[id],
+			info->members && id == info->first + info->count - 1 ? "}" : "");
+	}
 }
 
 static void put_account(FILE *file, struct rf_account *account)
 {
 	const struct rf_first_error *error = &account->first_error;
 
-	put_group(file, account, RDMAFAULT_C_POSTS, RDMAFAULT_C_POST_ERRORS);
-	put_group(file, account, RDMAFAULT_C_COMPLETIONS,
-		  RDMAFAULT_C_COMPLETIONS + RDMAFAULT_WC_STATUSES);
-	fprintf(file, "\"post_errors\": %llu, \"first_error\": ",
-		*rf_account_counter(account, RDMAFAULT_C_POST_ERRORS));
+	put_counters(file, &account->counters);
+	fputs("\"first_error\": ", file);
 	if (!error->time) {
 		fputs("null", file);
 		return;
@@ -85,7 +90,7 @@ static void put_account(FILE *file, struct rf_account *account)
 	fprintf(file, "{\"in\": \"%s\", \"error\": \"%s\", ",
 		error->post_errno ? "post" : "completion",
 		error->post_errno ? strerrorname_np(error->post_errno) ?: "?" :
-				    rf_name(rf_status_names, error->status));
+				    rf_wc_status_names[error->status]);
 	put_time(file, error->time);
 	fputc('}', file);
 }

@@ -135,10 +135,7 @@ void rf_retx_start_hearing(struct rf_retx_tracker *retx, const struct rf_packet 
 /* Takes over what @received counted while it was not known whose packets those were. */
 void rf_retx_absorb(struct rf_retx_tracker *retx, const struct rf_retx_tracker *received)
 {
-	int i;
-
-	for (i = 0; i < RF_WIRE_COUNTERS; i++)
-		retx->counters[i] += received->counters[i];
+	rf_wire_counters_add(&retx->counters, &received->counters);
 	if (received->expecting)
 		rf_retx_expect(retx, received->expected);
 }
@@ -207,8 +204,8 @@ static void begin_episode(struct rf_retx_tracker *retx, u32 psn, u64 now, struct
 	episode->cause = cause_of(retx, psn, now);
 	episode->psn = psn;
 	episode->stall = now - req->stalled_since;
-	retx->counters[RDMAFAULT_C_RETRANSMITS + episode->cause]++;
-	retx->counters[RDMAFAULT_C_RECOVERY_NS] += episode->stall;
+	retx->counters.retransmits[episode->cause]++;
+	retx->counters.recovery_ns += episode->stall;
 
 	req->stalled_since = now;
 	req->went_back_to = psn;
@@ -239,7 +236,7 @@ static bool request_sent(struct rf_retx_tracker *retx, const struct rf_packet *p
 		begin_episode(retx, pkt->psn, now, episode);
 
 	if (rf_psn_diff(pkt->psn, req->high) < 0) {
-		retx->counters[RDMAFAULT_C_RETRANSMITTED_PACKETS]++;
+		retx->counters.retransmitted_packets++;
 	} else {
 		if (req->guessed_len)
 			lengthen_guessed_read(req, pkt->psn);
@@ -276,7 +273,7 @@ static __always_inline void advance(struct rf_retx_tracker *retx, u32 acked, u64
 	if (rf_psn_diff(acked, req->acked) <= 0)
 		return;
 	if (req->recovering)
-		retx->counters[RDMAFAULT_C_RECOVERY_NS] += now - req->stalled_since;
+		retx->counters.recovery_ns += now - req->stalled_since;
 	req->recovering = false;
 	req->doubtful = false;
 	req->waiting_since = now;
@@ -364,7 +361,7 @@ static void request_received(struct rf_retx_tracker *retx, const struct rf_packe
 	if (!retx->expecting || pkt->psn == retx->expected)
 		rf_retx_expect(retx, rf_packet_end(pkt, retx->mtu));
 	else if (rf_psn_diff(pkt->psn, retx->expected) < 0)
-		retx->counters[RDMAFAULT_C_DUPLICATES]++;
+		retx->counters.duplicates_received++;
 }
 
 /* The responder's own word on what it expects overrules our count. */
@@ -376,28 +373,39 @@ static void response_sent(struct rf_retx_tracker *retx, const struct rf_packet *
 		retx->expected = rf_psn_later(rf_psn_add(pkt->psn, 1), retx->expected);
 }
 
-static __always_inline void count(struct rf_retx_tracker *retx, const struct rf_packet *pkt,
-				  enum rdmafault_dir dir)
+static __always_inline void count_sent(struct rf_wire_counters *counters,
+				       const struct rf_packet *pkt)
 {
-	retx->counters[RDMAFAULT_C_TX_PACKETS + dir]++;
-	retx->counters[RDMAFAULT_C_TX_BYTES + dir] += pkt->ip_len;
-	if (dir == RDMAFAULT_DIR_RX && rf_packet_is_marked(pkt))
-		retx->counters[RDMAFAULT_C_CE_RECEIVED]++;
+	counters->tx_packets++;
+	counters->tx_bytes += pkt->ip_len;
 	if (!(pkt->kinds & (RF_KIND(CNP) | RF_KINDS_NAK)))
 		return;
 	if (pkt->kinds & RF_KIND(CNP))
-		retx->counters[RDMAFAULT_C_CNPS_SENT + dir]++;
-	else if (dir == RDMAFAULT_DIR_TX)
-		retx->counters[RDMAFAULT_C_NAKS_SENT + rf_packet_nak(pkt)]++;
+		counters->cnps_sent++;
 	else
-		retx->counters[RDMAFAULT_C_NAKS_RECEIVED + rf_packet_nak(pkt)]++;
+		counters->naks_sent[rf_packet_nak(pkt)]++;
+}
+
+static __always_inline void count_received(struct rf_wire_counters *counters,
+					   const struct rf_packet *pkt)
+{
+	counters->rx_packets++;
+	counters->rx_bytes += pkt->ip_len;
+	if (rf_packet_is_marked(pkt))
+		counters->ce_received++;
+	if (!(pkt->kinds & (RF_KIND(CNP) | RF_KINDS_NAK)))
+		return;
+	if (pkt->kinds & RF_KIND(CNP))
+		counters->cnps_received++;
+	else
+		counters->naks_received[rf_packet_nak(pkt)]++;
 }
 
 /* Return: whether the packet begins an episode, which is then in @episode. */
 bool rf_retx_sent(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64 now,
 		  struct rf_episode *episode)
 {
-	count(retx, pkt, RDMAFAULT_DIR_TX);
+	count_sent(&retx->counters, pkt);
 	if (!(pkt->flags & RF_PKT_RELIABLE))
 		return false;
 	if (pkt->flags & RF_PKT_REQUEST)
@@ -412,7 +420,7 @@ bool rf_retx_sent(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64
  */
 u64 rf_retx_received(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64 now)
 {
-	count(retx, pkt, RDMAFAULT_DIR_RX);
+	count_received(&retx->counters, pkt);
 	if (!(pkt->flags & RF_PKT_RELIABLE))
 		return 0;
 	if (pkt->flags & RF_PKT_RESPONSE)

@@ -7,6 +7,7 @@
 #ifndef RF_CORE_PACKET_RETX_H
 #define RF_CORE_PACKET_RETX_H
 
+#include "core/counters.h"
 #include "packet.h"
 
 /* Runs of READs and atomics awaited at once, with other requests between them. */
@@ -14,19 +15,6 @@
 
 #define RF_MTU_MIN 256
 #define RF_MTU_MAX 4096
-
-struct rf_counters {
-	u64 value[__RDMAFAULT_C_COUNT];
-};
-
-/* Those that a meter keeps come first, and those of posts and completions follow. */
-#define RF_WIRE_COUNTERS RDMAFAULT_C_POSTS
-#define RF_VERBS_COUNTERS (RDMAFAULT_C_WITHHELD - RF_WIRE_COUNTERS)
-
-static inline bool rf_counter_is_of_verbs(int counter)
-{
-	return counter >= RF_WIRE_COUNTERS && counter < RF_WIRE_COUNTERS + RF_VERBS_COUNTERS;
-}
 
 struct rf_psn_range {
 	u32 start;
@@ -65,7 +53,7 @@ struct rf_requester {
 };
 
 struct rf_retx_tracker {
-	u64 counters[RF_WIRE_COUNTERS];
+	struct rf_wire_counters counters;
 	struct rf_requester requester;
 	u64 ack_timeout_ns;
 	u32 mtu;
@@ -107,7 +95,7 @@ void rf_retx_assume_answered(struct rf_retx_tracker *retx, u64 now);
 
 static inline void rf_retx_zero(struct rf_retx_tracker *retx)
 {
-	memset(retx->counters, 0, sizeof(retx->counters));
+	memset(&retx->counters, 0, sizeof(retx->counters));
 }
 
 /* Only a requester is timed: for other packets, the meter does not look at the time given. */

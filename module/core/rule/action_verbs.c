@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The arguments of the actions that exist only at verbs: fail, status, qp_error and event. */
-#include "names.h"
+#include "core/counters.h"
 #include "rule.h"
 
 #define VERBS RDMAFAULT_PLANE_VERBS
@@ -125,7 +125,7 @@ bool rf_fail_finish(struct rf_rule *rule, struct rf_error *error)
 
 bool rf_status_parse(struct rf_scan *scan, struct rf_rule *rule)
 {
-	struct rf_names errors = rf_status_names;
+	struct rf_names errors = RF_NAMES(rf_wc_status_names);
 
 	if (rf_scan_digit_follows(scan))
 		return rf_scan_next(scan) &&
@@ -142,7 +142,7 @@ bool rf_status_parse(struct rf_scan *scan, struct rf_rule *rule)
 
 void rf_status_print(struct rf_text *text, const struct rf_rule *rule)
 {
-	rf_text_word(text, "%s", rf_name(rf_status_names, rule->argument));
+	rf_text_word(text, "%s", rf_wc_status_names[rule->argument]);
 }
 
 /*

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The arguments of the actions that exist at the wire, and what makes them unsafe. */
 #include "core/hold.h"
-#include "names.h"
+#include "core/counters.h"
 #include "core/packet/switch_port.h"
 
 #define WIRE RDMAFAULT_PLANE_WIRE
@@ -139,8 +139,7 @@ bool rf_reorder_finish(struct rf_rule *rule, struct rf_error *error)
 /* By enum rdmafault_nak. An RNR NAK has an action of its own. */
 static struct rf_names nak_names(void)
 {
-	return (struct rf_names){ &rf_counter_names[RDMAFAULT_C_NAKS_SENT].name,
-				  sizeof(*rf_counter_names), RDMAFAULT_NAK_RNR };
+	return (struct rf_names){ rf_nak_names, sizeof(*rf_nak_names), RDMAFAULT_NAK_RNR };
 }
 
 bool rf_nak_parse(struct rf_scan *scan, struct rf_rule *rule)

@@ -4,19 +4,6 @@
 #define QUOTED_MAX 40
 #define SPELLING_MAX 24
 
-const struct rf_unit rf_time_units[] = {
-	{ "h", 3600ULL * NSEC_PER_SEC },
-	{ "m", 60ULL * NSEC_PER_SEC },
-	{ "s", NSEC_PER_SEC },
-	{ "ms", NSEC_PER_MSEC },
-	{ "us", NSEC_PER_USEC },
-	{}
-};
-
-const struct rf_unit rf_rate_units[] = {
-	{ "gbit", 1000000000 }, { "mbit", 1000000 }, { "kbit", 1000 }, {}
-};
-
 /* To append to the message. */
 struct rf_text rf_error_text(struct rf_error *error)
 {

@@ -8,9 +8,6 @@
 /* Of a rule as written, and as printed. */
 #define RF_LINE_MAX 2048
 
-/* Probabilities are in parts per billion. */
-#define RF_CERTAIN 1000000000U
-
 /* A place in the line. */
 struct rf_word {
 	u16 start;
@@ -30,14 +27,6 @@ struct rf_scan {
 	struct rf_word keyword;	/* that of the clause being read */
 	struct rf_error *error;
 };
-
-struct rf_unit {
-	const char *name;
-	u64 scale;
-};
-
-/* Largest first. */
-extern const struct rf_unit rf_time_units[], rf_rate_units[];
 
 /* Names in an array of strings, or of structures that start with one. NULL is skipped. */
 struct rf_names {

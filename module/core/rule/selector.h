@@ -12,14 +12,6 @@
 #define RF_COMM_LEN 16
 #define RF_LINEAGE_MAX 16
 
-#define RF_WIRE BIT(RDMAFAULT_PLANE_WIRE)
-#define RF_VERBS BIT(RDMAFAULT_PLANE_VERBS)
-#define RF_PLANES 2
-#define RF_TX BIT(RDMAFAULT_DIR_TX)
-#define RF_RX BIT(RDMAFAULT_DIR_RX)
-#define RF_DIRS 2
-#define RF_TYPE(name) BIT(RDMAFAULT_QPT_##name)
-
 enum rf_selector {
 	/* These are settled when a rule is bound to a QP. In line, two of them are not. */
 	RF_SEL_LINK,
@@ -173,6 +165,11 @@ extern const char *const rf_type_names[RDMAFAULT_QPT_OTHER + 1];
 extern const char *const rf_state_names[RDMAFAULT_STATE_ERR + 1];
 extern const char *const rf_plane_names[RF_PLANES];
 extern const char *const rf_dir_names[RF_DIRS + 1];
+
+static inline const char *rf_planes_name(u32 planes)
+{
+	return planes == (RF_WIRE | RF_VERBS) ? "both" : rf_plane_names[planes == RF_VERBS];
+}
 
 static inline bool rf_qp_is_datagram(const struct rf_qp_info *qp)
 {

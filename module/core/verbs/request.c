@@ -121,7 +121,7 @@ static void note_error(struct rf_first_error *first, u32 status, u32 post_errno,
 
 void rf_count_refusal(struct rf_account *account, u32 post_errno, u64 realtime)
 {
-	++*rf_account_counter(account, RDMAFAULT_C_POST_ERRORS);
+	account->counters.post_errors++;
 	note_error(&account->first_error, 0, post_errno, realtime);
 }
 
@@ -129,6 +129,6 @@ void rf_count_refusal(struct rf_account *account, u32 post_errno, u64 realtime)
 void rf_count_failure(struct rf_account *account, u32 status, u64 realtime)
 {
 	status = status < RDMAFAULT_WC_STATUSES ? status : RDMAFAULT_WC_STATUSES - 1;
-	++*rf_account_counter(account, RDMAFAULT_C_COMPLETIONS + status);
+	account->counters.completions[status]++;
 	note_error(&account->first_error, status, 0, realtime);
 }

@@ -42,7 +42,7 @@ struct rf_first_error {
 
 /* A QP's posts and completions. */
 struct rf_account {
-	u64 counters[RF_VERBS_COUNTERS];
+	struct rf_verbs_counters counters;
 	struct rf_first_error first_error;
 };
 
@@ -59,11 +59,6 @@ enum rf_step rf_fate_step(struct rf_fate *fate, u8 retry_cnt, u32 completed, u64
 void rf_count_refusal(struct rf_account *account, u32 post_errno, u64 realtime);
 void rf_count_failure(struct rf_account *account, u32 status, u64 realtime);
 
-static inline u64 *rf_account_counter(struct rf_account *account, enum rdmafault_counter counter)
-{
-	return &account->counters[counter - RF_WIRE_COUNTERS];
-}
-
 static inline void rf_count_post(struct rf_account *account, enum rdmafault_dir dir, u32 kinds,
 				 int step)
 {
@@ -79,7 +74,7 @@ static inline void rf_count_post(struct rf_account *account, enum rdmafault_dir 
 
 	if (!kinds)
 		return;
-	posts = rf_account_counter(account, RDMAFAULT_C_POSTS);
+	posts = account->counters.posts;
 	posts += dir == RDMAFAULT_DIR_RX ? RDMAFAULT_POST_RECV : post_of_kind[ffs(kinds) - 1];
 	/* Zero if the counters were reset in between. */
 	if (step > 0 || *posts)

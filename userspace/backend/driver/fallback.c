@@ -34,7 +34,7 @@ void driver_lend(struct qp_record *qp, const struct qp_record *set)
 {
 	int i;
 
-	for (i = 0; i < RF_WIRE_COUNTERS; i++) {
+	rf_for_each_counter(i) {
 		if (!set->measured[i])
 			continue;
 		qp->measured[i] = true;

@@ -2,7 +2,7 @@
 /* Reading counters.map, and translating a driver's names by it. */
 #include <fnmatch.h>
 
-#include "core/rule/names.h"
+#include "core/counters.h"
 #include "driver.h"
 #include "util/sysfs.h"
 
@@ -10,8 +10,8 @@
 #define MAP_BYTES_MAX (256 << 10)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BLANKS " \t"
-/* The wire's counters, and then enum driver_counter. */
-#define FIGURES (RF_WIRE_COUNTERS + DRIVER_COUNTERS)
+/* A figure is an enum rdmafault_counter, or an enum driver_counter added to their count. */
+#define FIGURES (__RDMAFAULT_C_COUNT + DRIVER_COUNTERS)
 
 asm(".pushsection .rodata\n"
 	"built_in_map: .incbin \"backend/driver/counters.map\"\n"
@@ -29,12 +29,12 @@ static size_t mapping_count;
 
 static const char *figure_name(int figure)
 {
-	static char text[64];
-	struct rf_counter_name name = figure < RF_WIRE_COUNTERS ? rf_counter_names[figure] :
-		(struct rf_counter_name){ "driver",
-					  driver_counters[figure - RF_WIRE_COUNTERS].name };
+	static char text[RF_COUNTER_PATH_MAX];
 
-	snprintf(text, sizeof(text), "%s%s%s", name.group ?: "", name.group ? "." : "", name.name);
+	if (figure < __RDMAFAULT_C_COUNT)
+		return rf_counter_path(text, figure);
+	snprintf(text, sizeof(text), "driver.%s",
+		 driver_counters[figure - __RDMAFAULT_C_COUNT].name);
 	return text;
 }
 
@@ -44,7 +44,10 @@ static int parse_figure(const char *word, const char *file, int line)
 	struct rf_text known = rf_text_in(names, sizeof(names));
 	int figure;
 
-	for (figure = RDMAFAULT_C_INJECTED + 1; figure < FIGURES; figure++) {
+	for (figure = 0; figure < FIGURES; figure++) {
+		if (figure < __RDMAFAULT_C_COUNT &&
+		    (!rf_counter_is_wire(figure) || rf_counter_info[figure].module_only))
+			continue;
 		if (!strcasecmp(word, figure_name(figure)))
 			return figure;
 		rf_text_word(&known, "%s", figure_name(figure));
@@ -156,7 +159,7 @@ static bool maps(const struct mapping *mapping, const char *name)
 static void apply(const struct mapping *mapping, const struct readings *readings,
 		  struct qp_record *set)
 {
-	int figure = mapping->figure, extra = figure - RF_WIRE_COUNTERS;
+	int figure = mapping->figure, extra = figure - __RDMAFAULT_C_COUNT;
 	bool *measured = extra < 0 ? &set->measured[figure] : &set->driver.measured[extra];
 	u64 *sum = extra < 0 ? &set->counters.value[figure] : &set->driver.value[extra];
 	u64 value;

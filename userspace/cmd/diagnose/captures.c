@@ -124,7 +124,9 @@ static void add_up(struct report *report)
 	int counter;
 	size_t i;
 
-	for (counter = 0; counter < RF_WIRE_COUNTERS; counter++) {
+	rf_for_each_counter(counter) {
+		if (!rf_counter_is_wire(counter))
+			continue;
 		/* No connection, no retransmission. */
 		totals->measured[counter] = !report->connection_count;
 		for (i = 0; i < report->connection_count; i++) {

@@ -225,7 +225,7 @@ static void drop_shared_counts(struct qp_record *since)
 {
 	int i;
 
-	for (i = 0; i < RF_WIRE_COUNTERS; i++) {
+	rf_for_each_counter(i) {
 		if (qp_counter_is_drivers(since, i)) {
 			since->measured[i] = false;
 			since->counters.value[i] = 0;

@@ -11,26 +11,23 @@ static void add_lines(json_object *parent, const char *key, const struct lines *
 		json_append_string(array, lines->line[i]);
 }
 
-static void add_counters(json_object *object, const struct qp_record *qp, int first, int last)
+/* Adds one counter, or a whole group. */
+static void add_counters(json_object *object, const struct qp_record *qp, int first)
 {
-	const char *group = rf_counter_names[first].group;
 	int i;
 
-	if (group)
-		object = json_add_object(object, group);
-	for (i = first; i <= last; i++)
-		json_add_known(object, rf_counter_names[i].name, qp->measured[i],
-			       qp->counters.value[i]);
+	if (rf_counter_group(first))
+		object = json_add_object(object, rf_counter_group(first));
+	for (i = first; i < first + rf_counter_info[first].count; i++)
+		json_add_known(object, rf_counter_name(i), qp->measured[i], qp->counters.value[i]);
 }
 
 static void add_retransmits(json_object *object, const struct qp_record *qp)
 {
-	add_counters(object, qp, RDMAFAULT_C_RETRANSMITS, RDMAFAULT_C_NAKS_SENT - 1);
-	add_counters(object, qp, RDMAFAULT_C_RETRANSMITTED_PACKETS,
-		     RDMAFAULT_C_RETRANSMITTED_PACKETS);
-	add_counters(object, qp, RDMAFAULT_C_RECOVERY_NS, RDMAFAULT_C_RECOVERY_NS);
-	add_counters(object, qp, RDMAFAULT_C_NAKS_RECEIVED,
-		     RDMAFAULT_C_NAKS_RECEIVED + __RDMAFAULT_NAK_COUNT - 1);
+	add_counters(object, qp, RDMAFAULT_C_RETRANSMITS);
+	add_counters(object, qp, RDMAFAULT_C_RETRANSMITTED_PACKETS);
+	add_counters(object, qp, RDMAFAULT_C_RECOVERY_NS);
+	add_counters(object, qp, RDMAFAULT_C_NAKS_RECEIVED);
 }
 
 static json_object *captured_json(const struct connection *connection)

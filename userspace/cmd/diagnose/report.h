@@ -3,7 +3,7 @@
 #ifndef RF_CMD_DIAGNOSE_REPORT_H
 #define RF_CMD_DIAGNOSE_REPORT_H
 
-#include "core/rule/names.h"
+#include "core/counters.h"
 #include "util/outfile.h"
 #include "model/records.h"
 

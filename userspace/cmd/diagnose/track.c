@@ -20,7 +20,7 @@ static void plot(struct track *track, enum trace trace, const struct frame *fram
 /* Puts the time lost since the last call down to the last episode's cause. */
 static void charge(struct track *track)
 {
-	u64 lost = track->retx.counters[RDMAFAULT_C_RECOVERY_NS];
+	u64 lost = track->retx.counters.recovery_ns;
 
 	if (lost > track->charged) {
 		track->connection.lost[track->connection.last_cause] += lost - track->charged;
@@ -313,10 +313,9 @@ void track_response(struct track *track, const struct frame *frame)
 	timer_see_response(track, frame);
 }
 
-static void mark_measured(struct qp_record *qp, int first, int end)
+static void mark_measured(struct qp_record *qp, int group)
 {
-	for (; first < end; first++)
-		qp->measured[first] = true;
+	memset(&qp->measured[group], true, rf_counter_info[group].count);
 }
 
 void track_finish(struct track *track)
@@ -336,17 +335,17 @@ void track_finish(struct track *track)
 		charge(track);
 		qp->counters.value[RDMAFAULT_C_RECOVERY_NS] = track->charged;
 		qp->counters.value[RDMAFAULT_C_RETRANSMITTED_PACKETS] =
-			track->retx.counters[RDMAFAULT_C_RETRANSMITTED_PACKETS];
+			track->retx.counters.retransmitted_packets;
 		qp->measured[RDMAFAULT_C_TX_PACKETS] = true;
 		qp->measured[RDMAFAULT_C_RETRANSMITTED_PACKETS] = true;
-		mark_measured(qp, RDMAFAULT_C_RECOVERY_NS, RDMAFAULT_C_NAKS_SENT);
+		qp->measured[RDMAFAULT_C_RECOVERY_NS] = true;
+		mark_measured(qp, RDMAFAULT_C_RETRANSMITS);
 		connection->lqpn_known = rf_end_qpn(&track->end->core);
 		qp->lqpn = rf_end_qpn(&track->end->core);
 	}
 	if (!connection->one_way) {
 		qp->measured[RDMAFAULT_C_RX_PACKETS] = true;
-		mark_measured(qp, RDMAFAULT_C_NAKS_RECEIVED,
-			      RDMAFAULT_C_NAKS_RECEIVED + __RDMAFAULT_NAK_COUNT);
+		mark_measured(qp, RDMAFAULT_C_NAKS_RECEIVED);
 	}
 	connection->missed = track->missed_requests + track->missed_responses;
 	connection->work_known = true;

@@ -1,45 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The metrics. Their names and labels are a contract: Documentation/monitoring.md. */
 #include "backend/library.h"
-#include "core/rule/names.h"
+#include "core/counters.h"
 #include "backend/driver/driver.h"
 #include "metrics.h"
 #include "backend/netlink.h"
-
-/*
- * A run of counters, told apart by a label. Posts are left out: one is counted
- * as it is offered and taken back if it is refused, so their count can fall.
- */
-static const struct family {
-	const char *name;
-	const char *help;
-	int first;
-	int count;
-	const char *label;
-} families[] = {
-	{ "retransmits", "Times that a requester went back and sent again",
-	  RDMAFAULT_C_RETRANSMITS, __RDMAFAULT_CAUSE_COUNT, "cause" },
-	{ "retransmitted_packets", "Request packets sent again",
-	  RDMAFAULT_C_RETRANSMITTED_PACKETS, 1 },
-	{ "recovery_seconds", "Time lost to retransmissions", RDMAFAULT_C_RECOVERY_NS, 1 },
-	{ "faults_injected", "Faults injected", RDMAFAULT_C_INJECTED, 1 },
-	{ "tx_packets", "Packets sent", RDMAFAULT_C_TX_PACKETS, 1 },
-	{ "rx_packets", "Packets received", RDMAFAULT_C_RX_PACKETS, 1 },
-	{ "tx_bytes", "Bytes sent", RDMAFAULT_C_TX_BYTES, 1 },
-	{ "rx_bytes", "Bytes received", RDMAFAULT_C_RX_BYTES, 1 },
-	{ "duplicates_received", "Requests received again", RDMAFAULT_C_DUPLICATES, 1 },
-	{ "naks_sent", "NAKs sent", RDMAFAULT_C_NAKS_SENT, __RDMAFAULT_NAK_COUNT, "kind" },
-	{ "naks_received", "NAKs received", RDMAFAULT_C_NAKS_RECEIVED, __RDMAFAULT_NAK_COUNT,
-	  "kind" },
-	{ "ce_received", "Packets received with a congestion mark", RDMAFAULT_C_CE_RECEIVED, 1 },
-	{ "cnps_sent", "Congestion notifications sent", RDMAFAULT_C_CNPS_SENT, 1 },
-	{ "cnps_received", "Congestion notifications received", RDMAFAULT_C_CNPS_RECEIVED, 1 },
-	{ "responses_withheld", "Responses kept from an rxe requester that would mishandle them",
-	  RDMAFAULT_C_WITHHELD, 1 },
-	{ "post_errors", "Kernel consumers' posts that failed", RDMAFAULT_C_POST_ERRORS, 1 },
-	{ "completions", "Kernel consumers' completions", RDMAFAULT_C_COMPLETIONS,
-	  RDMAFAULT_WC_STATUSES, "status" },
-};
 
 /* Counts, and the labels that say whose they are. */
 struct series {
@@ -142,11 +107,11 @@ static void add_series(struct series_list *list, const struct qp_record *counts,
 	list->series[list->count++] = (struct series){ counts, labels };
 }
 
-static void print_counter(struct metric *metric, const struct family *family,
-			  const struct series *series, int counter)
+static void print_counter(struct metric *metric, const struct series *series, int counter)
 {
+	const struct rf_counter_info *info = &rf_counter_info[counter];
 	const struct qp_record *qp = series->counts;
-	bool of_packets = counter_is_of_packets(counter);
+	bool of_packets = rf_counter_is_wire(counter);
 	u64 value = qp->counters.value[counter];
 	char more[128];
 	struct rf_text text = rf_text_in(more, sizeof(more));
@@ -154,13 +119,13 @@ static void print_counter(struct metric *metric, const struct family *family,
 	/* A QP does not repeat what it shares, nor list the statuses that it never had. */
 	if (!qp->measured[counter] ||
 	    (qp->id && ((of_packets && qp->scope != SCOPE_QP) ||
-			(!of_packets && counter > RDMAFAULT_C_COMPLETIONS && !value))))
+			(!of_packets && rf_counter_is_sparse(counter) && !value))))
 		return;
 	if (of_packets)
 		rf_text_add(&text, ",source=\"%s\"", qp->from_driver ? "driver" : "wire");
-	if (family->label)
-		rf_text_add(&text, ",%s=\"%s\"", family->label, rf_counter_names[counter].name);
-	if (counter == RDMAFAULT_C_RECOVERY_NS)
+	if (info->label)
+		rf_text_add(&text, ",%s=\"%s\"", info->label, rf_counter_name(counter));
+	if (info->is_time)
 		sample(metric, "{%s%s} %s", series->labels, more, seconds(value));
 	else
 		sample(metric, "{%s%s} %llu", series->labels, more, value);
@@ -170,16 +135,19 @@ static void print_counter(struct metric *metric, const struct family *family,
 static void print_series(FILE *out, struct series_list *list)
 {
 	const struct series *series, *end = list->series + list->count;
-	const struct family *family;
 	struct metric metric;
-	int i;
+	int id, i;
 
-	for (family = families; family < families + ARRAY_SIZE(families); family++) {
-		metric = metric_named(out, "counter", family->help, "%s%s_total", list->prefix,
-				      family->name);
+	rf_for_each_counter(id) {
+		const struct rf_counter_info *info = &rf_counter_info[id];
+
+		if (id != info->first || info->may_decrease)
+			continue;
+		metric = metric_named(out, "counter", info->help, "%s%s_total", list->prefix,
+				      info->metric ?: info->name);
 		for (series = list->series; series < end; series++)
-			for (i = 0; i < family->count; i++)
-				print_counter(&metric, family, series, family->first + i);
+			for (i = 0; i < info->count; i++)
+				print_counter(&metric, series, id + i);
 	}
 	for (i = 0; i < DRIVER_COUNTERS; i++) {
 		metric = metric_named(out, "counter", driver_counters[i].meaning,

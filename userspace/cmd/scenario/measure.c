@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The measures that an expectation can name. To add one, add a row to measures[]. */
-#include "core/rule/names.h"
+#include "core/counters.h"
 #include "run.h"
 
 static struct measurement status_measure(const struct scenario_run *run,
@@ -36,25 +36,17 @@ static const struct measure counter_measure = {
 	NULL, UNIT_COUNT, MEASURE_SUM, sum_measure, .add = sum_add_counters
 };
 
-/* A counter is named by its path in a QP's JSON, such as "retransmits.timeout". */
-static void counter_path(char path[SCENARIO_NAME_MAX], const struct rf_counter_name *counter)
-{
-	snprintf(path, SCENARIO_NAME_MAX, "%s%s%s", counter->group ?: "", counter->group ? "." : "",
-		 counter->name);
-}
-
 static bool fail_unknown_measure(struct rf_scan *scan)
 {
-	char paths[__RDMAFAULT_C_COUNT][SCENARIO_NAME_MAX];
+	char paths[__RDMAFAULT_C_COUNT][RF_COUNTER_PATH_MAX];
 	const char *names[__RDMAFAULT_C_COUNT] = {}, *closest = NULL;
 	u32 distance = U32_MAX;
 	struct rf_text text;
 	int i;
 
-	for (i = RDMAFAULT_C_PAD + 1; i < __RDMAFAULT_C_COUNT; i++) {
-		counter_path(paths[i], &rf_counter_names[i]);
-		names[i] = paths[i];
-		if (!closest && rf_scan_is(scan, rf_counter_names[i].name)) {
+	rf_for_each_counter(i) {
+		names[i] = rf_counter_path(paths[i], i);
+		if (!closest && rf_scan_is(scan, rf_counter_name(i))) {
 			closest = paths[i];
 			distance = 0;
 		}
@@ -72,21 +64,18 @@ static bool fail_unknown_measure(struct rf_scan *scan)
 bool measure_parse(struct rf_scan *scan, struct expectation *expectation)
 {
 	int found = rf_scan_find(scan, RF_NAMES(measures)), i;
-	char path[SCENARIO_NAME_MAX];
+	char path[RF_COUNTER_PATH_MAX];
 
 	expectation->measure = found < 0 ? &counter_measure : &measures[found];
 	/* The counters of one group have consecutive numbers. */
 	for (i = __RDMAFAULT_C_COUNT - 1; found < 0 && i > RDMAFAULT_C_PAD; i--) {
-		const struct rf_counter_name *counter = &rf_counter_names[i];
-
-		counter_path(path, counter);
-		if (rf_scan_is(scan, path) ||
-		    (counter->group && rf_scan_is(scan, counter->group))) {
+		if (rf_scan_is(scan, rf_counter_path(path, i)) ||
+		    rf_scan_is(scan, rf_counter_info[i].name)) {
 			expectation->first_counter = i;
 			expectation->counter_count++;
 		}
 	}
-	expectation->unit = expectation->first_counter == RDMAFAULT_C_RECOVERY_NS ?
+	expectation->unit = rf_counter_info[expectation->first_counter].is_time ?
 			    UNIT_TIME : expectation->measure->unit;
 	return found >= 0 || expectation->counter_count || fail_unknown_measure(scan);
 }

@@ -34,7 +34,7 @@ static bool read_counters(const struct expectation *expectation, const struct qp
 
 static bool may_have_counted(const struct qp_record *since, int counter)
 {
-	return qp_may_have_traffic(since) && (since->reliable || !counter_is_of_packets(counter));
+	return qp_may_have_traffic(since) && (since->reliable || !rf_counter_is_wire(counter));
 }
 
 static bool is_cause(int counter)

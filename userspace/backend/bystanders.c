@@ -2,7 +2,6 @@
 /* Who, besides our own command, is hit by a rule that names a target. */
 #include "bystanders.h"
 #include "control.h"
-#include "cmd/scenario/run.h"
 
 #define NAMED_MAX 8
 

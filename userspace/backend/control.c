@@ -11,40 +11,6 @@
 #define REPLY_MAX 4096
 #define ADD "add "
 
-/* With the module's own parser, so a mistake is found even where the module is not. */
-void parse_rule(struct rf_rule *rule, const char *text)
-{
-	struct rf_error error;
-
-	if (!rf_rule_parse(rule, text, strlen(text), &error))
-		die_at(STATUS_USAGE, text, &error);
-}
-
-/* As a selector. The caller frees it. */
-char *own_processes(void)
-{
-	return format_string("tree %d", getpid());
-}
-
-/* The rule, aimed at our own processes if it names no target. The caller frees it. */
-char *aimed_rule(const char *text)
-{
-	char *selector, *aimed;
-	struct rf_error error;
-	struct rf_rule rule;
-
-	parse_rule(&rule, text);
-	if (rf_selection_names_target(&rule.selection))
-		return checked(strdup(text));
-	selector = own_processes();
-	aimed = format_string("%s %s", selector, text);
-	free(selector);
-	if (!rf_rule_parse(&rule, aimed, strlen(aimed), &error))
-		die(STATUS_USAGE, "'%s' names no target, so it is aimed at the command's own processes, and there %s",
-		    text, error.text);
-	return aimed;
-}
-
 /* "ip netns exec" hides debugfs under a /sys of its own. Nobody else sees this mount. */
 static int open_in_own_mount(const char *path)
 {

@@ -3,11 +3,8 @@
 #ifndef RF_BACKEND_CONTROL_H
 #define RF_BACKEND_CONTROL_H
 
-#include "util/cli.h"
+#include "backend.h"
 
-void parse_rule(struct rf_rule *rule, const char *text);
-char *own_processes(void);
-char *aimed_rule(const char *text);
 bool module_is_ours(void);
 int control_open(const char *file);
 u32 control_add(int fd, char *const *rules, size_t count, bool with_notes);

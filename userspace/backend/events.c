@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "core/counters.h"
-#include "events.h"
+#include "library.h"
 #include "netlink.h"
 
 static void report_missed(struct event_stream *stream, u64 up_to)
@@ -101,7 +101,7 @@ static u64 settled_seq(void)
 /* Whatever had been sent before we looked, and is not in the socket, was missed. */
 void events_catch_up(struct event_stream *stream)
 {
-	u64 settled = settled_seq();
+	u64 settled = stream->socket ? settled_seq() : 0;
 
 	while (stream->left && stream->seq < settled &&
 	       netlink_receive(stream->socket, take_event, stream))
@@ -113,11 +113,16 @@ void events_catch_up(struct event_stream *stream)
 /* Takes one batch, if one is waiting. */
 void events_receive(struct event_stream *stream)
 {
-	netlink_receive(stream->socket, take_event, stream);
+	if (stream->socket)
+		netlink_receive(stream->socket, take_event, stream);
 }
 
-void events_open(struct event_stream *stream, event_handler *handler, void *context)
+void events_open(struct event_stream *stream, enum module_use use, event_handler *handler,
+		 void *context)
 {
+	*stream = (struct event_stream){ .fd = -1 };
+	if (use == MODULE_OPTIONAL && !module_is_wanted())
+		return;
 	*stream = (struct event_stream){
 		.socket = netlink_subscribe(), .handler = handler, .context = context,
 		.left = U64_MAX,
@@ -128,5 +133,6 @@ void events_open(struct event_stream *stream, event_handler *handler, void *cont
 
 void events_close(struct event_stream *stream)
 {
-	mnl_socket_close(stream->socket);
+	if (stream->socket)
+		mnl_socket_close(stream->socket);
 }

@@ -57,14 +57,3 @@ char *filter_from_words(int count, char **words)
 	check_links(&selection, filter);
 	return filter;
 }
-
-/* Tells a selector from a file's name. The selectors may all be in the one argument. */
-bool starts_filter(const char *argument)
-{
-	struct rf_error error;
-	struct rf_scan scan;
-
-	return rf_scan_start(&scan, argument, strlen(argument), &error) && rf_scan_next(&scan) &&
-	       (rf_scan_is(&scan, "not") || rf_scan_is(&scan, "all") ||
-		rf_scan_find(&scan, rf_selector_names) >= 0);
-}

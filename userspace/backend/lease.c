@@ -6,7 +6,6 @@
 #include "bystanders.h"
 #include "control.h"
 #include "lease.h"
-#include "util/spawn.h"
 
 struct leased {
 	u32 id;

@@ -7,14 +7,7 @@
 #ifndef RF_BACKEND_LEASE_H
 #define RF_BACKEND_LEASE_H
 
-#include "model/records.h"
-
-enum lease_kind {
-	LEASE_NONE,		/* once it is closed, the rules stay until deleted */
-	LEASE_ALONE,		/* there is no command */
-	LEASE_COMMAND,
-	LEASE_ATTACHED_COMMAND,	/* which later takes rules from others too */
-};
+#include "backend.h"
 
 struct lease *lease_open(enum lease_kind kind);
 /* Its rules are checked as ever, but no job takes them up, and so none starts to count. */

@@ -60,7 +60,7 @@ void library_close(struct shms *shms)
  */
 bool library_are_all_wanted(void)
 {
-	return !current_command->wraps_program;
+	return !current_command->wraps_program && current_command->program == PROGRAM_NONE;
 }
 
 static void note_found(const struct users_shm *found, void *any)

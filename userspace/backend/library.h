@@ -4,7 +4,7 @@
 #define RF_BACKEND_LIBRARY_H
 
 #include "shm/shm.h"
-#include "model/records.h"
+#include "backend.h"
 
 struct users_shm {
 	struct shm shm;
@@ -43,6 +43,8 @@ typedef void shm_visitor(const struct users_shm *found, void *context);
 
 bool library_search(shm_visitor *visit, void *context);
 
+struct qp_list module_qps_fetch(const char *filter);
+
 /* rule_record.c */
 bool module_rules_are_wanted(void);
 struct rule_list module_rules_fetch(u32 first_id, u32 last_id);
@@ -51,6 +53,9 @@ struct rule_list module_rules_fetch(u32 first_id, u32 last_id);
 void library_merge_qps(const char *filter, struct qp_list *list);
 bool library_have_qp(const struct shms *shms, const struct rf_selection *selection);
 void shm_reset_qps(const struct shm *shm);
+
+void program_preload(const char *variable, const char *value);
+void program_end_preload(void);
 
 /* route.c */
 struct route {

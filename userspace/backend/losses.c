@@ -32,7 +32,7 @@ static void take_shm(struct qp_losses *losses, const struct shm *shm)
 struct qp_losses qp_losses_fetch(void)
 {
 	struct shms shms = library_open();
-	struct qp_losses losses = {};
+	struct qp_losses losses = { .room_in_library = SHM_QPS };
 	struct users_shm *each;
 
 	if (private_shm)

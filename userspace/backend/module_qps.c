@@ -3,7 +3,7 @@
 #include "core/counters.h"
 #include "backend/driver/driver.h"
 #include "netlink.h"
-#include "model/records.h"
+#include "library.h"
 
 static char *copy_string(const struct message *message, enum rdmafault_attr type)
 {
@@ -112,7 +112,7 @@ static void take_qp(const struct message *message, void *context)
 
 struct qp_list module_qps_fetch(const char *filter)
 {
-	struct qp_list list = {};
+	struct qp_list list = { .with_module = true };
 
 	netlink_get(qps_ignore_resets ? RDMAFAULT_CMD_QP_GET_UNRESET : RDMAFAULT_CMD_QP_GET,
 		    filter, 0, take_qp, &list);

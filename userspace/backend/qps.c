@@ -3,8 +3,6 @@
 #include "library.h"
 #include "backend/driver/driver.h"
 
-bool qps_ignore_resets;
-
 struct qp_list qps_fetch(const char *filter)
 {
 	bool from_module = module_is_wanted();
@@ -16,4 +14,12 @@ struct qp_list qps_fetch(const char *filter)
 	if (!from_module)
 		driver_fall_back(&list);
 	return list;
+}
+
+struct qp_list qps_of_rule(const struct rf_rule *rule)
+{
+	char filter[RF_LINE_MAX];
+
+	rule_print_filter(filter, rule);
+	return qps_fetch(filter);
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "netlink.h"
-#include "model/records.h"
+#include "backend.h"
 
 static void take_totals(const struct message *message, void *context)
 {

@@ -3,7 +3,7 @@
 #ifndef RF_BACKEND_TOUCHED_H
 #define RF_BACKEND_TOUCHED_H
 
-#include "model/records.h"
+#include "backend.h"
 
 struct touched {
 	const char *own_processes;	/* as a selector */

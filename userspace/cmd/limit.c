@@ -49,38 +49,6 @@ static int limit_show(int argc, char **argv)
 	return 0;
 }
 
-static void warn_if_hit(const struct message *message, void *unused)
-{
-	/* The other limits announce themselves, or are reached in the normal course of things. */
-	static const char *const silent[] = {
-		"qps", "connection_ends", "bindings", "held_packet_bytes", "held_requests"
-	};
-	const char *name = message_string(message, RDMAFAULT_A_LIMIT_NAME);
-	u64 hits = message_number(message, RDMAFAULT_A_LIMIT_HITS);
-	size_t i;
-
-	for (i = 0; hits && i < ARRAY_SIZE(silent); i++)
-		if (!strcmp(name, silent[i]))
-			warning("warning: the limit on %s was reached %llu times since the module was loaded, so QPs or faults may be missing",
-				name, hits);
-}
-
-void warn_of_limits(void)
-{
-	struct shms shms = library_open();
-	u32 unlisted = private_shm ? shm_header(private_shm).unlisted : 0;
-	struct users_shm *each;
-
-	for_each_shm(each, &shms)
-		unlisted += shm_header(&each->shm).unlisted;
-	library_close(&shms);
-	if (unlisted)
-		warning("warning: the library lists %u QPs at most; %u more got their faults, but are not shown",
-			SHM_QPS, unlisted);
-	if (module_is_wanted())
-		netlink_get(RDMAFAULT_CMD_LIMIT_GET, NULL, 0, warn_if_hit, NULL);
-}
-
 static int run(int argc, char **argv)
 {
 	static const struct command subcommands[] = { { "show", limit_show }, {} };

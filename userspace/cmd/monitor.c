@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <getopt.h>
 
-#include "backend/events.h"
+#include "backend/backend.h"
 #include "util/loop.h"
 
 /* How long a loss that no later event follows can go unnoticed. */
@@ -46,7 +46,7 @@ static int run(int argc, char **argv)
 	expect_no_arguments(argc - optind + 1, argv + optind - 1);
 
 	loop_begin();
-	events_open(&events, print_event, NULL);
+	events_open(&events, MODULE_REQUIRED, print_event, NULL);
 	events.left = count;
 	while (events.left && wake != WAKE_STOP && !fflush(stdout)) {
 		wake = loop_wait(events.fd, monotonic_ns() + IDLE_CHECK_NS);

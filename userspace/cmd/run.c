@@ -218,7 +218,7 @@ static int run_command(int argc, char **argv)
 		warning("warning: the module was unloaded while the command ran, and its counts are lost");
 	else if (!run.complete)
 		warning("warning: closed QPs were discarded before they could be read, so the counts may be too low; raise the limit on closed_qps");
-	warn_of_limits();
+	limits_warn();
 	if (!warn_of_idle_rules(&run) && run.require_fired && !run.status)
 		run.status = STATUS_UNMET;
 

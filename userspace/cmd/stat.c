@@ -108,7 +108,7 @@ static int stat_show(int argc, char **argv)
 		die_usage("--count needs --interval");
 
 	filter = filter_from_words(argc - optind, argv + optind);
-	warn_of_limits();
+	limits_warn();
 	if (interval) {
 		show_repeatedly(filter, interval, count ?: U64_MAX);
 	} else {

@@ -112,6 +112,7 @@ struct qp_losses {
 	u64 uncounted;		/* QPs for which there was no room */
 	u64 unbound;		/* times that a rule could not be applied to a QP */
 	u64 made_in_library;
+	u64 room_in_library;	/* a job's oldest closed QPs are overwritten beyond this */
 };
 
 /* By rising ID. */
@@ -121,6 +122,7 @@ struct qp_list {
 	/* The drivers' counts, of each port and each bound set. They have a link, and no ID. */
 	struct qp_record *sets;
 	size_t set_count;
+	bool with_module;	/* the module was asked, and not only the library */
 };
 
 /* The sums over every QP that a link has had. */
@@ -163,14 +165,8 @@ static inline bool qp_is_stalled(const struct qp_record *qp)
 	return qp->stalled_ns >= STALLED_AFTER;
 }
 
-/* filter.c */
-char *filter_from_words(int count, char **words);
-bool starts_filter(const char *argument);
-
-/* qps.c. A command that measures a stretch of time sets this, and "stat reset" passes it by. */
+/* A command that measures a stretch of time sets this, and "stat reset" passes it by. */
 extern bool qps_ignore_resets;
-
-struct qp_list qps_fetch(const char *filter);
 
 /* qp_list.c */
 void qps_free(struct qp_list *list);
@@ -195,12 +191,6 @@ bool qp_may_have_traffic(const struct qp_record *qp);
 void qp_add_progress(struct qp_record *record, const struct rf_lifetime *lifetime,
 		     const struct rf_progress *progress, bool current);
 
-/* losses.c */
-struct qp_losses qp_losses_fetch(void);
-
-/* module_qps.c */
-struct qp_list module_qps_fetch(const char *filter);
-
 /* qp_json.c */
 void counters_add_json(json_object *object, const struct qp_record *qp);
 json_object *qp_json(const struct qp_record *qp);
@@ -216,18 +206,5 @@ void qp_table_begin(struct table *table);
 void qp_table_add(struct table *table, const struct qp_record *qp);
 void qp_verbs_table_begin(struct table *table);
 void qp_verbs_table_add(struct table *table, const struct qp_record *qp);
-
-/* totals.c */
-struct totals_list totals_fetch(void);
-void totals_free(struct totals_list *list);
-
-/* rule_record.c */
-struct rule_list rules_fetch(u32 first_id, u32 last_id);
-void rules_free(struct rule_list *list);
-json_object *rule_json(const struct rule_record *rule);
-void rules_print(const struct rule_list *list, FILE *stream);
-
-/* cmd_limit.c */
-void warn_of_limits(void);
 
 #endif

@@ -14,8 +14,6 @@ struct spawn_setup {
 /* Searches $PATH for argv[0]. Return: the child, or -1 with errno set. */
 pid_t spawn_process(char *const *argv, const struct spawn_setup *setup);
 int shell_status(int wait_status);
-void program_preload(const char *variable, const char *value);
-void program_end_preload(void);
 void program_signals(sigset_t *signals);
 void program_pass_signal(pid_t child, const siginfo_t *info);
 pid_t program_start(char **argv, const sigset_t *childs_mask);

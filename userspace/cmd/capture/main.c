@@ -6,7 +6,6 @@
 #include "backend/control.h"
 #include "util/loop.h"
 #include "backend/netlink.h"
-#include "model/records.h"
 
 #define READ_BYTES (256 << 10)
 #define RING_MIB_MAX 1024

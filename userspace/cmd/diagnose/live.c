@@ -3,8 +3,7 @@
 #include <search.h>
 #include <unistd.h>
 
-#include "backend/library.h"
-#include "backend/events.h"
+#include "backend/backend.h"
 #include "util/loop.h"
 #include "report.h"
 
@@ -80,14 +79,11 @@ static void take_event(json_object *event, u64 time, void *context)
 
 static void listen_for(struct watch *watch, const char *filter, u64 interval)
 {
-	/* Programs that have the library can be watched without the module, and its events. */
-	bool has_events = module_is_wanted();
-	struct event_stream stream = { .fd = -1 };
+	struct event_stream stream;
 	u64 deadline;
 
 	loop_begin();
-	if (has_events)
-		events_open(&stream, take_event, watch);
+	events_open(&stream, MODULE_OPTIONAL, take_event, watch);
 	qps_ignore_resets = true;
 	watch->before = qps_fetch(filter);
 	watch->report->start = realtime_ns();
@@ -99,10 +95,8 @@ static void listen_for(struct watch *watch, const char *filter, u64 interval)
 	loop_end();
 	watch->after = qps_fetch(filter);
 	watch->report->end = realtime_ns();
-	if (has_events) {
-		events_catch_up(&stream);
-		events_close(&stream);
-	}
+	events_catch_up(&stream);
+	events_close(&stream);
 }
 
 static int compare_addresses(const void *left, const void *right)
@@ -297,7 +291,7 @@ void live_observe(struct report *report, const char *filter, u64 interval)
 	size_t i, unseen = 0;
 
 	watch.report = report;
-	warn_of_limits();
+	limits_warn();
 	listen_for(&watch, filter, interval);
 	watch.by_address = checked(calloc(watch.after.count + 1, sizeof(struct qp_record *)));
 	changes.qps = checked(calloc(watch.after.count + 1, sizeof(*changes.qps)));

@@ -2,6 +2,7 @@
 #include <getopt.h>
 #include <unistd.h>
 
+#include "backend/backend.h"
 #include "report.h"
 #include "util/loop.h"
 

@@ -3,9 +3,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "backend/backend.h"
 #include "metrics.h"
 #include "util/loop.h"
-#include "backend/netlink.h"
 #include "util/options.h"
 #include "util/outfile.h"
 
@@ -47,7 +47,7 @@ static void export_repeatedly(void)
 {
 	u64 deadline = monotonic_ns() + export.interval;
 
-	netlink_disconnect();
+	backend_disconnect();
 	while (loop_wait(-1, deadline) != WAKE_STOP) {
 		pid_t child = fork();
 

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The metrics. Their names and labels are a contract: Documentation/monitoring.md. */
-#include "backend/library.h"
+#include "backend/backend.h"
 #include "core/counters.h"
-#include "backend/driver/driver.h"
 #include "metrics.h"
-#include "backend/netlink.h"
 
 /* Counts, and the labels that say whose they are. */
 struct series {
@@ -184,14 +182,14 @@ static void print_links(FILE *out, bool loaded)
 {
 	struct metric rtt = metric_named(out, "histogram", "Time from a request to its ACK",
 					 "ack_rtt_seconds");
-	struct totals_list totals = loaded ? totals_fetch() : (struct totals_list){};
 	struct series_list list = { .prefix = "" };
-	struct qp_list ports = {};
+	struct qp_list ports = ports_fetch();
+	struct totals_list totals = {};
 	size_t i;
 
-	driver_fetch_ports(&ports);
-	if (!loaded && !ports.set_count)
-		die_not_loaded();
+	/* With no port either there is nothing to export, and asking the module says why. */
+	if (loaded || !ports.set_count)
+		totals = totals_fetch();
 	for (i = 0; i < totals.count; i++) {
 		const struct link_totals *link = &totals.links[i];
 		char *name = labels_of(&link->counts, (const char *[]){ "link", NULL });
@@ -306,10 +304,9 @@ static void print_qps(FILE *out, const char *filter, size_t max_qps)
 	qps_free(&qps);
 }
 
-static void print_limit(const struct message *message, void *metric)
+static void print_limit(const struct limit_record *limit, void *metric)
 {
-	sample(metric, "{limit=\"%s\"} %llu", message_string(message, RDMAFAULT_A_LIMIT_NAME),
-	       message_number(message, RDMAFAULT_A_LIMIT_HITS));
+	sample(metric, "{limit=\"%s\"} %llu", limit->name, limit->hits);
 }
 
 static void print_rules(FILE *out)
@@ -332,20 +329,20 @@ static void print_limits(FILE *out)
 					    "Times that a limit of the module's was reached",
 					    "limit_hits_total");
 
-	netlink_get(RDMAFAULT_CMD_LIMIT_GET, NULL, 0, print_limit, &metric);
+	limits_for_each(print_limit, &metric);
 }
 
 void metrics_print(FILE *out, const char *filter, size_t max_qps)
 {
 	struct metric metric = metric_named(out, "gauge", "Whether the module is loaded",
 					    "module_loaded");
-	bool loaded = module_is_loaded();
+	bool loaded = backend_module_is_loaded();
 
 	sample(&metric, " %d", loaded);
 	print_links(out, loaded);
 	print_rules(out);
 	/* Without the module, the library's QPs are listed if any job has it. */
-	if (loaded || !module_is_wanted())
+	if (loaded || backend_is_available())
 		print_health(out);
 	if (!loaded)
 		return;

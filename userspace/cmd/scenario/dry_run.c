@@ -2,16 +2,12 @@
 /*
  * --dry-run lists the QPs that each rule would hit now, and those that it selects but cannot reach.
  */
-#include "backend/library.h"
-#include "backend/netlink.h"
+#include "backend/backend.h"
 #include "run.h"
 
-static void take_link(const struct message *message, void *transports)
+static void take_link(const struct link_record *link, void *transports)
 {
-	char *link = message_link(message);
-
-	json_add_number(transports, link, message_number(message, RDMAFAULT_A_TRANSPORT));
-	free(link);
+	json_add_number(transports, link->name, link->transport);
 }
 
 /* Such a rule acts on QPs that have not connected yet, or on objects other than QPs. */
@@ -104,8 +100,7 @@ int scenario_dry_run(struct scenario_run *run)
 	size_t unmatched = 0, i;
 
 	run_rules_validate(run);
-	if (module_is_wanted())
-		netlink_get(RDMAFAULT_CMD_LINK_GET, NULL, 0, take_link, transports);
+	links_for_each(MODULE_OPTIONAL, take_link, transports);
 	json_add_string(plan, "scenario", run->source.name);
 	json_add_string(plan, "host", run->host);
 	json_add_number(plan, "seed", run->seed);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <sys/utsname.h>
 
-#include "backend/control.h"
+#include "backend/backend.h"
 #include "util/options.h"
 #include "report.h"
 #include "run.h"
@@ -190,7 +190,7 @@ static int run_and_report(void)
 		json_write_line(report, stdout);
 	else
 		report_print(report, stderr);
-	warn_of_limits();
+	limits_warn();
 	json_object_put(report);
 	return status;
 }

@@ -6,8 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "backend/library.h"
-#include "backend/control.h"
+#include "backend/backend.h"
 #include "util/spawn.h"
 #include "run.h"
 
@@ -101,7 +100,7 @@ static bool begin(struct runner *runner)
 	struct scenario_run *run = runner->run;
 	bool on_traffic = run->scenario->starts_on_traffic;
 	/* Without the module, a command's QPs can be listed only once its lease has rules. */
-	bool can_list = !run->command || module_is_ours() || !module_is_wanted();
+	bool can_list = !run->command || backend_is_available();
 	u64 lead = 0, now;
 
 	if (run->start_at || on_traffic)

@@ -116,7 +116,6 @@ void run_rule_remove(struct scenario_run *run, size_t index);
 void run_rules_disarm(struct scenario_run *run);
 
 /* view.c */
-struct qp_list qps_of_rule(const struct rf_rule *rule);
 void sample_select(const struct scenario *scenario, struct sample *sample);
 
 /* stats.c */

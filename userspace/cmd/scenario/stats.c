@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* This file follows the QPs from sample to sample, and detects when some were missed. */
-#include "backend/library.h"
+#include "backend/backend.h"
 #include "run.h"
 
 #define AFFECTED_QPS_MAX 1000
@@ -49,7 +49,7 @@ static struct qp_history *history_find(const struct sample *sample, u64 id)
 /* Return: whether a QP is new or has changed, so that the selectors must be matched again. */
 static bool inherit_history(struct sample *now, const struct sample *last)
 {
-	bool beside_module = module_is_wanted(), changed = false;
+	bool changed = false;
 	size_t i;
 
 	for (i = 0; i < now->list.count; i++) {
@@ -58,7 +58,7 @@ static bool inherit_history(struct sample *now, const struct sample *last)
 
 		if (known)
 			now->history[i] = last->history[known - last->list.qps];
-		now->history[i].pending = !known && beside_module && !qp_is_modules(qp);
+		now->history[i].pending = !known && now->list.with_module && !qp_is_modules(qp);
 		changed |= !known || known->connected != qp->connected ||
 			   strcmp(known->state, qp->state) != 0;
 	}
@@ -110,7 +110,7 @@ static void check_losses(struct run_stats *stats, struct qp_losses losses)
 	if (losses.discarded - stats->discarded_before > stats->seen_discarded)
 		stats->lost = discarded_unread;
 	if (losses.uncounted > stats->losses.uncounted ||
-	    losses.made_in_library > stats->losses.made_in_library + SHM_QPS)
+	    losses.made_in_library > stats->losses.made_in_library + losses.room_in_library)
 		stats->lost = "there were too many QPs to count them all; see 'rdmafault limit show'";
 	stats->unbound |= losses.unbound > stats->losses.unbound;
 	stats->losses = losses;

@@ -1,36 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The QPs that a scenario is about. */
+#include "backend/backend.h"
 #include "run.h"
-
-/* Those of the rule's selectors that choose QPs, whatever their state. */
-static void print_filter(char filter[RF_LINE_MAX], const struct rf_rule *rule)
-{
-	struct rf_selection selection = rule->selection;
-	struct rf_text text = rf_text_in(filter, RF_LINE_MAX);
-	const struct rf_clause *clause;
-	const char *before = " type ";
-	int type;
-
-	selection.clause_count = 0;
-	rf_for_each_clause(clause, &rule->selection)
-		if (clause->selector < RF_SEL_STATE && clause->selector != RF_SEL_TYPE)
-			selection.clauses[selection.clause_count++] = *clause;
-	rf_selection_print(&text, &selection);
-	for (type = 0; type <= RDMAFAULT_QPT_GSI; type++) {
-		if (!(rule->types & BIT(type)))
-			continue;
-		rf_text_add(&text, "%s%s", before, rf_type_names[type]);
-		before = ",";
-	}
-}
-
-struct qp_list qps_of_rule(const struct rf_rule *rule)
-{
-	char filter[RF_LINE_MAX];
-
-	print_filter(filter, rule);
-	return qps_fetch(filter);
-}
 
 static void select_by_filter(struct sample *sample, const char *filter, size_t selection)
 {
@@ -62,7 +33,7 @@ void sample_select(const struct scenario *scenario, struct sample *sample)
 	size_t count = 0, i, j;
 
 	for (i = 0; i < scenario->rule_count; i++) {
-		print_filter(filters[count], &scenario->rules[i].rule);
+		rule_print_filter(filters[count], &scenario->rules[i].rule);
 		for (j = 0; strcmp(filters[j], filters[count]) != 0; j++)
 			;
 		if (j == count)

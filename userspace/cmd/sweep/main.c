@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "backend/control.h"
+#include "backend/backend.h"
 #include "model/records.h"
 #include "util/options.h"
 #include "sweep.h"
@@ -150,8 +150,7 @@ static int run(int argc, char **argv)
 	claim_files(argc, argv);
 	parse_arguments(argc, argv);
 	/* A lack of permission must be found now, and not after hours. */
-	if (module_is_ours())
-		rules_fetch(U32_MAX, U32_MAX);
+	backend_check_access();
 	if (config.fail_nth)
 		kernel_let_any_allocation_fail();
 

@@ -4,7 +4,7 @@
 #include <sys/reboot.h>
 #include <unistd.h>
 
-#include "backend/control.h"
+#include "backend/backend.h"
 #include "sweep.h"
 #include "util/sysfs.h"
 

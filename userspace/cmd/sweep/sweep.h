@@ -65,7 +65,6 @@ void kernel_let_any_allocation_fail(void);
 void kernel_restore_knobs(void);
 
 /* resources.c. A census is an object of counts, keyed by "TYPE of OWNER". */
-json_object *resources_count(void);
 char *resources_list_new(json_object *counts);
 
 /* journal.c */

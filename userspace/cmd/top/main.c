@@ -3,6 +3,7 @@
 #include <getopt.h>
 #include <unistd.h>
 
+#include "backend/backend.h"
 #include "util/loop.h"
 #include "top.h"
 

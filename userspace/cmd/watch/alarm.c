@@ -8,6 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "backend/backend.h"
 #include "util/outfile.h"
 #include "util/spawn.h"
 #include "watch.h"

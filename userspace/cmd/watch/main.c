@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <getopt.h>
 
-#include "backend/library.h"
-#include "backend/events.h"
+#include "backend/backend.h"
 #include "util/loop.h"
 #include "watch.h"
 
@@ -237,14 +236,12 @@ static void sample(struct watch *watch)
 
 static void keep_watch(struct watch *watch)
 {
-	struct event_stream events = { .fd = -1 };
+	struct event_stream events;
 	bool last = false;
 	u64 deadline;
 
 	loop_begin();
-	/* Attached jobs can be watched without the module, but have no events. */
-	if (module_is_wanted())
-		events_open(&events, alarm_keep_event, &watch->alarm);
+	events_open(&events, MODULE_OPTIONAL, alarm_keep_event, &watch->alarm);
 	sample(watch);
 	if (!watch->once)
 		warning("watching; Ctrl-C ends it");
@@ -256,14 +253,12 @@ static void keep_watch(struct watch *watch)
 			events_receive(&events);
 		last = watch->once || wake == WAKE_STOP;
 		sample(watch);
-		if (events.socket)
-			events_catch_up(&events);
+		events_catch_up(&events);
 		alarm_reap(&watch->alarm, false);
 		examine_all(watch, last);
 		warn_of_blind_spots(watch);
 	}
-	if (events.socket)
-		events_close(&events);
+	events_close(&events);
 	loop_end();
 }
 
@@ -352,7 +347,7 @@ static int run(int argc, char **argv)
 
 	parse_arguments(&watch, argc, argv);
 	qps_ignore_resets = true;
-	warn_of_limits();
+	limits_warn();
 	alarm_check_folder(&watch.alarm);
 	keep_watch(&watch);
 	if (watch.once && !watch.breaches && !json_output)

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The text of rules and filters, and the printing of rules. */
+#include <unistd.h>
+
+#include "rule.h"
+
+/* With the module's own parser, so a mistake is found even where the module is not. */
+void parse_rule(struct rf_rule *rule, const char *text)
+{
+	struct rf_error error;
+
+	if (!rf_rule_parse(rule, text, strlen(text), &error))
+		die_at(STATUS_USAGE, text, &error);
+}
+
+/* As a selector. The caller frees it. */
+char *own_processes(void)
+{
+	return format_string("tree %d", getpid());
+}
+
+/* The rule, aimed at our own processes if it names no target. The caller frees it. */
+char *aimed_rule(const char *text)
+{
+	char *selector, *aimed;
+	struct rf_error error;
+	struct rf_rule rule;
+
+	parse_rule(&rule, text);
+	if (rf_selection_names_target(&rule.selection))
+		return checked(strdup(text));
+	selector = own_processes();
+	aimed = format_string("%s %s", selector, text);
+	free(selector);
+	if (!rf_rule_parse(&rule, aimed, strlen(aimed), &error))
+		die(STATUS_USAGE, "'%s' names no target, so it is aimed at the command's own processes, and there %s",
+		    text, error.text);
+	return aimed;
+}
+
+/* Tells a selector from a file's name. The selectors may all be in the one argument. */
+bool starts_filter(const char *argument)
+{
+	struct rf_error error;
+	struct rf_scan scan;
+
+	return rf_scan_start(&scan, argument, strlen(argument), &error) && rf_scan_next(&scan) &&
+	       (rf_scan_is(&scan, "not") || rf_scan_is(&scan, "all") ||
+		rf_scan_find(&scan, rf_selector_names) >= 0);
+}
+
+/* Those of the rule's selectors that choose QPs, whatever their state. */
+void rule_print_filter(char filter[RF_LINE_MAX], const struct rf_rule *rule)
+{
+	struct rf_selection selection = rule->selection;
+	struct rf_text text = rf_text_in(filter, RF_LINE_MAX);
+	const struct rf_clause *clause;
+	const char *before = " type ";
+	int type;
+
+	selection.clause_count = 0;
+	rf_for_each_clause(clause, &rule->selection)
+		if (clause->selector < RF_SEL_STATE && clause->selector != RF_SEL_TYPE)
+			selection.clauses[selection.clause_count++] = *clause;
+	rf_selection_print(&text, &selection);
+	for (type = 0; type <= RDMAFAULT_QPT_GSI; type++) {
+		if (!(rule->types & BIT(type)))
+			continue;
+		rf_text_add(&text, "%s%s", before, rf_type_names[type]);
+		before = ",";
+	}
+}
+
+void rules_free(struct rule_list *list)
+{
+	size_t i;
+
+	for (i = 0; i < list->count; i++)
+		free(list->rules[i].text);
+	free(list->rules);
+}
+
+json_object *rule_json(const struct rule_record *rule)
+{
+	json_object *object = checked(json_object_new_object());
+
+	json_add_number(object, "id", rule->id);
+	json_add_string(object, "rule", rule->text);
+	json_add_string(object, "plane", rule->plane);
+	json_add_number(object, "matched", rule->matched);
+	json_add_number(object, "fired", rule->fired);
+	json_add_bool(object, "expired", rule->expired);
+	json_add_bool(object, "leased", rule->leased);
+	if (rule->pid)
+		json_add_number(object, "pid", rule->pid);
+	return object;
+}
+
+void rules_print(const struct rule_list *list, FILE *stream)
+{
+	static const char *const headers[] = {
+		">ID", "PLANE", "STATUS", ">MATCHED", ">FIRED", "RULE", NULL
+	};
+	const struct rule_record *rule;
+	struct table table;
+
+	if (!list->count)
+		return;
+	table_begin(&table, headers);
+	for (rule = list->rules; rule < list->rules + list->count; rule++) {
+		table_add(&table, "%u", rule->id);
+		table_add(&table, "%s", rule->plane);
+		table_add(&table, "%s",
+			  rule->expired ? "spent" : rule->leased ? "leased" : "armed");
+		table_add(&table, "%llu", rule->matched);
+		table_add(&table, "%llu", rule->fired);
+		if (rule->pid)
+			table_add(&table, "%s  # in process %u", rule->text, rule->pid);
+		else
+			table_add(&table, "%s", rule->text);
+	}
+	table_print(&table, stream);
+}

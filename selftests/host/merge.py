@@ -11,6 +11,16 @@ from lib.shell import rdmafault, rdmafault_json
 
 LINES = ('param time 1ms', 'duration 1m', 'add at verbs delay $time', 'expect status = 0')
 WITH_AND_WITHOUT = {'checksum': ((),), 'no checksum': (('checksum',),)}
+# Reports that users have stored contain these checksums.
+RELEASED = {
+    'ack-timeout-spikes': 2316387067, 'acks-lost': 3234495347, 'cm-reply-lost': 312700138,
+    'dead-after-connect': 1638965988, 'dead-mid-run': 4194455322, 'dirty-link': 3932803121,
+    'ecn-lost-cnps': 3996006644, 'flapping-link': 1093200812, 'ghost-packets': 3976955197,
+    'implied-naks': 2779077022, 'incast': 1018824438, 'nvme-reconnect': 4067815847,
+    'one-direction-dead': 1090583990, 'one-path-dead': 2155988911, 'pfc-deadlock': 2470160829,
+    'pfc-storm': 3110449379, 'rnr-bursts': 3007456953, 'rnr-first-send': 2530647171,
+    'rnr-stall': 1989183899, 'sequence-errors': 3506165920,
+}
 
 
 def report(host, *options, lines=LINES, name='test', without=(), **changes):
@@ -83,3 +93,12 @@ def a_failure_is_not_hidden_behind_a_pass_in_one_file():
     joined = report('a').read_text() + '\n' + report('b', verdict='failed').read_text()
     contains(rdmafault('scenario', 'report', '/dev/stdin', input=joined, status=1).stderr,
              'more than one report')
+
+
+@test()
+def catalogue_keeps_the_checksums_of_stored_reports():
+    """No such link exists, so each run is refused after writing its unfinished report."""
+    path = scratch() / 'report.json'
+    for name, checksum in RELEASED.items():
+        rdmafault('scenario', 'run', name, '--report', path, 'link', 'nowhere', status=None)
+        equal(json.loads(path.read_text())['checksum'], checksum, name)

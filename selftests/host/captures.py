@@ -245,7 +245,7 @@ def wrong_calls_change_nothing():
                                (('--html', copy.with_suffix('.pcap')), 'looks like a capture'),
                                ((copy, '-'), 'pipes'),
                                ((copy, '--timeout', 32), '0 to 31'),
-                               ((copy, '--interval', '1s'), 'live machine')):
+                               ((copy, '--interval', '1s'), 'live host')):
         contains(rdmafault('diagnose', *arguments, status=1).stderr, message)
     equal(copy.read_bytes(), original)
     contains(rdmafault('diagnose', copy, '--html', '/dev/full', status=2).stderr, 'No space')

@@ -89,7 +89,7 @@ def findings_are_ranked_by_time_lost():
           [1010, story.frames[episode['frame'] - 2][1]])
 
     contains(said(rnr), 'min_rnr_timer is 0 (655.4ms)', 'longest wait', 'too shallow')
-    contains(said(timeout), 'is 14 (67.1ms)', 'needlessly long', 'to 10 (4.2ms)')
+    contains(said(timeout), 'is 14 (67.1ms)', 'longer than needed', 'to 10 (4.2ms)')
     contains(said(implied), 'share this QP')
     equal([line.split(':')[0] for line in sequence['advice']],
           ['Link errors', 'Buffers', 'PFC', 'ECN'])
@@ -115,7 +115,7 @@ def a_fitting_timeout_gets_no_advice():
     story = Story()
     story.exchange(range(20), rtt=5 * MS)
     lose_request(story, 20)
-    assert not re.search('too short|needlessly', said(*findings(story)))
+    assert not re.search('too short|longer than needed', said(*findings(story)))
 
 
 @test()
@@ -127,7 +127,7 @@ def a_nak_that_is_sat_on_makes_a_timeout():
     story.wait(TIMEOUT_14)
     story.exchange([0, 1])
     [finding] = findings(story)
-    contains(said(finding), 'waited all the same')
+    contains(said(finding), 'still waited for the ACK timeout')
     equal([finding['cause'], findings(story, '--timeout', 18)[0]['cause']], ['timeout', 'sequence'])
 
 

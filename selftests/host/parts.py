@@ -168,7 +168,7 @@ def a_missing_part_is_no_stall(packets):
     report = rdmafault_json('diagnose', *reversed(paths))
     [finding] = report['findings']
     equal([finding['cause'], finding['count'], finding['time_lost_ns'] // MS], ['timeout', 1, 70])
-    contains(' '.join(report['notes']), 'seems to lack a part before ', f'/{paths[1].name}.')
+    contains(' '.join(report['notes']), 'seems to lack a file before ', f'/{paths[1].name}.')
 
 
 @test()

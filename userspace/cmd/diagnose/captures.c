@@ -1,164 +1,128 @@
 // SPDX-License-Identifier: GPL-2.0
-/* From the readings of one or two captures to a report, with what limits their worth. */
+/* This file fills in a report from one or two captures, with a note on each of their limits. */
 #include <sys/stat.h>
 
-#include "parts.h"
-#include "track.h"
+#include "source.h"
+#include "track/tracker.h"
 
-#define SNAP_ADVICE "capture 128 bytes or more of each (tcpdump -s 128)"
+#define SNAP_ADVICE "Capture at least 128 bytes of each packet (tcpdump -s 128)"
 
-static void require_rdma(const struct reading *reading)
+/* A note is a sentence whose subject is the capture. */
+#define add_note(report, name, format, ...) \
+	lines_add(&(report)->notes, "%s " format, name, ##__VA_ARGS__)
+
+static void require_rdma(const struct analysis *analysis)
 {
-	const struct capture *capture = &reading->capture;
+	const struct capture *capture = analysis->capture;
 
-	if (reading->kinds[FRAME_RDMA] || reading->pauser_count)
+	if (analysis->frames[FRAME_RDMA] || capture->pause_source_count)
 		return;
-	if (reading->kinds[FRAME_SNAPPED])
-		die(STATUS_USAGE, "the RDMA packets in %s are cut too short to read; " SNAP_ADVICE,
+	if (analysis->frames[FRAME_TRUNCATED])
+		die(STATUS_USAGE, "the RDMA packets in %s are cut too short to read. " SNAP_ADVICE,
 		    capture->name);
-	if (reading->kinds[FRAME_UNREADABLE])
-		die(STATUS_USAGE, "the RDMA packets in %s are malformed, or of a transport other than RC, UC and UD",
+	if (analysis->frames[FRAME_UNREADABLE])
+		die(STATUS_USAGE, "the RDMA packets in %s are malformed, or use a transport other than RC, UC and UD",
 		    capture->name);
-	die(STATUS_USAGE, "%s holds no RDMA traffic in its %s%s%s. A NIC's own RDMA traffic bypasses its netdev: capture on the RDMA device, or at a mirror port",
-	    capture->name, counted(capture->frames, "frame"), reading->trouble ? ", and " : "",
-	    reading->trouble ?: "");
+	die(STATUS_USAGE, "%s holds no RDMA traffic in its %s%s%s. A hardware NIC's RDMA traffic bypasses its netdev, so capture on the RDMA device or at a switch's mirror port",
+	    capture->name, count_text(capture->frames, "frame"), capture->error ? ", and " : "",
+	    capture->error ?: "");
 }
 
-static __printf(3, 4) void note(struct report *report, const struct reading *reading,
-				const char *format, ...)
+static void add_file_notes(struct report *report, const struct analysis *analysis, const char *name)
 {
-	char line[512];
-	struct rf_text text = rf_text_in(line, sizeof(line));
-	va_list args;
-
-	va_start(args, format);
-	rf_text_vadd(&text, format, args);
-	va_end(args);
-	lines_add(&report->notes, "%s %s", report->capture_count > 1 ?
-		  reading->capture.label : "The capture", line);
-}
-
-static void note_file(struct report *report, const struct reading *reading)
-{
-	const struct capture *capture = &reading->capture;
+	const struct capture *capture = analysis->capture;
+	const u64 *frames = analysis->frames;
 	size_t i;
 
 	if (!capture->packets)
-		note(report, reading, "holds no RDMA traffic, only pause frames.");
-	if (reading->trouble)
-		note(report, reading, "%s after frame %llu. The report covers what was read.",
-		     reading->trouble, reading->trouble_frame);
-	for (i = 0; i < capture->part_count; i++)
-		if (capture->parts[i].follows_gap)
-			note(report, reading, "seems to lack a part before %s. The report covers the parts that were given.",
-			     brief(escaped(capture->parts[i].path)));
-	if (reading->kinds[FRAME_SNAPPED] || reading->headers_cut)
-		note(report, reading, "has %s cut within the headers; " SNAP_ADVICE ".",
-		     counted(reading->kinds[FRAME_SNAPPED] + reading->headers_cut, "packet"));
-	else if (capture->icrcs_checked < reading->kinds[FRAME_RDMA])
-		note(report, reading, "has %s cut short, whose ICRC cannot be checked.",
-		     counted(reading->kinds[FRAME_RDMA] - capture->icrcs_checked, "packet"));
-	if (reading->kinds[FRAME_UNREADABLE])
-		note(report, reading, "has %s that cannot be analysed: malformed, or of a transport other than RC, UC and UD.",
-		     counted(reading->kinds[FRAME_UNREADABLE], "packet"));
-	if (reading->untracked)
-		note(report, reading, "has more than %d QPs. The rest, with %s, were not analysed.",
-		     ENDS_MAX, counted(reading->untracked, "packet"));
+		add_note(report, name, "holds no RDMA traffic, only pause frames.");
+	if (capture->error)
+		add_note(report, name, "%s after frame %llu. The report covers the frames that could be read.",
+			 capture->error, capture->error_frame);
+	for (i = 0; i < capture->file_count; i++)
+		if (capture->files[i].follows_missing_file)
+			add_note(report, name, "seems to lack a file before %s. The report covers the files that you gave.",
+				 temp_text(escaped(capture->files[i].path)));
+	if (frames[FRAME_TRUNCATED] || analysis->headers_cut)
+		add_note(report, name, "has %s with truncated headers. " SNAP_ADVICE ".",
+			 count_text(frames[FRAME_TRUNCATED] + analysis->headers_cut, "packet"));
+	else if (capture->icrcs_checked < frames[FRAME_RDMA])
+		add_note(report, name, "has %s. The ICRC of a truncated packet cannot be checked.",
+			 count_text(frames[FRAME_RDMA] - capture->icrcs_checked,
+				    "truncated packet"));
+	if (frames[FRAME_UNREADABLE])
+		add_note(report, name, "has %s that cannot be analysed. Such a packet is malformed, or uses a transport other than RC, UC and UD.",
+			 count_text(frames[FRAME_UNREADABLE], "packet"));
+	if (analysis->untracked)
+		add_note(report, name, "has more than %d QPs. The remaining QPs, with %s, were not analysed.",
+			 ENDPOINTS_MAX, count_text(analysis->untracked, "packet"));
 	if (capture->clock_steps)
-		note(report, reading, "has %s back in its clock. Later times are shifted to follow on, and a stall across a step is not seen in full.",
-		     counted(capture->clock_steps, "step"));
-	if (capture->copies)
-		note(report, reading, "holds packets more than once, as when it spans interfaces. Of its %llu, %llu were set aside as copies.",
-		     capture->packets, capture->copies);
+		add_note(report, name, "has %s back in its timestamps. Later timestamps were shifted forward, so a stall that spans a step looks shorter than it was.",
+			 count_text(capture->clock_steps, "step"));
+	if (capture->duplicates)
+		add_note(report, name, "holds some packets more than once, as a capture on several interfaces does. Of its %llu packets, %llu were ignored as copies.",
+			 capture->packets, capture->duplicates);
 }
 
-static void note_connections(struct report *report, const struct reading *reading)
+static void add_connections(struct report *report, const struct analysis *analysis,
+			    const char *name)
 {
-	u64 missed = 0, unreliable = 0, one_way = 0, alone = 0;
+	u64 missed = 0, missed_uc = 0, requests_only = 0, responses_only = 0;
 	size_t i;
 
-	for (i = 0; i < reading->track_count; i++) {
-		const struct connection *connection = &reading->tracks[i]->connection;
+	for (i = 0; i < analysis->tracker_count; i++) {
+		struct connection *connection = &analysis->trackers[i]->connection;
 
-		*(connection->qp.reliable ? &missed : &unreliable) += connection->missed;
-		one_way += connection->one_way;
-		alone += !connection->qp.measured[RDMAFAULT_C_TX_PACKETS];
+		*(connection->qp.reliable ? &missed : &missed_uc) += connection->missed_by_sniffer;
+		requests_only += connection->one_way;
+		responses_only += !connection->qp.measured[RDMAFAULT_C_TX_PACKETS];
+		if (analysis->trackers[i]->superseded)
+			continue;
+		connection->capture = analysis->capture - report->captures;
+		report_add_connection(report, connection);
+		qp_add(&report->totals, &connection->qp, false);
 	}
 	if (missed)
-		note(report, reading, "lacks about %s that nobody asked for again: the sniffer's loss, not the network's.",
-		     counted(missed, "packet"));
-	if (unreliable)
-		note(report, reading, "lacks %s of UC connections. Nothing tells whether the sniffer or the network lost them.",
-		     counted(unreliable, "packet"));
-	if (one_way)
-		note(report, reading, "has one direction only of %s, the requests. Without the responses, few resends show their cause.",
-		     counted(one_way, "connection"));
-	if (alone)
-		note(report, reading, "has one direction only of %s, the responses. It shows NAKs, but no resends.",
-		     counted(alone, "connection"));
+		add_note(report, name, "lacks about %s. No NAK or retransmission followed, so the loss was in the sniffer and not in the network.",
+			 count_text(missed, "packet"));
+	if (missed_uc)
+		add_note(report, name, "lacks %s of UC connections. UC does not retransmit, so the loss may be in the sniffer or in the network.",
+			 count_text(missed_uc, "packet"));
+	if (requests_only)
+		add_note(report, name, "has only one direction of %s: the requests. Without the responses, the cause of most retransmissions is unknown.",
+			 count_text(requests_only, "connection"));
+	if (responses_only)
+		add_note(report, name, "has only one direction of %s: the responses. They show NAKs, but not retransmissions.",
+			 count_text(responses_only, "connection"));
 }
 
-static void take_reading(struct report *report, const struct reading *reading, u8 index)
+void report_from_captures(struct report *report, char **paths, size_t count)
 {
-	size_t i;
-
-	report->captures[index] = reading->capture;
-	note_file(report, reading);
-	note_connections(report, reading);
-	for (i = 0; i < reading->track_count; i++) {
-		reading->tracks[i]->connection.capture = index;
-		if (!reading->tracks[i]->superseded)
-			report_add_connection(report, &reading->tracks[i]->connection);
-	}
-	for (i = 0; i < reading->pauser_count; i++) {
-		report->pausers = grown(report->pausers, report->pauser_count,
-					sizeof(*report->pausers));
-		report->pausers[report->pauser_count] = reading->pausers[i];
-		report->pausers[report->pauser_count++].capture = index;
-	}
-}
-
-static void add_up(struct report *report)
-{
-	struct qp_record *totals = &report->totals;
-	int counter;
-	size_t i;
-
-	rf_for_each_counter(counter) {
-		if (!rf_counter_is_wire(counter))
-			continue;
-		/* No connection, no retransmission. */
-		totals->measured[counter] = !report->connection_count;
-		for (i = 0; i < report->connection_count; i++) {
-			const struct connection *connection = report->connections[i];
-
-			totals->measured[counter] |= connection->qp.measured[counter];
-			totals->counters.value[counter] += counter_of(connection, counter);
-		}
-	}
-}
-
-void captures_read(struct report *report, char **paths, size_t count)
-{
-	/* The report points into them. */
-	static struct reading readings[CAPTURES_MAX];
+	/* The report points into the trackers, so they last as long as the process. */
+	static struct analysis analyses[CAPTURES_MAX];
 	struct stat status;
 	size_t i;
 
 	for (i = 0; count > 1 && i < count; i++)
 		if (!strcmp(paths[i], "-") ||
 		    (!stat(paths[i], &status) && S_ISFIFO(status.st_mode)))
-			die_usage("several captures or parts are each read more than once, so they must be files, not pipes");
-	parts_sort(report, paths, count);
+			die_usage("when you give several files, each is read more than once, so pipes cannot be used. Save the capture to a file first");
+	files_group(report, paths, count);
 	for (i = 0; i < report->capture_count; i++) {
-		readings[i].capture = report->captures[i];
-		readings[i].keeps_ranges = report->capture_count > 1;
-		reading_run(&readings[i], report);
-		require_rdma(&readings[i]);
+		analyses[i] = (struct analysis){ report, &report->captures[i] };
+		analysis_run(&analyses[i]);
+		require_rdma(&analyses[i]);
 	}
 	if (report->capture_count > 1)
-		sides_compare(report, readings);
-	for (i = 0; i < report->capture_count; i++)
-		take_reading(report, &readings[i], i);
-	add_up(report);
+		analyses_compare(report, analyses);
+	for (i = 0; i < report->capture_count; i++) {
+		const char *name = report->capture_count > 1 ? report->captures[i].label :
+							       "The capture";
+
+		add_file_notes(report, &analyses[i], name);
+		add_connections(report, &analyses[i], name);
+	}
+	/* With no connection there is no retransmission, so the totals are 0 and not unknown. */
+	if (!report->connection_count)
+		memset(report->totals.measured, true, sizeof(report->totals.measured));
 }

@@ -1,100 +1,88 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The machine over an interval: counts from before and after it, and episodes from the events. */
-#include <search.h>
+/* A live report takes its counts from before and after an interval, and episodes from events. */
 #include <unistd.h>
 
 #include "backend/backend.h"
+#include "source.h"
 #include "util/loop.h"
-#include "report.h"
 
 #define RNR_TIMER_CODES 32
 
-/* A QP that an event has named. */
-struct heard {
+/* The fields after @connection are sums over the QP's retransmit events. */
+struct live_qp {
 	struct connection connection;
 	u64 stalls[__RDMAFAULT_CAUSE_COUNT];
 	u64 episodes[__RDMAFAULT_CAUSE_COUNT];
-	u32 repeats;		/* episodes in a row on @last_psn */
+	u32 retries;		/* This many episodes in a row started at @last_psn. */
 	u32 last_psn;
-	s64 position;
 };
 
-struct watch {
+struct live {
 	struct report *report;
-	void *heard;		/* a tree, by QP ID */
-	u64 missed;
+	void *qps;		/* This tree of struct live_qp is ordered by QP ID. */
+	u64 events_missed;
 	struct qp_list before, after;
-	const struct qp_record **by_address;	/* @after's QPs */
+	const struct qp_record **by_address;	/* This is an index of @after. */
 };
 
-static struct heard *heard_of(struct watch *watch, u64 id)
+static struct live_qp *live_qp_get(struct live *live, u64 id)
 {
-	struct heard *heard = checked(calloc(1, sizeof(*heard))), **found;
+	struct live_qp key = {};
 
-	connection_init(&heard->connection);
-	heard->connection.qp.id = id;
-	found = checked(tsearch(heard, &watch->heard, qp_compare_ids));
-	if (*found != heard)
-		free(heard);
-	return *found;
+	connection_init(&key.connection, live->report->wants_plots);
+	key.connection.qp.id = id;
+	return tree_get(&live->qps, &key, sizeof(key), qp_compare_ids);
 }
 
-static void add_episode(struct watch *watch, json_object *event, u64 time)
+static void add_episode(struct live_qp *qp, json_object *event, u64 time)
 {
-	struct heard *heard = heard_of(watch, number_member(event, "id"));
-	struct connection *connection = &heard->connection;
 	struct episode episode = {
-		.resend = { .time = time, .psn = number_member(event, "psn") },
+		.retransmit = { .time = time, .psn = number_member(event, "psn") },
 		.stall = number_member(event, "stall_ns"),
 	};
 
 	while (episode.cause < RDMAFAULT_CAUSE_UNKNOWN &&
-	       strcmp(rf_cause_name(episode.cause), string_member(event, "cause")))
+	       !member_is(event, "cause", rf_cause_name(episode.cause)))
 		episode.cause++;
-	if (!heard->repeats)
-		connection->first_psn = episode.resend.psn;
-	heard->repeats = episode.resend.psn == heard->last_psn ? heard->repeats + 1 : 1;
-	heard->last_psn = episode.resend.psn;
-	heard->stalls[episode.cause] += episode.stall;
-	heard->episodes[episode.cause]++;
-	connection_add_episode(connection, &episode);
-	if (!watch->report->wants_plots)
-		return;
-	heard->position += rf_psn_diff(episode.resend.psn, connection->first_psn + heard->position);
-	series_add(&connection->plot[TRACE_EPISODES + episode.cause],
-		   (struct point){ time, heard->position, episode.stall });
-	series_add(&connection->plot[TRACE_RESENDS], (struct point){ time, heard->position });
+	if (!qp->retries)
+		qp->connection.first_psn = episode.retransmit.psn;
+	qp->retries = episode.retransmit.psn == qp->last_psn ? qp->retries + 1 : 1;
+	qp->last_psn = episode.retransmit.psn;
+	qp->stalls[episode.cause] += episode.stall;
+	qp->episodes[episode.cause]++;
+	connection_add_episode(&qp->connection, &episode);
+	connection_plot(&qp->connection, TRACE_RETRANSMITS, episode.retransmit, 0);
 }
 
-static void take_event(json_object *event, u64 time, void *context)
+static void handle_event(json_object *event, u64 time, void *context)
 {
-	struct watch *watch = context;
+	struct live *live = context;
 
-	if (member_is(event, "event", "retransmit") && time >= watch->report->start)
-		add_episode(watch, event, time);
+	if (member_is(event, "event", "retransmit") && time >= live->report->start)
+		add_episode(live_qp_get(live, number_member(event, "id")), event, time);
 	else if (member_is(event, "event", "missed"))
-		watch->missed += number_member(event, "count");
+		live->events_missed += number_member(event, "count");
 	json_object_put(event);
 }
 
-static void listen_for(struct watch *watch, const char *filter, u64 interval)
+static void watch_interval(struct live *live, const char *filter, u64 interval)
 {
 	struct event_stream stream;
 	u64 deadline;
 
 	loop_begin();
-	events_open(&stream, MODULE_OPTIONAL, take_event, watch);
+	events_open(&stream, MODULE_OPTIONAL, handle_event, live);
 	qps_ignore_resets = true;
-	watch->before = qps_fetch(filter);
-	watch->report->start = realtime_ns();
+	live->before = qps_fetch(filter);
+	live->report->start = realtime_ns();
 	deadline = monotonic_ns() + interval;
-	fprintf(stderr, "Watching for %s%s\n", duration(interval),
+	fprintf(stderr, "Watching for %s%s\n", duration_text(interval),
 		isatty(STDERR_FILENO) ? "; Ctrl-C ends it early." : ".");
 	while (loop_wait(stream.fd, deadline) == WAKE_INPUT)
 		events_receive(&stream);
 	loop_end();
-	watch->after = qps_fetch(filter);
-	watch->report->end = realtime_ns();
+	live->after = qps_fetch(filter);
+	live->report->end = realtime_ns();
 	events_catch_up(&stream);
 	events_close(&stream);
 }
@@ -105,24 +93,23 @@ static int compare_addresses(const void *left, const void *right)
 	const struct qp_record *b = *(const struct qp_record *const *)right;
 
 	return memcmp(&a->local, &b->local, sizeof(a->local)) ?:
-	       memcmp(&a->peer, &b->peer, sizeof(a->peer)) ?: (int)a->lqpn - (int)b->lqpn ?:
-	       (int)a->rqpn - (int)b->rqpn;
+	       memcmp(&a->peer, &b->peer, sizeof(a->peer)) ?: COMPARE(a->lqpn, b->lqpn) ?:
+	       COMPARE(a->rqpn, b->rqpn);
 }
 
-/* Return: the other end, if it is on this machine too and is watched. */
-static const struct qp_record *peer_of(const struct watch *watch, const struct qp_record *qp)
+/* This returns NULL unless the peer QP is on this host too, and is selected. */
+static const struct qp_record *find_peer(const struct live *live, const struct qp_record *qp)
 {
 	const struct qp_record mirrored = {
 		.local = qp->peer, .peer = qp->local, .lqpn = qp->rqpn, .rqpn = qp->lqpn
 	}, *key = &mirrored, **found;
 
-	found = bsearch(&key, watch->by_address, watch->after.count, sizeof(key),
-			compare_addresses);
+	found = bsearch(&key, live->by_address, live->after.count, sizeof(key), compare_addresses);
 	return found && qp->connected ? *found : NULL;
 }
 
-/* The longest timer that fits the stalls. */
-static int rnr_timer_of(u64 stall)
+/* This returns the longest RNR timer that fits @stall. Code 0 is the longest of all. */
+static int rnr_timer_from_stall(u64 stall)
 {
 	int code, best = 1;
 
@@ -132,115 +119,114 @@ static int rnr_timer_of(u64 stall)
 	return best % RNR_TIMER_CODES;
 }
 
-/* The counters have the whole time lost. The events, of which some may be missed, divide it. */
-static void divide_time_lost(struct heard *heard)
+/* The counter has the exact time lost. Events may be missed, so they give only each share. */
+static void divide_time_lost(struct live_qp *qp)
 {
-	struct connection *connection = &heard->connection;
+	const u64 *counters = qp->connection.qp.counters.value;
 	double weights[__RDMAFAULT_CAUSE_COUNT], sum = 0;
 	int cause;
 
 	for_each_cause(cause) {
-		weights[cause] = (double)episodes_of(connection, cause) *
-				 (double)max(heard->stalls[cause], 1) /
-				 (double)max(heard->episodes[cause], 1);
+		weights[cause] = (double)counters[RDMAFAULT_C_RETRANSMITS + cause] *
+				 (double)max(qp->stalls[cause], 1) /
+				 (double)max(qp->episodes[cause], 1);
 		sum += weights[cause];
 	}
 	for_each_cause(cause)
 		if (weights[cause] > 0)
-			connection->lost[cause] = (u64)(weights[cause] / sum *
-				(double)counter_of(connection, RDMAFAULT_C_RECOVERY_NS));
+			qp->connection.time_lost[cause] = (u64)(weights[cause] / sum *
+				(double)counters[RDMAFAULT_C_RECOVERY_NS]);
 }
 
-static bool has_failed(const struct heard *heard)
+static bool has_exhausted_retries(const struct live_qp *qp)
 {
-	const struct connection *connection = &heard->connection;
-	int retries = connection->last_cause == RDMAFAULT_CAUSE_RNR ? connection->rnr_retry :
-								     connection->retry_cnt;
+	const struct connection *connection = &qp->connection;
+	int limit = connection->last_cause == RDMAFAULT_CAUSE_RNR ? connection->rnr_retry :
+								   connection->retry_cnt;
 
-	return !strcmp(connection->qp.state ?: "", "ERR") && retries > 0 &&
-	       heard->repeats >= (u32)retries;
+	return !strcmp(connection->qp.state ?: "", "ERR") && limit > 0 && qp->retries >= (u32)limit;
 }
 
-static void take_counts(struct connection *connection, const struct qp_record *since)
+/* Here and below, @delta is a QP record with the counts of the interval alone. */
+static void set_counts(struct connection *connection, const struct qp_record *delta)
 {
-	const u64 *posts = since->counters.value + RDMAFAULT_C_POSTS;
+	const u64 *counters = delta->counters.value, *posts = counters + RDMAFAULT_C_POSTS;
 	int kind;
 
-	connection->qp = *since;
-	connection->timeout = attribute_of(since, QP_TIMEOUT);
-	connection->retry_cnt = attribute_of(since, QP_RETRY_CNT);
-	connection->rnr_retry = attribute_of(since, QP_RNR_RETRY);
+	connection->qp = *delta;
+	connection->timeout = qp_attribute_code(delta, QP_TIMEOUT);
+	connection->retry_cnt = qp_attribute_code(delta, QP_RETRY_CNT);
+	connection->rnr_retry = qp_attribute_code(delta, QP_RNR_RETRY);
 	for (kind = 0; kind < __RDMAFAULT_NAK_COUNT; kind++)
-		connection->naks[kind].count = counter_of(connection,
-							  RDMAFAULT_C_NAKS_RECEIVED + kind);
-	connection->ce_marks.count = counter_of(connection, RDMAFAULT_C_CE_RECEIVED);
-	connection->cnps.count = counter_of(connection, RDMAFAULT_C_CNPS_RECEIVED);
-	connection->work_known = since->measured[RDMAFAULT_C_POSTS];
-	connection->shares_reads = posts[RDMAFAULT_POST_SEND] || posts[RDMAFAULT_POST_WRITE];
+		connection->naks[kind].count = counters[RDMAFAULT_C_NAKS_RECEIVED + kind];
+	connection->ce_marks.count = counters[RDMAFAULT_C_CE_RECEIVED];
+	connection->cnps.count = counters[RDMAFAULT_C_CNPS_RECEIVED];
+	connection->opcodes_known = delta->measured[RDMAFAULT_C_POSTS];
+	connection->has_sends_or_writes = posts[RDMAFAULT_POST_SEND] || posts[RDMAFAULT_POST_WRITE];
 }
 
-static bool was_active(const struct report *report, const struct qp_record *since)
+static bool was_active(const struct report *report, const struct qp_record *delta)
 {
 	static const struct qp_record idle;
 
-	return memcmp(&since->counters, &idle.counters, sizeof(idle.counters)) ||
-	       memcmp(since->driver.value, idle.driver.value, sizeof(idle.driver.value)) ||
-	       since->error_time >= report->start;
+	return memcmp(&delta->counters, &idle.counters, sizeof(idle.counters)) ||
+	       memcmp(delta->driver.value, idle.driver.value, sizeof(idle.driver.value)) ||
+	       delta->error_time >= report->start;
 }
 
-static void add_qp(struct watch *watch, const struct qp_record *since)
+static void add_qp(struct live *live, const struct qp_record *delta)
 {
-	const struct qp_record *peer = peer_of(watch, since);
-	struct heard *heard = heard_of(watch, since->id);
-	struct connection *connection = &heard->connection;
-	u64 rnr_episodes = heard->episodes[RDMAFAULT_CAUSE_RNR];
+	const struct qp_record *peer = find_peer(live, delta);
+	struct live_qp *qp = live_qp_get(live, delta->id);
+	struct connection *connection = &qp->connection;
 
-	take_counts(connection, since);
-	connection->peer_is_watched = peer && peer->measured[RDMAFAULT_C_RETRANSMITS];
-	connection->faults = counter_of(connection, RDMAFAULT_C_INJECTED);
+	set_counts(connection, delta);
+	connection->peer_in_report = peer && peer->measured[RDMAFAULT_C_RETRANSMITS];
+	connection->faults_injected = connection_counter(connection, RDMAFAULT_C_INJECTED);
 	if (peer)
-		connection->faults +=
-			qp_since(peer, &watch->before).counters.value[RDMAFAULT_C_INJECTED];
-	connection->failed = has_failed(heard);
-	/* A rule's RNR NAKs carry a timer of their own. */
-	if (peer && !connection->faults)
-		connection->rnr_timer = attribute_of(peer, QP_MIN_RNR_TIMER);
-	if (connection->rnr_timer == NO_CODE && rnr_episodes) {
-		connection->rnr_timer = rnr_timer_of(heard->stalls[RDMAFAULT_CAUSE_RNR] /
-						     rnr_episodes);
+		connection->faults_injected +=
+			qp_since(peer, &live->before).counters.value[RDMAFAULT_C_INJECTED];
+	connection->retries_exhausted = has_exhausted_retries(qp);
+	/* An injected RNR NAK may carry the rule's timer instead of the responder's. */
+	if (peer && !connection->faults_injected)
+		connection->rnr_timer = qp_attribute_code(peer, QP_MIN_RNR_TIMER);
+	if (connection->rnr_timer == NO_CODE && qp->episodes[RDMAFAULT_CAUSE_RNR]) {
+		connection->rnr_timer = rnr_timer_from_stall(qp->stalls[RDMAFAULT_CAUSE_RNR] /
+							     qp->episodes[RDMAFAULT_CAUSE_RNR]);
 		connection->rnr_timer_estimated = true;
 	}
-	divide_time_lost(heard);
-	report_add_connection(watch->report, connection);
+	divide_time_lost(qp);
+	report_add_connection(live->report, connection);
 }
 
-/* The counts that it shares are reported once, with its set. */
-static void drop_shared_counts(struct qp_record *since)
+/* Counts that a QP shares with others are reported once, with the driver's counter set. */
+static void clear_shared_counts(struct qp_record *delta)
 {
 	int i;
 
 	rf_for_each_counter(i) {
-		if (qp_counter_is_drivers(since, i)) {
-			since->measured[i] = false;
-			since->counters.value[i] = 0;
+		if (qp_counter_is_drivers(delta, i)) {
+			delta->measured[i] = false;
+			delta->counters.value[i] = 0;
 		}
 	}
-	memset(&since->driver, 0, sizeof(since->driver));
+	memset(&delta->driver, 0, sizeof(delta->driver));
 }
 
-/* Return: what all the QPs that share @set have for the attribute, or NO_CODE. */
-static int common_attribute(const struct watch *watch, const struct qp_record *set,
-			    enum qp_attribute which)
+/* This returns NO_CODE unless the QPs that share @set agree on the timeout. */
+static int common_timeout(const struct qp_list *list, const struct qp_record *set)
 {
 	const struct qp_record *qp;
 	int common = NO_CODE;
 
-	for (qp = watch->after.qps; qp < watch->after.qps + watch->after.count; qp++) {
-		if (qps_set_of(&watch->after, qp) != set || attribute_of(qp, which) == NO_CODE)
+	for (qp = list->qps; qp < list->qps + list->count; qp++) {
+		int timeout = qp_attribute_code(qp, QP_TIMEOUT);
+
+		if (qps_set_of(list, qp) != set || timeout == NO_CODE)
 			continue;
-		if (common != NO_CODE && common != attribute_of(qp, which))
+		if (common != NO_CODE && common != timeout)
 			return NO_CODE;
-		common = attribute_of(qp, which);
+		common = timeout;
 	}
 	return common;
 }
@@ -255,74 +241,71 @@ static bool has_qp_on(const struct qp_list *list, const char *link)
 	return false;
 }
 
-static void add_set(struct watch *watch, const struct qp_record *set, bool selected)
+static void add_counter_set(struct live *live, const struct qp_record *set, bool filtered)
 {
-	struct qp_record since = qp_since(set, &watch->before);
-	struct report *report = watch->report;
-	size_t sharing = qps_sharing(&watch->after, set, &watch->before);
+	size_t shared_by = qps_sharing(&live->after, set, &live->before);
+	struct qp_record delta = qp_since(set, &live->before);
+	struct report *report = live->report;
 	struct connection *connection;
 
-	/* With nothing to subtract, its counts may be from long before the interval. */
-	if (!qps_set_of(&watch->before, set)) {
-		if (sharing)
-			lines_add(&report->notes, "The driver's counters for %s on %s appeared during the interval, and are left out.",
-				  counted(sharing, "QP"), brief(escaped(set->link)));
+	/* Without an earlier value to subtract, the counts may be from long before the interval. */
+	if (!qps_set_of(&live->before, set)) {
+		if (shared_by)
+			lines_add(&report->notes, "The driver's counters for %s on %s first appeared during the interval, so they are left out.",
+				  count_text(shared_by, "QP"), temp_text(escaped(set->link)));
 		return;
 	}
-	if (set->scope == SCOPE_PORT && (!selected || has_qp_on(&watch->after, set->link))) {
-		report->ports = grown(report->ports, report->port_count, sizeof(since));
-		report->ports[report->port_count++] = since;
-	}
-	if (!sharing)
+	if (set->scope == SCOPE_PORT && (!filtered || has_qp_on(&live->after, set->link)))
+		*array_append(report->ports, report->port_count) = delta;
+	if (!shared_by)
 		return;
 	connection = checked(malloc(sizeof(*connection)));
-	connection_init(connection);
-	take_counts(connection, &since);
-	connection->sharing = sharing;
-	connection->timeout = common_attribute(watch, set, QP_TIMEOUT);
+	connection_init(connection, false);
+	set_counts(connection, &delta);
+	connection->shared_by = shared_by;
+	connection->timeout = common_timeout(&live->after, set);
 	report_add_connection(report, connection);
 }
 
-void live_observe(struct report *report, const char *filter, u64 interval)
+void report_from_live(struct report *report, const char *filter, u64 interval)
 {
-	/* The report points into it. */
-	static struct watch watch;
-	struct qp_list changes = {};
-	size_t i, unseen = 0;
+	/* The report points into the QP lists, so they last as long as the process. */
+	static struct live live;
+	struct qp_list deltas = {};
+	size_t i, uncounted = 0;
 
-	watch.report = report;
+	live.report = report;
 	limits_warn();
-	listen_for(&watch, filter, interval);
-	watch.by_address = checked(calloc(watch.after.count + 1, sizeof(struct qp_record *)));
-	changes.qps = checked(calloc(watch.after.count + 1, sizeof(*changes.qps)));
-	for (i = 0; i < watch.after.count; i++)
-		watch.by_address[i] = &watch.after.qps[i];
-	qsort(watch.by_address, watch.after.count, sizeof(struct qp_record *), compare_addresses);
+	watch_interval(&live, filter, interval);
+	live.by_address = checked(calloc(live.after.count + 1, sizeof(struct qp_record *)));
+	for (i = 0; i < live.after.count; i++)
+		live.by_address[i] = &live.after.qps[i];
+	qsort(live.by_address, live.after.count, sizeof(struct qp_record *), compare_addresses);
 
-	for (i = 0; i < watch.after.count; i++) {
-		struct qp_record since = qp_since(&watch.after.qps[i], &watch.before);
+	for (i = 0; i < live.after.count; i++) {
+		struct qp_record delta = qp_since(&live.after.qps[i], &live.before);
 
-		if (qp_was_closed(&since, &watch.before))
+		if (qp_was_closed(&delta, &live.before))
 			continue;
-		changes.qps[changes.count++] = since;
-		unseen += since.reliable && since.no_wire && !since.from_driver;
-		if (since.scope != SCOPE_QP)
-			drop_shared_counts(&since);
-		if (was_active(report, &since))
-			add_qp(&watch, &since);
+		*array_append(deltas.qps, deltas.count) = delta;
+		uncounted += delta.reliable && delta.no_wire && !delta.from_driver;
+		if (delta.scope != SCOPE_QP)
+			clear_shared_counts(&delta);
+		if (was_active(report, &delta))
+			add_qp(&live, &delta);
 	}
-	for (i = 0; i < watch.after.set_count; i++)
-		add_set(&watch, &watch.after.sets[i], *filter);
-	report->totals = qps_total(&changes);
-	free(changes.qps);
+	for (i = 0; i < live.after.set_count; i++)
+		add_counter_set(&live, &live.after.sets[i], *filter);
+	report->totals = qps_total(&deltas);
+	free(deltas.qps);
 
-	if (!report->connection_count && !unseen)
-		lines_add(&report->notes, "No %sQP sent or received anything in that time.",
+	if (!report->connection_count && !uncounted)
+		lines_add(&report->notes, "No %sQP sent or received anything during the interval.",
 			  *filter ? "selected " : "");
-	if (unseen)
-		lines_add(&report->notes, "The retransmissions of %s cannot be counted; 'rdmafault link show' says why.",
-			  counted(unseen, "QP"));
-	if (watch.missed)
-		lines_add(&report->notes, "%s came too fast to read. The counts are exact, but not each cause's share of the time lost.",
-			  counted(watch.missed, "event"));
+	if (uncounted)
+		lines_add(&report->notes, "Retransmissions cannot be counted for %s. Run 'rdmafault link show' to see why.",
+			  count_text(uncounted, "QP"));
+	if (live.events_missed)
+		lines_add(&report->notes, "%s arrived too fast to be read. The counts are still exact, but the time lost to each cause is an estimate.",
+			  count_text(live.events_missed, "event"));
 }

@@ -1,115 +1,78 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <getopt.h>
 #include <unistd.h>
 
 #include "backend/backend.h"
-#include "report.h"
+#include "output/output.h"
+#include "source.h"
 #include "util/loop.h"
+#include "util/options.h"
 
 #define DEFAULT_INTERVAL_NS (10 * NSEC_PER_SEC)
 #define DEFAULT_FINDINGS 10
 
-struct request {
-	char **paths;
-	size_t path_count;
-	char *filter;
-	u64 interval;
-	size_t findings_max;
-	int timeout;
-};
+static struct outfile page = { &report_html_kind };
+static struct {
+	u64 interval, timeout;
+	bool has_timeout, all;
+} args;
 
-static int parse_timeout(const char *text)
-{
-	u64 code = parse_count_argument("--timeout", text, 0);
-
-	if (code > TIMEOUT_MAX)
-		die_usage("--timeout is the QPs' attribute, a code from 0 to 31: 14 stands for 67ms");
-	return (int)code;
-}
-
-static const struct option options[] = {
-	{ "html", required_argument, NULL, 'H' },
-	{ "all", no_argument, NULL, 'a' },
-	{ "timeout", required_argument, NULL, 't' },
-	{ "interval", required_argument, NULL, 'i' },
+static const struct cli_option options[] = {
+	{ "html", 0, "PAGE", "also write an HTML page with a plot of each connection; PAGE must be new, empty or an earlier page",
+	  .text = &page.name },
+	{ "all", 'a', NULL, "print every finding, not only the worst 10", .flag = &args.all },
+	{ "timeout", 0, "CODE", "the QPs' timeout attribute, from 0 to 31 (14 is 67ms), for a capture without CM messages; by default it is estimated from the stalls",
+	  .flag = &args.has_timeout, .number = &args.timeout, .max = TIMEOUT_MAX },
+	{ "interval", 'i', "TIME", "watch this host for TIME (default 10s); Ctrl-C ends it early",
+	  .time = &args.interval, .min = INTERVAL_MIN },
 	{}
 };
 
-/* This pass over the arguments ignores mistakes, so that no earlier page outlasts one. */
-static void claim_page(struct outfile *page, int argc, char **argv)
+/* The page is claimed before the options are checked, so that no old page survives an error. */
+static void claim_page(int argc, char **argv)
 {
-	char **inputs = checked(calloc(argc, sizeof(*inputs)));
-	const char *suffix;
-	size_t count = 0;
-	int option;
+	struct arguments inputs = options_peek(argc, argv);
+	const char *suffix = page.name ? strrchr(page.name, '.') : NULL;
 
-	while ((option = getopt_long(argc, argv, "-:ai:", options, NULL)) != -1)
-		if (option == 'H')
-			page->name = optarg;
-		else if (option == 1)
-			inputs[count++] = optarg;
-	while (optind < argc)
-		inputs[count++] = argv[optind++];
-	optind = 0;
-	suffix = page->name ? strrchr(page->name, '.') : NULL;
 	if (suffix && !strncasecmp(suffix, ".pcap", strlen(".pcap")))
-		die_usage("--html names the page to write, and %s looks like a capture",
-			  page->name);
-	outfiles_claim(OUTFILES(page), inputs, count);
-	free(inputs);
+		die_usage("--html takes the name of the page to write, but %s looks like a capture",
+			  page.name);
+	outfiles_claim(OUTFILES(&page), inputs.words, inputs.count);
+	free(inputs.words);
 }
 
-static struct request parse_request(int argc, char **argv)
+static void fill_report(struct report *report, struct arguments rest)
 {
-	struct request request = { .findings_max = DEFAULT_FINDINGS, .timeout = NO_CODE };
-	int option;
+	char *filter;
 
-	while ((option = getopt_long(argc, argv, ":ai:", options, NULL)) != -1) {
-		if (option == 'a')
-			request.findings_max = SIZE_MAX;
-		else if (option == 't')
-			request.timeout = parse_timeout(optarg);
-		else if (option == 'i')
-			request.interval = parse_interval(optarg);
-		else if (option != 'H')
-			die_bad_option(option, argv);
+	report->wants_plots = page.name;
+	report->assumed_timeout = args.has_timeout ? (int)args.timeout : NO_CODE;
+	if (rest.count && !(starts_filter(*rest.words) && access(*rest.words, F_OK))) {
+		if (args.interval)
+			die_usage("--interval applies only to the live host, not to a capture");
+		report_from_captures(report, rest.words, rest.count);
+		return;
 	}
-	if (optind == argc || (starts_filter(argv[optind]) && access(argv[optind], F_OK))) {
-		if (request.timeout != NO_CODE)
-			die_usage("--timeout is for a capture; live QPs tell their own");
-		request.filter = filter_from_words(argc - optind, argv + optind);
-		return request;
-	}
-	request.paths = argv + optind;
-	request.path_count = argc - optind;
-	if (request.interval)
-		die_usage("--interval is for the live machine, not for a capture");
-	return request;
+	if (args.has_timeout)
+		die_usage("--timeout applies only to a capture; the timeout of a live QP is read from the QP");
+	filter = filter_from_words(rest.count, rest.words);
+	report_from_live(report, filter, args.interval ?: DEFAULT_INTERVAL_NS);
+	free(filter);
 }
 
 static int run(int argc, char **argv)
 {
-	/* It lasts as long as the process. */
+	/* The report is never freed, because the process ends with this command. */
 	static struct report report;
-	struct outfile page = { &page_kind };
-	struct request request;
 	bool written = true;
 
-	claim_page(&page, argc, argv);
-	request = parse_request(argc, argv);
-	report.wants_plots = page.name;
-	report.assumed_timeout = request.timeout;
-	if (request.path_count)
-		captures_read(&report, request.paths, request.path_count);
-	else
-		live_observe(&report, request.filter, request.interval ?: DEFAULT_INTERVAL_NS);
-	free(request.filter);
-
-	findings_make(&report);
+	claim_page(argc, argv);
+	fill_report(&report, options_parse(argc, argv));
+	report_add_overview(&report);
+	findings_detect(&report);
 	if (json_output)
-		diagnosis_print_json(&report);
+		report_print_json(&report);
 	else
-		diagnosis_print(&report, request.findings_max);
+		report_print_text(&report, args.all ? SIZE_MAX : DEFAULT_FINDINGS);
 	if (page.name) {
 		report_write_html(&report, page.buffer);
 		written = outfile_replace(&page);
@@ -121,32 +84,30 @@ static int run(int argc, char **argv)
 const struct command command_diagnose = {
 	.name = "diagnose",
 	.run = run,
-	.summary = "say why traffic stalls, from a capture or on this machine",
+	.summary = "explain why traffic stalls, from a capture or on this host",
+	.options = options,
+	.print_more_help = findings_print_help,
 	.help =
 "Usage: rdmafault [-j] diagnose FILE... [--timeout CODE] [--html PAGE] [--all]\n"
 "       rdmafault [-j] diagnose [SELECTOR...] [--interval TIME] [--html PAGE] [--all]\n"
 "\n"
-"Finds each retransmission's cause, and prints findings ranked by time lost, each with\n"
-"its evidence and what to check or change.\n"
+"Finds the cause of each retransmission, and prints findings ranked by time lost.\n"
+"Each finding has its evidence, and says what to check or change.\n"
 "\n"
-"FILE is pcap or pcapng, gzipped or not, of RoCE or InfiniBand; - is standard input.\n"
-"It needs no module and no root. Give any number of files, in any order: the parts\n"
-"of a rotated capture are read as one. With a capture from each end, it also says\n"
-"which direction lost the packets. With no file, it watches this machine's QPs, or\n"
-"those that the selectors choose, as for 'stat show'.\n"
+"FILE is a RoCE or InfiniBand capture in pcap or pcapng format, and may be gzipped.\n"
+"'-' is standard input. Reading a capture needs neither the module nor root.\n"
+"Give any number of files, in any order: the files of a rotated capture are read\n"
+"as one. With a capture from each end, it also says which direction lost packets.\n"
 "\n"
-"  --html PAGE              also write a page with a plot of each connection; it\n"
-"                           replaces only an empty file or an earlier page\n"
-"  -a, --all                print every finding, not the worst 10\n"
-"  --timeout CODE           the QPs' ACK timeout (14 is 67ms), if the capture lacks the\n"
-"                           CM's messages; without it, the stalls give an estimate\n"
-"  -i, --interval TIME      watch this long (default 10s); Ctrl-C ends it early\n"
-"\n"
+"Without FILE, it watches the QPs on this host. Selectors choose among them, as\n"
+"they do for 'stat show'.\n",
+	.help_end =
 "Examples:\n"
 "  tcpdump -i eth0 -s 128 -w stall.pcap udp port 4791\n"
 "  rdmafault diagnose stall.pcap --html stall.html\n"
 "  rdmafault diagnose client.pcap* server.pcap*\n"
 "  rdmafault diagnose owner nvme_rdma --interval 1m\n"
 "\n"
-"The exit status is 0 whatever it finds; 1 if FILE is no capture, or holds no RDMA.\n",
+"The exit status is 0 with or without findings. It is 1 if FILE is not a capture\n"
+"or holds no RDMA traffic.\n",
 };

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A report as one page that needs no script, font or network. */
-#include "report.h"
+/* The HTML report is one page that needs no script, font or network. */
+#include "output.h"
 
 #define PLOTS_MAX 64
 #define FINDINGS_MAX 200
 #define FINDINGS_OPEN 3
 
-/* Of a plot, in its own units. */
+/* These lay out a plot, in the units of its SVG viewBox. */
 #define LEFT 84
 #define RIGHT 940
 #define TOP 22
@@ -15,7 +15,7 @@
 #define INSET 8
 #define BAND_MIN 2.0
 
-const struct outfile_kind page_kind = {
+const struct outfile_kind report_html_kind = {
 	.name = "a page from 'rdmafault diagnose'",
 	.pattern = "^<!DOCTYPE html>\n.*<title>rdmafault diagnose</title>",
 	.is_verdict = true,
@@ -33,18 +33,18 @@ static const char head[] =
 "h4 { margin: .5em 0 0 } p, ul { margin: .25em 0 } summary { cursor: pointer }\n"
 "details { border-left: 5px solid var(--c); padding: .2em .8em; margin: .7em 0 }\n"
 ".timeout { --c: #d55e00 } .sequence { --c: #e6b000 } .rnr { --c: #b455c8 } .implied { --c: #009e73 }\n"
-".requests { --c: #2f7fd0 } .resends { --c: #e0204a } .responses, .unknown { --c: #888 }\n"
+".requests { --c: #2f7fd0 } .retransmits { --c: #e0204a } .responses, .unknown { --c: #888 }\n"
 ".key { margin-right: 1.1em; white-space: nowrap; display: inline-block }\n"
 ".key::before { content: ''; display: inline-block; width: .8em; height: .8em; margin-right: .35em; background: var(--c) }\n"
 ".dot::before { border-radius: 50%; width: .5em; height: .5em; margin-bottom: .1em }\n"
 "svg { width: 100%; font-size: 12px; fill: currentColor } line { stroke: var(--faint) }\n"
-"path { stroke: var(--c); stroke-width: 5; stroke-linecap: round } path.responses { stroke-width: 3.5 } path.resends { stroke-width: 7 }\n"
+"path { stroke: var(--c); stroke-width: 5; stroke-linecap: round } path.responses { stroke-width: 3.5 } path.retransmits { stroke-width: 7 }\n"
 "rect { fill: var(--c); fill-opacity: .3 } rect:hover { fill-opacity: .6 }\n"
 "</style>\n<h1>rdmafault diagnose</h1>\n";
 
 struct axis {
-	double low, high;	/* of the values */
-	double from, to;	/* where they are drawn */
+	double low, high;	/* These are the extreme values. */
+	double from, to;	/* The extreme values are drawn at these coordinates. */
 };
 
 static void put_text(FILE *page, const char *text)
@@ -69,7 +69,7 @@ static void put_lines(FILE *page, const char *tag, const struct lines *lines)
 
 static void put_finding(FILE *page, const struct finding *finding, size_t index, bool plotted)
 {
-	fprintf(page, "<details class=\"%s\"%s><summary><b>%zu. ", finding->cause,
+	fprintf(page, "<details class=\"%s\"%s><summary><b>%zu. ", finding->type->cause,
 		index < FINDINGS_OPEN ? " open" : "", index + 1);
 	put_text(page, finding_title(finding));
 	fputs("</b> &mdash; ", page);
@@ -83,20 +83,20 @@ static void put_finding(FILE *page, const struct finding *finding, size_t index,
 	fputs("</ul></details>\n", page);
 }
 
-static double place(const struct axis *axis, double value)
+static double axis_position(const struct axis *axis, double value)
 {
 	double share = (value - axis->low) / (axis->high - axis->low);
 
 	return axis->from + (axis->to - axis->from) * share;
 }
 
-static void widen(struct axis *axis, double value)
+static void axis_widen(struct axis *axis, double value)
 {
 	axis->low = min(axis->low, value);
 	axis->high = max(axis->high, value);
 }
 
-/* Return: the least of 1, 2, 5, 10, ... that gives few enough ticks. */
+/* This returns the smallest of 1, 2, 5, 10 and so on that gives at most TICKS_MAX steps. */
 static s64 tick_step(const struct axis *axis)
 {
 	s64 step = 1;
@@ -114,7 +114,7 @@ static s64 first_tick(double low, s64 step)
 	return (double)tick < low ? tick + step : tick;
 }
 
-static void put_rule(FILE *page, double x1, double y1, double x2, double y2)
+static void put_grid_line(FILE *page, double x1, double y1, double x2, double y2)
 {
 	fprintf(page, "<line x1=\"%.1f\" y1=\"%.1f\" x2=\"%.1f\" y2=\"%.1f\"/>", x1, y1, x2, y2);
 }
@@ -127,24 +127,24 @@ static void put_axes(FILE *page, const struct axis *x, const struct axis *y, u32
 	for (unit = NSEC_PER_SEC; unit > step; unit /= 10)
 		decimals++;
 	for (tick = first_tick(x->low, step); (double)tick <= x->high; tick += step) {
-		double at = place(x, (double)tick);
+		double at = axis_position(x, (double)tick);
 
-		put_rule(page, at, TOP, at, BOTTOM);
+		put_grid_line(page, at, TOP, at, BOTTOM);
 		fprintf(page, "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%.*f s</text>\n",
 			at, BOTTOM + 18, decimals, (double)tick / NSEC_PER_SEC);
 	}
 	step = tick_step(y);
 	for (tick = first_tick(y->low, step); (double)tick <= y->high; tick += step) {
-		double at = place(y, (double)tick);
+		double at = axis_position(y, (double)tick);
 
-		put_rule(page, LEFT, at, RIGHT, at);
+		put_grid_line(page, LEFT, at, RIGHT, at);
 		fprintf(page, "<text x=\"%d\" y=\"%.1f\" text-anchor=\"end\">%llu</text>\n",
 			LEFT - 8, at + 4, (first_psn + tick) & RF_PSN_MASK);
 	}
 	fprintf(page, "<text x=\"%d\" y=\"12\" text-anchor=\"end\">PSN</text>\n", LEFT - 8);
 }
 
-static double since(u64 start, u64 time)
+static double time_since(u64 start, u64 time)
 {
 	return (double)(s64)(time - start);
 }
@@ -157,15 +157,16 @@ static void put_bands(FILE *page, const struct connection *connection, enum rdma
 
 	for (i = 0; i < series->count; i++) {
 		const struct point *point = &series->points[i];
-		double to = place(x, since(start, point->time));
-		double from = place(x, since(start, point->time - point->stall));
+		double to = axis_position(x, time_since(start, point->time));
+		double from = axis_position(x, time_since(start, point->time - point->stall));
 
 		from = min(from, to - BAND_MIN);
 		fprintf(page,
 			"<rect class=\"%s\" x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"%d\">",
 			rf_cause_name(cause), from, TOP, to - from, BOTTOM - TOP);
 		fprintf(page, "<title>%s: PSN %llu, after %s", rf_cause_name(cause),
-			(connection->first_psn + point->psn) & RF_PSN_MASK, duration(point->stall));
+			(connection->first_psn + point->psn) & RF_PSN_MASK,
+			duration_text(point->stall));
 		if (point->frame)
 			fprintf(page, ", frame %llu", point->frame);
 		fputs("</title></rect>\n", page);
@@ -175,7 +176,7 @@ static void put_bands(FILE *page, const struct connection *connection, enum rdma
 static const char *trace_name(enum trace trace)
 {
 	static const char *const names[] = {
-		[TRACE_REQUESTS] = "requests", [TRACE_RESENDS] = "resends",
+		[TRACE_REQUESTS] = "requests", [TRACE_RETRANSMITS] = "retransmits",
 		[TRACE_RESPONSES] = "responses",
 	};
 
@@ -192,12 +193,12 @@ static void put_plot(FILE *page, const struct connection *connection, u64 start)
 
 	for (series = connection->plot; series < connection->plot + TRACE_COUNT; series++)
 		for (point = series->points; point < series->points + series->count; point++) {
-			widen(&x, since(start, point->time - point->stall));
-			widen(&x, since(start, point->time));
-			widen(&y, (double)point->psn);
+			axis_widen(&x, time_since(start, point->time - point->stall));
+			axis_widen(&x, time_since(start, point->time));
+			axis_widen(&y, (double)point->psn);
 		}
-	widen(&x, x.low + NSEC_PER_USEC);
-	widen(&y, y.low + 1);
+	axis_widen(&x, x.low + NSEC_PER_USEC);
+	axis_widen(&y, y.low + 1);
 
 	fputs("<svg viewBox=\"0 0 980 276\" role=\"img\" aria-label=\"PSN against time\">\n", page);
 	put_axes(page, &x, &y, connection->first_psn);
@@ -207,8 +208,9 @@ static void put_plot(FILE *page, const struct connection *connection, u64 start)
 		series = &connection->plot[trace];
 		fprintf(page, "<path class=\"%s\" d=\"", trace_name(trace));
 		for (point = series->points; point < series->points + series->count; point++)
-			fprintf(page, "M%.1f %.1fh0", place(&x, since(start, point->time)),
-				place(&y, (double)point->psn));
+			fprintf(page, "M%.1f %.1fh0",
+				axis_position(&x, time_since(start, point->time)),
+				axis_position(&y, (double)point->psn));
 		fputs("\"/>\n", page);
 	}
 	fputs("</svg>\n", page);
@@ -220,7 +222,7 @@ static void put_connection(FILE *page, const struct report *report,
 	int trace;
 
 	fprintf(page, "<h3 id=\"connection%zu\">", connection->index);
-	put_text(page, brief(connection_name(connection)));
+	put_text(page, connection_name(connection));
 	fputs("</h3>\n<p>", page);
 	for (trace = 0; trace < TRACE_COUNT; trace++) {
 		const struct series *series = &connection->plot[trace];
@@ -234,39 +236,38 @@ static void put_connection(FILE *page, const struct report *report,
 		fputs("</span>", page);
 	}
 	fputs("</p>\n", page);
-	put_plot(page, connection, report_start(report, connection));
+	put_plot(page, connection, report->capture_count ?
+		 report->captures[connection->capture].start : report->start);
 }
 
-struct choice {
-	const struct connection *chosen[PLOTS_MAX];
+struct plots {
+	const struct connection *connections[PLOTS_MAX];
 	size_t count;
 };
 
-/* Return: whether the connection has one of the page's plots. */
-static bool choose(struct choice *choice, const struct connection *connection)
+/* This returns true if the connection has a plot, or if there was room to give it one. */
+static bool plots_add(struct plots *plots, const struct connection *connection)
 {
 	size_t i, points = 0;
 
-	for (i = 0; i < choice->count; i++)
-		if (choice->chosen[i] == connection)
+	for (i = 0; i < plots->count; i++)
+		if (plots->connections[i] == connection)
 			return true;
 	for (i = 0; connection && i < TRACE_COUNT; i++)
 		points += connection->plot[i].count;
-	if (!points || choice->count == PLOTS_MAX)
+	if (!points || plots->count == PLOTS_MAX)
 		return false;
-	choice->chosen[choice->count++] = connection;
+	plots->connections[plots->count++] = connection;
 	return true;
 }
 
 void report_write_html(const struct report *report, FILE *page)
 {
-	struct lines overview = report_overview(report);
-	struct choice choice = {};
+	struct plots plots = {};
 	size_t i;
 
 	fputs(head, page);
-	put_lines(page, "p", &overview);
-	lines_free(&overview);
+	put_lines(page, "p", &report->overview);
 	fputs("<ul>\n", page);
 	put_lines(page, "li", &report->notes);
 	fputs("</ul>\n<h2>Findings</h2>\n", page);
@@ -274,19 +275,20 @@ void report_write_html(const struct report *report, FILE *page)
 		fputs("<p>Found nothing wrong.</p>\n", page);
 	for (i = 0; i < min(report->finding_count, FINDINGS_MAX); i++)
 		put_finding(page, &report->findings[i], i,
-			    choose(&choice, report->findings[i].connection));
+			    plots_add(&plots, report->findings[i].connection));
 	if (i < report->finding_count)
-		fprintf(page, "<p>These are the first %zu of %zu.</p>\n", i, report->finding_count);
+		fprintf(page, "<p>These are the first %zu of %zu findings.</p>\n", i,
+			report->finding_count);
 
 	for (i = 0; i < report->connection_count; i++)
-		choose(&choice, report->connections[i]);
-	if (choice.count)
-		fputs("<h2>Connections</h2>\n<p>A band runs from the last progress to a resend, in the colour of its cause. Point at it for details.</p>\n",
+		plots_add(&plots, report->connections[i]);
+	if (plots.count)
+		fputs("<h2>Connections</h2>\n<p>Each band is a stall, from the last progress to a retransmission. Its colour shows the cause. Hover over a band for details.</p>\n",
 		      page);
-	if (choice.count && choice.count < report->connection_count)
-		fprintf(page, "<p>These are %zu of %zu, the worst first.</p>\n", choice.count,
-			report->connection_count);
-	for (i = 0; i < choice.count; i++)
-		put_connection(page, report, choice.chosen[i]);
+	if (plots.count && plots.count < report->connection_count)
+		fprintf(page, "<p>These are %zu of %zu connections, the worst first.</p>\n",
+			plots.count, report->connection_count);
+	for (i = 0; i < plots.count; i++)
+		put_connection(page, report, plots.connections[i]);
 	fputs("</html>\n", page);
 }

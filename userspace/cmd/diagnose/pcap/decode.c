@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* From a frame of any link type to the packet in it. */
+/* Each decoder removes the headers of one link type, and parses the packet inside. */
 #include <linux/if_ether.h>
 #include <pcap/dlt.h>
 #include <pcap/sll.h>
 
-#include "reader.h"
+#include "frame.h"
 
 #define IPV4_ID_OFFSET 4
 #define OPCODE_PAUSE 0x0001
@@ -19,7 +19,7 @@
 #define ERF_ETHERNET_PAD 2
 #define ERF_INFINIBAND 21
 
-/* No ethertype is this small. */
+/* This stands in for an ethertype. No real one is this small. */
 #define NATIVE_INFINIBAND 0
 
 static bool skip(struct bytes *bytes, u32 len)
@@ -39,8 +39,8 @@ static bool parse(struct rf_packet *pkt, u16 type, struct bytes bytes)
 	return rf_packet_parse(pkt, type, bytes.data, bytes.captured, bytes.len);
 }
 
-/* A short snap length may cut into the headers that follow the BTH, and most are not needed. */
-static bool parse_snapped(struct frame *frame, u16 type, struct bytes bytes)
+/* A short snap length may cut the headers after the BTH. Most of them are not needed. */
+static bool parse_truncated(struct frame *frame, u16 type, struct bytes bytes)
 {
 	struct rf_packet *pkt = &frame->pkt;
 	u8 padded[RF_HEADERS_MAX] = {};
@@ -53,7 +53,7 @@ static bool parse_snapped(struct frame *frame, u16 type, struct bytes bytes)
 		return false;
 	bth_end = pkt->ip_offset + pkt->bth_offset + RF_BTH_LEN;
 	if (bytes.captured < bth_end) {
-		frame->kind = FRAME_SNAPPED;
+		frame->kind = FRAME_TRUNCATED;
 		return false;
 	}
 	frame->headers_cut = pkt->kinds & RF_KIND(READ) ||
@@ -62,8 +62,8 @@ static bool parse_snapped(struct frame *frame, u16 type, struct bytes bytes)
 	return true;
 }
 
-/* Of a packet that the parser has refused. */
-static bool claims_to_be_rdma(const struct rf_packet *pkt, u16 type, struct bytes bytes)
+/* @pkt has been rejected by the parser, and holds only the fields that were read until then. */
+static bool has_rdma_header(const struct rf_packet *pkt, u16 type, struct bytes bytes)
 {
 	u32 bth = pkt->ip_offset + pkt->bth_offset;
 
@@ -77,12 +77,12 @@ static void decode_packet(struct frame *frame, u16 type, struct bytes bytes)
 	struct rf_packet *pkt = &frame->pkt;
 
 	if (!parse(pkt, type, bytes)) {
-		if (!claims_to_be_rdma(pkt, type, bytes))
+		if (!has_rdma_header(pkt, type, bytes))
 			return;
 		frame->kind = bytes.captured < min(bytes.len, (u32)pkt->ip_offset +
 						   pkt->bth_offset + RF_BTH_LEN) ?
-			      FRAME_SNAPPED : FRAME_UNREADABLE;
-		if (!parse_snapped(frame, type, bytes))
+			      FRAME_TRUNCATED : FRAME_UNREADABLE;
+		if (!parse_truncated(frame, type, bytes))
 			return;
 	}
 	frame->kind = FRAME_RDMA;
@@ -140,27 +140,25 @@ static void decode_ethernet(struct frame *frame, struct bytes bytes)
 
 static void decode_cooked(struct frame *frame, struct bytes bytes)
 {
-	const u8 *start = bytes.data;
 	struct sll_header header;
 
 	if (!skip(&bytes, sizeof(header)))
 		return;
-	memcpy(&header, start, sizeof(header));
+	memcpy(&header, bytes.data - sizeof(header), sizeof(header));
 	frame->cooked = true;
-	frame->vantage = ntohs(header.sll_pkttype) == LINUX_SLL_OUTGOING;
+	frame->interface = ntohs(header.sll_pkttype) == LINUX_SLL_OUTGOING;
 	decode_by_type(frame, ntohs(header.sll_protocol), header.sll_addr, bytes);
 }
 
 static void decode_cooked_v2(struct frame *frame, struct bytes bytes)
 {
-	const u8 *start = bytes.data;
 	struct sll2_header header;
 
 	if (!skip(&bytes, sizeof(header)))
 		return;
-	memcpy(&header, start, sizeof(header));
+	memcpy(&header, bytes.data - sizeof(header), sizeof(header));
 	frame->cooked = true;
-	frame->vantage = ntohl(header.sll2_if_index) << 1 |
+	frame->interface = ntohl(header.sll2_if_index) << 1 |
 			 (header.sll2_pkttype == LINUX_SLL_OUTGOING);
 	decode_by_type(frame, ntohs(header.sll2_protocol), header.sll2_addr, bytes);
 }
@@ -195,7 +193,7 @@ static void decode_erf(struct frame *frame, struct bytes bytes)
 	bytes.len = rf_be16(header + ERF_WIRE_LEN_OFFSET);
 	bytes.captured = min(bytes.captured, bytes.len);
 
-	/* Seconds in 32.32 fixed point: finer than the file's own time. */
+	/* ERF's timestamp is in seconds, as 32.32 fixed point, and is finer than that of pcap. */
 	memcpy(&stamp, header, sizeof(stamp));
 	stamp = le64toh(stamp);
 	if (stamp)
@@ -207,24 +205,15 @@ static void decode_erf(struct frame *frame, struct bytes bytes)
 		decode_infiniband(frame, bytes);
 }
 
-frame_decoder *decoder_for(int link_type)
+/* This returns NULL for a link type that cannot carry RDMA. */
+frame_decoder *frame_decoder_find(int link_type)
 {
-	switch (link_type) {
-	case DLT_EN10MB:
-		return decode_ethernet;
-	case DLT_LINUX_SLL:
-		return decode_cooked;
-	case DLT_LINUX_SLL2:
-		return decode_cooked_v2;
-	case DLT_RAW:
-	case DLT_IPV4:
-	case DLT_IPV6:
-		return decode_ip;
-	case DLT_ERF:
-		return decode_erf;
-	case DLT_INFINIBAND:
-		return decode_infiniband;
-	default:
-		return NULL;
-	}
+	static frame_decoder *const decoders[] = {
+		[DLT_EN10MB] = decode_ethernet,
+		[DLT_LINUX_SLL] = decode_cooked, [DLT_LINUX_SLL2] = decode_cooked_v2,
+		[DLT_RAW] = decode_ip, [DLT_IPV4] = decode_ip, [DLT_IPV6] = decode_ip,
+		[DLT_ERF] = decode_erf, [DLT_INFINIBAND] = decode_infiniband,
+	};
+
+	return (size_t)link_type < ARRAY_SIZE(decoders) ? decoders[link_type] : NULL;
 }

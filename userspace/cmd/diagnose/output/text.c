@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "output.h"
+
+#define WIDTH 100
+#define INDENT "   "
+#define HEADING_WIDTH 10
+
+/* This wraps @text at spaces. Lines after the first are indented by the width of @lead. */
+static void print_wrapped(const char *lead, const char *text)
+{
+	int margin = (int)strlen(lead), room = WIDTH - margin;
+
+	for (; *text; lead = "") {
+		const char *space = (int)strlen(text) > room ? memrchr(text, ' ', room + 1) : NULL;
+		int len = (int)((space ?: strchrnul(text, '\0')) - text);
+
+		printf("%-*s%.*s\n", margin, lead, len, text);
+		text += len + !!space;
+	}
+}
+
+static void print_item(const char *heading, size_t index, const char *text)
+{
+	print_wrapped(temp_text(format_string(INDENT "%-*s- ", HEADING_WIDTH,
+					      index ? "" : heading)), text);
+}
+
+struct printed_advice {
+	const char *text;
+	size_t rank;		/* The text was printed under the finding with this rank. */
+};
+
+static int compare_advice(const void *left, const void *right)
+{
+	const struct printed_advice *a = left, *b = right;
+
+	return strcmp(a->text, b->text);
+}
+
+/* Each piece of advice is printed once. Later findings refer to the first that has it. */
+static void print_advice(const struct lines *advice, size_t rank, void **tree)
+{
+	char ranks[128];
+	struct rf_text earlier = rf_text_in(ranks, sizeof(ranks));
+	size_t i, printed = 0, last = 0;
+
+	for (i = 0; i < advice->count; i++) {
+		struct printed_advice key = { advice->line[i], rank }, *first;
+
+		first = tree_get(tree, &key, sizeof(key), compare_advice);
+		if (first->rank == rank) {
+			print_item("Advice:", printed++, key.text);
+		} else if (first->rank != last) {
+			rf_text_add(&earlier, "%s%zu", last ? " and " : "", first->rank);
+			last = first->rank;
+		}
+	}
+	if (last)
+		print_item("Advice:", printed,
+			   temp_text(format_string("See %sthe advice for finding %s.",
+						   printed ? "also " : "", ranks)));
+}
+
+static void print_finding(const struct finding *finding, size_t rank, void **advice_tree)
+{
+	size_t i;
+
+	printf("\n%zu. %s\n" INDENT "%s\n", rank, finding_title(finding), finding->subject);
+	for (i = 0; i < finding->evidence.count; i++)
+		print_item("Evidence:", i, finding->evidence.line[i]);
+	print_advice(&finding->advice, rank, advice_tree);
+}
+
+void report_print_text(const struct report *report, size_t findings_max)
+{
+	void *advice_tree = NULL;
+	size_t i;
+
+	for (i = 0; i < report->overview.count; i++)
+		puts(report->overview.line[i]);
+	for (i = 0; i < report->notes.count; i++)
+		print_wrapped("Note: ", report->notes.line[i]);
+	if (!report->finding_count)
+		puts("\nFound nothing wrong.");
+	for (i = 0; i < min(report->finding_count, findings_max); i++)
+		print_finding(&report->findings[i], i + 1, &advice_tree);
+	if (i < report->finding_count)
+		printf("\nUse --all to see %s.\n",
+		       count_text(report->finding_count - i, "more finding"));
+	tdestroy(advice_tree, free);
+}

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* This layer reads capture files and decodes their frames. It knows nothing of connections. */
+#ifndef RF_CMD_DIAGNOSE_FRAME_H
+#define RF_CMD_DIAGNOSE_FRAME_H
+
+#include "cmd/diagnose/report/report.h"
+#include "core/packet/cm.h"
+
+/* Timestamps from different queues of a NIC are out of order by less than this. */
+#define CLOCK_STEP_NS (10 * NSEC_PER_MSEC)
+/* This is longer than any ACK timeout in practical use. */
+#define IDLE_NS (20 * NSEC_PER_SEC)
+
+enum frame_kind {
+	FRAME_OTHER,
+	FRAME_RDMA,
+	FRAME_PAUSE,
+	FRAME_TRUNCATED,	/* The frame is RDMA, but is cut before the end of the BTH. */
+	FRAME_UNREADABLE,	/* The frame is RDMA, but malformed or of an unknown transport. */
+	FRAME_KINDS
+};
+
+struct pause {
+	u8 mac[6];
+	u8 priorities;		/* No bit is set if the whole link is paused. */
+	u16 quanta;		/* The value 0 ends a pause. */
+};
+
+struct frame {
+	u64 number;
+	u64 time;
+	enum frame_kind kind;
+	union {
+		struct rf_packet pkt;
+		struct pause pause;
+	};
+	u32 interface;		/* A cooked capture gives twice the ifindex, plus 1 on egress. */
+	u32 segment;		/* This indexes the latest file that follows a silence, or is 0. */
+	u16 ip_id;
+	bool cooked;
+	bool infiniband;
+	bool headers_cut;	/* The AETH's syndrome or the READ's length is missing. */
+	bool icrc_checked;
+	bool icrc_bad;
+	const u8 *cm;		/* If set, it has RF_CM_LEN bytes until the next frame is read. */
+};
+
+/* This is what remains of a frame as its headers are removed. */
+struct bytes {
+	const u8 *data;
+	u32 captured;
+	u32 len;
+};
+
+typedef void frame_decoder(struct frame *frame, struct bytes bytes);
+
+frame_decoder *frame_decoder_find(int link_type);
+
+struct frame_stream *frame_stream_open(const struct capture_file *file, bool may_be_empty);
+int frame_stream_link_type(const struct frame_stream *stream);
+bool frame_stream_next(struct frame_stream *stream, struct frame *frame);
+bool frame_stream_skip(struct frame_stream *stream, u64 *checksum);
+const char *frame_stream_close(struct frame_stream *stream);
+
+void files_group(struct report *report, char **paths, size_t count);
+
+/* The lowest 16 bits of a fingerprint are the IPv4 ID. */
+static inline u64 frame_fingerprint(const struct frame *frame)
+{
+	const struct rf_packet *pkt = &frame->pkt;
+
+	return (u64)pkt->psn << 32 | (u32)pkt->opcode << 24 | pkt->syndrome << 16 | frame->ip_id;
+}
+
+/* A mirror port, or the host's network stack, delays its copy of a packet by less than this. */
+static inline u64 frame_copy_delay(const struct frame *frame)
+{
+	return (frame->cooked ? 2000 : 200) * NSEC_PER_USEC;
+}
+
+static inline struct frame_ref frame_to_ref(const struct frame *frame)
+{
+	return (struct frame_ref){ frame->number, frame->time, frame->pkt.psn };
+}
+
+#endif

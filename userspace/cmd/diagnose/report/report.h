@@ -1,0 +1,209 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The report holds what diagnose measured. It is the lowest layer of the command: pcap/ reads
+ * frames, track/ follows their connections, captures.c or live.c fills in the report, findings/
+ * draws conclusions from it, and output/ prints both. Times are in nanoseconds.
+ */
+#ifndef RF_CMD_DIAGNOSE_REPORT_H
+#define RF_CMD_DIAGNOSE_REPORT_H
+
+#include "core/counters.h"
+#include "model/records.h"
+#include "util/containers.h"
+
+#define EXAMPLES_MAX 3
+#define CAPTURES_MAX 2
+#define PRIORITIES 8
+#define NO_CODE (-1)
+#define TIMEOUT_MAX 31
+#define SLOW_RTT_NS (100 * NSEC_PER_MSEC)
+
+#define for_each_cause(cause) for (cause = 0; cause < __RDMAFAULT_CAUSE_COUNT; cause++)
+
+struct frame_ref {
+	u64 frame;		/* The number is 0 in a live report. */
+	u64 time;
+	u32 psn;
+	bool in_other_capture;	/* The frame is not in its connection's capture. */
+};
+
+struct event_count {
+	u64 count;
+	struct frame_ref first;
+};
+
+struct episode {
+	enum rdmafault_cause cause;
+	struct frame_ref retransmit;
+	u64 stall;		/* The requester made no progress for this long. */
+	u64 sent_frame;		/* This frame first carried the PSN. It is 0 if unknown. */
+	u64 evidence_frame;	/* This frame is the NAK, or the response that skipped data. */
+};
+
+/* A series samples any number of points evenly: when it is full, it drops every second one. */
+struct series {
+	struct point {
+		u64 time;
+		s64 psn;	/* It counts from the connection's first PSN, and does not wrap. */
+		u64 stall;
+		u64 frame;
+	} *points;
+	size_t count;
+	u64 offered;
+	u8 halvings;
+};
+
+enum trace {
+	TRACE_EPISODES,		/* Add the cause to this value. */
+	TRACE_REQUESTS = __RDMAFAULT_CAUSE_COUNT,
+	TRACE_RESPONSES,
+	TRACE_RETRANSMITS,
+	TRACE_COUNT
+};
+
+/* A connection is one requester. If both QPs of a pair send requests, they are two connections. */
+struct connection {
+	struct qp_record qp;	/* The local end is the requester. */
+	size_t index;
+	u8 capture;		/* Frame numbers refer to the capture with this index. */
+	bool lqpn_known;
+	bool infiniband;
+	bool one_way;		/* The capture has none of the responses. */
+	bool opcodes_known;
+	bool has_sends_or_writes;
+	/* Each is a value as ibv_modify_qp() takes it, or NO_CODE. The last is the responder's. */
+	int timeout, retry_cnt, rnr_retry, rnr_timer;
+	bool timeout_estimated;
+	bool rnr_timer_estimated;
+
+	u64 time_lost[__RDMAFAULT_CAUSE_COUNT];
+	struct episode longest[__RDMAFAULT_CAUSE_COUNT][EXAMPLES_MAX];
+	enum rdmafault_cause last_cause;
+	struct event_count naks[__RDMAFAULT_NAK_COUNT];
+	struct event_count spurious_timeouts;	/* The original request was answered too. */
+	u64 longest_spurious_rtt;
+	struct event_count timeouts_after_nak;	/* The NAK may be an implied one. */
+	struct event_count episodes_since_progress;
+
+	struct event_count slow_rtts;		/* These took SLOW_RTT_NS or more. */
+	u64 slow_rtt_sum;
+	u64 fastest_rtt;
+	struct frame_ref unanswered;		/* This request was sent once and never answered. */
+
+	struct event_count bad_icrcs, ce_marks, cnps;
+	u64 missed_by_sniffer;
+	u64 reordered;
+	bool compared;		/* Captures from both ends gave the next two counts. */
+	u64 requests_lost, responses_lost;
+
+	/* Only a live report has these four fields. */
+	size_t shared_by;	/* If it is not 0, @qp is a driver's count for this many QPs. */
+	u64 faults_injected;
+	bool peer_in_report;
+	bool retries_exhausted;
+
+	bool wants_plot;
+	u32 first_psn;
+	s64 last_plotted_psn;
+	struct series plot[TRACE_COUNT];
+};
+
+struct pause_source {
+	u8 mac[6];
+	u8 priorities;
+	bool whole_link;
+	u64 quanta;
+	struct event_count frames;
+};
+
+struct capture_file {
+	const char *path;
+	u64 frames;		/* Frames are counted only if there are several files. */
+	u64 repeated;		/* This many frames at its start are also in earlier files. */
+	u64 first_frame;	/* Its first new frame has this number in the whole capture. */
+	bool follows_silence;	/* The silence before it is far longer than any in or before it. */
+	bool follows_missing_file;
+};
+
+/* A capture is what one sniffer wrote. Frames are numbered through all of its files. */
+struct capture {
+	struct capture_file *files;
+	size_t file_count;
+	const char *name;	/* This is the name of the first file, and may hold any bytes. */
+	const char *label;	/* This is safe to print. */
+	u64 start, end;
+	u64 frames;
+	u64 packets;		/* This counts RDMA packets, including duplicates. */
+	u64 duplicates;
+	u64 icrcs_checked, bad_icrcs;
+	struct event_count bad_icrcs_without_qp;
+	u64 clock_steps;
+	u64 ce_marks, cnps, pfc_frames;
+	struct pause_source *pause_sources;
+	size_t pause_source_count;
+	char *error;		/* This says why the first damaged file ended early, or is NULL. */
+	u64 error_frame;
+};
+
+struct lines {
+	char **line;
+	size_t count;
+};
+
+/* All text is printable ASCII, except the names of capture files and the names in QP records. */
+struct report {
+	struct capture captures[CAPTURES_MAX];
+	size_t capture_count;	/* A live report has no capture. */
+	u64 start, end;		/* These bound the interval of a live report. */
+	bool wants_plots;
+	int assumed_timeout;
+
+	struct connection **connections;
+	size_t connection_count;
+	struct qp_record *ports;	/* These are the drivers' counts for the live interval. */
+	size_t port_count;
+	struct qp_record totals;
+	struct lines overview, notes;
+
+	struct finding *findings;
+	size_t finding_count;
+};
+
+static inline const char *capture_file_name(const struct capture_file *file)
+{
+	return strcmp(file->path, "-") ? file->path : "standard input";
+}
+
+static inline void event_count_add(struct event_count *events, struct frame_ref where)
+{
+	if (!events->count++)
+		events->first = where;
+}
+
+static inline u64 connection_counter(const struct connection *connection, int counter)
+{
+	return connection->qp.counters.value[counter];
+}
+
+static inline int qp_attribute_code(const struct qp_record *qp, enum qp_attribute which)
+{
+	return qp->attributes.known[which] ? (int)qp->attributes.value[which] : NO_CODE;
+}
+
+void connection_init(struct connection *connection, bool wants_plot);
+void connection_add_episode(struct connection *connection, const struct episode *episode);
+void connection_plot(struct connection *connection, enum trace trace, struct frame_ref where,
+		     u64 stall);
+void report_add_connection(struct report *report, struct connection *connection);
+
+__printf(2, 3) void lines_add(struct lines *lines, const char *format, ...);
+void report_add_overview(struct report *report);
+
+/* These return text for the arguments of one printf(). It stays valid for 15 more such calls. */
+const char *temp_text(char *allocated);
+const char *duration_text(u64 ns);
+const char *count_text(u64 count, const char *noun);
+const char *connection_addr_text(const struct connection *connection, const struct rf_addr *addr);
+const char *connection_name(const struct connection *connection);
+
+#endif

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0
+/* This file has the wording that notes, findings and all output formats share. */
+#include "report.h"
+
+const char *temp_text(char *allocated)
+{
+	static char *recent[16];
+	static size_t next;
+
+	next = (next + 1) % ARRAY_SIZE(recent);
+	free(recent[next]);
+	recent[next] = allocated;
+	return allocated;
+}
+
+const char *duration_text(u64 ns)
+{
+	return temp_text(ns && ns < NSEC_PER_USEC ? format_string("%lluns", ns) :
+						    format_duration(ns));
+}
+
+const char *count_text(u64 count, const char *noun)
+{
+	return temp_text(format_string("%llu %s%s", count, noun, count == 1 ? "" : "s"));
+}
+
+void lines_add(struct lines *lines, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	*array_append(lines->line, lines->count) = vformat_string(format, args);
+	va_end(args);
+}
+
+/* The result is NULL if the address is not set. */
+const char *connection_addr_text(const struct connection *connection, const struct rf_addr *addr)
+{
+	char buffer[RF_ADDR_TEXT_MAX];
+
+	if (!rf_addr_is_set(addr))
+		return NULL;
+	/* For a packet without a GRH, the parser puts the LID in the last word. */
+	if (connection->infiniband && !(addr->words[0] | addr->words[1] | addr->words[2]))
+		return temp_text(format_string("LID %u", ntohl(addr->words[3])));
+	return temp_text(checked(strdup(addr_string(buffer, addr))));
+}
+
+/* QPNs are hexadecimal for a capture, as in Wireshark, and decimal for a live QP, as in 'rdma'. */
+const char *connection_name(const struct connection *connection)
+{
+	const struct qp_record *qp = &connection->qp;
+	const char *peer = connection_addr_text(connection, &qp->peer);
+	char name[512];
+	struct rf_text text = rf_text_in(name, sizeof(name));
+
+	if (!qp->link) {
+		rf_text_add(&text, "%s", connection_addr_text(connection, &qp->local) ?: "any");
+		if (connection->lqpn_known)
+			rf_text_word(&text, "QP %#x", qp->lqpn);
+		rf_text_word(&text, "-> %s", peer ?: "any");
+		if (qp->connected)
+			rf_text_word(&text, "QP %#x", qp->rqpn);
+	} else if (connection->shared_by) {
+		rf_text_add(&text, "%s, %s together: the driver counts them as one %s",
+			    temp_text(escaped(qp->link)), count_text(connection->shared_by, "QP"),
+			    qp_scope(qp));
+	} else {
+		rf_text_add(&text, "%s lqpn %s", temp_text(escaped(qp->link)),
+			    temp_text(qp_lqpn_text(qp)));
+		if (qp->connected)
+			rf_text_word(&text, "-> %s rqpn %u", peer ?: "?", qp->rqpn);
+		rf_text_add(&text, ", %s", temp_text(qp_owner_text(qp)));
+	}
+	return temp_text(checked(strdup(name)));
+}
+
+static const char *optional_count_text(u64 count, const char *noun)
+{
+	return count ? temp_text(format_string("; %s", count_text(count, noun))) : "";
+}
+
+static void describe_capture(struct lines *lines, const struct capture *capture)
+{
+	size_t i;
+
+	lines_add(lines, "%s: %s in %s, over %s%s%s%s%s.", capture->label,
+		  count_text(capture->packets, "RDMA packet"), count_text(capture->frames, "frame"),
+		  duration_text(capture->end - capture->start),
+		  optional_count_text(capture->bad_icrcs, "bad ICRC"),
+		  optional_count_text(capture->ce_marks, "CE mark"),
+		  optional_count_text(capture->cnps, "CNP"),
+		  optional_count_text(capture->pfc_frames, "pause frame"));
+	for (i = 0; capture->file_count > 1 && i < capture->file_count; i++)
+		lines_add(lines, "  Frame %llu is frame %llu of %s.", capture->files[i].first_frame,
+			  capture->files[i].repeated + 1,
+			  temp_text(escaped(capture->files[i].path)));
+}
+
+/* The overview says what was examined, and gives the totals. */
+void report_add_overview(struct report *report)
+{
+	const u64 *totals = report->totals.counters.value;
+	char causes[256];
+	struct rf_text text = rf_text_in(causes, sizeof(causes));
+	u64 episodes = 0;
+	size_t i;
+
+	for (i = 0; i < report->capture_count; i++)
+		describe_capture(&report->overview, &report->captures[i]);
+	if (!report->capture_count)
+		lines_add(&report->overview, "Watched this host for %s, starting at %.8s.",
+			  duration_text(report->end - report->start), clock_text(report->start));
+	for_each_cause(i) {
+		u64 count = totals[RDMAFAULT_C_RETRANSMITS + i];
+
+		if (count)
+			rf_text_add(&text, "%s%llu %s", episodes ? ", " : " (", count,
+				    rf_cause_name(i));
+		episodes += count;
+	}
+	if (episodes)
+		rf_text_add(&text, ")");
+	if (episodes && report->totals.measured[RDMAFAULT_C_RECOVERY_NS])
+		rf_text_add(&text, ", %s retransmitted, %s lost",
+			    count_text(totals[RDMAFAULT_C_RETRANSMITTED_PACKETS], "packet"),
+			    duration_text(totals[RDMAFAULT_C_RECOVERY_NS]));
+	if (report->connection_count && report->totals.measured[RDMAFAULT_C_RETRANSMITS])
+		lines_add(&report->overview, "%s: %s%s.",
+			  count_text(report->connection_count, "connection"),
+			  count_text(episodes, "retransmission"), causes);
+}

@@ -1,0 +1,272 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Each packet of a capture goes to the lookahead, waits in a ring, and then goes to its tracker. */
+#include "tracker.h"
+
+#define RING_LEN 16384
+#define PAUSE_SOURCES_MAX 256
+
+struct pass {
+	struct analysis *analysis;
+	struct capture *capture;
+	struct lookahead lookahead;
+	u64 clock_shift;	/* This is the sum of the clock's steps back. */
+	u32 segment;
+	u64 queued;
+	u64 bad_icrcs_queued;
+	struct queued_frame {
+		struct frame frame;
+		struct endpoint *sender;
+	} ring[RING_LEN];
+};
+
+static void add_pause(struct capture *capture, const struct frame *frame)
+{
+	struct pause_source *source = capture->pause_sources;
+	struct pause_source *end = source + capture->pause_source_count;
+	const struct pause *pause = &frame->pause;
+
+	capture->pfc_frames++;
+	while (source < end && memcmp(source->mac, pause->mac, sizeof(pause->mac)))
+		source++;
+	if (source == end) {
+		if (!pause->quanta || capture->pause_source_count == PAUSE_SOURCES_MAX)
+			return;
+		source = array_append(capture->pause_sources, capture->pause_source_count);
+		*source = (struct pause_source){};
+		memcpy(source->mac, pause->mac, sizeof(pause->mac));
+	}
+	event_count_add(&source->frames, (struct frame_ref){ frame->number, frame->time });
+	source->priorities |= pause->priorities;
+	source->whole_link |= pause->quanta && !pause->priorities;
+	source->quanta += pause->quanta;
+}
+
+/* @endpoint is the responder if the capture has none of the requests that it answers. */
+static struct tracker *add_tracker(struct analysis *analysis, struct endpoint *endpoint,
+				   bool is_requester, const struct frame *frame)
+{
+	struct tracker *tracker = checked(calloc(1, sizeof(*tracker)));
+	struct connection *connection = &tracker->connection;
+	const struct rf_end *core = &endpoint->core;
+
+	connection_init(connection, analysis->report->wants_plots && !analysis->first_pass);
+	connection->qp.type = rf_type_names[core->key.type];
+	connection->qp.reliable = core->key.type == RDMAFAULT_QPT_RC;
+	connection->qp.local = is_requester ? core->key.local : core->key.peer;
+	connection->qp.peer = is_requester ? core->key.peer : core->key.local;
+	connection->infiniband = frame->infiniband;
+	connection->first_psn = frame->pkt.psn;
+	connection->timeout = analysis->report->assumed_timeout;
+	if (is_requester) {
+		tracker->requester = endpoint;
+		connection->qp.connected = !core->key.own_qpn;
+		connection->qp.rqpn = core->key.qpn;
+	} else {
+		connection->qp.lqpn = core->key.qpn;
+		connection->lqpn_known = true;
+	}
+	if (is_requester && core->announced) {
+		connection->timeout = core->cm.timeout;
+		connection->retry_cnt = core->cm.retry_cnt;
+		connection->rnr_retry = core->cm.rnr_retry;
+	}
+	rf_retx_restart(&tracker->retx, 0);
+	ack_timeout_update(tracker);
+	tracker->records_psns = analysis->report->capture_count > 1 && !analysis->first_pass;
+	tracker->index = analysis->tracker_count;
+	*array_append(analysis->trackers, analysis->tracker_count) = tracker;
+	return tracker;
+}
+
+/* A response or a CNP belongs to the tracker of the requester that receives it. */
+static struct tracker *get_tracker(struct analysis *analysis, struct endpoint *sender,
+				   const struct frame *frame)
+{
+	struct endpoint *requester = sender;
+	struct tracker **tracker;
+
+	if (!(frame->pkt.flags & RF_PKT_REQUEST)) {
+		if (!endpoint_peer(sender))
+			pair_score_decide(sender);
+		requester = endpoint_peer(sender);
+	}
+	tracker = requester ? &requester->request_tracker : &sender->response_tracker;
+	/* A requester sends CNPs itself when its READ responses carry CE marks. */
+	if (!*tracker && frame->pkt.kinds & RF_KIND(CNP) && sender->request_tracker)
+		return sender->request_tracker;
+	if (!*tracker)
+		*tracker = add_tracker(analysis, requester ?: sender, requester, frame);
+	return *tracker;
+}
+
+/* No connection survives if most ICRCs are bad, so then the capture has altered the packets. */
+static bool is_damaged(const struct pass *pass, const struct frame *frame)
+{
+	return frame->icrc_bad && 2 * pass->bad_icrcs_queued <= pass->capture->icrcs_checked;
+}
+
+static void analyse_frame(struct pass *pass, const struct frame *frame, struct endpoint *sender)
+{
+	bool cnp = frame->pkt.kinds & RF_KIND(CNP), marked = rf_packet_is_marked(&frame->pkt);
+	const struct analysis *first_pass = pass->analysis->first_pass;
+	struct capture *capture = pass->capture;
+	bool damaged = is_damaged(pass, frame);
+	struct tracker *tracker = NULL;
+
+	if (!sender && frame->icrc_bad)
+		event_count_add(&capture->bad_icrcs_without_qp, frame_to_ref(frame));
+	else if (!sender)
+		pass->analysis->untracked++;
+	else if (sender->core.key.type != RDMAFAULT_QPT_GSI)
+		tracker = get_tracker(pass->analysis, sender, frame);
+	if (tracker && dedup_is_copy(tracker, sender, frame)) {
+		capture->duplicates++;
+		return;
+	}
+	capture->bad_icrcs += frame->icrc_bad;
+	capture->ce_marks += marked;
+	capture->cnps += cnp;
+	if (!tracker)
+		return;
+	if (frame->icrc_bad)
+		event_count_add(&tracker->connection.bad_icrcs, frame_to_ref(frame));
+	if (marked)
+		event_count_add(&tracker->connection.ce_marks, frame_to_ref(frame));
+	if (cnp) {
+		event_count_add(&tracker->connection.cnps, frame_to_ref(frame));
+		return;
+	}
+
+	if (!damaged && tracker_skip_missing_file(tracker, frame))
+		capture->files[frame->segment].follows_missing_file = true;
+	if (frame->pkt.flags & RF_PKT_REQUEST)
+		tracker_add_request(tracker, frame, damaged);
+	else if (!damaged)
+		tracker_add_response(tracker, frame);
+	if (first_pass && !damaged && tracker->index < first_pass->tracker_count)
+		psn_set_count_packet(&first_pass->trackers[tracker->index]->retransmitted,
+				     &frame->pkt);
+}
+
+static void queue_frame(struct pass *pass, const struct frame *frame)
+{
+	struct queued_frame *slot = &pass->ring[pass->queued % RING_LEN];
+
+	if (pass->queued++ >= RING_LEN)
+		analyse_frame(pass, &slot->frame, slot->sender);
+	pass->capture->icrcs_checked += frame->icrc_checked;
+	pass->analysis->headers_cut += frame->headers_cut;
+	pass->bad_icrcs_queued += frame->icrc_bad;
+	slot->frame = *frame;
+	slot->sender = is_damaged(pass, frame) ? lookahead_find(&pass->lookahead, frame) :
+						 lookahead_add(&pass->lookahead, frame);
+}
+
+/* A NIC's queues stamp out of order, but a stall must not be negative. The time 0 means none. */
+static void make_time_monotonic(struct pass *pass, struct frame *frame)
+{
+	struct capture *capture = pass->capture;
+	u64 time = frame->time + pass->clock_shift;
+
+	if (frame->time && time < capture->end && capture->end - time > CLOCK_STEP_NS) {
+		pass->clock_shift += capture->end - time;
+		capture->clock_steps++;
+	}
+	capture->end = max(capture->end, time ?: 1);
+	capture->start = capture->start ?: capture->end;
+	frame->time = capture->end;
+}
+
+static void read_file(struct pass *pass, size_t index)
+{
+	struct capture *capture = pass->capture;
+	struct capture_file *file = &capture->files[index];
+	struct frame_stream *stream = frame_stream_open(file, false);
+	struct frame frame;
+	const char *error;
+	u64 i;
+
+	for (i = 0; i < file->repeated && frame_stream_skip(stream, NULL); i++)
+		;
+	file->first_frame = capture->frames + 1;
+	if (file->follows_silence)
+		pass->segment = index;
+	while (frame_stream_next(stream, &frame)) {
+		frame.number = ++capture->frames;
+		frame.segment = pass->segment;
+		make_time_monotonic(pass, &frame);
+		pass->analysis->frames[frame.kind]++;
+		if (frame.kind == FRAME_RDMA)
+			queue_frame(pass, &frame);
+		else if (frame.kind == FRAME_PAUSE)
+			add_pause(capture, &frame);
+	}
+	error = frame_stream_close(stream);
+	/* A file that ends early loses nothing if the next file overlaps it. */
+	if (error && !capture->error && !(index + 1 < capture->file_count && file[1].repeated)) {
+		capture->error = checked(strdup(error));
+		capture->error_frame = capture->frames;
+	}
+}
+
+/*
+ * Across a long missing file, the PSNs jump so far that the lookahead starts a new connection,
+ * and the old one seems to wait for a response. No request is reported as unanswered if its
+ * response may be in a missing file.
+ */
+static void account_missing_files(struct analysis *analysis)
+{
+	struct capture_file *files = analysis->capture->files;
+	size_t count = analysis->capture->file_count, last_missing = 0, i, file;
+
+	for (i = 0; i < analysis->tracker_count; i++) {
+		const struct tracker *tracker = analysis->trackers[i];
+
+		if (!tracker->requester || !tracker->requester->replaced ||
+		    !tracker->retx.requester.timing)
+			continue;
+		file = tracker->last_segment + 1;
+		while (file < count && !files[file].follows_silence)
+			file++;
+		if (file < count)
+			files[file].follows_missing_file = true;
+	}
+	for (file = 0; file < count; file++)
+		if (files[file].follows_missing_file)
+			last_missing = file;
+	for (i = 0; i < analysis->tracker_count; i++)
+		if (analysis->trackers[i]->last_segment < last_missing)
+			analysis->trackers[i]->retx.requester.timing = false;
+}
+
+void analysis_run(struct analysis *analysis)
+{
+	struct pass *pass = checked(calloc(1, sizeof(*pass)));
+	u64 i;
+
+	pass->analysis = analysis;
+	pass->capture = analysis->capture;
+	for (i = 0; i < pass->capture->file_count; i++)
+		read_file(pass, i);
+	pass->capture->packets = analysis->frames[FRAME_RDMA] + analysis->frames[FRAME_TRUNCATED] +
+				 analysis->frames[FRAME_UNREADABLE];
+
+	for (i = pass->queued - min(pass->queued, RING_LEN); i < pass->queued; i++)
+		analyse_frame(pass, &pass->ring[i % RING_LEN].frame,
+			      pass->ring[i % RING_LEN].sender);
+	account_missing_files(analysis);
+	for (i = 0; i < analysis->tracker_count; i++)
+		tracker_finish(analysis->trackers[i]);
+	lookahead_free(&pass->lookahead);
+	free(pass);
+}
+
+/* Only a second pass is freed, and it has no plots or PSN sets. The report uses the first. */
+void analysis_free(struct analysis *analysis)
+{
+	while (analysis->tracker_count)
+		free(analysis->trackers[--analysis->tracker_count]);
+	free(analysis->trackers);
+	free(analysis->capture->pause_sources);
+	free(analysis->capture->error);
+}

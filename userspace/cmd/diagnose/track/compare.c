@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * This file compares captures from the two ends of a path. Their clocks need not agree, and they
+ * need not start together. A second pass counts, in each capture, the packets that carry a
+ * retransmitted PSN. The difference between the two counts was lost between the sniffers.
+ */
+#include "tracker.h"
+
+/* The PSNs of one connection may be this far apart in the two captures. */
+#define PSN_SLACK 1024
+
+struct match {
+	struct tracker *trackers[2];
+	/* If set, this one has more retransmissions, and some are outside the other capture. */
+	struct tracker *more_complete;
+};
+
+/* This returns true if the tracker's capture was running at @psn, give or take @slack PSNs. */
+static bool tracker_covers(const struct tracker *tracker, u32 psn, u32 slack)
+{
+	u32 from = rf_psn_add(tracker->connection.first_psn, -(s32)slack);
+
+	return connection_counter(&tracker->connection, RDMAFAULT_C_TX_PACKETS) > RF_PSN_MASK ||
+	       psn_distance(from, psn) <= psn_distance(from, tracker->retx.requester.high + slack);
+}
+
+static u64 retransmitted_packets(const struct tracker *tracker)
+{
+	return connection_counter(&tracker->connection, RDMAFAULT_C_RETRANSMITTED_PACKETS);
+}
+
+/* Both trackers get the PSNs of the one with more retransmissions, where both captures ran. */
+static void share_psns(struct match *match)
+{
+	struct tracker **both = match->trackers;
+	bool index = retransmitted_packets(both[1]) > retransmitted_packets(both[0]);
+	struct tracker *more = both[index], *fewer = both[!index];
+	struct psn_set all = more->retransmitted;
+	const struct rf_psn_range *range;
+
+	free(fewer->retransmitted.ranges);
+	more->retransmitted = (struct psn_set){};
+	for (range = all.ranges; range < all.ranges + all.count; range++)
+		if (tracker_covers(fewer, range->start, 0) ||
+		    tracker_covers(fewer, rf_psn_add(range->end, -1), 0))
+			psn_set_add(&more->retransmitted, range->start, range->end);
+		else
+			match->more_complete = more;
+	/* The ranges no longer change, so the two sets can share them. */
+	fewer->retransmitted = more->retransmitted;
+	free(all.ranges);
+}
+
+/* Requests are damaged or marked on the way, so the responder's capture may show more of that. */
+static void take_larger_count(struct event_count *reported, const struct event_count *other)
+{
+	if (other->count > reported->count) {
+		*reported = *other;
+		reported->first.in_other_capture = true;
+	}
+}
+
+static void count_losses(struct match *match)
+{
+	struct tracker *a = match->trackers[0], *b = match->trackers[1];
+	bool one_way = a->connection.one_way || b->connection.one_way;
+	s64 requests = a->retransmitted.requests - b->retransmitted.requests;
+	s64 responses = one_way ? 0 : b->retransmitted.responses - a->retransmitted.responses;
+	/* The requester's end sees more requests, fewer responses and longer round trips. */
+	bool a_is_requester = requests + responses ? requests + responses > 0 :
+			      rtt_percentile(&a->connection.qp.rtt, 50) >=
+			      rtt_percentile(&b->connection.qp.rtt, 50);
+	struct tracker *reported = match->more_complete ?: a_is_requester ? a : b;
+	struct tracker *other = reported == a ? b : a;
+	struct connection *connection = &reported->connection;
+
+	other->superseded = true;
+	connection->compared = a->retransmitted.count || !retransmitted_packets(reported);
+	connection->requests_lost = max(a_is_requester ? requests : -requests, 0);
+	connection->responses_lost = max(a_is_requester ? responses : -responses, 0);
+	/* A capture of one direction cannot show that no response was lost. */
+	if (one_way)
+		connection->compared = connection->requests_lost;
+	take_larger_count(&connection->bad_icrcs, &other->connection.bad_icrcs);
+	take_larger_count(&connection->ce_marks, &other->connection.ce_marks);
+}
+
+static int compare_qps(const void *left, const void *right)
+{
+	const struct qp_record *a = &(*(struct tracker *const *)left)->connection.qp;
+	const struct qp_record *b = &(*(struct tracker *const *)right)->connection.qp;
+
+	return memcmp(&a->local, &b->local, sizeof(a->local)) ?:
+	       memcmp(&a->peer, &b->peer, sizeof(a->peer)) ?: COMPARE(a->rqpn, b->rqpn);
+}
+
+/* One QPN may have served several connections, and their PSNs tell them apart. */
+static struct tracker *find_match(struct tracker **sorted, size_t count, struct tracker *tracker)
+{
+	struct tracker **found = bsearch(&tracker, sorted, count, sizeof(tracker), compare_qps);
+
+	if (!found || !tracker->retx.requester.started)
+		return NULL;
+	while (found > sorted && !compare_qps(found - 1, &tracker))
+		found--;
+	for (; found < sorted + count && !compare_qps(found, &tracker); found++)
+		if (!(*found)->matched && (*found)->retx.requester.started &&
+		    (tracker_covers(tracker, (*found)->connection.first_psn, PSN_SLACK) ||
+		     tracker_covers(*found, tracker->connection.first_psn, PSN_SLACK)))
+			return *found;
+	return NULL;
+}
+
+static void run_second_pass(const struct analysis *first)
+{
+	struct capture capture = { first->capture->files, first->capture->file_count };
+	struct analysis second = { first->report, &capture, first };
+
+	analysis_run(&second);
+	if (capture.frames < first->capture->frames)
+		die(STATUS_REFUSED, "%s had fewer frames when it was read a second time",
+		    first->capture->name);
+	analysis_free(&second);
+}
+
+void analyses_compare(struct report *report, struct analysis analyses[2])
+{
+	size_t count = analyses[1].tracker_count, matched = 0, ranges = 0, i;
+	struct tracker **sorted = checked(calloc(count + 1, sizeof(struct tracker *)));
+	struct match *matches = checked(calloc(count + 1, sizeof(*matches)));
+
+	for (i = 0; i < count; i++)
+		sorted[i] = analyses[1].trackers[i];
+	qsort(sorted, count, sizeof(struct tracker *), compare_qps);
+	for (i = 0; i < analyses[0].tracker_count; i++) {
+		struct tracker *tracker = analyses[0].trackers[i];
+		struct tracker *other = find_match(sorted, count, tracker);
+
+		if (!other)
+			continue;
+		other->matched = true;
+		matches[matched] = (struct match){ { tracker, other } };
+		share_psns(&matches[matched++]);
+		ranges += tracker->retransmitted.count;
+	}
+	for (i = 0; ranges && i < 2; i++)
+		run_second_pass(&analyses[i]);
+	for (i = 0; i < matched; i++)
+		count_losses(&matches[i]);
+	if (count + analyses[0].tracker_count > 2 * matched)
+		lines_add(&report->notes, "For %s, only one capture has the requests, so the two ends cannot be compared.",
+			  count_text(count + analyses[0].tracker_count - 2 * matched,
+				     "connection"));
+	free(matches);
+	free(sorted);
+}

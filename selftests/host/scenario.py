@@ -40,8 +40,8 @@ def saved(data):
 @test()
 def timeline_parameters_and_selectors():
     equal(rule_times(saved(SAMPLE)), [(5, 20, 'comm server drop prob 0.5%'),
-                                       (8.5, 18.5, 'comm server delay 5ms'),
-                                       (25, 28, 'all opcode ack drop')])
+                                      (8.5, 18.5, 'comm server delay 5ms'),
+                                      (25, 28, 'all opcode ack drop')])
     equal(rule_times(saved(SAMPLE), '--set', 'LOSS=2%', 'link', 'rxe0', '--set=who=pid 7')[0],
           (5, 20, 'pid 7 link rxe0 drop prob 2%'))
     aimed = rule_times(scenario_file('duration 1s', 'add drop', 'add pid 7 drop'), '--', 'true')

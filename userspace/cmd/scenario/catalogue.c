@@ -54,10 +54,7 @@ static const char *find_entry(const char *wanted)
 
 static struct source load_entry(const char *name)
 {
-	return (struct source){
-		name, checked(strdup(name)), checked(strdup(next_string(name))),
-		strlen(next_string(name))
-	};
+	return (struct source){ name, name, next_string(name), strlen(next_string(name)) };
 }
 
 struct source catalogue_load_or_read(const char *name_or_path)
@@ -79,7 +76,6 @@ static json_object *entry_json(const char *name)
 	json_object_object_add(entry, "parameters", parameters_json(scenario));
 	json_add_string(entry, "text", source.text);
 	free(scenario);
-	source_free(&source);
 	return entry;
 }
 
@@ -93,7 +89,6 @@ void catalogue_print_names(void)
 
 void catalogue_list(void)
 {
-	static const char *const headers[] = { "NAME", "SYMPTOM IN PRODUCTION", NULL };
 	struct table table;
 	const char *name;
 	size_t count = 0;
@@ -104,7 +99,7 @@ void catalogue_list(void)
 		json_end_array(count);
 		return;
 	}
-	table_begin(&table, headers);
+	table_begin(&table, WORDS("NAME", "SYMPTOM IN PRODUCTION"));
 	for_each_entry(name) {
 		json_object *entry = entry_json(name);
 

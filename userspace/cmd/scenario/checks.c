@@ -131,21 +131,18 @@ static void check_timeline(json_object *checks, const struct scenario_run *run)
  */
 static void check_rules(json_object *checks, const struct scenario_run *run)
 {
-	u64 faults = 0, settings = 0;
-	bool only_settings = true, deleted = run->copy_deleted;
+	bool any_fault = false, deleted = run->copy_deleted;
+	u64 faults = 0;
 	char *found;
 	size_t i;
 
+	for (i = 0; i < run->scenario->rule_count; i++)
+		any_fault |= run->scenario->rules[i].is_fault;
 	for (i = 0; i < run->scenario->rule_count; i++) {
-		const struct run_rule *entry = &run->rules[i];
-		bool sets = run->scenario->rules[i].rule.action == RF_ACT_SET;
-
-		only_settings &= sets;
-		deleted |= entry->state == RULE_DELETED;
-		*(sets ? &settings : &faults) += entry->record.fired;
+		deleted |= run->rules[i].state == RULE_DELETED;
+		if (run->scenario->rules[i].is_fault || !any_fault)
+			faults += run->rules[i].record.fired;
 	}
-	if (only_settings)
-		faults = settings;
 	found = format_string("%llu", faults);
 	if (run->no_faults)
 		add_check(checks, "a rule fired", 0, "skipped", "--no-faults was given");
@@ -154,7 +151,8 @@ static void check_rules(json_object *checks, const struct scenario_run *run)
 					  found), "found", faults);
 	free(found);
 	if (deleted)
-		add_check(checks, "the rules stayed", 0, "failed", "another process deleted a rule");
+		add_check(checks, "the rules stayed", 0, "failed",
+			  "another process deleted a rule");
 	if (run->stats.unbound)
 		add_check(checks, "the rules reached their QPs", 0, "failed",
 			  "a rule was not applied to some QP, because the limit on bindings was reached; see 'rdmafault limit show'");

@@ -57,7 +57,6 @@ static json_object *description(const struct scenario_run *run)
 
 void scenario_describe(const struct scenario_run *run)
 {
-	static const char *const headers[] = { ">FROM", ">UNTIL", "NAME", "RULE", NULL };
 	const struct scenario *scenario = run->scenario;
 	char time[TIME_TEXT_MAX], text[RF_LINE_MAX];
 	struct table table;
@@ -67,7 +66,7 @@ void scenario_describe(const struct scenario_run *run)
 		json_print_line(description(run));
 		return;
 	}
-	table_begin(&table, headers);
+	table_begin(&table, WORDS(">FROM", ">UNTIL", "NAME", "RULE"));
 	for (i = 0; i < scenario->rule_count; i++) {
 		const struct timed_rule *timed = &scenario->rules[i];
 

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * --dry-run lists the QPs that each rule would hit now, and those that it selects but cannot reach.
- */
+/* --dry-run lists the QPs that each rule would hit now, and those that it cannot reach. */
 #include "backend/backend.h"
 #include "run.h"
 
@@ -76,9 +74,6 @@ static void add_rows(struct table *table, json_object *qps)
 
 static void print_entry(json_object *entry)
 {
-	static const char *const headers[] = {
-		"LINK", ">LQPN", "TYPE", "PEER", "OWNER", ">PID", "HIT", NULL
-	};
 	json_object *hits = member(entry, "hits"), *misses = member(entry, "unreachable");
 	struct table table;
 
@@ -87,7 +82,7 @@ static void print_entry(json_object *entry)
 		puts("This rule selects no QP at present.");
 		return;
 	}
-	table_begin(&table, headers);
+	table_begin(&table, WORDS("LINK", ">LQPN", "TYPE", "PEER", "OWNER", ">PID", "HIT"));
 	add_rows(&table, hits);
 	add_rows(&table, misses);
 	table_print(&table, stdout);

@@ -6,6 +6,7 @@
 #include "report.h"
 #include "run.h"
 
+/* A process handles one scenario, so what this points to is not freed. */
 static struct scenario_run run = { .status = -1 };
 
 static struct {
@@ -13,8 +14,6 @@ static struct {
 	struct outfile junit;
 	const char *hosts;
 	const char *start_at;
-	char *selectors;
-	char *own_processes;
 	bool has_seed;
 	bool dry_run;
 } args = { .junit.kind = &junit_kind, .hosts = "" };
@@ -74,7 +73,7 @@ static void claim_reports(int argc, char **argv, const struct outfile_kind *kind
 		status = outfiles_try_claim(OUTFILES(&args.report, &args.junit), rest.words,
 					    min((size_t)rest.count, inputs_max));
 	free(rest.words);
-	/* If 'run' has no scenario, an option probably took it as its value. That is reported next. */
+	/* If 'run' has no scenario, an option probably took it. The caller reports that. */
 	if (status && (rest.count || !is_run))
 		exit(status);
 }
@@ -107,6 +106,7 @@ static void load_scenario(int argc, char **argv)
 	struct arguments rest = options_parse(argc, argv);
 	struct rf_selection selection;
 	struct rf_error error;
+	char *selectors;
 
 	run.command = rest.program;
 	if (run.command && !*run.command)
@@ -115,32 +115,15 @@ static void load_scenario(int argc, char **argv)
 		run.start_at = parse_start_time(args.start_at);
 	if (!rest.count)
 		die_usage("name a scenario: give a file, or a name from 'rdmafault scenario list'");
-	args.selectors = join_words(rest.count - 1, rest.words + 1);
-	if (!rf_filter_parse(&selection, args.selectors, strlen(args.selectors), &error))
-		die_at(STATUS_USAGE, args.selectors, &error);
-	if (strchr(args.selectors, '#'))
+	selectors = join_words(rest.count - 1, rest.words + 1);
+	if (!rf_filter_parse(&selection, selectors, strlen(selectors), &error))
+		die_at(STATUS_USAGE, selectors, &error);
+	if (strchr(selectors, '#'))
 		die_usage("selectors cannot contain a comment; write a '#' in a name as \\x23");
-	if (run.command)
-		args.own_processes = own_processes();
-	run.inputs.selectors = args.selectors;
-	run.inputs.command = args.own_processes;
+	run.inputs.selectors = selectors;
+	run.inputs.command = run.command ? own_processes() : NULL;
 	run.source = catalogue_load_or_read(*rest.words);
 	run.scenario = source_parse(&run.source, &run.inputs);
-}
-
-static void free_scenario(void)
-{
-	size_t i;
-
-	for (i = 0; i < run.scenario->rule_count; i++)
-		free(run.rules[i].record.text);
-	recovery_free(&run.recovery);
-	stats_free(&run.stats);
-	source_free(&run.source);
-	free(run.scenario);
-	free(run.inputs.settings);
-	free(args.selectors);
-	free(args.own_processes);
 }
 
 static int scenario_list(int argc, char **argv)
@@ -167,7 +150,6 @@ static int scenario_check(int argc, char **argv)
 {
 	load_scenario(argc, argv);
 	scenario_describe(&run);
-	free_scenario();
 	return 0;
 }
 
@@ -198,7 +180,6 @@ static int run_and_report(void)
 static int scenario_run(int argc, char **argv)
 {
 	static struct utsname names;
-	int status;
 
 	uname(&names);
 	run.host = names.nodename;
@@ -208,9 +189,7 @@ static int scenario_run(int argc, char **argv)
 	if (!args.has_seed)
 		run.seed = run.scenario->has_seed ? run.scenario->seed : arc4random();
 	run_rules_seed(&run);
-	status = args.dry_run ? scenario_dry_run(&run) : run_and_report();
-	free_scenario();
-	return status;
+	return args.dry_run ? scenario_dry_run(&run) : run_and_report();
 }
 
 static int scenario_report(int argc, char **argv)

@@ -159,12 +159,6 @@ static u64 outage_recovery_time(const struct outage *outage, u64 now)
 	return longest;
 }
 
-static void outage_free(struct outage *outage)
-{
-	free(outage->owner);
-	free(outage->starts);
-}
-
 static struct outage *find_outage(const struct recovery *recovery, const struct qp_record *qp)
 {
 	size_t i;
@@ -216,7 +210,8 @@ static void end_if_replaced(struct recovery *recovery, struct outage *outage, u6
 	recovery->longest = max(recovery->longest, outage_recovery_time(outage, time));
 	recovery->longest_stall = max(recovery->longest_stall,
 				      time - min(time, outage->stalled_since));
-	outage_free(outage);
+	free(outage->owner);
+	free(outage->starts);
 	*outage = recovery->outages[--recovery->outage_count];
 }
 
@@ -440,12 +435,4 @@ struct measurement stall_measure(const struct scenario_run *run,
 	if (!recovery->any_request && !longest)
 		return measurement_unknown(missing ?: "no QP had a request outstanding");
 	return measurement_at_least(longest, missing);
-}
-
-void recovery_free(struct recovery *recovery)
-{
-	while (recovery->outage_count)
-		outage_free(&recovery->outages[--recovery->outage_count]);
-	free(recovery->outages);
-	free(recovery->survived);
 }

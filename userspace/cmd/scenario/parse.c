@@ -152,7 +152,8 @@ static bool parse_line(struct parser *parser)
 	if ((statements[found].takes_parameters && !parser_expand(parser)) ||
 	    !statements[found].parse(parser))
 		return false;
-	return !rf_scan_next(scan) || rf_scan_fail(scan, "is unexpected: this statement has too many words");
+	return !rf_scan_next(scan) ||
+	       rf_scan_fail(scan, "is unexpected: this statement has too many words");
 }
 
 static bool parse_lines(struct parser *parser, const char *line, const char *end)

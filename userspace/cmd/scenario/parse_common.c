@@ -70,36 +70,42 @@ bool parser_check_room(struct parser *parser, size_t count)
 			    SCENARIO_ITEMS_MAX);
 }
 
+static bool parse_text(struct rf_rule *rule, struct rf_selection *filter, const char *text,
+		       size_t len, struct rf_error *error)
+{
+	return rule ? rf_rule_parse(rule, text, len, error) :
+		      rf_filter_parse(filter, text, len, error);
+}
+
 /*
- * This writes to @combined the statement's @own text plus the selectors from the command line. If
- * neither names a target, the command's processes are selected. That selector must come first,
- * because a lease looks for it there.
+ * This writes to @combined the statement's @own text plus the selectors from the command line,
+ * and parses that into @rule, or as a filter if @rule is NULL. If neither names a target, the
+ * command's processes are selected. That selector comes first, where a lease looks for it.
  */
-bool parser_add_selectors(struct parser *parser, struct rf_word own,
-			  const struct rf_selection *selection, char combined[RF_LINE_MAX])
+bool parser_add_selectors(struct parser *parser, struct rf_word own, struct rf_rule *rule,
+			  char combined[RF_LINE_MAX])
 {
 	const struct scenario_inputs *inputs = parser->inputs;
 	struct rf_text text = rf_text_in(combined, RF_LINE_MAX);
-	struct rf_selection given;
-	struct rf_error unused;
+	struct rf_error *error = parser->scan.error, cause;
+	struct rf_selection filter, given;
 
-	rf_filter_parse(&given, inputs->selectors, strlen(inputs->selectors), &unused);
-	if (inputs->command && !rf_selection_names_target(selection) &&
+	/* The statement is parsed alone first, so that its own mistakes get an exact column. */
+	if (!parse_text(rule, &filter, parser->scan.line + own.start, own.len, error)) {
+		error->at.start += own.start;
+		return false;
+	}
+	rf_filter_parse(&given, inputs->selectors, strlen(inputs->selectors), &cause);
+	if (inputs->command && !rf_selection_names_target(rule ? &rule->selection : &filter) &&
 	    !rf_selection_names_target(&given))
 		rf_text_add(&text, "%s", inputs->command);
 	rf_text_word(&text, "%.*s", own.len, parser->scan.line + own.start);
 	if (*inputs->selectors)
 		rf_text_word(&text, "%s", inputs->selectors);
-	return text.len < RF_LINE_MAX - 1 ||
-	       rf_fail(parser->scan.error, own, "the line is too long after selectors are added");
-}
-
-/* This reports that @own is valid alone, but that @combined is not. */
-bool parser_fail_with_selectors(struct parser *parser, struct rf_word own, const char *combined)
-{
-	struct rf_error cause = *parser->scan.error;
-
-	return rf_fail(parser->scan.error, own, "with %s added, this line is '%.150s', where %s",
-		       *parser->inputs->selectors ? "your selectors" : "the command's selector",
+	if (text.len >= RF_LINE_MAX - 1)
+		return rf_fail(error, own, "the line is too long after selectors are added");
+	return parse_text(rule, &filter, combined, text.len, &cause) ||
+	       rf_fail(error, own, "with %s added, this line is '%.150s', where %s",
+		       *inputs->selectors ? "your selectors" : "the command's selector",
 		       combined, cause.text);
 }

@@ -68,19 +68,8 @@ static bool parse_bound(struct rf_scan *scan, struct expectation *expectation)
 static bool parse_filter(struct parser *parser, struct expectation *expectation)
 {
 	struct rf_word own = parser_read_rest(parser);
-	struct rf_error *error = parser->scan.error;
-	struct rf_selection filter;
 
-	if (!own.len)
-		return true;
-	if (!rf_filter_parse(&filter, parser->scan.line + own.start, own.len, error)) {
-		error->at.start += own.start;
-		return false;
-	}
-	if (!parser_add_selectors(parser, own, &filter, expectation->filter))
-		return false;
-	return rf_filter_parse(&filter, expectation->filter, strlen(expectation->filter), error) ||
-	       parser_fail_with_selectors(parser, own, expectation->filter);
+	return !own.len || parser_add_selectors(parser, own, NULL, expectation->filter);
 }
 
 bool parse_expectation(struct parser *parser)

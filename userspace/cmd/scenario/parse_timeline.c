@@ -56,7 +56,6 @@ bool parse_add(struct parser *parser)
 	struct scenario *scenario = parser->scenario;
 	struct timed_rule *timed = scenario->rules + scenario->rule_count;
 	struct rf_scan *scan = &parser->scan;
-	struct rf_error *error = scan->error;
 	const u64 *triggers;
 	char combined[RF_LINE_MAX];
 	struct rf_word own;
@@ -66,20 +65,15 @@ bool parse_add(struct parser *parser)
 	own = parser_read_rest(parser);
 	if (!own.len)
 		return rf_scan_value(scan, "a rule, such as: drop prob 1%");
-	if (!rf_rule_parse(&timed->rule, scan->line + own.start, own.len, error)) {
-		error->at.start += own.start;
+	if (!parser_add_selectors(parser, own, &timed->rule, combined))
 		return false;
-	}
-	if (!parser_add_selectors(parser, own, &timed->rule.selection, combined))
-		return false;
-	if (!rf_rule_parse(&timed->rule, combined, strlen(combined), error))
-		return parser_fail_with_selectors(parser, own, combined);
 	if (parser->inputs->needs_targets && !rf_selection_names_target(&timed->rule.selection))
-		return rf_fail(error, own,
+		return rf_fail(scan->error, own,
 			       "the rule names no target; add a selector such as 'link rxe0' after the scenario's name, or give a command after --");
 
 	triggers = timed->rule.triggers.value;
 	timed->location = parser_locate(parser, own);
+	timed->is_fault = timed->rule.action != RF_ACT_SET;
 	timed->begin = parser->time + triggers[RF_TRIG_START];
 	timed->end = triggers[RF_TRIG_FOR] ? timed->begin + triggers[RF_TRIG_FOR] : U64_MAX;
 	scenario->rule_count++;

@@ -25,9 +25,8 @@ __printf(3, 4) bool parser_fail_at(struct parser *parser, struct location locati
 bool parser_read_name(struct parser *parser, char name[SCENARIO_NAME_MAX]);
 struct rf_word parser_read_rest(struct parser *parser);
 bool parser_check_room(struct parser *parser, size_t count);
-bool parser_add_selectors(struct parser *parser, struct rf_word own,
-			  const struct rf_selection *selection, char combined[RF_LINE_MAX]);
-bool parser_fail_with_selectors(struct parser *parser, struct rf_word own, const char *combined);
+bool parser_add_selectors(struct parser *parser, struct rf_word own, struct rf_rule *rule,
+			  char combined[RF_LINE_MAX]);
 
 /* parse_param.c */
 bool parser_expand(struct parser *parser);

@@ -58,7 +58,7 @@ static void open_lease(struct scenario_run *run)
 	run->lease = run->lease ?: lease_open(run->command ? LEASE_COMMAND : LEASE_ALONE);
 }
 
-/* @texts has a text or NULL for each rule. This arms them or adds them as copies, and frees them. */
+/* @texts has a text or NULL for each rule. This arms the texts, or adds copies, and frees them. */
 static void add_rules(struct scenario_run *run, char **texts, bool as_copies)
 {
 	struct rule_list known = lease_fetch(run->lease), armed;
@@ -125,7 +125,7 @@ void run_rules_arm_connect(struct scenario_run *run)
 	for (i = 0; i < run->scenario->rule_count; i++) {
 		const struct timed_rule *timed = &run->scenario->rules[i];
 
-		if (timed->rule.action == RF_ACT_SET && !timed->begin)
+		if (!timed->is_fault && !timed->begin)
 			texts[i] = format_rule(run, i, run->no_faults ? NEVER : 0, NEVER);
 	}
 	open_lease(run);
@@ -206,7 +206,7 @@ bool run_rules_have_fired(struct scenario_run *run)
 		const struct rule_record *counts =
 			entry->state == RULE_ARMED ? find_rule(&armed, &entry->record) : NULL;
 
-		if (run->scenario->rules[i].rule.action != RF_ACT_SET)
+		if (run->scenario->rules[i].is_fault)
 			faulted |= (counts ?: &entry->record)->fired > 0;
 	}
 	rules_free(&armed);
@@ -257,12 +257,9 @@ void run_rules_remove_copies(struct scenario_run *run)
 	if (!run->lease)
 		return;
 	list = lease_fetch(run->lease);
-	for (i = 0; i < run->scenario->rule_count; i++) {
-		struct rule_record *copy = &run->rules[i].copy;
-
-		run->copy_deleted |= copy->text && !find_rule(&list, copy);
-		free(copy->text);
-	}
+	for (i = 0; i < run->scenario->rule_count; i++)
+		if (run->rules[i].copy.text && !find_rule(&list, &run->rules[i].copy))
+			run->copy_deleted = true;
 	rules_free(&list);
 	close_lease(run);
 }

@@ -155,7 +155,7 @@ static bool has_faulted(struct runner *runner)
 	size_t i;
 
 	for (i = 0; run->no_faults && i < run->scenario->rule_count; i++)
-		if (run->scenario->rules[i].rule.action != RF_ACT_SET &&
+		if (run->scenario->rules[i].is_fault &&
 		    run->scenario->rules[i].begin <= elapsed(runner))
 			return true;
 	return run->throughput.faulted || run_rules_have_fired(run);

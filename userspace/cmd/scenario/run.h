@@ -9,8 +9,8 @@
 
 struct source {
 	const char *origin;	/* This is the path or name that the user gave. */
-	char *name;
-	char *text;
+	const char *name;
+	const char *text;
 	size_t len;
 };
 
@@ -94,7 +94,6 @@ struct scenario_run {
 
 /* source.c */
 struct source source_read(const char *path);
-void source_free(struct source *source);
 struct scenario *source_parse(const struct source *source, const struct scenario_inputs *inputs);
 
 /* catalogue.c */
@@ -115,14 +114,10 @@ bool run_rules_have_fired(struct scenario_run *run);
 void run_rule_remove(struct scenario_run *run, size_t index);
 void run_rules_disarm(struct scenario_run *run);
 
-/* view.c */
-void sample_select(const struct scenario *scenario, struct sample *sample);
-
 /* stats.c */
 void stats_open(struct run_stats *stats);
 void stats_sample(struct scenario_run *run);
 void stats_close(struct scenario_run *run);
-void stats_free(struct run_stats *stats);
 
 /* measure_sum.c, measure_recovery.c and measure_throughput.c */
 struct qp_record deltas_total(const struct qp_delta *deltas, size_t count);
@@ -130,7 +125,6 @@ bool qp_was_abandoned(const struct qp_record *qp);
 void recovery_init_history(const struct qp_record *qp, struct qp_history *history, u64 now);
 void recovery_sample(struct recovery *recovery, const struct sample *sample,
 		     const struct sample *last);
-void recovery_free(struct recovery *recovery);
 void throughput_add(struct throughput *throughput, struct traffic_reading reading, bool faulted);
 
 /* report_json.c */

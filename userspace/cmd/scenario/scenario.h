@@ -46,6 +46,7 @@ struct timed_rule {
 	char name[SCENARIO_NAME_MAX];	/* The name is optional, and may be empty. */
 	struct rf_rule rule;
 	struct location location;
+	bool is_fault;			/* A "set" is not: it only prepares for the faults. */
 	u64 begin;
 	u64 end;
 };

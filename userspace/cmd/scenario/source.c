@@ -5,28 +5,20 @@
 /* This reads one byte more than the limit, so that the parser can refuse a longer file. */
 struct source source_read(const char *path)
 {
-	struct source source = { path, checked(strdup(basename(path))) };
+	char *name = checked(strdup(basename(path))), *dot = strrchr(name, '.');
+	char *text = checked(malloc(SCENARIO_BYTES_MAX + 1));
 	FILE *stream = fopen(path, "re");
-	char *dot = strrchr(source.name, '.');
+	size_t len = stream ? fread(text, 1, SCENARIO_BYTES_MAX + 1, stream) : 0;
 
 	if (!stream && errno == ENOENT && !strchr(path, '/'))
 		die(STATUS_USAGE, "'%s' is neither a file nor a scenario in the catalogue; see 'rdmafault scenario list'",
 		    path);
-	source.text = checked(malloc(SCENARIO_BYTES_MAX + 1));
-	if (stream)
-		source.len = fread(source.text, 1, SCENARIO_BYTES_MAX + 1, stream);
 	if (!stream || ferror(stream))
 		die(STATUS_USAGE, "cannot read %s: %s", path, strerror(errno));
 	fclose(stream);
-	if (dot && dot != source.name)
+	if (dot && dot != name)
 		*dot = '\0';
-	return source;
-}
-
-void source_free(struct source *source)
-{
-	free(source->name);
-	free(source->text);
+	return (struct source){ path, name, text, len };
 }
 
 static void print_error_json(const struct source *source, const struct scenario_error *error)

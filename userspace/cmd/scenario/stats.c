@@ -17,14 +17,6 @@ static struct sample sample_take(void)
 	return sample;
 }
 
-/* The first sample shares its list with @stats->before, which stats_free() frees. */
-static void sample_free(const struct run_stats *stats, struct sample *sample)
-{
-	if (sample->list.qps != stats->before.qps || sample->list.sets != stats->before.sets)
-		qps_free(&sample->list);
-	free(sample->history);
-}
-
 void stats_open(struct run_stats *stats)
 {
 	size_t i;
@@ -44,6 +36,56 @@ static struct qp_history *history_find(const struct sample *sample, u64 id)
 	const struct qp_record *qp = qps_find(&sample->list, id);
 
 	return qp ? &sample->history[qp - sample->list.qps] : NULL;
+}
+
+static void select_by_filter(struct sample *sample, const char *filter, size_t selection)
+{
+	struct qp_list list = qps_fetch(filter);
+	size_t i;
+
+	for (i = 0; i < list.count; i++) {
+		struct qp_history *history = history_find(sample, list.qps[i].id);
+
+		if (history)
+			history->selected[selection] = true;
+	}
+	qps_free(&list);
+}
+
+static bool filter_has_state(const char *filter)
+{
+	struct rf_selection selection;
+	struct rf_error error;
+
+	return rf_filter_parse(&selection, filter, strlen(filter), &error) &&
+	       selection.selectors & BIT(RF_SEL_STATE);
+}
+
+/*
+ * A QP stays selected once it has matched, even if a reset clears its peer. Only a filter that
+ * tests the QP's state is matched afresh. Rules with equal filters share one listing.
+ */
+static void sample_select(const struct scenario *scenario, struct sample *sample)
+{
+	static char filters[SCENARIO_ITEMS_MAX][RF_LINE_MAX];
+	size_t count = 0, i, j;
+
+	for (i = 0; i < scenario->rule_count; i++) {
+		rule_print_filter(filters[count], &scenario->rules[i].rule);
+		for (j = 0; strcmp(filters[j], filters[count]) != 0; j++)
+			;
+		if (j == count)
+			select_by_filter(sample, filters[count++], BY_RULES);
+	}
+	for (i = 0; i < scenario->expectation_count; i++) {
+		const char *filter = scenario->expectations[i].filter;
+		bool reselect = filter_has_state(filter);
+
+		for (j = 0; reselect && j < sample->list.count; j++)
+			sample->history[j].selected[i] = false;
+		if (*filter)
+			select_by_filter(sample, filter, i);
+	}
 }
 
 /* Return: whether a QP is new or has changed, so that the selectors must be matched again. */
@@ -219,7 +261,11 @@ void stats_sample(struct scenario_run *run)
 	check_losses(stats, losses);
 	update_sums(stats, run->scenario, &now);
 	recovery_sample(&run->recovery, &now, &stats->last);
-	sample_free(stats, &stats->last);
+	/* The first sample shares its list with @stats->before, which is needed until the end. */
+	if (stats->last.list.qps != stats->before.qps ||
+	    stats->last.list.sets != stats->before.sets)
+		qps_free(&stats->last.list);
+	free(stats->last.history);
 	stats->last = now;
 }
 
@@ -236,11 +282,4 @@ void stats_close(struct scenario_run *run)
 	stats_sample(run);
 	for (i = 0; i < stats->last.list.count; i++)
 		save_if_affected(stats, &stats->last.list.qps[i], &stats->last.history[i]);
-}
-
-void stats_free(struct run_stats *stats)
-{
-	sample_free(stats, &stats->last);
-	qps_free(&stats->before);
-	json_object_put(stats->affected_qps);
 }

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "backend/backend.h"
-#include "model/records.h"
 #include "util/options.h"
 #include "sweep.h"
 
@@ -110,17 +109,16 @@ static void parse_arguments(int argc, char **argv)
 static json_object *sweep_identity(const struct sweep *sweep)
 {
 	json_object *identity = checked(json_object_new_object());
-	json_object *rules = checked(json_object_new_array());
-	json_object *command = checked(json_object_new_array());
+	json_object *rules, *command;
 	size_t i;
 
+	json_add_number(identity, "rdmafault_sweep_journal", JOURNAL_FORMAT);
+	rules = json_add_array(identity, "rules");
 	for (i = 0; i < sweep->rule_count; i++)
 		json_object_array_add(rules, json_object_new_string(sweep->rules[i]));
+	command = json_add_array(identity, "command");
 	for (i = 0; sweep->command[i]; i++)
 		json_object_array_add(command, json_object_new_string(sweep->command[i]));
-	json_add_number(identity, "rdmafault_sweep_journal", JOURNAL_FORMAT);
-	json_object_object_add(identity, "rules", rules);
-	json_object_object_add(identity, "command", command);
 	json_add_string(identity, "setup", sweep->setup);
 	json_add_string(identity, "check", sweep->check);
 	json_add_string(identity, "cleanup", sweep->cleanup);
@@ -140,11 +138,10 @@ static char *default_journal(json_object *identity)
 			     crc32_le(0, (const u8 *)text, strlen(text)));
 }
 
-static int run(int argc, char **argv)
+static int sweep_main(int argc, char **argv)
 {
 	json_object *identity, *entries, *report;
 	bool written;
-	char *journal;
 	int status;
 
 	claim_files(argc, argv);
@@ -152,12 +149,11 @@ static int run(int argc, char **argv)
 	/* A lack of permission must be found now, and not after hours. */
 	backend_check_access();
 	if (config.fail_nth)
-		kernel_let_any_allocation_fail();
+		failslab_allow_all();
 
 	identity = sweep_identity(&config);
-	journal = default_journal(identity);
 	if (!journal_file.name) {
-		journal_file.name = journal;
+		journal_file.name = default_journal(identity);
 		outfiles_claim(OUTFILES(&journal_file), NULL, 0);
 	}
 	entries = journal_open(&journal_file, identity);
@@ -180,16 +176,12 @@ static int run(int argc, char **argv)
 	json_object_put(report);
 	json_object_put(entries);
 	json_object_put(identity);
-	while (config.rule_count)
-		free(config.rules[--config.rule_count]);
-	free(config.rules);
-	free(journal);
 	return written ? status : STATUS_REFUSED;
 }
 
 const struct command command_sweep = {
 	.name = "sweep",
-	.run = run,
+	.run = sweep_main,
 	.options = options,
 	.program = PROGRAM_AFTER_OPTIONS,
 	.summary = "inject a fault at each position in a workload in turn, and report what breaks",

@@ -40,7 +40,7 @@ static void journal_write(json_object *entry)
 	json_object_put(entry);
 }
 
-static const char *boot_id(void)
+static const char *read_boot_id(void)
 {
 	static char id[64];
 
@@ -110,7 +110,7 @@ static void run_recorded(struct sweep_state *state, const char *position, char *
 
 	exit_if_interrupted(state);
 	json_add_string(entry, "begin", position);
-	json_add_string(entry, "boot", boot_id());
+	json_add_string(entry, "boot", read_boot_id());
 	journal_write(entry);
 	set_lab_reboot(position);
 	state->in_trial = true;
@@ -202,7 +202,7 @@ static json_object *trial_result(struct sweep_state *state, const char *rule, bo
 	run_recorded(state, rule, &aimed, 1, &trial);
 	/* The kernel prints many warnings only once per boot, so a repeated trial may lack one. */
 	if (state->warning && !trial.warning)
-		add_problem(trial.problems, "warning", state->warning);
+		add_problem(trial.problems, "warning", "%s", state->warning);
 	result = make_result(rule, trial.problems, trial.fired);
 	json_add_number(result, "matched", trial.matched[0]);
 	json_add_known(result, "status", trial.status >= 0, trial.status);
@@ -219,9 +219,10 @@ static void show_progress(const struct sweep_state *state, json_object *result)
 	bool terminal = isatty(STDERR_FILENO);
 	bool finding = member_is(result, "outcome", "finding");
 
-	fprintf(stderr, "%s[%llu/%llu] %-9s %s%s", terminal ? "\r\033[K" : "", state->positions_tried,
-		number_member(state->plan, "sampled"), string_member(result, "outcome"),
-		string_member(result, "rule"), terminal && !finding ? "" : "\n");
+	fprintf(stderr, "%s[%llu/%llu] %-9s %s%s", terminal ? "\r\033[K" : "",
+		state->positions_tried, number_member(state->plan, "sampled"),
+		string_member(result, "outcome"), string_member(result, "rule"),
+		terminal && !finding ? "" : "\n");
 	fflush(stderr);
 }
 
@@ -263,7 +264,8 @@ static void try_position(struct sweep_state *state, const char *rule, u64 nth)
 	}
 	do {
 		allocation++;
-		result = try_rule(state, format_string("%s alloc %u nth %llu", rule, allocation, nth));
+		result = try_rule(state,
+				  format_string("%s alloc %u nth %llu", rule, allocation, nth));
 	} while (json_object_get_boolean(member(result, "fired")));
 	/* The last trial reached the call but had no allocation left to fail, which is a pass. */
 	if (number_member(result, "matched") >= nth && member_is(result, "outcome", "unreached"))
@@ -310,7 +312,7 @@ static void resume(struct sweep_state *state, json_object *entries)
 		/*
 		 * If the boot ID is unchanged, the sweep was killed but the machine did not crash.
 		 */
-		state->crashed = member_is(entry, "boot", boot_id()) ? NULL :
+		state->crashed = member_is(entry, "boot", read_boot_id()) ? NULL :
 				string_member(entry, "begin");
 		cleaned = member(entry, "plan") ||
 			  json_object_get_boolean(member(entry, "cleaned"));

@@ -113,8 +113,8 @@ void report_tap(json_object *report, FILE *stream)
 
 	fprintf(stream, "TAP version 13\n1..%zu\n", count + tried_nothing);
 	for_each_element(result, i, results) {
-		fprintf(stream, "%sok %zu - %s%s\n", outcome_is(result, "finding") ? "not " : "", i + 1,
-			string_member(result, "rule"),
+		fprintf(stream, "%sok %zu - %s%s\n", outcome_is(result, "finding") ? "not " : "",
+			i + 1, string_member(result, "rule"),
 			outcome_is(result, "unreached") ? " # SKIP not reached" : "");
 		print_problems(stream, "# ", result);
 	}

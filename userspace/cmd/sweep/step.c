@@ -21,7 +21,7 @@ static volatile sig_atomic_t group_to_interrupt;
 /* This function is async-signal-safe. */
 void die_by_signal(int number)
 {
-	kernel_restore_knobs();
+	failslab_restore();
 	signal(number, SIG_DFL);
 	raise(number);
 }

@@ -49,7 +49,7 @@ void trial_run(const struct sweep *sweep, char *const *rules, size_t count, bool
 	       struct trial *trial);
 bool trial_clean_up(const struct sweep *sweep);
 void trial_free(struct trial *trial);
-void add_problem(json_object *problems, const char *kind, const char *detail);
+__printf(3, 4) void add_problem(json_object *problems, const char *kind, const char *format, ...);
 
 /* step.c */
 /* This signal interrupted the sweep, unless it is 0. */
@@ -58,14 +58,13 @@ void steps_begin(void);
 int step_run(char *const *argv, int output, u64 timeout, bool interruptible);
 void die_by_signal(int number);
 
-/* kernel.c */
+/* kernel_log.c */
 void kernel_log_skip(void);
 char *kernel_log_find_warning(void);
-void kernel_let_any_allocation_fail(void);
-void kernel_restore_knobs(void);
 
-/* resources.c. A census is an object of counts, keyed by "TYPE of OWNER". */
-char *resources_list_new(json_object *counts);
+/* failslab.c */
+void failslab_allow_all(void);
+void failslab_restore(void);
 
 /* journal.c */
 extern const struct outfile_kind journal_kind;

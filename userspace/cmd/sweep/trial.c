@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "backend/backend.h"
 #include "backend/lease.h"
 #include "sweep.h"
 
@@ -12,19 +13,17 @@
 /* This is set while the command's rules are armed. */
 static struct lease *armed;
 
-void add_problem(json_object *problems, const char *kind, const char *detail)
+void add_problem(json_object *problems, const char *kind, const char *format, ...)
 {
 	json_object *problem = json_append_object(problems);
+	va_list args;
+	char *detail;
 
+	va_start(args, format);
+	detail = vformat_string(format, args);
+	va_end(args);
 	json_add_string(problem, "kind", kind);
 	json_add_string(problem, "detail", detail);
-}
-
-/* This frees @detail, which is NULL if there is no problem. */
-static void trial_add_problem(struct trial *trial, const char *kind, char *detail)
-{
-	if (detail)
-		add_problem(trial->problems, kind, detail);
 	free(detail);
 }
 
@@ -36,8 +35,8 @@ static int run_step(const struct sweep *sweep, struct trial *trial, const char *
 
 	trial->stuck = status == STEP_STUCK;
 	if (status < 0)
-		trial_add_problem(trial, "hang", format_string("%s did not exit within --timeout%s", name,
-							       trial->stuck ? ", and cannot be killed" : ""));
+		add_problem(trial->problems, "hang", "%s did not exit within --timeout%s", name,
+			    trial->stuck ? ", and cannot be killed" : "");
 	return status;
 }
 
@@ -49,8 +48,8 @@ static bool run_hook(const struct sweep *sweep, struct trial *trial, const char 
 	int status = script && !trial->stuck ? run_step(sweep, trial, name, argv, output) : 0;
 
 	if (status > 0)
-		trial_add_problem(trial, name + strlen("--"),
-				  format_string("%s exited with status %d", name, status));
+		add_problem(trial->problems, name + strlen("--"), "%s exited with status %d", name,
+			    status);
 	return !status;
 }
 
@@ -83,17 +82,35 @@ static void run_command(const struct sweep *sweep, char *const *rules, size_t co
 	rules_free(&list);
 }
 
-static char *find_leaks(json_object *counts)
+/* This lists the RDMA resources in excess of @before, such as "1 cq of nvme_rdma". */
+static void list_new_resources(struct rf_text *text, json_object *before)
+{
+	json_object *now = resources_count();
+
+	json_object_object_foreach(now, key, count)
+		if (json_object_get_uint64(count) > number_member(before, key))
+			rf_text_add(text, "%s%llu %s", text->len ? ", " : "",
+				    json_object_get_uint64(count) - number_member(before, key),
+				    key);
+	json_object_put(now);
+}
+
+static void check_leaks(struct trial *trial, json_object *before)
 {
 	u64 deadline = monotonic_ns() + SETTLE_NS;
-	char *leaked;
+	char list[512];
 
-	while ((leaked = resources_list_new(counts)) && monotonic_ns() < deadline &&
-	       !sweep_signal) {
-		free(leaked);
+	for (;;) {
+		struct rf_text text = rf_text_in(list, sizeof(list));
+
+		list_new_resources(&text, before);
+		if (!text.len)
+			return;
+		if (monotonic_ns() >= deadline || sweep_signal)
+			break;
 		usleep(SETTLE_STEP_US);
 	}
-	return leaked;
+	add_problem(trial->problems, "leak", "%s", list);
 }
 
 static char *read_tail(int fd)
@@ -112,7 +129,8 @@ static int trial_begin(struct trial *trial)
 	int output = memfd_create("output", MFD_CLOEXEC);
 
 	if (output < 0)
-		die(STATUS_REFUSED, "cannot create a file for the command's output: %s", strerror(errno));
+		die(STATUS_REFUSED, "cannot create a file for the command's output: %s",
+		    strerror(errno));
 	*trial = (struct trial){ .problems = checked(json_object_new_array()) };
 	return output;
 }
@@ -133,17 +151,17 @@ void trial_run(const struct sweep *sweep, char *const *rules, size_t count, bool
 	if (run_hook(sweep, trial, "--setup", sweep->setup, output)) {
 		run_command(sweep, rules, count, trial, output);
 		if (trial->status > 0 && !(may_fail && trial->fired))
-			trial_add_problem(trial, "command",
-					  format_string("the command exited with status %d", trial->status));
+			add_problem(trial->problems, "command", "the command exited with status %d",
+				    trial->status);
 		run_hook(sweep, trial, "--check", sweep->check, output);
 	}
 	trial->cleaned = !trial->stuck &&
 			 run_hook(sweep, trial, "--cleanup", sweep->cleanup, output);
 	if (!trial->stuck)
-		trial_add_problem(trial, "leak", find_leaks(counts));
+		check_leaks(trial, counts);
 	trial->warning = kernel_log_find_warning();
 	if (trial->warning)
-		add_problem(trial->problems, "warning", trial->warning);
+		add_problem(trial->problems, "warning", "%s", trial->warning);
 
 	trial->output = read_tail(output);
 	close(output);

@@ -110,7 +110,7 @@ def port_without_counters_is_null_not_zero():
     client = traffic.stats()[0][0]
     equal([client['source'], client['scope'], figures(client)], ['none', 'qp', {}])
     contains(rdmafault('watch', '--once', '-i', '10ms', '--max-snapshots', 0).stderr,
-             'cannot be judged')
+             'cannot be checked')
 
 
 @test(slow_on_debug=True)

@@ -63,7 +63,7 @@ def breach_is_saved_and_runs_the_command():
     equal(snapshot['port_delta']['retransmits']['rnr'], 3)
 
     line, = text.stop_for_text(status=3).splitlines()
-    contains(line, f'breach rxe0/1 lqpn {client["lqpn"]}', r'\x1b[2J', 'RNR retries a second')
+    contains(line, f'breach rxe0/1 lqpn {client["lqpn"]}', r'\x1b[2J', 'RNR retransmits per second')
     equal([quiet.stop(), list(quiet.folder.iterdir())], [[], []])
 
 

@@ -2,7 +2,7 @@
 #ifndef RF_BACKEND_BYSTANDERS_H
 #define RF_BACKEND_BYSTANDERS_H
 
-#include "model/records.h"
+#include "model/qp_fields.h"
 
 /* The processes and kernel consumers outside our command that one rule hits. */
 struct bystanders {

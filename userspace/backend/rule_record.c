@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "library.h"
 #include "netlink.h"
-#include "model/records.h"
+#include "model/rule.h"
 
 struct fetch {
 	struct rule_list list;

@@ -115,16 +115,15 @@ static bool any_qp_has(const struct run *run, int counter)
 	return false;
 }
 
-static void report_qps(const struct run *run, void (*begin)(struct table *table),
-		       void (*add)(struct table *table, const struct qp_record *qp))
+static void report_qps(const struct run *run, enum qp_output output)
 {
 	struct table table;
 	size_t i;
 
 	fputc('\n', stderr);
-	begin(&table);
+	qp_table_begin(&table, output);
 	for (i = 0; i < min(run->touched.count, QP_ROWS_MAX); i++)
-		add(&table, &run->touched.qps[i]);
+		qp_table_add(&table, output, &run->touched.qps[i]);
 	table_print(&table, stderr);
 }
 
@@ -136,9 +135,9 @@ static void report_text(const struct run *run)
 	if (!run->touched.count)
 		return;
 	if (any_qp_has(run, RDMAFAULT_C_POSTS))
-		report_qps(run, qp_verbs_table_begin, qp_verbs_table_add);
+		report_qps(run, QP_VERBS_TABLE);
 	if (any_qp_has(run, RDMAFAULT_C_RETRANSMITS) || !any_qp_has(run, RDMAFAULT_C_POSTS))
-		report_qps(run, qp_table_begin, qp_table_add);
+		report_qps(run, QP_WIRE_TABLE);
 	if (run->touched.count > QP_ROWS_MAX)
 		fprintf(stderr, "and %zu more QPs, which -j lists\n",
 			run->touched.count - QP_ROWS_MAX);

@@ -5,8 +5,7 @@
 #include "backend/control.h"
 #include "util/loop.h"
 
-static void (*begin_table)(struct table *table) = qp_table_begin;
-static void (*add_row)(struct table *table, const struct qp_record *qp) = qp_table_add;
+static enum qp_output columns = QP_WIRE_TABLE;
 
 static void show_once(const struct qp_list *list)
 {
@@ -19,9 +18,9 @@ static void show_once(const struct qp_list *list)
 		json_end_array(list->count);
 		return;
 	}
-	begin_table(&table);
+	qp_table_begin(&table, columns);
 	for (i = 0; i < list->count; i++)
-		add_row(&table, &list->qps[i]);
+		qp_table_add(&table, columns, &list->qps[i]);
 	table_print(&table, stdout);
 }
 
@@ -41,7 +40,7 @@ static void show_sample(const struct qp_list *list, const struct qp_list *earlie
 	size_t i;
 
 	if (!json_output)
-		begin_table(&table);
+		qp_table_begin(&table, columns);
 	for (i = 0; i < list->count; i++) {
 		const struct qp_record *qp = &list->qps[i];
 		struct qp_record since = qp_since(qp, earlier);
@@ -51,7 +50,7 @@ static void show_sample(const struct qp_list *list, const struct qp_list *earlie
 		if (json_output)
 			print_sample_json(qp, &since, now);
 		else
-			add_row(&table, &since);
+			qp_table_add(&table, columns, &since);
 	}
 	if (!json_output) {
 		printf("%s%s\n", earlier->count ? "\n" : "", clock_text(now));
@@ -98,8 +97,7 @@ static int stat_show(int argc, char **argv)
 		} else if (option == 'c') {
 			count = parse_count_argument("--count", optarg, 1);
 		} else if (option == 'v') {
-			begin_table = qp_verbs_table_begin;
-			add_row = qp_verbs_table_add;
+			columns = QP_VERBS_TABLE;
 		} else {
 			die_bad_option(option, argv);
 		}

@@ -1,25 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Looking QPs up, and the differences and sums of their counts. */
-#include "records.h"
+/* These look QPs up, and compute the differences and sums of their counts. */
+#include "qp.h"
 
 bool qps_ignore_resets;
-
-const struct driver_counter_name driver_counters[DRIVER_COUNTERS] = {
-	[DRIVER_ADAPTIVE_RETRANSMITS] = {
-		"adaptive_retransmits", "Retransmissions made before the ACK timeout had passed" },
-	[DRIVER_OUT_OF_BUFFER] = { "out_of_buffer", "Requests that found no receive posted" },
-	[DRIVER_OUT_OF_SEQUENCE] = { "out_of_sequence", "Requests that arrived after a gap" },
-	[DRIVER_RETRIES_EXCEEDED] = { "retries_exceeded", "QPs that used up retry_cnt" },
-	[DRIVER_RNR_RETRIES_EXCEEDED] = { "rnr_retries_exceeded", "QPs that used up rnr_retry" },
-	[DRIVER_ICRC_ERRORS] = { "icrc_errors", "Packets received with a bad ICRC" },
-	[DRIVER_LINK_ERRORS] = { "link_errors", "Frames or symbols damaged on the link" },
-	[DRIVER_LINK_DOWNS] = { "link_downs", "Times that the link went down" },
-	[DRIVER_DISCARDS] = { "discards", "Packets that the port itself discarded" },
-	[DRIVER_PAUSES_RECEIVED] = { "pauses_received", "Pause and PFC frames received" },
-	[DRIVER_PAUSES_SENT] = { "pauses_sent", "Pause and PFC frames sent" },
-	[DRIVER_TRANSMIT_WAITS] = {
-		"transmit_waits", "Ticks in which an InfiniBand port had data and could not send" },
-};
 
 void qps_free(struct qp_list *list)
 {
@@ -39,7 +22,6 @@ void qps_free(struct qp_list *list)
 	free(list->sets);
 }
 
-/* For qsort() and tsearch(). */
 int qp_compare_ids(const void *first, const void *second)
 {
 	const struct qp_record *a = first, *b = second;
@@ -84,7 +66,7 @@ const struct qp_record *qps_set_of(const struct qp_list *list, const struct qp_r
 	return NULL;
 }
 
-/* Return: the driver's counts for a whole port, also where packets are seen; or NULL. */
+/* Return: the driver's counts for a whole port, even if its packets are seen, or NULL. */
 const struct qp_record *qps_port(const struct qp_list *list, const char *link)
 {
 	return qps_set_of(list, &(struct qp_record){
@@ -108,14 +90,14 @@ static bool was_reset(const struct qp_record *qp, const struct qp_record *before
 	return qp->resets != before->resets && !qps_ignore_resets;
 }
 
-/* A driver's counter may wrap at 32 bits, or be cleared, by itself. */
+/* A driver's counter can decrease: it may wrap at 32 bits, or be cleared. */
 static void subtract(u64 *value, u64 earlier)
 {
 	if (*value >= earlier)
 		*value -= earlier;
 }
 
-/* A copy that shares the QP's strings, and counts only from @earlier on. For a set too. */
+/* Return: a copy of a QP or a set that counts only from @earlier on. It shares the strings. */
 struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earlier)
 {
 	const struct qp_record *before = qps_find(earlier, qp->id), *set = qps_set_of(earlier, qp);
@@ -135,12 +117,6 @@ struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earl
 	if (before && before->resets == qp->resets)
 		rtt_subtract(&since.rtt, &before->rtt);
 	return since;
-}
-
-/* Return: whether @qp is, or its counts are part of, one of the shared sets in @counted. */
-static bool is_covered(const struct qp_list *counted, const struct qp_record *qp)
-{
-	return qps_port(counted, qp->link) || qps_set_of(counted, qp);
 }
 
 void qp_add(struct qp_record *total, const struct qp_record *qp, bool without_packets)
@@ -172,7 +148,7 @@ static void add_unused(struct qp_record *total, const struct qp_record *qp)
 	}
 }
 
-/* The sum of the QPs' counts, in which a count that several share is taken once. */
+/* Return: the sum of the QPs' counts. A count that several QPs share is added once. */
 struct qp_record qps_total(const struct qp_list *list)
 {
 	struct qp_record total = {};
@@ -180,19 +156,19 @@ struct qp_record qps_total(const struct qp_list *list)
 	const struct qp_record *qp;
 	int scope;
 
-	/* The widest first: a port's counts include those of all its QPs. */
+	/* The widest scope goes first, because a port's counts include those of all its QPs. */
 	for (scope = SCOPE_PORT; scope >= SCOPE_QP; scope--) {
 		for (qp = list->qps; qp < list->qps + list->count; qp++) {
 			bool covered;
 
 			if ((int)qp->scope != scope)
 				continue;
-			/* Its port's counts would hide what other QPs' packets tell. */
+			/* Its port's counts would replace the other QPs' exact counts. */
 			if (qp->unused) {
 				add_unused(&total, qp);
 				continue;
 			}
-			covered = is_covered(&counted, qp);
+			covered = qps_port(&counted, qp->link) || qps_set_of(&counted, qp);
 			qp_add(&total, qp, covered);
 			if (covered || scope == SCOPE_QP)
 				continue;
@@ -204,7 +180,7 @@ struct qp_record qps_total(const struct qp_list *list)
 	return total;
 }
 
-/* Return: how many QPs have only @set's counts, but for those that @earlier has as closed. */
+/* Return: how many QPs share @set's counts, except those that were already closed in @earlier. */
 size_t qps_sharing(const struct qp_list *list, const struct qp_record *set,
 		   const struct qp_list *earlier)
 {
@@ -241,7 +217,7 @@ bool qp_is_in_error(const struct qp_record *qp)
 	return is_in_state(qp, RDMAFAULT_STATE_ERR);
 }
 
-/* Its own, and not those that a driver counts for its port. */
+/* The packets that a driver counts for the QP's whole port do not count here. */
 bool qp_has_packets(const struct qp_record *qp)
 {
 	return !qp->no_wire && (qp->counters.value[RDMAFAULT_C_TX_PACKETS] ||
@@ -257,8 +233,8 @@ bool qp_may_have_traffic(const struct qp_record *qp)
 }
 
 /*
- * Enough to ask whether a rule can reach the QP. The module does not list its SRQ or
- * event handlers; the module's own notes name what those rule out.
+ * Return: enough to check whether a rule can reach the QP. The module does not list a QP's SRQ
+ * or event handlers, so they are assumed to exist. It warns by itself where one is missing.
  */
 struct rf_qp_info qp_subject(const struct qp_record *qp, enum rdmafault_transport transport)
 {

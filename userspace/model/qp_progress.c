@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* One QP's stalls and recoveries, where both the module and the library know of it. */
-#include "records.h"
+/* This merges a QP's stalls and recoveries from the module and from the library. */
+#include "qp.h"
 
-/* Of two times, either of which may be 0 for none. */
+/* Either time may be 0, which means none. */
 static void take_earlier(u64 *ours, const u64 *theirs, enum rdmafault_progress which)
 {
 	if (theirs[which] && (!ours[which] || theirs[which] < ours[which]))
@@ -18,7 +18,7 @@ static void merge_timing(struct qp_record *record, const u64 *theirs)
 {
 	u64 *ours = record->progress;
 
-	/* Packets are the finer measure, where they are seen. */
+	/* Where the module sees the packets, they are a finer measure than completions. */
 	if (!record->timed || record->no_wire)
 		ours[RDMAFAULT_P_CARRIED] = theirs[RDMAFAULT_P_CARRIED];
 	take_earlier(ours, theirs, RDMAFAULT_P_FIRST_PROGRESS);
@@ -37,10 +37,10 @@ static void merge_timing(struct qp_record *record, const u64 *theirs)
 
 /**
  * qp_add_progress() - add what the library knows of a QP to its record
- * @record: the module's, or a new one
- * @lifetime: the library's
- * @progress: the library's; NULL if no rule there has selected the QP
- * @current: a rule still selects it, so a wait that @progress shows has not ended unseen
+ * @record: the module's record, or a new one
+ * @lifetime: the QP's lifetime as the library saw it
+ * @progress: the library's timing, or NULL if no rule there has selected the QP
+ * @current: a rule still selects the QP, so a wait that @progress shows is still going on
  */
 void qp_add_progress(struct qp_record *record, const struct rf_lifetime *lifetime,
 		     const struct rf_progress *progress, bool current)

@@ -13,7 +13,7 @@ u64 rtt_samples(const struct rf_rtt *rtt)
 	return samples;
 }
 
-/* The last bucket has no end, but the sum tells what the mean of its samples is at least. */
+/* The last bucket has no upper bound, but the sum gives a lower bound for its samples' mean. */
 static u64 mean_of_longest(const struct rf_rtt *rtt)
 {
 	u64 rest = rtt->sum;
@@ -24,7 +24,7 @@ static u64 mean_of_longest(const struct rf_rtt *rtt)
 	return rtt->buckets[LAST] ? rest / rtt->buckets[LAST] : 0;
 }
 
-/* Takes a bucket's samples to be spread evenly over it. Return: 0 without samples. */
+/* This assumes that samples are spread evenly within a bucket. Return: 0 without samples. */
 u64 rtt_percentile(const struct rf_rtt *rtt, double percent)
 {
 	double rank = (double)rtt_samples(rtt) * percent / 100;
@@ -41,7 +41,7 @@ u64 rtt_percentile(const struct rf_rtt *rtt, double percent)
 	return 0;
 }
 
-/* Not the ones that share a bucket with @ns, unless it is the last and their mean is above. */
+/* The bucket that holds @ns counts only if it is the last one and its mean is above @ns. */
 u64 rtt_samples_above(const struct rf_rtt *rtt, u64 ns)
 {
 	u64 samples = 0;
@@ -67,7 +67,7 @@ void rtt_merge(struct rf_rtt *rtt, const struct rf_rtt *more)
 	rtt->sum = (rtt->sum + more->sum) >> halve;
 }
 
-/* Leaves it whole if it was started afresh in between. */
+/* @rtt stays unchanged if the histogram was restarted after @earlier. */
 void rtt_subtract(struct rf_rtt *rtt, const struct rf_rtt *earlier)
 {
 	int i;

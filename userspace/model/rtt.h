@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What a histogram of round-trip times tells. Times are in nanoseconds. */
+/* These evaluate a histogram of round-trip times. All times are in nanoseconds. */
 #ifndef RF_MODEL_RTT_H
 #define RF_MODEL_RTT_H
 

@@ -71,6 +71,15 @@ void rule_print_filter(char filter[RF_LINE_MAX], const struct rf_rule *rule)
 	}
 }
 
+size_t rules_count_active(const struct rule_list *list)
+{
+	size_t count = 0, i;
+
+	for (i = 0; i < list->count; i++)
+		count += !list->rules[i].expired;
+	return count;
+}
+
 void rules_free(struct rule_list *list)
 {
 	size_t i;

@@ -131,6 +131,15 @@ char *escaped(const char *untrusted)
 	return text.buf;
 }
 
+char *upper_case(char *text)
+{
+	char *c;
+
+	for (c = text; *c; c++)
+		*c = (char)toupper((u8)*c);
+	return text;
+}
+
 /* Return: one line. A rule may be one argument or many, and may contain line breaks. */
 char *join_words(int count, char **words)
 {

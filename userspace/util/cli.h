@@ -57,6 +57,7 @@ void *grown(void *array, size_t count, size_t size);
 __printf(1, 2) char *format_string(const char *format, ...);
 __printf(1, 0) char *vformat_string(const char *format, va_list args);
 char *escaped(const char *untrusted);
+char *upper_case(char *text);	/* This converts @text in place, and returns it. */
 char *join_words(int count, char **words);
 
 int run_subcommand(const struct command *table, int argc, char **argv);

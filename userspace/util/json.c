@@ -50,6 +50,11 @@ json_object *json_new_known(bool known, u64 number)
 	return known ? checked(json_object_new_uint64(number)) : NULL;
 }
 
+json_object *json_new_bool(bool value)
+{
+	return checked(json_object_new_boolean(value));
+}
+
 void json_add_string(json_object *object, const char *key, const char *untrusted)
 {
 	json_object_object_add(object, key, json_new_string(untrusted));
@@ -104,7 +109,7 @@ void json_add_decimal(json_object *object, const char *key, double number)
 
 void json_add_bool(json_object *object, const char *key, bool value)
 {
-	json_object_object_add(object, key, checked(json_object_new_boolean(value)));
+	json_object_object_add(object, key, json_new_bool(value));
 }
 
 /* Adds the key "time", in seconds since the epoch, to the microsecond. */

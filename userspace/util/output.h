@@ -28,6 +28,7 @@ const char *clock_text(u64 ns);
 /* A string that is NULL, and a number that is not known, become null. */
 json_object *json_new_string(const char *untrusted);
 json_object *json_new_known(bool known, u64 number);
+json_object *json_new_bool(bool value);
 void json_add_string(json_object *object, const char *key, const char *untrusted);
 void json_add_number(json_object *object, const char *key, u64 number);
 void json_add_known(json_object *object, const char *key, bool known, u64 number);

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Running the user's program, and outliving the signals that are meant for it. */
-#include <errno.h>
+/* These start children, and pass the user's program the signals that are meant for it. */
 #include <fcntl.h>
-#include <signal.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -49,20 +47,20 @@ int shell_status(int wait_status)
 					STATUS_SIGNALLED + WTERMSIG(wait_status);
 }
 
-/* Its end, and those that ask it to end. The caller blocks them, and waits for them. */
+/* The caller blocks these signals and waits for them. They report or request the program's end. */
 void program_signals(sigset_t *signals)
 {
 	static const int handled[] = { SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM };
 	size_t i;
 
-	/* Ignored, it would have the kernel reap the program, and lose its status. */
+	/* If SIGCHLD were ignored, the kernel would reap the program and discard its status. */
 	signal(SIGCHLD, SIG_DFL);
 	sigemptyset(signals);
 	for (i = 0; i < ARRAY_SIZE(handled); i++)
 		sigaddset(signals, handled[i]);
 }
 
-/* The terminal's own signals have reached the child already. */
+/* A signal from the terminal has reached the child already, so it is not passed on. */
 void program_pass_signal(pid_t child, const siginfo_t *info)
 {
 	if (info->si_signo != SIGCHLD && info->si_code != SI_KERNEL)
@@ -89,7 +87,7 @@ static int wait_for(pid_t child, const sigset_t *signals, void (*tick)(void *), 
 	}
 }
 
-/* Exits as a shell would if it cannot start. */
+/* If the program cannot start, this exits with the status that a shell would give. */
 pid_t program_start(char **argv, const sigset_t *childs_mask)
 {
 	pid_t child;
@@ -106,7 +104,7 @@ pid_t program_start(char **argv, const sigset_t *childs_mask)
 	return child;
 }
 
-/* Return: its status as a shell would give it. */
+/* Return: the program's status as a shell would give it. */
 int program_run(char **argv, void (*tick)(void *context), void *context)
 {
 	sigset_t signals, original;

@@ -3,7 +3,8 @@
 #ifndef RF_BACKEND_COMMON_TYPES_H
 #define RF_BACKEND_COMMON_TYPES_H
 
-#include "model/records.h"
+#include "model/qp_fields.h"
+#include "model/totals.h"
 
 /* This is a port of an RDMA device, or a netdev that is watched in line. */
 struct link_record {

@@ -3,7 +3,7 @@
 #ifndef RF_BACKEND_DRIVER_DRIVER_H
 #define RF_BACKEND_DRIVER_DRIVER_H
 
-#include "model/records.h"
+#include "model/qp.h"
 
 /* A counter under its name in counters.map. A file is read only if the map asks for it. */
 struct reading {

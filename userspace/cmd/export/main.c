@@ -42,7 +42,7 @@ static void export_once(void)
 		exit(STATUS_REFUSED);
 }
 
-/* Each round in a child: one that fails, as when the module is unloaded, does not end the rest. */
+/* Each round runs in a child, so that a failure, such as an unloaded module, ends only that one. */
 static void export_repeatedly(void)
 {
 	u64 deadline = monotonic_ns() + export.interval;
@@ -96,7 +96,6 @@ static int run(int argc, char **argv)
 	if (export.interval)
 		export_repeatedly();
 	outfile_close(&export.file);
-	free(export.filter);
 	return 0;
 }
 
@@ -108,10 +107,11 @@ const struct command command_export = {
 "Usage: rdmafault export [FILE] [--interval TIME] [--per-qp [SELECTOR...] [--max-qps N]]\n"
 "\n"
 "Writes each link's counters in Prometheus's text format, to standard output or to\n"
-"FILE, which is replaced in one step, as node_exporter's textfile collector needs.\n"
-"They do not go down when a QP closes or 'stat reset' is run. The label 'source' is\n"
-"'wire' for counts from the packets and 'driver' for the driver's own; a Soft-RoCE\n"
-"link has both. Without the module, only the driver's are written.\n",
+"FILE. FILE is replaced atomically, as node_exporter's textfile collector requires.\n"
+"The counters do not decrease when a QP closes or after 'stat reset'. The label\n"
+"'source' is 'wire' for counts from the packets and 'driver' for the driver's own\n"
+"counts; a Soft-RoCE link has both. Without the module, only the driver's counts are\n"
+"written. The selectors are those of 'stat show'.\n",
 	.options = options,
 	.help_end =
 "Example:\n"

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The metrics. Their names and labels are a contract: Documentation/monitoring.md. */
+/* The names and labels of the metrics are a contract, which Documentation/monitoring.md states. */
 #include "backend/backend.h"
-#include "core/counters.h"
 #include "metrics.h"
 
-/* Counts, and the labels that say whose they are. */
 struct series {
 	const struct qp_record *counts;
 	char *labels;
@@ -16,45 +14,42 @@ struct series_list {
 	size_t count;
 };
 
-/* A metric's heading waits for its first sample. */
-struct metric {
+/* Samples go to this metric. Its HELP and TYPE lines are printed with its first sample. */
+static struct {
 	FILE *out;
 	char name[96];
 	const char *type;
 	const char *help;
-};
+} metric;
 
-static __printf(4, 5) struct metric metric_named(FILE *out, const char *type, const char *help,
-						 const char *format, ...)
-{
-	struct metric metric = { .out = out, .type = type, .help = help };
-	struct rf_text name = rf_text_in(metric.name, sizeof(metric.name));
-	va_list args;
-
-	va_start(args, format);
-	rf_text_add(&name, "rdmafault_");
-	rf_text_vadd(&name, format, args);
-	va_end(args);
-	return metric;
-}
-
-/* @format gives what follows the name. */
-static __printf(2, 3) void sample(struct metric *metric, const char *format, ...)
+static __printf(3, 4) void metric_begin(const char *type, const char *help, const char *format, ...)
 {
 	va_list args;
 
-	if (metric->help)
-		fprintf(metric->out, "# HELP %s %s.\n# TYPE %s %s\n", metric->name, metric->help,
-			metric->name, metric->type);
-	metric->help = NULL;
-	fputs(metric->name, metric->out);
+	metric.type = type;
+	metric.help = help;
 	va_start(args, format);
-	vfprintf(metric->out, format, args);
+	vsnprintf(metric.name, sizeof(metric.name), format, args);
 	va_end(args);
-	fputc('\n', metric->out);
 }
 
-/* Valid until the next call. */
+/* @format gives what follows the metric's name. */
+static __printf(1, 2) void sample(const char *format, ...)
+{
+	va_list args;
+
+	if (metric.help)
+		fprintf(metric.out, "# HELP rdmafault_%s %s.\n# TYPE rdmafault_%s %s\n", metric.name,
+			metric.help, metric.name, metric.type);
+	metric.help = NULL;
+	fprintf(metric.out, "rdmafault_%s", metric.name);
+	va_start(args, format);
+	vfprintf(metric.out, format, args);
+	va_end(args);
+	fputc('\n', metric.out);
+}
+
+/* The next call overwrites the result. */
 static const char *seconds(u64 ns)
 {
 	static char text[32];
@@ -83,29 +78,29 @@ static void put_label(FILE *out, const char *name, const char *text)
 	fputc('"', out);
 }
 
-/* From the QP's JSON, which is valid UTF-8. NULL ends the keys. The caller frees the result. */
-static char *labels_of(const struct qp_record *qp, const char *const *keys)
+/* The values come from JSON, which has made them valid UTF-8. The caller frees the result. */
+static char *labels_of(const struct qp_record *qp, enum qp_output output)
 {
-	json_object *object = qp_json(qp);
+	json_object *object = qp_add_json(checked(json_object_new_object()), qp, output);
 	char *labels;
 	size_t len;
 	FILE *out = checked(open_memstream(&labels, &len));
 
-	for (; *keys; keys++)
-		put_label(out, *keys, string_member(object, *keys));
+	json_object_object_foreach(object, key, value)
+		put_label(out, key, json_object_get_string(value));
 	fclose(out);
 	json_object_put(object);
 	return labels;
 }
 
-/* Takes over @labels. */
+/* The list frees @labels. */
 static void add_series(struct series_list *list, const struct qp_record *counts, char *labels)
 {
 	list->series = grown(list->series, list->count, sizeof(*list->series));
 	list->series[list->count++] = (struct series){ counts, labels };
 }
 
-static void print_counter(struct metric *metric, const struct series *series, int counter)
+static void print_counter(const struct series *series, int counter)
 {
 	const struct rf_counter_info *info = &rf_counter_info[counter];
 	const struct qp_record *qp = series->counts;
@@ -114,7 +109,7 @@ static void print_counter(struct metric *metric, const struct series *series, in
 	char more[128];
 	struct rf_text text = rf_text_in(more, sizeof(more));
 
-	/* A QP does not repeat what it shares, nor list the statuses that it never had. */
+	/* A QP has no series for the counts that it shares, or for statuses that it never had. */
 	if (!qp->measured[counter] ||
 	    (qp->id && ((of_packets && qp->scope != SCOPE_QP) ||
 			(!of_packets && rf_counter_is_sparse(counter) && !value))))
@@ -124,16 +119,15 @@ static void print_counter(struct metric *metric, const struct series *series, in
 	if (info->label)
 		rf_text_add(&text, ",%s=\"%s\"", info->label, rf_counter_name(counter));
 	if (info->is_time)
-		sample(metric, "{%s%s} %s", series->labels, more, seconds(value));
+		sample("{%s%s} %s", series->labels, more, seconds(value));
 	else
-		sample(metric, "{%s%s} %llu", series->labels, more, value);
+		sample("{%s%s} %llu", series->labels, more, value);
 }
 
-/* Frees the list too. */
-static void print_series(FILE *out, struct series_list *list)
+/* This also frees the list. */
+static void print_series(struct series_list *list)
 {
 	const struct series *series, *end = list->series + list->count;
-	struct metric metric;
 	int id, i;
 
 	rf_for_each_counter(id) {
@@ -141,47 +135,44 @@ static void print_series(FILE *out, struct series_list *list)
 
 		if (id != info->first || info->may_decrease)
 			continue;
-		metric = metric_named(out, "counter", info->help, "%s%s_total", list->prefix,
-				      info->metric ?: info->name);
+		metric_begin("counter", info->help, "%s%s_total", list->prefix,
+			     info->metric ?: info->name);
 		for (series = list->series; series < end; series++)
 			for (i = 0; i < info->count; i++)
-				print_counter(&metric, series, id + i);
+				print_counter(series, id + i);
 	}
 	for (i = 0; i < DRIVER_COUNTERS; i++) {
-		metric = metric_named(out, "counter", driver_counters[i].meaning,
-				      "%sdriver_%s_total", list->prefix, driver_counters[i].name);
+		metric_begin("counter", driver_counters[i].meaning, "%sdriver_%s_total",
+			     list->prefix, driver_counters[i].name);
 		for (series = list->series; series < end; series++)
 			if (series->counts->driver.measured[i] &&
 			    (!series->counts->id || series->counts->scope == SCOPE_QP))
-				sample(&metric, "{%s} %llu", series->labels,
-				       series->counts->driver.value[i]);
+				sample("{%s} %llu", series->labels, series->counts->driver.value[i]);
 	}
 	for (series = list->series; series < end; series++)
 		free(series->labels);
 	free(list->series);
 }
 
-/* With a bucket for each power of two. The last of the module's has no upper end. */
-static void print_rtt(struct metric *metric, const struct link_totals *link, const char *labels)
+/* There is one bucket for each power of two. The module's last bucket has no upper bound. */
+static void print_rtt(const struct link_totals *link, const char *labels)
 {
 	u64 samples = 0;
 	u32 i;
 
 	for (i = 0; i < RDMAFAULT_RTT_BUCKETS; i++) {
 		if (i && !(i % RF_RTT_STEPS))
-			sample(metric, "_bucket{%s,le=\"%s\"} %llu", labels,
-			       seconds(rf_rtt_bucket_start(i)), samples);
+			sample("_bucket{%s,le=\"%s\"} %llu", labels, seconds(rf_rtt_bucket_start(i)),
+			       samples);
 		samples += link->rtt_buckets[i];
 	}
-	sample(metric, "_bucket{%s,le=\"+Inf\"} %llu", labels, samples);
-	sample(metric, "_sum{%s} %s", labels, seconds(link->rtt_sum));
-	sample(metric, "_count{%s} %llu", labels, samples);
+	sample("_bucket{%s,le=\"+Inf\"} %llu", labels, samples);
+	sample("_sum{%s} %s", labels, seconds(link->rtt_sum));
+	sample("_count{%s} %llu", labels, samples);
 }
 
-static void print_links(FILE *out, bool loaded)
+static void print_links(bool loaded)
 {
-	struct metric rtt = metric_named(out, "histogram", "Time from a request to its ACK",
-					 "ack_rtt_seconds");
 	struct series_list list = { .prefix = "" };
 	struct qp_list ports = ports_fetch();
 	struct totals_list totals = {};
@@ -190,27 +181,27 @@ static void print_links(FILE *out, bool loaded)
 	/* With no port either there is nothing to export, and asking the module says why. */
 	if (loaded || !ports.set_count)
 		totals = totals_fetch();
+	metric_begin("histogram", "Time from a request to its ACK", "ack_rtt_seconds");
 	for (i = 0; i < totals.count; i++) {
 		const struct link_totals *link = &totals.links[i];
-		char *name = labels_of(&link->counts, (const char *[]){ "link", NULL });
+		char *name = labels_of(&link->counts, QP_LINK_LABELS);
 		char *labels = link->netns ? format_string("%s,netns=\"%u\"", name, link->netns) :
 					     format_string("%s", name);
 
 		add_series(&list, &link->counts, labels);
 		if (link->counts.measured[RDMAFAULT_C_RETRANSMITS])
-			print_rtt(&rtt, link, labels);
+			print_rtt(link, labels);
 		free(name);
 	}
 	for (i = 0; i < ports.set_count; i++)
-		add_series(&list, &ports.sets[i],
-			   labels_of(&ports.sets[i], (const char *[]){ "link", "scope", NULL }));
-	print_series(out, &list);
+		add_series(&list, &ports.sets[i], labels_of(&ports.sets[i], QP_PORT_LABELS));
+	print_series(&list);
 	qps_free(&ports);
 	totals_free(&totals);
 }
 
 struct link_health {
-	const struct qp_record *any;	/* of its QPs */
+	const struct qp_record *any;	/* one of the link's QPs */
 	char *labels;
 	size_t failed;
 	size_t stalled;
@@ -226,18 +217,12 @@ static struct link_health *health_of(struct link_health *links, size_t *count,
 	for (i = 0; i < *count && strcmp(links[i].any->link, qp->link) != 0; i++)
 		;
 	if (i == *count)
-		links[(*count)++].any = qp;
+		links[(*count)++] = (struct link_health){ qp, labels_of(qp, QP_LINK_LABELS) };
 	return &links[i];
 }
 
-static void print_health(FILE *out)
+static void print_health(void)
 {
-	struct metric failed = metric_named(out, "gauge",
-		"QPs that have failed, and are not yet destroyed", "failed_qps");
-	struct metric stalled = metric_named(out, "gauge",
-		"QPs with work outstanding and no progress for a second", "stalled_qps");
-	struct metric longest = metric_named(out, "gauge",
-		"The longest that a QP has now been waiting for progress", "stall_seconds");
 	struct qp_list qps = qps_fetch(NULL);
 	struct link_health *links = checked(calloc(qps.count + 1, sizeof(*links))), *link;
 	size_t count = 0, i;
@@ -253,39 +238,33 @@ static void print_health(FILE *out)
 		link->longest_stall = max(link->longest_stall, qp->stalled_ns);
 		link->stall_measured |= qp->stall_measured || !qp->no_wire;
 	}
-	for (link = links; link < links + count; link++)
-		link->labels = labels_of(link->any, (const char *[]){ "link", NULL });
+	metric_begin("gauge", "QPs that have failed, and are not yet destroyed", "failed_qps");
 	for (link = links; link < links + count; link++)
 		if (!link->any->in_line)
-			sample(&failed, "{%s} %zu", link->labels, link->failed);
+			sample("{%s} %zu", link->labels, link->failed);
+	metric_begin("gauge", "QPs with work outstanding and no progress for a second",
+		     "stalled_qps");
 	for (link = links; link < links + count; link++)
 		if (link->stall_measured)
-			sample(&stalled, "{%s} %zu", link->labels, link->stalled);
+			sample("{%s} %zu", link->labels, link->stalled);
+	metric_begin("gauge", "The longest current wait of any QP for progress", "stall_seconds");
 	for (link = links; link < links + count; link++) {
 		if (link->stall_measured)
-			sample(&longest, "{%s} %s", link->labels, seconds(link->longest_stall));
+			sample("{%s} %s", link->labels, seconds(link->longest_stall));
 		free(link->labels);
 	}
 	free(links);
 	qps_free(&qps);
 }
 
-static void print_qps(FILE *out, const char *filter, size_t max_qps)
+static void print_qps(const char *filter, size_t max_qps)
 {
-	/* With "resets", a QP that is zeroed begins new series, and its old ones do not fall. */
-	static const char *const keys[] = {
-		"id", "link", "lqpn", "pid", "comm", "owner", "resets", NULL
-	};
-	static const char *const info_keys[] = {
-		"id", "link", "lqpn", "rqpn", "type", "state", "closed", "local", "peer", "pid",
-		"comm", "cgroup", "owner", "source", "scope", NULL
-	};
-	struct metric metric = metric_named(out, "gauge", "What a QP is; always 1", "qp_info");
 	struct series_list list = { .prefix = "qp_" };
 	struct qp_list qps = qps_fetch(filter);
 	size_t i;
 
-	/* The live ones, oldest first, and then the closed, newest first. */
+	metric_begin("gauge", "The identity of a QP; always 1", "qp_info");
+	/* Live QPs come first, from the oldest, and then closed QPs, from the newest. */
 	for (i = 0; i < 2 * qps.count && list.count < max_qps; i++) {
 		bool closed = i >= qps.count;
 		const struct qp_record *qp = &qps.qps[closed ? 2 * qps.count - 1 - i : i];
@@ -293,60 +272,43 @@ static void print_qps(FILE *out, const char *filter, size_t max_qps)
 
 		if (qp->closed != closed)
 			continue;
-		add_series(&list, qp, labels_of(qp, keys));
-		labels = labels_of(qp, info_keys);
-		sample(&metric, "{%s} 1", labels);
+		add_series(&list, qp, labels_of(qp, QP_SERIES_LABELS));
+		labels = labels_of(qp, QP_INFO_LABELS);
+		sample("{%s} 1", labels);
 		free(labels);
 	}
-	metric = metric_named(out, "gauge", "QPs that --max-qps left out", "omitted_qps");
-	sample(&metric, " %zu", qps.count - list.count);
-	print_series(out, &list);
+	metric_begin("gauge", "QPs that --max-qps left out", "omitted_qps");
+	sample(" %zu", qps.count - list.count);
+	print_series(&list);
 	qps_free(&qps);
 }
 
-static void print_limit(const struct limit_record *limit, void *metric)
+static void print_limit(const struct limit_record *limit, void *context)
 {
-	sample(metric, "{limit=\"%s\"} %llu", limit->name, limit->hits);
-}
-
-static void print_rules(FILE *out)
-{
-	struct metric metric = metric_named(out, "gauge",
-					    "Rules that can still fire, or that still hold something",
-					    "active_rules");
-	struct rule_list rules = rules_fetch(0, U32_MAX);
-	size_t active = 0, i;
-
-	for (i = 0; i < rules.count; i++)
-		active += !rules.rules[i].expired;
-	sample(&metric, " %zu", active);
-	rules_free(&rules);
-}
-
-static void print_limits(FILE *out)
-{
-	struct metric metric = metric_named(out, "counter",
-					    "Times that a limit of the module's was reached",
-					    "limit_hits_total");
-
-	limits_for_each(print_limit, &metric);
+	sample("{limit=\"%s\"} %llu", limit->name, limit->hits);
 }
 
 void metrics_print(FILE *out, const char *filter, size_t max_qps)
 {
-	struct metric metric = metric_named(out, "gauge", "Whether the module is loaded",
-					    "module_loaded");
 	bool loaded = backend_module_is_loaded();
+	struct rule_list rules;
 
-	sample(&metric, " %d", loaded);
-	print_links(out, loaded);
-	print_rules(out);
+	metric.out = out;
+	metric_begin("gauge", "Whether the module is loaded", "module_loaded");
+	sample(" %d", loaded);
+	print_links(loaded);
+	rules = rules_fetch(0, U32_MAX);
+	metric_begin("gauge", "Rules that can still fire, or that still hold something",
+		     "active_rules");
+	sample(" %zu", rules_count_active(&rules));
+	rules_free(&rules);
 	/* Without the module, the library's QPs are listed if any job has it. */
 	if (loaded || backend_is_available())
-		print_health(out);
+		print_health();
 	if (!loaded)
 		return;
-	print_limits(out);
+	metric_begin("counter", "Times that a limit of the module was reached", "limit_hits_total");
+	limits_for_each(print_limit, NULL);
 	if (filter)
-		print_qps(out, filter, max_qps);
+		print_qps(filter, max_qps);
 }

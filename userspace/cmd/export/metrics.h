@@ -2,9 +2,9 @@
 #ifndef RF_CMD_EXPORT_METRICS_H
 #define RF_CMD_EXPORT_METRICS_H
 
-#include "model/records.h"
+#include "model/qp_fields.h"
 
-/* In Prometheus's text format. Without a @filter, no QP has series of its own. */
+/* Prints Prometheus's text format. If @filter is NULL, no QP has series of its own. */
 void metrics_print(FILE *out, const char *filter, size_t max_qps);
 
 #endif

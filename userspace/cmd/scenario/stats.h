@@ -6,7 +6,9 @@
 #ifndef RF_CMD_SCENARIO_STATS_H
 #define RF_CMD_SCENARIO_STATS_H
 
-#include "model/records.h"
+#include "model/qp_fields.h"
+#include "model/rule.h"
+#include "model/totals.h"
 #include "measure.h"
 
 /* A selection is the index of an expectation, or this value for the QPs that any rule selects. */

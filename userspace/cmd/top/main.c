@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <curses.h>
-#include <getopt.h>
 #include <unistd.h>
 
-#include "backend/backend.h"
 #include "util/loop.h"
+#include "util/options.h"
 #include "top.h"
+
+static u64 interval = NSEC_PER_SEC;
 
 static void add_row(struct top *top, const struct qp_record *qp, size_t sharers)
 {
-	struct qp_record since = qp_since(qp, &top->earlier);
+	struct qp_record since = qp_since(qp, &top->qps.earlier);
 	struct row row = { qp, sharers };
 	u64 keys[ORDERS] = {
 		[BY_TIME_LOST] = qp->counters.value[RDMAFAULT_C_RECOVERY_NS],
@@ -31,7 +32,7 @@ static int compare_rows(const void *first, const void *second)
 	const struct row *a = first, *b = second;
 	size_t i;
 
-	/* A QP that has stopped has no rate to rank it by. */
+	/* A stalled or failed QP has no rate to rank it by, so it goes first. */
 	if (qp_is_in_trouble(a->qp) != qp_is_in_trouble(b->qp))
 		return qp_is_in_trouble(a->qp) ? -1 : 1;
 	for (i = 0; i < ARRAY_SIZE(a->rank); i++)
@@ -42,9 +43,10 @@ static int compare_rows(const void *first, const void *second)
 
 static void rank_rows(struct top *top)
 {
-	const struct qp_list *now = &top->now, none = {};
+	const struct qp_list *now = &top->qps.now, none = {};
 	/* A QP that has just closed stays for the interval in which it last counted. */
-	const struct qp_list *gone = top->show_closed ? &none : top->seconds ? &top->earlier : now;
+	const struct qp_list *gone = top->show_closed ? &none :
+				     top->qps.elapsed_ns ? &top->qps.earlier : now;
 	size_t i;
 
 	free(top->rows);
@@ -64,15 +66,9 @@ static void rank_rows(struct top *top)
 
 static void sample(struct top *top)
 {
-	u64 now = monotonic_ns();
-
-	qps_free(&top->earlier);
+	sampler_take(&top->qps);
 	rules_free(&top->rules);
-	top->earlier = top->now;
-	top->now = qps_fetch(top->filter);
 	top->rules = rules_fetch(0, U32_MAX);
-	top->seconds = top->sampled_at ? (double)(now - top->sampled_at) / NSEC_PER_SEC : 0;
-	top->sampled_at = now;
 	top->wall_time = realtime_ns();
 	rank_rows(top);
 }
@@ -82,7 +78,7 @@ static void scroll_by(struct top *top, long rows)
 	top->first_row = max((long)top->first_row + rows, 0);
 }
 
-/* Return: whether to go on. */
+/* Return: false if the key quits. */
 static bool take_key(struct top *top, int key)
 {
 	switch (key < KEY_MIN ? tolower(key) : key) {
@@ -120,7 +116,7 @@ static bool take_key(struct top *top, int key)
 
 static void interact(struct top *top)
 {
-	u64 deadline = top->sampled_at + top->interval;
+	u64 deadline = top->qps.time + interval;
 
 	for (;;) {
 		enum wake wake;
@@ -137,37 +133,28 @@ static void interact(struct top *top)
 			continue;
 		if (!top->paused)
 			sample(top);
-		deadline = loop_next(deadline, top->interval);
+		deadline = loop_next(deadline, interval);
 	}
 }
 
+static const struct cli_option options[] = {
+	{ "interval", 'i', "TIME", "the time between updates (default 1s)", .time = &interval,
+	  .min = INTERVAL_MIN },
+	{}
+};
+
 static int run(int argc, char **argv)
 {
-	static const struct option options[] = { { "interval", required_argument, NULL, 'i' }, {} };
-	struct top top = { .interval = NSEC_PER_SEC };
-	char *filter;
-	int option;
+	struct arguments selectors = options_parse(argc, argv);
+	static struct top top;
 
-	while ((option = getopt_long(argc, argv, ":i:", options, NULL)) != -1)
-		if (option == 'i')
-			top.interval = parse_interval(optarg);
-		else
-			die_bad_option(option, argv);
-	filter = filter_from_words(argc - optind, argv + optind);
+	top.qps.filter = filter_from_words(selectors.count, selectors.words);
 	if (json_output || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
 		die_usage("top is for a terminal; for a file or a script use 'rdmafault [-j] stat show --interval 1s'");
-
-	top.filter = filter;
 	sample(&top);
 	loop_begin();
 	screen_open();
 	interact(&top);
-
-	qps_free(&top.now);
-	qps_free(&top.earlier);
-	rules_free(&top.rules);
-	free(top.rows);
-	free(filter);
 	return 0;
 }
 
@@ -178,22 +165,13 @@ const struct command command_top = {
 	.help =
 "Usage: rdmafault top [SELECTOR...] [--interval TIME]\n"
 "\n"
-"Lists QPs by their rate of retransmission, and below them the active rules. QPs that\n"
-"are stalled or have failed come first. The selectors are those of 'stat show'.\n"
-"\n"
-"  STATE          STALL: no progress for 1s with work outstanding. FAILED: in error,\n"
-"                 and not by an orderly disconnect\n"
-"  TX/s, RETX/s   packets and retransmissions a second, in the last interval\n"
-"  TIMEOUT, SEQ, RNR, IMPL, UNKN   retransmissions by cause\n"
-"  LOST           time lost to recovery\n"
-"  P99            of the time from a request to its ACK, in the last interval\n"
-"  FAULTS, RULES  faults injected, and the active rules that apply to the QP\n"
-"\n"
-"A row whose LQPN is 'port' or 'group' has the driver's counts for several QPs.\n"
-"A narrow terminal leaves some columns out.\n"
-"\n"
-"  -i, --interval TIME   between updates (default 1s)\n"
-"\n"
+"Lists QPs by their retransmit rate, and below them the active rules. Stalled and\n"
+"failed QPs come first. The selectors are those of 'stat show'. A row whose LQPN is\n"
+"'port' or 'group' has the driver's counts for several QPs. A narrow terminal omits\n"
+"some columns.\n",
+	.options = options,
+	.print_more_help = screen_print_help,
+	.help_end =
 "Keys: q quits; s sorts by time lost, RTT or packets; r shows the causes per second;\n"
 "c shows closed QPs; space pauses; the arrows, PgUp, PgDn, Home and End scroll.\n",
 };

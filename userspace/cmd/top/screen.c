@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Drawing. Every string that a user chose has been escaped by the time it is drawn. */
+/* This draws the screen. Every string that a user chose is escaped before it is drawn. */
 #include <curses.h>
 #include <locale.h>
 
 #include "top.h"
+#include "util/help.h"
 
 #define HEADER_LINES 3
 #define RULE_LINES_MAX 5
@@ -19,21 +20,32 @@ enum column {
 
 static const struct {
 	const char *title;
+	const char *help;	/* NULL if the column is as in "stat show" */
 	bool left;
 } headings[COLUMN_COUNT] = {
-	{ "LINK", true }, { "LQPN" }, { "STATE", true }, { "PEER", true }, { "TX/s" }, { "RETX/s" },
-	{ "TIMEOUT" }, { "SEQ" }, { "RNR" }, { "IMPL" }, { "UNKN" }, { "LOST" }, { "P99" },
-	{ "FAULTS" }, { "RULES", true }, { "OWNER", true },
+	[LINK] = { "LINK", .left = true },
+	[LQPN] = { "LQPN" },
+	[STATE] = { "STATE", "STALL means no progress for 1s with work outstanding. FAILED means in error, and not by an orderly disconnect",
+		    .left = true },
+	[PEER] = { "PEER", .left = true },
+	[PACKETS] = { "TX/s", "packets sent per second, in the last interval" },
+	[RETRANSMITS] = { "RETX/s", "retransmits per second, in the last interval. TIMEOUT, SEQ, RNR, IMPL and UNKN count them by cause" },
+	[CAUSES] = { "TIMEOUT" }, { "SEQ" }, { "RNR" }, { "IMPL" }, { "UNKN" },
+	[LOST] = { "LOST", "time lost to retransmits" },
+	[RTT] = { "P99", "the 99th percentile of the time from a request to its ACK, in the last interval" },
+	[FAULTS] = { "FAULTS", "faults injected" },
+	[RULES] = { "RULES", "the active rules that apply to the QP", .left = true },
+	[OWNER] = { "OWNER", .left = true },
 };
 
-/* A narrow terminal gives them up in this order. */
+/* A narrow terminal drops these columns, in this order. */
 static const enum column dispensable[] = { PEER, FAULTS, STATE, PACKETS, RTT, LOST };
 
 static const struct {
 	const char *name;
 	enum column column;
 } orders[ORDERS] = {
-	[BY_RETRANSMITS] = { "retransmissions", RETRANSMITS },
+	[BY_RETRANSMITS] = { "retransmits", RETRANSMITS },
 	[BY_TIME_LOST] = { "time lost", LOST },
 	[BY_RTT] = { "RTT", RTT },
 	[BY_PACKETS] = { "packets", PACKETS },
@@ -44,10 +56,20 @@ struct line {
 	attr_t look;
 };
 
-/* What the terminal shows while it is ours would vanish with it, so errors wait. */
+/* A message on the curses screen would vanish with it, so stderr is buffered until the end. */
 static FILE *real_stderr;
 static char *messages;
 static size_t messages_len;
+
+void screen_print_help(void)
+{
+	int column;
+
+	puts("\nColumns:");
+	for (column = 0; column < COLUMN_COUNT; column++)
+		if (headings[column].help)
+			help_print_row(headings[column].title, 10, headings[column].help);
+}
 
 static void screen_close(void)
 {
@@ -83,7 +105,7 @@ void screen_open(void)
 	}
 }
 
-/* In five characters at most. */
+/* The result has at most five characters. */
 static char *format_amount(bool known, double amount, bool whole)
 {
 	const char *prefix = "kMGTPE";
@@ -99,7 +121,9 @@ static char *format_amount(bool known, double amount, bool whole)
 
 static char *format_rate(const struct top *top, bool known, u64 count)
 {
-	return format_amount(known && top->seconds, (double)count / (top->seconds ?: 1), false);
+	double seconds = (double)top->qps.elapsed_ns / NSEC_PER_SEC;
+
+	return format_amount(known && seconds, (double)count / (seconds ?: 1), false);
 }
 
 static bool is_active(const struct top *top, u32 id)
@@ -145,9 +169,9 @@ static void describe(const struct top *top, const struct row *row, char **cells)
 
 static struct line make_line(const struct top *top, const struct row *row)
 {
-	const struct qp_record *qp = row->qp, since = qp_since(qp, &top->earlier);
+	const struct qp_record *qp = row->qp, since = qp_since(qp, &top->qps.earlier);
 	const u64 *total = qp->counters.value, *recent = since.counters.value;
-	/* A shared count stands once, in the row of its set. */
+	/* A shared count is shown only once, in the row of its set. */
 	bool own = row->sharers || qp->scope == SCOPE_QP;
 	u64 retransmits, p99 = rtt_percentile(&since.rtt, 99);
 	bool counted = qp_retransmits(&since, &retransmits) && own;
@@ -171,9 +195,9 @@ static struct line make_line(const struct top *top, const struct row *row)
 	line.cells[RTT] = p99 ? format_duration(p99) : format_string("-");
 	line.cells[FAULTS] = format_amount(!row->sharers, (double)total[RDMAFAULT_C_INJECTED],
 					   true);
-	if (qp_is_in_trouble(qp) || (top->seconds && counted && retransmits))
+	if (qp_is_in_trouble(qp) || (top->qps.elapsed_ns && counted && retransmits))
 		line.look = A_BOLD | COLOR_PAIR(PAIR_RETRANSMITTING);
-	else if (top->seconds && recent[RDMAFAULT_C_INJECTED])
+	else if (top->qps.elapsed_ns && recent[RDMAFAULT_C_INJECTED])
 		line.look = COLOR_PAIR(PAIR_FAULTED);
 	else if (qp->closed)
 		line.look = A_DIM;
@@ -215,7 +239,7 @@ static __printf(4, 5) void put(int y, int x, attr_t look, const char *format, ..
 		mvaddnstr(y, x, buffer, COLS - x);
 }
 
-/* Without a @line, the headings. */
+/* If @line is NULL, this draws the headings. */
 static void put_cells(const struct top *top, int y, const struct line *line, const int *widths)
 {
 	int x = 0, column;
@@ -234,19 +258,10 @@ static void put_cells(const struct top *top, int y, const struct line *line, con
 	}
 }
 
-static size_t active_rules(const struct top *top)
-{
-	size_t count = 0, i;
-
-	for (i = 0; i < top->rules.count; i++)
-		count += !top->rules.rules[i].expired;
-	return count;
-}
-
-/* With their heading. They never take more than a third of the screen. */
+/* Return: the lines for the rules and their heading, at most a third of the screen. */
 static int rule_lines(const struct top *top)
 {
-	int shown = min((int)min(active_rules(top), RULE_LINES_MAX), LINES / 3 - 1);
+	int shown = min((int)min(rules_count_active(&top->rules), RULE_LINES_MAX), LINES / 3 - 1);
 
 	return shown > 0 ? shown + 1 : 0;
 }
@@ -275,11 +290,11 @@ static void draw_rules(const struct top *top)
 
 static void draw_summary(const struct top *top, size_t shown)
 {
-	size_t live = 0, stalled = 0, failed = 0, rules = active_rules(top), i;
+	size_t live = 0, stalled = 0, failed = 0, rules = rules_count_active(&top->rules), i;
 	char trouble[64] = "";
 
-	for (i = 0; i < top->now.count; i++) {
-		const struct qp_record *qp = &top->now.qps[i];
+	for (i = 0; i < top->qps.now.count; i++) {
+		const struct qp_record *qp = &top->qps.now.qps[i];
 
 		live += !qp->closed;
 		stalled += qp_is_stalled(qp);
@@ -292,7 +307,7 @@ static void draw_summary(const struct top *top, size_t shown)
 	    trouble, top->paused ? "  PAUSED" : "");
 	put(1, 0, A_NORMAL, "rows %zu-%zu of %zu, by %s; causes %s", top->first_row + !!shown,
 	    top->first_row + shown, top->row_count, orders[top->order].name,
-	    top->causes_as_rates ? "per second" : "in all");
+	    top->causes_as_rates ? "per second" : "as totals");
 	put(LINES - 1, 0, A_DIM,
 	    "q quit  s sort  r rates or totals  c closed QPs  space pause  arrows scroll");
 }

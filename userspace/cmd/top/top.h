@@ -2,7 +2,8 @@
 #ifndef RF_CMD_TOP_TOP_H
 #define RF_CMD_TOP_TOP_H
 
-#include "model/records.h"
+#include "backend/backend.h"
+#include "model/qp_fields.h"
 
 enum order {
 	BY_RETRANSMITS,
@@ -12,22 +13,17 @@ enum order {
 	ORDERS
 };
 
-/* A QP, or a driver's set of counters that several QPs share. */
+/* A row shows a QP, or a driver's set of counters that several QPs share. */
 struct row {
 	const struct qp_record *qp;
-	size_t sharers;		/* of a set */
+	size_t sharers;		/* how many QPs share the set; 0 for a QP */
 	u64 rank[3];		/* compared in turn, highest first */
 };
 
 struct top {
-	const char *filter;
-	u64 interval;
-	struct qp_list now;
-	struct qp_list earlier;
+	struct qp_sampler qps;
 	struct rule_list rules;
-	u64 sampled_at;		/* by monotonic_ns() */
 	u64 wall_time;
-	double seconds;		/* between the lists; 0 until there are two */
 	struct row *rows;
 	size_t row_count;
 
@@ -43,9 +39,9 @@ static inline bool qp_is_in_trouble(const struct qp_record *qp)
 	return !qp->closed && (qp->failed || qp_is_stalled(qp));
 }
 
-/* screen.c */
 void screen_open(void);
 void screen_draw(struct top *top);
+void screen_print_help(void);
 size_t screen_rows(const struct top *top);
 
 #endif

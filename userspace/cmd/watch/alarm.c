@@ -1,14 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What a breach sets off: a snapshot, and the user's command. */
-#include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
+/* A breach saves a snapshot, and runs the user's command. */
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "backend/backend.h"
 #include "util/outfile.h"
 #include "util/spawn.h"
 #include "watch.h"
@@ -17,15 +12,15 @@
 #define SHARERS_SAVED 64
 #define COMMANDS_MAX 8
 
-/* Now, and not at the breach, when it would be too late. */
-void alarm_check_folder(const struct alarm *alarm)
+/* The directory is checked at the start, because at a breach it would be too late. */
+void alarm_check_directory(const struct alarm *alarm)
 {
-	char *inside = format_string("%s/.", alarm->folder);
+	char *inside = format_string("%s/.", alarm->directory);
 
 	if (alarm->snapshots_left &&
-	    ((mkdir(alarm->folder, 0777) && errno != EEXIST) || access(inside, W_OK | X_OK)))
-		die(STATUS_REFUSED, "cannot save snapshots in '%s': %s; name a folder with --snapshots, or give --max-snapshots 0",
-		    alarm->folder, strerror(errno));
+	    ((mkdir(alarm->directory, 0777) && errno != EEXIST) || access(inside, W_OK | X_OK)))
+		die(STATUS_REFUSED, "cannot save snapshots in '%s': %s; name a directory with --snapshots, or give --max-snapshots 0",
+		    alarm->directory, strerror(errno));
 	free(inside);
 }
 
@@ -39,8 +34,8 @@ void alarm_keep_event(json_object *event, u64 time, void *context)
 	*slot = event;
 }
 
-/* A "missed" event has no link, and may have been anybody's. A set has no ID. */
-static bool concerns(json_object *event, const struct qp_record *qp)
+/* A "missed" event has no link, so it may concern any QP. A set has no ID. */
+static bool event_concerns(json_object *event, const struct qp_record *qp)
 {
 	const char *link = string_member(event, "link");
 
@@ -55,7 +50,7 @@ static json_object *last_events(const struct alarm *alarm, const struct qp_recor
 	for (age = 1; age <= min(alarm->event_count, EVENTS_KEPT) && count < EVENTS_SAVED; age++) {
 		json_object *event = alarm->events[(alarm->event_count - age) % EVENTS_KEPT];
 
-		if (concerns(event, qp))
+		if (event_concerns(event, qp))
 			found[count++] = event;
 	}
 	while (count)
@@ -81,18 +76,15 @@ static json_object *rules_of(const struct qp_record *qp)
 	return array;
 }
 
-/* What it counted in the interval. @qp may be NULL. */
-static json_object *delta_json(const struct qp_record *qp, const struct interval *lists)
+/* Return: what @qp counted in the interval, or NULL if @qp is NULL. */
+static json_object *delta_json(const struct qp_record *qp, const struct qp_sampler *qps)
 {
 	struct qp_record since;
-	json_object *object;
 
 	if (!qp)
 		return NULL;
-	since = qp_since(qp, &lists->earlier);
-	object = checked(json_object_new_object());
-	counters_add_json(object, &since);
-	return object;
+	since = qp_since(qp, &qps->earlier);
+	return qp_add_json(checked(json_object_new_object()), &since, QP_COUNTS);
 }
 
 static json_object *sharers_json(const struct qp_list *list, const struct qp_record *set)
@@ -112,10 +104,10 @@ static void print_snapshot(json_object *snapshot, FILE *stream)
 		JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE));
 }
 
-/* Return: its path, or NULL. Nothing in the name comes from the QP's owner. */
+/* Return: the file's path, or NULL. Nothing in the name comes from the QP's owner. */
 static char *write_snapshot(struct alarm *alarm, json_object *snapshot)
 {
-	/* Each has a new name, and replaces no other. */
+	/* Each snapshot has a new name, and never replaces a file. */
 	static const struct outfile_kind kind = { .name = "a new file" };
 	struct outfile file = { &kind };
 	time_t now = time(NULL);
@@ -124,7 +116,7 @@ static char *write_snapshot(struct alarm *alarm, json_object *snapshot)
 	bool written;
 
 	strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%SZ", gmtime_r(&now, &utc));
-	path = format_string("%s/rdmafault-%s-%d-%llu.json", alarm->folder, stamp, getpid(),
+	path = format_string("%s/rdmafault-%s-%d-%llu.json", alarm->directory, stamp, getpid(),
 			     ++alarm->snapshots_saved);
 	file.name = path;
 	written = !outfiles_try_claim(OUTFILES(&file), NULL, 0) &&
@@ -140,10 +132,8 @@ static char *write_snapshot(struct alarm *alarm, json_object *snapshot)
 static void set_environment(json_object *breach)
 {
 	json_object_object_foreach(breach, key, value) {
-		char *name = format_string("BREACH_%s", key), *c;
+		char *name = upper_case(format_string("BREACH_%s", key));
 
-		for (c = name; *c; c++)
-			*c = (char)toupper((u8)*c);
 		setenv(name, json_object_get_string(value) ?: "", true);
 		free(name);
 	}
@@ -151,12 +141,8 @@ static void set_environment(json_object *breach)
 
 static void start_command(struct alarm *alarm, json_object *breach)
 {
-	char *const argv[] = { "sh", "-c", (char *)alarm->command, NULL };
-	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attr;
+	char *const argv[] = { "/bin/sh", "-c", (char *)alarm->command, "sh", NULL };
 	sigset_t none;
-	pid_t child;
-	int err;
 
 	if (alarm->commands_running == COMMANDS_MAX) {
 		alarm->commands_skipped++;
@@ -165,26 +151,18 @@ static void start_command(struct alarm *alarm, json_object *breach)
 	set_environment(breach);
 	signal(SIGCHLD, SIG_DFL);
 	sigemptyset(&none);
-	posix_spawnattr_init(&attr);
-	posix_spawnattr_setsigmask(&attr, &none);
-	posix_spawnattr_setflags(&attr, POSIX_SPAWN_SETSIGMASK);
-	/* Standard output is for our own lines. */
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-	posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-	err = posix_spawn(&child, "/bin/sh", &actions, &attr, argv, environ);
-	posix_spawn_file_actions_destroy(&actions);
-	posix_spawnattr_destroy(&attr);
-	if (err)
-		warning("cannot run the command: %s", strerror(err));
-	alarm->commands_running += !err;
+	/* Standard output is kept for our own reports. */
+	if (spawn_process(argv, &(struct spawn_setup){ &none, .output = STDERR_FILENO }) < 0)
+		warning("cannot run the --exec command: %s", strerror(errno));
+	else
+		alarm->commands_running++;
 }
 
 /* Adds "snapshot" to @breach. @qp is a QP or a driver's set. */
 void alarm_raise(struct alarm *alarm, json_object *breach, const struct qp_record *qp,
-		 const struct interval *lists)
+		 const struct qp_sampler *qps, double seconds)
 {
-	const struct qp_list *list = &lists->now;
+	const struct qp_list *list = &qps->now;
 	char *path = NULL;
 
 	if (alarm->snapshots_left) {
@@ -195,16 +173,16 @@ void alarm_raise(struct alarm *alarm, json_object *breach, const struct qp_recor
 		json_object_object_add(snapshot, "breach", json_object_get(breach));
 		json_object_object_add(snapshot, "qp", qp->id ? qp_json(qp) : NULL);
 		json_object_object_add(snapshot, "qps", qp->id ? NULL : sharers_json(list, qp));
-		json_add_decimal(snapshot, "seconds", lists->seconds);
-		json_object_object_add(snapshot, "delta", delta_json(qp, lists));
+		json_add_decimal(snapshot, "seconds", seconds);
+		json_object_object_add(snapshot, "delta", delta_json(qp, qps));
 		json_object_object_add(snapshot, "port_delta",
-				       delta_json(qps_port(list, qp->link), lists));
+				       delta_json(qps_port(list, qp->link), qps));
 		json_object_object_add(snapshot, "rules", rules_of(qp));
 		json_object_object_add(snapshot, "events", last_events(alarm, qp));
 		path = write_snapshot(alarm, snapshot);
 		json_object_put(snapshot);
 		if (path && !--alarm->snapshots_left)
-			warning("that is the last snapshot that --max-snapshots allows");
+			warning("no more snapshots will be saved: --max-snapshots is reached");
 	}
 	json_add_string(breach, "snapshot", path);
 	free(path);
@@ -217,20 +195,12 @@ void alarm_reap(struct alarm *alarm, bool wait)
 	int status;
 
 	if (alarm->commands_skipped)
-		warning("the command was not run for %u breaches: %d were running already",
+		warning("the --exec command was skipped for %u breaches, because %d copies were still running",
 			alarm->commands_skipped, COMMANDS_MAX);
 	alarm->commands_skipped = 0;
 	while (alarm->commands_running && waitpid(-1, &status, wait ? 0 : WNOHANG) > 0) {
 		alarm->commands_running--;
 		if (status)
-			warning("the command ended with status %d", shell_status(status));
+			warning("the --exec command ended with status %d", shell_status(status));
 	}
-}
-
-void alarm_free(struct alarm *alarm)
-{
-	size_t i;
-
-	for (i = 0; i < EVENTS_KEPT; i++)
-		json_object_put(alarm->events[i]);
 }

@@ -1,80 +1,76 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <getopt.h>
-
-#include "backend/backend.h"
 #include "util/loop.h"
+#include "util/options.h"
 #include "watch.h"
 
 #define NUMBER_MAX 1e9
 
-struct watch {
-	char *filter;
-	struct limits limits;
+static struct {
+	struct thresholds thresholds;
 	u64 interval;
 	u64 settle;
 	bool once;
 	struct alarm alarm;
 
-	struct interval lists;
-	struct history **histories;	/* of the latest QPs and then sets; NULL until needed */
-	u64 sampled_at;
+	struct qp_sampler qps;
+	double seconds;			/* the length of the last interval */
+	struct history **histories;	/* for the latest QPs, then sets; NULL until needed */
 	size_t breaches;
-	size_t judged[THRESHOLDS];	/* QPs and sets, in the last interval */
-	size_t unjudged[THRESHOLDS];	/* those that cannot measure it */
+	size_t checked_count[THRESHOLDS];	/* QPs and sets, in the last interval */
+	size_t unmeasured_count[THRESHOLDS];
 	bool warned[THRESHOLDS];
+} watch = {
+	.interval = NSEC_PER_SEC,
+	.settle = 30 * NSEC_PER_SEC,
+	.alarm = { .directory = ".", .snapshots_left = 100 },
 };
 
-static json_object *report_json(const struct watch *watch, const struct qp_record *qp,
-				enum threshold threshold, const struct measure *measure)
+static json_object *report_json(const struct qp_record *qp,
+				enum threshold threshold, const struct result *result)
 {
 	json_object *report = checked(json_object_new_object());
 
-	json_add_string(report, "event", measure->verdict == OVER ? "breach" : "recovered");
+	json_add_string(report, "event", result->verdict == OVER ? "breach" : "recovered");
 	json_add_time(report, realtime_ns());
 	json_add_string(report, "threshold", threshold_names[threshold]);
-	json_add_decimal(report, "value", measure->value);
-	json_add_decimal(report, "limit", watch->limits.most[threshold]);
-	json_add_known(report, "p99_ns", measure->p99, measure->p99);
-	json_add_known(report, "baseline_ns", measure->baseline, measure->baseline);
-	json_add_known(report, "id", qp->id, qp->id);
-	json_add_string(report, "link", qp->link);
+	json_add_decimal(report, "value", result->value);
+	json_add_decimal(report, "limit", watch.thresholds.limit[threshold]);
+	json_add_known(report, "p99_ns", result->p99, result->p99);
+	json_add_known(report, "baseline_ns", result->baseline, result->baseline);
+	qp_add_json(report, qp, QP_BREACH);
+	/* A driver's set has no QPN. */
 	json_add_known(report, "lqpn", qp->lqpn, qp->lqpn);
-	json_add_known(report, "pid", qp->pid, qp->pid);
-	json_add_string(report, "comm", qp->comm);
-	json_add_string(report, "owner", qp->owner);
-	json_add_string(report, "source", qp_source(qp));
-	json_add_string(report, "scope", qp_scope(qp));
 	return report;
 }
 
 static void print_report(json_object *report, const struct qp_record *qp, enum threshold threshold,
-			 const struct measure *measure)
+			 const struct result *result)
 {
 	static const char *const counted[] = {
-		[RETRANSMIT_RATE] = "retransmissions", [RNR_RATE] = "RNR retries",
+		[RETRANSMIT_RATE] = "retransmits", [RNR_RATE] = "RNR retransmits",
 		[RNR_SENT_RATE] = "RNR NAKs sent",
 	};
 	const char *snapshot = string_member(report, "snapshot");
 	double limit = json_object_get_double(member(report, "limit"));
 	char *link = escaped(qp->link), *lqpn = qp_lqpn_text(qp), *owner = qp_owner_text(qp);
-	char *p99 = format_duration(measure->p99), *baseline = format_duration(measure->baseline);
+	char *p99 = format_duration(result->p99), *baseline = format_duration(result->baseline);
 
 	printf("%.8s %s %s ", clock_text(realtime_ns()), string_member(report, "event"), link);
 	if (qp->id)
 		printf("lqpn %s %s: ", lqpn, owner);
 	else
-		printf("(the driver's count for a %s): ", qp_scope(qp));
+		printf("(the driver's count for the whole %s): ", qp_scope(qp));
 	if (threshold == RTT_RISE)
-		printf("P99 of the RTT %s, %+.0f%% on %s; the limit is +%g%%", p99, measure->value,
-		       baseline, limit);
+		printf("P99 RTT is %s, %+.0f%% from the baseline of %s; the limit is +%g%%", p99,
+		       result->value, baseline, limit);
 	else if (threshold == STALLED)
 		printf("no progress for %.1fs with work outstanding; the limit is %gs",
-		       measure->value, limit);
+		       result->value, limit);
 	else if (threshold == QP_ERROR)
-		printf("the QP %s", measure->value ? "has failed" : "works again");
+		printf("the QP %s", result->value ? "has failed" : "works again");
 	else
-		printf("%.*f %s a second; the limit is %g", measure->value < 1 ? 3 : 1,
-		       measure->value, counted[threshold], limit);
+		printf("%.*f %s per second; the limit is %g", result->value < 1 ? 3 : 1,
+		       result->value, counted[threshold], limit);
 	printf("%s%s\n", snapshot ? "; saved " : "", snapshot ?: "");
 	free(link);
 	free(lqpn);
@@ -83,73 +79,70 @@ static void print_report(json_object *report, const struct qp_record *qp, enum t
 	free(baseline);
 }
 
-static void report(struct watch *watch, const struct qp_record *qp, enum threshold threshold,
-		   const struct measure *measure)
+static void report(const struct qp_record *qp, enum threshold threshold,
+		   const struct result *result)
 {
-	json_object *object = report_json(watch, qp, threshold, measure);
+	json_object *object = report_json(qp, threshold, result);
 
-	if (measure->verdict == OVER) {
-		watch->breaches++;
-		alarm_raise(&watch->alarm, object, qp, &watch->lists);
+	if (result->verdict == OVER) {
+		watch.breaches++;
+		alarm_raise(&watch.alarm, object, qp, &watch.qps, watch.seconds);
 	}
 	if (json_output)
 		json_print_line(json_object_get(object));
 	else
-		print_report(object, qp, threshold, measure);
+		print_report(object, qp, threshold, result);
 	json_object_put(object);
 }
 
-/* A count that QPs share is judged once, as their set. */
-static bool applies(enum threshold threshold, const struct qp_record *qp)
+/* A count that QPs share is checked once, for their set. */
+static bool applies_to(enum threshold threshold, const struct qp_record *qp)
 {
 	if (threshold_is_of_state(threshold))
 		return qp->id;
 	return !qp->id || (qp->reliable && qp->scope == SCOPE_QP);
 }
 
-/* A breach is reported when it begins, and ends once the limit has been kept for a while. */
-static void examine(struct watch *watch, const struct qp_record *qp, struct history *history,
-		    bool last_chance)
+/* A breach is reported when it begins, and ends after --settle within the limit. */
+static void check_qp(const struct qp_record *qp, struct history *history,
+		     bool is_last)
 {
-	struct qp_record since = qp_since(qp, &watch->lists.earlier);
+	struct qp_record since = qp_since(qp, &watch.qps.earlier);
 	int i;
 
 	for (i = 0; i < THRESHOLDS; i++) {
-		struct measure measure;
+		struct result result;
 		bool over;
 
-		if (!watch->limits.set[i] || !applies(i, qp))
+		if (!watch.thresholds.set[i] || !applies_to(i, qp))
 			continue;
-		measure = judge(&watch->limits, i, &since, watch->lists.seconds, history,
-				last_chance || qp->closed);
-		watch->unjudged[i] += measure.verdict == UNMEASURED;
-		watch->judged[i] += measure.verdict >= WITHIN;
-		if (measure.verdict < WITHIN)
+		result = threshold_check(&watch.thresholds, i, &since, watch.seconds, history,
+					 is_last || qp->closed);
+		watch.unmeasured_count[i] += result.verdict == UNMEASURED;
+		watch.checked_count[i] += result.verdict >= WITHIN;
+		if (result.verdict < WITHIN)
 			continue;
-		over = measure.verdict == OVER;
+		over = result.verdict == OVER;
 		if (over)
-			history->last_over[i] = watch->sampled_at;
+			history->last_over[i] = watch.qps.time;
 		if (over == history->breached[i] ||
-		    (!over && watch->sampled_at - history->last_over[i] < watch->settle))
+		    (!over && watch.qps.time - history->last_over[i] < watch.settle))
 			continue;
-		report(watch, qp, i, &measure);
+		report(qp, i, &result);
 		history->breached[i] = over;
 	}
 }
 
-static struct history **history_of(struct history **histories, const struct qp_list *list,
-				   const struct qp_record *qp)
+/* Return: the history of @before. A new history starts with the round trips that it has seen. */
+static struct history *history_carry_over(const struct qp_record *before)
 {
-	return &histories[qp->id ? (size_t)(qp - list->qps) : list->count + (qp - list->sets)];
-}
+	const struct qp_list *list = &watch.qps.earlier;
+	struct history **old = NULL, *history;
 
-/* Takes over what is known of @before, or begins with the round trips that it has seen. */
-static struct history *inherit(struct watch *watch, const struct qp_record *before)
-{
-	struct history **old = before && watch->histories ?
-			       history_of(watch->histories, &watch->lists.earlier, before) : NULL;
-	struct history *history = old ? *old : NULL;
-
+	if (before && watch.histories)
+		old = before->id ? watch.histories + (before - list->qps) :
+				   watch.histories + list->count + (before - list->sets);
+	history = old ? *old : NULL;
 	if (history) {
 		*old = NULL;
 		return history;
@@ -162,235 +155,176 @@ static struct history *inherit(struct watch *watch, const struct qp_record *befo
 	return history;
 }
 
-static void free_histories(struct history **histories, const struct qp_list *list)
-{
-	size_t i;
-
-	for (i = 0; histories && i < list->count + list->set_count; i++)
-		free(histories[i]);
-	free(histories);
-}
-
-/* A port that is new has counts from the past. */
-static bool is_judged(const struct interval *lists, const struct qp_record *qp)
+/* A port's first interval is skipped, because its counts include the past. */
+static bool is_checked(const struct qp_record *qp)
 {
 	if (qp->id)
-		return !qp_was_closed(qp, &lists->earlier);
-	return qps_sharing(&lists->now, qp, &lists->earlier) &&
-	       (qp->scope != SCOPE_PORT || qps_set_of(&lists->earlier, qp));
+		return !qp_was_closed(qp, &watch.qps.earlier);
+	return qps_sharing(&watch.qps.now, qp, &watch.qps.earlier) &&
+	       (qp->scope != SCOPE_PORT || qps_set_of(&watch.qps.earlier, qp));
 }
 
-static void examine_all(struct watch *watch, bool last_chance)
+static void check_all(bool is_last)
 {
-	const struct qp_list *now = &watch->lists.now, *earlier = &watch->lists.earlier;
+	const struct qp_list *now = &watch.qps.now, *earlier = &watch.qps.earlier;
 	struct history **histories = checked(calloc(now->count + now->set_count + 1,
 						    sizeof(*histories)));
 	size_t i;
 
-	memset(watch->judged, 0, sizeof(watch->judged));
-	memset(watch->unjudged, 0, sizeof(watch->unjudged));
+	memset(watch.checked_count, 0, sizeof(watch.checked_count));
+	memset(watch.unmeasured_count, 0, sizeof(watch.unmeasured_count));
 	for (i = 0; i < now->count + now->set_count; i++) {
 		const struct qp_record *qp = i < now->count ? &now->qps[i] :
 							      &now->sets[i - now->count];
 
-		if (!is_judged(&watch->lists, qp))
+		if (!is_checked(qp))
 			continue;
-		histories[i] = inherit(watch, qp->id ? qps_find(earlier, qp->id) :
-						       qps_set_of(earlier, qp));
-		examine(watch, qp, histories[i], last_chance);
+		histories[i] = history_carry_over(qp->id ? qps_find(earlier, qp->id) :
+								  qps_set_of(earlier, qp));
+		check_qp(qp, histories[i], is_last);
 	}
-	free_histories(watch->histories, earlier);
-	watch->histories = histories;
+	for (i = 0; watch.histories && i < earlier->count + earlier->set_count; i++)
+		free(watch.histories[i]);
+	free(watch.histories);
+	watch.histories = histories;
 }
 
-/* Silence must not pass for health. */
-static void warn_of_blind_spots(struct watch *watch)
+/* Without these warnings, a QP that cannot be measured would look healthy. */
+static void warn_of_unmeasured(void)
 {
 	int i;
 
 	for (i = 0; i < THRESHOLDS; i++) {
-		if (!watch->limits.set[i] || watch->warned[i])
+		if (!watch.thresholds.set[i] || watch.warned[i])
 			continue;
-		if (watch->unjudged[i])
-			warning("warning: some of the QPs cannot be judged by %s; 'rdmafault -j stat show' gives the reason",
+		if (watch.unmeasured_count[i])
+			warning("warning: %s cannot be checked for some QPs; 'rdmafault -j stat show' gives the reason",
 				threshold_names[i]);
-		else if (watch->once && !watch->judged[i] && !threshold_is_of_state(i))
-			warning("warning: no QP had %s to judge by %s",
+		else if (watch.once && !watch.checked_count[i] && !threshold_is_of_state(i))
+			warning("warning: no QP had %s to check %s",
 				i == RTT_RISE ? "enough round trips" : "any counts",
 				threshold_names[i]);
-		watch->warned[i] = watch->unjudged[i];
+		watch.warned[i] = watch.unmeasured_count[i];
 	}
 }
 
-static void sample(struct watch *watch)
-{
-	u64 now = monotonic_ns();
-
-	qps_free(&watch->lists.earlier);
-	watch->lists.earlier = watch->lists.now;
-	watch->lists.now = qps_fetch(watch->filter);
-	/* An interval that a signal cut short must not make a high rate of one event. */
-	watch->lists.seconds = (double)max(now - watch->sampled_at, watch->interval) / NSEC_PER_SEC;
-	watch->sampled_at = now;
-}
-
-static void keep_watch(struct watch *watch)
+static void watch_loop(void)
 {
 	struct event_stream events;
 	bool last = false;
 	u64 deadline;
 
 	loop_begin();
-	events_open(&events, MODULE_OPTIONAL, alarm_keep_event, &watch->alarm);
-	sample(watch);
-	if (!watch->once)
+	events_open(&events, MODULE_OPTIONAL, alarm_keep_event, &watch.alarm);
+	sampler_take(&watch.qps);
+	if (!watch.once)
 		warning("watching; Ctrl-C ends it");
-	for (deadline = watch->sampled_at; !last && !fflush(stdout);) {
+	for (deadline = watch.qps.time; !last && !fflush(stdout);) {
 		enum wake wake;
 
-		deadline = loop_next(deadline, watch->interval);
+		deadline = loop_next(deadline, watch.interval);
 		while ((wake = loop_wait(events.fd, deadline)) == WAKE_INPUT)
 			events_receive(&events);
-		last = watch->once || wake == WAKE_STOP;
-		sample(watch);
+		last = watch.once || wake == WAKE_STOP;
+		sampler_take(&watch.qps);
+		/* If a signal cuts the interval short, one event must not become a high rate. */
+		watch.seconds = (double)max(watch.qps.elapsed_ns, watch.interval) / NSEC_PER_SEC;
 		events_catch_up(&events);
-		alarm_reap(&watch->alarm, false);
-		examine_all(watch, last);
-		warn_of_blind_spots(watch);
+		alarm_reap(&watch.alarm, false);
+		check_all(last);
+		warn_of_unmeasured();
 	}
 	events_close(&events);
 	loop_end();
 }
 
-static void set_limit(struct limits *limits, enum threshold threshold, const char *option)
+/* The option's flag, which is a member of thresholds.set[], says which threshold it sets. */
+static void parse_limit(const struct cli_option *option, char *value)
 {
+	enum threshold threshold = option->flag - watch.thresholds.set;
 	const char *unit = threshold == RTT_RISE ? "%" : "/s";
 	char *end;
-	double number = strtod(optarg, &end);
+	double number = strtod(value, &end);
 
-	if (!isdigit((u8)*optarg) || !(number <= NUMBER_MAX) || (*end && strcasecmp(end, unit)))
-		die_usage("--%s takes a number such as %s%s, not '%s'", option,
-			  threshold == RTT_RISE ? "50" : "0.5", unit, optarg);
-	limits->set[threshold] = true;
-	limits->most[threshold] = number;
+	if (!isdigit((u8)*value) || !(number <= NUMBER_MAX) || (*end && strcasecmp(end, unit)))
+		die_usage("--%s takes a number such as %s%s, not '%s'", option->name,
+			  threshold == RTT_RISE ? "50" : "0.5", unit, value);
+	watch.thresholds.limit[threshold] = number;
 }
 
-static void set_state_limit(struct limits *limits, enum threshold threshold, u64 ns)
-{
-	limits->set[threshold] = true;
-	limits->most[threshold] = (double)ns / NSEC_PER_SEC;
-}
+static u64 stalled_ns = STALLED_AFTER;
 
-static void parse_arguments(struct watch *watch, int argc, char **argv)
-{
-	static const struct option options[] = {
-		[RETRANSMIT_RATE] = { "retransmit-rate", required_argument, NULL, 't' },
-		[RNR_RATE] = { "rnr-rate", required_argument, NULL, 't' },
-		[RNR_SENT_RATE] = { "rnr-sent-rate", required_argument, NULL, 't' },
-		[RTT_RISE] = { "rtt-rise", required_argument, NULL, 't' },
-		{ "stalled", required_argument, NULL, 'l' },
-		{ "qp-error", no_argument, NULL, 'q' },
-		{ "rtt-baseline", required_argument, NULL, 'b' },
-		{ "interval", required_argument, NULL, 'i' },
-		{ "settle", required_argument, NULL, 's' },
-		{ "snapshots", required_argument, NULL, 'd' },
-		{ "max-snapshots", required_argument, NULL, 'm' },
-		{ "exec", required_argument, NULL, 'e' },
-		{ "once", no_argument, NULL, 'o' },
-		{}
-	};
-	struct limits *limits = &watch->limits;
-	int option, index;
+static const struct cli_option options[] = {
+	{ "stalled", 0, "TIME", "work has been outstanding this long with no progress",
+	  .flag = &watch.thresholds.set[STALLED], .time = &stalled_ns, .heading = "Thresholds" },
+	{ "qp-error", 0, NULL, "a QP has failed; an orderly disconnect does not count",
+	  .flag = &watch.thresholds.set[QP_ERROR] },
+	{ "retransmit-rate", 0, "N", "more than N retransmits per second, of any cause",
+	  .flag = &watch.thresholds.set[RETRANSMIT_RATE], .parse = parse_limit },
+	{ "rnr-rate", 0, "N", "more than N retransmits per second caused by RNR NAKs",
+	  .flag = &watch.thresholds.set[RNR_RATE], .parse = parse_limit },
+	{ "rnr-sent-rate", 0, "N",
+	  "more than N RNR NAKs sent per second, which means that the QP runs out of receives",
+	  .flag = &watch.thresholds.set[RNR_SENT_RATE], .parse = parse_limit, .yields_prefix = true },
+	{ "rtt-rise", 0, "P%", "the P99 of the ACK round-trip time is more than P% above its baseline",
+	  .flag = &watch.thresholds.set[RTT_RISE], .parse = parse_limit },
+	{ "rtt-baseline", 0, "TIME", "that baseline (default: the QP's own P99 outside breaches)",
+	  .time = &watch.thresholds.rtt_baseline },
 
-	while ((option = getopt_long(argc, argv, ":i:", options, &index)) != -1)
-		if (option == 't')
-			set_limit(limits, index, options[index].name);
-		else if (option == 'l')
-			set_state_limit(limits, STALLED, parse_time_argument("--stalled", optarg));
-		else if (option == 'q')
-			set_state_limit(limits, QP_ERROR, 0);
-		else if (option == 'b')
-			limits->rtt_baseline = parse_time_argument("--rtt-baseline", optarg);
-		else if (option == 'i')
-			watch->interval = parse_interval(optarg);
-		else if (option == 's')
-			watch->settle = parse_time_argument("--settle", optarg);
-		else if (option == 'd')
-			watch->alarm.folder = optarg;
-		else if (option == 'm')
-			watch->alarm.snapshots_left = parse_count_argument("--max-snapshots",
-									   optarg, 0);
-		else if (option == 'e')
-			watch->alarm.command = optarg;
-		else if (option == 'o')
-			watch->once = true;
-		else
-			die_bad_option(option, argv);
-	if (limits->rtt_baseline && !limits->set[RTT_RISE])
-		die_usage("--rtt-baseline needs --rtt-rise");
-	if (!memchr(limits->set, 1, sizeof(limits->set))) {
-		limits->set[RETRANSMIT_RATE] = true;
-		limits->most[RETRANSMIT_RATE] = 1;
-		set_state_limit(limits, STALLED, STALLED_AFTER);
-		set_state_limit(limits, QP_ERROR, 0);
-	}
-	watch->filter = filter_from_words(argc - optind, argv + optind);
-}
+	{ "interval", 'i', "TIME", "measure rates over this time (default 1s)",
+	  .time = &watch.interval, .min = INTERVAL_MIN, .heading = "Options" },
+	{ "settle", 0, "TIME", "end a breach after this long within the limit (default 30s)",
+	  .time = &watch.settle },
+	{ "snapshots", 0, "DIR", "save snapshots here (default: the current directory)",
+	  .text = &watch.alarm.directory },
+	{ "max-snapshots", 0, "N", "save at most N snapshots (default 100)",
+	  .number = &watch.alarm.snapshots_left },
+	{ "exec", 0, "COMMAND",
+	  "run COMMAND with sh at each breach. Each key that -j prints is in a variable, such as $BREACH_SNAPSHOT, $BREACH_LINK or $BREACH_LQPN",
+	  .text = &watch.alarm.command },
+	{ "once", 0, NULL, "check one interval, and exit with status 3 if there is a breach",
+	  .flag = &watch.once },
+	{}
+};
 
 static int run(int argc, char **argv)
 {
-	struct watch watch = {
-		.interval = NSEC_PER_SEC,
-		.settle = 30 * NSEC_PER_SEC,
-		.alarm = { .folder = ".", .snapshots_left = 100 },
-	};
+	struct arguments selectors = options_parse(argc, argv);
+	struct thresholds *thresholds = &watch.thresholds;
 
-	parse_arguments(&watch, argc, argv);
+	if (thresholds->rtt_baseline && !thresholds->set[RTT_RISE])
+		die_usage("--rtt-baseline needs --rtt-rise");
+	if (!memchr(thresholds->set, 1, sizeof(thresholds->set)))
+		*thresholds = (struct thresholds){
+			.set = { [RETRANSMIT_RATE] = true, [STALLED] = true, [QP_ERROR] = true },
+			.limit[RETRANSMIT_RATE] = 1,
+		};
+	thresholds->limit[STALLED] = (double)stalled_ns / NSEC_PER_SEC;
+	watch.qps.filter = filter_from_words(selectors.count, selectors.words);
 	qps_ignore_resets = true;
 	limits_warn();
-	alarm_check_folder(&watch.alarm);
-	keep_watch(&watch);
+	alarm_check_directory(&watch.alarm);
+	watch_loop();
 	if (watch.once && !watch.breaches && !json_output)
 		puts("no threshold was breached");
 	fflush(stdout);
 	alarm_reap(&watch.alarm, true);
-
-	alarm_free(&watch.alarm);
-	free_histories(watch.histories, &watch.lists.now);
-	qps_free(&watch.lists.now);
-	qps_free(&watch.lists.earlier);
-	free(watch.filter);
 	return watch.once && watch.breaches ? STATUS_UNMET : 0;
 }
 
 const struct command command_watch = {
 	.name = "watch",
 	.run = run,
-	.summary = "report QPs that pass a threshold, and save what led up to it",
+	.summary = "report QPs that exceed a threshold, and save what led up to it",
 	.help =
 "Usage: rdmafault [-j] watch [SELECTOR...] [THRESHOLD...] [OPTION...]\n"
 "\n"
-"Judges each QP once an interval. When one passes a threshold, it prints a line and\n"
-"saves the QP's attributes, counters, rules and last events as a JSON file. The\n"
-"selectors are those of 'stat show'. With no threshold given, it checks\n"
-"--stalled 1s, --qp-error and --retransmit-rate 1.\n"
-"\n"
-"  --stalled TIME        work has been outstanding this long with no progress\n"
-"  --qp-error            a QP has failed; an orderly disconnect does not count\n"
-"  --retransmit-rate N   more than N retransmissions a second, of any cause\n"
-"  --rnr-rate N          more than N a second that an RNR NAK caused\n"
-"  --rnr-sent-rate N     more than N RNR NAKs sent a second: its own receives run out\n"
-"  --rtt-rise P%         P99 of the ACK round-trip time more than P% over its baseline\n"
-"  --rtt-baseline TIME   that baseline (default: the QP's own P99 outside breaches)\n"
-"\n"
-"  -i, --interval TIME   over which rates are taken (default 1s)\n"
-"  --settle TIME         a breach ends when the limit has held this long (default 30s)\n"
-"  --snapshots FOLDER    where to save them (default: the current one)\n"
-"  --max-snapshots N     save no more than N (default 100)\n"
-"  --exec COMMAND        run it with sh at each breach; $BREACH_SNAPSHOT, $BREACH_LINK,\n"
-"                        $BREACH_LQPN and so on hold the keys that -j prints\n"
-"  --once                judge one interval, and exit 3 if a threshold was passed\n"
-"\n"
+"Checks each QP once per interval. When a QP exceeds a threshold (a breach), this\n"
+"prints a line and saves a snapshot: a JSON file with the QP's attributes, counters,\n"
+"rules and latest events. The selectors are those of 'stat show'. If you give no\n"
+"threshold, it checks --stalled 1s, --qp-error and --retransmit-rate 1.\n",
+	.options = options,
+	.help_end =
 "Examples:\n"
 "  rdmafault watch owner nvme_rdma --rnr-rate 10 --rtt-rise 50% --snapshots /var/tmp\n"
 "  rdmafault watch --once --interval 5s --retransmit-rate 0 --max-snapshots 0\n",

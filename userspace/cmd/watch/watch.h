@@ -2,7 +2,8 @@
 #ifndef RF_CMD_WATCH_WATCH_H
 #define RF_CMD_WATCH_WATCH_H
 
-#include "model/records.h"
+#include "backend/backend.h"
+#include "model/qp_fields.h"
 
 #define EVENTS_KEPT 4096
 
@@ -18,35 +19,29 @@ enum threshold {
 
 extern const char *const threshold_names[THRESHOLDS];
 
-struct limits {
+struct thresholds {
 	bool set[THRESHOLDS];
-	double most[THRESHOLDS];	/* a second, percent, or seconds of a stall */
-	u64 rtt_baseline;		/* 0 to learn each QP's */
+	double limit[THRESHOLDS];	/* per second, in percent, or in seconds of a stall */
+	u64 rtt_baseline;		/* If 0, each QP's baseline is learned. */
 };
 
-struct interval {
-	struct qp_list earlier;
-	struct qp_list now;
-	double seconds;
-};
-
-/* What is remembered of a QP, or of a driver's set, from one interval to the next. */
+/* This is kept for each QP, and each driver's set, from one interval to the next. */
 struct history {
 	struct rf_rtt baseline;
-	u64 failures;			/* of the QP, up to the last interval */
-	struct rf_rtt window;		/* samples that are yet too few to judge */
+	u64 failures;			/* how often the QP had failed by the last interval */
+	struct rf_rtt window;		/* samples that are still too few to check */
 	bool breached[THRESHOLDS];
 	u64 last_over[THRESHOLDS];
 };
 
 enum verdict {
 	UNMEASURED,
-	UNDECIDED,
+	UNDECIDED,	/* There is nothing to check yet. */
 	WITHIN,
 	OVER,
 };
 
-struct measure {
+struct result {
 	enum verdict verdict;
 	double value;
 	u64 p99;
@@ -54,7 +49,7 @@ struct measure {
 };
 
 struct alarm {
-	const char *folder;
+	const char *directory;
 	u64 snapshots_left;
 	u64 snapshots_saved;
 	const char *command;
@@ -64,23 +59,20 @@ struct alarm {
 	size_t event_count;
 };
 
-/* Such a threshold is about the QP itself, also where its counts are a whole port's. */
+/* Such a threshold is about the QP itself, even if its counts are those of a whole port. */
 static inline bool threshold_is_of_state(enum threshold threshold)
 {
 	return threshold == STALLED || threshold == QP_ERROR;
 }
 
-/* judge.c */
-struct measure judge(const struct limits *limits, enum threshold threshold,
-		     const struct qp_record *since, double seconds, struct history *history,
-		     bool last_chance);
+struct result threshold_check(const struct thresholds *thresholds, enum threshold threshold,
+			      const struct qp_record *since, double seconds, struct history *history,
+			      bool is_last);
 
-/* alarm.c */
-void alarm_check_folder(const struct alarm *alarm);
+void alarm_check_directory(const struct alarm *alarm);
 void alarm_keep_event(json_object *event, u64 time, void *alarm);
 void alarm_raise(struct alarm *alarm, json_object *breach, const struct qp_record *qp,
-		 const struct interval *lists);
+		 const struct qp_sampler *qps, double seconds);
 void alarm_reap(struct alarm *alarm, bool wait);
-void alarm_free(struct alarm *alarm);
 
 #endif

@@ -8,7 +8,7 @@
 #define RF_CMD_DIAGNOSE_REPORT_H
 
 #include "core/counters.h"
-#include "model/records.h"
+#include "model/qp_fields.h"
 #include "util/containers.h"
 
 #define EXAMPLES_MAX 3

@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A QP's record merges what the module, the library and the driver report of it. */
+#ifndef RF_MODEL_QP_H
+#define RF_MODEL_QP_H
+
+#include "core/packet/retx.h"
+#include "core/rule/progress.h"
+#include "driver_counters.h"
+#include "rtt.h"
+
+/* The scope says which QPs a driver's counts cover. */
+enum qp_scope {
+	SCOPE_QP,
+	SCOPE_GROUP,	/* the QPs that are, or were, bound to one set */
+	SCOPE_PORT,
+};
+
+/* The timers are in their encoded form, and the MTU is in bytes. */
+enum qp_attribute {
+	QP_TIMEOUT,
+	QP_RETRY_CNT,
+	QP_RNR_RETRY,
+	QP_MIN_RNR_TIMER,
+	QP_PATH_MTU,
+	QP_ATTRIBUTES
+};
+
+struct qp_record {
+	u64 id;
+	char *link;
+	char *no_wire;		/* why the QP's packets cannot be seen, or NULL */
+	char *comm;
+	char *cgroup;
+	char *owner;
+	const char *type;
+	const char *state;
+	u32 lqpn;
+	u32 rqpn;
+	u32 pid;
+	bool in_line;		/* @link is a netdev, @state is "-", and @lqpn is 0 if unknown */
+	bool preloaded;		/* The application has the preload library. */
+	bool connected;
+	bool closed;
+	struct rf_addr local;
+	struct rf_addr peer;
+	bool measured[__RDMAFAULT_C_COUNT];
+	struct rf_counters counters;
+	u64 error_time;		/* when the first error happened, or 0 */
+	const char *error;
+	bool error_in_post;
+	bool reliable;		/* The QP's type retransmits. */
+	u32 resets;		/* This changes when the counters are zeroed. */
+	u32 *rules;		/* the IDs of the rules that are bound to the QP */
+	size_t rule_count;
+	struct {
+		bool known[QP_ATTRIBUTES];
+		u32 value[QP_ATTRIBUTES];
+	} attributes;
+	struct rf_rtt rtt;	/* from a request to its ACK */
+	bool counts_lost;	/* A reset discarded counts, despite qps_ignore_resets. */
+	u64 library_id;		/* the ID in the library of a QP that the module lists too, or 0 */
+
+	bool failed;		/* The QP is in error, and not by an orderly teardown. */
+	bool unused;		/* Its packets cannot be seen, but it is known to have had none. */
+	bool stall_measured;
+	u64 stalled_ns;		/* how long work has been outstanding with no progress */
+	bool timed;		/* If false, @progress has only the QP's lifetime. */
+	u64 progress[__RDMAFAULT_P_COUNT];
+
+	/* If this is set, the wire counters come from the driver, and cover all of @scope. */
+	bool from_driver;
+	enum qp_scope scope;
+	u32 set_id;
+	struct {
+		bool measured[DRIVER_COUNTERS];
+		u64 value[DRIVER_COUNTERS];
+	} driver;
+};
+
+/* By default, a QP that makes no progress for this long counts as stalled. */
+#define STALLED_AFTER NSEC_PER_SEC
+
+struct qp_list {
+	struct qp_record *qps;	/* sorted by ID */
+	size_t count;
+	/* A set has a driver's counts for a port or a group of QPs. It has a link, and no ID. */
+	struct qp_record *sets;
+	size_t set_count;
+	bool with_module;	/* The module was asked, and not only the library. */
+};
+
+/* The library's IDs lie above the module's. */
+static inline bool qp_is_modules(const struct qp_record *qp)
+{
+	return qp->id <= U32_MAX;
+}
+
+static inline bool qp_is_stalled(const struct qp_record *qp)
+{
+	return qp->stalled_ns >= STALLED_AFTER;
+}
+
+/* A command that measures an interval sets this, so that "stat reset" does not affect it. */
+extern bool qps_ignore_resets;
+
+void qps_free(struct qp_list *list);
+int qp_compare_ids(const void *first, const void *second);
+const struct qp_record *qps_find(const struct qp_list *list, u64 id);
+struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earlier);
+const struct qp_record *qps_port(const struct qp_list *list, const char *link);
+const struct qp_record *qps_set_of(const struct qp_list *list, const struct qp_record *qp);
+size_t qps_sharing(const struct qp_list *list, const struct qp_record *set,
+		   const struct qp_list *earlier);
+bool qp_was_closed(const struct qp_record *qp, const struct qp_list *earlier);
+void qp_add(struct qp_record *total, const struct qp_record *qp, bool without_packets);
+struct qp_record qps_total(const struct qp_list *list);
+bool qp_counter_is_drivers(const struct qp_record *qp, int counter);
+bool qp_retransmits(const struct qp_record *qp, u64 *count);
+struct rf_qp_info qp_subject(const struct qp_record *qp, enum rdmafault_transport transport);
+bool qp_is_in_error(const struct qp_record *qp);
+bool qp_has_packets(const struct qp_record *qp);
+bool qp_may_have_traffic(const struct qp_record *qp);
+void qp_add_progress(struct qp_record *record, const struct rf_lifetime *lifetime,
+		     const struct rf_progress *progress, bool current);
+
+#endif

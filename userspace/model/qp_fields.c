@@ -9,7 +9,7 @@
 
 struct qp_field {
 	const char *key;
-	json_object *(*value)(const struct qp_record *qp);
+	struct json_object *(*value)(const struct qp_record *qp);
 	const char *help;	/* If NULL, the help of @counter is shown. */
 	u32 outputs;
 	bool follows_counters;	/* In JSON, the counters come just before this key. */
@@ -172,9 +172,17 @@ static const struct qp_field fields[] = {
 #include "qp_field_table.h"
 };
 
+/* Return: the first field from @field on that @output shows, or NULL. */
+static const struct qp_field *field_find(const struct qp_field *field, u32 output)
+{
+	for (; field < fields + ARRAY_SIZE(fields); field++)
+		if (field->outputs & output)
+			return field;
+	return NULL;
+}
+
 #define for_each_field(field, output) \
-	for (field = fields; field < fields + ARRAY_SIZE(fields); field++) \
-		if (field->outputs & (output))
+	for (field = field_find(fields, output); field; field = field_find((field) + 1, output))
 
 static void add_counters(json_object *object, const struct qp_record *qp)
 {
@@ -188,8 +196,9 @@ static void add_counters(json_object *object, const struct qp_record *qp)
 		if (rf_counter_is_verbs(id) && !qp->measured[id])
 			json_object_object_add(object, rf_counter_info[id].name, NULL);
 		else
-			json_add_known(parent ?: json_add_object(object, group), rf_counter_name(id),
-				       qp->measured[id], qp->counters.value[id]);
+			json_add_known(parent ?: json_add_object(object, group),
+				       rf_counter_name(id), qp->measured[id],
+				       qp->counters.value[id]);
 	}
 }
 

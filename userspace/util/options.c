@@ -121,7 +121,8 @@ struct arguments options_parse(int argc, char **argv)
 			die_bad_argument(result, argv[optind - 1]);
 	if (program == PROGRAM_AFTER_OPTIONS)
 		return (struct arguments){ .program = optind < argc ? argv + optind : NULL };
-	return (struct arguments){ argv + optind, end - optind, end < argc ? argv + end + 1 : NULL };
+	return (struct arguments){ .words = argv + optind, .count = end - optind,
+				   .program = end < argc ? argv + end + 1 : NULL };
 }
 
 /*

@@ -37,7 +37,8 @@ static bool is_same_file(const char *path, const char *other)
 {
 	char *directory = directory_of(path), *other_directory = directory_of(other);
 	bool same = is_same_inode(path, other) ||
-		    (!strcmp(basename(path), basename(other)) && is_same_inode(directory, other_directory));
+		    (!strcmp(basename(path), basename(other)) &&
+		     is_same_inode(directory, other_directory));
 
 	free(directory);
 	free(other_directory);

@@ -39,8 +39,8 @@ static __printf(1, 2) void sample(const char *format, ...)
 	va_list args;
 
 	if (metric.help)
-		fprintf(metric.out, "# HELP rdmafault_%s %s.\n# TYPE rdmafault_%s %s\n", metric.name,
-			metric.help, metric.name, metric.type);
+		fprintf(metric.out, "# HELP rdmafault_%s %s.\n# TYPE rdmafault_%s %s\n",
+			metric.name, metric.help, metric.name, metric.type);
 	metric.help = NULL;
 	fprintf(metric.out, "rdmafault_%s", metric.name);
 	va_start(args, format);
@@ -147,7 +147,8 @@ static void print_series(struct series_list *list)
 		for (series = list->series; series < end; series++)
 			if (series->counts->driver.measured[i] &&
 			    (!series->counts->id || series->counts->scope == SCOPE_QP))
-				sample("{%s} %llu", series->labels, series->counts->driver.value[i]);
+				sample("{%s} %llu", series->labels,
+				       series->counts->driver.value[i]);
 	}
 	for (series = list->series; series < end; series++)
 		free(series->labels);
@@ -162,8 +163,8 @@ static void print_rtt(const struct link_totals *link, const char *labels)
 
 	for (i = 0; i < RDMAFAULT_RTT_BUCKETS; i++) {
 		if (i && !(i % RF_RTT_STEPS))
-			sample("_bucket{%s,le=\"%s\"} %llu", labels, seconds(rf_rtt_bucket_start(i)),
-			       samples);
+			sample("_bucket{%s,le=\"%s\"} %llu", labels,
+			       seconds(rf_rtt_bucket_start(i)), samples);
 		samples += link->rtt_buckets[i];
 	}
 	sample("_bucket{%s,le=\"+Inf\"} %llu", labels, samples);

@@ -143,6 +143,8 @@ static void start_command(struct alarm *alarm, json_object *breach)
 {
 	char *const argv[] = { "/bin/sh", "-c", (char *)alarm->command, "sh", NULL };
 	sigset_t none;
+	/* Standard output is kept for our own reports. */
+	const struct spawn_setup setup = { .mask = &none, .output = STDERR_FILENO };
 
 	if (alarm->commands_running == COMMANDS_MAX) {
 		alarm->commands_skipped++;
@@ -151,8 +153,7 @@ static void start_command(struct alarm *alarm, json_object *breach)
 	set_environment(breach);
 	signal(SIGCHLD, SIG_DFL);
 	sigemptyset(&none);
-	/* Standard output is kept for our own reports. */
-	if (spawn_process(argv, &(struct spawn_setup){ &none, .output = STDERR_FILENO }) < 0)
+	if (spawn_process(argv, &setup) < 0)
 		warning("cannot run the --exec command: %s", strerror(errno));
 	else
 		alarm->commands_running++;

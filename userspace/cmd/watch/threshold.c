@@ -86,8 +86,8 @@ static struct result check_error(const struct qp_record *qp, struct history *his
 
 /* With @is_last, no later interval will add to the samples. */
 struct result threshold_check(const struct thresholds *thresholds, enum threshold threshold,
-			      const struct qp_record *since, double seconds, struct history *history,
-			      bool is_last)
+			      const struct qp_record *since, double seconds,
+			      struct history *history, bool is_last)
 {
 	double rate;
 	u64 count;

@@ -66,8 +66,8 @@ static inline bool threshold_is_of_state(enum threshold threshold)
 }
 
 struct result threshold_check(const struct thresholds *thresholds, enum threshold threshold,
-			      const struct qp_record *since, double seconds, struct history *history,
-			      bool is_last);
+			      const struct qp_record *since, double seconds,
+			      struct history *history, bool is_last);
 
 void alarm_check_directory(const struct alarm *alarm);
 void alarm_keep_event(json_object *event, u64 time, void *alarm);

@@ -1,15 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The linters, on all code; and the type checks, on the product's."""
+"""These tests run the linters on all code, and the type checks on the product's code."""
 
+import inspect
 import os
 import re
-import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 from lib.ktap import equal, test
-from lib.lab import build_module, kernel_folder, scratch
+from lib.lab import build_module, kernel_folder
 from lib.shell import ROOT, run
+from lib.strict import CACHE, STRICT, digest, strict_module, strict_userspace
 
-# What checkpatch asks of the kernel, and user space cannot give.
+# These checks of checkpatch apply only to kernel code.
 KERNEL_ONLY = ('PREFER_KERNEL_TYPES', 'NEW_TYPEDEFS', 'VOLATILE', 'CAMELCASE', 'STRCPY', 'STRNCPY',
                'BIT_MACRO', 'PREFER_DEFINED_ATTRIBUTE_MACRO', 'SSCANF_TO_KSTRTO', 'NAKED_SSCANF',
                'SPLIT_STRING', 'QUOTED_WHITESPACE_BEFORE_NEWLINE', 'ARRAY_SIZE', 'MINMAX',
@@ -27,7 +29,7 @@ def silent(*command):
 
 
 def is_whole_message(finding):
-    """Messages are not split, so that they can be searched for."""
+    """A message may exceed the line length, so that it can be searched for."""
     long_line = re.match(r'(.*?):(\d+): \w+:LONG_LINE', finding)
     return long_line and re.search(
         '"[^"]{50,}"', (ROOT / long_line[1]).read_text().splitlines()[int(long_line[2]) - 1])
@@ -38,13 +40,31 @@ TABLE_MACROS = ('MACRO_ARG_REUSE', 'MACRO_ARG_UNUSED')
 
 
 def checkpatch(paths, *ignored):
+    """Checks each file, unless it has already passed with the same text and options."""
     source = kernel_folder('source')
-    # Inside a git tree it would start the kernel's own SPDX checker for each file.
-    done = run(source / 'scripts/checkpatch.pl', f'--root={source}', '--strict', '--terse',
-               '--no-summary', '--show-types', '--ignore', ','.join((*TABLE_MACROS, *ignored)),
-               '--file', *paths, cwd=ROOT, env={**os.environ, 'GIT_DIR': 'none'}, status=None)
-    findings = [line for line in done.stdout.splitlines() if not is_whole_message(line)]
-    assert not findings and not done.stderr, '\n'.join(findings) + done.stderr
+    script = source / 'scripts/checkpatch.pl'
+    command = (script, f'--root={source}', '--strict', '--terse', '--no-summary', '--show-types',
+               '--ignore', ','.join((*TABLE_MACROS, *ignored)), '--file')
+    checker = digest(*command, script.read_bytes(), inspect.getsource(is_whole_message))
+    (CACHE / 'checkpatch').mkdir(parents=True, exist_ok=True)
+
+    def check(path):
+        passed = CACHE / 'checkpatch' / digest(checker, path, (ROOT / path).read_bytes())
+        if passed.exists():
+            return ''
+        # Inside a git tree, checkpatch would start the kernel's SPDX checker for each file.
+        done = run(*command, path, cwd=ROOT, env={**os.environ, 'GIT_DIR': 'none'}, status=None)
+        findings = ''.join(line for line in done.stdout.splitlines(keepends=True)
+                           if not is_whole_message(line)) + done.stderr
+        if done.returncode and not (done.stdout or findings):
+            return f'{path}: checkpatch ended with {done.returncode}\n'
+        if not findings:
+            passed.touch()
+        return findings
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        findings = ''.join(pool.map(check, paths))
+    assert not findings, findings
 
 
 @test()
@@ -59,7 +79,8 @@ def kernel_style():
 
 @test()
 def user_space_style():
-    checkpatch(files('userspace/**/*.[ch]', 'selftests/programs/*.[ch]'), *KERNEL_ONLY)
+    checkpatch(files('userspace/**/*.[ch]', 'selftests/programs/*.[ch]', 'selftests/unit/*.c'),
+               *KERNEL_ONLY)
 
 
 @test()
@@ -70,24 +91,21 @@ def kernel_doc():
 
 @test()
 def module_builds_without_warnings():
-    build_module('6.12', ROOT, 'W=1', 'KCFLAGS=-Werror')
+    strict_module()
 
 
 @test()
 def sparse():
-    """With the headers of 6.1: Debian 12's sparse cannot parse those of 6.12."""
-    _, said = build_module('6.1', ROOT, 'W=1', 'KCFLAGS=-Werror', 'C=2')
+    """It uses the headers of 6.1, because Debian 12's sparse cannot parse those of 6.12."""
+    _, said = build_module('6.1', ROOT, *STRICT, 'C=2')
     equal([line for line in said.splitlines()
            if '/module/' in line.split(':')[0] and 'note: in included file' not in line], [])
 
 
 @test()
 def controller_builds_without_warnings():
-    copy = scratch()
-    for folder in 'userspace', 'module', 'uapi':
-        shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns('.build'))
-    shutil.copy(ROOT / 'dkms.conf', copy)
-    silent('make', '-s', '-C', copy / 'userspace', 'WERROR=-Werror')
+    with strict_userspace() as (_, said):
+        equal(said, '')
 
 
 @test()

@@ -104,7 +104,7 @@ def live_findings_count_the_interval_alone():
            'sequence': (traffic.ends[1]['client']['qpn'], 1013)})
     # rxe's timer may end a few ticks early. The next shorter one is 122.88 ms.
     assert by_cause['rnr']['time_lost_ns'] > 129 * 10**6
-    contains(said(by_cause['rnr']), 'judged by the stalls', 'injected 1 fault')
+    contains(said(by_cause['rnr']), 'estimated from the stalls', 'injected 1 fault')
     equal([finding['cause'] for finding in selected()['findings']], ['sequence'])
 
 

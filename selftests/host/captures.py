@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""diagnose on recorded traffic, in every form that a capture takes."""
+"""These tests run diagnose on recorded traffic, in every form that a capture can take."""
 
 import fcntl
 import gzip
@@ -16,7 +16,7 @@ from lib.packets import read_pcap, write_pcap
 from lib.shell import CONTROLLER, ROOT, rdmafault, rdmafault_json, run, start
 
 FOLDER = ROOT / 'selftests/captures'
-# The table of captures/README.md.
+# The expected counts are read from the table in captures/README.md.
 TABLE = {cells[0]: [int(cell) for cell in cells[1:6]]
          for line in (FOLDER / 'README.md').read_text().splitlines()
          if len(cells := [cell.strip() for cell in line.split('|')[1:]]) > 5 and cells[1].isdigit()}
@@ -109,7 +109,7 @@ def cooked_v1(frame, outgoing):
 
 
 def with_late_copies(source, target):
-    """As when the captures of two interfaces are joined."""
+    """This imitates the merged captures of two interfaces."""
     frames = read_pcap(source)
     copies = [(time + 400 * packets.US, frame) for time, frame in frames]
     write_pcap(target, sorted(frames + copies))
@@ -149,7 +149,7 @@ def every_form_gives_the_same(convert):
 
 @test()
 def any_packet_may_be_missing():
-    """The sniffer's loss makes no episode, and changes the cause of none but to unknown."""
+    """A packet that the sniffer missed adds no episode, and can only make a cause unknown."""
     clean, lossy = frames_of('clean-mixed'), frames_of('sequence-nak')
     for index in range(len(clean)):
         report = diagnose(clean[:index] + clean[index + 1:])

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Other people's decoders, on the packets that we forge and alter."""
+"""tshark and scapy check the packets that the module forges and alters."""
 
 import functools
 import sys
@@ -69,7 +69,7 @@ def tshark_sees_each_action_in_line(kind):
             '-o', 'udp.check_checksum:TRUE', '-Y', condition, '-T', 'fields',
             '-e', 'infiniband.bth.psn').stdout.splitlines()]
     udp = kind != 'v1'
-    # The NAK, the CNP, and the requests: 8 is no longer RoCE, 12 is reordered and 15 a ghost.
+    # The requests follow a NAK and a CNP. 8 is no longer RoCE, 12 is reordered, 15 is a ghost.
     equal(psns('eth'), [1, *[0] * udp, 1, 2, 3, 4, 5, 6, 7, -1, 9, 10, 11, 11, 13, 14, 12, 16, 15])
     equal(psns(' || '.join((
         'infiniband.aeth.syndrome == 0x63 && infiniband.bth.psn == 1',

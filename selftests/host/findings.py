@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What diagnose concludes from made-up captures, and how it shows that."""
+"""These tests check the findings of diagnose, and its output, on synthetic captures."""
 
 import os
 import pty
@@ -36,7 +36,7 @@ def lose_request(story, psn, timeout=TIMEOUT_14, qp=0):
 
 
 def lose_middle(story, psn, qp=0):
-    """Takes three PSNs."""
+    """This uses three PSNs, and the responder NAKs the second."""
     for each in range(psn, psn + 3):
         story.request(each, qp=qp)
     story.respond(psn + 1, syndrome=SEQUENCE_NAK, qp=qp)
@@ -53,7 +53,7 @@ def refuse(story, psn, qp=0):
 
 
 def read(story, psn, parts=(0, 1, 2), qp=0):
-    """Takes three PSNs, of which these parts are seen."""
+    """This READ uses three PSNs. Only the responses in parts are captured."""
     story.request(psn, READ, qp, length=3 * MTU)
     for part in parts:
         story.respond(psn + part, (READ_FIRST, READ_MIDDLE, READ_LAST)[part], qp, payload=MTU)
@@ -119,7 +119,7 @@ def a_fitting_timeout_gets_no_advice():
 
 
 @test()
-def a_nak_that_is_sat_on_makes_a_timeout():
+def a_nak_that_the_requester_ignores_makes_a_timeout():
     story = Story()
     story.request(0)
     story.request(1)
@@ -151,7 +151,7 @@ def a_missed_read_response_taints_nothing_later():
 
 
 @test()
-def overtaken_requests_are_no_resends():
+def reordered_requests_are_not_retransmissions():
     story = Story()
     for psn in 0, 2, 1, 3:
         story.request(psn)
@@ -161,7 +161,7 @@ def overtaken_requests_are_no_resends():
 
 
 @test()
-def one_immediate_resend_is_no_copy():
+def one_immediate_retransmission_is_not_a_copy():
     story = Story()
     story.exchange(range(10))
     lose_request(story, 10, timeout=0)
@@ -171,7 +171,7 @@ def one_immediate_resend_is_no_copy():
 
 @test()
 def qps_in_step_are_told_apart():
-    """The same PSNs and UDP ports, and answers in another order than the requests."""
+    """The QPs have the same PSNs and UDP ports, and are answered in reverse order."""
     story = Story()
     for psn in range(4):
         for qp in range(4):
@@ -233,6 +233,22 @@ def signs_of_the_fabric_and_fatal_naks():
 
 def causes_in(report):
     return [(finding['cause'], finding['count']) for finding in report['findings']]
+
+
+@test(cases={'invalid': ('invalid', 0x61, 'status 9', 'max_rd_atomic'),
+             'access': ('access', ACCESS_NAK, 'status 10', 'rkey'),
+             'operation': ('operation', 0x63, 'status 11', 'lkey')})
+def a_failed_qp_ranks_above_earlier_congestion(cause, syndrome, status, advice):
+    """Neither finding has a time lost, so their severities decide."""
+    story = Story()
+    for psn in range(20):
+        story.request(psn, tos=3)
+        story.respond(psn)
+    story.request(5000, qp=1)
+    story.respond(5000, syndrome=syndrome, qp=1)
+    failure, congestion = findings(story)
+    equal([failure['cause'], congestion['cause']], [cause, 'ecn'])
+    contains(said(failure), status, advice)
 
 
 @test()
@@ -311,7 +327,7 @@ def a_brief_pause_is_only_counted():
 
 @test(cases={'requests': (True,), 'responses': (False,)})
 def both_ends_show_the_direction(requests):
-    """With clocks an hour apart, and the far capture starting late and missing a packet."""
+    """The clocks are an hour apart, and the far capture starts late and misses a packet."""
     near = Story()
     near.exchange(range(50))
     lose_request(near, 50)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The parts of one capture give what the whole gives."""
+"""The files of a rotated capture must give the same report as the whole capture."""
 
 import gzip
 import random
@@ -17,7 +17,7 @@ SECOND = 1000 * MS
 
 
 def outcome(*paths):
-    """All but the names of the files, and the sentences that have them."""
+    """This returns the report without file names, and without the sentences that hold them."""
     report = rdmafault_json('diagnose', *paths)
     for capture in report['captures']:
         capture.update(file=None, parts=None)
@@ -38,7 +38,7 @@ def pieces(frames, cuts):
 
 
 def saved(parts, dice):
-    """Under names that tell nothing."""
+    """The files get random names, so that their names give no hint."""
     folder = scratch()
     return [write_pcap(folder / str(name), part)
             for name, part in zip(dice.sample(range(100, 1000), len(parts)), parts)]
@@ -49,7 +49,7 @@ def shuffled(paths, dice):
 
 
 def lossy(rounds=12):
-    """The frames at both ends. In each round one request is lost, and its NAK has it resent."""
+    """This returns the frames at both ends. In each round, one request is lost and NAKed."""
     story, lost = Story(), set()
     for psn in range(0, 20 * rounds, 20):
         story.exchange(range(psn, psn + 18), rtt=40 * US)

@@ -21,8 +21,8 @@ struct live {
 	struct report *report;
 	void *qps;		/* This tree of struct live_qp is ordered by QP ID. */
 	u64 events_missed;
-	struct qp_list before, after;
-	const struct qp_record **by_address;	/* This is an index of @after. */
+	struct qp_sampler sampler;
+	const struct qp_record **by_address;	/* This indexes the later listing. */
 };
 
 static struct live_qp *live_qp_get(struct live *live, u64 id)
@@ -65,7 +65,7 @@ static void handle_event(json_object *event, u64 time, void *context)
 	json_object_put(event);
 }
 
-static void watch_interval(struct live *live, const char *filter, u64 interval)
+static void watch_interval(struct live *live, u64 interval)
 {
 	struct event_stream stream;
 	u64 deadline;
@@ -73,7 +73,7 @@ static void watch_interval(struct live *live, const char *filter, u64 interval)
 	loop_begin();
 	events_open(&stream, MODULE_OPTIONAL, handle_event, live);
 	qps_ignore_resets = true;
-	live->before = qps_fetch(filter);
+	sampler_take(&live->sampler);
 	live->report->start = realtime_ns();
 	deadline = monotonic_ns() + interval;
 	fprintf(stderr, "Watching for %s%s\n", duration_text(interval),
@@ -81,7 +81,7 @@ static void watch_interval(struct live *live, const char *filter, u64 interval)
 	while (loop_wait(stream.fd, deadline) == WAKE_INPUT)
 		events_receive(&stream);
 	loop_end();
-	live->after = qps_fetch(filter);
+	sampler_take(&live->sampler);
 	live->report->end = realtime_ns();
 	events_catch_up(&stream);
 	events_close(&stream);
@@ -104,7 +104,8 @@ static const struct qp_record *find_peer(const struct live *live, const struct q
 		.local = qp->peer, .peer = qp->local, .lqpn = qp->rqpn, .rqpn = qp->lqpn
 	}, *key = &mirrored, **found;
 
-	found = bsearch(&key, live->by_address, live->after.count, sizeof(key), compare_addresses);
+	found = bsearch(&key, live->by_address, live->sampler.now.count, sizeof(key),
+			compare_addresses);
 	return found && qp->connected ? *found : NULL;
 }
 
@@ -185,7 +186,7 @@ static void add_qp(struct live *live, const struct qp_record *delta)
 	connection->faults_injected = connection_counter(connection, RDMAFAULT_C_INJECTED);
 	if (peer)
 		connection->faults_injected +=
-			qp_since(peer, &live->before).counters.value[RDMAFAULT_C_INJECTED];
+			qp_since(peer, &live->sampler.earlier).counters.value[RDMAFAULT_C_INJECTED];
 	connection->retries_exhausted = has_exhausted_retries(qp);
 	/* An injected RNR NAK may carry the rule's timer instead of the responder's. */
 	if (peer && !connection->faults_injected)
@@ -243,19 +244,20 @@ static bool has_qp_on(const struct qp_list *list, const char *link)
 
 static void add_counter_set(struct live *live, const struct qp_record *set, bool filtered)
 {
-	size_t shared_by = qps_sharing(&live->after, set, &live->before);
-	struct qp_record delta = qp_since(set, &live->before);
+	const struct qp_list *before = &live->sampler.earlier, *after = &live->sampler.now;
+	size_t shared_by = qps_sharing(after, set, before);
+	struct qp_record delta = qp_since(set, before);
 	struct report *report = live->report;
 	struct connection *connection;
 
 	/* Without an earlier value to subtract, the counts may be from long before the interval. */
-	if (!qps_set_of(&live->before, set)) {
+	if (!qps_set_of(before, set)) {
 		if (shared_by)
 			lines_add(&report->notes, "The driver's counters for %s on %s first appeared during the interval, so they are left out.",
 				  count_text(shared_by, "QP"), temp_text(escaped(set->link)));
 		return;
 	}
-	if (set->scope == SCOPE_PORT && (!filtered || has_qp_on(&live->after, set->link)))
+	if (set->scope == SCOPE_PORT && (!filtered || has_qp_on(after, set->link)))
 		*array_append(report->ports, report->port_count) = delta;
 	if (!shared_by)
 		return;
@@ -263,7 +265,7 @@ static void add_counter_set(struct live *live, const struct qp_record *set, bool
 	connection_init(connection, false);
 	set_counts(connection, &delta);
 	connection->shared_by = shared_by;
-	connection->timeout = common_timeout(&live->after, set);
+	connection->timeout = common_timeout(after, set);
 	report_add_connection(report, connection);
 }
 
@@ -271,21 +273,23 @@ void report_from_live(struct report *report, const char *filter, u64 interval)
 {
 	/* The report points into the QP lists, so they last as long as the process. */
 	static struct live live;
+	const struct qp_list *before = &live.sampler.earlier, *after = &live.sampler.now;
 	struct qp_list deltas = {};
 	size_t i, uncounted = 0;
 
 	live.report = report;
+	live.sampler.filter = filter;
 	limits_warn();
-	watch_interval(&live, filter, interval);
-	live.by_address = checked(calloc(live.after.count + 1, sizeof(struct qp_record *)));
-	for (i = 0; i < live.after.count; i++)
-		live.by_address[i] = &live.after.qps[i];
-	qsort(live.by_address, live.after.count, sizeof(struct qp_record *), compare_addresses);
+	watch_interval(&live, interval);
+	live.by_address = checked(calloc(after->count + 1, sizeof(struct qp_record *)));
+	for (i = 0; i < after->count; i++)
+		live.by_address[i] = &after->qps[i];
+	qsort(live.by_address, after->count, sizeof(struct qp_record *), compare_addresses);
 
-	for (i = 0; i < live.after.count; i++) {
-		struct qp_record delta = qp_since(&live.after.qps[i], &live.before);
+	for (i = 0; i < after->count; i++) {
+		struct qp_record delta = qp_since(&after->qps[i], before);
 
-		if (qp_was_closed(&delta, &live.before))
+		if (qp_was_closed(&delta, before))
 			continue;
 		*array_append(deltas.qps, deltas.count) = delta;
 		uncounted += delta.reliable && delta.no_wire && !delta.from_driver;
@@ -294,8 +298,8 @@ void report_from_live(struct report *report, const char *filter, u64 interval)
 		if (was_active(report, &delta))
 			add_qp(&live, &delta);
 	}
-	for (i = 0; i < live.after.set_count; i++)
-		add_counter_set(&live, &live.after.sets[i], *filter);
+	for (i = 0; i < after->set_count; i++)
+		add_counter_set(&live, &after->sets[i], *filter);
 	report->totals = qps_total(&deltas);
 	free(deltas.qps);
 

@@ -4,9 +4,11 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 KERNEL ?= 6.12
 PACKAGES := userspace/lab/packages.sh
 PYTHON := /usr/bin/python3 -B
+JOBS ?= -j$(shell nproc)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all module tools test-programs unit lab demo test test-full lint bench clean
+.PHONY: all module tools test-programs unit-program clean
+.PHONY: lab demo unit lint check test test-full bench
 
 all: module tools
 
@@ -23,8 +25,11 @@ tools:
 test-programs: tools
 	$(MAKE) -C selftests/programs
 
+unit-program:
+	$(MAKE) -C selftests/unit
+
 unit:
-	@$(MAKE) -s -C selftests/unit
+	@$(MAKE) -s $(JOBS) unit-program
 	@selftests/unit/.build/unit '$(ONLY)'
 
 lab:
@@ -38,9 +43,9 @@ demo:
 	@userspace/rdmafault lab --kernel '$(KERNEL)' --timeout 10m -- \
 		$(PYTHON) userspace/lab/demo.py < /dev/null
 
-test test-full lint:
+check test test-full lint:
 	@$(PACKAGES) $(if $(filter test-full,$@),full,test)
-	@$(MAKE) -s test-programs
+	@$(MAKE) -s $(JOBS) test-programs $(if $(filter check test,$@),unit-program)
 	@$(PYTHON) selftests/run.py $@ $(if $(ONLY),--only '$(ONLY)') $(if $(KERNELS),--kernels $(KERNELS))
 
 bench:
@@ -54,5 +59,6 @@ clean:
 	$(MAKE) -C userspace clean
 	$(MAKE) -C selftests/programs clean
 	$(MAKE) -C selftests/unit clean
+	rm -rf selftests/__pycache__ selftests/*/__pycache__
 	find module -name '*.o' -delete -o -name '.*.cmd' -delete
 	rm -f rdmafault.ko rdmafault*.o rdmafault.mod rdmafault.mod.c .*.cmd .*.o Module.symvers modules.order

@@ -1,27 +1,48 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs the suites, passes their KTAP on, and ends with the totals."""
+"""Runs the suites side by side, passes their KTAP on, and ends with the totals."""
 
 import argparse
+import compileall
+import os
 import re
 import subprocess
 import sys
 import time
 from collections import Counter, deque
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from dataclasses import dataclass
 from pathlib import Path
 
-from lib.lab import build_module
+from lib.lab import LAB, build_module
 from lib.shell import CONTROLLER
 
 HERE = Path(__file__).resolve().parent
 PYTHON = (sys.executable, '-B', '-m')
-SUITES_AT_ONCE = 2
 LINES_REPEATED = 20
 RESULT = re.compile(r'(not )?ok \d+ (.*?)( # SKIP)?( .*)?$')
 
+# A guest spends part of its time waiting, so one more guest than cores keeps the cores busy.
+CORES = len(os.sched_getaffinity(0))
+MAX_GUESTS, MAX_CPUS = CORES + 1, 2 * CORES
+
+# A second emulated CPU makes a guest much dearer, so only the tests about races get one.
+# The debug kernel finds locking errors on one CPU too, so it needs two for fewer tests.
+RACES = {'6.12': r'(held|integrity|nvme|teardown|verbs)\.|library\.thread',
+         'debug': r'(held|teardown)\.'}
+# Every guest of the debug kernel ends with this test, which speaks for those before it.
+LEAK_CHECK = r'teardown\.nothing_has_leaked$'
+
+
+@dataclass
+class Suite:
+    name: str
+    command: tuple
+    guests: int = 0
+    cpus: int = 1
+
 
 def run_suite(name, command):
-    """Returns the counts, and the failures with their last words. To break off is one too."""
+    """Returns the counts, and each failure with the lines before it. Breaking off is a failure."""
     counts, failures, planned, start = Counter(), [], None, time.monotonic()
     said = deque(maxlen=LINES_REPEATED)
     with subprocess.Popen(command, cwd=HERE, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
@@ -47,64 +68,108 @@ def run_suite(name, command):
     return counts, failures
 
 
-def guest(kernel, *arguments, memory='2G', timeout='45m'):
+def run_side_by_side(suites):
+    """Starts the suites in their order, each as soon as the machine has room for it."""
+    waiting, running, results = list(suites), {}, []
+
+    def fits(suite):
+        together = [suite, *running.values()]
+        return not running or (sum(each.guests for each in together) <= MAX_GUESTS and
+                               sum(each.cpus for each in together) <= MAX_CPUS)
+
+    with ThreadPoolExecutor(MAX_CPUS) as pool:
+        while waiting or running:
+            while suite := next(filter(fits, waiting), None):
+                waiting.remove(suite)
+                running[pool.submit(run_suite, suite.name, suite.command)] = suite
+            for ended in wait(running, return_when=FIRST_COMPLETED).done:
+                del running[ended]
+                results.append(ended.result())
+    return results
+
+
+def host(name, group, only, **room):
+    return Suite(name, (*PYTHON, 'host', group, only), **room)
+
+
+def guest(name, kernel, *arguments, cpus=2, memory='2G', timeout='45m'):
     folder, _ = build_module(kernel, HERE / 'modules')
-    # With two, 6.1 reorders packets by itself, and no count is exact: see Documentation/lab.md.
-    cpus = '1' if kernel == '6.1' else '2'
-    return (CONTROLLER, 'lab', '--kernel', kernel, '--memory', memory, '--timeout', timeout,
-            '--cpus', cpus, '--module', folder / 'consumer.ko',
-            '--module', folder / 'bindable.ko', '--', *PYTHON, 'guest', *arguments,
-            *['--sampled'] * (kernel != '6.12'))
+    # With two CPUs, 6.1 reorders packets, so no count is exact: see Documentation/lab.md.
+    cpus = 1 if kernel == '6.1' else cpus
+    return Suite(name, (CONTROLLER, 'lab', '--kernel', kernel, '--memory', memory,
+                        '--timeout', timeout, '--cpus', str(cpus),
+                        '--module', folder / 'consumer.ko', '--module', folder / 'bindable.ko',
+                        '--', *PYTHON, 'guest', *filter(None, arguments),
+                        *['--sampled'] * (kernel != '6.12')),
+                 guests=1, cpus=cpus)
 
 
-def box(*arguments):
-    return (CONTROLLER, 'lab', '--nodes', '2', '--inline', '--timeout', '30m', '--', *PYTHON, 'box',
-            *arguments)
+def box(name, *arguments):
+    return Suite(name, (CONTROLLER, 'lab', '--nodes', '2', '--inline', '--timeout', '30m', '--',
+                        *PYTHON, 'box', *arguments), guests=3, cpus=2)
 
 
-def suites_for(target, kernels, only):
-    """Names and commands, the longest first."""
-    def host(group):
-        return (*PYTHON, 'host', group, *only)
-    if target == 'lint':
-        return [('lint', host('lint'))]
-    if target == 'test':
-        return [*((kernel, guest(kernel, *only)) for kernel in reversed(kernels)),
-                ('host', host('tools')), ('lint', host('lint')), ('box', box(*only))]
-    return [*((f'{kernel} full', guest(kernel, '--full', *only, memory='8G', timeout='2h'))
+def suites_of_check(only):
+    return [host('lint', 'lint', only), host('host', 'native', only),
+            Suite('unit', (HERE / 'unit/.build/unit', only))]
+
+
+def suites_of_test(kernels, only):
+    """The box needs three guests at once, so it comes first. The longest suites follow."""
+    def part(name, kernel, names, cpus):
+        pattern = f'^(?={names}).*(?:{only})'
+        return [guest(name, kernel, pattern, cpus=cpus)] if kernel in kernels else []
+
+    return [box('box', only),
+            *part('debug', 'debug', f'(?!{RACES["debug"]})|{LEAK_CHECK}', 1),
+            *part('6.12 a-l', '6.12', f'(?!{RACES["6.12"]})[a-l]', 1),
+            *part('6.12 m-z', '6.12', f'(?!{RACES["6.12"]})[^a-l]', 1),
+            *part('debug races', 'debug', RACES['debug'], 2),
+            *part('6.12 races', '6.12', RACES['6.12'], 2),
+            *(guest(kernel, kernel, only) for kernel in kernels if kernel not in RACES),
+            host('lab', 'booting', only, guests=1), *suites_of_check(only)]
+
+
+def suites_of_test_full(kernels, only):
+    return [*(guest(f'{kernel} full', kernel, '--full', only, memory='8G', timeout='2h')
               for kernel in reversed(kernels)),
-            # The sample, which "make test" runs on the others.
-            *((kernel, guest(kernel, *only)) for kernel in kernels if kernel == 'backports'),
-            ('without faults', guest('6.12', '--without-faults', *only)),
-            ('box without faults', box('--without-faults', *only)),
-            ('host full', host('full'))]
+            # "make test" runs this sample on the other kernels.
+            *(guest(kernel, kernel, only) for kernel in kernels if kernel == 'backports'),
+            guest('without faults', '6.12', '--without-faults', only),
+            box('box without faults', '--without-faults', only),
+            host('host full', 'full', only, guests=2, cpus=2)]
 
 
-def torture_for(target, kernels, only):
-    """Its guest needs both cores, or the actors starve: it runs when the others have ended."""
-    if target == 'lint' or 'debug' not in kernels:
-        return []
-    length = ['--full'] * (target == 'test-full')
-    return [('torture', guest('debug', '--torture', *length, *only, memory='4G', timeout='4h'))]
+def stages_of(target, kernels, only):
+    """Returns lists of suites. Each list starts when the one before it has ended."""
+    if target in ('lint', 'check'):
+        return [suites_of_check(only) if target == 'check' else [host('lint', 'lint', only)]]
+
+    # Building the debug kernel takes longer than any test may, so it is done first.
+    for kernel in kernels:
+        subprocess.run([LAB / 'kernel.sh', kernel], check=True, stdout=subprocess.DEVNULL)
+    # Otherwise every guest would compile the tests on its emulated CPU.
+    compileall.compile_dir(HERE, quiet=2)
+    full = target == 'test-full'
+    stages = [(suites_of_test_full if full else suites_of_test)(kernels, only)]
+    if 'debug' in kernels:
+        # The torture test needs two cores to itself, or its actors starve.
+        stages.append([guest('torture', 'debug', '--torture', *['--full'] * full, only,
+                             memory='4G', timeout='4h')])
+    return stages
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('target', choices=('test', 'test-full', 'lint'))
-    parser.add_argument('--only', help='a regular expression for the names of the tests')
-    parser.add_argument('--kernels', nargs='+')
+    parser.add_argument('target', choices=('check', 'lint', 'test', 'test-full'))
+    parser.add_argument('--only', default='', help='run the tests whose names match this regex')
+    parser.add_argument('--kernels', nargs='+', help='boot guests with only these kernels')
     options = parser.parse_args()
-    options.kernels = options.kernels or ['6.1', '6.12', 'debug',
-                                          *['backports'] * (options.target == 'test-full')]
+    kernels = options.kernels or ['6.1', '6.12', 'debug',
+                                  *['backports'] * (options.target == 'test-full')]
 
-    # First, with every core: building the debug kernel takes longer than any test may.
-    for kernel in options.kernels:
-        subprocess.run([HERE.parent / 'userspace/lab/kernel.sh', kernel], check=True,
-                       stdout=subprocess.DEVNULL)
-    selection = options.target, options.kernels, [options.only] if options.only else []
-    with ThreadPoolExecutor(SUITES_AT_ONCE) as pool:
-        results = list(pool.map(lambda suite: run_suite(*suite), suites_for(*selection)))
-    results += [run_suite(*suite) for suite in torture_for(*selection)]
+    results = [result for stage in stages_of(options.target, kernels, options.only)
+               for result in run_side_by_side(stage)]
     totals = sum((counts for counts, _ in results), Counter())
     failures = [failure for _, failed in results for failure in failed]
     for failure in failures:

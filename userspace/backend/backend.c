@@ -1,18 +1,44 @@
 // SPDX-License-Identifier: GPL-2.0
+/* Choosing the back ends that are in use, and passing each request to them. */
+#include <unistd.h>
+
 #include "backend/driver/driver.h"
-#include "control.h"
-#include "library.h"
-#include "netlink.h"
+#include "internal.h"
+
+/*
+ * The drivers' counters go to the QPs that have been listed before them. Beside the module, a
+ * QP that only the library lists gets none: the module has discarded it, or will list it next.
+ */
+const struct backend_ops *const backends_all[] = { &module_ops, &driver_ops, &library_ops, NULL };
+static const struct backend_ops *const without_module[] = { &library_ops, &driver_ops, NULL };
+
+static const struct backend_ops *const *backends(bool with_module)
+{
+	return with_module ? backends_all : without_module;
+}
+
+/* If no job has the library either, we ask the module, and its error says what is missing. */
+static bool module_is_wanted(void)
+{
+	if (module_is_writable())
+		return true;
+	return !library_has_jobs() && (module_is_readable() || !library_find_any_job());
+}
+
+/* Rules are listed whenever the module lets us. If it is not loaded it has none, which is fine. */
+static bool module_rules_are_wanted(void)
+{
+	return module_is_loaded() && (module_is_wanted() || module_is_readable());
+}
+
+static const struct backend_ops *const *backends_for(enum module_use use)
+{
+	return backends(use == MODULE_REQUIRED || module_is_wanted());
+}
 
 bool backend_is_available(void)
 {
-	return module_is_ours() || !module_is_wanted();
-}
-
-void backend_check_access(void)
-{
-	if (module_is_ours())
-		module_rules_fetch(U32_MAX, U32_MAX);
+	return module_is_writable() || !module_is_wanted();
 }
 
 bool backend_module_is_loaded(void)
@@ -22,87 +48,181 @@ bool backend_module_is_loaded(void)
 
 void backend_disconnect(void)
 {
-	netlink_disconnect();
+	module_disconnect();
+}
+
+void backend_allow_unload(void)
+{
+	module_allow_unload();
+}
+
+bool backend_was_unloaded(void)
+{
+	return module_was_unloaded();
+}
+
+static size_t module_count_rules(void)
+{
+	struct rule_list list = {};
+
+	module_ops.list_rules(&list);
+	rules_free(&list);
+	return list.count;
+}
+
+void backend_check_access(void)
+{
+	if (module_is_writable())
+		module_count_rules();
+}
+
+struct qp_list qps_fetch(const char *filter)
+{
+	struct qp_list list = {};
+
+	backends_call(backends_for(MODULE_OPTIONAL), list_qps, filter, &list);
+	return list;
+}
+
+struct qp_list qps_of_rule(const struct rf_rule *rule)
+{
+	char filter[RF_LINE_MAX];
+
+	rule_print_filter(filter, rule);
+	return qps_fetch(filter);
+}
+
+void qps_reset(void)
+{
+	backends_call(backends_for(MODULE_OPTIONAL), reset_qps);
+}
+
+struct qp_losses qp_losses_fetch(void)
+{
+	struct qp_losses losses = {};
+
+	backends_call(backends_for(MODULE_OPTIONAL), add_losses, &losses);
+	return losses;
 }
 
 struct qp_list ports_fetch(void)
 {
 	struct qp_list list = {};
 
-	driver_fetch_ports(&list);
+	backends_call(backends_all, list_ports, &list);
 	return list;
 }
 
-struct visit {
-	link_handler *link;
-	limit_handler *limit;
-	void *context;
-};
-
-static void take_link(const struct message *message, void *context)
+json_object *resources_count(void)
 {
-	const struct visit *visit = context;
-	char *name = message_link(message);
+	json_object *counts = checked(json_object_new_object());
 
-	visit->link(&(struct link_record){
-		.name = name, .transport = message_number(message, RDMAFAULT_A_TRANSPORT)
-	}, visit->context);
-	free(name);
+	backends_call(backends_all, count_resources, counts);
+	return counts;
+}
+
+struct rule_list rules_fetch(u32 first_id, u32 last_id)
+{
+	struct rule_list list = {};
+	size_t kept = 0, i;
+
+	/* All are fetched, because the ID under which a rule is listed can depend on the others. */
+	backends_call(backends(module_rules_are_wanted()), list_rules, &list);
+	for (i = 0; i < list.count; i++)
+		if (list.rules[i].id >= first_id && list.rules[i].id <= last_id)
+			list.rules[kept++] = list.rules[i];
+		else
+			free(list.rules[i].text);
+	list.count = kept;
+	return list;
+}
+
+bool rules_delete(const struct rule_record *rule)
+{
+	bool in_module = rule->id < SHM_FIRST_ID && module_rules_are_wanted(), done = true;
+
+	backends_call(backends(in_module), delete_rules, rule, &done);
+	return done;
+}
+
+bool rules_flush(void)
+{
+	bool writable = module_is_writable(), done = true;
+
+	backends_call(backends(writable), delete_rules, NULL, &done);
+	/*
+	 * If rules may be left in the module, this fails and says why. A user who has no job and
+	 * cannot read the module has probably forgotten sudo.
+	 */
+	if (!writable && (module_is_readable() ? module_count_rules() : module_rules_are_wanted()))
+		module_ops.delete_rules(NULL, &done);
+	return done;
 }
 
 void links_for_each(enum module_use use, link_handler *handler, void *context)
 {
-	struct visit visit = { .link = handler, .context = context };
-
-	if (use == MODULE_REQUIRED || module_is_wanted())
-		netlink_get(RDMAFAULT_CMD_LINK_GET, NULL, 0, take_link, &visit);
-}
-
-static void take_limit(const struct message *message, void *context)
-{
-	const struct visit *visit = context;
-
-	visit->limit(&(struct limit_record){
-		.name = message_string(message, RDMAFAULT_A_LIMIT_NAME),
-		.hits = message_number(message, RDMAFAULT_A_LIMIT_HITS),
-	}, visit->context);
-}
-
-void limits_for_each(limit_handler *handler, void *context)
-{
-	struct visit visit = { .limit = handler, .context = context };
-
-	netlink_get(RDMAFAULT_CMD_LIMIT_GET, NULL, 0, take_limit, &visit);
-}
-
-static void warn_if_hit(const struct message *message, void *unused)
-{
-	/* The other limits announce themselves, or are reached in the normal course of things. */
-	static const char *const silent[] = {
-		"qps", "connection_ends", "bindings", "held_packet_bytes", "held_requests"
-	};
-	const char *name = message_string(message, RDMAFAULT_A_LIMIT_NAME);
-	u64 hits = message_number(message, RDMAFAULT_A_LIMIT_HITS);
-	size_t i;
-
-	for (i = 0; hits && i < ARRAY_SIZE(silent); i++)
-		if (!strcmp(name, silent[i]))
-			warning("warning: the limit on %s was reached %llu times since the module was loaded, so QPs or faults may be missing",
-				name, hits);
+	backends_call(backends_for(use), list_links, handler, context);
 }
 
 void limits_warn(void)
 {
-	struct shms shms = library_open();
-	u32 unlisted = private_shm ? shm_header(private_shm).unlisted : 0;
-	struct users_shm *each;
+	backends_call(backends_for(MODULE_OPTIONAL), warn_of_limits);
+}
 
-	for_each_shm(each, &shms)
-		unlisted += shm_header(&each->shm).unlisted;
-	library_close(&shms);
-	if (unlisted)
-		warning("warning: the library lists %u QPs at most; %u more got their faults, but are not shown",
-			SHM_QPS, unlisted);
-	if (module_is_wanted())
-		netlink_get(RDMAFAULT_CMD_LIMIT_GET, NULL, 0, warn_if_hit, NULL);
+void netdev_watch(const char *netdev, bool watch)
+{
+	backends_call(backends_all, watch_netdev, netdev, watch);
+}
+
+void limits_for_each(limit_handler *handler, void *context)
+{
+	backends_call(backends_all, list_limits, handler, context);
+}
+
+struct totals_list totals_fetch(void)
+{
+	struct totals_list list = {};
+
+	backends_call(backends_all, list_totals, &list);
+	return list;
+}
+
+void totals_free(struct totals_list *list)
+{
+	size_t i;
+
+	for (i = 0; i < list->count; i++)
+		free(list->links[i].counts.link);
+	free(list->links);
+}
+
+int capture_open(const struct rdmafault_capture *setup, const char *filter)
+{
+	int fd = -1;
+
+	backends_call(backends_all, open_capture, setup, filter, &fd);
+	return fd;
+}
+
+void events_open(struct event_stream *stream, enum module_use use, event_handler *handler,
+		 void *context)
+{
+	*stream = (struct event_stream){ -1, handler, context, .left = U64_MAX };
+	backends_call(backends_for(use), open_events, stream);
+}
+
+void events_receive(struct event_stream *stream)
+{
+	backends_call(backends(stream->fd >= 0), read_events, stream, false);
+}
+
+void events_catch_up(struct event_stream *stream)
+{
+	backends_call(backends(stream->fd >= 0), read_events, stream, true);
+}
+
+void events_close(struct event_stream *stream)
+{
+	if (stream->fd >= 0)
+		close(stream->fd);
 }

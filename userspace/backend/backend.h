@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Commands reach the module, the preload library and the drivers' counters only through
- * this header and lease.h. A failure ends the program, unless a function says otherwise.
+ * this header, lease.h and archive.h. A failure ends the program.
  */
 #ifndef RF_BACKEND_BACKEND_H
 #define RF_BACKEND_BACKEND_H

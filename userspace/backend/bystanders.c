@@ -1,11 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Who, besides our own command, is hit by a rule that names a target. */
-#include "bystanders.h"
-#include "control.h"
+/*
+ * A rule that names a target, such as a link, can hit processes and kernel ULPs that are not
+ * part of the command that we run. These are its bystanders, and the user is told their names.
+ */
+#include "internal.h"
 
 #define NAMED_MAX 8
 
-static bool is_reached(const struct rf_rule *rule, const struct qp_record *qp)
+struct bystanders {
+	char **names;
+	size_t count;
+	size_t reported;
+};
+
+static bool rule_reaches(const struct rf_rule *rule, const struct qp_record *qp)
 {
 	struct rf_qp_info info = qp_subject(qp, RDMAFAULT_TRANSPORT_IB);
 	enum rdmafault_plane plane;
@@ -13,7 +21,7 @@ static bool is_reached(const struct rf_rule *rule, const struct qp_record *qp)
 	return rule->in_line == qp->in_line && !rf_rule_reach(rule, &info, &plane);
 }
 
-/* Takes @name over. */
+/* This takes ownership of @name. */
 static void add_name(struct bystanders *others, char *name)
 {
 	size_t i;
@@ -28,22 +36,19 @@ static void add_name(struct bystanders *others, char *name)
 	others->names[others->count++] = name;
 }
 
-/* Adds the owners of the QPs that the rule reaches, but for those that had closed @before. */
-void bystanders_find(struct bystanders *others, const char *text, const struct qp_list *before)
+/* QPs that were already closed in @before are left out. */
+static void add_owners(struct bystanders *others, const struct rf_rule *rule,
+		       const struct qp_list *before)
 {
 	char *selector = own_processes();
-	struct qp_list selected, own;
-	struct rf_rule rule;
+	/* In this order, a QP that the command creates in between is not taken for another's. */
+	struct qp_list selected = qps_of_rule(rule), own = qps_fetch(selector);
 	size_t i;
 
-	parse_rule(&rule, text);
-	/* In this order, a QP that the command makes in between is not taken for another's. */
-	selected = qps_of_rule(&rule);
-	own = qps_fetch(selector);
 	for (i = 0; i < selected.count; i++) {
 		const struct qp_record *qp = &selected.qps[i];
 
-		if (!qps_find(&own, qp->id) && !qp_was_closed(qp, before) && is_reached(&rule, qp))
+		if (!qps_find(&own, qp->id) && !qp_was_closed(qp, before) && rule_reaches(rule, qp))
 			add_name(others, qp_owner_text(qp));
 	}
 	qps_free(&selected);
@@ -51,26 +56,41 @@ void bystanders_find(struct bystanders *others, const char *text, const struct q
 	free(selector);
 }
 
-/* Names those that have been found since the last call. */
-void bystanders_tell(struct bystanders *others, u32 rule_id)
+struct bystanders *bystanders_begin(const struct rf_rule *rule, const struct qp_list *before)
 {
-	size_t count = others->count - others->told, i;
+	struct bystanders *others = checked(calloc(1, sizeof(*others)));
+
+	add_owners(others, rule, before);
+	return others;
+}
+
+/* This names the bystanders that have been found since the last call. */
+void bystanders_report(struct leased_rule *leased)
+{
+	struct bystanders *others = leased->bystanders;
+	size_t count = others->count - others->reported, i;
 	char names[RF_LINE_MAX];
 	struct rf_text text = rf_text_in(names, sizeof(names));
 
 	if (!count)
 		return;
 	for (i = 0; i < min(count, NAMED_MAX); i++)
-		rf_text_add(&text, "%s%s", i ? ", " : "", others->names[others->told + i]);
+		rf_text_add(&text, "%s%s", i ? ", " : "", others->names[others->reported + i]);
 	if (count > NAMED_MAX)
 		rf_text_add(&text, " and %zu more", count - NAMED_MAX);
-	warning("note: rule %u also hits others, outside the command: %s", rule_id, names);
-	others->told = others->count;
+	warning("note: rule %u also hits others, outside the command: %s", leased->id, names);
+	others->reported = others->count;
 }
 
-void bystanders_free(struct bystanders *others)
+/* More bystanders may have appeared while the rule was armed. */
+void bystanders_end(struct leased_rule *leased, const struct qp_list *before)
 {
+	struct bystanders *others = leased->bystanders;
+
+	add_owners(others, &leased->rule, before);
+	bystanders_report(leased);
 	while (others->count)
 		free(others->names[--others->count]);
 	free(others->names);
+	free(others);
 }

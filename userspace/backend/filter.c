@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The selectors that choose a command's QPs. */
-#include "library.h"
-#include "netlink.h"
+/* Checking the selectors that choose a command's QPs. */
+#include "backend.h"
 
 struct link_search {
 	const struct rf_selection *selection;
@@ -9,19 +8,20 @@ struct link_search {
 	struct rf_text names;
 };
 
-static void try_link(const struct message *message, void *context)
+static void try_link(const struct link_record *link, void *context)
 {
 	struct link_search *search = context;
-	char *name = message_link(message);
 
-	search->found |= rf_selection_takes_link(search->selection,
-						 message_string(message, RDMAFAULT_A_LINK),
-						 message_number(message, RDMAFAULT_A_PORT));
-	rf_text_word(&search->names, "%s", name);
-	free(name);
+	if (link->in_line)
+		return;
+	search->found |= rf_selection_takes_link(search->selection, link->device, link->port);
+	rf_text_word(&search->names, "%s", link->name);
 }
 
-/* A misspelt link must not pass for an idle one. One that has gone may have closed QPs. */
+/*
+ * A misspelt link must not look like an idle one. A link that has been removed is accepted while
+ * it has closed QPs. Only the module lists those, so without it every name is accepted.
+ */
 static void check_links(const struct rf_selection *selection, const char *filter)
 {
 	const struct rf_clause *link = rf_selection_find(selection, RF_SEL_LINK, false);
@@ -30,14 +30,12 @@ static void check_links(const struct rf_selection *selection, const char *filter
 	struct rf_error error;
 	struct qp_list closed;
 
-	/* Only the module can tell a misspelt link from one that has gone. */
-	if (!link || !module_is_wanted())
-		return;
-	netlink_get(RDMAFAULT_CMD_LINK_GET, NULL, 0, try_link, &search);
-	if (search.found)
+	if (link)
+		links_for_each(MODULE_OPTIONAL, try_link, &search);
+	if (!link || search.found)
 		return;
 	closed = qps_fetch(filter);
-	if (!closed.count) {
+	if (closed.with_module && !closed.count) {
 		rf_fail(&error, selection->values[link->first].name.word,
 			"there is no such link; the links are: %s", *names ? names : "none");
 		die_at(STATUS_USAGE, filter, &error);
@@ -45,7 +43,6 @@ static void check_links(const struct rf_selection *selection, const char *filter
 	qps_free(&closed);
 }
 
-/* Return: them as one line, which the caller frees. */
 char *filter_from_words(int count, char **words)
 {
 	char *filter = join_words(count, words);

@@ -1,67 +1,60 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "backend/control.h"
-#include "backend/driver/driver.h"
-#include "backend/netlink.h"
+#include "backend/backend.h"
 
 #define LINE_WIDTH 100
 
 static const char *const transport_names[] = { "other", "infiniband", "roce", "iwarp" };
 
-/* The actions that work on a link, for programs or for kernel consumers, on one plane. */
-static json_object *actions_on(const struct rf_qp_info *link, enum rdmafault_plane plane, bool user)
+/* This lists the actions that work on one plane, for applications or for kernel ULPs. */
+static void add_actions(json_object *actions, const char *key, const struct link_record *link,
+			enum rdmafault_plane plane, bool user)
 {
-	json_object *actions = checked(json_object_new_array());
-	struct rf_qp_info qp = *link;
+	struct rf_qp_info qp = { .transport = link->transport, .no_wire = link->no_wire };
+	json_object *names = json_add_array(actions, key);
 	int action;
 
+	if (link->in_line && plane != RDMAFAULT_PLANE_WIRE)
+		return;
 	qp.user = user;
 	for (action = 0; action < RF_ACT_COUNT; action++)
 		if (rf_action_reaches(action, &qp, plane))
-			json_append_string(actions, rf_actions[action].name);
-	return actions;
+			json_append_string(names, rf_actions[action].name);
 }
 
-/* What 'stat show' would say of a QP on it. */
-static const char *source_of(const char *name, const char *no_wire)
+/* Return: the source that "stat show" would give for a QP on the link. */
+static const char *link_source(const struct link_record *link)
 {
-	struct qp_record qp = { .no_wire = (char *)no_wire };
-	const struct qp_record *port;
-	struct qp_list list = {};
+	struct qp_record qp = { .no_wire = (char *)link->no_wire };
+	struct qp_list ports = link->no_wire ? ports_fetch() : (struct qp_list){};
+	const struct qp_record *port = qps_port(&ports, link->name);
 
-	if (no_wire)
-		driver_fetch_ports(&list);
-	port = qps_port(&list, name);
-	if (port)
-		driver_lend(&qp, port);
-	qps_free(&list);
+	qp.from_driver = port && memchr(port->measured, true, sizeof(port->measured));
+	qps_free(&ports);
 	return qp_source(&qp);
 }
 
-static json_object *link_json(const struct message *message)
+static json_object *link_json(const struct link_record *link)
 {
-	struct rf_qp_info link = {
-		.transport = message_number(message, RDMAFAULT_A_TRANSPORT),
-		.no_wire = message_string(message, RDMAFAULT_A_NO_WIRE),
-	};
+	u32 transport = link->in_line ? RDMAFAULT_TRANSPORT_ROCE : link->transport;
 	json_object *object = checked(json_object_new_object()), *actions;
-	char *name = message_link(message);
 
-	json_add_string(object, "link", name);
+	json_add_string(object, "link", link->name);
 	json_add_string(object, "transport",
-			message_name(message, RDMAFAULT_A_TRANSPORT, RF_NAMES(transport_names)));
-	json_add_string(object, "netdev", message_string(message, RDMAFAULT_A_NETDEV));
-	json_add_bool(object, "in_line", false);
-	json_add_string(object, "source", source_of(name, link.no_wire));
-	json_add_string(object, "reason", link.no_wire);
-	json_add_string(object, "note", link.no_wire ? NULL :
+			transport < ARRAY_SIZE(transport_names) ? transport_names[transport] : "?");
+	json_add_string(object, "netdev", link->netdev);
+	json_add_bool(object, "in_line", link->in_line);
+	if (link->in_line) {
+		json_add_number(object, "netns", link->netns);
+		json_add_bool(object, "added", link->added);
+	}
+	json_add_string(object, "source", link_source(link));
+	json_add_string(object, "reason", link->no_wire);
+	json_add_string(object, "note", link->no_wire || link->in_line ? NULL :
 			"not for a QP whose peer is on the same device or is routed through lo: rxe loops those packets back inside itself");
 	actions = json_add_object(object, "actions");
-	json_object_object_add(actions, "wire", actions_on(&link, RDMAFAULT_PLANE_WIRE, true));
-	json_object_object_add(actions, "verbs_kernel",
-			       actions_on(&link, RDMAFAULT_PLANE_VERBS, false));
-	json_object_object_add(actions, "verbs_user",
-			       actions_on(&link, RDMAFAULT_PLANE_VERBS, true));
-	free(name);
+	add_actions(actions, "wire", link, RDMAFAULT_PLANE_WIRE, true);
+	add_actions(actions, "verbs_kernel", link, RDMAFAULT_PLANE_VERBS, false);
+	add_actions(actions, "verbs_user", link, RDMAFAULT_PLANE_VERBS, true);
 	return object;
 }
 
@@ -104,38 +97,6 @@ static void print_link(json_object *link)
 	json_object_put(link);
 }
 
-static void take_link(const struct message *message, void *context)
-{
-	size_t *count = context;
-
-	if (json_output)
-		json_print_element(link_json(message), *count);
-	else
-		print_link(link_json(message));
-	++*count;
-}
-
-static json_object *netdev_json(const struct message *message)
-{
-	json_object *object = checked(json_object_new_object()), *actions;
-
-	json_add_string(object, "link", message_string(message, RDMAFAULT_A_NETDEV));
-	json_add_string(object, "transport", transport_names[RDMAFAULT_TRANSPORT_ROCE]);
-	json_add_string(object, "netdev", message_string(message, RDMAFAULT_A_NETDEV));
-	json_add_bool(object, "in_line", true);
-	json_add_number(object, "netns", message_number(message, RDMAFAULT_A_NETNS));
-	json_add_bool(object, "added", message->attr[RDMAFAULT_A_ASKED_FOR]);
-	json_add_string(object, "source", "wire");
-	json_add_string(object, "reason", NULL);
-	json_add_string(object, "note", NULL);
-	actions = json_add_object(object, "actions");
-	json_object_object_add(actions, "wire",
-			       actions_on(&(struct rf_qp_info){}, RDMAFAULT_PLANE_WIRE, true));
-	json_add_array(actions, "verbs_kernel");
-	json_add_array(actions, "verbs_user");
-	return object;
-}
-
 static void print_netdev(json_object *netdev)
 {
 	char *name = escaped(string_member(netdev, "netdev"));
@@ -148,41 +109,29 @@ static void print_netdev(json_object *netdev)
 	json_object_put(netdev);
 }
 
-static void take_netdev(const struct message *message, void *context)
+static void take_link(const struct link_record *link, void *context)
 {
 	size_t *count = context;
 
 	if (json_output)
-		json_print_element(netdev_json(message), *count);
+		json_print_element(link_json(link), *count);
+	else if (link->in_line)
+		print_netdev(link_json(link));
 	else
-		print_netdev(netdev_json(message));
+		print_link(link_json(link));
 	++*count;
 }
 
-static int change_netdev(int argc, char **argv, const char *command)
+static int link_change(int argc, char **argv)
 {
-	char *line;
-
 	if (argc < 3 || strcasecmp(argv[1], "netdev") != 0)
 		die_usage("'link %s' takes a network interface: link %s netdev eth1", argv[0],
 			  argv[0]);
 	expect_no_arguments(argc - 2, argv + 2);
 	if (argv[2][strcspn(argv[2], " \t\r\n\v\f")])
 		die_usage("'%s' is not the name of a network interface", argv[2]);
-	line = format_string("%s %s\n", command, argv[2]);
-	control_write("rules", line);
-	free(line);
+	netdev_watch(argv[2], !strcasecmp(argv[0], "add"));
 	return 0;
-}
-
-static int link_add(int argc, char **argv)
-{
-	return change_netdev(argc, argv, "watch");
-}
-
-static int link_del(int argc, char **argv)
-{
-	return change_netdev(argc, argv, "unwatch");
 }
 
 static int link_show(int argc, char **argv)
@@ -190,8 +139,7 @@ static int link_show(int argc, char **argv)
 	size_t count = 0;
 
 	expect_no_arguments(argc, argv);
-	netlink_get(RDMAFAULT_CMD_LINK_GET, NULL, 0, take_link, &count);
-	netlink_get(RDMAFAULT_CMD_NETDEV_GET, NULL, 0, take_netdev, &count);
+	links_for_each(MODULE_REQUIRED, take_link, &count);
 	if (json_output)
 		json_end_array(count);
 	else if (!count)
@@ -199,29 +147,24 @@ static int link_show(int argc, char **argv)
 	return 0;
 }
 
-static int run(int argc, char **argv)
-{
-	static const struct command subcommands[] = {
-		{ "show", link_show }, { "add", link_add }, { "del", link_del }, {}
-	};
-
-	return run_subcommand(subcommands, argc, argv);
-}
+static const struct command subcommands[] = {
+	{ "show", link_show }, { "add", link_change }, { "del", link_change }, {}
+};
 
 const struct command command_link = {
 	.name = "link",
-	.run = run,
+	.subcommands = subcommands,
 	.summary = "show what can be injected and counted on each link, and why not",
 	.help =
 "Usage: rdmafault [-j] link show\n"
 "       rdmafault link add netdev IF | del netdev IF\n"
 "\n"
-"Lists each port of each RDMA device, whether its retransmissions can be counted,\n"
-"and the actions that reach it: at the wire, at verbs for kernel consumers, and at\n"
-"verbs for programs. That is the module's reach: the library, which 'run' loads,\n"
-"adds the faults in programs' own posts and polls.\n"
+"'link show' lists each port of each RDMA device. It says whether retransmits can be\n"
+"counted there, and which actions the module can apply: at the wire, at verbs for\n"
+"kernel ULPs, and at verbs for applications. The preload library, which 'run' loads,\n"
+"adds faults in applications' own posts and polls; those are not listed here.\n"
 "\n"
-"'link add' counts, in line, the RoCE traffic that a port of a bridge or router\n"
-"forwards. IF is in the caller's network namespace. A 'netdev' rule does the same\n"
-"for as long as it exists.\n",
+"'link add' counts the RoCE traffic that a bridge or router forwards through the\n"
+"interface IF, until 'link del'. IF is looked up in your network namespace. A rule\n"
+"with the selector 'netdev IF' does the same for as long as the rule exists.\n",
 };

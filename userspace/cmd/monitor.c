@@ -1,13 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <getopt.h>
-
 #include "backend/backend.h"
 #include "util/loop.h"
+#include "util/options.h"
 
-/* How long a loss that no later event follows can go unnoticed. */
+/* Lost events are reported after this long, even if no later event reveals the gap. */
 #define IDLE_CHECK_NS (500 * NSEC_PER_MSEC)
 
-/* Text is the JSON object's keys and values, in order. */
+static u64 count = U64_MAX;
+
+static const struct cli_option options[] = {
+	{ "count", 'c', "N", "stop after N events", .number = &count, .min = 1 },
+	{}
+};
+
+/* The text form is the JSON object's keys and values, in the same order. */
 static void print_event(json_object *event, u64 time, void *unused)
 {
 	if (json_output) {
@@ -32,19 +38,11 @@ static void print_event(json_object *event, u64 time, void *unused)
 
 static int run(int argc, char **argv)
 {
-	static const struct option options[] = { { "count", required_argument, NULL, 'c' }, {} };
+	struct arguments rest = options_parse(argc, argv);
 	enum wake wake = WAKE_DEADLINE;
 	struct event_stream events;
-	u64 count = U64_MAX;
-	int option;
 
-	while ((option = getopt_long(argc, argv, ":c:", options, NULL)) != -1)
-		if (option == 'c')
-			count = parse_count_argument("--count", optarg, 1);
-		else
-			die_bad_option(option, argv);
-	expect_no_arguments(argc - optind + 1, argv + optind - 1);
-
+	expect_no_arguments(rest.count + 1, rest.words - 1);
 	loop_begin();
 	events_open(&events, MODULE_REQUIRED, print_event, NULL);
 	events.left = count;
@@ -62,16 +60,15 @@ static int run(int argc, char **argv)
 const struct command command_monitor = {
 	.name = "monitor",
 	.run = run,
-	.summary = "print faults, retransmissions and QP state changes as they happen",
+	.options = options,
+	.summary = "print faults, retransmits and QP state changes as they happen",
 	.help =
 "Usage: rdmafault [-j] monitor [--count N]\n"
 "\n"
-"Prints an event a line, until it is interrupted:\n"
+"Prints one line for each event, until it is interrupted. It needs the module.\n"
 "\n"
 "  fault        a rule fired\n"
-"  retransmit   a QP went back and sent again, with the cause\n"
+"  retransmit   a QP began to retransmit; the line gives the cause\n"
 "  state        a QP appeared, changed state or closed\n"
-"  missed       this many events came faster than they were read\n"
-"\n"
-"  -c, --count N   stop after N events\n",
+"  missed       this many events were lost, because they were not read in time\n",
 };

@@ -1,11 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <signal.h>
-#include <unistd.h>
 
-#include "backend/library.h"
-#include "backend/control.h"
 #include "backend/lease.h"
-#include "backend/netlink.h"
 
 static int rule_show(int argc, char **argv)
 {
@@ -32,7 +28,7 @@ static void note_signal(int number)
 	interrupted = number;
 }
 
-/* They would end us with the rule armed. A write that waits for its reader fails instead. */
+/* These signals would end us with the rule armed. Caught, they make a blocked write fail. */
 static void catch_signals(void)
 {
 	static const int fatal[] = {
@@ -48,7 +44,7 @@ static void catch_signals(void)
 			sigaction(fatal[i], &action, NULL);
 }
 
-/* Until lease_close(), any failure takes the rule back. */
+/* Any failure before lease_close() deletes the rule again. */
 static int rule_add(int argc, char **argv)
 {
 	char *text = join_words(argc - 1, argv + 1);
@@ -63,9 +59,7 @@ static int rule_add(int argc, char **argv)
 	if (!rf_rule_check_target(&rule, &error))
 		die_at(STATUS_USAGE, text, &error);
 
-	/* Before anything is armed: this fails where the result could not be read. */
-	if (module_rules_are_wanted())
-		module_rules_fetch(U32_MAX, U32_MAX);
+	backend_check_access();
 	catch_signals();
 	lease = lease_open(LEASE_NONE);
 	lease_add(lease, &text, 1);
@@ -87,100 +81,54 @@ static int rule_add(int argc, char **argv)
 	return 0;
 }
 
-struct deletion {
-	const struct rule_record *which;	/* NULL for all */
-	bool done;
-};
-
-/* A board that keeps its rules does not keep us from the rest. */
-static void delete_from_shm(const struct users_shm *found, void *context)
-{
-	struct deletion *deletion = context;
-
-	deletion->done &= shm_delete_rules(&found->shm, deletion->which);
-}
-
 static int rule_del(int argc, char **argv)
 {
-	struct deletion deletion = { .done = true };
 	struct rule_list list;
-	int fd;
+	bool done;
 	u32 id;
 
 	if (argc < 2)
 		die_usage("'rule del' needs a rule's ID; 'rule show' lists them");
 	expect_no_arguments(argc - 1, argv + 1);
-	id = parse_count_argument("rule del", argv[1], 1);
+	id = parse_number_argument("rule del", argv[1], 1, U32_MAX);
 	list = rules_fetch(id, id);
 	if (!list.count)
 		die(STATUS_USAGE, "there is no rule %u", id);
 	if (list.count > 1)
 		die(STATUS_REFUSED, "a job claims the ID %u for another rule; use 'rule flush'", id);
-	if (id < SHM_FIRST_ID && module_rules_are_wanted()) {
-		fd = control_open("rules");
-		deletion.done = control_delete(fd, id);
-		close(fd);
-	}
-	deletion.which = list.rules;
-	library_search(delete_from_shm, &deletion);
+	done = rules_delete(list.rules);
 	rules_free(&list);
-	return deletion.done ? 0 : STATUS_REFUSED;
+	return done ? 0 : STATUS_REFUSED;
 }
 
-/* A user who has no job, and cannot see the module's rules, is likely to have forgotten sudo. */
-static bool module_may_have_rules(void)
-{
-	struct rule_list list;
-
-	if (!module_answers_us())
-		return module_rules_are_wanted();
-	list = module_rules_fetch(1, U32_MAX);
-	rules_free(&list);
-	return list.count;
-}
-
-/* The module's rules go first if they can: a job that is stopped makes us wait. */
 static int rule_flush(int argc, char **argv)
 {
-	struct deletion deletion = { .done = true };
-	bool have_module = module_is_ours();
-
 	expect_no_arguments(argc, argv);
-	if (have_module)
-		control_write("rules", "flush\n");
-	if (!library_search(delete_from_shm, &deletion))
-		deletion.done = false;
-	/* This fails, and says why. */
-	if (!have_module && module_may_have_rules())
-		control_write("rules", "flush\n");
-	return deletion.done ? 0 : STATUS_REFUSED;
+	return rules_flush() ? 0 : STATUS_REFUSED;
 }
 
-static int run(int argc, char **argv)
-{
-	static const struct command subcommands[] = {
-		{ "show", rule_show }, { "add", rule_add }, { "del", rule_del },
-		{ "flush", rule_flush }, {}
-	};
-
-	return run_subcommand(subcommands, argc, argv);
-}
+static const struct command subcommands[] = {
+	{ "show", rule_show }, { "add", rule_add }, { "del", rule_del }, { "flush", rule_flush }, {}
+};
 
 const struct command command_rule = {
 	.name = "rule",
-	.run = run,
+	.subcommands = subcommands,
 	.summary = "add, delete and list the rules that inject faults",
 	.help =
 "Usage: rdmafault [-j] rule add RULE | del ID | flush | show\n"
 "\n"
-"A rule is selectors, one action and triggers, in any order. It stays until it is\n"
-"deleted, and applies to QPs made later too. 'run' ends its rules by itself.\n"
-"Rules also reach the jobs that 'run --attach' has started: your own, or for root\n"
-"everyone's. That needs no module.\n"
+"A rule consists of selectors, one action and triggers, in any order. It stays until\n"
+"you delete it, and also applies to QPs that are created later. To have rules end\n"
+"together with a command, use 'rdmafault run'. If 'add' fails, nothing is armed.\n"
 "\n"
-"'show', 'del' and 'flush' reach every rule on the machine (for a user, their own):\n"
-"also those of 'run', 'sweep', 'scenario' and RDMAFAULT_RULES, and in containers.\n"
-"Ending a rule releases what it holds. An 'add' that fails leaves nothing armed.\n"
+"Rules also reach the jobs that were started with 'run --attach', even without the\n"
+"module. Root reaches every user's jobs, and other users reach their own.\n"
+"\n"
+"'show', 'del' and 'flush' cover every rule on the machine: also the rules of 'run',\n"
+"'sweep', 'scenario' and RDMAFAULT_RULES, and rules inside containers. For a user\n"
+"other than root, they cover that user's rules. When a rule ends, the packets and\n"
+"work requests that it holds are released.\n"
 "\n"
 "Targets (name one, or say 'all'):\n"
 "  link DEV[/PORT]   owner MODULE   pid N   tree PID   comm NAME   cgroup PATH\n"

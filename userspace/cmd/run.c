@@ -1,71 +1,48 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <getopt.h>
-#include <unistd.h>
-
-#include "backend/control.h"
-#include "core/counters.h"
+#include "backend/archive.h"
 #include "backend/lease.h"
-#include "backend/netlink.h"
+#include "core/counters.h"
+#include "util/options.h"
 #include "util/spawn.h"
-#include "backend/touched.h"
 
 #define QP_ROWS_MAX 20
 
-struct run {
-	char **rule_texts;
+static struct {
+	char **rules;
 	size_t rule_count;
 	bool require_fired;
 	bool attach;
-	char *own_processes;		/* as a selector */
+} args;
 
+struct run {
 	struct lease *lease;
 	int status;
 	struct rule_list rules;
-	struct qp_list own;		/* made by the command */
-	struct qp_list touched;		/* those, and any that got a fault; shares strings */
+	struct qp_list own;		/* created by the command */
+	struct qp_list reported;	/* those, and any that got a fault; the archive's strings */
 	struct qp_record totals;
 	bool complete;
 };
 
-static void add_rule(struct run *run, char *argument)
+static void add_rule(const struct cli_option *option, char *value)
 {
-	char *text = join_words(1, &argument);
+	char *text = join_words(1, &value);
 
-	run->rule_texts = grown(run->rule_texts, run->rule_count, sizeof(*run->rule_texts));
-	run->rule_texts[run->rule_count++] = aimed_rule(text);
+	args.rules = grown(args.rules, args.rule_count, sizeof(*args.rules));
+	args.rules[args.rule_count++] = aimed_rule(text);
 	free(text);
 }
 
-static void parse_arguments(struct run *run, int argc, char **argv)
-{
-	static const struct option options[] = {
-		{ "rule", required_argument, NULL, 'r' },
-		{ "require-fired", no_argument, NULL, 'f' },
-		{ "attach", no_argument, NULL, 'a' },
-		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
-		{}
-	};
-	int option;
-
-	while ((option = getopt_long(argc, argv, "+:r:jh", options, NULL)) != -1)
-		if (option == 'r')
-			add_rule(run, optarg);
-		else if (option == 'f')
-			run->require_fired = true;
-		else if (option == 'a')
-			run->attach = true;
-		else if (option == 'j')
-			json_output = true;
-		else if (option == 'h')
-			show_help();
-		else
-			die_bad_option(option, argv);
-	if (optind == argc)
-		die_usage("there is no command to run: put it after --");
-	if (run->require_fired && !run->rule_count)
-		die_usage("--require-fired needs a --rule");
-}
+static const struct cli_option options[] = {
+	{ "rule", 'r', "RULE", "arm this rule; may be repeated, and then all are armed or none",
+	  .parse = add_rule },
+	{ "require-fired", 0, NULL, "exit with 3 if the command succeeded but a rule never fired",
+	  .flag = &args.require_fired },
+	{ "attach", 0, NULL,
+	  "load the library even with no rule, so that the job's owner and root can reach it later with 'rule', 'stat' and 'scenario'",
+	  .flag = &args.attach },
+	{}
+};
 
 static void report_json(const struct run *run)
 {
@@ -82,8 +59,8 @@ static void report_json(const struct run *run)
 		json_object_array_add(array, rule_json(&run->rules.rules[i]));
 	counters_add_json(json_add_object(report, "totals"), &run->totals);
 	array = json_add_array(report, "qps");
-	for (i = 0; i < run->touched.count; i++)
-		json_object_array_add(array, qp_json(&run->touched.qps[i]));
+	for (i = 0; i < run->reported.count; i++)
+		json_object_array_add(array, qp_json(&run->reported.qps[i]));
 	json_print_line(report);
 }
 
@@ -109,8 +86,8 @@ static bool any_qp_has(const struct run *run, int counter)
 {
 	size_t i;
 
-	for (i = 0; i < run->touched.count; i++)
-		if (run->touched.qps[i].measured[counter])
+	for (i = 0; i < run->reported.count; i++)
+		if (run->reported.qps[i].measured[counter])
 			return true;
 	return false;
 }
@@ -122,8 +99,8 @@ static void report_qps(const struct run *run, enum qp_output output)
 
 	fputc('\n', stderr);
 	qp_table_begin(&table, output);
-	for (i = 0; i < min(run->touched.count, QP_ROWS_MAX); i++)
-		qp_table_add(&table, output, &run->touched.qps[i]);
+	for (i = 0; i < min(run->reported.count, QP_ROWS_MAX); i++)
+		qp_table_add(&table, output, &run->reported.qps[i]);
 	table_print(&table, stderr);
 }
 
@@ -132,47 +109,48 @@ static void report_text(const struct run *run)
 	fputc('\n', stderr);
 	warning("the command ended with status %d", run->status);
 	rules_print(&run->rules, stderr);
-	if (!run->touched.count)
+	if (!run->reported.count)
 		return;
 	if (any_qp_has(run, RDMAFAULT_C_POSTS))
 		report_qps(run, QP_VERBS_TABLE);
 	if (any_qp_has(run, RDMAFAULT_C_RETRANSMITS) || !any_qp_has(run, RDMAFAULT_C_POSTS))
 		report_qps(run, QP_WIRE_TABLE);
-	if (run->touched.count > QP_ROWS_MAX)
+	if (run->reported.count > QP_ROWS_MAX)
 		fprintf(stderr, "and %zu more QPs, which -j lists\n",
-			run->touched.count - QP_ROWS_MAX);
+			run->reported.count - QP_ROWS_MAX);
 	report_totals(&run->totals);
 }
 
-static const char *hint(const struct run *run, const struct rule_record *rule)
+static const char *explain_no_match(const struct run *run, const struct rule_record *rule)
 {
-	const char *librarys = lease_hint(run->lease, rule->id);
+	const char *from_library = lease_hint(run->lease, rule->id);
 	size_t i;
 
-	if (librarys)
-		return librarys;
+	if (from_library)
+		return from_library;
 	for (i = 0; i < run->own.count; i++)
 		if (run->own.qps[i].no_wire && !strcmp(rule->plane, "wire"))
 			return run->own.qps[i].no_wire;
 	if (!run->own.count && !strncmp(rule->text, "tree ", strlen("tree ")))
-		return "the command made no QP of its own; name a kernel consumer with 'owner', or a device with 'link'";
+		return "the command made no QP of its own; name a kernel ULP with 'owner', or a device with 'link'";
 	return "no packet or work request met all its selectors";
 }
 
-/* Return: whether all the rules fired. */
-static bool warn_of_idle_rules(const struct run *run)
+/* This warns of each rule that never fired. Return: whether all the rules fired. */
+static bool check_rules_fired(const struct run *run)
 {
-	bool all_fired = run->rules.count == run->rule_count;
+	bool all_fired = run->rules.count == args.rule_count;
 	size_t i;
 
 	if (!all_fired)
 		warning("warning: %zu of the rules were deleted while the command ran",
-			run->rule_count - run->rules.count);
+			args.rule_count - run->rules.count);
 	for (i = 0; i < run->rules.count; i++) {
 		const struct rule_record *rule = &run->rules.rules[i];
 
 		if (!rule->matched)
-			warning("warning: rule %u matched nothing: %s", rule->id, hint(run, rule));
+			warning("warning: rule %u matched nothing: %s", rule->id,
+				explain_no_match(run, rule));
 		else if (!rule->fired)
 			warning("warning: rule %u matched %llu times, but never fired", rule->id,
 				rule->matched);
@@ -183,82 +161,81 @@ static bool warn_of_idle_rules(const struct run *run)
 
 static int run_command(int argc, char **argv)
 {
-	struct run run = { .own_processes = own_processes() };
-	bool have_module = module_is_ours();
-	struct touched touched;
+	char **program = options_parse(argc, argv).program, *selector = own_processes();
+	struct qp_archive archive;
+	struct run run = {};
+	bool can_list;
 	size_t i;
 
-	parse_arguments(&run, argc, argv);
-	run.lease = lease_open(run.attach ? LEASE_ATTACHED_COMMAND : LEASE_COMMAND);
-	/* The module's rules may fire as soon as they are added. */
-	if (have_module)
-		touched_begin(&touched, run.own_processes);
-	lease_add(run.lease, run.rule_texts, run.rule_count);
-	if (!have_module)
-		touched_begin(&touched, run.own_processes);
+	if (!program)
+		die_usage("there is no command to run: put it after --");
+	if (args.require_fired && !args.rule_count)
+		die_usage("--require-fired needs a --rule");
+	run.lease = lease_open(args.attach ? LEASE_ATTACHED_COMMAND : LEASE_COMMAND);
+	/* Rules may fire at once, so we list first, unless only they bring in a back end. */
+	can_list = backend_is_available();
+	if (can_list)
+		archive_begin(&archive, selector);
+	lease_add(run.lease, args.rules, args.rule_count);
+	if (!can_list)
+		archive_begin(&archive, selector);
 
-	/* Only a rule in the module keeps it loaded, and the command must not be left behind. */
-	netlink_outlive_module();
-	run.status = program_run(argv + optind, touched_keep_up, &touched);
+	/* Without a rule in it the module can be unloaded, and we must still await the command. */
+	backend_allow_unload();
+	run.status = program_run(program, archive_poll, &archive);
 
 	run.rules = lease_fetch(run.lease);
 	for (i = 0; i < run.rules.count; i++)
 		lease_delete(run.lease, run.rules.rules[i].id);
-	run.own = qps_fetch(run.own_processes);
-	run.touched = touched_finish(&touched);
-	run.totals = qps_total(&run.touched);
+	run.own = qps_fetch(selector);
+	run.reported = archive_finish(&archive);
+	run.totals = qps_total(&run.reported);
 	run.totals.measured[RDMAFAULT_C_INJECTED] = true;
-	run.complete = !touched.incomplete && !module_was_outlived();
+	run.complete = !archive.incomplete && !backend_was_unloaded();
 	if (json_output)
 		report_json(&run);
 	else
 		report_text(&run);
-	if (module_was_outlived())
+	if (backend_was_unloaded())
 		warning("warning: the module was unloaded while the command ran, and its counts are lost");
 	else if (!run.complete)
 		warning("warning: closed QPs were discarded before they could be read, so the counts may be too low; raise the limit on closed_qps");
 	limits_warn();
-	if (!warn_of_idle_rules(&run) && run.require_fired && !run.status)
+	if (!check_rules_fired(&run) && args.require_fired && !run.status)
 		run.status = STATUS_UNMET;
 
 	lease_close(run.lease);
-	touched_free(&touched);
+	archive_free(&archive);
 	qps_free(&run.own);
 	rules_free(&run.rules);
-	while (run.rule_count)
-		free(run.rule_texts[--run.rule_count]);
-	free(run.rule_texts);
-	free(run.touched.qps);
-	free(run.own_processes);
+	free(run.reported.qps);
+	free(selector);
 	return run.status;
 }
 
 const struct command command_run = {
 	.name = "run",
 	.run = run_command,
-	.wraps_program = true,
+	.options = options,
+	.program = PROGRAM_AFTER_OPTIONS,
 	.returns_its_status = true,
 	.summary = "run a command under faults, and report what they cost it",
 	.help =
 "Usage: rdmafault [-j] run [--rule RULE]... [--require-fired] [--attach] -- COMMAND...\n"
 "\n"
-"Arms the rules, runs the command, and reports on standard error what fired and\n"
-"what it cost. The rules end with rdmafault, even if it is killed. A rule that\n"
-"names no target stays with the command's own processes. For one that names a\n"
-"target, a note says whom else it hits. 'rdmafault rule flush' ends the rules\n"
-"early, and 'rdmafault rule --help' has the grammar.\n"
+"Arms the rules, runs the command, and reports on standard error which rules fired\n"
+"and what they cost. With -j, the report is the last line of standard output.\n"
 "\n"
-"Faults in a program's own posts and polls come from a library that is loaded into\n"
-"it. That needs neither the module nor root, and without them takes every rule\n"
-"that can act at verbs.\n"
+"The rules end when rdmafault ends, even if it is killed; 'rdmafault rule flush' ends\n"
+"them earlier. A rule that names no target applies only to the command's processes.\n"
+"If a rule names a target, a note says which other processes and ULPs it hits.\n"
+"'rdmafault rule --help' has the grammar.\n"
 "\n"
-"  -r, --rule RULE   may be repeated; all are armed or none\n"
-"  --require-fired   exit 3 if the command succeeded but a rule never fired\n"
-"  --attach          load the library even with no rule; 'rule', 'stat' and\n"
-"                    'scenario' then reach the job, for its owner and for root\n"
-"  -j, --json        print the report as the last line of standard output\n"
-"\n"
-"The exit status is the command's, or 125 for a failure of rdmafault's own.\n"
+"Faults in an application's own posts and polls come from a library that is preloaded\n"
+"into it. The library needs neither the module nor root. Without them, it applies\n"
+"every rule that can act at verbs.\n",
+	.help_end =
+"The exit status is the command's, or 125 if rdmafault itself fails.\n"
 "\n"
 "Examples:\n"
 "  rdmafault run --rule 'drop prob 0.1%' -- ib_write_bw 192.0.2.2\n"

@@ -1,9 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <getopt.h>
-
-#include "backend/library.h"
-#include "backend/control.h"
+#include "backend/backend.h"
 #include "util/loop.h"
+#include "util/options.h"
+
+static struct {
+	bool verbs;
+	u64 interval;
+	u64 count;
+} args;
+
+static const struct cli_option options[] = {
+	{ "verbs", 0, NULL,
+	  "show posts, completions and the first error instead. They are counted for kernel QPs, and for attached jobs' QPs that a rule selects",
+	  .flag = &args.verbs, .only = WORDS("show") },
+	{ "interval", 'i', "TIME", "repeat; tables after the first count only their interval",
+	  .time = &args.interval, .only = WORDS("show") },
+	{ "count", 'c', "N", "stop after N tables", .number = &args.count, .min = 1,
+	  .only = WORDS("show") },
+	{}
+};
 
 static enum qp_output columns = QP_WIRE_TABLE;
 
@@ -58,114 +73,64 @@ static void show_sample(const struct qp_list *list, const struct qp_list *earlie
 	}
 }
 
-static void show_repeatedly(const char *filter, u64 interval, u64 count)
+static void show_repeatedly(struct qp_sampler *sampler)
 {
-	struct qp_list earlier = {};
-	u64 deadline = monotonic_ns();
+	u64 deadline = monotonic_ns(), left = args.count ?: U64_MAX;
 
 	loop_begin();
-	for (;;) {
-		struct qp_list list = qps_fetch(filter);
-
-		show_sample(&list, &earlier);
-		qps_free(&earlier);
-		earlier = list;
-		if (!--count || fflush(stdout))
-			break;
-		deadline = loop_next(deadline, interval);
-		if (loop_wait(-1, deadline) == WAKE_STOP)
-			break;
-	}
-	qps_free(&earlier);
+	do {
+		sampler_take(sampler);
+		show_sample(&sampler->now, &sampler->earlier);
+		deadline = loop_next(deadline, args.interval);
+	} while (--left && !fflush(stdout) && loop_wait(-1, deadline) != WAKE_STOP);
 }
 
 static int stat_show(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "interval", required_argument, NULL, 'i' },
-		{ "count", required_argument, NULL, 'c' },
-		{ "verbs", no_argument, NULL, 'v' },
-		{}
-	};
-	u64 interval = 0, count = 0;
+	struct arguments rest = options_parse(argc, argv);
+	struct qp_sampler sampler = {};
 	char *filter;
-	int option;
 
-	while ((option = getopt_long(argc, argv, ":i:c:", options, NULL)) != -1) {
-		if (option == 'i') {
-			interval = parse_time_argument("--interval", optarg);
-		} else if (option == 'c') {
-			count = parse_count_argument("--count", optarg, 1);
-		} else if (option == 'v') {
-			columns = QP_VERBS_TABLE;
-		} else {
-			die_bad_option(option, argv);
-		}
-	}
-	if (count && !interval)
+	if (args.count && !args.interval)
 		die_usage("--count needs --interval");
-
-	filter = filter_from_words(argc - optind, argv + optind);
+	if (args.verbs)
+		columns = QP_VERBS_TABLE;
+	filter = filter_from_words(rest.count, rest.words);
+	sampler.filter = filter;
 	limits_warn();
-	if (interval) {
-		show_repeatedly(filter, interval, count ?: U64_MAX);
+	if (args.interval) {
+		show_repeatedly(&sampler);
 	} else {
-		struct qp_list list = qps_fetch(filter);
-
-		show_once(&list);
-		qps_free(&list);
+		sampler_take(&sampler);
+		show_once(&sampler.now);
 	}
+	sampler_free(&sampler);
 	free(filter);
 	return 0;
 }
 
 static int stat_reset(int argc, char **argv)
 {
-	struct users_shm *each;
-	struct shms shms;
-
 	expect_no_arguments(argc, argv);
-	if (module_is_wanted())
-		control_write("qps", "reset\n");
-	shms = library_open();
-	for_each_shm(each, &shms)
-		shm_reset_qps(&each->shm);
-	library_close(&shms);
+	qps_reset();
 	return 0;
 }
 
-static int run(int argc, char **argv)
-{
-	static const struct command subcommands[] = {
-		{ "show", stat_show }, { "reset", stat_reset }, {}
-	};
-
-	return run_subcommand(subcommands, argc, argv);
-}
+static const struct command subcommands[] = { { "show", stat_show }, { "reset", stat_reset }, {} };
 
 const struct command command_stat = {
 	.name = "stat",
-	.run = run,
-	.summary = "show each QP's traffic, and its retransmissions by cause",
+	.subcommands = subcommands,
+	.options = options,
+	.print_more_help = qp_fields_print_help,
+	.summary = "show each QP's traffic, and its retransmits by cause",
 	.help =
 "Usage: rdmafault [-j] stat show [SELECTOR...] [--verbs] [--interval TIME [--count N]]\n"
 "       rdmafault stat reset\n"
 "\n"
-"Shows live and recently closed QPs. The selectors are a rule's: link, lqpn, rqpn,\n"
-"type, state, pid, tree, comm, cgroup, owner, peer. -j has more counters.\n"
+"'stat show' lists live and recently closed QPs. It takes these selectors of a rule:\n"
+"link, lqpn, rqpn, type, state, pid, tree, comm, cgroup, owner, peer. With -j it\n"
+"prints more counters. 'stat reset' zeroes the counters and forgets the closed QPs.\n"
 "\n"
-"  SOURCE       wire; driver; group or port: the driver's counts for several QPs; none\n"
-"  TX, RX       packets\n"
-"  FAULTS       faults injected\n"
-"  TIMEOUT ... UNKNOWN   how often the QP went back and sent again, by cause\n"
-"  RESENT       packets sent again\n"
-"  LOST         time lost to recovery\n"
-"  -            cannot be measured; 'link show' says why\n"
-"\n"
-"  --verbs               instead, posts, completions and the first error, of kernel\n"
-"                        QPs and of attached jobs' QPs that a rule selects\n"
-"  -i, --interval TIME   repeat; after the first, tables count the interval alone\n"
-"  -c, --count N         stop after N\n"
-"\n"
-"'stat reset' zeroes the counters and forgets the closed QPs.\n",
+"A '-' means that the value cannot be measured; 'link show' says why.\n",
 };

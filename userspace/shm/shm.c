@@ -9,18 +9,18 @@
 
 #include "shm.h"
 
-/* Raise it with any change of the layout that leaves its size alone. */
+/* Raise this number for any change of the layout that does not change the file's size. */
 #define MAGIC (0x7266620300000000ULL + sizeof(struct shm_file))
 /* The bytes above this bit are the same in every version. */
 #define MAGIC_SHIFT 40
-/* A writer that is stopped must not stop the others for good. */
+/* A suspended writer must not block the other writers for ever. */
 #define WRITER_WAIT_MS 10000
 
 const char *shm_folder(void)
 {
-	const char *folder = secure_getenv("RDMAFAULT_DIR");
+	const char *dir = secure_getenv("RDMAFAULT_DIR");
 
-	return folder && *folder ? folder : "/dev/shm";
+	return dir && *dir ? dir : "/dev/shm";
 }
 
 const char *shm_strerror(int err)
@@ -35,7 +35,7 @@ const char *shm_strerror(int err)
 	case EDQUOT:
 		return "the library holds at most 256 rules";
 	case EBUSY:
-		return "a process that is stopped has it locked";
+		return "a process that is stopped has it locked; resume or end that process";
 	default:
 		return strerror(err);
 	}
@@ -44,6 +44,14 @@ const char *shm_strerror(int err)
 bool shm_read(const struct shm *shm, size_t offset, void *data, size_t size)
 {
 	return pread(shm->fd, data, size, offset) == (ssize_t)size;
+}
+
+struct shm_header shm_read_header(const struct shm *shm)
+{
+	struct shm_header header = {};
+
+	shm_read(shm, 0, &header, sizeof(header));
+	return header;
 }
 
 bool shm_write(const struct shm *shm, size_t offset, const void *data, size_t size)
@@ -83,15 +91,14 @@ void shm_file_close(struct shm *shm)
 	close(shm->lock_fd);
 }
 
-/* Passes @err on, and closes the board if it is one. */
-static int unless(struct shm *shm, int err)
+static int close_on_error(struct shm *shm, int err)
 {
 	if (err)
 		shm_file_close(shm);
 	return err;
 }
 
-static int adopt(struct shm *shm, int fd)
+static int init_from_fd(struct shm *shm, int fd)
 {
 	char path[32];
 
@@ -100,11 +107,11 @@ static int adopt(struct shm *shm, int fd)
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
 	shm->fd = fd;
 	shm->lock_fd = open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
-	return unless(shm, shm->lock_fd < 0 ? errno : 0);
+	return close_on_error(shm, shm->lock_fd < 0 ? errno : 0);
 }
 
-/* What is mapped is allocated first: a full file system would be a SIGBUS. */
-static int format(const struct shm *shm)
+/* The header and rules are allocated now, or a full file system would cause SIGBUS later. */
+static int format_file(const struct shm *shm)
 {
 	struct shm_header header = { .magic = MAGIC };
 
@@ -124,19 +131,20 @@ static int check_format(const struct shm *shm)
 	return magic == MAGIC ? 0 : EPROTO;
 }
 
-/* One with no name, for a command or a single process. */
+/* This creates an unnamed file, for one command or a single process. */
 int shm_file_create(struct shm *shm)
 {
-	return adopt(shm, memfd_create(SHM_MEMFD, MFD_CLOEXEC)) ?: unless(shm, format(shm));
+	return init_from_fd(shm, memfd_create(SHM_MEMFD, MFD_CLOEXEC)) ?:
+	       close_on_error(shm, format_file(shm));
 }
 
 int shm_file_open(struct shm *shm, const char *path)
 {
-	return adopt(shm, open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC)) ?:
-	       unless(shm, check_format(shm));
+	return init_from_fd(shm, open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC)) ?:
+	       close_on_error(shm, check_format(shm));
 }
 
-/* @address is ENV_SHM's value. Its path may lead to a later controller with the same PID. */
+/* @address is ENV_SHM's value. The inode is checked, because its PID may be reused. */
 int shm_open_commands(struct shm *shm, const char *address)
 {
 	char *colon;
@@ -150,7 +158,7 @@ int shm_open_commands(struct shm *shm, const char *address)
 	return file.st_ino == inode ? shm_file_open(shm, colon + 1) : ENOENT;
 }
 
-/* The folder is open to all, and whoever can write to the file can inject faults. */
+/* Anyone can write to the directory, and whoever can write to the file can inject faults. */
 static int open_named(struct shm *shm, uid_t user, int flags)
 {
 	char path[PATH_MAX];
@@ -164,27 +172,27 @@ static int open_named(struct shm *shm, uid_t user, int flags)
 		close(fd);
 		return EPERM;
 	}
-	return adopt(shm, fd);
+	return init_from_fd(shm, fd);
 }
 
-/* That of a user's attached jobs. Return: ENOENT also if none of them runs. */
+/* This opens the file of a user's attached jobs. Return: ENOENT also if no such job runs. */
 int shm_open_users(struct shm *shm, uid_t user)
 {
 	return open_named(shm, user, 0) ?:
-	       unless(shm, shm_is_locked(shm, LOCK_IN_USE, 1) ? check_format(shm) : ENOENT);
+	       close_on_error(shm, shm_is_locked(shm, LOCK_IN_USE, 1) ? check_format(shm) : ENOENT);
 }
 
-/* Our own user's, and keeps it in use. The rules of jobs that have all ended are gone. */
+/* This opens our user's file and marks it in use. If no job was using it, it is cleared. */
 int shm_attach(struct shm *shm)
 {
-	int err = open_named(shm, geteuid(), O_CREAT) ?: unless(shm, shm_begin(shm));
+	int err = open_named(shm, geteuid(), O_CREAT) ?: close_on_error(shm, shm_begin(shm));
 
 	if (err)
 		return err;
-	err = shm_is_locked(shm, LOCK_IN_USE, 1) ? check_format(shm) : format(shm);
+	err = shm_is_locked(shm, LOCK_IN_USE, 1) ? check_format(shm) : format_file(shm);
 	shm_file_lock(shm, LOCK_IN_USE, F_RDLCK);
 	shm_file_lock(shm, LOCK_WRITER, F_UNLCK);
-	return unless(shm, err);
+	return close_on_error(shm, err);
 }
 
 /*
@@ -203,7 +211,7 @@ u32 shm_new_id(void)
 	return SHM_FIRST_ID + number % (INT_MAX - SHM_FIRST_ID);
 }
 
-/* Comes before shm_add() and shm_delete(); shm_commit() follows them. */
+/* Call this before shm_add() and shm_delete(), and call shm_commit() after them. */
 int shm_begin(const struct shm *shm)
 {
 	int waited;
@@ -221,12 +229,12 @@ bool shm_rule_lives(const struct shm *shm, u32 serial, bool leased)
 	return serial && (!leased || shm_is_locked(shm, LOCK_LEASE(serial), 1));
 }
 
-static size_t place_of(u32 serial)
+static size_t slot_offset(u32 serial)
 {
 	return SHM_AT(rules) + serial % SHM_RULES * sizeof(struct shm_rule);
 }
 
-/* Gives @rule its serial number. If it is leased, it lives until @shm is closed. */
+/* This gives @rule its serial number. A leased rule lives until @shm is closed. */
 int shm_add(const struct shm *shm, struct shm_rule *rule)
 {
 	struct shm_header header;
@@ -236,7 +244,7 @@ int shm_add(const struct shm *shm, struct shm_rule *rule)
 	if (!shm_read(shm, 0, &header, sizeof(header)))
 		return EPROTO;
 	for (tries = 0, serial = header.last_serial + 1; tries < SHM_RULES; tries++, serial++)
-		if (shm_read(shm, place_of(serial), &old, offsetof(struct shm_rule, wired)) &&
+		if (shm_read(shm, slot_offset(serial), &old, offsetof(struct shm_rule, wired)) &&
 		    !shm_rule_lives(shm, old.serial, old.leased))
 			break;
 	if (tries == SHM_RULES)
@@ -247,8 +255,8 @@ int shm_add(const struct shm *shm, struct shm_rule *rule)
 	rule->serial = 0;
 	if ((rule->leased && !shm_file_lock(shm, LOCK_LEASE(serial), F_RDLCK)) ||
 	    !shm_write(shm, SHM_AT(header.last_serial), &serial, sizeof(serial)) ||
-	    !shm_write(shm, place_of(serial), rule, sizeof(*rule)) ||
-	    !shm_write(shm, place_of(serial), &serial, sizeof(serial)))
+	    !shm_write(shm, slot_offset(serial), rule, sizeof(*rule)) ||
+	    !shm_write(shm, slot_offset(serial), &serial, sizeof(serial)))
 		return errno;
 	rule->serial = serial;
 	return 0;
@@ -256,10 +264,10 @@ int shm_add(const struct shm *shm, struct shm_rule *rule)
 
 int shm_delete(const struct shm *shm, u32 serial)
 {
-	return shm_write(shm, place_of(serial), &(u32){ 0 }, sizeof(u32)) ? 0 : errno;
+	return shm_write(shm, slot_offset(serial), &(u32){ 0 }, sizeof(u32)) ? 0 : errno;
 }
 
-/* Tells the processes. Return: the generation that they will have seen. */
+/* This unlocks the rules and wakes the processes. Return: the new generation. */
 u32 shm_commit(const struct shm *shm)
 {
 	struct shm_header *header = mmap(NULL, sizeof(*header), PROT_READ, MAP_SHARED,
@@ -277,7 +285,7 @@ u32 shm_commit(const struct shm *shm)
 	return generation;
 }
 
-/* Return: why the library could fire the rule on no QP of such a link, or NULL. */
+/* Return: why the library cannot fire the rule on a link of this transport, or NULL. */
 const char *library_misses(const struct rf_rule *rule, enum rdmafault_transport transport)
 {
 	const struct rf_qp_info link = {
@@ -289,7 +297,7 @@ const char *library_misses(const struct rf_rule *rule, enum rdmafault_transport 
 	u32 planes = 0;
 
 	if (rf_selection_find(&rule->selection, RF_SEL_OWNER, false))
-		return "'owner' names a kernel consumer";
+		return "'owner' names a kernel ULP";
 	if (rf_option_given(rule, RF_OPT_ALLOC))
 		return "'alloc' fails allocations inside the kernel";
 	if (!(rule->planes & RF_VERBS))

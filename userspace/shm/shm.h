@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A board is the file through which controllers give rules to the library, and
- * read its counts. The library maps it, so the counts outlive a killed program.
- * Controllers only read and write it: root's must survive whatever a user has
- * put there. The layout is private to one build.
+ * Through a shm file, controllers give rules to the library and read its counts. The library
+ * maps the file, so the counts outlive a killed application. Controllers use only pread() and
+ * pwrite(), because root's controller must survive whatever a user does to the file. The layout
+ * is private to one build.
  *
- * Who is alive is told by locks on bytes, which the kernel drops with their owner.
+ * Byte-range locks show who is alive, because the kernel drops them when their owner dies.
  */
 #ifndef RF_SHM_SHM_H
 #define RF_SHM_SHM_H
@@ -21,38 +21,38 @@
 #define SHM_PREFIX "rdmafault-"
 #define SHM_MEMFD "rdmafault"
 #define LINK_NAME_MAX 64
-/* Far from the module's, so that an ID names one rule on the machine. */
+/* The library's rule IDs start far above the module's, so an ID is unique on the machine. */
 #define SHM_FIRST_ID 1000001
-/* The process of a rule that none is to take up. */
+/* No process applies a rule that has this as its @process. */
 #define SHM_NO_PROCESS U32_MAX
 
 #define ENV_SHM "RDMAFAULT_BOARD"	/* INODE:PATH */
 #define ENV_ATTACH "RDMAFAULT_ATTACH"
 
 #define LOCK_WRITER 0				/* held to change the rules */
-#define LOCK_IN_USE 1				/* a board without it is stale */
+#define LOCK_IN_USE 1				/* a file without it is stale */
 #define LOCK_LEASE(serial) ((1LL << 33) + (serial))
 #define LOCK_PROCESS(number) ((2LL << 33) + (number))
 #define LOCK_SEEN(generation) ((3LL << 33) + (generation))
-/* A process holds these while a rule is at work in it, which its triggers do not tell. */
-#define LOCK_HOLDING(serial) ((4LL << 33) + (serial))	/* it holds a request */
-#define LOCK_NAMED(serial) ((5LL << 33) + (serial))	/* its "pid" or "tree" names us */
+/* A process holds these to keep a rule listed as active, whatever its triggers say. */
+#define LOCK_HOLDING(serial) ((4LL << 33) + (serial))	/* the rule holds a request there */
+#define LOCK_NAMED(serial) ((5LL << 33) + (serial))	/* its "pid" or "tree" selects it */
 
 struct shm_header {
 	u64 magic;
 	u32 last_serial;
 	atomic_uint generation;		/* a futex; rises with each change of the rules */
-	atomic_uint processes;		/* that have opened a device so far */
+	atomic_uint processes;		/* how many have opened a device */
 	atomic_uint qps;		/* IDs given out so far */
 	atomic_uint unlisted;		/* QPs for which there was no room */
 };
 
-/* It lies at its serial number modulo SHM_RULES. */
+/* A rule's slot is its serial number modulo SHM_RULES. */
 struct shm_rule {
-	atomic_uint serial;		/* never reused; 0 if the place is free. Written last */
+	atomic_uint serial;		/* never reused; 0 if the slot is free. Written last */
 	u32 id;				/* as users know it: the module's, if that has it too */
 	u32 own_id;			/* from shm_new_id() */
-	u32 process;			/* the only one that it is for; 0 for all */
+	u32 process;			/* the only process that applies it; 0 for all */
 	u32 leased;
 	u32 aimed;			/* its "tree" is the controller that added it */
 	u64 pid_namespace;		/* of the process that added it */
@@ -61,7 +61,7 @@ struct shm_rule {
 	atomic64_t matched;
 	atomic64_t fired;
 	struct rf_trigger_shared shared;
-	char wired[512];		/* " rxe0 rxe1 ": links where the module has the packets */
+	char wired[512];		/* " rxe0 rxe1 ": links whose packets the module sees */
 	char text[RF_LINE_MAX];
 };
 
@@ -99,15 +99,15 @@ struct shm_qp {
 	struct rf_lifetime lifetime;
 	struct rf_progress progress;
 
-	/* Written by "stat reset", which leaves the counts alone for those who are measuring. */
+	/* "stat reset" writes only this, so a running measurement keeps its counts. */
 	struct shm_reset {
-		struct shm_counts counts;	/* as they were then */
+		struct shm_counts counts;	/* at the time of the reset */
 		u8 uncounted;			/* no rule has selected it since */
 		u8 hidden;			/* it was closed */
 	} reset;
 };
 
-/* Whether its account means anything. */
+/* Posts and completions are counted only after a rule has selected the QP. */
 static inline bool shm_qp_is_counted(const struct shm_qp *qp)
 {
 	return qp->counting || qp->counted;
@@ -119,7 +119,7 @@ struct shm_file {
 	struct shm_qp qps[SHM_QPS];
 };
 
-/* Locks are taken through a descriptor of their own, or we could not see ours. */
+/* Locks are taken through @lock_fd, because a descriptor cannot see its own locks. */
 struct shm {
 	int fd;
 	int lock_fd;
@@ -127,7 +127,7 @@ struct shm {
 
 #define SHM_AT(member) offsetof(struct shm_file, member)
 
-/* Those that return an int return 0 or an errno. */
+/* Each function that returns an int returns 0 or an errno. */
 const char *shm_folder(void);
 const char *shm_strerror(int err);
 int shm_file_create(struct shm *shm);
@@ -141,6 +141,7 @@ u64 shm_inode(const struct shm *shm);
 bool shm_file_lock(const struct shm *shm, off_t byte, short type);
 bool shm_is_locked(const struct shm *shm, off_t first, off_t count);
 bool shm_read(const struct shm *shm, size_t offset, void *data, size_t size);
+struct shm_header shm_read_header(const struct shm *shm);
 bool shm_write(const struct shm *shm, size_t offset, const void *data, size_t size);
 
 u32 shm_new_id(void);

@@ -24,9 +24,10 @@ struct limit_record {
 	u64 max;
 	u64 used;
 	u64 hits;
+	u64 discarded;		/* closed QPs that are no longer listed */
 };
 
-/* A record's strings are valid only during the call. A handler must not call a back end. */
+/* A record's strings are valid only during the call. A handler must not query the module. */
 typedef void link_handler(const struct link_record *link, void *context);
 typedef void limit_handler(const struct limit_record *limit, void *context);
 /* The handler takes ownership of @event. Lost events are reported as one "missed" event. */
@@ -34,7 +35,6 @@ typedef void event_handler(struct json_object *event, u64 time, void *context);
 
 struct event_stream {
 	int fd;			/* to wait on; -1 if no back end has events */
-	void *socket;		/* the back end's own */
 	event_handler *handler;
 	void *context;
 	u64 seq;		/* of the last event that was handled or reported as missed */

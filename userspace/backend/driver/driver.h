@@ -1,42 +1,46 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Drivers' own counters, for the QPs whose packets the module cannot see. */
+/* The drivers' own counters as a back end, for the QPs whose packets the module cannot see. */
 #ifndef RF_BACKEND_DRIVER_DRIVER_H
 #define RF_BACKEND_DRIVER_DRIVER_H
 
-#include "model/qp.h"
+#include "backend/common/ops.h"
 
-/* A counter under its name in counters.map. A file is read only if the map asks for it. */
-struct reading {
+/* A driver's counter has the name that counters.map uses, such as "hw_counters/out_of_buffer". */
+struct raw_counter {
 	char *name;
-	char *path;		/* or NULL, if @value is it */
+	char *path;		/* read only if the map names the counter; NULL if @value is set */
 	u64 value;
 };
 
-struct readings {
-	struct reading *list;
+struct raw_counters {
+	struct raw_counter *list;
 	size_t count;
 };
 
+/* A QP is bound to the counter set that has the index @set in its list. */
+struct bound_qp {
+	const char *link;
+	u32 lqpn;
+	size_t set;
+};
+
+struct bound_qps {
+	struct bound_qp *list;
+	size_t count;
+};
+
+extern const struct backend_ops driver_ops;
 extern const char built_in_map[];
 
-/* map.c. The first takes over the strings, and the second frees @readings. */
-void readings_add(struct readings *readings, char *name, char *path, u64 value);
-void readings_translate(struct readings *readings, struct qp_record *set);
+/* map.c */
+void raw_counters_add(struct raw_counters *counters, char *name, char *path, u64 value);
+struct qp_record *driver_add_set(struct qp_list *list, char *link, struct raw_counters *counters);
 
 /* port.c */
-void driver_fetch_ports(struct qp_list *list);
+void driver_list_ports(struct qp_list *list);
 
-/* bound.c */
-void driver_fetch_bound(struct qp_list *list);
-
-/* fallback.c */
-struct qp_record *driver_add_set(struct qp_list *list, char *link, enum qp_scope scope, u32 id);
-void driver_lend(struct qp_record *qp, const struct qp_record *set);
-void driver_fall_back(struct qp_list *list);
-
-static inline bool needs_driver(const struct qp_record *qp)
-{
-	return qp->no_wire && qp->reliable && !qp->from_driver;
-}
+/* nldev.c */
+struct bound_qps driver_list_bound_sets(struct qp_list *list);
+void driver_count_resources(json_object *counts);
 
 #endif

@@ -52,18 +52,18 @@ static int parse_figure(const char *word, const char *file, int line)
 			return figure;
 		rf_text_word(&known, "%s", figure_name(figure));
 	}
-	die(STATUS_USAGE, "%s:%d: '%.64s' is not a figure; they are: %s", file, line, word, names);
+	die(STATUS_USAGE, "%s:%d: '%.64s' is not a figure; the figures are: %s", file, line, word, names);
 }
 
-static bool names_a_place(const char *pattern)
+static bool pattern_is_valid(const char *pattern)
 {
-	static const char *const places[] = {
+	static const char *const sources[] = {
 		"hw_counters/?*", "counters/?*", "ethtool/?*", "netdev/?*"
 	};
 	size_t i;
 
-	for (i = 0; i < ARRAY_SIZE(places); i++)
-		if (!fnmatch(places[i], pattern, FNM_CASEFOLD | FNM_PATHNAME))
+	for (i = 0; i < ARRAY_SIZE(sources); i++)
+		if (!fnmatch(sources[i], pattern, FNM_CASEFOLD | FNM_PATHNAME))
 			return true;
 	return false;
 }
@@ -79,7 +79,7 @@ static void parse_line(char *text, const char *file, int line)
 		return;
 	mapping.figure = parse_figure(word, file, line);
 	while ((word = strtok_r(NULL, BLANKS, &rest))) {
-		if (!names_a_place(word) || strpbrk(word, ",;\"'"))
+		if (!pattern_is_valid(word) || strpbrk(word, ",;\"'"))
 			die(STATUS_USAGE, "%s:%d: '%.64s' is not a counter: write hw_counters/NAME, counters/NAME, ethtool/NAME or netdev/NAME, with blanks between them",
 			    file, line, word);
 		mapping.patterns = grown(mapping.patterns, mapping.pattern_count, sizeof(word));
@@ -133,20 +133,20 @@ static void load_local_map(void)
 }
 
 /* A port that has the file but not the counter gives an error, or "N/A". */
-static bool read_value(const struct reading *reading, u64 *value)
+static bool read_value(const struct raw_counter *counter, u64 *value)
 {
 	char line[32];
 
-	*value = reading->value;
-	if (!reading->path)
+	*value = counter->value;
+	if (!counter->path)
 		return true;
-	if (!sysfs_read(reading->path, line, sizeof(line)) || !isdigit((u8)*line))
+	if (!sysfs_read(counter->path, line, sizeof(line)) || !isdigit((u8)*line))
 		return false;
 	*value = strtoull(line, NULL, 10);
 	return true;
 }
 
-static bool maps(const struct mapping *mapping, const char *name)
+static bool mapping_matches(const struct mapping *mapping, const char *name)
 {
 	size_t i;
 
@@ -156,8 +156,9 @@ static bool maps(const struct mapping *mapping, const char *name)
 	return false;
 }
 
-static void apply(const struct mapping *mapping, const struct readings *readings,
-		  struct qp_record *set)
+/* The first line that matches any counter gives the figure, and later lines are ignored. */
+static void apply_mapping(const struct mapping *mapping, const struct raw_counters *counters,
+			  struct qp_record *set)
 {
 	int figure = mapping->figure, extra = figure - __RDMAFAULT_C_COUNT;
 	bool *measured = extra < 0 ? &set->measured[figure] : &set->driver.measured[extra];
@@ -167,34 +168,41 @@ static void apply(const struct mapping *mapping, const struct readings *readings
 
 	if (*measured)
 		return;
-	for (i = 0; i < readings->count; i++) {
-		if (!maps(mapping, readings->list[i].name) ||
-		    !read_value(&readings->list[i], &value))
+	for (i = 0; i < counters->count; i++) {
+		if (!mapping_matches(mapping, counters->list[i].name) ||
+		    !read_value(&counters->list[i], &value))
 			continue;
 		*measured = true;
 		*sum += value;
 	}
 }
 
-void readings_add(struct readings *readings, char *name, char *path, u64 value)
+/* This takes ownership of @name and @path. */
+void raw_counters_add(struct raw_counters *counters, char *name, char *path, u64 value)
 {
-	readings->list = grown(readings->list, readings->count, sizeof(*readings->list));
-	readings->list[readings->count++] = (struct reading){ name, path, value };
+	counters->list = grown(counters->list, counters->count, sizeof(*counters->list));
+	counters->list[counters->count++] = (struct raw_counter){ name, path, value };
 }
 
-void readings_translate(struct readings *readings, struct qp_record *set)
+/* This frees @counters and takes ownership of @link. The set is valid until the next call. */
+struct qp_record *driver_add_set(struct qp_list *list, char *link, struct raw_counters *counters)
 {
+	struct qp_record *set;
 	size_t i;
 
+	list->sets = grown(list->sets, list->set_count, sizeof(*set));
+	set = &list->sets[list->set_count++];
+	*set = (struct qp_record){ .link = link, .from_driver = true, .scope = SCOPE_PORT };
 	if (!mapping_count) {
 		load_local_map();
 		parse_map(built_in_map, "counters.map");
 	}
 	for (i = 0; i < mapping_count; i++)
-		apply(&mappings[i], readings, set);
-	for (i = 0; i < readings->count; i++) {
-		free(readings->list[i].name);
-		free(readings->list[i].path);
+		apply_mapping(&mappings[i], counters, set);
+	for (i = 0; i < counters->count; i++) {
+		free(counters->list[i].name);
+		free(counters->list[i].path);
 	}
-	free(readings->list);
+	free(counters->list);
+	return set;
 }

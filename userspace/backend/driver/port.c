@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A port's counters, from sysfs and ethtool. One that is missing or fails is not measured. */
+/* Reading a port's counters from sysfs and ethtool. An unreadable one counts as not measured. */
 #include <dirent.h>
 #include <glob.h>
 #include <linux/ethtool.h>
@@ -11,11 +11,11 @@
 #include "driver.h"
 #include "util/sysfs.h"
 
-/* ethtool writes as many as the driver has by then, and a new queue adds some. */
+/* ethtool writes as many counters as the driver has at that time, and a new queue adds some. */
 #define ETHTOOL_HEADROOM 4096
 
-static void add_folder(struct readings *readings, const char *place, const char *parent,
-		       const char *child)
+static void add_dir(struct raw_counters *counters, const char *source, const char *parent,
+		    const char *child)
 {
 	char *path = format_string("%s/%s", parent, child);
 	struct dirent **entries = NULL;
@@ -23,8 +23,9 @@ static void add_folder(struct readings *readings, const char *place, const char 
 
 	for (i = 0; i < count; i++) {
 		if (entries[i]->d_type != DT_DIR)
-			readings_add(readings, format_string("%s/%s", place, entries[i]->d_name),
-				     format_string("%s/%s", path, entries[i]->d_name), 0);
+			raw_counters_add(counters,
+					 format_string("%s/%s", source, entries[i]->d_name),
+					 format_string("%s/%s", path, entries[i]->d_name), 0);
 		free(entries[i]);
 	}
 	free(entries);
@@ -42,7 +43,7 @@ static bool ethtool(const char *netdev, void *command)
 	return !err;
 }
 
-static void add_ethtool(struct readings *readings, const char *netdev)
+static void add_ethtool(struct raw_counters *counters, const char *netdev)
 {
 	struct ethtool_drvinfo info = { .cmd = ETHTOOL_GDRVINFO };
 	struct ethtool_gstrings *names;
@@ -58,31 +59,31 @@ static void add_ethtool(struct readings *readings, const char *netdev)
 	*stats = (struct ethtool_stats){ ETHTOOL_GSTATS, info.n_stats };
 	if (ethtool(netdev, names) && ethtool(netdev, stats) && names->len == stats->n_stats)
 		for (i = 0; i < names->len; i++)
-			readings_add(readings,
-				     format_string("ethtool/%.*s", ETH_GSTRING_LEN,
-						   names->data + i * ETH_GSTRING_LEN),
-				     NULL, stats->data[i]);
+			raw_counters_add(counters,
+					 format_string("ethtool/%.*s", ETH_GSTRING_LEN,
+						       names->data + i * ETH_GSTRING_LEN),
+					 NULL, stats->data[i]);
 	free(names);
 	free(stats);
 }
 
 /* A RoCE port's first GID is that of the interface itself, not of a VLAN on it. */
-static void add_netdev(struct readings *readings, const char *port)
+static void add_netdev(struct raw_counters *counters, const char *port)
 {
 	char *path = format_string("%s/gid_attrs/ndevs/0", port), netdev[IFNAMSIZ];
 
 	if (sysfs_read(path, netdev, sizeof(netdev))) {
-		char *folder = format_string("/sys/class/net/%s", netdev);
+		char *dir = format_string("/sys/class/net/%s", netdev);
 
-		add_folder(readings, "netdev", folder, ".");
-		add_folder(readings, "netdev", folder, "statistics");
-		add_ethtool(readings, netdev);
-		free(folder);
+		add_dir(counters, "netdev", dir, ".");
+		add_dir(counters, "netdev", dir, "statistics");
+		add_ethtool(counters, netdev);
+		free(dir);
 	}
 	free(path);
 }
 
-void driver_fetch_ports(struct qp_list *list)
+void driver_list_ports(struct qp_list *list)
 {
 	glob_t ports;
 	size_t i;
@@ -93,12 +94,12 @@ void driver_fetch_ports(struct qp_list *list)
 		const char *port = ports.gl_pathv[i], *device = port + strlen(DEVICES);
 		char *link = format_string("%.*s%s", (int)strcspn(device, "/"), device,
 					   strrchr(port, '/'));
-		struct readings readings = {};
+		struct raw_counters counters = {};
 
-		add_folder(&readings, "hw_counters", port, "hw_counters");
-		add_folder(&readings, "counters", port, "counters");
-		add_netdev(&readings, port);
-		readings_translate(&readings, driver_add_set(list, link, SCOPE_PORT, 0));
+		add_dir(&counters, "hw_counters", port, "hw_counters");
+		add_dir(&counters, "counters", port, "counters");
+		add_netdev(&counters, port);
+		driver_add_set(list, link, &counters);
 	}
 	globfree(&ports);
 }

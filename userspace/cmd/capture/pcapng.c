@@ -34,14 +34,14 @@ enum option_code {
 
 enum { FLAG_INBOUND = 1, FLAG_OUTBOUND };
 
-/* The first option of our section header names us. Packets carry the programs' memory. */
+/* Our section header names rdmafault. The file is private, as packets hold application data. */
 const struct outfile_kind pcapng_kind = {
 	.name = "a capture that rdmafault wrote",
 	.pattern = "^\n\r\r\n.{24}rdmafault",
 	.mode = 0600,
 };
 
-/* A block's length comes before it, so it is put together here first. */
+/* A block starts with its length, so it is assembled here before it is written. */
 static struct {
 	size_t len;
 	u8 bytes[RDMAFAULT_SNAP_MAX + 2 * RF_LINE_MAX];
@@ -115,7 +115,7 @@ void pcapng_begin(struct pcapng *writer, FILE *file)
 	end_block(writer);
 }
 
-/* Describes it first, if it is new. */
+/* A new interface gets its description block first. */
 static u32 interface_id(struct pcapng *writer, u32 ifindex, const char *name)
 {
 	struct pcapng_interface *interface;
@@ -177,7 +177,7 @@ void pcapng_add(struct pcapng *writer, const struct rdmafault_packet *packet, co
 	end_block(writer);
 }
 
-/* Losses are not known by interface, and go to the first. libpcap reads no file without one. */
+/* All losses are charged to the first interface. libpcap refuses a file with no interface. */
 void pcapng_end(struct pcapng *writer, u64 lost)
 {
 	if (!writer->interface_count)

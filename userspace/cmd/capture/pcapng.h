@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Writing pcapng, which libpcap only reads. Errors are left in the stream. */
+/* libpcap cannot write pcapng, so we do. The caller checks the stream for errors. */
 #ifndef RF_CMD_CAPTURE_PCAPNG_H
 #define RF_CMD_CAPTURE_PCAPNG_H
 

@@ -1,17 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/mount.h>
 #include <unistd.h>
 
-#include "control.h"
-#include "netlink.h"
+#include "genl.h"
 
 #define DEBUGFS "/sys/kernel/debug"
 #define REPLY_MAX 4096
-#define ADD "add "
 
-/* "ip netns exec" hides debugfs under a /sys of its own. Nobody else sees this mount. */
+/* "ip netns exec" mounts a new /sys, which hides debugfs. No other process sees our mount. */
 static int open_in_own_mount(const char *path)
 {
 	int context = fsopen("debugfs", FSOPEN_CLOEXEC), root = -1, fd;
@@ -24,7 +21,7 @@ static int open_in_own_mount(const char *path)
 	return fd;
 }
 
-/* On failure, errno is that of the usual path. */
+/* On failure, errno is the error from the usual path, not from our own mount. */
 static int try_open(const char *file)
 {
 	char *path = format_string(DEBUGFS "/rdmafault/%s", file);
@@ -37,15 +34,15 @@ static int try_open(const char *file)
 	return fd;
 }
 
-/* Whether it is loaded, and would take rules from us. */
-bool module_is_ours(void)
+/* Return: whether the module is loaded and would take rules from us. */
+bool module_is_writable(void)
 {
 	int fd = module_is_loaded() ? try_open("rules") : -1;
 
 	return fd >= 0 && !close(fd);
 }
 
-int control_open(const char *file)
+int debugfs_open(const char *file)
 {
 	int fd = try_open(file), err = errno;
 
@@ -64,32 +61,36 @@ int control_open(const char *file)
 	die(STATUS_REFUSED, "cannot open " DEBUGFS "/rdmafault/%s: %s", file, strerror(err));
 }
 
-static enum status status_of(int err)
+static enum status errno_status(int err)
 {
 	return err == EINVAL || err == ENOENT || err == ENODEV || err == EOPNOTSUPP ||
 	       err == ESRCH ? STATUS_USAGE : STATUS_REFUSED;
 }
 
-static noreturn void die_refused(int err, const char *reply, char *const *rules, size_t count)
+/* If the module blames a word of a rule in @lines, the message underlines that word. */
+static noreturn void die_refused(int err, const char *reply, const char *lines)
 {
 	unsigned int line, column, length;
 	struct rf_error error;
 	int text = 0;
 
-	/* NOLINTNEXTLINE(cert-err34-c): the module's own words */
+	/* NOLINTNEXTLINE(cert-err34-c): the module formats these numbers */
 	sscanf(reply, "# error: line %u, column %u, length %u: %n", &line, &column, &length, &text);
 	if (!text)
-		die(status_of(err), "the module refused: %s", strerror(err));
+		die(errno_status(err), "the module refused: %s", strerror(err));
 	snprintf(error.text, sizeof(error.text), "%.*s", (int)strcspn(reply + text, "\n"),
 		 reply + text);
-	if (!rules || line > count || column <= strlen(ADD))
-		die(status_of(err), "%s", error.text);
-	error.at = (struct rf_word){ column - 1 - strlen(ADD), length };
-	die_at(status_of(err), rules[line - 1], &error);
+	while (--line && strchr(lines, '\n'))
+		lines = strchr(lines, '\n') + 1;
+	if (strncmp(lines, DEBUGFS_ADD, strlen(DEBUGFS_ADD)) != 0 || column <= strlen(DEBUGFS_ADD))
+		die(errno_status(err), "%s", error.text);
+	error.at = (struct rf_word){ column - 1 - strlen(DEBUGFS_ADD), length };
+	lines += strlen(DEBUGFS_ADD);
+	die_at(errno_status(err), checked(strndup(lines, strcspn(lines, "\n"))), &error);
 }
 
-/* Return: the ID of the first rule added, if any was. */
-static u32 exchange(int fd, const char *lines, char *const *rules, size_t count, bool with_notes)
+/* A refusal ends the program. Return: the ID of the first rule that @lines added, or 0. */
+u32 debugfs_write(int fd, const char *lines, bool with_notes)
 {
 	int err = write(fd, lines, strlen(lines)) < 0 ? errno : 0;
 	char reply[REPLY_MAX + 1] = "", *line, *rest = reply;
@@ -98,7 +99,7 @@ static u32 exchange(int fd, const char *lines, char *const *rules, size_t count,
 	if (pread(fd, reply, REPLY_MAX, 0) < 0)
 		reply[0] = '\0';
 	if (err)
-		die_refused(err, reply, rules, count);
+		die_refused(err, reply, lines);
 	while ((line = strsep(&rest, "\n")) && *line == '#') {
 		if (!strncmp(line, "# added: ", strlen("# added: ")))
 			first_id = first_id ?: strtoul(line + strlen("# added: "), NULL, 10);
@@ -108,35 +109,10 @@ static u32 exchange(int fd, const char *lines, char *const *rules, size_t count,
 	return first_id;
 }
 
-/* Adds all the rules or none. Return: the ID of the first; the others follow it. */
-u32 control_add(int fd, char *const *rules, size_t count, bool with_notes)
+void debugfs_command(const char *file, const char *line)
 {
-	size_t size, i;
-	char *lines;
-	FILE *stream = checked(open_memstream(&lines, &size));
-	u32 first_id;
+	int fd = debugfs_open(file);
 
-	for (i = 0; i < count; i++)
-		fprintf(stream, ADD "%s\n", rules[i]);
-	fclose(stream);
-	first_id = exchange(fd, lines, rules, count, with_notes);
-	free(lines);
-	return first_id;
-}
-
-/* It is no error if somebody else has deleted it. Return: false, after a warning, if it stays. */
-bool control_delete(int fd, u32 id)
-{
-	if (dprintf(fd, "del %u\n", id) >= 0 || errno == ENOENT)
-		return true;
-	warning("cannot delete rule %u: %s", id, strerror(errno));
-	return false;
-}
-
-void control_write(const char *file, const char *command)
-{
-	int fd = control_open(file);
-
-	exchange(fd, command, NULL, 0, true);
+	debugfs_write(fd, line, true);
 	close(fd);
 }

@@ -1,32 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Whether a rule goes to the module, to the library, or to both. */
+/* Deciding whether a rule goes to the module, to the library, or to both. */
 #include <glob.h>
 #include <signal.h>
 #include <unistd.h>
 
-#include "library.h"
-#include "control.h"
-#include "netlink.h"
+#include "internal.h"
 #include "util/sysfs.h"
 
 #define DATA_PATH (RF_POST_POINTS | RF_AT(COMPLETION))
 
-/* What the rule meets on the links that it selects. */
+/* This sums up who can apply the rule on the links that it selects. */
 struct survey {
-	bool any;
-	bool wire;		/* on some, the module acts on the packets */
-	bool library;		/* on some, the library can act, and the wire plane does not */
-	const char *why_not;	/* on some, the library cannot */
+	bool any;		/* the rule selects at least one link */
+	bool wire;		/* on some link, the module acts on the packets */
+	bool library;		/* on some link, only the library can act */
+	const char *why_not;	/* why the library cannot act on some link */
 	char names[256];
 };
 
-static void note_if_wired(const struct message *message, void *text)
+static void note_if_wired(const struct link_record *link, void *text)
 {
-	if (!message->attr[RDMAFAULT_A_NO_WIRE])
-		rf_text_add(text, " %s ", message_string(message, RDMAFAULT_A_LINK));
+	if (!link->no_wire && !link->in_line)
+		rf_text_add(text, " %s ", link->device);
 }
 
-static enum rdmafault_transport transport_of(const char *device)
+static enum rdmafault_transport read_transport(const char *device)
 {
 	char *path = format_string(DEVICES "%s/node_type", device), type[32];
 	bool iwarp = sysfs_read(path, type, sizeof(type)) && strstr(type, "RNIC");
@@ -39,7 +37,7 @@ static void survey_link(struct survey *survey, const struct rf_rule *rule, const
 			const char *device)
 {
 	char *word = format_string(" %s ", device);
-	const char *why_not = library_misses(rule, transport_of(device));
+	const char *why_not = library_misses(rule, read_transport(device));
 
 	survey->any = true;
 	if (rule->planes & RF_WIRE && strstr(wired, word))
@@ -51,7 +49,7 @@ static void survey_link(struct survey *survey, const struct rf_rule *rule, const
 	free(word);
 }
 
-/* From sysfs, which needs neither the module nor root. */
+/* The links come from sysfs, which needs neither the module nor root. */
 static void survey_links(struct survey *survey, const struct rf_rule *rule, const char *wired)
 {
 	struct rf_text names = rf_text_in(survey->names, sizeof(survey->names));
@@ -106,7 +104,7 @@ static void check_pids_are_ours(const struct rf_selection *selection)
 	}
 }
 
-static bool names_process(const struct rf_selection *selection)
+static bool selects_processes(const struct rf_selection *selection)
 {
 	return rf_selection_find(selection, RF_SEL_PID, false) ||
 	       rf_selection_find(selection, RF_SEL_TREE, false) ||
@@ -114,8 +112,8 @@ static bool names_process(const struct rf_selection *selection)
 	       rf_selection_find(selection, RF_SEL_CGROUP, false);
 }
 
-/* The kernel gives a link's event to all who use the link. The library can keep it to some. */
-static bool is_link_event_for_some(const struct rf_rule *rule)
+/* The kernel sends a link's event to all its users. Only the library can limit it to some. */
+static bool is_per_process_link_event(const struct rf_rule *rule)
 {
 	return rule->action == RF_ACT_EVENT &&
 	       rf_async_events[rule->argument].scope == RF_OF_LINK &&
@@ -123,45 +121,40 @@ static bool is_link_event_for_some(const struct rf_rule *rule)
 }
 
 /*
- * The module has the packets, the kernel's consumers and everybody's control verbs,
- * so beside it the library gets only programs' posts and polls. A rule that neither
- * can take goes to the module, which says why. @posted gets the wired links.
+ * The module covers packets, kernel ULPs and every process's control verbs. So if we have the
+ * module, the library gets only the rules for applications' posts and polls. A rule that neither
+ * can apply goes to the module, whose refusal says why.
  */
-struct route route_rule(const char *text, bool have_library, struct shm_rule *posted)
+void placement_choose(struct leased_rule *leased, bool have_library)
 {
-	struct rf_text wired = rf_text_in(posted->wired, sizeof(posted->wired));
-	struct route route = { .module = true };
+	struct rf_text wired = rf_text_in(leased->posted.wired, sizeof(leased->posted.wired));
+	const struct rf_rule *rule = &leased->rule;
+	bool have_module = have_library && module_is_writable();
+	bool module_can = have_module && !is_per_process_link_event(rule);
 	struct survey survey = {};
-	struct rf_rule rule;
-	bool have_module;
 
-	parse_rule(&rule, text);
-	if (!have_library)
-		return route;
-	have_module = module_is_ours();
-	if (have_module && !(rule.form[RDMAFAULT_PLANE_VERBS].points & DATA_PATH) &&
-	    !is_link_event_for_some(&rule))
-		return route;
+	leased->in_module = true;
+	if (!have_library ||
+	    (module_can && !(rule->form[RDMAFAULT_PLANE_VERBS].points & DATA_PATH)))
+		return;
 	if (have_module)
-		netlink_get(RDMAFAULT_CMD_LINK_GET, NULL, 0, note_if_wired, &wired);
-	survey_links(&survey, &rule, posted->wired);
+		links_for_each(MODULE_REQUIRED, note_if_wired, &wired);
+	survey_links(&survey, rule, leased->posted.wired);
 	if (!survey.any) {
-		survey.why_not = library_misses(&rule, RDMAFAULT_TRANSPORT_IB);
+		survey.why_not = library_misses(rule, RDMAFAULT_TRANSPORT_IB);
 		survey.library = !survey.why_not;
 	}
 	if (!survey.library) {
 		if (!have_module)
-			warning("'%s' cannot fire through the library: %s", text, survey.why_not);
-		return route;
+			warning("'%s' cannot fire through the library: %s", leased->text,
+				survey.why_not);
+		return;
 	}
 
-	route.library = true;
-	route.could_be_wire = rule.planes & RF_WIRE;
-	route.module = have_module && !is_link_event_for_some(&rule) &&
-		       (survey.wire || !names_process(&rule.selection));
-	if (!route.module) {
-		check_links_exist(&rule, text, survey.names);
-		check_pids_are_ours(&rule.selection);
+	leased->in_library = true;
+	leased->in_module = module_can && (survey.wire || !selects_processes(&rule->selection));
+	if (!leased->in_module) {
+		check_links_exist(rule, leased->text, survey.names);
+		check_pids_are_ours(&rule->selection);
 	}
-	return route;
 }

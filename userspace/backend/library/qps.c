@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The QPs that the library knows. Nothing on a board is trusted: any user has one. */
+/* The QPs that the library lists. Any user can write a shm file, so nothing in it is trusted. */
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,22 +8,22 @@
 
 #define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
 
-static size_t place_of(u32 index)
+static size_t slot_offset(u32 index)
 {
 	return SHM_AT(qps) + index * sizeof(struct shm_qp);
 }
 
-static u32 places_used(const struct shm *shm)
+static u32 slots_used(const struct shm *shm)
 {
-	u32 given_out = shm_header(shm).qps;
+	u32 given_out = shm_read_header(shm).qps;
 
 	return min(given_out, SHM_QPS);
 }
 
-/* Return: false if there is none in that place. That of a dead process counts as closed. */
+/* Return: false if the slot has no valid QP. A QP of a dead process counts as closed. */
 static bool read_qp(const struct shm *shm, u32 index, struct shm_qp *qp)
 {
-	if (!shm_read(shm, place_of(index), qp, sizeof(*qp)) || qp->use < SHM_QP_OPEN ||
+	if (!shm_read(shm, slot_offset(index), qp, sizeof(*qp)) || qp->use < SHM_QP_OPEN ||
 	    qp->type > RDMAFAULT_QPT_OTHER || qp->state > RDMAFAULT_STATE_ERR ||
 	    qp->counts.account.first_error.status >= RDMAFAULT_WC_STATUSES ||
 	    (qp->reset.hidden && !qps_ignore_resets))
@@ -37,7 +37,7 @@ static bool read_qp(const struct shm *shm, u32 index, struct shm_qp *qp)
 	return true;
 }
 
-static struct rf_qp_info subject_of(const struct shm *shm, const struct shm_qp *qp)
+static struct rf_qp_info read_qp_info(const struct shm *shm, const struct shm_qp *qp)
 {
 	struct rf_qp_info info = {
 		.link = qp->link, .port = qp->port, .lqpn = qp->lqpn, .rqpn = qp->rqpn,
@@ -47,7 +47,7 @@ static struct rf_qp_info subject_of(const struct shm *shm, const struct shm_qp *
 
 	memcpy(info.origin.lineage, qp->process.lineage, sizeof(qp->process.lineage));
 	memcpy(info.origin.comm, qp->process.comm, sizeof(qp->process.comm));
-	/* It is our command's, even in a PID namespace where it cannot see us. */
+	/* The process descends from us, even if its PID namespace hides us from it. */
 	if (shm == private_shm)
 		info.origin.lineage[1] = getpid();
 	return info;
@@ -87,7 +87,7 @@ static void add_account(struct qp_record *record, const struct shm_qp *qp)
 					    rf_wc_status_names[error->status];
 }
 
-static struct qp_record record_of(const struct shm_qp *qp, u64 id)
+static struct qp_record new_record(const struct shm_qp *qp, u64 id)
 {
 	return (struct qp_record){
 		.id = id,
@@ -109,7 +109,7 @@ static struct qp_record record_of(const struct shm_qp *qp, u64 id)
 	};
 }
 
-/* The module's records come first in the list. Each is the twin of one of ours at most. */
+/* The module's records come first in the list. Each is merged with at most one library QP. */
 struct merge {
 	const struct rf_selection *filter;
 	struct qp_list *list;
@@ -118,8 +118,8 @@ struct merge {
 	u64 pid_namespace;
 };
 
-/* Another user's board must not speak for a process that is somebody else's. */
-static bool may_speak_for(uid_t user, u32 pid)
+/* One user's shm file must not change the counts of another user's process. */
+static bool user_owns_process(uid_t user, u32 pid)
 {
 	struct stat process;
 	char path[32];
@@ -136,7 +136,8 @@ static bool is_same_process(const struct qp_record *twin, const struct shm_qp *q
 	return twin->pid && twin->comm && !strcmp(twin->comm, qp->process.comm);
 }
 
-static struct qp_record *twin_of(struct merge *merge, const struct shm_qp *qp, uid_t user)
+/* Return: the module's record of the same QP, or NULL. */
+static struct qp_record *find_twin(struct merge *merge, const struct shm_qp *qp, uid_t user)
 {
 	size_t len = strlen(qp->link), i;
 
@@ -145,7 +146,7 @@ static struct qp_record *twin_of(struct merge *merge, const struct shm_qp *qp, u
 
 		if (twin->lqpn == qp->lqpn && is_same_process(twin, qp, merge->pid_namespace) &&
 		    !merge->taken[i] && strcspn(twin->link, "/") == len &&
-		    !strncmp(twin->link, qp->link, len) && may_speak_for(user, twin->pid)) {
+		    !strncmp(twin->link, qp->link, len) && user_owns_process(user, twin->pid)) {
 			merge->taken[i] = true;
 			return twin;
 		}
@@ -153,10 +154,10 @@ static struct qp_record *twin_of(struct merge *merge, const struct shm_qp *qp, u
 	return NULL;
 }
 
-/* The newest first, since devices use a QP number again. */
+/* The newest QPs are merged first, because devices reuse QP numbers. */
 static void merge_shm(struct merge *merge, const struct shm *shm, uid_t user, u64 first_id)
 {
-	u32 newest = shm_header(shm).qps, used = places_used(shm), i;
+	u32 newest = shm_read_header(shm).qps, used = slots_used(shm), i;
 	struct qp_list *list = merge->list;
 	struct shm_qp qp;
 
@@ -166,22 +167,22 @@ static void merge_shm(struct merge *merge, const struct shm *shm, uid_t user, u6
 
 		if (!read_qp(shm, (newest - i) % SHM_QPS, &qp))
 			continue;
-		info = subject_of(shm, &qp);
+		info = read_qp_info(shm, &qp);
 		if (!rf_filter_takes(merge->filter, &info))
 			continue;
-		record = twin_of(merge, &qp, user);
+		record = find_twin(merge, &qp, user);
 		if (!record) {
 			list->qps = grown(list->qps, list->count, sizeof(*list->qps));
 			record = &list->qps[list->count++];
-			*record = record_of(&qp, first_id + qp.id);
+			*record = new_record(&qp, first_id + qp.id);
 		}
 		record->library_id = first_id + qp.id;
 		add_account(record, &qp);
 	}
 }
 
-/* Each board has IDs of its own, all below 2^53 for the sake of JSON's readers. */
-static void merge_found(const struct users_shm *found, void *merge)
+/* Each file has its own range of IDs. All are below 2^53, which JSON readers keep exact. */
+static void merge_found(const struct job_shm *found, void *merge)
 {
 	u64 number = found->inode ? found->inode % (1 << 19) + (3 << 19) :
 				    found->user % (1 << 20) + 2;
@@ -189,13 +190,11 @@ static void merge_found(const struct users_shm *found, void *merge)
 	merge_shm(merge, &found->shm, found->user, number << 32);
 }
 
-/* Adds the library's counts to the module's records in @list, and records for the rest. */
-void library_merge_qps(const char *filter, struct qp_list *list)
+/* This adds the library's counts to the module's records, and appends the QPs that have none. */
+void library_list_qps(const char *filter, struct qp_list *list)
 {
-	struct shms shms = {};
 	struct rf_selection selection = {};
 	struct merge merge = { &selection, list, list->count, NULL, pid_namespace() };
-	struct users_shm *each;
 	struct rf_error error;
 
 	if (filter && !rf_filter_parse(&selection, filter, strlen(filter), &error))
@@ -203,53 +202,54 @@ void library_merge_qps(const char *filter, struct qp_list *list)
 	merge.taken = checked(calloc(list->count + 1, sizeof(bool)));
 	if (private_shm)
 		merge_shm(&merge, private_shm, geteuid(), 1ULL << 32);
-	if (library_are_all_wanted())
+	if (library_may_search())
 		library_search(merge_found, &merge);
 	else
-		shms = library_open();
-	for_each_shm(each, &shms)
-		merge_found(each, &merge);
+		attached_visit(merge_found, &merge);
 	if (list->count > merge.from_module)
 		qsort(list->qps, list->count, sizeof(*list->qps), qp_compare_ids);
 	free(merge.taken);
-	library_close(&shms);
 }
 
-bool library_have_qp(const struct shms *shms, const struct rf_selection *selection)
+/* Return: whether the file has an open QP that @selection chooses. */
+bool library_has_qp(const struct shm *shm, const struct rf_selection *selection)
 {
-	struct users_shm *each;
 	struct rf_qp_info info;
 	struct shm_qp qp;
 	u32 i;
 
-	for_each_shm(each, shms) {
-		for (i = places_used(&each->shm); i--;) {
-			if (!read_qp(&each->shm, i, &qp) || qp.use != SHM_QP_OPEN)
-				continue;
-			info = subject_of(&each->shm, &qp);
-			if (rf_selection_takes_qp(selection, &info))
-				return true;
-		}
+	for (i = slots_used(shm); i--;) {
+		if (!read_qp(shm, i, &qp) || qp.use != SHM_QP_OPEN)
+			continue;
+		info = read_qp_info(shm, &qp);
+		if (rf_selection_takes_qp(selection, &info))
+			return true;
 	}
 	return false;
 }
 
-/* Zeroes the counters and hides the closed QPs, as far as listings are concerned. */
-void shm_reset_qps(const struct shm *shm)
+/* The counts stay in the file. Listings subtract the copy that is saved here. */
+static void reset_job(const struct job_shm *job, void *unused)
 {
+	const struct shm *shm = &job->shm;
 	const size_t first_error = offsetof(struct shm_qp, counts.account.first_error);
 	const struct rf_first_error none = {};
 	struct shm_qp qp;
 	u32 i;
 
-	for (i = places_used(shm); i--;) {
+	for (i = slots_used(shm); i--;) {
 		if (!read_qp(shm, i, &qp))
 			continue;
 		qp.reset.counts = qp.counts;
 		qp.reset.uncounted = !qp.counting;
 		qp.reset.hidden = qp.use == SHM_QP_CLOSED;
-		shm_write(shm, place_of(i) + offsetof(struct shm_qp, reset), &qp.reset,
+		shm_write(shm, slot_offset(i) + offsetof(struct shm_qp, reset), &qp.reset,
 			  sizeof(qp.reset));
-		shm_write(shm, place_of(i) + first_error, &none, sizeof(none));
+		shm_write(shm, slot_offset(i) + first_error, &none, sizeof(none));
 	}
+}
+
+void library_reset_qps(void)
+{
+	attached_visit(reset_job, NULL);
 }

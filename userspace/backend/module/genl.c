@@ -1,21 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/genetlink.h>
 #include <sched.h>
 #include <unistd.h>
 
-#include "netlink.h"
+#include "genl.h"
 #include "util/sysfs.h"
 
-#define RECEIVE_SIZE 32768
 #define EVENT_BUFFER_BYTES (4 << 20)
 
 static struct mnl_socket *requests;
-static bool elsewhere;
+static bool in_other_netns;
 static u16 family_id;
 static u32 event_group;
-static bool outliving, outlived;
+static bool unload_allowed, unloaded;
 
 struct delivery {
 	message_handler *handler;
@@ -41,22 +39,13 @@ void die_not_root(void)
 	die(STATUS_REFUSED, "only root may see or change RDMA faults; run this with sudo");
 }
 
-struct mnl_socket *netlink_open(int protocol)
-{
-	struct mnl_socket *socket = mnl_socket_open2(protocol, SOCK_CLOEXEC);
-
-	if (!socket || mnl_socket_bind(socket, 0, MNL_SOCKET_AUTOPID))
-		die(STATUS_REFUSED, "cannot open a netlink socket: %s", strerror(errno));
-	return socket;
-}
-
-/* The family lives in the initial network namespace, which is init's if ours is not. */
+/* The family exists only in the initial network namespace, which we enter through PID 1. */
 static struct mnl_socket *open_to_module(void)
 {
 	struct mnl_socket *socket;
 	int ours, inits;
 
-	if (!elsewhere)
+	if (!in_other_netns)
 		return netlink_open(NETLINK_GENERIC);
 	ours = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
 	inits = open("/proc/1/ns/net", O_RDONLY | O_CLOEXEC);
@@ -84,25 +73,6 @@ static struct nlmsghdr *begin_request(char *buffer, u16 family, u8 cmd, u16 flag
 	return request;
 }
 
-/* For any netlink protocol. Return: 0 or an errno. */
-int netlink_talk(struct mnl_socket *socket, const struct nlmsghdr *request, mnl_cb_t callback,
-		 void *data)
-{
-	static char buffer[RECEIVE_SIZE];
-	int result = MNL_CB_OK;
-
-	if (mnl_socket_sendto(socket, request, request->nlmsg_len) < 0)
-		return errno;
-	while (result > MNL_CB_STOP) {
-		ssize_t len = mnl_socket_recvfrom(socket, buffer, sizeof(buffer));
-
-		if (len < 0)
-			return errno;
-		result = mnl_cb_run(buffer, len, request->nlmsg_seq, 0, callback, data);
-	}
-	return result < 0 ? errno : 0;
-}
-
 static int take_family(const struct nlmsghdr *reply, void *unused)
 {
 	const struct nlattr *attr, *group, *field;
@@ -112,7 +82,7 @@ static int take_family(const struct nlmsghdr *reply, void *unused)
 			family_id = mnl_attr_get_u16(attr);
 		if (mnl_attr_get_type(attr) != CTRL_ATTR_MCAST_GROUPS)
 			continue;
-		/* The events are the first group. */
+		/* The first multicast group carries the events. */
 		group = mnl_attr_get_payload(attr);
 		mnl_attr_for_each_nested(field, group)
 			if (mnl_attr_get_type(field) == CTRL_ATTR_MCAST_GRP_ID)
@@ -121,24 +91,24 @@ static int take_family(const struct nlmsghdr *reply, void *unused)
 	return MNL_CB_OK;
 }
 
-/* If the module is unloaded from now on, requests get empty answers, even from its successor. */
-void netlink_outlive_module(void)
+/* After an unload, requests get empty answers, even if the module has been loaded again. */
+void module_allow_unload(void)
 {
-	outliving = true;
+	unload_allowed = true;
 }
 
-bool module_was_outlived(void)
+bool module_was_unloaded(void)
 {
-	outlived |= requests && !module_is_loaded();
-	return outlived;
+	unloaded |= requests && !module_is_loaded();
+	return unloaded;
 }
 
-static void check(int err)
+static void check_error(int err)
 {
 	if (!err)
 		return;
-	if (outliving && (!module_is_loaded() || (err == ENOENT && family_id))) {
-		outlived = true;
+	if (unload_allowed && (!module_is_loaded() || (err == ENOENT && family_id))) {
+		unloaded = true;
 		return;
 	}
 	if (!module_is_loaded())
@@ -146,7 +116,7 @@ static void check(int err)
 	if (err == EPERM)
 		die_not_root();
 	if (err == ENOENT && family_id)
-		die(STATUS_REFUSED, "the module was loaded again meanwhile, and counts afresh");
+		die(STATUS_REFUSED, "the module was loaded again while this command ran, so its counts have started again from zero");
 	if (err == ENOENT)
 		die(STATUS_REFUSED, "the module answers only in the initial network namespace");
 	if (err == ESRCH)
@@ -165,8 +135,8 @@ static int find_family(struct mnl_socket *socket)
 	return netlink_talk(socket, request, take_family, NULL);
 }
 
-/* Whether we may read from it. That takes less than module_is_ours(), and works under lockdown. */
-bool module_answers_us(void)
+/* Reading needs fewer rights than writing, and it works under kernel lockdown. */
+bool module_is_readable(void)
 {
 	struct mnl_socket *socket;
 	char buffer[256] = {};
@@ -194,15 +164,14 @@ static void connect_once(void)
 	err = find_family(requests);
 	if (err == ENOENT && module_is_loaded()) {
 		mnl_socket_close(requests);
-		elsewhere = true;
+		in_other_netns = true;
 		requests = open_to_module();
 		err = find_family(requests);
 	}
-	check(err);
+	check_error(err);
 }
 
-/* The next request finds the module anew, in case it has been loaded again meanwhile. */
-void netlink_disconnect(void)
+void module_disconnect(void)
 {
 	if (requests)
 		mnl_socket_close(requests);
@@ -223,53 +192,55 @@ static int deliver(const struct nlmsghdr *reply, void *data)
 	return MNL_CB_OK;
 }
 
-/* @handler must not call this in its turn. */
-void netlink_get(enum rdmafault_cmd cmd, const char *filter, u32 first_rule,
-		 message_handler *handler, void *context)
+/* @handler must not send a request of its own. */
+void genl_get(enum rdmafault_cmd cmd, const char *filter, u32 first_rule,
+	      message_handler *handler, void *context)
 {
 	struct delivery delivery = { handler, context };
 	char buffer[2 * RF_LINE_MAX] = {};
 	struct nlmsghdr *request;
 
 	connect_once();
-	if (outlived)
+	if (unloaded)
 		return;
 	request = begin_request(buffer, family_id, cmd,
 				cmd == RDMAFAULT_CMD_STREAM_GET ? NLM_F_ACK : NLM_F_DUMP);
 	if (first_rule)
 		mnl_attr_put_u32(request, RDMAFAULT_A_RULE_ID, first_rule);
 	if (filter && !mnl_attr_put_strz_check(request, sizeof(buffer), RDMAFAULT_A_FILTER, filter))
-		check(EMSGSIZE);
-	check(netlink_talk(requests, request, deliver, &delivery));
+		check_error(EMSGSIZE);
+	check_error(netlink_talk(requests, request, deliver, &delivery));
 }
 
-struct mnl_socket *netlink_subscribe(void)
+/* Return: a socket that receives the events. */
+int genl_subscribe(void)
 {
 	struct mnl_socket *events;
-	int size = EVENT_BUFFER_BYTES;
+	int size = EVENT_BUFFER_BYTES, fd;
 
 	connect_once();
 	events = open_to_module();
-	if (mnl_socket_setsockopt(events, NETLINK_ADD_MEMBERSHIP, &event_group,
-				  sizeof(event_group)) ||
-	    setsockopt(mnl_socket_get_fd(events), SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size)))
-		check(errno);
-	return events;
+	fd = fcntl(mnl_socket_get_fd(events), F_DUPFD_CLOEXEC, 0);
+	mnl_socket_close(events);
+	if (setsockopt(fd, SOL_NETLINK, NETLINK_ADD_MEMBERSHIP, &event_group, sizeof(u32)) ||
+	    setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size)))
+		check_error(errno);
+	return fd;
 }
 
-/* Return: false if nothing was waiting. An overflow needs no care: the numbering shows it. */
-bool netlink_receive(struct mnl_socket *events, message_handler *handler, void *context)
+/* Return: false if nothing was waiting. The sequence numbers reveal an overflow. */
+bool genl_receive(int fd, message_handler *handler, void *context)
 {
-	static char buffer[RECEIVE_SIZE];
+	static char buffer[NETLINK_RECEIVE_SIZE];
 	struct delivery delivery = { handler, context };
-	ssize_t len = recv(mnl_socket_get_fd(events), buffer, sizeof(buffer), MSG_DONTWAIT);
+	ssize_t len = recv(fd, buffer, sizeof(buffer), MSG_DONTWAIT);
 
 	if (len < 0 && errno == EAGAIN)
 		return false;
 	if (len >= 0)
 		mnl_cb_run(buffer, len, 0, 0, deliver, &delivery);
 	else if (errno != ENOBUFS)
-		check(errno);
+		check_error(errno);
 	return true;
 }
 
@@ -283,39 +254,12 @@ u64 message_number(const struct message *message, enum rdmafault_attr type)
 							       mnl_attr_get_u32(attr);
 }
 
-/* A nest of u64, by their types. Type 0 is padding. @present may be NULL. */
-void message_numbers(const struct message *message, enum rdmafault_attr type, u64 *values,
-		     bool *present, size_t count)
-{
-	const struct nlattr *attr;
-
-	if (!message->attr[type])
-		return;
-	mnl_attr_for_each_nested(attr, message->attr[type]) {
-		u16 index = mnl_attr_get_type(attr);
-
-		if (!index || index >= count)
-			continue;
-		values[index] = mnl_attr_get_u64(attr);
-		if (present)
-			present[index] = true;
-	}
-}
-
-void message_rtt(const struct message *message, u64 *buckets)
-{
-	u64 by_type[RDMAFAULT_RTT_BUCKETS + 1] = {};
-
-	message_numbers(message, RDMAFAULT_A_RTT, by_type, NULL, ARRAY_SIZE(by_type));
-	memcpy(buckets, by_type + 1, RDMAFAULT_RTT_BUCKETS * sizeof(*buckets));
-}
-
 const char *message_string(const struct message *message, enum rdmafault_attr type)
 {
 	return message->attr[type] ? mnl_attr_get_str(message->attr[type]) : NULL;
 }
 
-/* "?" for a value that only a newer module knows. */
+/* Return: "?" for a value that only a newer module knows. */
 const char *message_name(const struct message *message, enum rdmafault_attr type,
 			 struct rf_names names)
 {
@@ -326,7 +270,7 @@ const char *message_name(const struct message *message, enum rdmafault_attr type
 	return value < names.count ? rf_name(names, value) : "?";
 }
 
-/* DEVICE/PORT, or DEVICE alone for a QP that has no port yet. The caller frees it. */
+/* Return: DEVICE/PORT, or DEVICE alone for a QP that has no port yet. The caller frees it. */
 char *message_link(const struct message *message)
 {
 	const char *device = message_string(message, RDMAFAULT_A_LINK);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+/* Setting our environment so that the commands that we start load the library. */
 #include <unistd.h>
 
 #include "library.h"
@@ -7,11 +8,11 @@
 
 static struct {
 	const char *name;
-	char *usual;
+	char *original;
 } settings[] = { { "LD_PRELOAD" }, { ENV_SHM }, { ENV_ATTACH } };
 static bool preloading;
 
-/* Beside the controller, also when installed. */
+/* The library is in the same directory as the controller, in a build and when installed. */
 static char *library_path(void)
 {
 	char *self = checked(realpath("/proc/self/exe", NULL));
@@ -24,7 +25,7 @@ static char *library_path(void)
 	free(self);
 	if (!strpbrk(found, " :"))
 		return found;
-	/* LD_PRELOAD has no quoting. This name lasts for as long as we do. */
+	/* LD_PRELOAD cannot quote a path, so we use one in /proc that lasts until we exit. */
 	self = realpath("/proc/self", NULL);
 	fd = open(found, O_RDONLY | O_CLOEXEC);
 	free(found);
@@ -33,8 +34,8 @@ static char *library_path(void)
 	return found;
 }
 
-/* Has children load the library, and tells it by @variable where its rules are. */
-void program_preload(const char *variable, const char *value)
+/* @variable tells the library where its rules are. */
+void preload_begin(const char *variable, const char *value)
 {
 	const char *others = getenv("LD_PRELOAD");
 	static char *library;
@@ -44,9 +45,9 @@ void program_preload(const char *variable, const char *value)
 	library = library ?: library_path();
 	for (i = 0; !preloading && i < ARRAY_SIZE(settings); i++)
 		if (getenv(settings[i].name))
-			settings[i].usual = checked(strdup(getenv(settings[i].name)));
+			settings[i].original = checked(strdup(getenv(settings[i].name)));
 	preloading = true;
-	/* Last: a sanitizer's runtime insists on being first. */
+	/* The library goes last, because a sanitizer's runtime must be first. */
 	list = others && *others ? format_string("%s:%s", others, library) : NULL;
 	if (!others || !strstr(others, LIBRARY))
 		setenv("LD_PRELOAD", list ?: library, 1);
@@ -55,17 +56,17 @@ void program_preload(const char *variable, const char *value)
 	setenv(variable, value, 1);
 }
 
-void program_end_preload(void)
+void preload_end(void)
 {
 	size_t i;
 
 	for (i = 0; preloading && i < ARRAY_SIZE(settings); i++) {
-		if (settings[i].usual)
-			setenv(settings[i].name, settings[i].usual, 1);
+		if (settings[i].original)
+			setenv(settings[i].name, settings[i].original, 1);
 		else
 			unsetenv(settings[i].name);
-		free(settings[i].usual);
-		settings[i].usual = NULL;
+		free(settings[i].original);
+		settings[i].original = NULL;
 	}
 	preloading = false;
 }

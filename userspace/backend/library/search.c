@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Finding every board on the machine. Whoever uses one has it open, so /proc leads
- * to it from outside any container, and the kernel decides whose we may see.
+ * Finding every shm file on the machine. A process that uses one has it open, so /proc leads
+ * to it even inside a container, and the kernel decides whose files we may see.
  */
 #include <dirent.h>
 #include <sys/stat.h>
@@ -9,7 +9,7 @@
 
 #include "library.h"
 
-/* What /proc adds to the path of a file that has no name any more. */
+/* /proc appends this to the path of a file that has been unlinked. */
 #define DELETED " (deleted)"
 
 struct search {
@@ -20,7 +20,8 @@ struct search {
 	bool complete;
 };
 
-static bool is_new(struct search *search, const struct stat *file)
+/* Return: false if the file has been seen before. */
+static bool mark_seen(struct search *search, const struct stat *file)
 {
 	size_t i;
 
@@ -33,45 +34,45 @@ static bool is_new(struct search *search, const struct stat *file)
 	return true;
 }
 
-enum link_kind { LINK_OTHER, LINK_NAMELESS, LINK_ATTACHED };
+enum file_kind { FILE_OTHER, FILE_MEMFD, FILE_ATTACHED };
 
-/* The name alone is read, so a file system that hangs cannot stop the search. */
-static enum link_kind kind_of(int folder, const char *link)
+/* Only the name is read, so a file system that hangs cannot stop the search. */
+static enum file_kind classify_fd(int dir, const char *link)
 {
 	char target[PATH_MAX] = "";
 	const char *name;
 	int end = 0;
 
-	if (readlinkat(folder, link, target, sizeof(target) - 1) < 0 || *target != '/')
-		return LINK_OTHER;
+	if (readlinkat(dir, link, target, sizeof(target) - 1) < 0 || *target != '/')
+		return FILE_OTHER;
 	if (!strcmp(target, "/memfd:" SHM_MEMFD DELETED))
-		return LINK_NAMELESS;
+		return FILE_MEMFD;
 	name = strrchr(target, '/');
 	sscanf(name, "/" SHM_PREFIX "%*[0-9]%n", &end);
-	return end && (!name[end] || !strcmp(name + end, DELETED)) ? LINK_ATTACHED : LINK_OTHER;
+	return end && (!name[end] || !strcmp(name + end, DELETED)) ? FILE_ATTACHED : FILE_OTHER;
 }
 
 /*
- * The process may put anything in the descriptor's place meanwhile. So @fd is an
- * O_PATH one, and the file is opened only when it has been checked through that.
+ * The process may replace its descriptor at any time. @fd is therefore an O_PATH
+ * descriptor, and the file is opened only after it has been checked through @fd.
  */
 static void try_file(struct search *search, int fd, u32 pid)
 {
 	char *path = format_string("/proc/self/fd/%d", fd);
-	enum link_kind kind = kind_of(AT_FDCWD, path);
-	struct users_shm found = {};
+	enum file_kind kind = classify_fd(AT_FDCWD, path);
+	struct job_shm found = {};
 	struct stat file;
 	int err = ENOENT;
 
-	if (kind != LINK_OTHER && !fstat(fd, &file) && S_ISREG(file.st_mode) &&
-	    is_new(search, &file))
+	if (kind != FILE_OTHER && !fstat(fd, &file) && S_ISREG(file.st_mode) &&
+	    mark_seen(search, &file))
 		err = shm_file_open(&found.shm, path);
 	free(path);
 	if (!err) {
 		found.user = file.st_uid;
-		found.pid = kind == LINK_NAMELESS ? pid : 0;
+		found.pid = kind == FILE_MEMFD ? pid : 0;
 		found.inode = file.st_ino;
-		if (kind == LINK_NAMELESS || shm_is_locked(&found.shm, LOCK_IN_USE, 1))
+		if (kind == FILE_MEMFD || shm_is_locked(&found.shm, LOCK_IN_USE, 1))
 			search->visit(&found, search->context);
 		shm_file_close(&found.shm);
 	} else if (err != ENOENT && err != ENOEXEC && err != EACCES) {
@@ -80,14 +81,14 @@ static void try_file(struct search *search, int fd, u32 pid)
 	}
 }
 
-/* Return: the next name in the folder that is a number, or NULL. */
-static const char *next_number(DIR *folder)
+/* Return: the next name in the directory that is a number, or NULL. */
+static const char *next_number(DIR *dir)
 {
 	const struct dirent *entry;
 
 	do {
-		/* cppcheck-suppress readdirCalled ; no other thread reads the folder */
-		entry = readdir(folder);
+		/* cppcheck-suppress readdirCalled ; no other thread reads the directory */
+		entry = readdir(dir);
 	} while (entry && !isdigit((u8)*entry->d_name));
 	return entry ? entry->d_name : NULL;
 }
@@ -96,30 +97,30 @@ static const char *next_number(DIR *folder)
 static bool search_thread(struct search *search, const char *pid, const char *tid)
 {
 	char *path = format_string("/proc/%s/task/%s/fd", pid, tid);
-	DIR *folder = opendir(path);
+	DIR *dir = opendir(path);
 	bool any = false;
 	const char *name;
 
 	free(path);
-	if (!folder)
+	if (!dir)
 		return false;
-	while ((name = next_number(folder))) {
+	while ((name = next_number(dir))) {
 		int fd;
 
 		any = true;
-		if (kind_of(dirfd(folder), name) == LINK_OTHER)
+		if (classify_fd(dirfd(dir), name) == FILE_OTHER)
 			continue;
-		fd = openat(dirfd(folder), name, O_PATH | O_CLOEXEC);
+		fd = openat(dirfd(dir), name, O_PATH | O_CLOEXEC);
 		if (fd < 0)
 			continue;
 		try_file(search, fd, strtoul(pid, NULL, 10));
 		close(fd);
 	}
-	closedir(folder);
+	closedir(dir);
 	return any;
 }
 
-/* A first thread that has ended has no descriptors, but the next one has them all. */
+/* If the main thread has exited it shows no descriptors, but the next thread shows them all. */
 static void search_process(struct search *search, const char *pid)
 {
 	const char *tid;
@@ -141,27 +142,27 @@ static void search_process(struct search *search, const char *pid)
 }
 
 /**
- * library_search() - visit each board that we may see, once
- * @visit: is called with one board open at a time: a large job has one in each process
+ * library_search() - visit each shm file that we may see, once
+ * @visit: is called with one file open at a time, because a large job has one in each process
  * @context: for @visit
  *
- * The attached jobs that share our folder are found even if /proc hides them.
+ * The attached jobs that share our directory are found even if /proc hides them.
  *
- * Return: false, after a warning, if there is a board that could not be visited.
+ * Return: false, after a warning, if there is a file that could not be visited.
  */
 bool library_search(shm_visitor *visit, void *context)
 {
 	struct search search = { visit, context, .complete = true };
-	struct shms attached = library_open();
-	struct users_shm *each;
+	struct job_shms attached = attached_open();
+	struct job_shm *each;
 	struct stat file;
 	const char *pid;
 	DIR *processes;
 
 	for_each_shm(each, &attached)
-		if (!fstat(each->shm.fd, &file) && is_new(&search, &file))
+		if (!fstat(each->shm.fd, &file) && mark_seen(&search, &file))
 			visit(each, context);
-	library_close(&attached);
+	attached_close(&attached);
 
 	processes = opendir("/proc");
 	if (!processes)
@@ -171,4 +172,27 @@ bool library_search(shm_visitor *visit, void *context)
 	closedir(processes);
 	free(search.seen);
 	return search.complete;
+}
+
+/*
+ * A command that runs a program looks only at that program and at the attached jobs. It can
+ * neither give rules to other jobs nor keep their counts from disappearing.
+ */
+bool library_may_search(void)
+{
+	return current_command->program == PROGRAM_NONE;
+}
+
+static void note_found(const struct job_shm *job, void *found)
+{
+	*(bool *)found = true;
+}
+
+bool library_find_any_job(void)
+{
+	bool found = false;
+
+	if (library_may_search())
+		library_search(note_found, &found);
+	return found;
 }

@@ -1,9 +1,34 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The QPs that the module knows. */
+/* The counts that the module keeps for each QP, and their sums for each link. */
 #include "core/counters.h"
-#include "backend/driver/driver.h"
-#include "netlink.h"
-#include "library.h"
+#include "genl.h"
+
+/* The nest's u64 values are indexed by type, and type 0 is padding. @present may be NULL. */
+static void message_numbers(const struct message *message, enum rdmafault_attr type, u64 *values,
+			    bool *present, size_t count)
+{
+	const struct nlattr *attr;
+
+	if (!message->attr[type])
+		return;
+	mnl_attr_for_each_nested(attr, message->attr[type]) {
+		u16 index = mnl_attr_get_type(attr);
+
+		if (!index || index >= count)
+			continue;
+		values[index] = mnl_attr_get_u64(attr);
+		if (present)
+			present[index] = true;
+	}
+}
+
+static void message_rtt(const struct message *message, u64 *buckets)
+{
+	u64 by_type[RDMAFAULT_RTT_BUCKETS + 1] = {};
+
+	message_numbers(message, RDMAFAULT_A_RTT, by_type, NULL, ARRAY_SIZE(by_type));
+	memcpy(buckets, by_type + 1, RDMAFAULT_RTT_BUCKETS * sizeof(*buckets));
+}
 
 static char *copy_string(const struct message *message, enum rdmafault_attr type)
 {
@@ -92,7 +117,8 @@ static void take_qp(const struct message *message, void *context)
 		.connected = message->attr[RDMAFAULT_A_RQPN],
 		.closed = message->attr[RDMAFAULT_A_CLOSED],
 		.error_time = message_number(message, RDMAFAULT_A_ERROR_TIME),
-		.error = message_name(message, RDMAFAULT_A_ERROR_STATUS, RF_NAMES(rf_wc_status_names)),
+		.error = message_name(message, RDMAFAULT_A_ERROR_STATUS,
+				      RF_NAMES(rf_wc_status_names)),
 		.error_in_post = post_errno,
 		.resets = message_number(message, RDMAFAULT_A_RESETS),
 		.counts_lost = !message->attr[RDMAFAULT_A_COUNTERS],
@@ -110,12 +136,31 @@ static void take_qp(const struct message *message, void *context)
 	take_rules(qp, message->attr[RDMAFAULT_A_BOUND_RULES]);
 }
 
-struct qp_list module_qps_fetch(const char *filter)
+void module_list_qps(const char *filter, struct qp_list *list)
 {
-	struct qp_list list = { .with_module = true };
+	list->with_module = true;
+	genl_get(qps_ignore_resets ? RDMAFAULT_CMD_QP_GET_UNRESET : RDMAFAULT_CMD_QP_GET, filter, 0,
+		 take_qp, list);
+}
 
-	netlink_get(qps_ignore_resets ? RDMAFAULT_CMD_QP_GET_UNRESET : RDMAFAULT_CMD_QP_GET,
-		    filter, 0, take_qp, &list);
-	driver_fall_back(&list);
-	return list;
+static void take_totals(const struct message *message, void *context)
+{
+	struct totals_list *list = context;
+	struct link_totals *link;
+
+	list->links = grown(list->links, list->count, sizeof(*list->links));
+	link = &list->links[list->count++];
+	*link = (struct link_totals){
+		.counts.link = message_link(message),
+		.netns = message_number(message, RDMAFAULT_A_NETNS),
+		.rtt_sum = message_number(message, RDMAFAULT_A_RTT_SUM),
+	};
+	message_numbers(message, RDMAFAULT_A_COUNTERS, link->counts.counters.value,
+			link->counts.measured, __RDMAFAULT_C_COUNT);
+	message_rtt(message, link->rtt_buckets);
+}
+
+void module_list_totals(struct totals_list *list)
+{
+	genl_get(RDMAFAULT_CMD_TOTALS_GET, NULL, 0, take_totals, list);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
+/* Turning the module's events into JSON objects. */
 #include "core/counters.h"
-#include "library.h"
-#include "netlink.h"
+#include "genl.h"
 
 static void report_missed(struct event_stream *stream, u64 up_to)
 {
@@ -90,49 +90,33 @@ static void take_seq(const struct message *message, void *seq)
 	*(u64 *)seq = message_number(message, RDMAFAULT_A_SEQ);
 }
 
-static u64 settled_seq(void)
+/* Return: the number of the last event that the module has finished sending. */
+static u64 last_sent_seq(void)
 {
 	u64 seq = 0;
 
-	netlink_get(RDMAFAULT_CMD_STREAM_GET, NULL, 0, take_seq, &seq);
+	genl_get(RDMAFAULT_CMD_STREAM_GET, NULL, 0, take_seq, &seq);
 	return seq;
 }
 
-/* Whatever had been sent before we looked, and is not in the socket, was missed. */
-void events_catch_up(struct event_stream *stream)
+void module_open_events(struct event_stream *stream)
 {
-	u64 settled = stream->socket ? settled_seq() : 0;
+	stream->fd = genl_subscribe();
+	stream->seq = last_sent_seq();
+}
 
-	while (stream->left && stream->seq < settled &&
-	       netlink_receive(stream->socket, take_event, stream))
+void module_read_events(struct event_stream *stream, bool catch_up)
+{
+	u64 sent;
+
+	if (!catch_up) {
+		genl_receive(stream->fd, take_event, stream);
+		return;
+	}
+	/* An event that had been sent by now, and is not in the socket, was missed. */
+	sent = last_sent_seq();
+	while (stream->left && stream->seq < sent && genl_receive(stream->fd, take_event, stream))
 		;
 	if (stream->left)
-		report_missed(stream, settled);
-}
-
-/* Takes one batch, if one is waiting. */
-void events_receive(struct event_stream *stream)
-{
-	if (stream->socket)
-		netlink_receive(stream->socket, take_event, stream);
-}
-
-void events_open(struct event_stream *stream, enum module_use use, event_handler *handler,
-		 void *context)
-{
-	*stream = (struct event_stream){ .fd = -1 };
-	if (use == MODULE_OPTIONAL && !module_is_wanted())
-		return;
-	*stream = (struct event_stream){
-		.socket = netlink_subscribe(), .handler = handler, .context = context,
-		.left = U64_MAX,
-	};
-	stream->fd = mnl_socket_get_fd(stream->socket);
-	stream->seq = settled_seq();
-}
-
-void events_close(struct event_stream *stream)
-{
-	if (stream->socket)
-		mnl_socket_close(stream->socket);
+		report_missed(stream, sent);
 }

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The interface that each back end implements. Commands do not include this header. */
+#ifndef RF_BACKEND_COMMON_OPS_H
+#define RF_BACKEND_COMMON_OPS_H
+
+#include "model/rule.h"
+#include "shm/shm.h"
+#include "types.h"
+
+struct leased_rule {
+	u32 id;			/* the first back end that takes the rule sets it */
+	char *text;		/* the module replaces it by its own, which has the seed */
+	struct rf_rule rule;
+	bool in_module;
+	bool in_library;
+	bool own_tree;		/* it selects the processes of our command, and no others */
+	struct shm_rule posted;	/* what the library is given */
+	struct bystanders *bystanders;
+};
+
+/* A process has one lease open at a time, so a back end may keep its part in static variables. */
+struct lease {
+	enum lease_kind kind;
+	bool rehearsal;
+	bool quiet;		/* the rules being added will never start, so they get no notes */
+	struct leased_rule *rules;
+	size_t count;
+	struct qp_list before;	/* the machine's QPs, for finding bystanders */
+	bool has_before;
+};
+
+/*
+ * An operation that a back end lacks is NULL. Each back end adds to the list that the
+ * earlier ones have filled. An operation with @done clears it, after a warning, if a rule stays.
+ */
+struct backend_ops {
+	void (*list_qps)(const char *filter, struct qp_list *list);
+	void (*reset_qps)(void);
+	void (*add_losses)(struct qp_losses *losses);
+	void (*list_ports)(struct qp_list *list);
+	void (*list_totals)(struct totals_list *list);
+	void (*list_links)(link_handler *handler, void *context);
+	void (*list_limits)(limit_handler *handler, void *context);
+	void (*warn_of_limits)(void);
+	void (*count_resources)(json_object *counts);
+
+	void (*list_rules)(struct rule_list *list);
+	/* This deletes every rule if @rule is NULL. */
+	void (*delete_rules)(const struct rule_record *rule, bool *done);
+
+	/* These get all the rules of a lease, and skip those that were placed elsewhere. */
+	void (*lease_open)(const struct lease *lease);
+	void (*lease_check)(const struct lease *lease, struct leased_rule *rule);
+	void (*lease_add)(const struct lease *lease, struct leased_rule *rules, size_t count);
+	void (*lease_list)(struct rule_list *list);
+	void (*lease_delete)(const struct lease *lease, const struct leased_rule *rule, bool *done);
+	void (*lease_close)(const struct lease *lease);
+
+	void (*watch_netdev)(const char *netdev, bool watch);
+	void (*open_capture)(const struct rdmafault_capture *setup, const char *filter, int *fd);
+	void (*open_events)(struct event_stream *stream);
+	void (*read_events)(struct event_stream *stream, bool catch_up);
+};
+
+#endif

@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The kernel's RDMA netlink gives the counter sets that are bound to QPs, and lists the RDMA
+ * objects that exist. It needs neither the module nor root.
+ */
+#include <rdma/rdma_netlink.h>
+
+#include "backend/common/netlink.h"
+#include "driver.h"
+
+/* A dump of @cmd gives each device's entries in the nested attribute @table. */
+struct dump {
+	u8 cmd;
+	u16 table;
+	void (*take)(struct dump *dump, const char *device, const struct nlattr *entry);
+	const char *name;	/* of the kind of object */
+	void *result;
+};
+
+struct devices {
+	u32 *indexes;
+	size_t count;
+};
+
+struct bound_sets {
+	struct qp_list *list;
+	struct bound_qps qps;
+};
+
+static const struct nlattr *find_attr(void *payload, size_t len, u16 type)
+{
+	const struct nlattr *attr;
+
+	mnl_attr_for_each_payload(payload, len)
+		if (mnl_attr_get_type(attr) == type)
+			return attr;
+	return NULL;
+}
+
+static const struct nlattr *top_attr(const struct nlmsghdr *message, u16 type)
+{
+	return find_attr(mnl_nlmsg_get_payload(message), mnl_nlmsg_get_payload_len(message), type);
+}
+
+static const struct nlattr *nested_attr(const struct nlattr *nest, u16 type)
+{
+	return find_attr(mnl_attr_get_payload(nest), mnl_attr_get_payload_len(nest), type);
+}
+
+static u32 nested_u32(const struct nlattr *nest, u16 type)
+{
+	const struct nlattr *attr = nested_attr(nest, type);
+
+	return attr ? mnl_attr_get_u32(attr) : 0;
+}
+
+static int take_device(const struct nlmsghdr *message, void *data)
+{
+	const struct nlattr *index = top_attr(message, RDMA_NLDEV_ATTR_DEV_INDEX);
+	struct devices *devices = data;
+
+	if (index) {
+		devices->indexes = grown(devices->indexes, devices->count, sizeof(u32));
+		devices->indexes[devices->count++] = mnl_attr_get_u32(index);
+	}
+	return MNL_CB_OK;
+}
+
+static int take_table(const struct nlmsghdr *message, void *data)
+{
+	struct dump *dump = data;
+	const struct nlattr *device = top_attr(message, RDMA_NLDEV_ATTR_DEV_NAME);
+	const struct nlattr *table = top_attr(message, dump->table), *entry;
+
+	if (table && device)
+		mnl_attr_for_each_nested(entry, table)
+			dump->take(dump, mnl_attr_get_str(device), entry);
+	return MNL_CB_OK;
+}
+
+/* Return: 0 or an errno. */
+static int request_dump(u8 cmd, const u32 *device, mnl_cb_t callback, void *data)
+{
+	struct mnl_socket *socket = netlink_open(NETLINK_RDMA);
+	char buffer[64] = {};
+	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+	int err;
+
+	request->nlmsg_type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, cmd);
+	request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
+	if (device)
+		mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX, *device);
+	/* Counters can be bound only to QPs, but the kernel still requires this attribute. */
+	if (cmd == RDMA_NLDEV_CMD_STAT_GET)
+		mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_STAT_RES, RDMA_NLDEV_ATTR_RES_QP);
+	err = netlink_talk(socket, request, callback, data);
+	mnl_socket_close(socket);
+	return err;
+}
+
+/*
+ * A device that was removed meanwhile answers with an error, which is ignored.
+ * Return: 0, or an errno if the devices cannot be listed.
+ */
+static int dump_all_devices(struct dump *dump)
+{
+	struct devices devices = {};
+	int err = request_dump(RDMA_NLDEV_CMD_GET, NULL, take_device, &devices);
+	size_t i;
+
+	for (i = 0; i < devices.count; i++)
+		request_dump(dump->cmd, &devices.indexes[i], take_table, dump);
+	free(devices.indexes);
+	return err;
+}
+
+static struct raw_counters read_counters(const struct nlattr *table)
+{
+	const struct nlattr *entry, *name, *value;
+	struct raw_counters counters = {};
+
+	mnl_attr_for_each_nested(entry, table) {
+		name = nested_attr(entry, RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_NAME);
+		value = nested_attr(entry, RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_VALUE);
+		if (name && value)
+			raw_counters_add(&counters,
+					 format_string("hw_counters/%s", mnl_attr_get_str(name)),
+					 NULL, mnl_attr_get_u64(value));
+	}
+	return counters;
+}
+
+static void take_set(struct dump *dump, const char *device, const struct nlattr *entry)
+{
+	const struct nlattr *values = nested_attr(entry, RDMA_NLDEV_ATTR_STAT_HWCOUNTERS);
+	const struct nlattr *qps = nested_attr(entry, RDMA_NLDEV_ATTR_RES_QP), *qp;
+	bool automatic = nested_u32(entry, RDMA_NLDEV_ATTR_STAT_MODE) == RDMA_COUNTER_MODE_AUTO;
+	struct bound_sets *sets = dump->result;
+	struct bound_qps *bound = &sets->qps;
+	size_t first = bound->count;
+	struct raw_counters counters;
+	struct qp_record *set;
+	char *link;
+
+	if (!values || !qps)
+		return;
+	link = format_string("%s/%u", device, nested_u32(entry, RDMA_NLDEV_ATTR_PORT_INDEX));
+	counters = read_counters(values);
+	set = driver_add_set(sets->list, link, &counters);
+	set->set_id = nested_u32(entry, RDMA_NLDEV_ATTR_STAT_COUNTER_ID);
+	mnl_attr_for_each_nested(qp, qps) {
+		bound->list = grown(bound->list, bound->count, sizeof(*bound->list));
+		bound->list[bound->count++] = (struct bound_qp){
+			link, nested_u32(qp, RDMA_NLDEV_ATTR_RES_LQPN), set - sets->list->sets
+		};
+	}
+	/* An automatic set with one QP may still hold the counts of others that have closed. */
+	set->scope = bound->count == first + 1 && !automatic ? SCOPE_QP : SCOPE_GROUP;
+}
+
+/* This adds the sets to @list. An error is ignored: the QPs then get their port's counts. */
+struct bound_qps driver_list_bound_sets(struct qp_list *list)
+{
+	struct bound_sets sets = { list };
+
+	dump_all_devices(&(struct dump){
+		RDMA_NLDEV_CMD_STAT_GET, RDMA_NLDEV_ATTR_STAT_COUNTER, take_set, .result = &sets
+	});
+	return sets.qps;
+}
+
+static void count_resource(struct dump *dump, const char *device, const struct nlattr *entry)
+{
+	const struct nlattr *ulp = nested_attr(entry, RDMA_NLDEV_ATTR_RES_KERN_NAME);
+	const char *owner = ulp ? mnl_attr_get_str(ulp) : "a program";
+	char *key;
+
+	/* ib_core's pool of CQs grows on demand and never shrinks, which is not a leak. */
+	if (!strcmp(owner, "ib_core"))
+		return;
+	key = format_string("%s of %s", dump->name, owner);
+	json_add_number(dump->result, key, number_member(dump->result, key) + 1);
+	free(key);
+}
+
+void driver_count_resources(json_object *counts)
+{
+	struct dump dumps[] = {
+		{ RDMA_NLDEV_CMD_RES_PD_GET, RDMA_NLDEV_ATTR_RES_PD, .name = "pd" },
+		{ RDMA_NLDEV_CMD_RES_CQ_GET, RDMA_NLDEV_ATTR_RES_CQ, .name = "cq" },
+		{ RDMA_NLDEV_CMD_RES_QP_GET, RDMA_NLDEV_ATTR_RES_QP, .name = "qp" },
+		{ RDMA_NLDEV_CMD_RES_MR_GET, RDMA_NLDEV_ATTR_RES_MR, .name = "mr" },
+		{ RDMA_NLDEV_CMD_RES_SRQ_GET, RDMA_NLDEV_ATTR_RES_SRQ, .name = "srq" },
+		{ RDMA_NLDEV_CMD_RES_CM_ID_GET, RDMA_NLDEV_ATTR_RES_CM_ID, .name = "cm_id" },
+		{ RDMA_NLDEV_CMD_RES_CTX_GET, RDMA_NLDEV_ATTR_RES_CTX, .name = "context" },
+	}, *dump;
+	int err;
+
+	for (dump = dumps; dump < dumps + ARRAY_SIZE(dumps); dump++) {
+		dump->take = count_resource;
+		dump->result = counts;
+		err = dump_all_devices(dump);
+		if (err)
+			die(STATUS_REFUSED, "cannot list the RDMA devices: %s", strerror(err));
+	}
+}

@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Opening the shm files that can be found without searching /proc. */
+#include <glob.h>
+#include <unistd.h>
+
+#include "library.h"
+
+struct shm *private_shm;
+
+static void try_user(struct job_shms *shms, uid_t user)
+{
+	struct job_shm job = { .user = user };
+	int err = shm_open_users(&job.shm, user);
+
+	if (!err) {
+		shms->list = grown(shms->list, shms->count, sizeof(job));
+		shms->list[shms->count++] = job;
+	} else if (err == EPROTO) {
+		warning("cannot reach the attached jobs of user %u: %s", user, shm_strerror(err));
+	}
+}
+
+/* Return: the files of the attached jobs that we may control: our user's, or for root all. */
+struct job_shms attached_open(void)
+{
+	char *pattern = format_string("%s/" SHM_PREFIX "[1-9]*", shm_folder());
+	struct job_shms shms = {};
+	glob_t others = {};
+	size_t i;
+
+	try_user(&shms, geteuid());
+	if (!geteuid())
+		glob(pattern, 0, NULL, &others);
+	for (i = 0; i < others.gl_pathc; i++) {
+		char *end, *name = strrchr(others.gl_pathv[i], '/') + 1;
+		unsigned long user = strtoul(name + strlen(SHM_PREFIX), &end, 10);
+
+		if (!*end && user < U32_MAX)
+			try_user(&shms, user);
+	}
+	globfree(&others);
+	free(pattern);
+	return shms;
+}
+
+void attached_close(struct job_shms *shms)
+{
+	while (shms->count)
+		shm_file_close(&shms->list[--shms->count].shm);
+	free(shms->list);
+}
+
+void attached_visit(shm_visitor *visit, void *context)
+{
+	struct job_shms shms = attached_open();
+	struct job_shm *each;
+
+	for_each_shm(each, &shms)
+		visit(each, context);
+	attached_close(&shms);
+}
+
+/* Return: whether our command or an attached job has the library. */
+bool library_has_jobs(void)
+{
+	struct job_shms shms = attached_open();
+	bool any = private_shm || shms.count;
+
+	attached_close(&shms);
+	return any;
+}

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The preload library as a back end: the shm files of our command and of other jobs. */
+#ifndef RF_BACKEND_LIBRARY_LIBRARY_H
+#define RF_BACKEND_LIBRARY_LIBRARY_H
+
+#include "backend/common/ops.h"
+
+struct job_shm {
+	struct shm shm;
+	uid_t user;
+	u64 inode;		/* if the file was found through /proc; else 0 */
+	u32 pid;		/* a process that has it open; 0 for the file of attached jobs */
+};
+
+struct job_shms {
+	struct job_shm *list;
+	size_t count;
+};
+
+#define for_each_shm(each, shms) \
+	for (each = (shms)->list; each != (shms)->list + (shms)->count; each++)
+
+typedef void shm_visitor(const struct job_shm *job, void *context);
+
+extern const struct backend_ops library_ops;
+/* The shm file of our own command, if it is not attached. It is NULL until a rule needs it. */
+extern struct shm *private_shm;
+
+/* files.c */
+struct job_shms attached_open(void);
+void attached_close(struct job_shms *shms);
+void attached_visit(shm_visitor *visit, void *context);
+bool library_has_jobs(void);
+
+/* search.c */
+bool library_may_search(void);
+bool library_search(shm_visitor *visit, void *context);
+bool library_find_any_job(void);
+
+/* rules.c */
+void library_publish(const struct shm *shm);
+const char *rule_skip_own_tree(const char *text);
+bool library_rule_is_same(const char *listed, const char *posted);
+bool library_delete_rules(const struct shm *shm, const struct rule_record *which);
+void library_merge_rules(const struct shm *shm, u32 pid, struct rule_list *list);
+bool selection_pids_run(const struct rf_selection *selection, u64 since_ticks);
+
+/* qps.c */
+void library_list_qps(const char *filter, struct qp_list *list);
+void library_reset_qps(void);
+bool library_has_qp(const struct shm *shm, const struct rf_selection *selection);
+
+/* lease.c */
+void library_lease_open(const struct lease *lease);
+void library_lease_check(const struct lease *lease, struct leased_rule *rule);
+void library_lease_add(const struct lease *lease, struct leased_rule *rules, size_t count);
+void library_lease_list(struct rule_list *list);
+void library_lease_delete(const struct lease *lease, const struct leased_rule *rule, bool *done);
+void library_lease_close(const struct lease *lease);
+bool library_lease_has_jobs(void);
+bool library_lease_has_qp(const struct rf_selection *selection);
+const char *library_lease_hint(const struct leased_rule *rule);
+
+/* environment.c */
+void preload_begin(const char *variable, const char *value);
+void preload_end(void);
+
+#endif

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The tests that run in the box of "lab --nodes 2 --inline". They take guest's arguments."""
+"""These tests run in the box of "lab --nodes 2 --inline", with the arguments of guest/."""
 
 import sys
 

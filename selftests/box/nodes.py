@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""In-line mode between two guests that do not have the module, as if they were hardware."""
+"""These tests put the module in line between two guests that lack it, as hardware would."""
 
 import json
 
@@ -9,7 +9,7 @@ from lib.machine import arm, causes
 from lib.shell import PROGRAMS, run, start
 
 COUNTERS = '/sys/class/infiniband/rxe0/ports/1/hw_counters'
-# A QP's connect fails if its neighbour takes more than a second to answer, so ask it beforehand.
+# A QP cannot connect if its neighbour takes over a second to answer, so a ping comes first.
 AFTER_PING = 'until busybox ping -c 1 "$0" > /dev/null; do :; done; exec "$@"'
 
 
@@ -20,7 +20,7 @@ def counters(node):
 
 
 class Peers:
-    """Connections from node 1 to node 2, all of which begin with the same PSN."""
+    """The connections go from node 1 to node 2, and all begin with the same PSN."""
 
     def __init__(self, network='192.0.2.', **settings):
         words = [f'{name}={value}' for name, value in settings.items()]
@@ -104,7 +104,7 @@ def each_kind_of_rule_reaches_the_endpoints():
         arm(f'netdev eth0 {rule} times 1')
         sent += 1
         equal(peers.send(1), (0, sent), rule)
-        # This lets the ghost go.
+        # The flush releases the packet that "ghost" holds.
         machine.flush()
         with witness():
             eventually(lambda: peers.rxe(node)[counter] > before, f'{counter} after {rule}', 20)

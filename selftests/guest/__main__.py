@@ -1,17 +1,30 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The tests that need the module. They run in the lab, never on the machine itself."""
+"""These tests need the module. They run in the lab, or with --area on this machine itself."""
 
 import argparse
 import os
 import sys
 
-from lib import ktap
+from lib import ktap, machine, standalone
 
 # The tests that take things apart come last.
 LAST = ('nvme', 'survival', 'teardown')
 APART = ('torture', 'measure', 'measure_cost', 'record')
 MODULES = (*ktap.modules_beside(__file__, but=(*LAST, *APART)), *LAST)
 OF_THE_PLANES = ('fabric', 'inline', 'nvme', 'teardown', 'verbs', 'wire')
+# Each area is an entry of TEST_PROGS in the Makefile. "controller" has every other module.
+AREAS = {
+    'counters': ('capture', 'diagnose', 'drivers', 'events', 'export', 'health', 'mixes', 'top',
+                 'tracing', 'tracking', 'watch'),
+    'library': ('library', 'one_stop', 'targets', 'unmodified'),
+    'rules': ('bystanders', 'ending', 'files', 'limits', 'selection', 'triggers'),
+    'scenario': ('catalogue', 'evidence', 'recovery', 'scenario', 'sweep', 'sweep_resume',
+                 'walkthrough'),
+    'ulp': ('nvme', 'survival', 'teardown'),
+    'verbs': ('held', 'programs', 'uncounted', 'verbs'),
+    'wire': ('fabric', 'inline', 'integrity', 'wire'),
+}
+AREAS['controller'] = set(MODULES).difference(*AREAS.values())
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument('--full', action='store_true', help='only the long tests')
@@ -20,25 +33,27 @@ parser.add_argument('--sampled', action='store_true',
 parser.add_argument('--without-faults', action='store_true',
                     help='only the tests of faults, which must fail with their rules switched off')
 parser.add_argument('--torture', action='store_true', help='only the torture test')
+parser.add_argument('--area', choices=sorted(AREAS),
+                    help='run the tests of this area outside the lab, as kselftest does')
 parser.add_argument('patterns', nargs='*')
 options = parser.parse_args()
-if 'RDMAFAULT_KO' not in os.environ:
-    sys.exit('these tests load and unload modules: run them with selftests/run.py')
-
-from lib import machine  # noqa: E402
+if not options.area and not ('RDMAFAULT_KO' in os.environ and os.path.ismount('/run/lab')):
+    sys.exit('these tests load and unload modules: run them in the lab with "make test", or on '
+             'this machine with "make -C selftests run_tests"')
 
 machine.faults_off = options.without_faults
 
 
 def sample(tests):
-    """One case of each test of the two planes, and one more on siw."""
+    """Returns one case of each test of the two planes, and one more on siw."""
     return {t.name for t in {
         (t.name.partition('[')[0], t.debug_only): t for t in tests
         if not (t.full or t.slow_on_debug) and t.name.partition('.')[0] in OF_THE_PLANES}.values()}
 
 
 def is_wanted(t):
-    if t.debug_only and not machine.IS_DEBUG_KERNEL:
+    # Outside the lab, allocation failures and leak scans would affect the whole machine.
+    if t.debug_only and (options.area or not machine.IS_DEBUG_KERNEL):
         return False
     if options.without_faults:
         return t.fault and t.full == options.full
@@ -49,7 +64,12 @@ def is_wanted(t):
     return not options.full if t.name in sampled else options.full
 
 
-tests = ktap.load('guest', ['torture'] if options.torture else MODULES, options.patterns)
+modules = [name for name in MODULES if not options.area or name in AREAS[options.area]]
+tests = ktap.load('guest', ['torture'] if options.torture else modules, options.patterns)
 sampled = sample(tests)
-sys.exit(ktap.run(list(filter(is_wanted, tests)), machine.reset, machine.check_kernel_log,
-                  options.without_faults))
+tests = list(filter(is_wanted, tests))
+if options.area:
+    # A module may import tests of another area along with their helpers.
+    tests = [t for t in tests if t.name.partition('.')[0] in AREAS[options.area]]
+    sys.exit(standalone.run_tests(tests, options.without_faults))
+sys.exit(ktap.run(tests, machine.reset, machine.check_kernel_log, options.without_faults))

@@ -18,10 +18,11 @@ from lib.traffic import Traffic
 
 DATAGRAMS = {'type': 'ud', 'ops': 'send', 'depth': 4}
 LAST_PID = Path('/proc/sys/kernel/ns_last_pid')
-PORT_ERR = 10
-# Starts the program in the background, and lives until it is killed.
+INIT, PORT_ERR = 1, 10
+# This wrapper starts the program in the background, and lives until it is killed.
 PARENT = ('sh', '-c', 'exec 3<&0; "$@" <&3 & wait', 'sh')
-# Makes a QP in a thread that then exits, and prints the QP's state for each line of input.
+# This program creates a QP in a thread that then exits. It prints the QP's state for each line of
+# input.
 THREADED = '''
 import sys, threading
 from pyverbs import cq, device, pd, qp, enums
@@ -57,7 +58,7 @@ def end(process):
 
 
 def arrivals(traffic):
-    """Of one more datagram."""
+    """Sends one more datagram, and returns how many arrived."""
     before = traffic.responder['rcvd_pkts']
     traffic.send(1)
     return traffic.responder['rcvd_pkts'] - before
@@ -73,7 +74,7 @@ def orphan(traffic):
     child = os.pidfd_open(int(run('pgrep', '-P', pid).stdout))
     defer(os.close, child)
     end(traffic.process)
-    # It ends at the end of its input, and its pidfd then becomes readable.
+    # The child exits at the end of its input, and its pidfd then becomes readable.
     defer(select.select, [child], [], [])
     defer(traffic.process.stdin.close)
     return child
@@ -120,7 +121,7 @@ def end_of_the_process_releases_its_packets():
     arrived = Path('/sys/class/net', Path('/sys/class/infiniband/rxe1/parent').read_text().strip(),
                    'statistics/rx_bytes')
     before = int(arrived.read_text())
-    # It is not reaped, and nothing reads the rules meanwhile.
+    # The process is not reaped, and nothing reads the rules meanwhile.
     sender.process.kill()
     wait_until(lambda: int(arrived.read_text()) - before >= 1024, 'the packet', 25)
     wait_until(lambda: expired() == [True], 'the rule to expire', 20)
@@ -155,7 +156,7 @@ def older_qp_belongs_to_its_process_after_its_thread_has_exited():
         print(file=program.stdin, flush=True)
         return int(program.stdout.readline())
     machine.unload()
-    assert state() != ERR
+    equal(state(), INIT)
     wait_until(lambda: len(os.listdir(f'/proc/{program.pid}/task')) == 1, 'the thread to exit')
     machine.load()
     arm(f'pid {program.pid} tree {os.getpid()} state init,rts qp_error')
@@ -179,7 +180,7 @@ def process_that_does_not_exist_is_refused():
 
 @test(fault=True)
 def run_in_a_pid_namespace_hits_its_own_command():
-    """There rdmafault is PID 1, of which the bystander is a descendant outside."""
+    """In the namespace rdmafault is PID 1. The bystander descends from the PID 1 outside it."""
     bystander = Traffic(**DATAGRAMS)
     inside = Traffic(stderr=subprocess.DEVNULL, **DATAGRAMS,
                      wrapper=('unshare', '--pid', '--kill-child', '--mount-proc', CONTROLLER, 'run',

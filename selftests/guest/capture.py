@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What capture writes, as tshark and tcpdump read it."""
+"""These tests read the files of "capture" with tshark and tcpdump."""
 
 import json
 import os
@@ -34,7 +34,7 @@ class Capture:
         return report
 
     def count(self):
-        """By libpcap."""
+        """Returns the number of packets that libpcap finds in the file."""
         return int(run('tcpdump', '-Z', 'root', '--count', '-r', self.path).stdout.split()[0])
 
 
@@ -163,7 +163,7 @@ def in_line_traffic_is_captured_watched_and_exported():
 
 @test(fault=True, slow_on_debug=True)
 def forged_nak_that_follows_a_held_ack():
-    """The NAK waits for the first message's ACK, which is then held and no longer the hook's."""
+    """The NAK waits for the first message's ACK, which a rule has taken from the hook and holds."""
     traffic = Traffic(ops='send', depth=2, min_rnr_timer=1)
     capture = Capture()
     arm(f'{traffic.client} psn 1001 round 1 dir tx rnr',

@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Each entry of the catalogue, and its symptom in a program that knows nothing of rdmafault."""
+"""
+Each entry of the catalogue must show its symptom in a program that knows nothing of rdmafault.
+"""
 
 import json
 import re
@@ -53,7 +55,9 @@ class Stage:
         return self.play(program, '-d', 'rxe0', *options, '192.0.2.2', **settings)
 
     def latency(self, *options, **settings):
-        """The typical and the worst, in milliseconds. perftest leaves out the very worst two."""
+        """
+        Returns the typical and the worst latency in ms. perftest leaves out the two worst samples.
+        """
         output = self.perftest('ib_read_lat', '-s', 64, *options, **settings)
         row = re.findall(r'^ +64 +\d+ +[\d.]+ .*', output, re.M)[-1].split()
         return float(row[4]) / 1000, float(row[3]) / 1000

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The controller's commands, and what it says when it cannot work."""
+"""These tests cover the controller's commands, and what it says when it cannot work."""
 
 import json
 import os
@@ -55,7 +55,7 @@ def run_aims_at_its_own_processes_and_reports():
     equal(outsider.stats()[0][0]['retransmits'], causes())
     report = json.loads(done.stdout.splitlines()[-1])
     equal([report['status'], report['host'], report['rules'][0]['fired'], len(report['qps'])],
-          [9, 'lab', 1, 2])
+          [9, os.uname().nodename, 1, 2])
     equal(report['totals']['retransmits'], causes(sequence=1))
     equal(machine.rules(), [])
 
@@ -133,7 +133,7 @@ def only_root_may_look():
     for command in 'rule show', 'rule add all drop', 'rule flush', 'stat', 'link', 'monitor':
         contains(run(program, *command.split(), user=65534, group=65534, cwd='/', status=2).stderr,
                  'only root')
-    # Root of a user namespace is no better, in our network namespace or in its own.
+    # The root of a user namespace is refused too, in our network namespace and in its own.
     for flags in '-Ur', '-Urn':
         for command in 'stat', 'monitor', 'rule flush':
             run('unshare', flags, program, *command.split(), user=65534, group=65534, cwd='/',

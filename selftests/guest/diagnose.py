@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""diagnose on real traffic: from tcpdump's files, and live."""
+"""These tests run diagnose on real traffic, both live and from tcpdump's files."""
 
 import json
 import signal
@@ -46,7 +46,7 @@ def captures_of_both_ends_and_of_any_interface():
         assert traffic.requester['completer_retry_err'] >= 2
 
     def expect_timeouts(report):
-        """A machine that stalls adds some, which may come too early to be known for timeouts."""
+        """A stall of the machine adds timeouts, which may come too early to be classified."""
         found = report['totals']['retransmits']
         assert found['timeout'] >= 2, found
         equal(found['timeout'] + found['unknown'],
@@ -54,7 +54,7 @@ def captures_of_both_ends_and_of_any_interface():
 
     report = rdmafault_json('diagnose', far.stop(), near.stop())
     expect_timeouts(report)
-    # They are listed by their first packets, and either QP may be the first to send.
+    # Connections are listed by their first packets, and either QP may be the first to send.
     equal({each['lqpn']: (each['capture'], each['requests_lost'], each['responses_lost'])
            for each in report['connections']},
           {traffic.ends[0]['client']['qpn']: (1, 1, 0),

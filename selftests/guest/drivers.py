@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The fallback on drivers' counters. rxe loops back a QP whose peer is on the same device."""
+"""These tests cover the drivers' counters, which are used for QPs that rxe loops back."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from lib.ktap import contains, defer, equal, test, wait_until
 from lib.lab import scratch
 from lib.layouts import LAYOUTS
 from lib.live import Watch, metrics, only
+from lib.needs import need
 from lib.shell import PROGRAMS, rdmafault, rdmafault_json, run
 from lib.traffic import Traffic
 
@@ -18,7 +19,7 @@ NOT_COUNTS = ('id', 'lqpn', 'rqpn', 'pid', 'injected', 'resets', 'attributes')
 
 
 def figures(qp):
-    """Those that are measured, under their names in the map."""
+    """Returns the QP's measured counts, under their names in counters.map."""
     found = {}
     for key, value in qp.items():
         if key not in NOT_COUNTS:
@@ -59,7 +60,7 @@ def rxe_counts_for_the_port():
     equal(only(metrics(), 'retransmits_total', link='rxe0/1', source='driver', scope='port',
                cause='rnr'), rxe('rcvd_rnr_err'))
 
-    # Four QPs share the count. It is one breach, and only of what happened meanwhile.
+    # Four QPs share the count. They cause one breach, which covers only the time of the watch.
     breach, = watch.stop(status=3)
     snapshot = json.loads(Path(breach['snapshot']).read_text())
     equal([breach['link'], breach['scope'], breach['id'], len(snapshot['qps'])],
@@ -145,6 +146,7 @@ def sets_bound_to_qps():
     def scale(factor):
         machine.write('/sys/module/bindable/parameters/scale', factor)
 
+    need('bindable')
     run('ip', '-batch', '-', input='link add bound0 up type veth peer name bound1\n'
         'link set bound1 up\naddress add 203.0.113.1/24 dev bound0\n')
     defer(run, 'ip', 'link', 'del', 'bound0')

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A rule of the module lets go when it ends, and is not shown as expired before it has."""
+"""A rule of the module releases what it holds when it ends, and only then is shown as expired."""
 
 import itertools
 import time
@@ -11,9 +11,9 @@ from lib.machine import arm
 from lib.shell import rdmafault_json
 from lib.traffic import Traffic
 
-# An ACK timeout of 137 s, so that no retransmission stands in for what is held.
+# The ACK timeout is 137 s, so that no retransmit can replace what is held.
 NO_RESEND = 25
-# Each would hold a message of 6 KiB for 50 s or more.
+# Each of these actions would hold a message of 6 KiB for 50 s or more.
 AT_THE_WIRE = ('delay 60s', 'ghost 60s', 'reorder 8 within 60s', 'pause 60s',
                'rate 1kbit buffer 7kb')
 AT_VERBS = {'delay': ('link rxe0 delay 60s', 'rc'), 'drop': ('link rxe0 drop', 'rc'),

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The stream of events."""
+"""These tests cover the stream of events that "monitor" prints."""
 
 import json
 import re
@@ -10,13 +10,15 @@ from pathlib import Path
 from lib import machine
 from lib.ktap import contains, equal, test, wait_until
 from lib.machine import arm
+from lib.needs import need
 from lib.shell import CONTROLLER, start
 from lib.traffic import RETRY_EXC_ERR, Traffic
 
 
 def start_monitor(*flags):
+    need('x86_64')
     monitor = start(CONTROLLER, *flags, 'monitor')
-    # It sleeps in poll() only once it has subscribed.
+    # The monitor sleeps in poll() only after it has subscribed.
     wait_until(lambda: re.match('(7|271) ', Path(f'/proc/{monitor.pid}/syscall').read_text()),
                'the monitor')
     return monitor

@@ -9,7 +9,7 @@ import time
 from lib import machine, mpi
 from lib.ktap import contains, equal, test, wait_until, witness
 from lib.library import preloaded
-from lib.nvme import PARAMETERS, Fabric, start_fio, start_target
+from lib.nvme import Fabric, parameter, start_fio, start_target
 from lib.playing import begin, check, outcome, play, switch
 from lib.scenario import failures, scenario_file
 from lib.shell import CONTROLLER, PROGRAMS, rdmafault, rdmafault_json, run, start
@@ -31,7 +31,7 @@ def close_other_qps(count):
 
 
 def one_retransmission(meanwhile, close=True, stop=False):
-    """Returns the report."""
+    """Causes a retransmit during a scenario. Returns the report and rxe's count of retries."""
     traffic = Traffic(timeout=16)
     controller = begin(scenario_file('duration 9m', f'add {traffic.client} drop times 1',
                                      'expect retransmits = 0', 'expect retransmits >= 1'),
@@ -212,7 +212,7 @@ def run_that_ends_before_a_step_fails():
 @test(fault=True, slow_on_debug=True)
 def workload_that_dies_unseen_is_no_pass():
     start_target()
-    machine.override(PARAMETERS / 'max_retries', 0)
+    machine.override(parameter('max_retries'), 0)
     fabric = Fabric().connect()
     writes = fabric.writes()
     fio = start_fio(fabric.disk, '--time_based', '--runtime=20')

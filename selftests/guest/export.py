@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The metrics, as Prometheus's own tools read them."""
+"""These tests read the metrics as Prometheus's own tools do."""
 
 import os
 import signal
+import socket
 import subprocess
 import urllib.request
 
@@ -68,12 +69,15 @@ def promtool_accepts_it_and_node_exporter_serves_it():
     checked = run('promtool', 'check', 'metrics', input=text)
     equal(checked.stdout + checked.stderr, '')
 
-    start('prometheus-node-exporter', '--web.listen-address=127.0.0.1:9100',
+    # The machine may run a node exporter of its own on the usual port.
+    with socket.create_server(('127.0.0.1', 0)) as free:
+        port = free.getsockname()[1]
+    start('prometheus-node-exporter', f'--web.listen-address=127.0.0.1:{port}',
           '--web.disable-exporter-metrics', '--collector.disable-defaults', '--collector.textfile',
           f'--collector.textfile.directory={path.parent}', stderr=subprocess.DEVNULL)
-    machine.wait_for_listener(9100)
+    machine.wait_for_listener(port)
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    served = direct.open('http://127.0.0.1:9100/metrics').read().decode()
+    served = direct.open(f'http://127.0.0.1:{port}/metrics').read().decode()
     contains(served, 'node_textfile_scrape_error 0')
     samples = parse_metrics(served)
     equal(len(samples), len(parse_metrics(text)))

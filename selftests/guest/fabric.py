@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What a fabric does wrong, at the endpoint and in line on the lab's bridge."""
+"""These tests inject a fabric's faults, at the endpoint and in line on the lab's bridge."""
 
 import re
 import time
@@ -8,13 +8,14 @@ from pathlib import Path
 from lib import machine
 from lib.ktap import contains, equal, eventually, test, wait_until, witness
 from lib.machine import causes
+from lib.needs import need_lab
 from lib.places import PLACES
 from lib.shell import rdmafault, run
 from lib.traffic import ACK_TIMEOUT, ACK_TIMEOUT_MS, Traffic
 
 
 def at(*names, **cases):
-    """Each case at those places, or at all."""
+    """Returns each case at each of the named places, or at every place if none is named."""
     return {'-'.join(filter(None, (case, name))): (PLACES[name], *arguments)
             for case, arguments in (cases or {'': ()}).items() for name in names or PLACES}
 
@@ -25,6 +26,7 @@ def snmp(protocol, name):
 
 
 def datagrams():
+    need_lab('it counts the UDP datagrams of the whole machine')
     return snmp('Udp', 'InDatagrams') + int(
         re.search(r'Udp6InDatagrams\s+(\d+)', Path('/proc/net/snmp6').read_text())[1])
 
@@ -34,7 +36,7 @@ def bad_pkeys():
     return int(re.search(r'bad_pkey_cntr:\s+(\w+)', port)[1], 16)
 
 
-# What counts the damage, besides the sequence NAK that it costs.
+# Each kind of damage costs a sequence NAK. Some kinds also have a counter in the receiver.
 DAMAGE = {'icrc': None, 'payload': None, 'ethertype': None, 'qpn': None, 'pkey': bad_pkeys,
           'udp_csum': lambda: snmp('Udp', 'InCsumErrors'),
           'ip_csum': lambda: snmp('Ip', 'InHdrErrors')}
@@ -134,7 +136,7 @@ def forged_naks_have_their_effect(place):
 
 @test(fault=True)
 def rest_of_a_read_is_never_refused():
-    """A NAK there makes rxe of 6.1 complete the READ without its data."""
+    """A NAK in the middle of a READ makes rxe of 6.1 complete the READ without its data."""
     traffic = Traffic(ops='read', size=4096, timeout=ACK_TIMEOUT)
     machine.arm(f'{traffic.server} opcode read_resp psn +2-3 round 1 drop',
                 f'{traffic.client} dir tx psn +2 nak sequence')
@@ -146,7 +148,7 @@ def rest_of_a_read_is_never_refused():
 
 @test(fault=True)
 def renumbered_packet_is_not_made_late():
-    """It would arrive when its new PSN is expected, and the atomic would run twice."""
+    """The packet would arrive when its new PSN is expected, and the atomic would run twice."""
     traffic = Traffic(ops='atomic')
     machine.arm(f'{traffic.client} corrupt psn times 1', f'{traffic.server} dir rx psn +1 ghost 1s')
     traffic.send()
@@ -167,7 +169,7 @@ def acks_are_made_late_only_when_unsafe():
 
 @test(fault=True, cases=at(ipv4=(False,)) | at('tx', 'enter', ipv6=(True,)))
 def marks_and_cnps_are_counted_and_ignored(place, ipv6):
-    """host/decoders.py has tshark's word on the packets."""
+    """host/decoders.py checks the packets themselves with tshark."""
     link = place(Traffic(ipv6, traffic_class=0x6a))
     before = datagrams()
     link.traffic.send()
@@ -244,7 +246,7 @@ def rate_paces_and_marks(place):
     link = place(Traffic(size=8192, depth=4))
     link.arm('rate 400kbit buffer 64kb ecn 5%')
     with witness():
-        # 32 frames of 1082 bytes or more.
+        # The messages take 32 frames of 1082 bytes or more.
         assert link.traffic.send(4)['ms'] >= 32 * 1082 * 8 / 400
     equal([link.traffic.responder['rcvd_pkts'], link.traffic.responder['out_of_seq_request']],
           [32, 0])
@@ -269,7 +271,7 @@ def datagrams_are_reordered_and_repeated(place):
     link = place(Traffic(type='ud', ops='send', depth=8))
     link.arm('reorder 1 within 10s nth 1', 'duplicate nth 2')
     result = link.traffic.send(4, status=None)
-    # The program waits for only four.
+    # The program waits for only four datagrams.
     with witness():
         eventually(lambda: link.traffic.responder['rcvd_pkts'] >= 5, 'the fifth datagram', 10)
         equal([result['intact'], link.traffic.responder['rcvd_pkts']], [False, 5])

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""debugfs, as echo and cat use it."""
+"""These tests use the debugfs files as echo and cat do."""
 
 import contextlib
 import errno

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""QPs that are stalled or have failed, in watch, export and stat."""
+"""watch, export and stat must show the QPs that are stalled or have failed."""
 
 import json
 import time
@@ -37,7 +37,7 @@ def blackout_with_a_long_timeout_is_a_stall():
 
 @test(fault=True, slow_on_debug=True)
 def stall_is_seen_with_no_packet_outstanding():
-    """As on hardware, only the posts and completions show it."""
+    """As on hardware, only the posts and completions show the stall."""
     fabric = Fabric().connect()
     fio = fabric.start_load()
     arm('owner nvme_rdma at verbs delay 60s')

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""In-line mode, on frames that rxe cannot make. box/nodes.py has it between separate guests."""
+"""
+These tests cover in-line mode with frames that rxe cannot make. box/nodes.py tests it between
+separate guests.
+"""
 
 import contextlib
 import random
@@ -23,13 +26,13 @@ IDLE = '/sys/module/rdmafault/parameters/connection_idle_s'
 def watched_rig(*ports, router=False):
     rig = Rig(router)
     watch(*(ports or ('in', 'out')))
-    # Until then a response may be for a request that was not seen.
+    # For the first 100 ms, the module assumes that a response may answer a request that it missed.
     time.sleep(0.11)
     return rig
 
 
 def ends(*selectors):
-    """The live ones, by the QP that they send to."""
+    """Returns the connection ends that are open, keyed by the QP that they send to."""
     return {qp['rqpn']: qp for qp in machine.qps('netdev', 'in,out', *selectors)
             if not qp['closed']}
 
@@ -48,7 +51,7 @@ def forged_nak_is_framed_as_its_request(framing):
     with witness():
         [nak] = rig.a.receive()
     wanted = ack(10, 8, SEQUENCE_NAK, **framing)
-    # But for the ECN bits, the checksum and the AckReq bit, which the ICRC covers.
+    # The comparison leaves out the ECN bits, the checksum, the AckReq bit and the ICRC.
     ethernet = 14 + 4 * len(framing.get('tags', ()))
     equal(*([len(frame), frame[:ethernet], frame[-20:-12], frame[-11:-4]]
             for frame in (nak, wanted)))
@@ -104,7 +107,7 @@ def router_is_watched_at_either_port_or_both():
 
 @test(slow_on_debug=True)
 def colliding_windows_are_paired_only_beyond_doubt():
-    """With one UDP port for all, as some NICs have."""
+    """All connections use one UDP source port, as they do on some NICs."""
     rig = watched_rig()
     rig.forth(*(roce(0, SEND, qpn, 100) for qpn in (20, 21)))
     rig.back(ack(11, 100, SEQUENCE_NAK))
@@ -256,14 +259,16 @@ def things_go_away_with_frames_held(command):
 
 @test(fault=True)
 def frames_that_bypass_the_qdisc():
-    """They come to the hook with bottom halves on, which the debug kernel's lockdep would tell."""
+    """
+    Such frames reach the hook with bottom halves enabled, which lockdep checks on the debug kernel.
+    """
     rig = watched_rig()
     with places.namespace():
         port = Port('out', bypass_qdisc=True)
     arm_in_line('netdev out dir tx psn 2 drop')
     frames = [roce(0, SEND, 20, psn) for psn in range(1, 4)]
     rig.forth(frames[0])
-    # Such a socket is told of a frame that a hook has taken.
+    # Such a socket gets an error for a frame that a hook has taken.
     with contextlib.suppress(OSError):
         port.send(frames[1])
     port.send(frames[2])

@@ -10,6 +10,7 @@ from collections import Counter
 from guest.capture import Capture
 from lib import machine, places
 from lib.ktap import contains, defer, equal, test, wait_until, witness
+from lib.needs import need
 from lib.shell import rdmafault, run
 from lib.sniffer import Sniffer
 from lib.traffic import ACK_TIMEOUT, NEAR_WRAP, SUCCESS, Traffic
@@ -64,8 +65,9 @@ def withheld(traffic):
 
 def lose_both_responses(traffic, place, unsafe=''):
     """
-    Those to a WRITE and an atomic. Both are sent again, and the WRITE is then answered by a plain
-    ACK of the atomic. The delay lets the requester finish sending before that comes.
+    Drops the responses to a WRITE and an atomic. Both requests are sent again, and the WRITE is
+    then answered by a plain ACK of the atomic. The delay lets the requester finish sending before
+    that ACK comes.
     """
     rules = (f'opcode ack,atomic_ack drop {unsafe} times 2', 'opcode ack,atomic_ack delay 200ms')
     if place == 'in line':
@@ -77,9 +79,11 @@ def lose_both_responses(traffic, place, unsafe=''):
 
 
 def lose_both_responses_with_nftables():
-    run('nft', 'table netdev loss { chain out { type filter hook egress device veth1 priority 0; '
+    need('nf_tables')
+    run('nft', 'table netdev rdmafault_selftests { chain out { '
+        'type filter hook egress device veth1 priority 0; '
         'udp dport 4791 numgen inc mod 1000 < 2 drop; }; }')
-    defer(run, 'nft', 'delete table netdev loss')
+    defer(run, 'nft', 'delete table netdev rdmafault_selftests')
 
 
 @test(fault=True, cases={place: (place,) for place in ('responder', 'requester', 'in line')})
@@ -122,7 +126,7 @@ def stale_ack_in_the_middle_of_a_read_is_withheld():
 
 @test(fault=True, slow_on_debug=True)
 def repeated_ack_is_hidden_from_tcpdump():
-    """It was never on the wire. Beside the far end's capture, it would hide a lost response."""
+    """The ACK was never on the wire. Compared with the far end's capture, it would hide a loss."""
     traffic = Traffic(qps=8, size=32768, depth=4, timeout=14)
     sniffer, capture = Sniffer('veth0', '-p'), Capture('link', 'rxe0')
     machine.arm('link rxe0 opcode write drop prob 5% seed 1',
@@ -179,7 +183,7 @@ def connection_that_no_rule_has_hit_is_left_alone():
 
 @test(fault=True)
 def nothing_overtakes_a_renumbered_packet():
-    """Its resend would, as a ghost. It would then pass for the next atomic, and run again."""
+    """The retransmit would overtake it, and it would then run again as the next atomic."""
     traffic = Traffic(ops='atomic', timeout=ACK_TIMEOUT - 2)
     machine.arm(f'{traffic.client} corrupt psn times 1',
                 f'{traffic.server} dir rx delay 1500ms times 1',
@@ -191,7 +195,7 @@ def nothing_overtakes_a_renumbered_packet():
     traffic.send(2)
 
 
-# With enough connections and messages that rxe is all but certain to go wrong without the guard.
+# There are so many connections and messages that rxe almost surely goes wrong without the guard.
 @test(fault=True, cases={
     f'{ops.partition(",")[2]}-{rule.partition(" prob")[0]}': (ops, rule) for ops, rules in {
         'write,read': ('drop prob 10%', 'reorder 1 prob 20%', 'ghost 5ms prob 10%'),
@@ -227,7 +231,7 @@ def fault_at_verbs_starts_the_guard_too():
 def every_seed_is_intact_under(action):
     """Each seed has a connection and a rule of its own. rxe retries without limit."""
     seen = Counter()
-    # One pause loses a whole window. Begun by a fifth of the packets, it would lose nearly all.
+    # One pause loses a whole window. If a fifth of the packets began one, nearly all would be lost.
     burst = 5 if 'discard' in action else 1
     for batch, first in enumerate(range(0, SEEDS, QPS)):
         dice = random.Random(f'{action} {batch}')

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The library: how jobs get it and their rules, and what only a program can do."""
+"""These tests cover how jobs get the library and its rules, and what only a program can do."""
 
 import fcntl
 import json
@@ -15,7 +15,7 @@ from lib import cost, machine
 from lib.consumer import CLIENT, ERR, FIRST_RECEIVE, FLUSHED, SERVER, SUCCESS, Program
 from lib.ktap import contains, equal, eventually, test, wait_until, witness
 from lib.lab import scratch
-from lib.library import User, installed, preloaded
+from lib.library import User, installed, preloaded, reports_in
 from lib.machine import disarmed
 from lib.planes import Library
 from lib.scenario import scenario_file
@@ -31,7 +31,7 @@ def library_test(**options):
 
 
 def is_held(consumer, number):
-    """Posts a WRITE, and gives it time to arrive."""
+    """Posts a WRITE, gives it time to arrive, and returns whether it is still missing."""
     consumer.post('write')
     time.sleep(0.3)
     return number not in consumer.query(SERVER).written
@@ -215,7 +215,7 @@ def library_alone_leaves_a_report_for_each_process():
     reports = [json.loads(path.read_text()) for path in (user.folder / 'reports').iterdir()]
     equal([(report['host'], [rule['fired'] for rule in report['rules']],
             report['qps'][0]['first_error']['error']) for report in reports],
-          [('lab', [0, 1], 'REM_INV_REQ_ERR')] * 2)
+          [(os.uname().nodename, [0, 1], 'REM_INV_REQ_ERR')] * 2)
 
     for settings, message in ({'RULES': 'dorp'}, "did you mean 'drop'"), \
             ({'RULES': 'at wire drop'}, 'packets'), ({'REPORT': '/proc/x'}, 'No such file'):
@@ -234,8 +234,7 @@ def program_that_aborts_at_its_error_leaves_its_report(rule):
                env=preloaded(RULES=disarmed(rule), REPORT=reports))
     with witness():
         equal(done.returncode, -signal.SIGABRT, done.stderr)
-    equal([json.loads(path.read_text())['rules'][0]['fired'] for path in reports.glob('lab-*')],
-          [1])
+    equal([json.loads(path.read_text())['rules'][0]['fired'] for path in reports_in(reports)], [1])
 
 
 @library_test()
@@ -344,7 +343,7 @@ def event_wakes_a_program_however_it_waits():
     plane.arm(f'{consumer.client} event QP_FATAL')
     equal(consumer.finish(), f'event {CLIENT} {QP_FATAL}')
 
-    # The device's own still arrive: the module raises this one in the kernel.
+    # The device's own events still arrive. The module raises this one in the kernel.
     consumer.begin('sleep', SERVER, 'call')
     machine.arm(f'{consumer.server} event COMM_EST')
     equal(consumer.finish(), f'event {SERVER} {COMM_EST}')

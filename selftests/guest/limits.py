@@ -49,7 +49,7 @@ def rule_that_cannot_be_bound_is_refused_whole():
     contains(machine.kernel_log(), 'line 2')
     equal([machine.rules(), limit('bindings')], [[], {'max': 3, 'used': 0, 'hits': 0}])
     equal([qp['received'] for qp in traffic.send()['qps']], [1, 1, 1])
-    # What a write deletes makes room for what it adds.
+    # The rules that a write deletes make room for the rules that it adds.
     arm('link rxe1 drop')
     machine.write(DEBUGFS / 'rules', f'flush\nadd {machine.disarmed("link rxe0 drop")}')
     traffic.send()
@@ -92,7 +92,7 @@ def held_packets():
 
 @test(full=True, limit=3000)
 def as_many_qps_as_users_bring():
-    machine.write('/proc/sys/vm/max_map_count', 1 << 20)
+    machine.override('/proc/sys/vm/max_map_count', 1 << 20)
     arm('link rxe0 drop nth 2')
     traffic = Traffic(size=4096, idle_qps=65536)
     traffic.send()

@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The guest's half of bench/netem.py. Both tools work on what leaves a port of the bridge."""
+"""
+This is the guest's half of bench/netem.py. Both tools act on what leaves a port of the bridge.
+"""
 
 import contextlib
 import json
@@ -36,7 +38,7 @@ def goodput():
     traffic.send(8)
 
     def runs(by_netem, by_rule):
-        """Both are always in the path, so that only who loses the packets differs."""
+        """Both tools are always in the path, so the runs differ only in which one drops."""
         with netem('port1', 'loss', f'{by_netem}%'), rule('port1', f'drop prob {by_rule}%'):
             return [MESSAGES * SIZE / 1e3 / traffic.send(MESSAGES)['ms'] for _ in range(RUNS)]
     return {loss: {'netem': runs(loss, 0), 'rdmafault': runs(0, loss)}
@@ -44,7 +46,7 @@ def goodput():
 
 
 def lateness():
-    """From the kernel's stamps as a frame enters the box and as it reaches the far side."""
+    """Uses the kernel's timestamps for when a frame enters the box and reaches the far side."""
     rig = Rig()
     with namespace():
         entering = Port('in')

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The guest's half of bench/cost.py. A nanosecond is an instruction here."""
+"""This is the guest's half of bench/cost.py. A nanosecond is one instruction here."""
 
 import contextlib
 import re
@@ -35,7 +35,7 @@ def busy_ns():
 
 @contextlib.contextmanager
 def scope():
-    """What is deferred inside it is undone at its end."""
+    """Runs the functions that were deferred inside the block when the block ends."""
     outer = ktap.cleanups.pop_all()
     with outer:
         with ktap.cleanups:
@@ -77,12 +77,12 @@ def in_line():
 
 
 def start_traffic():
-    """Its priority makes each round alike: post 16, sleep while rxe works, reap 16."""
+    """The program's priority makes all rounds alike: it posts 16, sleeps, and then polls 16."""
     return Traffic(depth=16, timeout=0, wrapper=('chrt', '--fifo', 1))
 
 
 def per_packet(traffic):
-    """The least of three runs."""
+    """Returns the lowest cost of three runs."""
     def once():
         before, began = traffic.requester['sent_pkts'] + traffic.responder['sent_pkts'], busy_ns()
         traffic.send(MESSAGES)
@@ -109,7 +109,7 @@ def packets():
 
     with scope():
         Traffic(qps=MANY_QPS // 2)
-        # The newest, so that they are not first in any table.
+        # The newest QPs are used, so that they are not first in any table.
         traffic = start_traffic()
         base = per_packet(traffic)
         armed(NEVER_FIRES)
@@ -144,7 +144,7 @@ def other_traffic():
 
 
 def time_verbs():
-    """Medians, by verb."""
+    """Returns the median cost of each verb."""
     consumer, times = Consumer(), []
     for _ in range(9):
         consumer.completions()
@@ -174,7 +174,7 @@ def verbs():
 
 
 def kernel_bytes():
-    """In slab objects and vmalloc areas, once RCU has freed what it will."""
+    """Returns the bytes in slab objects and vmalloc areas, after RCU has freed what it can."""
     time.sleep(3)
     for cache in Path('/sys/kernel/slab').glob('*/shrink'):
         machine.write(cache, 1)
@@ -211,7 +211,7 @@ def listing():
             show(f'{count} QPs', round((busy_ns() - began) / 1e6))
 
 
-# The lab's idle hooks have switched on code that the baseline is to be without.
+# The lab's idle hooks have switched on code that must be off for the baseline.
 run('nft', 'delete table netdev lab')
 for part in other_traffic, verbs, packets, memory, listing, profile:
     if re.search(''.join(sys.argv[2:]), part.__name__):

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """
-Seeded mixes of faults on 8 QPs, counted three ways: by the module, by diagnose from a tcpdump
-at the requester, and by rxe. Documentation/diagnose.md explains the differences allowed here.
+These tests inject seeded mixes of faults on 8 QPs, and compare three counts: the module's,
+diagnose's from a tcpdump at the requester, and rxe's. Documentation/diagnose.md explains the
+differences that are allowed here.
 """
 
 import random
@@ -16,7 +17,7 @@ from lib.traffic import NEAR_WRAP, Traffic
 QPS = 8
 TIMEOUT = 15
 BATCH = 25
-# All on rxe1, beyond the sniffer. It receives the requests, and sends the responses.
+# All faults are on rxe1, beyond the sniffer. rxe1 receives the requests and sends the responses.
 FAULTS = ('dir rx drop', 'dir rx drop burst 2', 'dir rx corrupt psn', 'dir rx delay 5ms',
           'dir rx duplicate', 'dir rx reorder 2 within 20ms', 'dir rx corrupt icrc',
           'drop', 'opcode read_resp drop', 'opcode ack,nak drop', 'delay 5ms',

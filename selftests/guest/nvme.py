@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Faults at verbs, in live NVMe-oF I/O that fio verifies."""
+"""These tests inject faults at verbs into live NVMe-oF I/O, which fio verifies."""
 
 import contextlib
 
@@ -26,7 +26,9 @@ def kernel_qps_are_named_for_their_consumer():
 
 @test(fault=True, cases={'host': (f'{HOST} opcode send',), 'target': (f'{TARGET} opcode read',)})
 def delay_holds_requests_in_order(selectors):
-    """The host chains a registration before each SEND; the target a SEND after each WRITE."""
+    """
+    The host chains a registration before each SEND. The target chains a SEND after each WRITE.
+    """
     fabric = Fabric().connect()
     arm(f'{selectors} delay 3s nth 5', 'all at verbs delay 3ms jitter 3ms every 3')
     worst = fabric.verify()
@@ -38,7 +40,7 @@ def delay_holds_requests_in_order(selectors):
 
 @test(fault=True)
 def drop_costs_an_ack_timeout_each_time():
-    """The timeout outlasts a stall: a real one would make rxe resend past a registration."""
+    """The timeout outlasts any stall, because rxe cannot retransmit past a registration."""
     arm('owner nvme_rdma set timeout 19')
     fabric = Fabric().connect()
     arm(f'{HOST} len 4160 drop times 1', f'{HOST} round 2 drop')

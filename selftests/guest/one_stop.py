@@ -14,14 +14,14 @@ from guest.top import Top
 from lib import live, machine
 from lib.consumer import CLIENT, FIRST_RECEIVE, SERVER, SUCCESS, Program
 from lib.ktap import contains, defer, equal, wait_until, witness
-from lib.library import User, installed, preloaded
+from lib.library import User, installed, preloaded, reports_in
 from lib.machine import disarmed
 from lib.planes import Library
 from lib.scenario import scenario_file
 from lib.shell import rdmafault, rdmafault_json
 
 HOLD = 'at verbs delay 60s'
-# The lab's links have their addresses in the first network namespace, so this one stays in it.
+# The lab's links have their addresses in the first network namespace, so the container stays in it.
 CONTAINER = ('unshare', '--mount', '--pid', '--fork', '--kill-child', '--mount-proc', 'sh', '-c',
              'mount -t tmpfs none /dev/shm; unset RDMAFAULT_DIR; exec "$@"', 'sh')
 
@@ -57,7 +57,7 @@ def active_rules():
 
 
 def expect_release(consumer, *held):
-    """Long before the rule's 60 s, and the next request passes too."""
+    """The held requests must complete long before the rule's 60 s, and the next one must pass."""
     consumer.post('write')
     equal(consumer.completions(held[-1] + 1)[-len(held) - 1:],
           [(number, SUCCESS) for number in (*held, held[-1] + 1)])
@@ -121,7 +121,7 @@ def user_stops_their_own_rules_and_an_id_names_one():
 @library_test(fault=True, full=True, cases={'returned': (False,), 'killed': (True,)})
 def flush_reaches_other_namespaces_after_run_has_gone(killed):
     user = User()
-    # The job outlives the run whose board it shares. The descriptors keep it on our pipes.
+    # The job outlives the run whose shared memory it uses. The descriptors keep it on our pipes.
     script = (f'exec 3<&0; {installed()}/consumer <&3 & '
               'until test -e done; do sleep 0.1; done')
     consumer = Program(lambda: user.start_rdmafault(
@@ -211,7 +211,7 @@ def flush_fails_if_another_version_has_rules():
     user.hold_attachment()
     with open(user.folder / 'rdmafault-65534', 'r+b') as board:
         board.write(b'\xff')
-    # Long enough for the job's 'run' to find that it can read nothing. It must go on waiting.
+    # This gives the job's 'run' time to find that it can read nothing. It must go on waiting.
     time.sleep(1)
     contains(rdmafault('rule', 'flush', status=2).stderr, 'another version')
 
@@ -239,7 +239,7 @@ def spent_rule_is_active_while_it_holds_a_request():
         assert is_held(consumer, 1) and is_held(consumer, 2)
 
     def reported():
-        return [rule['expired'] for path in (user.folder / 'reports').glob('lab-*')
+        return [rule['expired'] for path in reports_in(user.folder / 'reports')
                 for rule in json.loads(path.read_text())['rules'] if rule['fired']]
     equal([rule['expired'] for rule in user.json('rule', 'show')], [False, False])
     equal(active_rules(), 2)

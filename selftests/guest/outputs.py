@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The outputs that need the module, root or a mount. host/outputs.py has the rest."""
+"""
+These tests cover the output files that need the module, root or a mount. host/outputs.py has the
+rest.
+"""
 
 import json
 import os

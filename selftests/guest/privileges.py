@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What a user who is not root can get from the module: nothing."""
+"""A user who is not root must get nothing from the module."""
 
 import json
 import shutil
@@ -8,6 +8,7 @@ import sys
 from guest.events import read_until, start_monitor
 from lib import genetlink, machine
 from lib.ktap import defer, equal, test
+from lib.needs import need_lab
 from lib.shell import PROGRAMS, start
 from lib.traffic import Traffic
 
@@ -18,7 +19,8 @@ STRANGERS = {'nobody': NOBODY, 'root of a user namespace': (*NOBODY, 'unshare', 
 
 @test(slow_on_debug=True)
 def only_root_gets_anything():
-    # As where debugfs is mounted for everyone, so that the files must guard themselves.
+    need_lab('it opens debugfs to every user')
+    # Some machines mount debugfs for everyone, so the files must guard themselves.
     machine.DEBUGFS.parent.chmod(0o755)
     defer(machine.DEBUGFS.parent.chmod, 0o700)
     with genetlink.connect() as sock:
@@ -31,7 +33,7 @@ def only_root_gets_anything():
         equal(user.stdout.readline(), '\n')
 
     monitor = start_monitor('-j')
-    # The first one's events have reached every listener before the second's leave.
+    # The first program's events reach every listener before those of the second are sent.
     for _ in range(2):
         last = {'link': 'rxe1/1', 'lqpn': Traffic().ends[0]['server']['qpn'], 'state': 'RTS'}
         read_until(monitor, lambda events: last.items() <= events[-1].items())

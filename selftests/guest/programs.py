@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Control-path and connection faults, as programs see them."""
+"""These tests check how programs see faults in the control path and in connection set-up."""
 
 import subprocess
 import time
@@ -54,8 +54,8 @@ def qp_error_flushes_a_running_program():
                    'the device to report the error', 10)
     wait_until(lambda: machine.qps('state', 'err'), 'the QP to fail', 10)
     traffic.finish(status=None)
-    # It may learn of it by a flush, or by a post that is refused. If it has stalled since, with
-    # nothing in flight, that takes one more request.
+    # The program learns of the error from a flush, or from a post that is refused. If it has
+    # stalled since, with nothing in flight, that takes one more request.
     first, second = traffic.send(status=None)['qps']
     assert first['status'] in (FLUSHED, POST_REFUSED), first
     equal(second['status'], SUCCESS)
@@ -89,13 +89,13 @@ def qp_error_ends_a_connection_on_siw():
 
 def lost_on_the_way():
     """
-    Packets that one device sent and the other never got, counted from now. UDP counts the
-    arrivals, since rxe leaves out those for a QP that has gone.
+    Returns a function that counts the packets lost between the devices from now on. UDP counts the
+    arrivals, because rxe leaves out those for a QP that has gone.
     """
     ends, before = (RxeCounters('rxe0'), RxeCounters('rxe1')), datagrams()
 
     def lost():
-        # First, so that a packet which passes meanwhile cannot hide a loss.
+        # Arrivals are read first, so that a packet which passes meanwhile cannot hide a loss.
         arrived = datagrams() - before
         return sum(end['sent_pkts'] for end in ends) - arrived
     return lost

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """
-For host/decoders.py: a forged RNR NAK and an altered PSN as captured on the bridge, and what
-each other action makes of frames in line.
+This script records captures for host/decoders.py. They show a forged RNR NAK and an altered PSN on
+the bridge, and what each other action does to frames in line.
 """
 
 import subprocess
@@ -30,7 +30,8 @@ time.sleep(0.11)
 for qpn, kind in enumerate(('ipv4', 'ipv6', 'v1'), 20):
     rig.forth(roce(0, SEND, qpn, 0, kind=kind))
     rig.back(ack(qpn + 10, 0, kind=kind))
-    # One for each PSN from 1. Those that do not apply to a kind of frame leave it alone.
+    # Each PSN from 1 gets one action. An action leaves alone a kind of frame to which it does not
+    # apply.
     actions = ('nak operation times 1', 'ecn', 'cnp', 'corrupt icrc', 'corrupt payload',
                'corrupt udp_csum', 'corrupt ip_csum', 'corrupt ethertype', 'corrupt qpn',
                'corrupt pkey', 'duplicate', 'reorder 2 within 60s', 'delay 1ms', 'delay 0ms',

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A scenario's recovery, stall and throughput, each beside the application's own figure."""
+"""These tests compare a scenario's recovery, stall and throughput with the application's own."""
 
 import json
 import re

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Running scenarios: the timeline, the verdict, and what is left behind."""
+"""These tests run scenarios, and check the timeline, the verdict and what is left behind."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from lib.scenario import failures, results, scenario_file
 from lib.shell import CONTROLLER, PROGRAMS, rdmafault, rdmafault_json
 from lib.traffic import RETRY_EXC_ERR, Traffic
 
-# Prints a line once it runs, and ends with its input.
+# This command prints a line once it runs, and exits at the end of its input.
 ANNOUNCED = 'sh', '-c', 'echo; exec cat'
 
 
@@ -62,7 +62,7 @@ def dead_connection_fails_its_expectations():
 
 @test(fault=True, slow_on_debug=True)
 def recovery_is_as_slow_as_the_ack_timeout():
-    """One loss with nothing behind it, and an ACK timeout of 4.3 s."""
+    """One packet is lost with nothing behind it, and the ACK timeout is 4.3 s."""
     traffic = Traffic(timeout=20)
     controller = begin(scenario_file('duration 5m', f'add {traffic.client} drop times 1',
                                      'expect recovery within 100ms', 'expect recovery within 4m'),
@@ -87,7 +87,7 @@ def killed_controller_leaves_nothing():
     wait_until(lambda: machine.limit('held_packet_bytes')['used'], 'packets to be held', 20)
     controller.kill()
     controller.wait()
-    # Its command lives on, and must not keep the rules alive.
+    # The controller's command lives on, and must not keep the rules alive.
     equal([machine.rules(), machine.limit('rules')['used']], [[], 0])
     wait_until(lambda: not machine.limit('held_packet_bytes')['used'], 'their release', 40)
     traffic.finish()
@@ -113,7 +113,7 @@ def stopped_controller_keeps_its_deadline():
 
 @test(fault=True, slow_on_debug=True)
 def removal_and_deadline_release_what_is_held():
-    """One traffic program for each, so that neither rule depends on how soon the other ends."""
+    """Each rule has its own traffic program, so that neither depends on when the other ends."""
     first, second = Traffic(timeout=24), Traffic(timeout=24)
     first.begin()
     second.begin()

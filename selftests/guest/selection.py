@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What each selector matches in real traffic."""
+"""These tests check what each selector matches in real traffic."""
 
 import os
 import shutil
@@ -8,6 +8,7 @@ from pathlib import Path
 from lib import machine
 from lib.ktap import defer, equal, test, witness
 from lib.machine import arm
+from lib.needs import need
 from lib.shell import PROGRAMS, start
 from lib.traffic import Traffic
 
@@ -63,6 +64,7 @@ def datagrams_each_have_their_own_peer():
 
 @test()
 def process_selectors():
+    need('cgroup2')
     group = Path('/sys/fs/cgroup/outer/inner')
     group.mkdir(parents=True)
     defer(group.parent.rmdir)

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
-"""NVMe-oF and NFS under each verbs action: they retry or reconnect, and fio verifies the data."""
+"""NVMe-oF and NFS must retry or reconnect under each verbs action, while fio verifies the data."""
 
 from lib import machine, nfs
 from lib.ktap import contains, equal, test
 from lib.machine import arm
 from lib.nvme import Fabric, finish_fio, start_fio
 
-# For the client, on rxe0, and the server, on rxe1. A second rule makes it connect again.
+# The client is on rxe0 and the server on rxe1. A case's second rule forces a reconnect.
 RECONNECT = 'link rxe0 at verbs qp_error nth 20'
 BOTH = {
     'delay': ('delay 200ms nth 20',),
@@ -58,10 +58,11 @@ def nfs_survives(*rules):
 
 
 def nfs_gives_the_program_an_error(error, *rules):
-    """Documentation/defects.md has these. The mount works again afterwards."""
+    """Documentation/defects.md describes these errors. The mount works again afterwards."""
     path = nfs.mount()
     arm(*rules)
-    # One at a time: an RPC that fails to send another's request tells nobody, and it is sent again.
+    # The depth is 1, because an RPC that fails to send another's request tells nobody and is sent
+    # again.
     contains(start_fio(path, '--iodepth=1').stdout.read(), f'io_u error on file {path}: {error}')
     finish_fio(start_fio(path))
 

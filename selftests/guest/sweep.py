@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The sweep. host/sweep.py has what needs a guest of its own."""
+"""These tests cover "sweep". host/sweep.py has those that need a guest of their own."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -13,7 +14,7 @@ from lib.ktap import contains, defer, equal, test, wait_until
 from lib.nvme import Fabric
 from lib.shell import CONTROLLER, PROGRAMS, rdmafault, start
 
-# Makes two QPs.
+# This program creates two QPs.
 TRAFFIC = PROGRAMS / 'traffic'
 FAIL = ('--rule', 'fail create_qp')
 
@@ -26,6 +27,10 @@ def folder():
 
 def sweep(*arguments, status=0):
     return json.loads(rdmafault('-j', 'sweep', *arguments, status=status).stdout)
+
+
+def journals():
+    return list(Path(os.environ['RDMAFAULT_OUT']).glob('*.journal'))
 
 
 def findings(report):
@@ -44,7 +49,7 @@ def failed_command_is_a_finding_that_replays():
     contains((files / 'tap').read_text(), '1..4\nnot ok 1 - fail create_qp nth 1\n# command: ')
     rule = json.loads((files / 'json').read_text())['findings'][1]['rule']
     contains(rdmafault('run', '--rule', rule, '--', TRAFFIC, status=1).stderr, 'ibv_create_qp')
-    equal(list(Path('/out').glob('*.journal')), [])
+    equal(journals(), [])
 
 
 @test(slow_on_debug=True)
@@ -105,7 +110,7 @@ def sweep_that_can_show_nothing_says_so():
     contains(rdmafault('sweep', '--rule', 'link x drop', '--', 'true', status=1).stderr, 'no link')
     if not machine.IS_DEBUG_KERNEL:
         contains(rdmafault('sweep', '--fail-nth', *FAIL, '--', 'true', status=1).stderr, 'FAILSLAB')
-    equal(list(Path('/out').glob('*.journal')), [])
+    equal(journals(), [])
 
 
 @test(debug_only=True)
@@ -121,7 +126,7 @@ def fail_nth_walks_the_allocations_inside_a_verb():
 
 @test(full=True, debug_only=True, limit=5400)
 def nvme_connect_and_io():
-    """Every control verb of both sides, and faults on the first requests of each."""
+    """The sweep fails every control verb of both sides, and the first requests of each."""
     fabric = Fabric()
     rules = [f'owner nvme_rdma,nvmet_rdma at verbs {action}' for action in (
         'fail alloc_pd', 'fail create_qp', 'fail modify_qp', 'fail alloc_mr', 'fail map_mr_sg',

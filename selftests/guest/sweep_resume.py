@@ -10,6 +10,7 @@ from pathlib import Path
 from lib import machine
 from lib.ktap import contains, defer, equal, test, wait_until
 from lib.lab import scratch
+from lib.needs import need_lab
 from lib.shell import CONTROLLER, PROGRAMS, rdmafault, start
 
 STEPS = ('setup', 'command', 'check', 'cleanup')
@@ -20,7 +21,7 @@ SAMPLE = ('SIGTERM in setup', 'SIGINT in command', 'SIGQUIT in check', 'SIGHUP i
 
 
 class Sweep:
-    """Its setup fails if the last cleanup did not run. One step of one run waits for "go"."""
+    """The setup step fails if the last cleanup did not run. One step of one run waits for "go"."""
 
     def __init__(self, step, run=2, before=':'):
         self.folder = scratch()
@@ -104,7 +105,8 @@ def flush_of_its_rule_ends_it_cleanly():
 
 @test(full=True)
 def warning_in_the_interrupted_run_is_not_lost():
-    """At this level, the line does not reach the console."""
+    """At log level 7, the line does not reach the console."""
+    need_lab('it writes a false warning to the kernel log')
     sweep = Sweep('command', before='echo "<7>WARNING: made up" > /dev/kmsg')
     sweep.process.terminate()
     sweep.process.wait()

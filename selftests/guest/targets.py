@@ -134,7 +134,7 @@ def rule_add_that_fails_leaves_nothing_armed():
         adding = root.start_rdmafault('rule', 'add', rule, stdout=writer, stderr=subprocess.DEVNULL)
         wait_until(lambda: rules_of(root) and machine.rules(), 'the rule')
         end(adding)
-        assert adding.wait()
+        equal(adding.wait(), 2)
         expect_nothing()
 
     job(root, env=preloaded(ATTACH=1, RULES='comm job delay 1ms;' * 256))

@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Things going away while packets and work requests are held. The kernel's log is the judge."""
+"""
+These tests remove things while packets and work requests are held. The kernel must not complain.
+"""
 
 import time
 
@@ -19,7 +21,7 @@ def hold_everything(*more_rules):
     # survive resending past a registration.
     arm('owner nvme_rdma at verbs len 4160 delay 60s times 1', *more_rules)
     fio = start_fio(fabric.disk)
-    # Or after a failure fio could not be killed.
+    # Without this flush, fio could not be killed after a failure.
     defer(lambda: machine.is_loaded() and machine.flush())
     wait_until(lambda: machine.rules()[-1 - len(more_rules)]['fired'], 'a held send')
     traffic.begin()
@@ -86,9 +88,10 @@ def disconnect_drains_what_is_held():
 def link_delete(n):
     defer(restore_link, n)
     traffic, fabric, fio = hold_everything('owner nvmet_rdma rnr hold 60s')
-    # The host's goodbye to the target is held as well, and must time out.
+    # The host's shutdown command to the target is held as well, and must time out.
     with fabric.timeout('admin', 3):
-        # rxe cannot take itself from a program: the delete waits for it to exit.
+        # rxe cannot be removed while a program uses it, so the delete waits for the program to
+        # exit.
         delete = start('rdma', 'link', 'delete', f'rxe{n}')
         wait_until(lambda: all(qp['closed'] for qp in machine.qps('link', f'rxe{n}')), 'the QPs')
         traffic.process.kill()
@@ -119,7 +122,7 @@ def netdev_goes_with_packets_held(*command):
 
 @test(debug_only=True)
 def nothing_has_leaked():
-    """Last, so that it speaks for all the tests before it."""
+    """This test runs last, so that it covers all the tests before it."""
     machine.unload_and_check_for_leaks()
 
 
@@ -131,8 +134,9 @@ def nothing_has_leaked_in_the_long_tests():
 @test(debug_only=True, full=True, limit=3600)
 def loading_survives_each_failed_allocation():
     """
-    From the last backwards, until they are no longer the module's own: the kernel's loader does
-    not survive all of its. Documentation/defects.md has that, and the leak that is allowed here.
+    Fails the allocations from the last one backwards, until they are no longer the module's own,
+    because the kernel's loader does not survive every failure. Documentation/defects.md describes
+    that, and the leak that is allowed here.
     """
     machine.set_failslab(verbose=2)
     for _ in range(2):

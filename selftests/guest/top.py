@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""top, on a terminal of tmux's."""
+"""These tests run "top" on a tmux terminal."""
 
 import os
 import re
@@ -25,7 +25,7 @@ class Top:
         return run(*self._tmux, *arguments, env={**os.environ, 'SHELL': '/bin/sh'}).stdout
 
     def shows(self, pattern):
-        """Returns the screen."""
+        """Waits until the screen matches the pattern, and returns the screen."""
         def look():
             self.screen = self.tmux('capture-pane', '-p')
             return re.search(pattern, self.screen, re.M)

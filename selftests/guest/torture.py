@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Everything at once, at random. TORTURE_SEED repeats each actor's choices."""
+"""This test does everything at once, at random. TORTURE_SEED repeats each actor's choices."""
 
 import functools
 import os
@@ -21,7 +21,7 @@ def given(step, *arguments):
 
 
 def torture(seconds, unloads):
-    """It goes on until it has had both, and each actor has got something done."""
+    """Runs for the time and the number of unloads, and until each actor has got something done."""
     seed = os.environ.get('TORTURE_SEED', '1')
     # An RDMA device can take this guest more than the usual 10 s to remove. A leak never ends.
     machine.write('/proc/sys/net/core/netdev_unregister_timeout_secs', 120)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The tracepoints."""
+"""These tests cover the tracepoints."""
 
 import re
 import signal
@@ -8,14 +8,19 @@ from pathlib import Path
 
 from lib.ktap import Skip, contains, defer, equal, test
 from lib.machine import arm, write
+from lib.needs import need
 from lib.shell import ROOT, start
 from lib.traffic import Traffic
 
-TRACING = Path('/sys/kernel/tracing')
+# An instance has a buffer of its own, so other users of ftrace are not disturbed.
+TRACING = Path('/sys/kernel/tracing/instances/rdmafault_selftests')
 
 
 @test()
 def ftrace_shows_each_fault_and_episode():
+    need('tracefs')
+    TRACING.mkdir()
+    defer(TRACING.rmdir)
     traffic = Traffic(size=4096)
     write(TRACING / 'events/rdmafault/enable', 1)
     defer(write, TRACING / 'events/rdmafault/enable', 0)

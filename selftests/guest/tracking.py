@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The table of QPs, and devices that come and go."""
+"""These tests cover the table of QPs, and devices that come and go."""
 
 import json
 import shutil
@@ -27,7 +27,7 @@ def table_agrees_with_the_rdma_tool():
 
 @test(fault=True)
 def qps_made_before_the_module_are_adopted():
-    """More of them than are found at once."""
+    """There are more QPs than the module looks up in one batch."""
     machine.unload()
     traffic = Traffic(ops='send', size=4096, psn=0xfffff0, idle_qps=300)
     traffic.send(3)

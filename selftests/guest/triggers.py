@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Triggers, witnessed by which datagrams arrive. KUnit has their statistics."""
+"""The witness of each trigger is which datagrams arrive. KUnit checks the statistics."""
 
 import time
 
@@ -19,7 +19,7 @@ def received(result):
 
 @test(fault=True)
 def counting_triggers():
-    """Each has two QPs of its own, which send 20 datagrams apiece."""
+    """Each trigger has two QPs of its own, which send 20 datagrams apiece."""
     lost = {'after 15': 10, 'every 6': 6, 'after 10 every 4': 4, 'nth 33': 1, 'times 5': 5,
             'times 5 per qp': 10, 'every 8 burst 3': 12, 'times 1 burst 4': 4, 'prob 100%': 40,
             'prob 0%': 0, 'gemodel 100% 0%': 38, 'gemodel 100% 100%': 20}

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Loading the module with verbs counting off."""
+"""These tests load the module with the counting of verbs switched off."""
 
 import time
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The distribution's own programs under the library, with the module not loaded."""
+"""These tests run the distribution's own programs under the library, without the module."""
 
 import contextlib
 import json
@@ -21,7 +21,9 @@ DISGUISED = 'cp "$0/disguise.so" /run/$$.so && LD_PRELOAD="$LD_PRELOAD /run/$$.s
 
 @dataclass
 class Pair:
-    """A client and its server, and what the client says of status 12 and of status 10."""
+    """
+    A pair is a client, its server, and what the client prints for status 12 and for status 10.
+    """
     server: tuple
     client: tuple
     port: int = 0
@@ -57,20 +59,20 @@ def ucx(kind):
 
 
 def fabric():
-    """It never looks at the completion of a send that is small enough to go inline."""
+    """fi_pingpong never looks at the completion of a send that is small enough to go inline."""
     common = ('fi_pingpong', '-p', 'verbs', '-e', 'msg', '-I', 20, '-S', 4096)
     return Pair((*common, '-d', 'rxe1'), (*common, '-d', 'rxe0', SERVER_IP), 47592,
                 'transport retry counter exceeded')
 
 
 def dlvsym(op):
-    """It is both ends and reports its first error, which must not be the flush of a receive."""
+    """The program is both ends and reports its first error, which must not be a flushed receive."""
     no_receives = ('env', 'RDMAFAULT_RULES=rnr hold 60s') * (op == 'write')
     return Pair((), (*no_receives, PROGRAMS / 'traffic-dlvsym', f'ops={op}', 'timeout=14'), 0,
                 '"status": 12', '"status": 10', '5\n')
 
 
-# For each, a workload that sends and one that uses rkeys.
+# Each program has a workload that sends and one that uses rkeys.
 WORKLOADS = {
     'dlvsym': (dlvsym('send'), dlvsym('write')),
     'perftest': (perftest('ib_send_bw', True), perftest('ib_write_bw', True)),
@@ -135,7 +137,7 @@ def for_each_program(which):
 
 @for_each_program(0)
 def delay(pair):
-    """Long enough to stand out from how long the program takes to start."""
+    """The delay is long enough to stand out from the time that the program takes to start."""
     wait = 10 if pair.server else 2
     controller = start_under(f'at verbs delay {wait}s nth 3', pair, False)
     output = controller.stdout.read()

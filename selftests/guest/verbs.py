@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Each verbs action, as a kernel consumer and as a program see it, on rxe and on siw."""
+"""These tests check how a ULP and a program see each verbs action, on rxe and on siw."""
 
 import errno
 import time
@@ -8,7 +8,7 @@ from lib import machine
 from lib.consumer import (CLIENT, ERR, FIRST_RECEIVE, FLUSHED, LOC_PROT_ERR, LOC_QP_OP_ERR,
                           REM_ACCESS_ERR, RESET, RETRY_EXC_ERR, RTS, SERVER, SUCCESS, Consumer,
                           addresses)
-from lib.ktap import contains, equal, eventually, test, wait_until, witness
+from lib.ktap import Skip, contains, equal, eventually, test, wait_until, witness
 from lib.machine import RxeCounters, arm
 from lib.planes import Kernel, on_each_plane
 from lib.shell import rdmafault
@@ -31,7 +31,7 @@ def expect_error_state(consumer, side=CLIENT):
 
 
 def expect_held(plane, count):
-    """Only the module tells."""
+    """Only the module reports how many requests it holds."""
     if isinstance(plane, Kernel):
         equal(machine.limit('held_requests')['used'], count)
 
@@ -200,7 +200,7 @@ def corrupt_lkey_of_a_receive(plane, provider):
     plane.settle()
     consumer.post('send')
     with witness():
-        assert consumer.completions(1, SERVER)[0][1] != SUCCESS
+        equal(consumer.completions(1, SERVER), [(FIRST_RECEIVE, LOC_QP_OP_ERR)])
     expect_error_state(consumer, SERVER)
 
 
@@ -232,7 +232,9 @@ def status_on_unreliable_qps(plane, kind):
 
 @on_each_plane(extended=True, fault=True)
 def status_on_a_shared_cq_hits_its_own_qp(plane):
-    """Both QPs have a request 1 flushed from the one CQ, the other's first."""
+    """
+    Each QP has its request 1 flushed to the shared CQ. That of the QP without the rule is first.
+    """
     consumer = plane.consumer('looped', 'uc')
     plane.arm(f'{consumer.client} status GENERAL_ERR')
     consumer.modify(ERR, SERVER)
@@ -249,7 +251,7 @@ def status_of_a_receive(plane, *setup):
     consumer.receive(3)
     plane.arm(f'{consumer.server} dir rx status LOC_ACCESS_ERR nth 2')
     consumer.post('send', 'send', 'send')
-    # Not polled before the last has arrived: an SRQ would keep its receive.
+    # The CQ is not polled until the last send has arrived, because an SRQ would keep its receive.
     consumer.post('write')
     wait_until(lambda: consumer.query(SERVER).written, 'the sends')
     with witness():
@@ -406,13 +408,23 @@ def posts_and_completions_are_counted(plane, provider):
 
 @test(fault=True)
 def rxe_cannot_resend_past_a_registration():
-    """A defect of rxe's own, which the manual describes. If this fails, rxe has been mended."""
-    consumer = Consumer()
+    """The manual describes this defect of rxe. If the test fails, rxe has been fixed."""
+    if (6, 1) < machine.KERNEL_VERSION < (6, 12):
+        raise Skip('the outcome is known only for Linux 6.1, and from 6.12 on')
+    consumer, requester = Consumer(), RxeCounters('rxe0')
     arm(f'{consumer.client.removesuffix(" at verbs")} drop nth 1')
     consumer.post('write', 'reg_mr', 'write')
-    time.sleep(5)
     with witness():
-        assert consumer.completions() != succeeded(1, 2, 3)
+        eventually(lambda: requester['completer_retry_err'], 'the retransmit', 30)
+        if machine.KERNEL_VERSION <= (6, 1):
+            time.sleep(5)
+            equal([consumer.completions(), consumer.query().state], [[], RTS])
+        else:
+            equal(consumer.completions(3), [(1, FLUSHED), (2, FLUSHED), (3, FLUSHED)])
+            expect_error_state(consumer)
+    # The first WRITE is sent again and arrives. The one behind the registration never does.
+    eventually(lambda: consumer.query(SERVER).written, 'the first WRITE', 30)
+    equal([consumer.query(SERVER).written, consumer.query(SERVER).state], [[1], RTS])
 
 
 @test(debug_only=True)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The manual's way from a symptom to a scenario, with the manual's own commands."""
+"""This test follows the manual from a symptom to a scenario, with the manual's own commands."""
 
 import os
 import re
@@ -21,7 +21,7 @@ def from_a_symptom_to_a_scenario():
 
     capture = start(*command('ip netns exec'), stderr=subprocess.STDOUT, **where)
     wait_until(lambda: 'listening' in capture.stdout.readline(), 'tcpdump')
-    # Later than the manual's receiver: the machine may stall before the first SEND has left.
+    # The receiver is later than in the manual, because the machine may stall before the first SEND.
     *shell, traffic = command('echo 200 | traffic')
     run(*shell, f'{traffic} recv_delay_ms=5000', **where)
     equal(capture.wait(), 0)

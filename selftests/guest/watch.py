@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Round-trip times, thresholds, snapshots and the command that a breach runs."""
+"""These tests cover round-trip times, thresholds, snapshots and the command that a breach runs."""
 
 import json
 from pathlib import Path
@@ -95,7 +95,7 @@ def breach_is_told_once_and_ends():
 @test(fault=True, slow_on_debug=True)
 def rtt_over_its_baseline():
     traffic = Traffic()
-    # So many that a few stalls of the machine do not reach the percentile.
+    # There are so many samples that a few stalls of the machine do not reach the percentile.
     traffic.send(1000)
     baseline = traffic.stats()[0][0]['rtt']['p99_ns']
     learned = Watch('--rtt-rise', '100%', *ONCE)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Faults at the wire, and the episodes that they cause. The witness comes first in each test."""
+"""These tests inject faults at the wire, and check the retransmit episodes that they cause."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from lib.shell import rdmafault, run
 from lib.traffic import (ACK_TIMEOUT, ACK_TIMEOUT_MS, NEAR_WRAP, RNR_RETRY_EXC_ERR, Traffic,
                          start_rping_server, start_server)
 
-# In the second, the PSN that is hit is the last before the wrap or the first after it.
+# In the second case, the PSN that is hit is the last before the wrap or the first after it.
 PATHS = {'ipv4': (False, 1000), 'ipv6-wrap': (True, NEAR_WRAP)}
 SIDES = {f'{path}-{side}': (*arguments, side) for path, arguments in PATHS.items()
          for side in ('tx', 'rx')}
@@ -24,7 +24,9 @@ def at_requests(traffic, side):
 
 
 def expect_one_episode(traffic, cause):
-    """On the first connection, and nothing at all on the second. Returns the first's ends."""
+    """
+    Expects one episode on the first connection and none on the second. Returns the first's ends.
+    """
     (client, server), bystanders = traffic.stats()
     equal(client['retransmits'], causes(**{cause: 1}))
     equal(server['retransmits'], causes())
@@ -49,7 +51,8 @@ def clean_traffic_is_counted_exactly():
     equal([client['tx_packets'], client['rx_packets'], server['tx_packets'], server['rx_packets']],
           [traffic.requester['sent_pkts'], traffic.requester['rcvd_pkts'],
            traffic.responder['sent_pkts'], traffic.responder['rcvd_pkts']])
-    # Of each five: 9 packets with 9000 bytes, a READ and an atomic; three RETHs and an immediate.
+    # Every five messages take 9 packets with 9000 bytes, a READ and an atomic. They carry three
+    # RETHs and one immediate.
     equal(client['tx_bytes'], 20 * (11 * 44 + 9000 + 3 * 16 + 28 + 4))
     equal(server['rx_bytes'], client['tx_bytes'])
     equal(client['rx_bytes'], server['tx_bytes'])
@@ -135,7 +138,10 @@ def forged_nak_does_not_acknowledge_what_never_ran():
 
 @test()
 def real_rnr_agrees_with_rxe():
-    """Two waits of 655 ms: a stall must not hide the NAKs, nor carry one into the next wait."""
+    """
+    There are two waits of 655 ms, so that a stall neither hides a NAK nor moves it to the next
+    wait.
+    """
     traffic = Traffic(ops='send', depth=4, recv_delay_ms=1200, min_rnr_timer=0)
     traffic.send(4)
     [(client, server)] = traffic.stats()
@@ -189,7 +195,7 @@ def delay_keeps_order(side):
 
 @test(fault=True)
 def held_packet_outlives_its_qp():
-    """As the last ACK of a server that exits must."""
+    """The last ACK of a server that exits must still arrive."""
     traffic = Traffic(type='ud', ops='send')
     arm(f'{traffic.client} delay 60s')
     traffic.send()
@@ -217,7 +223,7 @@ def unreliable_qps_just_lose_the_message(kind):
 
 @test(fault=True)
 def vlan_is_selected_and_kept_in_a_forged_nak():
-    run('modprobe', '8021q')
+    machine.modprobe('8021q')
     for n in 0, 1:
         run('ip', 'link', 'add', f'vlan{n}', 'up', 'link', f'veth{n}', 'type', 'vlan', 'id', 7,
             'egress-qos-map', '0:3')
@@ -267,7 +273,7 @@ def random_rnrs_without_loss_are_counted_exactly():
 
 @test(fault=True)
 def rxe_completes_an_atomic_without_its_result():
-    """A defect of rxe's own, which the manual describes. If this fails, rxe has been fixed."""
+    """The manual describes this defect of rxe. If the test fails, rxe has been fixed."""
     traffic = Traffic(ops='write,atomic', depth=2, timeout=ACK_TIMEOUT)
     arm(f'{traffic.server} drop unsafe times 2', f'{traffic.server} delay 200ms')
     result = traffic.send(2, status=None)

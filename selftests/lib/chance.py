@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A million of the module's random decisions, beside what their model predicts."""
+"""
+This module compares a million of the module's random decisions with what their model predicts.
+"""
 
 from math import sqrt
 
 from lib.shell import PROGRAMS, run
 
 COUNT = 1000000
-# The trigger, and as a Gilbert-Elliott model: p, r, and the loss in the bad and the good state.
+# Each trigger maps to its Gilbert-Elliott model: p, r, and the loss in the bad and the good state.
 MODELS = {f'prob {100 * loss:g}%': (0.5, 0.5, loss, loss) for loss in (0.0001, 0.001, 0.01, 0.05)}
 MODELS |= {'gemodel 1% 25%': (0.01, 0.25, 1, 0), 'gemodel 2% 10% 50% 0.1%': (0.02, 0.1, 0.5, 0.001)}
 

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """
-Drives a consumer that has both ends of one connection: modules/consumer in the kernel, or
-programs/consumer under the library.
+This module drives a consumer that has both ends of one connection. The consumer is modules/consumer
+in the kernel, or programs/consumer under the library.
 """
 
 import functools
@@ -9,6 +9,7 @@ import os
 from collections import namedtuple
 
 from lib.ktap import SetupError, defer, equal, eventually
+from lib.needs import need
 from lib.shell import run
 
 CLIENT, SERVER = 0, 1
@@ -22,14 +23,14 @@ Query = namedtuple('Query', 'qpn state written')
 
 @functools.cache
 def _make_interface():
-    """siw gets one of its own: the CM chooses a device by its address."""
+    """siw gets a netdev of its own, because the CM chooses a device by its address."""
     run('modprobe', 'siw')
     run('ip', '-batch', '-', input='link add iwarp0 up type veth peer name iwarp1\n'
         f'link set iwarp1 up\naddress add {SIW_ADDRESS}/24 dev iwarp0\n')
 
 
 def addresses(provider):
-    """Of a client and a server. 'siw' and 'looped' have both on one device."""
+    """Returns the client's and the server's address. 'siw' and 'looped' have both on one device."""
     if provider == 'siw' and not os.path.exists('/sys/class/infiniband/siw0'):
         _make_interface()
         run('rdma', 'link', 'add', 'siw0', 'type', 'siw', 'netdev', 'iwarp0')
@@ -62,6 +63,7 @@ class Consumer:
             for side in (CLIENT, SERVER))
 
     def _start(self):
+        need('consumer')
         self._fd = os.open('/sys/kernel/debug/consumer', os.O_RDWR)
 
     def close(self):
@@ -75,8 +77,9 @@ class Consumer:
 
     def post(self, *ops, side=CLIENT):
         """
-        One chain of send, write, read, atomic, reg_mr and local_inv, each perhaps with -inline or
-        -unsignalled; or of recv. Returns None, or the errno and the index of bad_wr.
+        Posts one chain of receives, or of send, write, read, atomic, reg_mr and local_inv, each of
+        which may end in -inline or -unsignalled. Returns None, or the errno and the index of
+        bad_wr.
         """
         error, index = map(int, self._command('post', side, *ops).split())
         return (error, index) if error else None
@@ -85,7 +88,7 @@ class Consumer:
         return self.post(*['recv'] * count, side=SERVER)
 
     def query(self, side=CLIENT):
-        """written: the messages that lie in this side's memory."""
+        """In the result, "written" lists the messages that lie in this side's memory."""
         qpn, state, *written = map(int, self._command('query', side).split())
         return Query(qpn, state, written)
 
@@ -96,11 +99,13 @@ class Consumer:
         self._command('dereg', CLIENT)
 
     def elapsed(self, side=CLIENT):
-        """Nanoseconds in that side's last post or poll. In the kernel only."""
+        """
+        Returns the nanoseconds of the side's last post or poll. Only the kernel consumer has this.
+        """
         return int(self._command('elapsed', side))
 
     def poll_once(self):
-        """Returns whether there was anything."""
+        """Returns whether the poll found a completion or an event."""
         lines = self._command('poll', CLIENT).splitlines()
         for kind, side, *values in map(str.split, lines):
             if kind == 'event':
@@ -121,11 +126,11 @@ class Consumer:
         return items
 
     def completions(self, count=0, side=CLIENT):
-        """All so far, as (number, status), once there are that many."""
+        """Waits for that many completions, and returns all so far as (number, status)."""
         return self._at_least(count, self._completions[side], 'completions')
 
     def received(self, count=0):
-        """The messages, in the order of their receives' completions."""
+        """Returns the messages in the order in which their receives completed."""
         return self._at_least(count, self._received, 'messages')
 
     def events(self, count=0, side=CLIENT):
@@ -134,8 +139,8 @@ class Consumer:
 
 class Program(Consumer):
     """
-    The same in a process, which start() returns. With 'extended' in kind it posts with ibv_wr_*()
-    and polls an extended CQ. reg_mr binds a window.
+    This is the same consumer in a process, which start() returns. With 'extended' in kind, it posts
+    with ibv_wr_*() and polls an extended CQ. Its reg_mr binds a memory window.
     """
 
     OWNER = 'comm consumer'

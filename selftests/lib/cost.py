@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Counts the instructions of single verbs in programs/consumer, in the guest."""
+"""This module counts the instructions of single verbs in programs/consumer, in the guest."""
 
 from collections import namedtuple
 
 from lib.consumer import CLIENT, Program
 from lib.library import User, installed, preloaded
+from lib.needs import need
 
 Cost = namedtuple('Cost', 'instructions locks_and_system_calls')
 
@@ -14,9 +15,11 @@ NEVER_FIRES = 'at verbs delay 1ms nth 1000000'
 
 def measure(rules, neighbour=False):
     """
-    By verb. With no rules, without the library. With neighbour, a rule selects the server's QP,
-    which shares the client's CQ; only the polls are then measured.
+    Returns the cost of each verb. With no rules, the program runs without the library. With
+    neighbour, a rule selects the server's QP, which shares the client's CQ, and only the polls are
+    measured.
     """
+    need('x86_64')
     user, costs = User(), {}
     names = {'rc': ('ibv_post_send', 'ibv_poll_cq', 'ibv_post_recv'),
              'rc srq extended': ('ibv_wr_* batch', 'ibv_start_poll', 'ibv_post_srq_recv')}

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Frames made by hand, and a bridge or router of their own to send them through."""
+"""This module builds frames by hand, and a bridge or router to send them through."""
 
 import re
 import socket
@@ -24,7 +24,9 @@ def _checksum(data):
 
 
 def roce(side, opcode, qpn, psn, rest=b'\0' * 8, *, kind='ipv4', port=49152, tags=(), to=None):
-    """From side 0 or 1 to the other. kind is ipv4, ipv6 or v1. rest follows the BTH."""
+    """
+    Builds a frame from side 0 or 1 to the other. kind is ipv4, ipv6 or v1. rest follows the BTH.
+    """
     def transport(fecn):
         return struct.pack('!BBHII', opcode, 0, 0xffff, fecn << 24 | qpn, 1 << 31 | psn) + rest
 
@@ -61,7 +63,7 @@ def write_pcap(path, frames):
 
 
 class Port:
-    """A raw socket. It tells when each frame came, and puts back a tag that the kernel took out."""
+    """This raw socket records when each frame came, and restores a tag that the kernel took out."""
 
     def __init__(self, name, bypass_qdisc=False):
         self._socket = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)
@@ -97,7 +99,9 @@ class Port:
 
 
 class Rig:
-    """a === in - box - out === b, the box is a bridge or router in the namespace "fabric"."""
+    """
+    The path is a === in - box - out === b. The box is a bridge or router in the namespace "fabric".
+    """
 
     ROUTER_MACS = (bytes.fromhex('020000000b01'), bytes.fromhex('020000000b02'))
 
@@ -131,7 +135,7 @@ class Rig:
         wait_until(is_up, 'the ports')
 
     def forth(self, *frames):
-        """Returns them as they arrive."""
+        """Sends the frames from a to b, and returns them as they arrive."""
         self.a.send(*frames)
         return self.b.receive(len(frames))
 

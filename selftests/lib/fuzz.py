@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Builds the harnesses of fuzz/ with libFuzzer, ASan and UBSan, and runs them."""
+"""This module builds the harnesses of fuzz/ with libFuzzer, ASan and UBSan, and runs them."""
 
 import functools
 import re

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Just enough generic netlink to reach the module without the controller."""
+"""This is just enough generic netlink to reach the module without the controller."""
 
 import os
 import socket
@@ -43,7 +43,7 @@ def _attributes(data):
 
 
 def resolve(sock):
-    """The numbers of the module's family and of its group of events."""
+    """Returns the numbers of the module's family and of its multicast group for events."""
     send(sock, CTRL, GET_FAMILY, attributes=struct.pack('HH12s', 14, FAMILY_NAME, b'rdmafault'))
     family = _attributes(receive(sock))
     group = _attributes(_attributes(family[GROUPS])[1])

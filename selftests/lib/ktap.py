@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 TIME_LIMIT = 420
+# kselftest takes this exit status for a skip.
+SKIPPED = 4
 # With faults off, the effect that a witness waits for never comes, so that wait is cut short.
 INVERTED_WAIT_LIMIT = 10
 
@@ -179,12 +181,17 @@ def _judge(t):
     return error or AssertionError('the test passes without its fault')
 
 
-def run(tests, before=None, after=None, invert=False):
+def skip_all(reason):
+    print(f'KTAP version 1\n1..0 # SKIP {reason}', flush=True)
+    return SKIPPED
+
+
+def run(tests, before=None, after=None, invert=False, status_if_all_skip=0):
     """With invert, a test passes only if its witness fails. Returns an exit status."""
     global _inverted
     _inverted = invert
     print(f'KTAP version 1\n1..{len(tests)}', flush=True)
-    failed = False
+    failed, all_skip = False, True
     for number, t in enumerate(tests, 1):
         start = time.monotonic()
         error = (before and _attempt(before, TIME_LIMIT)) or _judge(t)
@@ -195,7 +202,8 @@ def run(tests, before=None, after=None, invert=False):
             for line in ''.join(traceback.format_exception(error)).splitlines():
                 print('#', line)
         failed |= any(errors)
+        all_skip &= bool(skip)
         print(f'{"not ok" if any(errors) else "ok"} {number} {t.name}'
               f'{skip or f" # {time.monotonic() - start:.1f}s"}')
         sys.stdout.flush()
-    return int(failed)
+    return 1 if failed else status_if_all_skip if all_skip else 0

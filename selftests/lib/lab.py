@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The lab, from outside."""
+"""These helpers use the lab from the host."""
 
 import shutil
 import tempfile
@@ -12,7 +12,7 @@ LAB = ROOT / 'userspace/lab'
 
 
 def scratch():
-    """A folder that goes when the test ends."""
+    """Returns a directory that is removed when the test ends."""
     folder = Path(tempfile.mkdtemp(prefix='rdmafault test, '))
     defer(shutil.rmtree, folder)
     return folder
@@ -23,7 +23,7 @@ def kernel_folder(name):
 
 
 def build_module(kernel, source=ROOT, *arguments):
-    """Returns the folder that holds it, and what the build said."""
+    """Returns the directory that holds the module, and what the build printed."""
     done = run(LAB / 'module.sh', kernel_folder(kernel) / 'build', source, *arguments)
     return Path(done.stdout.strip()), done.stderr
 

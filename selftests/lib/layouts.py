@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """
-The files that drivers put under a port in sysfs, and the figures that they should give.
+These are the files that drivers put under a port in sysfs, and the counts that they should give.
 The names are from the sources of Linux 6.12, and were not read from devices.
 """
 
@@ -14,7 +14,8 @@ FROM_PORT_COUNTERS = {
     'driver.link_errors': 'symbol_error port_rcv_errors', 'driver.link_downs': 'link_downed',
     'driver.discards': 'port_xmit_discards', 'driver.transmit_waits': 'port_xmit_wait'}
 
-# For each driver: hw_counters/, counters/, and which of them add up to each figure.
+# Each driver has the files of hw_counters/, those of counters/, and the files that add up to each
+# count.
 LAYOUTS = {
     'mlx5': ('''lifespan rx_write_requests rx_read_requests rx_atomic_requests rx_dct_connect
         out_of_buffer out_of_sequence duplicate_request rnr_nak_retry_err packet_seq_err

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The library and its controller, in the hands of a user who is not root."""
+"""These helpers run the library and its controller as a user who is not root."""
 
 import functools
 import json
@@ -13,13 +13,16 @@ from lib.ktap import defer, forbid_in_witness
 from lib.shell import CONTROLLER, PROGRAMS, run, start
 
 NOBODY = 65534
-# Set by the tests of sanitizers: a folder with their builds, and the runtime to preload.
+# The tests of sanitizers set these to the directory of their builds and the runtime to preload.
 SANITIZED, RUNTIME = os.environ.get('RDMAFAULT_SANITIZED'), os.environ.get('RDMAFAULT_RUNTIME')
 
 
 @functools.cache
 def installed():
-    """The checkout may be closed to other users."""
+    """
+    Returns a directory with copies of the programs, because the checkout may be closed to other
+    users.
+    """
     folder = Path(tempfile.mkdtemp(dir='/run'))
     folder.chmod(0o755)
     for file in (CONTROLLER, CONTROLLER.with_name('librdmafault.so'), PROGRAMS / 'consumer',
@@ -32,7 +35,9 @@ def installed():
 
 
 class User:
-    """Its attached jobs are in a folder of the test's own, which others can share."""
+    """
+    The user's attached jobs are in a directory of the test's own, which other users can share.
+    """
 
     def __init__(self, uid=NOBODY, beside=None):
         self.folder = beside.folder if beside else Path(tempfile.mkdtemp(dir='/run'))
@@ -69,8 +74,13 @@ class User:
                              stderr=subprocess.DEVNULL).stdout.readline()
 
 
+def reports_in(directory):
+    """Leaves out the temporary file of a report that is still being written."""
+    return directory.glob(f'{os.uname().nodename}-*')
+
+
 def preloaded(**settings):
-    """The environment of a job that has the library alone: RULES=..., ATTACH=1."""
+    """Returns the environment of a job that has only the library, from RULES=... or ATTACH=1."""
     folder = installed()
     library = f'{RUNTIME} {folder}/sanitized.so' if SANITIZED else f'{folder}/librdmafault.so'
     return {'LD_PRELOAD': library,

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Drives the commands that run until they are stopped, and reads what they write."""
+"""This module drives the commands that run until they are stopped, and reads what they write."""
 
 import json
 import os
@@ -10,22 +10,26 @@ from pathlib import Path
 
 from lib.ktap import equal, wait_until
 from lib.lab import scratch
+from lib.needs import need
 from lib.shell import CONTROLLER, PROGRAMS, rdmafault, run, start
 
-# A process's name, of the 15 bytes that the kernel keeps. The last is half a character.
+# This process name fills the 15 bytes that the kernel keeps. Its last byte is half a character.
 HOSTILE_NAME = b'"\\\n\x1b[2J$(:)<b>\xc3'
 HOSTILE_TEXT = HOSTILE_NAME.decode(errors='replace')
 
 
 def hostile_traffic():
-    """The traffic program, under that name."""
+    """Returns a link to the traffic program that is named HOSTILE_NAME."""
     path = scratch() / os.fsdecode(HOSTILE_NAME)
     path.symlink_to(PROGRAMS / 'traffic')
     return path
 
 
 def start_command(*arguments, **options):
-    """Returns once it sleeps in ppoll(), which it does only when it has begun to listen."""
+    """
+    Returns when the command sleeps in ppoll(), which it does only after it has begun to listen.
+    """
+    need('x86_64')
     process = start(CONTROLLER, *arguments, **options)
     wait_until(lambda: process.poll() is not None or
                Path(f'/proc/{process.pid}/syscall').read_text().startswith('271 '), 'its start')
@@ -47,7 +51,7 @@ class Watch:
         return json.loads(self.process.stdout.readline())
 
     def stop_for_text(self, status=0):
-        """It judges what has happened up to the signal."""
+        """The command judges what has happened up to the signal."""
         self.process.send_signal(signal.SIGINT)
         said, self.warnings = self.process.stdout.read(), self.process.stderr.read()
         equal(self.process.wait(), status, said + self.warnings)
@@ -58,7 +62,7 @@ class Watch:
 
 
 def parse_metrics(text):
-    """A value for each (name without the prefix, labels)."""
+    """Returns a dict from (name without the prefix, labels) to the value."""
     def unescape(value):
         return re.sub(r'\\(.)', lambda match: '\n' if match[1] == 'n' else match[1], value)
     return {(name, frozenset((key, unescape(value)) for key, value in
@@ -71,7 +75,7 @@ def metrics(*arguments):
 
 
 def only(samples, name, **labels):
-    """The value of the one series that has these labels."""
+    """Returns the value of the one series that has these labels."""
     wanted = {(key, str(value)) for key, value in labels.items()}
     found = [value for key, value in samples.items() if key[0] == name and wanted <= key[1]]
     equal(len(found), 1, f'series of {name} with {labels}')

@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The guest: the module's files, rxe's own counters, and the kernel's log."""
+"""These helpers read and write the module's files, rxe's own counters and the kernel's log."""
 
 import contextlib
+import functools
 import os
 import re
 import time
 from pathlib import Path
 
 from lib.ktap import defer, forbid_in_witness, wait_until
+from lib.needs import need
 from lib.shell import ROOT, rdmafault_json, run
 
 DEBUGFS = Path('/sys/kernel/debug/rdmafault')
@@ -15,22 +17,27 @@ FAILSLAB = Path('/sys/kernel/debug/failslab')
 CLOCK_MONOTONIC_COARSE = 6
 CAUSES = ('timeout', 'sequence', 'rnr', 'implied', 'unknown')
 KMEMLEAK = Path('/sys/kernel/debug/kmemleak')
-IS_DEBUG_KERNEL = KMEMLEAK.exists()
+IS_DEBUG_KERNEL = os.path.exists(KMEMLEAK)
+KERNEL_VERSION = tuple(map(int, re.findall(r'\d+', os.uname().release)[:2]))
 TROUBLE = re.compile(re.search("kernel_trouble='(.*)'",
                                (ROOT / 'userspace/lab/common.sh').read_text())[1] +
                      '|rdmafault: .*refuses')
 
-# Set to show that each test of a fault fails without it.
+# --without-faults sets this, to show that each test of a fault fails without the fault.
 faults_off = False
-_kmsg = os.open('/dev/kmsg', os.O_RDONLY | os.O_NONBLOCK)
 _log = []
 
 
+@functools.cache
+def _kmsg():
+    return os.open('/dev/kmsg', os.O_RDONLY | os.O_NONBLOCK)
+
+
 def kernel_log():
-    """What the kernel has said during this test."""
+    """Returns what the kernel has logged during this test."""
     while True:
         try:
-            record = os.read(_kmsg, 8192).decode(errors='replace')
+            record = os.read(_kmsg(), 8192).decode(errors='replace')
             _log.append(record.partition(';')[2].splitlines(keepends=True)[0])
         except BrokenPipeError:
             continue
@@ -62,8 +69,15 @@ def unload():
     run('rmmod', 'rdmafault')
 
 
+def modprobe(*names):
+    need(*names)
+    run('modprobe', '-a', *names)
+
+
 def leaks():
-    """On the debug kernel. It reports what is five seconds old and unchanged since a scan."""
+    """
+    Needs the debug kernel. kmemleak reports objects that are 5 s old and unchanged since a scan.
+    """
     write(KMEMLEAK, 'scan')
     time.sleep(5)
     write(KMEMLEAK, 'scan')
@@ -71,7 +85,7 @@ def leaks():
 
 
 def unload_and_check_for_leaks():
-    """Also that lockdep has not given up."""
+    """Also checks that lockdep has not switched itself off."""
     unload()
     found = leaks()
     assert not found, f'kmemleak reports:{"".join(found)}'
@@ -79,7 +93,7 @@ def unload_and_check_for_leaks():
 
 
 def write(path, text):
-    """In one write, so that an error is raised here."""
+    """Uses a single write(), so that an error is raised here."""
     fd = os.open(path, os.O_WRONLY)
     try:
         os.write(fd, text if isinstance(text, bytes) else str(text).encode())
@@ -94,14 +108,16 @@ def override(path, value):
 
 
 def set_failslab(**settings):
-    """Until the test ends. Allocations that may sleep can fail too."""
+    """Configures failslab until the test ends. Allocations that may sleep can fail too."""
     for name, value in {'ignore_gfp_wait': 'N', **settings}.items():
         override(FAILSLAB / name.replace('_', '-'), value)
 
 
 @contextlib.contextmanager
 def failing_allocation(nth):
-    """Fails this thread's Nth from now, on the debug kernel. Yields a count of those made."""
+    """
+    Fails this thread's Nth allocation from now. Yields a function that counts the allocations.
+    """
     with open('/proc/thread-self/fail-nth', 'r+b', buffering=0) as file:
         os.pwrite(file.fileno(), b'%d' % nth, 0)
         try:
@@ -123,7 +139,7 @@ def flush():
 
 
 def disarmed(rule):
-    """The rule as it is, or with faults off, not yet started."""
+    """Returns the rule unchanged, or with faults off, as a rule that starts in an hour."""
     return re.sub(r'\b(start|for) \w+', '', rule) + ' start 1h' if faults_off else rule
 
 
@@ -168,12 +184,12 @@ def qps(*selectors):
 
 
 def causes(**counts):
-    """What "retransmits" is when only these causes occurred."""
+    """Returns the value of "retransmits" when only these causes occurred."""
     return {cause: counts.get(cause, 0) for cause in CAUSES}
 
 
 class RxeCounters:
-    """A device's own counters, from when this was made: counters['rcvd_rnr_err']."""
+    """counters['rcvd_rnr_err'] is the rise of a device's own counter since this object was made."""
 
     NAMES = ('completer_retry_err', 'out_of_seq_request', 'rcvd_rnr_err', 'send_rnr_err',
              'duplicate_request', 'retry_exceeded_err', 'retry_rnr_exceeded_err', 'sent_pkts',
@@ -206,11 +222,15 @@ def gid_index(device, address=None, netdev=None):
                         (port / f'gid_attrs/ndevs/{index}').read_text().strip() == netdev:
                     return [index]
         return None
-    return wait_until(search, f'a GID of {device}')[0]
+    [index] = wait_until(search, f'a GID of {device}')
+    if netdev:
+        tentative = 'ip', '-6', 'address', 'show', 'dev', netdev, 'tentative'
+        wait_until(lambda: not run(*tentative).stdout, f'the address of {netdev} to be usable')
+    return index
 
 
 def add_spare_netdev():
-    """A third on the lab's bridge, spare0, for an rxe2 that can be taken away."""
+    """Adds a third netdev to the lab's bridge, spare0, for an rxe2 that can be taken away."""
     run('ip', 'link', 'add', 'spare0', 'up', 'type', 'veth', 'peer', 'name', 'port2', 'netns',
         'fabric')
     run('ip', '-n', 'fabric', 'link', 'set', 'port2', 'master', 'br0', 'up')
@@ -220,8 +240,11 @@ def wait_for_spare_to_go():
     wait_until(lambda: not Path('/sys/class/infiniband/rxe2').exists(), 'the device to go')
 
 
+def has_listener(port):
+    return any(re.search(rf':{port:04X} [0:]+ 0A', Path(table).read_text())
+               for table in ('/proc/net/tcp', '/proc/net/tcp6'))
+
+
 def wait_for_listener(port):
-    """For a TCP server, such as perftest's."""
-    wait_until(lambda: any(re.search(rf':{port:04X} [0:]+ 0A', Path(table).read_text())
-                           for table in ('/proc/net/tcp', '/proc/net/tcp6')),
-               f'a listener on port {port}')
+    """Waits for a TCP server, such as perftest's."""
+    wait_until(lambda: has_listener(port), f'a listener on port {port}')

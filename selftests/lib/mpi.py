@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""An Open MPI job over UCX, with one rank on each of the lab's links."""
+"""This module describes an Open MPI job over UCX, with one rank on each of the lab's links."""
 
 import sys
 
@@ -11,7 +11,7 @@ SETTINGS = {'UCX_TLS': 'rc_verbs,ud_verbs,self', 'UCX_IB_GID_INDEX': 1,
 
 
 def ring_test(loops):
-    """The command of mpi4py's own benchmark, which passes a message round the ranks."""
+    """Returns the command of mpi4py's own benchmark, which passes a message round the ranks."""
     return ('env', *(f'{name}={value}' for name, value in SETTINGS.items()),
             'mpirun', '-n', 2, '--oversubscribe', '--bind-to', 'none', 'sh', '-c',
             'UCX_NET_DEVICES=rxe$OMPI_COMM_WORLD_RANK:1 exec "$@"', '-',

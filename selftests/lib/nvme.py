@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""NVMe over Fabrics inside the guest: a RAM disk behind nvmet-rdma, and nvme-rdma as its host."""
+"""This module runs NVMe-oF on one machine: nvmet-rdma exports a RAM disk to nvme-rdma."""
 
 import contextlib
 import functools
@@ -9,7 +9,8 @@ import subprocess
 from pathlib import Path
 
 from lib.ktap import defer, wait_until
-from lib.machine import override, write
+from lib.machine import modprobe, override, write
+from lib.needs import need, undo
 from lib.shell import run, start
 
 CONFIG = Path('/sys/kernel/config/nvmet')
@@ -19,29 +20,60 @@ DISK_KIB = 8192
 KILL = 'add kill: owner nvme_rdma opcode send status RETRY_EXC_ERR times 1'
 
 
+def _make(directory):
+    directory.mkdir()
+    undo.callback(directory.rmdir)
+    return directory
+
+
 @functools.cache
 def start_target():
-    """It stays, on every address: Documentation/defects.md has what removing a port can do."""
+    """
+    The target listens on every address until all tests have ended, because removing a port can
+    upset lockdep (see Documentation/defects.md). Returns the port's link to the subsystem.
+    """
+    need('brd', 'nvmet')
+    modprobe('nvmet_rdma', 'nvme_rdma')
     run('modprobe', 'brd', 'rd_nr=1', f'rd_size={DISK_KIB}')
-    run('modprobe', '-a', 'nvmet_rdma', 'nvme_rdma')
     if not CONFIG.exists():
         run('mount', '-t', 'configfs', 'configfs', CONFIG.parent)
-    subsystem = CONFIG / 'subsystems' / NQN
-    (subsystem / 'namespaces/1').mkdir(parents=True)
+        undo.callback(run, 'umount', CONFIG.parent)
+    subsystem = _make(CONFIG / 'subsystems' / NQN)
+    namespace = _make(subsystem / 'namespaces/1')
     write(subsystem / 'attr_allow_any_host', 1)
-    write(subsystem / 'namespaces/1/device_path', '/dev/ram0')
-    write(subsystem / 'namespaces/1/enable', 1)
-    port = CONFIG / 'ports/1'
-    port.mkdir()
+    write(namespace / 'device_path', '/dev/ram0')
+    write(namespace / 'enable', 1)
+    port = _make(CONFIG / 'ports/1')
     for name, value in {'trtype': 'rdma', 'adrfam': 'ipv4', 'traddr': '0.0.0.0',
                         'trsvcid': 4420}.items():
         write(port / f'addr_{name}', value)
-    (port / 'subsystems' / NQN).symlink_to(subsystem)
-    return port / 'subsystems' / NQN
+    link = port / 'subsystems' / NQN
+    link.symlink_to(subsystem)
+    undo.callback(link.unlink)
+    return link
+
+
+def parameter(name):
+    """Returns the file of a parameter, which applies to every NVMe controller of the machine."""
+    need('nvme parameters')
+    return PARAMETERS / name
+
+
+def _find_disk():
+    """Goes by the NQN, because the machine may have NVMe disks that must never be written."""
+    for pattern in 'nvme-subsystem/*/nvme*n1', 'nvme/*/nvme*n1':
+        for path in Path('/sys/class').glob(pattern):
+            with contextlib.suppress(OSError):
+                disk = Path('/dev', path.name)
+                if (path.parent / 'subsysnqn').read_text().strip() == NQN and disk.exists():
+                    return disk
+    return None
 
 
 def fio_command(path, kib=512):
-    """Random writes of 4 and 16 KiB, each read back and checked."""
+    """
+    Returns a fio command that makes random writes of 4 and 16 KiB, and reads each back to check it.
+    """
     return ('fio', '--name=verify', f'--filename={path}', '--direct=1', '--thread',
             '--ioengine=libaio', '--iodepth=8', '--rw=randwrite', '--bssplit=4k/50:16k/50',
             f'--size={kib}k', '--verify=crc32c', '--verify_fatal=1', '--randrepeat=0',
@@ -69,17 +101,17 @@ def worst_latency_ms(output):
 
 
 def finish_fio(fio, status=0):
-    """Returns its longest I/O, in milliseconds. status=None accepts any."""
+    """Returns fio's longest I/O in milliseconds. With status=None, any exit status is accepted."""
     output = fio.stdout.read()
     assert status in (fio.wait(), None), f'fio said {output}, and ended with {fio.returncode}'
     return worst_latency_ms(output)
 
 
 class Fabric:
-    """A host of the target. It is disconnected when the test ends."""
+    """This is an NVMe host of the target. It is disconnected when the test ends."""
 
     def __init__(self, host='192.0.2.1', target='192.0.2.2', patient=False, reconnect_delay=1):
-        """One that is patient never gives up on a connection or an I/O."""
+        """A patient host never gives up on a connection or an I/O."""
         start_target()
         self.options = (f'transport=rdma,traddr={target},host_traddr={host},trsvcid=4420,nqn={NQN},'
                         'nr_io_queues=1,queue_size=16,keep_alive_tmo=120,'
@@ -87,7 +119,7 @@ class Fabric:
         if patient:
             self.options += ',ctrl_loss_tmo=-1'
             for name, value in {'max_retries': 255, 'admin_timeout': 15, 'io_timeout': 15}.items():
-                override(PARAMETERS / name, value)
+                override(parameter(name), value)
         self.controller = self.disk = None
         defer(self.disconnect)
 
@@ -100,30 +132,33 @@ class Fabric:
         finally:
             os.close(fd)
         self.controller = Path(f'/sys/class/nvme/nvme{instance}')
-        self.disk = wait_until(lambda: next(Path('/dev').glob('nvme*n1'), None), 'the disk')
+        self.disk = wait_until(_find_disk, 'the disk')
         return self
 
     def disconnect(self):
         if self.controller and self.controller.exists():
             write(self.controller / 'delete_controller', 1)
-            wait_until(lambda: not any(Path('/dev').glob('nvme*n1')), 'the disk to go')
+            wait_until(lambda: not _find_disk() and not (self.disk and self.disk.exists()),
+                       'the disk to go')
         self.controller = None
 
     @contextlib.contextmanager
     def timeout(self, kind, seconds):
-        parameter = PARAMETERS / f'{kind}_timeout'
-        usual = parameter.read_text()
-        write(parameter, seconds)
+        path = parameter(f'{kind}_timeout')
+        usual = path.read_text()
+        write(path, seconds)
         try:
             yield
         finally:
-            write(parameter, usual)
+            write(path, usual)
 
     def state(self):
         return (self.controller / 'state').read_text().strip()
 
     def writes(self):
-        """Those that have completed on the path. 6.1 counts none for the multipath disk."""
+        """
+        Returns the writes completed on the path, because 6.1 counts none for the multipath disk.
+        """
         return int(next(self.controller.glob('nvme*n1/stat')).read_text().split()[4])
 
     def _wait_for_writes(self, what):
@@ -137,7 +172,7 @@ class Fabric:
         return fio
 
     def stop_load(self, fio):
-        """Returns its longest I/O, in milliseconds."""
+        """Returns fio's longest I/O in milliseconds."""
         self._wait_for_writes('the I/O to go on')
         fio.terminate()
         return finish_fio(fio, status=None)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What commands leave in a folder."""
+"""These helpers check the files that commands leave in a directory."""
 
 from lib.ktap import contains, equal
 from lib.shell import rdmafault
@@ -10,7 +10,7 @@ def contents(folder):
 
 
 def refused(folder, cause, *arguments, status=1, **options):
-    """The command, run in the folder, names the cause and changes no file there."""
+    """Runs the command in the directory. It must name the cause and change no file there."""
     before = contents(folder)
     contains(rdmafault(*arguments, cwd=folder, status=status, **options).stderr, cause)
     equal(contents(folder), before, f'the files after {arguments}')

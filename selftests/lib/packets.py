@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Captures made up packet by packet, for what the lab's devices cannot be made to send."""
+"""
+This module builds captures packet by packet, for what the lab's devices cannot be made to send.
+"""
 
 import socket
 import struct
@@ -16,7 +18,7 @@ MACS = bytes.fromhex('020000000002 020000000001')
 
 
 def read_pcap(path):
-    """The times and frames of a little-endian pcap file with microseconds."""
+    """Returns the times and frames of a little-endian pcap file that counts in microseconds."""
     data, offset, frames = path.read_bytes(), 24, []
     while offset < len(data):
         seconds, micros, length = struct.unpack_from('<III', data, offset)
@@ -51,7 +53,7 @@ def roce_v2(source, destination, transport, tos=2):
 
 
 def as_roce_v1(frame):
-    """Of a RoCEv2 frame over IPv4."""
+    """Converts a RoCEv2 frame over IPv4 to RoCEv1."""
     gids = b''.join(bytes(10) + b'\xff\xff' + frame[at:at + 4] for at in (26, 30))
     grh = struct.pack('>IHBB', 6 << 28, len(frame) - 42, 0x1b, 64) + gids
     return MACS + b'\x89\x15' + _sealed(grh, {0: 0x0f, 1: 0xff, 2: 0xff, 3: 0xff, 7: 0xff},
@@ -59,7 +61,7 @@ def as_roce_v1(frame):
 
 
 def as_erf(time, frame):
-    """As native InfiniBand with a GRH, in an ERF record."""
+    """Converts a frame to native InfiniBand with a GRH, in an ERF record."""
     packet = as_roce_v1(frame)[14:]
     lrh = struct.pack('>BBHHH', 0, 3, frame[33], len(packet) // 4 + 2, frame[29])
     packet = lrh + packet + b'VC'
@@ -68,7 +70,10 @@ def as_erf(time, frame):
 
 
 def transport(opcode, qpn, psn, syndrome=0, length=0, payload=0):
-    """length is a READ's."""
+    """
+    Returns the transport headers and the payload. length is the number of bytes that a READ asks
+    for.
+    """
     headers = struct.pack('>BBHII', opcode, 0, 0xffff, qpn,
                           (opcode in (SEND, WRITE, WRITE_LAST, READ)) << 31 | psn & 0xffffff)
     if opcode in (WRITE, WRITE_FIRST, READ):

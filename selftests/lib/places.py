@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Where a test puts its faults on a Traffic's requests, and where it reads the counts."""
+"""
+A place is where a test injects faults into a Traffic's requests, and where it reads the counts.
+"""
 
 import contextlib
 import ctypes
@@ -25,7 +27,7 @@ def namespace(name='fabric'):
 
 
 def command(*lines):
-    """Written from inside the bridge's namespace."""
+    """Writes the lines to the rules file from inside the bridge's namespace."""
     with namespace():
         machine.write(machine.DEBUGFS / 'rules', '\n'.join(lines))
 
@@ -35,7 +37,7 @@ def arm_in_line(*rules):
 
 
 def watch(*ports):
-    """Until the test ends."""
+    """Has the module watch the ports until the test ends."""
     def unwatch(port):
         with contextlib.suppress(OSError):
             command(f'unwatch {port}')
@@ -45,7 +47,7 @@ def watch(*ports):
 
 
 def learned(traffic):
-    """What the bridge counted: (client, server) for each connection."""
+    """Returns what the bridge counted, as (client, server) for each connection."""
     found = {(qp['local'][-1], qp['rqpn']): qp
              for qp in machine.qps('netdev', ','.join(PORTS), 'type', 'rc,uc')}
     return [(found.get(('1', ends['server']['qpn'])), found.get(('2', ends['client']['qpn'])))
@@ -57,7 +59,7 @@ class AtEndpoint:
         self.traffic, self._side = traffic, side
 
     def arm(self, *rules, qp=None):
-        """For the first connection, or with qp='' for all."""
+        """Adds the rules for the first connection, or with qp='' for all connections."""
         end = self.traffic.client if self._side == 'tx' else self.traffic.server
         target = end if qp is None else ' '.join(end.split()[:2])
         machine.arm(*(f'{target} dir {self._side} {rule}' for rule in rules))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs one test against the module's verbs plane and against the library."""
+"""This module runs one test against the module's verbs plane and against the library."""
 
 import functools
 
@@ -25,7 +25,7 @@ class Kernel:
 
 
 class Library:
-    """Its user is not root, so the module, though loaded, gets none of its rules."""
+    """The library's user is not root, so the module, though loaded, gets none of its rules."""
 
     owner = Program.OWNER
 
@@ -52,16 +52,16 @@ class Library:
         return self.user.json('stat', 'show', *selectors)
 
     def settle(self):
-        """They have passed when the post returns."""
+        """The library has passed such requests on by the time that the post returns."""
 
 
 def on_each_plane(*, fault=False, cases=None, extended=False, long=False, siw_program=True):
     """
-    Declares a test that takes a plane first. The library has each case with ibv_post_send(), and
-    with ibv_wr_*() too unless siw, which lacks that. Every run has the library's first case,
-    unless long; with extended, in both ways. The rest are among the long tests.
-    siw gives a program no memory windows, and does not flush what it posts after an error: a
-    test that needs either says siw_program=False.
+    Declares a test whose first argument is a plane. The library runs each case with
+    ibv_post_send(), and also with ibv_wr_*() except on siw, which lacks it. Every run includes the
+    library's first case unless long is set, and with extended it includes both APIs. The other
+    cases are long tests. siw gives a program no memory windows, and does not flush what it posts
+    after an error, so a test that needs either says siw_program=False.
     """
     def declare(function):
         for index, (case, arguments) in enumerate((cases or {'': ()}).items()):

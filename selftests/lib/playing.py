@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Playing scenarios in the guest."""
+"""These helpers play scenarios in the guest."""
 
 import json
 

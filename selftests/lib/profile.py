@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Where the first CPU of a guest spends its time in the module, by sampling."""
+"""This module samples where the guest's first CPU spends its time in the module."""
 
 import bisect
 import contextlib
@@ -17,7 +17,7 @@ SYS_PERF_EVENT_OPEN, TYPE_SOFTWARE, CPU_CLOCK, SAMPLE_IP, RECORD_SAMPLE = 298, 1
 EXCLUDE_IDLE = 1 << 7
 DATA_HEAD_OFFSET = 1024
 RING_BYTES = 4 << 20
-# A prime, so that it does not keep step with the traffic.
+# The period is a prime, so that the samples do not keep step with the traffic.
 PERIOD_NS = 20011
 
 
@@ -31,7 +31,9 @@ def _addresses(records):
 
 
 def _functions():
-    """Those in the module's text, in order. Reading /proc/kallsyms would take minutes here."""
+    """
+    Returns the module's functions in address order. Reading /proc/kallsyms would take minutes.
+    """
     text = int(Path('/sys/module/rdmafault/sections/.text').read_text(), 16)
     table = run('objdump', '--syms', os.environ['RDMAFAULT_KO']).stdout
     return sorted((text + int(start, 16), int(size, 16), name) for start, size, name in

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""rdma-core's own test suite."""
+"""This module runs rdma-core's own test suite."""
 
 import re
 import sys
@@ -8,12 +8,12 @@ from lib.lab import lab
 from lib.shell import run
 
 SUITE = f'{sys.executable} -B tests/run_tests.py -v --dev rxe0 --gid 1'
-# It takes a send to have completed when its post returns, and fails now and then on plain rxe.
+# This test assumes that a send has completed when its post returns, so it can fail on plain rxe.
 RACY = 'tests.test_cq.CQTest.test_resize_cq'
 
 
 def _unpack_suite(folder):
-    """It is in the package's documentation, which many systems do not install."""
+    """The suite is in the package's documentation, which many systems do not install."""
     run('apt-get', 'download', '-o', 'APT::Sandbox::User=root', 'python3-pyverbs', cwd=folder)
     run('dpkg-deb', '-x', *folder.glob('*.deb'), folder)
     run('gunzip', '-r', folder / 'usr/share/doc/rdma-core')
@@ -21,7 +21,7 @@ def _unpack_suite(folder):
 
 
 def run_script(folder, script, *arguments):
-    """In a guest without the module, whose /out is folder/out."""
+    """Runs the script in a guest without the module, whose /out is folder/out."""
     lab('--timeout', '50m', '--no-module', '--cpus', 1, '--out', folder / 'out', '--', 'sh', '-c',
         script, *arguments, cwd=_unpack_suite(folder))
 

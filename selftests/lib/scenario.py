@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Scenario files, and their reports."""
+"""These helpers write scenario files and read their reports."""
 
 from lib.lab import scratch
 

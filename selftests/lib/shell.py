@@ -2,18 +2,23 @@
 """These helpers run programs, the controller among them."""
 
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
 from lib.ktap import defer, forbid_in_witness, require
+from lib.needs import need_programs
 
 ROOT = Path(__file__).resolve().parents[2]
 CONTROLLER = ROOT / 'userspace/rdmafault'
+if not CONTROLLER.exists() and (_installed := shutil.which('rdmafault')):
+    CONTROLLER = Path(_installed).resolve()
 PROGRAMS = ROOT / 'selftests/programs/bin'
 
 
 def run(*command, status=0, **options):
     """Returns the finished process. It must exit with the status, unless that is None."""
+    need_programs(command)
     if 'input' not in options:
         options.setdefault('stdin', subprocess.DEVNULL)
     done = subprocess.run([str(word) for word in command], capture_output=True, text=True,
@@ -25,6 +30,7 @@ def run(*command, status=0, **options):
 
 def start(*command, **options):
     """Starts a process that is killed when the test ends."""
+    need_programs(command)
     options = {'stdin': subprocess.PIPE, 'stdout': subprocess.PIPE, **options}
     process = subprocess.Popen([str(word) for word in command], text=True, **options)
     defer(process.wait)

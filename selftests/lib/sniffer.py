@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""tcpdump, in the guest."""
+"""This module runs tcpdump in the guest."""
 
 import os
 import signal

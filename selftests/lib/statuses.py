@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """
-A program on rdma-core's own bindings. It WRITEs from rxe0 to rxe1, eight at a time, and prints the
-statuses of the first batch that has an error. The distribution's programs print only the first.
+This program uses rdma-core's own bindings. It WRITEs from rxe0 to rxe1, eight at a time, and prints
+the statuses of the first batch that has an error. The distribution's programs print only the first
+status.
 """
 
 import pyverbs.enums as verbs

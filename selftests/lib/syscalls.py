@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Loading and unloading the module from the calling thread, without starting a program."""
+"""These helpers load and unload the module from the calling thread, without starting a program."""
 
 import ctypes
 import functools
@@ -24,5 +24,5 @@ def load(parameters=''):
 
 
 def unload():
-    """Raises BlockingIOError while it is in use."""
+    """Raises BlockingIOError while the module is in use."""
     _syscall(SYS_DELETE_MODULE, b'rdmafault', os.O_NONBLOCK)

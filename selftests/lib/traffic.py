@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Drives programs/traffic.c, and the distribution's own programs."""
+"""This module drives programs/traffic.c, and the distribution's own programs."""
 
 import json
 import subprocess
@@ -9,7 +9,7 @@ from lib import machine
 from lib.ktap import SetupError, equal, wait_until
 from lib.shell import PROGRAMS, run, start
 
-# For the tests that wait for one: long enough that an emulated CPU's stall does not cause it.
+# Tests that wait for an ACK timeout use this one, which a stall of the emulated CPU does not reach.
 ACK_TIMEOUT, ACK_TIMEOUT_MS = 18, 1073
 NEAR_WRAP = 0xfffffe
 SUCCESS, RETRY_EXC_ERR, RNR_RETRY_EXC_ERR = 0, 12, 13
@@ -22,7 +22,7 @@ class ProgramEnded(SetupError):
 
 
 class Traffic:
-    """Connections from rxe0 to rxe1, with each device's own counters."""
+    """This holds connections from rxe0 to rxe1, and each device's own counters."""
 
     def __init__(self, ipv6=False, program=PROGRAMS / 'traffic', wrapper=(), stderr=None,
                  **settings):
@@ -35,7 +35,7 @@ class Traffic:
         self.ends = self._read()
         self.requester = machine.RxeCounters(self.client_link)
         self.responder = machine.RxeCounters(self.server_link)
-        # Selectors for the two ends of the first connection.
+        # These selectors name the two ends of the first connection.
         self.client = f'link {self.client_link} lqpn {self.ends[0]["client"]["qpn"]}'
         self.server = f'link {self.server_link} lqpn {self.ends[0]["server"]["qpn"]}'
 
@@ -47,7 +47,7 @@ class Traffic:
         return json.loads(line)
 
     def begin(self, count=0):
-        """Starts sending: count messages, or until finish()."""
+        """Starts to send count messages. With no count, it sends until finish()."""
         self._endless = not count
         print(count, file=self.process.stdin, flush=True)
 
@@ -73,7 +73,7 @@ class Traffic:
         return max(sent - self.responder['rcvd_pkts'], 0)
 
     def events(self):
-        """The client's asynchronous events since the last call."""
+        """Returns the client's asynchronous events since the last call."""
         print('events', file=self.process.stdin, flush=True)
         return self._read()
 
@@ -82,7 +82,7 @@ class Traffic:
         equal(self.process.wait(), 0)
 
     def stats(self):
-        """What rdmafault counted: (client, server) for each connection."""
+        """Returns what rdmafault counted, as (client, server) for each connection."""
         found = {(qp['link'].split('/')[0], qp['lqpn']): qp
                  for qp in machine.qps('pid', self.process.pid)}
         return [(found[self.client_link, ends['client']['qpn']],
@@ -90,7 +90,7 @@ class Traffic:
 
 
 def start_server(program, *options, port=18515):
-    """One of perftest's or libibverbs's programs, on rxe1."""
+    """Starts one of perftest's or libibverbs's servers on rxe1."""
     server = start(program, '-d', 'rxe1', *options, stderr=subprocess.STDOUT)
     machine.wait_for_listener(port)
     return server

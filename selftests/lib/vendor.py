@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A stand-in for a vendor's RDMA stack: ib_core and rxe of 6.12, changed and built out of tree."""
+"""
+This module imitates a vendor's RDMA stack: it changes ib_core and rxe of 6.12, and builds them out
+of tree.
+"""
 
 import re
 import shutil
@@ -18,7 +21,7 @@ def edit(file, pattern, replacement):
 def build_stack():
     """Returns a folder with include/, Module.symvers and the modules."""
     linux = kernel_folder('source')
-    # In one place, so that the lab builds only what has changed.
+    # The tree is always in one place, so that the lab builds only what has changed.
     tree = linux.parents[1] / 'vendor-stack'
     shutil.rmtree(tree, ignore_errors=True)
     for ours, theirs in (('core', 'drivers/infiniband/core'), ('rxe', 'drivers/infiniband/sw/rxe'),
@@ -31,13 +34,13 @@ def build_stack():
                                       'obj-m := ib_core.o ib_uverbs.o\n')
     (tree / 'rxe/Makefile').rename(tree / 'rxe/Kbuild')
 
-    # Fields move, so the kernel's headers will not do, and it needs a header of its own.
+    # Fields move, so the kernel's headers do not fit, and the stack needs a header of its own.
     verbs = tree / 'include/rdma/ib_verbs.h'
     (tree / 'include/linux').mkdir()
     (tree / 'include/linux/compat-2.6.h').write_text('#define VENDOR_WORDS 8\n')
     edit(verbs, r'^struct ib_(device|qp) \{$', r'\g<0> u64 vendor[VENDOR_WORDS];')
 
-    # A verb is as in a later kernel.
+    # One verb gets the signature that it has in a later kernel.
     before_last_argument = r'((?:\b|rxe_)reg_user_mr\)?\([^;{()]*,)'
     edit(verbs, '^struct ib_umem_odp;', r'\g<0> struct ib_dmah;')
     for file in verbs, tree / 'rxe/rxe_verbs.c':

@@ -2,7 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck disable=SC2154 # lab.sh writes the settings
 # The guest's init, on the host's files: sets the lab up, runs the command, and waits to be ended.
-# The kernel's command line sets "guest".
+# The kernel's command line sets "guest". With topology=none there, the guest stands in for a
+# machine that has no RDMA devices yet.
 set -eu
 
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
@@ -138,7 +139,7 @@ trap fail EXIT
 {
 	busybox mount --bind /out "$out"
 	busybox ln -s "$kernel_folder/lib/modules/$release" /lib/modules/
-	"$root/userspace/lab/topology.sh" "$guest" "$ssh_port"
+	[ "${topology-}" = none ] || "$root/userspace/lab/topology.sh" "$guest" "$ssh_port"
 	start_other_cpus
 	load_modules
 	wait_for_the_others

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 #
 # topology.sh GUEST SSH-PORT-OR-EMPTY
+# topology.sh add-pair|remove-pair
 #
 # Inside a guest. One alone, "lab", has:
 #
@@ -12,6 +13,9 @@
 # Several have the same addresses, with or without the box:
 #
 #	node1: rxe0 - eth0 === box: eth0 - br0 - eth1 === node2: eth0 - rxe0
+#
+# add-pair creates the first topology and changes nothing else, for the selftests on a
+# machine that is not the lab. remove-pair undoes as much of that as was done.
 set -eu
 
 guest=$1
@@ -38,6 +42,8 @@ address() {
 }
 
 make_lab() {
+	local netdev
+
 	ip -batch - <<- END
 		netns add fabric
 		link add veth0 address 02:00:00:00:00:01 type veth peer name port0 netns fabric
@@ -48,10 +54,30 @@ make_lab() {
 		link set port0 master br0 up
 		link set port1 master br0 up
 	END
+	for netdev in veth0 veth1; do
+		echo 1 > /proc/sys/net/ipv4/conf/$netdev/accept_local
+		echo 1 > /proc/sys/net/ipv4/conf/$netdev/arp_ignore
+		echo 0 > /proc/sys/net/ipv4/conf/$netdev/rp_filter
+		echo 0 > /proc/sys/net/ipv6/conf/$netdev/accept_dad
+		echo 0 > /proc/sys/net/ipv6/conf/$netdev/disable_ipv6
+	done
 	address -4 192.0.2. 24
 	address -6 2001:db8:: '64 nodad'
 	rdma link add rxe0 type rxe netdev veth0
 	rdma link add rxe1 type rxe netdev veth1
+}
+
+remove_pair() {
+	local family
+
+	for family in -4 -6; do
+		# The machine must never be without a rule for its local addresses.
+		ip $family rule show pref 0 | grep -q . ||
+			ip $family rule add pref 0 lookup local protocol kernel
+		printf 'rule del pref %s\n' 10 11 100 | ip $family -force -batch - || true
+	done
+	printf 'link delete %s\n' rxe0 rxe1 | rdma -force -batch - || true
+	printf '%s\n' 'link del veth0' 'link del veth1' 'netns del fabric' | ip -force -batch - || true
 }
 
 make_node() {
@@ -73,6 +99,11 @@ make_box() {
 		address add 192.0.2.254/24 dev br0
 	END
 }
+
+case $guest in
+add-pair) make_lab; exit ;;
+remove-pair) remove_pair; exit ;;
+esac
 
 modprobe -a veth bridge nf_tables rdma_rxe ib_uverbs rdma_ucm
 [[ $guest == lab && -z $2 ]] || modprobe virtio_net

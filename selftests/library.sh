@@ -1,0 +1,1 @@
+kselftest.sh

@@ -26,5 +26,5 @@ obj-m := rdmafault_kunit.o
 rdmafault_kunit-y := $(call objects,core core/* tests)
 else
 obj-m := rdmafault.o
-rdmafault-y := $(subst /./,/,$(call objects,core core/* . verbs wire))
+rdmafault-y := $(subst /./,/,$(call objects,core core/* common verbs wire .))
 endif

@@ -1,11 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <linux/pid_namespace.h>
-#include <linux/sched.h>
-
 #include "admit.h"
-#include "device.h"
-#include "process.h"
-#include "qp.h"
+#include "common/process.h"
+#include "common/qp.h"
 
 #define REASONS_MAX 6
 #define QPS_NAMED_MAX 4
@@ -122,40 +118,11 @@ static int admit_qpns(const struct rf_rule *rule, struct rf_error *error)
 	return err;
 }
 
-/* QPs carry PIDs of the initial namespace; a writer in a container means its own. */
-int rf_admit_pids(struct rf_selection *selection, struct rf_error *error)
-{
-	const struct rf_clause *clause;
-	u32 i, pid;
-
-	if (task_active_pid_ns(current) == &init_pid_ns)
-		return 0;
-	rf_for_each_clause(clause, selection) {
-		if (clause->selector != RF_SEL_PID && clause->selector != RF_SEL_TREE)
-			continue;
-		for (i = 0; i < clause->count; i++) {
-			union rf_value *value = &selection->values[clause->first + i];
-
-			rcu_read_lock();
-			pid = pid_nr(find_vpid(value->range.low));
-			rcu_read_unlock();
-			if (!pid || value->range.high != value->range.low) {
-				rf_fail(error, clause->word,
-					"inside a PID namespace, only single processes that exist can be named");
-				return -ESRCH;
-			}
-			value->range.low = pid;
-			value->range.high = pid;
-		}
-	}
-	return 0;
-}
-
 /* Refuses a rule that could never fire on what it names. */
 int rf_admit(struct rf_rule *rule, struct rf_error *error)
 {
 	const struct rf_clause *link = rf_selection_find(&rule->selection, RF_SEL_LINK, false);
-	int err = rf_admit_pids(&rule->selection, error) ?:
+	int err = rf_selection_translate_pids(&rule->selection, error) ?:
 		  rf_processes_find(&rule->selection, error);
 	u32 i;
 

@@ -7,7 +7,6 @@
 
 int rf_admit(struct rf_rule *rule, struct rf_error *error);
 void rf_admit_notes(const struct rf_rule *rule, u32 id, struct rf_text *reply);
-int rf_admit_pids(struct rf_selection *selection, struct rf_error *error);
 u32 rf_admit_planes(const struct rf_rule *rule);
 
 #endif

@@ -4,10 +4,10 @@
  * each QP number is tried until we have as many as it has. That can take 2^24
  * tries, and a client is added under locks that every netdev's removal waits for.
  */
-#include "compat.h"
-#include "device.h"
-#include "limit.h"
-#include "qp.h"
+#include "adoption.h"
+#include "common/compat.h"
+#include "common/limit.h"
+#include "common/qp_life.h"
 
 #define QPNS_AT_ONCE 256
 

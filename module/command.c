@@ -5,10 +5,9 @@
 #include <linux/slab.h>
 
 #include "admit.h"
+#include "change.h"
 #include "command.h"
-#include "limit.h"
-#include "main.h"
-#include "ruleset.h"
+#include "common/limit.h"
 #include "wire/inline.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
@@ -21,12 +20,12 @@ struct session {
 	char canonical[RF_LINE_MAX + 1];
 };
 
-static int prepare_rule(struct session *session, struct rf_armed *armed, const char *line,
+static int prepare_rule(struct session *session, struct rf_rule_entry *entry, const char *line,
 			size_t len)
 {
 	struct rf_text text = rf_text_in(session->canonical, sizeof(session->canonical));
 	struct rf_error *error = &session->error;
-	struct rf_rule *rule = &armed->rule;
+	struct rf_rule *rule = &entry->rule;
 	int err;
 
 	if (!rf_rule_parse(rule, line, len, error) || !rf_rule_check_target(rule, error))
@@ -41,15 +40,15 @@ static int prepare_rule(struct session *session, struct rf_armed *armed, const c
 		rf_fail(error, rule->action_word, "the rule is too long when written out in full");
 		return -EINVAL;
 	}
-	armed->lease = session->lease;
-	armed->text = kstrdup(text.buf, GFP_KERNEL);
-	return armed->text ? 0 : -ENOMEM;
+	entry->lease = session->lease;
+	entry->text = kstrdup(text.buf, GFP_KERNEL);
+	return entry->text ? 0 : -ENOMEM;
 }
 
 /* A rule that would miss some of the QPs that it selects is refused. */
-static int reserve_bindings(struct session *session, struct rf_armed *armed)
+static int reserve_bindings(struct session *session, struct rf_rule_entry *entry)
 {
-	int err = rf_change_reserve(&session->change, armed);
+	int err = rf_change_reserve(&session->change, entry);
 
 	if (err == -ENOSPC)
 		rf_fail(&session->error, session->scan.word,
@@ -60,22 +59,22 @@ static int reserve_bindings(struct session *session, struct rf_armed *armed)
 
 static int command_add(struct session *session)
 {
-	struct rf_armed *armed = rf_armed_new();
+	struct rf_rule_entry *entry = rf_rule_entry_new();
 	struct rf_scan *scan = &session->scan;
 	int err;
 
-	if (!armed)
+	if (!entry)
 		return -ENOMEM;
-	err = prepare_rule(session, armed, scan->line + scan->pos, scan->len - scan->pos);
+	err = prepare_rule(session, entry, scan->line + scan->pos, scan->len - scan->pos);
 	session->error.at.start += scan->pos;
-	err = err ?: rf_change_add(&session->change, armed);
+	err = err ?: rf_change_add(&session->change, entry);
 	if (err == -ENOSPC)
 		rf_fail(&session->error, scan->word,
 			"the limit of %lu rules is reached; delete some, or raise the module's max_rules",
 			rf_limit_max(RF_LIMIT_RULES));
 	if (!err)
-		return reserve_bindings(session, armed);
-	rf_armed_free(armed);
+		return reserve_bindings(session, entry);
+	rf_rule_entry_free(entry);
 	return err;
 }
 
@@ -164,7 +163,7 @@ static int run_lines(struct session *session, const char *line, const char *end,
 		     struct rf_text *reply)
 {
 	struct rf_error *error = &session->error;
-	struct rf_armed *armed;
+	struct rf_rule_entry *entry;
 	u32 number;
 
 	rf_change_begin(&session->change);
@@ -185,11 +184,11 @@ static int run_lines(struct session *session, const char *line, const char *end,
 	}
 	rf_change_commit(&session->change);
 
-	list_for_each_entry(armed, &session->change.added, node) {
+	list_for_each_entry(entry, &session->change.added, node) {
 		if (reply->len == reply->size - 1)
 			break;
-		rf_text_add(reply, "# added: %u\n", armed->id);
-		rf_admit_notes(&armed->rule, armed->id, reply);
+		rf_text_add(reply, "# added: %u\n", entry->id);
+		rf_admit_notes(&entry->rule, entry->id, reply);
 	}
 	return 0;
 }

@@ -6,12 +6,12 @@
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
-#include "capture.h"
+#include "change.h"
 #include "command.h"
+#include "common/global.h"
+#include "common/limit.h"
 #include "debugfs.h"
-#include "limit.h"
-#include "main.h"
-#include "ruleset.h"
+#include "wire/capture.h"
 
 #define WRITE_MAX SZ_1M
 #define REPLY_MAX SZ_4K
@@ -32,14 +32,14 @@ static struct dentry *directory;
 static void *rule_at(loff_t *pos)
 {
 	unsigned long id = *pos;
-	struct rf_armed *armed;
+	struct rf_rule_entry *entry;
 
 	if (!id)
 		return SEQ_START_TOKEN;
-	armed = xa_find(&rf_rules, &id, ULONG_MAX, XA_PRESENT);
-	if (armed)
+	entry = xa_find(&rf_rules, &id, ULONG_MAX, XA_PRESENT);
+	if (entry)
 		*pos = id;
-	return armed;
+	return entry;
 }
 
 static void *rules_start(struct seq_file *seq, loff_t *pos)
@@ -48,31 +48,31 @@ static void *rules_start(struct seq_file *seq, loff_t *pos)
 	return rule_at(pos);
 }
 
-static void *rules_next(struct seq_file *seq, void *entry, loff_t *pos)
+static void *rules_next(struct seq_file *seq, void *v, loff_t *pos)
 {
 	++*pos;
 	return rule_at(pos);
 }
 
-static void rules_stop(struct seq_file *seq, void *entry)
+static void rules_stop(struct seq_file *seq, void *v)
 {
 	mutex_unlock(&rf_control_lock);
 }
 
-static int rules_show(struct seq_file *seq, void *entry)
+static int rules_show(struct seq_file *seq, void *v)
 {
 	const struct rule_file *state = seq->private;
-	const struct rf_armed *armed = entry;
+	const struct rf_rule_entry *entry = v;
 	struct rf_rule_status status;
 
-	if (entry == SEQ_START_TOKEN) {
+	if (v == SEQ_START_TOKEN) {
 		seq_puts(seq, state->reply);
 		return 0;
 	}
-	rf_armed_status(armed, &status);
-	seq_printf(seq, "id %u plane %s matched %llu fired %llu%s%s rule %s\n", armed->id,
-		   rf_planes_name(status.planes), status.tally.matched, status.tally.fired,
-		   status.expired ? " expired" : "", armed->lease ? " leased" : "", armed->text);
+	rf_rule_entry_status(entry, &status);
+	seq_printf(seq, "id %u plane %s matched %llu fired %llu%s%s rule %s\n", entry->id,
+		   rf_planes_name(status.planes), status.counts.matched, status.counts.fired,
+		   status.expired ? " expired" : "", entry->lease ? " leased" : "", entry->text);
 	return 0;
 }
 
@@ -176,7 +176,7 @@ static int rules_release(struct inode *inode, struct file *file)
 
 	/* A writer that was killed has not finished its last line. */
 	if (state->lease)
-		rf_ruleset_remove(state->lease);
+		rf_rules_remove(state->lease);
 	else if (state->partial_len && !(current->flags & PF_SIGNALED))
 		run_commands(state, state->partial, state->partial_len);
 	return seq_release_private(inode, file);

@@ -3,15 +3,20 @@
 #include <linux/module.h>
 #include <linux/seq_file.h>
 
-#include "core/counters.h"
+#include "common/qp_life.h"
+#include "common/qp_state.h"
+#include "common/qp_stats.h"
 #include "debugfs.h"
-#include "qp.h"
+#include "wire/inline.h"
 
 /* The entry is a reference to the QP, so that it can be queried with no lock held. */
 static void *qps_start(struct seq_file *seq, loff_t *pos)
 {
-	struct rf_qp *qp = rf_qp_get_from(*pos);
+	struct rf_qp *qp;
 
+	if (!*pos)
+		rf_ends_sync();
+	qp = rf_qp_get_from(*pos);
 	if (qp)
 		*pos = qp->info.id;
 	return qp;
@@ -55,8 +60,9 @@ static int qps_show(struct seq_file *seq, void *entry)
 	struct rf_qp *qp = entry;
 	const struct rf_qp_info *info = &qp->info;
 	char path[RF_COUNTER_PATH_MAX];
-	struct rf_first_error error;
-	struct rf_counters counters;
+	struct rf_qp_stats stats;
+	const struct rf_first_error *error = &stats.first_error;
+	u64 *counts = stats.counters.value;
 	int i;
 
 	if (READ_ONCE(qp->hidden))
@@ -84,13 +90,13 @@ static int qps_show(struct seq_file *seq, void *entry)
 	}
 	seq_printf(seq, " source %s", info->no_wire ? "none" : "wire");
 
-	rf_qp_read_counters(qp, &counters, &error);
+	rf_qp_read_stats(qp, &stats);
 	rf_for_each_counter(i)
-		if (rf_qp_measures(qp, i) && (counters.value[i] || !rf_counter_is_sparse(i)))
-			seq_printf(seq, " %s %llu", rf_counter_path(path, i), counters.value[i]);
-	if (error.time)
-		seq_printf(seq, " first_error.time_ns %llu first_error.%s %u", error.time,
-			   error.post_errno ? "errno" : "status", error.post_errno ?: error.status);
+		if (rf_qp_measures(qp, i) && (counts[i] || !rf_counter_is_sparse(i)))
+			seq_printf(seq, " %s %llu", rf_counter_path(path, i), counts[i]);
+	if (error->time)
+		seq_printf(seq, " first_error.time_ns %llu first_error.%s %u", error->time,
+			   error->post_errno ? "errno" : "status", error->post_errno ?: error->status);
 	seq_putc(seq, '\n');
 	return 0;
 }
@@ -117,6 +123,7 @@ static ssize_t qps_write(struct file *file, const char __user *data, size_t coun
 		pr_info("error: 'reset' is the only word that qps takes\n");
 		return -EINVAL;
 	}
+	rf_ends_sync();
 	rf_qps_reset();
 	return count;
 }

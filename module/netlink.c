@@ -2,14 +2,12 @@
 /* The generic netlink family and its short dumps. uapi/rdmafault.h describes the protocol. */
 #include <linux/module.h>
 
-#include "compat.h"
-#include "device.h"
-#include "event.h"
-#include "limit.h"
-#include "main.h"
+#include "change.h"
+#include "common/compat.h"
+#include "common/limit.h"
+#include "common/qp_life.h"
 #include "netlink_dump.h"
-#include "qp.h"
-#include "ruleset.h"
+#include "wire/tap.h"
 
 static int put_link(struct sk_buff *skb, const struct rf_device *dev, u32 port)
 {
@@ -73,18 +71,18 @@ static int dump_netdevs(struct sk_buff *skb, struct netlink_callback *cb)
 	return skb->len;
 }
 
-static int put_rule(struct sk_buff *skb, const struct rf_armed *armed)
+static int put_rule(struct sk_buff *skb, const struct rf_rule_entry *entry)
 {
 	struct rf_rule_status status;
 
-	rf_armed_status(armed, &status);
-	return nla_put_u32(skb, RDMAFAULT_A_RULE_ID, armed->id) ||
-	       nla_put_string(skb, RDMAFAULT_A_RULE, armed->text) ||
+	rf_rule_entry_status(entry, &status);
+	return nla_put_u32(skb, RDMAFAULT_A_RULE_ID, entry->id) ||
+	       nla_put_string(skb, RDMAFAULT_A_RULE, entry->text) ||
 	       nla_put_u32(skb, RDMAFAULT_A_PLANES, status.planes) ||
-	       rf_nla_put_u64(skb, RDMAFAULT_A_MATCHED, status.tally.matched) ||
-	       rf_nla_put_u64(skb, RDMAFAULT_A_FIRED, status.tally.fired) ||
+	       rf_nla_put_u64(skb, RDMAFAULT_A_MATCHED, status.counts.matched) ||
+	       rf_nla_put_u64(skb, RDMAFAULT_A_FIRED, status.counts.fired) ||
 	       (status.expired && nla_put_flag(skb, RDMAFAULT_A_EXPIRED)) ||
-	       (armed->lease && nla_put_flag(skb, RDMAFAULT_A_LEASED));
+	       (entry->lease && nla_put_flag(skb, RDMAFAULT_A_LEASED));
 }
 
 static int start_rules(struct netlink_callback *cb)
@@ -98,14 +96,14 @@ static int start_rules(struct netlink_callback *cb)
 
 static int dump_rules(struct sk_buff *skb, struct netlink_callback *cb)
 {
-	const struct rf_armed *armed;
+	const struct rf_rule_entry *entry;
 	unsigned long id;
 	void *header;
 
 	mutex_lock(&rf_control_lock);
-	xa_for_each_start(&rf_rules, id, armed, cb->args[RF_ARG_NEXT]) {
+	xa_for_each_start(&rf_rules, id, entry, cb->args[RF_ARG_NEXT]) {
 		header = rf_dump_begin(skb, cb);
-		if (!header || !rf_dump_end(skb, header, put_rule(skb, armed)))
+		if (!header || !rf_dump_end(skb, header, put_rule(skb, entry)))
 			break;
 		cb->args[RF_ARG_NEXT] = id + 1;
 	}

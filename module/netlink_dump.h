@@ -3,7 +3,7 @@
 #ifndef RF_NETLINK_DUMP_H
 #define RF_NETLINK_DUMP_H
 
-#include "core/rule/selector.h"
+#include "common/event.h"
 #include "netlink.h"
 
 /* The slots of netlink_callback.args. */

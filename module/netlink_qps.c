@@ -1,10 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The dumps of QPs, and of their sums by link. */
-#include "admit.h"
-#include "compat.h"
-#include "main.h"
+#include "common/compat.h"
+#include "common/process.h"
+#include "common/qp_life.h"
+#include "common/qp_state.h"
+#include "common/qp_stats.h"
+#include "common/stall_tracker.h"
 #include "netlink_dump.h"
-#include "qp.h"
+#include "verbs/plane.h"
+#include "wire/inline.h"
+#include "wire/plane.h"
 
 static int put_addr(struct sk_buff *skb, enum rdmafault_attr type, const struct rf_addr *addr)
 {
@@ -13,8 +18,9 @@ static int put_addr(struct sk_buff *skb, enum rdmafault_attr type, const struct 
 
 static int put_counters(struct sk_buff *skb, struct rf_qp *qp, bool unreset)
 {
-	struct rf_first_error error;
-	struct rf_counters counters;
+	struct rf_qp_stats stats;
+	const struct rf_first_error *error = &stats.first_error;
+	u64 *counts = stats.counters.value;
 	struct nlattr *nest;
 	int i;
 
@@ -23,18 +29,18 @@ static int put_counters(struct sk_buff *skb, struct rf_qp *qp, bool unreset)
 	nest = nla_nest_start(skb, RDMAFAULT_A_COUNTERS);
 	if (!nest)
 		return -EMSGSIZE;
-	rf_qp_read_counters(qp, &counters, &error);
+	rf_qp_read_stats(qp, &stats);
 	for (i = 0; unreset && qp->zeroed && i < __RDMAFAULT_C_COUNT; i++)
-		counters.value[i] += qp->zeroed->value[i];
+		counts[i] += qp->zeroed->value[i];
 	for (i = 0; i < __RDMAFAULT_C_COUNT; i++)
 		if (rf_qp_measures(qp, i) &&
-		    nla_put_u64_64bit(skb, i, counters.value[i], RDMAFAULT_C_PAD))
+		    nla_put_u64_64bit(skb, i, counts[i], RDMAFAULT_C_PAD))
 			return -EMSGSIZE;
 	nla_nest_end(skb, nest);
-	return error.time &&
-	       (rf_nla_put_u64(skb, RDMAFAULT_A_ERROR_TIME, error.time) ||
-		(error.post_errno ? nla_put_u32(skb, RDMAFAULT_A_ERROR_ERRNO, error.post_errno) :
-			       nla_put_u32(skb, RDMAFAULT_A_ERROR_STATUS, error.status)));
+	return error->time &&
+	       (rf_nla_put_u64(skb, RDMAFAULT_A_ERROR_TIME, error->time) ||
+		(error->post_errno ? nla_put_u32(skb, RDMAFAULT_A_ERROR_ERRNO, error->post_errno) :
+			       nla_put_u32(skb, RDMAFAULT_A_ERROR_STATUS, error->status)));
 }
 
 static int put_bucket(struct sk_buff *skb, int bucket, u64 samples)
@@ -48,7 +54,7 @@ static noinline_for_stack int put_rtt(struct sk_buff *skb, struct rf_qp *qp)
 	struct rf_rtt rtt;
 	int i;
 
-	rf_qp_read_rtt(qp, &rtt);
+	rf_flow_read_rtt(qp, &rtt);
 	if (!rtt.sum)
 		return 0;
 	nest = nla_nest_start(skb, RDMAFAULT_A_RTT);
@@ -61,22 +67,33 @@ static noinline_for_stack int put_rtt(struct sk_buff *skb, struct rf_qp *qp)
 	return rf_nla_put_u64(skb, RDMAFAULT_A_RTT_SUM, rtt.sum);
 }
 
+/* Return: whether a stall can be measured. @ns is 0 if nothing is outstanding. */
+static bool read_stall(struct rf_qp *qp, u64 *ns)
+{
+	bool measured = rf_flow_read_stall(qp, ns);
+	u64 verbs_ns = 0;
+
+	measured |= qp->dev && rf_verbs_read_stall(qp, &verbs_ns);
+	*ns = max(*ns, verbs_ns);
+	return measured && qp->info.type == RDMAFAULT_QPT_RC;
+}
+
 static noinline_for_stack int put_progress(struct sk_buff *skb, struct rf_qp *qp)
 {
-	struct rf_tracker *tracker = rf_qp_tracker(qp);
+	struct rf_stall_tracker *tracker = rf_qp_tracker(qp);
 	int count = tracker ? __RDMAFAULT_P_COUNT : RDMAFAULT_P_CARRIED, i;
 	u64 values[__RDMAFAULT_P_COUNT], stalled;
 	struct rf_lifetime lifetime;
 	struct nlattr *nest;
 
-	spin_lock_irq(&qp->verbs.site.lock);
+	spin_lock_irq(&qp->verbs_rules.lock);
 	lifetime = qp->lifetime;
 	if (tracker) {
 		spin_lock(&tracker->lock);
 		rf_progress_summarise(&tracker->progress, values);
 		spin_unlock(&tracker->lock);
 	}
-	spin_unlock_irq(&qp->verbs.site.lock);
+	spin_unlock_irq(&qp->verbs_rules.lock);
 	rf_lifetime_summarise(&lifetime, values);
 
 	nest = nla_nest_start(skb, RDMAFAULT_A_PROGRESS);
@@ -89,8 +106,8 @@ static noinline_for_stack int put_progress(struct sk_buff *skb, struct rf_qp *qp
 	return (lifetime.failed && nla_put_flag(skb, RDMAFAULT_A_FAILED)) ||
 	       (qp->info.no_wire && !READ_ONCE(qp->used) && !lifetime.failures &&
 		nla_put_flag(skb, RDMAFAULT_A_UNUSED)) ||
-	       (rf_qp_stalled_for(qp, &stalled) &&
-		rf_nla_put_u64(skb, RDMAFAULT_A_STALLED_NS, stalled));
+	       (read_stall(qp, &stalled) &&
+		rf_nla_put_u64(skb, RDMAFAULT_A_STALLED_NS, lifetime.ended ? 0 : stalled));
 }
 
 static int put_attrs(struct sk_buff *skb, const struct rf_qp_attrs *attrs)
@@ -109,16 +126,16 @@ static int put_attrs(struct sk_buff *skb, const struct rf_qp_attrs *attrs)
 
 static int put_bound_rules(struct sk_buff *skb, const struct rf_qp *qp)
 {
-	const struct rf_site *sites[] = { &qp->flow.site, &qp->verbs.site };
+	const struct rf_rule_list *lists[] = { &qp->wire_rules, &qp->verbs_rules };
 	const struct rf_binding *binding;
 	u32 ids[RDMAFAULT_BOUND_MAX];
 	int count = 0, i;
 
-	for (i = 0; i < ARRAY_SIZE(sites); i++) {
-		list_for_each_entry(binding, &sites[i]->bindings, node) {
+	for (i = 0; i < ARRAY_SIZE(lists); i++) {
+		list_for_each_entry(binding, &lists[i]->bindings, node) {
 			if (count == ARRAY_SIZE(ids))
 				break;
-			ids[count++] = binding->armed->id;
+			ids[count++] = binding->entry->id;
 		}
 	}
 	return count && nla_put(skb, RDMAFAULT_A_BOUND_RULES, count * sizeof(*ids), ids);
@@ -169,7 +186,7 @@ int rf_dump_qps_start(struct netlink_callback *cb)
 	if (!filter)
 		return -ENOMEM;
 	if (rf_filter_parse(&filter->selection, text, strlen(text), &filter->error))
-		err = rf_admit_pids(&filter->selection, &filter->error);
+		err = rf_selection_translate_pids(&filter->selection, &filter->error);
 	if (err) {
 		NL_SET_ERR_MSG_ATTR(cb->extack, attr, "not a valid list of QP selectors");
 		kfree(filter);
@@ -213,6 +230,8 @@ int rf_dump_qps(struct sk_buff *skb, struct netlink_callback *cb)
 	struct rf_qp *qp;
 	bool room = true;
 
+	if (!cb->args[RF_ARG_NEXT])
+		rf_ends_sync();
 	while (room && (qp = rf_qp_get_from(cb->args[RF_ARG_NEXT]))) {
 		room = dump_qp(skb, cb, qp);
 		cb->args[RF_ARG_NEXT] = qp->info.id + room;
@@ -256,6 +275,41 @@ static int put_totals(struct sk_buff *skb, const struct rf_totals *totals)
 	       (totals->port && nla_put_u32(skb, RDMAFAULT_A_PORT, totals->port));
 }
 
+static noinline_for_stack void add_to_totals(struct rf_qp *qp)
+{
+	struct rf_qp_stats stats;
+	struct rf_rtt rtt;
+
+	rf_qp_read_stats(qp, &stats);
+	rf_flow_read_rtt(qp, &rtt);
+	rf_counters_add_signed(&qp->totals->all.counters, &stats.counters, 1);
+	rf_sums_add_rtt(&qp->totals->all, &rtt);
+}
+
+static void add_up_totals(void)
+{
+	struct rf_totals *totals;
+	struct rf_qp *qp;
+	unsigned long id;
+	int i;
+
+	/* Without the lock, a QP that is retired meanwhile would count twice or not at all. */
+	lockdep_assert_held(&rf_control_lock);
+	list_for_each_entry(totals, &rf_all_totals, node)
+		memset(&totals->all, 0, sizeof(totals->all));
+	xa_for_each(&rf_qps, id, qp) {
+		add_to_totals(qp);
+		cond_resched();
+	}
+	/* The retired sums come last, because reading a QP's RTT samples may add to them. */
+	list_for_each_entry(totals, &rf_all_totals, node) {
+		rf_counters_add_signed(&totals->all.counters, &totals->retired.counters, 1);
+		for (i = 0; i < RDMAFAULT_RTT_BUCKETS; i++)
+			totals->all.rtt_buckets[i] += totals->retired.rtt_buckets[i];
+		totals->all.rtt_sum += totals->retired.rtt_sum;
+	}
+}
+
 int rf_dump_totals(struct sk_buff *skb, struct netlink_callback *cb)
 {
 	const struct rf_totals *totals;
@@ -264,7 +318,7 @@ int rf_dump_totals(struct sk_buff *skb, struct netlink_callback *cb)
 
 	mutex_lock(&rf_control_lock);
 	if (!cb->args[RF_ARG_NEXT])
-		rf_totals_add_up();
+		add_up_totals();
 	list_for_each_entry(totals, &rf_all_totals, node) {
 		if (index++ < cb->args[RF_ARG_NEXT])
 			continue;

@@ -12,14 +12,6 @@ bool rf_count_verbs __ro_after_init = true;
 module_param_named(count_verbs, rf_count_verbs, bool, 0444);
 MODULE_PARM_DESC(count_verbs, "Count the posts and completions of kernel QPs");
 
-int rf_account_init(struct rf_verbs *verbs)
-{
-	if (verbs->site.info->user || !rf_count_verbs)
-		return 0;
-	verbs->account = kzalloc(sizeof(*verbs->account), GFP_NOIO);
-	return verbs->account ? 0 : -ENOMEM;
-}
-
 void rf_account_refusal(struct rf_verbs *verbs, const void *bad_wr, enum rdmafault_dir dir, int err)
 {
 	rf_account_posts(verbs, bad_wr, dir, -1);
@@ -27,16 +19,43 @@ void rf_account_refusal(struct rf_verbs *verbs, const void *bad_wr, enum rdmafau
 		rf_count_refusal(verbs->account, abs(err), ktime_get_real_ns());
 }
 
-/* Adds the verbs plane's to @counters, which has the wire plane's. */
-void rf_account_read(struct rf_verbs *verbs, struct rf_counters *counters,
-		     struct rf_first_error *error)
+static u32 outstanding_sends(const struct rf_rule_list *rules)
 {
-	static const struct rf_account none;
-	const struct rf_account *account = verbs->account ?: &none;
+	const struct rf_verbs *verbs = container_of(rules, struct rf_verbs, qp.verbs_rules);
 
-	spin_lock_irq(&verbs->site.lock);
-	counters->value[RDMAFAULT_C_INJECTED] += verbs->site.injected;
-	rf_counters_add_verbs(counters, &account->counters);
-	*error = account->first_error;
-	spin_unlock_irq(&verbs->site.lock);
+	lockdep_assert_held(&rules->lock);
+	return rf_verbs_outstanding(verbs);
+}
+
+void rf_tracker_see_posts(struct rf_rule_list *rules)
+{
+	struct rf_stall_tracker *tracker = rules->tracker;
+
+	spin_lock(&tracker->lock);
+	rf_progress_await(&tracker->progress, RF_PATH_SENDS,
+			  outstanding_sends(rules) ? ktime_get_ns() : 0);
+	spin_unlock(&tracker->lock);
+}
+
+void rf_tracker_see_success(struct rf_rule_list *rules, enum rdmafault_dir dir)
+{
+	struct rf_stall_tracker *tracker = rules->tracker;
+
+	spin_lock(&tracker->lock);
+	rf_progress_complete(&tracker->progress, dir, outstanding_sends(rules), ktime_get_ns());
+	/* Packets are the finer measure, where they are seen. */
+	tracker->progress.carried += !!READ_ONCE(rules->info->no_wire);
+	spin_unlock(&tracker->lock);
+}
+
+void rf_tracker_see_verb_fault(struct rf_rule_list *rules, const struct rf_rule_entry *entry,
+			       const struct rf_item *item)
+{
+	struct rf_stall_tracker *tracker = rules->tracker;
+	struct rf_fault fault = rf_rule_entry_fault(entry);
+
+	spin_lock(&tracker->lock);
+	rf_progress_hit_verb(&tracker->progress, item, outstanding_sends(rules), &fault,
+			     ktime_get_ns());
+	spin_unlock(&tracker->lock);
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Faults that need no work request: QPs moved to ERR, and asynchronous events. */
-#include "compat.h"
-#include "main.h"
-#include "qp.h"
+#include "common/compat.h"
+#include "common/global.h"
+#include "common/qp.h"
 #include "call.h"
 #include "ops.h"
 
@@ -20,7 +20,7 @@ bool rf_move_to_error(struct rf_qp *qp)
 
 	if (qp->dev->real.modify_qp(qp->ibqp, &attr, IB_QP_STATE, NULL))
 		return false;
-	rf_qp_found_in_error(qp, true);
+	rf_qp_note_error(qp, true);
 	rf_qp_set_state(qp, RDMAFAULT_STATE_ERR);
 	return true;
 }
@@ -63,21 +63,21 @@ void rf_raise_event(struct rf_qp *qp, enum ib_event_type type)
 }
 
 /* Many QPs share a link, which gets the event once. */
-static bool link_had_it(struct rf_qp *qp, struct rf_armed *armed, u64 window)
+static bool link_had_it(struct rf_qp *qp, struct rf_rule_entry *entry, u64 window)
 {
 	static DEFINE_SPINLOCK(lock);	/* guards links_raised, and link_window with it */
-	u32 link = (qp->dev->ibdev->index * 4 + qp->info.port) % RF_LINKS_TOLD_APART;
+	u32 link = (qp->dev->ibdev->index * 4 + qp->info.port) % RF_LINK_BITS;
 	bool had;
 
-	if (armed->rule.action != RF_ACT_EVENT ||
-	    rf_async_events[armed->rule.argument].scope != RF_OF_LINK)
+	if (entry->rule.action != RF_ACT_EVENT ||
+	    rf_async_events[entry->rule.argument].scope != RF_OF_LINK)
 		return false;
 	spin_lock(&lock);
-	if (window > armed->link_window) {
-		armed->link_window = window;
-		bitmap_zero(armed->links_raised, RF_LINKS_TOLD_APART);
+	if (window > entry->link_window) {
+		entry->link_window = window;
+		bitmap_zero(entry->links_raised, RF_LINK_BITS);
 	}
-	had = __test_and_set_bit(link, armed->links_raised);
+	had = __test_and_set_bit(link, entry->links_raised);
 	spin_unlock(&lock);
 	return had;
 }
@@ -86,26 +86,26 @@ static bool link_had_it(struct rf_qp *qp, struct rf_armed *armed, u64 window)
 static const struct rf_rule *next_moment(struct rf_qp *qp, u64 now, u64 *next)
 {
 	struct rf_item item = { .state = READ_ONCE(qp->info.state) };
-	struct rf_site *site = &qp->verbs.site;
+	struct rf_rule_list *rules = &qp->verbs_rules;
 	struct rf_binding *binding;
 
 	if (item.state == RDMAFAULT_STATE_RESET || item.state > RDMAFAULT_STATE_RTS)
 		return NULL;
-	list_for_each_entry(binding, &site->bindings, node) {
-		struct rf_armed *armed = binding->armed;
+	list_for_each_entry(binding, &rules->bindings, node) {
+		struct rf_rule_entry *entry = binding->entry;
 		u64 window;
 
-		if (!rf_rule_takes(&armed->rule, &qp->info, RF_AT_TIMER, &item))
+		if (!rf_rule_takes(&entry->rule, &qp->info, RF_AT_TIMER, &item))
 			continue;
-		window = rf_trigger_window(&armed->rule.triggers, &armed->shared, now, next);
+		window = rf_trigger_window(&entry->rule.triggers, &entry->shared, now, next);
 		if (!window || window == binding->window)
 			continue;
 		binding->window = window;
-		if (link_had_it(qp, armed, window) ||
-		    !rf_binding_fires(site, binding, RF_AT_TIMER, &item, now))
+		if (link_had_it(qp, entry, window) ||
+		    !rf_binding_fires(rules, binding, RF_AT_TIMER, &item, now))
 			continue;
-		rf_site_record(site, binding, &item);
-		return &armed->rule;
+		rf_qp_record_fault(rules, binding, &item);
+		return &entry->rule;
 	}
 	return NULL;
 }
@@ -125,13 +125,13 @@ u64 rf_verbs_tick(struct rf_qp *qp)
 		const struct rf_rule *rule;
 		u32 event = 0;
 
-		spin_lock_irq(&qp->verbs.site.lock);
+		spin_lock_irq(&qp->verbs_rules.lock);
 		rule = next_moment(qp, now, &next);
 		if (rule) {
 			action = rule->action;
 			event = rule->argument;
 		}
-		spin_unlock_irq(&qp->verbs.site.lock);
+		spin_unlock_irq(&qp->verbs_rules.lock);
 
 		if (action == RF_ACT_EVENT)
 			rf_raise_event(qp, event);
@@ -142,7 +142,7 @@ u64 rf_verbs_tick(struct rf_qp *qp)
 	}
 }
 
-static void raise_on_links(struct rf_armed *armed, u64 now)
+static void raise_on_links(struct rf_rule_entry *entry, u64 now)
 {
 	const struct rf_device *dev;
 	struct rf_item item = {};
@@ -153,30 +153,30 @@ static void raise_on_links(struct rf_armed *armed, u64 now)
 
 		rf_device_describe(dev, port, &link);
 		if (dev->leaving ||
-		    !rf_selection_takes_link(&armed->rule.selection, dev->name, port) ||
-		    !rf_armed_fires(armed, &armed->call_state, &link, RF_AT_LINK_TIMER, &item,
-				    now))
+		    !rf_selection_takes_link(&entry->rule.selection, dev->name, port) ||
+		    !rf_rule_entry_fires(entry, &entry->call_state, &link, RF_AT_LINK_TIMER, &item,
+					 now))
 			continue;
-		rf_armed_record(armed, &link, RDMAFAULT_PLANE_VERBS, &item);
-		raise_on_link(dev->ibdev, port, armed->rule.argument);
+		rf_rule_entry_record(entry, &link, RDMAFAULT_PLANE_VERBS, &item);
+		raise_on_link(dev->ibdev, port, entry->rule.argument);
 	}
 }
 
 static void tick_links(struct work_struct *work)
 {
 	u64 now, next = RF_NEVER, window;
-	struct rf_armed *armed;
+	struct rf_rule_entry *entry;
 	unsigned long id;
 
 	mutex_lock(&rf_control_lock);
 	now = ktime_get_ns();
-	xa_for_each(&rf_rules, id, armed) {
-		if (armed->rule.form[RDMAFAULT_PLANE_VERBS].points != RF_AT(LINK_TIMER))
+	xa_for_each(&rf_rules, id, entry) {
+		if (entry->rule.form[RDMAFAULT_PLANE_VERBS].points != RF_AT(LINK_TIMER))
 			continue;
-		window = rf_trigger_window(&armed->rule.triggers, &armed->shared, now, &next);
-		if (window && window != armed->link_window)
-			raise_on_links(armed, now);
-		armed->link_window = window;
+		window = rf_trigger_window(&entry->rule.triggers, &entry->shared, now, &next);
+		if (window && window != entry->link_window)
+			raise_on_links(entry, now);
+		entry->link_window = window;
 	}
 	mutex_unlock(&rf_control_lock);
 	if (next != RF_NEVER)

@@ -3,8 +3,9 @@
  * The verbs that have no QP. Their rules are on one list, with one trigger state
  * each. A verb that no rule names costs a test of one bit.
  */
-#include "main.h"
-#include "qp.h"
+#include "common/global.h"
+#include "common/qp.h"
+#include "common/origin.h"
 #include "call.h"
 #include "ops.h"
 
@@ -14,28 +15,28 @@ static DEFINE_SPINLOCK(lock);	/* guards the list, and its rules' call_state */
 static LIST_HEAD(call_rules);	/* oldest first */
 static u32 points_with_rules;
 
-static u32 call_points(const struct rf_armed *armed)
+static u32 call_points(const struct rf_rule_entry *entry)
 {
-	return armed->rule.planes & RF_VERBS ?
-	       armed->rule.form[RDMAFAULT_PLANE_VERBS].points & CALL_POINTS : 0;
+	return entry->rule.planes & RF_VERBS ?
+	       entry->rule.form[RDMAFAULT_PLANE_VERBS].points & CALL_POINTS : 0;
 }
 
 /* Takes in the @added rules, and lets go of those that are deleted or have ended. */
 void rf_calls_update_rules(struct list_head *added)
 {
-	struct rf_armed *armed, *next;
+	struct rf_rule_entry *entry, *next;
 	u32 points = 0;
 
 	lockdep_assert_held(&rf_control_lock);
 	spin_lock_irq(&lock);
-	list_for_each_entry(armed, added, node)
-		if (call_points(armed))
-			list_add_tail(&armed->call_node, &call_rules);
-	list_for_each_entry_safe(armed, next, &call_rules, call_node)
-		if (!rf_armed_lives(armed))
-			list_del(&armed->call_node);
+	list_for_each_entry(entry, added, node)
+		if (call_points(entry))
+			list_add_tail(&entry->call_node, &call_rules);
+	list_for_each_entry_safe(entry, next, &call_rules, call_node)
+		if (!rf_rule_entry_is_active(entry))
+			list_del(&entry->call_node);
 		else
-			points |= call_points(armed);
+			points |= call_points(entry);
 	WRITE_ONCE(points_with_rules, points);
 	spin_unlock_irq(&lock);
 }
@@ -64,24 +65,24 @@ static bool describe_caller(const struct rf_call *call, struct rf_qp_info *calle
 static int try_rules(struct rf_call *call, const struct rf_qp_info *caller)
 {
 	u64 now = ktime_get_ns();
-	struct rf_armed *armed;
+	struct rf_rule_entry *entry;
 
-	list_for_each_entry(armed, &call_rules, call_node) {
-		const struct rf_rule *rule = &armed->rule;
+	list_for_each_entry(entry, &call_rules, call_node) {
+		const struct rf_rule *rule = &entry->rule;
 
 		if (!rf_rule_selects_caller(rule, caller) ||
-		    !rf_armed_fires(armed, &armed->call_state, caller, call->point, &call->item,
-				    now))
+		    !rf_rule_entry_fires(entry, &entry->call_state, caller, call->point, &call->item,
+					 now))
 			continue;
-		call->rule_id = armed->id;
+		call->rule_id = entry->id;
 		call->allocation = rule->option[RF_OPT_ALLOC];
 		/* Whether the verb makes that many allocations is not known yet. */
 		if (call->allocation)
 			return 0;
-		rf_armed_record(armed, caller, RDMAFAULT_PLANE_VERBS, &call->item);
+		rf_rule_entry_record(entry, caller, RDMAFAULT_PLANE_VERBS, &call->item);
 		if (rule->action == RF_ACT_FAIL)
 			return rf_rule_errno(rule);
-		call->hold_until = now + rf_rnr_hold_time(rule, &armed->shared, now);
+		call->hold_until = now + rf_rnr_hold_time(rule, &entry->shared, now);
 		break;
 	}
 	return 0;
@@ -89,11 +90,11 @@ static int try_rules(struct rf_call *call, const struct rf_qp_info *caller)
 
 static int record_allocation(struct rf_call *call, const struct rf_qp_info *caller)
 {
-	struct rf_armed *armed;
+	struct rf_rule_entry *entry;
 
-	list_for_each_entry(armed, &call_rules, call_node)
-		if (armed->id == call->rule_id)
-			rf_armed_record(armed, caller, RDMAFAULT_PLANE_VERBS, &call->item);
+	list_for_each_entry(entry, &call_rules, call_node)
+		if (entry->id == call->rule_id)
+			rf_rule_entry_record(entry, caller, RDMAFAULT_PLANE_VERBS, &call->item);
 	return 0;
 }
 

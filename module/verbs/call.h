@@ -3,8 +3,8 @@
 #ifndef RF_VERBS_CALL_H
 #define RF_VERBS_CALL_H
 
-#include "device.h"
-#include "ruleset.h"
+#include "common/device.h"
+#include "common/ruleset.h"
 
 /* One call of a verb. The caller fills in the first five. */
 struct rf_call {

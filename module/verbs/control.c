@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The verbs that make, connect and destroy a QP, and the faults at connect. */
-#include "limit.h"
-#include "main.h"
-#include "qp.h"
+#include "common/limit.h"
+#include "common/global.h"
+#include "common/qp.h"
+#include "common/qp_attr.h"
+#include "common/qp_life.h"
+#include "common/stall_tracker.h"
 #include "call.h"
 #include "ops.h"
 #include "wr.h"
@@ -24,7 +27,7 @@ static const struct override {
 
 /* One step of a connect. */
 struct connect {
-	struct rf_site *site;
+	struct rf_rule_list *rules;
 	struct ib_qp_attr *attr;
 	int mask;		/* what the call sets, less what an older rule has changed */
 	struct rf_item item;
@@ -33,15 +36,15 @@ struct connect {
 
 static bool fires(struct connect *step, struct rf_binding *binding)
 {
-	if (!rf_binding_fires(step->site, binding, RF_AT_CONNECT, &step->item, step->now))
+	if (!rf_binding_fires(step->rules, binding, RF_AT_CONNECT, &step->item, step->now))
 		return false;
-	rf_site_record(step->site, binding, &step->item);
+	rf_qp_record_fault(step->rules, binding, &step->item);
 	return true;
 }
 
 static void act_set(struct connect *step, struct rf_binding *binding)
 {
-	const struct rf_rule *rule = &binding->armed->rule;
+	const struct rf_rule *rule = &binding->entry->rule;
 	const struct override *override;
 
 	if (step->attr->qp_state == IB_QPS_RTR)
@@ -64,7 +67,7 @@ static void act_corrupt_psn(struct connect *step, struct rf_binding *binding)
 	if (!(step->mask & IB_QP_SQ_PSN) || !fires(step, binding))
 		return;
 	step->attr->sq_psn = rf_psn_add(step->attr->sq_psn,
-					rf_option_or(&binding->armed->rule, RF_OPT_BY, 1));
+					rf_option_or(&binding->entry->rule, RF_OPT_BY, 1));
 	step->mask &= ~IB_QP_SQ_PSN;
 }
 
@@ -76,7 +79,7 @@ static void (*const actions[RF_ACT_COUNT])(struct connect *step, struct rf_bindi
 static void inject_at_connect(struct rf_qp *qp, struct ib_qp_attr *attr, int mask)
 {
 	struct connect step = {
-		.site = &qp->verbs.site,
+		.rules = &qp->verbs_rules,
 		.attr = attr,
 		.mask = mask,
 		/* Both steps count as the state that they lead to. */
@@ -85,11 +88,11 @@ static void inject_at_connect(struct rf_qp *qp, struct ib_qp_attr *attr, int mas
 	};
 	struct rf_binding *binding;
 
-	spin_lock_irq(&step.site->lock);
-	list_for_each_entry(binding, &step.site->bindings, node)
-		if (actions[binding->armed->rule.action])
-			actions[binding->armed->rule.action](&step, binding);
-	spin_unlock_irq(&step.site->lock);
+	spin_lock_irq(&step.rules->lock);
+	list_for_each_entry(binding, &step.rules->bindings, node)
+		if (actions[binding->entry->rule.action])
+			actions[binding->entry->rule.action](&step, binding);
+	spin_unlock_irq(&step.rules->lock);
 }
 
 static bool is_connect_step(const struct rf_qp *qp, const struct ib_qp_attr *attr, int mask)
@@ -99,15 +102,15 @@ static bool is_connect_step(const struct rf_qp *qp, const struct ib_qp_attr *att
 	       (int)attr->qp_state == READ_ONCE(qp->info.state) + 1;
 }
 
-static void record_allocation(struct rf_site *site, u32 rule_id, const struct rf_item *item)
+static void record_allocation(struct rf_rule_list *rules, u32 rule_id, const struct rf_item *item)
 {
 	struct rf_binding *binding;
 
-	spin_lock_irq(&site->lock);
-	list_for_each_entry(binding, &site->bindings, node)
-		if (binding->armed->id == rule_id)
-			rf_site_record(site, binding, item);
-	spin_unlock_irq(&site->lock);
+	spin_lock_irq(&rules->lock);
+	list_for_each_entry(binding, &rules->bindings, node)
+		if (binding->entry->id == rule_id)
+			rf_qp_record_fault(rules, binding, item);
+	spin_unlock_irq(&rules->lock);
 }
 
 /* A move to ERR or RESET never fails: a consumer that cannot drain frees live buffers. */
@@ -116,41 +119,61 @@ static int modify_or_fail(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
 {
 	enum rdmafault_state state = READ_ONCE(qp->info.state);
 	struct rf_item item = { .state = mask & IB_QP_STATE ? (int)attr->qp_state : (int)state };
-	struct rf_site *site = &qp->verbs.site;
+	struct rf_rule_list *rules = &qp->verbs_rules;
 	u32 rule_id = 0, allocation = 0, outer;
 	struct rf_binding *binding = NULL;
 	int err = 0;
 
-	spin_lock_irq(&site->lock);
+	spin_lock_irq(&rules->lock);
 	if (state != RDMAFAULT_STATE_ERR && item.state >= RDMAFAULT_STATE_INIT &&
 	    item.state <= RDMAFAULT_STATE_RTS)
-		binding = rf_site_match(site, RF_AT_MODIFY_QP, &item, ktime_get_ns());
+		binding = rf_rule_list_match(rules, RF_AT_MODIFY_QP, &item, ktime_get_ns());
 	if (binding) {
-		rule_id = binding->armed->id;
-		allocation = binding->armed->rule.option[RF_OPT_ALLOC];
+		rule_id = binding->entry->id;
+		allocation = binding->entry->rule.option[RF_OPT_ALLOC];
 	}
 	if (binding && !allocation) {
-		err = rf_rule_errno(&binding->armed->rule);
-		rf_site_record(site, binding, &item);
+		err = rf_rule_errno(&binding->entry->rule);
+		rf_qp_record_fault(rules, binding, &item);
 	}
-	spin_unlock_irq(&site->lock);
+	spin_unlock_irq(&rules->lock);
 
 	if (!allocation)
 		return err ?: qp->dev->real.modify_qp(qp->ibqp, attr, mask, udata);
 	outer = rf_swap_fail_nth(allocation);
 	err = qp->dev->real.modify_qp(qp->ibqp, attr, mask, udata);
 	if (!rf_swap_fail_nth(outer))
-		record_allocation(site, rule_id, &item);
+		record_allocation(rules, rule_id, &item);
 	return err;
 }
 
 static void learn(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool forget_peer)
 {
 	mutex_lock(&rf_control_lock);
-	rf_qp_learn(qp, attr, mask, false);
+	rf_qp_update(qp, attr, mask, false);
 	if (forget_peer)
-		rf_qp_forget_peer(qp);
+		rf_qp_clear_peer(qp);
 	mutex_unlock(&rf_control_lock);
+}
+
+/* Its owner has initialised the QP, which matters if it had a connection before. */
+static void begin_connection(struct rf_qp *qp)
+{
+	struct rf_stall_tracker *tracker = rf_qp_tracker(qp);
+
+	spin_lock_irq(&qp->verbs_rules.lock);
+	if (qp->lifetime.ended && tracker) {
+		spin_lock(&tracker->lock);
+		rf_progress_restart(&tracker->progress);
+		rf_tracker_reset_psns(tracker);
+		spin_unlock(&tracker->lock);
+	}
+	if (qp->lifetime.ended) {
+		rf_lifetime_begin(&qp->lifetime, ktime_get_ns());
+		/* What the last connection left outstanding will not complete. */
+		to_verbs(qp)->completed = to_verbs(qp)->signalled;
+	}
+	spin_unlock_irq(&qp->verbs_rules.lock);
 }
 
 static int modify_tracked(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
@@ -177,7 +200,7 @@ static int modify_tracked(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
 	err = modify_or_fail(qp, attr, mask, udata);
 
 	if (!err && mask & IB_QP_STATE && attr->qp_state == IB_QPS_INIT)
-		rf_qp_begin_connection(qp);
+		begin_connection(qp);
 	if (!err && mask & IB_QP_STATE && attr->qp_state <= IB_QPS_ERR)
 		rf_qp_set_state(qp, (enum rdmafault_state)attr->qp_state);
 	if (to_reset)
@@ -185,7 +208,7 @@ static int modify_tracked(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
 	else if (!err && mask & IB_QP_STATE && attr->qp_state == IB_QPS_ERR)
 		rf_verbs_flush(qp);
 	learn(qp, attr, err ? 0 : mask & ~ahead, err ? ahead : to_reset);
-	rf_verbs_kick(&qp->verbs);
+	rf_verbs_kick(qp);
 	return err;
 }
 

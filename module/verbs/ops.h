@@ -5,8 +5,8 @@
 
 #include <linux/srcu.h>
 
-#include "compat.h"
-#include "device.h"
+#include "common/compat.h"
+#include "common/device.h"
 #include "post.h"
 
 /* Read-held by the wrappers that may sleep. It guards no data, only the module's text. */

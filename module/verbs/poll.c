@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Completions. We never make one: we only change the status of one that the device made. */
-#include "qp_lookup.h"
 #include "account.h"
 #include "ops.h"
 
@@ -18,7 +17,7 @@ static noinline void see_receive(struct rf_verbs *verbs, struct ib_wc *wc)
 {
 	struct rf_item item = {
 		.dir = RDMAFAULT_DIR_RX,
-		.state = READ_ONCE(verbs->site.info->state),
+		.state = READ_ONCE(verbs->qp.info.state),
 		.kinds = wc->opcode == IB_WC_RECV ? RF_KIND(SEND) : RF_KIND(WRITE),
 		.len = wc->byte_len,
 	};
@@ -28,14 +27,14 @@ static noinline void see_receive(struct rf_verbs *verbs, struct ib_wc *wc)
 		wc->status = IB_WC_WR_FLUSH_ERR;
 		return;
 	}
-	if (item.state > RDMAFAULT_STATE_RTS || !(verbs->site.dirs & RF_RX))
+	if (item.state > RDMAFAULT_STATE_RTS || !(verbs->qp.verbs_rules.dirs & RF_RX))
 		return;
-	binding = rf_site_match(&verbs->site, RF_AT_COMPLETION, &item, ktime_get_ns());
+	binding = rf_rule_list_match(&verbs->qp.verbs_rules, RF_AT_COMPLETION, &item, ktime_get_ns());
 	if (!binding)
 		return;
-	wc->status = binding->armed->rule.argument;
+	wc->status = binding->entry->rule.argument;
 	verbs->doomed = true;
-	rf_site_record(&verbs->site, binding, &item);
+	rf_qp_record_fault(&verbs->qp.verbs_rules, binding, &item);
 	rf_verbs_arm(verbs->queues);
 }
 
@@ -43,20 +42,20 @@ static void see_completion(struct rf_verbs *verbs, const struct ib_cq *cq, struc
 {
 	unsigned long flags;
 
-	spin_lock_irqsave(&verbs->site.lock, flags);
+	spin_lock_irqsave(&verbs->qp.verbs_rules.lock, flags);
 	if (unlikely(wc->status == IB_WC_WR_FLUSH_ERR))
 		see_flush(verbs, cq, wc);
 	else if (unlikely(verbs->queues) && wc->status == IB_WC_SUCCESS && wc->opcode & IB_WC_RECV)
 		see_receive(verbs, wc);
 	rf_account_completion(verbs, wc);
-	spin_unlock_irqrestore(&verbs->site.lock, flags);
+	spin_unlock_irqrestore(&verbs->qp.verbs_rules.lock, flags);
 	if (wc->status == IB_WC_SUCCESS)
 		return;
-	rf_qp_suspect(&verbs->site);
+	rf_qp_schedule_query(&verbs->qp.verbs_rules);
 	/* An error leaves a datagram QP in SQE, from which its consumer recovers. */
-	if (!rf_qp_is_datagram(verbs->site.info))
-		rf_qp_found_in_error(container_of(verbs, struct rf_qp, verbs),
-				     wc->status != IB_WC_WR_FLUSH_ERR);
+	if (!rf_qp_is_datagram(&verbs->qp.info))
+		rf_qp_note_error(&verbs->qp,
+				 wc->status != IB_WC_WR_FLUSH_ERR);
 }
 
 /* Polling a program's CQ may sleep: bnxt_re finishes a resize there. */
@@ -83,8 +82,8 @@ static noinline int poll_and_see(struct ib_cq *cq, int room, struct ib_wc *wc)
 		if (!qp || qp->info.user)
 			continue;
 		if (qp->info.transport == RDMAFAULT_TRANSPORT_IWARP && !wc[i].status)
-			rf_qp_seen_working(qp);
-		see_completion(&qp->verbs, cq, &wc[i]);
+			rf_qp_assume_rts(qp);
+		see_completion(to_verbs(qp), cq, &wc[i]);
 	}
 	rcu_read_unlock();
 	return count;

@@ -1,64 +1,43 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The post verbs: which work requests go to the device, and which are held. */
-#include "limit.h"
-#include "qp_lookup.h"
+#include "common/limit.h"
 #include "account.h"
 #include "ops.h"
 
 /* No request of the chain was taken: the caller posts it as it is. */
 #define UNTOUCHED 1
 
-void rf_verbs_init(struct rf_verbs *verbs, const struct rf_qp_info *info,
-		   const struct ib_qp_cap *cap)
-{
-	spin_lock_init(&verbs->site.lock);
-	INIT_LIST_HEAD(&verbs->site.bindings);
-	verbs->site.info = info;
-	verbs->site.plane = RDMAFAULT_PLANE_VERBS;
-	verbs->cap = *cap;
-}
-
-void rf_verbs_learn(struct rf_verbs *verbs, const struct ib_qp_attr *attr, int mask)
-{
-	spin_lock_irq(&verbs->site.lock);
-	if (mask & IB_QP_TIMEOUT)
-		verbs->timeout = attr->timeout;
-	if (mask & IB_QP_RETRY_CNT)
-		verbs->retry_cnt = attr->retry_cnt & 7;
-	spin_unlock_irq(&verbs->site.lock);
-}
-
 static struct rf_binding *match(struct rf_verbs *verbs, const void *wr, enum rdmafault_dir dir,
 				struct rf_item *item, u64 now)
 {
 	struct rf_binding *binding;
 
-	if (verbs->doomed || !rf_request_may_fault(verbs->site.info, dir, item))
+	if (verbs->doomed || !rf_request_may_fault(&verbs->qp.info, dir, item))
 		return NULL;
 
 	rf_wr_describe(wr, dir, item);
-	binding = rf_site_match(&verbs->site,
-				dir == RDMAFAULT_DIR_TX ? RF_AT_POST_SEND : RF_AT_POST_RECV,
-				item, now);
+	binding = rf_rule_list_match(&verbs->qp.verbs_rules,
+				     dir == RDMAFAULT_DIR_TX ? RF_AT_POST_SEND : RF_AT_POST_RECV,
+				     item, now);
 	return binding && rf_limit_allows(RF_LIMIT_HELD_REQUESTS, 1) ? binding : NULL;
 }
 
 static void act(struct rf_verbs *verbs, struct rf_binding *binding, struct rf_wr *wr,
 		const struct rf_item *item, u64 now)
 {
-	const struct rf_armed *armed = binding->armed;
+	const struct rf_rule_entry *entry = binding->entry;
 
-	if (armed->rule.action == RF_ACT_CORRUPT_RKEY)
+	if (entry->rule.action == RF_ACT_CORRUPT_RKEY)
 		rf_wr_corrupt_rkey(wr);
-	else if (armed->rule.action == RF_ACT_CORRUPT_LKEY)
+	else if (entry->rule.action == RF_ACT_CORRUPT_LKEY)
 		rf_wr_corrupt_lkey(wr);
-	rf_fate_decide(&wr->fate, &armed->rule, &armed->shared, &binding->state, verbs->timeout,
+	rf_fate_decide(&wr->fate, &entry->rule, &entry->shared, &binding->state, verbs->timeout,
 		       now);
-	wr->fate.held.due = rf_rule_hold(armed->id, wr->fate.held.due);
+	wr->fate.held.due = rf_rule_begin_hold(entry->id, wr->fate.held.due);
 	/* A request that was dropped passes from one rule to the next. */
-	rf_rule_let_go(wr->fate.held.rule_id);
-	wr->fate.held.rule_id = armed->id;
-	rf_site_record(&verbs->site, binding, item);
+	rf_rule_end_hold(wr->fate.held.rule_id);
+	wr->fate.held.rule_id = entry->id;
+	rf_qp_record_fault(&verbs->qp.verbs_rules, binding, item);
 }
 
 /* A dropped request's next transmission. Return: whether a rule holds it again. */
@@ -68,7 +47,7 @@ bool rf_verbs_retry(struct rf_verbs *verbs, struct rf_wr *wr, u64 now)
 	struct rf_binding *binding = match(verbs, &wr->request, RDMAFAULT_DIR_TX, &item, now);
 
 	/* The post has long returned: it is too late for that to fail. */
-	if (!binding || binding->armed->rule.action == RF_ACT_FAIL)
+	if (!binding || binding->entry->rule.action == RF_ACT_FAIL)
 		return false;
 	act(verbs, binding, wr, &item, now);
 	return true;
@@ -106,7 +85,7 @@ static struct rf_wr *enqueue_until(struct rf_verbs *verbs, const void **first, c
 static bool must_wait(const struct rf_verbs *verbs, enum rdmafault_dir dir)
 {
 	return rf_hold_blocks(&verbs->queues->hold[dir]) ||
-	       (verbs->doomed && READ_ONCE(verbs->site.info->state) != RDMAFAULT_STATE_ERR);
+	       (verbs->doomed && READ_ONCE(verbs->qp.info.state) != RDMAFAULT_STATE_ERR);
 }
 
 /*
@@ -123,7 +102,7 @@ static int take_chain(struct rf_verbs *verbs, const void **first, enum rdmafault
 	for (wr = *first; wr; signalled += rf_wr_is_signalled(wr, dir), wr = rf_wr_next(wr, dir)) {
 		struct rf_item item = { .round = 1 };
 		struct rf_binding *binding = match(verbs, wr, dir, &item, now);
-		bool fails = binding && binding->armed->rule.action == RF_ACT_FAIL;
+		bool fails = binding && binding->entry->rule.action == RF_ACT_FAIL;
 		struct rf_wr *copy;
 
 		if (!binding && !must_wait(verbs, dir))
@@ -132,8 +111,8 @@ static int take_chain(struct rf_verbs *verbs, const void **first, enum rdmafault
 		if (IS_ERR(copy))
 			return must_wait(verbs, dir) ? PTR_ERR(copy) : UNTOUCHED;
 		if (fails) {
-			rf_site_record(&verbs->site, binding, &item);
-			return rf_rule_errno(&binding->armed->rule);
+			rf_qp_record_fault(&verbs->qp.verbs_rules, binding, &item);
+			return rf_rule_errno(&binding->entry->rule);
 		}
 		copy->fate.after = signalled;
 		if (binding)
@@ -150,7 +129,7 @@ static __always_inline int intercept(struct rf_verbs *verbs, const void **wr,
 	unsigned long flags;
 	u32 signalled;
 
-	spin_lock_irqsave(&verbs->site.lock, flags);
+	spin_lock_irqsave(&verbs->qp.verbs_rules.lock, flags);
 	signalled = verbs->signalled;
 	/* Now: once the device has them they may complete, and be freed. */
 	rf_account_posts(verbs, *wr, dir, 1);
@@ -158,7 +137,7 @@ static __always_inline int intercept(struct rf_verbs *verbs, const void **wr,
 		result = take_chain(verbs, wr, dir, signalled);
 	if (result != UNTOUCHED)
 		rf_verbs_arm(verbs->queues);
-	spin_unlock_irqrestore(&verbs->site.lock, flags);
+	spin_unlock_irqrestore(&verbs->qp.verbs_rules.lock, flags);
 	return result;
 }
 
@@ -187,16 +166,16 @@ static noinline void count_refusal(struct rf_qp *qp, const void *untaken, enum r
 {
 	unsigned long flags;
 
-	spin_lock_irqsave(&qp->verbs.site.lock, flags);
-	rf_account_refusal(&qp->verbs, untaken, dir, err);
-	spin_unlock_irqrestore(&qp->verbs.site.lock, flags);
+	spin_lock_irqsave(&qp->verbs_rules.lock, flags);
+	rf_account_refusal(to_verbs(qp), untaken, dir, err);
+	spin_unlock_irqrestore(&qp->verbs_rules.lock, flags);
 }
 
 static __always_inline int post_tracked(struct rf_qp *qp, const void *wr, const void **bad_wr,
 					enum rdmafault_dir dir)
 {
 	const void *rest = wr;
-	int err = intercept(&qp->verbs, &rest, dir);
+	int err = intercept(to_verbs(qp), &rest, dir);
 	bool by_driver = err == UNTOUCHED;
 
 	if (likely(by_driver))

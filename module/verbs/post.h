@@ -6,12 +6,8 @@
 #include <linux/hrtimer.h>
 #include <rdma/ib_verbs.h>
 
+#include "common/qp_state.h"
 #include "core/verbs/request.h"
-#include "site.h"
-
-struct rf_qp;
-
-enum rf_held_fate { RF_POST_HELD, RF_DISCARD_HELD };
 
 union rf_request {
 	struct ib_recv_wr recv;
@@ -54,8 +50,8 @@ struct rf_rewrite {
 };
 
 struct rf_verbs {
-	/* Its lock, taken with interrupts off, guards all of this. */
-	struct rf_site site;
+	/* It must be first: see common/plane.h. The lock of its verbs_rules guards the rest. */
+	struct rf_qp qp;
 	struct rf_wr_queues *queues;
 	struct rf_account *account;	/* a kernel QP's, with count_verbs */
 	struct rf_rewrite rewrite;
@@ -68,6 +64,12 @@ struct rf_verbs {
 	u8 timeout;
 	u8 retry_cnt;
 };
+
+/* An in-line QP has no such data. */
+static inline struct rf_verbs *to_verbs(const struct rf_qp *qp)
+{
+	return container_of(qp, struct rf_verbs, qp);
+}
 
 /* Under the site's lock. Return: the signalled sends for which the consumer waits. */
 static inline u32 rf_verbs_outstanding(const struct rf_verbs *verbs)
@@ -83,24 +85,21 @@ static inline struct rf_wr *rf_wr_take(struct rf_hold *hold, u64 now)
 }
 
 /* post.c */
-void rf_verbs_init(struct rf_verbs *verbs, const struct rf_qp_info *info,
-		   const struct ib_qp_cap *cap);
-void rf_verbs_learn(struct rf_verbs *verbs, const struct ib_qp_attr *attr, int mask);
 bool rf_verbs_retry(struct rf_verbs *verbs, struct rf_wr *wr, u64 now);
 
 /* release.c */
 extern atomic_t rf_watched_qps;
 
 void rf_verbs_rewatch(struct rf_wr_queues *queues);
-int rf_verbs_prepare(struct rf_site *site, const struct rf_rule *rule);
+int rf_verbs_prepare(struct rf_qp *qp, const struct rf_rule *rule);
 void rf_verbs_arm(struct rf_wr_queues *queues);
-void rf_verbs_kick(struct rf_verbs *verbs);
+void rf_verbs_kick(struct rf_qp *qp);
 void rf_verbs_release_orphans(struct rf_verbs *verbs);
 void rf_verbs_flush(struct rf_qp *qp);
 void rf_verbs_flush_for_mr(struct rf_qp *qp, const struct ib_mr *mr);
 void rf_verbs_pause(struct rf_qp *qp);
-void rf_verbs_resume(struct rf_qp *qp, enum rf_held_fate fate);
-void rf_verbs_stop(struct rf_qp *qp, enum rf_held_fate fate);
+void rf_verbs_resume(struct rf_qp *qp, enum rf_held_policy fate);
+void rf_verbs_stop(struct rf_qp *qp, enum rf_held_policy fate);
 
 /* async.c. From the QP's work. */
 bool rf_move_to_error(struct rf_qp *qp);
@@ -109,9 +108,5 @@ u64 rf_verbs_tick(struct rf_qp *qp);
 
 /* account.c */
 extern bool rf_count_verbs;
-
-int rf_account_init(struct rf_verbs *verbs);
-void rf_account_read(struct rf_verbs *verbs, struct rf_counters *counters,
-		     struct rf_first_error *error);
 
 #endif

@@ -7,9 +7,9 @@
 #include <linux/delay.h>
 #include <linux/slab.h>
 
-#include "compat.h"
-#include "main.h"
-#include "qp.h"
+#include "common/compat.h"
+#include "common/global.h"
+#include "common/qp.h"
 #include "ops.h"
 #include "wr.h"
 
@@ -21,19 +21,19 @@ atomic_t rf_watched_qps;
 
 static bool needs_watching(const struct rf_wr_queues *queues)
 {
-	const struct rf_verbs *verbs = &queues->qp->verbs;
+	const struct rf_verbs *verbs = to_verbs(queues->qp);
 
 	return rf_hold_blocks(&queues->hold[RDMAFAULT_DIR_TX]) ||
 	       rf_hold_blocks(&queues->hold[RDMAFAULT_DIR_RX]) ||
 	       (!queues->stopped &&
-		(!list_empty(&verbs->site.bindings) || verbs->doomed || verbs->rewrite.cq));
+		(!list_empty(&verbs->qp.verbs_rules.bindings) || verbs->doomed || verbs->rewrite.cq));
 }
 
 /* Under the site's lock, as is the next. */
 void rf_verbs_rewatch(struct rf_wr_queues *queues)
 {
-	struct rf_verbs *verbs = &queues->qp->verbs;
-	bool watched = !rf_count_verbs && !verbs->site.info->user && needs_watching(queues);
+	struct rf_verbs *verbs = to_verbs(queues->qp);
+	bool watched = !rf_count_verbs && !verbs->qp.info.user && needs_watching(queues);
 
 	if (watched == queues->watched)
 		return;
@@ -52,7 +52,7 @@ void rf_verbs_arm(struct rf_wr_queues *queues)
 		      rf_hold_next_due(&queues->hold[RDMAFAULT_DIR_RX]));
 
 	rf_verbs_rewatch(queues);
-	if (failed ? due != RF_NEVER : qp->verbs.doomed)
+	if (failed ? due != RF_NEVER : to_verbs(qp)->doomed)
 		due = 0;
 	due = min(due, queues->tick_due);
 	if (due == RF_NEVER || queues->stopped || queues->paused)
@@ -94,7 +94,7 @@ static void hand_over(struct rf_qp *qp, struct rf_wr *wr, enum rdmafault_dir dir
 
 static enum rf_step next_step(struct rf_qp *qp, struct rf_wr *wr, u64 now)
 {
-	struct rf_verbs *verbs = &qp->verbs;
+	struct rf_verbs *verbs = to_verbs(qp);
 	enum rf_step step = rf_fate_step(&wr->fate, verbs->retry_cnt, verbs->completed, now);
 
 	if (step == RF_STEP_RESEND)
@@ -111,16 +111,16 @@ static enum rf_step next_step(struct rf_qp *qp, struct rf_wr *wr, u64 now)
 
 static void release_queue(struct rf_qp *qp, enum rdmafault_dir dir, bool everything)
 {
-	struct rf_wr_queues *queues = qp->verbs.queues;
+	struct rf_wr_queues *queues = to_verbs(qp)->queues;
 	struct rf_hold *hold = &queues->hold[dir];
-	struct rf_site *site = &qp->verbs.site;
+	struct rf_rule_list *rules = &qp->verbs_rules;
 
 	for (;;) {
 		enum rf_step step = RF_STEP_WAIT;
 		struct rf_wr *wr;
 		u64 now;
 
-		spin_lock_irq(&site->lock);
+		spin_lock_irq(&rules->lock);
 		now = everything || READ_ONCE(qp->info.state) == RDMAFAULT_STATE_ERR ?
 		      RF_NEVER : ktime_get_ns();
 		wr = rf_wr_take(hold, now);
@@ -130,7 +130,7 @@ static void release_queue(struct rf_qp *qp, enum rdmafault_dir dir, bool everyth
 			rf_hold_put_back(hold, &wr->fate.held);
 		if (step == RF_STEP_WAIT)
 			rf_verbs_arm(queues);
-		spin_unlock_irq(&site->lock);
+		spin_unlock_irq(&rules->lock);
 
 		if (step == RF_STEP_WAIT)
 			return;
@@ -145,28 +145,28 @@ static void release_queue(struct rf_qp *qp, enum rdmafault_dir dir, bool everyth
 
 static void release(struct rf_qp *qp, bool everything)
 {
-	lockdep_assert_held(&qp->verbs.queues->mutex);
-	if (READ_ONCE(qp->verbs.doomed) && READ_ONCE(qp->info.state) != RDMAFAULT_STATE_ERR &&
+	lockdep_assert_held(&to_verbs(qp)->queues->mutex);
+	if (READ_ONCE(to_verbs(qp)->doomed) && READ_ONCE(qp->info.state) != RDMAFAULT_STATE_ERR &&
 	    !rf_move_to_error(qp))
-		WRITE_ONCE(qp->verbs.doomed, false);
+		WRITE_ONCE(to_verbs(qp)->doomed, false);
 	release_queue(qp, RDMAFAULT_DIR_TX, everything);
 	release_queue(qp, RDMAFAULT_DIR_RX, everything);
 }
 
 static void tick_if_due(struct rf_wr_queues *queues, bool qp_exists)
 {
-	struct rf_site *site = &queues->qp->verbs.site;
+	struct rf_rule_list *rules = &queues->qp->verbs_rules;
 	u64 next;
 
-	spin_lock_irq(&site->lock);
+	spin_lock_irq(&rules->lock);
 	if (queues->tick_due <= ktime_get_ns() && !queues->stopped) {
 		queues->tick_due = RF_NEVER;
-		spin_unlock_irq(&site->lock);
+		spin_unlock_irq(&rules->lock);
 		next = qp_exists ? rf_verbs_tick(queues->qp) : RF_NEVER;
-		spin_lock_irq(&site->lock);
+		spin_lock_irq(&rules->lock);
 		queues->tick_due = min(queues->tick_due, next);
 	}
-	spin_unlock_irq(&site->lock);
+	spin_unlock_irq(&rules->lock);
 }
 
 static void discard(struct rf_qp *qp)
@@ -174,16 +174,16 @@ static void discard(struct rf_qp *qp)
 	struct rf_wr *wr;
 	int dir;
 
-	lockdep_assert_held(&qp->verbs.queues->mutex);
-	spin_lock_irq(&qp->verbs.site.lock);
+	lockdep_assert_held(&to_verbs(qp)->queues->mutex);
+	spin_lock_irq(&qp->verbs_rules.lock);
 	for (dir = 0; dir < RF_DIRS; dir++)
-		while ((wr = rf_wr_take(&qp->verbs.queues->hold[dir], RF_NEVER)))
+		while ((wr = rf_wr_take(&to_verbs(qp)->queues->hold[dir], RF_NEVER)))
 			rf_wr_free(wr);
-	qp->verbs.rewrite.cq = NULL;
-	qp->verbs.doomed = false;
-	qp->verbs.completed = qp->verbs.signalled;
-	rf_verbs_rewatch(qp->verbs.queues);
-	spin_unlock_irq(&qp->verbs.site.lock);
+	to_verbs(qp)->rewrite.cq = NULL;
+	to_verbs(qp)->doomed = false;
+	to_verbs(qp)->completed = to_verbs(qp)->signalled;
+	rf_verbs_rewatch(to_verbs(qp)->queues);
+	spin_unlock_irq(&qp->verbs_rules.lock);
 }
 
 /*
@@ -216,10 +216,10 @@ static enum hrtimer_restart timer_expired(struct hrtimer *timer)
 }
 
 /* Allocates what faults need and idle QPs do without. Called before each binding. */
-int rf_verbs_prepare(struct rf_site *site, const struct rf_rule *rule)
+int rf_verbs_prepare(struct rf_qp *qp, const struct rf_rule *rule)
 {
-	struct rf_qp *qp = container_of(site, struct rf_qp, verbs.site);
-	struct rf_wr_queues *queues = qp->verbs.queues;
+	struct rf_rule_list *rules = &qp->verbs_rules;
+	struct rf_wr_queues *queues = to_verbs(qp)->queues;
 
 	lockdep_assert_held(&rf_control_lock);
 	if (!queues) {
@@ -232,24 +232,26 @@ int rf_verbs_prepare(struct rf_site *site, const struct rf_rule *rule)
 		INIT_WORK(&queues->work, release_due);
 		rf_hrtimer_setup(&queues->timer, timer_expired, HRTIMER_MODE_ABS);
 	}
-	spin_lock_irq(&site->lock);
-	qp->verbs.queues = queues;
+	spin_lock_irq(&rules->lock);
+	to_verbs(qp)->queues = queues;
 	if (rule->form[RDMAFAULT_PLANE_VERBS].points & RF_AT(TIMER))
 		WRITE_ONCE(queues->has_moments, true);
-	spin_unlock_irq(&site->lock);
+	spin_unlock_irq(&rules->lock);
 	return 0;
 }
 
 /* After the QP's state or its rules have changed. */
-void rf_verbs_kick(struct rf_verbs *verbs)
+void rf_verbs_kick(struct rf_qp *qp)
 {
-	spin_lock_irq(&verbs->site.lock);
+	struct rf_verbs *verbs = to_verbs(qp);
+
+	spin_lock_irq(&verbs->qp.verbs_rules.lock);
 	if (verbs->queues) {
 		if (verbs->queues->has_moments)
 			verbs->queues->tick_due = 0;
 		rf_verbs_arm(verbs->queues);
 	}
-	spin_unlock_irq(&verbs->site.lock);
+	spin_unlock_irq(&verbs->qp.verbs_rules.lock);
 }
 
 /* Lets go of what deleted rules hold. Under rf_control_lock. */
@@ -259,11 +261,11 @@ void rf_verbs_release_orphans(struct rf_verbs *verbs)
 
 	if (!verbs->queues)
 		return;
-	spin_lock_irq(&verbs->site.lock);
+	spin_lock_irq(&verbs->qp.verbs_rules.lock);
 	for (dir = 0; dir < RF_DIRS; dir++)
-		rf_hold_expedite(&verbs->queues->hold[dir], rf_rule_lives);
+		rf_hold_expedite(&verbs->queues->hold[dir], rf_rule_is_active);
 	rf_verbs_arm(verbs->queues);
-	spin_unlock_irq(&verbs->site.lock);
+	spin_unlock_irq(&verbs->qp.verbs_rules.lock);
 }
 
 /* Return: the QP's queues with their mutex held, or NULL if it never had any. */
@@ -271,9 +273,9 @@ static struct rf_wr_queues *lock_queues(struct rf_qp *qp)
 {
 	struct rf_wr_queues *queues;
 
-	spin_lock_irq(&qp->verbs.site.lock);
-	queues = qp->verbs.queues;
-	spin_unlock_irq(&qp->verbs.site.lock);
+	spin_lock_irq(&qp->verbs_rules.lock);
+	queues = to_verbs(qp)->queues;
+	spin_unlock_irq(&qp->verbs_rules.lock);
 	if (queues)
 		mutex_lock(&queues->mutex);
 	return queues;
@@ -301,11 +303,11 @@ void rf_verbs_flush_for_mr(struct rf_qp *qp, const struct ib_mr *mr)
 
 	if (!queues)
 		return;
-	spin_lock_irq(&qp->verbs.site.lock);
+	spin_lock_irq(&qp->verbs_rules.lock);
 	held = queues->hold[RDMAFAULT_DIR_TX].head;
 	while (held && container_of(held, struct rf_wr, fate.held)->mr != mr)
 		held = held->next;
-	spin_unlock_irq(&qp->verbs.site.lock);
+	spin_unlock_irq(&qp->verbs_rules.lock);
 	if (held) {
 		rf_move_to_error(qp);
 		release(qp, true);
@@ -315,10 +317,10 @@ void rf_verbs_flush_for_mr(struct rf_qp *qp, const struct ib_mr *mr)
 
 static void set_paused(struct rf_wr_queues *queues, bool paused)
 {
-	spin_lock_irq(&queues->qp->verbs.site.lock);
+	spin_lock_irq(&queues->qp->verbs_rules.lock);
 	queues->paused = paused;
 	rf_verbs_arm(queues);
-	spin_unlock_irq(&queues->qp->verbs.site.lock);
+	spin_unlock_irq(&queues->qp->verbs_rules.lock);
 }
 
 /* Before a move to RESET, after which a release would be refused and fail the QP. */
@@ -332,7 +334,7 @@ void rf_verbs_pause(struct rf_qp *qp)
 	mutex_unlock(&queues->mutex);
 }
 
-void rf_verbs_resume(struct rf_qp *qp, enum rf_held_fate fate)
+void rf_verbs_resume(struct rf_qp *qp, enum rf_held_policy fate)
 {
 	struct rf_wr_queues *queues = lock_queues(qp);
 
@@ -345,15 +347,15 @@ void rf_verbs_resume(struct rf_qp *qp, enum rf_held_fate fate)
 }
 
 /* Empties the queues for good. With no rule bound, an empty queue stays empty. */
-void rf_verbs_stop(struct rf_qp *qp, enum rf_held_fate fate)
+void rf_verbs_stop(struct rf_qp *qp, enum rf_held_policy fate)
 {
 	struct rf_wr_queues *queues = lock_queues(qp);
 
 	if (!queues)
 		return;
-	spin_lock_irq(&qp->verbs.site.lock);
+	spin_lock_irq(&qp->verbs_rules.lock);
 	queues->stopped = true;
-	spin_unlock_irq(&qp->verbs.site.lock);
+	spin_unlock_irq(&qp->verbs_rules.lock);
 	if (fate == RF_DISCARD_HELD || queues->paused)
 		discard(qp);
 	else

@@ -2,8 +2,8 @@
 /* Receives for shared receive queues: failing them, and withholding them. */
 #include <linux/slab.h>
 
-#include "limit.h"
-#include "main.h"
+#include "common/limit.h"
+#include "common/global.h"
 #include "call.h"
 #include "ops.h"
 #include "wr.h"
@@ -37,7 +37,7 @@ static void post_withheld(struct ib_srq *srq, struct rf_wr *wr)
  * takes every SRQ. Return: when the next is due.
  */
 static u64 release(const struct ib_device *ibdev, const struct ib_srq *only, u64 now,
-		   enum rf_held_fate fate)
+		   enum rf_held_policy fate)
 {
 	struct withheld *entry, *next;
 	u64 next_due = RF_NEVER;
@@ -103,7 +103,7 @@ static bool withhold(struct ib_srq *srq, const struct ib_recv_wr *wr, const stru
 	if (entry && rf_limit_allows(RF_LIMIT_HELD_REQUESTS, 1))
 		copy = rf_wr_copy(NULL, wr, RDMAFAULT_DIR_RX);
 	if (!IS_ERR_OR_NULL(copy)) {
-		copy->fate.held.due = rf_rule_hold(call->rule_id, call->hold_until);
+		copy->fate.held.due = rf_rule_begin_hold(call->rule_id, call->hold_until);
 		copy->fate.held.rule_id = call->rule_id;
 		rf_hold_add(&entry->hold, &copy->fate.held);
 	}
@@ -168,7 +168,7 @@ void rf_srqs_release_orphans(void)
 
 	spin_lock_irq(&lock);
 	list_for_each_entry(entry, &srqs, node) {
-		rf_hold_expedite(&entry->hold, rf_rule_lives);
+		rf_hold_expedite(&entry->hold, rf_rule_is_active);
 		mod_delayed_work(rf_wq, &release_work, 0);
 	}
 	spin_unlock_irq(&lock);

@@ -2,7 +2,7 @@
 /* Reading and copying work requests. */
 #include <linux/slab.h>
 
-#include "limit.h"
+#include "common/limit.h"
 #include "wr.h"
 
 /* qedr and erdma take more inline data than create_qp tells. */
@@ -87,7 +87,7 @@ static void copy_inline_data(struct rf_wr *copy, int count)
 struct rf_wr *rf_wr_copy(const struct rf_verbs *verbs, const void *wr, enum rdmafault_dir dir)
 {
 	const struct ib_send_wr *send = dir == RDMAFAULT_DIR_TX ? wr : NULL;
-	size_t size = send ? send_size(send, rf_qp_is_datagram(verbs->site.info)) :
+	size_t size = send ? send_size(send, rf_qp_is_datagram(&verbs->qp.info)) :
 			     sizeof(struct ib_recv_wr);
 	bool inlined = is_inline(wr, dir);
 	const struct ib_sge *sges;
@@ -156,7 +156,7 @@ void rf_wr_free(struct rf_wr *wr)
 {
 	if (wr->mr)
 		atomic_dec_return_release(&registrations);
-	rf_rule_let_go(wr->fate.held.rule_id);
+	rf_rule_end_hold(wr->fate.held.rule_id);
 	kfree(wr);
 	rf_limit_charge(RF_LIMIT_HELD_REQUESTS, -1);
 }

@@ -9,14 +9,14 @@
 struct fault {
 	struct rf_passage *passage;
 	struct rf_frame *frame;
-	struct rf_armed *armed;
+	struct rf_rule_entry *entry;
 	const struct rf_rule *rule;
 	const struct rf_trigger_state *state;
 };
 
 static bool has_room(const struct fault *fault)
 {
-	return rf_queue_has_room(rf_frame_queue(fault->frame), fault->frame->skb, fault->armed->id);
+	return rf_queue_has_room(rf_frame_queue(fault->frame), fault->frame->skb, fault->entry->id);
 }
 
 static bool hold_until(const struct fault *fault, enum rf_holding how, u64 due)
@@ -141,20 +141,20 @@ static bool act_pause(const struct fault *fault)
 {
 	if (rf_option_given(fault->rule, RF_OPT_DISCARD))
 		return act_drop(fault);
-	return hold_until(fault, RF_IN_TURN, READ_ONCE(fault->armed->port.free_at));
+	return hold_until(fault, RF_IN_TURN, READ_ONCE(fault->entry->port.free_at));
 }
 
 static bool act_rate(const struct fault *fault)
 {
 	const struct rf_packet *pkt = &fault->frame->packet;
-	struct rf_armed *armed = fault->armed;
+	struct rf_rule_entry *entry = fault->entry;
 	bool marks = false;
 	u64 due;
 
-	spin_lock(&armed->port_lock);
-	due = rf_switch_port_enqueue(&armed->port, fault->rule, fault->state, ETH_HLEN + pkt->ip_len,
+	spin_lock(&entry->port_lock);
+	due = rf_switch_port_enqueue(&entry->port, fault->rule, fault->state, ETH_HLEN + pkt->ip_len,
 				     fault->passage->now, &marks);
-	spin_unlock(&armed->port_lock);
+	spin_unlock(&entry->port_lock);
 	if (due == RF_NEVER)
 		return act_drop(fault);
 	if (!hold_until(fault, RF_IN_TURN, due))
@@ -183,10 +183,10 @@ static bool (*const actions[RF_ACT_COUNT])(const struct fault *fault) = {
 /* Return: whether the fault was injected. */
 bool rf_passage_act(struct rf_passage *passage, const struct rf_binding *binding)
 {
-	struct rf_armed *armed = binding->armed;
+	struct rf_rule_entry *entry = binding->entry;
 
 	rf_passage_now(passage);
-	return actions[armed->rule.action](&(struct fault){
-		passage, passage->frame, armed, &armed->rule, &binding->state
+	return actions[entry->rule.action](&(struct fault){
+		passage, passage->frame, entry, &entry->rule, &binding->state
 	});
 }

@@ -7,9 +7,10 @@
 #include <linux/module.h>
 #include <linux/rhashtable.h>
 
-#include "compat.h"
-#include "limit.h"
-#include "main.h"
+#include "common/compat.h"
+#include "common/limit.h"
+#include "common/qp_life.h"
+#include "common/stall_tracker.h"
 #include "inline.h"
 
 #define AGEING_INTERVAL HZ
@@ -51,7 +52,7 @@ static const struct rhashtable_params by_key_params = {
 DEFINE_SPINLOCK(rf_ends_lock);
 static struct rhashtable by_key;
 static LIST_HEAD(changes);
-static LIST_HEAD(rules);		/* those in line, oldest first */
+static LIST_HEAD(in_line_rules);		/* those in line, oldest first */
 
 static void list_changes(struct work_struct *work);
 static void age(struct work_struct *work);
@@ -81,7 +82,7 @@ static void describe(struct rf_learned *learned, const struct rf_frame *frame)
 	const struct rf_end_key *key = &learned->end.key;
 
 	strscpy(learned->netdev, frame->skb->dev->name, IFNAMSIZ);
-	learned->qp.info = (struct rf_qp_info){
+	learned->flow.qp.info = (struct rf_qp_info){
 		.id = rf_qp_new_id(),
 		.link = learned->netdev,
 		.lqpn = key->own_qpn ? key->qpn : 0,
@@ -100,7 +101,7 @@ static void describe(struct rf_learned *learned, const struct rf_frame *frame)
 struct rf_learned *rf_ends_make(const struct rf_frame *frame, const struct rf_end_key *key)
 {
 	struct rf_learned *learned;
-	struct rf_armed *armed;
+	struct rf_rule_entry *entry;
 
 	if (!rf_limit_allows(RF_LIMIT_CONNECTION_ENDS, 1))
 		return NULL;
@@ -110,18 +111,19 @@ struct rf_learned *rf_ends_make(const struct rf_frame *frame, const struct rf_en
 		return NULL;
 	}
 	kref_get(&frame->tap->ref);
-	rf_qp_init(&learned->qp, frame->tap, &(struct ib_qp_cap){});
-	learned->qp.totals = &frame->tap->totals;
-	learned->qp.flow.history = &learned->history;
+	rf_qp_init(&learned->flow.qp);
+	learned->flow.tap = frame->tap;
+	learned->flow.qp.totals = &frame->tap->totals;
+	learned->flow.history = &learned->history;
 	rf_end_init(&learned->end, key, &learned->history.retx);
 	describe(learned, frame);
 	INIT_LIST_HEAD(&learned->change_node);
 	learned->net = dev_net(frame->skb->dev);
 	learned->seen_at = jiffies;
-	learned->qp.flow.min_rnr_timer = DEFAULT_RNR_TIMER;
-	list_for_each_entry(armed, &rules, in_line_node)
-		rf_site_bind_atomic(&learned->qp.flow.site, armed);
-	rf_tracker_start_atomic(&learned->qp);
+	learned->flow.min_rnr_timer = DEFAULT_RNR_TIMER;
+	list_for_each_entry(entry, &in_line_rules, in_line_node)
+		rf_rule_list_bind_atomic(&learned->flow.qp.wire_rules, entry);
+	rf_tracker_start_atomic(&learned->flow.qp);
 
 	rf_limit_charge(RF_LIMIT_CONNECTION_ENDS, 1);
 	note_change(learned);
@@ -176,10 +178,10 @@ static void list_these(struct list_head *taken)
 		spin_unlock_bh(&rf_ends_lock);
 
 		if (!learned->listed)
-			rf_qp_list_learned(&learned->qp);
+			rf_qp_list_learned(&learned->flow.qp);
 		learned->listed = true;
 		if (retired) {
-			rf_qp_close_learned(&learned->qp);
+			rf_qp_close_learned(&learned->flow.qp);
 			rf_limit_charge(RF_LIMIT_CONNECTION_ENDS, -1);
 		} else {
 			queue_delayed_work(system_dfl_wq, &ageing_work, AGEING_INTERVAL);
@@ -191,17 +193,17 @@ static void list_these(struct list_head *taken)
 /* Every end made before this is listed by it, and every later one has the new rules already. */
 void rf_ends_update_rules(struct list_head *added)
 {
-	struct rf_armed *armed, *next;
+	struct rf_rule_entry *entry, *next;
 	LIST_HEAD(taken);
 
 	lockdep_assert_held(&rf_control_lock);
 	spin_lock_bh(&rf_ends_lock);
-	list_for_each_entry(armed, added, node)
-		if (armed->rule.in_line)
-			list_add_tail(&armed->in_line_node, &rules);
-	list_for_each_entry_safe(armed, next, &rules, in_line_node)
-		if (armed->dead)
-			list_del(&armed->in_line_node);
+	list_for_each_entry(entry, added, node)
+		if (entry->rule.in_line)
+			list_add_tail(&entry->in_line_node, &in_line_rules);
+	list_for_each_entry_safe(entry, next, &in_line_rules, in_line_node)
+		if (entry->dead)
+			list_del(&entry->in_line_node);
 	list_splice_init(&changes, &taken);
 	spin_unlock_bh(&rf_ends_lock);
 	list_these(&taken);
@@ -218,11 +220,16 @@ void rf_ends_list_changes(void)
 	list_these(&taken);
 }
 
-static void list_changes(struct work_struct *work)
+void rf_ends_sync(void)
 {
 	mutex_lock(&rf_control_lock);
 	rf_ends_list_changes();
 	mutex_unlock(&rf_control_lock);
+}
+
+static void list_changes(struct work_struct *work)
+{
+	rf_ends_sync();
 }
 
 /* Return: the first live end whose ID is above @id, which becomes its own. */
@@ -233,7 +240,7 @@ static struct rf_learned *next_live(unsigned long *id)
 	cond_resched();
 	while ((qp = xa_find_after(&rf_qps, id, ULONG_MAX, XA_PRESENT)))
 		if (qp->info.in_line && !qp->closing)
-			return container_of(qp, struct rf_learned, qp);
+			return container_of(qp, struct rf_learned, flow.qp);
 	return NULL;
 }
 
@@ -275,13 +282,13 @@ void rf_ends_forget_tap(const struct rf_tap *tap)
 	rf_ends_list_changes();
 	while ((learned = next_live(&id))) {
 		spin_lock_bh(&rf_ends_lock);
-		if (learned->qp.flow.tap == tap)
+		if (learned->flow.tap == tap)
 			rf_ends_retire(learned);
-		spin_lock(&learned->qp.flow.site.lock);
+		spin_lock(&learned->flow.qp.wire_rules.lock);
 		for (dir = 0; dir < RF_DIRS; dir++)
 			if (learned->taps[dir] == tap->id)
 				learned->taps[dir] = 0;
-		spin_unlock(&learned->qp.flow.site.lock);
+		spin_unlock(&learned->flow.qp.wire_rules.lock);
 		spin_unlock_bh(&rf_ends_lock);
 	}
 	rf_ends_list_changes();

@@ -2,18 +2,9 @@
 /* The flows of rxe's QPs: finding a packet's, and counting it there. */
 #include <linux/rhashtable.h>
 
-#include "event.h"
-#include "hash.h"
-#include "limit.h"
-#include "main.h"
-#include "qp.h"
+#include "common/event.h"
+#include "common/limit.h"
 #include "passage.h"
-
-/* rxe rounds its ACK timeout down to jiffies, and starts it at any time within one. */
-#define TIMER_SLACK_NS (2 * TICK_NSEC)
-#define DEFAULT_MTU 1024
-
-static struct kmem_cache *history_cache;
 
 static __always_inline int lqpn_differs(struct rhashtable_compare_arg *arg, const void *flow)
 {
@@ -45,18 +36,6 @@ static const struct rhashtable_params by_peer_params = {
 	.automatic_shrinking = true,
 };
 
-int rf_flows_init(void)
-{
-	history_cache = KMEM_CACHE(rf_history, SLAB_HWCACHE_ALIGN);
-	return history_cache ? 0 : -ENOMEM;
-}
-
-/* After the last QP has been freed. */
-void rf_flows_exit(void)
-{
-	kmem_cache_destroy(history_cache);
-}
-
 int rf_flow_tables_init(struct rf_tap *tap)
 {
 	int err = rhashtable_init(&tap->by_lqpn, &by_lqpn_params);
@@ -75,119 +54,34 @@ void rf_flow_tables_destroy(struct rf_tap *tap)
 	rhashtable_destroy(&tap->by_lqpn);
 }
 
-void rf_flow_init(struct rf_flow *flow, const struct rf_qp_info *info, struct rf_tap *tap)
-{
-	spin_lock_init(&flow->site.lock);
-	INIT_LIST_HEAD(&flow->site.bindings);
-	flow->site.info = info;
-	flow->site.plane = RDMAFAULT_PLANE_WIRE;
-	flow->tap = tap;
-}
-
-static bool has_traffic(const struct rf_qp_info *qp)
-{
-	return qp->connected || rf_qp_is_datagram(qp);
-}
-
-/* Does nothing for a QP that cannot have packets at a tap yet, or that has a history. */
-int rf_flow_make_history(struct rf_flow *flow)
-{
-	struct rf_history *history;
-
-	lockdep_assert_held(&rf_control_lock);
-	if (flow->history || !flow->tap || !has_traffic(flow->site.info))
-		return 0;
-	history = kmem_cache_zalloc(history_cache, GFP_NOIO);
-	if (!history)
-		return -ENOMEM;
-	rf_retx_restart(&history->retx, DEFAULT_MTU);
-	spin_lock_bh(&flow->site.lock);
-	flow->history = history;
-	spin_unlock_bh(&flow->site.lock);
-	return 0;
-}
-
-void rf_flow_destroy(struct rf_flow *flow)
-{
-	int dir;
-
-	if (!flow->history)
-		return;
-	for (dir = 0; dir < RF_DIRS; dir++)
-		rf_refusal_end(&flow->history->refusals[dir]);
-	if (flow->site.info->in_line)
-		rf_tap_put(flow->tap);
-	else
-		kmem_cache_free(history_cache, flow->history);
-}
-
-static void start_stream(struct rf_flow *flow, enum rdmafault_dir dir, u32 psn, bool synced)
-{
-	rf_psn_start(&flow->history->streams[dir], psn & RF_PSN_MASK, synced);
-	rf_refusal_end(&flow->history->refusals[dir]);
-}
-
-void rf_flow_learn(struct rf_flow *flow, const struct ib_qp_attr *attr, int mask, bool in_flight)
-{
-	if (!flow->history)
-		return;
-	spin_lock_bh(&flow->site.lock);
-	if (mask & IB_QP_PATH_MTU && ib_mtu_enum_to_int(attr->path_mtu) > 0)
-		rf_retx_restart(&flow->history->retx, ib_mtu_enum_to_int(attr->path_mtu));
-	if (mask & IB_QP_RQ_PSN && flow->site.info->connected) {
-		rf_retx_expect(&flow->history->retx, attr->rq_psn & RF_PSN_MASK);
-		start_stream(flow, RDMAFAULT_DIR_RX, attr->rq_psn, true);
-	}
-	/* A query tells what a QP sends next, but not what is still unanswered. */
-	if (mask & IB_QP_SQ_PSN) {
-		start_stream(flow, RDMAFAULT_DIR_TX, attr->sq_psn, !in_flight);
-		flow->history->guard = (struct rf_guard){};
-	}
-	if (mask & IB_QP_TIMEOUT)
-		rf_retx_set_timeout(&flow->history->retx, attr->timeout, TIMER_SLACK_NS);
-	if (mask & IB_QP_MIN_RNR_TIMER)
-		flow->min_rnr_timer = attr->min_rnr_timer & 31;
-	spin_unlock_bh(&flow->site.lock);
-}
-
 /* Lets the hooks find the flow, if its packets pass them and enough is known of it. */
-void rf_flow_attach(struct rf_flow *flow)
+void rf_flow_attach(struct rf_qp *qp)
 {
-	const struct rf_qp_info *qp = flow->site.info;
+	struct rf_flow *flow = to_flow(qp);
 	struct rf_tap *tap = flow->tap;
 
 	lockdep_assert_held(&rf_control_lock);
-	if (!flow->history || qp->no_wire || !has_traffic(qp))
+	if (!flow->history || qp->info.no_wire || !rf_qp_has_traffic(&qp->info))
 		return;
-	flow->lqpn = qp->lqpn;
-	flow->key = (struct rf_flow_key){ qp->peer, qp->rqpn };
+	flow->lqpn = qp->info.lqpn;
+	flow->key = (struct rf_flow_key){ qp->info.peer, qp->info.rqpn };
 	flow->attached = !rhashtable_insert_fast(&tap->by_lqpn, &flow->lqpn_node, by_lqpn_params);
 	if (!flow->attached ||
-	    (qp->connected && rhltable_insert(&tap->by_peer, &flow->peer_node, by_peer_params)))
+	    (qp->info.connected && rhltable_insert(&tap->by_peer, &flow->peer_node, by_peer_params)))
 		rf_limit_hit(RF_LIMIT_QPS);
 }
 
-void rf_flow_detach(struct rf_flow *flow)
+void rf_flow_detach(struct rf_qp *qp)
 {
-	const struct rf_qp_info *qp = flow->site.info;
+	struct rf_flow *flow = to_flow(qp);
 
 	lockdep_assert_held(&rf_control_lock);
 	if (!flow->attached)
 		return;
 	rhashtable_remove_fast(&flow->tap->by_lqpn, &flow->lqpn_node, by_lqpn_params);
-	if (qp->connected)
+	if (qp->info.connected)
 		rhltable_remove(&flow->tap->by_peer, &flow->peer_node, by_peer_params);
 	flow->attached = false;
-}
-
-bool rf_flow_awaits_response(struct rf_flow *flow)
-{
-	bool awaits;
-
-	spin_lock_bh(&flow->site.lock);
-	awaits = flow->history && rf_retx_awaits_response(&flow->history->retx);
-	spin_unlock_bh(&flow->site.lock);
-	return awaits;
 }
 
 /*
@@ -202,7 +96,7 @@ struct rf_flow *rf_flow_find_sender(struct rf_tap *tap, const struct rf_packet *
 	struct rf_flow *flow, *newest = NULL;
 
 	rhl_for_each_entry_rcu(flow, pos, list, peer_node) {
-		if (!rf_addr_equal(&flow->site.info->local, &pkt->src))
+		if (!rf_addr_equal(&flow->qp.info.local, &pkt->src))
 			continue;
 		if (flow->src_port == pkt->src_port)
 			return flow;
@@ -221,7 +115,7 @@ struct rf_flow *rf_flow_find_receiver(struct rf_tap *tap, const struct rf_packet
 {
 	struct rf_flow *flow = rhashtable_lookup(&tap->by_lqpn, &pkt->dest_qpn, by_lqpn_params);
 
-	return flow && comes_from_peer(flow->site.info, pkt) ? flow : NULL;
+	return flow && comes_from_peer(&flow->qp.info, pkt) ? flow : NULL;
 }
 
 static __always_inline struct rf_flow *lookup(struct rf_tap *tap, const struct rf_frame *frame)
@@ -242,7 +136,7 @@ static __always_inline struct rf_flow *lookup(struct rf_tap *tap, const struct r
 				 by_lqpn_params);
 	if (!flow)
 		return NULL;
-	qp = flow->site.info;
+	qp = &flow->qp.info;
 	if (rf_qp_is_datagram(qp))
 		return datagram || pkt->kinds & RF_KIND(CNP) ? flow : NULL;
 	return !datagram && comes_from_peer(qp, pkt) ? flow : NULL;
@@ -258,11 +152,11 @@ static __always_inline void account(struct rf_passage *passage, enum rdmafault_d
 	if (dir == RDMAFAULT_DIR_RX) {
 		rf_flow_note_rtt(flow, rf_retx_received(&flow->history->retx, pkt, now));
 	} else if (rf_retx_sent(&flow->history->retx, pkt, now, &episode)) {
-		rf_event_episode(flow->site.info, &episode);
-		rf_qp_suspect(&flow->site);
+		rf_event_episode(&flow->qp.info, &episode);
+		rf_qp_schedule_query(&flow->qp.wire_rules);
 	}
 	if (pkt->kinds & RF_KINDS_NAK)
-		rf_qp_suspect(&flow->site);
+		rf_qp_schedule_query(&flow->qp.wire_rules);
 }
 
 /* A packet is counted as the QP sees it: on the way out before any fault, on the way in after. */
@@ -281,7 +175,7 @@ bool rf_flow_process(struct rf_frame *frame)
 	if (!flow)
 		return true;
 
-	spin_lock(&flow->site.lock);
+	spin_lock(&flow->qp.wire_rules.lock);
 	passage.flow = flow;
 	passage.reverse = flow;
 	if (outgoing) {
@@ -296,7 +190,7 @@ bool rf_flow_process(struct rf_frame *frame)
 	if (!outgoing && passage.fate == RF_PASSES)
 		account(&passage, RDMAFAULT_DIR_RX);
 	goes_on = rf_passage_finish(&passage);
-	spin_unlock(&flow->site.lock);
+	spin_unlock(&flow->qp.wire_rules.lock);
 	if (unlikely(repeated_ack))
 		rf_tap_reinject(repeated_ack, RDMAFAULT_DIR_RX);
 	return goes_on;

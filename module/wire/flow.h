@@ -9,11 +9,9 @@
 
 #include <rdma/ib_verbs.h>
 
+#include "common/qp_state.h"
 #include "core/packet/guard.h"
-#include "core/packet/retx.h"
-#include "core/rtt.h"
 #include "core/packet/psn.h"
-#include "site.h"
 #include "tap.h"
 
 /* A request that was refused in the responder's name, until it is sent again. */
@@ -41,20 +39,6 @@ struct rf_history {
 };
 
 struct rf_flow {
-	/* Its lock, taken with bottom halves off, guards all down to @lanes. */
-	struct rf_site site;
-	struct rf_history *history;	/* set before a hook can find the flow, and for good */
-	u8 min_rnr_timer;
-	bool has_had_faults;
-	bool lane_has_renumbered[RF_DIRS];	/* means nothing once the lane is empty */
-	/* These two are written without it, by a fault anywhere on the connection. */
-	bool guarded;
-	u32 unsafe_rule_id;		/* the last to have fired that said "unsafe", or 0 */
-	struct rf_lane lanes[RF_DIRS];
-
-	/* For rxe, valid until the QP is closed. In line, the first to see it, referenced. */
-	struct rf_tap *tap;
-
 	/* For rxe, under rf_control_lock. */
 	struct rhash_head lqpn_node;
 	struct rhlist_head peer_node;
@@ -62,28 +46,44 @@ struct rf_flow {
 	u32 lqpn;
 	u16 src_port;
 	bool attached;
+
+	/* For rxe, valid until the QP is closed. In line, the first to see it, referenced. */
+	struct rf_tap *tap;
+
+	struct rf_lane lanes[RF_DIRS];
+	struct rf_history *history;	/* set before a hook can find the flow, and for good */
+	u8 min_rnr_timer;
+	bool has_had_faults;
+	bool lane_has_renumbered[RF_DIRS];	/* means nothing once the lane is empty */
+	/* These two are written without it, by a fault anywhere on the connection. */
+	bool guarded;
+	u32 unsafe_rule_id;		/* the last to have fired that said "unsafe", or 0 */
+	struct rf_qp qp;
 };
 
+static inline struct rf_flow *to_flow(struct rf_qp *qp)
+{
+	return container_of(qp, struct rf_flow, qp);
+}
+
+static inline bool rf_qp_has_traffic(const struct rf_qp_info *qp)
+{
+	return qp->connected || rf_qp_is_datagram(qp);
+}
+
 /* flow.c */
-int rf_flows_init(void);
-void rf_flows_exit(void);
-void rf_flow_init(struct rf_flow *flow, const struct rf_qp_info *info, struct rf_tap *tap);
-void rf_flow_destroy(struct rf_flow *flow);
-bool rf_flow_awaits_response(struct rf_flow *flow);
-/* Under rf_control_lock. */
 int rf_flow_tables_init(struct rf_tap *tap);
 void rf_flow_tables_destroy(struct rf_tap *tap);
-int rf_flow_make_history(struct rf_flow *flow);
-void rf_flow_learn(struct rf_flow *flow, const struct ib_qp_attr *attr, int mask, bool in_flight);
-void rf_flow_attach(struct rf_flow *flow);
-void rf_flow_detach(struct rf_flow *flow);
+void rf_flow_attach(struct rf_qp *qp);
+void rf_flow_detach(struct rf_qp *qp);
 
 /* Under RCU: the QP of the tap's rxe device that sends a connected QP's packet, or gets it. */
 struct rf_flow *rf_flow_find_sender(struct rf_tap *tap, const struct rf_packet *pkt);
 struct rf_flow *rf_flow_find_receiver(struct rf_tap *tap, const struct rf_packet *pkt);
 
 /* guard.c. In any context. */
-void rf_guard_note_fault(const struct rf_qp_info *info, const struct rf_armed *armed);
+void rf_guard_note_fault(struct rf_qp *qp, enum rdmafault_plane plane,
+			 const struct rf_rule_entry *entry, const struct rf_item *item);
 
 /* From a hook. Return: whether the packet goes on now. If not, it is no longer the caller's. */
 bool rf_flow_process(struct rf_frame *frame);
@@ -91,7 +91,7 @@ bool rf_flow_process(struct rf_frame *frame);
 /* Under the flow's lock. In line, the responses may take a way that we do not see. */
 static inline bool rf_flow_sees_responses(const struct rf_flow *flow)
 {
-	const struct rf_qp_info *qp = flow->site.info;
+	const struct rf_qp_info *qp = &flow->qp.info;
 	const struct rf_requester *req = flow->history ? &flow->history->retx.requester : NULL;
 
 	return req && !qp->no_wire && (!qp->in_line || req->heard || !req->started);

@@ -4,7 +4,7 @@
  * Its sender counts it at the first, before any fault, and its receiver at the
  * last, after.
  */
-#include "event.h"
+#include "common/event.h"
 #include "inline.h"
 #include "passage.h"
 
@@ -123,10 +123,10 @@ static bool note_tap(struct rf_learned *sender, const struct rf_frame *frame)
 
 static void count_at(struct rf_learned *receiver, const struct rf_packet *pkt, u64 now)
 {
-	spin_lock(&receiver->qp.flow.site.lock);
+	spin_lock(&receiver->flow.qp.wire_rules.lock);
 	receiver->seen_at = jiffies;
 	rf_retx_received(receiver->end.retx, pkt, now);
-	spin_unlock(&receiver->qp.flow.site.lock);
+	spin_unlock(&receiver->flow.qp.wire_rules.lock);
 }
 
 bool rf_inline_process(struct rf_frame *frame)
@@ -144,14 +144,14 @@ bool rf_inline_process(struct rf_frame *frame)
 	receiver = find_receiver(frame, sender);
 
 	mate = lock_ends(sender);
-	passage.flow = &sender->qp.flow;
-	passage.reverse = mate ? &mate->qp.flow : NULL;
+	passage.flow = &sender->flow;
+	passage.reverse = mate ? &mate->flow : NULL;
 	passage.now = ktime_get_ns();
 	arrives = note_tap(sender, frame);
 	if (!frame->reinjected) {
 		if (is_first_tap(sender, frame) &&
 		    rf_end_sent(&sender->end, pkt, passage.now, &episode))
-			rf_event_episode(&sender->qp.info, &episode);
+			rf_event_episode(&sender->flow.qp.info, &episode);
 		rf_passage_decide(&passage);
 	}
 	arrives &= passage.fate == RF_PASSES;

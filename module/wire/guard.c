@@ -4,17 +4,17 @@
  * fault, each of its ends that is an rxe QP of this machine is guarded: it is not
  * given the responses that core/guard.c says it would mishandle.
  */
-#include "compat.h"
-#include "qp.h"
+#include "common/compat.h"
+#include "common/qp.h"
 #include "passage.h"
 
 /* Without the flow's lock: the caller holds another flow's, and the two have no order. */
-static void guard_flow(struct rf_flow *flow, const struct rf_armed *armed)
+static void guard_flow(struct rf_flow *flow, const struct rf_rule_entry *entry)
 {
 	if (!flow)
 		return;
-	if (armed->rule.unsafe)
-		WRITE_ONCE(flow->unsafe_rule_id, armed->id);
+	if (entry->rule.unsafe)
+		WRITE_ONCE(flow->unsafe_rule_id, entry->id);
 	WRITE_ONCE(flow->guarded, true);
 }
 
@@ -23,9 +23,10 @@ static void guard_flow(struct rf_flow *flow, const struct rf_armed *armed)
  * responder, or in line, endangers a requester on another netdev, so every tap is
  * searched. QPs and taps are both freed only after an RCU grace period.
  */
-void rf_guard_note_fault(const struct rf_qp_info *info, const struct rf_armed *armed)
+void rf_guard_note_fault(struct rf_qp *qp, enum rdmafault_plane plane,
+			 const struct rf_rule_entry *entry, const struct rf_item *item)
 {
-	struct rf_qp *qp = container_of(info, struct rf_qp, info);
+	const struct rf_qp_info *info = &qp->info;
 	struct rf_packet sent = {
 		.src = info->local, .dst = info->peer, .dest_qpn = info->rqpn
 	};
@@ -34,15 +35,15 @@ void rf_guard_note_fault(const struct rf_qp_info *info, const struct rf_armed *a
 	if (info->type != RDMAFAULT_QPT_RC)
 		return;
 	if (!info->in_line)
-		guard_flow(&qp->flow, armed);
+		guard_flow(to_flow(qp), entry);
 
 	rcu_read_lock();
 	list_for_each_entry_rcu(tap, &rf_taps, node) {
 		if (tap->in_line)
 			continue;
-		guard_flow(rf_flow_find_receiver(tap, &sent), armed);
+		guard_flow(rf_flow_find_receiver(tap, &sent), entry);
 		if (info->in_line)
-			guard_flow(rf_flow_find_sender(tap, &sent), armed);
+			guard_flow(rf_flow_find_sender(tap, &sent), entry);
 	}
 	rcu_read_unlock();
 }
@@ -52,7 +53,7 @@ static bool is_switched_off(const struct rf_flow *flow)
 {
 	u32 id = READ_ONCE(flow->unsafe_rule_id);
 
-	return id && rf_rule_lives(id);
+	return id && rf_rule_is_active(id);
 }
 
 /*

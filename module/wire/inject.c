@@ -51,17 +51,17 @@ static noinline void inject(struct rf_passage *passage, struct rf_binding *bindi
 		return;
 	passage->fault = binding;
 	passage->flow->has_had_faults = true;
-	rf_site_record(&passage->flow->site, binding, item);
+	rf_qp_record_fault(&passage->flow->qp.wire_rules, binding, item);
 }
 
 static void try_rules(struct rf_passage *passage, const struct rf_psn_state *stream, u32 round)
 {
 	const struct rf_packet *pkt = &passage->frame->packet;
-	struct rf_site *site = &passage->flow->site;
+	struct rf_rule_list *rules = &passage->flow->qp.wire_rules;
 	struct rf_item item = {
 		.packet = pkt,
 		.dir = passage->frame->dir,
-		.state = READ_ONCE(site->info->state),
+		.state = READ_ONCE(rules->info->state),
 		.kinds = pkt->kinds,
 		.len = pkt->payload_len,
 		.round = round,
@@ -70,10 +70,10 @@ static void try_rules(struct rf_passage *passage, const struct rf_psn_state *str
 	};
 	struct rf_binding *binding;
 
-	if (site->has_needs)
+	if (rules->has_needs)
 		item.offers = offers_of(passage, stream, &item);
-	binding = rf_site_match(site, RF_AT_PACKET, &item,
-				site->timed ? rf_passage_now(passage) : 0);
+	binding = rf_rule_list_match(rules, RF_AT_PACKET, &item,
+				     rules->timed ? rf_passage_now(passage) : 0);
 	if (binding)
 		inject(passage, binding, &item);
 }
@@ -122,7 +122,7 @@ bool rf_passage_carry_out(struct rf_passage *passage)
 
 	if (passage->fate == RF_HELD)
 		rf_queue_hold(queue, flow, frame->skb, passage->holding, passage->due,
-			      passage->due ? passage->fault->armed->id : 0);
+			      passage->due ? passage->fault->entry->id : 0);
 	if (passage->copy)
 		rf_queue_hold(queue, flow, passage->copy, RF_IN_TURN, 0, 0);
 	if (passage->ends_lateness)

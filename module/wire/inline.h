@@ -4,11 +4,11 @@
 #define RF_WIRE_INLINE_H
 
 #include "core/packet/pair.h"
-#include "qp.h"
+#include "flow.h"
 
 /* One end of a connection. It is listed, and has rules bound to it, as any QP is. */
 struct rf_learned {
-	struct rf_qp qp;		/* first: they are freed together */
+	struct rf_flow flow;
 	struct rf_history history;	/* its flow's */
 	char netdev[IFNAMSIZ];		/* that its packets enter, or else leave */
 
@@ -52,6 +52,7 @@ int rf_ends_init(void);
 void rf_ends_exit(void);
 /* Under rf_control_lock. */
 void rf_ends_list_changes(void);
+void rf_ends_sync(void);
 void rf_ends_update_rules(struct list_head *added);
 void rf_ends_forget_tap(const struct rf_tap *tap);
 

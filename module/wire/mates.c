@@ -19,10 +19,10 @@ void rf_mates_lock(struct rf_learned *a, struct rf_learned *b)
 {
 	if (b && b < a)
 		swap(a, b);
-	spin_lock(&a->qp.flow.site.lock);
+	spin_lock(&a->flow.qp.wire_rules.lock);
 	__release(a);
 	if (b) {
-		spin_lock_nested(&b->qp.flow.site.lock, SINGLE_DEPTH_NESTING);
+		spin_lock_nested(&b->flow.qp.wire_rules.lock, SINGLE_DEPTH_NESTING);
 		__release(b);
 	}
 }
@@ -31,10 +31,10 @@ void rf_mates_unlock(struct rf_learned *a, struct rf_learned *b)
 {
 	if (b) {
 		__acquire(b);
-		spin_unlock(&b->qp.flow.site.lock);
+		spin_unlock(&b->flow.qp.wire_rules.lock);
 	}
 	__acquire(a);
-	spin_unlock(&a->qp.flow.site.lock);
+	spin_unlock(&a->flow.qp.wire_rules.lock);
 }
 
 static struct hlist_head *unpaired_between(const struct rf_addr *local, const struct rf_addr *peer)
@@ -70,8 +70,8 @@ static void pair(struct rf_learned *requester, struct rf_learned *responder,
 	hash_del(&responder->unpaired_node);
 	rf_mates_lock(requester, responder);
 	rf_ends_pair(&requester->end, &responder->end, response);
-	requester->qp.info.lqpn = rf_end_qpn(&requester->end);
-	responder->qp.info.lqpn = rf_end_qpn(&responder->end);
+	requester->flow.qp.info.lqpn = rf_end_qpn(&requester->end);
+	responder->flow.qp.info.lqpn = rf_end_qpn(&responder->end);
 	/* A response leaves where its request entered: it must not count as received before. */
 	*way_out = *way_out ?: requester->taps[RDMAFAULT_DIR_RX];
 	rf_mates_unlock(requester, responder);
@@ -91,9 +91,9 @@ static bool try_candidates(const struct rf_frame *frame, struct rf_pairing *pair
 			return false;
 		if (candidate == responder || !is_between(candidate, frame, &pkt->dst, &pkt->src))
 			continue;
-		spin_lock(&candidate->qp.flow.site.lock);
+		spin_lock(&candidate->flow.qp.wire_rules.lock);
 		try(pairing, &candidate->end);
-		spin_unlock(&candidate->qp.flow.site.lock);
+		spin_unlock(&candidate->flow.qp.wire_rules.lock);
 	}
 	return true;
 }
@@ -134,10 +134,10 @@ static struct rf_learned *announce(const struct rf_frame *frame, const struct rf
 		return NULL;
 
 	rf_mates_await(learned);
-	spin_lock(&learned->qp.flow.site.lock);
+	spin_lock(&learned->flow.qp.wire_rules.lock);
 	rf_end_announce(&learned->end, cm);
 	if (cm->type == RDMAFAULT_QPT_RC)
-		learned->qp.attrs = (struct rf_qp_attrs){
+		learned->flow.qp.attrs = (struct rf_qp_attrs){
 			.known = IB_QP_TIMEOUT | IB_QP_RETRY_CNT | IB_QP_RNR_RETRY | IB_QP_PATH_MTU,
 			.timeout = cm->timeout,
 			.retry_cnt = cm->retry_cnt,
@@ -148,7 +148,7 @@ static struct rf_learned *announce(const struct rf_frame *frame, const struct rf
 		rf_psn_start(&learned->history.streams[dir], cm->psn, true);
 	if (frame->dir == RDMAFAULT_DIR_RX)
 		learned->taps[RDMAFAULT_DIR_TX] = frame->tap->id;
-	spin_unlock(&learned->qp.flow.site.lock);
+	spin_unlock(&learned->flow.qp.wire_rules.lock);
 	return learned;
 }
 

@@ -4,7 +4,7 @@
 #include <linux/nsproxy.h>
 #include <linux/sched.h>
 
-#include "main.h"
+#include "common/global.h"
 #include "inline.h"
 
 #define NAMES_LISTED_MAX 12

@@ -65,7 +65,7 @@ static inline struct rf_packet_queue *rf_frame_queue(const struct rf_frame *fram
 /* Return: the number of the QP that sent it, or 0 if that is not known. */
 static inline u32 rf_passage_sender(const struct rf_passage *passage)
 {
-	const struct rf_qp_info *qp = passage->flow->site.info;
+	const struct rf_qp_info *qp = &passage->flow->qp.info;
 	const struct rf_frame *frame = passage->frame;
 
 	if (frame->packet.flags & RF_PKT_DATAGRAM)
@@ -110,7 +110,7 @@ static __always_inline bool rf_passage_is_at_risk(const struct rf_passage *passa
 {
 	const struct rf_flow *flow = passage->flow, *reverse = passage->reverse;
 
-	return flow->site.dirs & BIT(passage->frame->dir) || flow->has_had_faults ||
+	return flow->qp.wire_rules.dirs & BIT(passage->frame->dir) || flow->has_had_faults ||
 	       (reverse && reverse->has_had_faults);
 }
 
@@ -136,8 +136,8 @@ static __always_inline void rf_passage_decide(struct rf_passage *passage)
 /* Return: whether the packet goes on now. If not, it is gone. */
 static __always_inline bool rf_passage_finish(struct rf_passage *passage)
 {
-	if (unlikely(passage->flow->site.tracker ||
-		     (passage->reverse && passage->reverse->site.tracker)))
+	if (unlikely(passage->flow->qp.wire_rules.tracker ||
+		     (passage->reverse && passage->reverse->qp.wire_rules.tracker)))
 		rf_passage_track(passage);
 	if (rf_capturing())
 		rf_capture_passage(passage);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What a packet, and a fault on it, tell the trackers of its two ends. */
-#include "tracker.h"
+#include "common/stall_tracker.h"
 #include "passage.h"
 
 static u32 steps_between(u32 from, u32 to)
@@ -14,7 +14,7 @@ static void await_peer(struct rf_progress *progress, enum rf_path path, u64 now)
 	rf_progress_await(progress, path, progress->paths[path].behind ? now : 0);
 }
 
-static void follow_retx(struct rf_tracker *tracker, const struct rf_flow *flow, u64 now)
+static void follow_retx(struct rf_stall_tracker *tracker, const struct rf_flow *flow, u64 now)
 {
 	const struct rf_retx_tracker *retx = &flow->history->retx;
 	const struct rf_requester *req = &retx->requester;
@@ -41,7 +41,7 @@ static void follow_retx(struct rf_tracker *tracker, const struct rf_flow *flow, 
 /* The PSN with which the packet came. */
 static u32 own_psn(const struct rf_passage *passage)
 {
-	const struct rf_rule *rule = &passage->fault->armed->rule;
+	const struct rf_rule *rule = &passage->fault->entry->rule;
 	u32 psn = passage->frame->packet.psn;
 
 	return rule->action == RF_ACT_CORRUPT_PSN ?
@@ -53,7 +53,7 @@ static bool is_lost(const struct rf_passage *passage)
 	return passage->fate == RF_DROPPED || passage->fate == RF_DAMAGED;
 }
 
-static void see_reliable(struct rf_tracker *tracker, const struct rf_passage *passage, bool sent)
+static void see_reliable(struct rf_stall_tracker *tracker, const struct rf_passage *passage, bool sent)
 {
 	const struct rf_retx_tracker *retx = &passage->flow->history->retx;
 	const struct rf_packet *pkt = &passage->frame->packet;
@@ -73,7 +73,7 @@ static void see_reliable(struct rf_tracker *tracker, const struct rf_passage *pa
 	if (!passage->fault)
 		return;
 
-	fault = rf_fault_of(passage->fault->armed);
+	fault = rf_rule_entry_fault(passage->fault->entry);
 	end = rf_psn_add(own_psn(passage), 1);
 	if (sent != response) {
 		path = RF_PATH_ACKS;
@@ -93,7 +93,7 @@ static void see_reliable(struct rf_tracker *tracker, const struct rf_passage *pa
 }
 
 /* Nothing is owed for a packet that nobody acknowledges: the next one makes up for its loss. */
-static void see_unreliable(struct rf_tracker *tracker, const struct rf_passage *passage, bool sent)
+static void see_unreliable(struct rf_stall_tracker *tracker, const struct rf_passage *passage, bool sent)
 {
 	enum rf_path path = sent ? RF_PATH_OUTBOUND : RF_PATH_INBOUND;
 	bool is_data = !(passage->frame->packet.kinds & RF_KIND(CNP));
@@ -104,7 +104,7 @@ static void see_unreliable(struct rf_tracker *tracker, const struct rf_passage *
 		progress->carried++;
 	}
 	if (passage->fault) {
-		struct rf_fault fault = rf_fault_of(passage->fault->armed);
+		struct rf_fault fault = rf_rule_entry_fault(passage->fault->entry);
 
 		rf_progress_hit(progress, path, is_data && is_lost(passage), &fault, passage->now);
 	}
@@ -114,8 +114,8 @@ static void see_unreliable(struct rf_tracker *tracker, const struct rf_passage *
 void rf_passage_track(struct rf_passage *passage)
 {
 	const struct rf_flow *flow = passage->flow, *reverse = passage->reverse;
-	bool sent = flow->site.info->in_line || passage->frame->dir == RDMAFAULT_DIR_TX;
-	struct rf_tracker *tracker = flow->site.tracker;
+	bool sent = flow->qp.info.in_line || passage->frame->dir == RDMAFAULT_DIR_TX;
+	struct rf_stall_tracker *tracker = flow->qp.wire_rules.tracker;
 	u64 now = rf_passage_now(passage);
 	unsigned long flags;
 
@@ -128,7 +128,7 @@ void rf_passage_track(struct rf_passage *passage)
 			see_unreliable(tracker, passage, sent);
 		spin_unlock_irqrestore(&tracker->lock, flags);
 	}
-	tracker = reverse && reverse != flow ? reverse->site.tracker : NULL;
+	tracker = reverse && reverse != flow ? reverse->qp.wire_rules.tracker : NULL;
 	if (tracker) {
 		spin_lock_irqsave(&tracker->lock, flags);
 		follow_retx(tracker, reverse, now);

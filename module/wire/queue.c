@@ -2,10 +2,9 @@
 /* Held packets, and their release on time and in order. */
 #include <net/dst.h>
 
-#include "compat.h"
-#include "limit.h"
-#include "main.h"
-#include "qp.h"
+#include "common/compat.h"
+#include "common/limit.h"
+#include "flow.h"
 
 /* In the skb's cb. Its rbnode overlays its dev, which the queue therefore restores. */
 struct held {
@@ -86,7 +85,7 @@ static void leave_lane(struct rf_packet_queue *queue, const struct held *held)
 		smp_store_release(&lane->count, lane->count - 1);
 	}
 	if (held->flow)
-		rf_qp_put(rf_flow_qp(held->flow));
+		rf_qp_put(&held->flow->qp);
 }
 
 /* Return: false if nothing was due. Drops the lock meanwhile. */
@@ -104,7 +103,7 @@ static bool release_first(struct rf_packet_queue *queue, u64 now, bool deliver)
 		rf_tap_reinject(skb, queue->dir);
 	else
 		kfree_skb(skb);
-	rf_rule_let_go(held.rule_id);
+	rf_rule_end_hold(held.rule_id);
 	cond_resched();
 	spin_lock_bh(&queue->lock);
 	leave_lane(queue, &held);
@@ -212,7 +211,7 @@ static bool join_lane(struct rf_packet_queue *queue, struct rf_flow *flow)
 	if (lane->queue != queue && (rf_lane_blocks(lane, lane->queue) || READ_ONCE(lane->late)))
 		return false;
 	lane->queue = queue;
-	return kref_get_unless_zero(&rf_flow_qp(flow)->ref);
+	return kref_get_unless_zero(&flow->qp.ref);
 }
 
 /* The packet is no longer the caller's to touch. With no @flow, it waits for nothing else. */
@@ -232,7 +231,7 @@ void rf_queue_hold(struct rf_packet_queue *queue, struct rf_flow *flow, struct s
 	rf_limit_charge(RF_LIMIT_HELD_PACKET_BYTES, skb->truesize);
 
 	spin_lock(&queue->lock);
-	*held = (struct held){ .own_due = rf_rule_hold(rule_id, due), .rule_id = rule_id };
+	*held = (struct held){ .own_due = rf_rule_begin_hold(rule_id, due), .rule_id = rule_id };
 	if (flow && how != RF_ASIDE && join_lane(queue, flow)) {
 		struct rf_lane *lane = &flow->lanes[queue->dir];
 

@@ -5,8 +5,8 @@
 #include <linux/random.h>
 #include <linux/sched/mm.h>
 
-#include "compat.h"
-#include "main.h"
+#include "common/compat.h"
+#include "common/global.h"
 #include "inline.h"
 
 #define RELEASE_WAIT HZ
@@ -295,7 +295,7 @@ void rf_taps_release_orphans(void)
 
 	list_for_each_entry(tap, &rf_taps, node)
 		for (dir = 0; dir < RF_DIRS; dir++)
-			rf_queue_expedite(&tap->queues[dir], rf_rule_lives);
+			rf_queue_expedite(&tap->queues[dir], rf_rule_is_active);
 }
 
 /* A move to another namespace is announced the same way, and neither rxe nor a rule follows it. */
@@ -317,7 +317,7 @@ static int netdev_event(struct notifier_block *block, unsigned long event, void 
 
 static struct notifier_block netdev_notifier = { .notifier_call = netdev_event };
 
-int __init rf_taps_init(void)
+int __init rf_wire_init(void)
 {
 	int err = rf_ends_init();
 
@@ -331,7 +331,7 @@ int __init rf_taps_init(void)
 }
 
 /* After the last tap. */
-void rf_taps_exit(void)
+void rf_wire_exit(void)
 {
 	unregister_netdevice_notifier(&netdev_notifier);
 	rf_ends_exit();

@@ -10,7 +10,7 @@
 #include <linux/rhashtable-types.h>
 
 #include "core/rule/selector.h"
-#include "totals.h"
+#include "common/totals.h"
 #include "queue.h"
 
 /* Changed under rf_control_lock. The hooks read it under RCU. */
@@ -51,8 +51,8 @@ enum rf_brand {
 	RF_BRAND_RENUMBERED,		/* late, it could have the PSN that is then expected */
 };
 
-int rf_taps_init(void);
-void rf_taps_exit(void);
+int rf_wire_init(void);
+void rf_wire_exit(void);
 
 /* Changed under rf_control_lock, and may be read under RCU. */
 extern struct list_head rf_taps;

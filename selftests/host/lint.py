@@ -72,8 +72,8 @@ def kernel_style():
     checkpatch([path for path in files('module/**/*.[ch]', 'uapi/*.h', 'selftests/modules/*.[ch]',
                                        'examples/**/*.c')
                 if path.name not in ('compat.h', 'trace.h')], 'CONST_STRUCT')
-    checkpatch(['module/trace.h'], 'OPEN_ENDED_LINE', 'PARENTHESIS_ALIGNMENT')
-    checkpatch(['module/compat.h'], 'LINUX_VERSION_CODE', 'CONSTANT_COMPARISON',
+    checkpatch(['module/common/trace.h'], 'OPEN_ENDED_LINE', 'PARENTHESIS_ALIGNMENT')
+    checkpatch(['module/common/compat.h'], 'LINUX_VERSION_CODE', 'CONSTANT_COMPARISON',
                'PREFER_IS_ENABLED', 'CAMELCASE', 'COMPLEX_MACRO')
 
 

@@ -1,0 +1,300 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/audit.h>
+#include <linux/percpu.h>
+#include <linux/slab.h>
+
+#include "admit.h"
+#include "change.h"
+#include "common/compat.h"
+#include "common/event.h"
+#include "common/limit.h"
+#include "common/process.h"
+#include "common/stall_tracker.h"
+#include "verbs/call.h"
+#include "verbs/post.h"
+#include "wire/inline.h"
+
+/* A module is not told when a process ends, so it looks this often. */
+#define PROCESS_POLL_INTERVAL (HZ / 10)
+
+static u32 last_id;
+
+static void poll_processes(struct work_struct *work);
+static DECLARE_DELAYED_WORK(process_work, poll_processes);
+
+/* Needs memalloc_noio_save(): the per-CPU allocator takes no GFP_NOIO. */
+struct rf_rule_entry *rf_rule_entry_new(void)
+{
+	struct rf_rule_entry *entry = kzalloc(sizeof(*entry), GFP_KERNEL);
+
+	if (!entry)
+		return NULL;
+	spin_lock_init(&entry->port_lock);
+	INIT_LIST_HEAD(&entry->reserved);
+	entry->counts = alloc_percpu(struct rf_rule_counts);
+	if (entry->counts)
+		return entry;
+	kfree(entry);
+	return NULL;
+}
+
+void rf_rule_entry_free(struct rf_rule_entry *entry)
+{
+	rf_reserved_cancel(entry);
+	rf_netdevs_unclaim(&entry->rule);
+	rf_processes_free(&entry->rule.selection);
+	free_percpu(entry->counts);
+	kfree(entry->text);
+	/* Those who know it by ID look it up under RCU. */
+	kfree_rcu(entry, rcu);
+}
+
+static void update_qps(bool any_removed, u32 first_new_id)
+{
+	struct rf_qp *qp;
+	unsigned long id;
+
+	xa_for_each(&rf_qps, id, qp) {
+		if (any_removed) {
+			rf_rule_list_unbind_dead(&qp->wire_rules);
+			rf_rule_list_unbind_dead(&qp->verbs_rules);
+			if (qp->dev)
+				rf_verbs_release_orphans(to_verbs(qp));
+		}
+		/* An end that was learned during the change has had no bindings reserved. */
+		if (!qp->closing && qp->info.in_line)
+			rf_rule_list_bind(&qp->wire_rules, first_new_id);
+		if (!qp->closing)
+			rf_planes_call(qp_changed, qp);
+		cond_resched();
+	}
+}
+
+/* Brings in the @added rules. With @any_gone, unbinds the others and releases what they hold. */
+static void update_planes(struct list_head *added, bool any_gone)
+{
+	rf_calls_update_rules(added);
+	rf_srqs_release_orphans();
+	rf_ends_update_rules(added);
+	update_qps(any_gone, last_id + 1);
+	if (any_gone)
+		rf_taps_release_orphans();
+}
+
+static void end_rules_without_processes(void)
+{
+	bool any_ended = false, any_left = false;
+	struct rf_rule_entry *entry;
+	unsigned long id;
+	LIST_HEAD(none);
+
+	xa_for_each(&rf_rules, id, entry) {
+		if (entry->ended || !rf_processes_are_needed(&entry->rule.selection))
+			continue;
+		if (rf_processes_are_gone(&entry->rule.selection, &entry->survivor))
+			WRITE_ONCE(entry->ended, true);
+		any_ended |= entry->ended;
+		any_left |= !entry->ended;
+		cond_resched();
+	}
+	if (any_ended)
+		update_planes(&none, true);
+	if (any_left)
+		queue_delayed_work(system_dfl_wq, &process_work, PROCESS_POLL_INTERVAL);
+}
+
+static void poll_processes(struct work_struct *work)
+{
+	mutex_lock(&rf_control_lock);
+	end_rules_without_processes();
+	mutex_unlock(&rf_control_lock);
+}
+
+/* A rule is expired once it will never fire again, and nothing waits because of it. */
+static bool is_expired(const struct rf_rule_entry *entry)
+{
+	const struct rf_rule *rule = &entry->rule;
+	unsigned long survivor = entry->survivor;
+	u64 now = ktime_get_ns();
+
+	/* Whoever has waited for a process must not find its rule still armed. */
+	if (!entry->ended && rf_processes_are_gone(&rule->selection, &survivor))
+		end_rules_without_processes();
+	if (!entry->ended &&
+	    (!rf_trigger_expired(&rule->triggers, &entry->shared, now) ||
+	     (rule->action == RF_ACT_PAUSE && rf_switch_port_is_paused(&entry->port, now))))
+		return false;
+	return !atomic_read(&entry->holds);
+}
+
+void rf_rule_entry_status(const struct rf_rule_entry *entry, struct rf_rule_status *status)
+{
+	int cpu;
+
+	*status = (struct rf_rule_status){
+		.planes = rf_admit_planes(&entry->rule),
+		.expired = is_expired(entry),
+	};
+	for_each_possible_cpu(cpu) {
+		const struct rf_rule_counts *counts = per_cpu_ptr(entry->counts, cpu);
+
+		status->counts.matched += READ_ONCE(counts->matched);
+		status->counts.fired += READ_ONCE(counts->fired);
+	}
+}
+
+void rf_change_begin(struct rf_change *change)
+{
+	lockdep_assert_held(&rf_control_lock);
+	INIT_LIST_HEAD(&change->added);
+	INIT_LIST_HEAD(&change->removed);
+	change->added_count = 0;
+	change->freed_bindings = 0;
+	/* From here to the commit no QP comes or goes, so bindings can be reserved for all. */
+	rf_ends_list_changes();
+}
+
+/* Gives the rule its ID, and on success owns it. */
+int rf_change_add(struct rf_change *change, struct rf_rule_entry *entry)
+{
+	int err;
+
+	entry->id = last_id + change->added_count + 1;
+	entry->timed = rf_trigger_is_timed(&entry->rule.triggers) ||
+		       entry->rule.action == RF_ACT_PAUSE;
+	if (entry->id == U32_MAX || !rf_limit_allows(RF_LIMIT_RULES, 1))
+		return -ENOSPC;
+	/* No reader sees it before the commit: they take the lock, or ask for an older ID. */
+	err = xa_insert(&rf_rules, entry->id, entry, GFP_NOIO);
+	if (err)
+		return err;
+	rf_limit_charge(RF_LIMIT_RULES, 1);
+	list_add_tail(&entry->node, &change->added);
+	change->added_count++;
+	return 0;
+}
+
+/* Makes an added rule's bindings, so that the commit cannot fail. Return: 0, -ENOSPC or -ENOMEM. */
+int rf_change_reserve(struct rf_change *change, struct rf_rule_entry *entry)
+{
+	struct rf_qp *qp;
+	unsigned long id;
+	int err;
+
+	xa_for_each(&rf_qps, id, qp) {
+		if (qp->closing)
+			continue;
+		err = rf_rule_list_reserve(&qp->wire_rules, entry, change->freed_bindings) ?:
+		      rf_rule_list_reserve(&qp->verbs_rules, entry, change->freed_bindings);
+		if (err)
+			return err;
+		cond_resched();
+	}
+	return 0;
+}
+
+bool rf_change_delete(struct rf_change *change, u32 id)
+{
+	struct rf_rule_entry *entry = xa_load(&rf_rules, id);
+
+	if (!entry || entry->dead)
+		return false;
+	if (id > last_id)
+		list_del(&entry->node);
+	entry->dead = true;
+	list_add_tail(&entry->node, &change->removed);
+	change->freed_bindings += atomic_read(&entry->bindings);
+	rf_limit_charge(RF_LIMIT_RULES, -1);
+	return true;
+}
+
+/* Those of @lease, or with NULL all. */
+void rf_change_delete_all(struct rf_change *change, const void *lease)
+{
+	struct rf_rule_entry *entry;
+	unsigned long id;
+
+	xa_for_each(&rf_rules, id, entry)
+		if (!lease || entry->lease == lease)
+			rf_change_delete(change, id);
+}
+
+/* A lease ends in the process that closes it, or dies. */
+static void log_change(const struct rf_rule_entry *entry, const char *what)
+{
+	char comm[4 * TASK_COMM_LEN];
+	struct rf_text text = rf_text_in(comm, sizeof(comm));
+
+	rf_text_escaped(&text, current->comm, strnlen(current->comm, TASK_COMM_LEN));
+	pr_info("rule %u %s by %s (pid %d, uid %u, login uid %d): %s\n", entry->id, what, comm,
+		task_tgid_nr(current), from_kuid(&init_user_ns, current_uid()),
+		from_kuid(&init_user_ns, audit_get_loginuid(current)), entry->text);
+}
+
+void rf_change_commit(struct rf_change *change)
+{
+	struct rf_rule_entry *entry, *next;
+	u64 now;
+
+	list_for_each_entry(entry, &change->removed, node) {
+		xa_erase(&rf_rules, entry->id);
+		log_change(entry, "deleted");
+	}
+	list_for_each_entry(entry, &change->added, node)
+		log_change(entry, "added");
+	/* Ahead of the bindings, so that no fault goes untimed. */
+	if (!list_empty(&change->removed) || !list_empty(&change->added))
+		rf_trackers_update(last_id + 1);
+	now = ktime_get_ns();
+	list_for_each_entry(entry, &change->added, node) {
+		entry->shared.added_at = now;
+		rf_reserved_bind(entry);
+	}
+
+	if (!list_empty(&change->removed) || !list_empty(&change->added)) {
+		update_planes(&change->added, !list_empty(&change->removed));
+		rf_links_tick_soon();
+		queue_delayed_work(system_dfl_wq, &process_work, PROCESS_POLL_INTERVAL);
+	}
+	last_id += change->added_count;
+
+	list_for_each_entry_safe(entry, next, &change->removed, node)
+		rf_rule_entry_free(entry);
+	rf_netdevs_settle(true);
+}
+
+void rf_change_abort(struct rf_change *change)
+{
+	struct rf_rule_entry *entry;
+	unsigned long id;
+
+	list_for_each_entry(entry, &change->removed, node) {
+		entry->dead = false;
+		rf_limit_charge(RF_LIMIT_RULES, 1);
+	}
+	xa_for_each_start(&rf_rules, id, entry, last_id + 1) {
+		xa_erase(&rf_rules, id);
+		rf_rule_entry_free(entry);
+		rf_limit_charge(RF_LIMIT_RULES, -1);
+	}
+	rf_netdevs_settle(false);
+}
+
+/* Ends the rules of @lease, or with NULL all rules. */
+void rf_rules_remove(const void *lease)
+{
+	struct rf_change change;
+
+	mutex_lock(&rf_control_lock);
+	rf_change_begin(&change);
+	rf_change_delete_all(&change, lease);
+	rf_change_commit(&change);
+	mutex_unlock(&rf_control_lock);
+}
+
+/* Once no rule can be added any more. */
+void rf_changes_exit(void)
+{
+	rf_rules_remove(NULL);
+	cancel_delayed_work_sync(&process_work);
+}

@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/module.h>
+#include <linux/slab.h>
+
+#include "device.h"
+
+LIST_HEAD(rf_devices);
+
+/* From a NULL @dev, to the first link. Return: false after the last. */
+bool rf_link_next(const struct rf_device **dev, u32 *port)
+{
+	lockdep_assert_held(&rf_control_lock);
+	if (*dev && ++*port <= rdma_end_port((*dev)->ibdev))
+		return true;
+	*dev = list_entry(*dev ? (*dev)->node.next : rf_devices.next, struct rf_device, node);
+	if (list_is_head(&(*dev)->node, &rf_devices))
+		return false;
+	*port = rdma_start_port((*dev)->ibdev);
+	return true;
+}
+
+/* A QP that has no port yet counts with the first. */
+struct rf_totals *rf_device_totals(struct rf_device *dev, u32 port)
+{
+	return &dev->totals[port ? port - rdma_start_port(dev->ibdev) : 0];
+}
+
+static void device_release(struct kref *ref)
+{
+	struct rf_device *dev = container_of(ref, struct rf_device, ref);
+
+	kfree_rcu(dev, rcu);
+}
+
+void rf_device_put(struct rf_device *dev)
+{
+	kref_put(&dev->ref, device_release);
+}
+
+bool rf_device_is_driver(const struct rf_device *dev, const char *module)
+{
+	if (!module)
+		return false;
+	if (dev->real.owner)
+		return !strcmp(module, module_name(dev->real.owner));
+	/* A driver that is built in has no name there. These two have UD QPs of their own. */
+	return !strcmp(module, "mlx4_ib") || !strcmp(module, "mlx5_ib");
+}
+
+/* Fills in what a QP has from its link. @port may be 0, for one that has none yet. */
+void rf_device_describe(const struct rf_device *dev, u32 port, struct rf_qp_info *info)
+{
+	u32 first = rdma_start_port(dev->ibdev);
+
+	if (!port || !rdma_is_port_valid(dev->ibdev, port))
+		port = first == rdma_end_port(dev->ibdev) ? first : 0;
+	info->link = dev->name;
+	info->port = port;
+	info->no_wire = dev->no_wire;
+	info->user_only = !dev->ibdev->kverbs_provider;
+
+	if (rdma_protocol_roce(dev->ibdev, port ?: first))
+		info->transport = RDMAFAULT_TRANSPORT_ROCE;
+	else if (rdma_protocol_iwarp(dev->ibdev, port ?: first))
+		info->transport = RDMAFAULT_TRANSPORT_IWARP;
+	else if (rdma_protocol_ib(dev->ibdev, port ?: first))
+		info->transport = RDMAFAULT_TRANSPORT_IB;
+	else
+		info->transport = RDMAFAULT_TRANSPORT_OTHER;
+}
+
+/* ib_device_get_netdev() is not exported before 6.12. */
+struct net_device *rf_device_netdev_rcu(const struct rf_device *dev, u32 port)
+{
+	return rcu_dereference(dev->ibdev->port_data[port].netdev);
+}

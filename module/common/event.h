@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The stream of netlink events. An event may be raised in any context. */
+#ifndef RF_COMMON_EVENT_H
+#define RF_COMMON_EVENT_H
+
+#include <net/genetlink.h>
+
+#include "core/packet/retx.h"
+#include "core/rule/rule.h"
+
+static inline int rf_nla_put_u64(struct sk_buff *skb, enum rdmafault_attr type, u64 value)
+{
+	return nla_put_u64_64bit(skb, type, value, RDMAFAULT_A_PAD);
+}
+
+int rf_event_init(const struct genl_family *family);
+void rf_event_stop(void);
+void rf_event_exit(void);
+u64 rf_event_settled_seq(void);
+
+bool rf_event_wanted(void);
+void rf_event_fault(const struct rf_qp_info *qp, u32 rule_id, const struct rf_rule *rule,
+		    enum rdmafault_plane plane, const struct rf_item *item);
+void rf_event_episode(const struct rf_qp_info *qp, const struct rf_episode *episode);
+void rf_event_state(const struct rf_qp_info *qp, bool closed);
+
+#endif

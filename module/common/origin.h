@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef RF_COMMON_ORIGIN_H
+#define RF_COMMON_ORIGIN_H
+
+#include <linux/sched.h>
+
+#include "core/rule/selector.h"
+
+/* Under RCU. A thread that calls exec takes over its leader's start time with its PID. */
+static inline u32 rf_process_start(const struct task_struct *leader)
+{
+	return lower_32_bits(leader->start_time);
+}
+
+int rf_origin_init(struct rf_origin *origin, const char *owner, struct task_struct *task);
+void rf_origin_free(struct rf_origin *origin);
+
+#endif

@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A QP as both planes know it, and the table of QPs. */
+#ifndef RF_COMMON_QP_H
+#define RF_COMMON_QP_H
+
+#include <linux/kref.h>
+#include <linux/rhashtable.h>
+
+#include "core/rule/progress.h"
+#include "device.h"
+#include "hash.h"
+#include "plane.h"
+
+/*
+ * A rule list holds the rules that are bound to one QP on one plane. Rules are bound on the control
+ * path, so that the fast path never walks the rule set.
+ */
+struct rf_rule_list {
+	/*
+	 * The lock guards the list, its bindings and the plane's own data for the QP. The wire
+	 * plane takes it with bottom halves off, and the verbs plane with interrupts off.
+	 */
+	spinlock_t lock;
+	enum rdmafault_plane plane;
+	/* The oldest rule is first. A change needs both @lock and rf_control_lock. */
+	struct list_head bindings;
+	const struct rf_qp_info *info;
+	bool query_pending;			/* See rf_qp_schedule_query(). */
+	/* These summarise the bound rules, so that the fast path does only what they need. */
+	u8 dirs;
+	bool timed;
+	bool has_needs;
+	u64 injected;
+	struct rf_stall_tracker *tracker;	/* It is NULL unless the QP's tracker runs. */
+};
+
+/* These are the attributes as they were last set, or as they were found on adoption. */
+struct rf_qp_attrs {
+	u32 known;			/* This is a mask of enum ib_qp_attr_mask. */
+	u8 timeout;
+	u8 retry_cnt;
+	u8 rnr_retry;
+	u8 min_rnr_timer;
+	u16 path_mtu;			/* The unit is bytes. */
+	u32 first_psns[RF_DIRS];	/* Each is the PSN plus one, or 0. Readers take no lock. */
+};
+
+/**
+ * struct rf_qp - a QP that is live or was closed recently
+ * @wire_rules: It comes first, to share cache lines with the wire plane's data.
+ * @info: This is what selectors match. Writers hold rf_control_lock, except to change the state.
+ * @attrs: They are guarded by rf_control_lock, as are @totals and @zeroed.
+ * @totals: These are the sums of the QP's link.
+ * @zeroed: This keeps the counts that resets have taken away.
+ * @tracker: It is set once. Read it with rf_qp_tracker().
+ * @lifetime: It is guarded by the lock of @verbs_rules.
+ * @ref: The table holds one reference. The fast paths rely on RCU instead.
+ * @pins: This counts the callers of rf_qp_pin() that still use the ib_qp.
+ * @restrack_id: Restrack knows the QP by this ID, if @restracked is set.
+ * @restracked: Restrack has the QP.
+ * @adopted: The module did not see the QP being created.
+ * @closing: The QP takes no more bindings or pins.
+ * @closed: The ib_qp may have been freed.
+ * @hidden: The counters were reset after the QP was closed, so listings leave it out.
+ * @counts_lost: There was no memory for @zeroed.
+ * @counts_verbs: The verbs plane counts the QP's posts and completions.
+ * @used: The QP has carried traffic, or may have.
+ * @closed_node: This links the closed QPs, oldest first.
+ * @rcu: This defers the freeing.
+ * @node: This links the QP into rf_qps_by_ibqp.
+ * @ibqp: It may dangle. Dereference it only in a wrapper that was called with it, in work that
+ *	rf_plane_ops.qp_stop waits for, or while the QP is pinned. It is NULL for an in-line QP.
+ * @dev: The QP holds a reference to it. It is NULL for an in-line QP.
+ * @verbs_rules: It comes last, to share cache lines with the verbs plane's data.
+ */
+struct rf_qp {
+	struct rf_rule_list wire_rules;
+	struct rf_qp_info info;
+	struct rf_qp_attrs attrs;
+	struct rf_totals *totals;
+	struct rf_counters *zeroed;
+	struct rf_stall_tracker *tracker;
+	struct rf_lifetime lifetime;
+	struct kref ref;
+	atomic_t pins;
+	u32 restrack_id;
+	bool restracked;
+	bool adopted;
+	bool closing;
+	bool closed;
+	bool hidden;
+	bool counts_lost;
+	bool counts_verbs;
+	bool used;
+	struct list_head closed_node;
+	struct rcu_head rcu;
+	struct rhash_head node;
+	struct ib_qp *ibqp;
+	struct rf_device *dev;
+	struct rf_rule_list verbs_rules;
+};
+
+/* rf_control_lock guards changes to both. IDs grow with time. Closed QPs are only in the first. */
+extern struct xarray rf_qps;
+extern struct rhashtable rf_qps_by_ibqp;
+
+int rf_qp_table_init(void);
+void rf_qp_table_exit(void);
+u64 rf_qp_new_id(void);
+void rf_qp_init(struct rf_qp *qp);
+struct rf_qp *rf_qp_alloc(struct rf_device *dev);
+struct rf_qp *rf_qp_get(const struct ib_qp *ibqp);
+struct rf_qp *rf_qp_get_from(u64 id);
+struct rf_qp *rf_qp_get_next(struct rf_qp *qp);
+void rf_qp_put(struct rf_qp *qp);
+struct ib_qp *rf_qp_pin(struct rf_qp *qp);
+void rf_qp_unpin(struct rf_qp *qp);
+
+/* The body runs with a reference to @qp and without locks. It must not leave the loop early. */
+#define rf_for_each_qp_unlocked(qp) for (qp = rf_qp_get_from(0); qp; qp = rf_qp_get_next(qp))
+
+static inline struct rf_qp *rf_rule_list_qp(const struct rf_rule_list *rules)
+{
+	return container_of(rules->info, struct rf_qp, info);
+}
+
+/* Return: the tracker if it has ever run, or NULL. The caller needs no lock. */
+static inline struct rf_stall_tracker *rf_qp_tracker(const struct rf_qp *qp)
+{
+	/* This pairs with alloc_tracker(), so that the tracker's lock is seen initialised. */
+	return smp_load_acquire(&qp->tracker);
+}
+
+static __always_inline int rf_ibqp_differs(struct rhashtable_compare_arg *arg, const void *qp)
+{
+	return ((const struct rf_qp *)qp)->ibqp != *(struct ib_qp *const *)arg->key;
+}
+
+static const struct rhashtable_params rf_by_ibqp_params = {
+	.head_offset = offsetof(struct rf_qp, node),
+	.key_offset = offsetof(struct rf_qp, ibqp),
+	.key_len = sizeof(struct ib_qp *),
+	.hashfn = rf_hash_words,
+	.obj_cmpfn = rf_ibqp_differs,
+	.automatic_shrinking = true,
+};
+
+/* Only compares @ibqp, which may dangle. */
+static __always_inline __flatten struct rf_qp *rf_qp_find_rcu(const struct ib_qp *ibqp)
+{
+	return rhashtable_lookup(&rf_qps_by_ibqp, &ibqp, rf_by_ibqp_params);
+}
+
+#endif

@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What a QP is and what it is connected to, learned from its attributes. */
+#include <rdma/ib_cache.h>
+
+#include "origin.h"
+#include "qp_attr.h"
+#include "qp_stats.h"
+#include "stall_tracker.h"
+
+#define RECEIVER_ATTRS (IB_QP_AV | IB_QP_DEST_QPN | IB_QP_PATH_MTU | IB_QP_RQ_PSN | \
+			IB_QP_MIN_RNR_TIMER)
+#define SENDER_ATTRS (IB_QP_SQ_PSN | IB_QP_TIMEOUT | IB_QP_RETRY_CNT | IB_QP_RNR_RETRY)
+
+static_assert((int)RDMAFAULT_STATE_ERR == IB_QPS_ERR && (int)RDMAFAULT_STATE_RTS == IB_QPS_RTS);
+
+enum rdmafault_qp_type rf_qp_type(enum ib_qp_type type)
+{
+	switch (type) {
+	case IB_QPT_RC:
+		return RDMAFAULT_QPT_RC;
+	case IB_QPT_UC:
+		return RDMAFAULT_QPT_UC;
+	case IB_QPT_UD:
+		return RDMAFAULT_QPT_UD;
+	case IB_QPT_GSI:
+		return RDMAFAULT_QPT_GSI;
+	case IB_QPT_SMI:
+		return RDMAFAULT_QPT_SMI;
+	default:
+		return RDMAFAULT_QPT_OTHER;
+	}
+}
+
+int rf_qp_describe(struct rf_qp *qp, struct ib_qp *ibqp)
+{
+	struct rf_qp_info *info = &qp->info;
+	const char *owner = NULL;
+
+	rf_device_describe(qp->dev, ibqp->port, info);
+	qp->totals = rf_device_totals(qp->dev, info->port);
+	info->lqpn = ibqp->qp_num;
+	info->type = rf_qp_type(ibqp->qp_type);
+	info->user = !rdma_is_kernel_res(&ibqp->res);
+	/* mlx4 and mlx5 carry QP1's traffic in plain UD QPs of their own. */
+	if (!info->user && rf_device_is_driver(qp->dev, ibqp->res.kern_name))
+		info->type = RDMAFAULT_QPT_OTHER;
+	info->has_srq = ibqp->srq;
+	info->has_srq_handler = ibqp->srq && ibqp->srq->event_handler;
+	info->has_cq_handler = ibqp->send_cq && ibqp->send_cq->event_handler;
+
+	qp->restracked = rdma_restrack_is_tracked(&ibqp->res);
+	qp->restrack_id = ibqp->qp_num;
+	if (ibqp->qp_type == IB_QPT_SMI || ibqp->qp_type == IB_QPT_GSI)
+		qp->restrack_id |= ibqp->port << 24;
+
+	/* A QP made through the CM is named rdma_cm. Its PD has the consumer's name. */
+	if (!info->user)
+		owner = (ibqp->pd ? ibqp->pd->res.kern_name : NULL) ?: ibqp->res.kern_name;
+	return rf_origin_init(&info->origin, owner, ibqp->res.task);
+}
+
+/* Return: the mask of the attributes that mean something in the QP's state. */
+int rf_qp_query(struct ib_qp *ibqp, struct ib_qp_attr *attr)
+{
+	struct ib_qp_init_attr init = {};
+	int mask = IB_QP_PORT;
+
+	memset(attr, 0, sizeof(*attr));
+	if (ib_query_qp(ibqp, attr, IB_QP_STATE | IB_QP_CAP | RECEIVER_ATTRS | SENDER_ATTRS,
+			&init) ||
+	    attr->qp_state > IB_QPS_ERR) {
+		memset(attr, 0, sizeof(*attr));
+		return 0;
+	}
+	attr->port_num = ibqp->port;
+	/* mlx5 gives QP1's only here. */
+	if (!attr->cap.max_send_wr)
+		attr->cap = init.cap;
+	if (attr->qp_state >= IB_QPS_RTR && attr->dest_qp_num)
+		mask |= RECEIVER_ATTRS;
+	if (attr->qp_state >= IB_QPS_RTS)
+		mask |= SENDER_ATTRS;
+	return mask;
+}
+
+void rf_qp_rebind(struct rf_qp *qp)
+{
+	if (qp->closing)
+		return;
+	rf_tracker_update(qp, 0);
+	rf_rule_list_rebind(&qp->wire_rules);
+	rf_rule_list_rebind(&qp->verbs_rules);
+	rf_planes_call(qp_changed, qp);
+}
+
+static void learn_peer(struct rf_qp *qp, const struct rdma_ah_attr *av)
+{
+	const struct ib_global_route *grh = rdma_ah_read_grh(av);
+	struct rf_qp_info *info = &qp->info;
+	union ib_gid local;
+
+	if (!(rdma_ah_get_ah_flags(av) & IB_AH_GRH))
+		return;
+	memcpy(&info->peer, &grh->dgid, sizeof(info->peer));
+	if (!rdma_query_gid(qp->dev->ibdev, info->port, grh->sgid_index, &local))
+		memcpy(&info->local, &local, sizeof(info->local));
+	info->no_wire = qp->dev->no_wire;
+}
+
+/* A query answers for all of them, also where they mean nothing. */
+static void learn_attrs(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask)
+{
+	struct rf_qp_attrs *attrs = &qp->attrs;
+
+	if (rf_qp_is_datagram(&qp->info) ||
+	    qp->info.transport == RDMAFAULT_TRANSPORT_IWARP)
+		return;
+	if (qp->info.type == RDMAFAULT_QPT_UC)
+		mask &= IB_QP_PATH_MTU;
+	if (ib_mtu_enum_to_int(attr->path_mtu) < 0)
+		mask &= ~IB_QP_PATH_MTU;
+	attrs->known |= mask;
+	if (mask & IB_QP_SQ_PSN)
+		WRITE_ONCE(attrs->first_psns[RDMAFAULT_DIR_TX], (attr->sq_psn & RF_PSN_MASK) + 1);
+	if (mask & IB_QP_RQ_PSN)
+		WRITE_ONCE(attrs->first_psns[RDMAFAULT_DIR_RX], (attr->rq_psn & RF_PSN_MASK) + 1);
+	if (mask & IB_QP_TIMEOUT)
+		attrs->timeout = attr->timeout;
+	if (mask & IB_QP_RETRY_CNT)
+		attrs->retry_cnt = attr->retry_cnt;
+	if (mask & IB_QP_RNR_RETRY)
+		attrs->rnr_retry = attr->rnr_retry;
+	if (mask & IB_QP_MIN_RNR_TIMER)
+		attrs->min_rnr_timer = attr->min_rnr_timer;
+	if (mask & IB_QP_PATH_MTU)
+		attrs->path_mtu = ib_mtu_enum_to_int(attr->path_mtu);
+}
+
+/**
+ * rf_qp_update() - take note of attributes
+ * @qp: the QP
+ * @attr: as given to modify_qp, or as query_qp gave them
+ * @mask: those that count
+ * @in_flight: the QP is adopted, and may be in the middle of anything
+ */
+void rf_qp_update(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool in_flight)
+{
+	struct rf_qp_info *info = &qp->info;
+	bool moves = rf_qp_mask_sets_peer(qp, mask);
+
+	lockdep_assert_held(&rf_control_lock);
+	if (qp->closing)
+		return;
+
+	if (moves)
+		rf_planes_call(qp_detach, qp);
+	if (mask & IB_QP_PORT && attr->port_num &&
+	    rdma_is_port_valid(qp->dev->ibdev, attr->port_num)) {
+		info->port = attr->port_num;
+		rf_qp_move_stats(qp, rf_device_totals(qp->dev, info->port));
+	}
+	if (moves && mask & IB_QP_DEST_QPN) {
+		info->rqpn = attr->dest_qp_num & RF_QPN_MASK;
+		info->connected = true;
+	}
+	if (moves && mask & IB_QP_AV)
+		learn_peer(qp, &attr->ah_attr);
+
+	learn_attrs(qp, attr, mask);
+	rf_planes_call(qp_update, qp, attr, mask, in_flight);
+	if (moves || mask & IB_QP_PORT)
+		rf_qp_rebind(qp);
+	if (moves)
+		rf_planes_call(qp_attach, qp);
+}
+
+void rf_qp_clear_peer(struct rf_qp *qp)
+{
+	struct rf_qp_info *info = &qp->info;
+
+	lockdep_assert_held(&rf_control_lock);
+	if (qp->closing || !info->connected)
+		return;
+	rf_planes_call(qp_detach, qp);
+	qp->attrs.known = 0;
+	info->connected = false;
+	info->no_wire = qp->dev->no_wire;
+	memset(&info->local, 0, sizeof(info->local));
+	memset(&info->peer, 0, sizeof(info->peer));
+	rf_qp_rebind(qp);
+}

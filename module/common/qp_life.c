@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0
+/* How QPs enter the table, are closed, and are discarded. */
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+#include <linux/wait_bit.h>
+
+#include "event.h"
+#include "limit.h"
+#include "qp_attr.h"
+#include "qp_life.h"
+#include "qp_state.h"
+#include "qp_stats.h"
+#include "rule_list.h"
+
+u32 rf_qp_resets;
+u64 rf_qps_discarded;
+static LIST_HEAD(closed_qps);		/* oldest first, so the hidden ones lead */
+static unsigned long hidden_count;	/* they are not charged to the limit */
+
+static int qp_insert(struct rf_qp *qp)
+{
+	int err;
+
+	qp->info.id = rf_qp_new_id();
+	err = xa_insert(&rf_qps, qp->info.id, qp, GFP_NOIO);
+	if (err)
+		return err;
+	err = rhashtable_insert_fast(&rf_qps_by_ibqp, &qp->node, rf_by_ibqp_params);
+	if (err) {
+		xa_erase(&rf_qps, qp->info.id);
+		return err;
+	}
+	rf_limit_charge(RF_LIMIT_QPS, 1);
+	WRITE_ONCE(qp->dev->restracked_qps, qp->dev->restracked_qps + qp->restracked);
+	return 0;
+}
+
+static bool is_tracked(const struct ib_qp *ibqp)
+{
+	bool tracked;
+
+	rcu_read_lock();
+	tracked = rf_qp_find_rcu(ibqp);
+	rcu_read_unlock();
+	return tracked;
+}
+
+/* Return: NULL if the QP is not to be tracked, or cannot be. */
+static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_cap *cap,
+			    enum ib_qp_state state, bool adopted)
+{
+	struct rf_device *dev = rf_device_find(ibqp->device);
+	struct rf_qp *qp;
+
+	if (!dev || dev->leaving || is_tracked(ibqp) || !rf_limit_allows(RF_LIMIT_QPS, 1))
+		return NULL;
+	qp = rf_qp_alloc(dev);
+	if (!qp)
+		goto err;
+
+	qp->ibqp = ibqp;
+	qp->adopted = adopted;
+	qp->used = adopted || dev->real.driver_id != RDMA_DRIVER_RXE;
+	if (state == IB_QPS_ERR)
+		rf_lifetime_end(&qp->lifetime, true, ktime_get_ns());
+	qp->info.state = (enum rdmafault_state)state;
+	if (rf_qp_describe(qp, ibqp) || rf_verbs_plane->qp_init(qp, cap) ||
+	    rf_wire_plane->qp_init(qp, cap) || qp_insert(qp)) {
+		rf_qp_put(qp);
+		goto err;
+	}
+	rf_planes_call(qp_attach, qp);
+	rf_qp_rebind(qp);
+	rf_event_state(&qp->info, false);
+	return qp;
+err:
+	rf_limit_hit(RF_LIMIT_QPS);
+	return NULL;
+}
+
+/* For a QP that the driver has just made. */
+void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_cap *cap)
+{
+	struct rf_qp *stale = rf_qp_get(ibqp);
+
+	/* It had this address, and was adopted too late for us to see it destroyed. */
+	if (stale) {
+		rf_qp_close(stale, RF_DISCARD_HELD);
+		rf_qp_put(stale);
+	}
+	mutex_lock(&rf_control_lock);
+	qp_new(ibqp, cap, IB_QPS_RESET, false);
+	mutex_unlock(&rf_control_lock);
+}
+
+/*
+ * For a QP whose making we did not see. The caller keeps it from being destroyed.
+ * Return: whether it is tracked now.
+ */
+bool rf_qp_adopt(struct ib_qp *ibqp)
+{
+	struct ib_qp_attr attr;
+	int mask = rf_qp_query(ibqp, &attr);
+	struct rf_qp *qp;
+
+	mutex_lock(&rf_control_lock);
+	qp = qp_new(ibqp, &attr.cap, attr.qp_state, true);
+	if (qp)
+		rf_qp_update(qp, &attr, mask, true);
+	mutex_unlock(&rf_control_lock);
+	return is_tracked(ibqp);
+}
+
+static void forget_closed(struct rf_qp *qp)
+{
+	rf_qp_retire_stats(qp);
+	list_del(&qp->closed_node);
+	xa_erase(&rf_qps, qp->info.id);
+	if (qp->hidden)
+		hidden_count--;
+	else
+		rf_limit_charge(RF_LIMIT_CLOSED_QPS, -1);
+	rf_qps_discarded++;
+	rf_qp_put(qp);
+}
+
+static void list_as_closed(struct rf_qp *qp)
+{
+	rf_qp_end_lifetime(qp, false);
+	WRITE_ONCE(qp->closed, true);
+	rf_event_state(&qp->info, true);
+	list_add_tail(&qp->closed_node, &closed_qps);
+	rf_limit_charge(RF_LIMIT_CLOSED_QPS, 1);
+	while ((hidden_count && hidden_count + rf_limit_used(RF_LIMIT_CLOSED_QPS) >
+				rf_limit_max(RF_LIMIT_CLOSED_QPS)) ||
+	       !rf_limit_allows(RF_LIMIT_CLOSED_QPS, 0))
+		forget_closed(list_first_entry(&closed_qps, struct rf_qp, closed_node));
+}
+
+static void mark_closed(struct rf_qp *qp)
+{
+	rhashtable_remove_fast(&rf_qps_by_ibqp, &qp->node, rf_by_ibqp_params);
+	rf_planes_call(qp_detach, qp);
+	WRITE_ONCE(qp->dev->restracked_qps, qp->dev->restracked_qps - qp->restracked);
+	rf_limit_charge(RF_LIMIT_QPS, -1);
+	list_as_closed(qp);
+}
+
+/* It is in use, with rules bound that only the table can lead to: this must not fail. */
+void rf_qp_list_learned(struct rf_qp *qp)
+{
+	while (xa_insert(&rf_qps, qp->info.id, qp, GFP_NOIO))
+		memalloc_retry_wait(GFP_NOIO);
+	rf_event_state(&qp->info, false);
+}
+
+void rf_qp_close_learned(struct rf_qp *qp)
+{
+	qp->closing = true;
+	rf_rule_list_unbind_all(&qp->wire_rules);
+	list_as_closed(qp);
+}
+
+/*
+ * When this returns, nothing of ours touches the ib_qp again. Its destruction
+ * and its device's removal may both call it at once: the QP can be found until
+ * the first has finished, so the second waits for the same things. Held packets
+ * stay held, as they would stay in a network. The caller has a reference.
+ */
+void rf_qp_close(struct rf_qp *qp, enum rf_held_policy policy)
+{
+	mutex_lock(&rf_control_lock);
+	qp->closing = true;
+	rf_rule_list_unbind_all(&qp->wire_rules);
+	rf_rule_list_unbind_all(&qp->verbs_rules);
+	mutex_unlock(&rf_control_lock);
+
+	wait_var_event(&qp->pins, !atomic_read(&qp->pins));
+	rf_planes_call(qp_stop, qp, policy);
+
+	mutex_lock(&rf_control_lock);
+	if (!qp->closed)
+		mark_closed(qp);
+	mutex_unlock(&rf_control_lock);
+}
+
+/*
+ * Zeroes the counters, and hides the closed QPs. Both are kept for whoever is in
+ * the middle of a measurement: see RDMAFAULT_CMD_QP_GET_UNRESET.
+ */
+void rf_qps_reset(void)
+{
+	struct rf_qp *qp;
+	unsigned long id;
+
+	mutex_lock(&rf_control_lock);
+	rf_qp_resets++;
+	xa_for_each(&rf_qps, id, qp) {
+		if (qp->closed && !qp->hidden) {
+			WRITE_ONCE(qp->hidden, true);
+			hidden_count++;
+			rf_limit_charge(RF_LIMIT_CLOSED_QPS, -1);
+		} else if (!qp->closed) {
+			qp->zeroed = qp->zeroed ?: kzalloc(sizeof(*qp->zeroed), GFP_NOIO);
+			qp->counts_lost |= !qp->zeroed;
+			rf_qp_retire_stats(qp);
+		}
+		cond_resched();
+	}
+	mutex_unlock(&rf_control_lock);
+}
+
+/* Discards the closed QPs, which are all that is left after the last device and tap have gone. */
+void rf_qps_exit(void)
+{
+	struct rf_qp *qp, *next;
+
+	rf_qp_cancel_queries();
+	mutex_lock(&rf_control_lock);
+	list_for_each_entry_safe(qp, next, &closed_qps, closed_node)
+		forget_closed(qp);
+	mutex_unlock(&rf_control_lock);
+}

@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A QP's state. The wrappers see what its owner asks for, but a device moves a
+ * QP to ERR without telling anyone. So listings query it, and while somebody
+ * listens for events, QPs that have shown trouble are queried until it passes.
+ */
+#include "compat.h"
+#include "event.h"
+#include "qp_state.h"
+
+#define WATCH_INTERVAL (HZ / 10)
+
+void rf_qp_set_state(struct rf_qp *qp, enum rdmafault_state state)
+{
+	if (xchg(&qp->info.state, state) != state)
+		rf_event_state(&qp->info, false);
+}
+
+/* An iWARP QP gets to RTS inside its driver. From any context. */
+void rf_qp_assume_rts(struct rf_qp *qp)
+{
+	enum rdmafault_state known = READ_ONCE(qp->info.state);
+
+	if (known < RDMAFAULT_STATE_RTS &&
+	    cmpxchg(&qp->info.state, known, RDMAFAULT_STATE_RTS) == known)
+		rf_event_state(&qp->info, false);
+}
+
+/* From any context, as is the next. */
+void rf_qp_end_lifetime(struct rf_qp *qp, bool failed)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&qp->verbs_rules.lock, flags);
+	rf_lifetime_end(&qp->lifetime, failed, ktime_get_ns());
+	spin_unlock_irqrestore(&qp->verbs_rules.lock, flags);
+}
+
+/* An iWARP driver also moves a QP to ERR by itself when the peer disconnects in order. */
+void rf_qp_note_error(struct rf_qp *qp, bool certainly_failed)
+{
+	if (certainly_failed || qp->info.transport != RDMAFAULT_TRANSPORT_IWARP)
+		rf_qp_end_lifetime(qp, true);
+}
+
+/*
+ * Its owner is about to drain, reset or destroy the QP, which may have failed unseen.
+ * Hardware is spared the firmware command unless an experiment has selected the QP.
+ */
+void rf_qp_begin_teardown(struct rf_qp *qp, struct ib_qp *ibqp)
+{
+	if (qp->dev->real.driver_id == RDMA_DRIVER_RXE || rf_qp_tracker(qp))
+		rf_qp_query_state(qp, ibqp);
+	rf_qp_end_lifetime(qp, false);
+}
+
+/* rxe answers every query with the PSNs that it has reached. */
+static void note_use(struct rf_qp *qp, enum rdmafault_dir dir, u32 psn)
+{
+	u32 first = READ_ONCE(qp->attrs.first_psns[dir]);
+
+	if (first && first != (psn & RF_PSN_MASK) + 1)
+		WRITE_ONCE(qp->used, true);
+}
+
+/* The caller keeps @ibqp from being destroyed. */
+void rf_qp_query_state(struct rf_qp *qp, struct ib_qp *ibqp)
+{
+	enum rdmafault_state known = READ_ONCE(qp->info.state), found;
+	struct ib_qp_init_attr init = {};
+	struct ib_qp_attr attr = {};
+
+	if (known == RDMAFAULT_STATE_ERR || ib_query_qp(ibqp, &attr, IB_QP_STATE, &init))
+		return;
+	found = (enum rdmafault_state)attr.qp_state;
+	note_use(qp, RDMAFAULT_DIR_TX, attr.sq_psn);
+	note_use(qp, RDMAFAULT_DIR_RX, attr.rq_psn);
+	/* Devices go no other way by themselves, except in iWARP's own connect. */
+	if (found != RDMAFAULT_STATE_ERR && found != RDMAFAULT_STATE_SQE &&
+	    (found != RDMAFAULT_STATE_RTS || qp->info.transport != RDMAFAULT_TRANSPORT_IWARP))
+		return;
+	/* A modify_qp that came in between knows better. */
+	if (found == known || cmpxchg(&qp->info.state, known, found) != known)
+		return;
+	if (found == RDMAFAULT_STATE_ERR)
+		rf_qp_note_error(qp, READ_ONCE(qp->verbs_rules.injected));
+	rf_event_state(&qp->info, false);
+	rf_planes_call(qp_changed, qp);
+}
+
+void rf_qp_refresh_state(struct rf_qp *qp)
+{
+	struct ib_qp *ibqp = rf_qp_pin(qp);
+
+	if (!ibqp)
+		return;
+	rf_qp_query_state(qp, ibqp);
+	rf_qp_unpin(qp);
+}
+
+static void watch_suspects(struct work_struct *work)
+{
+	struct rf_qp *qp;
+
+	rf_for_each_qp_unlocked(qp) {
+		if (!READ_ONCE(qp->wire_rules.query_pending) && !READ_ONCE(qp->verbs_rules.query_pending))
+			continue;
+		WRITE_ONCE(qp->wire_rules.query_pending, false);
+		WRITE_ONCE(qp->verbs_rules.query_pending, false);
+
+		rf_qp_refresh_state(qp);
+		if (!READ_ONCE(qp->closed) && READ_ONCE(qp->info.state) == RDMAFAULT_STATE_RTS &&
+		    rf_wire_plane->qp_awaits_response(qp))
+			rf_qp_schedule_query(&qp->wire_rules);
+	}
+}
+
+static DECLARE_DELAYED_WORK(watch_work, watch_suspects);
+
+/* From any context. */
+void rf_qp_schedule_query(struct rf_rule_list *rules)
+{
+	if (READ_ONCE(rules->query_pending) || rules->info->in_line || !rf_event_wanted())
+		return;
+	WRITE_ONCE(rules->query_pending, true);
+	/* Not rf_wq: a driver's query may wait for work that cannot reclaim memory. */
+	queue_delayed_work(system_dfl_wq, &watch_work, WATCH_INTERVAL);
+}
+
+void rf_qp_cancel_queries(void)
+{
+	cancel_delayed_work_sync(&watch_work);
+}
+
+/* Counts and reports a fault. Call it only once no limit can prevent the fault any more. */
+void rf_qp_record_fault(struct rf_rule_list *rules, struct rf_binding *binding,
+			const struct rf_item *item)
+{
+	lockdep_assert_held(&rules->lock);
+	rules->injected++;
+	rf_planes_call(note_fault, rf_rule_list_qp(rules), rules->plane, binding->entry, item);
+	rf_rule_entry_record(binding->entry, rules->info, rules->plane, item);
+	rf_qp_schedule_query(rules);
+}

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "event.h"
+#include "ruleset.h"
+
+DEFINE_XARRAY(rf_rules);
+
+bool rf_rule_entry_fires_at(struct rf_rule_entry *entry, struct rf_trigger_state *state, u64 now)
+{
+	const struct rf_rule *rule = &entry->rule;
+	bool pauses = rule->action == RF_ACT_PAUSE, fires;
+
+	/* A pause may outlast the part of a period in which it could begin. */
+	fires = pauses && rf_switch_port_is_paused(&entry->port, now);
+	if (!fires && !rf_trigger_armed_for(&rule->triggers, &entry->shared, now))
+		return false;
+	this_cpu_inc(entry->counts->matched);
+	if (!pauses)
+		return rf_trigger_fires(&rule->triggers, &entry->shared, state);
+	if (!fires) {
+		spin_lock(&entry->port_lock);
+		fires = rf_switch_port_stops(&entry->port, rule, &entry->shared, state, now);
+		spin_unlock(&entry->port_lock);
+	}
+	return fires;
+}
+
+void rf_rule_entry_record(struct rf_rule_entry *entry, const struct rf_qp_info *info,
+			  enum rdmafault_plane plane, const struct rf_item *item)
+{
+	this_cpu_inc(entry->counts->fired);
+	rf_event_fault(info, entry->id, &entry->rule, plane, item);
+}
+
+bool rf_rule_is_active(u32 id)
+{
+	const struct rf_rule_entry *entry;
+	bool lives;
+
+	rcu_read_lock();
+	entry = xa_load(&rf_rules, id);
+	lives = entry && !READ_ONCE(entry->ended);
+	rcu_read_unlock();
+	return lives;
+}
+
+/**
+ * rf_rule_begin_hold() - count a packet or a work request that a rule begins to hold
+ * @id: the rule's, or 0 for what only waits its turn
+ * @due: when the action would let go
+ *
+ * Call it under the lock of the queue. A rule that ends meanwhile then either finds
+ * the item there, or is found to have ended. rf_rule_end_hold() must follow.
+ *
+ * Return: @due, or the rule's end if that is sooner; 0 if the rule has gone.
+ */
+u64 rf_rule_begin_hold(u32 id, u64 due)
+{
+	struct rf_rule_entry *entry;
+	u64 end = 0;
+
+	if (!id)
+		return due;
+	rcu_read_lock();
+	entry = xa_load(&rf_rules, id);
+	if (entry) {
+		atomic_inc(&entry->holds);
+		if (!READ_ONCE(entry->ended))
+			end = rf_trigger_end(&entry->rule.triggers, &entry->shared);
+	}
+	rcu_read_unlock();
+	return min(due, end);
+}
+
+void rf_rule_end_hold(u32 id)
+{
+	struct rf_rule_entry *entry;
+
+	if (!id)
+		return;
+	rcu_read_lock();
+	entry = xa_load(&rf_rules, id);
+	if (entry)
+		atomic_dec(&entry->holds);
+	rcu_read_unlock();
+}

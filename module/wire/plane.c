@@ -1,0 +1,289 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The wire plane's part in the life of a device and of a QP. */
+#include <linux/etherdevice.h>
+#include <linux/rtnetlink.h>
+#include <net/ip6_route.h>
+#include <net/route.h>
+
+#include "common/limit.h"
+#include "common/qp_attr.h"
+#include "common/qp_stats.h"
+#include "inline.h"
+#include "passage.h"
+#include "plane.h"
+
+/* rxe rounds its ACK timeout down to jiffies, and starts it at any time within a jiffy. */
+#define TIMER_SLACK_NS (2 * TICK_NSEC)
+#define DEFAULT_MTU 1024
+#define BUCKET_HALF_FULL BIT(31)
+
+static_assert(offsetofend(struct rf_flow, qp) == sizeof(struct rf_flow));
+
+static struct kmem_cache *history_cache;
+
+static struct rf_tap *hook(struct net_device *netdev)
+{
+	struct rf_tap *tap = NULL;
+
+	rtnl_lock();
+	mutex_lock(&rf_control_lock);
+	if (netdev->reg_state == NETREG_REGISTERED)
+		tap = rf_tap_open(netdev, false);
+	mutex_unlock(&rf_control_lock);
+	rtnl_unlock();
+	return tap;
+}
+
+/* Return: why the device's packets cannot be seen, or NULL. */
+const char *rf_wire_add_device(struct rf_device *dev)
+{
+	struct net_device *netdev;
+	bool loopback;
+
+	if (rdma_protocol_iwarp(dev->ibdev, rdma_start_port(dev->ibdev)))
+		return "iWARP runs over TCP, which does its own retransmission";
+	if (dev->ibdev->ops.driver_id != RDMA_DRIVER_RXE)
+		return "the device sends and resends its packets without the kernel";
+
+	rcu_read_lock();
+	netdev = rf_device_netdev_rcu(dev, 1);
+	dev_hold(netdev);
+	rcu_read_unlock();
+	loopback = netdev && netdev->flags & IFF_LOOPBACK;
+	if (netdev && !loopback)
+		dev->tap = hook(netdev);
+	dev_put(netdev);
+
+	if (loopback)
+		return "rxe loops the packets of a loopback interface back inside itself";
+	return dev->tap ? NULL : "its network interface is watched in line, or could not be hooked";
+}
+
+int rf_flows_init(void)
+{
+	history_cache = KMEM_CACHE(rf_history, SLAB_HWCACHE_ALIGN);
+	return history_cache ? 0 : -ENOMEM;
+}
+
+/* After the last QP has been freed. */
+void rf_flows_exit(void)
+{
+	kmem_cache_destroy(history_cache);
+}
+
+/* Does nothing for a QP that cannot have packets at a tap yet, or that has a history. */
+static int alloc_history(struct rf_flow *flow)
+{
+	struct rf_history *history;
+
+	lockdep_assert_held(&rf_control_lock);
+	if (flow->history || !flow->tap || !rf_qp_has_traffic(&flow->qp.info))
+		return 0;
+	history = kmem_cache_zalloc(history_cache, GFP_NOIO);
+	if (!history)
+		return -ENOMEM;
+	rf_retx_restart(&history->retx, DEFAULT_MTU);
+	spin_lock_bh(&flow->qp.wire_rules.lock);
+	flow->history = history;
+	spin_unlock_bh(&flow->qp.wire_rules.lock);
+	return 0;
+}
+
+static void start_stream(struct rf_flow *flow, enum rdmafault_dir dir, u32 psn, bool synced)
+{
+	rf_psn_start(&flow->history->streams[dir], psn & RF_PSN_MASK, synced);
+	rf_refusal_end(&flow->history->refusals[dir]);
+}
+
+static void update_history(struct rf_flow *flow, const struct ib_qp_attr *attr, int mask, bool in_flight)
+{
+	if (!flow->history)
+		return;
+	spin_lock_bh(&flow->qp.wire_rules.lock);
+	if (mask & IB_QP_PATH_MTU && ib_mtu_enum_to_int(attr->path_mtu) > 0)
+		rf_retx_restart(&flow->history->retx, ib_mtu_enum_to_int(attr->path_mtu));
+	if (mask & IB_QP_RQ_PSN && flow->qp.info.connected) {
+		rf_retx_expect(&flow->history->retx, attr->rq_psn & RF_PSN_MASK);
+		start_stream(flow, RDMAFAULT_DIR_RX, attr->rq_psn, true);
+	}
+	/* A query tells what a QP sends next, but not what is still unanswered. */
+	if (mask & IB_QP_SQ_PSN) {
+		start_stream(flow, RDMAFAULT_DIR_TX, attr->sq_psn, !in_flight);
+		flow->history->guard = (struct rf_guard){};
+	}
+	if (mask & IB_QP_TIMEOUT)
+		rf_retx_set_timeout(&flow->history->retx, attr->timeout, TIMER_SLACK_NS);
+	if (mask & IB_QP_MIN_RNR_TIMER)
+		flow->min_rnr_timer = attr->min_rnr_timer & 31;
+	spin_unlock_bh(&flow->qp.wire_rules.lock);
+}
+
+static bool is_routed_through_lo(const struct rf_qp_info *qp, struct net_device *netdev)
+{
+	struct flowi4 flow4 = { .flowi4_oif = netdev->ifindex };
+	struct flowi6 flow6 = { .flowi6_oif = netdev->ifindex };
+	struct dst_entry *route = NULL;
+	bool through_lo;
+
+	if (rf_addr_is_v4(&qp->peer)) {
+		memcpy(&flow4.saddr, qp->local.bytes + RF_ADDR_V4_OFFSET, sizeof(flow4.saddr));
+		memcpy(&flow4.daddr, qp->peer.bytes + RF_ADDR_V4_OFFSET, sizeof(flow4.daddr));
+		route = (struct dst_entry *)ip_route_output_key(dev_net(netdev), &flow4);
+	} else if (IS_BUILTIN(CONFIG_IPV6)) {
+		memcpy(&flow6.saddr, &qp->local, sizeof(flow6.saddr));
+		memcpy(&flow6.daddr, &qp->peer, sizeof(flow6.daddr));
+		route = ip6_route_output(dev_net(netdev), NULL, &flow6);
+	}
+	if (IS_ERR_OR_NULL(route))
+		return false;
+	through_lo = !route->error && route->dev->flags & IFF_LOOPBACK;
+	dst_release(route);
+	return through_lo;
+}
+
+/* A route through lo resolves to the device's own MAC. A query of rxe gives no MAC. */
+static bool loops_back(const struct rf_qp *qp, const struct rdma_ah_attr *av)
+{
+	const struct rf_qp_info *info = &qp->info;
+	struct net_device *netdev;
+	u8 mac[ETH_ALEN] __aligned(2);
+	bool loops = false;
+
+	memcpy(mac, av->roce.dmac, sizeof(mac));
+	rcu_read_lock();
+	netdev = rf_device_netdev_rcu(qp->dev, 1);
+	if (netdev && is_zero_ether_addr(mac))
+		loops = rf_addr_equal(&info->local, &info->peer) ||
+			is_routed_through_lo(info, netdev);
+	else if (netdev)
+		loops = ether_addr_equal(netdev->dev_addr, mac);
+	rcu_read_unlock();
+	return loops;
+}
+
+static int wire_qp_init(struct rf_qp *qp, const struct ib_qp_cap *cap)
+{
+	to_flow(qp)->tap = qp->dev->tap;
+	return alloc_history(to_flow(qp));
+}
+
+static void wire_qp_free(struct rf_qp *qp)
+{
+	struct rf_flow *flow = to_flow(qp);
+	int dir;
+
+	if (!flow->history)
+		return;
+	for (dir = 0; dir < RF_DIRS; dir++)
+		rf_refusal_end(&flow->history->refusals[dir]);
+	if (qp->info.in_line) {
+		rf_tap_put(flow->tap);
+		kfree(container_of(flow, struct rf_learned, flow));
+	} else {
+		kmem_cache_free(history_cache, flow->history);
+	}
+}
+
+static void wire_qp_update(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool adopted)
+{
+	const struct rdma_ah_attr *av = &attr->ah_attr;
+	bool sets_peer = rf_qp_mask_sets_peer(qp, mask);
+	struct rf_qp_info *info = &qp->info;
+	struct rf_flow *flow = to_flow(qp);
+
+	if (!flow->tap)
+		return;
+	if (sets_peer && mask & IB_QP_AV && rdma_ah_get_ah_flags(av) & IB_AH_GRH) {
+		flow->src_port = rdma_get_udp_sport(av->grh.flow_label, info->lqpn, info->rqpn);
+		if (loops_back(qp, av))
+			info->no_wire = "its peer is on the same device, or is routed through lo: rxe loops such packets back inside itself";
+	}
+	if (sets_peer && alloc_history(flow)) {
+		info->no_wire = "there was no memory to follow its packets";
+		rf_limit_hit(RF_LIMIT_QPS);
+	}
+	update_history(flow, attr, mask, adopted);
+}
+
+static void retire_rtt(struct rf_qp *qp)
+{
+	lockdep_assert_held(&qp->wire_rules.lock);
+	rf_sums_add_rtt(&qp->totals->retired, &to_flow(qp)->history->rtt);
+	to_flow(qp)->history->rtt = (struct rf_rtt){};
+}
+
+/* A QP's buckets are narrow, and start afresh here before one can wrap. That takes hours. */
+void rf_flow_read_rtt(struct rf_qp *qp, struct rf_rtt *rtt)
+{
+	u32 bits = 0;
+	int i;
+
+	lockdep_assert_held(&rf_control_lock);
+	if (!to_flow(qp)->history) {
+		*rtt = (struct rf_rtt){};
+		return;
+	}
+	spin_lock_bh(&qp->wire_rules.lock);
+	for (i = 0; i < RDMAFAULT_RTT_BUCKETS; i++)
+		bits |= to_flow(qp)->history->rtt.buckets[i];
+	if (bits & BUCKET_HALF_FULL)
+		retire_rtt(qp);
+	*rtt = to_flow(qp)->history->rtt;
+	spin_unlock_bh(&qp->wire_rules.lock);
+}
+
+static void wire_qp_read_stats(struct rf_qp *qp, struct rf_qp_stats *stats, bool zero)
+{
+	struct rf_flow *flow = to_flow(qp);
+
+	spin_lock_bh(&qp->wire_rules.lock);
+	stats->counters.value[RDMAFAULT_C_INJECTED] += qp->wire_rules.injected;
+	if (zero)
+		qp->wire_rules.injected = 0;
+	if (flow->history)
+		rf_counters_add_wire(&stats->counters, &flow->history->retx.counters);
+	if (flow->history && zero) {
+		rf_retx_zero(&flow->history->retx);
+		retire_rtt(qp);
+	}
+	if (qp->info.in_line && zero)
+		rf_retx_zero(&container_of(flow, struct rf_learned, flow)->end.unclaimed);
+	spin_unlock_bh(&qp->wire_rules.lock);
+}
+
+/* Return: whether a stall can be measured. @ns is 0 if no request awaits its response. */
+bool rf_flow_read_stall(struct rf_qp *qp, u64 *ns)
+{
+	bool measured;
+	u64 since;
+
+	spin_lock_bh(&qp->wire_rules.lock);
+	measured = rf_flow_sees_responses(to_flow(qp));
+	since = rf_flow_waiting_since(to_flow(qp));
+	spin_unlock_bh(&qp->wire_rules.lock);
+	*ns = since ? ktime_get_ns() - since : 0;
+	return measured;
+}
+
+static bool wire_qp_awaits_response(struct rf_qp *qp)
+{
+	struct rf_flow *flow = to_flow(qp);
+	bool awaits;
+
+	spin_lock_bh(&qp->wire_rules.lock);
+	awaits = flow->history && rf_retx_awaits_response(&flow->history->retx);
+	spin_unlock_bh(&qp->wire_rules.lock);
+	return awaits;
+}
+
+const struct rf_plane_ops rf_wire_ops = {
+	.qp_headroom = offsetof(struct rf_flow, qp),
+	.qp_init = wire_qp_init,
+	.qp_free = wire_qp_free,
+	.qp_update = wire_qp_update,
+	.qp_attach = rf_flow_attach,
+	.qp_detach = rf_flow_detach,
+	.qp_read_stats = wire_qp_read_stats,
+	.qp_awaits_response = wire_qp_awaits_response,
+	.note_fault = rf_guard_note_fault,
+};

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What "make demo" runs in the lab: unmodified programs under each fault, as one table."""
+"""This is "make demo". It runs unmodified programs under each fault, and prints a table."""
 
 import json
 import re
@@ -11,8 +11,8 @@ from typing import Callable
 
 CAUSES = ('timeout', 'sequence', 'rnr', 'implied')
 SERVER = '192.0.2.2'
-# An ACK timeout of 268 ms, so that a stall of the emulated CPU is not taken for a loss.
-PATIENT = 'all set timeout 16'
+# With an ACK timeout of 268 ms, a stall of the emulated CPU is not mistaken for a loss.
+LONG_TIMEOUT = 'all set timeout 16'
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Scene:
     fault: str
     workload: Workload
     rules: list[str]
-    cause: str = ''         # the one that must show
+    cause: str = ''         # The run must count retransmits of this cause.
     fails: bool = False
 
 
@@ -41,7 +41,7 @@ def cm_listening() -> bool:
 
 
 def figures(output: str) -> list[float]:
-    """The row of results that perftest prints."""
+    """Returns the row of results that perftest prints."""
     return [float(word) for word in re.findall(r'^ +\d+ +\d+ +[\d.]+ .*', output, re.M)[-1].split()]
 
 
@@ -50,7 +50,7 @@ def bandwidth(output: str) -> str:
 
 
 def latency(output: str) -> str:
-    """From each sample, which -U prints: perftest's maximum and -H leave out the worst two."""
+    """Uses the samples that -U prints, because perftest's own maximum omits the worst two."""
     worst = max(map(float, re.findall(r'^\d+, ([\d.e+]+)$', output, re.M)))
     return f'typical {figures(output)[4] / 1000:.1f} ms, worst {worst / 1000:.1f} ms'
 
@@ -89,9 +89,9 @@ SCENES = [
 
 
 def play(scene: Scene) -> tuple[list[str], bool]:
-    """Returns the scene's row, and whether it went as it should."""
+    """Returns the scene's row, and whether the result was the expected one."""
     workload = scene.workload
-    rules = [word for rule in (*scene.rules, PATIENT) for word in ('--rule', rule)]
+    rules = [word for rule in (*scene.rules, LONG_TIMEOUT) for word in ('--rule', rule)]
     subprocess.run(['rdmafault', 'stat', 'reset'], check=True)
     with subprocess.Popen(workload.server, stdout=subprocess.DEVNULL,
                           stderr=subprocess.DEVNULL) as server:

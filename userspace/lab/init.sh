@@ -1,7 +1,7 @@
 #!/busybox sh
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=sh
-# The guest's first process: mounts the host's root under a tmpfs, and goes on in guest.sh.
+# This is the guest's first process. It mounts the host's root under a tmpfs, and runs guest.sh.
 set -e
 
 /busybox mkdir -p /bin /host /changes /root
@@ -28,7 +28,7 @@ mkdir -p dev/pts dev/shm run/lab out etc/modprobe.d usr/lib/modules
 mount -t devpts devpts dev/pts
 mount -t 9p -o $share lab run/lab
 mount -t 9p -o $share out out
-# Hides the host's modules, and its blacklists.
+# These two mounts hide the host's modules and its module blacklists.
 mount -t tmpfs tmpfs usr/lib/modules
 mount -t tmpfs tmpfs etc/modprobe.d
 ln -s /proc/self/fd dev/fd
@@ -36,6 +36,6 @@ ln -s fd/0 dev/stdin
 ln -s fd/1 dev/stdout
 ln -s fd/2 dev/stderr
 mkfifo run/stdin run/stdout run/stderr
-# shellcheck disable=SC2154 # from the kernel's command line
+# shellcheck disable=SC2154 # The kernel's command line sets "guest".
 hostname "$guest"
 exec switch_root /root /bin/bash "$(readlink /next)"

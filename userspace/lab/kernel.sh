@@ -3,29 +3,28 @@
 #
 # kernel.sh 6.1|6.12|backports|debug|source
 #
-# Puts one of the lab's kernels in the cache, unless it is there, and prints
-# its folder. Nothing is installed on the host. A kernel's folder holds:
+# Puts one of the lab's kernels in the cache if it is not there yet, and prints its
+# directory. Nothing is installed on the host. A kernel's directory holds:
 #
 #	vmlinuz
 #	lib/modules/RELEASE/
-#	build/			what KDIR takes
-#	build/.usr/		for a kernel of another Debian: the /usr to build with
+#	build/			the build tree, for KDIR
+#	build/.usr/		the /usr to build with, for a kernel of another Debian release
 #
 # "source" is the tree that the debug kernel is built from.
 set -euo pipefail
 
-here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=userspace/lab/common.sh
-. "$here/common.sh"
+. "$(dirname "$(readlink -f "$0")")/common.sh"
 
-# The first dependency of package $1 whose name starts with $2.
+# Prints the first dependency of package $1 whose name starts with $2.
 dependency() {
 	apt-cache depends "$1" |
 		awk -v prefix="$2" '$1 ~ /Depends:/ && index($2, prefix) == 1 && !n++ { print $2 }' |
-		grep . || die "apt knows no package $1: the lab needs Debian 12's package lists (apt-get update)"
+		grep . || die "apt cannot find the package $1; check that it uses Debian 12's sources, and run 'apt-get update'"
 }
 
-# unpack FOLDER PACKAGE...
+# unpack DIRECTORY PACKAGE...
 unpack() {
 	local folder=$1 deb
 
@@ -38,17 +37,17 @@ unpack() {
 	done
 }
 
-# settle FOLDER RELEASE: makes Debian's packages work where they were unpacked.
-settle() {
+# relocate DIRECTORY RELEASE makes Debian's packages work where they were unpacked.
+relocate() {
 	ln -s "usr/src/linux-headers-$2" "$1/build"
-	# The headers' Makefile names them by their installed path.
+	# This Makefile refers to the headers by the path where they would be installed.
 	sed -i "s|/usr/src/|$1/usr/src/|" "$1/build/Makefile"
-	# An emulated CPU would take seconds of every boot for this.
+	# Otherwise the emulated CPU would spend seconds of every boot on decompression.
 	find "$1/lib/modules/" -name '*.ko.xz' -print0 | xargs -0 -r -n 64 -P "$(nproc)" unxz
 	depmod -b "$1" "$2"
 }
 
-# make_stock FOLDER FLAVOUR
+# make_stock DIRECTORY FLAVOUR
 make_stock() {
 	local folder=$1 image headers common release
 
@@ -60,17 +59,17 @@ make_stock() {
 
 	[ -d "$folder/lib" ] || ln -s usr/lib "$folder/lib"
 	ln -s "boot/vmlinuz-$release" "$folder/vmlinuz"
-	settle "$folder" "$release"
+	relocate "$folder" "$release"
 }
 
-# Its headers need trixie's compiler and C library. "extract" runs no package's scripts.
+# This kernel's headers need trixie's compiler and C library. No package script is run.
 make_backports() {
 	local folder=$1 mirror release
 
 	"$here/packages.sh" --check backports
 	# shellcheck disable=SC2016 # apt's own variable
 	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p | grep .) ||
-		die "apt knows no Debian mirror: the lab needs its package lists (apt-get update)"
+		die "apt has no package list from a Debian mirror; run 'apt-get update'"
 	say "unpacking the kernel of trixie-backports and its compiler into $folder"
 	mmdebstrap --variant=extract --mode=chrootless --aptopt='APT::Default-Release "trixie-backports"' \
 		--include=linux-image-amd64,linux-headers-amd64,binutils,make \
@@ -79,7 +78,7 @@ make_backports() {
 
 	release=$(ls "$folder/lib/modules")
 	ln -s "lib/modules/$release/vmlinuz" "$folder/vmlinuz"
-	settle "$folder" "$release"
+	relocate "$folder" "$release"
 	ln -s ../.. "$folder/build/.usr"
 	ln -s mawk "$folder/usr/bin/awk"
 }
@@ -97,7 +96,7 @@ make_debug() {
 	"$here/packages.sh" --check debug
 	source=$("$0" source)
 	kmake=(make -s -C "$source" O="$folder/build" -j"$(nproc)")
-	say "building the debug kernel in $folder, once: about 15 minutes on two cores"
+	say "building the debug kernel in $folder; this happens once and takes about 15 minutes on two cores"
 	unset MAKEFLAGS
 	"${kmake[@]}" KCONFIG_ALLCONFIG="$here/debug.config" allnoconfig
 	"${kmake[@]}" bzImage modules

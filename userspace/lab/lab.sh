@@ -1,17 +1,15 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# What "rdmafault lab" runs: see its --help, and Documentation/lab.md.
+# "rdmafault lab" runs this script. Its --help and Documentation/lab.md describe the options.
 set -euo pipefail
 
-here=$(dirname "$(readlink -f "$0")")
-root=$(realpath "$here/../..")
 # shellcheck source=userspace/lab/common.sh
-. "$here/common.sh"
+. "$(dirname "$(readlink -f "$0")")/common.sh"
 
 kernel=6.12 out='' timeout=1h cpus='' memory=2G append='' accel=(-accel 'tcg,thread=multi')
 nodes=1 in_line='' ssh_port=''
 load_rdmafault=yes rdmafault_ko='' modules=()
-# guest.sh starts the other CPUs, and says why.
+# The guest boots on one CPU: start_other_cpus() in guest.sh gives the reason.
 kernel_options=(console=ttyS0 panic=-1 oops=panic loglevel=5 mitigations=off no_timer_check
 	tsc=reliable norandmaps maxcpus=1 noreplace-smp)
 
@@ -60,11 +58,11 @@ parse_arguments() {
 	done
 	shift
 	command=("$@")
-	[[ -z $in_line || $nodes -eq 2 ]] || die "--inline puts a guest between two others: add --nodes 2"
+	[[ -z $in_line || $nodes -eq 2 ]] || die "--inline puts a guest between two nodes, so it needs --nodes 2"
 	: "${cpus:=$((nodes == 1 ? 2 : 1))}"
 }
 
-# The first guest gets the input. Those in "running" run the command, and the others only serve "on".
+# The first guest gets the input. The guests in "running" run the command; the others only serve "on".
 choose_guests() {
 	if [ "$nodes" -eq 1 ]; then
 		guests=(lab)
@@ -83,11 +81,11 @@ make_output_folder() {
 		default_out=yes
 	fi
 	mkdir -p "$out" || true
-	[[ -d $out && -w $out ]] || die "cannot write to the output folder $out"
+	[[ -d $out && -w $out ]] || die "cannot write to the output directory $out; choose another with --out"
 	out=$(realpath "$out")
 }
 
-# Enough to mount the host's root: busybox, and the modules that the kernel needs for 9p.
+# The initramfs only mounts the host's root, so it holds busybox and the modules for 9p.
 make_initramfs() {
 	local tree=$share/initramfs file
 
@@ -105,7 +103,7 @@ make_initramfs() {
 	(cd "$tree" && find . | busybox cpio -o -H newc 2> /dev/null) > "$share/initramfs.cpio"
 }
 
-# shellcheck disable=SC2034 # guest.sh reads them
+# shellcheck disable=SC2034 # guest.sh reads these variables.
 write_settings() {
 	local folder=$PWD user_path=$PATH size='' one_stream=''
 
@@ -116,7 +114,7 @@ write_settings() {
 		load_rdmafault modules guests running in_line ssh_port > "$share/settings"
 }
 
-# share TAG FOLDER [OPTIONS]
+# share TAG DIRECTORY [OPTIONS]
 share() {
 	qemu+=(-fsdev "local,id=$1,path=${2//,/,,},security_model=none,multidevs=remap${3-}"
 		-device "virtio-9p-pci,fsdev=$1,mount_tag=$1")
@@ -130,7 +128,7 @@ nic() {
 		-device "virtio-net-pci,netdev=net$2,romfile=,mac=02:00:00:00:0$2:0${number[$1]}")
 }
 
-# A cable is a Unix socket, on which the guest that starts first listens.
+# Each link between two guests is a Unix socket, on which the guest that starts first listens.
 plug_in() {
 	local cable=stream,addr.type=unix,addr.path=cable forwarded=$ssh_port
 
@@ -148,7 +146,7 @@ console_of() {
 	[ "$1" = "${guests[0]}" ] && echo "$out/console.log" || echo "$out/console-$1.log"
 }
 
-# A serial console ends its lines with CR LF, and the kernel starts them with the time.
+# An earlier console log is recognised by its first line, which has a timestamp or ends in CR LF.
 empty_console() {
 	local console
 
@@ -196,7 +194,7 @@ is_up() {
 	kill -0 "${pid[$1]}" 2> /dev/null
 }
 
-# Until every guest is ready, any that stops ends the lab. Later, the others go on without it.
+# A guest that stops before it is ready ends the lab. If it stops later, the others continue.
 is_busy() {
 	local guest
 
@@ -223,7 +221,7 @@ boot() {
 		sleep 0.1
 	done
 	for guest in "${guests[@]}"; do
-		# Those that we end have no status of their own.
+		# A guest that is killed here has no exit status worth reporting.
 		if kill "${pid[$guest]}" 2> /dev/null; then
 			wait "${pid[$guest]}" || true
 		else
@@ -233,7 +231,7 @@ boot() {
 	wait
 }
 
-# Sets "status" from the guest's, unless another's has.
+# Sets "status" to this guest's exit status, unless an earlier guest has already failed.
 report() {
 	local console name=$1 trouble
 
@@ -275,7 +273,7 @@ for guest in "${guests[@]}"; do
 	empty_console "$guest"
 done
 boot
-# A sweep leaves this file while it can resume from a crash.
+# A sweep keeps the file "reboot" for as long as it can resume after a crash.
 while [[ -e $share/reboot && ! -s $share/lab/status && ${qemu_status[lab]-} == 0 ]]; do
 	say "the guest went down; booting it again"
 	unset 'qemu_status[lab]'

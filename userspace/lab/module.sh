@@ -1,11 +1,10 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# module.sh BUILD-TREE SOURCE-FOLDER [MAKE-ARGUMENT...]
+# module.sh BUILD-TREE SOURCE-DIRECTORY [MAKE-ARGUMENT...]
 #
-# Builds the out-of-tree module in SOURCE-FOLDER for one kernel, and prints the
-# folder that then holds it. Kbuild writes beside the sources, so each kernel
-# and set of arguments gets a copy of them in the cache.
+# Builds an out-of-tree module for one kernel, and prints the directory that holds it.
+# Kbuild writes beside the sources, so each build works on its own copy in the cache.
 set -euo pipefail
 
 # shellcheck source=userspace/lab/common.sh
@@ -18,6 +17,14 @@ mkdir -p "$folder"
 exec 9> "$folder/.lock"
 flock 9
 
+# A new checkout starts from the objects of the last one, and recompiles only what differs.
+last=$cache/modules/last-$(printf '%s\n' "$build" "${source#"$root"}" "$@" | sha256sum | cut -c -16)
+if [[ ! -e $folder/Kbuild && -e $last/Kbuild ]]; then
+	earlier=$(readlink "$last")
+	flock "$cache/modules/$earlier/.lock" cp -a "$cache/modules/$earlier/." "$folder"
+	find "$folder" -name '.*.o.cmd' -exec sed -i "s/$earlier/${folder##*/}/g" {} +
+fi
+
 rsync --recursive --checksum --delete --prune-empty-dirs --exclude='.?*' --exclude='*.mod.c' \
 	--include='*/' --include='*.[ch]' --include=Kbuild --exclude='*' "$source/" "$folder"
 
@@ -25,9 +32,9 @@ make=(make)
 [ ! -d "$build/.usr" ] || make=(bwrap --dev-bind / / --ro-bind "$build/.usr" /usr make)
 
 unset MAKEFLAGS
-# BTF would need pahole, and the kernel's vmlinux.
-# A vendor's RDMA stack on the host is not the guest's.
-"${make[@]}" -s -C "$build" M="$folder" CONFIG_DEBUG_INFO_BTF_MODULES= OFA_DIR= -j"$(nproc)" "$@" \
-	modules >&2 ||
-	die "$source does not build for the kernel in $build"
+# Debug information makes the build and each insmod slower, and BTF needs pahole and vmlinux.
+# OFA_DIR is cleared because the guest does not run the host's vendor RDMA stack.
+"${make[@]}" -s -C "$build" M="$folder" CONFIG_DEBUG_INFO= CONFIG_DEBUG_INFO_BTF_MODULES= OFA_DIR= \
+	-j"$(nproc)" "$@" modules >&2 || die "$source does not build for the kernel in $build"
+ln -sfT "${folder##*/}" "$last"
 echo "$folder"

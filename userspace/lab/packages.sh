@@ -3,8 +3,9 @@
 #
 # packages.sh [--check] PURPOSE...
 #
-# Installs the Debian packages that are missing for the purposes below, and says
-# so first. With --check it only says which they are, and fails.
+# Installs the Debian packages that are missing for the purposes below.
+# With --check, it only names the missing packages, and fails if there are any.
+# shellcheck disable=SC2034 # Each list is read through the name of its purpose.
 set -euo pipefail
 
 # shellcheck source=userspace/lab/common.sh
@@ -19,34 +20,25 @@ debug=("${lab[@]}" bc bison flex libelf-dev libssl-dev perl)
 demo=("${build[@]}" "${lab[@]}" perftest rdmacm-utils ibverbs-utils python3)
 test=("${demo[@]}" "${debug[@]}" sparse cppcheck shellcheck flake8 mypy
 	fio tcpdump tshark python3-scapy python3-pyverbs bpftrace ethtool clang-14 libclang-rt-14-dev
-	librdmacm-dev qperf prometheus prometheus-node-exporter time tmux man-db systemd)
+	librdmacm-dev qperf prometheus prometheus-node-exporter time tmux man-db systemd ccache)
 deb=("${build[@]}" build-essential debhelper dh-dkms rsync)
 full=("${test[@]}" "${backports[@]}" "${deb[@]}" ansible-core openssh-server openssh-client ucx-utils
-	libfabric-bin openmpi-bin python3-mpi4py ccache dkms git lintian)
+	libfabric-bin openmpi-bin python3-mpi4py dkms git lintian)
 
 check=''
 [ "${1-}" != --check ] || { check=yes; shift; }
-wanted=()
+purposes='build|lab|backports|debug|demo|deb|test|full' wanted=()
 for purpose in "${@:-}"; do
-	case $purpose in
-	build) wanted+=("${build[@]}") ;;
-	lab) wanted+=("${lab[@]}") ;;
-	backports) wanted+=("${backports[@]}") ;;
-	debug) wanted+=("${debug[@]}") ;;
-	demo) wanted+=("${demo[@]}") ;;
-	deb) wanted+=("${deb[@]}") ;;
-	test) wanted+=("${test[@]}") ;;
-	full) wanted+=("${full[@]}") ;;
-	*) die "usage: $0 [--check] build|lab|backports|debug|demo|deb|test|full..." ;;
-	esac
+	[[ $purpose =~ ^($purposes)$ ]] || die "usage: $0 [--check] $purposes..."
+	packages="${purpose}[@]"
+	wanted+=("${!packages}")
 done
-command -v dpkg-query > /dev/null || die "the lab needs Debian 12, whose kernels it downloads"
+command -v dpkg-query > /dev/null || die "the lab runs only on Debian 12, because it downloads Debian's kernels"
 
 mapfile -t missing < <(printf '%s\n' "${wanted[@]}" | sort -u | grep -vxFf <(
 	dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p'))
 if [ -n "$check" ]; then
-	[ ${#missing[@]} -eq 0 ] ||
-		die "packages are missing; as root: apt-get install ${missing[*]}"
+	[ ${#missing[@]} -eq 0 ] || die "packages are missing; run as root: apt-get install ${missing[*]}"
 	exit 0
 fi
 

@@ -3,8 +3,8 @@
 #
 # tree.sh BUILD-TREE
 #
-# Checks a developer's built kernel tree, lays it out in the cache as kernel.sh
-# does its kernels, and prints that folder.
+# Checks a developer's built kernel tree, gives it a directory in the cache with the
+# layout that kernel.sh describes, and prints that directory.
 set -euo pipefail
 
 # shellcheck source=userspace/lab/common.sh
@@ -18,7 +18,7 @@ built_in_or_module=(VIRTIO_PCI VIRTIO_CONSOLE NET_9P NET_9P_VIRTIO 9P_FS OVERLAY
 	INFINIBAND INFINIBAND_USER_ACCESS RDMA_RXE)
 
 [ -f "$1/.config" ] ||
-	die "'$1' is not 6.1, 6.12, backports, debug, or a kernel build tree: it has no .config"
+	die "--kernel takes 6.1, 6.12, backports, debug, or a built kernel tree; '$1' has no .config"
 tree=$(realpath "$1")
 
 missing=()
@@ -28,7 +28,7 @@ done
 for option in "${built_in_or_module[@]}"; do
 	grep -q "^CONFIG_$option=[ym]" "$tree/.config" || missing+=("CONFIG_$option=m")
 done
-[ ${#missing[@]} -eq 0 ] || die "the kernel in $tree lacks what the lab needs: ${missing[*]}"
+[ ${#missing[@]} -eq 0 ] || die "rebuild the kernel in $tree with these options, which the lab needs: ${missing[*]}"
 
 for product in arch/x86/boot/bzImage modules.order Module.symvers; do
 	[ -f "$tree/$product" ] || die "$tree has no $product: run 'make bzImage modules' there"

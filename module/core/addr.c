@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "addr.h"
 
-/* @bits counts from the start of the 128. An IPv6 prefix holds no IPv4 address. */
+/* @bits counts within all 128 bits, for IPv4 too. An IPv6 prefix contains no IPv4 address. */
 bool rf_addr_in_prefix(const struct rf_addr *addr, const struct rf_addr *net, u32 bits)
 {
 	u32 whole = bits / 8;

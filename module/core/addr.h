@@ -7,7 +7,7 @@
 #define RF_ADDR_TEXT_MAX 48
 #define RF_ADDR_V4_OFFSET 12
 
-/* An address as a RoCEv2 GID holds it: IPv6, or IPv4 mapped into IPv6. */
+/* An address is stored as in a RoCEv2 GID: it is IPv6, or IPv4 mapped into IPv6. */
 struct rf_addr {
 	union {
 		u8 bytes[16];

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * All that core/ asks of its surroundings. Nothing in core/ allocates, locks,
- * sleeps or reads a clock: its callers do, in the kernel and in user space.
+ * This header has all that core/ needs from the kernel or from the C library. Nothing in core/
+ * allocates, locks, sleeps or reads a clock: its callers do.
  */
 #ifndef RF_CORE_BASE_H
 #define RF_CORE_BASE_H
 
 #ifdef __KERNEL__
 #include <linux/atomic.h>
-#include <linux/bits.h>
+#include <linux/bitops.h>
 #include <linux/crc32.h>
 #include <linux/ctype.h>
 #include <linux/errno.h>
@@ -24,6 +24,7 @@
 #endif
 
 #include "../../uapi/rdmafault.h"
+#include "old_names.h"
 
 /* Times are in nanoseconds. This one is later than any other. */
 #define RF_NEVER U64_MAX

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "hold.h"
 
-/* Return: whether the owner must now set its timer; else that is done or will be. */
+/* Return: true if the hold was idle, so that the owner must now set its timer. */
 bool rf_hold_add(struct rf_hold *hold, struct rf_held *held)
 {
 	bool was_idle = !rf_hold_blocks(hold);
@@ -40,7 +40,7 @@ void rf_hold_put_back(struct rf_hold *hold, struct rf_held *held)
 	hold->busy = false;
 }
 
-/* Makes due what was held by rules that have gone, or everything if @rule_lives is NULL. */
+/* Makes the entries of rules that have ended due now, or all entries if @rule_lives is NULL. */
 void rf_hold_expedite(struct rf_hold *hold, bool (*rule_lives)(u32 id))
 {
 	struct rf_held *held;

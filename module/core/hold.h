@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * An ordered queue of held things, packets or work requests. Each leaves at its
- * time or after the one before it, whichever is later. The owner locks it, and
- * has one thread at a time release from it:
+ * A hold is a FIFO of packets or work requests. Each leaves at its due time or after the one
+ * before it, whichever is later. The owner locks it, and lets one thread at a time release:
  *
  *	while ((held = rf_hold_take(hold, now))) {
  *		unlock; hand it on; lock;
@@ -22,7 +21,7 @@
 struct rf_held {
 	struct rf_held *next;
 	u64 due;
-	u32 rule_id;		/* 0 if it only waits its turn */
+	u32 rule_id;		/* It is 0 if the entry only waits behind others. */
 };
 
 struct rf_hold {

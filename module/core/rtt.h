@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A histogram of round-trip times, with the buckets that uapi/rdmafault.h describes. */
+/* The histogram of round-trip times has the buckets that uapi/rdmafault.h describes. */
 #ifndef RF_CORE_RTT_H
 #define RF_CORE_RTT_H
 

@@ -30,7 +30,7 @@ void rf_text_add(struct rf_text *text, const char *format, ...)
 	va_end(args);
 }
 
-/* As rf_text_add(), after a space unless the text is empty. */
+/* Adds a space first, unless the text is empty. */
 void rf_text_word(struct rf_text *text, const char *format, ...)
 {
 	va_list args;
@@ -42,7 +42,7 @@ void rf_text_word(struct rf_text *text, const char *format, ...)
 	va_end(args);
 }
 
-/* What a user chose, as one word that is safe on a terminal and that a rule accepts. */
+/* Adds a name that a user chose, as one word that is safe on a terminal and valid in a rule. */
 void rf_text_escaped(struct rf_text *text, const char *bytes, size_t len)
 {
 	size_t i;
@@ -57,7 +57,7 @@ void rf_text_escaped(struct rf_text *text, const char *bytes, size_t len)
 	}
 }
 
-/* @value / @scale, exactly, where @scale is a power of ten. */
+/* Adds @value / @scale exactly. @scale is a power of ten. */
 static void add_decimal(struct rf_text *text, u64 value, u64 scale)
 {
 	rf_text_word(text, "%llu", div64_u64_rem(value, scale, &value));
@@ -72,7 +72,7 @@ void rf_text_time(struct rf_text *text, u64 ns)
 	const struct rf_unit *unit = rf_time_units;
 	u64 rest;
 
-	/* Minutes and hours only when whole; else the largest unit that fits. */
+	/* Use the largest unit that fits, but minutes and hours only for a whole number. */
 	for (; unit[1].name; unit++) {
 		u64 whole = div64_u64_rem(ns, unit->scale, &rest);
 

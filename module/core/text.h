@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Text built in a buffer of fixed size: always terminated, cut when full. */
+/* A text is built in a buffer of fixed size. It always ends in NUL, and is cut when full. */
 #ifndef RF_CORE_TEXT_H
 #define RF_CORE_TEXT_H
 

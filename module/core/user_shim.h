@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The kernel's names that module/core/ uses, for its build in user space. */
+/* These definitions stand in for the kernel's when module/core/ is built in user space. */
 #ifndef RF_CORE_USER_SHIM_H
 #define RF_CORE_USER_SHIM_H
 
 #include <arpa/inet.h>
+#include <assert.h>
 #include <ctype.h>
 #include <errno.h>
 #include <libdeflate.h>

@@ -181,7 +181,7 @@ static void read_longer_than_the_window_leaves_no_psn_ackable(struct kunit *test
 static void resend_is_always_acknowledged(struct kunit *test)
 {
 	struct requester *qp = requester_new(test, false);
-	u32 psn, last = 2 * RF_OWED_MAX + 2;
+	u32 psn, last = 2 * RF_READ_RANGES_MAX + 2;
 
 	for (psn = 0; psn <= last + 1; psn++)
 		tx(qp, psn % 2 ? OP_ATOMIC : OP_WRITE, psn, 0);

@@ -8,7 +8,7 @@ static u32 see(struct rf_psn_state *stream, u8 opcode, u32 psn, u32 argument)
 {
 	struct rf_packet pkt = rf_test_packet(opcode, psn & RF_PSN_MASK, argument);
 
-	return rf_psn_see(stream, &pkt, TEST_MTU);
+	return rf_psn_track(stream, &pkt, TEST_MTU);
 }
 
 /* Exact while the marks suffice; beyond that too high at worst, and round 1 is always right. */
@@ -60,7 +60,7 @@ static void nak_waits_for_the_responders_word(struct kunit *test)
 
 	rf_psn_start(&stream, 10, true);
 	KUNIT_EXPECT_FALSE(test, rf_psn_in_sequence(&stream, &send));
-	rf_psn_let_through(&stream, &write, TEST_MTU);
+	rf_psn_forwarded(&stream, &write, TEST_MTU);
 	KUNIT_EXPECT_TRUE(test, rf_psn_in_sequence(&stream, &send));
 	KUNIT_EXPECT_FALSE(test, rf_psn_executed_before(&stream, 11));
 	see(&stream, OP_ACK, 10, 0);

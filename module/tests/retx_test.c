@@ -188,7 +188,7 @@ static void time_lost_runs_from_progress_to_progress(struct kunit *test)
 
 static void reads_beyond_our_memory_are_unknown(struct kunit *test)
 {
-	u32 last = 2 * RF_OWED_MAX, psn;
+	u32 last = 2 * RF_READ_RANGES_MAX, psn;
 	struct script s;
 
 	begin(&s, 0);
@@ -278,8 +278,8 @@ static void forgiven_data_is_not_awaited(struct kunit *test)
 	tx(&s, OP_READ, 0, 3);
 	tx(&s, OP_SEND, 3, 0);
 	rx(&s, OP_READ_RESP, 0, 0);
-	KUNIT_EXPECT_TRUE(test, rf_retx_is_skipped(&s.retx, &ack));
-	KUNIT_EXPECT_EQ(test, rf_retx_forgive(&s.retx, &ack), 2);
+	KUNIT_EXPECT_TRUE(test, rf_retx_skips_data(&s.retx, &ack));
+	KUNIT_EXPECT_EQ(test, rf_retx_assume_data_received(&s.retx, &ack), 2);
 	rx(&s, OP_ACK, 3, 0);
 	KUNIT_EXPECT_FALSE(test, rf_retx_awaits_response(&s.retx));
 }

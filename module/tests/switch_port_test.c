@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "core/packet/switch_port.h"
+#include "core/rule/switch_port.h"
 #include "test.h"
 
 #define MS NSEC_PER_MSEC
@@ -14,7 +14,7 @@ struct play {
 /* Return: when the pause ends that a packet at @ms meets, or 0. */
 static u64 stopped_until(struct play *p, u64 ms)
 {
-	return rf_switch_port_stops(&p->port, p->rule, &p->shared, &p->state, ms * MS) ?
+	return rf_switch_port_match_pause(&p->port, p->rule, &p->shared, &p->state, ms * MS) ?
 	       p->port.free_at / MS : 0;
 }
 

@@ -30,16 +30,16 @@ static void follow(struct connection *c, const struct rf_packet *pkt)
 	struct rf_episode episode;
 
 	rf_end_is_reused(end, pkt);
-	if (pkt->flags & RF_PKT_RESPONSE && !end->mate) {
-		rf_pairing_offer(&pairing, &c->ends[!side]);
-		rf_pairing_doubt(&pairing, &c->ends[!side]);
-		if (rf_pairing_choice(&pairing))
+	if (pkt->flags & RF_PKT_RESPONSE && !end->remote) {
+		rf_pairing_score(&pairing, &c->ends[!side]);
+		rf_pairing_note_ambiguous(&pairing, &c->ends[!side]);
+		if (rf_pairing_best(&pairing))
 			rf_ends_pair(&c->ends[!side], end, pkt);
 	}
 	c->now += NSEC_PER_MSEC;
 	if (rf_end_sent(end, pkt, c->now, &episode))
 		assert(episode.cause < __RDMAFAULT_CAUSE_COUNT);
-	assert(rf_psn_see(&c->streams[requester], pkt, c->meters[requester].mtu));
+	assert(rf_psn_track(&c->streams[requester], pkt, c->meters[requester].mtu));
 	rf_end_delivered(end, pkt, c->now);
 }
 
@@ -63,7 +63,7 @@ static void change(struct rf_packet *pkt, u8 *ip)
 		rf_cm_parse(&cm, pkt, ip + pkt->payload_offset);
 	rf_packet_set_psn(pkt, ip, rf_psn_add(pkt->psn, 1));
 	if (pkt->flags & RF_PKT_UDP) {
-		rf_packet_mark(pkt, ip);
+		rf_packet_set_ce(pkt, ip);
 		rf_packet_damage(pkt, ip, RF_DAMAGE_UDP_CSUM, 0);
 	}
 	assert(rf_packet_icrc_is_valid(pkt, ip));

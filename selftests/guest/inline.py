@@ -229,7 +229,7 @@ def controller_works_in_the_bridges_namespace():
                            'link add netdev lo': 'Ethernet',
                            'link del netdev port1': 'a rule names it', 'link add port0': 'netdev',
                            'rule add netdev port0,x drop': '^', 'rule add netdev port0 pid 1 drop':
-                           "cannot go with 'netdev'"}.items():
+                           "cannot be used with 'netdev'"}.items():
         contains(in_fabric(*words.split(), status=1).stderr, message)
     contains(rdmafault('rule', 'add', 'netdev port0 drop', status=1).stderr, 'in this namespace')
     contains(rdmafault('rule', 'add', 'netdev veth0 drop', status=1).stderr, "with 'link'")

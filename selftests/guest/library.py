@@ -273,7 +273,7 @@ def run_says_where_a_rule_acts_and_why_it_could_not():
     contains(user.rdmafault('run', '--rule', 'delay 1ms', '--', traffic, input='1\n').stderr,
              'acts at verbs, through the library')
     contains(user.rdmafault('run', '--rule', 'drop prob 1%', '--', 'true', status=125).stderr,
-             "say 'at verbs'")
+             "add 'at verbs'")
     contains(user.rdmafault('run', '--rule', 'link rxe7 delay 1ms', '--', 'true',
                             status=125).stderr, 'there is no link', 'rxe0/1')
     contains(user.rdmafault('run', '--rule', 'status 9', '--', 'busybox', 'true').stderr, 'static')

@@ -68,7 +68,7 @@ def looped_back_qps_are_not_counted_from_packets():
           ['driver', None, None])
     contains(client['reason'], 'loops')
     contains(rdmafault('rule', 'add', 'link rxe0 drop').stderr, 'cannot reach rxe0/1 lqpn',
-             'kernel consumers only')
+             'only kernel ULPs')
     contains(rdmafault('rule', 'add', f'{traffic.client} at wire drop', status=1).stderr,
              'cannot fire on QP', 'loops')
 
@@ -100,8 +100,8 @@ def link_whose_packets_are_unseen_says_why():
     equal([link['source'], link['actions']['wire']], ['driver', []])
     contains(rdmafault('link', 'show').stdout, link['reason'])
 
-    for rule, reason in {'psn +3 drop': 'loopback', 'drop prob 1%': "say 'at verbs'",
-                         'comm x delay 1ms': 'kernel consumers only'}.items():
+    for rule, reason in {'psn +3 drop': 'loopback', 'drop prob 1%': "add 'at verbs'",
+                         'comm x delay 1ms': 'only kernel ULPs'}.items():
         contains(rdmafault('rule', 'add', 'link rxe0,looped', rule, status=1).stderr,
                  'cannot fire on looped/1', reason)
     equal(machine.rules(), [])

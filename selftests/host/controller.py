@@ -31,7 +31,7 @@ def bad_rule_is_underlined():
     contains(rdmafault('rule', 'add', 'drop', status=1).stderr, 'names no target', "'all'")
     contains(rdmafault('run', '--rule', 'delay 5', '--', 'true', status=125).stderr, 'unit')
     contains(rdmafault('run', '--rule', 'fail alloc_mr', '--', 'true', status=125).stderr,
-             "aimed at the command's own processes", 'only kernel consumers')
+             "aimed at the command's own processes", 'only kernel ULPs')
     contains(rdmafault('stat', 'show', 'psn', 5, status=1).stderr, 'selects packets')
 
 

@@ -45,13 +45,13 @@ static void forward(struct connection *connection, int side, u32 psn, u64 now)
 	    rf_end_sent(&connection->ends[side], &pkt, now, &episode))
 		errx(1, "the packet was misread");
 	item.kinds = pkt.kinds;
-	item.round = rf_psn_see(&connection->stream, &pkt, RF_MTU_MAX);
-	if (!rf_rule_takes(&rule, &subject, RF_AT_PACKET, &item) ||
+	item.round = rf_psn_track(&connection->stream, &pkt, RF_MTU_MAX);
+	if (!rf_rule_matches(&rule, &subject, RF_AT_PACKET, &item) ||
 	    !rf_trigger_armed_for(&rule.triggers, &shared, now) ||
 	    rf_trigger_fires(&rule.triggers, &shared, &connection->states[side]))
 		errx(1, "the rule must match, and not fire");
 	if (!side)
-		rf_psn_let_through(&connection->stream, &pkt, RF_MTU_MAX);
+		rf_psn_forwarded(&connection->stream, &pkt, RF_MTU_MAX);
 	rf_end_delivered(&connection->ends[side], &pkt, now);
 }
 

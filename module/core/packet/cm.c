@@ -15,11 +15,11 @@ static bool parse_request(struct rf_cm_message *cm, const u8 *body)
 	cm->mtu = mtu_code >= 1 && mtu_code <= 5 ? 128 << mtu_code : 0;
 	cm->timeout = body[95] >> 3;
 	cm->retry_cnt = body[47] & 7;
-	/* The others are RD and XRC. */
+	/* The other services are RD and XRC. */
 	return service <= 1;
 }
 
-/* @payload has RF_CM_LEN bytes. Return: whether it is a REQ, REP or DREQ of an RC or UC QP. */
+/* @payload has RF_CM_LEN bytes. Return: true if it is a REQ, REP or DREQ of an RC or UC QP. */
 bool rf_cm_parse(struct rf_cm_message *cm, const struct rf_packet *pkt, const u8 *payload)
 {
 	const u8 *body = payload + MAD_HEADER_LEN;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The ICRC, and the packets that we change or make. */
+/* This file computes the ICRC, edits packets, and forges NAKs and CNPs. */
 #include "packet.h"
 
 #define IPV4_MAX_LEN 60
@@ -64,7 +64,7 @@ static void omit_udp_checksum(const struct rf_packet *pkt, u8 *ip)
 		put_be16(ip + pkt->bth_offset - 2, 0);
 }
 
-void rf_packet_seal(const struct rf_packet *pkt, u8 *ip)
+void rf_packet_set_icrc(const struct rf_packet *pkt, u8 *ip)
 {
 	u32 icrc = rf_packet_icrc(pkt, ip);
 	int i;
@@ -78,10 +78,10 @@ void rf_packet_set_psn(struct rf_packet *pkt, u8 *ip, u32 psn)
 {
 	pkt->psn = psn;
 	put_be24(ip + pkt->bth_offset + 9, psn);
-	rf_packet_seal(pkt, ip);
+	rf_packet_set_icrc(pkt, ip);
 }
 
-/* The Internet checksum's sum, folded. */
+/* Return: the folded one's complement sum that the Internet checksum uses. */
 static u32 add_words(u32 sum, const u8 *bytes, u32 len)
 {
 	u32 i;
@@ -92,11 +92,11 @@ static u32 add_words(u32 sum, const u8 *bytes, u32 len)
 	return (sum & 0xffff) + (sum >> 16);
 }
 
-/* Sets CE, which the ICRC does not cover. Needs only the IP header. */
-void rf_packet_mark(struct rf_packet *pkt, u8 *ip)
+/* Sets CE, which the ICRC does not cover. Only the IP header is touched. */
+void rf_packet_set_ce(struct rf_packet *pkt, u8 *ip)
 {
 	if (pkt->flags & RF_PKT_IPV4) {
-		/* By the difference, so that a checksum that was wrong stays wrong. */
+		/* The checksum is updated incrementally, so that a wrong one stays wrong. */
 		u8 added[] = { 0, RF_ECN_CE & ~ip[1] };
 
 		put_be16(ip + 10, ~add_words(~rf_be16(ip + 10) & 0xffff, added, sizeof(added)));
@@ -107,7 +107,7 @@ void rf_packet_mark(struct rf_packet *pkt, u8 *ip)
 	pkt->traffic_class |= RF_ECN_CE;
 }
 
-/* Neither the right one nor zero, which would stand for none. */
+/* The checksum must be neither the right one nor zero, which means that there is none. */
 static void put_wrong_udp_checksum(const struct rf_packet *pkt, u8 *ip)
 {
 	u8 *udp = ip + pkt->bth_offset - RF_UDP_LEN;
@@ -118,7 +118,7 @@ static void put_wrong_udp_checksum(const struct rf_packet *pkt, u8 *ip)
 	put_be16(udp + 6, (~add_words(sum, udp, len) & 0xffff) == 0xdead ? 0xbeef : 0xdead);
 }
 
-/* Each leaves one thing wrong, so that the receiver's check of that thing is what is tried. */
+/* Each damage leaves exactly one thing wrong, so that it tests the receiver's check of that. */
 void rf_packet_damage(const struct rf_packet *pkt, u8 *ip, enum rf_damage damage, u32 random)
 {
 	u8 *bth = ip + pkt->bth_offset;
@@ -142,13 +142,13 @@ void rf_packet_damage(const struct rf_packet *pkt, u8 *ip, enum rf_damage damage
 		put_be16(ip - 2, ETH_EXPERIMENTAL);
 		break;
 	case RF_DAMAGE_QPN:
-		/* RoCE has no QP0. Any other number might be somebody's. */
+		/* RoCE has no QP0. Any other number might belong to a real QP. */
 		put_be24(bth + 5, 0);
-		rf_packet_seal(pkt, ip);
+		rf_packet_set_icrc(pkt, ip);
 		break;
 	case RF_DAMAGE_PKEY:
 		put_be16(bth + 2, PKEY_INVALID);
-		rf_packet_seal(pkt, ip);
+		rf_packet_set_icrc(pkt, ip);
 		break;
 	}
 }
@@ -176,7 +176,7 @@ static void put_ipv6(u8 *ip, const struct rf_packet *pkt)
 	memcpy(ip + 24, &pkt->dst, sizeof(pkt->dst));
 }
 
-/* Writes a packet back to the sender of @cause, up to a BTH that has only its P_Key and QP. */
+/* Writes the headers of a reply to @cause. In the BTH it sets only the P_Key and the QPN. */
 static struct rf_packet begin_reply(u8 *ip, const struct rf_packet *cause, u32 qpn, u32 after_bth)
 {
 	u32 ip_header_len = cause->flags & RF_PKT_IPV4 ? RF_IPV4_LEN : RF_IPV6_LEN;
@@ -211,7 +211,7 @@ static struct rf_packet begin_reply(u8 *ip, const struct rf_packet *cause, u32 q
  * @request: what is answered
  * @qpn: the requester's QP
  * @syndrome: for the AETH
- * @msn: the responder's last
+ * @msn: the responder's last MSN
  *
  * Return: the length of the IP packet.
  */
@@ -227,13 +227,13 @@ u32 rf_packet_forge_nak(u8 *ip, const struct rf_packet *request, u32 qpn, u8 syn
 	return nak.ip_len;
 }
 
-/* Likewise, a congestion notification for the QP that sent @cause. */
+/* Forges a CNP for the QP that sent @cause. Return: the length of the IP packet. */
 u32 rf_packet_forge_cnp(u8 *ip, const struct rf_packet *cause, u32 qpn)
 {
 	struct rf_packet cnp = begin_reply(ip, cause, qpn, RF_CNP_LEN);
 
 	ip[cnp.bth_offset] = RF_OPCODE_CNP;
 	ip[cnp.bth_offset + 4] = BTH_BECN;
-	rf_packet_seal(&cnp, ip);
+	rf_packet_set_icrc(&cnp, ip);
 	return cnp.ip_len;
 }

@@ -24,9 +24,8 @@ static bool is_ackable(const struct rf_guard *guard, u32 psn)
 }
 
 /*
- * Whatever the meter cannot tell of the requests in flight is taken at its worst.
- * That cannot stall the requester for good: a request that it sends again is
- * recorded as it really is.
+ * Where the retransmit tracker does not know what a request in flight is, assume a READ. That
+ * cannot stall the requester for ever, because a retransmitted request is recorded as it is.
  */
 static void start(struct rf_guard *guard, const struct rf_retx_tracker *retx)
 {
@@ -73,10 +72,10 @@ static bool is_inside_read(const struct rf_guard *guard, u32 psn)
 }
 
 /*
- * If rxe comes to the ACK of a message while it is half way through resending it,
+ * If rxe comes to the ACK of a message while it is half way through retransmitting it,
  * it moves past the message's PSNs but leaves it incomplete. Should it go back
  * before another response arrives, it gives every request a different PSN, and the
- * responder executes some twice. That ACK may have passed long before the resend
+ * responder executes some twice. That ACK may have passed long before the retransmit
  * began, so withholding cannot prevent this.
  */
 static bool may_be_left_incomplete(const struct rf_guard *guard, const struct rf_retx_tracker *retx,
@@ -89,8 +88,8 @@ static bool may_be_left_incomplete(const struct rf_guard *guard, const struct rf
 
 /**
  * rf_guard_sent() - take note of a request that the requester sends
- * @guard: the requester's
- * @retx: the requester's
+ * @guard: the requester's guard
+ * @retx: the requester's retransmit tracker
  * @request: an RC request
  *
  * Return: 0, or the syndrome of a response with the request's PSN that the requester
@@ -108,12 +107,12 @@ u8 rf_guard_sent(struct rf_guard *guard, const struct rf_retx_tracker *retx,
 		   !(request->kinds & (RF_KIND(READ) | RF_KIND(ATOMIC))));
 	if (!may_be_left_incomplete(guard, retx, request))
 		return 0;
-	/* A sequence NAK completes such a message too, and at worst causes a resend. */
+	/* A sequence NAK completes such a message too, and at worst causes a retransmit. */
 	return mishandles_ack(guard, request->psn) ? RF_SYNDROME_NAK | RDMAFAULT_NAK_SEQUENCE :
 						     RF_SYNDROME_ACK;
 }
 
-/* A PSN that no READ has was corrupted on the way, and must not keep ACKs back for ever. */
+/* A PSN that no READ has was corrupted on the way, and must not withhold ACKs for ever. */
 static void note_read_response(struct rf_guard *guard, const struct rf_retx_tracker *retx, u32 psn)
 {
 	u32 next = rf_psn_add(psn, 1);
@@ -126,13 +125,13 @@ static void note_read_response(struct rf_guard *guard, const struct rf_retx_trac
 
 /**
  * rf_guard_received() - take note of a response on its way to the requester
- * @guard: the requester's
- * @retx: the requester's
+ * @guard: the requester's guard
+ * @retx: the requester's retransmit tracker
  * @response: an RC response
  * @fails_on_nak_in_read: this rxe completes a READ falsely if a NAK comes in the middle of it
  *
  * Return: true if the requester may mishandle the response, which must then be withheld.
- * That cannot stall it for good: the data of the READ or atomic acknowledges as much.
+ * That cannot stall it for ever: the READ or atomic data acknowledges the same PSNs.
  */
 bool rf_guard_received(struct rf_guard *guard, const struct rf_retx_tracker *retx,
 		       const struct rf_packet *response, bool fails_on_nak_in_read)

@@ -32,7 +32,7 @@
 #define LAST RF_PKT_LAST
 #define ONLY (FIRST | LAST)
 #define RECV RF_PKT_NEEDS_RECV
-#define OWES RF_PKT_OWES_DATA
+#define DATA RF_PKT_AWAITS_DATA
 #define AETH RF_PKT_AETH
 #define REQUEST(kind, flags, len) { BIT(RF_KIND_##kind), RF_PKT_REQUEST | (flags), len }
 #define RESPONSE(kind, flags, len) { BIT(RF_KIND_##kind), RF_PKT_RESPONSE | (flags), len }
@@ -40,10 +40,10 @@
 struct opcode_info {
 	u16 kinds;
 	u16 flags;
-	u8 header_len;		/* between the BTH and the payload */
+	u8 header_len;		/* These bytes lie between the BTH and the payload. */
 };
 
-/* By the low five bits of the opcode, which RC, UC and UD share. */
+/* The index is the low five bits of the opcode, which RC, UC and UD share. */
 static const struct opcode_info operations[32] = {
 	[0x00] = REQUEST(SEND, FIRST | RECV, 0),
 	[0x01] = REQUEST(SEND, MIDDLE, 0),
@@ -57,23 +57,23 @@ static const struct opcode_info operations[32] = {
 	[0x09] = REQUEST(WRITE, LAST | RECV, IMM),
 	[0x0a] = REQUEST(WRITE, ONLY, RETH),
 	[0x0b] = REQUEST(WRITE, ONLY | RECV, RETH + IMM),
-	[0x0c] = REQUEST(READ, ONLY | OWES, RETH),
+	[0x0c] = REQUEST(READ, ONLY | DATA, RETH),
 	[0x0d] = RESPONSE(READ_RESP, FIRST | AETH, RF_AETH_LEN),
 	[0x0e] = RESPONSE(READ_RESP, MIDDLE, 0),
 	[0x0f] = RESPONSE(READ_RESP, LAST | AETH, RF_AETH_LEN),
 	[0x10] = RESPONSE(READ_RESP, ONLY | AETH, RF_AETH_LEN),
 	[0x11] = RESPONSE(ACK, ONLY | AETH, RF_AETH_LEN),
 	[0x12] = RESPONSE(ATOMIC_ACK, ONLY | AETH, RF_AETH_LEN + ATOMIC_ACK_ETH),
-	[0x13] = REQUEST(ATOMIC, ONLY | OWES, ATOMIC_ETH),
-	[0x14] = REQUEST(ATOMIC, ONLY | OWES, ATOMIC_ETH),
+	[0x13] = REQUEST(ATOMIC, ONLY | DATA, ATOMIC_ETH),
+	[0x14] = REQUEST(ATOMIC, ONLY | DATA, ATOMIC_ETH),
 	[0x16] = REQUEST(SEND, LAST, IETH),
 	[0x17] = REQUEST(SEND, ONLY | RECV, IETH),
-	/* FLUSH and ATOMIC WRITE, which an empty READ response answers. */
-	[0x1c] = REQUEST(WRITE, ONLY | OWES, FETH + RETH),
-	[0x1d] = REQUEST(WRITE, ONLY | OWES, RETH),
+	/* An empty READ response answers FLUSH and ATOMIC WRITE. */
+	[0x1c] = REQUEST(WRITE, ONLY | DATA, FETH + RETH),
+	[0x1d] = REQUEST(WRITE, ONLY | DATA, RETH),
 };
 
-/* No kinds, for an opcode that we do not know. */
+/* An unknown opcode has no kinds. */
 static __always_inline struct opcode_info opcode_info(u8 opcode)
 {
 	struct opcode_info info = operations[opcode & ~TRANSPORT_MASK];
@@ -139,7 +139,7 @@ static bool parse_network(struct rf_packet *pkt, u16 ethertype, const u8 *ip, u3
 		return false;
 	pkt->flags |= RF_PKT_UDP;
 	pkt->bth_offset += RF_UDP_LEN;
-	/* Would pass for an IPv4 connection's. */
+	/* An IPv4-mapped address would be confused with that of an IPv4 connection. */
 	return !rf_addr_is_v4(&pkt->src) && !rf_addr_is_v4(&pkt->dst);
 }
 
@@ -236,7 +236,7 @@ bool rf_packet_parse(struct rf_packet *restrict pkt, u16 ethertype, const u8 *re
 {
 	u32 tags;
 
-	/* Those that not every packet has. */
+	/* Only the fields that some packets lack are cleared, which is cheaper than memset(). */
 	pkt->flags = 0;
 	pkt->src_qpn = 0;
 	pkt->msn = 0;
@@ -261,7 +261,7 @@ bool rf_packet_parse(struct rf_packet *restrict pkt, u16 ethertype, const u8 *re
 	       parse_transport(pkt, data, captured, len - pkt->ip_offset);
 }
 
-/* As rf_packet_parse(), from the LRH on. */
+/* This is rf_packet_parse() for an InfiniBand packet, which starts at its LRH. */
 bool rf_packet_parse_infiniband(struct rf_packet *pkt, const u8 *lrh, u32 captured, u32 len)
 {
 	*pkt = (struct rf_packet){};

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* RoCE and InfiniBand packets: reading them, changing them and making them. */
+/* These functions parse, edit and forge RoCE and InfiniBand packets. */
 #ifndef RF_CORE_PACKET_PACKET_H
 #define RF_CORE_PACKET_PACKET_H
 
@@ -26,7 +26,7 @@
 #define RF_OPCODE_ACK 0x11
 #define RF_OPCODE_CNP 0x81
 #define RF_SYNDROME_CODE 0x1f
-#define RF_SYNDROME_ACK 0x1f	/* with no credit count */
+#define RF_SYNDROME_ACK 0x1f	/* This ACK carries no credit count. */
 #define RF_SYNDROME_RNR 0x20
 #define RF_SYNDROME_NAK 0x60
 
@@ -34,7 +34,7 @@
 #define RF_HEADERS_MAX 128
 #define RF_FORGED_MAX (RF_IPV6_LEN + RF_UDP_LEN + RF_BTH_LEN + RF_CNP_LEN + RF_ICRC_LEN)
 
-/* What the opcode selector names. Work requests have kinds too. */
+/* The "opcode" selector names these kinds of packet and of work request. */
 enum rf_kind {
 	RF_KIND_SEND,
 	RF_KIND_WRITE,
@@ -69,35 +69,35 @@ enum rf_packet_flag {
 	RF_PKT_LAST = BIT(2),
 	RF_PKT_REQUEST = BIT(3),
 	RF_PKT_RESPONSE = BIT(4),
-	RF_PKT_NEEDS_RECV = BIT(5),	/* takes a receive from the responder's queue */
-	RF_PKT_OWES_DATA = BIT(6),	/* a bare ACK does not complete it */
+	RF_PKT_NEEDS_RECV = BIT(5),	/* It consumes a receive at the responder. */
+	RF_PKT_AWAITS_DATA = BIT(6),	/* A plain ACK does not complete it. */
 	RF_PKT_AETH = BIT(7),
 	RF_PKT_RELIABLE = BIT(8),
 	RF_PKT_DATAGRAM = BIT(9),
 	RF_PKT_VLAN = BIT(10),
 	RF_PKT_ACK_REQUESTED = BIT(11),
-	RF_PKT_UDP = BIT(12),		/* RoCEv2 */
+	RF_PKT_UDP = BIT(12),		/* It is RoCEv2. */
 	RF_PKT_IPV4 = BIT(13),
-	RF_PKT_LOCAL_ROUTE = BIT(14),	/* InfiniBand with no GRH; its addresses are ::LID */
+	RF_PKT_LOCAL_ROUTE = BIT(14),	/* It is InfiniBand with no GRH. Its addresses are ::LID. */
 };
 
 #define RF_PKT_PARTS (RF_PKT_FIRST | RF_PKT_MIDDLE | RF_PKT_LAST)
 
-/* "IP header" stands for the GRH too, and where there is neither, for the LRH. */
+/* "IP header" also means the GRH, or the LRH in a packet that has neither. */
 struct rf_packet {
 	struct rf_addr src;
 	struct rf_addr dst;
-	u32 kinds;		/* a CM message is a SEND as well */
+	u32 kinds;		/* A CM message is a SEND as well. */
 	u32 flags;
 	u32 dest_qpn;
-	u32 src_qpn;		/* datagrams only */
+	u32 src_qpn;		/* Only a datagram has one. */
 	u32 psn;
 	u32 msn;
 	u32 read_len;
-	u16 ip_offset;		/* of the IP header, past any VLAN tags */
-	u16 bth_offset;		/* from the IP header */
-	u32 ip_len;		/* from the IP header to the end of the ICRC */
-	u16 payload_offset;	/* from the IP header */
+	u16 ip_offset;		/* The IP header starts here, after any VLAN tags. */
+	u16 bth_offset;		/* These three count from the start of the IP header. */
+	u32 ip_len;		/* It includes the ICRC. */
+	u16 payload_offset;
 	u16 payload_len;
 	u16 src_port;
 	u16 pkey;
@@ -123,13 +123,13 @@ static __always_inline u32 rf_be32(const u8 *p)
 	return ntohl(value);
 }
 
-/* The three bytes that end a word. */
+/* Return: the last three bytes of a big-endian word. */
 static __always_inline u32 rf_be24_in(const u8 *word)
 {
 	return rf_be32(word) & 0xffffff;
 }
 
-/* How far @a is ahead of @b, modulo 2^24. */
+/* Return: how far @a is ahead of @b, modulo 2^24. */
 static inline s32 rf_psn_diff(u32 a, u32 b)
 {
 	return (s32)((a - b) << 8) >> 8;
@@ -145,13 +145,13 @@ static inline u32 rf_psn_later(u32 a, u32 b)
 	return rf_psn_diff(a, b) > 0 ? a : b;
 }
 
-/* The PSN after a packet's. A READ request takes one for each packet of its response. */
+/* Return: the PSN after the packet's. A READ request uses one for each packet of its response. */
 static inline u32 rf_packet_end(const struct rf_packet *pkt, u32 mtu)
 {
 	return rf_psn_add(pkt->psn, pkt->read_len ? (pkt->read_len - 1) / mtu + 1 : 1);
 }
 
-/* For a packet of RF_KINDS_NAK. */
+/* The packet must be one of RF_KINDS_NAK. */
 static inline enum rdmafault_nak rf_packet_nak(const struct rf_packet *pkt)
 {
 	u32 code = pkt->syndrome & RF_SYNDROME_CODE;
@@ -161,12 +161,12 @@ static inline enum rdmafault_nak rf_packet_nak(const struct rf_packet *pkt)
 	return code <= RDMAFAULT_NAK_OPERATION ? code : RDMAFAULT_NAK_INVALID;
 }
 
-static inline bool rf_packet_is_marked(const struct rf_packet *pkt)
+static inline bool rf_packet_has_ce(const struct rf_packet *pkt)
 {
 	return pkt->flags & RF_PKT_UDP && (pkt->traffic_class & RF_ECN_CE) == RF_ECN_CE;
 }
 
-/* A quick look, for a caller that sees mostly other traffic. Takes what rf_packet_parse() does. */
+/* This quick test spares a caller that sees mostly other traffic the call of rf_packet_parse(). */
 static __always_inline bool rf_packet_may_be_roce(u16 ethertype, const u8 *ip, u32 captured)
 {
 	u32 udp = RF_IPV6_LEN, protocol = 6;
@@ -192,17 +192,17 @@ enum rf_damage {
 	RF_DAMAGE_PAYLOAD,
 	RF_DAMAGE_UDP_CSUM,
 	RF_DAMAGE_IP_CSUM,
-	RF_DAMAGE_ETHERTYPE,	/* the two bytes before the IP header */
+	RF_DAMAGE_ETHERTYPE,	/* This changes the two bytes before the IP header. */
 	RF_DAMAGE_QPN,
 	RF_DAMAGE_PKEY,
 };
 
-/* forge.c. @ip is the whole packet, from its IP header on. */
+/* These are in forge.c. @ip points to the whole packet, from its IP header on. */
 u32 rf_packet_icrc(const struct rf_packet *pkt, const u8 *ip);
 bool rf_packet_icrc_is_valid(const struct rf_packet *pkt, const u8 *ip);
-void rf_packet_seal(const struct rf_packet *pkt, u8 *ip);
+void rf_packet_set_icrc(const struct rf_packet *pkt, u8 *ip);
 void rf_packet_set_psn(struct rf_packet *pkt, u8 *ip, u32 psn);
-void rf_packet_mark(struct rf_packet *pkt, u8 *ip);
+void rf_packet_set_ce(struct rf_packet *pkt, u8 *ip);
 void rf_packet_damage(const struct rf_packet *pkt, u8 *ip, enum rf_damage damage, u32 random);
 u32 rf_packet_forge_nak(u8 *ip, const struct rf_packet *request, u32 qpn, u8 syndrome, u32 msn);
 u32 rf_packet_forge_cnp(u8 *ip, const struct rf_packet *cause, u32 qpn);

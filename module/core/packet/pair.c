@@ -3,13 +3,13 @@
 
 #define PORT_BASE 0xc000
 #define PORT_BITS 0x3fff
-/* No requester's window is this wide, and 97% of fresh PSNs are further off. */
+/* No requester's window is this wide, and 97% of random first PSNs are further away. */
 #define PSN_JUMP_MAX 0x40000
 
-/* Why a response may be for an end, the weakest reason first. */
-enum fit { NOT_ITS, IN_ITS_WINDOW, SAME_PORT, PORTS_FROM_QPNS };
+/* The score says how likely a response is to be for an end. A higher score is better. */
+enum score { SCORE_NONE, SCORE_IN_WINDOW, SCORE_SAME_PORT, SCORE_QPN_PORTS };
 
-/* A CNP tells no type. It is taken for RC's. */
+/* A CNP does not show the QP type, so RC is assumed. */
 static enum rdmafault_qp_type type_of(const struct rf_packet *pkt, u32 qpn)
 {
 	if (pkt->flags & RF_PKT_DATAGRAM)
@@ -28,7 +28,7 @@ void rf_end_key_of_sender(struct rf_end_key *key, const struct rf_packet *pkt)
 		key->peer = pkt->dst;
 }
 
-/* For the packets that nothing answers, whose receiver therefore never becomes a mate. */
+/* Nothing answers UC and UD packets, so their receiver cannot be found by pairing. */
 void rf_end_key_of_receiver(struct rf_end_key *key, const struct rf_packet *pkt)
 {
 	u32 qpn = pkt->dest_qpn;
@@ -38,7 +38,7 @@ void rf_end_key_of_receiver(struct rf_end_key *key, const struct rf_packet *pkt)
 		key->peer = pkt->src;
 }
 
-/* The end that sends to the QP which the message names. */
+/* Sets @key to the end that sends to the QP which the message names. */
 void rf_end_key_of_cm(struct rf_end_key *key, const struct rf_packet *pkt,
 		      const struct rf_cm_message *cm)
 {
@@ -48,27 +48,27 @@ void rf_end_key_of_cm(struct rf_end_key *key, const struct rf_packet *pkt,
 		*key = (struct rf_end_key){ pkt->dst, pkt->src, cm->qpn, cm->type };
 }
 
-/* @retx is zeroed, and lives as long as the end. */
+/* @retx must be zeroed, and must live as long as the end. */
 void rf_end_init(struct rf_end *end, const struct rf_end_key *key, struct rf_retx_tracker *retx)
 {
 	*end = (struct rf_end){ .key = *key, .retx = retx };
 	rf_retx_restart(retx, 0);
-	rf_retx_restart(&end->unclaimed, 0);
+	rf_retx_restart(&end->unpaired_rx, 0);
 }
 
-void rf_end_announce(struct rf_end *end, const struct rf_cm_message *cm)
+void rf_end_set_cm(struct rf_end *end, const struct rf_cm_message *cm)
 {
 	end->cm = *cm;
-	end->announced = true;
+	end->has_cm = true;
 	rf_retx_learn_mtu(end->retx, cm->mtu);
-	/* How coarse another machine's timer is, we cannot know. */
+	/* The granularity of another machine's timer is unknown, so allow the greatest slack. */
 	rf_retx_set_timeout(end->retx, cm->timeout, RF_NEVER);
 }
 
-/* If so, fills in what a REP leaves to its REQ. */
-bool rf_end_is_answered_by(const struct rf_end *end, struct rf_cm_message *reply)
+/* Return: true if @reply answers the end's REQ. @reply then gets the fields that only a REQ has. */
+bool rf_end_match_cm_reply(const struct rf_end *end, struct rf_cm_message *reply)
 {
-	if (!end->announced || end->cm.sender_id != reply->receiver_id)
+	if (!end->has_cm || end->cm.sender_id != reply->receiver_id)
 		return false;
 	reply->type = end->cm.type;
 	reply->mtu = end->cm.mtu;
@@ -77,10 +77,10 @@ bool rf_end_is_answered_by(const struct rf_end *end, struct rf_cm_message *reply
 	return true;
 }
 
-/* Whether the packet is of a later connection, which got the same QP number. */
+/* Return: true if the packet belongs to a later connection that got the same QP number. */
 bool rf_end_is_reused(const struct rf_end *end, const struct rf_packet *pkt)
 {
-	const struct rf_end *requester = pkt->flags & RF_PKT_RESPONSE ? end->mate : end;
+	const struct rf_end *requester = pkt->flags & RF_PKT_RESPONSE ? end->remote : end;
 	const struct rf_requester *window;
 	s32 outside;
 
@@ -88,12 +88,12 @@ bool rf_end_is_reused(const struct rf_end *end, const struct rf_packet *pkt)
 		return false;
 	window = &requester->retx->requester;
 	outside = rf_psn_diff(pkt->psn, window->high);
-	/* With no mate nothing is ever acknowledged, so only the window's top is known. */
-	if (outside < 0 && !requester->mate)
+	/* An unpaired end sees no ACKs, so only the top of its window is known. */
+	if (outside < 0 && !requester->remote)
 		return outside < -PSN_JUMP_MAX;
 	if (outside < 0)
 		outside = rf_psn_diff(window->acked, pkt->psn);
-	/* Another path alone is no proof, and nor is going back. Both together are. */
+	/* A new source port is no proof, nor is a PSN outside the window. Both together are. */
 	return outside > PSN_JUMP_MAX ||
 	       (outside > 0 && end->src_port && end->src_port != pkt->src_port);
 }
@@ -108,8 +108,8 @@ static u16 port_of_qpns(u32 a, u32 b)
 	return PORT_BASE | ((label ^ label >> 14) & PORT_BITS);
 }
 
-/* NICs choose the UDP source port in different ways, so it ranks windows and pairs nothing. */
-static enum fit fit_of(const struct rf_end *end, const struct rf_packet *response)
+/* NICs choose the UDP source port in different ways, so the port only ranks candidates. */
+static enum score score_of(const struct rf_end *end, const struct rf_packet *response)
 {
 	const struct rf_requester *window = &end->retx->requester;
 	u16 port = response->src_port;
@@ -117,67 +117,67 @@ static enum fit fit_of(const struct rf_end *end, const struct rf_packet *respons
 	if (end->key.type != RDMAFAULT_QPT_RC || !window->started ||
 	    rf_psn_diff(response->psn, window->acked) < 0 ||
 	    rf_psn_diff(response->psn, window->high) >= 0)
-		return NOT_ITS;
+		return SCORE_NONE;
 	if (!((end->src_port ^ response->dest_qpn) & PORT_BITS) &&
 	    !((port ^ end->key.qpn) & PORT_BITS))
-		return PORTS_FROM_QPNS;
+		return SCORE_QPN_PORTS;
 	if (port != end->src_port)
-		return IN_ITS_WINDOW;
+		return SCORE_IN_WINDOW;
 	return port != PORT_BASE && port == port_of_qpns(end->key.qpn, response->dest_qpn) ?
-	       PORTS_FROM_QPNS : SAME_PORT;
+	       SCORE_QPN_PORTS : SCORE_SAME_PORT;
 }
 
-void rf_pairing_offer(struct rf_pairing *pairing, struct rf_end *candidate)
+void rf_pairing_score(struct rf_pairing *pairing, struct rf_end *candidate)
 {
-	enum fit fit = fit_of(candidate, pairing->response);
+	enum score score = score_of(candidate, pairing->response);
 
-	if (fit == NOT_ITS || fit < pairing->fit)
+	if (score == SCORE_NONE || score < pairing->score)
 		return;
-	pairing->tied = fit == pairing->fit;
-	pairing->fit = fit;
+	pairing->tied = score == pairing->score;
+	pairing->score = score;
 	pairing->best = candidate;
 }
 
-/* Return: NULL unless it is beyond doubt. A wrong mate would get another's forged NAKs. */
-struct rf_end *rf_pairing_choice(const struct rf_pairing *pairing)
+/* Return: NULL unless the end is certain. A wrong pairing would send forged NAKs to another QP. */
+struct rf_end *rf_pairing_best(const struct rf_pairing *pairing)
 {
-	return !pairing->tied && (pairing->settled || pairing->fit == PORTS_FROM_QPNS) ?
+	return !pairing->tied && (pairing->settled || pairing->score == SCORE_QPN_PORTS) ?
 	       pairing->best : NULL;
 }
 
-void rf_pairing_doubt(struct rf_pairing *pairing, struct rf_end *candidate)
+void rf_pairing_note_ambiguous(struct rf_pairing *pairing, struct rf_end *candidate)
 {
-	if (pairing->fit != NOT_ITS && fit_of(candidate, pairing->response) == pairing->fit)
-		rf_retx_doubt(candidate->retx, pairing->response);
+	if (pairing->score != SCORE_NONE && score_of(candidate, pairing->response) == pairing->score)
+		rf_retx_note_ambiguous(candidate->retx, pairing->response);
 }
 
-static void adopt(struct rf_end *end, struct rf_end *mate)
+static void set_remote(struct rf_end *end, struct rf_end *remote)
 {
-	rf_retx_absorb(end->retx, &mate->unclaimed);
-	rf_retx_zero(&mate->unclaimed);
-	if (mate->retx->mtu_known)
-		rf_retx_learn_mtu(end->retx, mate->retx->mtu);
-	WRITE_ONCE(end->mate, mate);
+	rf_retx_merge(end->retx, &remote->unpaired_rx);
+	rf_retx_zero(&remote->unpaired_rx);
+	if (remote->retx->mtu_known)
+		rf_retx_learn_mtu(end->retx, remote->retx->mtu);
+	WRITE_ONCE(end->remote, remote);
 }
 
-/* @response is the one that showed it, or NULL if the CM did. */
+/* @response revealed the pair. It is NULL if the CM did. */
 void rf_ends_pair(struct rf_end *requester, struct rf_end *responder,
 		  const struct rf_packet *response)
 {
-	adopt(requester, responder);
-	adopt(responder, requester);
+	set_remote(requester, responder);
+	set_remote(responder, requester);
 	if (response)
-		rf_retx_start_hearing(requester->retx, response);
+		rf_retx_note_paired(requester->retx, response);
 }
 
-/* As rf_retx_sent(). */
+/* Return: what rf_retx_sent() returns. */
 bool rf_end_sent(struct rf_end *end, const struct rf_packet *pkt, u64 now,
 		 struct rf_episode *episode)
 {
-	/* A packet that is not the last of its message is full. */
+	/* A packet that is not the last of its message carries a full MTU. */
 	if (!(pkt->flags & RF_PKT_LAST) && !end->retx->mtu_known) {
 		rf_retx_learn_mtu(end->retx, pkt->payload_len);
-		rf_retx_learn_mtu(end->mate ? end->mate->retx : &end->unclaimed,
+		rf_retx_learn_mtu(end->remote ? end->remote->retx : &end->unpaired_rx,
 				  pkt->payload_len);
 	}
 	if (!(pkt->kinds & RF_KIND(CNP)))
@@ -185,8 +185,8 @@ bool rf_end_sent(struct rf_end *end, const struct rf_packet *pkt, u64 now,
 	return rf_retx_sent(end->retx, pkt, now, episode);
 }
 
-/* As rf_retx_received(), for the sender's mate. */
+/* Counts the packet for the sender's remote end. Return: what rf_retx_received() returns. */
 u64 rf_end_delivered(struct rf_end *sender, const struct rf_packet *pkt, u64 now)
 {
-	return rf_retx_received(sender->mate ? sender->mate->retx : &sender->unclaimed, pkt, now);
+	return rf_retx_received(sender->remote ? sender->remote->retx : &sender->unpaired_rx, pkt, now);
 }

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "psn.h"
 
-/* @synced: nothing before @psn is still on its way, or unanswered. */
-void rf_psn_start(struct rf_psn_state *stream, u32 psn, bool synced)
+/* @synced says that no request before @psn is still in flight or unanswered. */
+void rf_psn_start(struct rf_psn_state *state, u32 psn, bool synced)
 {
-	*stream = (struct rf_psn_state){
+	*state = (struct rf_psn_state){
 		.requests = { .next = psn, .started = true },
 		.first = psn,
 		.message = psn,
@@ -26,7 +26,7 @@ static void end_pass(struct rf_rounds *rounds, u32 restart)
 		at++;
 
 	if (rounds->marks == RF_ROUND_MARKS) {
-		/* Out of room: count it with the next longer pass, so never too low. */
+		/* With no room, merge it with the next longer pass: no round is then too low. */
 		if (at == RF_ROUND_MARKS || (at && rounds->ends[at] != rounds->next))
 			at--;
 		rounds->ends[at] = rf_psn_later(rounds->next, rounds->ends[at]);
@@ -51,11 +51,11 @@ static u32 round_of(const struct rf_rounds *rounds, u32 psn)
 	return round;
 }
 
-static u32 rounds_see_any(struct rf_rounds *rounds, u32 psn, u32 end)
+static u32 rounds_track_any(struct rf_rounds *rounds, u32 psn, u32 end)
 {
 	if (rounds->started && rf_psn_diff(psn, rounds->next) < 0)
 		end_pass(rounds, psn);
-	/* A mark far behind must go before the PSNs wrap and it seems ahead. */
+	/* A mark far behind is removed before the PSNs wrap and it seems to be ahead. */
 	while (rounds->marks &&
 	       rf_psn_diff(psn, rounds->ends[rounds->marks - 1]) > (s32)(RF_PSN_MASK / 8))
 		rounds->marks--;
@@ -64,55 +64,55 @@ static u32 rounds_see_any(struct rf_rounds *rounds, u32 psn, u32 end)
 	return round_of(rounds, psn);
 }
 
-static __always_inline u32 rounds_see(struct rf_rounds *rounds, u32 psn, u32 end)
+static __always_inline u32 rounds_track(struct rf_rounds *rounds, u32 psn, u32 end)
 {
 	if (rounds->marks || !rounds->started || rf_psn_diff(psn, rounds->next) < 0)
-		return rounds_see_any(rounds, psn, end);
+		return rounds_track_any(rounds, psn, end);
 	rounds->next = end;
 	return 1;
 }
 
-static u32 response_see(struct rf_psn_state *stream, const struct rf_packet *pkt)
+static u32 track_response(struct rf_psn_state *state, const struct rf_packet *pkt)
 {
 	bool nak = pkt->kinds & RF_KINDS_NAK;
 	u32 end = rf_psn_add(pkt->psn, !nak);
 
-	stream->executed = stream->synced ? rf_psn_later(end, stream->executed) : end;
-	stream->expected = nak ? stream->executed :
-				 rf_psn_later(stream->executed, stream->expected);
-	stream->synced = true;
-	stream->reading = !(pkt->flags & RF_PKT_LAST);
+	state->executed = state->synced ? rf_psn_later(end, state->executed) : end;
+	state->expected = nak ? state->executed :
+				 rf_psn_later(state->executed, state->expected);
+	state->synced = true;
+	state->reading = !(pkt->flags & RF_PKT_LAST);
 	if (pkt->flags & RF_PKT_AETH)
-		stream->msn = pkt->msn;
+		state->msn = pkt->msn;
 
 	/* A NAK names a request: it is in that request's round. */
 	if (nak)
-		return round_of(&stream->requests, pkt->psn);
-	return rounds_see(&stream->responses, pkt->psn, end);
+		return round_of(&state->requests, pkt->psn);
+	return rounds_track(&state->responses, pkt->psn, end);
 }
 
-/* Takes every packet, before any fault. Return: which transmission of its PSN it is. */
-u32 rf_psn_see(struct rf_psn_state *stream, const struct rf_packet *pkt, u32 mtu)
+/* Call this for every packet, before any fault. Return: which transmission of its PSN it is. */
+u32 rf_psn_track(struct rf_psn_state *state, const struct rf_packet *pkt, u32 mtu)
 {
-	if (!stream->started && !(pkt->kinds & RF_KIND(CNP)))
-		rf_psn_start(stream, pkt->psn, false);
+	if (!state->started && !(pkt->kinds & RF_KIND(CNP)))
+		rf_psn_start(state, pkt->psn, false);
 	if (!(pkt->flags & RF_PKT_RELIABLE))
 		return 1;
 	if (pkt->flags & RF_PKT_RESPONSE)
-		return response_see(stream, pkt);
+		return track_response(state, pkt);
 
 	if (pkt->flags & RF_PKT_FIRST)
-		stream->message = pkt->psn;
-	return rounds_see(&stream->requests, pkt->psn, rf_packet_end(pkt, mtu));
+		state->message = pkt->psn;
+	return rounds_track(&state->requests, pkt->psn, rf_packet_end(pkt, mtu));
 }
 
 /*
- * False if the responder would see a gap before it, or has answered it already.
- * That includes the rest of a READ, which rxe completes falsely if it gets a NAK.
+ * Return: false if the responder would see a gap before @request, or has answered it already.
+ * That includes a request for the rest of a READ, which rxe completes falsely if it gets a NAK.
  */
-bool rf_psn_in_sequence(const struct rf_psn_state *stream, const struct rf_packet *request)
+bool rf_psn_in_sequence(const struct rf_psn_state *state, const struct rf_packet *request)
 {
-	return rf_psn_unanswered(stream, request) &&
-	       rf_psn_diff(request->psn, stream->expected) <= 0 &&
-	       !(stream->reading && request->psn == stream->executed);
+	return rf_psn_unanswered(state, request) &&
+	       rf_psn_diff(request->psn, state->expected) <= 0 &&
+	       !(state->reading && request->psn == state->executed);
 }

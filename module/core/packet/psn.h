@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * One requester's PSN space, with the responses to it, as it passes the point
- * where faults are injected. A connection has two. It knows what rules need
- * and no single packet tells: which transmission of its PSN a packet is, and
- * whether a NAK in the responder's name would be true.
+ * The PSN state follows one requester's requests, and the responses to them, at the place where
+ * faults are injected. A connection has two. It gives rules what no single packet shows: which
+ * transmission of its PSN a packet is, and whether a NAK forged for the responder would be true.
  */
 #ifndef RF_CORE_PACKET_PSN_H
 #define RF_CORE_PACKET_PSN_H
@@ -18,8 +17,8 @@
  */
 struct rf_rounds {
 	u32 next;
-	u32 ends[RF_ROUND_MARKS];	/* furthest first */
-	u16 passes[RF_ROUND_MARKS];	/* how many ended there */
+	u32 ends[RF_ROUND_MARKS];	/* The furthest end comes first. */
+	u16 passes[RF_ROUND_MARKS];	/* This many passes ended there. */
 	u8 marks;
 	bool started;
 };
@@ -27,38 +26,38 @@ struct rf_rounds {
 struct rf_psn_state {
 	struct rf_rounds requests;
 	struct rf_rounds responses;
-	u32 first;		/* what "psn +N" counts from */
-	u32 message;		/* the first PSN of the last message begun */
-	u32 expected;		/* after the requests let through without a gap */
-	u32 executed;		/* the responder has answered for all before this */
+	u32 first;		/* "psn +N" counts from this PSN. */
+	u32 message;		/* The last message began at this PSN. */
+	u32 expected;		/* This follows the requests forwarded without a gap. */
+	u32 executed;		/* The responder has answered every PSN before this. */
 	u32 msn;
 	bool started;
-	bool reading;		/* the last response left a READ unfinished */
-	bool synced;		/* @expected and @executed are known */
+	bool reading;		/* The last response left a READ unfinished. */
+	bool synced;		/* @expected and @executed are valid. */
 };
 
-void rf_psn_start(struct rf_psn_state *stream, u32 psn, bool synced);
-u32 rf_psn_see(struct rf_psn_state *stream, const struct rf_packet *pkt, u32 mtu);
-bool rf_psn_in_sequence(const struct rf_psn_state *stream, const struct rf_packet *request);
+void rf_psn_start(struct rf_psn_state *state, u32 psn, bool synced);
+u32 rf_psn_track(struct rf_psn_state *state, const struct rf_packet *pkt, u32 mtu);
+bool rf_psn_in_sequence(const struct rf_psn_state *state, const struct rf_packet *request);
 
-/* Takes the requests that go on to the responder, with the PSN that they then carry. */
-static inline void rf_psn_let_through(struct rf_psn_state *stream, const struct rf_packet *request,
-				      u32 mtu)
+/* Call this for each request that goes on to the responder, with the PSN that it then has. */
+static inline void rf_psn_forwarded(struct rf_psn_state *state, const struct rf_packet *request,
+				    u32 mtu)
 {
-	if (request->psn == stream->expected)
-		stream->expected = rf_packet_end(request, mtu);
+	if (request->psn == state->expected)
+		state->expected = rf_packet_end(request, mtu);
 }
 
-static inline bool rf_psn_unanswered(const struct rf_psn_state *stream,
+static inline bool rf_psn_unanswered(const struct rf_psn_state *state,
 				     const struct rf_packet *request)
 {
-	return stream->synced && rf_psn_diff(request->psn, stream->executed) >= 0;
+	return state->synced && rf_psn_diff(request->psn, state->executed) >= 0;
 }
 
-/* A NAK acknowledges all messages before its own: true only once the responder says so. */
-static inline bool rf_psn_executed_before(const struct rf_psn_state *stream, u32 message)
+/* A NAK acknowledges all earlier messages, so none may be forged until they are executed. */
+static inline bool rf_psn_executed_before(const struct rf_psn_state *state, u32 message)
 {
-	return rf_psn_diff(stream->executed, message) >= 0;
+	return rf_psn_diff(state->executed, message) >= 0;
 }
 
 #endif

@@ -15,9 +15,9 @@ void rf_retx_restart(struct rf_retx_tracker *retx, u32 mtu)
 }
 
 /*
- * A requester that goes back a whole ACK timeout after a sequence NAK or a
- * skipped response did not act on it. Its timer may be @timer_slack early, and a
- * long one more: the tick that it counts from lags when a CPU stalls.
+ * A requester that goes back a whole ACK timeout after a sequence NAK or a skipped response did
+ * not act on that evidence. Its timer may fire @timer_slack early. A long timer may be earlier
+ * still, because the tick that it counts from lags when a CPU stalls.
  */
 void rf_retx_set_timeout(struct rf_retx_tracker *retx, u8 code, u64 timer_slack)
 {
@@ -33,47 +33,47 @@ void rf_retx_expect(struct rf_retx_tracker *retx, u32 psn)
 	retx->expecting = true;
 }
 
-static struct rf_psn_range *owed_at(struct rf_requester *req, u32 index)
+static struct rf_psn_range *read_range(struct rf_requester *req, u32 index)
 {
-	return &req->owed[(req->owed_first + index) % RF_OWED_MAX];
+	return &req->reads[(req->reads_first + index) % RF_READ_RANGES_MAX];
 }
 
-static void forget_first_owed(struct rf_requester *req)
+static void pop_read_range(struct rf_requester *req)
 {
-	req->owed_first = (req->owed_first + 1) % RF_OWED_MAX;
-	req->owed_count--;
+	req->reads_first = (req->reads_first + 1) % RF_READ_RANGES_MAX;
+	req->reads_count--;
 }
 
-static void owe(struct rf_requester *req, u32 start, u32 end)
+static void add_read_range(struct rf_requester *req, u32 start, u32 end)
 {
-	if (req->owed_count && owed_at(req, req->owed_count - 1)->end == start) {
-		owed_at(req, req->owed_count - 1)->end = end;
-	} else if (req->owed_count < RF_OWED_MAX) {
-		*owed_at(req, req->owed_count++) = (struct rf_psn_range){ start, end };
+	if (req->reads_count && read_range(req, req->reads_count - 1)->end == start) {
+		read_range(req, req->reads_count - 1)->end = end;
+	} else if (req->reads_count < RF_READ_RANGES_MAX) {
+		*read_range(req, req->reads_count++) = (struct rf_psn_range){ start, end };
 	} else {
-		req->blind = true;
-		req->blind_end = end;
+		req->reads_overflowed = true;
+		req->overflow_end = end;
 	}
 }
 
-/* For a PSN in flight. Return: false if it is certain to be that of a WRITE or a SEND. */
+/* @psn is in flight. Return: false if it certainly belongs to a WRITE or a SEND. */
 bool rf_retx_may_await_data(const struct rf_retx_tracker *retx, u32 psn)
 {
 	const struct rf_requester *req = &retx->requester;
 	u32 i;
 
-	for (i = 0; i < req->owed_count; i++) {
-		const struct rf_psn_range *owed = &req->owed[(req->owed_first + i) % RF_OWED_MAX];
+	for (i = 0; i < req->reads_count; i++) {
+		const struct rf_psn_range *range = &req->reads[(req->reads_first + i) % RF_READ_RANGES_MAX];
 
-		if (rf_psn_diff(psn, owed->start) >= 0 && rf_psn_diff(psn, owed->end) < 0)
+		if (rf_psn_diff(psn, range->start) >= 0 && rf_psn_diff(psn, range->end) < 0)
 			return true;
 	}
-	return req->blind && rf_psn_diff(psn, req->blind_end) < 0;
+	return req->reads_overflowed && rf_psn_diff(psn, req->overflow_end) < 0;
 }
 
 static void lengthen_guessed_read(struct rf_requester *req, u32 end)
 {
-	struct rf_psn_range *last = req->owed_count ? owed_at(req, req->owed_count - 1) : NULL;
+	struct rf_psn_range *last = req->reads_count ? read_range(req, req->reads_count - 1) : NULL;
 
 	if (rf_psn_diff(end, req->high) > 0) {
 		if (last && last->end == req->high)
@@ -98,49 +98,49 @@ void rf_retx_learn_mtu(struct rf_retx_tracker *retx, u32 mtu)
 						      (req->guessed_len - 1) / mtu + 1));
 }
 
-/* The response may be ours or another's. If it could cause an episode, the next one is unknown. */
-void rf_retx_doubt(struct rf_retx_tracker *retx, const struct rf_packet *response)
+/* @response may be for this end or another. If it could cause an episode, that has no known cause. */
+void rf_retx_note_ambiguous(struct rf_retx_tracker *retx, const struct rf_packet *response)
 {
-	if (response->kinds & RF_KINDS_NAK || retx->requester.owed_count)
-		retx->requester.doubtful = true;
+	if (response->kinds & RF_KINDS_NAK || retx->requester.reads_count)
+		retx->requester.ambiguous = true;
 }
 
-/* Return: how many response packets before @psn were owed, and no longer are. */
-static u32 write_off(struct rf_requester *req, u32 psn)
+/* Stops waiting for the READ and atomic data before @psn. Return: how many packets that was. */
+static u32 drop_read_ranges(struct rf_requester *req, u32 psn)
 {
 	u32 packets = 0;
 
-	while (req->owed_count && rf_psn_diff(psn, owed_at(req, 0)->start) > 0) {
-		struct rf_psn_range *owed = owed_at(req, 0);
-		u32 end = rf_psn_diff(owed->end, psn) > 0 ? psn : owed->end;
+	while (req->reads_count && rf_psn_diff(psn, read_range(req, 0)->start) > 0) {
+		struct rf_psn_range *range = read_range(req, 0);
+		u32 end = rf_psn_diff(range->end, psn) > 0 ? psn : range->end;
 
-		packets += rf_psn_diff(end, owed->start);
-		owed->start = end;
-		if (owed->start == owed->end)
-			forget_first_owed(req);
+		packets += rf_psn_diff(end, range->start);
+		range->start = end;
+		if (range->start == range->end)
+			pop_read_range(req);
 	}
 	return packets;
 }
 
-/* Before the first response that is known to be ours: those in doubt may have paid what is owed. */
-void rf_retx_start_hearing(struct rf_retx_tracker *retx, const struct rf_packet *response)
+/* @response is the first that is certainly for this end. Ambiguous ones may have carried data. */
+void rf_retx_note_paired(struct rf_retx_tracker *retx, const struct rf_packet *response)
 {
 	struct rf_requester *req = &retx->requester;
 
 	req->timing &= req->timed == response->psn;
-	if (req->doubtful)
-		write_off(req, response->psn);
+	if (req->ambiguous)
+		drop_read_ranges(req, response->psn);
 }
 
-/* Takes over what @received counted while it was not known whose packets those were. */
-void rf_retx_absorb(struct rf_retx_tracker *retx, const struct rf_retx_tracker *received)
+/* Adds what @received counted before this end was known to be the receiver of those packets. */
+void rf_retx_merge(struct rf_retx_tracker *retx, const struct rf_retx_tracker *received)
 {
 	rf_wire_counters_add(&retx->counters, &received->counters);
 	if (received->expecting)
 		rf_retx_expect(retx, received->expected);
 }
 
-static void note(struct rf_evidence *evidence, u32 psn, u64 now)
+static void note_evidence(struct rf_evidence *evidence, u32 psn, u64 now)
 {
 	if (!evidence->present)
 		*evidence = (struct rf_evidence){ .since = now, .psn = psn, .present = true };
@@ -152,7 +152,7 @@ static void forget_acked(struct rf_evidence *evidence, u32 acked)
 		evidence->present = false;
 }
 
-static void spend(struct rf_evidence *evidence)
+static void spend_evidence(struct rf_evidence *evidence)
 {
 	evidence->present = false;
 	evidence->spent = true;
@@ -164,13 +164,13 @@ static bool acted_on(const struct rf_retx_tracker *retx, const struct rf_evidenc
 }
 
 /*
- * A requester that is behind with its responses acts on a NAK or a skip after
- * we have seen it made good, or goes back once for each of several.
+ * A requester with a backlog of responses may act on a NAK or a skip after the tracker has seen
+ * that PSN acknowledged. It may also go back once for each of several NAKs.
  */
 static bool acted_on_late(const struct rf_retx_tracker *retx, const struct rf_evidence *evidence,
 			  u32 psn, u64 now)
 {
-	if (evidence->spent && psn == retx->requester.went_back_to)
+	if (evidence->spent && psn == retx->requester.episode_psn)
 		return false;
 	return evidence->since && retx->ack_timeout_ns != RF_NEVER &&
 	       now - evidence->since < retx->ack_timeout_ns && rf_psn_diff(psn, evidence->psn) <= 0;
@@ -188,11 +188,11 @@ static enum rdmafault_cause cause_of(const struct rf_retx_tracker *retx, u32 psn
 		return RDMAFAULT_CAUSE_IMPLIED;
 	if (acted_on_late(retx, &req->sequence, psn, now))
 		return RDMAFAULT_CAUSE_SEQUENCE;
-	/* Or back to before we began to watch. */
-	if (req->doubtful || (!req->heard && rf_psn_diff(psn, req->acked) < 0))
+	/* The cause may be an ambiguous response, or date from before tracking began. */
+	if (req->ambiguous || (!req->got_response && rf_psn_diff(psn, req->acked) < 0))
 		return RDMAFAULT_CAUSE_UNKNOWN;
-	/* Too soon for a timeout, and perhaps for a READ that we did not record. */
-	if (req->blind && now - req->stalled_since < retx->ack_timeout_ns)
+	/* It is too soon for a timeout, and the cause may be a READ that was not recorded. */
+	if (req->reads_overflowed && now - req->stalled_since < retx->ack_timeout_ns)
 		return RDMAFAULT_CAUSE_UNKNOWN;
 	return RDMAFAULT_CAUSE_TIMEOUT;
 }
@@ -208,13 +208,13 @@ static void begin_episode(struct rf_retx_tracker *retx, u32 psn, u64 now, struct
 	retx->counters.recovery_ns += episode->stall;
 
 	req->stalled_since = now;
-	req->went_back_to = psn;
+	req->episode_psn = psn;
 	req->recovering = true;
-	req->doubtful = false;
+	req->ambiguous = false;
 	req->timing = false;
-	spend(&req->rnr);
-	spend(&req->sequence);
-	spend(&req->implied);
+	spend_evidence(&req->rnr);
+	spend_evidence(&req->sequence);
+	spend_evidence(&req->implied);
 }
 
 static bool request_sent(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64 now,
@@ -244,22 +244,22 @@ static bool request_sent(struct rf_retx_tracker *retx, const struct rf_packet *p
 			req->guessed_read = pkt->psn;
 			req->guessed_len = pkt->read_len;
 		}
-		if (!req->timing && pkt->flags & (RF_PKT_ACK_REQUESTED | RF_PKT_OWES_DATA)) {
+		if (!req->timing && pkt->flags & (RF_PKT_ACK_REQUESTED | RF_PKT_AWAITS_DATA)) {
 			req->timing = true;
 			req->timed = pkt->psn;
 			req->timed_since = now;
 		}
-		/* Time with nothing to wait for is not lost. */
+		/* Time during which nothing was outstanding does not count as lost. */
 		if (!rf_retx_awaits_response(retx)) {
 			req->waiting_since = now;
 			req->stalled_since = now;
 			req->recovering = false;
 		}
-		/* Not when the ACK comes: it may be the one that implies a NAK. */
-		if (rf_psn_diff(req->acked, req->blind_end) >= 0)
-			req->blind = false;
-		if (pkt->flags & RF_PKT_OWES_DATA)
-			owe(req, pkt->psn, end);
+		/* This cannot be cleared when the ACK arrives: that ACK may imply a NAK. */
+		if (rf_psn_diff(req->acked, req->overflow_end) >= 0)
+			req->reads_overflowed = false;
+		if (pkt->flags & RF_PKT_AWAITS_DATA)
+			add_read_range(req, pkt->psn, end);
 	}
 	req->next = end;
 	req->high = rf_psn_later(end, req->high);
@@ -275,7 +275,7 @@ static __always_inline void advance(struct rf_retx_tracker *retx, u32 acked, u64
 	if (req->recovering)
 		retx->counters.recovery_ns += now - req->stalled_since;
 	req->recovering = false;
-	req->doubtful = false;
+	req->ambiguous = false;
 	req->waiting_since = now;
 	req->stalled_since = now;
 	req->acked = acked;
@@ -295,60 +295,60 @@ static u32 data_sent_before(const struct rf_packet *response)
 	return rf_psn_add(response->psn, !!(response->kinds & RF_KIND(ACK)));
 }
 
-/* Whether @response, which the meter has yet to get, passes over data that is owed. */
-bool rf_retx_is_skipped(struct rf_retx_tracker *retx, const struct rf_packet *response)
+/* Return: true if @response, which the tracker has not been given yet, skips awaited data. */
+bool rf_retx_skips_data(struct rf_retx_tracker *retx, const struct rf_packet *response)
 {
 	struct rf_requester *req = &retx->requester;
 
-	return req->owed_count && is_in_window(req, response->psn) &&
-	       rf_psn_diff(data_sent_before(response), owed_at(req, 0)->start) > 0;
+	return req->reads_count && is_in_window(req, response->psn) &&
+	       rf_psn_diff(data_sent_before(response), read_range(req, 0)->start) > 0;
 }
 
-/* Takes that data to have arrived unseen. Return: its packets. */
-u32 rf_retx_forgive(struct rf_retx_tracker *retx, const struct rf_packet *response)
+/* Assumes that the data which @response skips did arrive. Return: how many packets that was. */
+u32 rf_retx_assume_data_received(struct rf_retx_tracker *retx, const struct rf_packet *response)
 {
-	if (!rf_retx_is_skipped(retx, response))
+	if (!rf_retx_skips_data(retx, response))
 		return 0;
-	return write_off(&retx->requester, data_sent_before(response));
+	return drop_read_ranges(&retx->requester, data_sent_before(response));
 }
 
 /* Where no response can be seen, a stall runs from the last request. */
-void rf_retx_assume_answered(struct rf_retx_tracker *retx, u64 now)
+void rf_retx_assume_acked(struct rf_retx_tracker *retx, u64 now)
 {
-	write_off(&retx->requester, retx->requester.high);
+	drop_read_ranges(&retx->requester, retx->requester.high);
 	advance(retx, retx->requester.high, now);
 }
 
 static u64 response_received(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64 now)
 {
 	struct rf_requester *req = &retx->requester;
-	struct rf_psn_range *owed = req->owed_count ? owed_at(req, 0) : NULL;
-	/* A NAK acknowledges all before its PSN; any other response its own too. */
+	struct rf_psn_range *range = req->reads_count ? read_range(req, 0) : NULL;
+	/* A NAK acknowledges the PSNs before its own. Other responses include their own. */
 	u32 acked = rf_psn_add(pkt->psn, !(pkt->kinds & RF_KINDS_NAK));
 
-	/* A NAK for a request from before we began to watch explains the resend all the same. */
-	if (!req->heard && req->started && pkt->kinds & RF_KINDS_NAK &&
+	/* A NAK for a request from before tracking began still explains the retransmit. */
+	if (!req->got_response && req->started && pkt->kinds & RF_KINDS_NAK &&
 	    rf_psn_diff(pkt->psn, req->acked) < 0)
 		req->acked = pkt->psn;
 	if (!is_in_window(req, pkt->psn))
 		return 0;
-	req->heard = true;
+	req->got_response = true;
 
-	if (owed && pkt->psn == owed->start &&
+	if (range && pkt->psn == range->start &&
 	    pkt->kinds & (RF_KIND(READ_RESP) | RF_KIND(ATOMIC_ACK))) {
-		owed->start = acked;
-		if (owed->start == owed->end)
-			forget_first_owed(req);
-	} else if (owed && rf_psn_diff(acked, owed->start) > 0) {
-		acked = owed->start;
-		note(&req->implied, acked, now);
+		range->start = acked;
+		if (range->start == range->end)
+			pop_read_range(req);
+	} else if (range && rf_psn_diff(acked, range->start) > 0) {
+		acked = range->start;
+		note_evidence(&req->implied, acked, now);
 	}
 	advance(retx, acked, now);
 
 	if (pkt->kinds & RF_KIND(RNR_NAK))
-		note(&req->rnr, pkt->psn, now);
+		note_evidence(&req->rnr, pkt->psn, now);
 	else if (pkt->syndrome == (RF_SYNDROME_NAK | RDMAFAULT_NAK_SEQUENCE))
-		note(&req->sequence, pkt->psn, now);
+		note_evidence(&req->sequence, pkt->psn, now);
 
 	if (!req->timing || rf_psn_diff(req->acked, req->timed) <= 0)
 		return 0;
@@ -364,7 +364,7 @@ static void request_received(struct rf_retx_tracker *retx, const struct rf_packe
 		retx->counters.duplicates_received++;
 }
 
-/* The responder's own word on what it expects overrules our count. */
+/* A response shows which PSN the responder expects, and overrides the tracked value. */
 static void response_sent(struct rf_retx_tracker *retx, const struct rf_packet *pkt)
 {
 	if (pkt->kinds & RF_KINDS_NAK)
@@ -391,7 +391,7 @@ static __always_inline void count_received(struct rf_wire_counters *counters,
 {
 	counters->rx_packets++;
 	counters->rx_bytes += pkt->ip_len;
-	if (rf_packet_is_marked(pkt))
+	if (rf_packet_has_ce(pkt))
 		counters->ce_received++;
 	if (!(pkt->kinds & (RF_KIND(CNP) | RF_KINDS_NAK)))
 		return;
@@ -401,7 +401,7 @@ static __always_inline void count_received(struct rf_wire_counters *counters,
 		counters->naks_received[rf_packet_nak(pkt)]++;
 }
 
-/* Return: whether the packet begins an episode, which is then in @episode. */
+/* Return: true if the packet begins an episode, which is then in @episode. */
 bool rf_retx_sent(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64 now,
 		  struct rf_episode *episode)
 {
@@ -416,7 +416,7 @@ bool rf_retx_sent(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64
 
 /*
  * Return: a round-trip time, if the packet completes one, else 0. One request
- * is timed at a time, and never one that was sent again.
+ * is timed at a time, and never one that was retransmitted.
  */
 u64 rf_retx_received(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64 now)
 {

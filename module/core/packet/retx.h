@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The counters of one end of a connection, and the classifier that says why it
- * retransmits. Give it the packets as that end sees them: what it sends before
- * any fault, what it receives after.
+ * The retransmit tracker keeps the wire counters of one end of a connection, and finds the cause
+ * of each episode: each time that the end, as requester, goes back to an earlier PSN. It must get
+ * the packets as that end sees them: those sent before any fault, and those received after.
  */
 #ifndef RF_CORE_PACKET_RETX_H
 #define RF_CORE_PACKET_RETX_H
@@ -10,8 +10,8 @@
 #include "core/counters.h"
 #include "packet.h"
 
-/* Runs of READs and atomics awaited at once, with other requests between them. */
-#define RF_OWED_MAX 32
+/* Consecutive READs and atomics share one PSN range. This many ranges are tracked at once. */
+#define RF_READ_RANGES_MAX 32
 
 #define RF_MTU_MIN 256
 #define RF_MTU_MAX 4096
@@ -21,34 +21,61 @@ struct rf_psn_range {
 	u32 end;
 };
 
+/* Evidence is a NAK, or a response that skips data, which could explain the next episode. */
 struct rf_evidence {
 	u64 since;
-	u32 psn;		/* void once this is acknowledged */
+	u32 psn;		/* The evidence lapses when this PSN is acknowledged. */
 	bool present;
-	bool spent;		/* an episode has begun since */
+	bool spent;		/* An episode has begun since. */
 };
 
+/**
+ * struct rf_requester - the send window of one end
+ * @next: the PSN after the last request sent
+ * @high: the PSN after the furthest request sent
+ * @acked: the oldest PSN that is not complete
+ * @overflow_end: if @reads_overflowed, @reads may lack ranges before this PSN
+ * @waiting_since: the time of the last progress, or of the request that opened the window
+ * @stalled_since: the time of the last progress or episode
+ * @timed_since: if @timing, the time at which @timed was sent
+ * @timed: the PSN whose round trip is being timed
+ * @episode_psn: the PSN at which the last episode began
+ * @guessed_read: the PSN of the last request, if it is a READ whose end depends on an unknown MTU
+ * @guessed_len: the length of that READ, or 0 if there is none
+ * @rnr: an RNR NAK
+ * @sequence: a sequence NAK
+ * @implied: a response that skipped READ or atomic data
+ * @reads: a ring of the PSN ranges for which READ or atomic data has yet to arrive
+ * @reads_first: the index of the oldest range
+ * @reads_count: the number of ranges
+ * @reads_overflowed: a range did not fit into @reads
+ * @ambiguous: a response may have been for this end; see rf_retx_note_ambiguous()
+ * @timing: a round trip is being timed
+ * @recovering: there has been no progress since the last episode
+ * @got_response: a response has answered a request that the tracker saw
+ * @started: the tracker has seen a request, so the PSNs are valid
+ */
 struct rf_requester {
-	u32 next;		/* after the last request sent */
-	u32 high;		/* after the furthest request sent */
-	u32 acked;		/* the oldest PSN not complete */
-	u32 blind_end;		/* if blind: @owed misses ranges before this PSN */
-	u64 waiting_since;	/* the last progress, or the request that opened the window */
-	u64 stalled_since;	/* the last progress or episode */
-	u64 timed_since;	/* if timing: when @timed was sent, for the only time */
+	u32 next;
+	u32 high;
+	u32 acked;
+	u32 overflow_end;
+	u64 waiting_since;
+	u64 stalled_since;
+	u64 timed_since;
 	u32 timed;
-	u32 went_back_to;	/* in the last episode */
-	u32 guessed_read;	/* the last request, if it is a READ of @guessed_len... */
-	u32 guessed_len;	/* ...whose end depends on an MTU that is not known; else 0 */
+	u32 episode_psn;
+	u32 guessed_read;
+	u32 guessed_len;
 	struct rf_evidence rnr, sequence, implied;
-	struct rf_psn_range owed[RF_OWED_MAX];	/* a ring: response data still to come */
-	u8 owed_first;
-	u8 owed_count;
-	bool blind;
-	bool doubtful;		/* a response may have been for us: see rf_retx_doubt() */
+	struct rf_psn_range reads[RF_READ_RANGES_MAX];
+	u8 reads_first;
+	u8 reads_count;
+	bool reads_overflowed;
+	bool ambiguous;
 	bool timing;
 	bool recovering;
-	bool heard;		/* a response to something that we saw sent */
+	union { bool got_response, heard; };
 	bool started;
 };
 
@@ -57,9 +84,9 @@ struct rf_retx_tracker {
 	struct rf_requester requester;
 	u64 ack_timeout_ns;
 	u32 mtu;
-	u32 expected;		/* as responder */
+	u32 expected;		/* As responder, the end expects this PSN, if @expecting. */
 	bool expecting;
-	bool mtu_known;		/* else @mtu is the largest, so that a READ is never too long */
+	bool mtu_known;		/* If not, @mtu is the largest, so no READ gets too many PSNs. */
 };
 
 struct rf_episode {
@@ -82,23 +109,23 @@ bool rf_retx_sent(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64
 u64 rf_retx_received(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64 now);
 bool rf_retx_may_await_data(const struct rf_retx_tracker *retx, u32 psn);
 
-/* For an end that is known only from its packets. */
+/* These serve an end that is known only from its packets. */
 void rf_retx_learn_mtu(struct rf_retx_tracker *retx, u32 mtu);
-void rf_retx_doubt(struct rf_retx_tracker *retx, const struct rf_packet *response);
-void rf_retx_start_hearing(struct rf_retx_tracker *retx, const struct rf_packet *response);
-void rf_retx_absorb(struct rf_retx_tracker *retx, const struct rf_retx_tracker *received);
+void rf_retx_note_ambiguous(struct rf_retx_tracker *retx, const struct rf_packet *response);
+void rf_retx_note_paired(struct rf_retx_tracker *retx, const struct rf_packet *response);
+void rf_retx_merge(struct rf_retx_tracker *retx, const struct rf_retx_tracker *received);
 
-/* For a capture, which may lack packets that the end itself had. */
-bool rf_retx_is_skipped(struct rf_retx_tracker *retx, const struct rf_packet *response);
-u32 rf_retx_forgive(struct rf_retx_tracker *retx, const struct rf_packet *response);
-void rf_retx_assume_answered(struct rf_retx_tracker *retx, u64 now);
+/* These serve a capture, which may lack packets that the end itself saw. */
+bool rf_retx_skips_data(struct rf_retx_tracker *retx, const struct rf_packet *response);
+u32 rf_retx_assume_data_received(struct rf_retx_tracker *retx, const struct rf_packet *response);
+void rf_retx_assume_acked(struct rf_retx_tracker *retx, u64 now);
 
 static inline void rf_retx_zero(struct rf_retx_tracker *retx)
 {
 	memset(&retx->counters, 0, sizeof(retx->counters));
 }
 
-/* Only a requester is timed: for other packets, the meter does not look at the time given. */
+/* Only a requester is timed. For other packets the caller need not read the clock. */
 static inline bool rf_retx_needs_time(const struct rf_packet *pkt, enum rdmafault_dir dir)
 {
 	return pkt->flags & (dir == RDMAFAULT_DIR_TX ? RF_PKT_REQUEST : RF_PKT_RESPONSE);

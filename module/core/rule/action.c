@@ -1,23 +1,316 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The actions: how each is written, and what it applies to. */
-#include "rule.h"
+/* The rows of action_table.h and option_table.h, with the values and checks that they name. */
+#include "core/counters.h"
+#include "core/hold.h"
+#include "switch_port.h"
 
-#define RC RF_TYPE(RC)
-#define CONNECTED (RC | RF_TYPE(UC))
-/* ib_mad never brings QP1 back from ERR: the port would have no CM until its driver is reloaded. */
-#define MAY_FAIL (CONNECTED | RF_TYPE(UD))
-#define ANY_TYPE (MAY_FAIL | RF_TYPE(GSI))
-#define BOTH_DIRS (RF_TX | RF_RX)
-#define ANY_WR (RF_KINDS_REQUEST | RF_KINDS_LOCAL)
-#define QP_POSTS (RF_AT(POST_SEND) | RF_AT(POST_RECV))
 #define WIRE RDMAFAULT_PLANE_WIRE
 #define VERBS RDMAFAULT_PLANE_VERBS
 
-#define ON_ANY_PACKET(action_name, ...) { \
-	.name = action_name, \
-	.default_dir = RF_TX, \
-	.form[WIRE] = { ANY_TYPE, BOTH_DIRS, RF_AT(PACKET), RF_KINDS_PACKET }, \
-	__VA_ARGS__ \
+/* The argument of "fail" is a point. */
+static const char *const verb_names[RF_POINT_COUNT] = {
+	[RF_AT_POST_SEND] = "post_send",
+	[RF_AT_POST_RECV] = "post_recv",
+	[RF_AT_MODIFY_QP] = "modify_qp",
+	[RF_AT_POST_SRQ_RECV] = "post_srq_recv",
+	[RF_AT_CREATE_QP] = "create_qp",
+	[RF_AT_CREATE_CQ] = "create_cq",
+	[RF_AT_CREATE_SRQ] = "create_srq",
+	[RF_AT_CREATE_AH] = "create_ah",
+	[RF_AT_REG_MR] = "reg_mr",
+	[RF_AT_ALLOC_MR] = "alloc_mr",
+	[RF_AT_MAP_MR_SG] = "map_mr_sg",
+	[RF_AT_ALLOC_PD] = "alloc_pd",
+};
+
+#define NAMED(errno_name) { #errno_name, errno_name }
+
+/* The first errno is the default. */
+static const struct {
+	const char *name;
+	int number;
+} errnos[] = {
+	NAMED(ENOMEM), NAMED(EINVAL), NAMED(EIO), NAMED(EAGAIN), NAMED(EBUSY), NAMED(ENODEV),
+	NAMED(ENOSPC), NAMED(EPERM), NAMED(EACCES), NAMED(EFAULT), NAMED(ETIMEDOUT),
+	NAMED(EOPNOTSUPP), NAMED(ENOTCONN), NAMED(ENXIO), NAMED(ENOENT), NAMED(EINTR), NAMED(EPIPE),
+	NAMED(ECONNRESET), NAMED(EHOSTUNREACH), NAMED(ENETDOWN), NAMED(ENETUNREACH),
+};
+
+/*
+ * GID_CHANGE is missing because ib_core passes it on only for a GID that did change, and WQ_FATAL
+ * because rules select no work queues.
+ */
+const struct rf_event_info rf_async_events[] = {
+	{ "CQ_ERR", RF_OF_CQ },
+	{ "QP_FATAL", RF_OF_QP, true },
+	{ "QP_REQ_ERR", RF_OF_QP, true },
+	{ "QP_ACCESS_ERR", RF_OF_QP, true },
+	{ "COMM_EST", RF_OF_QP },
+	{ "SQ_DRAINED", RF_OF_QP },
+	{ "PATH_MIG", RF_OF_QP },
+	{ "PATH_MIG_ERR", RF_OF_QP },
+	{ "DEVICE_FATAL", RF_OF_LINK },
+	{ "PORT_ACTIVE", RF_OF_LINK },
+	{ "PORT_ERR", RF_OF_LINK },
+	{ "LID_CHANGE", RF_OF_LINK },
+	{ "PKEY_CHANGE", RF_OF_LINK },
+	{ "SM_CHANGE", RF_OF_LINK },
+	{ "SRQ_ERR", RF_OF_SRQ },
+	{ "SRQ_LIMIT_REACHED", RF_OF_SRQ },
+	{ "QP_LAST_WQE_REACHED", RF_OF_QP, true,
+	  "the ULP or application may then free buffers that the device still writes to" },
+	{ "CLIENT_REREGISTER", RF_OF_LINK },
+};
+
+/* @hazard says how the rule could deliver wrong data or a false success, or is NULL. */
+static bool check_hazard(const struct rf_rule *rule, const char *hazard, struct rf_error *error)
+{
+	return !hazard || rule->unsafe ||
+	       rf_fail(error, rule->action_word, "%s; add 'unsafe' to allow that", hazard);
+}
+
+static const char *drop_refusal(const struct rf_rule *rule, const struct rf_qp_info *qp)
+{
+	if (rf_trigger_is_random(&rule->triggers) && rule->planes != RF_VERBS &&
+	    !rf_selection_find(&rule->selection, RF_SEL_AT, false))
+		return "its packets are not visible, and at verbs each random drop costs a whole ACK timeout; add 'at verbs' if you want that";
+	return NULL;
+}
+
+static bool delay_finish(struct rf_rule *rule, struct rf_error *error)
+{
+	if ((u64)rule->option[RF_OPT_JITTER] > rule->argument)
+		return rf_fail(error, rule->option_word[RF_OPT_JITTER],
+			       "'jitter' cannot be longer than the delay, because it may be subtracted from it");
+	return true;
+}
+
+/* The delay is uniformly distributed within the jitter, and repeats for the same seed. */
+u64 rf_rule_delay(const struct rf_rule *rule, const struct rf_trigger_state *state)
+{
+	u32 random = rf_trigger_random(&rule->triggers, state, RF_DRAW_ACTION);
+	u64 jitter = rule->option[RF_OPT_JITTER];
+
+	return rule->argument - jitter + rf_scale(2 * jitter, random);
+}
+
+static bool rnr_finish(struct rf_rule *rule, struct rf_error *error)
+{
+	const struct rf_clause *opcode = rf_selection_find(&rule->selection, RF_SEL_OPCODE, false);
+	bool consumes_recv = !opcode || opcode->symbols;
+	u32 i;
+
+	for (i = 0; i < 256 && !consumes_recv; i++)
+		consumes_recv = rf_opcode_needs_recv(i) &&
+				rf_clause_contains(&rule->selection, opcode, i);
+	if (consumes_recv && rf_selection_symbols(&rule->selection, RF_SEL_PART, RF_PKT_PARTS) &
+			     (RF_PKT_FIRST | RF_PKT_LAST))
+		return true;
+	return rf_fail(error, rule->action_word,
+		       "'rnr' answers only packets that consume a receive: the first of a SEND, or the last of a WRITE with immediate; the rule selects neither");
+}
+
+static bool selects_retransmits(const struct rf_selection *selection)
+{
+	const struct rf_clause *round = rf_selection_find(selection, RF_SEL_ROUND, false);
+	u32 i;
+
+	if (!round) {
+		round = rf_selection_find(selection, RF_SEL_ROUND, true);
+		return round && rf_clause_contains(selection, round, 1);
+	}
+	for (i = 0; i < round->count; i++)
+		if (selection->values[round->first + i].range.high > 1)
+			return true;
+	return false;
+}
+
+/*
+ * A first transmission whose PSN is moved ahead can only be out of sequence. Any other packet may
+ * get the PSN that its receiver expects, and be accepted in place of the real packet.
+ */
+static bool corrupt_psn_finish(struct rf_rule *rule, struct rf_error *error)
+{
+	const struct rf_clause *opcode = rf_selection_find(&rule->selection, RF_SEL_OPCODE, false);
+	const char *hazard = NULL;
+
+	if (selects_retransmits(&rule->selection)) {
+		rule->needs = 0;
+		rule->form[VERBS].types = 0;
+		hazard = "a retransmitted packet with a changed PSN may be accepted as another packet, and deliver wrong data";
+	}
+	if (opcode && rule->kinds & RF_KINDS_RESPONSE) {
+		rule->form[WIRE].kinds |= RF_KINDS_RESPONSE;
+		hazard = "a response with a changed PSN may report success for data that never arrived";
+	}
+	if (rule->option[RF_OPT_BY] < 0)
+		hazard = "a request whose PSN is moved back is acknowledged without being executed";
+	return check_hazard(rule, hazard, error);
+}
+
+/* Return: how far the rule moves a PSN, which is 0 for an action that moves none. */
+s32 rf_rule_psn_shift(const struct rf_rule *rule)
+{
+	return rf_rule_action(rule)->options & BIT(RF_OPT_BY) ? rule->option[RF_OPT_BY] ?: 1 : 0;
+}
+
+static bool corrupt_payload_finish(struct rf_rule *rule, struct rf_error *error)
+{
+	rule->form[WIRE].kinds &= RF_KIND(SEND) | RF_KIND(WRITE) | RF_KIND(READ_RESP) | RF_KINDS_CM;
+	return !rf_option_given(rule, RF_OPT_KEEP_ICRC) ||
+	       check_hazard(rule, "with a valid ICRC the receiver accepts the wrong data", error);
+}
+
+/* UC QPs are left alone unless the rule names their type. */
+static bool duplicate_finish(struct rf_rule *rule, struct rf_error *error)
+{
+	if (rf_selection_symbols(&rule->selection, RF_SEL_TYPE, 0) & RF_TYPE(UC))
+		return check_hazard(rule, "a UC receiver executes a late or repeated packet, which may overwrite newer data",
+				    error);
+	rule->form[WIRE].types &= ~RF_TYPE(UC);
+	return true;
+}
+
+/*
+ * ACKs and NAKs are left alone too, unless the rule names them. "duplicate" does not need this:
+ * a copy follows its original at once, so no READ response comes between the two.
+ */
+static bool reorder_finish(struct rf_rule *rule, struct rf_error *error)
+{
+	const u32 acks = RF_KIND(ACK) | RF_KINDS_NAK;
+	const char *hazard = NULL;
+
+	if (rf_selection_find(&rule->selection, RF_SEL_OPCODE, false) && rule->kinds & acks)
+		hazard = "a late ACK or NAK in the middle of a READ makes rxe report success for data that never arrived";
+	else
+		rule->form[WIRE].kinds &= ~acks;
+	return check_hazard(rule, hazard, error) && duplicate_finish(rule, error);
+}
+
+/* A pause comes once, or once in each period, unless a trigger says how often. */
+static bool pause_finish(struct rf_rule *rule, struct rf_error *error)
+{
+	const u32 repeating = BIT(RF_TRIG_EVERY) | BIT(RF_TRIG_PROB) | BIT(RF_TRIG_GEMODEL) |
+			      BIT(RF_TRIG_TIMES) | BIT(RF_TRIG_PERIOD);
+	struct rf_triggers *triggers = &rule->triggers;
+
+	if (!rule->argument)
+		return rf_fail(error, rule->action_word, "a pause must be longer than zero");
+	if (rf_trigger_given(triggers, RF_TRIG_BURST))
+		return rf_fail(error, triggers->word[RF_TRIG_BURST],
+			       "'burst' cannot be used with 'pause': a pause already holds every packet while it lasts");
+	if (rf_trigger_given(triggers, RF_TRIG_PERIOD) &&
+	    triggers->value[RF_TRIG_PERIOD] < rule->argument)
+		return rf_fail(error, triggers->word[RF_TRIG_PERIOD],
+			       "the pause cannot be longer than the 'period', because it comes once in each period");
+	if (!(triggers->given & repeating))
+		triggers->value[RF_TRIG_TIMES] = 1;
+	if (!rf_trigger_given(triggers, RF_TRIG_DUTY))
+		triggers->period_on = triggers->value[RF_TRIG_PERIOD];
+	return true;
+}
+
+static bool rate_finish(struct rf_rule *rule, struct rf_error *error)
+{
+	if (!rf_option_given(rule, RF_OPT_BUFFER))
+		return rf_fail(error, rule->action_word,
+			       "'rate' needs a buffer, such as: rate 100mbit buffer 64kb");
+	if (rf_option_given(rule, RF_OPT_MARK) && !rf_option_given(rule, RF_OPT_ECN))
+		return rf_fail(error, rule->option_word[RF_OPT_MARK],
+			       "'mark' needs a fill level, such as: ecn 20%% mark 50%%");
+	if (rf_switch_port_time(rule, rule->option[RF_OPT_BUFFER]) > RF_HOLD_MAX_NS)
+		return rf_fail(error, rule->option_word[RF_OPT_BUFFER],
+			       "at this rate the buffer takes more than 1m to drain, which is the limit for holding a packet; raise the rate or shrink the buffer");
+	return true;
+}
+
+bool rf_rule_signals_congestion(const struct rf_rule *rule)
+{
+	return rf_rule_action(rule)->signals_congestion || rf_option_given(rule, RF_OPT_ECN);
+}
+
+static bool fail_finish(struct rf_rule *rule, struct rf_error *error)
+{
+	u32 point = BIT(rule->argument);
+
+	rule->form[VERBS].points = point;
+	if (point & RF_RECEIVE_POINTS) {
+		rule->form[VERBS].dirs = RF_RX;
+		rule->form[VERBS].kinds = RF_KIND(SEND);
+		rule->dirs = rf_selection_symbols(&rule->selection, RF_SEL_DIR, RF_RX);
+	}
+	if (!rf_option_given(rule, RF_OPT_ALLOC))
+		return true;
+	if (rf_option_given(rule, RF_OPT_ERRNO))
+		return rf_fail(error, rule->option_word[RF_OPT_ERRNO],
+			       "'errno' cannot be used with 'alloc': the driver then chooses the error");
+	if (point & RF_POST_POINTS)
+		return rf_fail(error, rule->option_word[RF_OPT_ALLOC],
+			       "'alloc' applies only to control verbs: posting allocates no memory");
+	return true;
+}
+
+/* Return: a negative errno. */
+int rf_rule_errno(const struct rf_rule *rule)
+{
+	return -errnos[rule->option[RF_OPT_ERRNO]].number;
+}
+
+/*
+ * "qp_error" and "event" need no work request, so they normally fire from a timer. A rule that
+ * selects work requests, or counts matches and has no period, fires at posts.
+ */
+static bool qp_error_finish(struct rf_rule *rule, struct rf_error *error)
+{
+	const u32 of_requests = BIT(RF_SEL_OPCODE) | BIT(RF_SEL_LEN) | BIT(RF_SEL_DIR);
+
+	if (rule->selection.selectors & of_requests)
+		rule->form[VERBS].points &= ~RF_AT(TIMER);
+	else if (!(rule->triggers.given & RF_TRIGGERS_COUNTING) ||
+		 rf_trigger_given(&rule->triggers, RF_TRIG_PERIOD))
+		rule->form[VERBS].points = RF_AT(TIMER);
+	return true;
+}
+
+static const char *qp_error_refusal(const struct rf_rule *rule, const struct rf_qp_info *qp)
+{
+	return qp->user_only ? "its driver does not let the kernel change a QP's state" : NULL;
+}
+
+/* Return: the event that the rule raises, or NULL if it has another action. */
+const struct rf_event_info *rf_rule_event(const struct rf_rule *rule)
+{
+	return rule->action == RF_ACT_EVENT ? &rf_async_events[rule->argument] : NULL;
+}
+
+bool rf_rule_raises_link_event(const struct rf_rule *rule)
+{
+	return rf_rule_event(rule) && rf_rule_event(rule)->scope == RF_OF_LINK;
+}
+
+static bool event_finish(struct rf_rule *rule, struct rf_error *error)
+{
+	qp_error_finish(rule, error);
+	/* A rule that names only links raises their events whether or not they have QPs. */
+	if (rf_rule_raises_link_event(rule) && rule->form[VERBS].points == RF_AT(TIMER) &&
+	    !(rule->selection.selectors & ~(BIT(RF_SEL_LINK) | BIT(RF_SEL_AT))))
+		rule->form[VERBS].points = RF_AT(LINK_TIMER);
+	return check_hazard(rule, rf_async_events[rule->argument].hazard, error);
+}
+
+static const char *event_refusal(const struct rf_rule *rule, const struct rf_qp_info *qp)
+{
+	const struct rf_event_info *event = &rf_async_events[rule->argument];
+
+	if (event->scope == RF_OF_CQ && !qp->has_cq_handler)
+		return "its CQ has no event handler";
+	if (event->scope == RF_OF_SRQ && !qp->has_srq_handler)
+		return "it has no shared receive queue with an event handler";
+	/* ib_core passes a link's event to every handler, and does not say who owns each. */
+	if (event->scope == RF_OF_LINK && !qp->preloaded &&
+	    rule->selection.traits & RF_TRAIT_PROCESS)
+		return "the rule selects by process, but the kernel gives a link's event to all who use the link; start the application with 'rdmafault run', or name only the 'link'";
+	return event->fails_qp ? qp_error_refusal(rule, qp) : NULL;
 }
 
 static bool set_finish(struct rf_rule *rule, struct rf_error *error)
@@ -28,190 +321,30 @@ static bool set_finish(struct rf_rule *rule, struct rf_error *error)
 		       "'set' needs an attribute and its value: timeout, retry_cnt, rnr_retry, min_rnr_timer or max_rd_atomic");
 }
 
-const struct rf_action_info rf_actions[RF_ACT_COUNT] = {
-	[RF_ACT_DROP] = {
-		.name = "drop",
-		.default_dir = RF_TX,
-		.needs_ib_transport = true,
-		.form[WIRE] = { ANY_TYPE, BOTH_DIRS, RF_AT(PACKET), RF_KINDS_PACKET },
-		.form[VERBS] = { RC, RF_TX, RF_AT(POST_SEND), RF_KINDS_REQUEST },
-	},
-	[RF_ACT_DELAY] = {
-		.name = "delay",
-		.default_dir = RF_TX,
-		.form[WIRE] = { ANY_TYPE, BOTH_DIRS, RF_AT(PACKET), RF_KINDS_PACKET },
-		.form[VERBS] = { ANY_TYPE, RF_TX, RF_AT(POST_SEND), ANY_WR },
-		.parse_argument = rf_time_parse,
-		.print_argument = rf_time_print,
-		.finish = rf_delay_finish,
-	},
-	[RF_ACT_RNR] = {
-		.name = "rnr",
-		.default_dir = RF_RX,
-		.needs = RF_TAKES_RECEIVE,
-		.needs_ib_transport = true,
-		.form[WIRE] = { RC, BOTH_DIRS, RF_AT(PACKET), RF_KIND(SEND) | RF_KIND(WRITE) },
-		.form[VERBS] = { RC, RF_RX, RF_AT(POST_RECV) | RF_AT(POST_SRQ_RECV),
-				 RF_KIND(SEND) },
-		.finish = rf_rnr_finish,
-	},
-	[RF_ACT_CORRUPT_PSN] = {
-		.name = "corrupt psn",
-		.default_dir = RF_TX,
-		.needs = RF_IS_FRESH,
-		.needs_ib_transport = true,
-		.form[WIRE] = { RC, BOTH_DIRS, RF_AT(PACKET), RF_KINDS_REQUEST },
-		.form[VERBS] = { RC, RF_TX, RF_AT(CONNECT) },
-		.finish = rf_corrupt_psn_finish,
-	},
-	[RF_ACT_CORRUPT_ICRC] = ON_ANY_PACKET("corrupt icrc"),
-	[RF_ACT_CORRUPT_PAYLOAD] = ON_ANY_PACKET("corrupt payload", .needs = RF_HAS_PAYLOAD,
-						 .finish = rf_corrupt_payload_finish),
-	[RF_ACT_CORRUPT_UDP_CSUM] = ON_ANY_PACKET("corrupt udp_csum", .needs = RF_HAS_UDP),
-	[RF_ACT_CORRUPT_IP_CSUM] = ON_ANY_PACKET("corrupt ip_csum", .needs = RF_HAS_IPV4),
-	[RF_ACT_CORRUPT_ETHERTYPE] = ON_ANY_PACKET("corrupt ethertype"),
-	[RF_ACT_CORRUPT_QPN] = ON_ANY_PACKET("corrupt qpn"),
-	[RF_ACT_CORRUPT_PKEY] = ON_ANY_PACKET("corrupt pkey"),
-	[RF_ACT_CORRUPT_RKEY] = {
-		.name = "corrupt rkey",
-		.default_dir = RF_TX,
-		.needs = RF_HAS_RKEY,
-		.form[VERBS] = { CONNECTED, RF_TX, RF_AT(POST_SEND),
-				 RF_KINDS_REQUEST & ~RF_KIND(SEND) },
-	},
-	[RF_ACT_CORRUPT_LKEY] = {
-		.name = "corrupt lkey",
-		.default_dir = RF_TX,
-		.needs = RF_HAS_LKEY,
-		.form[VERBS] = { MAY_FAIL, BOTH_DIRS, QP_POSTS, RF_KINDS_REQUEST },
-	},
-	[RF_ACT_GHOST] = ON_ANY_PACKET("ghost", .reorders = true, .needs = RF_HAS_OWN_PSN,
-				       .parse_argument = rf_time_parse,
-				       .print_argument = rf_time_print,
-				       .finish = rf_reorder_finish),
-	[RF_ACT_REORDER] = ON_ANY_PACKET("reorder", .reorders = true,
-					 .needs = RF_HAS_OWN_PSN | RF_NONE_IS_LATE,
-					 .parse_argument = rf_reorder_parse,
-					 .print_argument = rf_reorder_print,
-					 .finish = rf_reorder_finish),
-	[RF_ACT_DUPLICATE] = ON_ANY_PACKET("duplicate", .reorders = true,
-					   .finish = rf_reorder_finish),
-	[RF_ACT_NAK] = {
-		.name = "nak",
-		.default_dir = RF_RX,
-		.needs = RF_IS_NEXT,
-		.form[WIRE] = { RC, BOTH_DIRS, RF_AT(PACKET), RF_KINDS_REQUEST },
-		.parse_argument = rf_nak_parse,
-		.print_argument = rf_nak_print,
-	},
-	[RF_ACT_ECN] = ON_ANY_PACKET("ecn", .needs = RF_HAS_UDP),
-	[RF_ACT_CNP] = {
-		.name = "cnp",
-		.default_dir = RF_TX,
-		.needs = RF_HAS_UDP | RF_HAS_SENDER,
-		.form[WIRE] = { ANY_TYPE, BOTH_DIRS, RF_AT(PACKET),
-				RF_KINDS_PACKET & ~RF_KIND(CNP) },
-	},
-	[RF_ACT_PAUSE] = ON_ANY_PACKET("pause", .parse_argument = rf_time_parse,
-				       .print_argument = rf_time_print, .finish = rf_pause_finish),
-	[RF_ACT_RATE] = ON_ANY_PACKET("rate", .parse_argument = rf_rate_parse,
-				      .print_argument = rf_rate_print, .finish = rf_rate_finish),
-	[RF_ACT_FAIL] = {
-		.name = "fail",
-		.default_dir = RF_TX,
-		.form[VERBS] = { ANY_TYPE, RF_TX, RF_AT(MODIFY_QP), ANY_WR },
-		.parse_argument = rf_fail_parse,
-		.print_argument = rf_fail_print,
-		.finish = rf_fail_finish,
-	},
-	[RF_ACT_STATUS] = {
-		.name = "status",
-		.default_dir = RF_TX,
-		.form[VERBS] = { MAY_FAIL, BOTH_DIRS, RF_AT(POST_SEND) | RF_AT(COMPLETION),
-				 ANY_WR },
-		.parse_argument = rf_status_parse,
-		.print_argument = rf_status_print,
-	},
-	[RF_ACT_QP_ERROR] = {
-		.name = "qp_error",
-		.default_dir = RF_TX,
-		.form[VERBS] = { MAY_FAIL, BOTH_DIRS, QP_POSTS | RF_AT(TIMER), ANY_WR },
-		.finish = rf_qp_error_finish,
-	},
-	[RF_ACT_EVENT] = {
-		.name = "event",
-		.default_dir = RF_TX,
-		.form[VERBS] = { MAY_FAIL, BOTH_DIRS, QP_POSTS | RF_AT(TIMER), ANY_WR },
-		.parse_argument = rf_event_parse,
-		.print_argument = rf_event_print,
-		.finish = rf_event_finish,
-	},
-	[RF_ACT_SET] = {
-		.name = "set",
-		.default_dir = RF_TX,
-		.needs_ib_transport = true,
-		.form[VERBS] = { RC, RF_TX, RF_AT(CONNECT) },
-		.finish = set_finish,
-	},
+/* The tables use these abbreviations. */
+#define RC RF_TYPE(RC)
+#define CONNECTED (RC | RF_TYPE(UC))
+/* ib_mad never brings QP1 back from ERR: the port would have no CM until its driver is reloaded. */
+#define MAY_FAIL (CONNECTED | RF_TYPE(UD))
+#define ANY_TYPE (MAY_FAIL | RF_TYPE(GSI))
+#define BOTH_DIRS (RF_TX | RF_RX)
+#define ANY_WR (RF_KINDS_REQUEST | RF_KINDS_LOCAL)
+#define QP_POSTS (RF_AT(POST_SEND) | RF_AT(POST_RECV))
+#define ON_WIRE(types, kinds) .form[WIRE] = { types, BOTH_DIRS, RF_AT(PACKET), kinds }
+#define ON_VERBS(types, dirs, ...) .form[VERBS] = { types, dirs, __VA_ARGS__ }
+#define ON_ANY_PACKET ON_WIRE(ANY_TYPE, RF_KINDS_PACKET)
+#define HOLD_TIME RF_TIME(0, RF_HOLD_MAX_NS)
+#define OPT(id) BIT(RF_OPT_##id)
+
+const struct rf_action_info rf_actions[] = {
+#define RF_ACTION(id, wire, verbs, ...) [RF_ACT_##id] = { __VA_ARGS__ },
+#include "action_table.h"
 };
 
-/* Return: the rest of the action's name if the word just read is its first, else NULL. */
-static const char *after_first_word(const struct rf_scan *scan, enum rf_action action)
-{
-	const char *name = rf_actions[action].name;
-	size_t len = strcspn(name, " ");
+const struct rf_option_info rf_options[] = {
+#define RF_OPTION(id, ...) [RF_OPT_##id] = { __VA_ARGS__ },
+#include "option_table.h"
+};
 
-	if (len != scan->word.len || strncasecmp(name, rf_scan_text(scan), len))
-		return NULL;
-	return name + len + (name[len] == ' ');
-}
-
-bool rf_action_starts(const struct rf_scan *scan)
-{
-	int i;
-
-	for (i = 0; i < RF_ACT_COUNT; i++)
-		if (after_first_word(scan, i))
-			return true;
-	return false;
-}
-
-/* The first word has just been read, and rf_action_starts() knows it. */
-bool rf_action_parse(struct rf_scan *scan, struct rf_rule *rule)
-{
-	const char *seconds[RF_ACT_COUNT];
-	u32 action = RF_ACT_COUNT, i;
-
-	rule->action_word = scan->word;
-	for (i = 0; i < RF_ACT_COUNT; i++) {
-		seconds[i] = after_first_word(scan, i);
-		if (seconds[i] && !*seconds[i])
-			action = i;
-	}
-	if (action == RF_ACT_COUNT) {
-		struct rf_text text;
-
-		if (!rf_scan_value(scan, "one of: ")) {
-			text = rf_error_text(scan->error);
-			rf_names_list(&text, RF_NAMES(seconds));
-			return false;
-		}
-		if (!rf_scan_symbol(scan, RF_NAMES(seconds), &action))
-			return false;
-		rule->action_word.len = scan->pos - rule->action_word.start;
-	}
-	rule->action = action;
-	return !rf_actions[action].parse_argument || rf_actions[action].parse_argument(scan, rule);
-}
-
-void rf_action_print(struct rf_text *text, const struct rf_rule *rule)
-{
-	const struct rf_action_info *action = &rf_actions[rule->action];
-
-	rf_text_word(text, "%s", action->name);
-	if (action->print_argument)
-		action->print_argument(text, rule);
-	rf_options_print(text, rule);
-	if (rule->unsafe)
-		rf_text_word(text, "unsafe");
-}
+/* Sets of these are kept in 32 bits. */
+static_assert(RF_OPT_COUNT <= 32 && RF_SEL_COUNT <= 32 && RF_POINT_COUNT <= 32);

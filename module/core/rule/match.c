@@ -1,11 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Selectors applied. */
+/* This file has the functions that the rows of selector_table.h name, and applies them. */
 #include "selector.h"
 
-/* What is not known satisfies neither a selector nor its "not". */
+/* A value that is not known satisfies neither a selector nor its "not". */
 enum answer { NO, YES, UNKNOWN };
 
-static bool holds(const struct rf_clause *clause, enum answer answer)
+/* A query tests one clause. @item is NULL for a QP, and @pkt is NULL on the verbs plane too. */
+struct query {
+	const struct rf_selection *selection;
+	const struct rf_clause *clause;
+	const struct rf_qp_info *qp;
+	const struct rf_item *item;
+	const struct rf_packet *pkt;
+};
+
+static bool is_satisfied(const struct rf_clause *clause, enum answer answer)
 {
 	return answer == (clause->negated ? NO : YES);
 }
@@ -25,8 +34,8 @@ static bool in_ranges(const struct rf_selection *selection, const struct rf_clau
 	return false;
 }
 
-bool rf_clause_lists(const struct rf_selection *selection, const struct rf_clause *clause,
-		     u32 number)
+bool rf_clause_contains(const struct rf_selection *selection, const struct rf_clause *clause,
+			u32 number)
 {
 	return in_ranges(selection, clause, number, number);
 }
@@ -45,6 +54,11 @@ static enum answer in_nets(const struct rf_selection *selection, const struct rf
 	return NO;
 }
 
+static bool is_same_name(const char *name, const char *wanted)
+{
+	return !strcmp(name, wanted);
+}
+
 static bool is_below(const char *path, const char *top)
 {
 	size_t len = strlen(top);
@@ -52,36 +66,20 @@ static bool is_below(const char *path, const char *top)
 	return !strncmp(path, top, len) && (len == 1 || !path[len] || path[len] == '/');
 }
 
-static bool in_names(const struct rf_selection *selection, const struct rf_clause *clause,
-		     const char *name, u32 port)
+static bool in_names(const struct query *q, const char *name,
+		     bool (*fits)(const char *name, const char *wanted))
 {
-	const union rf_value *value = selection->values + clause->first;
+	const union rf_value *value = q->selection->values + q->clause->first;
 	u32 i;
 
-	for (i = 0; name && i < clause->count; i++, value++) {
-		const char *wanted = rf_value_name(selection, value);
-
-		if (value->name.port && value->name.port != port)
-			continue;
-		if (clause->selector == RF_SEL_CGROUP ? is_below(name, wanted) :
-							!strcmp(name, wanted))
-			return true;
-	}
-	return false;
-}
-
-static bool in_taps(const struct rf_selection *selection, const struct rf_clause *clause,
-		    u32 tap_id)
-{
-	u32 i;
-
-	for (i = 0; i < clause->count; i++)
-		if (selection->values[clause->first + i].name.tap_id == tap_id)
+	for (i = 0; name && i < q->clause->count; i++, value++)
+		if ((!value->name.port || value->name.port == q->qp->port) &&
+		    fits(name, rf_value_name(q->selection, value)))
 			return true;
 	return false;
 }
 
-static bool is_meant(const struct rf_selection *selection, u32 pid, u32 start)
+static bool is_named_process(const struct rf_selection *selection, u32 pid, u32 start)
 {
 	u32 i;
 
@@ -91,158 +89,248 @@ static bool is_meant(const struct rf_selection *selection, u32 pid, u32 start)
 	return !selection->processes;
 }
 
-/* For a "pid" or a "tree" clause, whether or not it has "not". */
-bool rf_clause_lists_origin(const struct rf_selection *selection, const struct rf_clause *clause,
-			    const struct rf_origin *origin)
+/* @clause is "pid" or "tree". Its "not" is ignored. */
+bool rf_clause_contains_origin(const struct rf_selection *selection, const struct rf_clause *clause,
+			       const struct rf_origin *origin)
 {
 	int generations = clause->selector == RF_SEL_TREE ? RF_LINEAGE_MAX : 1, i;
 
 	for (i = 0; i < generations && origin->lineage[i]; i++)
-		if (rf_clause_lists(selection, clause, origin->lineage[i]) &&
-		    is_meant(selection, origin->lineage[i], origin->starts[i]))
+		if (rf_clause_contains(selection, clause, origin->lineage[i]) &&
+		    is_named_process(selection, origin->lineage[i], origin->starts[i]))
 			return true;
 	return false;
 }
 
-static enum answer ask_qp(const struct rf_selection *selection, const struct rf_clause *clause,
-			  const struct rf_qp_info *qp)
+static __always_inline enum answer has_number(const struct query *q, u32 number)
 {
-	switch (clause->selector) {
-	case RF_SEL_LINK:
-	case RF_SEL_NETDEV:
-		return qp->in_line == (clause->selector == RF_SEL_NETDEV) &&
-		       in_names(selection, clause, qp->link, qp->port);
-	case RF_SEL_LQPN:
-		return rf_qp_has_lqpn(qp) ? rf_clause_lists(selection, clause, qp->lqpn) :
-						 UNKNOWN;
-	case RF_SEL_TYPE:
-		return !!(clause->symbols & BIT(qp->type));
-	case RF_SEL_PID:
-	case RF_SEL_TREE:
-		return rf_clause_lists_origin(selection, clause, &qp->origin);
-	case RF_SEL_COMM:
-		return in_names(selection, clause, qp->origin.comm, 0);
-	case RF_SEL_CGROUP:
-		return in_names(selection, clause, qp->origin.cgroup, 0);
-	case RF_SEL_OWNER:
-		return in_names(selection, clause, qp->origin.owner, 0);
-	case RF_SEL_RQPN:
-		return qp->connected ? rf_clause_lists(selection, clause, qp->rqpn) : UNKNOWN;
-	case RF_SEL_PEER:
-		/* In line, neither end is ours. */
-		if (qp->in_line && in_nets(selection, clause, &qp->local) == YES)
-			return YES;
-		return in_nets(selection, clause, &qp->peer);
-	case RF_SEL_STATE:
-		return qp->in_line ? UNKNOWN : !!(clause->symbols & BIT(qp->state));
-	default:
-		return UNKNOWN;
-	}
+	return rf_clause_contains(q->selection, q->clause, number);
 }
 
-static enum answer ask_packet(const struct rf_selection *selection, const struct rf_clause *clause,
-			      const struct rf_qp_info *qp, const struct rf_item *item)
+static __always_inline enum answer has_address(const struct query *q, const struct rf_addr *addr)
 {
-	const struct rf_packet *pkt = item->packet;
-	/* In line, the subject is the packet's sender. */
-	bool tx = item->dir == RDMAFAULT_DIR_TX || qp->in_line;
-	bool tagged = pkt->flags & RF_PKT_VLAN;
-
-	switch (clause->selector) {
-	case RF_SEL_NETDEV:
-		return in_taps(selection, clause, item->tap_id);
-	case RF_SEL_LQPN:
-		return ask_qp(selection, clause, qp);
-	case RF_SEL_RQPN:
-		return rf_clause_lists(selection, clause, tx ? pkt->dest_qpn : pkt->src_qpn);
-	case RF_SEL_PEER:
-		if (qp->in_line && in_nets(selection, clause, &pkt->src) == YES)
-			return YES;
-		return in_nets(selection, clause, tx ? &pkt->dst : &pkt->src);
-	case RF_SEL_SRC:
-		return in_nets(selection, clause, &pkt->src);
-	case RF_SEL_DST:
-		return in_nets(selection, clause, &pkt->dst);
-	case RF_SEL_PART:
-		return !!(clause->symbols & pkt->flags & RF_PKT_PARTS);
-	case RF_SEL_PSN:
-		return in_ranges(selection, clause, pkt->psn, item->relative_psn);
-	case RF_SEL_DSCP:
-		return rf_clause_lists(selection, clause, pkt->traffic_class >> 2);
-	case RF_SEL_VLAN:
-		return tagged && rf_clause_lists(selection, clause, pkt->vlan_tci & 0xfff);
-	case RF_SEL_PCP:
-		return tagged && rf_clause_lists(selection, clause, pkt->vlan_tci >> 13);
-	default:
-		return UNKNOWN;
-	}
+	return in_nets(q->selection, q->clause, addr);
 }
 
-static enum answer ask_item(const struct rf_selection *selection, const struct rf_clause *clause,
-			    const struct rf_qp_info *qp, const struct rf_item *item)
+static enum answer unknown(const struct query *q)
 {
-	bool tx = item->dir == RDMAFAULT_DIR_TX;
-
-	switch (clause->selector) {
-	case RF_SEL_STATE:
-		return !!(clause->symbols & BIT(item->state));
-	case RF_SEL_OPCODE:
-		return clause->symbols & item->kinds ||
-		       (item->packet && rf_clause_lists(selection, clause, item->packet->opcode));
-	case RF_SEL_ROUND:
-		return rf_clause_lists(selection, clause, item->round);
-	case RF_SEL_LEN:
-		return rf_clause_lists(selection, clause, item->len);
-	}
-	if (item->packet)
-		return ask_packet(selection, clause, qp, item);
-	if (clause->selector == RF_SEL_SRC)
-		return in_nets(selection, clause, tx ? &qp->local : &qp->peer);
-	if (clause->selector == RF_SEL_DST)
-		return in_nets(selection, clause, tx ? &qp->peer : &qp->local);
 	return UNKNOWN;
 }
 
-static bool qp_satisfies(const struct rf_selection *selection, const struct rf_qp_info *qp,
-			 u32 selectors)
+static enum answer qp_link(const struct query *q)
 {
-	const struct rf_clause *clause;
+	return !q->qp->in_line && in_names(q, q->qp->link, is_same_name);
+}
 
-	rf_for_each_clause(clause, selection)
-		if (selectors & BIT(clause->selector) &&
-		    !holds(clause, ask_qp(selection, clause, qp)))
+static enum answer qp_netdev(const struct query *q)
+{
+	return q->qp->in_line && in_names(q, q->qp->link, is_same_name);
+}
+
+static __always_inline enum answer qp_lqpn(const struct query *q)
+{
+	return rf_qp_has_lqpn(q->qp) ? has_number(q, q->qp->lqpn) : UNKNOWN;
+}
+
+static enum answer qp_type(const struct query *q)
+{
+	return !!(q->clause->symbols & BIT(q->qp->type));
+}
+
+static enum answer qp_process(const struct query *q)
+{
+	return rf_clause_contains_origin(q->selection, q->clause, &q->qp->origin);
+}
+
+static enum answer qp_comm(const struct query *q)
+{
+	return in_names(q, q->qp->origin.comm, is_same_name);
+}
+
+static enum answer qp_cgroup(const struct query *q)
+{
+	return in_names(q, q->qp->origin.cgroup, is_below);
+}
+
+static enum answer qp_owner(const struct query *q)
+{
+	return in_names(q, q->qp->origin.owner, is_same_name);
+}
+
+static enum answer qp_rqpn(const struct query *q)
+{
+	return q->qp->connected ? has_number(q, q->qp->rqpn) : UNKNOWN;
+}
+
+/* In line, neither end is on this machine, so either end counts as a peer. */
+static enum answer qp_peer(const struct query *q)
+{
+	if (q->qp->in_line && has_address(q, &q->qp->local) == YES)
+		return YES;
+	return has_address(q, &q->qp->peer);
+}
+
+static enum answer qp_state(const struct query *q)
+{
+	return q->qp->in_line ? UNKNOWN : !!(q->clause->symbols & BIT(q->qp->state));
+}
+
+/* In line, the QP that a packet is matched against is always its sender. */
+static bool qp_is_sender(const struct query *q)
+{
+	return q->item->dir == RDMAFAULT_DIR_TX || q->qp->in_line;
+}
+
+static enum answer item_netdev(const struct query *q)
+{
+	u32 i;
+
+	for (i = 0; i < q->clause->count; i++)
+		if (q->selection->values[q->clause->first + i].name.tap_id == q->item->tap_id)
+			return YES;
+	return NO;
+}
+
+static enum answer item_rqpn(const struct query *q)
+{
+	if (!q->pkt)
+		return UNKNOWN;
+	return has_number(q, qp_is_sender(q) ? q->pkt->dest_qpn : q->pkt->src_qpn);
+}
+
+static enum answer item_peer(const struct query *q)
+{
+	if (!q->pkt)
+		return UNKNOWN;
+	if (q->qp->in_line && has_address(q, &q->pkt->src) == YES)
+		return YES;
+	return has_address(q, qp_is_sender(q) ? &q->pkt->dst : &q->pkt->src);
+}
+
+static enum answer item_state(const struct query *q)
+{
+	return !!(q->clause->symbols & BIT(q->item->state));
+}
+
+static enum answer item_src(const struct query *q)
+{
+	if (q->pkt)
+		return has_address(q, &q->pkt->src);
+	return has_address(q, qp_is_sender(q) ? &q->qp->local : &q->qp->peer);
+}
+
+static enum answer item_dst(const struct query *q)
+{
+	if (q->pkt)
+		return has_address(q, &q->pkt->dst);
+	return has_address(q, qp_is_sender(q) ? &q->qp->peer : &q->qp->local);
+}
+
+static enum answer item_opcode(const struct query *q)
+{
+	return q->clause->symbols & q->item->kinds || (q->pkt && has_number(q, q->pkt->opcode));
+}
+
+static enum answer item_part(const struct query *q)
+{
+	return q->pkt ? !!(q->clause->symbols & q->pkt->flags & RF_PKT_PARTS) : UNKNOWN;
+}
+
+static enum answer item_psn(const struct query *q)
+{
+	if (!q->pkt)
+		return UNKNOWN;
+	return in_ranges(q->selection, q->clause, q->pkt->psn, q->item->relative_psn);
+}
+
+static enum answer item_round(const struct query *q)
+{
+	return has_number(q, q->item->round);
+}
+
+static enum answer item_dscp(const struct query *q)
+{
+	return q->pkt ? has_number(q, q->pkt->traffic_class >> 2) : UNKNOWN;
+}
+
+static enum answer item_vlan(const struct query *q)
+{
+	if (!q->pkt)
+		return UNKNOWN;
+	return q->pkt->flags & RF_PKT_VLAN && has_number(q, q->pkt->vlan_tci & 0xfff);
+}
+
+static enum answer item_pcp(const struct query *q)
+{
+	if (!q->pkt)
+		return UNKNOWN;
+	return q->pkt->flags & RF_PKT_VLAN && has_number(q, q->pkt->vlan_tci >> 13);
+}
+
+static enum answer item_len(const struct query *q)
+{
+	return has_number(q, q->item->len);
+}
+
+static enum answer ask_qp(const struct query *q)
+{
+	switch (q->clause->selector) {
+#define RF_SELECTOR(id, of_qp, ...) case RF_SEL_##id: return of_qp(q);
+#include "selector_table.h"
+	}
+	return UNKNOWN;
+}
+
+/* A switch, unlike an array of pointers, keeps indirect calls off the fast path. */
+static enum answer ask_item(const struct query *q)
+{
+	switch (q->clause->selector) {
+#define RF_SELECTOR(id, of_qp, of_item, ...) case RF_SEL_##id: return of_item(q);
+#include "selector_table.h"
+	}
+	return UNKNOWN;
+}
+
+/* Tests the clauses that are in one of @stages, and those of @selectors. */
+static bool qp_satisfies(const struct rf_selection *selection, const struct rf_qp_info *qp,
+			 u32 stages, u32 selectors)
+{
+	struct query q = { .selection = selection, .qp = qp };
+
+	rf_for_each_clause(q.clause, selection)
+		if ((stages & q.clause->stage || selectors & BIT(q.clause->selector)) &&
+		    !is_satisfied(q.clause, ask_qp(&q)))
 			return false;
 	return true;
 }
 
-bool rf_selection_takes_link(const struct rf_selection *selection, const char *link, u32 port)
+bool rf_selection_matches_link(const struct rf_selection *selection, const char *link, u32 port)
 {
 	struct rf_qp_info qp = { .link = link, .port = port };
 
-	return qp_satisfies(selection, &qp, BIT(RF_SEL_LINK) | BIT(RF_SEL_NETDEV));
+	return qp_satisfies(selection, &qp, 0, BIT(RF_SEL_LINK) | BIT(RF_SEL_NETDEV));
 }
 
-bool rf_selection_takes_qp(const struct rf_selection *selection, const struct rf_qp_info *qp)
+bool rf_selection_matches_qp(const struct rf_selection *selection, const struct rf_qp_info *qp)
 {
-	return qp_satisfies(selection, qp, (BIT(RF_SEL_DIR) - 1) & ~rf_item_selectors(qp));
+	return qp_satisfies(selection, qp, RF_STAGES_BIND & ~rf_item_stages(qp), 0);
 }
 
-/* For a listing, where the state is the QP's own. */
-bool rf_filter_takes(const struct rf_selection *filter, const struct rf_qp_info *qp)
+/* A listing has no items, so a filter tests the QP's own state, peer and QP numbers. */
+bool rf_filter_matches(const struct rf_selection *filter, const struct rf_qp_info *qp)
 {
-	return qp_satisfies(filter, qp, BIT(RF_SEL_STATE + 1) - 1);
+	return qp_satisfies(filter, qp, RF_STAGES_BIND, BIT(RF_SEL_STATE));
 }
 
-/* The rest of the selectors, for an item of a QP that rf_selection_takes_qp() took. */
-bool rf_selection_takes_item(const struct rf_selection *selection, const struct rf_qp_info *qp,
-			     const struct rf_item *item)
+/* Tests the clauses that rf_selection_matches_qp() left for each item. */
+bool rf_selection_matches_item(const struct rf_selection *selection, const struct rf_qp_info *qp,
+			       const struct rf_item *item)
 {
-	u32 selectors = rf_item_selectors(qp);
-	const struct rf_clause *clause;
+	struct query q = { .selection = selection, .qp = qp, .item = item, .pkt = item->packet };
+	u32 stages = rf_item_stages(qp);
 
-	rf_for_each_clause(clause, selection)
-		if (selectors & BIT(clause->selector) &&
-		    !holds(clause, ask_item(selection, clause, qp, item)))
+	rf_for_each_clause(q.clause, selection)
+		if (stages & q.clause->stage && !is_satisfied(q.clause, ask_item(&q)))
 			return false;
 	return true;
 }

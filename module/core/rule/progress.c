@@ -75,7 +75,7 @@ void rf_progress_hit(struct rf_progress *progress, enum rf_path path, u32 steps,
 	state->behind = max(state->behind, steps);
 }
 
-/* For a new connection of the QP. If the old one had not recovered, any traffic ends that. */
+/* The QP begins a new connection. If the old one had not recovered, any traffic now counts. */
 void rf_progress_restart(struct rf_progress *progress)
 {
 	u64 values[__RDMAFAULT_P_COUNT];
@@ -116,11 +116,11 @@ void rf_progress_summarise(const struct rf_progress *progress, u64 values[__RDMA
 void rf_progress_hit_verb(struct rf_progress *progress, const struct rf_item *item,
 			  u32 outstanding, const struct rf_fault *fault, u64 now)
 {
-	enum rf_action action = fault->rule->action;
+	const struct rf_action_info *action = rf_rule_action(fault->rule);
 
-	if (action == RF_ACT_SET)
+	if (action->configures)
 		return;
-	if (!item->kinds || action == RF_ACT_FAIL)
+	if (!item->kinds || action->fails_call)
 		rf_progress_hit(progress, RF_PATH_ANY, 1, fault, now);
 	else if (item->dir == RDMAFAULT_DIR_TX)
 		rf_progress_hit(progress, RF_PATH_SENDS, outstanding, fault, now);
@@ -128,7 +128,7 @@ void rf_progress_hit_verb(struct rf_progress *progress, const struct rf_item *it
 		rf_progress_hit(progress, RF_PATH_RECEIVES, 1, fault, now);
 }
 
-/* For a completion with success. */
+/* Call this for each successful completion. */
 void rf_progress_complete(struct rf_progress *progress, enum rdmafault_dir dir, u32 outstanding,
 			  u64 now)
 {

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * How long a QP stalls, and how long it takes to recover from a fault. The module
- * and the library keep this for the controller. Times are by the monotonic clock.
+ * The module and the library track here how long a QP stalls, and how long it takes to recover
+ * from a fault. Times come from the monotonic clock.
  *
  * A QP's traffic takes several paths, which stop independently. A fault puts
- * one path some steps behind: those up to the packet or request that it took.
+ * one path some steps behind: those up to the packet or request that it hit.
  * The QP has recovered when no path is behind. An ACK that was already on its
  * way is therefore no recovery.
  */
@@ -14,20 +14,20 @@
 #include "rule.h"
 
 enum rf_path {
-	RF_PATH_ACKS,		/* PSNs of its own requests, as they are acknowledged */
-	RF_PATH_INBOUND,	/* PSNs of the peer's requests; or unreliable packets received */
-	RF_PATH_OUTBOUND,	/* its responses; or unreliable packets sent */
-	RF_PATH_SENDS,		/* completions of signalled sends */
-	RF_PATH_RECEIVES,	/* completions of receives */
-	RF_PATH_ANY,		/* all of these; for a fault that takes no packet or request */
+	RF_PATH_ACKS,		/* A step is a PSN of the QP's own that is acknowledged. */
+	RF_PATH_INBOUND,	/* A step is a request PSN or an unreliable packet received. */
+	RF_PATH_OUTBOUND,	/* A step is a response or an unreliable packet sent. */
+	RF_PATH_SENDS,		/* A step is the completion of a signalled send. */
+	RF_PATH_RECEIVES,	/* A step is the completion of a receive. */
+	RF_PATH_ANY,		/* Any step counts, after a fault that hit no packet or request. */
 	RF_PATHS
 };
 
 struct rf_path_state {
-	u64 waiting_since;	/* 0 unless work is outstanding; else since its last step */
-	u32 behind;		/* steps, to get past the last fault */
-	u32 behind_first;	/* and past the oldest fault that it has not got past */
-	u32 first_rule;		/* of that fault */
+	u64 waiting_since;	/* Work has waited since then with no step; 0 if none waits. */
+	u32 behind;		/* This many steps get it past the last fault. */
+	u32 behind_first;	/* This many get it past the oldest fault still ahead. */
+	u32 first_rule;		/* This rule injected that oldest fault. */
 };
 
 struct rf_progress {
@@ -37,23 +37,23 @@ struct rf_progress {
 	u64 longest_stall;
 	u64 longest_recovery;
 	u64 last_fault;
-	u64 rule_end;		/* these two are of the rule that made the last fault */
+	u64 rule_end;		/* These two describe the rule of the last fault. */
 	u32 rule;
 	u32 survived_rule;
 };
 
-/* A rule that has just fired. */
+/* A fault names the rule that has just fired. */
 struct rf_fault {
 	const struct rf_rule *rule;
 	const struct rf_trigger_shared *shared;
 	u32 rule_id;
 };
 
-/* A QP's current connection. A QP that is reset and initialised again begins another. */
+/* This describes a QP's current connection. A QP that is reset and initialised again begins another. */
 struct rf_lifetime {
 	u64 began;
-	u64 ended;		/* it failed, or its owner began to tear it down */
-	u32 failures;		/* of all its connections */
+	u64 ended;		/* It failed then, or its owner began to tear it down. */
+	u32 failures;		/* This counts over all of the QP's connections. */
 	bool failed;
 };
 
@@ -64,7 +64,7 @@ void rf_progress_hit(struct rf_progress *progress, enum rf_path path, u32 steps,
 void rf_progress_restart(struct rf_progress *progress);
 void rf_progress_summarise(const struct rf_progress *progress, u64 values[__RDMAFAULT_P_COUNT]);
 
-/* At verbs. @outstanding counts the signalled sends that have not completed. */
+/* These serve the verbs plane. @outstanding counts the signalled sends that have not completed. */
 void rf_progress_hit_verb(struct rf_progress *progress, const struct rf_item *item,
 			  u32 outstanding, const struct rf_fault *fault, u64 now);
 void rf_progress_complete(struct rf_progress *progress, enum rdmafault_dir dir, u32 outstanding,
@@ -78,7 +78,7 @@ static inline u64 rf_recovery_time(u64 last_fault, u64 rule_end, u64 now)
 	return now > start ? now - start : 0;
 }
 
-/* So that a new experiment is not shown the records of an earlier one. */
+/* A new experiment must not be shown the records of an earlier one. */
 static inline void rf_progress_forget_longest(struct rf_progress *progress)
 {
 	progress->longest_stall = 0;

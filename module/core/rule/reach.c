@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Where a rule can fire: on which plane, on which QPs, and if not, why not. */
+/* This file decides on which plane and which QPs a rule can fire, and says why it cannot. */
 #include "rule.h"
 
 #define WIRE RDMAFAULT_PLANE_WIRE
@@ -14,7 +14,7 @@ static const u32 kinds_of_type[RDMAFAULT_QPT_OTHER + 1] = {
 	[RDMAFAULT_QPT_GSI] = RF_KIND(SEND) | RF_KINDS_CM,
 };
 
-/* The points that a QP can come to in one of @states. */
+/* Return: the points that a QP can reach in one of @states. */
 static u32 points_in(u32 states)
 {
 	u32 points = RF_AT(PACKET);
@@ -26,7 +26,7 @@ static u32 points_in(u32 states)
 	return states & STATE(RTS) ? points | RF_AT(POST_SEND) | RF_AT(CONNECT) : points;
 }
 
-/* The points at which there can be an item of one of @kinds. */
+/* Return: the points at which there can be an item of one of @kinds. */
 static u32 points_with(u32 kinds)
 {
 	if (kinds & RF_KIND(SEND))
@@ -40,7 +40,7 @@ static u32 selected_kinds(const struct rf_selection *selection)
 	u32 kinds = rf_selection_symbols(selection, RF_SEL_OPCODE, U32_MAX), i;
 
 	for (i = 0; opcode && i < 256; i++)
-		if (rf_clause_lists(selection, opcode, i))
+		if (rf_clause_contains(selection, opcode, i))
 			kinds |= rf_opcode_kinds(i) | (i == RF_OPCODE_ACK ? RF_KINDS_NAK : 0);
 	return kinds;
 }
@@ -48,7 +48,7 @@ static u32 selected_kinds(const struct rf_selection *selection)
 static void resolve_masks(struct rf_rule *rule)
 {
 	const struct rf_selection *selection = &rule->selection;
-	const struct rf_action_info *action = &rf_actions[rule->action];
+	const struct rf_action_info *action = rf_rule_action(rule);
 	bool cm_named = rf_selection_symbols(selection, RF_SEL_OPCODE, 0) & RF_KINDS_CM;
 
 	memcpy(rule->form, action->form, sizeof(rule->form));
@@ -60,7 +60,7 @@ static void resolve_masks(struct rf_rule *rule)
 	if (cm_named && !(rule->kinds & ~RF_KINDS_CM))
 		rule->types &= RF_TYPE(GSI);
 	rule->in_line = rf_selection_find(selection, RF_SEL_NETDEV, false);
-	rule->dirs = rule->in_line ? RF_RX : action->default_dir;
+	rule->dirs = rule->in_line || action->defaults_to_rx ? RF_RX : RF_TX;
 	if (rf_selection_find(selection, RF_SEL_DIR, true))
 		rule->dirs = RF_TX | RF_RX;
 	rule->dirs = rf_selection_symbols(selection, RF_SEL_DIR, rule->dirs);
@@ -71,31 +71,30 @@ static bool check_in_line(const struct rf_rule *rule, struct rf_error *error)
 	const struct rf_clause *clause;
 
 	rf_for_each_clause(clause, &rule->selection) {
-		u32 selector = clause->selector;
+		const struct rf_selector_info *info = &rf_selectors[clause->selector];
 
-		if (selector == RF_SEL_NETDEV && clause->negated)
+		if (clause->selector == RF_SEL_NETDEV && clause->negated)
 			return rf_fail(error, clause->word,
 				       "'netdev' cannot be inverted: name the interfaces to watch");
-		if (rule->in_line && (selector == RF_SEL_LINK || selector == RF_SEL_STATE ||
-				      (selector >= RF_SEL_PID && selector <= RF_SEL_OWNER)))
+		if (rule->in_line && info->traits & RF_TRAIT_NOT_IN_LINE)
 			return rf_fail(error, clause->word,
-				       "'%s' cannot go with 'netdev': in line, only what the packets tell is known",
-				       rf_name(rf_selector_names, selector));
+				       "'%s' cannot be used with 'netdev': in line, only the contents of the packets are known",
+				       info->name);
 	}
 	return true;
 }
 
-/* The points on @plane at which the action can take something that the clause lets through. */
+/* Return: the points on @plane at which the clause's values leave the action something to match. */
 static u32 clause_points(const struct rf_rule *rule, const struct rf_clause *clause,
 			 enum rdmafault_plane plane)
 {
 	const struct rf_action_form *form = &rule->form[plane];
 
-	if (!(rf_clause_planes(clause) & BIT(plane)))
-		return 0;
 	switch (clause->selector) {
+	case RF_SEL_AT:
+		return !!(clause->symbols & BIT(plane)) != clause->negated ? U32_MAX : 0;
 	case RF_SEL_TYPE:
-		return rule->types & form->types ? RF_QP_POINTS | RF_AT(CREATE_QP) : 0;
+		return rule->types & form->types ? U32_MAX : 0;
 	case RF_SEL_DIR:
 		return rule->dirs && !(rule->dirs & ~form->dirs) ? U32_MAX : 0;
 	case RF_SEL_STATE:
@@ -106,30 +105,24 @@ static u32 clause_points(const struct rf_rule *rule, const struct rf_clause *cla
 		return points_with(rule->kinds) &
 		       (plane == VERBS && rule->dirs == RF_RX ? RF_RECEIVE_POINTS : U32_MAX);
 	case RF_SEL_ROUND:
-		return plane == WIRE || rule->action == RF_ACT_DROP ? U32_MAX : 0;
-	case RF_SEL_LEN:
-		return RF_REQUEST_POINTS | RF_AT(REG_MR);
-	case RF_SEL_LQPN:
-	case RF_SEL_RQPN:
-	case RF_SEL_PEER:
-	case RF_SEL_SRC:
-	case RF_SEL_DST:
-		return RF_QP_POINTS;
+		return plane == WIRE || rf_rule_action(rule)->retries_at_verbs ? U32_MAX : 0;
 	default:
 		return U32_MAX;
 	}
 }
 
-/* Leaves each form the points that the clause allows. Return: the planes where it allows any. */
+/* Keeps in each form the points that the clause allows. Return: the planes that have any. */
 static u32 narrow_points(struct rf_rule *rule, const struct rf_clause *clause)
 {
+	const struct rf_selector_info *info = &rf_selectors[clause->selector];
 	u32 planes = 0;
 	int i;
 
 	for (i = 0; i < RF_PLANES; i++) {
-		u32 points = rule->form[i].points & clause_points(rule, clause, i);
+		u32 points = rule->form[i].points & (info->points ?: U32_MAX) &
+			     clause_points(rule, clause, i);
 
-		if (points) {
+		if (points && (i == WIRE || !(info->traits & RF_TRAIT_WIRE_ONLY))) {
 			rule->form[i].points = points;
 			planes |= BIT(i);
 		}
@@ -137,11 +130,11 @@ static u32 narrow_points(struct rf_rule *rule, const struct rf_clause *clause)
 	return planes;
 }
 
-/* Leaves the rule those of its planes that are in @planes; blames @name if that is none. */
+/* Limits the rule to @planes. If no plane is left, the error points at the keyword @name. */
 static bool narrow(struct rf_rule *rule, u32 planes, const char *name, struct rf_word word,
 		   struct rf_error *error)
 {
-	const char *action = rf_actions[rule->action].name;
+	const char *action = rf_rule_action(rule)->name;
 
 	if (rule->planes & planes) {
 		rule->planes &= planes;
@@ -151,7 +144,7 @@ static bool narrow(struct rf_rule *rule, u32 planes, const char *name, struct rf
 		return rf_fail(error, word, "this '%s' selects nothing that '%s' can act on", name,
 			       action);
 	return rf_fail(error, word,
-		       "this '%s' goes with '%s' at %s only, but the rest of the rule needs %s",
+		       "this '%s' works with '%s' at %s only, but the rest of the rule needs %s",
 		       name, action, rf_plane_names[planes == RF_VERBS],
 		       rf_plane_names[planes != RF_VERBS]);
 }
@@ -168,7 +161,7 @@ static bool resolve_planes(struct rf_rule *rule, struct rf_error *error)
 
 	rf_for_each_clause(clause, &rule->selection)
 		if (!narrow(rule, narrow_points(rule, clause) & possible,
-			    rf_name(rf_selector_names, clause->selector), clause->word, error))
+			    rf_selectors[clause->selector].name, clause->word, error))
 			return false;
 	if (!(rule->dirs & RF_RX))
 		rule->form[VERBS].points &= ~RF_RECEIVE_POINTS;
@@ -176,8 +169,8 @@ static bool resolve_planes(struct rf_rule *rule, struct rf_error *error)
 		rule->form[VERBS].points &= RF_RECEIVE_POINTS;
 	for (i = 0; i < RF_OPT_COUNT; i++)
 		if (rf_option_given(rule, i) &&
-		    !narrow(rule, rf_option_planes(i), rf_name(rf_option_names, i),
-			    rule->option_word[i], error))
+		    !narrow(rule, rf_options[i].planes, rf_options[i].name, rule->option_word[i],
+			    error))
 			return false;
 	return true;
 }
@@ -188,7 +181,7 @@ bool rf_rule_resolve(struct rf_rule *rule, struct rf_error *error)
 	const struct rf_qp_info ideal_link = {
 		.transport = RDMAFAULT_TRANSPORT_ROCE, .preloaded = true
 	};
-	const struct rf_action_info *action = &rf_actions[rule->action];
+	const struct rf_action_info *action = rf_rule_action(rule);
 	const char *why_not;
 	u32 planes = 0;
 
@@ -204,77 +197,55 @@ bool rf_rule_selects(const struct rf_rule *rule, const struct rf_qp_info *qp)
 {
 	return (rule->planes & RF_WIRE || rule->form[VERBS].points & RF_QP_POINTS) &&
 	       rule->in_line == qp->in_line && rule->types & BIT(qp->type) &&
-	       rf_selection_takes_qp(&rule->selection, qp);
+	       rf_selection_matches_qp(&rule->selection, qp);
 }
 
-/* For the points with no QP. Only that of create_qp has a type that counts. */
+/* This serves the points that have no QP. The type in @caller is real only for create_qp. */
 bool rf_rule_selects_caller(const struct rf_rule *rule, const struct rf_qp_info *caller)
 {
 	enum rdmafault_plane plane;
 
-	return rule->types & BIT(caller->type) && rf_selection_takes_qp(&rule->selection, caller) &&
+	return rule->types & BIT(caller->type) && rf_selection_matches_qp(&rule->selection, caller) &&
 	       !rf_rule_reach(rule, caller, &plane) && plane == VERBS;
 }
 
-static const char *points_miss(enum rf_action action, u32 points, const struct rf_qp_info *qp)
+static const char *refusal_at_points(enum rf_action action, u32 points,
+				     const struct rf_qp_info *qp)
 {
 	if (rf_actions[action].needs_ib_transport && qp->transport == RDMAFAULT_TRANSPORT_IWARP)
 		return "iWARP runs over TCP: it has no PSNs, ACK timeouts or RNR NAKs";
 	if (qp->user && points & (RF_AT(ALLOC_MR) | RF_AT(MAP_MR_SG)))
-		return "only kernel consumers call this verb; programs call reg_mr";
+		return "only kernel ULPs call this verb; applications call reg_mr";
 	if (qp->user && !qp->preloaded && !(points & RF_USER_POINTS))
-		return "programs post their work requests without the kernel, so at verbs the module reaches kernel consumers only; start the program with 'rdmafault run', or 'run --attach'";
+		return "applications post their work requests without the kernel, so at verbs the module reaches only kernel ULPs; start the application with 'rdmafault run', or 'run --attach'";
 	if (!qp->user && !(points & RF_KERNEL_POINTS))
-		return "only programs call reg_mr; kernel consumers call alloc_mr and map_mr_sg";
+		return "only applications call reg_mr; kernel ULPs call alloc_mr and map_mr_sg";
 	if (qp->transport == RDMAFAULT_TRANSPORT_IWARP && points == RF_AT(CREATE_AH))
 		return "iWARP has no address handles";
 	if (qp->has_srq && points == RF_AT(POST_RECV))
-		return "its receives are posted to a shared receive queue, which belongs to no one QP";
+		return "its receives are posted to a shared receive queue, which does not belong to any one QP";
 	return NULL;
 }
 
-/* Whether some rule with this action could fire on such a QP. */
+/* Return: true if some rule with this action could fire on such a QP. */
 bool rf_action_reaches(enum rf_action action, const struct rf_qp_info *qp,
 		       enum rdmafault_plane plane)
 {
 	const struct rf_action_form *form = &rf_actions[action].form[plane];
 
 	return form->types &&
-	       !(plane == WIRE ? qp->no_wire : points_miss(action, form->points, qp));
+	       !(plane == WIRE ? qp->no_wire : refusal_at_points(action, form->points, qp));
 }
 
-static const char *event_misses(const struct rf_rule *rule, const struct rf_qp_info *qp)
+static const char *refusal_at_verbs(const struct rf_rule *rule, const struct rf_qp_info *qp)
 {
-	enum rf_event_scope scope = rf_async_events[rule->argument].scope;
+	const struct rf_action_info *action = rf_rule_action(rule);
 
-	if (scope == RF_OF_CQ && !qp->has_cq_handler)
-		return "its CQ has no event handler";
-	if (scope == RF_OF_SRQ && !qp->has_srq_handler)
-		return "it has no shared receive queue with an event handler";
-	/* ib_core passes a link's event to every handler, and does not tell whose each is. */
-	if (scope == RF_OF_LINK && !qp->preloaded &&
-	    rule->selection.selectors & RF_PROCESS_SELECTORS)
-		return "the kernel gives a link's event to all who use the link, and the rule selects by process; start the program with 'rdmafault run', or name only the 'link'";
-	return NULL;
+	return refusal_at_points(rule->action, rule->form[VERBS].points, qp) ?:
+	       action->verbs_refusal ? action->verbs_refusal(rule, qp) : NULL;
 }
 
-static const char *reach_at_verbs(const struct rf_rule *rule, const struct rf_qp_info *qp)
-{
-	const char *why_not = points_miss(rule->action, rule->form[VERBS].points, qp);
-
-	if (why_not)
-		return why_not;
-	if (rule->action == RF_ACT_DROP && rf_trigger_is_random(&rule->triggers) &&
-	    rule->planes != RF_VERBS && !rf_selection_find(&rule->selection, RF_SEL_AT, false))
-		return "its packets are not visible, and at verbs each random drop costs a whole ACK timeout; say 'at verbs' to ask for that";
-	if (qp->user_only && (rule->action == RF_ACT_QP_ERROR ||
-			      (rule->action == RF_ACT_EVENT &&
-			       rf_async_events[rule->argument].fails_qp)))
-		return "its driver does not let the kernel change a QP's state";
-	return rule->action == RF_ACT_EVENT ? event_misses(rule, qp) : NULL;
-}
-
-/* For a QP that the rule selects. Return: why it cannot fire there, or NULL and its @plane. */
+/* The rule must select @qp. Return: why it cannot fire there, or NULL with @plane set. */
 const char *rf_rule_reach(const struct rf_rule *rule, const struct rf_qp_info *qp,
 			  enum rdmafault_plane *plane)
 {
@@ -284,31 +255,21 @@ const char *rf_rule_reach(const struct rf_rule *rule, const struct rf_qp_info *q
 	if (!(rule->planes & BIT(*plane)))
 		return qp->no_wire;
 	form = &rule->form[*plane];
-	if (!(form->types & BIT(qp->type)) && rf_actions[rule->action].reorders &&
+	if (!(form->types & BIT(qp->type)) && rf_rule_action(rule)->reorders &&
 	    qp->type == RDMAFAULT_QPT_UC)
-		return "a UC receiver executes a late packet, over newer data; say 'type uc' and 'unsafe' to allow that";
+		return "a UC receiver executes a late packet, which may overwrite newer data; add 'type uc' and 'unsafe' to allow that";
 	if (!(form->types & BIT(qp->type)))
 		return form->types == RF_TYPE(RC) ? "the action applies to RC QPs only" :
 						    "the action does not apply to this type of QP";
 	if (form->kinds && !(form->kinds & rule->kinds & kinds_of_type[qp->type]))
-		return "this type of QP carries none of the opcodes selected";
-	return *plane == VERBS ? reach_at_verbs(rule, qp) : NULL;
-}
-
-static bool names_process(const struct rf_selection *selection)
-{
-	int selector;
-
-	for (selector = RF_SEL_PID; selector <= RF_SEL_CGROUP; selector++)
-		if (rf_selection_find(selection, selector, false))
-			return true;
-	return false;
+		return "this type of QP carries none of the opcodes that the rule selects";
+	return *plane == VERBS ? refusal_at_verbs(rule, qp) : NULL;
 }
 
 /**
- * rf_rule_reach_link() - try the rule on every sort of QP that it may select
+ * rf_rule_reach_link() - try the rule on every kind of QP that it may select
  * @rule: the rule
- * @link: a subject of which only what it has from its link counts
+ * @link: QP info in which only the fields that come from the link are used
  * @planes: gains the planes on which the rule would act
  *
  * Return: why it can fire on none of them, or NULL.
@@ -316,7 +277,7 @@ static bool names_process(const struct rf_selection *selection)
 const char *rf_rule_reach_link(const struct rf_rule *rule, const struct rf_qp_info *link,
 			       u32 *planes)
 {
-	bool process = link->user || names_process(&rule->selection);
+	bool process = link->user || rf_selection_names_process(&rule->selection);
 	bool module = rf_selection_find(&rule->selection, RF_SEL_OWNER, false);
 	struct rf_qp_info qp = {
 		.transport = link->transport,
@@ -332,7 +293,7 @@ const char *rf_rule_reach_link(const struct rf_rule *rule, const struct rf_qp_in
 
 	if (process && module)
 		return "a QP belongs to a process or to a kernel module, never to both";
-	/* Whatever reaches a program reaches a kernel consumer, but for reg_mr. */
+	/* Every rule that reaches an application reaches a kernel ULP too, except at reg_mr. */
 	qp.user = process || (!module && rule->form[VERBS].points == RF_AT(REG_MR));
 	for (type = RDMAFAULT_QPT_RC; type <= RDMAFAULT_QPT_OTHER; type++) {
 		enum rdmafault_plane plane;

@@ -4,7 +4,7 @@
 #define QUOTED_MAX 40
 #define SPELLING_MAX 24
 
-/* To append to the message. */
+/* Return: a text through which the caller can append to the message. */
 struct rf_text rf_error_text(struct rf_error *error)
 {
 	return (struct rf_text){ error->text, sizeof(error->text), strlen(error->text) };
@@ -22,7 +22,7 @@ bool rf_fail(struct rf_error *error, struct rf_word at, const char *format, ...)
 	return false;
 }
 
-/* Blames the last word read, which the message starts with. */
+/* The error points at the last word read, and the message starts with that word. */
 bool rf_scan_fail(struct rf_scan *scan, const char *format, ...)
 {
 	struct rf_text text = rf_text_in(scan->error->text, sizeof(scan->error->text));
@@ -67,11 +67,11 @@ bool rf_scan_start(struct rf_scan *scan, const char *line, size_t len, struct rf
 			       RF_LINE_MAX - 1);
 	if (memchr(line, '\0', len))
 		return rf_fail(error, scan->word,
-			       "the line holds a NUL byte: rules are ASCII or UTF-8 text, not UTF-16");
+			       "the line contains a NUL byte: rules are ASCII or UTF-8 text, not UTF-16");
 	return true;
 }
 
-/* Not isspace(): the kernel's takes 0xa0, which is part of many UTF-8 characters. */
+/* The kernel's isspace() will not do: it accepts 0xa0, which is part of many UTF-8 characters. */
 static bool is_blank(char c)
 {
 	return c == ' ' || (c >= '\t' && c <= '\r');
@@ -114,7 +114,7 @@ bool rf_scan_digit_follows(const struct rf_scan *scan)
 	return rf_scan_next(&ahead) && isdigit((u8)*rf_scan_text(&ahead));
 }
 
-/* Takes @c off the front of the word, if it is there. */
+/* Removes @c from the front of the word, if it is there. */
 bool rf_scan_prefix(struct rf_scan *scan, char c)
 {
 	if (!scan->word.len || *rf_scan_text(scan) != c)
@@ -138,7 +138,7 @@ bool rf_scan_split(struct rf_scan *scan, char separator, struct rf_word *rest)
 	return true;
 }
 
-/* Reads the word that the clause needs next: @what. */
+/* Reads the next word of the clause. @what describes it, for the error if it is missing. */
 bool rf_scan_value(struct rf_scan *scan, const char *what)
 {
 	if (rf_scan_next(scan))
@@ -157,7 +157,7 @@ int rf_scan_find(const struct rf_scan *scan, struct rf_names names)
 	return -1;
 }
 
-/* Insertions, deletions, changes and swaps of neighbours, ignoring case. */
+/* Counts insertions, deletions, changes and swaps of neighbours, and ignores case. */
 static u32 edit_distance(const char *a, size_t a_len, const char *b, size_t b_len)
 {
 	u8 rows[3][SPELLING_MAX + 1] = {};
@@ -242,21 +242,21 @@ static size_t read_digits(const struct rf_scan *scan, size_t pos, int base, u64 
 	return pos;
 }
 
-bool rf_scan_number(struct rf_scan *scan, u64 least, u64 most, u64 *number)
+bool rf_scan_number(struct rf_scan *scan, u64 low, u64 high, u64 *number)
 {
 	bool hex = scan->word.len > 2 && !strncasecmp(rf_scan_text(scan), "0x", 2);
 
 	if (!scan->word.len ||
 	    read_digits(scan, hex ? 2 : 0, hex ? 16 : 10, number) != scan->word.len)
 		return rf_scan_fail(scan, "is not a whole number, such as 17 or 0x11");
-	if (*number < least || *number > most)
-		return rf_scan_fail(scan, "is out of range: %llu to %llu", least, most);
+	if (*number < low || *number > high)
+		return rf_scan_fail(scan, "is out of range: %llu to %llu", low, high);
 	return true;
 }
 
 /*
- * A decimal number, perhaps with a fraction, times the unit that follows it.
- * Return: false if it is not one, or is finer than the result can hold.
+ * Reads a decimal number, which may have a fraction, and multiplies it by its unit.
+ * Return: false if the word is not of that form, or the result is not a whole number.
  */
 static bool read_quantity(const struct rf_scan *scan, const struct rf_unit *unit, u64 *value)
 {
@@ -280,7 +280,7 @@ static bool read_quantity(const struct rf_scan *scan, const struct rf_unit *unit
 	if (!end || !unit->name)
 		return false;
 
-	/* In two parts, so that the product cannot overflow. */
+	/* The product is computed in two parts so that it cannot overflow. */
 	*value = fraction * div64_u64_rem(unit->scale, divisor, &rest);
 	*value += div64_u64_rem(fraction * rest, divisor, &rest);
 	if (__builtin_mul_overflow(whole, unit->scale, &whole) ||
@@ -289,31 +289,31 @@ static bool read_quantity(const struct rf_scan *scan, const struct rf_unit *unit
 	return !rest;
 }
 
-bool rf_scan_time(struct rf_scan *scan, u64 most, u64 *ns)
+bool rf_scan_time(struct rf_scan *scan, u64 limit, u64 *ns)
 {
 	struct rf_text text;
 
 	if (!read_quantity(scan, rf_time_units, ns))
-		return rf_scan_fail(scan, "is not a time: a number and its unit (us, ms, s, m, h), such as 5ms");
-	if (*ns <= most)
+		return rf_scan_fail(scan, "is not a time: write a number and its unit (us, ms, s, m, h), such as 5ms");
+	if (*ns <= limit)
 		return true;
 	rf_scan_fail(scan, "is too long: at most");
 	text = rf_error_text(scan->error);
-	rf_text_time(&text, most);
+	rf_text_time(&text, limit);
 	return false;
 }
 
 bool rf_scan_rate(struct rf_scan *scan, u64 *bits_per_second)
 {
 	if (!read_quantity(scan, rf_rate_units, bits_per_second))
-		return rf_scan_fail(scan, "is not a rate: a number and its unit (kbit, mbit, gbit), such as 100mbit");
+		return rf_scan_fail(scan, "is not a rate: write a number and its unit (kbit, mbit, gbit), such as 100mbit");
 	if (*bits_per_second < 1000 || *bits_per_second > 1000 * rf_rate_units->scale)
 		return rf_scan_fail(scan, "is out of range: 1kbit to 1000gbit");
 	return true;
 }
 
-/* In units of 1024, as tc has them. */
-bool rf_scan_bytes(struct rf_scan *scan, u64 most, u64 *bytes)
+/* A kb is 1024 bytes, as in tc. */
+bool rf_scan_bytes(struct rf_scan *scan, u64 limit, u64 *bytes)
 {
 	static const struct rf_unit units[] = {
 		{ "", 1 }, { "b", 1 }, { "k", 1 << 10 }, { "kb", 1 << 10 }, { "kib", 1 << 10 },
@@ -321,11 +321,11 @@ bool rf_scan_bytes(struct rf_scan *scan, u64 most, u64 *bytes)
 	};
 
 	if (scan->word.len > 2 && !strncasecmp(rf_scan_text(scan), "0x", 2))
-		return rf_scan_number(scan, 1, most, bytes);
+		return rf_scan_number(scan, 1, limit, bytes);
 	if (!read_quantity(scan, units, bytes))
-		return rf_scan_fail(scan, "is not a size: whole bytes, kb or mb, such as 64kb");
-	if (!*bytes || *bytes > most)
-		return rf_scan_fail(scan, "is out of range: 1 to %llu bytes", most);
+		return rf_scan_fail(scan, "is not a size: write a whole number of bytes, kb or mb, such as 64kb");
+	if (!*bytes || *bytes > limit)
+		return rf_scan_fail(scan, "is out of range: 1 to %llu bytes", limit);
 	return true;
 }
 

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The words of a rule, the values that they spell, and errors that point at them. */
+/* The scanner reads the words of a rule and their values. Its errors point at a word. */
 #ifndef RF_CORE_RULE_SCAN_H
 #define RF_CORE_RULE_SCAN_H
 
 #include "core/text.h"
 
-/* Of a rule as written, and as printed. */
+/* This limits a rule both as it is written and as it is printed. */
 #define RF_LINE_MAX 2048
 
-/* A place in the line. */
+/* A word is a range of bytes in the line. */
 struct rf_word {
 	u16 start;
 	u16 len;
@@ -23,12 +23,12 @@ struct rf_scan {
 	const char *line;
 	size_t len;
 	size_t pos;
-	struct rf_word word;	/* the last one read */
-	struct rf_word keyword;	/* that of the clause being read */
+	struct rf_word word;	/* This is the last word read. */
+	struct rf_word keyword;	/* This word began the current clause. */
 	struct rf_error *error;
 };
 
-/* Names in an array of strings, or of structures that start with one. NULL is skipped. */
+/* This views an array of names, or of structures that start with one. NULL names are skipped. */
 struct rf_names {
 	const void *table;
 	size_t stride;
@@ -52,10 +52,10 @@ void rf_names_list(struct rf_text *text, struct rf_names names);
 bool rf_scan_start(struct rf_scan *scan, const char *line, size_t len, struct rf_error *error);
 bool rf_scan_value(struct rf_scan *scan, const char *what);
 bool rf_scan_symbol(struct rf_scan *scan, struct rf_names names, u32 *index);
-bool rf_scan_number(struct rf_scan *scan, u64 least, u64 most, u64 *number);
-bool rf_scan_time(struct rf_scan *scan, u64 most, u64 *ns);
+bool rf_scan_number(struct rf_scan *scan, u64 low, u64 high, u64 *number);
+bool rf_scan_time(struct rf_scan *scan, u64 limit, u64 *ns);
 bool rf_scan_rate(struct rf_scan *scan, u64 *bits_per_second);
-bool rf_scan_bytes(struct rf_scan *scan, u64 most, u64 *bytes);
+bool rf_scan_bytes(struct rf_scan *scan, u64 limit, u64 *bytes);
 bool rf_scan_percent(struct rf_scan *scan, bool sign_optional, u32 *ppb);
 
 /* These set no error. */

@@ -1,117 +1,52 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Which QPs a rule is for, and which of their packets and work requests. */
+/* Selectors choose the QPs that a rule is bound to, and the items of those QPs that match. */
 #ifndef RF_CORE_RULE_SELECTOR_H
 #define RF_CORE_RULE_SELECTOR_H
 
-#include "core/packet/packet.h"
-#include "scan.h"
+#include "item.h"
+#include "syntax.h"
 
 #define RF_CLAUSES_MAX 24
 #define RF_VALUES_MAX 128
 #define RF_NAME_BYTES_MAX 512
-#define RF_COMM_LEN 16
-#define RF_LINEAGE_MAX 16
 
 enum rf_selector {
-	/* These are settled when a rule is bound to a QP. In line, two of them are not. */
-	RF_SEL_LINK,
-	RF_SEL_NETDEV,
-	RF_SEL_LQPN,
-	RF_SEL_TYPE,
-	RF_SEL_PID,
-	RF_SEL_TREE,
-	RF_SEL_COMM,
-	RF_SEL_CGROUP,
-	RF_SEL_OWNER,
-	/* These too, if the QP is connected; a datagram has its own. */
-	RF_SEL_RQPN,
-	RF_SEL_PEER,
-	/* These are tried on each item. */
-	RF_SEL_STATE,
-	RF_SEL_SRC,
-	RF_SEL_DST,
-	RF_SEL_OPCODE,
-	RF_SEL_PART,
-	RF_SEL_PSN,
-	RF_SEL_ROUND,
-	RF_SEL_DSCP,
-	RF_SEL_VLAN,
-	RF_SEL_PCP,
-	RF_SEL_LEN,
-	/* These the rule folds into its own masks. */
-	RF_SEL_DIR,
-	RF_SEL_AT,
+#define RF_SELECTOR(id, ...) RF_SEL_##id,
+#include "selector_table.h"
 	RF_SEL_COUNT
 };
 
-#define RF_PROCESS_SELECTORS (BIT(RF_SEL_PID) | BIT(RF_SEL_TREE) | BIT(RF_SEL_COMM) | \
-			      BIT(RF_SEL_CGROUP))
-
-/* One process among all that have had its PID. */
-struct rf_process {
-	u32 pid;
-	u32 start;			/* the low bits of the time at which it started */
+/* The stage says when a rule evaluates a selector. */
+enum rf_selector_stage {
+	RF_STAGE_PARSE = BIT(0),		/* It becomes a mask in struct rf_rule. */
+	RF_STAGE_BIND = BIT(1),			/* It is tested when the rule is bound to a QP. */
+	RF_STAGE_ITEM = BIT(2),			/* It is tested on each item. */
+	RF_STAGE_ITEM_IF_DATAGRAM = BIT(3),	/* For other QPs, these two are RF_STAGE_BIND. */
+	RF_STAGE_ITEM_IF_IN_LINE = BIT(4),
 };
 
-/* Who made a QP: a process, or else a kernel module. */
-struct rf_origin {
-	u32 lineage[RF_LINEAGE_MAX];	/* its PID, then its ancestors'; 0 ends it */
-	u32 starts[RF_LINEAGE_MAX];	/* of those, as in struct rf_process */
-	char comm[RF_COMM_LEN];
-	const char *cgroup;
-	const char *owner;
+#define RF_STAGES_BIND (RF_STAGE_BIND | RF_STAGE_ITEM_IF_DATAGRAM | RF_STAGE_ITEM_IF_IN_LINE)
+
+enum rf_selector_trait {
+	RF_TRAIT_TARGET = BIT(0),	/* A rule needs one such selector, or "all". */
+	RF_TRAIT_FILTER = BIT(1),	/* It describes a QP, so it can filter a listing. */
+	RF_TRAIT_PROCESS = BIT(2),	/* It describes the process that created the QP. */
+	RF_TRAIT_WIRE_ONLY = BIT(3),
+	RF_TRAIT_NOT_IN_LINE = BIT(4),	/* Packets do not show it. */
 };
 
-/* A QP, as rules see it. In line it is what its packets tell, and @link is a netdev. */
-struct rf_qp_info {
-	u64 id;
-	const char *link;
-	const char *no_wire;		/* why its packets cannot be seen, or NULL */
-	u32 port;			/* 0 until known */
-	u32 lqpn;			/* in line, 0 until known */
-	u32 rqpn;			/* if connected */
-	enum rdmafault_transport transport;
-	enum rdmafault_qp_type type;
-	enum rdmafault_state state;
-	bool connected;
-	bool in_line;
-	bool user;
-	bool preloaded;			/* its verbs pass through the library */
-	bool user_only;			/* its driver takes no verbs from the kernel */
-	bool has_srq;
-	bool has_cq_handler;
-	bool has_srq_handler;
-	struct rf_addr local;		/* zero unless known */
-	struct rf_addr peer;
-	struct rf_origin origin;
-};
-
-/* What some actions need of an item. */
-enum rf_offer {
-	RF_TAKES_RECEIVE = BIT(0),	/* a packet that its responder is about to execute */
-	RF_HAS_RKEY = BIT(1),		/* one that the device will check */
-	RF_HAS_LKEY = BIT(2),
-	RF_IS_FRESH = BIT(3),		/* its receiver cannot have had its PSN before */
-	RF_IS_NEXT = BIT(4),		/* a request that a forged NAK can answer */
-	RF_HAS_PAYLOAD = BIT(5),
-	RF_HAS_UDP = BIT(6),
-	RF_HAS_IPV4 = BIT(7),
-	RF_HAS_SENDER = BIT(8),		/* the number of the QP that sent it is known */
-	RF_NONE_IS_LATE = BIT(9),	/* no packet before it waits to be reordered */
-	RF_HAS_OWN_PSN = BIT(10),	/* no earlier rule has changed it */
-};
-
-/* A packet, a work request, a completion or a call. */
-struct rf_item {
-	const struct rf_packet *packet;	/* at the wire only */
-	enum rdmafault_dir dir;
-	enum rdmafault_state state;
-	u32 kinds;
-	u32 offers;
-	u32 len;
-	u32 round;
-	u32 relative_psn;
-	u32 tap_id;			/* in line: of the netdev that it enters or leaves */
+/* A row of selector_table.h. */
+struct rf_selector_info {
+	const char *name;
+	const char *usage;
+	const char *help;
+	struct rf_syntax syntax;	/* It describes one value of the list. */
+	enum rf_selector_stage stage;
+	u32 traits;
+	u32 points;			/* If set, it has a meaning only at these points. */
+	bool has_port;			/* A name may end in "/PORT". */
+	bool may_be_relative;		/* A number may start with "+". */
+	void (*normalise)(char *name);	/* This gives a name the form that the kernel uses. */
 };
 
 union rf_value {
@@ -125,19 +60,21 @@ union rf_value {
 		u8 bits;
 	} net;
 	struct {
-		u16 offset;		/* in rf_selection.names */
-		u16 port;		/* of a link; 0 for any */
+		u16 offset;		/* It is an index into rf_selection.names. */
+		u16 port;		/* 0 stands for every port of the link. */
 		struct rf_word word;
-		u32 tap_id;		/* of a netdev, once the rule is admitted */
+		u32 tap_id;		/* The module sets it when it admits the rule. */
 	} name;
 };
 
+/* A clause is one selector with its list of values. */
 struct rf_clause {
 	u8 selector;
 	bool negated;
-	u8 first;			/* in rf_selection.values */
+	u8 stage;
+	u8 first;			/* It is an index into rf_selection.values. */
 	u8 count;
-	u32 symbols;			/* a bit for each symbolic value */
+	u32 symbols;			/* Each symbol in the list sets a bit. */
 	struct rf_word word;
 };
 
@@ -146,8 +83,11 @@ struct rf_selection {
 	u8 clause_count;
 	u8 value_count;
 	u16 name_bytes;
-	u32 selectors;			/* a bit for each that a clause has */
-	/* If set, "pid" and "tree" mean only these, and else whoever has the number. */
+	u32 selectors;			/* These three are unions over all the clauses. */
+	u32 stages;
+	u32 traits;
+	u32 positive_traits;		/* This union leaves out the clauses with "not". */
+	/* If set, "pid" and "tree" match only these processes, not later ones with their PIDs. */
 	struct rf_process *processes;
 	u32 process_count;
 	struct rf_clause clauses[RF_CLAUSES_MAX];
@@ -159,7 +99,7 @@ struct rf_selection {
 	for (clause = (selection)->clauses; \
 	     clause < (selection)->clauses + (selection)->clause_count; clause++)
 
-extern const struct rf_names rf_selector_names;
+extern const struct rf_selector_info rf_selectors[RF_SEL_COUNT];
 extern const char *const rf_kind_names[RF_KIND_COUNT];
 extern const char *const rf_type_names[RDMAFAULT_QPT_OTHER + 1];
 extern const char *const rf_state_names[RDMAFAULT_STATE_ERR + 1];
@@ -171,21 +111,21 @@ static inline const char *rf_planes_name(u32 planes)
 	return planes == (RF_WIRE | RF_VERBS) ? "both" : rf_plane_names[planes == RF_VERBS];
 }
 
-static inline bool rf_qp_is_datagram(const struct rf_qp_info *qp)
+/* Return: the stages that are tested on each item of @qp, and not when a rule is bound to it. */
+static inline u32 rf_item_stages(const struct rf_qp_info *qp)
 {
-	return BIT(qp->type) & (RF_TYPE(UD) | RF_TYPE(GSI) | RF_TYPE(SMI));
+	return RF_STAGE_ITEM | (rf_qp_is_datagram(qp) ? RF_STAGE_ITEM_IF_DATAGRAM : 0) |
+	       (qp->in_line ? RF_STAGE_ITEM_IF_IN_LINE : 0);
 }
 
-static inline bool rf_qp_has_lqpn(const struct rf_qp_info *qp)
+static inline bool rf_selection_names_target(const struct rf_selection *selection)
 {
-	return qp->lqpn || !qp->in_line;
+	return selection->all || selection->positive_traits & RF_TRAIT_TARGET;
 }
 
-/* The selectors that are tried on each of the QP's items, and not when a rule is bound. */
-static inline u32 rf_item_selectors(const struct rf_qp_info *qp)
+static inline bool rf_selection_names_process(const struct rf_selection *selection)
 {
-	return (BIT(RF_SEL_DIR) - BIT(rf_qp_is_datagram(qp) ? RF_SEL_RQPN : RF_SEL_STATE)) |
-	       (qp->in_line ? BIT(RF_SEL_NETDEV) | BIT(RF_SEL_LQPN) : 0);
+	return selection->positive_traits & RF_TRAIT_PROCESS;
 }
 
 static inline const char *rf_value_name(const struct rf_selection *selection,
@@ -198,22 +138,20 @@ static inline const char *rf_value_name(const struct rf_selection *selection,
 bool rf_selector_parse(struct rf_scan *scan, struct rf_selection *selection,
 		       enum rf_selector selector, bool negated);
 void rf_selection_print(struct rf_text *text, const struct rf_selection *selection);
-bool rf_selection_names_target(const struct rf_selection *selection);
-u32 rf_clause_planes(const struct rf_clause *clause);
 const struct rf_clause *rf_selection_find(const struct rf_selection *selection,
 					  enum rf_selector selector, bool negated);
 u32 rf_selection_symbols(const struct rf_selection *selection, enum rf_selector selector,
 			 u32 unless_named);
 
 /* match.c */
-bool rf_clause_lists(const struct rf_selection *selection, const struct rf_clause *clause,
-		     u32 number);
-bool rf_clause_lists_origin(const struct rf_selection *selection, const struct rf_clause *clause,
-			    const struct rf_origin *origin);
-bool rf_selection_takes_link(const struct rf_selection *selection, const char *link, u32 port);
-bool rf_selection_takes_qp(const struct rf_selection *selection, const struct rf_qp_info *qp);
-bool rf_selection_takes_item(const struct rf_selection *selection, const struct rf_qp_info *qp,
-			     const struct rf_item *item);
-bool rf_filter_takes(const struct rf_selection *filter, const struct rf_qp_info *qp);
+bool rf_clause_contains(const struct rf_selection *selection, const struct rf_clause *clause,
+			u32 number);
+bool rf_clause_contains_origin(const struct rf_selection *selection, const struct rf_clause *clause,
+			       const struct rf_origin *origin);
+bool rf_selection_matches_link(const struct rf_selection *selection, const char *link, u32 port);
+bool rf_selection_matches_qp(const struct rf_selection *selection, const struct rf_qp_info *qp);
+bool rf_selection_matches_item(const struct rf_selection *selection, const struct rf_qp_info *qp,
+			       const struct rf_item *item);
+bool rf_filter_matches(const struct rf_selection *filter, const struct rf_qp_info *qp);
 
 #endif

@@ -4,29 +4,31 @@
 #define YEAR_NS (365ULL * 24 * 3600 * NSEC_PER_SEC)
 #define COUNT_MAX (U64_MAX / 2)
 
-enum argument { COUNT, TIME, PERCENT, MODEL };
-
-static const struct trigger_info {
-	const char *name;
-	enum argument argument;
-	u64 least;
-	u64 most;
-} trigger_table[RF_TRIG_COUNT] = {
-	[RF_TRIG_AFTER] = { "after", COUNT, 0, COUNT_MAX },
-	[RF_TRIG_EVERY] = { "every", COUNT, 1, COUNT_MAX },
-	[RF_TRIG_NTH] = { "nth", COUNT, 1, COUNT_MAX },
-	[RF_TRIG_PROB] = { "prob", PERCENT },
-	[RF_TRIG_GEMODEL] = { "gemodel", MODEL },
-	[RF_TRIG_BURST] = { "burst", COUNT, 1, U32_MAX },
-	[RF_TRIG_TIMES] = { "times", COUNT, 1, COUNT_MAX },
-	[RF_TRIG_START] = { "start", TIME, 0, YEAR_NS },
-	[RF_TRIG_FOR] = { "for", TIME, 1, YEAR_NS },
-	[RF_TRIG_PERIOD] = { "period", TIME, 1, YEAR_NS },
-	[RF_TRIG_DUTY] = { "duty", PERCENT, 1 },
-	[RF_TRIG_SEED] = { "seed", COUNT, 0, U64_MAX - 1 },
+const struct rf_trigger_info rf_trigger_info[] = {
+	[RF_TRIG_AFTER] = { "after", "N", "skip the first N matches of each QP",
+			    RF_NUMBER(0, COUNT_MAX) },
+	[RF_TRIG_EVERY] = { "every", "N", "fire on every Nth match of each QP",
+			    RF_NUMBER(1, COUNT_MAX) },
+	[RF_TRIG_NTH] = { "nth", "N", "fire only on the Nth match of the whole rule",
+			  RF_NUMBER(1, COUNT_MAX) },
+	[RF_TRIG_PROB] = { "prob", "P%", "fire on each match with this probability",
+			   { RF_SYNTAX_PERCENT } },
+	[RF_TRIG_GEMODEL] = { "gemodel", "P R [1-H [1-K]]",
+			      "fire by netem's Gilbert-Elliott loss model, in percent" },
+	[RF_TRIG_BURST] = { "burst", "N", "extend each firing to N matches in a row",
+			    RF_NUMBER(1, U32_MAX) },
+	[RF_TRIG_TIMES] = { "times", "N [per qp]", "stop after N firings",
+			    RF_NUMBER(1, COUNT_MAX) },
+	[RF_TRIG_START] = { "start", "TIME", "start this long after the rule is added",
+			    RF_TIME(0, YEAR_NS) },
+	[RF_TRIG_FOR] = { "for", "TIME", "end this long after the start", RF_TIME(1, YEAR_NS) },
+	[RF_TRIG_PERIOD] = { "period", "TIME", "be armed only in the first part of each period",
+			     RF_TIME(1, YEAR_NS) },
+	[RF_TRIG_DUTY] = { "duty", "P%", "the length of that part; the default is 50%",
+			   { RF_SYNTAX_PERCENT, .min = 1 } },
+	[RF_TRIG_SEED] = { "seed", "N", "repeat the random decisions of an earlier run",
+			   RF_NUMBER(0, U64_MAX - 1) },
 };
-
-const struct rf_names rf_trigger_names = RF_NAMES_INIT(trigger_table);
 
 static bool parse_gemodel(struct rf_scan *scan, u32 *model)
 {
@@ -40,41 +42,18 @@ static bool parse_gemodel(struct rf_scan *scan, u32 *model)
 	return true;
 }
 
-/* The keyword has just been read. */
+/* Reads the value that follows the keyword just read. */
 bool rf_trigger_parse(struct rf_scan *scan, struct rf_triggers *triggers, enum rf_trigger which)
 {
-	const struct trigger_info *info = &trigger_table[which];
-	u64 *value = &triggers->value[which];
-	u32 ppb;
-
 	if (rf_trigger_given(triggers, which))
 		return rf_scan_fail(scan, "is given twice");
 	triggers->given |= BIT(which);
 	triggers->word[which] = scan->word;
 
-	switch (info->argument) {
-	case MODEL:
+	if (which == RF_TRIG_GEMODEL)
 		return parse_gemodel(scan, triggers->gemodel);
-	case COUNT:
-		if (!rf_scan_value(scan, "a number") ||
-		    !rf_scan_number(scan, info->least, info->most, value))
-			return false;
-		break;
-	case TIME:
-		if (!rf_scan_value(scan, "a time, such as 10s") ||
-		    !rf_scan_time(scan, info->most, value))
-			return false;
-		break;
-	case PERCENT:
-		if (!rf_scan_value(scan, "a percentage, such as 1%") ||
-		    !rf_scan_percent(scan, false, &ppb))
-			return false;
-		*value = ppb;
-		break;
-	}
-	if (*value < info->least)
-		return rf_scan_fail(scan, "must be more than zero, or the rule never fires");
-
+	if (!rf_syntax_parse(scan, &rf_trigger_info[which].syntax, &triggers->value[which]))
+		return false;
 	if (which == RF_TRIG_TIMES && rf_scan_accept(scan, "per")) {
 		if (!rf_scan_accept(scan, "qp"))
 			return rf_scan_fail(scan, "must be followed by 'qp'");
@@ -86,15 +65,13 @@ bool rf_trigger_parse(struct rf_scan *scan, struct rf_triggers *triggers, enum r
 bool rf_trigger_finish(struct rf_triggers *triggers, struct rf_error *error)
 {
 	u64 duty = triggers->value[RF_TRIG_DUTY] ?: RF_CERTAIN / 2;
+	u32 counting = triggers->given & RF_TRIGGERS_COUNTING & ~BIT(RF_TRIG_NTH);
 	u64 whole, rest;
-	int i;
 
-	for (i = RF_TRIG_AFTER; i <= RF_TRIG_GEMODEL; i++)
-		if (i != RF_TRIG_NTH && rf_trigger_given(triggers, i) &&
-		    rf_trigger_given(triggers, RF_TRIG_NTH))
-			return rf_fail(error, triggers->word[i],
-				       "'%s' cannot go with 'nth', which names one match by itself",
-				       trigger_table[i].name);
+	if (counting && rf_trigger_given(triggers, RF_TRIG_NTH))
+		return rf_fail(error, triggers->word[ffs(counting) - 1],
+			       "'%s' cannot be used with 'nth', which already chooses one match",
+			       rf_trigger_info[ffs(counting) - 1].name);
 	if (rf_trigger_given(triggers, RF_TRIG_PROB) && rf_trigger_given(triggers, RF_TRIG_GEMODEL))
 		return rf_fail(error, triggers->word[RF_TRIG_GEMODEL],
 			       "'gemodel' and 'prob' are two loss models: choose one");
@@ -112,32 +89,18 @@ void rf_trigger_print(struct rf_text *text, const struct rf_triggers *triggers)
 	int which, i;
 
 	for (which = 0; which < RF_TRIG_COUNT; which++) {
-		u64 value = triggers->value[which];
-
 		if (!rf_trigger_given(triggers, which))
 			continue;
-		rf_text_word(text, "%s", trigger_table[which].name);
-		switch (trigger_table[which].argument) {
-		case COUNT:
-			rf_text_word(text, "%llu", value);
-			break;
-		case TIME:
-			rf_text_time(text, value);
-			break;
-		case PERCENT:
-			rf_text_percent(text, value);
-			break;
-		case MODEL:
-			for (i = 0; i < RF_GE_COUNT; i++)
-				rf_text_percent(text, triggers->gemodel[i]);
-			break;
-		}
+		rf_text_word(text, "%s", rf_trigger_info[which].name);
+		rf_syntax_print(text, &rf_trigger_info[which].syntax, triggers->value[which]);
+		for (i = 0; which == RF_TRIG_GEMODEL && i < RF_GE_COUNT; i++)
+			rf_text_percent(text, triggers->gemodel[i]);
 		if (which == RF_TRIG_TIMES && triggers->times_per_qp)
 			rf_text_word(text, "per qp");
 	}
 }
 
-/* Return: how much longer the rule stays armed; 0 if it is not, RF_NEVER if for good. */
+/* Return: how much longer the rule stays armed; 0 if it is not armed, RF_NEVER if for ever. */
 u64 rf_trigger_armed_for(const struct rf_triggers *triggers,
 			 const struct rf_trigger_shared *shared, u64 now)
 {
@@ -157,8 +120,8 @@ u64 rf_trigger_armed_for(const struct rf_triggers *triggers,
 }
 
 /*
- * Return: which stretch of being armed @now is in, from 1; 0 if none.
- * @next is lowered to when the next begins.
+ * A window is a time during which the rule is armed. @next is lowered to the start of the next.
+ * Return: the number of the window that @now is in, from 1; 0 if the rule is not armed.
  */
 u64 rf_trigger_window(const struct rf_triggers *triggers, const struct rf_trigger_shared *shared,
 		      u64 now, u64 *next)
@@ -175,8 +138,8 @@ u64 rf_trigger_window(const struct rf_triggers *triggers, const struct rf_trigge
 }
 
 /*
- * Whether it will never fire again: its time is over, or its budget is spent and so
- * are its bursts. In the second case it may still hold what it took.
+ * A rule will never fire again once its "for" is over, or its "nth" or "times" is used up and its
+ * bursts have ended. In the second case it may still hold packets or work requests.
  */
 bool rf_trigger_expired(const struct rf_triggers *triggers,
 			const struct rf_trigger_shared *shared, u64 now)
@@ -192,7 +155,7 @@ bool rf_trigger_expired(const struct rf_triggers *triggers,
 		(u64)atomic64_read(&shared->firings) >= value[RF_TRIG_TIMES]);
 }
 
-/* The SplitMix64 finaliser. */
+/* This is the finaliser of SplitMix64. */
 static u64 mix(u64 x)
 {
 	x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9ULL;
@@ -201,8 +164,8 @@ static u64 mix(u64 x)
 }
 
 /*
- * A function of the seed, the QP's ordinal and its match count, and of nothing
- * else. Users keep seeds to replay failures: the numbers must never change.
+ * The result depends only on the seed, the QP's ordinal and its match count. Users keep seeds to
+ * replay failures, so these numbers must never change.
  */
 u32 rf_trigger_random(const struct rf_triggers *triggers, const struct rf_trigger_state *state,
 		      enum rf_draw draw)
@@ -220,7 +183,7 @@ static bool chance(const struct rf_triggers *triggers, const struct rf_trigger_s
 	return rf_scale(RF_CERTAIN, rf_trigger_random(triggers, state, draw)) < ppb;
 }
 
-/* As in netem, the state that a packet finds decides its fate, and then changes. */
+/* As in netem, the state before the transition decides whether this packet is lost. */
 static bool gemodel_loses(const struct rf_triggers *triggers, struct rf_trigger_state *state)
 {
 	const u32 *model = triggers->gemodel;
@@ -259,12 +222,12 @@ static bool take_from_budget(const struct rf_triggers *triggers, struct rf_trigg
 		return true;
 	if (triggers->times_per_qp)
 		return ++state->firings <= times;
-	/* Read first, so that a spent budget is no longer written to. */
+	/* Read first, so that CPUs stop writing to the shared count once it is used up. */
 	return (u64)atomic64_read(&shared->firings) < times &&
 	       (u64)atomic64_inc_return(&shared->firings) <= times;
 }
 
-/* Only a rule that can be spent needs its bursts counted. */
+/* Only a rule that can be used up must know whether a burst is still running. */
 static bool counts_bursts(const struct rf_triggers *triggers)
 {
 	return triggers->value[RF_TRIG_NTH] ||
@@ -280,7 +243,7 @@ void rf_trigger_end_burst(const struct rf_triggers *triggers, struct rf_trigger_
 	state->burst_left = 0;
 }
 
-/* Takes one match, made while the rule is armed. */
+/* Counts one match. The caller has checked that the rule is armed. */
 bool rf_trigger_fires(const struct rf_triggers *triggers, struct rf_trigger_shared *shared,
 		      struct rf_trigger_state *state)
 {

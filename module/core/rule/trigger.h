@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Which of a rule's matches fire. */
+/* Triggers decide which of a rule's matches fire. */
 #ifndef RF_CORE_RULE_TRIGGER_H
 #define RF_CORE_RULE_TRIGGER_H
 
-#include "scan.h"
+#include "syntax.h"
 
-/* In the order printed. */
+/* A rule prints its triggers in this order. */
 enum rf_trigger {
 	RF_TRIG_AFTER,
 	RF_TRIG_EVERY,
@@ -22,36 +22,47 @@ enum rf_trigger {
 	RF_TRIG_COUNT
 };
 
-/* The Gilbert-Elliott model's probabilities: netem's p, r, 1-h and 1-k. */
+/* These choose among the matches. */
+#define RF_TRIGGERS_COUNTING (BIT(RF_TRIG_AFTER) | BIT(RF_TRIG_EVERY) | BIT(RF_TRIG_NTH) | \
+			      BIT(RF_TRIG_PROB) | BIT(RF_TRIG_GEMODEL))
+
+struct rf_trigger_info {
+	const char *name;
+	const char *usage;
+	const char *help;
+	struct rf_syntax syntax;
+};
+
+/* The probabilities of the Gilbert-Elliott model are netem's p, r, 1-h and 1-k. */
 enum { RF_GE_TO_BAD, RF_GE_TO_GOOD, RF_GE_LOSS_BAD, RF_GE_LOSS_GOOD, RF_GE_COUNT };
 
 struct rf_triggers {
-	u32 given;			/* a bit for each enum rf_trigger */
+	u32 given;			/* Each enum rf_trigger has a bit. */
 	bool times_per_qp;
-	u64 value[RF_TRIG_COUNT];	/* 0 unless given, or implied by the action */
-	u64 period_on;
+	u64 value[RF_TRIG_COUNT];	/* A value is 0 unless it is given or implied. */
+	u64 period_on;			/* The rule is armed this long in each period. */
 	u32 gemodel[RF_GE_COUNT];
 	struct rf_word word[RF_TRIG_COUNT];
 };
 
-/* What all of a rule's QPs share. It is written only if the rule has nth or times. */
+/* All QPs of a rule share this. Its counts change only if the rule has "nth" or "times". */
 struct rf_trigger_shared {
 	u64 added_at;
 	atomic64_t matches;
 	atomic64_t firings;
-	atomic64_t bursts;		/* that have begun and are not over */
+	atomic64_t bursts;		/* This many have begun and not ended. */
 };
 
-/* One QP's state in one rule. The caller serialises its use. */
+/* Each QP has this state for each of its rules. The caller serialises its use. */
 struct rf_trigger_state {
 	u64 matches;
 	u64 firings;
 	u32 ordinal;
 	u32 burst_left;
-	bool bad;			/* the Gilbert-Elliott state */
+	bool bad;			/* The Gilbert-Elliott model is in its bad state. */
 };
 
-/* Independent random numbers for one match. */
+/* One match can draw these independent random numbers. */
 enum rf_draw { RF_DRAW_FIRE, RF_DRAW_TRANSITION, RF_DRAW_ACTION };
 
 static inline bool rf_trigger_given(const struct rf_triggers *triggers, enum rf_trigger which)
@@ -87,7 +98,7 @@ static inline u64 rf_trigger_end(const struct rf_triggers *triggers,
 				    RF_NEVER;
 }
 
-extern const struct rf_names rf_trigger_names;
+extern const struct rf_trigger_info rf_trigger_info[RF_TRIG_COUNT];
 
 bool rf_trigger_parse(struct rf_scan *scan, struct rf_triggers *triggers, enum rf_trigger which);
 bool rf_trigger_finish(struct rf_triggers *triggers, struct rf_error *error);
@@ -106,7 +117,7 @@ void rf_trigger_end_burst(const struct rf_triggers *triggers, struct rf_trigger_
 u32 rf_trigger_random(const struct rf_triggers *triggers, const struct rf_trigger_state *state,
 		      enum rf_draw draw);
 
-/* @random / 2^32 of @value. */
+/* Return: @value * @random / 2^32. */
 static inline u64 rf_scale(u64 value, u32 random)
 {
 	return (value >> 32) * random + ((value & U32_MAX) * random >> 32);

@@ -24,7 +24,8 @@ static bool add_qps(json_object *entry, const struct rf_rule *rule, json_object 
 	bool acts_on_qps = rule->planes & RF_WIRE ||
 			   rule->form[RDMAFAULT_PLANE_VERBS].points & RF_QP_POINTS;
 	bool any_live = false, names_owner =
-		rule->selection.selectors & (RF_PROCESS_SELECTORS | BIT(RF_SEL_OWNER));
+		rule->selection.traits & RF_TRAIT_PROCESS ||
+		rule->selection.selectors & BIT(RF_SEL_OWNER);
 	struct qp_list list = qps_of_rule(rule);
 	size_t i;
 

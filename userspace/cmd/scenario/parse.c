@@ -100,7 +100,7 @@ static bool fail_unknown(struct rf_scan *scan)
 	rf_scan_closest(scan, RF_NAMES(statements), &closest, &distance);
 	if (closest)
 		return rf_scan_fail(scan, "is not a statement; did you mean '%s'?", closest);
-	if (rf_action_starts(scan) || rf_scan_find(scan, rf_selector_names) >= 0)
+	if (rf_action_starts(scan) || rf_selector_starts(scan))
 		return rf_scan_fail(scan, "is not a statement; a rule needs 'add' before it, and must be on one line");
 	rf_scan_fail(scan, "is not a statement; a line starts with '#' or one of: ");
 	text = rf_error_text(scan->error);

@@ -2,11 +2,11 @@
 #include "switch_port.h"
 
 /*
- * Takes one match, made while the rule is armed. Return: whether the port is paused.
- * The triggers begin a pause, which ends with the rule at the latest.
+ * Counts one match of an armed "pause" rule. If the triggers fire, a pause begins, which ends with
+ * the rule at the latest. Return: true if the port is paused.
  */
-bool rf_switch_port_stops(struct rf_switch_port *port, const struct rf_rule *rule,
-			  struct rf_trigger_shared *shared, struct rf_trigger_state *state, u64 now)
+bool rf_switch_port_match_pause(struct rf_switch_port *port, const struct rf_rule *rule,
+				struct rf_trigger_shared *shared, struct rf_trigger_state *state, u64 now)
 {
 	const u64 *value = rule->triggers.value;
 	u64 next = RF_NEVER, end = now + rule->argument;
@@ -22,7 +22,7 @@ bool rf_switch_port_stops(struct rf_switch_port *port, const struct rf_rule *rul
 	return true;
 }
 
-/* How long so many bytes take at the rule's rate, rounded up. */
+/* Return: the nanoseconds that @bytes take at the rule's rate, rounded up. */
 u64 rf_switch_port_time(const struct rf_rule *rule, u32 bytes)
 {
 	return div64_u64(8ULL * NSEC_PER_SEC * bytes + rule->argument - 1, rule->argument);
@@ -34,16 +34,16 @@ static u64 share_of(u64 whole, u32 ppb)
 }
 
 /**
- * rf_switch_port_enqueue() - take a packet into the buffer
- * @port: the rule's
+ * rf_switch_port_enqueue() - add a packet to the buffer
+ * @port: the rule's port
  * @rule: a "rate" rule
- * @state: of the packet's QP, for the chance of a mark
+ * @state: the trigger state of the packet's QP, from which a mark is drawn
  * @bytes: the frame's length
  * @now: the time
  * @marks: set if the packet is to get a CE mark
  *
- * The fill is kept as the time that it takes to drain. An idle port takes a
- * packet however small its buffer.
+ * The fill is kept as the time that it takes to drain. An idle port accepts a
+ * packet even if its buffer is smaller.
  *
  * Return: when the packet leaves, or RF_NEVER if it does not fit.
  */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Choosing the back ends that are in use, and passing each request to them. */
+/* This file decides which back ends are in use, and passes each request to them. */
 #include <unistd.h>
 
 #include "backend/driver/driver.h"
@@ -22,7 +22,7 @@ static bool module_is_wanted(void)
 {
 	if (module_is_writable())
 		return true;
-	return !library_has_jobs() && (module_is_readable() || !library_find_any_job());
+	return !library_has_jobs(false) && (module_is_readable() || !library_has_jobs(true));
 }
 
 /* Rules are listed whenever the module lets us. If it is not loaded it has none, which is fine. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Checking the selectors that choose a command's QPs. */
+/* This file checks the selectors that choose a command's QPs. */
 #include "backend.h"
 
 struct link_search {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the files of this folder share. Commands do not include this header. */
+/* The files of this directory share these. Commands do not include this header. */
 #ifndef RF_BACKEND_INTERNAL_H
 #define RF_BACKEND_INTERNAL_H
 
@@ -14,14 +14,13 @@ extern const struct backend_ops *const backends_all[];
 	const struct backend_ops *const *ops_;			\
 								\
 	for (ops_ = (list); *ops_; ops_++)			\
-		if ((*ops_)->op)				\
-			(*ops_)->op(__VA_ARGS__);		\
+		if ((**ops_).op)				\
+			(**ops_).op(__VA_ARGS__);		\
 } while (0)
 
 void placement_choose(struct leased_rule *leased, bool have_library);
 
-struct bystanders *bystanders_begin(const struct rf_rule *rule, const struct qp_list *before);
+void bystanders_find(struct leased_rule *leased, const struct qp_list *before);
 void bystanders_report(struct leased_rule *leased);
-void bystanders_end(struct leased_rule *leased, const struct qp_list *before);
 
 #endif

@@ -64,7 +64,7 @@ static void find_bystanders(struct lease *lease, struct leased_rule *added, size
 		if (!lease->has_before)
 			lease->before = qps_fetch(NULL);
 		lease->has_before = true;
-		added[i].bystanders = bystanders_begin(&added[i].rule, &lease->before);
+		bystanders_find(&added[i], &lease->before);
 	}
 }
 
@@ -157,14 +157,18 @@ const char *lease_hint(const struct lease *lease, u32 id)
 
 void lease_close(struct lease *lease)
 {
-	size_t i;
+	struct leased_rule *rule;
 
 	unconfirmed = NULL;
 	backends_call(backends_all, lease_close, lease);
-	for (i = 0; i < lease->count; i++) {
-		if (lease->rules[i].bystanders)
-			bystanders_end(&lease->rules[i], &lease->before);
-		free(lease->rules[i].text);
+	for (rule = lease->rules; rule != lease->rules + lease->count; rule++) {
+		/* More bystanders may have appeared while the rule was armed. */
+		if (rule->bystanders) {
+			bystanders_find(rule, &lease->before);
+			bystanders_report(rule);
+		}
+		json_object_put(rule->bystanders);
+		free(rule->text);
 	}
 	placement_noted = true;
 	bystanders_noted |= lease->has_before;

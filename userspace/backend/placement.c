@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Deciding whether a rule goes to the module, to the library, or to both. */
+/* This file decides whether a rule goes to the module, to the library, or to both. */
 #include <glob.h>
 #include <signal.h>
 #include <unistd.h>
@@ -10,7 +10,7 @@
 #define DATA_PATH (RF_POST_POINTS | RF_AT(COMPLETION))
 
 /* This sums up who can apply the rule on the links that it selects. */
-struct survey {
+struct link_reach {
 	bool any;		/* the rule selects at least one link */
 	bool wire;		/* on some link, the module acts on the packets */
 	bool library;		/* on some link, only the library can act */
@@ -33,26 +33,26 @@ static enum rdmafault_transport read_transport(const char *device)
 	return iwarp ? RDMAFAULT_TRANSPORT_IWARP : RDMAFAULT_TRANSPORT_IB;
 }
 
-static void survey_link(struct survey *survey, const struct rf_rule *rule, const char *wired,
-			const char *device)
+static void reach_add_link(struct link_reach *reach, const struct rf_rule *rule, const char *wired,
+			   const char *device)
 {
 	char *word = format_string(" %s ", device);
 	const char *why_not = library_misses(rule, read_transport(device));
 
-	survey->any = true;
+	reach->any = true;
 	if (rule->planes & RF_WIRE && strstr(wired, word))
-		survey->wire = true;
+		reach->wire = true;
 	else if (why_not)
-		survey->why_not = why_not;
+		reach->why_not = why_not;
 	else
-		survey->library = true;
+		reach->library = true;
 	free(word);
 }
 
 /* The links come from sysfs, which needs neither the module nor root. */
-static void survey_links(struct survey *survey, const struct rf_rule *rule, const char *wired)
+static void reach_add_links(struct link_reach *reach, const struct rf_rule *rule, const char *wired)
 {
-	struct rf_text names = rf_text_in(survey->names, sizeof(survey->names));
+	struct rf_text names = rf_text_in(reach->names, sizeof(reach->names));
 	glob_t ports = {};
 	size_t i;
 
@@ -64,7 +64,7 @@ static void survey_links(struct survey *survey, const struct rf_rule *rule, cons
 		*strchr(device, '/') = '\0';
 		rf_text_add(&names, "%s%s/%u", i ? ", " : "", device, port);
 		if (rf_selection_takes_link(&rule->selection, device, port))
-			survey_link(survey, rule, wired, device);
+			reach_add_link(reach, rule, wired, device);
 	}
 	globfree(&ports);
 }
@@ -131,7 +131,7 @@ void placement_choose(struct leased_rule *leased, bool have_library)
 	const struct rf_rule *rule = &leased->rule;
 	bool have_module = have_library && module_is_writable();
 	bool module_can = have_module && !is_per_process_link_event(rule);
-	struct survey survey = {};
+	struct link_reach reach = {};
 
 	leased->in_module = true;
 	if (!have_library ||
@@ -139,22 +139,22 @@ void placement_choose(struct leased_rule *leased, bool have_library)
 		return;
 	if (have_module)
 		links_for_each(MODULE_REQUIRED, note_if_wired, &wired);
-	survey_links(&survey, rule, leased->posted.wired);
-	if (!survey.any) {
-		survey.why_not = library_misses(rule, RDMAFAULT_TRANSPORT_IB);
-		survey.library = !survey.why_not;
+	reach_add_links(&reach, rule, leased->posted.wired);
+	if (!reach.any) {
+		reach.why_not = library_misses(rule, RDMAFAULT_TRANSPORT_IB);
+		reach.library = !reach.why_not;
 	}
-	if (!survey.library) {
+	if (!reach.library) {
 		if (!have_module)
 			warning("'%s' cannot fire through the library: %s", leased->text,
-				survey.why_not);
+				reach.why_not);
 		return;
 	}
 
 	leased->in_library = true;
-	leased->in_module = module_can && (survey.wire || !selects_processes(&rule->selection));
+	leased->in_module = module_can && (reach.wire || !selects_processes(&rule->selection));
 	if (!leased->in_module) {
-		check_links_exist(rule, leased->text, survey.names);
+		check_links_exist(rule, leased->text, reach.names);
 		check_pids_are_ours(&rule->selection);
 	}
 }

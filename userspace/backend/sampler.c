@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Listing the QPs again and again, for commands that show what changed in between. */
+/* A sampler lists the QPs repeatedly, for commands that show what changed in between. */
 #include "backend.h"
 
 void sampler_take(struct qp_sampler *sampler)

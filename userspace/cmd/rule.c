@@ -28,7 +28,7 @@ static void note_signal(int number)
 	interrupted = number;
 }
 
-/* These signals would end us with the rule armed. Caught, they make a blocked write fail. */
+/* These signals would end us with the rule armed. If we catch them, a blocked write fails. */
 static void catch_signals(void)
 {
 	static const int fatal[] = {

@@ -19,7 +19,7 @@ struct run {
 	int status;
 	struct rule_list rules;
 	struct qp_list own;		/* created by the command */
-	struct qp_list reported;	/* those, and any that got a fault; the archive's strings */
+	struct qp_list reported;	/* also those that got a fault; shares the strings */
 	struct qp_record totals;
 	bool complete;
 };
@@ -172,7 +172,7 @@ static int run_command(int argc, char **argv)
 	if (args.require_fired && !args.rule_count)
 		die_usage("--require-fired needs a --rule");
 	run.lease = lease_open(args.attach ? LEASE_ATTACHED_COMMAND : LEASE_COMMAND);
-	/* Rules may fire at once, so we list first, unless only they bring in a back end. */
+	/* Rules may fire at once, so we list first. Without the module, that needs the rules. */
 	can_list = backend_is_available();
 	if (can_list)
 		archive_begin(&archive, selector);
@@ -180,7 +180,7 @@ static int run_command(int argc, char **argv)
 	if (!can_list)
 		archive_begin(&archive, selector);
 
-	/* Without a rule in it the module can be unloaded, and we must still await the command. */
+	/* If the module has none of our rules it can be unloaded. We must still report. */
 	backend_allow_unload();
 	run.status = program_run(program, archive_poll, &archive);
 

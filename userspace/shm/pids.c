@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Telling a process from a later one with the same PID, by when it started. Both
+ * A process is told from a later one with the same PID by its start time. Both
  * the library and the controller are built with this file.
  */
 #include <signal.h>
@@ -10,7 +10,7 @@
 
 #include "shm.h"
 
-/* Of /proc/PID/stat, as proc(5) numbers them. */
+/* These are fields of /proc/PID/stat, as proc(5) numbers them. */
 enum { FIELD_STATE = 3, FIELD_THREADS = 20, FIELD_START = 22 };
 
 /* Return: a number that is the same in the processes that agree on what a PID means. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Requests over netlink, for the module's family and for the kernel's RDMA netlink alike. */
+/* These send requests to the module's family and to the kernel's RDMA netlink alike. */
 #ifndef RF_BACKEND_COMMON_NETLINK_H
 #define RF_BACKEND_COMMON_NETLINK_H
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The interface that each back end implements. Commands do not include this header. */
+/* Each back end implements this interface. Commands do not include this header. */
 #ifndef RF_BACKEND_COMMON_OPS_H
 #define RF_BACKEND_COMMON_OPS_H
 
@@ -15,7 +15,7 @@ struct leased_rule {
 	bool in_library;
 	bool own_tree;		/* it selects the processes of our command, and no others */
 	struct shm_rule posted;	/* what the library is given */
-	struct bystanders *bystanders;
+	json_object *bystanders; /* keyed by name; NULL if we do not look for them */
 };
 
 /* A process has one lease open at a time, so a back end may keep its part in static variables. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The types that pass between commands and back ends, apart from the records of model/. */
+/* These types pass between commands and back ends, besides the records of model/. */
 #ifndef RF_BACKEND_COMMON_TYPES_H
 #define RF_BACKEND_COMMON_TYPES_H
 

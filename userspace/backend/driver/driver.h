@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The drivers' own counters as a back end, for the QPs whose packets the module cannot see. */
+/* This back end reads the drivers' counters, for QPs whose packets the module cannot see. */
 #ifndef RF_BACKEND_DRIVER_DRIVER_H
 #define RF_BACKEND_DRIVER_DRIVER_H
 

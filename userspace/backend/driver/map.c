@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Reading counters.map, and translating a driver's names by it. */
+/* This file reads counters.map, and uses it to translate a driver's counters into ours. */
 #include <fnmatch.h>
 
 #include "core/counters.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Giving each QP the narrowest set of its driver's counters that covers it. */
+/* Each QP gets the narrowest set of its driver's counters that covers it. */
 #include "driver.h"
 
 /* A set that has only link counters, as siw's does, says nothing about a QP and is not used. */

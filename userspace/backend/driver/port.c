@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Reading a port's counters from sysfs and ethtool. An unreadable one counts as not measured. */
+/* A port's counters come from sysfs and ethtool. An unreadable one counts as not measured. */
 #include <dirent.h>
 #include <glob.h>
 #include <linux/ethtool.h>

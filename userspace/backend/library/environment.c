@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Setting our environment so that the commands that we start load the library. */
+/* We change our own environment so that the commands that we start load the library. */
 #include <unistd.h>
 
 #include "library.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Opening the shm files that can be found without searching /proc. */
+/* This file opens the shm files that can be found without searching /proc. */
 #include <glob.h>
 #include <unistd.h>
 
@@ -50,22 +50,15 @@ void attached_close(struct job_shms *shms)
 	free(shms->list);
 }
 
-void attached_visit(shm_visitor *visit, void *context)
+/* This visits our own command, if it has a private file, and then the attached jobs. */
+void library_visit_known(shm_visitor *visit, void *context)
 {
 	struct job_shms shms = attached_open();
 	struct job_shm *each;
 
+	if (private_shm)
+		visit(&(struct job_shm){ *private_shm, geteuid(), .is_private = true }, context);
 	for_each_shm(each, &shms)
 		visit(each, context);
 	attached_close(&shms);
-}
-
-/* Return: whether our command or an attached job has the library. */
-bool library_has_jobs(void)
-{
-	struct job_shms shms = attached_open();
-	bool any = private_shm || shms.count;
-
-	attached_close(&shms);
-	return any;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Giving a lease's rules to the library, in our own command and in the attached jobs. */
+/* This file gives a lease's rules to the library, in our own command and in the attached jobs. */
 #include <syslog.h>
 #include <unistd.h>
 
@@ -67,7 +67,7 @@ bool library_lease_has_qp(const struct rf_selection *selection)
 	struct job_shm *each;
 
 	for_each_shm(each, &attached)
-		if (library_has_qp(&each->shm, selection))
+		if (library_has_qp(each, selection))
 			return true;
 	return false;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The preload library as a back end: the shm files of our command and of other jobs. */
+/* This back end reaches the preload library through the shm files of running jobs. */
 #ifndef RF_BACKEND_LIBRARY_LIBRARY_H
 #define RF_BACKEND_LIBRARY_LIBRARY_H
 
@@ -10,6 +10,7 @@ struct job_shm {
 	uid_t user;
 	u64 inode;		/* if the file was found through /proc; else 0 */
 	u32 pid;		/* a process that has it open; 0 for the file of attached jobs */
+	bool is_private;	/* it is private_shm */
 };
 
 struct job_shms {
@@ -29,13 +30,12 @@ extern struct shm *private_shm;
 /* files.c */
 struct job_shms attached_open(void);
 void attached_close(struct job_shms *shms);
-void attached_visit(shm_visitor *visit, void *context);
-bool library_has_jobs(void);
+void library_visit_known(shm_visitor *visit, void *context);
 
 /* search.c */
-bool library_may_search(void);
 bool library_search(shm_visitor *visit, void *context);
-bool library_find_any_job(void);
+void library_visit_listed(shm_visitor *visit, void *context);
+bool library_has_jobs(bool search);
 
 /* rules.c */
 void library_publish(const struct shm *shm);
@@ -48,7 +48,7 @@ bool selection_pids_run(const struct rf_selection *selection, u64 since_ticks);
 /* qps.c */
 void library_list_qps(const char *filter, struct qp_list *list);
 void library_reset_qps(void);
-bool library_has_qp(const struct shm *shm, const struct rf_selection *selection);
+bool library_has_qp(const struct job_shm *job, const struct rf_selection *selection);
 
 /* lease.c */
 void library_lease_open(const struct lease *lease);

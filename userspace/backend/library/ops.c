@@ -45,9 +45,7 @@ static void add_job_losses(const struct job_shm *job, void *context)
 static void add_losses(struct qp_losses *losses)
 {
 	losses->room_in_library = SHM_QPS;
-	if (private_shm)
-		add_job_losses(&(struct job_shm){ *private_shm }, losses);
-	attached_visit(add_job_losses, losses);
+	library_visit_known(add_job_losses, losses);
 }
 
 static void warn_of_limits(void)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The QPs that the library lists. Any user can write a shm file, so nothing in it is trusted. */
+/* This file lists the library's QPs. Any user can write a shm file, so none is trusted. */
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -37,7 +37,7 @@ static bool read_qp(const struct shm *shm, u32 index, struct shm_qp *qp)
 	return true;
 }
 
-static struct rf_qp_info read_qp_info(const struct shm *shm, const struct shm_qp *qp)
+static struct rf_qp_info read_qp_info(const struct job_shm *job, const struct shm_qp *qp)
 {
 	struct rf_qp_info info = {
 		.link = qp->link, .port = qp->port, .lqpn = qp->lqpn, .rqpn = qp->rqpn,
@@ -48,7 +48,7 @@ static struct rf_qp_info read_qp_info(const struct shm *shm, const struct shm_qp
 	memcpy(info.origin.lineage, qp->process.lineage, sizeof(qp->process.lineage));
 	memcpy(info.origin.comm, qp->process.comm, sizeof(qp->process.comm));
 	/* The process descends from us, even if its PID namespace hides us from it. */
-	if (shm == private_shm)
+	if (job->is_private)
 		info.origin.lineage[1] = getpid();
 	return info;
 }
@@ -154,10 +154,20 @@ static struct qp_record *find_twin(struct merge *merge, const struct shm_qp *qp,
 	return NULL;
 }
 
-/* The newest QPs are merged first, because devices reuse QP numbers. */
-static void merge_shm(struct merge *merge, const struct shm *shm, uid_t user, u64 first_id)
+/* Each file has its own range of IDs. All are below 2^53, which JSON readers keep exact. */
+static u64 first_qp_id(const struct job_shm *job)
 {
+	if (job->is_private)
+		return 1ULL << 32;
+	return (job->inode ? job->inode % (1 << 19) + (3 << 19) : job->user % (1 << 20) + 2) << 32;
+}
+
+/* The newest QPs are merged first, because devices reuse QP numbers. */
+static void merge_job(const struct job_shm *job, void *context)
+{
+	const struct shm *shm = &job->shm;
 	u32 newest = shm_read_header(shm).qps, used = slots_used(shm), i;
+	struct merge *merge = context;
 	struct qp_list *list = merge->list;
 	struct shm_qp qp;
 
@@ -167,27 +177,18 @@ static void merge_shm(struct merge *merge, const struct shm *shm, uid_t user, u6
 
 		if (!read_qp(shm, (newest - i) % SHM_QPS, &qp))
 			continue;
-		info = read_qp_info(shm, &qp);
+		info = read_qp_info(job, &qp);
 		if (!rf_filter_takes(merge->filter, &info))
 			continue;
-		record = find_twin(merge, &qp, user);
+		record = find_twin(merge, &qp, job->user);
 		if (!record) {
 			list->qps = grown(list->qps, list->count, sizeof(*list->qps));
 			record = &list->qps[list->count++];
-			*record = new_record(&qp, first_id + qp.id);
+			*record = new_record(&qp, first_qp_id(job) + qp.id);
 		}
-		record->library_id = first_id + qp.id;
+		record->library_id = first_qp_id(job) + qp.id;
 		add_account(record, &qp);
 	}
-}
-
-/* Each file has its own range of IDs. All are below 2^53, which JSON readers keep exact. */
-static void merge_found(const struct job_shm *found, void *merge)
-{
-	u64 number = found->inode ? found->inode % (1 << 19) + (3 << 19) :
-				    found->user % (1 << 20) + 2;
-
-	merge_shm(merge, &found->shm, found->user, number << 32);
 }
 
 /* This adds the library's counts to the module's records, and appends the QPs that have none. */
@@ -200,28 +201,23 @@ void library_list_qps(const char *filter, struct qp_list *list)
 	if (filter && !rf_filter_parse(&selection, filter, strlen(filter), &error))
 		die_at(STATUS_USAGE, filter, &error);
 	merge.taken = checked(calloc(list->count + 1, sizeof(bool)));
-	if (private_shm)
-		merge_shm(&merge, private_shm, geteuid(), 1ULL << 32);
-	if (library_may_search())
-		library_search(merge_found, &merge);
-	else
-		attached_visit(merge_found, &merge);
+	library_visit_listed(merge_job, &merge);
 	if (list->count > merge.from_module)
 		qsort(list->qps, list->count, sizeof(*list->qps), qp_compare_ids);
 	free(merge.taken);
 }
 
 /* Return: whether the file has an open QP that @selection chooses. */
-bool library_has_qp(const struct shm *shm, const struct rf_selection *selection)
+bool library_has_qp(const struct job_shm *job, const struct rf_selection *selection)
 {
 	struct rf_qp_info info;
 	struct shm_qp qp;
 	u32 i;
 
-	for (i = slots_used(shm); i--;) {
-		if (!read_qp(shm, i, &qp) || qp.use != SHM_QP_OPEN)
+	for (i = slots_used(&job->shm); i--;) {
+		if (!read_qp(&job->shm, i, &qp) || qp.use != SHM_QP_OPEN)
 			continue;
-		info = read_qp_info(shm, &qp);
+		info = read_qp_info(job, &qp);
 		if (rf_selection_takes_qp(selection, &info))
 			return true;
 	}
@@ -251,5 +247,5 @@ static void reset_job(const struct job_shm *job, void *unused)
 
 void library_reset_qps(void)
 {
-	attached_visit(reset_job, NULL);
+	library_visit_known(reset_job, NULL);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Reading and deleting the rules in a shm file. */
+/* This file lists and deletes the rules in a shm file. */
 #include <syslog.h>
 #include <unistd.h>
 

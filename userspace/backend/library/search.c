@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Finding every shm file on the machine. A process that uses one has it open, so /proc leads
- * to it even inside a container, and the kernel decides whose files we may see.
+ * This file finds every shm file on the machine. A process that uses one has it open, so /proc
+ * leads to it even inside a container, and the kernel decides whose files we may see.
  */
 #include <dirent.h>
 #include <sys/stat.h>
@@ -141,6 +141,16 @@ static void search_process(struct search *search, const char *pid)
 	closedir(threads);
 }
 
+static void visit_known(const struct job_shm *job, void *context)
+{
+	struct search *search = context;
+	struct stat file;
+
+	/* Our private file is found through /proc, which also gives its process. */
+	if (!job->is_private && !fstat(job->shm.fd, &file) && mark_seen(search, &file))
+		search->visit(job, search->context);
+}
+
 /**
  * library_search() - visit each shm file that we may see, once
  * @visit: is called with one file open at a time, because a large job has one in each process
@@ -153,17 +163,10 @@ static void search_process(struct search *search, const char *pid)
 bool library_search(shm_visitor *visit, void *context)
 {
 	struct search search = { visit, context, .complete = true };
-	struct job_shms attached = attached_open();
-	struct job_shm *each;
-	struct stat file;
 	const char *pid;
 	DIR *processes;
 
-	for_each_shm(each, &attached)
-		if (!fstat(each->shm.fd, &file) && mark_seen(&search, &file))
-			visit(each, context);
-	attached_close(&attached);
-
+	library_visit_known(visit_known, &search);
 	processes = opendir("/proc");
 	if (!processes)
 		die(STATUS_REFUSED, "cannot list the processes in /proc: %s", strerror(errno));
@@ -175,12 +178,15 @@ bool library_search(shm_visitor *visit, void *context)
 }
 
 /*
- * A command that runs a program looks only at that program and at the attached jobs. It can
- * neither give rules to other jobs nor keep their counts from disappearing.
+ * This visits the jobs whose QPs are listed. A command that runs a program leaves out the jobs
+ * that only a search finds: it can neither give them rules nor keep their counts from vanishing.
  */
-bool library_may_search(void)
+void library_visit_listed(shm_visitor *visit, void *context)
 {
-	return current_command->program == PROGRAM_NONE;
+	if (current_command->program == PROGRAM_NONE)
+		library_search(visit, context);
+	else
+		library_visit_known(visit, context);
 }
 
 static void note_found(const struct job_shm *job, void *found)
@@ -188,11 +194,11 @@ static void note_found(const struct job_shm *job, void *found)
 	*(bool *)found = true;
 }
 
-bool library_find_any_job(void)
+/* Return: whether any job has the library. /proc is searched only if @search is set. */
+bool library_has_jobs(bool search)
 {
 	bool found = false;
 
-	if (library_may_search())
-		library_search(note_found, &found);
+	(search ? library_visit_listed : library_visit_known)(note_found, &found);
 	return found;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Turning the module's events into JSON objects. */
+/* This file turns the module's events into JSON objects. */
 #include "core/counters.h"
 #include "genl.h"
 

@@ -116,11 +116,11 @@ static void check_error(int err)
 	if (err == EPERM)
 		die_not_root();
 	if (err == ENOENT && family_id)
-		die(STATUS_REFUSED, "the module was loaded again while this command ran, so its counts have started again from zero");
+		die(STATUS_REFUSED, "the module was loaded again while this command ran, so its counts restarted from zero");
 	if (err == ENOENT)
-		die(STATUS_REFUSED, "the module answers only in the initial network namespace");
+		die(STATUS_REFUSED, "the module answers only in the initial network namespace; run this on the host");
 	if (err == ESRCH)
-		die(STATUS_USAGE, "inside a PID namespace, only single processes that exist can be named");
+		die(STATUS_USAGE, "inside a PID namespace, only single processes that exist can be named; check the PID, and do not use a range");
 	die(STATUS_REFUSED, "the module did not answer: %s", strerror(err));
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The module's generic netlink family. A failure ends the program. */
+/* These query the module's generic netlink family. A failure ends the program. */
 #ifndef RF_BACKEND_MODULE_GENL_H
 #define RF_BACKEND_MODULE_GENL_H
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The kernel module as a back end. Control goes in by debugfs, and results come out by netlink. */
+/* This back end is the module. Control goes in by debugfs, and results come out by netlink. */
 #ifndef RF_BACKEND_MODULE_MODULE_H
 #define RF_BACKEND_MODULE_MODULE_H
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The module's table of operations, and those for links, limits and captures. */
+/* This file has the module's table of operations, and handles links, limits and captures. */
 #include <unistd.h>
 
 #include "genl.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The counts that the module keeps for each QP, and their sums for each link. */
+/* This file reads the module's counts for each QP, and their sums for each link. */
 #include "core/counters.h"
 #include "genl.h"
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Listing, adding and deleting the module's rules. */
+/* This file lists, adds and deletes the module's rules. */
 #include <unistd.h>
 
 #include "genl.h"

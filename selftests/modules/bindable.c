@@ -2,7 +2,8 @@
 /*
  * Lets an rxe device named "bindable" bind sets of counters to QPs, as only
  * mlx5 can. They have mlx5's names, and each set's values are multiples of the
- * parameter "scale". The device keeps our ops, so there is no way to unload.
+ * parameter "scale". The device keeps our ops, so it holds a reference to this
+ * module until it is removed.
  */
 #include <linux/module.h>
 #include <rdma/ib_verbs.h>
@@ -62,7 +63,8 @@ static void __maybe_unused init_counter(struct rdma_counter *counter)
 static int add_one(struct ib_device *device)
 {
 	if (strcmp(dev_name(&device->dev), KBUILD_MODNAME))
-		return 0;
+		return -EOPNOTSUPP;
+	__module_get(THIS_MODULE);
 	device->ops.counter_alloc_stats = alloc_stats;
 	device->ops.counter_update_stats = update_stats;
 	/* Later kernels pass these a port too. */
@@ -76,14 +78,25 @@ static int add_one(struct ib_device *device)
 	return 0;
 }
 
-static struct ib_client client = { .name = KBUILD_MODNAME, .add = add_one };
+static void remove_one(struct ib_device *device, void *data)
+{
+	module_put(THIS_MODULE);
+}
+
+static struct ib_client client = { .name = KBUILD_MODNAME, .add = add_one, .remove = remove_one };
 
 static int __init bindable_init(void)
 {
 	return ib_register_client(&client);
 }
 
+static void __exit bindable_exit(void)
+{
+	ib_unregister_client(&client);
+}
+
 module_init(bindable_init);
+module_exit(bindable_exit);
 
 MODULE_DESCRIPTION("Counters that can be bound to QPs, for the tests of rdmafault");
 MODULE_LICENSE("GPL");

@@ -108,7 +108,7 @@ def sweep_that_can_show_nothing_says_so():
     contains(rdmafault('sweep', *FAIL, '--', 'false', status=2).stderr, 'even without a fault')
     contains(rdmafault('sweep', *FAIL, '--', 'true', status=3).stderr, 'matches nothing')
     contains(rdmafault('sweep', '--rule', 'link x drop', '--', 'true', status=1).stderr, 'no link')
-    if not machine.IS_DEBUG_KERNEL:
+    if not machine.FAILSLAB.exists():
         contains(rdmafault('sweep', '--fail-nth', *FAIL, '--', 'true', status=1).stderr, 'FAILSLAB')
     equal(journals(), [])
 

@@ -36,7 +36,7 @@ def runs_outside_the_lab_and_leaves_the_machine_as_it_was():
 
     for step, reason in {'no-module': 'there is no rdmafault module for Linux',
                          'not-root': 'the tests must run as root',
-                         'has-rules': 'rdmafault has rules',
+                         'has-rules': 'the rdmafault module is loaded and has rules',
                          'other-device': 'the tests would inject faults into'}.items():
         contains(said[step], f'KTAP version 1\n1..0 # SKIP {reason}', 'status 4')
     contains(said['rules'], 'rule all drop')

@@ -15,8 +15,8 @@ step() {
 	local name=$1
 
 	shift
-	"$@" > "/out/$name" 2>&1
-	echo "status $?" >> "/out/$name"
+	# The kselftest runner opens /dev/stdout again, which would overwrite a plain file.
+	{ "$@" 2>&1; echo "status $?"; } | cat > "/out/$name"
 }
 
 describe_machine() {

@@ -24,7 +24,7 @@ from pathlib import Path
 from lib import ktap, machine, needs
 from lib.ktap import Skip
 from lib.needs import undo
-from lib.shell import CONTROLLER, PROGRAMS, ROOT, rdmafault, rdmafault_json, run
+from lib.shell import CONTROLLER, PROGRAMS, ROOT, rdmafault_json, run
 from lib.traffic import Traffic
 
 TOPOLOGY = ROOT / 'userspace/lab/topology.sh'
@@ -51,7 +51,7 @@ PYTHON_MODULES = {'pyverbs': 'pyverbs', 'statuses': 'pyverbs', 'mpi4py': 'mpi4py
 
 # The tests create and delete all of these, so none may exist beforehand.
 NETDEVS = {'veth0', 'veth1', 'vlan0', 'vlan1', 'spare0', 'spare1', 'bound0', 'bound1', 'rig_a',
-           'rig_b'}
+           'rig_b', 'in'}
 NETWORKS = {'-4': ('192.0.2.0/24', '203.0.113.0/24'), '-6': ('2001:db8::/64',)}
 ROUTING_TABLES = ('101', '102')
 LAST_RULE_PRIORITY = 100
@@ -285,9 +285,6 @@ def _set_up():
     _check_requirements()
     _lock()
     _check_network_is_free()
-    # Before /dev/shm is hidden, this shows the library's rules too.
-    _skip_unless(rdmafault('-j', 'rule', 'show', status=None).stdout.strip('[] \n') == '',
-                 'rdmafault has rules: see "rdmafault rule show"')
     _enter_mount_namespace()
     _check_rdmafault_is_unused(module)
 

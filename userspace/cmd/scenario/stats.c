@@ -6,7 +6,7 @@
 #define AFFECTED_QPS_MAX 1000
 
 static const char *const discarded_unread =
-	"closed QPs were discarded before they could be read; raise closed_qps with 'rdmafault limit set'";
+	"closed QPs were discarded before they could be read; raise the module parameter max_closed_qps";
 
 static struct sample sample_take(void)
 {

@@ -25,7 +25,7 @@ def play(path, *arguments, status=0, **options):
     require(done.returncode in verdicts(status),
             f'the scenario ended with {done.returncode}, not {status}:\n{done.stdout}{done.stderr}')
     output, _, report = done.stdout.rstrip().rpartition('\n')
-    return {**json.loads(report), 'output': output + done.stderr}
+    return {**json.loads(report), 'output': f'{output}\n{done.stderr}'}
 
 
 def begin(path, *arguments):

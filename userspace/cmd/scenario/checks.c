@@ -32,12 +32,11 @@ static bool expectation_holds(const struct expectation *expectation, u64 low, u6
 /* Return: whether an application got an error or an event, which it may not have survived. */
 static bool application_saw_error(const struct scenario_run *run)
 {
-	const u32 telling = BIT(RF_ACT_FAIL) | BIT(RF_ACT_STATUS) | BIT(RF_ACT_EVENT);
 	size_t i;
 
 	for (i = 0; i < run->scenario->rule_count; i++)
 		if (run->rules[i].record.fired &&
-		    BIT(run->scenario->rules[i].rule.action) & telling)
+		    rf_rule_action(&run->scenario->rules[i].rule)->reports_to_ulp)
 			return true;
 	return run->recovery.outages_begun;
 }

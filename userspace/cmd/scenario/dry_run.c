@@ -23,10 +23,10 @@ static bool add_qps(json_object *entry, const struct rf_rule *rule, json_object 
 	json_object *misses = json_add_array(entry, "unreachable");
 	bool acts_on_qps = rule->planes & RF_WIRE ||
 			   rule->form[RDMAFAULT_PLANE_VERBS].points & RF_QP_POINTS;
-	bool any_live = false, names_owner =
-		rule->selection.traits & RF_TRAIT_PROCESS ||
-		rule->selection.selectors & BIT(RF_SEL_OWNER);
+	bool names_owner = rule->selection.traits & RF_TRAIT_PROCESS ||
+			   rule->selection.selectors & BIT(RF_SEL_OWNER);
 	struct qp_list list = qps_of_rule(rule);
+	bool any_live = false;
 	size_t i;
 
 	for (i = 0; i < list.count; i++) {

@@ -73,7 +73,7 @@ bool parse_add(struct parser *parser)
 
 	triggers = timed->rule.triggers.value;
 	timed->location = parser_locate(parser, own);
-	timed->is_fault = timed->rule.action != RF_ACT_SET;
+	timed->is_fault = !rf_rule_action(&timed->rule)->configures;
 	timed->begin = parser->time + triggers[RF_TRIG_START];
 	timed->end = triggers[RF_TRIG_FOR] ? timed->begin + triggers[RF_TRIG_FOR] : U64_MAX;
 	scenario->rule_count++;

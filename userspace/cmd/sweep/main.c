@@ -68,12 +68,12 @@ static char *canonical_rule(const struct sweep *sweep, char *argument)
 	int i;
 
 	parse_rule(&rule, line);
-	for (i = RF_TRIG_AFTER; i <= RF_TRIG_GEMODEL; i++)
-		if (rf_trigger_given(&rule.triggers, i) &&
+	for (i = 0; i < RF_TRIG_COUNT; i++)
+		if (rule.triggers.given & RF_TRIGGERS_COUNTING & BIT(i) &&
 		    !rf_fail(&error, rule.triggers.word[i],
 			     "the sweep sets the trigger itself; remove this one, and use --max to try only a sample"))
 			die_at(STATUS_USAGE, line, &error);
-	if (sweep->fail_nth && (rule.action != RF_ACT_FAIL || rule.options_given ||
+	if (sweep->fail_nth && (!rf_rule_action(&rule)->fails_call || rule.options_given ||
 				BIT(rule.argument) & RF_POST_POINTS) &&
 	    !rf_fail(&error, rule.action_word,
 		     "--fail-nth needs a 'fail' rule for a control verb, with no options, such as: fail create_qp"))

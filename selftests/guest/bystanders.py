@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from lib import machine
-from lib.consumer import ERR, Consumer
+from lib.consumer import ERR, RTS, Consumer
 from lib.ktap import Skip, contains, defer, equal, eventually, test, wait_until, witness
 from lib.machine import arm
 from lib.shell import CONTROLLER, rdmafault, run, start
@@ -18,7 +18,7 @@ from lib.traffic import Traffic
 
 DATAGRAMS = {'type': 'ud', 'ops': 'send', 'depth': 4}
 LAST_PID = Path('/proc/sys/kernel/ns_last_pid')
-INIT, PORT_ERR = 1, 10
+PORT_ERR = 10
 # This wrapper starts the program in the background, and lives until it is killed.
 PARENT = ('sh', '-c', 'exec 3<&0; "$@" <&3 & wait', 'sh')
 # This program creates a QP in a thread that then exits. It prints the QP's state for each line of
@@ -156,7 +156,7 @@ def older_qp_belongs_to_its_process_after_its_thread_has_exited():
         print(file=program.stdin, flush=True)
         return int(program.stdout.readline())
     machine.unload()
-    equal(state(), INIT)
+    equal(state(), RTS)
     wait_until(lambda: len(os.listdir(f'/proc/{program.pid}/task')) == 1, 'the thread to exit')
     machine.load()
     arm(f'pid {program.pid} tree {os.getpid()} state init,rts qp_error')

@@ -49,6 +49,17 @@ def wrong_calls_are_named():
 
 
 @test()
+def options_may_be_abbreviated():
+    for call, message in {
+        'top --int 1ms': '--interval must be', 'top -i1ms': '--interval must be',
+        'watch --rnr x': '--rnr-rate takes', 'watch --rnr-s x': '--rnr-sent-rate takes',
+        'watch --s 1s': 'no option --s', 'watch --once=1': '--once takes no value',
+        'scenario check x --dry': "--dry-run is not an option of 'check'",
+    }.items():
+        contains(rdmafault(*call.split(), status=1).stderr, message)
+
+
+@test()
 def typed_escapes_do_not_reach_the_terminal():
     for call in ('rule', 'add', 'all \x1b[2J drop'), ('\x1b[2J',), ('link', '\x9b2J'):
         assert not re.search('[\x1b\x9b]', rdmafault(*call, status=1).stderr)

@@ -86,8 +86,8 @@ def man_pages_say_all_that_help_does():
                    '-'.join(['rdmafault', *command]),
                    env={**os.environ, 'MANWIDTH': '100', 'LC_ALL': 'C.UTF-8'})
         equal(page.stderr, '')
-        text = re.sub(r'^(Usage|Examples?|Exit status):', '', rdmafault('help', *command).stdout,
-                      flags=re.M)
+        text = re.sub(r'^(Usage|Options|Examples?|Exit status):', '',
+                      rdmafault('help', *command).stdout, flags=re.M)
         contains(' '.join(re.sub('^[A-Z ]+$', '', page.stdout, flags=re.M).split()),
                  ' '.join(text.split()))
 
@@ -121,12 +121,54 @@ def completes_every_option_that_is_parsed():
     for command in commands():
         source = next(path for name in (f'{command}.c', f'{command}/main.c')
                       if (path := ROOT / 'userspace/cmd' / name).exists()).read_text()
-        parsed = set(re.findall(r'\{ "([a-z-]+)", \w+_argument', source))
+        parsed = set(re.findall(r'''\{ "([a-z-]+)", (?:0|'\w'),''', source))
+        equal(bool(parsed), '.options =' in source, command)
         if command == 'lab':
             parsed = set(re.findall(r'^\t\t--([a-z-]+)\)',
                                     (ROOT / 'userspace/lab/lab.sh').read_text(), re.M))
         equal({f'--{name}' for name in parsed} - complete(f'{command} --'), set(), command)
+        equal(parsed - set(re.findall(r'^  (?:-\w, )?--([a-z-]+)',
+                                      rdmafault('help', command).stdout, re.M)), set(), command)
     equal(complete('monitor --'), {'--count', '--help', '--json'})
+
+
+def table_rows(path, pattern):
+    names = re.findall(pattern, (ROOT / path).read_text(), re.M)
+    assert len(names) >= 10, (path, names)
+    return names
+
+
+def expect_in_help(command, names):
+    text = rdmafault('help', command).stdout
+    equal([name for name in names if not re.search(rf'^  {name}( |$)', text, re.M)], [], command)
+
+
+@test()
+def every_keyword_is_in_help_and_completion():
+    names = [name for table in ('selector', 'action', 'option') for name in table_rows(
+        f'module/core/rule/{table}_table.h', r'^RF_\w+\([^"]*"([^"]+)"')]
+    names += table_rows('module/core/rule/trigger.c', r'^\t\[RF_TRIG_\w+\] = \{ "(\w+)"')
+    expect_in_help('rule', names)
+    offered = complete('rule add ') | {f'corrupt {word}' for word in complete('rule add corrupt ')}
+    equal(offered, {*names, 'corrupt', 'all', 'not', 'unsafe'})
+
+    equal(complete('rule add all dir '), {'tx', 'rx', 'both'})
+    contains(complete('rule add all status RE'), 'RETRY_EXC_ERR')
+    contains(rdmafault('help', 'rule').stdout, 'RETRY_EXC_ERR', 'map_mr_sg', 'QP_FATAL', 'cm_dreq')
+    contains(complete('rule add opcode nak '), 'drop')
+    for line in 'rule add link ', 'watch --snapshots ', 'scenario run dirty-link --report ':
+        equal(complete(line), set(), line)
+    for command in 'stat show', 'top', 'watch':
+        equal(complete(f'{command} l'), {'link', 'lqpn'})
+
+
+@test()
+def every_counter_field_and_finding_is_in_help():
+    expect_in_help('stat', table_rows('module/core/counter_table.h',
+                                      r'^RF_COUNTER\w*\(\w+, \w+, (\w+)'))
+    expect_in_help('stat', table_rows('userspace/model/qp_field_table.h', r'^QP_FIELD\((\w+)'))
+    expect_in_help('diagnose', table_rows('userspace/cmd/diagnose/findings/findings.c',
+                                          r'^\t\{ "(\w+)", SEVERITY_'))
 
 
 @test()

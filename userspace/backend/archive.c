@@ -9,7 +9,7 @@ static size_t closed_in_module(const struct qp_list *list)
 	size_t count = 0, i;
 
 	for (i = 0; i < list->count; i++)
-		count += list->qps[i].closed && qp_is_modules(&list->qps[i]);
+		count += list->qps[i].closed && qp_is_from_module(&list->qps[i]);
 	return count;
 }
 

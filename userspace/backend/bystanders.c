@@ -9,7 +9,7 @@
 
 static bool rule_reaches(const struct rf_rule *rule, const struct qp_record *qp)
 {
-	struct rf_qp_info info = qp_subject(qp, RDMAFAULT_TRANSPORT_IB);
+	struct rf_qp_info info = qp_to_info(qp, RDMAFAULT_TRANSPORT_IB);
 	enum rdmafault_plane plane;
 
 	return rule->in_line == qp->in_line && !rf_rule_reach(rule, &info, &plane);
@@ -18,7 +18,7 @@ static bool rule_reaches(const struct rf_rule *rule, const struct qp_record *qp)
 /* A new name gets the value null. QPs that were already closed in @before are left out. */
 void bystanders_find(struct leased_rule *leased, const struct qp_list *before)
 {
-	char *selector = own_processes(), *name;
+	char *selector = own_tree_selector(), *name;
 	/* In this order, a QP that the command creates in between is not taken for another's. */
 	struct qp_list selected = qps_of_rule(&leased->rule), own = qps_fetch(selector);
 	size_t i;

@@ -81,7 +81,7 @@ void lease_add(struct lease *lease, char *const *rules, size_t count)
 	for (i = 0; i < count; i++) {
 		added[i].text = checked(strdup(rules[i]));
 		added[i].own_tree = rule_skip_own_tree(rules[i]) != rules[i];
-		parse_rule(&added[i].rule, rules[i]);
+		rule_parse(&added[i].rule, rules[i]);
 		placement_choose(&added[i],
 				 lease->kind >= LEASE_COMMAND || library_lease_has_jobs());
 		backends_call(backends_all, lease_check, lease, &added[i]);

@@ -13,7 +13,7 @@ struct lease *lease_open(enum lease_kind kind);
 /* The lease's rules are checked as usual, but no job applies them or starts to count for them. */
 void lease_make_rehearsal(struct lease *lease);
 /*
- * This adds all the rules at one instant, or none. Each comes from aimed_rule() or names a
+ * This adds all the rules at one instant, or none. Each comes from rule_with_target() or names a
  * target. Call it before the command starts, because it may set LD_PRELOAD for our children.
  * If the rules also hit QPs outside the command, a note says so, here and in lease_close().
  */

@@ -84,6 +84,20 @@ static const struct command *require_command(const char *name)
 	return find_command(name);
 }
 
+static int run_subcommand(int argc, char **argv)
+{
+	const struct command *table = current_command->subcommands;
+	char names[128];
+	struct rf_text text = rf_text_in(names, sizeof(names));
+
+	current_subcommand = argc > 1 ? find_subcommand(table, argv[1]) : table;
+	if (current_subcommand)
+		return current_subcommand->run(argc - (argc > 1), argv + (argc > 1));
+	for (; table->name; table++)
+		rf_text_add(&text, "%s%s", text.len ? ", " : "", table->name);
+	die_usage("'%s' has no subcommand '%s'; use one of: %s", argv[0], argv[1], names);
+}
+
 /* Prints what may follow @words, for packaging/completion.bash. The last word is unfinished. */
 static void complete(int count, char **words)
 {
@@ -112,8 +126,8 @@ static void complete(int count, char **words)
 	} else if (count == 2 && command->subcommands) {
 		for (sub = command->subcommands; sub->name; sub++)
 			puts(sub->name);
-	} else if ((sub ?: command)->complete) {
-		(sub ?: command)->complete();
+	} else if ((sub ?: command)->complete && *words[count - 2] != '-') {
+		(sub ?: command)->complete(count - (sub ? 3 : 2), words + (sub ? 2 : 1));
 	}
 }
 
@@ -189,12 +203,12 @@ int main(int argc, char **argv)
 	}
 
 	current_command = require_command(*argv);
-	if (current_command->program == PROGRAM_NONE && !current_command->wraps_program)
+	if (current_command->program == PROGRAM_NONE)
 		argc = take_common_flags(argc, argv);
 	else if (current_command->subcommands)
 		argc = take_leading_flags(argc, argv);
 	if (current_command->subcommands)
-		status = run_subcommand(current_command->subcommands, argc, argv);
+		status = run_subcommand(argc, argv);
 	else
 		status = current_command->run(argc, argv);
 	if (fflush(stdout) || ferror(stdout))

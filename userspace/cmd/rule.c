@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "backend/lease.h"
+#include "util/options.h"
 
 static int rule_show(int argc, char **argv)
 {
@@ -55,7 +56,7 @@ static int rule_add(int argc, char **argv)
 
 	if (argc < 2)
 		die_usage("'rule add' needs a rule, such as: link rxe0 drop prob 1%%");
-	parse_rule(&rule, text);
+	rule_parse(&rule, text);
 	if (!rf_rule_check_target(&rule, &error))
 		die_at(STATUS_USAGE, text, &error);
 
@@ -108,7 +109,8 @@ static int rule_flush(int argc, char **argv)
 }
 
 static const struct command subcommands[] = {
-	{ "show", rule_show }, { "add", rule_add }, { "del", rule_del }, { "flush", rule_flush }, {}
+	{ "show", rule_show }, { "add", rule_add, .complete = rule_complete }, { "del", rule_del },
+	{ "flush", rule_flush }, {}
 };
 
 const struct command command_rule = {
@@ -128,51 +130,12 @@ const struct command command_rule = {
 "'show', 'del' and 'flush' cover every rule on the machine: also the rules of 'run',\n"
 "'sweep', 'scenario' and RDMAFAULT_RULES, and rules inside containers. For a user\n"
 "other than root, they cover that user's rules. When a rule ends, the packets and\n"
-"work requests that it holds are released.\n"
-"\n"
-"Targets (name one, or say 'all'):\n"
-"  link DEV[/PORT]   owner MODULE   pid N   tree PID   comm NAME   cgroup PATH\n"
-"  peer CIDR   src CIDR   dst CIDR   netdev IF (in line, on a bridge or router)\n"
-"Other selectors (all take lists and ranges such as 17,20-29, and 'not'):\n"
-"  lqpn N   rqpn N   type rc|uc|ud|gsi   state init|rtr|rts   dir tx|rx|both\n"
-"  opcode send|write|read|read_resp|atomic|atomic_ack|ack|nak|rnr_nak|cnp|\n"
-"         reg_mr|local_inv|cm_req|cm_rep|cm_rtu|cm_dreq|N\n"
-"  part first|middle|last   psn N   psn +N   round N   len N\n"
-"  dscp N   vlan N   pcp N   at wire|verbs\n"
-"Actions at the wire or at verbs:\n"
-"  drop                          lose the packet, or the request for an ACK timeout\n"
-"  delay TIME [jitter TIME]      hold it; later ones wait behind it\n"
-"  rnr [timer N | hold TIME]     answer 'receiver not ready', or withhold receives\n"
-"  corrupt psn [by N]            send it out of sequence\n"
-"At the wire:\n"
-"  corrupt icrc|payload|udp_csum|ip_csum|ethertype|qpn|pkey\n"
-"                                damage it, so that the receiver discards it\n"
-"  ghost TIME                    hold it while later ones pass\n"
-"  reorder N [within TIME]       let N later ones pass\n"
-"  duplicate                     send it twice\n"
-"  nak sequence|invalid|access|operation\n"
-"                                swallow the request, and answer with that NAK\n"
-"  ecn                           mark it as congested\n"
-"  cnp                           send its sender a congestion notification\n"
-"  pause TIME [discard]          stop all that is selected, as PFC does\n"
-"  rate RATE buffer BYTES [ecn FILL% [mark P%]]\n"
-"                                queue it, as a switch port does\n"
-"At verbs:\n"
-"  corrupt rkey|lkey             have the device raise an access error\n"
-"  fail VERB [errno NAME]        post_send post_recv post_srq_recv create_qp modify_qp\n"
-"                                create_cq create_srq create_ah reg_mr alloc_mr\n"
-"                                map_mr_sg alloc_pd\n"
-"  fail VERB alloc N             fail the Nth allocation inside the driver's verb\n"
-"  status WC_STATUS              complete with that error, such as RETRY_EXC_ERR\n"
-"  qp_error                      move the QP to the error state\n"
-"  event EVENT                   raise an asynchronous event, such as QP_FATAL\n"
-"  set ATTRIBUTE N...            override at connect: timeout, retry_cnt, rnr_retry,\n"
-"                                min_rnr_timer, max_rd_atomic\n"
-"Triggers (without one, every match fires):\n"
-"  after N   every N   nth N   times N [per qp]   burst N\n"
-"  prob P%   gemodel P R [1-H [1-K]]   seed N\n"
-"  start TIME   for TIME   period TIME [duty P%]\n"
-"A fault that can deliver wrong data is refused unless the rule says 'unsafe'.\n"
+"work requests that it holds are released.\n",
+	.print_more_help = rule_print_help,
+	.help_end =
+"Every selector takes a list, with ranges of numbers, such as 17,20-29, and 'not'\n"
+"before a selector inverts it. A fault that can deliver wrong data is refused unless\n"
+"the rule says 'unsafe'.\n"
 "\n"
 "Examples:\n"
 "  rdmafault rule add link rxe0 opcode ack drop prob 1% seed 7\n"

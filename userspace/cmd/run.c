@@ -29,7 +29,7 @@ static void add_rule(const struct cli_option *option, char *value)
 	char *text = join_words(1, &value);
 
 	args.rules = grown(args.rules, args.rule_count, sizeof(*args.rules));
-	args.rules[args.rule_count++] = aimed_rule(text);
+	args.rules[args.rule_count++] = rule_with_target(text);
 	free(text);
 }
 
@@ -161,7 +161,7 @@ static bool check_rules_fired(const struct run *run)
 
 static int run_command(int argc, char **argv)
 {
-	char **program = options_parse(argc, argv).program, *selector = own_processes();
+	char **program = options_parse(argc, argv).program, *selector = own_tree_selector();
 	struct qp_archive archive;
 	struct run run = {};
 	bool can_list;

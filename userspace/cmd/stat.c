@@ -116,21 +116,28 @@ static int stat_reset(int argc, char **argv)
 	return 0;
 }
 
-static const struct command subcommands[] = { { "show", stat_show }, { "reset", stat_reset }, {} };
+static const struct command subcommands[] = {
+	{ "show", stat_show, .complete = filter_complete }, { "reset", stat_reset }, {}
+};
+
+static void print_tables(void)
+{
+	filter_print_help();
+	qp_fields_print_help();
+}
 
 const struct command command_stat = {
 	.name = "stat",
 	.subcommands = subcommands,
 	.options = options,
-	.print_more_help = qp_fields_print_help,
+	.print_more_help = print_tables,
 	.summary = "show each QP's traffic, and its retransmits by cause",
 	.help =
 "Usage: rdmafault [-j] stat show [SELECTOR...] [--verbs] [--interval TIME [--count N]]\n"
 "       rdmafault stat reset\n"
 "\n"
-"'stat show' lists live and recently closed QPs. It takes these selectors of a rule:\n"
-"link, lqpn, rqpn, type, state, pid, tree, comm, cgroup, owner, peer. With -j it\n"
-"prints more counters. 'stat reset' zeroes the counters and forgets the closed QPs.\n"
+"'stat show' lists live and recently closed QPs. With -j it prints more counters.\n"
+"'stat reset' zeroes the counters and forgets the closed QPs.\n"
 "\n"
 "A '-' means that the value cannot be measured; 'link show' says why.\n",
 };

@@ -90,7 +90,7 @@ struct qp_list {
 };
 
 /* The library's IDs lie above the module's. */
-static inline bool qp_is_modules(const struct qp_record *qp)
+static inline bool qp_is_from_module(const struct qp_record *qp)
 {
 	return qp->id <= U32_MAX;
 }
@@ -114,9 +114,9 @@ size_t qps_sharing(const struct qp_list *list, const struct qp_record *set,
 bool qp_was_closed(const struct qp_record *qp, const struct qp_list *earlier);
 void qp_add(struct qp_record *total, const struct qp_record *qp, bool without_packets);
 struct qp_record qps_total(const struct qp_list *list);
-bool qp_counter_is_drivers(const struct qp_record *qp, int counter);
+bool qp_counter_is_from_driver(const struct qp_record *qp, int counter);
 bool qp_retransmits(const struct qp_record *qp, u64 *count);
-struct rf_qp_info qp_subject(const struct qp_record *qp, enum rdmafault_transport transport);
+struct rf_qp_info qp_to_info(const struct qp_record *qp, enum rdmafault_transport transport);
 bool qp_is_in_error(const struct qp_record *qp);
 bool qp_has_packets(const struct qp_record *qp);
 bool qp_may_have_traffic(const struct qp_record *qp);

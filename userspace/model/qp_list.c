@@ -74,7 +74,7 @@ const struct qp_record *qps_port(const struct qp_list *list, const char *link)
 	});
 }
 
-bool qp_counter_is_drivers(const struct qp_record *qp, int counter)
+bool qp_counter_is_from_driver(const struct qp_record *qp, int counter)
 {
 	return qp->from_driver && rf_counter_is_wire(counter);
 }
@@ -84,7 +84,7 @@ static bool was_reset(const struct qp_record *qp, const struct qp_record *before
 	int i;
 
 	for (i = 0; i < __RDMAFAULT_C_COUNT; i++)
-		if (!qp_counter_is_drivers(qp, i) && !qp_counter_is_drivers(before, i) &&
+		if (!qp_counter_is_from_driver(qp, i) && !qp_counter_is_from_driver(before, i) &&
 		    qp->counters.value[i] < before->counters.value[i])
 			return true;
 	return qp->resets != before->resets && !qps_ignore_resets;
@@ -107,9 +107,9 @@ struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earl
 	if (before && was_reset(qp, before))
 		before = NULL;
 	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {
-		const struct qp_record *from = qp_counter_is_drivers(qp, i) ? set : before;
+		const struct qp_record *from = qp_counter_is_from_driver(qp, i) ? set : before;
 
-		if (from && qp_counter_is_drivers(from, i) == qp_counter_is_drivers(qp, i))
+		if (from && qp_counter_is_from_driver(from, i) == qp_counter_is_from_driver(qp, i))
 			subtract(&since.counters.value[i], from->counters.value[i]);
 	}
 	for (i = 0; set && i < DRIVER_COUNTERS; i++)
@@ -236,7 +236,7 @@ bool qp_may_have_traffic(const struct qp_record *qp)
  * Return: enough to check whether a rule can reach the QP. The module does not list a QP's SRQ
  * or event handlers, so they are assumed to exist. It warns by itself where one is missing.
  */
-struct rf_qp_info qp_subject(const struct qp_record *qp, enum rdmafault_transport transport)
+struct rf_qp_info qp_to_info(const struct qp_record *qp, enum rdmafault_transport transport)
 {
 	struct rf_qp_info info = {
 		.transport = transport,

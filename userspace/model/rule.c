@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The text of rules and filters, and the printing of rules. */
+/* These parse and print rules and filters. */
 #include <unistd.h>
 
 #include "rule.h"
 
-/* With the module's own parser, so a mistake is found even where the module is not. */
-void parse_rule(struct rf_rule *rule, const char *text)
+/* This is the module's own parser, so a mistake is found even without the module. */
+void rule_parse(struct rf_rule *rule, const char *text)
 {
 	struct rf_error error;
 
@@ -13,43 +13,42 @@ void parse_rule(struct rf_rule *rule, const char *text)
 		die_at(STATUS_USAGE, text, &error);
 }
 
-/* As a selector. The caller frees it. */
-char *own_processes(void)
+/* Return: a selector for this process and its descendants. The caller frees it. */
+char *own_tree_selector(void)
 {
 	return format_string("tree %d", getpid());
 }
 
-/* The rule, aimed at our own processes if it names no target. The caller frees it. */
-char *aimed_rule(const char *text)
+/* Return: the rule, with our own processes as its target if it names none. The caller frees it. */
+char *rule_with_target(const char *text)
 {
 	char *selector, *aimed;
 	struct rf_error error;
 	struct rf_rule rule;
 
-	parse_rule(&rule, text);
+	rule_parse(&rule, text);
 	if (rf_selection_names_target(&rule.selection))
 		return checked(strdup(text));
-	selector = own_processes();
+	selector = own_tree_selector();
 	aimed = format_string("%s %s", selector, text);
 	free(selector);
 	if (!rf_rule_parse(&rule, aimed, strlen(aimed), &error))
-		die(STATUS_USAGE, "'%s' names no target, so it is aimed at the command's own processes, and there %s",
+		die(STATUS_USAGE, "'%s' names no target, so it is aimed at the command's own processes. With that target, %s",
 		    text, error.text);
 	return aimed;
 }
 
-/* Tells a selector from a file's name. The selectors may all be in the one argument. */
-bool starts_filter(const char *argument)
+/* This tells a selector from a file's name. One argument may hold all the selectors. */
+bool argument_starts_filter(const char *argument)
 {
 	struct rf_error error;
 	struct rf_scan scan;
 
 	return rf_scan_start(&scan, argument, strlen(argument), &error) && rf_scan_next(&scan) &&
-	       (rf_scan_is(&scan, "not") || rf_scan_is(&scan, "all") ||
-		rf_scan_find(&scan, rf_selector_names) >= 0);
+	       rf_selector_starts(&scan);
 }
 
-/* Those of the rule's selectors that choose QPs, whatever their state. */
+/* Prints the rule's selectors that choose QPs, except for the state. */
 void rule_print_filter(char filter[RF_LINE_MAX], const struct rf_rule *rule)
 {
 	struct rf_selection selection = rule->selection;
@@ -60,7 +59,7 @@ void rule_print_filter(char filter[RF_LINE_MAX], const struct rf_rule *rule)
 
 	selection.clause_count = 0;
 	rf_for_each_clause(clause, &rule->selection)
-		if (clause->selector < RF_SEL_STATE && clause->selector != RF_SEL_TYPE)
+		if (clause->stage & RF_STAGES_BIND && clause->selector != RF_SEL_TYPE)
 			selection.clauses[selection.clause_count++] = *clause;
 	rf_selection_print(&text, &selection);
 	for (type = 0; type <= RDMAFAULT_QPT_GSI; type++) {

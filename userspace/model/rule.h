@@ -20,15 +20,21 @@ struct rule_list {
 	size_t count;
 };
 
-void parse_rule(struct rf_rule *rule, const char *text);
-char *own_processes(void);
-char *aimed_rule(const char *text);
-bool starts_filter(const char *argument);
+void rule_parse(struct rf_rule *rule, const char *text);
+char *own_tree_selector(void);
+char *rule_with_target(const char *text);
+bool argument_starts_filter(const char *argument);
 void rule_print_filter(char filter[RF_LINE_MAX], const struct rf_rule *rule);
 
 size_t rules_count_active(const struct rule_list *list);
 void rules_free(struct rule_list *list);
 json_object *rule_json(const struct rule_record *rule);
 void rules_print(const struct rule_list *list, FILE *stream);
+
+/* These are the help and completion hooks of the commands that take a rule or a filter. */
+void rule_print_help(void);
+void rule_complete(int count, char **words);
+void filter_print_help(void);
+void filter_complete(int count, char **words);
 
 #endif

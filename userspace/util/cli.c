@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <getopt.h>
-
 #include "cli.h"
 
 bool json_output;
@@ -61,16 +59,6 @@ void die_usage(const char *format, ...)
 	fprintf(stderr, "See 'rdmafault %s%s--help'.\n",
 		current_command ? current_command->name : "", current_command ? " " : "");
 	leave(STATUS_USAGE);
-}
-
-/* For what getopt_long() returns with an option string that starts with ':'. */
-void die_bad_option(int result, char **argv)
-{
-	if (result == ':')
-		die_usage("%s needs a value", argv[optind - 1]);
-	if (optopt)
-		die_usage("there is no option -%c", optopt);
-	die_usage("there is no option %s", argv[optind - 1]);
 }
 
 /* Prints the line with the offending word underlined. Each byte takes one column. */
@@ -156,72 +144,8 @@ char *join_words(int count, char **words)
 	return line;
 }
 
-/* @table ends with an empty entry. Its first is the default. */
-int run_subcommand(const struct command *table, int argc, char **argv)
-{
-	char names[128];
-	struct rf_text text = rf_text_in(names, sizeof(names));
-
-	current_subcommand = table;
-	if (argc < 2)
-		return table->run(argc, argv);
-	for (; table->name; table++) {
-		current_subcommand = table;
-		if (!strcasecmp(argv[1], table->name))
-			return table->run(argc - 1, argv + 1);
-		rf_text_add(&text, "%s%s", text.len ? ", " : "", table->name);
-	}
-	die_usage("'%s' has no subcommand '%s'; use one of: %s", argv[0], argv[1], names);
-}
-
-/* Return: the index of the first "--", or @argc. */
-int end_of_options(int argc, char **argv)
-{
-	int end = 1;
-
-	while (end < argc && strcmp(argv[end], "--") != 0)
-		end++;
-	return end;
-}
-
 void expect_no_arguments(int argc, char **argv)
 {
 	if (argc > 1)
 		die_usage("'%s' is one argument too many", argv[1]);
-}
-
-static struct rf_scan scan_argument(const char *text, struct rf_error *error)
-{
-	size_t len = strnlen(text, RF_LINE_MAX);
-
-	return (struct rf_scan){ .line = text, .len = len, .word.len = len, .error = error };
-}
-
-u64 parse_time_argument(const char *option, const char *text)
-{
-	struct rf_error error;
-	struct rf_scan scan = scan_argument(text, &error);
-	u64 ns;
-
-	if (!rf_scan_time(&scan, 24ULL * 3600 * NSEC_PER_SEC, &ns))
-		die_usage("%s: %s", option, error.text);
-	if (!ns)
-		die_usage("%s must be more than zero", option);
-	return ns;
-}
-
-u64 parse_number_argument(const char *option, const char *text, u64 min, u64 max)
-{
-	struct rf_error error;
-	struct rf_scan scan = scan_argument(text, &error);
-	u64 count;
-
-	if (!rf_scan_number(&scan, min, max, &count))
-		die_usage("%s: %s", option, error.text);
-	return count;
-}
-
-u64 parse_count_argument(const char *option, const char *text, u64 least)
-{
-	return parse_number_argument(option, text, least, U32_MAX);
 }

@@ -33,12 +33,12 @@ struct command {
 	const struct cli_option *options;
 	void (*print_more_help)(void);		/* prints tables, after the options */
 	const char *help_end;			/* comes last, and holds the examples */
-	void (*complete)(void);			/* prints its possible arguments, one to a line */
+	/* This prints what may follow the arguments in @words, one word to a line. */
+	void (*complete)(int count, char **words);
 	/* These replace @run. The first is the default, and one with no name ends them. */
 	const struct command *subcommands;
 	enum program_position program;
-	bool wraps_program;	/* reads its own options: the program's must be left alone */
-	bool returns_its_status;
+	bool returns_its_status;		/* Its own failures then exit with STATUS_OWN. */
 };
 
 extern bool json_output;
@@ -47,7 +47,6 @@ extern const struct command *current_command, *current_subcommand;
 __printf(1, 2) void warning(const char *format, ...);
 noreturn __printf(2, 3) void die(enum status status, const char *format, ...);
 noreturn __printf(1, 2) void die_usage(const char *format, ...);
-noreturn void die_bad_option(int result, char **argv);
 noreturn void die_at(enum status status, const char *line, const struct rf_error *error);
 noreturn void show_help(void);
 
@@ -60,11 +59,6 @@ char *escaped(const char *untrusted);
 char *upper_case(char *text);	/* This converts @text in place, and returns it. */
 char *join_words(int count, char **words);
 
-int run_subcommand(const struct command *table, int argc, char **argv);
-int end_of_options(int argc, char **argv);
 void expect_no_arguments(int argc, char **argv);
-u64 parse_time_argument(const char *option, const char *text);
-u64 parse_number_argument(const char *option, const char *text, u64 min, u64 max);
-u64 parse_count_argument(const char *option, const char *text, u64 least);
 
 #endif

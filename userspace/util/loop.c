@@ -58,12 +58,3 @@ enum wake loop_wait(int fd, u64 deadline)
 		return WAKE_STOP;
 	return ready && left ? WAKE_INPUT : WAKE_DEADLINE;
 }
-
-u64 parse_interval(const char *text)
-{
-	u64 interval = parse_time_argument("--interval", text);
-
-	if (interval < INTERVAL_MIN)
-		die_usage("--interval must be at least %ldms", INTERVAL_MIN / NSEC_PER_MSEC);
-	return interval;
-}

@@ -18,6 +18,5 @@ void loop_begin(void);
 void loop_end(void);
 enum wake loop_wait(int fd, u64 deadline);
 u64 loop_next(u64 deadline, u64 interval);
-u64 parse_interval(const char *text);
 
 #endif

@@ -63,6 +63,39 @@ bool option_is_accepted(const struct cli_option *option, const struct command *s
 	return !name || *name;
 }
 
+static struct rf_scan scan_argument(const char *text, struct rf_error *error)
+{
+	size_t len = strnlen(text, RF_LINE_MAX);
+
+	return (struct rf_scan){ .line = text, .len = len, .word.len = len, .error = error };
+}
+
+u64 parse_number_argument(const char *option, const char *text, u64 min, u64 max)
+{
+	struct rf_error error;
+	struct rf_scan scan = scan_argument(text, &error);
+	u64 number;
+
+	if (!rf_scan_number(&scan, min, max, &number))
+		die_usage("%s: %s", option, error.text);
+	return number;
+}
+
+static u64 parse_time_argument(const char *option, const char *text, u64 min)
+{
+	struct rf_error error;
+	struct rf_scan scan = scan_argument(text, &error);
+	u64 ns;
+
+	if (!rf_scan_time(&scan, 24ULL * 3600 * NSEC_PER_SEC, &ns))
+		die_usage("%s: %s", option, error.text);
+	if (!ns)
+		die_usage("%s must be more than zero", option);
+	if (ns < min)
+		die_usage("%s must be at least %llums", option, min / NSEC_PER_MSEC);
+	return ns;
+}
+
 static void option_store_unchecked(const struct cli_option *option)
 {
 	if (option->flag)
@@ -83,9 +116,7 @@ static void option_store(const struct cli_option *option)
 		*option->number = parse_number_argument(name, optarg, option->min,
 							option->max ?: U32_MAX);
 	if (option->time)
-		*option->time = parse_time_argument(name, optarg);
-	if (option->time && *option->time < option->min)
-		die_usage("%s must be at least %llums", name, option->min / NSEC_PER_MSEC);
+		*option->time = parse_time_argument(name, optarg, option->min);
 	if (option->parse)
 		option->parse(option, optarg);
 }
@@ -99,6 +130,16 @@ static noreturn void die_bad_argument(int result, const char *argument)
 	if (optopt)
 		die_usage("there is no option -%c", optopt);
 	die_usage("there is no option %s", argument);
+}
+
+/* Return: the index of the first "--", or @argc. */
+static int end_of_options(int argc, char **argv)
+{
+	int end = 1;
+
+	while (end < argc && strcmp(argv[end], "--") != 0)
+		end++;
+	return end;
 }
 
 /* Stores the current command's options, and exits on a mistake or after --help. */

@@ -34,6 +34,7 @@ struct arguments {
 
 struct arguments options_parse(int argc, char **argv);
 struct arguments options_peek(int argc, char **argv);
+u64 parse_number_argument(const char *option, const char *text, u64 min, u64 max);
 bool option_is_accepted(const struct cli_option *option, const struct command *subcommand);
 
 #define for_each_option(option, command) \

@@ -194,7 +194,7 @@ static int write_all(int fd, const char *data, size_t len)
 }
 
 /* After this, the file's directory entry survives a crash of the machine. */
-void outfile_sync_folder(const struct outfile *file)
+void outfile_sync_directory(const struct outfile *file)
 {
 	char *directory = directory_of(file->path);
 	int fd = open(directory, O_RDONLY | O_CLOEXEC);
@@ -271,7 +271,7 @@ static int replace(struct outfile *file, const struct stat *old)
 	    (err == EACCES || err == EPERM || err == EROFS || err == EBUSY || !file->len))
 		err = write_in_place(file);
 	sigprocmask(SIG_SETMASK, &saved, NULL);
-	outfile_sync_folder(file);
+	outfile_sync_directory(file);
 	return err;
 }
 

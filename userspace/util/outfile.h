@@ -41,7 +41,7 @@ bool outfile_replace(struct outfile *file);
 bool outfile_append(struct outfile *file);
 bool outfile_write(struct outfile *file, void (*print)(json_object *, FILE *), json_object *object);
 
-void outfile_sync_folder(const struct outfile *file);
+void outfile_sync_directory(const struct outfile *file);
 
 #define OUTFILES(...) ((struct outfile *const[]){ __VA_ARGS__, NULL })
 

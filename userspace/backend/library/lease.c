@@ -79,7 +79,7 @@ static void print_posted(const struct lease *lease, struct leased_rule *leased)
 	bool is_private = lease->kind == LEASE_COMMAND;
 	struct rf_rule rule;
 
-	parse_rule(&rule, is_private ? rule_skip_own_tree(leased->text) : leased->text);
+	rule_parse(&rule, is_private ? rule_skip_own_tree(leased->text) : leased->text);
 	leased->posted.aimed = leased->own_tree && !is_private;
 	rf_trigger_default_seed(&rule.triggers, arc4random());
 	rf_rule_print(&text, &rule);

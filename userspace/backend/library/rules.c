@@ -56,10 +56,10 @@ static bool read_rule(const struct shm *shm, u32 slot, u32 id, struct shm_rule *
 	return true;
 }
 
-/* Return: the rule without the selector that aimed_rule() has put before it. */
+/* Return: the rule without the selector that rule_with_target() has put before it. */
 const char *rule_skip_own_tree(const char *text)
 {
-	char *selector = own_processes();
+	char *selector = own_tree_selector();
 	size_t len = strlen(selector);
 	bool found = !strncmp(text, selector, len) && text[len] == ' ';
 

@@ -182,7 +182,7 @@ static int run(int argc, char **argv)
 
 	if (args.buffer_mib & (args.buffer_mib - 1))
 		die_usage("--buffer must be a power of two");
-	if (!rest.count || starts_filter(*rest.words))
+	if (!rest.count || argument_starts_filter(*rest.words))
 		die_usage("capture needs a file to write, before any selectors");
 	to_stdout = !strcmp(*rest.words, "-");
 	if (to_stdout && (json_output || isatty(STDOUT_FILENO)))

@@ -206,7 +206,7 @@ static void clear_shared_counts(struct qp_record *delta)
 	int i;
 
 	rf_for_each_counter(i) {
-		if (qp_counter_is_drivers(delta, i)) {
+		if (qp_counter_is_from_driver(delta, i)) {
 			delta->measured[i] = false;
 			delta->counters.value[i] = 0;
 		}

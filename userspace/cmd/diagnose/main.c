@@ -46,7 +46,7 @@ static void fill_report(struct report *report, struct arguments rest)
 
 	report->wants_plots = page.name;
 	report->assumed_timeout = args.has_timeout ? (int)args.timeout : NO_CODE;
-	if (rest.count && !(starts_filter(*rest.words) && access(*rest.words, F_OK))) {
+	if (rest.count && !(argument_starts_filter(*rest.words) && access(*rest.words, F_OK))) {
 		if (args.interval)
 			die_usage("--interval applies only to the live host, not to a capture");
 		report_from_captures(report, rest.words, rest.count);

@@ -70,7 +70,7 @@ static void parse_arguments(int argc, char **argv)
 
 	if (json_output)
 		die_usage("export writes Prometheus's format; for JSON use 'rdmafault -j stat show'");
-	if (rest.count && !starts_filter(*rest.words)) {
+	if (rest.count && !argument_starts_filter(*rest.words)) {
 		file = *rest.words++;
 		rest.count--;
 	}

@@ -79,12 +79,13 @@ static json_object *entry_json(const char *name)
 	return entry;
 }
 
-void catalogue_print_names(void)
+void catalogue_complete(int count, char **words)
 {
 	const char *name;
 
 	for_each_entry(name)
-		puts(name);
+		if (!count)
+			puts(name);
 }
 
 void catalogue_list(void)

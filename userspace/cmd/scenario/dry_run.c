@@ -30,7 +30,7 @@ static bool add_qps(json_object *entry, const struct rf_rule *rule, json_object 
 	size_t i;
 
 	for (i = 0; i < list.count; i++) {
-		struct rf_qp_info info = qp_subject(&list.qps[i],
+		struct rf_qp_info info = qp_to_info(&list.qps[i],
 						    number_member(transports, list.qps[i].link));
 		enum rdmafault_plane plane;
 		const char *why_not;

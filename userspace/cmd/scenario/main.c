@@ -121,7 +121,7 @@ static void load_scenario(int argc, char **argv)
 	if (strchr(selectors, '#'))
 		die_usage("selectors cannot contain a comment; write a '#' in a name as \\x23");
 	run.inputs.selectors = selectors;
-	run.inputs.command = run.command ? own_processes() : NULL;
+	run.inputs.command = run.command ? own_tree_selector() : NULL;
 	run.source = catalogue_load_or_read(*rest.words);
 	run.scenario = source_parse(&run.source, &run.inputs);
 }
@@ -211,9 +211,9 @@ static int scenario_report(int argc, char **argv)
 
 static const struct command subcommands[] = {
 	{ "list", scenario_list },
-	{ "show", scenario_show, .complete = catalogue_print_names },
-	{ "check", scenario_check, .complete = catalogue_print_names },
-	{ "run", scenario_run, .complete = catalogue_print_names },
+	{ "show", scenario_show, .complete = catalogue_complete },
+	{ "check", scenario_check, .complete = catalogue_complete },
+	{ "run", scenario_run, .complete = catalogue_complete },
 	{ "report", scenario_report },
 	{}
 };

@@ -56,7 +56,7 @@ void sum_add_counters(struct qp_sum *sum, const struct expectation *expectation,
 
 		if (read_counters(expectation, since, &value)) {
 			sum->measured = true;
-			per_qp += qp_counter_is_drivers(since, counter) ? 0 : value;
+			per_qp += qp_counter_is_from_driver(since, counter) ? 0 : value;
 		} else if (may_have_counted(since, counter)) {
 			partial = true;
 			/* A driver may count retransmissions without their causes. */

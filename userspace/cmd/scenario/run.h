@@ -98,7 +98,7 @@ struct scenario *source_parse(const struct source *source, const struct scenario
 
 /* catalogue.c */
 struct source catalogue_load_or_read(const char *name_or_path);
-void catalogue_print_names(void);
+void catalogue_complete(int count, char **words);
 void catalogue_list(void);
 void catalogue_show(const char *name);
 

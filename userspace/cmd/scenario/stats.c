@@ -100,7 +100,7 @@ static bool inherit_history(struct sample *now, const struct sample *last)
 
 		if (known)
 			now->history[i] = last->history[known - last->list.qps];
-		now->history[i].pending = !known && now->list.with_module && !qp_is_modules(qp);
+		now->history[i].pending = !known && now->list.with_module && !qp_is_from_module(qp);
 		changed |= !known || known->connected != qp->connected ||
 			   strcmp(known->state, qp->state) != 0;
 	}
@@ -108,7 +108,7 @@ static bool inherit_history(struct sample *now, const struct sample *last)
 	for (i = 0; i < last->list.count; i++) {
 		struct qp_history *twin = history_find(now, last->list.qps[i].library_id);
 
-		if (twin && qp_is_modules(&last->list.qps[i]))
+		if (twin && qp_is_from_module(&last->list.qps[i]))
 			twin->duplicate = true;
 	}
 	return changed;
@@ -138,7 +138,7 @@ static void retire_discarded_qps(struct run_stats *stats, const struct sample *n
 
 		if (qps_find(&now->list, qp->id))
 			continue;
-		stats->seen_discarded += qp_is_modules(qp);
+		stats->seen_discarded += qp_is_from_module(qp);
 		save_if_affected(stats, qp, history);
 		if (!qp->closed && history_is_counted(history) &&
 		    memchr(history->selected, 1, sizeof(history->selected)))

@@ -89,7 +89,7 @@ json_object *journal_open(struct outfile *file, json_object *identity)
 		journal_remove();
 		exit(STATUS_REFUSED);
 	}
-	outfile_sync_folder(file);
+	outfile_sync_directory(file);
 	return entries;
 }
 

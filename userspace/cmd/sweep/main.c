@@ -67,7 +67,7 @@ static char *canonical_rule(const struct sweep *sweep, char *argument)
 	struct rf_rule rule;
 	int i;
 
-	parse_rule(&rule, line);
+	rule_parse(&rule, line);
 	for (i = 0; i < RF_TRIG_COUNT; i++)
 		if (rule.triggers.given & RF_TRIGGERS_COUNTING & BIT(i) &&
 		    !rf_fail(&error, rule.triggers.word[i],

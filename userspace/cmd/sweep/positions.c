@@ -144,7 +144,7 @@ static json_object *count_positions(struct sweep_state *state)
 		char *text = format_string("%s%s nth " NEVER_REACHED, sweep->rules[i],
 					   sweep->fail_nth ? " alloc 1" : "");
 
-		counting[i] = aimed_rule(text);
+		counting[i] = rule_with_target(text);
 		free(text);
 	}
 	run_recorded(state, NULL, counting, sweep->rule_count, &trial);
@@ -195,7 +195,7 @@ static json_object *crash_result(const char *rule)
 
 static json_object *trial_result(struct sweep_state *state, const char *rule, bool *stuck)
 {
-	char *aimed = aimed_rule(rule);
+	char *aimed = rule_with_target(rule);
 	json_object *result;
 	struct trial trial;
 

@@ -161,6 +161,7 @@ static int run(int argc, char **argv)
 const struct command command_top = {
 	.name = "top",
 	.run = run,
+	.complete = filter_complete,
 	.summary = "show the QPs that retransmit most, with causes, owners and rules",
 	.help =
 "Usage: rdmafault top [SELECTOR...] [--interval TIME]\n"

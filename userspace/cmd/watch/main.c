@@ -316,6 +316,7 @@ static int run(int argc, char **argv)
 const struct command command_watch = {
 	.name = "watch",
 	.run = run,
+	.complete = filter_complete,
 	.summary = "report QPs that exceed a threshold, and save what led up to it",
 	.help =
 "Usage: rdmafault [-j] watch [SELECTOR...] [THRESHOLD...] [OPTION...]\n"

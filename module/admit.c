@@ -12,7 +12,7 @@ static const char *reach_link(const struct rf_rule *rule, const struct rf_device
 	struct rf_qp_info link = {};
 
 	if (rf_option_or(rule, RF_OPT_MAX_RD_ATOMIC, 0) > dev->ibdev->attrs.max_qp_init_rd_atom)
-		return "the device allows no max_rd_atomic that high";
+		return "max_rd_atomic is higher than the device allows; see max_qp_init_rd_atom in 'ibv_devinfo -v'";
 	rf_device_describe(dev, port, &link);
 	return rf_rule_reach_link(rule, &link, planes);
 }
@@ -41,11 +41,11 @@ static int fail_no_link(const char *name, const union rf_value *value, struct rf
 		any = true;
 	}
 	if (!any)
-		rf_text_add(&text, "this machine has no RDMA device ('rdma link add' makes a software one)");
+		rf_text_add(&text, "this machine has no RDMA device ('rdma link add' creates a Soft-RoCE device)");
 	return -ENODEV;
 }
 
-static int fail_link(const struct rf_device *dev, u32 port, const char *why_not,
+static int fail_link(const struct rf_device *dev, u32 port, const char *reason,
 		     struct rf_word word, struct rf_error *error)
 {
 	struct rf_text text = rf_text_in(error->text, sizeof(error->text));
@@ -53,13 +53,13 @@ static int fail_link(const struct rf_device *dev, u32 port, const char *why_not,
 	error->at = word;
 	rf_text_add(&text, "the rule cannot fire on ");
 	add_link(&text, dev->name, port);
-	rf_text_add(&text, ": %s", why_not);
+	rf_text_add(&text, ": %s", reason);
 	return -EOPNOTSUPP;
 }
 
 /*
- * The rule must be able to fire on some port of the device that @value names,
- * or with NULL on some link that it selects.
+ * The rule must be able to fire on some port of the device that @value names. If @value is NULL, it
+ * must be able to fire on some link that it selects.
  */
 static int admit_links(const struct rf_rule *rule, const union rf_value *value,
 		       struct rf_error *error)
@@ -70,22 +70,22 @@ static int admit_links(const struct rf_rule *rule, const union rf_value *value,
 	int err = 0;
 
 	rf_for_each_link(dev, port) {
-		const char *why_not;
+		const char *reason;
 
 		if (value ? strcmp(name, dev->name) || (value->name.port ?: port) != port :
-			    !rf_selection_takes_link(&rule->selection, dev->name, port))
+			    !rf_selection_matches_link(&rule->selection, dev->name, port))
 			continue;
-		why_not = reach_link(rule, dev, port, &planes);
-		if (!why_not)
+		reason = reach_link(rule, dev, port, &planes);
+		if (!reason)
 			return 0;
-		err = err ?: fail_link(dev, port, why_not,
+		err = err ?: fail_link(dev, port, reason,
 				       value ? value->name.word : rule->action_word, error);
 	}
 	return !err && value ? fail_no_link(name, value, error) : err;
 }
 
-/* NULL if the rule reaches the QP, or is not meant for it. */
-static const char *misses(const struct rf_rule *rule, const struct rf_qp *qp)
+/* Return: NULL if the rule can fire on the QP, or does not select it. */
+static const char *unreachable_reason(const struct rf_rule *rule, const struct rf_qp *qp)
 {
 	enum rdmafault_plane plane;
 
@@ -94,7 +94,7 @@ static const char *misses(const struct rf_rule *rule, const struct rf_qp *qp)
 	return rf_rule_reach(rule, &qp->info, &plane);
 }
 
-/* A rule that names QPs by number is meant for those that now have it. */
+/* A rule that names QPs by number is meant for the QPs that have those numbers now. */
 static int admit_qpns(const struct rf_rule *rule, struct rf_error *error)
 {
 	const struct rf_clause *lqpn = rf_selection_find(&rule->selection, RF_SEL_LQPN, false);
@@ -105,11 +105,11 @@ static int admit_qpns(const struct rf_rule *rule, struct rf_error *error)
 	if (!lqpn)
 		return 0;
 	xa_for_each(&rf_qps, id, qp) {
-		const char *why_not = misses(rule, qp);
+		const char *reason = unreachable_reason(rule, qp);
 
-		if (why_not) {
+		if (reason) {
 			rf_fail(error, lqpn->word, "the rule cannot fire on QP %u: %s",
-				qp->info.lqpn, why_not);
+				qp->info.lqpn, reason);
 			err = -EOPNOTSUPP;
 		} else if (!qp->closing && rf_rule_selects(rule, &qp->info)) {
 			return 0;
@@ -118,7 +118,7 @@ static int admit_qpns(const struct rf_rule *rule, struct rf_error *error)
 	return err;
 }
 
-/* Refuses a rule that could never fire on what it names. */
+/* Refuses a rule that could never fire on its targets. */
 int rf_admit(struct rf_rule *rule, struct rf_error *error)
 {
 	const struct rf_clause *link = rf_selection_find(&rule->selection, RF_SEL_LINK, false);
@@ -126,9 +126,10 @@ int rf_admit(struct rf_rule *rule, struct rf_error *error)
 		  rf_processes_find(&rule->selection, error);
 	u32 i;
 
+	lockdep_assert_held(&rf_control_lock);
 	if (rf_option_given(rule, RF_OPT_ALLOC) && !IS_ENABLED(CONFIG_FAILSLAB)) {
 		rf_fail(error, rule->option_word[RF_OPT_ALLOC],
-			"failing allocations needs a kernel with CONFIG_FAILSLAB, such as the lab's debug kernel");
+			"the 'alloc' option needs a kernel with CONFIG_FAILSLAB, such as the lab's debug kernel");
 		return -EOPNOTSUPP;
 	}
 	for (i = 0; !err && link && i < link->count; i++)
@@ -145,7 +146,7 @@ static void note_reason(const struct rf_rule *rule, u32 rule_id, const char *rea
 
 	rf_text_add(reply, "# note: rule %u cannot reach", rule_id);
 	xa_for_each(&rf_qps, id, qp) {
-		if (misses(rule, qp) != reason || ++count > QPS_NAMED_MAX)
+		if (unreachable_reason(rule, qp) != reason || ++count > QPS_NAMED_MAX)
 			continue;
 		rf_text_add(reply, count > 1 ? ", " : " ");
 		add_link(reply, qp->info.link, qp->info.port);
@@ -156,13 +157,7 @@ static void note_reason(const struct rf_rule *rule, u32 rule_id, const char *rea
 	rf_text_add(reply, ": %s\n", reason);
 }
 
-static bool signals_congestion(const struct rf_rule *rule)
-{
-	return rule->action == RF_ACT_ECN || rule->action == RF_ACT_CNP ||
-	       rf_option_given(rule, RF_OPT_ECN);
-}
-
-/* Tells which of the links and QPs that it selects an admitted rule cannot reach. */
+/* Adds a note for each selected link and QP on which an admitted rule cannot fire. */
 void rf_admit_notes(const struct rf_rule *rule, u32 rule_id, struct rf_text *reply)
 {
 	const char *reasons[REASONS_MAX], *reason;
@@ -171,11 +166,12 @@ void rf_admit_notes(const struct rf_rule *rule, u32 rule_id, struct rf_text *rep
 	const struct rf_qp *qp;
 	unsigned long id;
 
+	lockdep_assert_held(&rf_control_lock);
 	if (list_empty(&rf_devices) && !rule->in_line)
-		rf_text_add(reply, "# note: rule %u waits for an RDMA device; for traffic that this machine forwards, name a 'netdev'\n",
+		rf_text_add(reply, "# note: rule %u waits for an RDMA device, because this machine has none; to select forwarded traffic, use 'netdev'\n",
 			    rule_id);
 	rf_for_each_link(dev, port) {
-		if (!rf_selection_takes_link(&rule->selection, dev->name, port))
+		if (!rf_selection_matches_link(&rule->selection, dev->name, port))
 			continue;
 		reason = reach_link(rule, dev, port, &planes);
 		if (!reason)
@@ -184,13 +180,13 @@ void rf_admit_notes(const struct rf_rule *rule, u32 rule_id, struct rf_text *rep
 		add_link(reply, dev->name, port);
 		rf_text_add(reply, ": %s\n", reason);
 	}
-	/* Of the links, only rxe has a wire plane. */
-	if (planes && signals_congestion(rule))
-		rf_text_add(reply, "# note: rule %u is aimed at rxe, which ignores CE marks and CNPs: they show only in counters and captures\n",
+	/* Only rxe links have a wire plane, so @planes shows that the rule selects one. */
+	if (planes && rf_rule_signals_congestion(rule))
+		rf_text_add(reply, "# note: rule %u selects an rxe device; rxe ignores CE marks and CNPs, so they show only in counters and captures\n",
 			    rule_id);
 
 	xa_for_each(&rf_qps, id, qp) {
-		reason = misses(rule, qp);
+		reason = unreachable_reason(rule, qp);
 		for (i = 0; i < count && reasons[i] != reason; i++)
 			;
 		if (reason && i == count && count < REASONS_MAX)
@@ -200,14 +196,14 @@ void rf_admit_notes(const struct rf_rule *rule, u32 rule_id, struct rf_text *rep
 		note_reason(rule, rule_id, reasons[i], reply);
 }
 
-/* The planes that the rule uses on the links that there are now. */
+/* Return: the planes that the rule uses on the links that exist now. */
 u32 rf_admit_planes(const struct rf_rule *rule)
 {
 	const struct rf_device *dev;
 	u32 port, planes = 0;
 
 	rf_for_each_link(dev, port)
-		if (rf_selection_takes_link(&rule->selection, dev->name, port))
+		if (rf_selection_matches_link(&rule->selection, dev->name, port))
 			reach_link(rule, dev, port, &planes);
 	return planes ?: rule->planes;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A well-formed rule, tried against this machine's links and QPs. Under rf_control_lock. */
+/* Admission checks a well-formed rule against this machine's links and QPs. */
 #ifndef RF_ADMIT_H
 #define RF_ADMIT_H
 

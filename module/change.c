@@ -12,9 +12,10 @@
 #include "common/stall_tracker.h"
 #include "verbs/call.h"
 #include "verbs/post.h"
-#include "wire/inline.h"
+#include "wire/inline_qp.h"
+#include "wire/watch.h"
 
-/* A module is not told when a process ends, so it looks this often. */
+/* A module is not told when a process exits, so it checks at this interval. */
 #define PROCESS_POLL_INTERVAL (HZ / 10)
 
 static u32 last_id;
@@ -22,7 +23,7 @@ static u32 last_id;
 static void poll_processes(struct work_struct *work);
 static DECLARE_DELAYED_WORK(process_work, poll_processes);
 
-/* Needs memalloc_noio_save(): the per-CPU allocator takes no GFP_NOIO. */
+/* The caller uses memalloc_noio_save(), because the per-CPU allocator does not take GFP_NOIO. */
 struct rf_rule_entry *rf_rule_entry_new(void)
 {
 	struct rf_rule_entry *entry = kzalloc(sizeof(*entry), GFP_KERNEL);
@@ -41,11 +42,11 @@ struct rf_rule_entry *rf_rule_entry_new(void)
 void rf_rule_entry_free(struct rf_rule_entry *entry)
 {
 	rf_reserved_cancel(entry);
-	rf_netdevs_unclaim(&entry->rule);
+	rf_watch_unclaim(&entry->rule);
 	rf_processes_free(&entry->rule.selection);
 	free_percpu(entry->counts);
 	kfree(entry->text);
-	/* Those who know it by ID look it up under RCU. */
+	/* Held packets and requests look the rule up by its ID, under RCU. */
 	kfree_rcu(entry, rcu);
 }
 
@@ -61,7 +62,7 @@ static void update_qps(bool any_removed, u32 first_new_id)
 			if (qp->dev)
 				rf_verbs_release_orphans(to_verbs(qp));
 		}
-		/* An end that was learned during the change has had no bindings reserved. */
+		/* No bindings were reserved for in-line QPs that appeared during the change. */
 		if (!qp->closing && qp->info.in_line)
 			rf_rule_list_bind(&qp->wire_rules, first_new_id);
 		if (!qp->closing)
@@ -70,14 +71,14 @@ static void update_qps(bool any_removed, u32 first_new_id)
 	}
 }
 
-/* Brings in the @added rules. With @any_gone, unbinds the others and releases what they hold. */
-static void update_planes(struct list_head *added, bool any_gone)
+/* Gives the planes the @added rules. Rules that have gone are unbound, and their holds end. */
+static void update_planes(struct list_head *added, bool any_removed)
 {
 	rf_calls_update_rules(added);
 	rf_srqs_release_orphans();
-	rf_ends_update_rules(added);
-	update_qps(any_gone, last_id + 1);
-	if (any_gone)
+	rf_inline_update_rules(added);
+	update_qps(any_removed, last_id + 1);
+	if (any_removed)
 		rf_taps_release_orphans();
 }
 
@@ -89,9 +90,9 @@ static void end_rules_without_processes(void)
 	LIST_HEAD(none);
 
 	xa_for_each(&rf_rules, id, entry) {
-		if (entry->ended || !rf_processes_are_needed(&entry->rule.selection))
+		if (entry->ended || !rf_selection_has_processes(&entry->rule.selection))
 			continue;
-		if (rf_processes_are_gone(&entry->rule.selection, &entry->survivor))
+		if (rf_processes_exited(&entry->rule.selection, &entry->next_qp_id))
 			WRITE_ONCE(entry->ended, true);
 		any_ended |= entry->ended;
 		any_left |= !entry->ended;
@@ -110,19 +111,19 @@ static void poll_processes(struct work_struct *work)
 	mutex_unlock(&rf_control_lock);
 }
 
-/* A rule is expired once it will never fire again, and nothing waits because of it. */
+/* A rule has expired when it can never fire again and holds nothing. */
 static bool is_expired(const struct rf_rule_entry *entry)
 {
 	const struct rf_rule *rule = &entry->rule;
-	unsigned long survivor = entry->survivor;
+	unsigned long next_qp_id = entry->next_qp_id;
 	u64 now = ktime_get_ns();
 
-	/* Whoever has waited for a process must not find its rule still armed. */
-	if (!entry->ended && rf_processes_are_gone(&rule->selection, &survivor))
+	/* A user who has waited for the process must not find its rule still active. */
+	if (!entry->ended && rf_processes_exited(&rule->selection, &next_qp_id))
 		end_rules_without_processes();
 	if (!entry->ended &&
 	    (!rf_trigger_expired(&rule->triggers, &entry->shared, now) ||
-	     (rule->action == RF_ACT_PAUSE && rf_switch_port_is_paused(&entry->port, now))))
+	     (rf_rule_action(rule)->pauses && rf_switch_port_is_paused(&entry->port, now))))
 		return false;
 	return !atomic_read(&entry->holds);
 }
@@ -131,6 +132,7 @@ void rf_rule_entry_status(const struct rf_rule_entry *entry, struct rf_rule_stat
 {
 	int cpu;
 
+	lockdep_assert_held(&rf_control_lock);
 	*status = (struct rf_rule_status){
 		.planes = rf_admit_planes(&entry->rule),
 		.expired = is_expired(entry),
@@ -150,21 +152,22 @@ void rf_change_begin(struct rf_change *change)
 	INIT_LIST_HEAD(&change->removed);
 	change->added_count = 0;
 	change->freed_bindings = 0;
-	/* From here to the commit no QP comes or goes, so bindings can be reserved for all. */
-	rf_ends_list_changes();
+	/* No QP is added or closed until the commit, so bindings can be reserved for all. */
+	rf_inline_sync_locked();
 }
 
-/* Gives the rule its ID, and on success owns it. */
+/* Gives the rule its ID. On success, the change owns the rule. */
 int rf_change_add(struct rf_change *change, struct rf_rule_entry *entry)
 {
 	int err;
 
+	lockdep_assert_held(&rf_control_lock);
 	entry->id = last_id + change->added_count + 1;
 	entry->timed = rf_trigger_is_timed(&entry->rule.triggers) ||
-		       entry->rule.action == RF_ACT_PAUSE;
+		       rf_rule_action(&entry->rule)->pauses;
 	if (entry->id == U32_MAX || !rf_limit_allows(RF_LIMIT_RULES, 1))
 		return -ENOSPC;
-	/* No reader sees it before the commit: they take the lock, or ask for an older ID. */
+	/* No reader sees it before the commit. Readers take the lock, or ask for an older ID. */
 	err = xa_insert(&rf_rules, entry->id, entry, GFP_NOIO);
 	if (err)
 		return err;
@@ -174,13 +177,14 @@ int rf_change_add(struct rf_change *change, struct rf_rule_entry *entry)
 	return 0;
 }
 
-/* Makes an added rule's bindings, so that the commit cannot fail. Return: 0, -ENOSPC or -ENOMEM. */
+/* Allocates the rule's bindings, so that the commit cannot fail. Return: 0, -ENOSPC or -ENOMEM. */
 int rf_change_reserve(struct rf_change *change, struct rf_rule_entry *entry)
 {
 	struct rf_qp *qp;
 	unsigned long id;
 	int err;
 
+	lockdep_assert_held(&rf_control_lock);
 	xa_for_each(&rf_qps, id, qp) {
 		if (qp->closing)
 			continue;
@@ -197,6 +201,7 @@ bool rf_change_delete(struct rf_change *change, u32 id)
 {
 	struct rf_rule_entry *entry = xa_load(&rf_rules, id);
 
+	lockdep_assert_held(&rf_control_lock);
 	if (!entry || entry->dead)
 		return false;
 	if (id > last_id)
@@ -208,7 +213,7 @@ bool rf_change_delete(struct rf_change *change, u32 id)
 	return true;
 }
 
-/* Those of @lease, or with NULL all. */
+/* Deletes the rules of @lease, or all rules if that is NULL. */
 void rf_change_delete_all(struct rf_change *change, const void *lease)
 {
 	struct rf_rule_entry *entry;
@@ -219,7 +224,7 @@ void rf_change_delete_all(struct rf_change *change, const void *lease)
 			rf_change_delete(change, id);
 }
 
-/* A lease ends in the process that closes it, or dies. */
+/* The end of a lease is logged in the name of the process that closed it or died. */
 static void log_change(const struct rf_rule_entry *entry, const char *what)
 {
 	char comm[4 * TASK_COMM_LEN];
@@ -236,13 +241,14 @@ void rf_change_commit(struct rf_change *change)
 	struct rf_rule_entry *entry, *next;
 	u64 now;
 
+	lockdep_assert_held(&rf_control_lock);
 	list_for_each_entry(entry, &change->removed, node) {
 		xa_erase(&rf_rules, entry->id);
 		log_change(entry, "deleted");
 	}
 	list_for_each_entry(entry, &change->added, node)
 		log_change(entry, "added");
-	/* Ahead of the bindings, so that no fault goes untimed. */
+	/* The trackers start before the rules are bound, so that they time the first fault. */
 	if (!list_empty(&change->removed) || !list_empty(&change->added))
 		rf_trackers_update(last_id + 1);
 	now = ktime_get_ns();
@@ -260,7 +266,7 @@ void rf_change_commit(struct rf_change *change)
 
 	list_for_each_entry_safe(entry, next, &change->removed, node)
 		rf_rule_entry_free(entry);
-	rf_netdevs_settle(true);
+	rf_watch_end_change(true);
 }
 
 void rf_change_abort(struct rf_change *change)
@@ -268,6 +274,7 @@ void rf_change_abort(struct rf_change *change)
 	struct rf_rule_entry *entry;
 	unsigned long id;
 
+	lockdep_assert_held(&rf_control_lock);
 	list_for_each_entry(entry, &change->removed, node) {
 		entry->dead = false;
 		rf_limit_charge(RF_LIMIT_RULES, 1);
@@ -277,10 +284,10 @@ void rf_change_abort(struct rf_change *change)
 		rf_rule_entry_free(entry);
 		rf_limit_charge(RF_LIMIT_RULES, -1);
 	}
-	rf_netdevs_settle(false);
+	rf_watch_end_change(false);
 }
 
-/* Ends the rules of @lease, or with NULL all rules. */
+/* Deletes the rules of @lease, or all rules if that is NULL, as a change of its own. */
 void rf_rules_remove(const void *lease)
 {
 	struct rf_change change;
@@ -292,7 +299,7 @@ void rf_rules_remove(const void *lease)
 	mutex_unlock(&rf_control_lock);
 }
 
-/* Once no rule can be added any more. */
+/* Call this when no rule can be added any more. */
 void rf_changes_exit(void)
 {
 	rf_rules_remove(NULL);

@@ -4,12 +4,12 @@
 
 #include "common/ruleset.h"
 
-/* Rules added and deleted together, so that it happens whole or not at all. */
+/* A change collects the additions and deletions of one write, so that all or none take effect. */
 struct rf_change {
 	struct list_head added;
 	struct list_head removed;
 	u32 added_count;
-	unsigned long freed_bindings;	/* those of @removed */
+	unsigned long freed_bindings;	/* The rules in @removed have this many bindings. */
 };
 
 struct rf_rule_status {

@@ -2,15 +2,68 @@
 /* The ib_client, which follows RDMA devices as they are added, renamed and removed. */
 #include <linux/slab.h>
 
-#include "adoption.h"
-#include "client.h"
+#include "common/limit.h"
 #include "common/qp_attr.h"
 #include "common/qp_life.h"
+#include "control.h"
 #include "verbs/call.h"
 #include "verbs/ops.h"
+#include "wire/hook.h"
 #include "wire/plane.h"
 
+#define QPNS_AT_ONCE 256
+
 static struct ib_client client;
+static struct workqueue_struct *adoption_wq;
+
+/*
+ * QPs that are older than the module are adopted through restrack. It has no iterator, so each QP
+ * number is tried until the table has as many QPs as restrack has. That can take 2^24 tries, so it
+ * runs in a work item: a client is added under locks that the removal of any netdev waits for.
+ */
+static void adopt_by_id(struct rf_device *dev, u32 id)
+{
+	struct rdma_restrack_entry *res = rdma_restrack_get_byid(dev->ibdev, RDMA_RESTRACK_QP, id);
+
+	if (IS_ERR(res))
+		return;
+	dev->adoption.untracked += !rf_qp_adopt(container_of(res, struct ib_qp, res));
+	rdma_restrack_put(res);
+}
+
+/* Return: whether there may be more QPs to adopt. */
+static bool adopt_some(struct rf_device *dev)
+{
+	struct rf_adoption *adoption = &dev->adoption;
+
+	do {
+		adopt_by_id(dev, adoption->next_qpn);
+	} while (++adoption->next_qpn % QPNS_AT_ONCE);
+	return adoption->next_qpn <= RF_QPN_MASK && !READ_ONCE(dev->leaving) &&
+	       READ_ONCE(dev->restracked_qps) + adoption->untracked <
+	       rf_restrack_count(dev->ibdev, RDMA_RESTRACK_QP) &&
+	       rf_limit_allows(RF_LIMIT_QPS, 1);
+}
+
+static void adopt_rest(struct work_struct *work)
+{
+	while (adopt_some(container_of(work, struct rf_device, adoption.work)))
+		cond_resched();
+}
+
+/* A device that was just created has so few QPs that the work item is not needed. */
+static void adopt_qps(struct rf_device *dev)
+{
+	u32 port;
+
+	INIT_WORK(&dev->adoption.work, adopt_rest);
+	rdma_for_each_port(dev->ibdev, port) {
+		adopt_by_id(dev, port << 24);
+		adopt_by_id(dev, port << 24 | 1);
+	}
+	if (adopt_some(dev))
+		queue_work(adoption_wq, &dev->adoption.work);
+}
 
 static void list_totals(struct rf_device *dev)
 {
@@ -21,8 +74,8 @@ static void list_totals(struct rf_device *dev)
 
 		totals->link = dev->name;
 		totals->port = port;
-		totals->of_packets = !dev->no_wire;
-		totals->of_verbs = dev->ibdev->kverbs_provider && rf_count_verbs;
+		totals->has_wire = !dev->no_wire;
+		totals->has_verbs = dev->ibdev->kverbs_provider && rf_count_verbs;
 		list_add_tail(&totals->node, &rf_all_totals);
 	}
 }
@@ -46,13 +99,13 @@ static int device_add_one(struct ib_device *ibdev)
 	list_totals(dev);
 	mutex_unlock(&rf_control_lock);
 
-	/* Wrap first: a QP that the scan misses is then one that a wrapper saw made. */
+	/* The wrappers go in first, so that they see any new QP that the scan misses. */
 	rf_verbs_wrap(dev);
-	rf_adoption_start(dev);
+	adopt_qps(dev);
 	return 0;
 }
 
-/* Runs while the consumers' QPs are live, whether the device goes or the module. */
+/* ULPs may still have live QPs here, whether the device or the module is going away. */
 static void device_remove_one(struct ib_device *ibdev, void *client_data)
 {
 	struct rf_device *dev = client_data;
@@ -62,12 +115,12 @@ static void device_remove_one(struct ib_device *ibdev, void *client_data)
 	mutex_lock(&rf_control_lock);
 	WRITE_ONCE(dev->leaving, true);
 	mutex_unlock(&rf_control_lock);
-	rf_adoption_stop(dev);
+	cancel_work_sync(&dev->adoption.work);
 	rf_srqs_flush(dev);
 	if (dev->tap)
 		rf_tap_wait_for_release(dev->tap);
 
-	/* While the wrappers stand, nothing overtakes what is held and no QP goes unseen. */
+	/* The wrappers stay meanwhile, so that no post overtakes a held request. */
 	rf_for_each_qp_unlocked(qp)
 		if (qp->dev == dev)
 			rf_qp_close(qp, RF_POST_HELD);
@@ -90,7 +143,7 @@ static void device_rename_one(struct ib_device *ibdev, void *client_data)
 	unsigned long id;
 
 	mutex_lock(&rf_control_lock);
-	/* Readers take no lock; the last byte stays NUL for them. */
+	/* Readers take no lock. The last byte always stays NUL for them. */
 	strscpy(dev->name, dev_name(&ibdev->dev), sizeof(dev->name));
 	xa_for_each(&rf_qps, id, qp)
 		if (qp->dev == dev)
@@ -108,20 +161,21 @@ static struct ib_client client = {
 
 int rf_client_init(void)
 {
-	int err = rf_adoptions_init();
+	int err;
 
-	if (err)
-		return err;
+	adoption_wq = alloc_workqueue("rdmafault_adopt", WQ_UNBOUND, 0);
+	if (!adoption_wq)
+		return -ENOMEM;
 	err = ib_register_client(&client);
+	/* The table of QPs must be complete when insmod returns. */
+	flush_workqueue(adoption_wq);
 	if (err)
-		rf_adoptions_exit();
-	else
-		rf_adoptions_wait();
+		destroy_workqueue(adoption_wq);
 	return err;
 }
 
 void rf_client_exit(void)
 {
 	ib_unregister_client(&client);
-	rf_adoptions_exit();
+	destroy_workqueue(adoption_wq);
 }

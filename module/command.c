@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What is written to the rule files: add, del, flush, watch and unwatch, one to a line. */
+/* The commands that are written to the debugfs files "rules" and "lease", one to a line. */
 #include <linux/random.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
 #include "admit.h"
 #include "change.h"
-#include "command.h"
+#include "common/global.h"
 #include "common/limit.h"
-#include "wire/inline.h"
+#include "control.h"
+#include "wire/watch.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
 
@@ -30,7 +31,7 @@ static int prepare_rule(struct session *session, struct rf_rule_entry *entry, co
 
 	if (!rf_rule_parse(rule, line, len, error) || !rf_rule_check_target(rule, error))
 		return -EINVAL;
-	err = rf_netdevs_claim(rule, line, error) ?: rf_admit(rule, error);
+	err = rf_watch_claim(rule, line, error) ?: rf_admit(rule, error);
 	if (err)
 		return err;
 
@@ -45,7 +46,7 @@ static int prepare_rule(struct session *session, struct rf_rule_entry *entry, co
 	return entry->text ? 0 : -ENOMEM;
 }
 
-/* A rule that would miss some of the QPs that it selects is refused. */
+/* A rule is refused if it cannot be bound to every QP that it selects. */
 static int reserve_bindings(struct session *session, struct rf_rule_entry *entry)
 {
 	int err = rf_change_reserve(&session->change, entry);
@@ -82,7 +83,7 @@ static int expect_end(struct rf_scan *scan)
 {
 	if (!rf_scan_next(scan))
 		return 0;
-	rf_scan_fail(scan, "is one word too many");
+	rf_scan_fail(scan, "is one word too many for this command");
 	return -EINVAL;
 }
 
@@ -105,21 +106,21 @@ static int command_flush(struct session *session)
 	return expect_end(&session->scan);
 }
 
-static int ask_for_netdev(struct rf_scan *scan, bool wanted)
+static int set_watched(struct rf_scan *scan, bool wanted)
 {
 	if (!rf_scan_value(scan, "a network interface"))
 		return -EINVAL;
-	return rf_netdevs_ask(scan, wanted) ?: expect_end(scan);
+	return rf_watch_set(scan, wanted) ?: expect_end(scan);
 }
 
 static int command_watch(struct session *session)
 {
-	return ask_for_netdev(&session->scan, true);
+	return set_watched(&session->scan, true);
 }
 
 static int command_unwatch(struct session *session)
 {
-	return ask_for_netdev(&session->scan, false);
+	return set_watched(&session->scan, false);
 }
 
 static const struct command {
@@ -150,7 +151,7 @@ static int run_line(struct session *session, const char *line, size_t len)
 	return -EINVAL;
 }
 
-/* At LF, or at a CR with no LF after it. The CR of a CRLF is a blank like any other. */
+/* A line ends at an LF, or at a CR that no LF follows. The CR of a CRLF counts as a blank. */
 static const char *end_of_line(const char *line, const char *end)
 {
 	while (line < end && *line != '\n' &&
@@ -193,14 +194,10 @@ static int run_lines(struct session *session, const char *line, const char *end,
 	return 0;
 }
 
-/**
- * rf_commands_run() - carry out all the lines, or none
- * @lines: the text
- * @len: its length
- * @lease: what the added rules end with, or NULL
- * @reply: gains "# added:", "# note:" and "# error:" lines
- *
- * Return: 0 or a negative errno.
+/*
+ * Runs all the lines, or none if one fails. The added rules are deleted when @lease is closed,
+ * unless it is NULL. Lines that begin with "# added:", "# note:" or "# error:" are appended to
+ * @reply.
  */
 int rf_commands_run(const char *lines, size_t len, const void *lease, struct rf_text *reply)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The debugfs directory, and the files through which rules go in. */
+/* The debugfs directory, and the files that rules are written to. */
 #include <linux/debugfs.h>
 #include <linux/module.h>
 #include <linux/seq_file.h>
@@ -7,28 +7,26 @@
 #include <linux/slab.h>
 
 #include "change.h"
-#include "command.h"
-#include "common/global.h"
 #include "common/limit.h"
-#include "debugfs.h"
+#include "control.h"
 #include "wire/capture.h"
 
 #define WRITE_MAX SZ_1M
 #define REPLY_MAX SZ_4K
-/* No C library flushes a file's buffer in smaller pieces. */
+/* No C library flushes a file's buffer in pieces smaller than this. */
 #define BUFFERED_WRITE_MIN SZ_1K
 
-/* One open of "rules" or "lease". Under the seq_file's lock. */
+/* This is the state of one open "rules" or "lease". The seq_file's lock guards it. */
 struct rule_file {
 	const void *lease;
 	size_t partial_len;
-	char partial[RF_LINE_MAX];	/* a line that the last write cut short */
-	char reply[REPLY_MAX];		/* to the last write; read before the rules */
+	char partial[RF_LINE_MAX];	/* The last write ended in the middle of this line. */
+	char reply[REPLY_MAX];		/* A read gives this reply before the rules. */
 };
 
 static struct dentry *directory;
 
-/* Position 0 is the reply, and any other the first rule from that ID on. */
+/* Position 0 is the reply to the last write. Any other is the first rule from that ID on. */
 static void *rule_at(loff_t *pos)
 {
 	unsigned long id = *pos;
@@ -83,22 +81,18 @@ static const struct seq_operations rules_seq_ops = {
 	.show = rules_show,
 };
 
+/* Only the inode of "lease" has private data. */
 static int rules_open(struct inode *inode, struct file *file)
-{
-	return seq_open_private(file, &rules_seq_ops, sizeof(struct rule_file));
-}
-
-static int lease_open(struct inode *inode, struct file *file)
 {
 	struct rule_file *state = __seq_open_private(file, &rules_seq_ops, sizeof(*state));
 
 	if (!state)
 		return -ENOMEM;
-	state->lease = state;
+	state->lease = inode->i_private ? state : NULL;
 	return 0;
 }
 
-/* For those who wrote with echo, and have no descriptor left to read the reply from. */
+/* A user who wrote with echo has no descriptor left to read the reply from. */
 static void log_reply(const char *reply)
 {
 	const char *end;
@@ -121,8 +115,8 @@ static int run_commands(struct rule_file *state, const char *lines, size_t len)
 }
 
 /*
- * Half a rule may be a valid rule, and a far wider one. So a last line without
- * its newline waits for the rest if the write could be a full buffer.
+ * Half a rule may be a valid rule that selects far more. If the write could be a full stdio buffer,
+ * a last line without a newline therefore waits for the next write.
  */
 static int write_lines(struct rule_file *state, const char __user *data, size_t count)
 {
@@ -159,12 +153,12 @@ static ssize_t rules_write(struct file *file, const char __user *data, size_t co
 	if (count <= WRITE_MAX)
 		err = write_lines(state, data, count);
 	else
-		pr_info("error: one write may hold at most %u bytes\n", WRITE_MAX);
+		pr_info("error: a write to the rules file may have at most %u bytes; split it into several writes\n", WRITE_MAX);
 	/* The rest of an unfinished line was in this write, so its start must not be run. */
 	if (err)
 		state->partial_len = 0;
 	mutex_unlock(&seq->lock);
-	/* The next read starts with the reply. After an error the VFS discards @pos. */
+	/* The next read starts with the reply. After an error, the VFS discards @pos. */
 	*pos = 0;
 	return err ?: count;
 }
@@ -191,15 +185,6 @@ static const struct file_operations rules_fops = {
 	.release = rules_release,
 };
 
-static const struct file_operations lease_fops = {
-	.owner = THIS_MODULE,
-	.open = lease_open,
-	.read = seq_read,
-	.write = rules_write,
-	.llseek = seq_lseek,
-	.release = rules_release,
-};
-
 static int limits_show(struct seq_file *seq, void *unused)
 {
 	int i;
@@ -215,7 +200,7 @@ void rf_debugfs_init(void)
 {
 	directory = debugfs_create_dir("rdmafault", NULL);
 	debugfs_create_file("rules", 0600, directory, NULL, &rules_fops);
-	debugfs_create_file("lease", 0600, directory, NULL, &lease_fops);
+	debugfs_create_file("lease", 0600, directory, &directory, &rules_fops);
 	debugfs_create_file("qps", 0600, directory, NULL, &rf_qps_fops);
 	debugfs_create_file("capture", 0600, directory, NULL, &rf_capture_fops);
 	debugfs_create_file("limits", 0400, directory, NULL, &limits_fops);

@@ -1,21 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The file "qps": a line of names and values for each QP. */
+/* The debugfs file "qps", which has one line of names and values for each QP. */
 #include <linux/module.h>
 #include <linux/seq_file.h>
 
 #include "common/qp_life.h"
 #include "common/qp_state.h"
 #include "common/qp_stats.h"
-#include "debugfs.h"
-#include "wire/inline.h"
+#include "control.h"
+#include "qp_fields.h"
+#include "wire/inline_qp.h"
 
-/* The entry is a reference to the QP, so that it can be queried with no lock held. */
+/* The iterator holds a reference and no lock, because showing a QP queries the device. */
 static void *qps_start(struct seq_file *seq, loff_t *pos)
 {
 	struct rf_qp *qp;
 
 	if (!*pos)
-		rf_ends_sync();
+		rf_inline_sync();
 	qp = rf_qp_get_from(*pos);
 	if (qp)
 		*pos = qp->info.id;
@@ -44,15 +45,23 @@ static void show_name(struct seq_file *seq, const char *key, const char *name)
 	seq_printf(seq, " %s %s", key, buf);
 }
 
-static void show_addr(struct seq_file *seq, const char *key, const struct rf_addr *addr)
+static int show_field(void *seq, const struct rf_qp_field *field)
 {
 	char buf[RF_ADDR_TEXT_MAX];
 	struct rf_text text = rf_text_in(buf, sizeof(buf));
 
-	if (!rf_addr_is_set(addr))
-		return;
-	rf_addr_print(&text, addr);
-	seq_printf(seq, " %s %s", key, buf);
+	if (!field->key)
+		return 0;
+	if (field->addr)
+		rf_addr_print(&text, field->addr);
+	else if (field->names)
+		rf_text_add(&text, "%s", field->names[field->number]);
+	else if (field->is_flag)
+		rf_text_add(&text, "%s", str_yes_no(field->number));
+	else
+		rf_text_add(&text, "%u", field->number);
+	show_name(seq, field->key, field->text ?: buf);
+	return 0;
 }
 
 static int qps_show(struct seq_file *seq, void *entry)
@@ -72,22 +81,7 @@ static int qps_show(struct seq_file *seq, void *entry)
 	show_name(seq, info->in_line ? "netdev" : "link", info->link);
 	if (info->port)
 		seq_printf(seq, "/%u", info->port);
-	if (rf_qp_has_lqpn(info))
-		seq_printf(seq, " lqpn %u", info->lqpn);
-	if (info->connected)
-		seq_printf(seq, " rqpn %u", info->rqpn);
-	seq_printf(seq, " type %s", rf_type_names[info->type]);
-	if (!info->in_line)
-		seq_printf(seq, " state %s", rf_state_names[READ_ONCE(info->state)]);
-	seq_printf(seq, " closed %s", str_yes_no(READ_ONCE(qp->closed)));
-	show_addr(seq, "local", &info->local);
-	show_addr(seq, "peer", &info->peer);
-	if (info->origin.owner) {
-		show_name(seq, "owner", info->origin.owner);
-	} else if (info->origin.lineage[0]) {
-		seq_printf(seq, " pid %u", info->origin.lineage[0]);
-		show_name(seq, "comm", info->origin.comm);
-	}
+	rf_qp_emit_fields(qp, seq, show_field);
 	seq_printf(seq, " source %s", info->no_wire ? "none" : "wire");
 
 	rf_qp_read_stats(qp, &stats);
@@ -96,7 +90,8 @@ static int qps_show(struct seq_file *seq, void *entry)
 			seq_printf(seq, " %s %llu", rf_counter_path(path, i), counts[i]);
 	if (error->time)
 		seq_printf(seq, " first_error.time_ns %llu first_error.%s %u", error->time,
-			   error->post_errno ? "errno" : "status", error->post_errno ?: error->status);
+			   error->post_errno ? "errno" : "status",
+			   error->post_errno ?: error->status);
 	seq_putc(seq, '\n');
 	return 0;
 }
@@ -120,10 +115,10 @@ static ssize_t qps_write(struct file *file, const char __user *data, size_t coun
 	if (copy_from_user(word, data, min(count, sizeof(word) - 1)))
 		return -EFAULT;
 	if (count >= sizeof(word) || strcasecmp(strim(word), "reset")) {
-		pr_info("error: 'reset' is the only word that qps takes\n");
+		pr_info("error: the qps file accepts only the word 'reset'\n");
 		return -EINVAL;
 	}
-	rf_ends_sync();
+	rf_inline_sync();
 	rf_qps_reset();
 	return count;
 }

@@ -2,16 +2,14 @@
 #include <linux/module.h>
 
 #include "change.h"
-#include "client.h"
 #include "common/event.h"
 #include "common/qp_life.h"
-#include "debugfs.h"
-#include "netlink.h"
+#include "control.h"
 #include "verbs/call.h"
 #include "verbs/ops.h"
 #include "verbs/plane.h"
-#include "wire/inline.h"
 #include "wire/plane.h"
+#include "wire/watch.h"
 
 static int __init rdmafault_init(void)
 {
@@ -19,19 +17,16 @@ static int __init rdmafault_init(void)
 
 	rf_wire_plane = &rf_wire_ops;
 	rf_verbs_plane = &rf_verbs_ops;
-	/* It posts held work requests, which may be the I/O that frees memory. */
+	/* The workqueue posts held work requests, which may be the I/O that frees memory. */
 	rf_wq = alloc_workqueue("rdmafault", WQ_UNBOUND | WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
 	if (!rf_wq)
 		return -ENOMEM;
 	err = rf_event_init(&rf_family);
 	if (err)
 		goto err_wq;
-	err = rf_flows_init();
-	if (err)
-		goto err_event;
 	err = rf_qp_table_init();
 	if (err)
-		goto err_flows;
+		goto err_event;
 	err = rf_wire_init();
 	if (err)
 		goto err_table;
@@ -49,12 +44,11 @@ err_netlink:
 	rf_event_stop();
 	rf_netlink_exit();
 err_wire:
-	rf_wire_exit();
+	rf_wire_stop();
 	rf_qps_exit();
+	rf_wire_exit();
 err_table:
 	rf_qp_table_exit();
-err_flows:
-	rf_flows_exit();
 err_event:
 	rf_event_exit();
 err_wq:
@@ -65,19 +59,19 @@ err_wq:
 static void __exit rdmafault_exit(void)
 {
 	rf_debugfs_exit();
-	/* First, so that what the rules hold leaves in order while the hooks still stand. */
+	/* The rules go first, so that what they hold leaves in order while the hooks remain. */
 	rf_changes_exit();
-	rf_netdevs_close_all();
+	rf_watch_close_all();
 	rf_client_exit();
 	rf_verbs_wait_for_wrappers();
 	rf_links_stop_ticking();
 	rf_srqs_exit();
 	rf_event_stop();
 	rf_netlink_exit();
-	rf_wire_exit();
+	rf_wire_stop();
 	rf_qps_exit();
+	rf_wire_exit();
 	rf_qp_table_exit();
-	rf_flows_exit();
 	rf_event_exit();
 	destroy_workqueue(rf_wq);
 }

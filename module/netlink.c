@@ -3,9 +3,9 @@
 #include <linux/module.h>
 
 #include "change.h"
-#include "common/compat.h"
 #include "common/limit.h"
 #include "common/qp_life.h"
+#include "control.h"
 #include "netlink_dump.h"
 #include "wire/tap.h"
 
@@ -29,19 +29,16 @@ static int dump_links(struct sk_buff *skb, struct netlink_callback *cb)
 {
 	const struct rf_device *dev;
 	long index = 0;
-	void *header;
 	u32 port;
 
 	mutex_lock(&rf_control_lock);
 	rf_for_each_link(dev, port) {
 		if (index++ < cb->args[RF_ARG_NEXT])
 			continue;
-		header = rf_dump_begin(skb, cb);
-		if (!header || !rf_dump_end(skb, header, put_link(skb, dev, port)))
-			goto full;
+		if (!rf_dump_message(skb, cb, put_link(skb, dev, port)))
+			break;
 		cb->args[RF_ARG_NEXT] = index;
 	}
-full:
 	mutex_unlock(&rf_control_lock);
 	return skb->len;
 }
@@ -50,20 +47,18 @@ static int put_netdev(struct sk_buff *skb, const struct rf_tap *tap)
 {
 	return nla_put_string(skb, RDMAFAULT_A_NETDEV, tap->netdev->name) ||
 	       nla_put_u32(skb, RDMAFAULT_A_NETNS, dev_net(tap->netdev)->ns.inum) ||
-	       (tap->asked && nla_put_flag(skb, RDMAFAULT_A_ASKED_FOR));
+	       (tap->watched && nla_put_flag(skb, RDMAFAULT_A_ASKED_FOR));
 }
 
 static int dump_netdevs(struct sk_buff *skb, struct netlink_callback *cb)
 {
 	const struct rf_tap *tap;
-	void *header;
 
 	mutex_lock(&rf_control_lock);
 	list_for_each_entry(tap, &rf_taps, node) {
 		if (!tap->in_line || !tap->netdev || tap->id < cb->args[RF_ARG_NEXT])
 			continue;
-		header = rf_dump_begin(skb, cb);
-		if (!header || !rf_dump_end(skb, header, put_netdev(skb, tap)))
+		if (!rf_dump_message(skb, cb, put_netdev(skb, tap)))
 			break;
 		cb->args[RF_ARG_NEXT] = tap->id + 1L;
 	}
@@ -87,7 +82,7 @@ static int put_rule(struct sk_buff *skb, const struct rf_rule_entry *entry)
 
 static int start_rules(struct netlink_callback *cb)
 {
-	struct nlattr **attrs = rf_dump_attrs(cb);
+	struct nlattr **attrs = rf_dump_info(cb)->attrs;
 
 	if (attrs && attrs[RDMAFAULT_A_RULE_ID])
 		cb->args[RF_ARG_NEXT] = nla_get_u32(attrs[RDMAFAULT_A_RULE_ID]);
@@ -98,12 +93,10 @@ static int dump_rules(struct sk_buff *skb, struct netlink_callback *cb)
 {
 	const struct rf_rule_entry *entry;
 	unsigned long id;
-	void *header;
 
 	mutex_lock(&rf_control_lock);
 	xa_for_each_start(&rf_rules, id, entry, cb->args[RF_ARG_NEXT]) {
-		header = rf_dump_begin(skb, cb);
-		if (!header || !rf_dump_end(skb, header, put_rule(skb, entry)))
+		if (!rf_dump_message(skb, cb, put_rule(skb, entry)))
 			break;
 		cb->args[RF_ARG_NEXT] = id + 1;
 	}
@@ -124,13 +117,9 @@ static int put_limit(struct sk_buff *skb, enum rf_limit_id id)
 static int dump_limits(struct sk_buff *skb, struct netlink_callback *cb)
 {
 	long *next = &cb->args[RF_ARG_NEXT];
-	void *header;
 
-	for (; *next < RF_LIMIT_COUNT; ++*next) {
-		header = rf_dump_begin(skb, cb);
-		if (!header || !rf_dump_end(skb, header, put_limit(skb, *next)))
-			break;
-	}
+	while (*next < RF_LIMIT_COUNT && rf_dump_message(skb, cb, put_limit(skb, *next)))
+		++*next;
 	return skb->len;
 }
 
@@ -154,48 +143,21 @@ static const struct nla_policy policy[RDMAFAULT_A_RULE_ID + 1] = {
 	[RDMAFAULT_A_RULE_ID] = { .type = NLA_U32 },
 };
 
+#define OP(name, ...) { .cmd = RDMAFAULT_CMD_##name, .flags = GENL_ADMIN_PERM, __VA_ARGS__ }
+
 static const struct genl_ops ops[] = {
-	{
-		.cmd = RDMAFAULT_CMD_LINK_GET,
-		.flags = GENL_ADMIN_PERM,
-		.dumpit = dump_links,
-	}, {
-		.cmd = RDMAFAULT_CMD_QP_GET,
-		.flags = GENL_ADMIN_PERM,
-		.start = rf_dump_qps_start,
-		.dumpit = rf_dump_qps,
-		.done = rf_dump_qps_done,
-	}, {
-		.cmd = RDMAFAULT_CMD_RULE_GET,
-		.flags = GENL_ADMIN_PERM,
-		.start = start_rules,
-		.dumpit = dump_rules,
-	}, {
-		.cmd = RDMAFAULT_CMD_LIMIT_GET,
-		.flags = GENL_ADMIN_PERM,
-		.dumpit = dump_limits,
-	}, {
-		.cmd = RDMAFAULT_CMD_STREAM_GET,
-		.flags = GENL_ADMIN_PERM,
-		.doit = get_stream,
-	}, {
-		.cmd = RDMAFAULT_CMD_TOTALS_GET,
-		.flags = GENL_ADMIN_PERM,
-		.dumpit = rf_dump_totals,
-	}, {
-		.cmd = RDMAFAULT_CMD_NETDEV_GET,
-		.flags = GENL_ADMIN_PERM,
-		.dumpit = dump_netdevs,
-	}, {
-		.cmd = RDMAFAULT_CMD_QP_GET_UNRESET,
-		.flags = GENL_ADMIN_PERM,
-		.start = rf_dump_qps_start,
-		.dumpit = rf_dump_qps,
-		.done = rf_dump_qps_done,
-	},
+	OP(LINK_GET, .dumpit = dump_links),
+	OP(QP_GET, .start = rf_dump_qps_start, .dumpit = rf_dump_qps, .done = rf_dump_qps_done),
+	OP(RULE_GET, .start = start_rules, .dumpit = dump_rules),
+	OP(LIMIT_GET, .dumpit = dump_limits),
+	OP(STREAM_GET, .doit = get_stream),
+	OP(TOTALS_GET, .dumpit = rf_dump_totals),
+	OP(NETDEV_GET, .dumpit = dump_netdevs),
+	OP(QP_GET_UNRESET, .start = rf_dump_qps_start, .dumpit = rf_dump_qps,
+	   .done = rf_dump_qps_done),
 };
 
-/* Root of a user namespace passes this check only in a network namespace that gets no events. */
+/* Root in a user namespace passes this check only in a network namespace that gets no events. */
 static const struct genl_multicast_group groups[] = {
 	{ .name = RDMAFAULT_MCGRP_EVENTS, .flags = GENL_MCAST_CAP_NET_ADMIN },
 };

@@ -1,23 +1,23 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the netlink dumps share. */
+/* The helpers that the netlink dumps share. */
 #ifndef RF_NETLINK_DUMP_H
 #define RF_NETLINK_DUMP_H
 
+#include "common/compat.h"
 #include "common/event.h"
-#include "netlink.h"
 
-/* The slots of netlink_callback.args. */
+/* These are indices into netlink_callback.args. */
 enum { RF_ARG_NEXT, RF_ARG_FILTER };
 
 static inline void *rf_dump_begin(struct sk_buff *skb, struct netlink_callback *cb)
 {
 	const struct genlmsghdr *request = nlmsg_data(cb->nlh);
 
-	return genlmsg_put(skb, NETLINK_CB(cb->skb).portid, cb->nlh->nlmsg_seq, &rf_family,
-			   NLM_F_MULTI, request->cmd);
+	return genlmsg_put(skb, NETLINK_CB(cb->skb).portid, cb->nlh->nlmsg_seq,
+			   rf_dump_info(cb)->family, NLM_F_MULTI, request->cmd);
 }
 
-/* Return: whether the entry went in. If not, the next call of the dump starts with it. */
+/* Return: whether the message fitted. If not, the next call of the dump starts with it. */
 static inline bool rf_dump_end(struct sk_buff *skb, void *header, bool overflowed)
 {
 	if (overflowed)
@@ -26,6 +26,13 @@ static inline bool rf_dump_end(struct sk_buff *skb, void *header, bool overflowe
 		genlmsg_end(skb, header);
 	return !overflowed;
 }
+
+/* Adds one message, whose attributes the expression @put adds. Return: as rf_dump_end(). */
+#define rf_dump_message(skb, cb, put) ({ \
+	struct sk_buff *__skb = (skb); \
+	void *__header = rf_dump_begin(__skb, cb); \
+	__header && rf_dump_end(__skb, __header, put); \
+})
 
 static inline int rf_put_string(struct sk_buff *skb, enum rdmafault_attr type, const char *string)
 {

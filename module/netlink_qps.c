@@ -1,22 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The dumps of QPs, and of their sums by link. */
-#include "common/compat.h"
 #include "common/process.h"
 #include "common/qp_life.h"
 #include "common/qp_state.h"
 #include "common/qp_stats.h"
 #include "common/stall_tracker.h"
 #include "netlink_dump.h"
+#include "qp_fields.h"
 #include "verbs/plane.h"
-#include "wire/inline.h"
+#include "wire/inline_qp.h"
 #include "wire/plane.h"
 
-static int put_addr(struct sk_buff *skb, enum rdmafault_attr type, const struct rf_addr *addr)
+static int put_field(void *skb, const struct rf_qp_field *field)
 {
-	return rf_addr_is_set(addr) ? nla_put(skb, type, sizeof(*addr), addr) : 0;
+	if (field->text)
+		return nla_put_string(skb, field->attr, field->text);
+	if (field->addr)
+		return nla_put(skb, field->attr, sizeof(*field->addr), field->addr);
+	if (field->is_flag)
+		return field->number ? nla_put_flag(skb, field->attr) : 0;
+	return nla_put_u32(skb, field->attr, field->number);
 }
 
-static int put_counters(struct sk_buff *skb, struct rf_qp *qp, bool unreset)
+static noinline_for_stack int put_counters(struct sk_buff *skb, struct rf_qp *qp, bool unreset)
 {
 	struct rf_qp_stats stats;
 	const struct rf_first_error *error = &stats.first_error;
@@ -110,20 +116,6 @@ static noinline_for_stack int put_progress(struct sk_buff *skb, struct rf_qp *qp
 		rf_nla_put_u64(skb, RDMAFAULT_A_STALLED_NS, lifetime.ended ? 0 : stalled));
 }
 
-static int put_attrs(struct sk_buff *skb, const struct rf_qp_attrs *attrs)
-{
-	return (attrs->known & IB_QP_TIMEOUT &&
-		nla_put_u32(skb, RDMAFAULT_A_TIMEOUT, attrs->timeout)) ||
-	       (attrs->known & IB_QP_RETRY_CNT &&
-		nla_put_u32(skb, RDMAFAULT_A_RETRY_CNT, attrs->retry_cnt)) ||
-	       (attrs->known & IB_QP_RNR_RETRY &&
-		nla_put_u32(skb, RDMAFAULT_A_RNR_RETRY, attrs->rnr_retry)) ||
-	       (attrs->known & IB_QP_MIN_RNR_TIMER &&
-		nla_put_u32(skb, RDMAFAULT_A_MIN_RNR_TIMER, attrs->min_rnr_timer)) ||
-	       (attrs->known & IB_QP_PATH_MTU &&
-		nla_put_u32(skb, RDMAFAULT_A_PATH_MTU, attrs->path_mtu));
-}
-
 static int put_bound_rules(struct sk_buff *skb, const struct rf_qp *qp)
 {
 	const struct rf_rule_list *lists[] = { &qp->wire_rules, &qp->verbs_rules };
@@ -141,54 +133,33 @@ static int put_bound_rules(struct sk_buff *skb, const struct rf_qp *qp)
 	return count && nla_put(skb, RDMAFAULT_A_BOUND_RULES, count * sizeof(*ids), ids);
 }
 
-/* Under rf_control_lock, so that the counts and RESETS are of one moment. */
 static int put_qp(struct sk_buff *skb, struct rf_qp *qp, bool unreset)
 {
-	const struct rf_qp_info *info = &qp->info;
-	const struct rf_origin *origin = &info->origin;
-
-	return rf_nla_put_u64(skb, RDMAFAULT_A_QP_ID, info->id) ||
-	       rf_put_link_name(skb, info) ||
-	       (rf_qp_has_lqpn(info) &&
-		nla_put_u32(skb, RDMAFAULT_A_LQPN, info->lqpn)) ||
-	       (info->connected && nla_put_u32(skb, RDMAFAULT_A_RQPN, info->rqpn)) ||
-	       nla_put_u32(skb, RDMAFAULT_A_QP_TYPE, info->type) ||
-	       (info->in_line ? nla_put_flag(skb, RDMAFAULT_A_IN_LINE) :
-		nla_put_u32(skb, RDMAFAULT_A_STATE, READ_ONCE(info->state))) ||
-	       (READ_ONCE(qp->closed) && nla_put_flag(skb, RDMAFAULT_A_CLOSED)) ||
-	       put_addr(skb, RDMAFAULT_A_LOCAL, &info->local) ||
-	       put_addr(skb, RDMAFAULT_A_PEER, &info->peer) ||
-	       (origin->lineage[0] && (nla_put_u32(skb, RDMAFAULT_A_PID, origin->lineage[0]) ||
-				       nla_put_string(skb, RDMAFAULT_A_COMM, origin->comm))) ||
-	       rf_put_string(skb, RDMAFAULT_A_CGROUP, origin->cgroup) ||
-	       rf_put_string(skb, RDMAFAULT_A_OWNER, origin->owner) ||
+	/* The lock keeps the counters consistent with the number of resets. */
+	lockdep_assert_held(&rf_control_lock);
+	return rf_nla_put_u64(skb, RDMAFAULT_A_QP_ID, qp->info.id) ||
+	       rf_put_link_name(skb, &qp->info) ||
+	       rf_qp_emit_fields(qp, skb, put_field) ||
 	       nla_put_u32(skb, RDMAFAULT_A_RESETS, rf_qp_resets) ||
-	       put_attrs(skb, &qp->attrs) ||
 	       put_bound_rules(skb, qp) ||
 	       put_rtt(skb, qp) ||
 	       put_progress(skb, qp) ||
 	       put_counters(skb, qp, unreset);
 }
 
-struct filter {
-	struct rf_selection selection;
-	struct rf_error error;
-};
-
 int rf_dump_qps_start(struct netlink_callback *cb)
 {
-	struct nlattr **attrs = rf_dump_attrs(cb);
+	struct nlattr **attrs = rf_dump_info(cb)->attrs;
 	const struct nlattr *attr = attrs ? attrs[RDMAFAULT_A_FILTER] : NULL;
 	const char *text = attr ? nla_data(attr) : "";
-	struct filter *filter = kmalloc(sizeof(*filter), GFP_KERNEL);
-	int err = -EINVAL;
+	struct rf_selection *filter = kmalloc(sizeof(*filter), GFP_KERNEL);
+	int err;
 
 	if (!filter)
 		return -ENOMEM;
-	if (rf_filter_parse(&filter->selection, text, strlen(text), &filter->error))
-		err = rf_selection_translate_pids(&filter->selection, &filter->error);
+	err = rf_filter_from_user(filter, text, strlen(text));
 	if (err) {
-		NL_SET_ERR_MSG_ATTR(cb->extack, attr, "not a valid list of QP selectors");
+		NL_SET_ERR_MSG_ATTR(cb->extack, attr, "the filter has an invalid QP selector");
 		kfree(filter);
 		return err;
 	}
@@ -198,29 +169,26 @@ int rf_dump_qps_start(struct netlink_callback *cb)
 
 int rf_dump_qps_done(struct netlink_callback *cb)
 {
-	kfree((struct filter *)cb->args[RF_ARG_FILTER]);
+	kfree((struct rf_selection *)cb->args[RF_ARG_FILTER]);
 	return 0;
 }
 
 static bool dump_qp(struct sk_buff *skb, struct netlink_callback *cb, struct rf_qp *qp)
 {
-	const struct filter *filter = (struct filter *)cb->args[RF_ARG_FILTER];
+	const struct rf_selection *filter = (struct rf_selection *)cb->args[RF_ARG_FILTER];
 	const struct genlmsghdr *request = nlmsg_data(cb->nlh);
 	bool unreset = request->cmd == RDMAFAULT_CMD_QP_GET_UNRESET, room = true;
-	void *header;
 
-	/* The query is slow on hardware: spare the QPs that are left out whatever their state. */
-	if (!rf_selection_takes_qp(&filter->selection, &qp->info))
+	/* A query is slow on hardware, so skip a QP that the filter excludes in any state. */
+	if (!rf_selection_matches_qp(filter, &qp->info))
 		return true;
 	rf_qp_refresh_state(qp);
-	if (!rf_filter_takes(&filter->selection, &qp->info))
+	if (!rf_filter_matches(filter, &qp->info))
 		return true;
 	mutex_lock(&rf_control_lock);
-	/* One that was forgotten meanwhile has left its counts to its link. */
-	if (xa_load(&rf_qps, qp->info.id) && (unreset || !qp->hidden)) {
-		header = rf_dump_begin(skb, cb);
-		room = header && rf_dump_end(skb, header, put_qp(skb, qp, unreset));
-	}
+	/* A QP that was discarded meanwhile has left its counts to its link's totals. */
+	if (xa_load(&rf_qps, qp->info.id) && (unreset || !qp->hidden))
+		room = rf_dump_message(skb, cb, put_qp(skb, qp, unreset));
 	mutex_unlock(&rf_control_lock);
 	return room;
 }
@@ -231,7 +199,7 @@ int rf_dump_qps(struct sk_buff *skb, struct netlink_callback *cb)
 	bool room = true;
 
 	if (!cb->args[RF_ARG_NEXT])
-		rf_ends_sync();
+		rf_inline_sync();
 	while (room && (qp = rf_qp_get_from(cb->args[RF_ARG_NEXT]))) {
 		room = dump_qp(skb, cb, qp);
 		cb->args[RF_ARG_NEXT] = qp->info.id + room;
@@ -244,8 +212,8 @@ int rf_dump_qps(struct sk_buff *skb, struct netlink_callback *cb)
 static bool is_summed(const struct rf_totals *totals, enum rdmafault_counter counter)
 {
 	if (rf_counter_is_verbs(counter))
-		return totals->of_verbs && !rf_counter_info[counter].may_decrease;
-	return !rf_counter_is_wire(counter) || totals->of_packets;
+		return totals->has_verbs && !rf_counter_info[counter].may_decrease;
+	return !rf_counter_is_wire(counter) || totals->has_wire;
 }
 
 static int put_totals(struct sk_buff *skb, const struct rf_totals *totals)
@@ -314,7 +282,6 @@ int rf_dump_totals(struct sk_buff *skb, struct netlink_callback *cb)
 {
 	const struct rf_totals *totals;
 	long index = 0;
-	void *header;
 
 	mutex_lock(&rf_control_lock);
 	if (!cb->args[RF_ARG_NEXT])
@@ -322,8 +289,7 @@ int rf_dump_totals(struct sk_buff *skb, struct netlink_callback *cb)
 	list_for_each_entry(totals, &rf_all_totals, node) {
 		if (index++ < cb->args[RF_ARG_NEXT])
 			continue;
-		header = rf_dump_begin(skb, cb);
-		if (!header || !rf_dump_end(skb, header, put_totals(skb, totals)))
+		if (!rf_dump_message(skb, cb, put_totals(skb, totals)))
 			break;
 		cb->args[RF_ARG_NEXT] = index;
 	}

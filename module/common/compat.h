@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Every difference between the kernels that the module builds on. */
+/* This file has every difference between the kernels that the module builds on. */
 #ifndef RF_COMMON_COMPAT_H
 #define RF_COMMON_COMPAT_H
 
@@ -23,17 +23,17 @@
 #error "a preemptible kernel needs TASKS_RCU (FTRACE or BPF_SYSCALL selects it) to unload rdmafault"
 #endif
 
-/* New in 6.10. */
+/* This attribute is new in 6.10. */
 #ifndef __uninitialized
 #define __uninitialized
 #endif
 
-/* Renamed in 6.8, and in stable kernels since. */
+/* This flag was renamed in 6.8, and later in stable kernels too. */
 #ifndef GENL_MCAST_CAP_NET_ADMIN
 #define GENL_MCAST_CAP_NET_ADMIN GENL_UNS_ADMIN_PERM
 #endif
 
-/* It gained an argument in 6.10, and in stable kernels since, so its type must tell. */
+/* rdma_restrack_count() gained an argument in 6.10 and in stable kernels, so its type decides. */
 static inline int rf_restrack_count(struct ib_device *ibdev, enum rdma_restrack_type type)
 {
 	int (*with_details)(struct ib_device *dev, enum rdma_restrack_type type, bool details);
@@ -49,9 +49,9 @@ static inline int rf_restrack_count(struct ib_device *ibdev, enum rdma_restrack_
 #define RF_RXE_FAILS_ON_NAK_IN_READ (LINUX_VERSION_CODE < KERNEL_VERSION(6, 2, 0))
 
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 6, 0)
-#define rf_dump_attrs(cb) (genl_dumpit_info(cb)->attrs)
+#define rf_dump_info genl_dumpit_info
 #else
-#define rf_dump_attrs(cb) (genl_info_dump(cb)->attrs)
+#define rf_dump_info genl_info_dump
 #endif
 
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 17, 0)
@@ -59,8 +59,8 @@ static inline int rf_restrack_count(struct ib_device *ibdev, enum rdma_restrack_
 #endif
 
 /*
- * A vendor's RDMA stack brings new verbs to an old kernel, so the version cannot tell these.
- * Kbuild defines RF_VERBS_HAVE_name for the names that it finds in ib_verbs.h.
+ * A vendor's RDMA stack brings new verbs to an old kernel, so the version does not decide what
+ * follows. Kbuild defines RF_VERBS_HAVE_name for each name that it finds in ib_verbs.h.
  */
 
 /* The last argument of create_cq changed in 6.11. */
@@ -75,12 +75,12 @@ static inline int rf_restrack_count(struct ib_device *ibdev, enum rdma_restrack_
 #define RF_WITH_DMAH(dmah, udata) udata
 #endif
 
-/* By 7.3, a driver may make programs' CQs with an op of their own. */
+/* In 7.3, a driver may have a separate op that creates the CQs of applications. */
 #ifdef RF_VERBS_HAVE_create_user_cq
 #define RF_HAVE_USER_CQ
 #endif
 
-/* Has the task's Nth allocation from now fail. Return: how many were still to come. */
+/* Makes the task's Nth allocation from now fail. Return: what was left of the previous count. */
 static inline unsigned int rf_swap_fail_nth(unsigned int nth)
 {
 #ifdef CONFIG_FAULT_INJECTION

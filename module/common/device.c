@@ -6,7 +6,7 @@
 
 LIST_HEAD(rf_devices);
 
-/* From a NULL @dev, to the first link. Return: false after the last. */
+/* Steps to the next link, or to the first if *@dev is NULL. Return: false after the last. */
 bool rf_link_next(const struct rf_device **dev, u32 *port)
 {
 	lockdep_assert_held(&rf_control_lock);
@@ -19,7 +19,7 @@ bool rf_link_next(const struct rf_device **dev, u32 *port)
 	return true;
 }
 
-/* A QP that has no port yet counts with the first. */
+/* A QP that has no port yet is counted with the first port. */
 struct rf_totals *rf_device_totals(struct rf_device *dev, u32 port)
 {
 	return &dev->totals[port ? port - rdma_start_port(dev->ibdev) : 0];
@@ -43,11 +43,11 @@ bool rf_device_is_driver(const struct rf_device *dev, const char *module)
 		return false;
 	if (dev->real.owner)
 		return !strcmp(module, module_name(dev->real.owner));
-	/* A driver that is built in has no name there. These two have UD QPs of their own. */
+	/* A built-in driver has no module. Only these two drivers create UD QPs for themselves. */
 	return !strcmp(module, "mlx4_ib") || !strcmp(module, "mlx5_ib");
 }
 
-/* Fills in what a QP has from its link. @port may be 0, for one that has none yet. */
+/* Fills in the fields that a QP takes from its link. @port is 0 if the QP has none yet. */
 void rf_device_describe(const struct rf_device *dev, u32 port, struct rf_qp_info *info)
 {
 	u32 first = rdma_start_port(dev->ibdev);

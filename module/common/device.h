@@ -13,33 +13,31 @@ struct rf_tap;
 struct rf_adoption {
 	struct work_struct work;
 	u32 next_qpn;
-	u32 left_out;			/* found, but not tracked */
+	u32 untracked;			/* So many QPs were found but could not be tracked. */
 };
 
-/* Its QPs hold references, closed ones too: they outlive the device, and keep its name. */
+/* Each QP holds a reference, because a closed QP outlives the device and still shows its name. */
 struct rf_device {
-	struct ib_device *ibdev;	/* valid while on rf_devices */
+	struct ib_device *ibdev;	/* It is valid while the device is on rf_devices. */
 	struct list_head node;
 	struct kref ref;
 	struct rcu_head rcu;
-	bool leaving;			/* takes no new QPs or faults */
-	u32 restracked_qps;		/* live QPs of ours that restrack has too */
+	bool leaving;			/* The device takes no new QPs or faults. */
+	u32 restracked_qps;		/* So many live QPs are both here and in restrack. */
 	struct rf_adoption adoption;
-	struct rf_tap *tap;		/* Soft-RoCE only */
+	struct rf_tap *tap;		/* The wire plane owns it. It is NULL except for rxe. */
 	const char *no_wire;
 	char name[IB_DEVICE_NAME_MAX];
-	struct ib_device_ops real;	/* the driver's own */
-	struct rf_totals totals[];	/* by port, from the first */
+	struct ib_device_ops real;	/* These are the driver's own ops. */
+	struct rf_totals totals[];	/* There is one for each port. */
 };
 
-/* Changed under rf_control_lock; the wrappers read it under RCU. */
+/* Writers hold rf_control_lock. The wrappers read the list under RCU. */
 extern struct list_head rf_devices;
 
-/* Over every port of every device. Under rf_control_lock. */
 #define rf_for_each_link(dev, port) \
 	for (dev = NULL; rf_link_next(&(dev), &(port));)
 
-/* Under RCU or rf_control_lock. */
 static inline struct rf_device *rf_device_find(const struct ib_device *ibdev)
 {
 	struct rf_device *dev;

@@ -12,7 +12,7 @@
 #define CREATE_TRACE_POINTS
 #include "trace.h"
 
-/* More than the largest event takes. */
+/* The largest event takes fewer bytes than this. */
 #define MESSAGE_MAX 384
 
 struct event {
@@ -45,10 +45,10 @@ struct event {
 	};
 };
 
-static DEFINE_SPINLOCK(lock);	/* guards the three below */
+static DEFINE_SPINLOCK(lock);	/* It guards the queue and the two sequence numbers. */
 static DECLARE_KFIFO_PTR(queue, struct event);
 static u64 last_seq;
-static u64 settled_seq;		/* sent or lost, up to here */
+static u64 settled_seq;		/* Every event up to this one has been sent or lost. */
 static void *queue_memory;
 static const struct genl_family *family __ro_after_init;
 
@@ -96,7 +96,7 @@ static void put_event(struct sk_buff *skb, const struct event *event)
 		genlmsg_end(skb, header);
 }
 
-/* Return: whether more are waiting. Without memory they are lost, and counted. */
+/* Return: whether more events are waiting. If there is no memory, events are counted as lost. */
 static bool send_batch(void)
 {
 	struct sk_buff *skb = genlmsg_new(GENLMSG_DEFAULT_SIZE, GFP_KERNEL);
@@ -141,16 +141,16 @@ u64 rf_event_settled_seq(void)
 	return seq;
 }
 
-bool rf_event_wanted(void)
+bool rf_event_has_listeners(void)
 {
 	return genl_has_listeners(family, &init_net, 0);
 }
 
-static void raise(struct event *event, const struct rf_qp_info *qp)
+static void queue_event(struct event *event, const struct rf_qp_info *qp)
 {
 	unsigned long flags;
 
-	if (!rf_event_wanted())
+	if (!rf_event_has_listeners())
 		return;
 	event->qp_id = qp->id;
 	event->lqpn = qp->lqpn;
@@ -176,35 +176,35 @@ void rf_event_fault(const struct rf_qp_info *qp, u32 rule_id, const struct rf_ru
 			      rf_plane_names[plane],
 			      item->kinds ? rf_kind_names[__fls(item->kinds)] : "",
 			      item->packet ? item->packet->psn : -1);
-	raise(&(struct event){
-		.cmd = RDMAFAULT_CMD_FAULT,
-		.psn = item->packet ? item->packet->psn : 0,
-		.fault = {
-			.rule_id = rule_id,
-			.kinds = item->kinds,
-			.action = rule->action,
-			.plane = plane,
-			.dir = item->dir,
-			.has_psn = item->packet,
-		},
+	queue_event(&(struct event){
+		      .cmd = RDMAFAULT_CMD_FAULT,
+		      .psn = item->packet ? item->packet->psn : 0,
+		      .fault = {
+			      .rule_id = rule_id,
+			      .kinds = item->kinds,
+			      .action = rule->action,
+			      .plane = plane,
+			      .dir = item->dir,
+			      .has_psn = item->packet,
+		      },
 	}, qp);
 }
 
 void rf_event_episode(const struct rf_qp_info *qp, const struct rf_episode *episode)
 {
 	trace_rdmafault_retransmit(qp, rf_cause_name(episode->cause), episode->psn, episode->stall);
-	raise(&(struct event){
-		.cmd = RDMAFAULT_CMD_RETRANSMIT,
-		.psn = episode->psn,
-		.episode = { episode->stall, episode->cause },
+	queue_event(&(struct event){
+		      .cmd = RDMAFAULT_CMD_RETRANSMIT,
+		      .psn = episode->psn,
+		      .episode = { episode->stall, episode->cause },
 	}, qp);
 }
 
 void rf_event_state(const struct rf_qp_info *qp, bool closed)
 {
-	raise(&(struct event){
-		.cmd = RDMAFAULT_CMD_STATE,
-		.change = { READ_ONCE(qp->state), closed },
+	queue_event(&(struct event){
+		      .cmd = RDMAFAULT_CMD_STATE,
+		      .change = { READ_ONCE(qp->state), closed },
 	}, qp);
 }
 
@@ -217,7 +217,7 @@ int __init rf_event_init(const struct genl_family *genl_family)
 	return queue_memory ? kfifo_init(&queue, queue_memory, size) : -ENOMEM;
 }
 
-/* Once nothing can raise an event, and before the netlink family goes. */
+/* Call this when no event can be raised any more, before the netlink family is unregistered. */
 void rf_event_stop(void)
 {
 	flush_work(&send_work);

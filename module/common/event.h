@@ -18,7 +18,7 @@ void rf_event_stop(void);
 void rf_event_exit(void);
 u64 rf_event_settled_seq(void);
 
-bool rf_event_wanted(void);
+bool rf_event_has_listeners(void);
 void rf_event_fault(const struct rf_qp_info *qp, u32 rule_id, const struct rf_rule *rule,
 		    enum rdmafault_plane plane, const struct rf_item *item);
 void rf_event_episode(const struct rf_qp_info *qp, const struct rf_episode *episode);

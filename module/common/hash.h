@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* For the tables that the fast paths look in, where jhash would cost more than the look-up. */
+/* A hash for the tables of the fast paths, where jhash would cost more than the lookup. */
 #ifndef RF_COMMON_HASH_H
 #define RF_COMMON_HASH_H
 
 #include <linux/hash.h>
 
-/* A table takes the low bits, so these come from the middle, where every bit of a word counts. */
+/*
+ * A table uses the low bits of the result. They come from the product's middle, which mixes best.
+ */
 static __always_inline u32 rf_hash_words(const void *key, u32 len, u32 seed)
 {
 	const u32 *words = key;

@@ -17,18 +17,18 @@ struct rf_limit rf_limits[RF_LIMIT_COUNT] = {
 };
 
 module_param_named(max_rules, rf_limits[RF_LIMIT_RULES].max, ulong, 0644);
-MODULE_PARM_DESC(max_rules, "Rules");
+MODULE_PARM_DESC(max_rules, "Maximum number of rules");
 module_param_named(max_qps, rf_limits[RF_LIMIT_QPS].max, ulong, 0644);
-MODULE_PARM_DESC(max_qps, "Live QPs tracked");
+MODULE_PARM_DESC(max_qps, "Maximum number of live QPs that are tracked");
 module_param_named(max_closed_qps, rf_limits[RF_LIMIT_CLOSED_QPS].max, ulong, 0644);
-MODULE_PARM_DESC(max_closed_qps, "Closed QPs remembered");
+MODULE_PARM_DESC(max_closed_qps, "Maximum number of closed QPs that stay listed");
 module_param_named(max_connection_ends, rf_limits[RF_LIMIT_CONNECTION_ENDS].max, ulong, 0644);
-MODULE_PARM_DESC(max_connection_ends, "Ends of connections learned in line");
+MODULE_PARM_DESC(max_connection_ends, "Maximum number of QPs seen in forwarded traffic");
 module_param_named(max_bindings, rf_limits[RF_LIMIT_BINDINGS].max, ulong, 0644);
-MODULE_PARM_DESC(max_bindings, "Pairs of a rule and a QP that it selects");
+MODULE_PARM_DESC(max_bindings, "Maximum number of pairs of a rule and a QP that it selects");
 module_param_named(max_held_packet_bytes, rf_limits[RF_LIMIT_HELD_PACKET_BYTES].max, ulong, 0644);
-MODULE_PARM_DESC(max_held_packet_bytes, "Memory in held packets");
+MODULE_PARM_DESC(max_held_packet_bytes, "Maximum memory in held packets, in bytes");
 module_param_named(max_held_requests, rf_limits[RF_LIMIT_HELD_REQUESTS].max, ulong, 0644);
-MODULE_PARM_DESC(max_held_requests, "Held work requests");
+MODULE_PARM_DESC(max_held_requests, "Maximum number of held work requests");
 module_param_named(max_capture_bytes, rf_limits[RF_LIMIT_CAPTURE_BYTES].max, ulong, 0644);
-MODULE_PARM_DESC(max_capture_bytes, "Memory in the buffers of captures");
+MODULE_PARM_DESC(max_capture_bytes, "Maximum memory in capture buffers, in bytes");

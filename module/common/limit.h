@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The bounds on everything that the module keeps. */
+/* The limits on everything that the module allocates. */
 #ifndef RF_COMMON_LIMIT_H
 #define RF_COMMON_LIMIT_H
 
@@ -39,13 +39,13 @@ static inline unsigned long rf_limit_used(enum rf_limit_id id)
 	return atomic_long_read(&rf_limits[id].used);
 }
 
-/* Also for an allocation that failed: to the user it is the same shortage. */
+/* A failed allocation counts as a hit too, because its effect on the user is the same. */
 static inline void rf_limit_hit(enum rf_limit_id id)
 {
 	atomic_long_inc(&rf_limits[id].hits);
 }
 
-/* Counts a hit if not. Racing callers may each pass, and so exceed it by their own amounts. */
+/* A refusal counts as a hit. Callers that race may all pass, and so exceed the limit slightly. */
 static inline bool rf_limit_allows(enum rf_limit_id id, unsigned long amount)
 {
 	if (rf_limit_used(id) + amount <= rf_limit_max(id))

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Who made a QP. All of it is copied: the process, its cgroup or the module may go first. */
+/* The creator of a QP. Its details are copied, because the QP may outlive its creator. */
 #include <linux/cgroup.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
@@ -11,9 +11,9 @@ static void copy_task(struct rf_origin *origin, struct task_struct *task, char *
 	int i;
 
 	rcu_read_lock();
-	/* A path too long for any rule to name is cut; the rules above it still match. */
+	/* A path that is too long for a rule is cut. Rules that name its ancestors still match. */
 	cgroup_path(task_dfl_cgroup(task), cgroup, RF_NAME_BYTES_MAX);
-	/* The thread that made an adopted QP may have exited, while its process lives on. */
+	/* The thread that created an adopted QP may have exited while its process lives on. */
 	task = pid_task(task_tgid(task), PIDTYPE_TGID) ?: task;
 	strscpy(origin->comm, task->comm, sizeof(origin->comm));
 	for (i = 0; i < RF_LINEAGE_MAX && task_tgid_nr(task); i++) {
@@ -26,7 +26,7 @@ static void copy_task(struct rf_origin *origin, struct task_struct *task, char *
 	rcu_read_unlock();
 }
 
-/* The kernel module @owner if there is one, else @task if there is one. */
+/* The origin is the kernel module @owner, or else @task. Both may be NULL. */
 int rf_origin_init(struct rf_origin *origin, const char *owner, struct task_struct *task)
 {
 	char *cgroup;

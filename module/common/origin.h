@@ -6,7 +6,7 @@
 
 #include "core/rule/selector.h"
 
-/* Under RCU. A thread that calls exec takes over its leader's start time with its PID. */
+/* The caller is under RCU. A thread that calls exec inherits its leader's start time and PID. */
 static inline u32 rf_process_start(const struct task_struct *leader)
 {
 	return lower_32_bits(leader->start_time);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The processes that a rule's "pid" and "tree" selectors name. PIDs are reused, so a rule
- * keeps the PID and start time of each process that had a listed number when it was added.
+ * The processes that a rule's "pid" and "tree" selectors name. PIDs are reused, so a rule keeps the
+ * PID and the start time of each process that it matched when it was added.
  */
 #include <linux/pid_namespace.h>
 #include <linux/sched/signal.h>
@@ -11,18 +11,18 @@
 #include "process.h"
 #include "qp.h"
 
-static bool is_by_pid(const struct rf_clause *clause)
+static bool is_pid_clause(const struct rf_clause *clause)
 {
 	return clause->selector == RF_SEL_PID || clause->selector == RF_SEL_TREE;
 }
 
-/* Under RCU. A process ends with its last thread, whether or not its parent has reaped it. */
+/* A process ends with its last thread, even before it is reaped. The caller is under RCU. */
 static bool is_running(const struct task_struct *leader)
 {
 	return atomic_read(&leader->signal->live);
 }
 
-/* QPs carry PIDs of the initial namespace; a writer in a container means its own. */
+/* QPs have PIDs of the initial namespace, but a user in a container gives PIDs of its own. */
 int rf_selection_translate_pids(struct rf_selection *selection, struct rf_error *error)
 {
 	const struct rf_clause *clause;
@@ -31,7 +31,7 @@ int rf_selection_translate_pids(struct rf_selection *selection, struct rf_error 
 	if (task_active_pid_ns(current) == &init_pid_ns)
 		return 0;
 	rf_for_each_clause(clause, selection) {
-		if (!is_by_pid(clause))
+		if (!is_pid_clause(clause))
 			continue;
 		for (i = 0; i < clause->count; i++) {
 			union rf_value *value = &selection->values[clause->first + i];
@@ -41,7 +41,7 @@ int rf_selection_translate_pids(struct rf_selection *selection, struct rf_error 
 			rcu_read_unlock();
 			if (!pid || value->range.high != value->range.low) {
 				rf_fail(error, clause->word,
-					"inside a PID namespace, only single processes that exist can be named");
+					"inside a PID namespace, only single processes that exist can be named; check the PID, and do not use a range");
 				return -ESRCH;
 			}
 			value->range.low = pid;
@@ -51,17 +51,27 @@ int rf_selection_translate_pids(struct rf_selection *selection, struct rf_error 
 	return 0;
 }
 
+/* Parses the QP selectors that a process has given to narrow a dump or a capture. */
+int rf_filter_from_user(struct rf_selection *filter, const char *text, size_t len)
+{
+	struct rf_error error;
+
+	if (!rf_filter_parse(filter, text, len, &error))
+		return -EINVAL;
+	return rf_selection_translate_pids(filter, &error);
+}
+
 static bool is_listed(const struct rf_selection *selection, u32 pid)
 {
 	const struct rf_clause *clause;
 
 	rf_for_each_clause(clause, selection)
-		if (is_by_pid(clause) && rf_clause_lists(selection, clause, pid))
+		if (is_pid_clause(clause) && rf_clause_contains(selection, clause, pid))
 			return true;
 	return false;
 }
 
-/* Stores the oldest @room of the listed processes. Return: how many there are in all. */
+/* Stores up to @room of the listed processes, oldest first. Return: how many there are in all. */
 static u32 collect(const struct rf_selection *selection, struct rf_process *processes, u32 room)
 {
 	struct task_struct *task;
@@ -98,7 +108,7 @@ static int check_found(const struct rf_selection *selection, const struct rf_cla
 	return -ESRCH;
 }
 
-/* For PIDs of the initial namespace. Even on failure, rf_processes_free() must follow. */
+/* The PIDs are those of the initial namespace. Call rf_processes_free() even after a failure. */
 int rf_processes_find(struct rf_selection *selection, struct rf_error *error)
 {
 	const struct rf_clause *clause;
@@ -114,7 +124,7 @@ int rf_processes_find(struct rf_selection *selection, struct rf_error *error)
 	selection->process_count = min(room, collect(selection, selection->processes, room));
 
 	rf_for_each_clause(clause, selection)
-		for (i = 0; !err && is_by_pid(clause) && i < clause->count; i++)
+		for (i = 0; !err && is_pid_clause(clause) && i < clause->count; i++)
 			err = check_found(selection, clause, &selection->values[clause->first + i],
 					  error);
 	return err;
@@ -125,8 +135,8 @@ void rf_processes_free(struct rf_selection *selection)
 	kvfree(selection->processes);
 }
 
-/* Whether the rule ends with some processes. One that only spares them does not. */
-bool rf_processes_are_needed(const struct rf_selection *selection)
+/* Return: whether the rule ends when its processes exit. A negated selector does not count. */
+bool rf_selection_has_processes(const struct rf_selection *selection)
 {
 	return rf_selection_find(selection, RF_SEL_PID, false) ||
 	       rf_selection_find(selection, RF_SEL_TREE, false);
@@ -142,7 +152,7 @@ static bool any_is_running(const struct rf_selection *selection, const struct rf
 		const struct rf_process *process = &selection->processes[i];
 		const struct task_struct *task;
 
-		if (!rf_clause_lists(selection, clause, process->pid))
+		if (!rf_clause_contains(selection, clause, process->pid))
 			continue;
 		task = pid_task(find_pid_ns(process->pid, &init_pid_ns), PIDTYPE_TGID);
 		running = task && rf_process_start(task) == process->start && is_running(task);
@@ -151,31 +161,27 @@ static bool any_is_running(const struct rf_selection *selection, const struct rf
 	return running;
 }
 
-/* Orphans get another parent, so no QP that is made from now on can be one of the tree's. */
-static bool any_qp_survives(const struct rf_selection *selection, const struct rf_clause *tree,
-			    unsigned long *survivor)
+/* Orphans get another parent, so no QP that is created after the root's exit is in the tree. */
+static bool tree_has_live_qp(const struct rf_selection *selection, const struct rf_clause *tree,
+			     unsigned long *next_qp_id)
 {
 	const struct rf_qp *qp;
 	unsigned long id;
 
-	xa_for_each_start(&rf_qps, id, qp, *survivor) {
-		*survivor = id;
-		if (!qp->closing && rf_clause_lists_origin(selection, tree, &qp->info.origin))
+	xa_for_each_start(&rf_qps, id, qp, *next_qp_id) {
+		*next_qp_id = id;
+		if (!qp->closing && rf_clause_contains_origin(selection, tree, &qp->info.origin))
 			return true;
 	}
 	return false;
 }
 
-/**
- * rf_processes_are_gone() - tell whether a rule has outlived the processes that it is for
- * @selection: the rule's
- * @survivor: the ID of the QP at which to go on searching; 0 before the first call
- *
- * A tree lasts as long as its root, and then as long as the QPs that its members made.
- *
- * Return: true if the rule is to end.
+/*
+ * Return: whether the processes that a rule is for have exited. A tree lasts as long as its root,
+ * and then as long as the QPs that its members created. The search for those QPs resumes at
+ * *@next_qp_id, which is 0 before the first call.
  */
-bool rf_processes_are_gone(const struct rf_selection *selection, unsigned long *survivor)
+bool rf_processes_exited(const struct rf_selection *selection, unsigned long *next_qp_id)
 {
 	const struct rf_clause *pid = rf_selection_find(selection, RF_SEL_PID, false);
 	const struct rf_clause *tree = rf_selection_find(selection, RF_SEL_TREE, false);
@@ -184,5 +190,5 @@ bool rf_processes_are_gone(const struct rf_selection *selection, unsigned long *
 	if (pid && !any_is_running(selection, pid))
 		return true;
 	return tree && !any_is_running(selection, tree) &&
-	       !any_qp_survives(selection, tree, survivor);
+	       !tree_has_live_qp(selection, tree, next_qp_id);
 }

@@ -73,15 +73,15 @@ void rf_qp_put(struct rf_qp *qp)
 }
 
 /*
- * Keeps the ib_qp from being destroyed, so that a verb can be called on it with
- * no lock held. Return: NULL if it is on its way out.
+ * Keeps the ib_qp from being destroyed, so that a verb can be called on it without a lock. Return:
+ * NULL if the QP is already closing.
  */
 struct ib_qp *rf_qp_pin(struct rf_qp *qp)
 {
 	struct rdma_restrack_entry *res = ERR_PTR(-ENOENT);
 
 	mutex_lock(&rf_control_lock);
-	/* An adopted QP may have been inside the real destroy_qp already. Restrack knows. */
+	/* The QP may have been adopted while in the driver's destroy_qp. Restrack knows if so. */
 	if (!qp->closing && qp->restracked)
 		res = rdma_restrack_get_byid(qp->dev->ibdev, RDMA_RESTRACK_QP, qp->restrack_id);
 	if (!IS_ERR(res) && container_of(res, struct ib_qp, res) != qp->ibqp) {

@@ -145,7 +145,7 @@ static const struct rhashtable_params rf_by_ibqp_params = {
 	.automatic_shrinking = true,
 };
 
-/* Only compares @ibqp, which may dangle. */
+/* @ibqp is only compared, so it may dangle. */
 static __always_inline __flatten struct rf_qp *rf_qp_find_rcu(const struct ib_qp *ibqp)
 {
 	return rhashtable_lookup(&rf_qps_by_ibqp, &ibqp, rf_by_ibqp_params);

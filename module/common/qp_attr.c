@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What a QP is and what it is connected to, learned from its attributes. */
+/* What a QP is and what it is connected to, as its attributes show. */
 #include <rdma/ib_cache.h>
 
 #include "origin.h"
@@ -53,13 +53,13 @@ int rf_qp_describe(struct rf_qp *qp, struct ib_qp *ibqp)
 	if (ibqp->qp_type == IB_QPT_SMI || ibqp->qp_type == IB_QPT_GSI)
 		qp->restrack_id |= ibqp->port << 24;
 
-	/* A QP made through the CM is named rdma_cm. Its PD has the consumer's name. */
+	/* A QP that the CM created is named rdma_cm. Its PD has the name of the ULP. */
 	if (!info->user)
 		owner = (ibqp->pd ? ibqp->pd->res.kern_name : NULL) ?: ibqp->res.kern_name;
 	return rf_origin_init(&info->origin, owner, ibqp->res.task);
 }
 
-/* Return: the mask of the attributes that mean something in the QP's state. */
+/* Return: the mask of the attributes that are valid in the QP's state. */
 int rf_qp_query(struct ib_qp *ibqp, struct ib_qp_attr *attr)
 {
 	struct ib_qp_init_attr init = {};
@@ -73,7 +73,7 @@ int rf_qp_query(struct ib_qp *ibqp, struct ib_qp_attr *attr)
 		return 0;
 	}
 	attr->port_num = ibqp->port;
-	/* mlx5 gives QP1's only here. */
+	/* mlx5 reports the capacities of QP1 only in the init attributes. */
 	if (!attr->cap.max_send_wr)
 		attr->cap = init.cap;
 	if (attr->qp_state >= IB_QPS_RTR && attr->dest_qp_num)
@@ -85,6 +85,7 @@ int rf_qp_query(struct ib_qp *ibqp, struct ib_qp_attr *attr)
 
 void rf_qp_rebind(struct rf_qp *qp)
 {
+	lockdep_assert_held(&rf_control_lock);
 	if (qp->closing)
 		return;
 	rf_tracker_update(qp, 0);
@@ -93,7 +94,7 @@ void rf_qp_rebind(struct rf_qp *qp)
 	rf_planes_call(qp_changed, qp);
 }
 
-static void learn_peer(struct rf_qp *qp, const struct rdma_ah_attr *av)
+static void update_peer(struct rf_qp *qp, const struct rdma_ah_attr *av)
 {
 	const struct ib_global_route *grh = rdma_ah_read_grh(av);
 	struct rf_qp_info *info = &qp->info;
@@ -107,8 +108,8 @@ static void learn_peer(struct rf_qp *qp, const struct rdma_ah_attr *av)
 	info->no_wire = qp->dev->no_wire;
 }
 
-/* A query answers for all of them, also where they mean nothing. */
-static void learn_attrs(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask)
+/* A query returns all attributes, even those that do not apply to the QP's type. */
+static void update_attrs(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask)
 {
 	struct rf_qp_attrs *attrs = &qp->attrs;
 
@@ -136,41 +137,38 @@ static void learn_attrs(struct rf_qp *qp, const struct ib_qp_attr *attr, int mas
 		attrs->path_mtu = ib_mtu_enum_to_int(attr->path_mtu);
 }
 
-/**
- * rf_qp_update() - take note of attributes
- * @qp: the QP
- * @attr: as given to modify_qp, or as query_qp gave them
- * @mask: those that count
- * @in_flight: the QP is adopted, and may be in the middle of anything
+/*
+ * Records the attributes in @mask, as they were given to modify_qp. If @adopted is set, they come
+ * from query_qp instead, and the QP may have requests in flight.
  */
-void rf_qp_update(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool in_flight)
+void rf_qp_update(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool adopted)
 {
 	struct rf_qp_info *info = &qp->info;
-	bool moves = rf_qp_mask_sets_peer(qp, mask);
+	bool sets_peer = rf_qp_mask_sets_peer(qp, mask);
 
 	lockdep_assert_held(&rf_control_lock);
 	if (qp->closing)
 		return;
 
-	if (moves)
+	if (sets_peer)
 		rf_planes_call(qp_detach, qp);
 	if (mask & IB_QP_PORT && attr->port_num &&
 	    rdma_is_port_valid(qp->dev->ibdev, attr->port_num)) {
 		info->port = attr->port_num;
 		rf_qp_move_stats(qp, rf_device_totals(qp->dev, info->port));
 	}
-	if (moves && mask & IB_QP_DEST_QPN) {
+	if (sets_peer && mask & IB_QP_DEST_QPN) {
 		info->rqpn = attr->dest_qp_num & RF_QPN_MASK;
 		info->connected = true;
 	}
-	if (moves && mask & IB_QP_AV)
-		learn_peer(qp, &attr->ah_attr);
+	if (sets_peer && mask & IB_QP_AV)
+		update_peer(qp, &attr->ah_attr);
 
-	learn_attrs(qp, attr, mask);
-	rf_planes_call(qp_update, qp, attr, mask, in_flight);
-	if (moves || mask & IB_QP_PORT)
+	update_attrs(qp, attr, mask);
+	rf_planes_call(qp_update, qp, attr, mask, adopted);
+	if (sets_peer || mask & IB_QP_PORT)
 		rf_qp_rebind(qp);
-	if (moves)
+	if (sets_peer)
 		rf_planes_call(qp_attach, qp);
 }
 

@@ -14,8 +14,8 @@
 
 u32 rf_qp_resets;
 u64 rf_qps_discarded;
-static LIST_HEAD(closed_qps);		/* oldest first, so the hidden ones lead */
-static unsigned long hidden_count;	/* they are not charged to the limit */
+static LIST_HEAD(closed_qps);		/* The oldest is first, so the hidden ones lead. */
+static unsigned long hidden_count;	/* Hidden QPs are not charged to the limit. */
 
 static int qp_insert(struct rf_qp *qp)
 {
@@ -52,6 +52,7 @@ static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_cap *cap,
 	struct rf_device *dev = rf_device_find(ibqp->device);
 	struct rf_qp *qp;
 
+	lockdep_assert_held(&rf_control_lock);
 	if (!dev || dev->leaving || is_tracked(ibqp) || !rf_limit_allows(RF_LIMIT_QPS, 1))
 		return NULL;
 	qp = rf_qp_alloc(dev);
@@ -78,12 +79,12 @@ err:
 	return NULL;
 }
 
-/* For a QP that the driver has just made. */
+/* Tracks a QP that the driver has just created. */
 void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_cap *cap)
 {
 	struct rf_qp *stale = rf_qp_get(ibqp);
 
-	/* It had this address, and was adopted too late for us to see it destroyed. */
+	/* An older QP had this address. It was adopted too late for its destruction to be seen. */
 	if (stale) {
 		rf_qp_close(stale, RF_DISCARD_HELD);
 		rf_qp_put(stale);
@@ -94,7 +95,7 @@ void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_cap *cap)
 }
 
 /*
- * For a QP whose making we did not see. The caller keeps it from being destroyed.
+ * Tracks a QP whose creation the module did not see. The caller keeps the QP from being destroyed.
  * Return: whether it is tracked now.
  */
 bool rf_qp_adopt(struct ib_qp *ibqp)
@@ -111,7 +112,7 @@ bool rf_qp_adopt(struct ib_qp *ibqp)
 	return is_tracked(ibqp);
 }
 
-static void forget_closed(struct rf_qp *qp)
+static void discard_closed(struct rf_qp *qp)
 {
 	rf_qp_retire_stats(qp);
 	list_del(&qp->closed_node);
@@ -124,8 +125,9 @@ static void forget_closed(struct rf_qp *qp)
 	rf_qp_put(qp);
 }
 
-static void list_as_closed(struct rf_qp *qp)
+static void add_to_closed(struct rf_qp *qp)
 {
+	lockdep_assert_held(&rf_control_lock);
 	rf_qp_end_lifetime(qp, false);
 	WRITE_ONCE(qp->closed, true);
 	rf_event_state(&qp->info, true);
@@ -134,7 +136,7 @@ static void list_as_closed(struct rf_qp *qp)
 	while ((hidden_count && hidden_count + rf_limit_used(RF_LIMIT_CLOSED_QPS) >
 				rf_limit_max(RF_LIMIT_CLOSED_QPS)) ||
 	       !rf_limit_allows(RF_LIMIT_CLOSED_QPS, 0))
-		forget_closed(list_first_entry(&closed_qps, struct rf_qp, closed_node));
+		discard_closed(list_first_entry(&closed_qps, struct rf_qp, closed_node));
 }
 
 static void mark_closed(struct rf_qp *qp)
@@ -143,29 +145,30 @@ static void mark_closed(struct rf_qp *qp)
 	rf_planes_call(qp_detach, qp);
 	WRITE_ONCE(qp->dev->restracked_qps, qp->dev->restracked_qps - qp->restracked);
 	rf_limit_charge(RF_LIMIT_QPS, -1);
-	list_as_closed(qp);
+	add_to_closed(qp);
 }
 
-/* It is in use, with rules bound that only the table can lead to: this must not fail. */
-void rf_qp_list_learned(struct rf_qp *qp)
+/* This must not fail, because the QP has bindings that can be found only through the table. */
+void rf_qp_add_inline(struct rf_qp *qp)
 {
+	lockdep_assert_held(&rf_control_lock);
 	while (xa_insert(&rf_qps, qp->info.id, qp, GFP_NOIO))
 		memalloc_retry_wait(GFP_NOIO);
 	rf_event_state(&qp->info, false);
 }
 
-void rf_qp_close_learned(struct rf_qp *qp)
+void rf_qp_close_inline(struct rf_qp *qp)
 {
 	qp->closing = true;
 	rf_rule_list_unbind_all(&qp->wire_rules);
-	list_as_closed(qp);
+	add_to_closed(qp);
 }
 
 /*
- * When this returns, nothing of ours touches the ib_qp again. Its destruction
- * and its device's removal may both call it at once: the QP can be found until
- * the first has finished, so the second waits for the same things. Held packets
- * stay held, as they would stay in a network. The caller has a reference.
+ * When this returns, the module never touches the ib_qp again. The QP's destruction and its
+ * device's removal may call it at the same time. The QP can be found until the first call has
+ * finished, so the second call waits for the same things. Held packets stay held, as they would
+ * stay in a network. The caller has a reference.
  */
 void rf_qp_close(struct rf_qp *qp, enum rf_held_policy policy)
 {
@@ -185,8 +188,8 @@ void rf_qp_close(struct rf_qp *qp, enum rf_held_policy policy)
 }
 
 /*
- * Zeroes the counters, and hides the closed QPs. Both are kept for whoever is in
- * the middle of a measurement: see RDMAFAULT_CMD_QP_GET_UNRESET.
+ * Zeroes the counters and hides the closed QPs. The old counts and those QPs are kept for a
+ * measurement that is in progress: see RDMAFAULT_CMD_QP_GET_UNRESET.
  */
 void rf_qps_reset(void)
 {
@@ -218,6 +221,6 @@ void rf_qps_exit(void)
 	rf_qp_cancel_queries();
 	mutex_lock(&rf_control_lock);
 	list_for_each_entry_safe(qp, next, &closed_qps, closed_node)
-		forget_closed(qp);
+		discard_closed(qp);
 	mutex_unlock(&rf_control_lock);
 }

@@ -11,8 +11,8 @@ extern u64 rf_qps_discarded;
 void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_cap *cap);
 bool rf_qp_adopt(struct ib_qp *ibqp);
 void rf_qp_close(struct rf_qp *qp, enum rf_held_policy policy);
-void rf_qp_list_learned(struct rf_qp *qp);
-void rf_qp_close_learned(struct rf_qp *qp);
+void rf_qp_add_inline(struct rf_qp *qp);
+void rf_qp_close_inline(struct rf_qp *qp);
 void rf_qps_reset(void);
 void rf_qps_exit(void);
 

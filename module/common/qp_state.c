@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A QP's state. The wrappers see what its owner asks for, but a device moves a
- * QP to ERR without telling anyone. So listings query it, and while somebody
- * listens for events, QPs that have shown trouble are queried until it passes.
+ * The state of a QP. The wrappers see the changes that its owner asks for, but a device moves a QP
+ * to ERR without notice. Each listing therefore queries the state. While somebody listens for
+ * events, a QP that has had a fault or an error is also queried until it has recovered.
  */
 #include "compat.h"
 #include "event.h"
 #include "qp_state.h"
 
-#define WATCH_INTERVAL (HZ / 10)
+#define QUERY_INTERVAL (HZ / 10)
 
 void rf_qp_set_state(struct rf_qp *qp, enum rdmafault_state state)
 {
@@ -16,7 +16,7 @@ void rf_qp_set_state(struct rf_qp *qp, enum rdmafault_state state)
 		rf_event_state(&qp->info, false);
 }
 
-/* An iWARP QP gets to RTS inside its driver. From any context. */
+/* An iWARP QP reaches RTS inside its driver, so a successful completion is the first sign. */
 void rf_qp_assume_rts(struct rf_qp *qp)
 {
 	enum rdmafault_state known = READ_ONCE(qp->info.state);
@@ -26,7 +26,6 @@ void rf_qp_assume_rts(struct rf_qp *qp)
 		rf_event_state(&qp->info, false);
 }
 
-/* From any context, as is the next. */
 void rf_qp_end_lifetime(struct rf_qp *qp, bool failed)
 {
 	unsigned long flags;
@@ -44,8 +43,8 @@ void rf_qp_note_error(struct rf_qp *qp, bool certainly_failed)
 }
 
 /*
- * Its owner is about to drain, reset or destroy the QP, which may have failed unseen.
- * Hardware is spared the firmware command unless an experiment has selected the QP.
+ * The owner is about to drain, reset or destroy the QP, which may have failed unnoticed. On
+ * hardware a query is a firmware command, so it is made only if a timed rule has selected the QP.
  */
 void rf_qp_begin_teardown(struct rf_qp *qp, struct ib_qp *ibqp)
 {
@@ -54,7 +53,7 @@ void rf_qp_begin_teardown(struct rf_qp *qp, struct ib_qp *ibqp)
 	rf_qp_end_lifetime(qp, false);
 }
 
-/* rxe answers every query with the PSNs that it has reached. */
+/* rxe answers every query with its current PSNs, which show whether the QP has had traffic. */
 static void note_use(struct rf_qp *qp, enum rdmafault_dir dir, u32 psn)
 {
 	u32 first = READ_ONCE(qp->attrs.first_psns[dir]);
@@ -75,11 +74,11 @@ void rf_qp_query_state(struct rf_qp *qp, struct ib_qp *ibqp)
 	found = (enum rdmafault_state)attr.qp_state;
 	note_use(qp, RDMAFAULT_DIR_TX, attr.sq_psn);
 	note_use(qp, RDMAFAULT_DIR_RX, attr.rq_psn);
-	/* Devices go no other way by themselves, except in iWARP's own connect. */
+	/* A device makes no other transition by itself, except that iWARP connects. */
 	if (found != RDMAFAULT_STATE_ERR && found != RDMAFAULT_STATE_SQE &&
 	    (found != RDMAFAULT_STATE_RTS || qp->info.transport != RDMAFAULT_TRANSPORT_IWARP))
 		return;
-	/* A modify_qp that came in between knows better. */
+	/* If modify_qp has set the state meanwhile, that state is the newer one. */
 	if (found == known || cmpxchg(&qp->info.state, known, found) != known)
 		return;
 	if (found == RDMAFAULT_STATE_ERR)
@@ -98,12 +97,13 @@ void rf_qp_refresh_state(struct rf_qp *qp)
 	rf_qp_unpin(qp);
 }
 
-static void watch_suspects(struct work_struct *work)
+static void query_pending_qps(struct work_struct *work)
 {
 	struct rf_qp *qp;
 
 	rf_for_each_qp_unlocked(qp) {
-		if (!READ_ONCE(qp->wire_rules.query_pending) && !READ_ONCE(qp->verbs_rules.query_pending))
+		if (!READ_ONCE(qp->wire_rules.query_pending) &&
+		    !READ_ONCE(qp->verbs_rules.query_pending))
 			continue;
 		WRITE_ONCE(qp->wire_rules.query_pending, false);
 		WRITE_ONCE(qp->verbs_rules.query_pending, false);
@@ -115,21 +115,21 @@ static void watch_suspects(struct work_struct *work)
 	}
 }
 
-static DECLARE_DELAYED_WORK(watch_work, watch_suspects);
+static DECLARE_DELAYED_WORK(query_work, query_pending_qps);
 
-/* From any context. */
+/* The QP may fail without notice, so its state is queried soon. */
 void rf_qp_schedule_query(struct rf_rule_list *rules)
 {
-	if (READ_ONCE(rules->query_pending) || rules->info->in_line || !rf_event_wanted())
+	if (READ_ONCE(rules->query_pending) || rules->info->in_line || !rf_event_has_listeners())
 		return;
 	WRITE_ONCE(rules->query_pending, true);
-	/* Not rf_wq: a driver's query may wait for work that cannot reclaim memory. */
-	queue_delayed_work(system_dfl_wq, &watch_work, WATCH_INTERVAL);
+	/* rf_wq cannot be used: a driver's query may wait for work that lacks WQ_MEM_RECLAIM. */
+	queue_delayed_work(system_dfl_wq, &query_work, QUERY_INTERVAL);
 }
 
 void rf_qp_cancel_queries(void)
 {
-	cancel_delayed_work_sync(&watch_work);
+	cancel_delayed_work_sync(&query_work);
 }
 
 /* Counts and reports a fault. Call it only once no limit can prevent the fault any more. */

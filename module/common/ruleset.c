@@ -7,7 +7,7 @@ DEFINE_XARRAY(rf_rules);
 bool rf_rule_entry_fires_at(struct rf_rule_entry *entry, struct rf_trigger_state *state, u64 now)
 {
 	const struct rf_rule *rule = &entry->rule;
-	bool pauses = rule->action == RF_ACT_PAUSE, fires;
+	bool pauses = rf_rule_action(rule)->pauses, fires;
 
 	/* A pause may outlast the part of a period in which it could begin. */
 	fires = pauses && rf_switch_port_is_paused(&entry->port, now);
@@ -18,7 +18,7 @@ bool rf_rule_entry_fires_at(struct rf_rule_entry *entry, struct rf_trigger_state
 		return rf_trigger_fires(&rule->triggers, &entry->shared, state);
 	if (!fires) {
 		spin_lock(&entry->port_lock);
-		fires = rf_switch_port_stops(&entry->port, rule, &entry->shared, state, now);
+		fires = rf_switch_port_match_pause(&entry->port, rule, &entry->shared, state, now);
 		spin_unlock(&entry->port_lock);
 	}
 	return fires;
@@ -43,15 +43,14 @@ bool rf_rule_is_active(u32 id)
 	return lives;
 }
 
-/**
- * rf_rule_begin_hold() - count a packet or a work request that a rule begins to hold
- * @id: the rule's, or 0 for what only waits its turn
- * @due: when the action would let go
+/*
+ * Counts a packet or work request that rule @id begins to hold. @id is 0 for one that is held only
+ * to keep the order. rf_rule_end_hold() must follow.
  *
- * Call it under the lock of the queue. A rule that ends meanwhile then either finds
- * the item there, or is found to have ended. rf_rule_end_hold() must follow.
+ * The caller holds the lock of its queue. If the rule ends meanwhile, either its end finds the item
+ * in the queue or this function finds that the rule has ended.
  *
- * Return: @due, or the rule's end if that is sooner; 0 if the rule has gone.
+ * Return: @due, or the end of the rule if that is sooner, or 0 if the rule has gone.
  */
 u64 rf_rule_begin_hold(u32 id, u64 due)
 {

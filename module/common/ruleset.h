@@ -6,6 +6,7 @@
 #include <linux/xarray.h>
 
 #include "core/packet/switch_port.h"
+#include "global.h"
 
 #define RF_LINK_BITS 1024
 
@@ -15,61 +16,62 @@ struct rf_rule_counts {
 };
 
 /*
- * A rule in the set. It is freed only after every binding of it. What it holds may
- * outlast it, and so knows it by ID.
+ * This is a rule in the rule set. It is freed only after all its bindings. A packet or request that
+ * it holds may outlast it, and therefore refers to it by ID.
  */
 struct rf_rule_entry {
 	u32 id;
-	atomic_t ordinals;		/* given out so far */
-	bool dead;			/* deleted */
-	bool ended;			/* its processes are gone; it is only listed */
-	bool timed;			/* whether it fires depends on the time */
-	const void *lease;		/* the descriptor that it ends with, or NULL */
-	struct list_head node;		/* in a change, on its way in or out */
-	struct list_head reserved;	/* bindings that wait for the change to be committed */
-	atomic_t bindings;		/* the reserved ones included */
-	atomic_t holds;			/* packets and work requests that it has not let go */
-	unsigned long survivor;		/* for rf_processes_are_gone() */
+	atomic_t ordinals;		/* This numbers the bindings, for their seeds. */
+	bool dead;			/* The rule has been deleted. */
+	bool ended;			/* Its processes have exited, so it is only listed. */
+	bool timed;			/* Whether it fires depends on the time. */
+	const void *lease;		/* The rule ends with this open file, unless NULL. */
+	struct list_head node;		/* This links it into a change. */
+	struct list_head reserved;	/* These bindings wait for the change to be committed. */
+	atomic_t bindings;		/* This count includes the reserved bindings. */
+	atomic_t holds;			/* It holds so many packets and work requests. */
+	unsigned long next_qp_id;		/* See rf_processes_exited(). */
 	struct rcu_head rcu;
 	char *text;
 	struct rf_rule_counts __percpu *counts;
 	struct rf_rule rule;
 	struct rf_trigger_shared shared;
 
-	spinlock_t port_lock;		/* inside a flow's */
+	spinlock_t port_lock;		/* It guards @port, and nests inside a flow's lock. */
 	struct rf_switch_port port;
-	struct list_head in_line_node;	/* under rf_ends_lock */
+	struct list_head in_line_node;	/* rf_inline_lock guards it. */
 
-	/* For the points with no QP: under the lock in verbs/call.c. */
+	/* These are for verbs that have no QP. The lock in verbs/call.c guards them. */
 	struct list_head call_node;
 	struct rf_trigger_state call_state;
-	/* For a link's event: the last window in which it was raised, and on which links. */
+	/* A link event was last raised in this window, on these links. */
 	u64 link_window;
 	DECLARE_BITMAP(links_raised, RF_LINK_BITS);
 };
 
-/* Under rf_control_lock. */
 static inline bool rf_rule_entry_is_active(const struct rf_rule_entry *entry)
 {
+	lockdep_assert_held(&rf_control_lock);
 	return !entry->dead && !entry->ended;
 }
 
-/* From any context. */
+/* These may be called in any context. */
 bool rf_rule_is_active(u32 id);
 u64 rf_rule_begin_hold(u32 id, u64 due);
 void rf_rule_end_hold(u32 id);
 
-/* Under the lock that guards @state, which also keeps the rule from being freed. */
+/* The caller holds the lock that guards @state, which also keeps the rule from being freed. */
 bool rf_rule_entry_fires_at(struct rf_rule_entry *entry, struct rf_trigger_state *state, u64 now);
 void rf_rule_entry_record(struct rf_rule_entry *entry, const struct rf_qp_info *info,
 			  enum rdmafault_plane plane, const struct rf_item *item);
 
 /* @now matters only if the rule is timed. */
-static __always_inline bool rf_rule_entry_fires(struct rf_rule_entry *entry, struct rf_trigger_state *state,
+static __always_inline bool rf_rule_entry_fires(struct rf_rule_entry *entry,
+						struct rf_trigger_state *state,
 						const struct rf_qp_info *info, enum rf_point point,
 						const struct rf_item *item, u64 now)
 {
-	if (!rf_rule_takes(&entry->rule, info, point, item))
+	if (!rf_rule_matches(&entry->rule, info, point, item))
 		return false;
 	if (entry->timed)
 		return rf_rule_entry_fires_at(entry, state, now);
@@ -77,7 +79,7 @@ static __always_inline bool rf_rule_entry_fires(struct rf_rule_entry *entry, str
 	return rf_trigger_fires(&entry->rule.triggers, &entry->shared, state);
 }
 
-/* By ID, which is also by age. Under rf_control_lock, as is all below but the last two. */
+/* The index is the rule's ID, which grows with time. Writers hold rf_control_lock. */
 extern struct xarray rf_rules;
 
 #endif

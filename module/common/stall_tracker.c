@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* When a QP's tracker runs, and what the verbs plane tells it. wire/progress.c has the wire's. */
+/* The starting and stopping of stall trackers. Each plane reports its own progress to them. */
 #include <linux/slab.h>
 
 #include "limit.h"
@@ -17,7 +17,7 @@ static void set_running(struct rf_qp *qp, struct rf_stall_tracker *tracker)
 	spin_unlock_irqrestore(&qp->verbs_rules.lock, flags);
 }
 
-/* To the user, a tracker that is missing is a rule that was not applied in full. */
+/* A failure counts against the limit on bindings, because the rule is not applied in full. */
 static bool alloc_tracker(struct rf_qp *qp, gfp_t gfp)
 {
 	struct rf_stall_tracker *tracker = kzalloc(sizeof(*tracker), gfp);
@@ -27,7 +27,7 @@ static bool alloc_tracker(struct rf_qp *qp, gfp_t gfp)
 		return false;
 	}
 	spin_lock_init(&tracker->lock);
-	/* Pairs with rf_qp_tracker(). */
+	/* This pairs with rf_qp_tracker(). */
 	smp_store_release(&qp->tracker, tracker);
 	return true;
 }
@@ -41,12 +41,12 @@ static u32 first_timed_rule(const struct rf_qp_info *qp, u32 first_id)
 	xa_for_each_start(&rf_rules, id, entry, first_id)
 		if (entry->timed && entry->rule.in_line == qp->in_line &&
 		    entry->rule.types & BIT(qp->type) &&
-		    rf_selection_takes_qp(&entry->rule.selection, qp))
+		    rf_selection_matches_qp(&entry->rule.selection, qp))
 			return id;
 	return 0;
 }
 
-/* @first_rule_id is the first of the rules that are new, or 0 if the QP has changed. */
+/* @first_rule_id is the ID of the first new rule, or 0 if it is the QP that has changed. */
 void rf_tracker_update(struct rf_qp *qp, u32 first_rule_id)
 {
 	u32 added = first_timed_rule(&qp->info, first_rule_id), kept = 0;
@@ -68,7 +68,7 @@ void rf_tracker_update(struct rf_qp *qp, u32 first_rule_id)
 	tracker->rule_id = kept ?: added;
 	spin_lock_irq(&tracker->lock);
 	if (!running && first_rule_id) {
-		/* It has missed what became of the faults that it last saw. */
+		/* The tracker was stopped, so it does not know how the earlier faults ended. */
 		tracker->progress = (struct rf_progress){ .carried = tracker->progress.carried };
 		rf_tracker_reset_psns(tracker);
 	} else if (added && first_rule_id) {

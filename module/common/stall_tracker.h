@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A tracker times one QP's stalls and recoveries, over both planes. It reads the
- * clock for every packet and completion, so it runs only while a rule that has a
- * time selects the QP, as all of a scenario's do. It is freed with the QP.
+ * A stall tracker times one QP's stalls and recoveries on both planes. It reads the clock for every
+ * packet and completion, so it runs only while a timed rule selects the QP. All rules of a scenario
+ * are timed. The tracker is freed with the QP.
  */
 #ifndef RF_COMMON_STALL_TRACKER_H
 #define RF_COMMON_STALL_TRACKER_H
@@ -10,15 +10,15 @@
 #include "rule_list.h"
 
 struct rf_stall_tracker {
-	/* Taken with interrupts off, inside either site's lock. It guards all but @rule_id. */
+	/* The lock is taken with interrupts off. It guards all members but @rule_id. */
 	spinlock_t lock;
 	struct rf_progress progress;
-	u32 acked;		/* these two as the meter last had them */
+	u32 acked;		/* This and @expected are copies from the retransmit tracker. */
 	u32 expected;
-	u32 lost_response;	/* its PSN, while RF_PATH_OUTBOUND is behind */
+	u32 lost_response;	/* This PSN is valid while RF_PATH_OUTBOUND is behind. */
 	bool acked_known;
 	bool expected_known;
-	u32 rule_id;		/* for which it runs, or 0; under rf_control_lock */
+	u32 rule_id;		/* It runs for this rule, or 0. rf_control_lock guards it. */
 };
 
 static inline struct rf_fault rf_rule_entry_fault(const struct rf_rule_entry *entry)
@@ -26,18 +26,17 @@ static inline struct rf_fault rf_rule_entry_fault(const struct rf_rule_entry *en
 	return (struct rf_fault){ &entry->rule, &entry->shared, entry->id };
 }
 
-/* Under the tracker's lock. */
 static inline void rf_tracker_reset_psns(struct rf_stall_tracker *tracker)
 {
+	lockdep_assert_held(&tracker->lock);
 	tracker->acked_known = false;
 	tracker->expected_known = false;
 }
 
-/* Under rf_control_lock. */
 void rf_tracker_update(struct rf_qp *qp, u32 first_rule_id);
 void rf_trackers_update(u32 first_rule_id);
 
-/* For an end in line that nobody else can see yet. In any context. */
+/* This is for an in-line QP that nobody else can see yet. It may be called in any context. */
 void rf_tracker_start_atomic(struct rf_qp *qp);
 
 #endif

@@ -3,7 +3,7 @@
 
 LIST_HEAD(rf_all_totals);
 
-/* Modulo 2^64, so that @sign may be -1. */
+/* The arithmetic is modulo 2^64, so @sign may be -1. */
 void rf_counters_add_signed(struct rf_counters *sum, const struct rf_counters *counters, s64 sign)
 {
 	int i;

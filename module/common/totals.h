@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A link's sums over every QP that it has had, which never go down. Under rf_control_lock. */
+/* A link's sums over all QPs that it has had. They never decrease. rf_control_lock guards them. */
 #ifndef RF_COMMON_TOTALS_H
 #define RF_COMMON_TOTALS_H
 
@@ -14,16 +14,16 @@ struct rf_sums {
 	u64 rtt_sum;
 };
 
-/* Part of its link, which outlives the link's QPs. */
+/* This is embedded in a device or an in-line tap, which outlives its QPs. */
 struct rf_totals {
-	struct list_head node;		/* in rf_all_totals while the link exists */
+	struct list_head node;		/* It is on rf_all_totals while the link exists. */
 	const char *link;
 	u32 port;
-	u32 netns;			/* in line: its inode number, since names repeat */
-	bool of_packets;
-	bool of_verbs;
-	struct rf_sums retired;		/* what its QPs no longer have themselves */
-	struct rf_sums all;		/* as of the last rf_totals_add_up() */
+	u32 netns;			/* This inode number tells equal netdev names apart. */
+	bool has_wire;
+	bool has_verbs;
+	struct rf_sums retired;		/* QPs that were reset or discarded left these counts. */
+	struct rf_sums all;		/* Each dump of the totals computes this again. */
 };
 
 extern struct list_head rf_all_totals;

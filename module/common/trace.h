@@ -8,7 +8,7 @@
 #include <linux/tracepoint.h>
 #include <rdma/ib_verbs.h>
 
-/* The names are arrays, not __string(): BPF programs can then compare and print them. */
+/* The names are arrays and not __string(), so that BPF programs can compare and print them. */
 #define RF_TRACE_WORD 24
 
 TRACE_EVENT(rdmafault_fault,

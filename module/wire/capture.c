@@ -7,30 +7,30 @@
 #include <linux/poll.h>
 #include <linux/vmalloc.h>
 
+#include "capture.h"
 #include "common/limit.h"
 #include "common/process.h"
-#include "passage.h"
 
 struct capture {
-	struct list_head node;		/* in rf_captures once it has a ring */
-	struct mutex mutex;		/* among readers, and setting up */
+	struct list_head node;		/* It is on rf_captures once the ring exists. */
+	struct mutex mutex;		/* It serialises the setup and the readers. */
 	wait_queue_head_t readable;
 	struct rf_selection filter;
 	u32 snap_len;
 	void *memory;
 	struct kfifo ring;
 
-	spinlock_t lock;		/* among writers of the ring, and for the rest */
-	u64 lost;			/* since the last record */
+	spinlock_t lock;		/* It serialises the writers, and guards the rest. */
+	u64 lost;			/* So many packets were lost since the last record. */
 	u8 bounce[RDMAFAULT_SNAP_MAX];
 };
 
-/* Changed under rf_control_lock, and read under RCU. */
+/* Writers hold rf_control_lock. The hooks read the list under RCU. */
 LIST_HEAD(rf_captures);
 
 static_assert(RDMAFAULT_IFNAME_LEN == IFNAMSIZ);
 
-/* Return: whether it went in, with the count of those that did not before it. */
+/* Return: whether the record fitted. It carries the number of earlier records that did not. */
 static bool put_record(struct capture *capture, struct rdmafault_packet *record, const void *data)
 {
 	lockdep_assert_held(&capture->lock);
@@ -60,27 +60,28 @@ static void put_packet(struct capture *capture, struct rdmafault_packet *record,
 		wake_up_interruptible(&capture->readable);
 }
 
-/* In line each direction is a flow of its own, and choosing either end chooses both. */
-static bool is_chosen(const struct capture *capture, const struct rf_passage *passage)
+/* In line, each direction has its own flow. A filter that matches either one captures both. */
+static bool filter_matches(const struct capture *capture, const struct rf_pkt_ctx *ctx)
 {
-	const struct rf_flow *reverse = passage->reverse;
+	const struct rf_flow *reverse = ctx->reverse;
 
-	return rf_filter_takes(&capture->filter, &passage->flow->qp.info) ||
-	       (reverse && reverse != passage->flow &&
-		rf_filter_takes(&capture->filter, &reverse->qp.info));
+	return rf_filter_matches(&capture->filter, &ctx->flow->qp.info) ||
+	       (reverse && reverse != ctx->flow &&
+		rf_filter_matches(&capture->filter, &reverse->qp.info));
 }
 
-/* On the way in the Ethernet header has been pulled; on the way out it is there. */
-static void offer(struct rdmafault_packet *record, const struct rf_passage *passage,
-		  const struct sk_buff *skb)
+/* The Ethernet header has been pulled from an incoming packet, but not from an outgoing one. */
+static void capture_frame(struct rdmafault_packet *record, const struct rf_pkt_ctx *ctx,
+			  const struct sk_buff *skb)
 {
-	/* Not the frame's skb, which may have been held, and be gone. */
-	const struct net_device *netdev = passage->frame->tap->netdev;
+	/* The frame's own skb cannot be used: it may have been held and already released. */
+	const struct net_device *netdev = ctx->frame->tap->netdev;
 	u32 offset = record->dir == RDMAFAULT_DIR_TX ? ETH_HLEN : 0;
 	const struct ethhdr *eth = offset ? skb_eth_hdr(skb) : eth_hdr(skb);
 	struct capture *capture;
 
-	record->qp_id = passage->flow->qp.info.id;
+	rf_pkt_assert_locked(ctx);
+	record->qp_id = ctx->flow->qp.info.id;
 	record->len = skb->len - offset;
 	record->ifindex = netdev->ifindex;
 	strscpy(record->netdev, netdev->name, sizeof(record->netdev));
@@ -91,54 +92,52 @@ static void offer(struct rdmafault_packet *record, const struct rf_passage *pass
 		record->vlan_tci = skb_vlan_tag_get(skb);
 	}
 	list_for_each_entry_rcu(capture, &rf_captures, node)
-		if (is_chosen(capture, passage))
+		if (filter_matches(capture, ctx))
 			put_packet(capture, record, skb, offset);
 }
 
-static enum rdmafault_fate fate_of(const struct rf_passage *passage, bool faulted)
+static enum rdmafault_fate capture_fate(const struct rf_pkt_ctx *ctx, bool faulted)
 {
-	if (passage->fate == RF_DROPPED)
+	if (ctx->verdict == RF_VERDICT_DROP)
 		return RDMAFAULT_FATE_DROPPED;
-	if (passage->fate == RF_WITHHELD)
+	if (ctx->verdict == RF_VERDICT_WITHHOLD)
 		return RDMAFAULT_FATE_WITHHELD;
-	if (passage->copy)
+	if (ctx->copy)
 		return RDMAFAULT_FATE_DUPLICATED;
-	/* With no time of its own it is held only to keep the order, which matters less. */
-	if (faulted && !(passage->fate == RF_HELD && passage->due))
+	/* A hold that only keeps the order is less important to report than a change. */
+	if (faulted && !(ctx->verdict == RF_VERDICT_HOLD && ctx->due))
 		return RDMAFAULT_FATE_CHANGED;
-	return passage->fate == RF_HELD ? RDMAFAULT_FATE_HELD : RDMAFAULT_FATE_PASSED;
+	return ctx->verdict == RF_VERDICT_HOLD ? RDMAFAULT_FATE_HELD : RDMAFAULT_FATE_PASSED;
 }
 
-void rf_capture_passage(const struct rf_passage *passage)
+/* Call this once the verdict is set, and before it is applied. */
+void rf_capture_packet(const struct rf_pkt_ctx *ctx)
 {
-	const struct rf_rule_entry *entry = passage->fault ? passage->fault->entry : NULL;
-	const struct rf_frame *frame = passage->frame;
+	const struct rf_rule_entry *entry = ctx->fault ? ctx->fault->entry : NULL;
+	const struct rf_frame *frame = ctx->frame;
 	struct rdmafault_packet record = { .dir = frame->dir, .psn = frame->packet.psn };
 
-	if (frame->reinjected && passage->fate != RF_WITHHELD)
+	if (frame->reinjected && ctx->verdict != RF_VERDICT_WITHHOLD)
 		return;
-	/* "cnp" leaves the packet itself alone, and no rule withholds one. */
-	if (entry && (entry->rule.action == RF_ACT_CNP || passage->fate == RF_WITHHELD))
+	/* Do not name a rule that left the packet unchanged, or whose packet the guard drops. */
+	if (entry &&
+	    (rf_rule_action(&entry->rule)->keeps_packet || ctx->verdict == RF_VERDICT_WITHHOLD))
 		entry = NULL;
-	record.fate = fate_of(passage, entry);
+	record.fate = capture_fate(ctx, entry);
 	if (entry) {
 		record.rule_id = entry->id;
-		strscpy(record.action, rf_actions[entry->rule.action].name, sizeof(record.action));
-		if (entry->rule.action == RF_ACT_CORRUPT_PSN)
-			record.psn = rf_psn_add(record.psn,
-						-rf_option_or(&entry->rule, RF_OPT_BY, 1));
+		strscpy(record.action, rf_rule_action(&entry->rule)->name, sizeof(record.action));
+		record.psn = rf_pkt_original_psn(ctx);
 	}
-	offer(&record, passage, frame->skb);
+	capture_frame(&record, ctx, frame->skb);
 }
 
-void rf_capture_forged(const struct rf_passage *passage, const struct sk_buff *skb,
-		       const struct rf_packet_queue *queue, u32 psn)
+void rf_capture_forged(const struct rf_pkt_ctx *ctx, const struct sk_buff *skb,
+		       enum rdmafault_dir dir, u32 psn)
 {
-	struct rdmafault_packet record = {
-		.dir = queue->dir, .fate = RDMAFAULT_FATE_FORGED, .psn = psn
-	};
+	struct rdmafault_packet record = { .dir = dir, .fate = RDMAFAULT_FATE_FORGED, .psn = psn };
 
-	offer(&record, passage, skb);
+	capture_frame(&record, ctx, skb);
 }
 
 static int capture_open(struct inode *inode, struct file *file)
@@ -158,16 +157,14 @@ static int capture_open(struct inode *inode, struct file *file)
 	return stream_open(inode, file);
 }
 
-static int take_filter(struct capture *capture, const char __user *data, size_t len)
+static int set_filter(struct capture *capture, const char __user *data, size_t len)
 {
 	char *text = memdup_user_nul(data, len);
-	struct rf_error error;
-	int err = -EINVAL;
+	int err;
 
 	if (IS_ERR(text))
 		return PTR_ERR(text);
-	if (rf_filter_parse(&capture->filter, text, len, &error))
-		err = rf_selection_translate_pids(&capture->filter, &error);
+	err = rf_filter_from_user(&capture->filter, text, len);
 	kfree(text);
 	return err;
 }
@@ -213,13 +210,13 @@ static ssize_t capture_write(struct file *file, const char __user *data, size_t 
 		return -EFAULT;
 	mutex_lock(&capture->mutex);
 	err = capture->memory ? -EBUSY :
-	      take_filter(capture, data + sizeof(setup), count - sizeof(setup)) ?:
+	      set_filter(capture, data + sizeof(setup), count - sizeof(setup)) ?:
 	      start(capture, &setup);
 	mutex_unlock(&capture->mutex);
 	return err ?: count;
 }
 
-/* A loss that no packet follows gets a record of its own, now that there is room. */
+/* Reports lost packets in a record of their own, in case no other packet follows. */
 static void report_loss(struct capture *capture)
 {
 	struct rdmafault_packet record = {};
@@ -250,7 +247,7 @@ static __poll_t capture_poll(struct file *file, poll_table *table)
 	struct capture *capture = file->private_data;
 
 	poll_wait(file, &capture->readable, table);
-	/* Pairs with wq_has_sleeper() in put_packet(). */
+	/* This pairs with wq_has_sleeper() in put_packet(). */
 	smp_mb();
 	return kfifo_is_empty(&capture->ring) ? 0 : EPOLLIN | EPOLLRDNORM;
 }

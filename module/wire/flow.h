@@ -1,24 +1,21 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A flow is one end of a connection, as the wire plane knows it. An rxe QP's has
- * what the QP sends and receives. In line it has what its end sends, which passes
- * an ingress hook, an egress hook or both; the other direction is its mate's.
+ * A flow is a QP as the wire plane knows it. The flow of an rxe QP sees what the QP sends and what
+ * it receives. The flow of an in-line QP sees only what that QP sends, at an ingress hook, an
+ * egress hook or both. The other direction belongs to the flow of its peer.
  */
 #ifndef RF_WIRE_FLOW_H
 #define RF_WIRE_FLOW_H
 
-#include <rdma/ib_verbs.h>
-
 #include "common/qp_state.h"
 #include "core/packet/guard.h"
 #include "core/packet/psn.h"
-#include "tap.h"
 
-/* A request that was refused in the responder's name, until it is sent again. */
-struct rf_refusal {
-	struct sk_buff *nak;		/* until it may be sent */
+/* This is a NAK that was forged in the responder's name. It ends when the request is resent. */
+struct rf_pending_nak {
+	struct sk_buff *skb;		/* It is NULL once the NAK has been sent. */
 	u32 psn;
-	u32 message;			/* the first PSN of its message */
+	u32 message;			/* This is the first PSN of the request's message. */
 	bool active;
 };
 
@@ -27,37 +24,48 @@ struct rf_flow_key {
 	u32 rqpn;
 };
 
-/* What the packets have shown. It is most of a QP's size, so only those that have any get it. */
+/* This is most of a QP's memory, so it is allocated only for QPs whose packets can be seen. */
 struct rf_history {
 	struct rf_retx_tracker retx;
 	struct rf_rtt rtt;
-	/* These two are by the hook that the requests pass. */
-	struct rf_psn_state streams[RF_DIRS];
-	struct rf_refusal refusals[RF_DIRS];
-	/* For an rxe QP that is guarded. */
+	/* The index of these two is the direction of the hook that the requests pass. */
+	struct rf_psn_state psns[RF_DIRS];
+	struct rf_pending_nak naks[RF_DIRS];
 	struct rf_guard guard;
 };
 
+/*
+ * A FIFO keeps one flow's packets in order within a packet queue, whose lock guards it. Changes to
+ * @queue and @reorder_gap need the flow's lock.
+ */
+struct rf_flow_fifo {
+	struct rf_packet_queue *queue;	/* It changes only while the FIFO is empty. */
+	struct sk_buff *reordered;	/* Later packets are overtaking this one. */
+	u64 last_due;
+	u32 count;			/* This includes the packet that is being released. */
+	u32 reorder_gap;		/* So many must still overtake @reordered. */
+};
+
 struct rf_flow {
-	/* For rxe, under rf_control_lock. */
+	/* These put an rxe QP in its tap's tables. Writers hold rf_control_lock. */
 	struct rhash_head lqpn_node;
 	struct rhlist_head peer_node;
 	struct rf_flow_key key;
 	u32 lqpn;
 	u16 src_port;
 	bool attached;
-
-	/* For rxe, valid until the QP is closed. In line, the first to see it, referenced. */
+	/* An rxe QP may use it until it is closed. An in-line QP references its first tap. */
 	struct rf_tap *tap;
 
-	struct rf_lane lanes[RF_DIRS];
-	struct rf_history *history;	/* set before a hook can find the flow, and for good */
+	struct rf_flow_fifo fifos[RF_DIRS];
+	struct rf_history *history;	/* It is set once, before a hook can find the flow. */
 	u8 min_rnr_timer;
-	bool has_had_faults;
-	bool lane_has_renumbered[RF_DIRS];	/* means nothing once the lane is empty */
-	/* These two are written without it, by a fault anywhere on the connection. */
+	bool faulted;			/* A fault has been injected on this flow. */
+	bool fifo_has_bad_psn[RF_DIRS];	/* It means nothing while the FIFO is empty. */
+	/* A fault anywhere on the connection writes these two, without the flow's lock. */
 	bool guarded;
-	u32 unsafe_rule_id;		/* the last to have fired that said "unsafe", or 0 */
+	u32 unsafe_rule_id;		/* This is the last "unsafe" rule that fired, or 0. */
+	/* It must be last: see common/plane.h. The flow's lock is that of its wire_rules. */
 	struct rf_qp qp;
 };
 
@@ -71,40 +79,24 @@ static inline bool rf_qp_has_traffic(const struct rf_qp_info *qp)
 	return qp->connected || rf_qp_is_datagram(qp);
 }
 
-/* flow.c */
-int rf_flow_tables_init(struct rf_tap *tap);
-void rf_flow_tables_destroy(struct rf_tap *tap);
-void rf_flow_attach(struct rf_qp *qp);
-void rf_flow_detach(struct rf_qp *qp);
-
-/* Under RCU: the QP of the tap's rxe device that sends a connected QP's packet, or gets it. */
-struct rf_flow *rf_flow_find_sender(struct rf_tap *tap, const struct rf_packet *pkt);
-struct rf_flow *rf_flow_find_receiver(struct rf_tap *tap, const struct rf_packet *pkt);
-
-/* guard.c. In any context. */
-void rf_guard_note_fault(struct rf_qp *qp, enum rdmafault_plane plane,
-			 const struct rf_rule_entry *entry, const struct rf_item *item);
-
-/* From a hook. Return: whether the packet goes on now. If not, it is no longer the caller's. */
-bool rf_flow_process(struct rf_frame *frame);
-
-/* Under the flow's lock. In line, the responses may take a way that we do not see. */
-static inline bool rf_flow_sees_responses(const struct rf_flow *flow)
+/* In line, the responses may take a path that has no tap. */
+static inline bool rf_flow_has_responses(const struct rf_flow *flow)
 {
 	const struct rf_qp_info *qp = &flow->qp.info;
 	const struct rf_requester *req = flow->history ? &flow->history->retx.requester : NULL;
 
-	return req && !qp->no_wire && (!qp->in_line || req->heard || !req->started);
+	lockdep_assert_held(&flow->qp.wire_rules.lock);
+	return req && !qp->no_wire && (!qp->in_line || req->got_response || !req->started);
 }
 
-/* Under the flow's lock. Return: 0 unless a request awaits its response. */
+/* Return: when the wait for a response began, or 0 if no request is unacknowledged. */
 static inline u64 rf_flow_waiting_since(const struct rf_flow *flow)
 {
-	return rf_flow_sees_responses(flow) && rf_retx_awaits_response(&flow->history->retx) ?
+	return rf_flow_has_responses(flow) && rf_retx_awaits_response(&flow->history->retx) ?
 	       flow->history->retx.requester.waiting_since : 0;
 }
 
-/* @rtt is what the meter returned. */
+/* @rtt is a sample from the retransmit tracker, or 0 if the packet gave none. */
 static inline void rf_flow_note_rtt(struct rf_flow *flow, u64 rtt)
 {
 	if (rtt)

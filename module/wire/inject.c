@@ -1,138 +1,135 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What becomes of a packet: it is matched, its fate is decided, and then carried out. */
-#include "passage.h"
+/* The slow path of a packet, which matches it against the rules and applies the verdict. */
+#include "inject.h"
+#include "skb.h"
 
 /*
- * Once a resend has filled the gap, a packet whose PSN was corrupted would pass
- * for the next one. So it is never held aside, and while it waits in its lane no
- * other packet is, because that one might leave first.
+ * Once a retransmission has filled the gap, a packet with a corrupted PSN would be accepted as the
+ * next one. It must therefore never be overtaken. While it waits in its FIFO, no other packet is
+ * held out of order either, because that packet might leave first.
  */
-static bool must_keep_order(const struct rf_passage *passage)
+static bool must_keep_order(const struct rf_pkt_ctx *ctx)
 {
-	const struct rf_frame *frame = passage->frame;
-	const struct rf_flow *flow = passage->flow;
+	const struct rf_frame *frame = ctx->frame;
+	const struct rf_flow *flow = ctx->flow;
 
-	return rf_tap_has_brand(frame->skb, RF_BRAND_RENUMBERED) ||
-	       (flow->lane_has_renumbered[frame->dir] &&
-		rf_lane_blocks(&flow->lanes[frame->dir], rf_frame_queue(frame)));
+	return rf_skb_has_label(frame->skb, RF_SKB_BAD_PSN) ||
+	       (flow->fifo_has_bad_psn[frame->dir] &&
+		rf_fifo_is_busy(&flow->fifos[frame->dir], rf_frame_queue(frame)));
 }
 
-static u32 offers_of(const struct rf_passage *passage, const struct rf_psn_state *stream,
-		     const struct rf_item *item)
+static u32 item_flags(const struct rf_pkt_ctx *ctx, const struct rf_psn_state *psns,
+		      const struct rf_item *item)
 {
 	const struct rf_packet *pkt = item->packet;
-	u32 offers = (pkt->payload_len ? RF_HAS_PAYLOAD : 0) |
-		     (pkt->flags & RF_PKT_UDP ? RF_HAS_UDP : 0) |
-		     (pkt->flags & RF_PKT_IPV4 ? RF_HAS_IPV4 : 0) |
-		     (rf_passage_sender(passage) ? RF_HAS_SENDER : 0) |
-		     (READ_ONCE(passage->flow->lanes[item->dir].late) ? 0 : RF_NONE_IS_LATE) |
-		     (must_keep_order(passage) ? 0 : RF_HAS_OWN_PSN);
+	u32 flags = (pkt->payload_len ? RF_HAS_PAYLOAD : 0) |
+		    (pkt->flags & RF_PKT_UDP ? RF_HAS_UDP : 0) |
+		    (pkt->flags & RF_PKT_IPV4 ? RF_HAS_IPV4 : 0) |
+		    (rf_pkt_sender_qpn(ctx) ? RF_HAS_SENDER_QPN : 0) |
+		    (READ_ONCE(ctx->flow->fifos[item->dir].reordered) ? 0 : RF_NO_REORDER_PENDING) |
+		    (must_keep_order(ctx) ? 0 : RF_HAS_ORIGINAL_PSN);
 
 	if (!(pkt->flags & RF_PKT_REQUEST))
-		return offers | (item->round == 1 ? RF_IS_FRESH : 0);
-	/* Only the request that a working responder is about to execute can be refused. */
-	if (passage->reverse && item->state != RDMAFAULT_STATE_ERR &&
-	    rf_psn_in_sequence(stream, pkt))
-		offers |= RF_IS_NEXT | (pkt->flags & RF_PKT_NEEDS_RECV ? RF_TAKES_RECEIVE : 0);
-	/* What was sent before we began to watch is in no round. */
-	if (item->round == 1 && rf_psn_unanswered(stream, pkt))
-		offers |= RF_IS_FRESH;
-	return offers;
+		return flags | (item->round == 1 ? RF_HAS_NEW_PSN : 0);
+	/* A NAK can be forged only for the request that a working responder expects next. */
+	if (ctx->reverse && item->state != RDMAFAULT_STATE_ERR && rf_psn_in_sequence(psns, pkt))
+		flags |= RF_HAS_EXPECTED_PSN |
+			 (pkt->flags & RF_PKT_NEEDS_RECV ? RF_CONSUMES_RECV : 0);
+	/* A request that was first sent before the flow was tracked does not count as new. */
+	if (item->round == 1 && rf_psn_unanswered(psns, pkt))
+		flags |= RF_HAS_NEW_PSN;
+	return flags;
 }
 
-static noinline void inject(struct rf_passage *passage, struct rf_binding *binding,
+static noinline void inject(struct rf_pkt_ctx *ctx, struct rf_binding *binding,
 			    struct rf_item *item)
 {
-	/* A copy, so that the event tells of the packet as it was. */
+	/* The action may change the packet, and the event must describe the original. */
 	struct rf_packet pkt = *item->packet;
 
 	item->packet = &pkt;
-	if (!rf_passage_act(passage, binding))
+	if (!rf_pkt_run_action(ctx, binding))
 		return;
-	passage->fault = binding;
-	passage->flow->has_had_faults = true;
-	rf_qp_record_fault(&passage->flow->qp.wire_rules, binding, item);
+	ctx->fault = binding;
+	ctx->flow->faulted = true;
+	rf_qp_record_fault(&ctx->flow->qp.wire_rules, binding, item);
 }
 
-static void try_rules(struct rf_passage *passage, const struct rf_psn_state *stream, u32 round)
+static void try_rules(struct rf_pkt_ctx *ctx, const struct rf_psn_state *psns, u32 round)
 {
-	const struct rf_packet *pkt = &passage->frame->packet;
-	struct rf_rule_list *rules = &passage->flow->qp.wire_rules;
+	const struct rf_packet *pkt = &ctx->frame->packet;
+	struct rf_rule_list *rules = &ctx->flow->qp.wire_rules;
 	struct rf_item item = {
 		.packet = pkt,
-		.dir = passage->frame->dir,
+		.dir = ctx->frame->dir,
 		.state = READ_ONCE(rules->info->state),
 		.kinds = pkt->kinds,
 		.len = pkt->payload_len,
 		.round = round,
-		.relative_psn = stream ? (pkt->psn - stream->first) & RF_PSN_MASK : U32_MAX,
-		.tap_id = passage->frame->tap->id,
+		.relative_psn = psns ? (pkt->psn - psns->first) & RF_PSN_MASK : U32_MAX,
+		.tap_id = ctx->frame->tap->id,
 	};
 	struct rf_binding *binding;
 
 	if (rules->has_needs)
-		item.offers = offers_of(passage, stream, &item);
+		item.flags = item_flags(ctx, psns, &item);
 	binding = rf_rule_list_match(rules, RF_AT_PACKET, &item,
-				     rules->timed ? rf_passage_now(passage) : 0);
+				     rules->timed ? rf_pkt_now(ctx) : 0);
 	if (binding)
-		inject(passage, binding, &item);
+		inject(ctx, binding, &item);
 }
 
-/* Nothing overtakes what is held, and what is to follow a packet must not overtake it. */
-static void keep_order(struct rf_passage *passage)
+/* Holds a packet that would otherwise overtake held ones, or be overtaken by what follows it. */
+static void keep_order(struct rf_pkt_ctx *ctx)
 {
-	const struct rf_frame *frame = passage->frame;
-	struct rf_lane *lane = &passage->flow->lanes[frame->dir];
+	const struct rf_frame *frame = ctx->frame;
+	struct rf_flow_fifo *fifo = &ctx->flow->fifos[frame->dir];
 	struct rf_packet_queue *queue = rf_frame_queue(frame);
 
-	passage->ends_lateness = rf_passage_keeps_its_place(passage) && READ_ONCE(lane->late) &&
-				 lane->overtakers && !--lane->overtakers;
-	if (passage->fate == RF_PASSES &&
-	    (passage->copy || passage->ends_lateness || rf_lane_blocks(lane, queue) ||
-	     (passage->nak_due && rf_passage_is_response(passage))) &&
+	ctx->ends_reorder = rf_pkt_is_in_order(ctx) && READ_ONCE(fifo->reordered) &&
+				 fifo->reorder_gap && !--fifo->reorder_gap;
+	if (ctx->verdict == RF_VERDICT_PASS &&
+	    (ctx->copy || ctx->ends_reorder || rf_fifo_is_busy(fifo, queue) ||
+	     (ctx->nak_due && rf_pkt_is_response(ctx))) &&
 	    rf_queue_has_room(queue, frame->skb, 0))
-		passage->fate = RF_HELD;
-	passage->flow->lane_has_renumbered[frame->dir] = must_keep_order(passage);
+		ctx->verdict = RF_VERDICT_HOLD;
+	ctx->flow->fifo_has_bad_psn[frame->dir] = must_keep_order(ctx);
 }
 
-void rf_passage_try_faults(struct rf_passage *passage, const struct rf_psn_state *stream, u32 round)
+void rf_pkt_inject(struct rf_pkt_ctx *ctx, const struct rf_psn_state *psns, u32 round)
 {
-	struct rf_flow *flow = passage->flow, *requester;
+	struct rf_flow *flow = ctx->flow, *requester;
 
-	if (flow->has_had_faults && rf_refusal_swallows(flow, passage->frame))
-		passage->fate = RF_DROPPED;
+	if (flow->faulted && rf_pending_nak_discards(flow, ctx->frame))
+		ctx->verdict = RF_VERDICT_DROP;
 	else
-		try_rules(passage, stream, round);
-	if (!flow->has_had_faults && !(passage->reverse && passage->reverse->has_had_faults))
+		try_rules(ctx, psns, round);
+	if (!flow->faulted && !(ctx->reverse && ctx->reverse->faulted))
 		return;
 
-	requester = rf_passage_requester(passage);
-	passage->eventful = true;
-	passage->nak_due = requester && rf_refusal_is_due(requester, rf_passage_requests(passage));
-	keep_order(passage);
+	requester = rf_pkt_requester(ctx);
+	ctx->slow_path = true;
+	ctx->nak_due = requester && rf_pending_nak_is_due(requester, rf_pkt_request_dir(ctx));
+	keep_order(ctx);
 }
 
-/* As rf_passage_finish(). */
-bool rf_passage_carry_out(struct rf_passage *passage)
+/* Return: as rf_pkt_finish(). */
+bool rf_pkt_apply_verdict(struct rf_pkt_ctx *ctx)
 {
-	const struct rf_frame *frame = passage->frame;
+	const struct rf_frame *frame = ctx->frame;
 	struct rf_packet_queue *queue = rf_frame_queue(frame);
-	enum rdmafault_dir requests = rf_passage_requests(passage);
-	struct rf_flow *flow = passage->flow;
+	struct rf_flow *flow = ctx->flow;
 
-	if (passage->fate == RF_HELD)
-		rf_queue_hold(queue, flow, frame->skb, passage->holding, passage->due,
-			      passage->due ? passage->fault->entry->id : 0);
-	if (passage->copy)
-		rf_queue_hold(queue, flow, passage->copy, RF_IN_TURN, 0, 0);
-	if (passage->ends_lateness)
-		rf_lane_end_lateness(&flow->lanes[frame->dir], queue);
-	if (passage->nak_due)
-		rf_refusal_send(passage,
-				&rf_passage_requester(passage)->history->refusals[requests],
-				rf_passage_is_response(passage) ? flow : passage->reverse,
-				&frame->tap->queues[rf_dir_opposite(requests)]);
-	if (passage->fate == RF_DROPPED || passage->fate == RF_WITHHELD)
+	if (ctx->verdict == RF_VERDICT_HOLD)
+		rf_queue_hold(queue, flow, frame->skb, ctx->hold_mode, ctx->due,
+			      ctx->due ? ctx->fault->entry->id : 0);
+	if (ctx->copy)
+		rf_queue_hold(queue, flow, ctx->copy, RF_HOLD_IN_ORDER, 0, 0);
+	if (ctx->ends_reorder)
+		rf_fifo_end_reorder(&flow->fifos[frame->dir], queue);
+	if (ctx->nak_due)
+		rf_pending_nak_send(ctx);
+	if (ctx->verdict == RF_VERDICT_DROP || ctx->verdict == RF_VERDICT_WITHHOLD)
 		kfree_skb(frame->skb);
-	return passage->fate == RF_PASSES || passage->fate == RF_DAMAGED;
+	return ctx->verdict == RF_VERDICT_PASS || ctx->verdict == RF_VERDICT_DAMAGE;
 }

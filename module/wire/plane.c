@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The wire plane's part in the life of a device and of a QP. */
 #include <linux/etherdevice.h>
+#include <linux/random.h>
 #include <linux/rtnetlink.h>
 #include <net/ip6_route.h>
 #include <net/route.h>
@@ -8,9 +9,13 @@
 #include "common/limit.h"
 #include "common/qp_attr.h"
 #include "common/qp_stats.h"
-#include "inline.h"
-#include "passage.h"
+#include "hook.h"
+#include "inline_qp.h"
+#include "pkt_ctx.h"
 #include "plane.h"
+#include "rxe.h"
+#include "skb.h"
+#include "watch.h"
 
 /* rxe rounds its ACK timeout down to jiffies, and starts it at any time within a jiffy. */
 #define TIMER_SLACK_NS (2 * TICK_NSEC)
@@ -43,7 +48,7 @@ const char *rf_wire_add_device(struct rf_device *dev)
 	if (rdma_protocol_iwarp(dev->ibdev, rdma_start_port(dev->ibdev)))
 		return "iWARP runs over TCP, which does its own retransmission";
 	if (dev->ibdev->ops.driver_id != RDMA_DRIVER_RXE)
-		return "the device sends and resends its packets without the kernel";
+		return "the device sends and retransmits its packets without the kernel";
 
 	rcu_read_lock();
 	netdev = rf_device_netdev_rcu(dev, 1);
@@ -59,19 +64,7 @@ const char *rf_wire_add_device(struct rf_device *dev)
 	return dev->tap ? NULL : "its network interface is watched in line, or could not be hooked";
 }
 
-int rf_flows_init(void)
-{
-	history_cache = KMEM_CACHE(rf_history, SLAB_HWCACHE_ALIGN);
-	return history_cache ? 0 : -ENOMEM;
-}
-
-/* After the last QP has been freed. */
-void rf_flows_exit(void)
-{
-	kmem_cache_destroy(history_cache);
-}
-
-/* Does nothing for a QP that cannot have packets at a tap yet, or that has a history. */
+/* This does nothing if the QP already has a history, or cannot have packets at a tap yet. */
 static int alloc_history(struct rf_flow *flow)
 {
 	struct rf_history *history;
@@ -89,13 +82,14 @@ static int alloc_history(struct rf_flow *flow)
 	return 0;
 }
 
-static void start_stream(struct rf_flow *flow, enum rdmafault_dir dir, u32 psn, bool synced)
+static void start_psns(struct rf_flow *flow, enum rdmafault_dir dir, u32 psn, bool synced)
 {
-	rf_psn_start(&flow->history->streams[dir], psn & RF_PSN_MASK, synced);
-	rf_refusal_end(&flow->history->refusals[dir]);
+	rf_psn_start(&flow->history->psns[dir], psn & RF_PSN_MASK, synced);
+	rf_pending_nak_clear(&flow->history->naks[dir]);
 }
 
-static void update_history(struct rf_flow *flow, const struct ib_qp_attr *attr, int mask, bool in_flight)
+static void update_history(struct rf_flow *flow, const struct ib_qp_attr *attr, int mask,
+			   bool adopted)
 {
 	if (!flow->history)
 		return;
@@ -104,11 +98,11 @@ static void update_history(struct rf_flow *flow, const struct ib_qp_attr *attr, 
 		rf_retx_restart(&flow->history->retx, ib_mtu_enum_to_int(attr->path_mtu));
 	if (mask & IB_QP_RQ_PSN && flow->qp.info.connected) {
 		rf_retx_expect(&flow->history->retx, attr->rq_psn & RF_PSN_MASK);
-		start_stream(flow, RDMAFAULT_DIR_RX, attr->rq_psn, true);
+		start_psns(flow, RDMAFAULT_DIR_RX, attr->rq_psn, true);
 	}
-	/* A query tells what a QP sends next, but not what is still unanswered. */
+	/* A query tells which PSN a QP sends next, but not which are unacknowledged. */
 	if (mask & IB_QP_SQ_PSN) {
-		start_stream(flow, RDMAFAULT_DIR_TX, attr->sq_psn, !in_flight);
+		start_psns(flow, RDMAFAULT_DIR_TX, attr->sq_psn, !adopted);
 		flow->history->guard = (struct rf_guard){};
 	}
 	if (mask & IB_QP_TIMEOUT)
@@ -141,8 +135,8 @@ static bool is_routed_through_lo(const struct rf_qp_info *qp, struct net_device 
 	return through_lo;
 }
 
-/* A route through lo resolves to the device's own MAC. A query of rxe gives no MAC. */
-static bool loops_back(const struct rf_qp *qp, const struct rdma_ah_attr *av)
+/* A route through lo resolves to the device's own MAC. A query of an rxe QP gives no MAC. */
+static bool is_loopback(const struct rf_qp *qp, const struct rdma_ah_attr *av)
 {
 	const struct rf_qp_info *info = &qp->info;
 	struct net_device *netdev;
@@ -175,10 +169,10 @@ static void wire_qp_free(struct rf_qp *qp)
 	if (!flow->history)
 		return;
 	for (dir = 0; dir < RF_DIRS; dir++)
-		rf_refusal_end(&flow->history->refusals[dir]);
+		rf_pending_nak_clear(&flow->history->naks[dir]);
 	if (qp->info.in_line) {
 		rf_tap_put(flow->tap);
-		kfree(container_of(flow, struct rf_learned, flow));
+		kfree(container_of(flow, struct rf_inline_qp, flow));
 	} else {
 		kmem_cache_free(history_cache, flow->history);
 	}
@@ -195,11 +189,11 @@ static void wire_qp_update(struct rf_qp *qp, const struct ib_qp_attr *attr, int 
 		return;
 	if (sets_peer && mask & IB_QP_AV && rdma_ah_get_ah_flags(av) & IB_AH_GRH) {
 		flow->src_port = rdma_get_udp_sport(av->grh.flow_label, info->lqpn, info->rqpn);
-		if (loops_back(qp, av))
+		if (is_loopback(qp, av))
 			info->no_wire = "its peer is on the same device, or is routed through lo: rxe loops such packets back inside itself";
 	}
 	if (sets_peer && alloc_history(flow)) {
-		info->no_wire = "there was no memory to follow its packets";
+		info->no_wire = "the module had no memory to track its packets";
 		rf_limit_hit(RF_LIMIT_QPS);
 	}
 	update_history(flow, attr, mask, adopted);
@@ -212,7 +206,7 @@ static void retire_rtt(struct rf_qp *qp)
 	to_flow(qp)->history->rtt = (struct rf_rtt){};
 }
 
-/* A QP's buckets are narrow, and start afresh here before one can wrap. That takes hours. */
+/* A QP's buckets have 32 bits. Before one can wrap, which takes hours, they move to the totals. */
 void rf_flow_read_rtt(struct rf_qp *qp, struct rf_rtt *rtt)
 {
 	u32 bits = 0;
@@ -247,7 +241,7 @@ static void wire_qp_read_stats(struct rf_qp *qp, struct rf_qp_stats *stats, bool
 		retire_rtt(qp);
 	}
 	if (qp->info.in_line && zero)
-		rf_retx_zero(&container_of(flow, struct rf_learned, flow)->end.unclaimed);
+		rf_retx_zero(&container_of(flow, struct rf_inline_qp, flow)->end.unpaired_rx);
 	spin_unlock_bh(&qp->wire_rules.lock);
 }
 
@@ -258,7 +252,7 @@ bool rf_flow_read_stall(struct rf_qp *qp, u64 *ns)
 	u64 since;
 
 	spin_lock_bh(&qp->wire_rules.lock);
-	measured = rf_flow_sees_responses(to_flow(qp));
+	measured = rf_flow_has_responses(to_flow(qp));
 	since = rf_flow_waiting_since(to_flow(qp));
 	spin_unlock_bh(&qp->wire_rules.lock);
 	*ns = since ? ktime_get_ns() - since : 0;
@@ -281,9 +275,60 @@ const struct rf_plane_ops rf_wire_ops = {
 	.qp_init = wire_qp_init,
 	.qp_free = wire_qp_free,
 	.qp_update = wire_qp_update,
-	.qp_attach = rf_flow_attach,
-	.qp_detach = rf_flow_detach,
+	.qp_attach = rf_rxe_attach,
+	.qp_detach = rf_rxe_detach,
 	.qp_read_stats = wire_qp_read_stats,
 	.qp_awaits_response = wire_qp_awaits_response,
-	.note_fault = rf_guard_note_fault,
+	.note_fault = rf_rxe_note_fault,
 };
+
+/* A move to another namespace is announced in the same way. Neither rxe nor a rule follows it. */
+static int netdev_event(struct notifier_block *block, unsigned long event, void *info)
+{
+	struct rf_tap *tap;
+
+	if (event != NETDEV_UNREGISTER)
+		return NOTIFY_DONE;
+	mutex_lock(&rf_control_lock);
+	tap = rf_tap_find(netdev_notifier_info_to_dev(info));
+	if (tap) {
+		rf_tap_unhook(tap, false);
+		rf_watch_end_change(false);
+	}
+	mutex_unlock(&rf_control_lock);
+	return NOTIFY_DONE;
+}
+
+static struct notifier_block netdev_notifier = { .notifier_call = netdev_event };
+
+int __init rf_wire_init(void)
+{
+	int err;
+
+	rf_skb_label_base = get_random_u32() >> 2 | BIT(31);
+	history_cache = KMEM_CACHE(rf_history, SLAB_HWCACHE_ALIGN);
+	err = history_cache ? rf_inline_init() : -ENOMEM;
+	if (err)
+		goto err_cache;
+	err = register_netdevice_notifier(&netdev_notifier);
+	if (!err)
+		return 0;
+	rf_inline_exit();
+err_cache:
+	kmem_cache_destroy(history_cache);
+	return err;
+}
+
+/* The last tap has been closed. */
+void rf_wire_stop(void)
+{
+	unregister_netdevice_notifier(&netdev_notifier);
+	rf_inline_exit();
+}
+
+/* The last QP has been dropped from the table. The RCU callbacks that free QPs use the cache. */
+void rf_wire_exit(void)
+{
+	rcu_barrier();
+	kmem_cache_destroy(history_cache);
+}

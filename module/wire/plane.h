@@ -4,12 +4,12 @@
 #define RF_WIRE_PLANE_H
 
 #include "common/qp.h"
-#include "tap.h"
 
 extern const struct rf_plane_ops rf_wire_ops;
 
-int rf_flows_init(void);
-void rf_flows_exit(void);
+int rf_wire_init(void);
+void rf_wire_stop(void);
+void rf_wire_exit(void);
 const char *rf_wire_add_device(struct rf_device *dev);
 void rf_flow_read_rtt(struct rf_qp *qp, struct rf_rtt *rtt);
 bool rf_flow_read_stall(struct rf_qp *qp, u64 *ns);

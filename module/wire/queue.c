@@ -1,18 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Held packets, and their release on time and in order. */
+/* The holding of packets, and their release on time and in order. */
 #include <net/dst.h>
 
 #include "common/compat.h"
 #include "common/limit.h"
-#include "flow.h"
+#include "queue.h"
+#include "skb.h"
 
-/* In the skb's cb. Its rbnode overlays its dev, which the queue therefore restores. */
+/* This lives in skb->cb. skb->rbnode overlays skb->dev, so the queue restores that on release. */
 struct held {
 	u64 due;
-	u64 own_due;		/* were nothing before it */
-	struct rf_flow *flow;	/* referenced, if the packet is in a lane */
+	u64 own_due;		/* The packet would be due then if no other were ahead of it. */
+	/* This holds a reference. It is NULL unless the packet is in a FIFO. */
+	struct rf_flow *flow;
 	u32 rule_id;
-	bool in_turn;
+	bool in_order;
 };
 
 static_assert(sizeof(struct held) <= sizeof_field(struct sk_buff, cb));
@@ -27,7 +29,7 @@ static struct sk_buff *first_of(const struct rb_root_cached *packets)
 	return rb_to_skb(rb_first_cached(packets));
 }
 
-static bool leaves_before(struct rb_node *a, const struct rb_node *b)
+static bool due_before(struct rb_node *a, const struct rb_node *b)
 {
 	return held_of(rb_to_skb(a))->due < held_of(rb_to_skb(b))->due;
 }
@@ -44,29 +46,31 @@ static void arm(struct rf_packet_queue *queue)
 		queue_work(rf_wq, &queue->work);
 }
 
-/* Return: whether it is now the first. */
+/* Return: whether the packet is now the first in the queue. */
 static bool insert(struct rf_packet_queue *queue, struct sk_buff *skb)
 {
 	struct held *held = held_of(skb);
 
+	lockdep_assert_held(&queue->lock);
 	held->due = held->own_due;
-	if (held->in_turn) {
-		struct rf_lane *lane = &held->flow->lanes[queue->dir];
+	if (held->in_order) {
+		struct rf_flow_fifo *fifo = &held->flow->fifos[queue->dir];
 
-		lane->last_due = max(held->due, lane->last_due);
-		held->due = lane->last_due;
+		fifo->last_due = max(held->due, fifo->last_due);
+		held->due = fifo->last_due;
 	}
-	return rb_add_cached(&skb->rbnode, &queue->packets, leaves_before);
+	return rb_add_cached(&skb->rbnode, &queue->packets, due_before);
 }
 
-/* Its place in its lane stays taken until leave_lane(). */
+/* The packet still counts in its FIFO until leave_fifo(), so nothing can overtake it. */
 static struct held take(struct rf_packet_queue *queue, struct sk_buff *skb)
 {
 	struct held held = *held_of(skb);
 
+	lockdep_assert_held(&queue->lock);
 	rb_erase_cached(&skb->rbnode, &queue->packets);
-	if (held.flow && !held.in_turn)
-		WRITE_ONCE(held.flow->lanes[queue->dir].late, NULL);
+	if (held.flow && !held.in_order)
+		WRITE_ONCE(held.flow->fifos[queue->dir].reordered, NULL);
 	memset(&skb->rbnode, 0, sizeof(skb->rbnode));
 	memset(skb->cb, 0, sizeof(held));
 	skb->dev = queue->netdev;
@@ -74,21 +78,21 @@ static struct held take(struct rf_packet_queue *queue, struct sk_buff *skb)
 	return held;
 }
 
-static void leave_lane(struct rf_packet_queue *queue, const struct held *held)
+static void leave_fifo(struct rf_packet_queue *queue, const struct held *held)
 {
-	if (held->in_turn) {
-		struct rf_lane *lane = &held->flow->lanes[queue->dir];
+	if (held->in_order) {
+		struct rf_flow_fifo *fifo = &held->flow->fifos[queue->dir];
 
-		if (lane->count == 1)
-			lane->last_due = 0;
-		/* See rf_lane_blocks(). */
-		smp_store_release(&lane->count, lane->count - 1);
+		if (fifo->count == 1)
+			fifo->last_due = 0;
+		/* This pairs with rf_fifo_is_busy(). */
+		smp_store_release(&fifo->count, fifo->count - 1);
 	}
 	if (held->flow)
 		rf_qp_put(&held->flow->qp);
 }
 
-/* Return: false if nothing was due. Drops the lock meanwhile. */
+/* Return: false if no packet was due. The lock is dropped while the packet is passed on. */
 static bool release_first(struct rf_packet_queue *queue, u64 now, bool deliver)
 	__must_hold(&queue->lock)
 {
@@ -100,20 +104,20 @@ static bool release_first(struct rf_packet_queue *queue, u64 now, bool deliver)
 	held = take(queue, skb);
 	spin_unlock_bh(&queue->lock);
 	if (deliver)
-		rf_tap_reinject(skb, queue->dir);
+		rf_skb_reinject(skb, queue->dir);
 	else
 		kfree_skb(skb);
 	rf_rule_end_hold(held.rule_id);
 	cond_resched();
 	spin_lock_bh(&queue->lock);
-	leave_lane(queue, &held);
+	leave_fifo(queue, &held);
 	return true;
 }
 
 /*
- * In process context, as rxe itself sends: a virtual device has then handed each
- * packet on before the next leaves. From a softirq they would wait in this CPU's
- * backlog, overflow it, or be overtaken through another's.
+ * Packets are released in process context, as rxe itself sends them. A virtual device then passes
+ * each packet on before the next one leaves. From a softirq they would wait in this CPU's backlog,
+ * where they could overflow it or be overtaken through another CPU's backlog.
  */
 static void release_due(struct work_struct *work)
 {
@@ -142,33 +146,33 @@ void rf_queue_init(struct rf_packet_queue *queue, struct net_device *netdev, enu
 	rf_hrtimer_setup(&queue->timer, timer_expired, HRTIMER_MODE_ABS);
 }
 
-static void expedite(struct rf_packet_queue *queue, bool (*rule_lives)(u32 id))
+static void expedite(struct rf_packet_queue *queue, bool all)
 {
 	struct rb_root_cached old = queue->packets;
 	struct sk_buff *skb;
 
 	skb_rbtree_walk(skb, &old.rb_root)
-		if (held_of(skb)->in_turn)
-			held_of(skb)->flow->lanes[queue->dir].last_due = 0;
+		if (held_of(skb)->in_order)
+			held_of(skb)->flow->fifos[queue->dir].last_due = 0;
 	queue->packets = RB_ROOT_CACHED;
 	while ((skb = first_of(&old))) {
 		rb_erase_cached(&skb->rbnode, &old);
-		if (!rule_lives || !rule_lives(held_of(skb)->rule_id))
+		if (all || !rf_rule_is_active(held_of(skb)->rule_id))
 			held_of(skb)->own_due = 0;
 		insert(queue, skb);
 	}
 	arm(queue);
 }
 
-/* Makes due what was held by rules that have gone. */
-void rf_queue_expedite(struct rf_packet_queue *queue, bool (*rule_lives)(u32 id))
+/* Makes the packets due that are held by rules that have ended. */
+void rf_queue_release_orphans(struct rf_packet_queue *queue)
 {
 	spin_lock_bh(&queue->lock);
-	expedite(queue, rule_lives);
+	expedite(queue, false);
 	spin_unlock_bh(&queue->lock);
 }
 
-/* Empties it for good, once no hook can add to it. */
+/* Empties the queue for good. No hook may be able to add to it any more. */
 void rf_queue_stop(struct rf_packet_queue *queue, bool deliver)
 {
 	spin_lock_bh(&queue->lock);
@@ -184,9 +188,9 @@ void rf_queue_stop(struct rf_packet_queue *queue, bool deliver)
 }
 
 /*
- * At the limit no new hold starts, and the queue that asked for room empties
- * early. Packets that only wait their turn may take as much again meanwhile;
- * beyond that they overtake. None is lost.
+ * At the limit no rule starts a new hold, and this queue is emptied early. Meanwhile, packets that
+ * are held only to keep the order may use up to twice the limit. Beyond that they overtake. No
+ * packet is lost.
  */
 bool rf_queue_has_room(struct rf_packet_queue *queue, const struct sk_buff *skb, u32 rule_id)
 {
@@ -197,69 +201,71 @@ bool rf_queue_has_room(struct rf_packet_queue *queue, const struct sk_buff *skb,
 	spin_lock(&queue->lock);
 	first = first_of(&queue->packets);
 	if (first && held_of(first)->due)
-		expedite(queue, NULL);
+		expedite(queue, true);
 	spin_unlock(&queue->lock);
 	return !rule_id && rf_limit_used(RF_LIMIT_HELD_PACKET_BYTES) / 2 <=
 			   rf_limit_max(RF_LIMIT_HELD_PACKET_BYTES);
 }
 
-/* A flow that has moved to another netdev keeps no order with what it left behind. */
-static bool join_lane(struct rf_packet_queue *queue, struct rf_flow *flow)
+/* After a flow has moved to another netdev, its order with the old queue's packets is not kept. */
+static bool join_fifo(struct rf_packet_queue *queue, struct rf_flow *flow)
 {
-	struct rf_lane *lane = &flow->lanes[queue->dir];
+	struct rf_flow_fifo *fifo = &flow->fifos[queue->dir];
 
-	if (lane->queue != queue && (rf_lane_blocks(lane, lane->queue) || READ_ONCE(lane->late)))
+	lockdep_assert_held(&flow->qp.wire_rules.lock);
+	if (fifo->queue != queue &&
+	    (rf_fifo_is_busy(fifo, fifo->queue) || READ_ONCE(fifo->reordered)))
 		return false;
-	lane->queue = queue;
+	fifo->queue = queue;
 	return kref_get_unless_zero(&flow->qp.ref);
 }
 
-/* The packet is no longer the caller's to touch. With no @flow, it waits for nothing else. */
+/* The caller must not touch the packet afterwards. If @flow is NULL, it keeps no order. */
 void rf_queue_hold(struct rf_packet_queue *queue, struct rf_flow *flow, struct sk_buff *skb,
-		   enum rf_holding how, u64 due, u32 rule_id)
+		   enum rf_hold_mode mode, u64 due, u32 rule_id)
 {
 	struct held *held = held_of(skb);
 
-	/* In a network it would pin nothing of its sender's; 64 that do stall an rxe QP. */
+	/* A packet in a network does not pin its sender. 64 pinned packets stall an rxe QP. */
 	skb_orphan(skb);
 	skb_dst_drop(skb);
 	nf_reset_ct(skb);
 #ifdef CONFIG_XPS
-	/* Through the transmit queue that the packets after it will take. */
+	/* The packet must use the same transmit queue as the packets that follow it. */
 	skb->sender_cpu = raw_smp_processor_id() + 1;
 #endif
 	rf_limit_charge(RF_LIMIT_HELD_PACKET_BYTES, skb->truesize);
 
 	spin_lock(&queue->lock);
 	*held = (struct held){ .own_due = rf_rule_begin_hold(rule_id, due), .rule_id = rule_id };
-	if (flow && how != RF_ASIDE && join_lane(queue, flow)) {
-		struct rf_lane *lane = &flow->lanes[queue->dir];
+	if (flow && mode != RF_HOLD_UNORDERED && join_fifo(queue, flow)) {
+		struct rf_flow_fifo *fifo = &flow->fifos[queue->dir];
 
 		held->flow = flow;
-		held->in_turn = how == RF_IN_TURN;
-		if (held->in_turn)
-			WRITE_ONCE(lane->count, lane->count + 1);
+		held->in_order = mode == RF_HOLD_IN_ORDER;
+		if (held->in_order)
+			WRITE_ONCE(fifo->count, fifo->count + 1);
 		else
-			WRITE_ONCE(lane->late, skb);
+			WRITE_ONCE(fifo->reordered, skb);
 	}
 	if (insert(queue, skb))
 		arm(queue);
 	spin_unlock(&queue->lock);
 }
 
-/* The packet that is being reordered, if its time has not run out, now takes its turn. */
-void rf_lane_end_lateness(struct rf_lane *lane, struct rf_packet_queue *queue)
+/* Moves the reordered packet to the end of the FIFO, unless it has already been released. */
+void rf_fifo_end_reorder(struct rf_flow_fifo *fifo, struct rf_packet_queue *queue)
 {
 	struct sk_buff *skb;
 
 	spin_lock(&queue->lock);
-	skb = lane->queue == queue ? lane->late : NULL;
+	skb = fifo->queue == queue ? fifo->reordered : NULL;
 	if (skb) {
 		rb_erase_cached(&skb->rbnode, &queue->packets);
 		held_of(skb)->own_due = 0;
-		held_of(skb)->in_turn = true;
-		WRITE_ONCE(lane->count, lane->count + 1);
-		WRITE_ONCE(lane->late, NULL);
+		held_of(skb)->in_order = true;
+		WRITE_ONCE(fifo->count, fifo->count + 1);
+		WRITE_ONCE(fifo->reordered, NULL);
 		if (insert(queue, skb))
 			arm(queue);
 	}

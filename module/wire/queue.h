@@ -3,55 +3,42 @@
 #define RF_WIRE_QUEUE_H
 
 #include <linux/hrtimer.h>
-#include <linux/skbuff.h>
-#include <linux/workqueue.h>
 
-#include "core/base.h"
+#include "flow.h"
 
-struct rf_flow;
-struct rf_frame;
-
-/* What is held at one hook, of all flows: by when it is due, and then by when it came. */
+/* A queue has the packets of all flows that are held at one hook, by due time and then by age. */
 struct rf_packet_queue {
-	spinlock_t lock;		/* guards the packets and their lanes; inside a flow's */
+	spinlock_t lock;		/* It guards the packets and their flows' FIFOs. */
 	struct rb_root_cached packets;
-	struct hrtimer timer;		/* queues @work */
-	struct work_struct work;	/* the only one that releases */
+	struct hrtimer timer;		/* It queues @work. */
+	struct work_struct work;	/* Only this releases packets, until @stopped. */
 	struct net_device *netdev;
 	enum rdmafault_dir dir;
 	bool stopped;
 };
 
-/* Keeps one flow's packets in order within a queue. */
-struct rf_lane {
-	struct rf_packet_queue *queue;	/* changed under the flow's lock, while the lane is empty */
-	struct sk_buff *late;		/* a packet that is being reordered */
-	u64 last_due;
-	u32 count;			/* in order, the one being released included */
-	u32 overtakers;			/* still to pass @late; under the flow's lock */
-};
-
-enum rf_holding {
-	RF_IN_TURN,			/* leaves after those before it, and later ones wait */
-	RF_ASIDE,			/* later ones pass */
-	RF_LATE,			/* likewise, until rf_lane_end_lateness() */
+enum rf_hold_mode {
+	RF_HOLD_IN_ORDER,	/* The packet waits for earlier ones, and later ones wait for it. */
+	RF_HOLD_UNORDERED,	/* Later packets overtake it. */
+	RF_HOLD_REORDER,	/* Later packets overtake it until rf_fifo_end_reorder(). */
 };
 
 void rf_queue_init(struct rf_packet_queue *queue, struct net_device *netdev,
 		   enum rdmafault_dir dir);
-void rf_queue_expedite(struct rf_packet_queue *queue, bool (*rule_lives)(u32 id));
+void rf_queue_release_orphans(struct rf_packet_queue *queue);
 void rf_queue_stop(struct rf_packet_queue *queue, bool deliver);
 
-/* From a hook, under the flow's lock. @rule_id is 0 for a packet that only waits its turn. */
+/* The hooks call these. @rule_id is 0 for a packet that is held only to keep the order. */
 bool rf_queue_has_room(struct rf_packet_queue *queue, const struct sk_buff *skb, u32 rule_id);
 void rf_queue_hold(struct rf_packet_queue *queue, struct rf_flow *flow, struct sk_buff *skb,
-		   enum rf_holding how, u64 due, u32 rule_id);
-void rf_lane_end_lateness(struct rf_lane *lane, struct rf_packet_queue *queue);
+		   enum rf_hold_mode mode, u64 due, u32 rule_id);
+void rf_fifo_end_reorder(struct rf_flow_fifo *fifo, struct rf_packet_queue *queue);
 
-static inline bool rf_lane_blocks(const struct rf_lane *lane, const struct rf_packet_queue *queue)
+static inline bool rf_fifo_is_busy(const struct rf_flow_fifo *fifo,
+				   const struct rf_packet_queue *queue)
 {
-	/* Pairs with the release in leave_lane(): at zero, the last has been handed on. */
-	return smp_load_acquire(&lane->count) && lane->queue == queue;
+	/* This pairs with leave_fifo(). At zero, the last packet has been passed on. */
+	return smp_load_acquire(&fifo->count) && fifo->queue == queue;
 }
 
 #endif

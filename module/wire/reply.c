@@ -1,17 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Answering a packet in its receiver's name: with a CNP, with an ACK that the guard
- * repeats, or by refusing it.
+ * Replies that are forged in the name of a packet's receiver: CNPs, NAKs, and the ACKs that the
+ * guard repeats.
  *
- * A NAK also acknowledges every message before its own, so ours waits until the
- * responder has answered for those itself: it can never report success for
- * something that did not happen. Like a real responder, we then discard later
- * requests until the refused one comes again.
+ * A NAK also acknowledges every earlier message. A forged NAK therefore stays pending until the
+ * responder itself has answered those, so that it never reports a false success. As a real
+ * responder would, the module discards later requests until the NAKed one is resent.
  */
 #include <linux/etherdevice.h>
 #include <linux/if_vlan.h>
 
-#include "passage.h"
+#include "capture.h"
 
 static struct sk_buff *alloc_reply(const struct rf_frame *frame)
 {
@@ -25,7 +24,7 @@ static struct sk_buff *alloc_reply(const struct rf_frame *frame)
 	return skb;
 }
 
-/* Gives the @len bytes at skb->data the frame's tags, and readies them for the opposite hook. */
+/* Gives the @len bytes at skb->data the frame's VLAN tags and the reverse Ethernet header. */
 static void address_reply(struct sk_buff *skb, u32 len, const struct rf_frame *frame)
 {
 	const struct ethhdr *cause = eth_hdr(frame->skb);
@@ -42,121 +41,124 @@ static void address_reply(struct sk_buff *skb, u32 len, const struct rf_frame *f
 	skb->protocol = frame->dir == RDMAFAULT_DIR_RX ? eth->h_proto :
 							 eth_type_trans(skb, frame->skb->dev);
 	__vlan_hwaccel_copy_tag(skb, frame->skb);
-	/* It may wait longer than the netdev lives. The queue that sends it sets this. */
+	/* The reply may outlive the netdev. The queue that sends it sets this member. */
 	skb->dev = NULL;
 }
 
-/* By way of the queue, because the caller holds the locks that the other hook takes. */
-static bool send_reply(const struct rf_passage *passage, struct sk_buff *skb, u32 psn,
-		       struct rf_flow *flow, struct rf_packet_queue *queue)
+/* The reply goes through the queue, because the caller holds locks that the other hook takes. */
+static bool send_reply(const struct rf_pkt_ctx *ctx, struct sk_buff *skb, u32 psn,
+		       struct rf_flow *flow, enum rdmafault_dir dir)
 {
+	struct rf_packet_queue *queue = &ctx->frame->tap->queues[dir];
 	bool room = rf_queue_has_room(queue, skb, 0);
 
 	if (room && rf_capturing())
-		rf_capture_forged(passage, skb, queue, psn);
+		rf_capture_forged(ctx, skb, dir, psn);
 	if (room)
-		rf_queue_hold(queue, flow, skb, RF_IN_TURN, 0, 0);
+		rf_queue_hold(queue, flow, skb, RF_HOLD_IN_ORDER, 0, 0);
 	else
 		kfree_skb(skb);
 	return room;
 }
 
-/* Like a real one, it does not wait behind the flow's data. */
-bool rf_notify_congestion(const struct rf_passage *passage)
+/* Like a real CNP, this one does not wait behind the flow's data. */
+bool rf_pkt_send_cnp(const struct rf_pkt_ctx *ctx)
 {
-	const struct rf_frame *frame = passage->frame;
+	const struct rf_frame *frame = ctx->frame;
 	struct sk_buff *skb = alloc_reply(frame);
 
 	if (!skb)
 		return false;
 	address_reply(skb, rf_packet_forge_cnp(skb->data, &frame->packet,
-					       rf_passage_sender(passage)), frame);
-	return send_reply(passage, skb, 0, NULL, &frame->tap->queues[rf_dir_opposite(frame->dir)]);
+					       rf_pkt_sender_qpn(ctx)), frame);
+	return send_reply(ctx, skb, 0, NULL, rf_dir_opposite(frame->dir));
 }
 
-static struct sk_buff *forge_response(const struct rf_passage *passage, u8 syndrome)
+static struct sk_buff *forge_response(const struct rf_pkt_ctx *ctx, u8 syndrome)
 {
-	const struct rf_frame *frame = passage->frame;
-	u32 msn = passage->flow->history->streams[frame->dir].msn;
+	const struct rf_frame *frame = ctx->frame;
+	u32 msn = ctx->flow->history->psns[frame->dir].msn;
 	struct sk_buff *skb = alloc_reply(frame);
 
 	if (skb)
 		address_reply(skb, rf_packet_forge_nak(skb->data, &frame->packet,
-						       rf_passage_sender(passage), syndrome, msn),
+						       rf_pkt_sender_qpn(ctx), syndrome, msn),
 			      frame);
 	return skb;
 }
 
-/* Return: the answer to a request that leaves its QP, ready for rf_tap_reinject(), or NULL. */
-struct sk_buff *rf_forge_repeated_ack(const struct rf_passage *passage, u8 syndrome)
+/* Return: a response to an outgoing request, ready for rf_skb_reinject(), or NULL. */
+struct sk_buff *rf_pkt_forge_ack(const struct rf_pkt_ctx *ctx, u8 syndrome)
 {
-	const struct rf_frame *frame = passage->frame;
-	struct sk_buff *skb = forge_response(passage, syndrome);
+	const struct rf_frame *frame = ctx->frame;
+	struct sk_buff *skb = forge_response(ctx, syndrome);
 
 	if (!skb)
 		return NULL;
 	if (rf_capturing())
-		rf_capture_forged(passage, skb, &frame->tap->queues[RDMAFAULT_DIR_RX],
-				  frame->packet.psn);
+		rf_capture_forged(ctx, skb, RDMAFAULT_DIR_RX, frame->packet.psn);
 	skb->dev = frame->skb->dev;
-	/* Packet sockets ignore these. In a capture, it would make up for a lost response. */
+	/* Packet sockets ignore this type. In tcpdump, the ACK would hide that one was lost. */
 	skb->pkt_type = PACKET_LOOPBACK;
 	return skb;
 }
 
-/* Return: whether the request is refused; the caller then drops it. */
-bool rf_refuse(const struct rf_passage *passage, u8 syndrome)
+/* Return: whether a NAK is now pending for the request. The caller then drops the request. */
+bool rf_pending_nak_start(const struct rf_pkt_ctx *ctx, u8 syndrome)
 {
-	const struct rf_frame *frame = passage->frame;
-	const struct rf_psn_state *stream = &passage->flow->history->streams[frame->dir];
-	struct rf_refusal *refusal = &passage->flow->history->refusals[frame->dir];
-	struct sk_buff *skb = forge_response(passage, syndrome);
+	const struct rf_frame *frame = ctx->frame;
+	const struct rf_psn_state *psns = &ctx->flow->history->psns[frame->dir];
+	struct rf_pending_nak *nak = &ctx->flow->history->naks[frame->dir];
+	struct sk_buff *skb = forge_response(ctx, syndrome);
 	u32 psn = frame->packet.psn;
 
 	if (!skb)
 		return false;
-	*refusal = (struct rf_refusal){ .nak = skb, .psn = psn, .active = true };
-	/* A requester resumes inside a message only if all before it is acknowledged. */
-	refusal->message = rf_psn_diff(stream->message, psn) > 0 ? stream->executed :
-								   stream->message;
+	*nak = (struct rf_pending_nak){ .skb = skb, .psn = psn, .active = true };
+	/* A requester resumes inside a message only if all earlier PSNs are acknowledged. */
+	nak->message = rf_psn_diff(psns->message, psn) > 0 ? psns->executed :
+								   psns->message;
 	return true;
 }
 
-void rf_refusal_end(struct rf_refusal *refusal)
+void rf_pending_nak_clear(struct rf_pending_nak *nak)
 {
-	consume_skb(refusal->nak);
-	refusal->nak = NULL;
-	refusal->active = false;
+	consume_skb(nak->skb);
+	nak->skb = NULL;
+	nak->active = false;
 }
 
-bool rf_refusal_swallows(struct rf_flow *requester, const struct rf_frame *frame)
+bool rf_pending_nak_discards(struct rf_flow *requester, const struct rf_frame *frame)
 {
-	struct rf_refusal *refusal = &requester->history->refusals[frame->dir];
+	struct rf_pending_nak *nak = &requester->history->naks[frame->dir];
 
-	if (!refusal->active || !(frame->packet.flags & RF_PKT_REQUEST))
+	if (!nak->active || !(frame->packet.flags & RF_PKT_REQUEST))
 		return false;
-	/* An earlier copy may have been executed after all: then it never comes again. */
-	if (rf_psn_diff(frame->packet.psn, refusal->psn) > 0 &&
-	    rf_psn_diff(requester->history->streams[frame->dir].executed, refusal->psn) <= 0)
+	/* If an earlier copy of the request was executed after all, it will never be resent. */
+	if (rf_psn_diff(frame->packet.psn, nak->psn) > 0 &&
+	    rf_psn_diff(requester->history->psns[frame->dir].executed, nak->psn) <= 0)
 		return true;
-	rf_refusal_end(refusal);
+	rf_pending_nak_clear(nak);
 	return false;
 }
 
-bool rf_refusal_is_due(struct rf_flow *requester, enum rdmafault_dir requests)
+bool rf_pending_nak_is_due(struct rf_flow *requester, enum rdmafault_dir request_dir)
 {
-	struct rf_refusal *refusal = &requester->history->refusals[requests];
-	const struct rf_psn_state *stream = &requester->history->streams[requests];
+	struct rf_pending_nak *nak = &requester->history->naks[request_dir];
+	const struct rf_psn_state *psns = &requester->history->psns[request_dir];
 
-	if (refusal->nak && rf_psn_diff(stream->executed, refusal->psn) > 0)
-		rf_refusal_end(refusal);
-	return refusal->nak && rf_psn_executed_before(stream, refusal->message);
+	if (nak->skb && rf_psn_diff(psns->executed, nak->psn) > 0)
+		rf_pending_nak_clear(nak);
+	return nak->skb && rf_psn_executed_before(psns, nak->message);
 }
 
-/* Behind the responses that it waited for. */
-void rf_refusal_send(const struct rf_passage *passage, struct rf_refusal *refusal,
-		     struct rf_flow *responder, struct rf_packet_queue *queue)
+/* The NAK joins the responder's FIFO, behind the responses that it waited for. */
+void rf_pending_nak_send(const struct rf_pkt_ctx *ctx)
 {
-	send_reply(passage, refusal->nak, refusal->psn, responder, queue);
-	refusal->nak = NULL;
+	struct rf_flow *responder = rf_pkt_is_response(ctx) ? ctx->flow : ctx->reverse;
+	enum rdmafault_dir dir = rf_pkt_request_dir(ctx);
+	struct rf_pending_nak *nak = &rf_pkt_requester(ctx)->history->naks[dir];
+
+	send_reply(ctx, nak->skb, nak->psn, responder, rf_dir_opposite(dir));
+	nak->skb = NULL;
 }

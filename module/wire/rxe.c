@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The flows of rxe's QPs: finding a packet's, and counting it there. */
+/* The path of a packet that a local rxe QP sends or receives, and the tables that find its flow. */
 #include <linux/rhashtable.h>
 
 #include "common/event.h"
 #include "common/limit.h"
-#include "passage.h"
+#include "inject.h"
+#include "rxe.h"
+#include "skb.h"
 
 static __always_inline int lqpn_differs(struct rhashtable_compare_arg *arg, const void *flow)
 {
@@ -36,7 +38,7 @@ static const struct rhashtable_params by_peer_params = {
 	.automatic_shrinking = true,
 };
 
-int rf_flow_tables_init(struct rf_tap *tap)
+int rf_rxe_tables_init(struct rf_tap *tap)
 {
 	int err = rhashtable_init(&tap->by_lqpn, &by_lqpn_params);
 
@@ -48,14 +50,14 @@ int rf_flow_tables_init(struct rf_tap *tap)
 	return err;
 }
 
-void rf_flow_tables_destroy(struct rf_tap *tap)
+void rf_rxe_tables_destroy(struct rf_tap *tap)
 {
 	rhltable_destroy(&tap->by_peer);
 	rhashtable_destroy(&tap->by_lqpn);
 }
 
-/* Lets the hooks find the flow, if its packets pass them and enough is known of it. */
-void rf_flow_attach(struct rf_qp *qp)
+/* Lets the hooks find the flow, if its packets pass them and its peer is known. */
+void rf_rxe_attach(struct rf_qp *qp)
 {
 	struct rf_flow *flow = to_flow(qp);
 	struct rf_tap *tap = flow->tap;
@@ -67,11 +69,12 @@ void rf_flow_attach(struct rf_qp *qp)
 	flow->key = (struct rf_flow_key){ qp->info.peer, qp->info.rqpn };
 	flow->attached = !rhashtable_insert_fast(&tap->by_lqpn, &flow->lqpn_node, by_lqpn_params);
 	if (!flow->attached ||
-	    (qp->info.connected && rhltable_insert(&tap->by_peer, &flow->peer_node, by_peer_params)))
+	    (qp->info.connected &&
+	     rhltable_insert(&tap->by_peer, &flow->peer_node, by_peer_params)))
 		rf_limit_hit(RF_LIMIT_QPS);
 }
 
-void rf_flow_detach(struct rf_qp *qp)
+void rf_rxe_detach(struct rf_qp *qp)
 {
 	struct rf_flow *flow = to_flow(qp);
 
@@ -85,11 +88,11 @@ void rf_flow_detach(struct rf_qp *qp)
 }
 
 /*
- * A QP whose peer has died shares its key with a new one if the far QP number
- * is reused. rxe derives the UDP source port from both numbers, which mostly
- * tells them apart; failing that, the newest is first in the list.
+ * If a remote QP number is reused, the new QP has the same key as the QP whose peer died. rxe
+ * derives the UDP source port from both QP numbers, which usually tells the two apart. Otherwise
+ * the newest QP is taken, which is first in the list.
  */
-struct rf_flow *rf_flow_find_sender(struct rf_tap *tap, const struct rf_packet *pkt)
+static struct rf_flow *find_sender(struct rf_tap *tap, const struct rf_packet *pkt)
 {
 	struct rf_flow_key key = { pkt->dst, pkt->dest_qpn };
 	struct rhlist_head *list = rhltable_lookup(&tap->by_peer, &key, by_peer_params), *pos;
@@ -105,17 +108,17 @@ struct rf_flow *rf_flow_find_sender(struct rf_tap *tap, const struct rf_packet *
 	return newest;
 }
 
-static __always_inline bool comes_from_peer(const struct rf_qp_info *qp,
-					    const struct rf_packet *pkt)
+static __always_inline bool is_from_peer(const struct rf_qp_info *qp,
+					 const struct rf_packet *pkt)
 {
 	return rf_addr_equal(&qp->peer, &pkt->src) && rf_addr_equal(&qp->local, &pkt->dst);
 }
 
-struct rf_flow *rf_flow_find_receiver(struct rf_tap *tap, const struct rf_packet *pkt)
+static struct rf_flow *find_receiver(struct rf_tap *tap, const struct rf_packet *pkt)
 {
 	struct rf_flow *flow = rhashtable_lookup(&tap->by_lqpn, &pkt->dest_qpn, by_lqpn_params);
 
-	return flow && comes_from_peer(&flow->qp.info, pkt) ? flow : NULL;
+	return flow && is_from_peer(&flow->qp.info, pkt) ? flow : NULL;
 }
 
 static __always_inline struct rf_flow *lookup(struct rf_tap *tap, const struct rf_frame *frame)
@@ -127,8 +130,8 @@ static __always_inline struct rf_flow *lookup(struct rf_tap *tap, const struct r
 	struct rf_flow *flow;
 
 	if (tx && !datagram)
-		return rf_flow_find_sender(tap, pkt);
-	/* A bridge or a promiscuous interface shows us other hosts' packets. */
+		return find_sender(tap, pkt);
+	/* A bridge or a promiscuous interface also shows the packets of other hosts. */
 	if (!tx && frame->skb->pkt_type == PACKET_OTHERHOST)
 		return NULL;
 
@@ -139,14 +142,14 @@ static __always_inline struct rf_flow *lookup(struct rf_tap *tap, const struct r
 	qp = &flow->qp.info;
 	if (rf_qp_is_datagram(qp))
 		return datagram || pkt->kinds & RF_KIND(CNP) ? flow : NULL;
-	return !datagram && comes_from_peer(qp, pkt) ? flow : NULL;
+	return !datagram && is_from_peer(qp, pkt) ? flow : NULL;
 }
 
-static __always_inline void account(struct rf_passage *passage, enum rdmafault_dir dir)
+static __always_inline void account(struct rf_pkt_ctx *ctx, enum rdmafault_dir dir)
 {
-	const struct rf_packet *pkt = &passage->frame->packet;
-	u64 now = rf_retx_needs_time(pkt, dir) ? rf_passage_now(passage) : 0;
-	struct rf_flow *flow = passage->flow;
+	const struct rf_packet *pkt = &ctx->frame->packet;
+	u64 now = rf_retx_needs_time(pkt, dir) ? rf_pkt_now(ctx) : 0;
+	struct rf_flow *flow = ctx->flow;
 	struct rf_episode episode;
 
 	if (dir == RDMAFAULT_DIR_RX) {
@@ -159,14 +162,17 @@ static __always_inline void account(struct rf_passage *passage, enum rdmafault_d
 		rf_qp_schedule_query(&flow->qp.wire_rules);
 }
 
-/* A packet is counted as the QP sees it: on the way out before any fault, on the way in after. */
-bool rf_flow_process(struct rf_frame *frame)
+/*
+ * A packet is counted as the QP sees it: before any fault on the way out, and after any fault on
+ * the way in. Return: as rf_pkt_finish().
+ */
+bool rf_rxe_process(struct rf_frame *frame)
 {
 	bool outgoing = frame->dir == RDMAFAULT_DIR_TX;
-	struct rf_passage passage = { .frame = frame };
+	struct rf_pkt_ctx ctx = { .frame = frame };
 	struct sk_buff *repeated_ack = NULL;
 	struct rf_flow *flow;
-	bool goes_on;
+	bool accept;
 
 	/* rxe speaks RoCEv2 only. */
 	if ((outgoing && frame->reinjected) || !(frame->packet.flags & RF_PKT_UDP))
@@ -176,22 +182,62 @@ bool rf_flow_process(struct rf_frame *frame)
 		return true;
 
 	spin_lock(&flow->qp.wire_rules.lock);
-	passage.flow = flow;
-	passage.reverse = flow;
+	ctx.flow = flow;
+	ctx.reverse = flow;
 	if (outgoing) {
-		account(&passage, RDMAFAULT_DIR_TX);
+		account(&ctx, RDMAFAULT_DIR_TX);
 		if (unlikely(READ_ONCE(flow->guarded)))
-			repeated_ack = rf_passage_guard_sent(&passage);
+			repeated_ack = rf_pkt_guard_tx(&ctx);
 	}
 	if (!frame->reinjected)
-		rf_passage_decide(&passage);
-	if (!outgoing && unlikely(READ_ONCE(flow->guarded)) && passage.fate == RF_PASSES)
-		rf_passage_guard_received(&passage);
-	if (!outgoing && passage.fate == RF_PASSES)
-		account(&passage, RDMAFAULT_DIR_RX);
-	goes_on = rf_passage_finish(&passage);
+		rf_pkt_set_verdict(&ctx);
+	if (!outgoing && unlikely(READ_ONCE(flow->guarded)) && ctx.verdict == RF_VERDICT_PASS)
+		rf_pkt_guard_rx(&ctx);
+	if (!outgoing && ctx.verdict == RF_VERDICT_PASS)
+		account(&ctx, RDMAFAULT_DIR_RX);
+	accept = rf_pkt_finish(&ctx);
 	spin_unlock(&flow->qp.wire_rules.lock);
 	if (unlikely(repeated_ack))
-		rf_tap_reinject(repeated_ack, RDMAFAULT_DIR_RX);
-	return goes_on;
+		rf_skb_reinject(repeated_ack, RDMAFAULT_DIR_RX);
+	return accept;
+}
+
+/* The flow's lock cannot be taken: the caller holds another flow's, and the two have no order. */
+static void guard_flow(struct rf_flow *flow, const struct rf_rule_entry *entry)
+{
+	if (!flow)
+		return;
+	if (entry->rule.unsafe)
+		WRITE_ONCE(flow->unsafe_rule_id, entry->id);
+	WRITE_ONCE(flow->guarded, true);
+}
+
+/*
+ * Turns the guard on for both ends of the connection. A fault at a responder, or in line, endangers
+ * a requester on another netdev, so every tap is searched. QPs and taps are freed only after an RCU
+ * grace period.
+ */
+void rf_rxe_note_fault(struct rf_qp *qp, enum rdmafault_plane plane,
+		       const struct rf_rule_entry *entry, const struct rf_item *item)
+{
+	const struct rf_qp_info *info = &qp->info;
+	struct rf_packet sent = {
+		.src = info->local, .dst = info->peer, .dest_qpn = info->rqpn
+	};
+	struct rf_tap *tap;
+
+	if (info->type != RDMAFAULT_QPT_RC)
+		return;
+	if (!info->in_line)
+		guard_flow(to_flow(qp), entry);
+
+	rcu_read_lock();
+	list_for_each_entry_rcu(tap, &rf_taps, node) {
+		if (tap->in_line)
+			continue;
+		guard_flow(find_receiver(tap, &sent), entry);
+		if (info->in_line)
+			guard_flow(find_sender(tap, &sent), entry);
+	}
+	rcu_read_unlock();
 }

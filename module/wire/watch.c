@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Which netdevs are watched in line: those that a rule names, and those asked for. */
+/* The netdevs that are watched in line, because a rule or a "watch" command names them. */
 #include <linux/if_arp.h>
 #include <linux/nsproxy.h>
 #include <linux/sched.h>
 
-#include "common/global.h"
-#include "inline.h"
+#include "hook.h"
+#include "watch.h"
 
 #define NAMES_LISTED_MAX 12
 
@@ -49,36 +49,36 @@ static bool is_stacked_with_watched(struct net_device *netdev)
 	return stacked;
 }
 
-static const char *why_not_watch(struct net_device *netdev, const struct rf_tap *tap)
+static const char *check_netdev(struct net_device *netdev, const struct rf_tap *tap)
 {
 	if (tap)
 		return tap->in_line ? NULL :
-			"carries a Soft-RoCE device, whose QPs are counted already: select them with 'link'";
+			"has a Soft-RoCE device, whose QPs are already counted; select them with 'link'";
 	if (netif_is_bridge_master(netdev))
-		return "is a bridge, which the frames that it forwards do not enter: name its ports";
+		return "is a bridge, and forwarded frames do not pass the bridge interface itself; name its ports";
 	if (netdev->type != ARPHRD_ETHER)
 		return "is not an Ethernet interface";
 	if (is_stacked_with_watched(netdev))
-		return "lies above or below an interface that is watched already, so its frames would count twice";
+		return "is stacked above or below an interface that is already watched, so frames would be counted twice; watch only one of them";
 	return NULL;
 }
 
 /*
- * The scan's word is what an error blames. The netdev is looked up under
- * rf_control_lock, so if it is leaving, the notifier has yet to come for its tap.
+ * An error points at the scan's word. The netdev is looked up under rf_control_lock, so if it is
+ * being unregistered, the notifier has yet to run and will find the tap.
  */
-static struct rf_tap *watch(struct rf_scan *scan, const char *name)
+static struct rf_tap *get_tap(struct rf_scan *scan, const char *name)
 {
 	struct net_device *netdev = dev_get_by_name(current->nsproxy->net_ns, name);
-	const char *why_not;
+	const char *reason;
 	struct rf_tap *tap;
 
 	if (!netdev)
 		return ERR_PTR(fail_no_netdev(scan));
 	tap = rf_tap_find(netdev);
-	why_not = why_not_watch(netdev, tap);
-	if (why_not) {
-		rf_scan_fail(scan, "%s", why_not);
+	reason = check_netdev(netdev, tap);
+	if (reason) {
+		rf_scan_fail(scan, "%s", reason);
 		tap = ERR_PTR(-EOPNOTSUPP);
 	} else if (!tap) {
 		tap = rf_tap_open(netdev, true) ?: ERR_PTR(-ENOMEM);
@@ -87,8 +87,8 @@ static struct rf_tap *watch(struct rf_scan *scan, const char *name)
 	return tap;
 }
 
-/* Gives the rule's netdevs their taps. Even on failure, rf_netdevs_unclaim() must follow. */
-int rf_netdevs_claim(struct rf_rule *rule, const char *line, struct rf_error *error)
+/* Opens a tap on each netdev that the rule names. Call rf_watch_unclaim() even after a failure. */
+int rf_watch_claim(struct rf_rule *rule, const char *line, struct rf_error *error)
 {
 	const struct rf_clause *clause = rf_selection_find(&rule->selection, RF_SEL_NETDEV, false);
 	u32 i;
@@ -96,73 +96,74 @@ int rf_netdevs_claim(struct rf_rule *rule, const char *line, struct rf_error *er
 	for (i = 0; clause && i < clause->count; i++) {
 		union rf_value *value = &rule->selection.values[clause->first + i];
 		struct rf_scan scan = { .line = line, .word = value->name.word, .error = error };
-		struct rf_tap *tap = watch(&scan, rf_value_name(&rule->selection, value));
+		struct rf_tap *tap = get_tap(&scan, rf_value_name(&rule->selection, value));
 
 		if (IS_ERR(tap))
 			return PTR_ERR(tap);
-		tap->rules++;
+		tap->rule_count++;
 		value->name.tap_id = tap->id;
 	}
 	return 0;
 }
 
-void rf_netdevs_unclaim(const struct rf_rule *rule)
+void rf_watch_unclaim(const struct rf_rule *rule)
 {
 	const struct rf_clause *clause = rf_selection_find(&rule->selection, RF_SEL_NETDEV, false);
 	struct rf_tap *tap;
 	u32 i;
 
+	lockdep_assert_held(&rf_control_lock);
 	for (i = 0; clause && i < clause->count; i++)
 		list_for_each_entry(tap, &rf_taps, node)
 			if (tap->id == rule->selection.values[clause->first + i].name.tap_id)
-				tap->rules--;
+				tap->rule_count--;
 }
 
-/* For the netdev that the scan's word names. It takes effect with rf_netdevs_settle(). */
-int rf_netdevs_ask(struct rf_scan *scan, bool wanted)
+/* The scan's word names the netdev. The setting takes effect in rf_watch_end_change(). */
+int rf_watch_set(struct rf_scan *scan, bool wanted)
 {
 	char name[IFNAMSIZ] = "";
 	struct rf_tap *tap;
 
 	if (scan->word.len < IFNAMSIZ)
 		memcpy(name, rf_scan_text(scan), scan->word.len);
-	tap = watch(scan, name);
+	tap = get_tap(scan, name);
 	if (IS_ERR(tap))
 		return PTR_ERR(tap);
-	if (!wanted && !tap->asked_next) {
-		rf_scan_fail(scan, "%s", tap->rules ?
-			     "was not added: it is watched for as long as a rule names it" :
+	if (!wanted && !tap->watched_next) {
+		rf_scan_fail(scan, "%s", tap->rule_count ?
+			     "is watched only because a rule names it; delete that rule to stop watching it" :
 			     "is not being watched");
 		return -ENOENT;
 	}
-	tap->asked_next = wanted;
+	tap->watched_next = wanted;
 	return 0;
 }
 
-/* Ends a change to the rules or to what is asked for, and closes the taps that it left unused. */
-void rf_netdevs_settle(bool commit)
+/* Commits or undoes the "watch" and "unwatch" commands, and closes the taps that are unused. */
+void rf_watch_end_change(bool commit)
 {
 	struct rf_tap *tap, *next;
 
 	lockdep_assert_held(&rf_control_lock);
 	list_for_each_entry_safe(tap, next, &rf_taps, node) {
-		tap->asked = tap->netdev && (commit ? tap->asked_next : tap->asked);
-		tap->asked_next = tap->asked;
-		if (!tap->in_line || tap->asked || tap->rules)
+		tap->watched = tap->netdev && (commit ? tap->watched_next : tap->watched);
+		tap->watched_next = tap->watched;
+		if (!tap->in_line || tap->watched || tap->rule_count)
 			continue;
 		rf_tap_wait_for_release(tap);
 		rf_tap_close(tap);
 	}
 }
 
-/* After the last rule. */
-void rf_netdevs_close_all(void)
+/* Call this after the last rule has been deleted. */
+void rf_watch_close_all(void)
 {
 	struct rf_tap *tap;
 
 	mutex_lock(&rf_control_lock);
 	list_for_each_entry(tap, &rf_taps, node)
-		tap->asked_next = false;
-	rf_netdevs_settle(true);
+		tap->watched_next = false;
+	rf_watch_end_change(true);
 	mutex_unlock(&rf_control_lock);
 }

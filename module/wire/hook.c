@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The netfilter hooks of a tap, and the opening and closing of taps. */
+#include <linux/if_arp.h>
+#include <linux/if_vlan.h>
+#include <linux/sched/mm.h>
+
+#include "common/compat.h"
+#include "hook.h"
+#include "inline_qp.h"
+#include "rxe.h"
+#include "skb.h"
+
+static u32 last_id;
+
+static noinline bool parse_scattered(struct rf_frame *frame, u16 ethertype, u32 start)
+{
+	u32 len = frame->skb->len - start, captured = min_t(u32, len, RF_HEADERS_MAX);
+	u8 copy[RF_HEADERS_MAX];
+
+	return !skb_copy_bits(frame->skb, start, copy, captured) &&
+	       rf_packet_parse(&frame->packet, ethertype, copy, captured, len);
+}
+
+static bool parse_frame(struct rf_frame *frame, u16 ethertype, u32 start)
+{
+	const struct sk_buff *skb = frame->skb;
+	u32 linear = skb_headlen(skb) - start;
+
+	if (skb_is_gso(skb) || skb_shared(skb))
+		return false;
+	if (skb_is_nonlinear(skb) && linear < RF_HEADERS_MAX ?
+	    !parse_scattered(frame, ethertype, start) :
+	    !rf_packet_parse(&frame->packet, ethertype, skb->data + start, linear,
+			     skb->len - start))
+		return false;
+
+	frame->ip_offset = start + frame->packet.ip_offset;
+	if (skb_vlan_tag_present(skb)) {
+		frame->packet.flags |= RF_PKT_VLAN;
+		frame->packet.vlan_tci = skb_vlan_tag_get(skb);
+	}
+	return true;
+}
+
+/* This is not inlined, so that other traffic does not pay for its stack frame. */
+static noinline unsigned int process_frame(struct rf_tap *tap, struct sk_buff *skb,
+					   enum rdmafault_dir dir, u16 ethertype)
+{
+	struct rf_frame frame __uninitialized;
+
+	frame.skb = skb;
+	frame.tap = tap;
+	frame.dir = dir;
+	frame.reinjected = rf_skb_is_reinjected(skb, dir);
+	if (!parse_frame(&frame, ethertype, dir == RDMAFAULT_DIR_TX ? ETH_HLEN : 0) ||
+	    rf_skb_has_label(skb, RF_SKB_DAMAGED))
+		return NF_ACCEPT;
+	/* With NF_DROP, rxe would see a send error, but a real loss is silent. */
+	return (tap->in_line ? rf_inline_process(&frame) : rf_rxe_process(&frame)) ? NF_ACCEPT :
+										      NF_STOLEN;
+}
+
+/* The Ethernet header has already been pulled at this hook. */
+static unsigned int ingress_hook(void *tap, struct sk_buff *skb, const struct nf_hook_state *state)
+{
+	u16 ethertype = ntohs(skb->protocol);
+
+	if (!rf_packet_may_be_roce(ethertype, skb->data, skb_headlen(skb)))
+		return NF_ACCEPT;
+	return process_frame(tap, skb, RDMAFAULT_DIR_RX, ethertype);
+}
+
+/* A socket with PACKET_QDISC_BYPASS comes to the egress hook with bottom halves on. */
+static noinline unsigned int process_frame_bh(struct rf_tap *tap, struct sk_buff *skb,
+					      u16 ethertype)
+{
+	unsigned int verdict;
+
+	local_bh_disable();
+	verdict = process_frame(tap, skb, RDMAFAULT_DIR_TX, ethertype);
+	local_bh_enable();
+	return verdict;
+}
+
+static unsigned int egress_hook(void *tap, struct sk_buff *skb, const struct nf_hook_state *state)
+{
+	u16 ethertype;
+
+	if (skb_headlen(skb) < ETH_HLEN)
+		return NF_ACCEPT;
+	ethertype = ntohs(skb_eth_hdr(skb)->h_proto);
+	if (!rf_packet_may_be_roce(ethertype, skb->data + ETH_HLEN, skb_headlen(skb) - ETH_HLEN))
+		return NF_ACCEPT;
+	if (unlikely(!in_softirq()))
+		return process_frame_bh(tap, skb, ethertype);
+	return process_frame(tap, skb, RDMAFAULT_DIR_TX, ethertype);
+}
+
+static int hook_netdev(struct rf_tap *tap)
+{
+	int dir;
+
+	for (dir = 0; dir < RF_DIRS; dir++) {
+		/* The hook is nearest to the QP, so that nftables drops count as loss too. */
+		bool first = (dir == RDMAFAULT_DIR_TX) != tap->in_line;
+
+		rf_queue_init(&tap->queues[dir], tap->netdev, dir);
+		tap->hooks[dir] = (struct nf_hook_ops){
+			.hook = dir == RDMAFAULT_DIR_TX ? egress_hook : ingress_hook,
+			.priv = tap,
+			.dev = tap->netdev,
+			.pf = NFPROTO_NETDEV,
+			.hooknum = dir == RDMAFAULT_DIR_TX ? NF_NETDEV_EGRESS : NF_NETDEV_INGRESS,
+			.priority = first ? INT_MIN : INT_MAX,
+		};
+	}
+	return nf_register_net_hooks(dev_net(tap->netdev), tap->hooks, RF_DIRS);
+}
+
+/* Held packets point at the netdev without a reference, so they must go before the tap's does. */
+static void release_netdev(struct rf_tap *tap, bool deliver_held)
+{
+	struct net_device *netdev = tap->netdev;
+	int dir;
+
+	synchronize_net();
+	for (dir = 0; dir < RF_DIRS; dir++)
+		rf_queue_stop(&tap->queues[dir], deliver_held);
+	tap->netdev = NULL;
+	if (tap->in_line) {
+		rf_inline_remove_tap(tap);
+		list_del(&tap->totals.node);
+	}
+	dev_put(netdev);
+}
+
+void rf_tap_unhook(struct rf_tap *tap, bool deliver_held)
+{
+	unsigned int flags = memalloc_noio_save();
+
+	nf_unregister_net_hooks(dev_net(tap->netdev), tap->hooks, RF_DIRS);
+	memalloc_noio_restore(flags);
+	release_netdev(tap, deliver_held);
+}
+
+static struct rf_tap *open_tap(struct net_device *netdev, bool in_line)
+{
+	struct rf_tap *tap = kzalloc(sizeof(*tap), GFP_KERNEL);
+
+	if (!tap || rf_rxe_tables_init(tap)) {
+		kfree(tap);
+		return NULL;
+	}
+	dev_hold(netdev);
+	tap->netdev = netdev;
+	tap->id = ++last_id;
+	tap->in_line = in_line;
+	tap->opened_at = ktime_get_ns();
+	kref_init(&tap->ref);
+	strscpy(tap->name, netdev->name, sizeof(tap->name));
+	tap->totals.link = tap->name;
+	tap->totals.netns = dev_net(netdev)->ns.inum;
+	tap->totals.has_wire = true;
+	if (in_line)
+		list_add_tail(&tap->totals.node, &rf_all_totals);
+	list_add_tail_rcu(&tap->node, &rf_taps);
+	if (!hook_netdev(tap))
+		return tap;
+
+	/* One of the hooks may have run before the other failed to register. */
+	release_netdev(tap, true);
+	rf_tap_close(tap);
+	return NULL;
+}
+
+/* The caller knows that the netdev has not had NETDEV_UNREGISTER. Return: NULL on failure. */
+struct rf_tap *rf_tap_open(struct net_device *netdev, bool in_line)
+{
+	unsigned int flags = memalloc_noio_save();
+	struct rf_tap *tap = NULL;
+
+	if (netdev->type == ARPHRD_ETHER && !rf_tap_find(netdev) && last_id < U32_MAX)
+		tap = open_tap(netdev, in_line);
+	memalloc_noio_restore(flags);
+	return tap;
+}
+
+/* If the tap serves an rxe device, its flows must have been detached. */
+void rf_tap_close(struct rf_tap *tap)
+{
+	lockdep_assert_held(&rf_control_lock);
+	list_del_rcu(&tap->node);
+	/* Both branches wait for a grace period, so rf_rxe_note_fault() has left the tables. */
+	if (tap->netdev)
+		rf_tap_unhook(tap, true);
+	else
+		synchronize_net();
+	rf_rxe_tables_destroy(tap);
+	rf_tap_put(tap);
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The steps that every packet takes, which are inline. Faults take the slow path in inject.c. */
+#ifndef RF_WIRE_INJECT_H
+#define RF_WIRE_INJECT_H
+
+#include "capture.h"
+
+void rf_pkt_inject(struct rf_pkt_ctx *ctx, const struct rf_psn_state *psns, u32 round);
+bool rf_pkt_apply_verdict(struct rf_pkt_ctx *ctx);
+
+static inline bool rf_pkt_is_in_order(const struct rf_pkt_ctx *ctx)
+{
+	return ctx->verdict == RF_VERDICT_PASS ||
+	       (ctx->verdict == RF_VERDICT_HOLD && ctx->hold_mode == RF_HOLD_IN_ORDER);
+}
+
+/* Return: whether a rule may match the packet, or an earlier fault may affect it. */
+static __always_inline bool rf_pkt_needs_slow_path(const struct rf_pkt_ctx *ctx)
+{
+	const struct rf_flow *flow = ctx->flow, *reverse = ctx->reverse;
+
+	return flow->qp.wire_rules.dirs & BIT(ctx->frame->dir) || flow->faulted ||
+	       (reverse && reverse->faulted);
+}
+
+/* The packet may be changed here, but it still belongs to the caller afterwards. */
+static __always_inline void rf_pkt_set_verdict(struct rf_pkt_ctx *ctx)
+{
+	struct rf_flow *requester = rf_pkt_requester(ctx);
+	const struct rf_packet *pkt = &ctx->frame->packet;
+	struct rf_psn_state *psns = NULL;
+	u32 round = 1, mtu = 0;
+
+	rf_pkt_assert_locked(ctx);
+	if (requester) {
+		psns = &requester->history->psns[rf_pkt_request_dir(ctx)];
+		mtu = requester->history->retx.mtu;
+		round = rf_psn_track(psns, pkt, mtu);
+	}
+	if (rf_pkt_needs_slow_path(ctx))
+		rf_pkt_inject(ctx, psns, round);
+	if (pkt->flags & RF_PKT_REQUEST && rf_pkt_is_in_order(ctx))
+		rf_psn_forwarded(psns, pkt, mtu);
+}
+
+/* Return: whether the packet goes on now. If not, it no longer belongs to the caller. */
+static __always_inline bool rf_pkt_finish(struct rf_pkt_ctx *ctx)
+{
+	if (unlikely(ctx->flow->qp.wire_rules.tracker ||
+		     (ctx->reverse && ctx->reverse->qp.wire_rules.tracker)))
+		rf_pkt_track_progress(ctx);
+	if (rf_capturing())
+		rf_capture_packet(ctx);
+	return !ctx->slow_path || rf_pkt_apply_verdict(ctx);
+}
+
+#endif

@@ -65,7 +65,7 @@ static struct tracker *add_tracker(struct analysis *analysis, struct endpoint *e
 		connection->qp.lqpn = core->key.qpn;
 		connection->lqpn_known = true;
 	}
-	if (is_requester && core->announced) {
+	if (is_requester && core->has_cm) {
 		connection->timeout = core->cm.timeout;
 		connection->retry_cnt = core->cm.retry_cnt;
 		connection->rnr_retry = core->cm.rnr_retry;
@@ -107,7 +107,7 @@ static bool is_damaged(const struct pass *pass, const struct frame *frame)
 
 static void analyse_frame(struct pass *pass, const struct frame *frame, struct endpoint *sender)
 {
-	bool cnp = frame->pkt.kinds & RF_KIND(CNP), marked = rf_packet_is_marked(&frame->pkt);
+	bool cnp = frame->pkt.kinds & RF_KIND(CNP), marked = rf_packet_has_ce(&frame->pkt);
 	const struct analysis *first_pass = pass->analysis->first_pass;
 	struct capture *capture = pass->capture;
 	bool damaged = is_damaged(pass, frame);

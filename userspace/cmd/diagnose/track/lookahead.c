@@ -68,11 +68,11 @@ static struct endpoint *endpoint_add_from_cm(struct lookahead *lookahead, const 
 
 	rf_end_key_of_cm(&key, &frame->pkt, cm);
 	endpoint = endpoint_find(lookahead, &key);
-	if (endpoint && endpoint->core.announced && endpoint->core.cm.sender_id == cm->sender_id)
+	if (endpoint && endpoint->core.has_cm && endpoint->core.cm.sender_id == cm->sender_id)
 		return NULL;
 	endpoint = endpoint_add(lookahead, &key, endpoint);
 	if (endpoint) {
-		rf_end_announce(&endpoint->core, cm);
+		rf_end_set_cm(&endpoint->core, cm);
 		endpoint->addrs->reverse->has_traffic = true;
 	}
 	return endpoint;
@@ -89,7 +89,7 @@ static void handle_cm_reply(struct lookahead *lookahead, const struct frame *fra
 		struct endpoint *passive = (*addrs)->unpaired[i], *active;
 
 		if (endpoint_peer(passive) || passive->replaced ||
-		    !rf_end_is_answered_by(&passive->core, cm))
+		    !rf_end_match_cm_reply(&passive->core, cm))
 			continue;
 		active = endpoint_add_from_cm(lookahead, frame, cm);
 		if (active)
@@ -165,7 +165,7 @@ struct endpoint *lookahead_add(struct lookahead *lookahead, const struct frame *
 		if (!endpoint_peer(sender))
 			pair_score_add_response(sender, frame);
 		if (endpoint_peer(sender))
-			rf_retx_forgive(&endpoint_peer(sender)->retx, pkt);
+			rf_retx_assume_data_received(&endpoint_peer(sender)->retx, pkt);
 	} else if (pkt->flags & RF_PKT_RELIABLE) {
 		pair_score_add_requester(sender);
 	}

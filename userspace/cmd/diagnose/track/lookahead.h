@@ -68,7 +68,7 @@ struct lookahead {
 
 static inline struct endpoint *endpoint_peer(const struct endpoint *endpoint)
 {
-	return (struct endpoint *)endpoint->core.mate;
+	return (struct endpoint *)endpoint->core.remote;
 }
 
 struct endpoint *lookahead_add(struct lookahead *lookahead, const struct frame *frame);

@@ -32,8 +32,8 @@ static u8 response_fit(struct endpoint *requester, const struct rf_packet *respo
 	struct rf_pairing pairing = { .response = response };
 
 	if (!endpoint_peer(requester))
-		rf_pairing_offer(&pairing, &requester->core);
-	return pairing.fit;
+		rf_pairing_score(&pairing, &requester->core);
+	return pairing.score;
 }
 
 static void add_candidate(struct endpoint *responder, struct endpoint *requester)
@@ -92,7 +92,7 @@ static struct endpoint *search_requesters(struct endpoint *responder)
 
 		if (requester->replaced || !response_fit(requester, all.response))
 			continue;
-		rf_pairing_offer(&all, &requester->core);
+		rf_pairing_score(&all, &requester->core);
 		if (responder->candidate_count < CANDIDATES_MAX)
 			add_candidate(responder, requester);
 		if (!found)
@@ -100,7 +100,7 @@ static struct endpoint *search_requesters(struct endpoint *responder)
 		found = true;
 	}
 	addrs->searched += span;
-	return (struct endpoint *)rf_pairing_choice(&all);
+	return (struct endpoint *)rf_pairing_best(&all);
 }
 
 static void pair_endpoints(struct endpoint *requester, struct endpoint *responder)
@@ -109,7 +109,7 @@ static void pair_endpoints(struct endpoint *requester, struct endpoint *responde
 	clear_candidates(responder);
 	rf_ends_pair(&requester->core, &responder->core, NULL);
 	/* The requester's PSN window saw no responses while it was unpaired, and must catch up. */
-	rf_retx_forgive(&requester->retx, &responder->last_response);
+	rf_retx_assume_data_received(&requester->retx, &responder->last_response);
 	rf_retx_received(&requester->retx, &responder->last_response, responder->last_time);
 }
 

@@ -165,7 +165,7 @@ bool tracker_skip_missing_file(struct tracker *tracker, const struct frame *fram
 		       tracker->connection.qp.reliable && !tracker->read_length_unknown;
 
 	if (missing) {
-		rf_retx_assume_answered(&tracker->retx, tracker->last_packet_time);
+		rf_retx_assume_acked(&tracker->retx, tracker->last_packet_time);
 		tracker->connection.episodes_since_progress = (struct event_count){};
 		tracker->alternative_count = 0;
 	}
@@ -184,7 +184,7 @@ static void add_reliable_request(struct tracker *tracker, const struct frame *fr
 	int i;
 
 	tracker->flags_seen |= pkt->flags;
-	tracker->connection.has_sends_or_writes |= !(pkt->flags & RF_PKT_OWES_DATA);
+	tracker->connection.has_sends_or_writes |= !(pkt->flags & RF_PKT_AWAITS_DATA);
 	if (!window->started) {
 		tracker->lowest_psn = pkt->psn;
 	} else if (rf_psn_diff(pkt->psn, window->next) < 0) {
@@ -200,7 +200,7 @@ static void add_reliable_request(struct tracker *tracker, const struct frame *fr
 	if (rf_retx_sent(&tracker->retx, pkt, frame->time, &episode))
 		add_episode(tracker, frame, &episode, after_nak);
 	if (tracker->connection.one_way)
-		rf_retx_assume_answered(&tracker->retx, frame->time);
+		rf_retx_assume_acked(&tracker->retx, frame->time);
 
 	tracker->last_request_time = frame->time;
 	if (retransmit)
@@ -262,7 +262,7 @@ static void alternative_add(struct tracker *tracker, const struct frame *frame)
 	tracker->alternative_count = min(tracker->alternative_count + 1, ALTERNATIVES);
 	tracker->alternatives[tracker->alternative_count - 1] =
 		(struct alternative){ tracker->retx, tracker->missed_responses, frame->number };
-	tracker->missed_responses += rf_retx_forgive(&tracker->retx, &frame->pkt);
+	tracker->missed_responses += rf_retx_assume_data_received(&tracker->retx, &frame->pkt);
 }
 
 void tracker_add_response(struct tracker *tracker, const struct frame *frame)
@@ -287,7 +287,7 @@ void tracker_add_response(struct tracker *tracker, const struct frame *frame)
 	if (tracker->alternative_count &&
 	    rf_psn_diff(acked, tracker->alternatives->retx.requester.acked) > PSN_DISTANCE_MAX)
 		tracker->alternative_count = 0;
-	if (rf_retx_is_skipped(&tracker->retx, pkt))
+	if (rf_retx_skips_data(&tracker->retx, pkt))
 		alternative_add(tracker, frame);
 	/* The sniffer missed this response's request, and maybe the end of the RTT sample too. */
 	if (rf_psn_diff(pkt->psn, window->high) >= 0 && !tracker->read_length_unknown)
@@ -318,7 +318,7 @@ void tracker_finish(struct tracker *tracker)
 	const u64 *sent = sent_frame(tracker, window->timed);
 	struct qp_record *qp = &connection->qp;
 
-	if (window->timing && window->heard && !window->rnr.present)
+	if (window->timing && window->got_response && !window->rnr.present)
 		connection->unanswered =
 			(struct frame_ref){ sent ? *sent : 0, window->timed_since, window->timed };
 	if (tracker->requester) {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* These look QPs up, and compute the differences and sums of their counts. */
 #include "qp.h"
+#include "util/containers.h"
 
 bool qps_ignore_resets;
 
@@ -26,14 +27,12 @@ int qp_compare_ids(const void *first, const void *second)
 {
 	const struct qp_record *a = first, *b = second;
 
-	return (a->id > b->id) - (a->id < b->id);
+	return COMPARE(a->id, b->id);
 }
 
 static int compare_id(const void *id, const void *qp)
 {
-	u64 wanted = *(const u64 *)id, found = ((const struct qp_record *)qp)->id;
-
-	return (wanted > found) - (wanted < found);
+	return COMPARE(*(const u64 *)id, ((const struct qp_record *)qp)->id);
 }
 
 const struct qp_record *qps_find(const struct qp_list *list, u64 id)
@@ -170,10 +169,8 @@ struct qp_record qps_total(const struct qp_list *list)
 			}
 			covered = qps_port(&counted, qp->link) || qps_set_of(&counted, qp);
 			qp_add(&total, qp, covered);
-			if (covered || scope == SCOPE_QP)
-				continue;
-			counted.sets = grown(counted.sets, counted.set_count, sizeof(*qp));
-			counted.sets[counted.set_count++] = *qp;
+			if (!covered && scope != SCOPE_QP)
+				*array_append(counted.sets, counted.set_count) = *qp;
 		}
 	}
 	free(counted.sets);

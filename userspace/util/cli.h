@@ -31,8 +31,8 @@ struct command {
 	const char *summary;
 	const char *help;			/* the usage and the description */
 	const struct cli_option *options;
-	void (*print_more_help)(void);		/* prints tables, after the options */
-	const char *help_end;			/* comes last, and holds the examples */
+	void (*print_more_help)(void);		/* This prints tables after the options. */
+	const char *help_end;			/* the last part, with the examples */
 	/* This prints what may follow the arguments in @words, one word to a line. */
 	void (*complete)(int count, char **words);
 	/* These replace @run. The first is the default, and one with no name ends them. */

@@ -13,7 +13,7 @@ struct cli_option {
 	const char *help;		/* one line of any length; --help wraps it */
 
 	/* Each of these that is set receives the option. */
-	bool *flag;			/* becomes true, also if the option takes a value */
+	bool *flag;			/* It becomes true, also if the option takes a value. */
 	const char **text;
 	u64 *number;			/* from @min to @max, or to U32_MAX if @max is 0 */
 	u64 *time;			/* in nanoseconds, above zero and at least @min */
@@ -21,8 +21,8 @@ struct cli_option {
 	u64 min, max;
 
 	const char *const *only;	/* the subcommands that accept it; NULL means all */
-	const char *heading;		/* starts a new group of options in --help */
-	bool yields_prefix;		/* an abbreviation that fits the row above too means that */
+	const char *heading;		/* If set, the row starts a group in --help. */
+	bool yields_prefix;		/* An abbreviation shared with the row above means that row. */
 };
 
 struct arguments {

@@ -20,7 +20,6 @@ void table_begin(struct table *table, const char *const *headers);
 __printf(2, 3) void table_add(struct table *table, const char *format, ...);
 void table_take(struct table *table, char *cell);
 void table_add_name(struct table *table, const char *untrusted);
-void table_add_duration(struct table *table, u64 ns);
 void table_print(struct table *table, FILE *stream);
 char *format_duration(u64 ns);
 const char *clock_text(u64 ns);

@@ -7,8 +7,8 @@
 
 struct spawn_setup {
 	const sigset_t *mask;	/* the child's signal mask; NULL means ours */
-	int output;		/* unless 0, gets its stdout and stderr, and stdin is /dev/null */
-	bool own_group;		/* the child leads a new process group */
+	int output;		/* If not 0, stdout and stderr go here, and stdin is /dev/null. */
+	bool own_group;		/* The child leads a new process group. */
 };
 
 /* Searches $PATH for argv[0]. Return: the child, or -1 with errno set. */

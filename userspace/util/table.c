@@ -56,11 +56,6 @@ void table_add_name(struct table *table, const char *untrusted)
 	table_take(table, escaped(untrusted ?: "-"));
 }
 
-void table_add_duration(struct table *table, u64 ns)
-{
-	table_take(table, format_duration(ns));
-}
-
 /* This also frees the table. */
 void table_print(struct table *table, FILE *stream)
 {

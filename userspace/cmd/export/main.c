@@ -75,7 +75,7 @@ static void parse_arguments(int argc, char **argv)
 		rest.count--;
 	}
 	if (!export.per_qp && (rest.count || export.max_qps))
-		die_usage("export takes one file, and selectors and --max-qps only with --per-qp");
+		die_usage("export takes one file; it takes selectors and --max-qps only with --per-qp");
 	if (export.per_qp)
 		export.filter = filter_from_words(rest.count, rest.words);
 	export.file.name = strcmp(file, "-") ? file : OUTFILE_STDOUT;

@@ -2,6 +2,7 @@
 /* The names and labels of the metrics are a contract, which Documentation/monitoring.md states. */
 #include "backend/backend.h"
 #include "metrics.h"
+#include "util/containers.h"
 
 struct series {
 	const struct qp_record *counts;
@@ -96,8 +97,7 @@ static char *labels_of(const struct qp_record *qp, enum qp_output output)
 /* The list frees @labels. */
 static void add_series(struct series_list *list, const struct qp_record *counts, char *labels)
 {
-	list->series = grown(list->series, list->count, sizeof(*list->series));
-	list->series[list->count++] = (struct series){ counts, labels };
+	*array_append(list->series, list->count) = (struct series){ counts, labels };
 }
 
 static void print_counter(const struct series *series, int counter)

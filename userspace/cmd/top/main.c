@@ -38,7 +38,7 @@ static int compare_rows(const void *first, const void *second)
 	for (i = 0; i < ARRAY_SIZE(a->rank); i++)
 		if (a->rank[i] != b->rank[i])
 			return a->rank[i] < b->rank[i] ? 1 : -1;
-	return (a->qp->id > b->qp->id) - (a->qp->id < b->qp->id);
+	return qp_compare_ids(a->qp, b->qp);
 }
 
 static void rank_rows(struct top *top)

@@ -180,7 +180,7 @@ static void check_all(bool is_last)
 		if (!is_checked(qp))
 			continue;
 		histories[i] = history_carry_over(qp->id ? qps_find(earlier, qp->id) :
-								  qps_set_of(earlier, qp));
+							   qps_set_of(earlier, qp));
 		check_qp(qp, histories[i], is_last);
 	}
 	for (i = 0; watch.histories && i < earlier->count + earlier->set_count; i++)

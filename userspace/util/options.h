@@ -22,7 +22,7 @@ struct cli_option {
 
 	const char *const *only;	/* the subcommands that accept it; NULL means all */
 	const char *heading;		/* If set, the row starts a group in --help. */
-	bool yields_prefix;		/* An abbreviation shared with the row above means that row. */
+	bool yields_prefix;		/* The row above wins a shared abbreviation. */
 };
 
 struct arguments {

@@ -124,10 +124,11 @@ def suites_of_test(kernels, only):
             *part('debug', 'debug', f'(?!{RACES["debug"]})|{LEAK_CHECK}', 1),
             *part('6.12 a-l', '6.12', f'(?!{RACES["6.12"]})[a-l]', 1),
             *part('6.12 m-z', '6.12', f'(?!{RACES["6.12"]})[^a-l]', 1),
+            host('lab', 'booting', only, guests=1),
             *part('debug races', 'debug', RACES['debug'], 2),
             *part('6.12 races', '6.12', RACES['6.12'], 2),
             *(guest(kernel, kernel, only) for kernel in kernels if kernel not in RACES),
-            host('lab', 'booting', only, guests=1), *suites_of_check(only)]
+            *suites_of_check(only)]
 
 
 def suites_of_test_full(kernels, only):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What the controller says before it needs the module."""
+"""These tests check what the controller prints before it needs the module."""
 
 import re
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The parsers, briefly and always on the same inputs. long_fuzz.py tries new ones."""
+"""These tests fuzz the parsers briefly, with fixed inputs. long_fuzz.py tries new inputs."""
 
 from lib.fuzz import HARNESSES, fuzz
 from lib.ktap import test

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The lab and the demo, as their users meet them."""
+"""These tests use the lab and the demo as a user does. kunit.py boots a developer's tree."""
 
+import functools
 import os
 import pty
 import re
@@ -26,11 +27,21 @@ def runs_a_program_from_the_current_folder():
     contains((folder / 'results/console.log').read_text(), 'rdmafault: loading')
 
 
+@functools.cache
+def boot_and_lock_down():
+    """Returns the boot's log, and the output and errors of the controller under lockdown."""
+    done = lab('--cpus', 3, '--', 'sh', '-c', 'dmesg; echo CPUs: $(nproc); echo ==lockdown\n'
+               'mount -t securityfs none /sys/kernel/security\n'
+               'echo integrity > /sys/kernel/security/lockdown\n'
+               'rdmafault stat show && rdmafault rule add all drop', status=2)
+    return *done.stdout.split('==lockdown\n'), done.stderr
+
+
 @test()
 def starts_the_other_cpus_after_the_kernel_has_patched_itself():
     steps = ['sched_clock: Marking stable', 'rxe1: added veth1', 'Booting Node 0 Processor 1',
              'CPUs: 3']
-    said = lab('--cpus', 3, '--', 'sh', '-c', 'dmesg; echo CPUs: $(nproc)').stdout
+    said, _, _ = boot_and_lock_down()
     equal(re.findall('|'.join(steps), said), steps)
 
 
@@ -79,20 +90,11 @@ def names_what_a_kernel_tree_lacks():
 
 
 @test()
-def boots_a_developers_tree():
-    tree = kernel_folder('debug') / 'build'
-    done = lab('--kernel', tree, '--', 'sh', '-c', 'uname -r; rdmafault link show')
-    contains(done.stdout, (tree / 'include/config/kernel.release').read_text(), 'rxe1/1')
-
-
-@test()
 def lockdown_is_explained():
-    """Here, not among the guest's tests: it cannot be undone."""
-    done = lab('--', 'sh', '-c', 'mount -t securityfs none /sys/kernel/security\n'
-               'echo integrity > /sys/kernel/security/lockdown\n'
-               'rdmafault stat show && rdmafault rule add all drop', status=2)
-    contains(done.stderr, 'locked down', 'Secure Boot')
-    contains(done.stdout, 'GSI')
+    """This is not among the guest's tests, because a lockdown cannot be undone."""
+    _, output, errors = boot_and_lock_down()
+    contains(errors, 'locked down', 'Secure Boot')
+    contains(output, 'GSI')
 
 
 @test()

@@ -118,7 +118,7 @@ def cppcheck():
 
 @test()
 def shellcheck():
-    silent('shellcheck', '--external-sources',
+    silent('shellcheck', '--external-sources', '--source-path=SCRIPTDIR',
            *files('**/*.sh', '**/*.bash', '.ci/run', 'userspace/lab/bin/*'))
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Long tests that need a guest of their own."""
+"""These long tests each need a guest of their own."""
 
 import sys
 
@@ -21,7 +21,7 @@ def rdma_core_suite_does_not_notice_the_module():
 
 @test()
 def nvmet_rdma_upsets_lockdep_when_the_rtu_is_late():
-    """A defect that the manual describes. If this fails, it has been mended."""
+    """The manual describes this defect. If the test fails, the defect has been fixed."""
     script = ('from lib import machine, nvme\n'
               'machine.arm("link rxe0 opcode cm_rtu delay 500ms")\n'
               'nvme.Fabric().connect().disconnect()\n'
@@ -34,7 +34,7 @@ def nvmet_rdma_upsets_lockdep_when_the_rtu_is_late():
 
 @test()
 def rxe_completes_a_read_without_its_data():
-    """A defect that the manual describes, and the reason why late ACKs are unsafe."""
+    """The manual describes this defect, which is the reason why late ACKs are unsafe."""
     script = ('from lib import machine, traffic\n'
               'qp = traffic.Traffic(ops="write,read", size=4096, depth=2)\n'
               'machine.arm("link rxe1 opcode ack ghost 500ms unsafe",\n'

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The packages and an installed clone. They are installed, and DKMS runs, only in guests."""
+"""These tests install the packages and a clone. Installation and DKMS run only in guests."""
 
 import functools
 import json
@@ -14,12 +14,12 @@ from lib.lab import kernel_folder, lab, scratch
 from lib.shell import ROOT, rdmafault, run
 
 STEPS = (ROOT / 'selftests/host/install_guest.sh').read_text()
-# Without spaces, which PREFIX and dpkg-buildpackage do not take.
+# The path has no spaces, because PREFIX and dpkg-buildpackage do not accept them.
 KEPT = tempfile.TemporaryDirectory(prefix='rdmafault-test.')
 CACHE = kernel_folder('6.12').parents[1]
 MISMATCH = 'rdmafault was built for another RDMA stack'
 NAME = '/'.join(rdmafault('--version').stdout.split())
-# No debug information, and so no BTF: they would be most of an emulated CPU's work.
+# Debug information and BTF are off, because they would be most of the emulated CPU's work.
 WITH_CCACHE = ('env', 'PATH=/usr/lib/ccache:/usr/local/bin:/usr/sbin:/usr/bin',
                'KCFLAGS=-g0', 'MAKEFLAGS=CONFIG_DEBUG_INFO_BTF_MODULES=',
                f'CCACHE_DIR={CACHE}/ccache', 'CCACHE_NOHASHDIR=1',
@@ -54,7 +54,7 @@ def warm_ccache(kernel, source, stack=None):
 
 
 def in_a_guest(kernel, script, *arguments):
-    """Returns the output folder."""
+    """Returns the output directory."""
     out = scratch()
     lab('--kernel', kernel, '--no-module', '--cpus', '1', '--memory', '4G', '--timeout', '80m',
         '--out', out, '--', *WITH_CCACHE, 'bash', '-c',

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The library under rdma-core's own tests, and under the sanitizers."""
+"""These tests run the library under rdma-core's own tests, and under the sanitizers."""
 
 import os
 import shutil
@@ -10,13 +10,13 @@ from lib.lab import lab, scratch
 from lib.rdma_core import SUITE, results, run_script
 from lib.shell import ROOT, run
 
-# They select every QP and SRQ, so that every verb takes the library's long way, and never fire.
+# These rules never fire, but select every QP and SRQ, so every verb takes the library's slow path.
 IDLE_RULES = 'at verbs delay 1ms start 1h; rnr hold 1ms start 1h; dir rx status 9 start 1h'
 SANITIZERS = {'asan': ('address,undefined', 'libasan.so'), 'tsan': ('thread', 'libtsan.so')}
 
 
 def build(sanitizer, runtime):
-    """Returns a folder with the library and the consumer, and the runtime's path."""
+    """Returns a directory with the library and the consumer, and the runtime's path."""
     copy, built = scratch(), scratch()
     for folder in 'userspace', 'module', 'uapi', 'selftests/programs':
         shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns('.build'))

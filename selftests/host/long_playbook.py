@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The Ansible playbook, against two guests over ssh."""
+"""These tests run the Ansible playbook against two guests, over ssh."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from lib.lab import build_module, scratch
 from lib.shell import CONTROLLER, ROOT, run, start
 
 NODES = ('one', 'two')
-# With another HOME, so that no start-up file of this machine's root is read at each login.
+# HOME is changed, so that a login reads no start-up file of this machine's root user.
 SERVE = '''mkdir -p /run/sshd
 /usr/sbin/sshd -f /dev/null -h /out/key -o AuthorizedKeysFile=/run/key.pub -o StrictModes=no \\
     -o 'Subsystem sftp internal-sftp' -o LoginGraceTime=0 -o PasswordAuthentication=no \\
@@ -35,7 +35,7 @@ expect status = 0
 
 
 def free_ports():
-    """The first of two. If another program takes them first, the lab does not start."""
+    """Returns the first of two ports. If another program takes them first, the lab fails."""
     while True:
         port = random.randrange(20000, 30000)
         with socket.socket() as first, socket.socket() as second:
@@ -48,7 +48,7 @@ def free_ports():
 
 
 class Cluster:
-    """Two guests that have no module until the role gives them one."""
+    """These two guests have no module until the role gives them one."""
 
     def __init__(self):
         self.folder, self.port = scratch(), free_ports()

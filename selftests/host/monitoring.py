@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What top, watch, capture and export say before they need the module."""
+"""These tests check what top, watch, capture and export print before they need the module."""
 
 from lib.ktap import contains, test
 from lib.shell import rdmafault

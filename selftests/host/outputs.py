@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""No output destroys another file, or outlives its truth. guest/outputs.py has the rest."""
+"""No output may destroy another file or be left stale. guest/outputs.py has more such tests."""
 
 import gzip
 import json
@@ -20,7 +20,7 @@ BOTH = ('--report', 'db1.json', '--junit', 'db1.xml')
 
 
 def workplace():
-    """A folder with a scenario, a capture, and the passing reports of two hosts."""
+    """Returns a directory with a scenario, a capture, and the passing reports of two hosts."""
     folder = scratch()
     (folder / 'my.scenario').write_text('scenario 1\nduration 1m\nadd at verbs delay 1ms\n'
                                         'expect status = 0\n')

@@ -18,5 +18,10 @@ die() {
 	exit 125
 }
 
+# lock DIRECTORY FILE creates the directory, and locks the file until the script ends.
+lock() {
+	mkdir -p "$1" && exec 9> "$2" && flock 9
+}
+
 # This matches the first line of each report that a healthy kernel never prints.
 kernel_trouble='WARNING:|\bBUG:|BUG at|UBSAN:|Oops|general protection|Kernel panic|blocked for more than|detected stall|unregister_netdevice: waiting|ODEBUG:|deprecated workqueue|list_(add|del) corruption'

@@ -19,7 +19,8 @@ LONG_TIMEOUT = 'all set timeout 16'
 class Workload:
     server: list[str]
     client: list[str]
-    listening: Callable[[], bool]
+    list_listeners: list[str]   # This command prints the next field once the server is ready.
+    listener: str
     measure: Callable[[str], str]
 
 
@@ -30,14 +31,6 @@ class Scene:
     rules: list[str]
     cause: str = ''         # The run must count retransmits of this cause.
     fails: bool = False
-
-
-def tcp_listening() -> bool:
-    return ':18515' in subprocess.check_output(['ss', '-ltn'], text=True)
-
-
-def cm_listening() -> bool:
-    return 'LISTEN' in subprocess.check_output(['rdma', 'resource', 'show', 'cm_id'], text=True)
 
 
 def figures(output: str) -> list[float]:
@@ -61,8 +54,8 @@ def pings(output: str) -> str:
 
 def perftest(program: str, measure: Callable[[str], str], *options: str) -> Workload:
     common = [program, '-F', *options]
-    return Workload([*common, '-d', 'rxe1'], [*common, '-d', 'rxe0', SERVER], tcp_listening,
-                    measure)
+    return Workload([*common, '-d', 'rxe1'], [*common, '-d', 'rxe0', SERVER],
+                    ['ss', '-ltn'], ':18515', measure)
 
 
 WRITE = perftest('ib_write_bw', bandwidth, '-s', '65536', '-n', '100')
@@ -70,7 +63,7 @@ READ = perftest('ib_read_bw', bandwidth, '-s', '1024', '-n', '2000', '-o', '16')
 PING = perftest('ib_read_lat', latency, '-s', '64', '-n', '50', '-U')
 RPING = Workload(['rping', '-s', '-a', SERVER, '-C', '20', '-V'],
                  ['rping', '-c', '-a', SERVER, '-I', '192.0.2.1', '-C', '20', '-V', '-v'],
-                 cm_listening, pings)
+                 ['rdma', 'resource', 'show', 'cm_id'], 'LISTEN', pings)
 
 SCENES = [
     Scene('none', WRITE, []),
@@ -95,7 +88,7 @@ def play(scene: Scene) -> tuple[list[str], bool]:
     subprocess.run(['rdmafault', 'stat', 'reset'], check=True)
     with subprocess.Popen(workload.server, stdout=subprocess.DEVNULL,
                           stderr=subprocess.DEVNULL) as server:
-        while not workload.listening():
+        while workload.listener not in subprocess.check_output(workload.list_listeners, text=True):
             if server.poll() is not None:
                 sys.exit(f'{workload.server[0]} did not start')
             time.sleep(0.05)

@@ -1,8 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck disable=SC2154 # lab.sh writes the settings
-# The guest's init, on the host's files: sets the lab up, runs the command, and waits to be ended.
-# The kernel's command line sets "guest". With topology=none there, the guest stands in for a
+# shellcheck disable=SC2154 # lab.sh writes the settings.
+# This is the guest's init. It sets up the lab, runs the command, and waits for QEMU to be stopped.
+# The kernel's command line sets "guest" and "topology". With topology=none there, the guest stands in for a
 # machine that has no RDMA devices yet.
 set -eu
 
@@ -10,7 +10,7 @@ export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 lab=/run/lab
 own=$lab/$guest
 
-# The other guests may still need this one.
+# The guest stays up, because the other guests may still need it.
 finish() {
 	: > "$own/finished"
 	busybox sleep 2147483647
@@ -46,13 +46,13 @@ load_modules() {
 	[ -z "$load_rdmafault" ] || busybox insmod "$rdmafault_ko"
 	for module in "${modules[@]}"; do
 		IFS=, read -r -a dependencies < <(modinfo -F depends "$module")
-		# Those that it does not know are earlier --module arguments.
+		# A dependency that modprobe cannot find comes from an earlier --module argument.
 		[ ${#dependencies[@]} -eq 0 ] || modprobe -q -a "${dependencies[@]}" || true
 		insmod "$module"
 	done
 }
 
-# Replaces this shell with the arguments, in the user's folder and environment.
+# Replaces this shell with the arguments, in the user's directory and environment.
 exec_as_user() {
 	local environment
 
@@ -66,23 +66,23 @@ exec_as_user() {
 }
 
 run_shell() {
-	local rows columns topology='rxe0 is 192.0.2.1 and rxe1 is 192.0.2.2.'
+	local status=0 topology='rxe0 is 192.0.2.1 and rxe1 is 192.0.2.2.'
 
 	case $guest in
 	node1) topology="This is 192.0.2.1; 'on 2 COMMAND' runs a command on 192.0.2.2." ;;
 	box) topology="eth0 leads to 192.0.2.1 and eth1 to .2; 'on 1|2 COMMAND' runs a command there." ;;
 	esac
-	read -r rows columns <<< "$size"
-	stty -F /dev/hvc0 rows "$rows" cols "$columns"
+	stty -F /dev/hvc0 rows "${size% *}" cols "${size#* }" || true
 	cat > /dev/hvc0 <<- END
 		rdmafault lab, Linux $release. $topology
-		Only what you write to /out is kept, in $out.
+		Only files that you write to /out are kept. They appear in $out.
 		Try 'rdmafault link show'. Leave with 'exit'.
 	END
-	(exec_as_user --ctty env PS1='\h:\w# ' bash --norc -i <> /dev/hvc0 >&0 2>&0)
+	(exec_as_user --ctty env PS1='\h:\w# ' bash --norc -i <> /dev/hvc0 >&0 2>&0) || status=$?
+	echo $status > "$own/status"
 }
 
-# Through pipes, so that the command can open /dev/stdout again without emptying the file.
+# Output goes through pipes, so that the command can reopen /dev/stdout without truncating a file.
 run_command() {
 	local status=0 errors=/run/stderr
 
@@ -98,14 +98,14 @@ run_command() {
 	(exec_as_user -- "${command[@]}" < /run/stdin > /run/stdout 2> $errors) || status=$?
 	echo $status > "$own/status"
 
-	# What the command left running keeps the pipes open, and may not die.
+	# Processes that the command left behind keep the pipes open, and some cannot be killed.
 	pkill -KILL --inverse --session 0 || true
 	{ busybox sleep 10 && finish; } &
 	disown
 	wait
 }
 
-# One call of "on", whose connection is our input and output.
+# Serves one call of "on". Its TCP connection is this process's input and output.
 serve() {
 	local job status=0
 
@@ -146,13 +146,7 @@ trap fail EXIT
 } > /run/setup.log 2>&1
 trap - EXIT
 
-if [[ " ${running[*]} " != *" $guest "* ]]; then
-	:
-elif [ -n "$size" ]; then
-	status=0
-	run_shell || status=$?
-	echo $status > "$own/status"
-else
-	run_command
+if [[ " ${running[*]} " == *" $guest "* ]]; then
+	if [ -n "$size" ]; then run_shell; else run_command; fi
 fi
 finish

@@ -14,7 +14,6 @@
 # "source" is the tree that the debug kernel is built from.
 set -euo pipefail
 
-# shellcheck source=userspace/lab/common.sh
 . "$(dirname "$(readlink -f "$0")")/common.sh"
 
 # Prints the first dependency of package $1 whose name starts with $2.
@@ -114,12 +113,9 @@ debug) name=debug-$(grep ^CONFIG "$here/debug.config" | sha256sum | cut -c -12) 
 esac
 
 folder=$cache/kernels/$name
-mkdir -p "$cache/kernels"
-exec 9> "$folder.lock"
-flock 9
+lock "$folder" "$folder.lock"
 if [ ! -e "$folder/.complete" ]; then
-	rm -rf "$folder"
-	mkdir "$folder"
+	find "$folder" -mindepth 1 -delete
 	"${recipe[0]}" "$folder" "${recipe[@]:1}" >&2
 	touch "$folder/.complete"
 fi

@@ -3,7 +3,6 @@
 # "rdmafault lab" runs this script. Its --help and Documentation/lab.md describe the options.
 set -euo pipefail
 
-# shellcheck source=userspace/lab/common.sh
 . "$(dirname "$(readlink -f "$0")")/common.sh"
 
 kernel=6.12 out='' timeout=1h cpus='' memory=2G append='' accel=(-accel 'tcg,thread=multi')
@@ -64,11 +63,8 @@ parse_arguments() {
 
 # The first guest gets the input. The guests in "running" run the command; the others only serve "on".
 choose_guests() {
-	if [ "$nodes" -eq 1 ]; then
-		guests=(lab)
-	else
-		guests=(${in_line:+box} node1 node2)
-	fi
+	guests=(lab)
+	[ "$nodes" -eq 1 ] || guests=(${in_line:+box} node1 node2)
 	running=("${guests[0]}")
 	[[ -n $in_line || ${#command[@]} -eq 0 ]] || running=("${guests[@]}")
 }

@@ -7,15 +7,12 @@
 # Kbuild writes beside the sources, so each build works on its own copy in the cache.
 set -euo pipefail
 
-# shellcheck source=userspace/lab/common.sh
 . "$(dirname "$(readlink -f "$0")")/common.sh"
 
 build=$(realpath "$1") source=$(realpath "$2")
 shift 2
 folder=$cache/modules/$(printf '%s\n' "$build" "$source" "$@" | sha256sum | cut -c -16)
-mkdir -p "$folder"
-exec 9> "$folder/.lock"
-flock 9
+lock "$folder" "$folder/.lock"
 
 # A new checkout starts from the objects of the last one, and recompiles only what differs.
 last=$cache/modules/last-$(printf '%s\n' "$build" "${source#"$root"}" "$@" | sha256sum | cut -c -16)

@@ -8,7 +8,6 @@
 # shellcheck disable=SC2034 # Each list is read through the name of its purpose.
 set -euo pipefail
 
-# shellcheck source=userspace/lab/common.sh
 . "$(dirname "$(readlink -f "$0")")/common.sh"
 
 lab=(gcc libc6-dev make libelf1 qemu-system-x86 busybox-static kmod xz-utils rsync iproute2 nftables

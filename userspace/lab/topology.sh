@@ -4,13 +4,13 @@
 # topology.sh GUEST SSH-PORT-OR-EMPTY
 # topology.sh add-pair|remove-pair
 #
-# Inside a guest. One alone, "lab", has:
+# Creates the network inside a guest. A single guest, named "lab", has:
 #
 #	rxe0 - veth0 === port0 - br0 - port1 === veth1 - rxe1
 #	192.0.2.1        (namespace "fabric")        192.0.2.2
 #	2001:db8::1                                2001:db8::2
 #
-# Several have the same addresses, with or without the box:
+# Two nodes have the same addresses, with or without the box:
 #
 #	node1: rxe0 - eth0 === box: eth0 - br0 - eth1 === node2: eth0 - rxe0
 #
@@ -42,8 +42,6 @@ address() {
 }
 
 make_lab() {
-	local netdev
-
 	ip -batch - <<- END
 		netns add fabric
 		link add veth0 address 02:00:00:00:00:01 type veth peer name port0 netns fabric
@@ -54,13 +52,9 @@ make_lab() {
 		link set port0 master br0 up
 		link set port1 master br0 up
 	END
-	for netdev in veth0 veth1; do
-		echo 1 > /proc/sys/net/ipv4/conf/$netdev/accept_local
-		echo 1 > /proc/sys/net/ipv4/conf/$netdev/arp_ignore
-		echo 0 > /proc/sys/net/ipv4/conf/$netdev/rp_filter
-		echo 0 > /proc/sys/net/ipv6/conf/$netdev/accept_dad
-		echo 0 > /proc/sys/net/ipv6/conf/$netdev/disable_ipv6
-	done
+	tee /proc/sys/net/ipv4/conf/veth{0,1}/{accept_local,arp_ignore} <<< 1 > /dev/null
+	tee /proc/sys/net/ipv4/conf/veth{0,1}/rp_filter \
+		/proc/sys/net/ipv6/conf/veth{0,1}/{accept_dad,disable_ipv6} <<< 0 > /dev/null
 	address -4 192.0.2. 24
 	address -6 2001:db8:: '64 nodad'
 	rdma link add rxe0 type rxe netdev veth0
@@ -111,8 +105,8 @@ busybox sysctl -qw net.ipv4.conf.{all,default}.{accept_local=1,rp_filter=0,arp_i
 	net.ipv6.conf.{all,default}.accept_dad=0
 ip link set lo up
 
-# The first and the last netdev hook patch the packet path, which is not safe under
-# QEMU once the other CPUs run (see guest.sh). These idle ones see to it that ours never are.
+# Adding the first netdev hook or removing the last one patches the kernel's code, which is unsafe
+# under QEMU with several CPUs (see guest.sh). These idle hooks keep rdmafault's from doing that.
 nft 'table netdev lab {
 	chain in { type filter hook ingress device lo priority 0; }
 	chain out { type filter hook egress device lo priority 0; }

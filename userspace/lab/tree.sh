@@ -7,7 +7,6 @@
 # layout that kernel.sh describes, and prints that directory.
 set -euo pipefail
 
-# shellcheck source=userspace/lab/common.sh
 . "$(dirname "$(readlink -f "$0")")/common.sh"
 
 built_in=(64BIT MODULES MODULE_UNLOAD BLK_DEV_INITRD BINFMT_ELF BINFMT_SCRIPT PRINTK TTY SERIAL_8250
@@ -22,11 +21,8 @@ built_in_or_module=(VIRTIO_PCI VIRTIO_CONSOLE NET_9P NET_9P_VIRTIO 9P_FS OVERLAY
 tree=$(realpath "$1")
 
 missing=()
-for option in "${built_in[@]}"; do
-	grep -q "^CONFIG_$option=y" "$tree/.config" || missing+=("CONFIG_$option=y")
-done
-for option in "${built_in_or_module[@]}"; do
-	grep -q "^CONFIG_$option=[ym]" "$tree/.config" || missing+=("CONFIG_$option=m")
+for option in "${built_in[@]/%/=y}" "${built_in_or_module[@]/%/=m}"; do
+	grep -qx -e "CONFIG_$option" -e "CONFIG_${option%=*}=y" "$tree/.config" || missing+=("CONFIG_$option")
 done
 [ ${#missing[@]} -eq 0 ] || die "rebuild the kernel in $tree with these options, which the lab needs: ${missing[*]}"
 
@@ -35,9 +31,7 @@ for product in arch/x86/boot/bzImage modules.order Module.symvers; do
 done
 
 folder=$cache/kernels/tree-$(sha256sum <<< "$tree" | cut -c -12)
-mkdir -p "$folder"
-exec 9> "$folder.lock"
-flock 9
+lock "$folder" "$folder.lock"
 if [ ! -e "$folder/.complete" ] ||
 	[ -n "$(find "$tree/" \( -name '*.ko' -o -name bzImage \) -newer "$folder/.complete" -print -quit)" ]; then
 	rm -rf "${folder:?}/lib"

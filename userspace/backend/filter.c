@@ -14,7 +14,7 @@ static void try_link(const struct link_record *link, void *context)
 
 	if (link->in_line)
 		return;
-	search->found |= rf_selection_takes_link(search->selection, link->device, link->port);
+	search->found |= rf_selection_matches_link(search->selection, link->device, link->port);
 	rf_text_word(&search->names, "%s", link->name);
 }
 

@@ -63,7 +63,7 @@ static void reach_add_links(struct link_reach *reach, const struct rf_rule *rule
 
 		*strchr(device, '/') = '\0';
 		rf_text_add(&names, "%s%s/%u", i ? ", " : "", device, port);
-		if (rf_selection_takes_link(&rule->selection, device, port))
+		if (rf_selection_matches_link(&rule->selection, device, port))
 			reach_add_link(reach, rule, wired, device);
 	}
 	globfree(&ports);

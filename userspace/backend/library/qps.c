@@ -178,7 +178,7 @@ static void merge_job(const struct job_shm *job, void *context)
 		if (!read_qp(shm, (newest - i) % SHM_QPS, &qp))
 			continue;
 		info = read_qp_info(job, &qp);
-		if (!rf_filter_takes(merge->filter, &info))
+		if (!rf_filter_matches(merge->filter, &info))
 			continue;
 		record = find_twin(merge, &qp, job->user);
 		if (!record) {
@@ -218,7 +218,7 @@ bool library_has_qp(const struct job_shm *job, const struct rf_selection *select
 		if (!read_qp(&job->shm, i, &qp) || qp.use != SHM_QP_OPEN)
 			continue;
 		info = read_qp_info(job, &qp);
-		if (rf_selection_takes_qp(selection, &info))
+		if (rf_selection_matches_qp(selection, &info))
 			return true;
 	}
 	return false;

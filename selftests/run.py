@@ -10,7 +10,7 @@ import sys
 import time
 from collections import Counter, deque
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lib.lab import LAB, build_module
@@ -39,6 +39,8 @@ class Suite:
     command: tuple
     guests: int = 0
     cpus: int = 1
+    # If this is set, the suite starts last, and when at most this many others are still running.
+    last_beside: int | None = None
 
 
 def run_suite(name, command):
@@ -73,6 +75,8 @@ def run_side_by_side(suites):
     waiting, running, results = list(suites), {}, []
 
     def fits(suite):
+        if suite.last_beside is not None and (len(waiting) > 1 or len(running) > suite.last_beside):
+            return False
         together = [suite, *running.values()]
         return not running or (sum(each.guests for each in together) <= MAX_GUESTS and
                                sum(each.cpus for each in together) <= MAX_CPUS)
@@ -122,11 +126,11 @@ def suites_of_test(kernels, only):
 
     return [box('box', only),
             *part('debug', 'debug', f'(?!{RACES["debug"]})|{LEAK_CHECK}', 1),
+            *part('6.12 races', '6.12', RACES['6.12'], 2),
             *part('6.12 a-l', '6.12', f'(?!{RACES["6.12"]})[a-l]', 1),
             *part('6.12 m-z', '6.12', f'(?!{RACES["6.12"]})[^a-l]', 1),
-            host('lab', 'booting', only, guests=1),
             *part('debug races', 'debug', RACES['debug'], 2),
-            *part('6.12 races', '6.12', RACES['6.12'], 2),
+            host('lab', 'booting', only, guests=1),
             *(guest(kernel, kernel, only) for kernel in kernels if kernel not in RACES),
             *suites_of_check(only)]
 
@@ -141,10 +145,9 @@ def suites_of_test_full(kernels, only):
             host('host full', 'full', only, guests=2, cpus=2)]
 
 
-def stages_of(target, kernels, only):
-    """Returns lists of suites. Each list starts when the one before it has ended."""
+def suites_of(target, kernels, only):
     if target in ('lint', 'check'):
-        return [suites_of_check(only) if target == 'check' else [host('lint', 'lint', only)]]
+        return suites_of_check(only) if target == 'check' else [host('lint', 'lint', only)]
 
     # Building the debug kernel takes longer than any test may, so it is done first.
     for kernel in kernels:
@@ -152,12 +155,14 @@ def stages_of(target, kernels, only):
     # Otherwise every guest would compile the tests on its emulated CPU.
     compileall.compile_dir(HERE, quiet=2)
     full = target == 'test-full'
-    stages = [(suites_of_test_full if full else suites_of_test)(kernels, only)]
+    suites = (suites_of_test_full if full else suites_of_test)(kernels, only)
     if 'debug' in kernels:
-        # The torture test needs two cores to itself, or its actors starve.
-        stages.append([guest('torture', 'debug', '--torture', *['--full'] * full, only,
-                             memory='4G', timeout='4h')])
-    return stages
+        torture = guest('torture', 'debug', '--torture', *['--full'] * full, only, memory='4G',
+                        timeout='4h')
+        # Its actors starve without two cores. It first spends a minute on one CPU to boot and
+        # set up, which is about as long as the last suite of "make test" still has to run.
+        suites.append(replace(torture, last_beside=0 if full else 1))
+    return suites
 
 
 def main():
@@ -169,8 +174,7 @@ def main():
     kernels = options.kernels or ['6.1', '6.12', 'debug',
                                   *['backports'] * (options.target == 'test-full')]
 
-    results = [result for stage in stages_of(options.target, kernels, options.only)
-               for result in run_side_by_side(stage)]
+    results = run_side_by_side(suites_of(options.target, kernels, options.only))
     totals = sum((counts for counts, _ in results), Counter())
     failures = [failure for _, failed in results for failure in failed]
     for failure in failures:

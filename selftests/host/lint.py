@@ -71,7 +71,7 @@ def checkpatch(paths, *ignored):
 def kernel_style():
     checkpatch([path for path in files('module/**/*.[ch]', 'uapi/*.h', 'selftests/modules/*.[ch]',
                                        'examples/**/*.c')
-                if path.name not in ('compat.h', 'trace.h')], 'CONST_STRUCT')
+                if path.name not in ('compat.h', 'trace.h', 'user_shim.h')], 'CONST_STRUCT')
     checkpatch(['module/common/trace.h'], 'OPEN_ENDED_LINE', 'PARENTHESIS_ALIGNMENT')
     checkpatch(['module/common/compat.h'], 'LINUX_VERSION_CODE', 'CONSTANT_COMPARISON',
                'PREFER_IS_ENABLED', 'CAMELCASE', 'COMPLEX_MACRO')
@@ -79,8 +79,8 @@ def kernel_style():
 
 @test()
 def user_space_style():
-    checkpatch(files('userspace/**/*.[ch]', 'selftests/programs/*.[ch]', 'selftests/unit/*.c'),
-               *KERNEL_ONLY)
+    checkpatch(files('userspace/**/*.[ch]', 'selftests/programs/*.[ch]', 'selftests/unit/*.c',
+                     'module/core/user_shim.h'), *KERNEL_ONLY)
 
 
 @test()

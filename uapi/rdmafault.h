@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
 /*
- * The generic netlink protocol of rdmafault, and the records of its file "capture".
+ * This header defines rdmafault's generic netlink protocol, and the records of its debugfs
+ * file "capture".
  *
- * Rules go in through debugfs; everything here only reads. The family lives in
+ * Rules are added through debugfs; netlink only reads. The family lives in
  * the initial network namespace. Its commands and its multicast group need
  * CAP_NET_ADMIN in the initial user namespace.
  *
  * Numbers in this file never change meaning, and new ones are appended: skip
  * what you do not know. An attribute that is absent is a value that is unknown
  * or cannot be measured, which is not the same as zero. Strings end in NUL.
- * Those that users chose (COMM, CGROUP, link names) may hold any other byte.
+ * Strings that users chose (COMM, CGROUP, link names) may hold any other byte.
  */
 #ifndef _UAPI_RDMAFAULT_H
 #define _UAPI_RDMAFAULT_H
@@ -40,26 +41,27 @@
  *	has been multicast or lost
  * @RDMAFAULT_CMD_FAULT: event; a rule fired: RULE_ID, ACTION, PLANES, and where
  *	they apply DIR, OPCODE, PSN
- * @RDMAFAULT_CMD_RETRANSMIT: event; a requester went back: CAUSE, PSN, STALL_NS
+ * @RDMAFAULT_CMD_RETRANSMIT: event; a requester went back to an earlier PSN:
+ *	CAUSE, PSN, STALL_NS
  * @RDMAFAULT_CMD_STATE: event; a QP appeared, changed state or closed: STATE,
  *	CLOSED
  * @RDMAFAULT_CMD_TOTALS_GET: dump; a message for each link, with the sums over
- *	every QP that it has had: LINK, PORT, COUNTERS but the posts, RTT, RTT_SUM.
- *	They never go down. A netdev that is watched in line has NETNS for PORT
+ *	every QP that it has had: LINK, PORT, COUNTERS without the posts, RTT, RTT_SUM.
+ *	They never decrease. A netdev that is watched in line has NETNS instead of PORT
  * @RDMAFAULT_CMD_NETDEV_GET: dump; a message for each netdev that is watched in
  *	line, in any namespace: NETDEV, NETNS, ASKED_FOR
- * @RDMAFAULT_CMD_QP_GET_UNRESET: as QP_GET, but as if the counts had never been
- *	zeroed: COUNTERS run from each QP's start, and the closed QPs that a reset
- *	hid are listed. COUNTERS is absent if there was no memory to keep them
+ * @RDMAFAULT_CMD_QP_GET_UNRESET: like QP_GET, but as if the counters had never been
+ *	reset: COUNTERS run from each QP's creation, and the closed QPs that a reset
+ *	hid are listed. COUNTERS is absent if there was no memory to keep the old values
  *
  * An end of a connection that was learned in line is a QP with the flag IN_LINE.
- * Its LINK is a netdev. It has no PORT or STATE, and LQPN only once that is known.
+ * Its LINK is a netdev. It has no PORT or STATE, and has LQPN only once that is known.
  *
  * Every event also has SEQ, TIME, LINK, PORT and, if it concerns a QP, QP_ID
- * and LQPN. Events are made only while somebody listens, and are numbered in
- * the order sent. A jump in SEQ is the number that a listener missed, whether
+ * and LQPN. Events are generated only while somebody listens, and are numbered in
+ * the order sent. A jump in SEQ shows how many events a listener missed, because
  * its socket or the module's queue was full. STREAM_GET gives the number to
- * start from, and shows a loss that no later event follows.
+ * start from, and reveals a loss that no later event follows.
  */
 enum rdmafault_cmd {
 	RDMAFAULT_CMD_UNSPEC,
@@ -98,7 +100,7 @@ enum rdmafault_attr {
 	RDMAFAULT_A_PID,	/* u32: in the initial PID namespace */
 	RDMAFAULT_A_COMM,	/* string */
 	RDMAFAULT_A_CGROUP,	/* string: a path in the cgroup2 hierarchy */
-	RDMAFAULT_A_OWNER,	/* string: a kernel consumer's module */
+	RDMAFAULT_A_OWNER,	/* string: the module of a kernel ULP */
 	RDMAFAULT_A_COUNTERS,	/* nest of u64, typed by enum rdmafault_counter */
 
 	RDMAFAULT_A_RULE_ID,	/* u32: never reused while the module is loaded */
@@ -106,7 +108,7 @@ enum rdmafault_attr {
 	RDMAFAULT_A_PLANES,	/* u32: a bit for each enum rdmafault_plane */
 	RDMAFAULT_A_MATCHED,	/* u64 */
 	RDMAFAULT_A_FIRED,	/* u64 */
-	RDMAFAULT_A_EXPIRED,	/* flag: its time or its budget is spent */
+	RDMAFAULT_A_EXPIRED,	/* flag: it will never fire again, and holds nothing */
 	RDMAFAULT_A_LEASED,	/* flag: it ends when a descriptor closes */
 
 	RDMAFAULT_A_LIMIT_NAME,	/* string */
@@ -121,13 +123,13 @@ enum rdmafault_attr {
 	RDMAFAULT_A_OPCODE,	/* string: as the opcode selector names it */
 	RDMAFAULT_A_PSN,	/* u32 */
 	RDMAFAULT_A_CAUSE,	/* u32: enum rdmafault_cause */
-	RDMAFAULT_A_STALL_NS,	/* u64: since the last progress or resend */
+	RDMAFAULT_A_STALL_NS,	/* u64: time since the last progress or retransmit */
 
-	RDMAFAULT_A_ERROR_TIME,		/* u64, as TIME: of a kernel QP's first error */
-	RDMAFAULT_A_ERROR_STATUS,	/* u32: enum ibv_wc_status, if that was a completion */
-	RDMAFAULT_A_ERROR_ERRNO,	/* u32: positive, if it was a post */
+	RDMAFAULT_A_ERROR_TIME,		/* u64, as TIME: when a kernel QP first had an error */
+	RDMAFAULT_A_ERROR_STATUS,	/* u32: enum ibv_wc_status, if a completion had it */
+	RDMAFAULT_A_ERROR_ERRNO,	/* u32: a positive errno, if a post returned it */
 
-	RDMAFAULT_A_RESETS,		/* u32: how often the QPs' counts have been zeroed */
+	RDMAFAULT_A_RESETS,		/* u32: how often the counters have been reset */
 	RDMAFAULT_A_BOUND_RULES,	/* array of u32: RULE_IDs; at most RDMAFAULT_BOUND_MAX */
 	RDMAFAULT_A_RTT,		/* nest of u64, typed by bucket plus one; absent is 0 */
 	RDMAFAULT_A_RTT_SUM,		/* u64: nanoseconds */
@@ -141,35 +143,35 @@ enum rdmafault_attr {
 	RDMAFAULT_A_NETNS,	/* u32: the inode number of a network namespace */
 	RDMAFAULT_A_ASKED_FOR,	/* flag: it is watched whether or not a rule names it */
 
-	RDMAFAULT_A_FAILED,		/* flag: in error, and not by its owner's request */
+	RDMAFAULT_A_FAILED,		/* flag: it is in error, and not at its owner's request */
 	RDMAFAULT_A_UNUSED,		/* flag: its packets are not seen, but it has had none */
 	RDMAFAULT_A_STALLED_NS,		/* u64: work has waited this long with no progress */
 	RDMAFAULT_A_PROGRESS,		/* nest of u64, typed by enum rdmafault_progress */
-	RDMAFAULT_A_DISCARDED_QPS,	/* u64: closed QPs that no dump lists any longer */
+	RDMAFAULT_A_DISCARDED_QPS,	/* u64: how many closed QPs have been forgotten */
 
 	__RDMAFAULT_A_COUNT
 };
 
 /*
- * Times are CLOCK_MONOTONIC in nanoseconds, or 0 for none. The first three are of
- * every QP. The others are kept while a rule with "start", "for" or "period"
- * selects the QP, and the LONGEST_* start afresh when another such rule is added.
+ * Times are CLOCK_MONOTONIC in nanoseconds, or 0 for none. Every QP has the first three
+ * values. The others are kept while a rule with "start", "for" or "period" selects the
+ * QP, and the LONGEST_* start afresh when another such rule is added.
  * Documentation/scenarios.md defines stall and recovery.
  */
 enum rdmafault_progress {
 	RDMAFAULT_P_PAD,
-	RDMAFAULT_P_BEGAN,		/* it was made, or initialised again after a reset */
-	RDMAFAULT_P_ENDED,		/* it failed, or its owner began to tear it down */
-	RDMAFAULT_P_FAILURES,		/* how often it has failed */
-	RDMAFAULT_P_CARRIED,		/* packets delivered; completions where those are unseen */
-	RDMAFAULT_P_FIRST_PROGRESS,	/* since BEGAN */
-	RDMAFAULT_P_WAITING_SINCE,	/* work has been outstanding with no progress */
-	RDMAFAULT_P_LONGEST_STALL,	/* these two are lengths, of those that are over */
+	RDMAFAULT_P_BEGAN,		/* time: it was created, or initialised after a reset */
+	RDMAFAULT_P_ENDED,		/* time: it failed, or its owner began to tear it down */
+	RDMAFAULT_P_FAILURES,		/* count: how often it has failed */
+	RDMAFAULT_P_CARRIED,		/* count: packets delivered, or else completions */
+	RDMAFAULT_P_FIRST_PROGRESS,	/* time: it first made progress after BEGAN */
+	RDMAFAULT_P_WAITING_SINCE,	/* time: since then, work has made no progress */
+	RDMAFAULT_P_LONGEST_STALL,	/* nanoseconds: these two cover only those that ended */
 	RDMAFAULT_P_LONGEST_RECOVERY,
-	RDMAFAULT_P_LAST_FAULT,
+	RDMAFAULT_P_LAST_FAULT,		/* time */
 	RDMAFAULT_P_RECOVERING,		/* 1 until its traffic has got past the last fault */
 	RDMAFAULT_P_RULE,		/* the RULE_ID of the last fault */
-	RDMAFAULT_P_RULE_END,		/* of that rule; all ones if its last fault ends it */
+	RDMAFAULT_P_RULE_END,		/* time: that rule ends; all ones if a fault ends it */
 	RDMAFAULT_P_SURVIVED_RULE,	/* the RULE_ID of the last fault that it got past */
 	__RDMAFAULT_P_COUNT
 };
@@ -178,7 +180,7 @@ enum rdmafault_progress {
 
 /*
  * Bucket N of round-trip times starts at (4 + N % 4) << (10 + N / 4) nanoseconds.
- * The first also has all that are shorter, and the last all that are longer. A
+ * The first bucket also has all shorter times, and the last all longer times. A
  * QP's histogram starts afresh once a bucket has reached 2^31.
  */
 #define RDMAFAULT_RTT_BUCKETS 72
@@ -206,10 +208,10 @@ enum rdmafault_qp_type {
 	RDMAFAULT_QPT_UD,
 	RDMAFAULT_QPT_GSI,
 	RDMAFAULT_QPT_SMI,
-	RDMAFAULT_QPT_OTHER,	/* XRC, raw packet, a driver's own */
+	RDMAFAULT_QPT_OTHER,	/* XRC, raw packet, or a driver's own type */
 };
 
-/* The values of enum ibv_qp_state. */
+/* These are the values of enum ibv_qp_state. */
 enum rdmafault_state {
 	RDMAFAULT_STATE_RESET,
 	RDMAFAULT_STATE_INIT,
@@ -249,10 +251,10 @@ enum rdmafault_post {
 	RDMAFAULT_POST_RECV,
 };
 
-/* From IBV_WC_SUCCESS to IBV_WC_GENERAL_ERR. */
+/* The statuses run from IBV_WC_SUCCESS to IBV_WC_GENERAL_ERR. */
 #define RDMAFAULT_WC_STATUSES 22
 
-/* Documentation/counters.md defines each. */
+/* Documentation/counters.md defines each counter. Only the IDs within a group are related. */
 enum rdmafault_counter {
 	RDMAFAULT_C_PAD,
 	RDMAFAULT_C_INJECTED,
@@ -277,10 +279,10 @@ enum rdmafault_counter {
 };
 
 /*
- * Capturing. Open "capture" in debugfs, and write a struct rdmafault_capture with
- * any selectors after it, as for FILTER but with no NUL. ENOSPC is the limit on
- * capture_bytes. Reads then give a stream of records, cut anywhere, in the host's
- * byte order. They never block: use poll().
+ * To capture packets, open "capture" in debugfs and write a struct rdmafault_capture, followed
+ * by any selectors, as for FILTER but with no NUL. ENOSPC means that the ring would exceed the
+ * limit capture_bytes. Reads then give a stream of records in the host's byte order. A read may
+ * end in the middle of a record. Reads never block, so use poll().
  */
 #define RDMAFAULT_RING_MIN	65536
 #define RDMAFAULT_SNAP_MAX	8192
@@ -293,25 +295,25 @@ struct rdmafault_capture {
 
 enum rdmafault_fate {
 	RDMAFAULT_FATE_PASSED,
-	RDMAFAULT_FATE_CHANGED,		/* the record has it as changed */
-	RDMAFAULT_FATE_HELD,		/* there is no second record when it goes on */
+	RDMAFAULT_FATE_CHANGED,		/* The record shows the packet after the change. */
+	RDMAFAULT_FATE_HELD,		/* There is no second record when it is released. */
 	RDMAFAULT_FATE_DROPPED,
 	RDMAFAULT_FATE_DUPLICATED,
 	RDMAFAULT_FATE_FORGED,
-	RDMAFAULT_FATE_WITHHELD,	/* from rxe; a second record if it was HELD */
+	RDMAFAULT_FATE_WITHHELD,	/* It was kept from rxe. A HELD record may precede. */
 };
 
-/* At @header_len from its start follow @captured bytes of what follows the Ethernet header. */
+/* @captured bytes of the Ethernet payload follow, at @header_len from the record's start. */
 struct rdmafault_packet {
 	__u32 header_len;
 	__u32 captured;
 	__u64 time;		/* as TIME */
 	__u64 lost;		/* packets for which the ring had no room, since the last record */
 	__u64 qp_id;
-	__u32 len;		/* 0 if the record only tells of a loss */
+	__u32 len;		/* 0 if the record only reports a loss */
 	__u32 ifindex;
-	__u32 rule_id;		/* 0 if its fate only follows from an earlier fault */
-	__u32 psn;		/* before any change */
+	__u32 rule_id;		/* 0 if the fate only results from an earlier fault */
+	__u32 psn;		/* the PSN before any change */
 	__u16 ethertype;
 	__u16 vlan_proto;	/* 0 unless the kernel keeps a tag beside the packet */
 	__u16 vlan_tci;

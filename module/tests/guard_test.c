@@ -59,7 +59,7 @@ static void only_acks_of_writes_and_sends_pass(struct kunit *test)
 	int late;
 	u32 psn;
 
-	/* The same, whether the guard sees the requests or learns them from the meter. */
+	/* The result is the same if the guard starts late, from the retransmit tracker. */
 	for (late = 0; late < 2; late++) {
 		struct requester *qp = requester_new(test, !late);
 
@@ -68,7 +68,7 @@ static void only_acks_of_writes_and_sends_pass(struct kunit *test)
 		tx(qp, OP_READ, 2, 3);
 		tx(qp, OP_SEND, 5, 0);
 		qp->guarded = true;
-		/* That of the SEND is an implied NAK. Nothing has PSN 6. */
+		/* The ACK of the SEND is an implied NAK. Nothing has PSN 6. */
 		for (psn = 0; psn <= 6; psn++)
 			KUNIT_EXPECT_EQ(test, passes(qp, OP_ACK, psn, 0), psn == 0 || psn == 5);
 		KUNIT_EXPECT_TRUE(test, qp->retx.requester.implied.present);
@@ -144,7 +144,7 @@ static void ack_is_repeated_when_its_long_message_is_resent(struct kunit *test)
 	tx(qp, OP_WRITE, 3, 0);
 	tx(qp, OP_READ, 4, 2);
 
-	/* While the atomic is owed, the ACK is only an implied NAK. */
+	/* While the atomic's data is awaited, the ACK is only an implied NAK. */
 	passes(qp, OP_ACK, 2, 0);
 	KUNIT_EXPECT_EQ(test, tx(qp, OP_WRITE_LAST, 2, 0), 0);
 
@@ -177,7 +177,7 @@ static void read_longer_than_the_window_leaves_no_psn_ackable(struct kunit *test
 	KUNIT_EXPECT_TRUE(test, passes(qp, OP_ACK, psn, 0));
 }
 
-/* With more runs of READs than the meter records, and a response with a corrupted PSN. */
+/* There are more READ ranges than the tracker records, and one response has a corrupted PSN. */
 static void resend_is_always_acknowledged(struct kunit *test)
 {
 	struct requester *qp = requester_new(test, false);

@@ -43,7 +43,7 @@ static void tells_acks_from_naks(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rf_test_packet(OP_ACK, 0, 0x62).kinds, RF_KIND(NAK));
 }
 
-/* Each lies in a buffer of its exact length, for KASAN to watch. */
+/* Each packet lies in a buffer of its exact length, for KASAN to watch. */
 static void damaged_packets_are_never_overread(struct kunit *test)
 {
 	struct rnd_state random;

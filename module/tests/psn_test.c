@@ -4,14 +4,14 @@
 
 #define PSNS 64
 
-static u32 see(struct rf_psn_state *stream, u8 opcode, u32 psn, u32 argument)
+static u32 see(struct rf_psn_state *state, u8 opcode, u32 psn, u32 argument)
 {
 	struct rf_packet pkt = rf_test_packet(opcode, psn & RF_PSN_MASK, argument);
 
-	return rf_psn_track(stream, &pkt, TEST_MTU);
+	return rf_psn_track(state, &pkt, TEST_MTU);
 }
 
-/* Exact while the marks suffice; beyond that too high at worst, and round 1 is always right. */
+/* Rounds are exact while the marks suffice, and then at worst too high. Round 1 is always right. */
 static void rounds_match_a_plain_count(struct kunit *test)
 {
 	struct rnd_state random;
@@ -20,12 +20,12 @@ static void rounds_match_a_plain_count(struct kunit *test)
 	rf_test_seed(test, &random);
 	for (run = 0; run < 500; run++) {
 		u32 base = RF_PSN_MASK - rf_test_below(&random, PSNS), oldest = 0, psn = 0;
-		struct rf_psn_state stream = {};
+		struct rf_psn_state state = {};
 		u32 passes = 0, round;
 		u16 sent[PSNS] = {};
 
 		while (psn < PSNS) {
-			round = see(&stream, OP_SEND, base + psn, 0);
+			round = see(&state, OP_SEND, base + psn, 0);
 			sent[psn]++;
 			if (passes <= RF_ROUND_MARKS || sent[psn] == 1)
 				KUNIT_ASSERT_EQ(test, round, sent[psn]);
@@ -43,33 +43,33 @@ static void rounds_match_a_plain_count(struct kunit *test)
 
 static void old_rounds_do_not_come_back_after_the_wrap(struct kunit *test)
 {
-	struct rf_psn_state stream = {};
+	struct rf_psn_state state = {};
 	u32 psn;
 
-	see(&stream, OP_SEND, 5, 0);
-	KUNIT_EXPECT_EQ(test, see(&stream, OP_SEND, 5, 0), 2);
+	see(&state, OP_SEND, 5, 0);
+	KUNIT_EXPECT_EQ(test, see(&state, OP_SEND, 5, 0), 2);
 	for (psn = 6; psn < 2 * RF_PSN_MASK; psn += 0x10000)
-		KUNIT_ASSERT_EQ(test, see(&stream, OP_SEND, psn, 0), 1);
+		KUNIT_ASSERT_EQ(test, see(&state, OP_SEND, psn, 0), 1);
 }
 
 static void nak_waits_for_the_responders_word(struct kunit *test)
 {
 	struct rf_packet write = rf_test_packet(OP_WRITE, 10, 0);
 	struct rf_packet send = rf_test_packet(OP_SEND, 11, 0);
-	struct rf_psn_state stream;
+	struct rf_psn_state state;
 
-	rf_psn_start(&stream, 10, true);
-	KUNIT_EXPECT_FALSE(test, rf_psn_in_sequence(&stream, &send));
-	rf_psn_forwarded(&stream, &write, TEST_MTU);
-	KUNIT_EXPECT_TRUE(test, rf_psn_in_sequence(&stream, &send));
-	KUNIT_EXPECT_FALSE(test, rf_psn_executed_before(&stream, 11));
-	see(&stream, OP_ACK, 10, 0);
-	KUNIT_EXPECT_TRUE(test, rf_psn_executed_before(&stream, 11));
-	see(&stream, OP_ACK, 11, 0);
-	KUNIT_EXPECT_FALSE(test, rf_psn_in_sequence(&stream, &send));
+	rf_psn_start(&state, 10, true);
+	KUNIT_EXPECT_FALSE(test, rf_psn_in_sequence(&state, &send));
+	rf_psn_forwarded(&state, &write, TEST_MTU);
+	KUNIT_EXPECT_TRUE(test, rf_psn_in_sequence(&state, &send));
+	KUNIT_EXPECT_FALSE(test, rf_psn_executed_before(&state, 11));
+	see(&state, OP_ACK, 10, 0);
+	KUNIT_EXPECT_TRUE(test, rf_psn_executed_before(&state, 11));
+	see(&state, OP_ACK, 11, 0);
+	KUNIT_EXPECT_FALSE(test, rf_psn_in_sequence(&state, &send));
 
-	rf_psn_start(&stream, 11, false);
-	KUNIT_EXPECT_FALSE(test, rf_psn_in_sequence(&stream, &send));
+	rf_psn_start(&state, 11, false);
+	KUNIT_EXPECT_FALSE(test, rf_psn_in_sequence(&state, &send));
 }
 
 static struct kunit_case cases[] = {

@@ -97,7 +97,7 @@ static u32 nak_is_ignored(struct script *s)
 	return 3;
 }
 
-/* As rxe tells it: an RNR NAK, a sequence NAK for the next request, and a long wait. */
+/* rxe sends an RNR NAK and then a sequence NAK for the next request. A long wait follows. */
 static u32 receiver_is_not_ready(struct script *s)
 {
 	send_four(s, 0);
@@ -231,7 +231,7 @@ static void a_nak_from_before_the_start_is_evidence(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, episodes(&s, RDMAFAULT_CAUSE_SEQUENCE), 1);
 }
 
-/* As rxe does when a duplicate WRITE's ACK, of the last PSN, comes between two READs' data. */
+/* rxe does this when a duplicate WRITE's ACK, for the last PSN, comes between two READs' data. */
 static void a_skip_may_be_acted_on_late(struct kunit *test)
 {
 	struct script s;
@@ -247,7 +247,7 @@ static void a_skip_may_be_acted_on_late(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, episodes(&s, RDMAFAULT_CAUSE_IMPLIED), 1);
 }
 
-/* As rxe does when two requests change places, and the answers queue up before it looks. */
+/* rxe does this when two requests are swapped, and the responses queue up before it reads them. */
 static void naks_may_be_acted_on_late(struct kunit *test)
 {
 	struct script s;
@@ -269,7 +269,7 @@ static void naks_may_be_acted_on_late(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, episodes(&s, RDMAFAULT_CAUSE_TIMEOUT), 1);
 }
 
-static void forgiven_data_is_not_awaited(struct kunit *test)
+static void data_assumed_received_is_not_awaited(struct kunit *test)
 {
 	struct rf_packet ack = rf_test_packet(OP_ACK, 3, 0);
 	struct script s;
@@ -288,7 +288,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(a_nak_from_before_the_start_is_evidence),
 	KUNIT_CASE(a_skip_may_be_acted_on_late),
 	KUNIT_CASE(naks_may_be_acted_on_late),
-	KUNIT_CASE(forgiven_data_is_not_awaited),
+	KUNIT_CASE(data_assumed_received_is_not_awaited),
 	KUNIT_CASE(any_run_of_stories_is_classified),
 	KUNIT_CASE(time_lost_runs_from_progress_to_progress),
 	KUNIT_CASE(reads_beyond_our_memory_are_unknown),

@@ -47,7 +47,7 @@ static void prints_the_canonical_form(struct kunit *test)
 
 static void errors_point_at_the_word(struct kunit *test)
 {
-	/* The rule, the word blamed, and part of the advice. */
+	/* Each row has the rule, the word that the error points at, and part of the message. */
 	static const char *const errors[][3] = {
 		{ "link a dropp", "dropp", "did you mean 'drop'" },
 		{ "link a explode", "explode", "drop, delay" },

@@ -3,7 +3,7 @@
 
 #define DRAWS 100000
 
-/* A bit for each of the first 64 matches of one QP. */
+/* Return: a bit for each of the first 64 matches of one QP. */
 static u64 pattern(struct kunit *test, const char *text, u32 ordinal)
 {
 	const struct rf_rule *rule = rf_test_rule(test, text);
@@ -58,7 +58,7 @@ static void loss_models_lose_what_was_asked(struct kunit *test)
 
 	losses(test, "drop prob 1%", &lost, &runs);
 	KUNIT_EXPECT_LT(test, abs((int)lost - 1000), 160);
-	/* Bad for p / (p + r) of the time, 1 / r packets at a stretch. */
+	/* The state is bad for p / (p + r) of the time, for 1 / r packets in a row. */
 	losses(test, "drop gemodel 5% 20%", &lost, &runs);
 	KUNIT_EXPECT_LT(test, abs((int)lost - 20000), 1700);
 	KUNIT_EXPECT_LT(test, abs((int)runs - 4000), 250);

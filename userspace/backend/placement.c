@@ -104,20 +104,10 @@ static void check_pids_are_ours(const struct rf_selection *selection)
 	}
 }
 
-static bool selects_processes(const struct rf_selection *selection)
-{
-	return rf_selection_find(selection, RF_SEL_PID, false) ||
-	       rf_selection_find(selection, RF_SEL_TREE, false) ||
-	       rf_selection_find(selection, RF_SEL_COMM, false) ||
-	       rf_selection_find(selection, RF_SEL_CGROUP, false);
-}
-
 /* The kernel sends a link's event to all its users. Only the library can limit it to some. */
 static bool is_per_process_link_event(const struct rf_rule *rule)
 {
-	return rule->action == RF_ACT_EVENT &&
-	       rf_async_events[rule->argument].scope == RF_OF_LINK &&
-	       rule->selection.selectors & RF_PROCESS_SELECTORS;
+	return rf_rule_raises_link_event(rule) && rule->selection.traits & RF_TRAIT_PROCESS;
 }
 
 /*
@@ -152,7 +142,7 @@ void placement_choose(struct leased_rule *leased, bool have_library)
 	}
 
 	leased->in_library = true;
-	leased->in_module = module_can && (reach.wire || !selects_processes(&rule->selection));
+	leased->in_module = module_can && (reach.wire || !rf_selection_names_process(&rule->selection));
 	if (!leased->in_module) {
 		check_links_exist(rule, leased->text, reach.names);
 		check_pids_are_ours(&rule->selection);

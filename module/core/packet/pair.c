@@ -147,7 +147,8 @@ struct rf_end *rf_pairing_best(const struct rf_pairing *pairing)
 
 void rf_pairing_note_ambiguous(struct rf_pairing *pairing, struct rf_end *candidate)
 {
-	if (pairing->score != SCORE_NONE && score_of(candidate, pairing->response) == pairing->score)
+	if (pairing->score != SCORE_NONE &&
+	    score_of(candidate, pairing->response) == pairing->score)
 		rf_retx_note_ambiguous(candidate->retx, pairing->response);
 }
 
@@ -170,6 +171,11 @@ void rf_ends_pair(struct rf_end *requester, struct rf_end *responder,
 		rf_retx_note_paired(requester->retx, response);
 }
 
+static struct rf_retx_tracker *receiver_retx(struct rf_end *sender)
+{
+	return sender->remote ? sender->remote->retx : &sender->unpaired_rx;
+}
+
 /* Return: what rf_retx_sent() returns. */
 bool rf_end_sent(struct rf_end *end, const struct rf_packet *pkt, u64 now,
 		 struct rf_episode *episode)
@@ -177,8 +183,7 @@ bool rf_end_sent(struct rf_end *end, const struct rf_packet *pkt, u64 now,
 	/* A packet that is not the last of its message carries a full MTU. */
 	if (!(pkt->flags & RF_PKT_LAST) && !end->retx->mtu_known) {
 		rf_retx_learn_mtu(end->retx, pkt->payload_len);
-		rf_retx_learn_mtu(end->remote ? end->remote->retx : &end->unpaired_rx,
-				  pkt->payload_len);
+		rf_retx_learn_mtu(receiver_retx(end), pkt->payload_len);
 	}
 	if (!(pkt->kinds & RF_KIND(CNP)))
 		end->src_port = pkt->src_port;
@@ -188,5 +193,5 @@ bool rf_end_sent(struct rf_end *end, const struct rf_packet *pkt, u64 now,
 /* Counts the packet for the sender's remote end. Return: what rf_retx_received() returns. */
 u64 rf_end_delivered(struct rf_end *sender, const struct rf_packet *pkt, u64 now)
 {
-	return rf_retx_received(sender->remote ? sender->remote->retx : &sender->unpaired_rx, pkt, now);
+	return rf_retx_received(receiver_retx(sender), pkt, now);
 }

@@ -63,9 +63,9 @@ bool rf_retx_may_await_data(const struct rf_retx_tracker *retx, u32 psn)
 	u32 i;
 
 	for (i = 0; i < req->reads_count; i++) {
-		const struct rf_psn_range *range = &req->reads[(req->reads_first + i) % RF_READ_RANGES_MAX];
+		struct rf_psn_range range = req->reads[(req->reads_first + i) % RF_READ_RANGES_MAX];
 
-		if (rf_psn_diff(psn, range->start) >= 0 && rf_psn_diff(psn, range->end) < 0)
+		if (rf_psn_diff(psn, range.start) >= 0 && rf_psn_diff(psn, range.end) < 0)
 			return true;
 	}
 	return req->reads_overflowed && rf_psn_diff(psn, req->overflow_end) < 0;
@@ -98,7 +98,7 @@ void rf_retx_learn_mtu(struct rf_retx_tracker *retx, u32 mtu)
 						      (req->guessed_len - 1) / mtu + 1));
 }
 
-/* @response may be for this end or another. If it could cause an episode, that has no known cause. */
+/* @response may be for another end. If it could cause an episode, the cause is unknown. */
 void rf_retx_note_ambiguous(struct rf_retx_tracker *retx, const struct rf_packet *response)
 {
 	if (response->kinds & RF_KINDS_NAK || retx->requester.reads_count)
@@ -158,7 +158,8 @@ static void spend_evidence(struct rf_evidence *evidence)
 	evidence->spent = true;
 }
 
-static bool acted_on(const struct rf_retx_tracker *retx, const struct rf_evidence *evidence, u64 now)
+static bool acted_on(const struct rf_retx_tracker *retx, const struct rf_evidence *evidence,
+		     u64 now)
 {
 	return evidence->present && now - evidence->since < retx->ack_timeout_ns;
 }
@@ -197,7 +198,8 @@ static enum rdmafault_cause cause_of(const struct rf_retx_tracker *retx, u32 psn
 	return RDMAFAULT_CAUSE_TIMEOUT;
 }
 
-static void begin_episode(struct rf_retx_tracker *retx, u32 psn, u64 now, struct rf_episode *episode)
+static void begin_episode(struct rf_retx_tracker *retx, u32 psn, u64 now,
+			  struct rf_episode *episode)
 {
 	struct rf_requester *req = &retx->requester;
 
@@ -373,39 +375,26 @@ static void response_sent(struct rf_retx_tracker *retx, const struct rf_packet *
 		retx->expected = rf_psn_later(rf_psn_add(pkt->psn, 1), retx->expected);
 }
 
-static __always_inline void count_sent(struct rf_wire_counters *counters,
-				       const struct rf_packet *pkt)
+static __always_inline void count(struct rf_wire_counters *counters, const struct rf_packet *pkt,
+				  bool sent)
 {
-	counters->tx_packets++;
-	counters->tx_bytes += pkt->ip_len;
-	if (!(pkt->kinds & (RF_KIND(CNP) | RF_KINDS_NAK)))
-		return;
-	if (pkt->kinds & RF_KIND(CNP))
-		counters->cnps_sent++;
-	else
-		counters->naks_sent[rf_packet_nak(pkt)]++;
-}
-
-static __always_inline void count_received(struct rf_wire_counters *counters,
-					   const struct rf_packet *pkt)
-{
-	counters->rx_packets++;
-	counters->rx_bytes += pkt->ip_len;
-	if (rf_packet_has_ce(pkt))
+	*(sent ? &counters->tx_packets : &counters->rx_packets) += 1;
+	*(sent ? &counters->tx_bytes : &counters->rx_bytes) += pkt->ip_len;
+	if (!sent && rf_packet_has_ce(pkt))
 		counters->ce_received++;
 	if (!(pkt->kinds & (RF_KIND(CNP) | RF_KINDS_NAK)))
 		return;
 	if (pkt->kinds & RF_KIND(CNP))
-		counters->cnps_received++;
+		*(sent ? &counters->cnps_sent : &counters->cnps_received) += 1;
 	else
-		counters->naks_received[rf_packet_nak(pkt)]++;
+		(sent ? counters->naks_sent : counters->naks_received)[rf_packet_nak(pkt)]++;
 }
 
 /* Return: true if the packet begins an episode, which is then in @episode. */
 bool rf_retx_sent(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64 now,
 		  struct rf_episode *episode)
 {
-	count_sent(&retx->counters, pkt);
+	count(&retx->counters, pkt, true);
 	if (!(pkt->flags & RF_PKT_RELIABLE))
 		return false;
 	if (pkt->flags & RF_PKT_REQUEST)
@@ -420,7 +409,7 @@ bool rf_retx_sent(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64
  */
 u64 rf_retx_received(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64 now)
 {
-	count_received(&retx->counters, pkt);
+	count(&retx->counters, pkt, false);
 	if (!(pkt->flags & RF_PKT_RELIABLE))
 		return 0;
 	if (pkt->flags & RF_PKT_RESPONSE)

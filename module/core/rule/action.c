@@ -337,12 +337,14 @@ static bool set_finish(struct rf_rule *rule, struct rf_error *error)
 #define OPT(id) BIT(RF_OPT_##id)
 
 const struct rf_action_info rf_actions[] = {
-#define RF_ACTION(id, wire, verbs, ...) [RF_ACT_##id] = { __VA_ARGS__ },
+#define RF_ACTION(id, wire, verbs, ...) \
+	[RF_ACT_##id] = { __VA_ARGS__ },
 #include "action_table.h"
 };
 
 const struct rf_option_info rf_options[] = {
-#define RF_OPTION(id, ...) [RF_OPT_##id] = { __VA_ARGS__ },
+#define RF_OPTION(id, ...) \
+	[RF_OPT_##id] = { __VA_ARGS__ },
 #include "option_table.h"
 };
 

@@ -15,8 +15,8 @@ RF_ACTION(DROP, wire_drop, verbs_drop, "drop", NULL,
 	  .needs_ib_transport = true, .retries_at_verbs = true, .verbs_refusal = drop_refusal)
 RF_ACTION(DELAY, wire_delay, verbs_delay, "delay", "TIME [jitter TIME]",
 	  "hold the packet or send request; later ones wait behind it",
-	  HOLD_TIME, OPT(JITTER), ON_ANY_PACKET, ON_VERBS(ANY_TYPE, RF_TX, RF_AT(POST_SEND), ANY_WR),
-	  .finish = delay_finish)
+	  HOLD_TIME, OPT(JITTER), ON_ANY_PACKET,
+	  ON_VERBS(ANY_TYPE, RF_TX, RF_AT(POST_SEND), ANY_WR), .finish = delay_finish)
 RF_ACTION(RNR, wire_rnr, verbs_rnr, "rnr", "[timer CODE|TIME] [hold TIME]",
 	  "answer a request with an RNR NAK; at verbs, withhold receives",
 	  .options = OPT(TIMER) | OPT(HOLD), ON_WIRE(RC, RF_KIND(SEND) | RF_KIND(WRITE)),

@@ -49,7 +49,7 @@ struct rf_fault {
 	u32 rule_id;
 };
 
-/* This describes a QP's current connection. A QP that is reset and initialised again begins another. */
+/* This describes a QP's current connection. After a reset, a move to INIT begins another. */
 struct rf_lifetime {
 	u64 began;
 	u64 ended;		/* It failed then, or its owner began to tear it down. */

@@ -205,14 +205,15 @@ bool rf_rule_selects_caller(const struct rf_rule *rule, const struct rf_qp_info 
 {
 	enum rdmafault_plane plane;
 
-	return rule->types & BIT(caller->type) && rf_selection_matches_qp(&rule->selection, caller) &&
+	return rule->types & BIT(caller->type) &&
+	       rf_selection_matches_qp(&rule->selection, caller) &&
 	       !rf_rule_reach(rule, caller, &plane) && plane == VERBS;
 }
 
-static const char *refusal_at_points(enum rf_action action, u32 points,
+static const char *refusal_at_points(const struct rf_action_info *action, u32 points,
 				     const struct rf_qp_info *qp)
 {
-	if (rf_actions[action].needs_ib_transport && qp->transport == RDMAFAULT_TRANSPORT_IWARP)
+	if (action->needs_ib_transport && qp->transport == RDMAFAULT_TRANSPORT_IWARP)
 		return "iWARP runs over TCP: it has no PSNs, ACK timeouts or RNR NAKs";
 	if (qp->user && points & (RF_AT(ALLOC_MR) | RF_AT(MAP_MR_SG)))
 		return "only kernel ULPs call this verb; applications call reg_mr";
@@ -234,15 +235,16 @@ bool rf_action_reaches(enum rf_action action, const struct rf_qp_info *qp,
 	const struct rf_action_form *form = &rf_actions[action].form[plane];
 
 	return form->types &&
-	       !(plane == WIRE ? qp->no_wire : refusal_at_points(action, form->points, qp));
+	       !(plane == WIRE ? qp->no_wire :
+				 refusal_at_points(&rf_actions[action], form->points, qp));
 }
 
 static const char *refusal_at_verbs(const struct rf_rule *rule, const struct rf_qp_info *qp)
 {
 	const struct rf_action_info *action = rf_rule_action(rule);
 
-	return refusal_at_points(rule->action, rule->form[VERBS].points, qp) ?:
-	       action->verbs_refusal ? action->verbs_refusal(rule, qp) : NULL;
+	return refusal_at_points(action, rule->form[VERBS].points, qp) ?:
+	       (action->verbs_refusal ? action->verbs_refusal(rule, qp) : NULL);
 }
 
 /* The rule must select @qp. Return: why it cannot fire there, or NULL with @plane set. */

@@ -25,7 +25,7 @@ static bool fail_unknown(struct rf_scan *scan, bool filter)
 		rf_text_add(&text, "; it is a value of 'opcode'");
 	} else {
 		rf_text_add(&text, "; the %s are: ", filter ? "selectors" : "actions");
-		rf_names_list(&text, vocabulary[!filter]);
+		rf_fail_list(scan->error, vocabulary[!filter]);
 	}
 	return false;
 }
@@ -86,13 +86,8 @@ static bool parse_action(struct rf_scan *scan, struct rf_rule *rule)
 			action = i;
 	}
 	if (action == RF_ACT_COUNT) {
-		struct rf_text text;
-
-		if (!rf_scan_value(scan, "one of: ")) {
-			text = rf_error_text(scan->error);
-			rf_names_list(&text, RF_NAMES(seconds));
-			return false;
-		}
+		if (!rf_scan_value(scan, "one of: "))
+			return rf_fail_list(scan->error, RF_NAMES(seconds));
 		if (!rf_scan_symbol(scan, RF_NAMES(seconds), &action))
 			return false;
 		rule->action_word.len = scan->pos - rule->action_word.start;
@@ -161,7 +156,6 @@ static bool parse_clause(struct rf_scan *scan, struct rf_rule *rule)
 bool rf_rule_parse(struct rf_rule *rule, const char *line, size_t len, struct rf_error *error)
 {
 	struct rf_scan scan;
-	struct rf_text text;
 
 	memset(rule, 0, sizeof(*rule));
 	if (!rf_scan_start(&scan, line, len, error))
@@ -172,9 +166,7 @@ bool rf_rule_parse(struct rf_rule *rule, const char *line, size_t len, struct rf
 
 	if (!rule->action_word.len) {
 		rf_fail(error, scan.word, "the rule has no action; add one of: ");
-		text = rf_error_text(error);
-		rf_names_list(&text, RF_NAMES(rf_actions));
-		return false;
+		return rf_fail_list(error, RF_NAMES(rf_actions));
 	}
 	return check_options(rule, error) && rf_trigger_finish(&rule->triggers, error) &&
 	       rf_rule_resolve(rule, error);
@@ -183,14 +175,12 @@ bool rf_rule_parse(struct rf_rule *rule, const char *line, size_t len, struct rf
 /* Appends the selectors that have @trait to the error. Return: false. */
 static bool list_selectors(struct rf_error *error, u32 trait)
 {
-	struct rf_text text = rf_error_text(error);
 	const char *names[RF_SEL_COUNT];
 	int i;
 
 	for (i = 0; i < RF_SEL_COUNT; i++)
 		names[i] = rf_selectors[i].traits & trait ? rf_selectors[i].name : NULL;
-	rf_names_list(&text, RF_NAMES(names));
-	return false;
+	return rf_fail_list(error, RF_NAMES(names));
 }
 
 /* A rule needs a target so that one forgotten word cannot hit every QP of a machine. */

@@ -59,6 +59,15 @@ void rf_names_list(struct rf_text *text, struct rf_names names)
 	}
 }
 
+/* Ends the message with a list of @names. */
+bool rf_fail_list(struct rf_error *error, struct rf_names names)
+{
+	struct rf_text text = rf_error_text(error);
+
+	rf_names_list(&text, names);
+	return false;
+}
+
 bool rf_scan_start(struct rf_scan *scan, const char *line, size_t len, struct rf_error *error)
 {
 	*scan = (struct rf_scan){ .line = line, .len = len, .error = error };
@@ -223,8 +232,7 @@ bool rf_scan_symbol(struct rf_scan *scan, struct rf_names names, u32 *index)
 	if (closest)
 		rf_text_add(&text, " (did you mean '%s'?)", closest);
 	rf_text_add(&text, "; use one of: ");
-	rf_names_list(&text, names);
-	return false;
+	return rf_fail_list(scan->error, names);
 }
 
 /* Reads the digits at @pos. On overflow @value is U64_MAX. */

@@ -46,8 +46,7 @@ static inline const char *rf_name(struct rf_names names, size_t index)
 /* The functions that return bool return false after they have set the error. */
 __printf(3, 4) bool rf_fail(struct rf_error *error, struct rf_word at, const char *format, ...);
 __printf(2, 3) bool rf_scan_fail(struct rf_scan *scan, const char *format, ...);
-struct rf_text rf_error_text(struct rf_error *error);
-void rf_names_list(struct rf_text *text, struct rf_names names);
+bool rf_fail_list(struct rf_error *error, struct rf_names names);
 
 bool rf_scan_start(struct rf_scan *scan, const char *line, size_t len, struct rf_error *error);
 bool rf_scan_value(struct rf_scan *scan, const char *what);
@@ -59,6 +58,8 @@ bool rf_scan_bytes(struct rf_scan *scan, u64 limit, u64 *bytes);
 bool rf_scan_percent(struct rf_scan *scan, bool sign_optional, u32 *ppb);
 
 /* These set no error. */
+struct rf_text rf_error_text(struct rf_error *error);
+void rf_names_list(struct rf_text *text, struct rf_names names);
 bool rf_scan_next(struct rf_scan *scan);
 bool rf_scan_is(const struct rf_scan *scan, const char *name);
 bool rf_scan_accept(struct rf_scan *scan, const char *name);

@@ -45,14 +45,16 @@ static void normalise_module(char *name)
 #define STRING(len, text) { RF_SYNTAX_STRING, text, .max = len }
 #define ADDRESS { RF_SYNTAX_ADDRESS, "an address or a prefix" }
 #define PROCESS_ID RF_NUMBER(1, 4194304, .what = "a process ID")
+#define QPN RF_NUMBER(0, RF_QPN_MASK, .what = "a QP number")
 #define TARGET RF_TRAIT_TARGET
 #define FILTER RF_TRAIT_FILTER
-#define PROCESS RF_TRAIT_PROCESS
 #define WIRE_ONLY RF_TRAIT_WIRE_ONLY
 #define NOT_IN_LINE RF_TRAIT_NOT_IN_LINE
+#define OF_PROCESS (TARGET | FILTER | NOT_IN_LINE | RF_TRAIT_PROCESS)
 
 const struct rf_selector_info rf_selectors[] = {
-#define RF_SELECTOR(id, qp, item, ...) [RF_SEL_##id] = { __VA_ARGS__ },
+#define RF_SELECTOR(id, qp, item, ...) \
+	[RF_SEL_##id] = { __VA_ARGS__ },
 #include "selector_table.h"
 };
 
@@ -125,7 +127,8 @@ static bool unescape(struct rf_scan *scan, char *name, size_t max_len)
 		if (!c)
 			return rf_scan_fail(scan, "contains a NUL byte");
 		if (len == max_len)
-			return rf_scan_fail(scan, "is too long: there is room for %zu bytes", max_len);
+			return rf_scan_fail(scan, "is too long: there is room for %zu bytes",
+					    max_len);
 		name[len++] = c;
 	}
 	name[len] = '\0';

@@ -6,7 +6,8 @@
  * the rule at the latest. Return: true if the port is paused.
  */
 bool rf_switch_port_match_pause(struct rf_switch_port *port, const struct rf_rule *rule,
-				struct rf_trigger_shared *shared, struct rf_trigger_state *state, u64 now)
+				struct rf_trigger_shared *shared, struct rf_trigger_state *state,
+				u64 now)
 {
 	const u64 *value = rule->triggers.value;
 	u64 next = RF_NEVER, end = now + rule->argument;

@@ -19,7 +19,8 @@ static inline bool rf_switch_port_is_paused(const struct rf_switch_port *port, u
 }
 
 bool rf_switch_port_match_pause(struct rf_switch_port *port, const struct rf_rule *rule,
-				struct rf_trigger_shared *shared, struct rf_trigger_state *state, u64 now);
+				struct rf_trigger_shared *shared, struct rf_trigger_state *state,
+				u64 now);
 
 u64 rf_switch_port_time(const struct rf_rule *rule, u32 bytes);
 u64 rf_switch_port_enqueue(struct rf_switch_port *port, const struct rf_rule *rule,

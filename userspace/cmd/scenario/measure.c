@@ -41,7 +41,6 @@ static bool fail_unknown_measure(struct rf_scan *scan)
 	char paths[__RDMAFAULT_C_COUNT][RF_COUNTER_PATH_MAX];
 	const char *names[__RDMAFAULT_C_COUNT] = {}, *closest = NULL;
 	u32 distance = U32_MAX;
-	struct rf_text text;
 	int i;
 
 	rf_for_each_counter(i) {
@@ -56,9 +55,7 @@ static bool fail_unknown_measure(struct rf_scan *scan)
 	if (closest)
 		return rf_scan_fail(scan, "is not a measure; did you mean '%s'?", closest);
 	rf_scan_fail(scan, "is not a measure; use a counter such as retransmits.timeout, or one of: ");
-	text = rf_error_text(scan->error);
-	rf_names_list(&text, RF_NAMES(measures));
-	return false;
+	return rf_fail_list(scan->error, RF_NAMES(measures));
 }
 
 bool measure_parse(struct rf_scan *scan, struct expectation *expectation)

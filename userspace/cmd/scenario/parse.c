@@ -95,7 +95,6 @@ static bool fail_unknown(struct rf_scan *scan)
 {
 	const char *closest = NULL;
 	u32 distance = U32_MAX;
-	struct rf_text text;
 
 	rf_scan_closest(scan, RF_NAMES(statements), &closest, &distance);
 	if (closest)
@@ -103,9 +102,7 @@ static bool fail_unknown(struct rf_scan *scan)
 	if (rf_action_starts(scan) || rf_selector_starts(scan))
 		return rf_scan_fail(scan, "is not a statement; a rule needs 'add' before it, and must be on one line");
 	rf_scan_fail(scan, "is not a statement; a line starts with '#' or one of: ");
-	text = rf_error_text(scan->error);
-	rf_names_list(&text, RF_NAMES(statements));
-	return false;
+	return rf_fail_list(scan->error, RF_NAMES(statements));
 }
 
 /*

@@ -27,31 +27,34 @@ RF_ACTION(CORRUPT_PSN, wire_corrupt_psn, verbs_corrupt_psn, "corrupt psn", "[by 
 	  "move a request's PSN; at verbs, move the send PSN at connect",
 	  .options = OPT(BY), ON_WIRE(RC, RF_KINDS_REQUEST), ON_VERBS(RC, RF_TX, RF_AT(CONNECT)),
 	  .needs = RF_HAS_NEW_PSN, .needs_ib_transport = true, .finish = corrupt_psn_finish)
-RF_ACTION(CORRUPT_ICRC, wire_corrupt, NULL, "corrupt icrc", NULL, "flip one bit of the ICRC",
+RF_ACTION(CORRUPT_ICRC, wire_corrupt, NULL, "corrupt icrc", NULL,
+	  "flip one bit of the ICRC, so that the receiver discards the packet",
 	  ON_ANY_PACKET, .damage = RF_DAMAGE_ICRC)
 RF_ACTION(CORRUPT_PAYLOAD, wire_corrupt, NULL, "corrupt payload", "[keep_icrc]",
-	  "flip one bit of the payload", .options = OPT(KEEP_ICRC), ON_ANY_PACKET,
+	  "flip one bit of the payload, so that the ICRC is wrong",
+	  .options = OPT(KEEP_ICRC), ON_ANY_PACKET,
 	  .needs = RF_HAS_PAYLOAD, .damage = RF_DAMAGE_PAYLOAD, .finish = corrupt_payload_finish)
 RF_ACTION(CORRUPT_UDP_CSUM, wire_corrupt, NULL, "corrupt udp_csum", NULL,
-	  "make the UDP checksum wrong",
+	  "make the UDP checksum wrong; a receiver that checks it discards the packet",
 	  ON_ANY_PACKET, .needs = RF_HAS_UDP, .damage = RF_DAMAGE_UDP_CSUM)
 RF_ACTION(CORRUPT_IP_CSUM, wire_corrupt, NULL, "corrupt ip_csum", NULL,
-	  "make the IPv4 header checksum wrong",
+	  "make the IPv4 header checksum wrong, so that the receiver discards the packet",
 	  ON_ANY_PACKET, .needs = RF_HAS_IPV4, .damage = RF_DAMAGE_IP_CSUM)
 RF_ACTION(CORRUPT_ETHERTYPE, wire_corrupt, NULL, "corrupt ethertype", NULL,
-	  "change the EtherType to 0x88b5", ON_ANY_PACKET, .damage = RF_DAMAGE_ETHERTYPE)
+	  "change the EtherType to 0x88b5, so that the receiver discards the packet",
+	  ON_ANY_PACKET, .damage = RF_DAMAGE_ETHERTYPE)
 RF_ACTION(CORRUPT_QPN, wire_corrupt, NULL, "corrupt qpn", NULL,
-	  "change the destination to QP0, which RoCE does not have",
+	  "change the destination to QP0, so that the receiver discards the packet",
 	  ON_ANY_PACKET, .damage = RF_DAMAGE_QPN)
 RF_ACTION(CORRUPT_PKEY, wire_corrupt, NULL, "corrupt pkey", NULL,
-	  "change the P_Key to one that matches no partition",
+	  "change the P_Key to an invalid one, so that the receiver discards the packet",
 	  ON_ANY_PACKET, .damage = RF_DAMAGE_PKEY)
 RF_ACTION(CORRUPT_RKEY, NULL, verbs_corrupt_rkey, "corrupt rkey", NULL,
-	  "flip one bit of a work request's rkey",
+	  "flip one bit of a work request's rkey, so that the remote device reports an access error",
 	  ON_VERBS(CONNECTED, RF_TX, RF_AT(POST_SEND), RF_KINDS_REQUEST & ~RF_KIND(SEND)),
 	  .needs = RF_HAS_RKEY)
 RF_ACTION(CORRUPT_LKEY, NULL, verbs_corrupt_lkey, "corrupt lkey", NULL,
-	  "flip one bit of a work request's lkey",
+	  "flip one bit of a work request's lkey, so that the device reports a local error",
 	  ON_VERBS(MAY_FAIL, BOTH_DIRS, QP_POSTS, RF_KINDS_REQUEST), .needs = RF_HAS_LKEY)
 RF_ACTION(GHOST, wire_ghost, NULL, "ghost", "TIME", "hold the packet while later ones pass",
 	  HOLD_TIME, ON_ANY_PACKET, .needs = RF_HAS_ORIGINAL_PSN, .reorders = true,
@@ -100,7 +103,8 @@ RF_ACTION(EVENT, NULL, verbs_event, "event", "EVENT", "raise an asynchronous eve
 		    .what = "an event, such as QP_FATAL or PORT_ERR"),
 	  ON_VERBS(MAY_FAIL, BOTH_DIRS, QP_POSTS | RF_AT(TIMER), ANY_WR),
 	  .reports_to_ulp = true, .finish = event_finish, .verbs_refusal = event_refusal)
-RF_ACTION(SET, NULL, verbs_set, "set", "ATTRIBUTE N...", "override QP attributes at connect",
+RF_ACTION(SET, NULL, verbs_set, "set", "ATTRIBUTE N...",
+	  "override timeout, retry_cnt, rnr_retry, min_rnr_timer or max_rd_atomic at connect",
 	  .options = OPT(TIMEOUT) | OPT(RETRY_CNT) | OPT(RNR_RETRY) | OPT(MIN_RNR_TIMER) |
 		     OPT(MAX_RD_ATOMIC),
 	  ON_VERBS(RC, RF_TX, RF_AT(CONNECT)), .needs_ib_transport = true, .configures = true,

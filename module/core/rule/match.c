@@ -14,9 +14,10 @@ struct query {
 	const struct rf_qp_info *qp;
 };
 
-#define for_each_value(value, q) \
+/* The body gets each value of the clause in the variable "value". */
+#define for_each_value(q) \
 	for (const union rf_value *value = (q)->selection->values + (q)->clause->first, \
-	     *end = (value) + (q)->clause->count; (value) < end; (value)++)
+	     *end = value + (q)->clause->count; value < end; value++)
 
 static bool is_satisfied(const struct rf_clause *clause, enum answer answer)
 {
@@ -25,7 +26,7 @@ static bool is_satisfied(const struct rf_clause *clause, enum answer answer)
 
 static __always_inline bool in_ranges(const struct query *q, u32 absolute, u32 relative)
 {
-	for_each_value(value, q) {
+	for_each_value(q) {
 		u32 number = value->range.relative ? relative : absolute;
 
 		if (number >= value->range.low && number <= value->range.high)
@@ -54,7 +55,7 @@ static __always_inline enum answer in_nets(const struct query *q, const struct r
 {
 	if (!rf_addr_is_set(addr))
 		return UNKNOWN;
-	for_each_value(value, q)
+	for_each_value(q)
 		if (rf_addr_in_prefix(addr, &value->net.addr, value->net.bits))
 			return YES;
 	return NO;
@@ -70,7 +71,7 @@ static bool is_below(const char *path, const char *top)
 /* If @is_path, a name below a listed one matches too. */
 static bool in_names(const struct query *q, const char *name, bool is_path)
 {
-	for_each_value(value, q) {
+	for_each_value(q) {
 		const char *wanted = rf_value_name(q->selection, value);
 
 		if (name && (!value->name.port || value->name.port == q->qp->port) &&
@@ -82,7 +83,7 @@ static bool in_names(const struct query *q, const char *name, bool is_path)
 
 static bool in_taps(const struct query *q, u32 tap_id)
 {
-	for_each_value(value, q)
+	for_each_value(q)
 		if (value->name.tap_id == tap_id)
 			return true;
 	return false;

@@ -34,7 +34,7 @@ RF_SELECTOR(COMM, in_names(q, qp->origin.comm, false), UNKNOWN,
 	    STRING(255, "a process name, such as ib_write_bw"), RF_STAGE_BIND, OF_PROCESS,
 	    .normalise = normalise_comm)
 RF_SELECTOR(CGROUP, in_names(q, qp->origin.cgroup, true), UNKNOWN,
-	    "cgroup", "PATH", "the cgroup of that process, or a cgroup above it",
+	    "cgroup", "PATH", "the cgroup of the process that created the QP, or one above it",
 	    STRING(RF_NAME_BYTES_MAX - 2, "a path, such as /system.slice/my.service"),
 	    RF_STAGE_BIND, OF_PROCESS, .normalise = normalise_cgroup)
 RF_SELECTOR(OWNER, in_names(q, qp->origin.owner, false), UNKNOWN,

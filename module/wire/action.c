@@ -31,7 +31,7 @@ static bool hold_until(const struct fault *fault, enum rf_hold_mode mode, u64 du
 }
 
 /* Return: the IP header, from which @len bytes may now be changed, or NULL. */
-static u8 *writable(const struct fault *fault, u32 len)
+static u8 *make_writable(const struct fault *fault, u32 len)
 {
 	struct sk_buff *skb = fault->frame->skb;
 
@@ -72,7 +72,7 @@ static bool wire_nak(const struct fault *fault)
 static bool wire_corrupt_psn(const struct fault *fault)
 {
 	struct rf_packet *pkt = &fault->frame->packet;
-	u8 *ip = writable(fault, pkt->ip_len);
+	u8 *ip = make_writable(fault, pkt->ip_len);
 
 	/* A new ICRC would hide damage that the packet suffered earlier. */
 	if (!ip || !rf_packet_icrc_is_valid(pkt, ip))
@@ -87,7 +87,7 @@ static bool wire_corrupt(const struct fault *fault)
 	enum rf_damage damage = rf_rule_action(fault->rule)->damage;
 	const struct rf_packet *pkt = &fault->frame->packet;
 	struct sk_buff *skb = fault->frame->skb;
-	u8 *ip = writable(fault, pkt->ip_len);
+	u8 *ip = make_writable(fault, pkt->ip_len);
 
 	if (!ip)
 		return false;
@@ -126,7 +126,7 @@ static bool wire_duplicate(const struct fault *fault)
 static bool wire_ecn(const struct fault *fault)
 {
 	struct rf_packet *pkt = &fault->frame->packet;
-	u8 *ip = pkt->flags & RF_PKT_UDP ? writable(fault, pkt->bth_offset) : NULL;
+	u8 *ip = pkt->flags & RF_PKT_UDP ? make_writable(fault, pkt->bth_offset) : NULL;
 
 	if (ip)
 		rf_packet_set_ce(pkt, ip);
@@ -166,7 +166,8 @@ static bool wire_rate(const struct fault *fault)
 }
 
 static bool (*const actions[RF_ACT_COUNT])(const struct fault *fault) = {
-#define RF_ACTION(id, wire, ...) [RF_ACT_##id] = wire,
+#define RF_ACTION(id, wire, ...) \
+	[RF_ACT_##id] = wire,
 #include "core/rule/action_table.h"
 };
 

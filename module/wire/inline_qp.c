@@ -99,7 +99,7 @@ void rf_inline_add_unpaired(struct rf_inline_qp *iqp)
 		hlist_add_head(&iqp->unpaired_node, rf_inline_unpaired(&key->local, &key->peer));
 }
 
-static void describe(struct rf_inline_qp *iqp, const struct rf_frame *frame)
+static void init_info(struct rf_inline_qp *iqp, const struct rf_frame *frame)
 {
 	const struct rf_end_key *key = &iqp->end.key;
 
@@ -139,7 +139,7 @@ struct rf_inline_qp *rf_inline_qp_create(const struct rf_frame *frame, const str
 	iqp->flow.qp.totals = &frame->tap->totals;
 	iqp->flow.history = &iqp->history;
 	rf_end_init(&iqp->end, key, &iqp->history.retx);
-	describe(iqp, frame);
+	init_info(iqp, frame);
 	INIT_LIST_HEAD(&iqp->change_node);
 	iqp->net = dev_net(frame->skb->dev);
 	iqp->seen_at = jiffies;
@@ -190,18 +190,18 @@ struct rf_inline_qp *rf_inline_qp_renew(const struct rf_frame *frame, struct rf_
 /* Adds the new in-line QPs to the QP table, and closes the retired ones. */
 void rf_inline_sync_locked(void)
 {
-	LIST_HEAD(taken);
+	LIST_HEAD(batch);
 
 	lockdep_assert_held(&rf_control_lock);
 	spin_lock_bh(&rf_inline_lock);
-	list_splice_init(&changes, &taken);
+	list_splice_init(&changes, &batch);
 	spin_unlock_bh(&rf_inline_lock);
-	while (!list_empty(&taken)) {
+	while (!list_empty(&batch)) {
 		struct rf_inline_qp *iqp;
 		bool retired;
 
 		spin_lock_bh(&rf_inline_lock);
-		iqp = list_first_entry(&taken, struct rf_inline_qp, change_node);
+		iqp = list_first_entry(&batch, struct rf_inline_qp, change_node);
 		list_del_init(&iqp->change_node);
 		retired = iqp->retired;
 		spin_unlock_bh(&rf_inline_lock);

@@ -20,20 +20,21 @@ static void track_psns(struct rf_stall_tracker *tracker, const struct rf_flow *f
 	const struct rf_requester *req = &retx->requester;
 	struct rf_progress *progress = &tracker->progress;
 	u32 acked = tracker->acked_known ? psn_distance(tracker->acked, req->acked) : 0;
-	u32 taken = tracker->expected_known ? psn_distance(tracker->expected, retx->expected) : 0;
+	u32 received = tracker->expected_known ? psn_distance(tracker->expected,
+							      retx->expected) : 0;
 
-	progress->carried += acked + taken;
+	progress->carried += acked + received;
 	if (acked)
 		rf_progress_advance(progress, RF_PATH_ACKS, acked, now);
 	rf_progress_await(progress, RF_PATH_ACKS, rf_flow_waiting_since(flow));
-	if (taken) {
-		rf_progress_advance(progress, RF_PATH_INBOUND, taken, now);
+	if (received) {
+		rf_progress_advance(progress, RF_PATH_INBOUND, received, now);
 		await_peer(progress, RF_PATH_INBOUND, now);
 	}
 	tracker->acked = req->acked;
 	tracker->acked_known = req->started;
 	/* A NAK moves the expected PSN back. The packets that come again were already counted. */
-	if (taken || !tracker->expected_known)
+	if (received || !tracker->expected_known)
 		tracker->expected = retx->expected;
 	tracker->expected_known = retx->expecting;
 }

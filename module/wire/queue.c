@@ -19,37 +19,37 @@ struct held {
 
 static_assert(sizeof(struct held) <= sizeof_field(struct sk_buff, cb));
 
-static struct held *held_of(const struct sk_buff *skb)
+static struct held *skb_held(const struct sk_buff *skb)
 {
 	return (struct held *)skb->cb;
 }
 
-static struct sk_buff *first_of(const struct rb_root_cached *packets)
+static struct sk_buff *first_packet(const struct rb_root_cached *packets)
 {
 	return rb_to_skb(rb_first_cached(packets));
 }
 
 static bool due_before(struct rb_node *a, const struct rb_node *b)
 {
-	return held_of(rb_to_skb(a))->due < held_of(rb_to_skb(b))->due;
+	return skb_held(rb_to_skb(a))->due < skb_held(rb_to_skb(b))->due;
 }
 
-static void arm(struct rf_packet_queue *queue)
+static void schedule_release(struct rf_packet_queue *queue)
 {
-	const struct sk_buff *first = first_of(&queue->packets);
+	const struct sk_buff *first = first_packet(&queue->packets);
 
 	if (!first || queue->stopped)
 		return;
-	if (held_of(first)->due)
-		hrtimer_start(&queue->timer, held_of(first)->due, HRTIMER_MODE_ABS);
+	if (skb_held(first)->due)
+		hrtimer_start(&queue->timer, skb_held(first)->due, HRTIMER_MODE_ABS);
 	else
 		queue_work(rf_wq, &queue->work);
 }
 
 /* Return: whether the packet is now the first in the queue. */
-static bool insert(struct rf_packet_queue *queue, struct sk_buff *skb)
+static bool enqueue(struct rf_packet_queue *queue, struct sk_buff *skb)
 {
-	struct held *held = held_of(skb);
+	struct held *held = skb_held(skb);
 
 	lockdep_assert_held(&queue->lock);
 	held->due = held->own_due;
@@ -63,9 +63,9 @@ static bool insert(struct rf_packet_queue *queue, struct sk_buff *skb)
 }
 
 /* The packet still counts in its FIFO until leave_fifo(), so nothing can overtake it. */
-static struct held take(struct rf_packet_queue *queue, struct sk_buff *skb)
+static struct held dequeue(struct rf_packet_queue *queue, struct sk_buff *skb)
 {
-	struct held held = *held_of(skb);
+	struct held held = *skb_held(skb);
 
 	lockdep_assert_held(&queue->lock);
 	rb_erase_cached(&skb->rbnode, &queue->packets);
@@ -96,12 +96,12 @@ static void leave_fifo(struct rf_packet_queue *queue, const struct held *held)
 static bool release_first(struct rf_packet_queue *queue, u64 now, bool deliver)
 	__must_hold(&queue->lock)
 {
-	struct sk_buff *skb = first_of(&queue->packets);
+	struct sk_buff *skb = first_packet(&queue->packets);
 	struct held held;
 
-	if (!skb || held_of(skb)->due > now)
+	if (!skb || skb_held(skb)->due > now)
 		return false;
-	held = take(queue, skb);
+	held = dequeue(queue, skb);
 	spin_unlock_bh(&queue->lock);
 	if (deliver)
 		rf_skb_reinject(skb, queue->dir);
@@ -126,7 +126,7 @@ static void release_due(struct work_struct *work)
 	spin_lock_bh(&queue->lock);
 	while (!queue->stopped && release_first(queue, ktime_get_ns(), true))
 		;
-	arm(queue);
+	schedule_release(queue);
 	spin_unlock_bh(&queue->lock);
 }
 
@@ -152,16 +152,16 @@ static void expedite(struct rf_packet_queue *queue, bool all)
 	struct sk_buff *skb;
 
 	skb_rbtree_walk(skb, &old.rb_root)
-		if (held_of(skb)->in_order)
-			held_of(skb)->flow->fifos[queue->dir].last_due = 0;
+		if (skb_held(skb)->in_order)
+			skb_held(skb)->flow->fifos[queue->dir].last_due = 0;
 	queue->packets = RB_ROOT_CACHED;
-	while ((skb = first_of(&old))) {
+	while ((skb = first_packet(&old))) {
 		rb_erase_cached(&skb->rbnode, &old);
-		if (all || !rf_rule_is_active(held_of(skb)->rule_id))
-			held_of(skb)->own_due = 0;
-		insert(queue, skb);
+		if (all || !rf_rule_is_active(skb_held(skb)->rule_id))
+			skb_held(skb)->own_due = 0;
+		enqueue(queue, skb);
 	}
-	arm(queue);
+	schedule_release(queue);
 }
 
 /* Makes the packets due that are held by rules that have ended. */
@@ -199,8 +199,8 @@ bool rf_queue_has_room(struct rf_packet_queue *queue, const struct sk_buff *skb,
 	if (rf_limit_allows(RF_LIMIT_HELD_PACKET_BYTES, skb->truesize))
 		return true;
 	spin_lock(&queue->lock);
-	first = first_of(&queue->packets);
-	if (first && held_of(first)->due)
+	first = first_packet(&queue->packets);
+	if (first && skb_held(first)->due)
 		expedite(queue, true);
 	spin_unlock(&queue->lock);
 	return !rule_id && rf_limit_used(RF_LIMIT_HELD_PACKET_BYTES) / 2 <=
@@ -224,7 +224,7 @@ static bool join_fifo(struct rf_packet_queue *queue, struct rf_flow *flow)
 void rf_queue_hold(struct rf_packet_queue *queue, struct rf_flow *flow, struct sk_buff *skb,
 		   enum rf_hold_mode mode, u64 due, u32 rule_id)
 {
-	struct held *held = held_of(skb);
+	struct held *held = skb_held(skb);
 
 	/* A packet in a network does not pin its sender. 64 pinned packets stall an rxe QP. */
 	skb_orphan(skb);
@@ -248,8 +248,8 @@ void rf_queue_hold(struct rf_packet_queue *queue, struct rf_flow *flow, struct s
 		else
 			WRITE_ONCE(fifo->reordered, skb);
 	}
-	if (insert(queue, skb))
-		arm(queue);
+	if (enqueue(queue, skb))
+		schedule_release(queue);
 	spin_unlock(&queue->lock);
 }
 
@@ -262,12 +262,12 @@ void rf_fifo_end_reorder(struct rf_flow_fifo *fifo, struct rf_packet_queue *queu
 	skb = fifo->queue == queue ? fifo->reordered : NULL;
 	if (skb) {
 		rb_erase_cached(&skb->rbnode, &queue->packets);
-		held_of(skb)->own_due = 0;
-		held_of(skb)->in_order = true;
+		skb_held(skb)->own_due = 0;
+		skb_held(skb)->in_order = true;
 		WRITE_ONCE(fifo->count, fifo->count + 1);
 		WRITE_ONCE(fifo->reordered, NULL);
-		if (insert(queue, skb))
-			arm(queue);
+		if (enqueue(queue, skb))
+			schedule_release(queue);
 	}
 	spin_unlock(&queue->lock);
 }

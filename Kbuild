@@ -17,7 +17,7 @@ endif
 
 # For compat.h: a vendor's verbs are newer than the kernel's version says.
 ccflags-y += $(addprefix -DRF_VERBS_HAVE_,$(sort $(shell grep -ow -e ib_dmah -e create_user_cq \
-	$(or $(OFA_DIR),$(srctree))/include/rdma/ib_verbs.h)))
+	-e IB_WR_ATOMIC_WRITE $(or $(OFA_DIR),$(srctree))/include/rdma/ib_verbs.h)))
 
 objects = $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(1:%=$(src)/module/%/*.c))))
 

@@ -10,8 +10,7 @@
 #include "common/limit.h"
 #include "common/process.h"
 #include "common/stall_tracker.h"
-#include "verbs/call.h"
-#include "verbs/post.h"
+#include "verbs/plane.h"
 #include "wire/inline_qp.h"
 #include "wire/watch.h"
 
@@ -31,7 +30,7 @@ struct rf_rule_entry *rf_rule_entry_new(void)
 	if (!entry)
 		return NULL;
 	spin_lock_init(&entry->port_lock);
-	INIT_LIST_HEAD(&entry->reserved);
+	entry->call = rf_rule_entry_binding(entry);
 	entry->counts = alloc_percpu(struct rf_rule_counts);
 	if (entry->counts)
 		return entry;
@@ -60,7 +59,7 @@ static void update_qps(bool any_removed, u32 first_new_id)
 			rf_rule_list_unbind_dead(&qp->wire_rules);
 			rf_rule_list_unbind_dead(&qp->verbs_rules);
 			if (qp->dev)
-				rf_verbs_release_orphans(to_verbs(qp));
+				rf_verbs_release_orphans(qp);
 		}
 		/* No bindings were reserved for in-line QPs that appeared during the change. */
 		if (!qp->closing && qp->info.in_line)

@@ -2,12 +2,12 @@
 /* The ib_client, which follows RDMA devices as they are added, renamed and removed. */
 #include <linux/slab.h>
 
+#include "common/compat.h"
 #include "common/limit.h"
 #include "common/qp_attr.h"
 #include "common/qp_life.h"
 #include "control.h"
-#include "verbs/call.h"
-#include "verbs/ops.h"
+#include "verbs/plane.h"
 #include "wire/hook.h"
 #include "wire/plane.h"
 

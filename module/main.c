@@ -5,8 +5,6 @@
 #include "common/event.h"
 #include "common/qp_life.h"
 #include "control.h"
-#include "verbs/call.h"
-#include "verbs/ops.h"
 #include "verbs/plane.h"
 #include "wire/plane.h"
 #include "wire/watch.h"
@@ -65,7 +63,6 @@ static void __exit rdmafault_exit(void)
 	rf_client_exit();
 	rf_verbs_wait_for_wrappers();
 	rf_links_stop_ticking();
-	rf_srqs_exit();
 	rf_event_stop();
 	rf_netlink_exit();
 	rf_wire_stop();

@@ -124,7 +124,7 @@ static int put_bound_rules(struct sk_buff *skb, const struct rf_qp *qp)
 	int count = 0, i;
 
 	for (i = 0; i < ARRAY_SIZE(lists); i++) {
-		list_for_each_entry(binding, &lists[i]->bindings, node) {
+		rf_for_each_binding(binding, lists[i]->bindings) {
 			if (count == ARRAY_SIZE(ids))
 				break;
 			ids[count++] = binding->entry->id;

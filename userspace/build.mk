@@ -8,7 +8,9 @@ override CFLAGS += -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -Wform
 	-Wno-unused-parameter -Wno-missing-field-initializers $(WERROR)
 override CPPFLAGS += -D_GNU_SOURCE -I$(root)/userspace -I$(root)/module
 
-core := $(wildcard $(root)/module/core/*.c $(root)/module/core/*/*.c)
+# The verbs engine links only into a program that defines its rf_side_*() functions.
+engine := $(wildcard $(root)/module/core/verbs/*.c)
+core := $(filter-out $(engine),$(wildcard $(root)/module/core/*.c $(root)/module/core/*/*.c))
 objects = $(patsubst %.c,.build/%.o,$(patsubst $(root)/userspace/%,%,$(1:$(root)/module/%=%)))
 vpath %.c $(root)/module $(root)/userspace
 

@@ -75,6 +75,13 @@ static inline int rf_restrack_count(struct ib_device *ibdev, enum rdma_restrack_
 #define RF_WITH_DMAH(dmah, udata) udata
 #endif
 
+/* These opcodes came in 6.2. */
+#ifdef RF_VERBS_HAVE_IB_WR_ATOMIC_WRITE
+#define rf_is_flush_or_atomic_write(op) ((op) == IB_WR_FLUSH || (op) == IB_WR_ATOMIC_WRITE)
+#else
+#define rf_is_flush_or_atomic_write(op) false
+#endif
+
 /* In 7.3, a driver may have a separate op that creates the CQs of applications. */
 #ifdef RF_VERBS_HAVE_create_user_cq
 #define RF_HAVE_USER_CQ

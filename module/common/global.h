@@ -4,11 +4,12 @@
  *
  *	RTNL
  *	rf_control_lock		guards the devices, the taps, the QP table, the rules and bindings.
- *	rf_wr_queues.mutex	serialises the release of one QP's held work requests.
+ *	rf_releaser.mutex	serialises the steps of the verbs engine for one QP or SRQ.
+ *	rf_releaser.posting	is held around the post of a held work request.
  *	rf_inline_lock		guards the table of in-line QPs.
  *	rf_rule_list.lock	guards one plane of one QP. The two planes' are never held together.
  *				Those of two in-line peers are taken in address order.
- *	The locks of verbs/call.c and verbs/srq.c, of a packet queue, of a rule's switch port,
+ *	rf_call_lock and the locks of a packet queue, of a rule's switch port,
  *	of a stall tracker and of the event queue are innermost.
  *
  * The wrappers of control verbs take rf_control_lock, and a driver may call one verb inside

@@ -47,7 +47,7 @@ enum rf_held_policy { RF_POST_HELD, RF_DISCARD_HELD };
 struct rf_plane_ops {
 	size_t qp_headroom;
 	size_t qp_tailroom;
-	int (*qp_init)(struct rf_qp *qp, const struct ib_qp_cap *cap);
+	int (*qp_init)(struct rf_qp *qp, const struct ib_qp_init_attr *init);
 	void (*qp_free)(struct rf_qp *qp);
 	void (*qp_update)(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool adopted);
 	void (*qp_attach)(struct rf_qp *qp);

@@ -82,7 +82,7 @@ struct ib_qp *rf_qp_pin(struct rf_qp *qp)
 
 	mutex_lock(&rf_control_lock);
 	/* The QP may have been adopted while in the driver's destroy_qp. Restrack knows if so. */
-	if (!qp->closing && qp->restracked)
+	if (!qp->closing && !qp->destroying && qp->restracked)
 		res = rdma_restrack_get_byid(qp->dev->ibdev, RDMA_RESTRACK_QP, qp->restrack_id);
 	if (!IS_ERR(res) && container_of(res, struct ib_qp, res) != qp->ibqp) {
 		rdma_restrack_put(res);
@@ -101,6 +101,11 @@ void rf_qp_unpin(struct rf_qp *qp)
 		wake_up_var(&qp->pins);
 }
 
+void rf_qp_wait_for_pins(struct rf_qp *qp)
+{
+	wait_var_event(&qp->pins, !atomic_read(&qp->pins));
+}
+
 u64 rf_qp_new_id(void)
 {
 	return atomic64_inc_return(&last_id);
@@ -108,7 +113,7 @@ u64 rf_qp_new_id(void)
 
 static void rule_list_init(struct rf_rule_list *rules, struct rf_qp *qp, enum rdmafault_plane plane)
 {
-	INIT_LIST_HEAD(&rules->bindings);
+	rules->tail = &rules->bindings;
 	rules->info = &qp->info;
 	rules->plane = plane;
 }

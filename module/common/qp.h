@@ -6,6 +6,7 @@
 #include <linux/kref.h>
 #include <linux/rhashtable.h>
 
+#include "core/rule/binding.h"
 #include "core/rule/progress.h"
 #include "device.h"
 #include "hash.h"
@@ -23,7 +24,8 @@ struct rf_rule_list {
 	spinlock_t lock;
 	enum rdmafault_plane plane;
 	/* The oldest rule is first. A change needs both @lock and rf_control_lock. */
-	struct list_head bindings;
+	struct rf_binding *bindings;
+	struct rf_binding **tail;
 	const struct rf_qp_info *info;
 	bool query_pending;			/* See rf_qp_schedule_query(). */
 	/* These summarise the bound rules, so that the fast path does only what they need. */
@@ -59,6 +61,7 @@ struct rf_qp_attrs {
  * @restrack_id: Restrack knows the QP by this ID, if @restracked is set.
  * @restracked: Restrack has the QP.
  * @adopted: The module did not see the QP being created.
+ * @destroying: The driver is destroying the QP, which may fail. The QP takes no more pins.
  * @closing: The QP takes no more bindings or pins.
  * @closed: The ib_qp may have been freed.
  * @hidden: The counters were reset after the QP was closed, so listings leave it out.
@@ -86,6 +89,7 @@ struct rf_qp {
 	u32 restrack_id;
 	bool restracked;
 	bool adopted;
+	bool destroying;
 	bool closing;
 	bool closed;
 	bool hidden;
@@ -115,6 +119,7 @@ struct rf_qp *rf_qp_get_next(struct rf_qp *qp);
 void rf_qp_put(struct rf_qp *qp);
 struct ib_qp *rf_qp_pin(struct rf_qp *qp);
 void rf_qp_unpin(struct rf_qp *qp);
+void rf_qp_wait_for_pins(struct rf_qp *qp);
 
 /* The body runs with a reference to @qp and without locks. It must not leave the loop early. */
 #define rf_for_each_qp_unlocked(qp) for (qp = rf_qp_get_from(0); qp; qp = rf_qp_get_next(qp))

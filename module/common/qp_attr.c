@@ -59,23 +59,31 @@ int rf_qp_describe(struct rf_qp *qp, struct ib_qp *ibqp)
 	return rf_origin_init(&info->origin, owner, ibqp->res.task);
 }
 
-/* Return: the mask of the attributes that are valid in the QP's state. */
-int rf_qp_query(struct ib_qp *ibqp, struct ib_qp_attr *attr)
+/* Other drivers leave sq_sig_type zero in a query, which would read as IB_SIGNAL_ALL_WR. */
+#define DRIVERS_WITH_SIG_TYPE (BIT(RDMA_DRIVER_RXE) | BIT(RDMA_DRIVER_MLX4) | \
+	BIT(RDMA_DRIVER_MLX5) | BIT(RDMA_DRIVER_BNXT_RE) | BIT(RDMA_DRIVER_HNS) | \
+	BIT(RDMA_DRIVER_CXGB4) | BIT(RDMA_DRIVER_HFI1) | BIT(RDMA_DRIVER_QIB))
+
+/* Return: the mask of what is valid in @attr. Of @init, only cap and sq_sig_type are valid. */
+int rf_qp_query(struct ib_qp *ibqp, struct ib_qp_attr *attr, struct ib_qp_init_attr *init)
 {
-	struct ib_qp_init_attr init = {};
 	int mask = IB_QP_PORT;
 
-	memset(attr, 0, sizeof(*attr));
+	*attr = (struct ib_qp_attr){};
+	*init = (struct ib_qp_init_attr){ .sq_sig_type = IB_SIGNAL_REQ_WR };
 	if (ib_query_qp(ibqp, attr, IB_QP_STATE | IB_QP_CAP | RECEIVER_ATTRS | SENDER_ATTRS,
-			&init) ||
+			init) ||
 	    attr->qp_state > IB_QPS_ERR) {
-		memset(attr, 0, sizeof(*attr));
+		*attr = (struct ib_qp_attr){};
+		*init = (struct ib_qp_init_attr){ .sq_sig_type = IB_SIGNAL_REQ_WR };
 		return 0;
 	}
 	attr->port_num = ibqp->port;
-	/* mlx5 reports the capacities of QP1 only in the init attributes. */
-	if (!attr->cap.max_send_wr)
-		attr->cap = init.cap;
+	/* Drivers fill in one of the two, and mlx5 reports the capacities of QP1 only in @init. */
+	if (attr->cap.max_send_wr)
+		init->cap = attr->cap;
+	if (!(BIT_ULL(ibqp->device->ops.driver_id) & DRIVERS_WITH_SIG_TYPE))
+		init->sq_sig_type = IB_SIGNAL_REQ_WR;
 	if (attr->qp_state >= IB_QPS_RTR && attr->dest_qp_num)
 		mask |= RECEIVER_ATTRS;
 	if (attr->qp_state >= IB_QPS_RTS)

@@ -2,7 +2,6 @@
 /* How QPs enter the table, are closed, and are discarded. */
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
-#include <linux/wait_bit.h>
 
 #include "event.h"
 #include "limit.h"
@@ -46,7 +45,7 @@ static bool is_tracked(const struct ib_qp *ibqp)
 }
 
 /* Return: NULL if the QP is not to be tracked, or cannot be. */
-static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_cap *cap,
+static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_init_attr *init,
 			    enum ib_qp_state state, bool adopted)
 {
 	struct rf_device *dev = rf_device_find(ibqp->device);
@@ -65,8 +64,8 @@ static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_cap *cap,
 	if (state == IB_QPS_ERR)
 		rf_lifetime_end(&qp->lifetime, true, ktime_get_ns());
 	qp->info.state = (enum rdmafault_state)state;
-	if (rf_qp_describe(qp, ibqp) || rf_verbs_plane->qp_init(qp, cap) ||
-	    rf_wire_plane->qp_init(qp, cap) || qp_insert(qp)) {
+	if (rf_qp_describe(qp, ibqp) || rf_verbs_plane->qp_init(qp, init) ||
+	    rf_wire_plane->qp_init(qp, init) || qp_insert(qp)) {
 		rf_qp_put(qp);
 		goto err;
 	}
@@ -80,7 +79,7 @@ err:
 }
 
 /* Tracks a QP that the driver has just created. */
-void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_cap *cap)
+void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_init_attr *init)
 {
 	struct rf_qp *stale = rf_qp_get(ibqp);
 
@@ -90,7 +89,7 @@ void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_cap *cap)
 		rf_qp_put(stale);
 	}
 	mutex_lock(&rf_control_lock);
-	qp_new(ibqp, cap, IB_QPS_RESET, false);
+	qp_new(ibqp, init, IB_QPS_RESET, false);
 	mutex_unlock(&rf_control_lock);
 }
 
@@ -100,12 +99,13 @@ void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_cap *cap)
  */
 bool rf_qp_adopt(struct ib_qp *ibqp)
 {
+	struct ib_qp_init_attr init;
 	struct ib_qp_attr attr;
-	int mask = rf_qp_query(ibqp, &attr);
+	int mask = rf_qp_query(ibqp, &attr, &init);
 	struct rf_qp *qp;
 
 	mutex_lock(&rf_control_lock);
-	qp = qp_new(ibqp, &attr.cap, attr.qp_state, true);
+	qp = qp_new(ibqp, &init, attr.qp_state, true);
 	if (qp)
 		rf_qp_update(qp, &attr, mask, true);
 	mutex_unlock(&rf_control_lock);
@@ -178,7 +178,7 @@ void rf_qp_close(struct rf_qp *qp, enum rf_held_policy policy)
 	rf_rule_list_unbind_all(&qp->verbs_rules);
 	mutex_unlock(&rf_control_lock);
 
-	wait_var_event(&qp->pins, !atomic_read(&qp->pins));
+	rf_qp_wait_for_pins(qp);
 	rf_planes_call(qp_stop, qp, policy);
 
 	mutex_lock(&rf_control_lock);

@@ -8,7 +8,7 @@
 extern u32 rf_qp_resets;
 extern u64 rf_qps_discarded;
 
-void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_cap *cap);
+void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_init_attr *init);
 bool rf_qp_adopt(struct ib_qp *ibqp);
 void rf_qp_close(struct rf_qp *qp, enum rf_held_policy policy);
 void rf_qp_add_inline(struct rf_qp *qp);

@@ -3,7 +3,7 @@
 #ifndef RF_COMMON_QP_STATS_H
 #define RF_COMMON_QP_STATS_H
 
-#include "core/verbs/request.h"
+#include "core/verbs/account.h"
 #include "qp.h"
 
 struct rf_qp_stats {

@@ -5,6 +5,7 @@
 #include <linux/percpu.h>
 #include <linux/xarray.h>
 
+#include "core/rule/binding.h"
 #include "core/packet/switch_port.h"
 #include "global.h"
 
@@ -27,7 +28,7 @@ struct rf_rule_entry {
 	bool timed;			/* Whether it fires depends on the time. */
 	const void *lease;		/* The rule ends with this open file, unless NULL. */
 	struct list_head node;		/* This links it into a change. */
-	struct list_head reserved;	/* These bindings wait for the change to be committed. */
+	struct rf_binding *reserved;	/* These bindings wait for the change to be committed. */
 	atomic_t bindings;		/* This count includes the reserved bindings. */
 	atomic_t holds;			/* It holds so many packets and work requests. */
 	unsigned long next_qp_id;		/* See rf_processes_exited(). */
@@ -43,11 +44,16 @@ struct rf_rule_entry {
 
 	/* These are for verbs that have no QP. The lock in verbs/call.c guards them. */
 	struct list_head call_node;
-	struct rf_trigger_state call_state;
+	struct rf_binding call;
 	/* A link event was last raised in this window, on these links. */
 	u64 link_window;
 	DECLARE_BITMAP(links_raised, RF_LINK_BITS);
 };
+
+static inline struct rf_binding rf_rule_entry_binding(struct rf_rule_entry *entry)
+{
+	return (struct rf_binding){ NULL, entry, &entry->rule, &entry->shared };
+}
 
 static inline bool rf_rule_entry_is_active(const struct rf_rule_entry *entry)
 {

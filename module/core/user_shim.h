@@ -38,6 +38,7 @@ typedef _Atomic s64 atomic64_t;
 #define __printf(string, first) __attribute__((format(printf, string, first)))
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define BIT(n) (1UL << (n))
+#define container_of(ptr, type, member) ((type *)((char *)(ptr) - offsetof(type, member)))
 #define DIV_ROUND_UP howmany
 #define min MIN
 #define max MAX

@@ -1,18 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The verbs that have no QP. Their rules are on one list, with one trigger state
- * each. A verb that no rule names costs a test of one bit.
+ * each. A verb that no rule names costs only the test of one bit.
  */
-#include "common/global.h"
-#include "common/qp.h"
-#include "common/origin.h"
 #include "call.h"
+#include "common/global.h"
+#include "common/origin.h"
 #include "ops.h"
 
 #define CALL_POINTS (~(RF_QP_POINTS | RF_AT(LINK_TIMER)))
 
-static DEFINE_SPINLOCK(lock);	/* guards the list, and its rules' call_state */
-static LIST_HEAD(call_rules);	/* oldest first */
+DEFINE_SPINLOCK(rf_call_lock);
+static LIST_HEAD(call_rules);	/* The oldest rule is first. */
 static u32 points_with_rules;
 
 static u32 call_points(const struct rf_rule_entry *entry)
@@ -28,7 +27,7 @@ void rf_calls_update_rules(struct list_head *added)
 	u32 points = 0;
 
 	lockdep_assert_held(&rf_control_lock);
-	spin_lock_irq(&lock);
+	spin_lock_irq(&rf_call_lock);
 	list_for_each_entry(entry, added, node)
 		if (call_points(entry))
 			list_add_tail(&entry->call_node, &call_rules);
@@ -38,7 +37,7 @@ void rf_calls_update_rules(struct list_head *added)
 		else
 			points |= call_points(entry);
 	WRITE_ONCE(points_with_rules, points);
-	spin_unlock_irq(&lock);
+	spin_unlock_irq(&rf_call_lock);
 }
 
 bool rf_calls_have_rules(enum rf_point point)
@@ -46,8 +45,8 @@ bool rf_calls_have_rules(enum rf_point point)
 	return READ_ONCE(points_with_rules) & BIT(point);
 }
 
-/* Under RCU. Return: false if the call is to be left alone, as a driver's own are. */
-static bool describe_caller(const struct rf_call *call, struct rf_qp_info *caller)
+/* The caller is under RCU. Return: false if the call gets no faults, such as a driver's own. */
+bool rf_call_describe(const struct rf_call *call, struct rf_qp_info *caller)
 {
 	const struct rf_device *dev = rf_device_find(call->ibdev);
 
@@ -62,28 +61,41 @@ static bool describe_caller(const struct rf_call *call, struct rf_qp_info *calle
 	return !rf_device_is_driver(dev, caller->origin.owner);
 }
 
-static int try_rules(struct rf_call *call, const struct rf_qp_info *caller)
+/* Chains the bindings of the rules that select the call. The chain lasts until the unlock. */
+struct rf_binding *rf_calls_select(const struct rf_qp_info *caller, enum rf_point point)
 {
-	u64 now = ktime_get_ns();
+	struct rf_binding *first = NULL;
 	struct rf_rule_entry *entry;
 
-	list_for_each_entry(entry, &call_rules, call_node) {
-		const struct rf_rule *rule = &entry->rule;
-
-		if (!rf_rule_selects_caller(rule, caller) ||
-		    !rf_rule_entry_fires(entry, &entry->call_state, caller, call->point, &call->item,
-					 now))
+	lockdep_assert_held(&rf_call_lock);
+	list_for_each_entry_reverse(entry, &call_rules, call_node) {
+		if (!(call_points(entry) & BIT(point)) ||
+		    !rf_rule_selects_caller(&entry->rule, caller))
 			continue;
-		call->rule_id = entry->id;
-		call->allocation = rule->option[RF_OPT_ALLOC];
-		/* Whether the verb makes that many allocations is not known yet. */
-		if (call->allocation)
-			return 0;
-		rf_rule_entry_record(entry, caller, RDMAFAULT_PLANE_VERBS, &call->item);
-		if (rule->action == RF_ACT_FAIL)
-			return rf_rule_errno(rule);
-		call->hold_until = now + rf_rnr_hold_time(rule, &entry->shared, now);
-		break;
+		entry->call.next = first;
+		first = &entry->call;
+	}
+	return first;
+}
+
+static int try_rules(struct rf_call *call, const struct rf_qp_info *caller)
+{
+	struct rf_binding *binding;
+	u64 now = ktime_get_ns();
+	struct rf_plan plan;
+
+	rf_for_each_binding(binding, rf_calls_select(caller, call->point)) {
+		if (!rf_rule_entry_fires(binding->entry, &binding->state, caller, call->point,
+					 &call->item, now))
+			continue;
+		plan = rf_plan_fault(binding, 0, now);
+		call->rule_id = binding->entry->id;
+		call->fail_nth = plan.fail_nth;
+		/* Only the driver can tell whether it makes that many allocations. */
+		if (!plan.fail_nth)
+			rf_rule_entry_record(binding->entry, caller, RDMAFAULT_PLANE_VERBS,
+					     &call->item);
+		return plan.err;
 	}
 	return 0;
 }
@@ -98,7 +110,7 @@ static int record_allocation(struct rf_call *call, const struct rf_qp_info *call
 	return 0;
 }
 
-/* Runs @function under the lock. A program's calls may sleep, and a kernel consumer's need not. */
+/* Runs @function under the lock. It sleeps only for an application's call, which allows that. */
 static int with_caller(struct rf_call *call,
 		       int (*function)(struct rf_call *call, const struct rf_qp_info *caller))
 {
@@ -113,10 +125,10 @@ static int with_caller(struct rf_call *call,
 	if (user && rf_origin_init(&caller.origin, NULL, current))
 		return 0;
 	rcu_read_lock();
-	if (describe_caller(call, &caller)) {
-		spin_lock_irqsave(&lock, flags);
+	if (rf_call_describe(call, &caller)) {
+		spin_lock_irqsave(&rf_call_lock, flags);
 		err = function(call, &caller);
-		spin_unlock_irqrestore(&lock, flags);
+		spin_unlock_irqrestore(&rf_call_lock, flags);
 	}
 	rcu_read_unlock();
 	if (user)
@@ -130,19 +142,19 @@ int rf_call_begin(struct rf_call *call)
 	int err = rf_calls_have_rules(call->point) ? with_caller(call, try_rules) : 0;
 
 	if (!in_task())
-		call->allocation = 0;
-	if (call->allocation)
-		call->outer_fail_nth = rf_swap_fail_nth(call->allocation);
+		call->fail_nth = 0;
+	if (call->fail_nth)
+		call->outer_fail_nth = rf_swap_fail_nth(call->fail_nth);
 	return err;
 }
 
 void rf_call_end(struct rf_call *call)
 {
-	if (call->allocation && !rf_swap_fail_nth(call->outer_fail_nth))
+	if (call->fail_nth && !rf_swap_fail_nth(call->outer_fail_nth))
 		with_caller(call, record_allocation);
 }
 
-/* A wrapper's whole body. @failure turns an errno into what the verb returns. */
+/* This is a wrapper's whole body. @failure turns an errno into what the verb returns. */
 #define CALL(call, op, failure, ...) ({ \
 	int __cookie = srcu_read_lock(&rf_sleepers); \
 	int __err = rf_call_begin(call); \
@@ -152,13 +164,6 @@ void rf_call_end(struct rf_call *call)
 	srcu_read_unlock(&rf_sleepers, __cookie); \
 	__result; \
 })
-
-int rf_create_srq(struct ib_srq *srq, struct ib_srq_init_attr *init, struct ib_udata *udata)
-{
-	struct rf_call call = { srq->device, RF_AT_CREATE_SRQ, &srq->pd->res };
-
-	return CALL(&call, create_srq, (int), srq, init, udata);
-}
 
 int rf_create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *init, RF_CREATE_CQ_DATA *data)
 {

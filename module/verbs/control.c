@@ -1,149 +1,57 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The verbs that make, connect and destroy a QP, and the faults at connect. */
-#include "common/limit.h"
+/* The verbs that create, connect and destroy a QP, or free what its requests point to. */
+#include "call.h"
 #include "common/global.h"
-#include "common/qp.h"
+#include "common/limit.h"
 #include "common/qp_attr.h"
 #include "common/qp_life.h"
+#include "common/qp_state.h"
 #include "common/stall_tracker.h"
-#include "call.h"
 #include "ops.h"
+#include "qp.h"
 #include "wr.h"
 
 #define PEER_ATTRS (IB_QP_AV | IB_QP_DEST_QPN)
 
-static const struct override {
-	enum rf_option option;
-	int mask;
-	size_t offset;		/* of a u8 */
-} overrides[] = {
-	{ RF_OPT_TIMEOUT, IB_QP_TIMEOUT, offsetof(struct ib_qp_attr, timeout) },
-	{ RF_OPT_RETRY_CNT, IB_QP_RETRY_CNT, offsetof(struct ib_qp_attr, retry_cnt) },
-	{ RF_OPT_RNR_RETRY, IB_QP_RNR_RETRY, offsetof(struct ib_qp_attr, rnr_retry) },
-	{ RF_OPT_MIN_RNR_TIMER, IB_QP_MIN_RNR_TIMER, offsetof(struct ib_qp_attr, min_rnr_timer) },
-	{ RF_OPT_MAX_RD_ATOMIC, IB_QP_MAX_QP_RD_ATOMIC,
-	  offsetof(struct ib_qp_attr, max_rd_atomic) },
-};
+static_assert(RF_QP_ATTR_BITS_MATCH(IB));
 
-/* One step of a connect. */
-struct connect {
-	struct rf_rule_list *rules;
-	struct ib_qp_attr *attr;
-	int mask;		/* what the call sets, less what an older rule has changed */
-	struct rf_item item;
-	u64 now;
-};
-
-static bool fires(struct connect *step, struct rf_binding *binding)
-{
-	if (!rf_binding_fires(step->rules, binding, RF_AT_CONNECT, &step->item, step->now))
-		return false;
-	rf_qp_record_fault(step->rules, binding, &step->item);
-	return true;
-}
-
-static void act_set(struct connect *step, struct rf_binding *binding)
-{
-	const struct rf_rule *rule = &binding->entry->rule;
-	const struct override *override;
-
-	if (step->attr->qp_state == IB_QPS_RTR)
-		binding->decided = false;
-	for (override = overrides; override < overrides + ARRAY_SIZE(overrides); override++) {
-		if (!rf_option_given(rule, override->option) || !(step->mask & override->mask))
-			continue;
-		if (!binding->decided)
-			binding->fires = fires(step, binding);
-		binding->decided = true;
-		if (!binding->fires)
-			return;
-		((u8 *)step->attr)[override->offset] = rule->option[override->option];
-		step->mask &= ~override->mask;
-	}
-}
-
-static void act_corrupt_psn(struct connect *step, struct rf_binding *binding)
-{
-	if (!(step->mask & IB_QP_SQ_PSN) || !fires(step, binding))
-		return;
-	step->attr->sq_psn = rf_psn_add(step->attr->sq_psn,
-					rf_option_or(&binding->entry->rule, RF_OPT_BY, 1));
-	step->mask &= ~IB_QP_SQ_PSN;
-}
-
-static void (*const actions[RF_ACT_COUNT])(struct connect *step, struct rf_binding *binding) = {
-	[RF_ACT_SET] = act_set,
-	[RF_ACT_CORRUPT_PSN] = act_corrupt_psn,
-};
-
-static void inject_at_connect(struct rf_qp *qp, struct ib_qp_attr *attr, int mask)
-{
-	struct connect step = {
-		.rules = &qp->verbs_rules,
-		.attr = attr,
-		.mask = mask,
-		/* Both steps count as the state that they lead to. */
-		.item = { .state = RDMAFAULT_STATE_RTS, .offers = RF_IS_FRESH },
-		.now = ktime_get_ns(),
-	};
-	struct rf_binding *binding;
-
-	spin_lock_irq(&step.rules->lock);
-	list_for_each_entry(binding, &step.rules->bindings, node)
-		if (actions[binding->entry->rule.action])
-			actions[binding->entry->rule.action](&step, binding);
-	spin_unlock_irq(&step.rules->lock);
-}
-
-static bool is_connect_step(const struct rf_qp *qp, const struct ib_qp_attr *attr, int mask)
-{
-	return mask & IB_QP_STATE &&
-	       (attr->qp_state == IB_QPS_RTR || attr->qp_state == IB_QPS_RTS) &&
-	       (int)attr->qp_state == READ_ONCE(qp->info.state) + 1;
-}
-
-static void record_allocation(struct rf_rule_list *rules, u32 rule_id, const struct rf_item *item)
+/* The rule is looked up by its ID, because it may have been deleted while the driver ran. */
+static void record_failed_allocation(struct rf_qp *qp, u32 rule_id)
 {
 	struct rf_binding *binding;
 
-	spin_lock_irq(&rules->lock);
-	list_for_each_entry(binding, &rules->bindings, node)
+	spin_lock_irq(&qp->verbs_rules.lock);
+	rf_for_each_binding(binding, qp->verbs_rules.bindings)
 		if (binding->entry->id == rule_id)
-			rf_qp_record_fault(rules, binding, item);
-	spin_unlock_irq(&rules->lock);
+			rf_qp_record_fault(&qp->verbs_rules, binding, &(struct rf_item){});
+	spin_unlock_irq(&qp->verbs_rules.lock);
 }
 
-/* A move to ERR or RESET never fails: a consumer that cannot drain frees live buffers. */
-static int modify_or_fail(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
-			  struct ib_udata *udata)
+/* Rules may change @attr, which must therefore be a copy. The result is the verb's. */
+static int modify_with_faults(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
+			      struct ib_udata *udata)
 {
-	enum rdmafault_state state = READ_ONCE(qp->info.state);
-	struct rf_item item = { .state = mask & IB_QP_STATE ? (int)attr->qp_state : (int)state };
-	struct rf_rule_list *rules = &qp->verbs_rules;
-	u32 rule_id = 0, allocation = 0, outer;
+	struct rf_qp_attr faulted = { .mask = mask };
 	struct rf_binding *binding = NULL;
-	int err = 0;
+	u32 rule_id = 0, fail_nth = 0, outer;
+	int err;
 
-	spin_lock_irq(&rules->lock);
-	if (state != RDMAFAULT_STATE_ERR && item.state >= RDMAFAULT_STATE_INIT &&
-	    item.state <= RDMAFAULT_STATE_RTS)
-		binding = rf_rule_list_match(rules, RF_AT_MODIFY_QP, &item, ktime_get_ns());
+	rf_qp_attr_copy(&faulted, attr);
+	spin_lock_irq(&qp->verbs_rules.lock);
+	err = rf_vqp_modify(&to_verbs(qp)->vqp, &faulted, ktime_get_ns(), &binding);
 	if (binding) {
 		rule_id = binding->entry->id;
-		allocation = binding->entry->rule.option[RF_OPT_ALLOC];
+		fail_nth = rf_plan_fault(binding, 0, 0).fail_nth;
 	}
-	if (binding && !allocation) {
-		err = rf_rule_errno(&binding->entry->rule);
-		rf_qp_record_fault(rules, binding, &item);
-	}
-	spin_unlock_irq(&rules->lock);
+	spin_unlock_irq(&qp->verbs_rules.lock);
+	rf_qp_attr_copy(attr, &faulted);
 
-	if (!allocation)
+	if (!fail_nth)
 		return err ?: qp->dev->real.modify_qp(qp->ibqp, attr, mask, udata);
-	outer = rf_swap_fail_nth(allocation);
+	outer = rf_swap_fail_nth(fail_nth);
 	err = qp->dev->real.modify_qp(qp->ibqp, attr, mask, udata);
 	if (!rf_swap_fail_nth(outer))
-		record_allocation(rules, rule_id, &item);
+		record_failed_allocation(qp, rule_id);
 	return err;
 }
 
@@ -156,7 +64,7 @@ static void learn(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, boo
 	mutex_unlock(&rf_control_lock);
 }
 
-/* Its owner has initialised the QP, which matters if it had a connection before. */
+/* A QP that is initialised again begins a new lifetime. */
 static void begin_connection(struct rf_qp *qp)
 {
 	struct rf_stall_tracker *tracker = rf_qp_tracker(qp);
@@ -171,7 +79,7 @@ static void begin_connection(struct rf_qp *qp)
 	if (qp->lifetime.ended) {
 		rf_lifetime_begin(&qp->lifetime, ktime_get_ns());
 		/* What the last connection left outstanding will not complete. */
-		to_verbs(qp)->completed = to_verbs(qp)->signalled;
+		to_verbs(qp)->vqp.completed = to_verbs(qp)->vqp.signalled;
 	}
 	spin_unlock_irq(&qp->verbs_rules.lock);
 }
@@ -179,36 +87,31 @@ static void begin_connection(struct rf_qp *qp)
 static int modify_tracked(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
 			  struct ib_udata *udata)
 {
-	bool to_reset = mask & IB_QP_STATE && attr->qp_state == IB_QPS_RESET;
+	int state = mask & IB_QP_STATE && attr->qp_state <= IB_QPS_ERR ? (int)attr->qp_state : -1;
 	/* The peer is learned ahead of the call, so that rules which name it apply to it. */
 	int ahead = qp->info.connected ? 0 : mask & PEER_ATTRS;
-	struct ib_qp_attr changed;
 	int err;
 
 	if (ahead)
 		learn(qp, attr, ahead, false);
-	if (is_connect_step(qp, attr, mask)) {
-		changed = *attr;
-		attr = &changed;
-		inject_at_connect(qp, attr, mask);
-	}
-	if (to_reset || (mask & IB_QP_STATE && attr->qp_state == IB_QPS_ERR))
+	if (state == IB_QPS_RESET || state == IB_QPS_ERR)
 		rf_qp_begin_teardown(qp, qp->ibqp);
-	if (to_reset)
-		rf_verbs_pause(qp);
+	if (state == IB_QPS_RESET)
+		rf_releaser_pause(rf_qp_releaser(qp));
 
-	err = modify_or_fail(qp, attr, mask, udata);
+	err = modify_with_faults(qp, attr, mask, udata);
 
-	if (!err && mask & IB_QP_STATE && attr->qp_state == IB_QPS_INIT)
+	if (!err && state == IB_QPS_INIT)
 		begin_connection(qp);
-	if (!err && mask & IB_QP_STATE && attr->qp_state <= IB_QPS_ERR)
-		rf_qp_set_state(qp, (enum rdmafault_state)attr->qp_state);
-	if (to_reset)
-		rf_verbs_resume(qp, err ? RF_POST_HELD : RF_DISCARD_HELD);
-	else if (!err && mask & IB_QP_STATE && attr->qp_state == IB_QPS_ERR)
-		rf_verbs_flush(qp);
-	learn(qp, attr, err ? 0 : mask & ~ahead, err ? ahead : to_reset);
-	rf_verbs_kick(qp);
+	if (!err && state >= 0)
+		rf_qp_set_state(qp, state);
+	if (state == IB_QPS_RESET)
+		rf_releaser_resume(rf_qp_releaser(qp), err ? RF_POST_HELD : RF_DISCARD_HELD);
+	/* A drain may follow, and its request must come after all that were held. */
+	if (!err && state == IB_QPS_ERR)
+		rf_releaser_run(rf_qp_releaser(qp));
+	learn(qp, attr, err ? 0 : mask & ~ahead, err ? ahead : state == IB_QPS_RESET);
+	rf_planes_call(qp_changed, qp);
 	return err;
 }
 
@@ -218,13 +121,15 @@ int rf_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct i
 	struct rf_qp *qp = rf_qp_get(ibqp);
 	int err;
 
-	/* It was being made as the module loaded, or when the table was full. */
+	/* An untracked QP was created while the module loaded, or while the table was full. */
 	if (!qp && ibqp->res.valid && rf_limit_used(RF_LIMIT_QPS) < rf_limit_max(RF_LIMIT_QPS)) {
 		rf_qp_adopt(ibqp);
 		qp = rf_qp_get(ibqp);
 	}
 	if (qp) {
-		err = modify_tracked(qp, attr, mask, udata);
+		struct ib_qp_attr copy = *attr;
+
+		err = modify_tracked(qp, &copy, mask, udata);
 		rf_qp_put(qp);
 	} else {
 		err = rf_real_op(ibqp->device, modify_qp)(ibqp, attr, mask, udata);
@@ -244,8 +149,40 @@ int rf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_uda
 
 	rf_call_end(&call);
 	if (!err)
-		rf_qp_track(ibqp, &init->cap);
+		rf_qp_track(ibqp, init);
 	srcu_read_unlock(&rf_sleepers, cookie);
+	return err;
+}
+
+static void set_destroying(struct rf_qp *qp, bool destroying)
+{
+	mutex_lock(&rf_control_lock);
+	qp->destroying = destroying;
+	mutex_unlock(&rf_control_lock);
+}
+
+/* The driver may refuse, so the QP keeps its rules and its held requests until it is gone. */
+static int destroy_tracked(struct rf_qp *qp, struct ib_udata *udata)
+{
+	bool had_ended = READ_ONCE(qp->lifetime.ended);
+	int err;
+
+	rf_qp_begin_teardown(qp, qp->ibqp);
+	set_destroying(qp, true);
+	rf_qp_wait_for_pins(qp);
+	rf_releaser_pause(rf_qp_releaser(qp));
+
+	err = qp->dev->real.destroy_qp(qp->ibqp, udata);
+	if (!err) {
+		rf_qp_close(qp, RF_DISCARD_HELD);
+		return 0;
+	}
+	spin_lock_irq(&qp->verbs_rules.lock);
+	if (!had_ended && !qp->lifetime.failed)
+		qp->lifetime.ended = 0;
+	spin_unlock_irq(&qp->verbs_rules.lock);
+	set_destroying(qp, false);
+	rf_releaser_resume(rf_qp_releaser(qp), RF_POST_HELD);
 	return err;
 }
 
@@ -256,32 +193,36 @@ int rf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	int err;
 
 	if (qp) {
-		rf_qp_begin_teardown(qp, ibqp);
-		rf_qp_close(qp, RF_DISCARD_HELD);
+		err = destroy_tracked(qp, udata);
 		rf_qp_put(qp);
+	} else {
+		err = rf_real_op(ibqp->device, destroy_qp)(ibqp, udata);
 	}
-	err = rf_real_op(ibqp->device, destroy_qp)(ibqp, udata);
-	/* It lives on after all, under a new ID. */
-	if (err && qp && ibqp->res.valid)
-		rf_qp_adopt(ibqp);
 	srcu_read_unlock(&rf_sleepers, cookie);
 	return err;
 }
 
-/* A consumer that gives up on a registration frees the MR, which a held request points to. */
 int rf_dereg_mr(struct ib_mr *mr, struct ib_udata *udata)
 {
 	int cookie = srcu_read_lock(&rf_sleepers), err;
 	struct rf_qp *qp;
-	u64 id;
 
-	for (id = 0; !udata && rf_wr_any_registration() && (qp = rf_qp_get_from(id));
-	     rf_qp_put(qp)) {
-		id = qp->info.id + 1;
-		if (qp->dev && qp->dev->ibdev == mr->device)
-			rf_verbs_flush_for_mr(qp, mr);
-	}
+	if (!udata && rf_wrs_point_to_objects())
+		rf_for_each_qp_unlocked(qp)
+			if (qp->dev && qp->dev->ibdev == mr->device)
+				rf_releaser_flush_mr(rf_qp_releaser(qp), mr);
 	err = rf_real_op(mr->device, dereg_mr)(mr, udata);
+	srcu_read_unlock(&rf_sleepers, cookie);
+	return err;
+}
+
+int rf_destroy_ah(struct ib_ah *ah, u32 flags)
+{
+	int cookie = srcu_read_lock(&rf_sleepers), err;
+
+	if (!ah->uobject && rf_wrs_point_to_objects())
+		rf_releasers_flush_ah(ah);
+	err = rf_real_op(ah->device, destroy_ah)(ah, flags);
 	srcu_read_unlock(&rf_sleepers, cookie);
 	return err;
 }

@@ -14,6 +14,7 @@ static const struct ib_device_ops wrappers = {
 	.post_srq_recv = rf_post_srq_recv,
 	.destroy_srq = rf_destroy_srq,
 	.dereg_mr = rf_dereg_mr,
+	.destroy_ah = rf_destroy_ah,
 	.create_srq = rf_create_srq,
 	.create_cq = rf_create_cq,
 #ifdef RF_HAVE_USER_CQ
@@ -31,11 +32,12 @@ static const struct ib_device_ops wrappers = {
 static void replace_ops(struct rf_device *dev, const struct ib_device_ops *with)
 {
 #define REPLACE(op) WRITE_ONCE(dev->ibdev->ops.op, dev->real.op ? with->op : NULL)
-	/* First, so that nothing that we track can be destroyed unseen. */
+	/* These come first, so that nothing that we track can be destroyed unseen. */
 	REPLACE(destroy_qp);
 	REPLACE(destroy_srq);
 	REPLACE(dereg_mr);
-	/* Pairs with the ordering that handing a new QP to another CPU needs anyway. */
+	REPLACE(destroy_ah);
+	/* This pairs with the ordering that handing a new QP to another CPU needs anyway. */
 	smp_wmb();
 	REPLACE(modify_qp);
 	REPLACE(create_qp);
@@ -62,13 +64,13 @@ void rf_verbs_wrap(struct rf_device *dev)
 	replace_ops(dev, &wrappers);
 }
 
-/* After the device's QPs are closed, and before it leaves rf_devices. */
+/* The device's QPs must be closed, and the device must still be on rf_devices. */
 void rf_verbs_unwrap(struct rf_device *dev)
 {
 	replace_ops(dev, &dev->real);
 }
 
-/* After every device is unwrapped. Tasks RCU waits for tasks that were preempted anywhere. */
+/* Every device must be unwrapped. Tasks RCU waits for tasks that were preempted anywhere. */
 void rf_verbs_wait_for_wrappers(void)
 {
 	/* Whoever has read a wrapper's address has now left it, or is a sleeper. */

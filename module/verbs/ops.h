@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The wrappers that stand in a device's ops. */
+/* The wrappers that replace a device's ops, and their way to the driver's own. */
 #ifndef RF_VERBS_OPS_H
 #define RF_VERBS_OPS_H
 
@@ -7,15 +7,11 @@
 
 #include "common/compat.h"
 #include "common/device.h"
-#include "post.h"
+#include "plane.h"
+#include "release.h"
 
-/* Read-held by the wrappers that may sleep. It guards no data, only the module's text. */
+/* The wrappers that may sleep hold this for reading. It guards only the module's text. */
 extern struct srcu_struct rf_sleepers;
-
-/* ops.c */
-void rf_verbs_wrap(struct rf_device *dev);
-void rf_verbs_unwrap(struct rf_device *dev);
-void rf_verbs_wait_for_wrappers(void);
 
 /* A wrapper that finds no device was entered just before the driver's ops came back. */
 static inline const struct ib_device_ops *rf_real_ops_rcu(const struct ib_device *ibdev)
@@ -26,8 +22,8 @@ static inline const struct ib_device_ops *rf_real_ops_rcu(const struct ib_device
 }
 
 /*
- * The driver's own function. It stays valid: the caller is using the device.
- * A grace period waits for this flavour too, and it costs no calls.
+ * This gives the driver's own function, which stays valid because the caller is using the
+ * device. rcu_read_lock_sched() is enough for a grace period, and costs no calls.
  */
 #define rf_real_op(ibdev, op) ({ \
 	typeof_member(struct ib_device_ops, op) __op; \
@@ -45,11 +41,11 @@ static __always_inline int rf_call_post(const struct ib_device_ops *ops, struct 
 	return ops->post_recv(ibqp, wr, (const struct ib_recv_wr **)bad_wr);
 }
 
-/* Whether the posts and polls of kernel QPs can go straight to the driver. */
-static inline bool rf_verbs_are_unwatched(void)
+/* Return: whether the posts and polls of kernel QPs can go straight to the driver. */
+static inline bool rf_verbs_can_bypass(void)
 {
-	/* Pairs with the release in rf_verbs_rewatch(): what was held has been posted. */
-	return !rf_count_verbs && !atomic_read_acquire(&rf_watched_qps);
+	/* This pairs with the release in release.c: all that was held has been posted. */
+	return !rf_count_verbs && !atomic_read_acquire(&rf_intercepted_qps);
 }
 
 /* control.c */
@@ -57,6 +53,7 @@ int rf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_uda
 int rf_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata);
 int rf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata);
 int rf_dereg_mr(struct ib_mr *mr, struct ib_udata *udata);
+int rf_destroy_ah(struct ib_ah *ah, u32 flags);
 
 /* post.c */
 int rf_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct ib_send_wr **bad_wr);
@@ -65,10 +62,10 @@ int rf_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struct i
 /* srq.c */
 int rf_post_srq_recv(struct ib_srq *srq, const struct ib_recv_wr *wr,
 		     const struct ib_recv_wr **bad_wr);
+int rf_create_srq(struct ib_srq *srq, struct ib_srq_init_attr *init, struct ib_udata *udata);
 int rf_destroy_srq(struct ib_srq *srq, struct ib_udata *udata);
 
 /* call.c */
-int rf_create_srq(struct ib_srq *srq, struct ib_srq_init_attr *init, struct ib_udata *udata);
 int rf_create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *init, RF_CREATE_CQ_DATA *data);
 int rf_create_user_cq(struct ib_cq *cq, const struct ib_cq_init_attr *init,
 		      RF_CREATE_CQ_DATA *data);

@@ -3,17 +3,28 @@
 #include <linux/slab.h>
 
 #include "account.h"
+#include "common/global.h"
 #include "common/qp_stats.h"
 #include "plane.h"
 
+/* qedr and erdma take more inline data than create_qp reports, but never this much. */
+#define INLINE_MAX_UNREPORTED 1024
+
 static_assert(offsetof(struct rf_verbs, qp) == 0);
 
-static int verbs_qp_init(struct rf_qp *qp, const struct ib_qp_cap *cap)
+static int verbs_qp_init(struct rf_qp *qp, const struct ib_qp_init_attr *init)
 {
+	enum rdma_driver_id driver = qp->dev->real.driver_id;
 	struct rf_verbs *verbs = to_verbs(qp);
 	const struct ib_qp *ibqp = qp->ibqp;
 
-	verbs->cap = *cap;
+	rf_vqp_init(&verbs->vqp, &qp->info, &qp->verbs_rules.bindings, &init->cap,
+		    init->sq_sig_type == IB_SIGNAL_ALL_WR);
+	if (driver == RDMA_DRIVER_QEDR || driver == RDMA_DRIVER_ERDMA)
+		verbs->vqp.max_inline = INLINE_MAX_UNREPORTED;
+	/* Not every driver's query_qp reports these. */
+	verbs->vqp.max_sge[RDMAFAULT_DIR_TX] = init->cap.max_send_sge ?: U16_MAX;
+	verbs->vqp.max_sge[RDMAFAULT_DIR_RX] = init->cap.max_recv_sge ?: U16_MAX;
 	verbs->polled_on_demand = !ibqp->uobject && ibqp->send_cq &&
 				  ibqp->send_cq->poll_ctx == IB_POLL_DIRECT;
 	qp->counts_verbs = !qp->info.user && rf_count_verbs;
@@ -26,17 +37,68 @@ static int verbs_qp_init(struct rf_qp *qp, const struct ib_qp_cap *cap)
 static void verbs_qp_free(struct rf_qp *qp)
 {
 	kfree(to_verbs(qp)->account);
-	kfree(to_verbs(qp)->queues);
+	kfree(to_verbs(qp)->releaser);
 }
 
 static void verbs_qp_update(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool adopted)
 {
+	struct rf_qp_attr accepted = { .mask = mask };
+
+	rf_qp_attr_copy(&accepted, attr);
 	spin_lock_irq(&qp->verbs_rules.lock);
-	if (mask & IB_QP_TIMEOUT)
-		to_verbs(qp)->timeout = attr->timeout;
-	if (mask & IB_QP_RETRY_CNT)
-		to_verbs(qp)->retry_cnt = attr->retry_cnt & 7;
+	rf_vqp_modified(&to_verbs(qp)->vqp, &accepted);
 	spin_unlock_irq(&qp->verbs_rules.lock);
+}
+
+static void verbs_qp_changed(struct rf_qp *qp)
+{
+	struct rf_releaser *releaser = rf_qp_releaser(qp);
+
+	if (!releaser)
+		return;
+	spin_lock_irq(releaser->lock);
+	if (releaser->has_timers)
+		releaser->tick_due = 0;
+	rf_releaser_arm(releaser);
+	spin_unlock_irq(releaser->lock);
+}
+
+/* Releases the requests that deleted rules hold. */
+void rf_verbs_release_orphans(struct rf_qp *qp)
+{
+	struct rf_releaser *releaser = rf_qp_releaser(qp);
+
+	if (!releaser)
+		return;
+	spin_lock_irq(releaser->lock);
+	rf_vqp_expedite(releaser->vqp, rf_rule_is_active);
+	rf_releaser_arm(releaser);
+	spin_unlock_irq(releaser->lock);
+}
+
+static void verbs_qp_stop(struct rf_qp *qp, enum rf_held_policy policy)
+{
+	rf_releaser_stop(rf_qp_releaser(qp), policy);
+}
+
+static int verbs_prepare_rule(struct rf_qp *qp, const struct rf_rule *rule)
+{
+	struct rf_verbs *verbs = to_verbs(qp);
+	struct rf_releaser *releaser = verbs->releaser;
+
+	lockdep_assert_held(&rf_control_lock);
+	if (!releaser) {
+		releaser = kzalloc(sizeof(*releaser), GFP_NOIO);
+		if (!releaser)
+			return -ENOMEM;
+		rf_releaser_init(releaser, &verbs->vqp, &qp->verbs_rules.lock, qp, NULL);
+		releaser->paused = qp->destroying;
+		/* This pairs with rf_qp_releaser(). */
+		smp_store_release(&verbs->releaser, releaser);
+	}
+	if (rule->form[RDMAFAULT_PLANE_VERBS].points & RF_AT(TIMER))
+		WRITE_ONCE(releaser->has_timers, true);
+	return 0;
 }
 
 static void verbs_qp_read_stats(struct rf_qp *qp, struct rf_qp_stats *stats, bool zero)
@@ -60,7 +122,7 @@ static void verbs_note_fault(struct rf_qp *qp, enum rdmafault_plane plane,
 			     const struct rf_rule_entry *entry, const struct rf_item *item)
 {
 	if (plane == RDMAFAULT_PLANE_VERBS && qp->verbs_rules.tracker)
-		rf_tracker_see_verb_fault(&qp->verbs_rules, entry, item);
+		rf_account_track_fault(to_verbs(qp), entry, item);
 }
 
 /* Return: whether a stall can be measured. @ns is 0 if no signalled send is outstanding. */
@@ -80,9 +142,9 @@ const struct rf_plane_ops rf_verbs_ops = {
 	.qp_init = verbs_qp_init,
 	.qp_free = verbs_qp_free,
 	.qp_update = verbs_qp_update,
-	.qp_changed = rf_verbs_kick,
-	.qp_stop = rf_verbs_stop,
+	.qp_changed = verbs_qp_changed,
+	.qp_stop = verbs_qp_stop,
 	.qp_read_stats = verbs_qp_read_stats,
-	.prepare_rule = rf_verbs_prepare,
+	.prepare_rule = verbs_prepare_rule,
 	.note_fault = verbs_note_fault,
 };

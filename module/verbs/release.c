@@ -1,367 +1,370 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * Handing held work requests to the device. The consumer was told that they
- * were posted, so each must end in a completion unless the QP is reset or
- * destroyed.
- */
+/* The steps run from a workqueue, because a ULP may post where modify_qp could not sleep. */
 #include <linux/delay.h>
-#include <linux/slab.h>
 
-#include "common/compat.h"
+#include "async.h"
 #include "common/global.h"
-#include "common/qp.h"
+#include "common/qp_state.h"
 #include "ops.h"
-#include "wr.h"
+#include "release.h"
 
-/* A full queue of a QP in error is being flushed, and soon has room. */
-#define REPOST_TRIES 100
+/* A caller that must be rid of held requests waits this many milliseconds for a full queue. */
+#define DRAIN_TRIES 100
+/* An iWARP QP reaches RTS inside its driver, so it is queried this often until it has. */
+#define IWARP_POLL_NS (50 * NSEC_PER_MSEC)
 
-/* The kernel QPs that have a rule, or a fault that is not over. */
-atomic_t rf_watched_qps;
+atomic_t rf_intercepted_qps, rf_holding_srqs;
 
-static bool needs_watching(const struct rf_wr_queues *queues)
+/* The lock is for writers. Readers use RCU, under which a QP's releaser is freed. */
+static DEFINE_SPINLOCK(datagram_lock);
+static LIST_HEAD(datagram_releasers);
+
+static void update_count(struct rf_releaser *releaser)
 {
-	const struct rf_verbs *verbs = to_verbs(queues->qp);
+	struct rf_vqp *vqp = releaser->vqp;
+	bool counted = releaser->stopped ? rf_vqp_holds(vqp, NULL) : !rf_vqp_is_idle(vqp);
 
-	return rf_hold_blocks(&queues->hold[RDMAFAULT_DIR_TX]) ||
-	       rf_hold_blocks(&queues->hold[RDMAFAULT_DIR_RX]) ||
-	       (!queues->stopped &&
-		(!list_empty(&verbs->qp.verbs_rules.bindings) || verbs->doomed || verbs->rewrite.cq));
-}
-
-/* Under the site's lock, as is the next. */
-void rf_verbs_rewatch(struct rf_wr_queues *queues)
-{
-	struct rf_verbs *verbs = to_verbs(queues->qp);
-	bool watched = !rf_count_verbs && !verbs->qp.info.user && needs_watching(queues);
-
-	if (watched == queues->watched)
+	if (releaser->qp && (rf_count_verbs || vqp->info->user))
 		return;
-	/* Completions may have passed unseen meanwhile. */
-	if (watched)
-		verbs->completed = verbs->signalled;
-	queues->watched = watched;
-	atomic_add_return_release(watched ? 1 : -1, &rf_watched_qps);
+	if (counted == releaser->counted)
+		return;
+	/* Completions have passed unseen while the QP was not intercepted. */
+	if (counted)
+		vqp->completed = vqp->signalled;
+	releaser->counted = counted;
+	/* This pairs with the acquire in the post verbs: all that was held has been posted. */
+	atomic_add_return_release(counted ? 1 : -1,
+				  releaser->qp ? &rf_intercepted_qps : &rf_holding_srqs);
 }
 
-void rf_verbs_arm(struct rf_wr_queues *queues)
+/* Schedules the next step, after anything that may have changed it. */
+void rf_releaser_arm(struct rf_releaser *releaser)
 {
-	const struct rf_qp *qp = queues->qp;
-	bool failed = READ_ONCE(qp->info.state) == RDMAFAULT_STATE_ERR;
-	u64 due = min(rf_hold_next_due(&queues->hold[RDMAFAULT_DIR_TX]),
-		      rf_hold_next_due(&queues->hold[RDMAFAULT_DIR_RX]));
+	u64 due = min3(rf_vqp_due(releaser->vqp, RDMAFAULT_DIR_TX),
+		       rf_vqp_due(releaser->vqp, RDMAFAULT_DIR_RX), releaser->tick_due);
 
-	rf_verbs_rewatch(queues);
-	if (failed ? due != RF_NEVER : to_verbs(qp)->doomed)
-		due = 0;
-	due = min(due, queues->tick_due);
-	if (due == RF_NEVER || queues->stopped || queues->paused)
+	lockdep_assert_held(releaser->lock);
+	update_count(releaser);
+	if (due == RF_NEVER || releaser->stopped || releaser->paused)
 		return;
 	if (due)
-		hrtimer_start(&queues->timer, due, HRTIMER_MODE_ABS);
+		hrtimer_start(&releaser->timer, due, HRTIMER_MODE_ABS);
 	else
-		queue_work(rf_wq, &queues->work);
+		queue_work(rf_wq, &releaser->work);
 }
 
-static int post_one(struct rf_qp *qp, struct rf_wr *wr, enum rdmafault_dir dir)
+static void report_loss(const struct rf_releaser *releaser, int err)
 {
+	const struct rf_qp_info *info = releaser->vqp->info;
+
+	if (releaser->qp)
+		pr_warn_ratelimited("%s lqpn %u: the device refuses a held work request: %d\n",
+				    info->link, info->lqpn, err);
+	else
+		pr_warn_ratelimited("%s: the device refuses a withheld SRQ receive: %d\n",
+				    info->link, err);
+}
+
+static int post(struct rf_releaser *releaser, const struct rf_step *step)
+{
+	const struct ib_recv_wr *bad_recv;
+	struct rf_qp *qp = releaser->qp;
 	const void *bad_wr;
 
-	return rf_call_post(&qp->dev->real, qp->ibqp, &wr->request, &bad_wr, dir);
+	if (qp)
+		return rf_call_post(&qp->dev->real, qp->ibqp, step->wr->request, &bad_wr,
+				    step->dir);
+	return rf_real_op(releaser->srq->device, post_srq_recv)(releaser->srq, step->wr->request,
+								&bad_recv);
 }
 
-/* It is too late to return an error, so a refusal fails the QP and the request is flushed. */
-static void hand_over(struct rf_qp *qp, struct rf_wr *wr, enum rdmafault_dir dir)
+/* Takes the next step in any context, and carries it out if it is a post. Return: that step. */
+static struct rf_step post_next(struct rf_releaser *releaser, enum rdmafault_dir dir)
 {
-	int err = post_one(qp, wr, dir), tries;
+	struct rf_step step = { RF_STEP_WAIT };
+	unsigned long flags;
+	int err;
 
-	if (err) {
-		rf_move_to_error(qp);
-		/* rdmavt checks keys as it takes a request, even one that it will flush. */
-		if (wr->fate.action == RF_ACT_CORRUPT_LKEY)
-			rf_wr_corrupt_lkey(wr);
-		err = post_one(qp, wr, dir);
+	spin_lock_irqsave(&releaser->posting, flags);
+	spin_lock(releaser->lock);
+	if (!releaser->paused)
+		step = rf_vqp_next(releaser->vqp, dir, ktime_get_ns());
+	if (step.type == RF_STEP_POST) {
+		/* The driver may call a completion handler, which may post on this QP. */
+		spin_unlock(releaser->lock);
+		err = post(releaser, &step);
+		spin_lock(releaser->lock);
+		if (!rf_vqp_step_done(releaser->vqp, &step, -abs(err), ktime_get_ns()))
+			report_loss(releaser, err);
+	} else if (step.type == RF_STEP_WAIT) {
+		rf_releaser_arm(releaser);
 	}
-	for (tries = 0; err == -ENOMEM && tries < REPOST_TRIES; tries++) {
-		usleep_range(USEC_PER_MSEC, 2 * USEC_PER_MSEC);
-		err = post_one(qp, wr, dir);
-	}
-	if (err)
-		pr_warn_ratelimited("%s lqpn %u: the device refuses a held work request: %d\n",
-				    qp->info.link, qp->info.lqpn, err);
-	rf_wr_free(wr);
-}
-
-static enum rf_step next_step(struct rf_qp *qp, struct rf_wr *wr, u64 now)
-{
-	struct rf_verbs *verbs = to_verbs(qp);
-	enum rf_step step = rf_fate_step(&wr->fate, verbs->retry_cnt, verbs->completed, now);
-
-	if (step == RF_STEP_RESEND)
-		return rf_verbs_retry(verbs, wr, now) ? RF_STEP_WAIT : RF_STEP_POST;
-	/* The device will flush it, and rf_poll_cq() give that completion the status. */
-	if (step == RF_STEP_FAIL_REQUEST)
-		verbs->rewrite = (struct rf_rewrite){
-			.wr_id = wr->request.send.wr_id,
-			.cq = qp->ibqp->send_cq,
-			.status = wr->fate.argument,
-		};
+	spin_unlock(releaser->lock);
+	spin_unlock_irqrestore(&releaser->posting, flags);
 	return step;
 }
 
-static void release_queue(struct rf_qp *qp, enum rdmafault_dir dir, bool everything)
+/* This calls the driver directly, because our wrapper would wait for the caller's mutex. */
+static int fail_qp(struct rf_releaser *releaser)
 {
-	struct rf_wr_queues *queues = to_verbs(qp)->queues;
-	struct rf_hold *hold = &queues->hold[dir];
-	struct rf_rule_list *rules = &qp->verbs_rules;
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
+	struct rf_qp *qp = releaser->qp;
+	int err;
 
-	for (;;) {
-		enum rf_step step = RF_STEP_WAIT;
-		struct rf_wr *wr;
-		u64 now;
+	WRITE_ONCE(releaser->send_cq, qp->ibqp->send_cq);
+	err = qp->dev->real.modify_qp(qp->ibqp, &attr, IB_QP_STATE, NULL);
+	if (err)
+		return err;
+	rf_qp_note_error(qp, true);
+	rf_qp_set_state(qp, RDMAFAULT_STATE_ERR);
+	return 0;
+}
 
-		spin_lock_irq(&rules->lock);
-		now = everything || READ_ONCE(qp->info.state) == RDMAFAULT_STATE_ERR ?
-		      RF_NEVER : ktime_get_ns();
-		wr = rf_wr_take(hold, now);
-		if (wr)
-			step = next_step(qp, wr, now);
-		if (wr && step == RF_STEP_WAIT)
-			rf_hold_put_back(hold, &wr->fate.held);
-		if (step == RF_STEP_WAIT)
-			rf_verbs_arm(queues);
-		spin_unlock_irq(&rules->lock);
+static void run_direction(struct rf_releaser *releaser, enum rdmafault_dir dir)
+{
+	struct rf_step step;
 
-		if (step == RF_STEP_WAIT)
-			return;
-		if (step == RF_STEP_FAIL_QP || step == RF_STEP_FAIL_REQUEST)
-			rf_move_to_error(qp);
-		else if (step == RF_STEP_RAISE_EVENT)
-			rf_raise_event(qp, wr->fate.argument);
-		hand_over(qp, wr, dir);
+	lockdep_assert_held(&releaser->mutex);
+	while ((step = post_next(releaser, dir)).type != RF_STEP_WAIT) {
+		int err = 0;
+
 		cond_resched();
+		if (step.type == RF_STEP_POST)
+			continue;
+		if (step.type == RF_STEP_FAIL_QP)
+			err = fail_qp(releaser);
+		else
+			rf_raise_event(releaser->qp, step.event);
+		spin_lock_irq(releaser->lock);
+		rf_vqp_step_done(releaser->vqp, &step, err, ktime_get_ns());
+		spin_unlock_irq(releaser->lock);
 	}
 }
 
-static void release(struct rf_qp *qp, bool everything)
+static void run_steps(struct rf_releaser *releaser)
 {
-	lockdep_assert_held(&to_verbs(qp)->queues->mutex);
-	if (READ_ONCE(to_verbs(qp)->doomed) && READ_ONCE(qp->info.state) != RDMAFAULT_STATE_ERR &&
-	    !rf_move_to_error(qp))
-		WRITE_ONCE(to_verbs(qp)->doomed, false);
-	release_queue(qp, RDMAFAULT_DIR_TX, everything);
-	release_queue(qp, RDMAFAULT_DIR_RX, everything);
+	run_direction(releaser, RDMAFAULT_DIR_TX);
+	run_direction(releaser, RDMAFAULT_DIR_RX);
 }
 
-static void tick_if_due(struct rf_wr_queues *queues, bool qp_exists)
+static void run_timers(struct rf_releaser *releaser, bool qp_exists)
 {
-	struct rf_rule_list *rules = &queues->qp->verbs_rules;
-	u64 next;
+	u64 now = ktime_get_ns(), next = RF_NEVER;
+	struct rf_qp *qp = releaser->qp;
+	bool due;
 
-	spin_lock_irq(&rules->lock);
-	if (queues->tick_due <= ktime_get_ns() && !queues->stopped) {
-		queues->tick_due = RF_NEVER;
-		spin_unlock_irq(&rules->lock);
-		next = qp_exists ? rf_verbs_tick(queues->qp) : RF_NEVER;
-		spin_lock_irq(&rules->lock);
-		queues->tick_due = min(queues->tick_due, next);
+	spin_lock_irq(releaser->lock);
+	due = releaser->tick_due <= now && !releaser->stopped && !releaser->paused;
+	if (due)
+		releaser->tick_due = RF_NEVER;
+	spin_unlock_irq(releaser->lock);
+	if (!due || !qp_exists)
+		return;
+
+	if (qp->info.transport == RDMAFAULT_TRANSPORT_IWARP &&
+	    READ_ONCE(qp->info.state) < RDMAFAULT_STATE_RTS) {
+		rf_qp_query_state(qp, qp->ibqp);
+		next = now + IWARP_POLL_NS;
 	}
-	spin_unlock_irq(&rules->lock);
-}
-
-static void discard(struct rf_qp *qp)
-{
-	struct rf_wr *wr;
-	int dir;
-
-	lockdep_assert_held(&to_verbs(qp)->queues->mutex);
-	spin_lock_irq(&qp->verbs_rules.lock);
-	for (dir = 0; dir < RF_DIRS; dir++)
-		while ((wr = rf_wr_take(&to_verbs(qp)->queues->hold[dir], RF_NEVER)))
-			rf_wr_free(wr);
-	to_verbs(qp)->rewrite.cq = NULL;
-	to_verbs(qp)->doomed = false;
-	to_verbs(qp)->completed = to_verbs(qp)->signalled;
-	rf_verbs_rewatch(to_verbs(qp)->queues);
-	spin_unlock_irq(&qp->verbs_rules.lock);
+	spin_lock_irq(releaser->lock);
+	while (rf_vqp_tick(releaser->vqp, now, &next)) {
+		spin_unlock_irq(releaser->lock);
+		run_direction(releaser, RDMAFAULT_DIR_TX);
+		spin_lock_irq(releaser->lock);
+	}
+	releaser->tick_due = min(releaser->tick_due, next);
+	spin_unlock_irq(releaser->lock);
 }
 
 /*
- * The ib_qp is there: rf_verbs_stop() waits for this work. But an adopted one may
- * have been inside the real destroy_qp already. That holds nothing, but has moments.
+ * The ib_qp exists, because its destruction pauses the releaser first. The exception is a QP
+ * that was adopted while it was inside the driver's destroy_qp already. Such a QP holds no
+ * requests, but a rule may fire on it at a time, so it is pinned for that.
  */
-static void release_due(struct work_struct *work)
+static void release_work(struct work_struct *work)
 {
-	struct rf_wr_queues *queues = container_of(work, struct rf_wr_queues, work);
-	struct rf_qp *qp = queues->qp;
-	bool has_moments = READ_ONCE(queues->has_moments);
-	bool in_doubt = has_moments && qp->adopted && qp->restracked;
-	bool pinned = in_doubt && rf_qp_pin(qp);
+	struct rf_releaser *releaser = container_of(work, struct rf_releaser, work);
+	bool has_timers = READ_ONCE(releaser->has_timers);
+	struct rf_qp *qp = releaser->qp;
+	bool needs_pin = has_timers && qp->adopted && qp->restracked;
+	bool pinned = needs_pin && rf_qp_pin(qp);
 
-	mutex_lock(&queues->mutex);
-	if (!queues->paused) {
-		if (has_moments)
-			tick_if_due(queues, pinned || !in_doubt);
-		release(qp, false);
-	}
-	mutex_unlock(&queues->mutex);
+	mutex_lock(&releaser->mutex);
+	if (has_timers)
+		run_timers(releaser, pinned || !needs_pin);
+	run_steps(releaser);
+	mutex_unlock(&releaser->mutex);
 	if (pinned)
 		rf_qp_unpin(qp);
 }
 
 static enum hrtimer_restart timer_expired(struct hrtimer *timer)
 {
-	queue_work(rf_wq, &container_of(timer, struct rf_wr_queues, timer)->work);
+	queue_work(rf_wq, &container_of(timer, struct rf_releaser, timer)->work);
 	return HRTIMER_NORESTART;
 }
 
-/* Allocates what faults need and idle QPs do without. Called before each binding. */
-int rf_verbs_prepare(struct rf_qp *qp, const struct rf_rule *rule)
+/* @releaser is zeroed. rf_releaser_stop() must be called before it is freed. */
+void rf_releaser_init(struct rf_releaser *releaser, struct rf_vqp *vqp, spinlock_t *lock,
+		      struct rf_qp *qp, struct ib_srq *srq)
 {
-	struct rf_rule_list *rules = &qp->verbs_rules;
-	struct rf_wr_queues *queues = to_verbs(qp)->queues;
-
-	lockdep_assert_held(&rf_control_lock);
-	if (!queues) {
-		queues = kzalloc(sizeof(*queues), GFP_NOIO);
-		if (!queues)
-			return -ENOMEM;
-		queues->qp = qp;
-		queues->tick_due = RF_NEVER;
-		mutex_init(&queues->mutex);
-		INIT_WORK(&queues->work, release_due);
-		rf_hrtimer_setup(&queues->timer, timer_expired, HRTIMER_MODE_ABS);
-	}
-	spin_lock_irq(&rules->lock);
-	to_verbs(qp)->queues = queues;
-	if (rule->form[RDMAFAULT_PLANE_VERBS].points & RF_AT(TIMER))
-		WRITE_ONCE(queues->has_moments, true);
-	spin_unlock_irq(&rules->lock);
-	return 0;
-}
-
-/* After the QP's state or its rules have changed. */
-void rf_verbs_kick(struct rf_qp *qp)
-{
-	struct rf_verbs *verbs = to_verbs(qp);
-
-	spin_lock_irq(&verbs->qp.verbs_rules.lock);
-	if (verbs->queues) {
-		if (verbs->queues->has_moments)
-			verbs->queues->tick_due = 0;
-		rf_verbs_arm(verbs->queues);
-	}
-	spin_unlock_irq(&verbs->qp.verbs_rules.lock);
-}
-
-/* Lets go of what deleted rules hold. Under rf_control_lock. */
-void rf_verbs_release_orphans(struct rf_verbs *verbs)
-{
-	int dir;
-
-	if (!verbs->queues)
+	releaser->vqp = vqp;
+	releaser->lock = lock;
+	releaser->qp = qp;
+	releaser->srq = srq;
+	releaser->tick_due = RF_NEVER;
+	mutex_init(&releaser->mutex);
+	spin_lock_init(&releaser->posting);
+	INIT_WORK(&releaser->work, release_work);
+	rf_hrtimer_setup(&releaser->timer, timer_expired, HRTIMER_MODE_ABS);
+	if (!qp || !rf_qp_is_datagram(&qp->info))
 		return;
-	spin_lock_irq(&verbs->qp.verbs_rules.lock);
-	for (dir = 0; dir < RF_DIRS; dir++)
-		rf_hold_expedite(&verbs->queues->hold[dir], rf_rule_is_active);
-	rf_verbs_arm(verbs->queues);
-	spin_unlock_irq(&verbs->qp.verbs_rules.lock);
+	spin_lock(&datagram_lock);
+	list_add_rcu(&releaser->datagram_node, &datagram_releasers);
+	spin_unlock(&datagram_lock);
 }
 
-/* Return: the QP's queues with their mutex held, or NULL if it never had any. */
-static struct rf_wr_queues *lock_queues(struct rf_qp *qp)
+/* Runs the steps that are due, and returns only when they are done. */
+void rf_releaser_run(struct rf_releaser *releaser)
 {
-	struct rf_wr_queues *queues;
-
-	spin_lock_irq(&qp->verbs_rules.lock);
-	queues = to_verbs(qp)->queues;
-	spin_unlock_irq(&qp->verbs_rules.lock);
-	if (queues)
-		mutex_lock(&queues->mutex);
-	return queues;
-}
-
-/* After a move to ERR: the drain that may follow must find all its requests before it. */
-void rf_verbs_flush(struct rf_qp *qp)
-{
-	struct rf_wr_queues *queues = lock_queues(qp);
-
-	if (!queues)
+	if (!releaser)
 		return;
-	release(qp, true);
-	mutex_unlock(&queues->mutex);
+	mutex_lock(&releaser->mutex);
+	run_steps(releaser);
+	mutex_unlock(&releaser->mutex);
+}
+
+/* Ends all holds if a request points to @object, which NULL matches. Return: whether one does. */
+static bool end_holds(struct rf_releaser *releaser, const void *object, bool fail_qp)
+{
+	unsigned long flags;
+	bool holds;
+
+	spin_lock_irqsave(releaser->lock, flags);
+	holds = rf_vqp_holds(releaser->vqp, object);
+	if (holds)
+		rf_vqp_expedite(releaser->vqp, NULL);
+	if (holds && fail_qp)
+		rf_vqp_fail(releaser->vqp);
+	spin_unlock_irqrestore(releaser->lock, flags);
+	return holds;
+}
+
+static void abandon(struct rf_releaser *releaser, const void *object)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&releaser->posting, flags);
+	spin_lock(releaser->lock);
+	/* A paused QP is about to discard its requests anyway. */
+	if (rf_vqp_abandon(releaser->vqp, object) && !releaser->paused)
+		report_loss(releaser, -ENOMEM);
+	rf_releaser_arm(releaser);
+	spin_unlock(releaser->lock);
+	spin_unlock_irqrestore(&releaser->posting, flags);
+}
+
+/* Posts all requests that point to @object. If the queue stays full, failing the QP empties it. */
+static void drain(struct rf_releaser *releaser, const void *object, bool fail_first)
+{
+	int tries;
+
+	for (tries = 0; tries < 2 * DRAIN_TRIES; tries++) {
+		if (!end_holds(releaser, object, tries == (fail_first ? 0 : DRAIN_TRIES)))
+			break;
+		if (tries)
+			usleep_range(USEC_PER_MSEC, 2 * USEC_PER_MSEC);
+		run_steps(releaser);
+	}
+	abandon(releaser, object);
+	run_steps(releaser);
 }
 
 /*
- * If a held send registers @mr, fails the QP and has its sends flushed. Posting it
- * is not enough: rxe and siw follow its pointer to the MR only when they run it.
+ * A ULP that gives up on a registration frees its MR. Posting the held request is not enough,
+ * because rxe and siw follow its pointer only when they execute it. So the QP fails first.
  */
-void rf_verbs_flush_for_mr(struct rf_qp *qp, const struct ib_mr *mr)
+void rf_releaser_flush_mr(struct rf_releaser *releaser, const struct ib_mr *mr)
 {
-	struct rf_wr_queues *queues = lock_queues(qp);
-	struct rf_held *held;
-
-	if (!queues)
+	if (!releaser)
 		return;
-	spin_lock_irq(&qp->verbs_rules.lock);
-	held = queues->hold[RDMAFAULT_DIR_TX].head;
-	while (held && container_of(held, struct rf_wr, fate.held)->mr != mr)
-		held = held->next;
-	spin_unlock_irq(&qp->verbs_rules.lock);
-	if (held) {
-		rf_move_to_error(qp);
-		release(qp, true);
+	mutex_lock(&releaser->mutex);
+	if (end_holds(releaser, mr, false))
+		drain(releaser, mr, true);
+	mutex_unlock(&releaser->mutex);
+}
+
+/* Posts the sends that point to @ah. An AH may be destroyed where the caller cannot sleep. */
+void rf_releasers_flush_ah(const struct ib_ah *ah)
+{
+	struct rf_releaser *releaser;
+
+	rcu_read_lock();
+	list_for_each_entry_rcu(releaser, &datagram_releasers, datagram_node) {
+		if (!end_holds(releaser, ah, false))
+			continue;
+		while (post_next(releaser, RDMAFAULT_DIR_TX).type == RF_STEP_POST)
+			;
+		abandon(releaser, ah);
 	}
-	mutex_unlock(&queues->mutex);
+	rcu_read_unlock();
 }
 
-static void set_paused(struct rf_wr_queues *queues, bool paused)
+static void set_paused(struct rf_releaser *releaser, bool paused, enum rf_held_policy policy)
 {
-	spin_lock_irq(&queues->qp->verbs_rules.lock);
-	queues->paused = paused;
-	rf_verbs_arm(queues);
-	spin_unlock_irq(&queues->qp->verbs_rules.lock);
+	lockdep_assert_held(&releaser->mutex);
+	spin_lock_irq(&releaser->posting);
+	spin_lock(releaser->lock);
+	if (policy == RF_DISCARD_HELD)
+		rf_vqp_reset(releaser->vqp);
+	releaser->paused = paused;
+	rf_releaser_arm(releaser);
+	spin_unlock(releaser->lock);
+	spin_unlock_irq(&releaser->posting);
 }
 
-/* Before a move to RESET, after which a release would be refused and fail the QP. */
-void rf_verbs_pause(struct rf_qp *qp)
+/* Keeps the held requests back while the driver resets or destroys the object, which may fail. */
+void rf_releaser_pause(struct rf_releaser *releaser)
 {
-	struct rf_wr_queues *queues = lock_queues(qp);
-
-	if (!queues)
+	if (!releaser)
 		return;
-	set_paused(queues, true);
-	mutex_unlock(&queues->mutex);
+	mutex_lock(&releaser->mutex);
+	set_paused(releaser, true, RF_POST_HELD);
+	mutex_unlock(&releaser->mutex);
 }
 
-void rf_verbs_resume(struct rf_qp *qp, enum rf_held_policy fate)
+void rf_releaser_resume(struct rf_releaser *releaser, enum rf_held_policy policy)
 {
-	struct rf_wr_queues *queues = lock_queues(qp);
-
-	if (!queues)
+	if (!releaser)
 		return;
-	if (fate == RF_DISCARD_HELD)
-		discard(qp);
-	set_paused(queues, false);
-	mutex_unlock(&queues->mutex);
+	mutex_lock(&releaser->mutex);
+	set_paused(releaser, false, policy);
+	mutex_unlock(&releaser->mutex);
 }
 
-/* Empties the queues for good. With no rule bound, an empty queue stays empty. */
-void rf_verbs_stop(struct rf_qp *qp, enum rf_held_policy fate)
+/* Empties the queues for good. No rule is bound any more, so an empty queue stays empty. */
+void rf_releaser_stop(struct rf_releaser *releaser, enum rf_held_policy policy)
 {
-	struct rf_wr_queues *queues = lock_queues(qp);
+	bool was_stopped;
 
-	if (!queues)
+	if (!releaser)
 		return;
-	spin_lock_irq(&qp->verbs_rules.lock);
-	queues->stopped = true;
-	spin_unlock_irq(&qp->verbs_rules.lock);
-	if (fate == RF_DISCARD_HELD || queues->paused)
-		discard(qp);
+	mutex_lock(&releaser->mutex);
+	spin_lock_irq(releaser->lock);
+	was_stopped = releaser->stopped;
+	releaser->stopped = true;
+	spin_unlock_irq(releaser->lock);
+	if (policy == RF_DISCARD_HELD || releaser->paused)
+		set_paused(releaser, true, RF_DISCARD_HELD);
 	else
-		release(qp, true);
-	mutex_unlock(&queues->mutex);
+		drain(releaser, NULL, false);
+	if (!was_stopped && releaser->datagram_node.next) {
+		spin_lock(&datagram_lock);
+		list_del_rcu(&releaser->datagram_node);
+		spin_unlock(&datagram_lock);
+	}
+	mutex_unlock(&releaser->mutex);
 
-	hrtimer_cancel(&queues->timer);
-	cancel_work_sync(&queues->work);
+	hrtimer_cancel(&releaser->timer);
+	cancel_work_sync(&releaser->work);
 }

@@ -1,187 +1,190 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Receives for shared receive queues: failing them, and withholding them. */
+/* The SRQs of kernel ULPs. The engine treats one as a QP that has only a receive queue. */
 #include <linux/slab.h>
 
-#include "common/limit.h"
-#include "common/global.h"
 #include "call.h"
+#include "common/limit.h"
 #include "ops.h"
-#include "wr.h"
 
-/* Exists only while the SRQ has receives withheld. */
-struct withheld {
+struct srq {
 	struct list_head node;
-	struct ib_srq *srq;
-	struct rf_hold hold;
+	struct rf_qp_info info;
+	struct rf_binding *bindings;	/* It is set only for the length of a post. */
+	struct rf_vqp vqp;
+	struct rf_releaser releaser;
 };
 
-static DEFINE_MUTEX(release_mutex);	/* held while releasing, and to free an entry */
-static DEFINE_SPINLOCK(lock);		/* guards the list and the queues */
+/* rf_call_lock guards the list and the entries. Removing an entry needs the mutex too. */
 static LIST_HEAD(srqs);
+static DEFINE_MUTEX(removal_mutex);
 
-static void release_due(struct work_struct *work);
-static DECLARE_DELAYED_WORK(release_work, release_due);
-
-static void post_withheld(struct ib_srq *srq, struct rf_wr *wr)
+static struct srq *find(const struct ib_srq *ibsrq)
 {
-	const struct ib_recv_wr *bad;
-	int err = rf_real_op(srq->device, post_srq_recv)(srq, &wr->request.recv, &bad);
+	struct srq *srq;
 
-	if (err)
-		pr_warn_ratelimited("%s: the device refuses a withheld SRQ receive: %d\n",
-				    dev_name(&srq->device->dev), err);
+	lockdep_assert_held(&rf_call_lock);
+	list_for_each_entry(srq, &srqs, node)
+		if (srq->releaser.srq == ibsrq)
+			return srq;
+	return NULL;
 }
 
-/*
- * Empties the queues of @ibdev's SRQs, or of @only, as far as is due. With neither,
- * takes every SRQ. Return: when the next is due.
- */
-static u64 release(const struct ib_device *ibdev, const struct ib_srq *only, u64 now,
-		   enum rf_held_policy fate)
+/* Return: NULL if the SRQ is to get no faults, or if there is no memory. */
+static struct srq *track(struct ib_srq *ibsrq, u32 max_sge)
 {
-	struct withheld *entry, *next;
-	u64 next_due = RF_NEVER;
-	struct rf_wr *wr;
+	struct rf_call call = { ibsrq->device, RF_AT_POST_SRQ_RECV, &ibsrq->pd->res };
+	struct rf_qp_info info = {};
+	struct srq *srq;
 
-	mutex_lock(&release_mutex);
-	spin_lock_irq(&lock);
-	/* Others only add, at the head: the walk holds when the lock is dropped. */
-	list_for_each_entry_safe(entry, next, &srqs, node) {
-		if ((only && entry->srq != only) || (ibdev && entry->srq->device != ibdev))
-			continue;
-		while ((wr = rf_wr_take(&entry->hold, now))) {
-			spin_unlock_irq(&lock);
-			if (fate == RF_POST_HELD)
-				post_withheld(entry->srq, wr);
-			rf_wr_free(wr);
-			spin_lock_irq(&lock);
-		}
-		next_due = min(next_due, rf_hold_next_due(&entry->hold));
-		if (!entry->hold.head) {
-			list_del(&entry->node);
-			kfree(entry);
-		}
+	lockdep_assert_held(&rf_call_lock);
+	if (!call.res->kern_name || !rf_call_describe(&call, &info) || info.user)
+		return NULL;
+	srq = kzalloc(sizeof(*srq), GFP_ATOMIC | __GFP_NOWARN);
+	if (!srq) {
+		rf_limit_hit(RF_LIMIT_HELD_REQUESTS);
+		return NULL;
 	}
-	spin_unlock_irq(&lock);
-	mutex_unlock(&release_mutex);
-	return next_due;
+	srq->info = info;
+	srq->vqp = (struct rf_vqp){
+		.info = &srq->info,
+		.bindings = &srq->bindings,
+		.is_srq = true,
+		/* The ULP may resize its SRQ, so only the device's limit is certain. */
+		.max_wr[RDMAFAULT_DIR_RX] = ibsrq->device->attrs.max_srq_wr,
+		.max_sge[RDMAFAULT_DIR_RX] = max_sge,
+	};
+	rf_releaser_init(&srq->releaser, &srq->vqp, &rf_call_lock, NULL, ibsrq);
+	list_add(&srq->node, &srqs);
+	return srq;
 }
 
-static void release_due(struct work_struct *work)
+/* A post cannot query the SRQ, which may sleep, so its limit is noted when it is created. */
+int rf_create_srq(struct ib_srq *srq, struct ib_srq_init_attr *init, struct ib_udata *udata)
 {
-	u64 now = ktime_get_ns(), next_due = release(NULL, NULL, now, RF_POST_HELD);
+	struct rf_call call = { srq->device, RF_AT_CREATE_SRQ, &srq->pd->res };
+	int cookie = srcu_read_lock(&rf_sleepers);
+	int err = rf_call_begin(&call) ?: rf_real_op(srq->device, create_srq)(srq, init, udata);
 
-	if (next_due != RF_NEVER)
-		queue_delayed_work(rf_wq, &release_work, rf_exact_delay(next_due - now));
-}
-
-static struct withheld *entry_for(struct ib_srq *srq, bool create)
-{
-	struct withheld *entry;
-
-	list_for_each_entry(entry, &srqs, node)
-		if (entry->srq == srq)
-			return entry;
-	entry = create ? kzalloc(sizeof(*entry), GFP_ATOMIC | __GFP_NOWARN) : NULL;
-	if (entry) {
-		entry->srq = srq;
-		list_add(&entry->node, &srqs);
-		mod_delayed_work(rf_wq, &release_work, 0);
+	rf_call_end(&call);
+	if (!err && !udata) {
+		rcu_read_lock();
+		spin_lock_irq(&rf_call_lock);
+		track(srq, init->attr.max_sge);
+		spin_unlock_irq(&rf_call_lock);
+		rcu_read_unlock();
 	}
-	return entry;
+	srcu_read_unlock(&rf_sleepers, cookie);
+	return err;
 }
 
-/* Return: false if it goes to the device. Out of room it may overtake: an SRQ owes no order. */
-static bool withhold(struct ib_srq *srq, const struct ib_recv_wr *wr, const struct rf_call *call)
+static int intercept(struct ib_srq *ibsrq, const struct ib_recv_wr **wr)
 {
-	struct rf_wr *copy = NULL;
-	struct withheld *entry;
+	int result = RF_VQP_PASS;
 	unsigned long flags;
+	struct srq *srq;
 
-	spin_lock_irqsave(&lock, flags);
-	entry = entry_for(srq, call->hold_until);
-	if (entry && rf_limit_allows(RF_LIMIT_HELD_REQUESTS, 1))
-		copy = rf_wr_copy(NULL, wr, RDMAFAULT_DIR_RX);
-	if (!IS_ERR_OR_NULL(copy)) {
-		copy->fate.held.due = rf_rule_begin_hold(call->rule_id, call->hold_until);
-		copy->fate.held.rule_id = call->rule_id;
-		rf_hold_add(&entry->hold, &copy->fate.held);
-	}
-	spin_unlock_irqrestore(&lock, flags);
-	return !IS_ERR_OR_NULL(copy);
-}
-
-static int post_one(struct ib_srq *srq, const struct ib_recv_wr *wr)
-{
-	struct rf_call call = { srq->device, RF_AT_POST_SRQ_RECV, &srq->pd->res };
-	struct ib_recv_wr alone = *wr;
-	const struct ib_recv_wr *bad;
-	bool withheld;
-	int err;
-
-	rf_wr_describe(wr, RDMAFAULT_DIR_RX, &call.item);
-	/* rf_srqs_flush() waits for this section. */
 	rcu_read_lock();
-	err = rf_call_begin(&call);
-	withheld = !err && withhold(srq, wr, &call);
+	spin_lock_irqsave(&rf_call_lock, flags);
+	/* An SRQ that is older than the module is tracked from its first post. */
+	srq = find(ibsrq) ?: track(ibsrq, ibsrq->device->attrs.max_srq_sge);
+	if (srq) {
+		srq->bindings = rf_calls_select(&srq->info, RF_AT_POST_SRQ_RECV);
+		result = rf_vqp_post(&srq->vqp, (const void **)wr, RDMAFAULT_DIR_RX, 0, false,
+				     ktime_get_ns());
+		srq->bindings = NULL;
+	}
+	if (result != RF_VQP_PASS)
+		rf_releaser_arm(&srq->releaser);
+	spin_unlock_irqrestore(&rf_call_lock, flags);
 	rcu_read_unlock();
-	if (err || withheld)
-		return err;
-	alone.next = NULL;
-	return rf_real_op(srq->device, post_srq_recv)(srq, &alone, &bad);
+	return result;
 }
 
 int rf_post_srq_recv(struct ib_srq *srq, const struct ib_recv_wr *wr,
 		     const struct ib_recv_wr **bad_wr)
 {
-	const struct ib_recv_wr *next;
-	int err;
+	int result = RF_VQP_PASS;
 
-	if (srq->uobject || (!rf_calls_have_rules(RF_AT_POST_SRQ_RECV) && list_empty(&srqs)))
+	/* The acquire pairs with the release in release.c: all that was held has been posted. */
+	if (!srq->uobject &&
+	    (rf_calls_have_rules(RF_AT_POST_SRQ_RECV) || atomic_read_acquire(&rf_holding_srqs)))
+		result = intercept(srq, &wr);
+	if (result == RF_VQP_PASS)
 		return rf_real_op(srq->device, post_srq_recv)(srq, wr, bad_wr);
-	for (; wr; wr = next) {
-		/* Once posted it may complete, and be reused. */
-		next = wr->next;
-		err = post_one(srq, wr);
-		if (err) {
-			*bad_wr = wr;
-			return err;
-		}
-	}
-	return 0;
+	if (result)
+		*bad_wr = wr;
+	return result;
 }
 
-int rf_destroy_srq(struct ib_srq *srq, struct ib_udata *udata)
+/* Return: the entry of @ibsrq, or of any SRQ of @dev. The caller's mutex keeps it. */
+static struct srq *find_either(const struct ib_srq *ibsrq, const struct rf_device *dev)
+{
+	struct srq *srq, *found = NULL;
+
+	lockdep_assert_held(&removal_mutex);
+	spin_lock_irq(&rf_call_lock);
+	list_for_each_entry(srq, &srqs, node)
+		if (dev ? srq->info.link == dev->name : srq->releaser.srq == ibsrq)
+			found = srq;
+	spin_unlock_irq(&rf_call_lock);
+	return found;
+}
+
+/* Later receives may overtake those that are still held, but an SRQ promises no order. */
+static void remove(struct srq *srq, enum rf_held_policy policy)
+{
+	lockdep_assert_held(&removal_mutex);
+	spin_lock_irq(&rf_call_lock);
+	list_del(&srq->node);
+	spin_unlock_irq(&rf_call_lock);
+	rf_releaser_stop(&srq->releaser, policy);
+	kfree(srq);
+}
+
+int rf_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 {
 	int cookie = srcu_read_lock(&rf_sleepers), err;
+	struct srq *srq;
 
-	release(NULL, srq, RF_NEVER, RF_DISCARD_HELD);
-	err = rf_real_op(srq->device, destroy_srq)(srq, udata);
+	mutex_lock(&removal_mutex);
+	srq = find_either(ibsrq, NULL);
+	rf_releaser_pause(srq ? &srq->releaser : NULL);
+	mutex_unlock(&removal_mutex);
+
+	err = rf_real_op(ibsrq->device, destroy_srq)(ibsrq, udata);
+
+	/* The entry is looked up again, because the device may have left in the meantime. */
+	mutex_lock(&removal_mutex);
+	srq = find_either(ibsrq, NULL);
+	if (srq && err)
+		rf_releaser_resume(&srq->releaser, RF_POST_HELD);
+	else if (srq)
+		remove(srq, RF_DISCARD_HELD);
+	mutex_unlock(&removal_mutex);
 	srcu_read_unlock(&rf_sleepers, cookie);
 	return err;
 }
 
-/* Lets go of what deleted rules hold. Under rf_control_lock. */
+/* Releases the receives that deleted rules hold. */
 void rf_srqs_release_orphans(void)
 {
-	struct withheld *entry;
+	struct srq *srq;
 
-	spin_lock_irq(&lock);
-	list_for_each_entry(entry, &srqs, node) {
-		rf_hold_expedite(&entry->hold, rf_rule_is_active);
-		mod_delayed_work(rf_wq, &release_work, 0);
+	spin_lock_irq(&rf_call_lock);
+	list_for_each_entry(srq, &srqs, node) {
+		rf_vqp_expedite(&srq->vqp, rf_rule_is_active);
+		rf_releaser_arm(&srq->releaser);
 	}
-	spin_unlock_irq(&lock);
+	spin_unlock_irq(&rf_call_lock);
 }
 
-/* For a device that is leaving, and so takes no new faults. */
+/* The device is marked as leaving, so track() adds none of its SRQs after this. */
 void rf_srqs_flush(struct rf_device *dev)
 {
-	synchronize_rcu();
-	release(dev->ibdev, NULL, RF_NEVER, RF_POST_HELD);
-}
+	struct srq *srq;
 
-void rf_srqs_exit(void)
-{
-	cancel_delayed_work_sync(&release_work);
+	mutex_lock(&removal_mutex);
+	while ((srq = find_either(NULL, dev)))
+		remove(srq, RF_POST_HELD);
+	mutex_unlock(&removal_mutex);
 }

@@ -1,16 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Reading and copying work requests. */
+/* Reading, copying and changing the kernel's work requests for the engine. */
 #include <linux/slab.h>
 
+#include "common/compat.h"
 #include "common/limit.h"
+#include "common/ruleset.h"
 #include "wr.h"
 
-/* qedr and erdma take more inline data than create_qp tells. */
-#define INLINE_MAX_UNTOLD 1024U
+/* This is a copy of a work request and of its SGEs, which the ULP often keeps on its stack. */
+struct held_wr {
+	struct rf_held_wr engine;
+	union {
+		struct ib_recv_wr recv;
+		struct ib_send_wr send;
+		struct ib_rdma_wr rdma;
+		struct ib_atomic_wr atomic;
+		struct ib_ud_wr ud;
+		struct ib_reg_wr reg;
+	};
+	struct ib_sge sges[];		/* Any inline data follows the SGEs. */
+};
 
-static atomic_t registrations;	/* among the copies */
+/* This many copies point to an MR or an AH. */
+static atomic_t with_objects;
 
-/* Of the structure that the request is the start of; 0 if we do not know. */
+static struct held_wr *to_copy(struct rf_held_wr *wr)
+{
+	return container_of(wr, struct held_wr, engine);
+}
+
+/* Return: the size of the structure that begins with @wr, or 0 for a driver's own opcode. */
 static size_t send_size(const struct ib_send_wr *wr, bool datagram)
 {
 	switch (rf_wr_send_kind(wr)) {
@@ -26,137 +45,148 @@ static size_t send_size(const struct ib_send_wr *wr, bool datagram)
 	case RF_KIND(LOCAL_INV):
 		return sizeof(*wr);
 	default:
-		return 0;
+		/* The kernel has no larger structure for these two, and no driver reads one. */
+		return rf_is_flush_or_atomic_write(wr->opcode) ? sizeof(*wr) : 0;
 	}
 }
 
-/* Requests that move no data need not set their list. */
-static int sges_of(const void *wr, enum rdmafault_dir dir, const struct ib_sge **sges)
+static const struct ib_sge *sges_of(const void *wr, enum rdmafault_dir dir)
+{
+	return dir == RDMAFAULT_DIR_TX ? ((const struct ib_send_wr *)wr)->sg_list :
+					 ((const struct ib_recv_wr *)wr)->sg_list;
+}
+
+void rf_side_describe_wr(const void *wr, enum rdmafault_dir dir, struct rf_wr_info *info)
 {
 	const struct ib_send_wr *send = wr;
 	const struct ib_recv_wr *recv = wr;
-
-	if (dir == RDMAFAULT_DIR_RX) {
-		*sges = recv->sg_list;
-		return recv->num_sge;
-	}
-	*sges = send->sg_list;
-	return rf_wr_send_kind(send) & RF_KINDS_REQUEST ? send->num_sge : 0;
-}
-
-static u64 length_of(const struct ib_sge *sges, int count)
-{
-	u64 len = 0;
-
-	while (count-- > 0)
-		len += sges++->length;
-	return len;
-}
-
-static bool is_inline(const void *wr, enum rdmafault_dir dir)
-{
-	const struct ib_send_wr *send = wr;
-
-	return dir == RDMAFAULT_DIR_TX && send->send_flags & IB_SEND_INLINE &&
-	       rf_wr_send_kind(send) & (RF_KIND(SEND) | RF_KIND(WRITE));
-}
-
-void rf_wr_describe(const void *wr, enum rdmafault_dir dir, struct rf_item *item)
-{
-	const struct ib_sge *sges;
-	int count = sges_of(wr, dir, &sges);
-
-	rf_request_describe(item, dir, rf_wr_kinds(wr, dir), length_of(sges, count),
-			    is_inline(wr, dir));
-}
-
-/* The poster may reuse inline data as soon as the post returns. Its addresses are the CPU's. */
-static void copy_inline_data(struct rf_wr *copy, int count)
-{
-	void *data = copy->sges + count;
+	u32 kinds = rf_wr_kinds(wr, dir);
 	int i;
 
-	for (i = 0; i < count; i++) {
-		memcpy(data, (void *)(uintptr_t)copy->sges[i].addr, copy->sges[i].length);
-		copy->sges[i].addr = (uintptr_t)data;
-		data += copy->sges[i].length;
-	}
+	if (dir == RDMAFAULT_DIR_RX)
+		*info = (struct rf_wr_info){ recv->next, recv->wr_id, 0, kinds, recv->num_sge };
+	else
+		*info = (struct rf_wr_info){
+			send->next, send->wr_id, 0, kinds,
+			/* A request that moves no data need not set its list. */
+			.sges = kinds & RF_KINDS_REQUEST ||
+				rf_is_flush_or_atomic_write(send->opcode) ? send->num_sge : 0,
+			.signalled = rf_wr_is_signalled(send),
+			.is_inline = send->send_flags & IB_SEND_INLINE &&
+				     kinds & (RF_KIND(SEND) | RF_KIND(WRITE)),
+		};
+	for (i = 0; i < info->sges; i++)
+		info->len += sges_of(wr, dir)[i].length;
 }
 
-/* Return: -EINVAL for a request that the device would refuse as well, or -ENOMEM. */
-struct rf_wr *rf_wr_copy(const struct rf_verbs *verbs, const void *wr, enum rdmafault_dir dir)
+/* The ULP may reuse inline data as soon as its post returns. The addresses are the CPU's. */
+static void gather(struct held_wr *copy, const struct ib_sge *sges, const struct rf_wr_info *info)
 {
-	const struct ib_send_wr *send = dir == RDMAFAULT_DIR_TX ? wr : NULL;
-	size_t size = send ? send_size(send, rf_qp_is_datagram(&verbs->qp.info)) :
-			     sizeof(struct ib_recv_wr);
-	bool inlined = is_inline(wr, dir);
-	const struct ib_sge *sges;
-	int count = sges_of(wr, dir, &sges);
-	struct rf_wr *copy;
-	u64 inline_len;
+	void *data = copy->sges + 1;
+	int i;
 
-	if (!size || count < 0 || count > U16_MAX)
-		return ERR_PTR(-EINVAL);
-	inline_len = inlined ? length_of(sges, count) : 0;
-	if (inlined && inline_len > max(verbs->cap.max_inline_data, INLINE_MAX_UNTOLD))
-		return ERR_PTR(-EINVAL);
+	copy->sges[0] = (struct ib_sge){ (uintptr_t)data, info->len, sges[0].lkey };
+	for (i = 0; i < info->sges; data += sges[i++].length)
+		memcpy(data, (void *)(uintptr_t)sges[i].addr, sges[i].length);
+}
 
-	copy = kzalloc(struct_size(copy, sges, count) + inline_len, GFP_ATOMIC | __GFP_NOWARN);
+int rf_side_copy_wr(const struct rf_vqp *vqp, const void *wr, enum rdmafault_dir dir,
+		    const struct rf_wr_info *info, struct rf_held_wr **held)
+{
+	bool tx = dir == RDMAFAULT_DIR_TX, datagram = rf_qp_is_datagram(vqp->info);
+	size_t size = tx ? send_size(wr, datagram) : sizeof(struct ib_recv_wr);
+	int count = info->is_inline ? !!info->sges : info->sges;
+	struct held_wr *copy;
+
+	/* A datagram QP takes only SENDs, but its driver reads an AH from any request. */
+	if (!size || (datagram && info->kinds != RF_KIND(SEND)))
+		return -EINVAL;
+	copy = kzalloc(struct_size(copy, sges, count) + (info->is_inline ? info->len : 0),
+		       GFP_ATOMIC | __GFP_NOWARN);
 	if (!copy) {
 		rf_limit_hit(RF_LIMIT_HELD_REQUESTS);
-		return ERR_PTR(-ENOMEM);
+		return -ENOMEM;
 	}
 	rf_limit_charge(RF_LIMIT_HELD_REQUESTS, 1);
+	*held = &copy->engine;
+	copy->engine.request = memcpy((void *)copy + offsetof(struct held_wr, send), wr, size);
 
-	copy->fate.action = RF_ACT_COUNT;
-	memcpy(&copy->request, wr, size);
-	memcpy(copy->sges, sges, count * sizeof(*sges));
-	if (inlined)
-		copy_inline_data(copy, count);
-	if (send && rf_wr_send_kind(send) == RF_KIND(REG_MR)) {
-		copy->mr = reg_wr(send)->mr;
-		atomic_inc(&registrations);
-	}
-	if (send) {
-		copy->request.send.next = NULL;
-		copy->request.send.sg_list = copy->sges;
-		copy->request.send.num_sge = count;
-	} else {
-		copy->request.recv.next = NULL;
-		copy->request.recv.sg_list = copy->sges;
-	}
-	return copy;
-}
-
-/* For a request that has RF_HAS_RKEY. */
-void rf_wr_corrupt_rkey(struct rf_wr *wr)
-{
-	if (rf_wr_send_kind(&wr->request.send) == RF_KIND(ATOMIC))
-		wr->request.atomic.rkey ^= RF_KEY_FLIP;
+	if (info->is_inline && count)
+		gather(copy, sges_of(wr, dir), info);
 	else
-		wr->request.rdma.rkey ^= RF_KEY_FLIP;
+		memcpy(copy->sges, sges_of(wr, dir), count * sizeof(*copy->sges));
+	if (!tx) {
+		copy->recv.next = NULL;
+		copy->recv.sg_list = copy->sges;
+		return 0;
+	}
+	copy->send.next = NULL;
+	copy->send.sg_list = copy->sges;
+	copy->send.num_sge = count;
+	if (datagram)
+		copy->engine.objects[0] = copy->ud.ah;
+	else if (info->kinds == RF_KIND(REG_MR))
+		copy->engine.objects[0] = copy->reg.mr;
+	if (copy->engine.objects[0])
+		atomic_inc(&with_objects);
+	return 0;
 }
 
-/* For a request that has RF_HAS_LKEY. A second call undoes the first. */
-void rf_wr_corrupt_lkey(struct rf_wr *wr)
+void rf_side_flip_key(struct rf_held_wr *wr, enum rf_key key)
 {
-	struct ib_sge *sge = wr->sges;
+	struct held_wr *copy = to_copy(wr);
+	struct ib_sge *sge = copy->sges;
 
-	while (!sge->length)
-		sge++;
-	sge->lkey ^= RF_KEY_FLIP;
+	if (key == RF_KEY_LKEY) {
+		while (!sge->length)
+			sge++;
+		sge->lkey ^= RF_KEY_FLIP;
+	} else if (rf_wr_send_kind(&copy->send) == RF_KIND(ATOMIC)) {
+		copy->atomic.rkey ^= RF_KEY_FLIP;
+	} else {
+		copy->rdma.rkey ^= RF_KEY_FLIP;
+	}
 }
 
-bool rf_wr_any_registration(void)
+void rf_side_empty_wr(struct rf_held_wr *wr, enum rdmafault_dir dir)
 {
-	return atomic_read_acquire(&registrations);
+	struct held_wr *copy = to_copy(wr);
+
+	if (dir == RDMAFAULT_DIR_RX) {
+		copy->recv.num_sge = 0;
+		return;
+	}
+	copy->send.opcode = IB_WR_SEND;
+	copy->send.num_sge = 0;
+	copy->send.send_flags &= IB_SEND_SIGNALED;
 }
 
-void rf_wr_free(struct rf_wr *wr)
+bool rf_side_may_hold(void)
 {
-	if (wr->mr)
-		atomic_dec_return_release(&registrations);
-	rf_rule_end_hold(wr->fate.held.rule_id);
-	kfree(wr);
+	return rf_limit_allows(RF_LIMIT_HELD_REQUESTS, 1);
+}
+
+void rf_side_set_holder(struct rf_held_wr *wr, const struct rf_binding *binding)
+{
+	u32 previous = wr->held.rule_id;
+
+	wr->held.rule_id = binding ? binding->entry->id : 0;
+	/* The new hold begins first, so that a rule which holds again never looks expired. */
+	wr->held.due = rf_rule_begin_hold(wr->held.rule_id, wr->held.due);
+	rf_rule_end_hold(previous);
+}
+
+bool rf_wrs_point_to_objects(void)
+{
+	/* This pairs with rf_side_free_wr(): the driver has finished with a freed request. */
+	return atomic_read_acquire(&with_objects);
+}
+
+void rf_side_free_wr(struct rf_held_wr *wr)
+{
+	if (wr->objects[0])
+		atomic_dec_return_release(&with_objects);
+	rf_rule_end_hold(wr->held.rule_id);
+	kfree(to_copy(wr));
 	rf_limit_charge(RF_LIMIT_HELD_REQUESTS, -1);
 }

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Work requests. One is a struct ib_send_wr or a struct ib_recv_wr, by @dir. */
+/* A work request is a struct ib_send_wr or a struct ib_recv_wr, as @dir says. */
 #ifndef RF_VERBS_WR_H
 #define RF_VERBS_WR_H
 
-#include "post.h"
+#include <rdma/ib_verbs.h>
+
+#include "core/verbs/vqp.h"
 
 static inline u32 rf_wr_send_kind(const struct ib_send_wr *wr)
 {
@@ -47,13 +49,12 @@ static inline u32 rf_wr_kinds(const void *wr, enum rdmafault_dir dir)
 	return dir == RDMAFAULT_DIR_TX ? rf_wr_send_kind(wr) : RF_KIND(SEND);
 }
 
-static inline bool rf_wr_is_signalled(const void *wr, enum rdmafault_dir dir)
+static inline bool rf_wr_is_signalled(const struct ib_send_wr *wr)
 {
-	return dir == RDMAFAULT_DIR_TX &&
-	       ((const struct ib_send_wr *)wr)->send_flags & IB_SEND_SIGNALED;
+	return wr->send_flags & IB_SEND_SIGNALED;
 }
 
-/* hfi1 posts such requests on its consumers' QPs. They are in no order with the rest. */
+/* hfi1 posts such requests on the QPs of ULPs, and they need no order with the ULP's own. */
 static inline bool rf_wr_is_drivers_own(const void *wr, enum rdmafault_dir dir)
 {
 	const struct ib_send_wr *send = wr;
@@ -61,11 +62,6 @@ static inline bool rf_wr_is_drivers_own(const void *wr, enum rdmafault_dir dir)
 	return dir == RDMAFAULT_DIR_TX && send->opcode >= IB_WR_RESERVED1 && !send->next;
 }
 
-void rf_wr_describe(const void *wr, enum rdmafault_dir dir, struct rf_item *item);
-struct rf_wr *rf_wr_copy(const struct rf_verbs *verbs, const void *wr, enum rdmafault_dir dir);
-void rf_wr_corrupt_rkey(struct rf_wr *wr);
-void rf_wr_corrupt_lkey(struct rf_wr *wr);
-bool rf_wr_any_registration(void);
-void rf_wr_free(struct rf_wr *wr);
+bool rf_wrs_point_to_objects(void);
 
 #endif

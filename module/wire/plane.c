@@ -155,7 +155,7 @@ static bool is_loopback(const struct rf_qp *qp, const struct rdma_ah_attr *av)
 	return loops;
 }
 
-static int wire_qp_init(struct rf_qp *qp, const struct ib_qp_cap *cap)
+static int wire_qp_init(struct rf_qp *qp, const struct ib_qp_init_attr *init)
 {
 	to_flow(qp)->tap = qp->dev->tap;
 	return alloc_history(to_flow(qp));

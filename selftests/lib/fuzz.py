@@ -19,7 +19,8 @@ _objects = tempfile.TemporaryDirectory()
 
 @functools.cache
 def _core():
-    run(*CLANG, '-c', *ROOT.glob('module/core/**/*.c'), cwd=_objects.name)
+    run(*CLANG, '-c', *(path for path in ROOT.glob('module/core/**/*.c')
+                         if path.parent.name != 'verbs'), cwd=_objects.name)
     return list(Path(_objects.name).glob('*.o'))
 
 

@@ -12,7 +12,7 @@ override CFLAGS += -Wno-sign-compare
 all: .build/unit
 
 # ASan cannot start a position-independent program under the widest address randomisation.
-.build/unit: $(call objects,kunit.c $(sort $(wildcard $(root)/module/tests/*.c)) $(core))
+.build/unit: $(call objects,kunit.c $(sort $(wildcard $(root)/module/tests/*.c)) $(core) $(engine))
 	$(LINK.c) -no-pie -o $@ $^ -lz -ldeflate
 
 clean:

@@ -12,7 +12,7 @@ all: $(LIBRARY)
 .build/dlopen.o: override CFLAGS += -O2 -fno-sanitize=all
 
 # Its threads outlive any dlclose().
-$(LIBRARY): $(call objects,$(wildcard *.c $(root)/userspace/shm/*.c) $(core)) symbols.map
+$(LIBRARY): $(call objects,$(wildcard *.c $(root)/userspace/shm/*.c) $(core) $(engine)) symbols.map
 	$(LINK.c) -shared -o $@ $(filter %.o,$^) -Wl,--version-script=symbols.map \
 		-Wl,--gc-sections,--as-needed,-z,nodelete,-z,now,-Bsymbolic-functions -libverbs
 

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * ibv_wr_*(). Only wr_start is always ours. On a watched QP it puts our builders in
- * for the length of the batch, while the provider's own lock keeps other threads
- * out. They call the provider's, and also note each request as an ibv_send_wr. If
- * a rule takes any, the provider's batch is aborted, and the notes are posted.
+ * The ibv_wr_*() API. Only wr_start is always replaced. On an intercepted QP it installs our
+ * builders for the length of the batch, while the provider's own lock keeps other threads out.
+ * They call the provider's builders, and also record each request as an ibv_send_wr. If a rule
+ * takes any request, the provider's batch is aborted and the recorded requests are posted
+ * instead.
  */
 #include "library.h"
 
@@ -15,7 +16,7 @@
 	each(wr_complete); each(wr_abort); \
 } while (0)
 
-bool batch_knows(u64 send_ops)
+bool batch_supports(u64 send_ops)
 {
 	return send_ops < IBV_QP_EX_WITH_TSO;
 }
@@ -30,12 +31,12 @@ static const struct ibv_qp_cap *cap_of(struct batch *batch)
 	return &container_of(batch, struct qp, batch)->cap;
 }
 
-/* @wr has what is particular to the opcode. Return: the provider's builders. */
-static const struct ibv_qp_ex *note(struct ibv_qp_ex *ibv, struct ibv_send_wr wr)
+/* @wr has the fields that are particular to the opcode. Return: the provider's builders. */
+static const struct ibv_qp_ex *record_wr(struct ibv_qp_ex *ibv, struct ibv_send_wr wr)
 {
 	struct batch *batch = batch_of(ibv);
 	const struct ibv_qp_cap *cap = cap_of(batch);
-	struct request *request = malloc(sizeof(*request) + cap->max_inline_data +
+	struct held_wr *request = malloc(sizeof(*request) + cap->max_inline_data +
 					 (cap->max_send_sge + 1) * sizeof(struct ibv_sge));
 
 	if (!request) {
@@ -54,65 +55,66 @@ static const struct ibv_qp_ex *note(struct ibv_qp_ex *ibv, struct ibv_send_wr wr
 	return &batch->real;
 }
 
-#define NOTE(name, ...) note(ibv, (struct ibv_send_wr){ .opcode = IBV_WR_##name, __VA_ARGS__ })
+#define RECORD(name, ...) \
+	record_wr(ibv, (struct ibv_send_wr){ .opcode = IBV_WR_##name, __VA_ARGS__ })
 
 static void wr_atomic_cmp_swp(struct ibv_qp_ex *ibv, uint32_t rkey, uint64_t addr, uint64_t compare,
 			      uint64_t swap)
 {
-	NOTE(ATOMIC_CMP_AND_SWP, .wr.atomic = { addr, compare, swap, rkey })
+	RECORD(ATOMIC_CMP_AND_SWP, .wr.atomic = { addr, compare, swap, rkey })
 		->wr_atomic_cmp_swp(ibv, rkey, addr, compare, swap);
 }
 
 static void wr_atomic_fetch_add(struct ibv_qp_ex *ibv, uint32_t rkey, uint64_t addr, uint64_t add)
 {
-	NOTE(ATOMIC_FETCH_AND_ADD, .wr.atomic = { addr, add, 0, rkey })
+	RECORD(ATOMIC_FETCH_AND_ADD, .wr.atomic = { addr, add, 0, rkey })
 		->wr_atomic_fetch_add(ibv, rkey, addr, add);
 }
 
 static void wr_bind_mw(struct ibv_qp_ex *ibv, struct ibv_mw *mw, uint32_t rkey,
 		       const struct ibv_mw_bind_info *info)
 {
-	NOTE(BIND_MW, .bind_mw = { mw, rkey, *info })->wr_bind_mw(ibv, mw, rkey, info);
+	RECORD(BIND_MW, .bind_mw = { mw, rkey, *info })->wr_bind_mw(ibv, mw, rkey, info);
 }
 
 static void wr_local_inv(struct ibv_qp_ex *ibv, uint32_t rkey)
 {
-	NOTE(LOCAL_INV, .invalidate_rkey = rkey)->wr_local_inv(ibv, rkey);
+	RECORD(LOCAL_INV, .invalidate_rkey = rkey)->wr_local_inv(ibv, rkey);
 }
 
 static void wr_rdma_read(struct ibv_qp_ex *ibv, uint32_t rkey, uint64_t addr)
 {
-	NOTE(RDMA_READ, .wr.rdma = { addr, rkey })->wr_rdma_read(ibv, rkey, addr);
+	RECORD(RDMA_READ, .wr.rdma = { addr, rkey })->wr_rdma_read(ibv, rkey, addr);
 }
 
 static void wr_rdma_write(struct ibv_qp_ex *ibv, uint32_t rkey, uint64_t addr)
 {
-	NOTE(RDMA_WRITE, .wr.rdma = { addr, rkey })->wr_rdma_write(ibv, rkey, addr);
+	RECORD(RDMA_WRITE, .wr.rdma = { addr, rkey })->wr_rdma_write(ibv, rkey, addr);
 }
 
 static void wr_rdma_write_imm(struct ibv_qp_ex *ibv, uint32_t rkey, uint64_t addr, __be32 imm)
 {
-	NOTE(RDMA_WRITE_WITH_IMM, .imm_data = imm, .wr.rdma = { addr, rkey })
+	RECORD(RDMA_WRITE_WITH_IMM, .imm_data = imm, .wr.rdma = { addr, rkey })
 		->wr_rdma_write_imm(ibv, rkey, addr, imm);
 }
 
 static void wr_send(struct ibv_qp_ex *ibv)
 {
-	NOTE(SEND)->wr_send(ibv);
+	RECORD(SEND)->wr_send(ibv);
 }
 
 static void wr_send_imm(struct ibv_qp_ex *ibv, __be32 imm)
 {
-	NOTE(SEND_WITH_IMM, .imm_data = imm)->wr_send_imm(ibv, imm);
+	RECORD(SEND_WITH_IMM, .imm_data = imm)->wr_send_imm(ibv, imm);
 }
 
 static void wr_send_inv(struct ibv_qp_ex *ibv, uint32_t rkey)
 {
-	NOTE(SEND_WITH_INV, .invalidate_rkey = rkey)->wr_send_inv(ibv, rkey);
+	RECORD(SEND_WITH_INV, .invalidate_rkey = rkey)->wr_send_inv(ibv, rkey);
 }
 
-/* Return: the request that a setter is for; NULL if there is none, or it does not fit. */
-static struct request *being_set(struct batch *batch, bool fits)
+/* Return: the request that a setter changes, or NULL if there is none or the data does not fit. */
+static struct held_wr *current_wr(struct batch *batch, bool fits)
 {
 	if (!batch->error && !(batch->last && fits))
 		batch->error = EINVAL;
@@ -122,18 +124,18 @@ static struct request *being_set(struct batch *batch, bool fits)
 static void wr_set_ud_addr(struct ibv_qp_ex *ibv, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
 {
 	struct batch *batch = batch_of(ibv);
-	struct request *request = being_set(batch, true);
+	struct held_wr *request = current_wr(batch, true);
 
 	if (request)
 		request->send.wr.ud = (typeof(request->send.wr.ud)){ ah, qpn, qkey };
 	batch->real.wr_set_ud_addr(ibv, ah, qpn, qkey);
 }
 
-static const struct ibv_qp_ex *note_sges(struct ibv_qp_ex *ibv, size_t count,
-					 const struct ibv_sge *sges)
+static const struct ibv_qp_ex *record_sges(struct ibv_qp_ex *ibv, size_t count,
+					   const struct ibv_sge *sges)
 {
 	struct batch *batch = batch_of(ibv);
-	struct request *request = being_set(batch, count <= cap_of(batch)->max_send_sge);
+	struct held_wr *request = current_wr(batch, count <= cap_of(batch)->max_send_sge);
 
 	if (request && count) {
 		memcpy(request->sges, sges, count * sizeof(*sges));
@@ -144,26 +146,26 @@ static const struct ibv_qp_ex *note_sges(struct ibv_qp_ex *ibv, size_t count,
 
 static void wr_set_sge(struct ibv_qp_ex *ibv, uint32_t lkey, uint64_t addr, uint32_t length)
 {
-	note_sges(ibv, 1, &(struct ibv_sge){ addr, length, lkey })
+	record_sges(ibv, 1, &(struct ibv_sge){ addr, length, lkey })
 		->wr_set_sge(ibv, lkey, addr, length);
 }
 
 static void wr_set_sge_list(struct ibv_qp_ex *ibv, size_t count, const struct ibv_sge *sges)
 {
-	note_sges(ibv, count, sges)->wr_set_sge_list(ibv, count, sges);
+	record_sges(ibv, count, sges)->wr_set_sge_list(ibv, count, sges);
 }
 
-static const struct ibv_qp_ex *note_data(struct ibv_qp_ex *ibv, size_t count,
-					 const struct ibv_data_buf *buffers)
+static const struct ibv_qp_ex *record_inline(struct ibv_qp_ex *ibv, size_t count,
+					     const struct ibv_data_buf *buffers)
 {
 	struct batch *batch = batch_of(ibv);
-	struct request *request;
+	struct held_wr *request;
 	size_t len = 0, i;
 	char *data;
 
 	for (i = 0; i < count; i++)
 		len += min(buffers[i].length, U32_MAX);
-	request = being_set(batch, len <= cap_of(batch)->max_inline_data);
+	request = current_wr(batch, len <= cap_of(batch)->max_inline_data);
 	if (!request)
 		return &batch->real;
 	data = (char *)(request->sges + 1);
@@ -178,14 +180,14 @@ static const struct ibv_qp_ex *note_data(struct ibv_qp_ex *ibv, size_t count,
 
 static void wr_set_inline_data(struct ibv_qp_ex *ibv, void *addr, size_t length)
 {
-	note_data(ibv, 1, &(struct ibv_data_buf){ addr, length })
+	record_inline(ibv, 1, &(struct ibv_data_buf){ addr, length })
 		->wr_set_inline_data(ibv, addr, length);
 }
 
 static void wr_set_inline_data_list(struct ibv_qp_ex *ibv, size_t count,
 				    const struct ibv_data_buf *buffers)
 {
-	note_data(ibv, count, buffers)->wr_set_inline_data_list(ibv, count, buffers);
+	record_inline(ibv, count, buffers)->wr_set_inline_data_list(ibv, count, buffers);
 }
 
 static void restore_builders(struct ibv_qp_ex *ibv, const struct batch *batch)
@@ -201,7 +203,7 @@ static void end(struct qp *qp)
 
 	for (; wr; wr = next) {
 		next = wr->next;
-		free(container_of(wr, struct request, send));
+		free(container_of(wr, struct held_wr, send));
 	}
 	pthread_mutex_unlock(&qp->posting[TX]);
 }
@@ -215,42 +217,43 @@ static void wr_abort(struct ibv_qp_ex *ibv)
 	end(qp);
 }
 
-/* One that we could not note is the provider's to judge, unless it would overtake. */
-static int refuse_or_pass(struct qp *qp)
+/* A batch that we could not record goes to the provider, unless it would overtake a held send. */
+static int judge_unrecorded(struct qp *qp)
 {
 	bool blocked;
 
 	pthread_mutex_lock(&qp->lock);
-	blocked = rf_hold_blocks(&qp->hold[TX]);
+	blocked = rf_vqp_blocks(&qp->vqp, TX);
 	pthread_mutex_unlock(&qp->lock);
-	return blocked ? qp->batch.error : UNTOUCHED;
+	return blocked ? -qp->batch.error : RF_VQP_PASS;
 }
 
 static int wr_complete(struct ibv_qp_ex *ibv)
 {
 	struct qp *qp = find(ibv);
 	struct batch *batch = &qp->batch;
-	void *wr = batch->first && !batch->error ? &batch->first->send : NULL;
-	int result = batch->error ? refuse_or_pass(qp) : intercept(qp, &wr, TX, true);
+	const void *wr = batch->first && !batch->error ? &batch->first->send : NULL;
+	int result = batch->error ? judge_unrecorded(qp) : qp_intercept(qp, &wr, TX, true);
 	int cancel;
 
 	/* A doorbell may be a write(), where a cancelled thread would die with the lock. */
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	restore_builders(ibv, batch);
-	if (result == UNTOUCHED) {
+	if (result == RF_VQP_PASS) {
 		result = batch->real.wr_complete(ibv);
 	} else {
+		result = -result;
 		batch->real.wr_abort(ibv);
 		qp_release(qp, TX);
 	}
 	if (result)
-		count_refusal(qp, wr, TX, result);
+		qp_count_post_error(qp, wr, TX, result);
 	end(qp);
 	pthread_setcancelstate(cancel, NULL);
 	return result;
 }
 
-static SLOW_PATH void start_watched(struct qp *qp, struct ibv_qp_ex *ibv)
+static SLOW_PATH void start_intercepted(struct qp *qp, struct ibv_qp_ex *ibv)
 {
 	struct batch *batch = &qp->batch;
 
@@ -267,8 +270,8 @@ void wr_start(struct ibv_qp_ex *ibv)
 {
 	struct qp *qp = find(ibv);
 
-	if (qp->watched)
-		start_watched(qp, ibv);
+	if (qp->intercepted)
+		start_intercepted(qp, ibv);
 	else
 		qp->wr_start(ibv);
 }

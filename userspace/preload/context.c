@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Open devices, and the verbs whose objects we need not keep. */
+/* Opening and closing devices, and the verbs whose objects the library does not track. */
 #include "library.h"
 
 struct map objects;
@@ -9,11 +9,11 @@ static int dealloc_mw(struct ibv_mw *mw)
 {
 	const struct context *context = find(mw->context);
 
-	release_borrowers(mw);
+	qps_release_object(mw);
 	return context->real.context.ops.dealloc_mw(mw);
 }
 
-/* The data path is inline in programs, and calls through these. */
+/* The data path verbs are inline in applications, and call through these pointers. */
 static void wrap_ops(struct context *context)
 {
 	struct ibv_context *ibv = context->ibv;
@@ -48,19 +48,19 @@ static struct context *track(struct ibv_context *ibv, bool just_opened)
 	}
 	context->ibv = ibv;
 	context->number = ++count;
-	/* Rules tell only iWARP from the rest. */
+	/* Rules only need to tell iWARP from the other transports. */
 	context->transport = ibv->device->transport_type == IBV_TRANSPORT_IWARP ?
 			     RDMAFAULT_TRANSPORT_IWARP : RDMAFAULT_TRANSPORT_IB;
 	snprintf(context->link, sizeof(context->link), "%s", ibv_get_device_name(ibv->device));
-	context->alarm.ring = context_ring;
-	context->device_events = -1;
-	context->our_events = -1;
-	/* Later, the program may be watching the device's own descriptor already. */
+	context->timer.expire = link_timer_expired;
+	context->device_fd = -1;
+	context->injected_fd = -1;
+	/* Any later, the application may already be polling the device's own descriptor. */
 	if (just_opened)
 		events_open(context);
 	wrap_ops(context);
 	TAILQ_INSERT_TAIL(&contexts, context, node);
-	alarm_by(&context->alarm, 0);
+	timer_arm(&context->timer, 0);
 	return context;
 }
 
@@ -77,7 +77,10 @@ static struct context *find_or_track(struct ibv_context *ibv, bool just_opened)
 	return context;
 }
 
-/* A device may also be opened by its provider's own calls. NULL if we are to keep out. */
+/*
+ * A device that a provider's own call has opened is tracked from here on. Return: NULL if the
+ * library is inactive in this process.
+ */
 struct context *context_of(struct ibv_context *ibv)
 {
 	return find_or_track(ibv, false);
@@ -92,8 +95,8 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 	return ibv;
 }
 
-/* A program need not destroy what it made on a device before it closes that. */
-static void close_leftovers(const struct context *context)
+/* An application need not destroy its QPs and SRQs before it closes the device. */
+static void close_remaining_objects(const struct context *context)
 {
 	for (;;) {
 		struct srq *srq;
@@ -121,13 +124,13 @@ EXPORT int ibv_close_device(struct ibv_context *ibv)
 	struct context *context = find(ibv);
 
 	if (context) {
-		close_leftovers(context);
+		close_remaining_objects(context);
 		pthread_mutex_lock(&control_lock);
 		TAILQ_REMOVE(&contexts, context, node);
 		cqs_forget(context);
 		map_remove(&objects, (uintptr_t)ibv, context);
 		pthread_mutex_unlock(&control_lock);
-		alarm_cancel(&context->alarm);
+		timer_cancel(&context->timer);
 		events_close(context);
 		ibv->ops = context->real.context.ops;
 		free(context);
@@ -148,7 +151,7 @@ EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 
 EXPORT int ibv_destroy_ah(struct ibv_ah *ah)
 {
-	release_borrowers(ah);
+	qps_release_object(ah);
 	return REAL(ibv_destroy_ah)(ah);
 }
 
@@ -159,7 +162,7 @@ EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t len
 	       REAL_OF(ibv_reg_mr_iova2, "1.8")(pd, addr, length, iova, access);
 }
 
-/* libibverbs's own would come back to the one above, and make two matches of one call. */
+/* libibverbs's versions call ibv_reg_mr_iova2() above, which would make one call two matches. */
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
 
@@ -183,6 +186,6 @@ EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size
 
 EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
 {
-	release_borrowers(mr);
+	qps_release_object(mr);
 	return REAL(ibv_dereg_mr)(mr);
 }

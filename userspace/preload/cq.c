@@ -1,86 +1,60 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Completions. We never make one: we only change the status of one that the device made. */
+/* Polling CQs. Only the completions of intercepted QPs are counted and shown to the engine. */
 #include "library.h"
 
 static TAILQ_HEAD(, cq) cqs = TAILQ_HEAD_INITIALIZER(cqs);
 
-/* One of its QPs has come to be watched, or has ceased to be. */
-void cq_count_watched(struct cq *cq, u32 qp_num, int step)
+/* @step is 1 when one of the CQ's QPs becomes intercepted, and -1 when it stops being so. */
+void cq_count_intercepted(struct cq *cq, u32 qp_num, int step)
 {
-	cq->watched_in[qp_num % CQ_BUCKETS] += step;
-	cq->watched += step;
+	cq->intercepted_in[qp_num % CQ_BUCKETS] += step;
+	cq->intercepted += step;
 }
 
-static bool may_be_watched(const struct cq *cq, u32 qp_num)
+static bool may_be_intercepted(const struct cq *cq, u32 qp_num)
 {
-	return cq->watched_in[qp_num % CQ_BUCKETS];
+	return cq->intercepted_in[qp_num % CQ_BUCKETS];
 }
 
-/* After an error no receive succeeds, so those that the device still completes are flushed. */
-static void see_receive(struct qp *qp, struct ibv_wc *wc)
+static void inspect_completion(struct qp *qp, const struct cq *cq, struct ibv_wc *wc)
 {
-	struct rf_item item = {
-		.dir = RX,
-		.state = qp->info.state,
-		.kinds = wc->opcode == IBV_WC_RECV ? RF_KIND(SEND) : RF_KIND(WRITE),
-		.len = wc->byte_len,
-	};
-	struct binding *binding;
-
-	if (qp->doomed) {
-		wc->status = IBV_WC_WR_FLUSH_ERR;
-		return;
-	}
-	binding = item.state > RDMAFAULT_STATE_RTS ? NULL :
-		  qp_match(qp, RF_AT_COMPLETION, &item, monotonic_ns());
-	if (!binding)
-		return;
-	wc->status = binding->armed->rule.argument;
-	qp->doomed = true;
-	qp_record_fault(qp, binding, &item);
-}
-
-static void see_completion(struct qp *qp, const struct cq *cq, struct ibv_wc *wc)
-{
+	struct rf_wc seen = { wc->wr_id, wc->status, wc->byte_len, 0, cq == qp->cqs[TX] };
 	struct rf_account *account = &qp->record->counts.account;
+	enum rdmafault_dir dir = wc->opcode & IBV_WC_RECV ? RX : TX;
+	u64 now = monotonic_ns();
 
-	if (wc->status == IBV_WC_SUCCESS && wc->opcode & IBV_WC_RECV) {
-		see_receive(qp, wc);
-	} else if (wc->status == IBV_WC_WR_FLUSH_ERR && qp->rewrite.status && cq == qp->cqs[TX] &&
-		   wc->wr_id == qp->rewrite.wr_id) {
-		wc->status = qp->rewrite.status;
-		qp->rewrite.status = IBV_WC_SUCCESS;
-	}
+	if (dir == RX)
+		seen.kinds = wc->opcode == IBV_WC_RECV ? RF_KIND(SEND) : RF_KIND(WRITE);
+	if (dir == RX || wc->status != IBV_WC_SUCCESS)
+		wc->status = rf_vqp_complete(&qp->vqp, &seen, now);
 	if (wc->status != IBV_WC_SUCCESS) {
-		rf_count_failure(account, wc->status, realtime_ns());
-		/* An error leaves a datagram QP in SQE, from which its program may recover. */
+		rf_count_error_wc(account, wc->status, realtime_ns());
+		/* An error leaves a datagram QP in SQE, from which the application may recover. */
 		if (!rf_qp_is_datagram(&qp->info))
 			qp_found_in_error(qp, wc->status != IBV_WC_WR_FLUSH_ERR);
 		qp_suspect(qp);
 		return;
 	}
 	account->counters.completions[IBV_WC_SUCCESS]++;
-	/* Never ahead: we missed the posts from before the QP was watched. */
-	if (!(wc->opcode & IBV_WC_RECV) && qp_outstanding(qp))
-		qp->completed++;
+	if (dir == TX)
+		rf_vqp_count_completed(&qp->vqp);
 	qp->record->progress.carried++;
-	rf_progress_complete(&qp->record->progress, wc->opcode & IBV_WC_RECV ? RX : TX,
-			     qp_outstanding(qp), monotonic_ns());
+	rf_progress_complete(&qp->record->progress, dir, rf_vqp_outstanding(&qp->vqp), now);
 }
 
-static SLOW_PATH void see_locked(struct qp *qp, u64 key, const struct cq *cq, struct ibv_wc *wc)
+static SLOW_PATH void inspect_locked(struct qp *qp, u64 key, const struct cq *cq, struct ibv_wc *wc)
 {
 	pthread_mutex_lock(&qp->lock);
 	if (qp->key == key)
-		see_completion(qp, cq, wc);
+		inspect_completion(qp, cq, wc);
 	pthread_mutex_unlock(&qp->lock);
 	if (wc->status != IBV_WC_SUCCESS)
 		report_before(wc->status == IBV_WC_WR_FLUSH_ERR ? FIRST_FLUSH :
 								  FIRST_FAILED_REQUEST);
 }
 
-/* Return: @count. */
-static SLOW_PATH int see(const struct cq *cq, struct ibv_wc *wc, int count)
+/* Return: @count, so that the poll can end in a tail call. */
+static SLOW_PATH int inspect(const struct cq *cq, struct ibv_wc *wc, int count)
 {
 	int i;
 
@@ -88,24 +62,23 @@ static SLOW_PATH int see(const struct cq *cq, struct ibv_wc *wc, int count)
 		u64 key = qp_key(cq->context, wc[i].qp_num);
 		struct qp *qp = map_get(&qps_by_number, key);
 
-		if (qp && qp->watched)
-			see_locked(qp, key, cq, &wc[i]);
+		if (qp && qp->intercepted)
+			inspect_locked(qp, key, cq, &wc[i]);
 	}
 	return count;
 }
 
-/* Return: @count. */
-static SLOW_PATH int see_from_first_watched(const struct cq *cq, struct ibv_wc *wc, int count)
+static SLOW_PATH int inspect_from_first(const struct cq *cq, struct ibv_wc *wc, int count)
 {
 	int i;
 
 	for (i = 0; i < count; i++)
-		if (may_be_watched(cq, wc[i].qp_num))
-			return i + see(cq, wc + i, count - i);
+		if (may_be_intercepted(cq, wc[i].qp_num))
+			return i + inspect(cq, wc + i, count - i);
 	return count;
 }
 
-/* No QP that we know completes here. */
+/* No tracked QP uses this CQ, so there is nothing to inspect. */
 static SLOW_PATH int poll_unknown(struct ibv_cq *ibv, int room, struct ibv_wc *wc)
 {
 	const struct context *context = find(ibv->context);
@@ -113,7 +86,7 @@ static SLOW_PATH int poll_unknown(struct ibv_cq *ibv, int room, struct ibv_wc *w
 	return context->real.context.ops.poll_cq(ibv, room, wc);
 }
 
-/* It asks afterwards: a rule may come, and fail a request, while the provider polls. */
+/* The CQ is checked after the poll, because a new rule may fail a request in the meantime. */
 int poll_cq(struct ibv_cq *ibv, int room, struct ibv_wc *wc)
 {
 	const struct cq *cq = find(ibv);
@@ -122,13 +95,13 @@ int poll_cq(struct ibv_cq *ibv, int room, struct ibv_wc *wc)
 	if (!cq)
 		return poll_unknown(ibv, room, wc);
 	count = cq->poll(ibv, room, wc);
-	if (count <= 0 || !cq->watched || (count == 1 && !may_be_watched(cq, wc->qp_num)))
+	if (count <= 0 || !cq->intercepted || (count == 1 && !may_be_intercepted(cq, wc->qp_num)))
 		return count;
-	return see_from_first_watched(cq, wc, count);
+	return inspect_from_first(cq, wc, count);
 }
 
-/* Return: 0, as the poll does. */
-static SLOW_PATH int see_current(const struct cq *cq)
+/* Return: 0, so that the poll can end in a tail call. */
+static SLOW_PATH int inspect_current(const struct cq *cq)
 {
 	struct ibv_cq_ex *ibv = (struct ibv_cq_ex *)cq->ibv;
 	struct ibv_wc wc = {
@@ -139,16 +112,16 @@ static SLOW_PATH int see_current(const struct cq *cq)
 		wc.opcode = ibv_wc_read_opcode(ibv);
 		wc.byte_len = ibv_wc_read_byte_len(ibv);
 	}
-	see(cq, &wc, 1);
+	inspect(cq, &wc, 1);
 	ibv->status = wc.status;
 	return 0;
 }
 
-static SLOW_PATH int see_current_if_watched(const struct cq *cq)
+static SLOW_PATH int inspect_current_if_needed(const struct cq *cq)
 {
 	u32 qp_num = ibv_wc_read_qp_num((struct ibv_cq_ex *)cq->ibv);
 
-	return may_be_watched(cq, qp_num) ? see_current(cq) : 0;
+	return may_be_intercepted(cq, qp_num) ? inspect_current(cq) : 0;
 }
 
 static int start_poll(struct ibv_cq_ex *ibv, struct ibv_poll_cq_attr *attr)
@@ -156,7 +129,7 @@ static int start_poll(struct ibv_cq_ex *ibv, struct ibv_poll_cq_attr *attr)
 	const struct cq *cq = find(ibv);
 	int err = cq->start_poll(ibv, attr);
 
-	return !err && cq->watched ? see_current_if_watched(cq) : err;
+	return !err && cq->intercepted ? inspect_current_if_needed(cq) : err;
 }
 
 static int next_poll(struct ibv_cq_ex *ibv)
@@ -164,10 +137,10 @@ static int next_poll(struct ibv_cq_ex *ibv)
 	const struct cq *cq = find(ibv);
 	int err = cq->next_poll(ibv);
 
-	return !err && cq->watched ? see_current_if_watched(cq) : err;
+	return !err && cq->intercepted ? inspect_current_if_needed(cq) : err;
 }
 
-/* Return: our record of it, old or new; NULL if there is no CQ, or no memory. */
+/* Return: the CQ's record, which is made if needed. It is NULL without a CQ or without memory. */
 struct cq *cq_track(struct context *context, struct ibv_cq *ibv)
 {
 	struct cq *cq = ibv ? find(ibv) : NULL;
@@ -206,7 +179,7 @@ void cqs_forget(const struct context *context)
 	}
 }
 
-/* A plain CQ is tracked with its first QP. */
+/* A plain CQ is tracked only when its first QP is created. */
 EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *ibv, int size, void *cq_context,
 				    struct ibv_comp_channel *channel, int vector)
 {
@@ -223,7 +196,10 @@ struct ibv_cq_ex *create_cq_ex(struct ibv_context *ibv, struct ibv_cq_init_attr_
 
 	if (call_fails(ibv, RF_AT_CREATE_CQ, 0, 0))
 		return NULL;
-	/* In place: the program's structure may be longer than the one that we know. */
+	/*
+	 * The flags are changed in place, as the application's structure may be longer than
+	 * ours.
+	 */
 	attr->wc_flags |= IBV_WC_EX_WITH_QP_NUM | IBV_WC_EX_WITH_BYTE_LEN;
 	made = context->real.create_cq_ex(ibv, attr);
 	attr->wc_flags = flags;
@@ -240,7 +216,7 @@ struct ibv_cq_ex *create_cq_ex(struct ibv_context *ibv, struct ibv_cq_init_attr_
 	return made;
 }
 
-/* Others must not find our record at an address that is free, so it is hidden for the call. */
+/* The record is unmapped during the call, because another thread may reuse the freed address. */
 EXPORT int ibv_destroy_cq(struct ibv_cq *ibv)
 {
 	struct cq *cq = find(ibv);

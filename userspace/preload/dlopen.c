@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A look-up in a handle of libibverbs passes preloaded libraries by. So who opens
- * libibverbs gets our handle, where a search finds ours first and then its own.
+ * dlsym() on a handle of libibverbs skips preloaded libraries. A caller that opens libibverbs
+ * therefore gets our handle, in which a search finds our symbols first and then libibverbs's.
  */
 #include "library.h"
 
@@ -9,8 +9,8 @@
 
 typedef void *dlopen_function(const char *file, int flags);
 
-/* Another copy of libibverbs has objects of its own, which ours could not be handed. */
-static SLOW_PATH const char *instead_of(const char *file, dlopen_function *real)
+/* A second copy of libibverbs is left alone, because our wrappers cannot use its objects. */
+static SLOW_PATH const char *redirect(const char *file, dlopen_function *real)
 {
 	void *wanted = real(file, RTLD_LAZY | RTLD_NOLOAD);
 	void *behind_us = real(SONAME, RTLD_LAZY | RTLD_NOLOAD);
@@ -25,12 +25,12 @@ static SLOW_PATH const char *instead_of(const char *file, dlopen_function *real)
 	return file;
 }
 
-/* It must end in a jump: glibc takes the search path from whoever called. */
+/* This must end in a tail call, because glibc takes the search path from the caller. */
 EXPORT void *dlopen(const char *file, int flags)
 {
 	dlopen_function *real = NEXT(dlopen, dlsym(RTLD_NEXT, "dlopen"));
 
 	if (file && strstr(file, "libibverbs.so"))
-		file = instead_of(file, real);
+		file = redirect(file, real);
 	return real(file, flags);
 }

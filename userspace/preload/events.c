@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Asynchronous events. Programs sleep on a context's async_fd, which only the
- * kernel can wake. So they get an epoll descriptor in its place, which is readable
- * when the device has an event or we have.
+ * Asynchronous events. Applications sleep on a context's async_fd, which only the kernel can
+ * wake. So they get an epoll descriptor in its place, which is readable when the device has an
+ * event or when one has been injected.
  */
 #include <poll.h>
 #include <rdma/ib_user_ioctl_cmds.h>
@@ -15,43 +15,43 @@
 
 #include "library.h"
 
-/* For a program that never reads them. */
+/* This limits the injected events that wait for an application which never reads them. */
 #define WAITING_MAX 4096
 
 struct event {
 	TAILQ_ENTRY(event) node;
 	struct context *context;
 	struct ibv_async_event ibv;
-	const void *element;		/* NULL for a link's, which nobody waits for */
+	const void *element;		/* It is NULL for an event of a link. */
 	bool delivered;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t acknowledged = PTHREAD_COND_INITIALIZER;
 static TAILQ_HEAD(, event) events = TAILQ_HEAD_INITIALIZER(events);
-/* Held while libibverbs reads, with the device's descriptor back in its place. */
+/* This is held while libibverbs reads an event, with the device's descriptor back in async_fd. */
 static pthread_mutex_t reading = PTHREAD_MUTEX_INITIALIZER;
-/* The contexts, by their epoll descriptor plus one. Changed under @lock. */
-static struct map stand_ins;
+/* This maps an epoll descriptor plus one to its context. It is changed under @lock. */
+static struct map contexts_by_epoll;
 
-static bool watch(int epoll, int fd)
+static bool epoll_add(int epoll, int fd)
 {
 	return !epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN });
 }
 
-/* Without descriptors to spare, the context gets no events from us. */
+/* If the process has no descriptors to spare, the context gets no injected events. */
 void events_open(struct context *context)
 {
 	int ours = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
 	int both = epoll_create1(EPOLL_CLOEXEC);
 
 	pthread_mutex_lock(&lock);
-	if (watch(both, ours) && watch(both, context->ibv->async_fd) &&
+	if (epoll_add(both, ours) && epoll_add(both, context->ibv->async_fd) &&
 	    !fcntl(context->ibv->async_fd, F_SETFL, O_NONBLOCK) &&
-	    map_put(&stand_ins, both + 1, context)) {
-		context->our_events = ours;
-		context->device_events = context->ibv->async_fd;
-		context->stand_in = both;
+	    map_put(&contexts_by_epoll, both + 1, context)) {
+		context->injected_fd = ours;
+		context->device_fd = context->ibv->async_fd;
+		context->epoll_fd = both;
 		context->ibv->async_fd = both;
 	} else {
 		close(ours);
@@ -70,7 +70,7 @@ static void mark_delivered(struct event *event)
 {
 	eventfd_t one;
 
-	eventfd_read(event->context->our_events, &one);
+	eventfd_read(event->context->injected_fd, &one);
 	event->context->events_waiting--;
 	event->delivered = true;
 }
@@ -79,7 +79,7 @@ void events_close(struct context *context)
 {
 	struct event *event, *next;
 
-	if (context->device_events < 0)
+	if (context->device_fd < 0)
 		return;
 	pthread_mutex_lock(&lock);
 	for (event = TAILQ_FIRST(&events); event; event = next) {
@@ -87,16 +87,16 @@ void events_close(struct context *context)
 		if (event->context == context)
 			discard(event);
 	}
-	map_remove(&stand_ins, context->stand_in + 1, context);
+	map_remove(&contexts_by_epoll, context->epoll_fd + 1, context);
 	pthread_mutex_unlock(&lock);
-	context->ibv->async_fd = context->device_events;
-	close(context->stand_in);
-	if (context->our_events >= 0)
-		close(context->our_events);
+	context->ibv->async_fd = context->device_fd;
+	close(context->epoll_fd);
+	if (context->injected_fd >= 0)
+		close(context->injected_fd);
 }
 
-/* In the child of a fork. The events of the contexts that it inherits are the parent's. */
-void events_forget(void)
+/* The injected events of the contexts that a child inherits belong to its parent. */
+void events_after_fork(void)
 {
 	struct context *context;
 
@@ -105,14 +105,14 @@ void events_forget(void)
 	pthread_cond_init(&acknowledged, NULL);
 	TAILQ_INIT(&events);
 	TAILQ_FOREACH(context, &contexts, node) {
-		if (context->our_events < 0)
+		if (context->injected_fd < 0)
 			continue;
-		close(context->our_events);
-		context->our_events = -1;
+		close(context->injected_fd);
+		context->injected_fd = -1;
 	}
 }
 
-/* @element is the QP, CQ or SRQ; NULL for a link's event, which has @port. */
+/* @element is the QP, CQ or SRQ. It is NULL for an event of a link, which has @port instead. */
 void event_raise(struct context *context, enum ibv_event_type type, void *element, int port)
 {
 	struct event *event = calloc(1, sizeof(*event));
@@ -128,14 +128,17 @@ void event_raise(struct context *context, enum ibv_event_type type, void *elemen
 	if (context->events_waiting < WAITING_MAX) {
 		context->events_waiting++;
 		TAILQ_INSERT_TAIL(&events, event, node);
-		eventfd_write(context->our_events, 1);
+		eventfd_write(context->injected_fd, 1);
 	} else {
 		free(event);
 	}
 	pthread_mutex_unlock(&lock);
 }
 
-/* As when an object is destroyed: its events that wait are gone, and the others are awaited. */
+/*
+ * @element is being destroyed. As libibverbs does, this drops its unread events and waits until
+ * the application has acknowledged the others.
+ */
 void events_withdraw(const void *element)
 {
 	struct event *event;
@@ -157,7 +160,7 @@ void events_withdraw(const void *element)
 	pthread_mutex_unlock(&lock);
 }
 
-static bool take_ours(struct context *context, struct ibv_async_event *taken)
+static bool read_injected(struct context *context, struct ibv_async_event *taken)
 {
 	struct event *event;
 	bool found = false;
@@ -177,23 +180,23 @@ static bool take_ours(struct context *context, struct ibv_async_event *taken)
 	return found;
 }
 
-/* Return: as the verb does, or 1 if the device has none. It must go through libibverbs. */
-static int take_devices(struct context *context, struct ibv_async_event *event)
+/* Return: the result of ibv_get_async_event(), or 1 if the device has no event. */
+static int read_device(struct context *context, struct ibv_async_event *event)
 {
-	struct pollfd device = { .fd = context->device_events, .events = POLLIN };
+	struct pollfd device = { .fd = context->device_fd, .events = POLLIN };
 	int result = 1;
 
 	pthread_mutex_lock(&reading);
 	if (poll(&device, 1, 0) > 0) {
 		context->ibv->async_fd = device.fd;
 		result = REAL(ibv_get_async_event)(context->ibv, event);
-		context->ibv->async_fd = context->stand_in;
+		context->ibv->async_fd = context->epoll_fd;
 	}
 	pthread_mutex_unlock(&reading);
 	return result < 0 && errno == EAGAIN ? 1 : result;
 }
 
-static void see_event(const struct ibv_async_event *event)
+static void inspect_event(const struct ibv_async_event *event)
 {
 	struct qp *qp;
 
@@ -209,7 +212,7 @@ static void see_event(const struct ibv_async_event *event)
 	pthread_mutex_unlock(&qp->lock);
 }
 
-/* The read that we stand in for goes on after a signal whose handler has SA_RESTART. */
+/* We wait in poll() where libibverbs would read(), and only read() restarts under SA_RESTART. */
 static bool signals_restart_reads(void)
 {
 	struct sigaction action;
@@ -226,18 +229,21 @@ EXPORT int ibv_get_async_event(struct ibv_context *ibv, struct ibv_async_event *
 {
 	struct context *context = find(ibv);
 
-	if (!context || context->device_events < 0)
+	if (!context || context->device_fd < 0)
 		return REAL(ibv_get_async_event)(ibv, event);
 	for (;;) {
-		struct pollfd either = { .fd = context->stand_in, .events = POLLIN };
+		struct pollfd either = { .fd = context->epoll_fd, .events = POLLIN };
 		int result, cancel;
 
-		/* Programs cancel the thread that waits here; it must hold no lock then. */
+		/*
+		 * Applications cancel the thread that waits here, so it must not die with a
+		 * lock.
+		 */
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
-		result = take_ours(context, event) ? 0 : take_devices(context, event);
+		result = read_injected(context, event) ? 0 : read_device(context, event);
 		pthread_setcancelstate(cancel, NULL);
 		if (!result)
-			see_event(event);
+			inspect_event(event);
 		if (result <= 0)
 			return result;
 		if (fcntl(either.fd, F_GETFL) & O_NONBLOCK) {
@@ -246,7 +252,7 @@ EXPORT int ibv_get_async_event(struct ibv_context *ibv, struct ibv_async_event *
 		}
 		if (poll(&either, 1, -1) < 0 && !signals_restart_reads())
 			return -1;
-		/* A program may close the device under a thread that still waits. */
+		/* An application may close the device while this thread is waiting. */
 		if (find(ibv) != context) {
 			errno = EIO;
 			return -1;
@@ -254,7 +260,10 @@ EXPORT int ibv_get_async_event(struct ibv_context *ibv, struct ibv_async_event *
 	}
 }
 
-/* libibverbs must not count ours: destroying waits until its count equals the kernel's. */
+/*
+ * libibverbs must not count an injected event, because destroying an object waits until the
+ * count of acknowledged events equals the kernel's count of events.
+ */
 EXPORT void ibv_ack_async_event(struct ibv_async_event *ibv)
 {
 	struct event *event;
@@ -296,7 +305,7 @@ static int event_attribute(const struct ib_uverbs_ioctl_hdr *command)
 	}
 }
 
-static void name_devices_descriptor(struct ib_uverbs_ioctl_hdr *command)
+static void substitute_device_fd(struct ib_uverbs_ioctl_hdr *command)
 {
 	int wanted = event_attribute(command), i;
 
@@ -305,15 +314,16 @@ static void name_devices_descriptor(struct ib_uverbs_ioctl_hdr *command)
 		const struct context *context;
 
 		context = attr->attr_id == wanted && attr->data_s64 >= 0 ?
-			  map_get(&stand_ins, attr->data + 1) : NULL;
+			  map_get(&contexts_by_epoll, attr->data + 1) : NULL;
 		if (context)
-			attr->data = context->device_events;
+			attr->data = context->device_fd;
 	}
 }
 
 /*
- * libibverbs hands async_fd to the kernel with each new object, also from inside
- * providers' own calls, such as mlx5dv_create_qp(). This is where all of them pass.
+ * libibverbs passes async_fd to the kernel with each new object, even inside providers' own
+ * calls such as mlx5dv_create_qp(). They all come here, where the device's descriptor is put
+ * back.
  */
 EXPORT int ioctl(int fd, unsigned long request, ...)
 {
@@ -324,6 +334,6 @@ EXPORT int ioctl(int fd, unsigned long request, ...)
 	argument = va_arg(args, void *);
 	va_end(args);
 	if (request == RDMA_VERBS_IOCTL && argument)
-		name_devices_descriptor(argument);
+		substitute_device_fd(argument);
 	return NEXT(ioctl, dlsym(RTLD_NEXT, "ioctl"))(fd, request, argument);
 }

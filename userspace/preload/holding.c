@@ -1,50 +1,55 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A rule that has spent its "times" or "nth" is still active while it holds a request.
- * Controllers see that by a lock on the board, which goes with us if we are killed.
+ * A rule that has used up its "times" or "nth" is still active while it holds a request.
+ * Controllers see that from a lock on the shm file, which the kernel drops if we are killed.
  */
 #include "library.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-/* By the rule's place on the board, which a later rule takes over. */
+/* This is indexed by the rule's slot in the shm file, which a later rule may take over. */
 static struct {
 	u32 serial;
 	u32 requests;
 } holders[SHM_RULES];
 
-/* Other rules hold nothing once they have expired, so they pay no system call. */
-void holding_begin(struct request *request, const struct armed *armed)
+static void count_request(u32 serial)
 {
-	typeof(holders[0]) *holder = &holders[armed->serial % SHM_RULES];
-	const u64 *value = armed->rule.triggers.value;
+	typeof(holders[0]) *holder = &holders[serial % SHM_RULES];
 
-	holding_end(request);
-	if (!value[RF_TRIG_TIMES] && !value[RF_TRIG_NTH])
-		return;
-	request->holder = armed->serial;
 	pthread_mutex_lock(&lock);
-	if (holder->serial != armed->serial)
-		*holder = (typeof(*holder)){ armed->serial };
+	if (holder->serial != serial)
+		*holder = (typeof(*holder)){ serial };
 	if (!holder->requests++)
-		shm_file_lock(&shm, LOCK_HOLDING(armed->serial), F_RDLCK);
+		shm_file_lock(&shm, LOCK_HOLDING(serial), F_RDLCK);
 	pthread_mutex_unlock(&lock);
 }
 
-void holding_end(struct request *request)
+static void uncount_request(u32 serial)
 {
-	typeof(holders[0]) *holder = &holders[request->holder % SHM_RULES];
+	typeof(holders[0]) *holder = &holders[serial % SHM_RULES];
 
-	if (!request->holder)
-		return;
 	pthread_mutex_lock(&lock);
-	if (holder->serial != request->holder || !--holder->requests)
-		shm_file_lock(&shm, LOCK_HOLDING(request->holder), F_UNLCK);
+	if (holder->serial != serial || !--holder->requests)
+		shm_file_lock(&shm, LOCK_HOLDING(serial), F_UNLCK);
 	pthread_mutex_unlock(&lock);
-	request->holder = 0;
 }
 
-/* In the child of a fork: what is held stays the parent's. */
-void holding_forget(void)
+void rf_side_set_holder(struct rf_held_wr *wr, const struct rf_binding *binding)
+{
+	struct held_wr *copy = container_of(wr, struct held_wr, engine);
+	const u64 *triggers = binding ? binding->rule->triggers.value : NULL;
+
+	if (copy->counted)
+		uncount_request(wr->held.rule_id);
+	wr->held.rule_id = binding ? binding->entry->serial : 0;
+	/* Other rules hold nothing once they have expired, so they pay for no system call. */
+	copy->counted = triggers && (triggers[RF_TRIG_TIMES] || triggers[RF_TRIG_NTH]);
+	if (copy->counted)
+		count_request(wr->held.rule_id);
+}
+
+/* The requests that were held at a fork remain the parent's. */
+void holding_after_fork(void)
 {
 	pthread_mutex_init(&lock, NULL);
 	memset(holders, 0, sizeof(holders));

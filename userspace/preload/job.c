@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Where this process gets its rules. Nothing happens until it opens a device:
- * most processes of a job are shells and tools that never do.
+ * Finding this process's rules, in its environment or in a shm file. Nothing happens until the
+ * process opens a device, because most processes of a job are shells and tools that never do.
  */
 #include <linux/futex.h>
 #include <signal.h>
@@ -12,7 +12,7 @@
 #include "library.h"
 
 #define STATUS_OWN 125
-/* How long a rule outlives a controller that was killed. */
+/* A leased rule outlives a controller that was killed by this long at most. */
 #define LEASE_CHECK_NS (100 * NSEC_PER_MSEC)
 #define REPORT_EVERY_NS NSEC_PER_SEC
 #define EARLY_REPORT_WAIT_NS NSEC_PER_SEC
@@ -23,16 +23,16 @@ struct shm shm;
 struct shm_file *shared;
 struct shm_process self;
 
-static enum { UNDECIDED, JOINED, IDLE } standing;
+static enum { UNDECIDED, JOINED, IDLE } membership;
 static atomic_bool reporting;
-static atomic_uint errors_reported;	/* a bit for each enum first_error */
-/* The rules of RDMAFAULT_RULES, in their order. The child of a fork inherits this. */
+static atomic_uint errors_reported;	/* It has a bit for each enum first_error. */
+/* These are the rules of RDMAFAULT_RULES, in order. The child of a fork inherits them. */
 static struct {
 	u32 serial;
 	bool deleted;
 } own_rules[SHM_RULES];
 
-void say(const char *format, ...)
+void log_message(const char *format, ...)
 {
 	char line[2 * RF_LINE_MAX], clean[4 * sizeof(line)];
 	struct rf_text text = rf_text_in(clean, sizeof(clean));
@@ -47,7 +47,7 @@ void say(const char *format, ...)
 	fprintf(stderr, "rdmafault: %s\n", clean);
 }
 
-/* It takes none of the program's signals. Return: 0 or an errno. */
+/* The new thread blocks all signals, which are meant for the application. Return: 0 or an errno. */
 static int create_thread(pthread_t *thread, void *(*function)(void *unused))
 {
 	pthread_attr_t attr;
@@ -62,7 +62,7 @@ static int create_thread(pthread_t *thread, void *(*function)(void *unused))
 	return err;
 }
 
-/* Programs pin the thread that polls, and ours must not wait behind it. */
+/* Applications pin their polling thread to a CPU. Our thread must not inherit that and starve. */
 bool start_thread(void *(*function)(void *unused))
 {
 	pthread_t thread;
@@ -77,8 +77,8 @@ bool start_thread(void *(*function)(void *unused))
 	return true;
 }
 
-/* Controllers wait for the lock to move, so that a rule is in force when they return. */
-static u32 catch_up(void)
+/* A controller waits until we lock the new generation, so its rule is in force when it returns. */
+static u32 sync_with_shm(void)
 {
 	static u32 seen;
 	u32 generation = shared->header.generation;
@@ -92,27 +92,27 @@ static u32 catch_up(void)
 	return generation;
 }
 
-static void *watch_shm(void *unused)
+static void *follow_rules(void *unused)
 {
 	u64 reported = 0;
 
 	for (;;) {
 		struct timespec pause = { .tv_nsec = LEASE_CHECK_NS };
-		bool restless = reporting;
-		const struct armed *armed;
+		bool must_poll = reporting;
+		const struct rf_rule_entry *entry;
 		u32 generation;
 
 		pthread_mutex_lock(&control_lock);
-		generation = catch_up();
-		TAILQ_FOREACH(armed, &rules, node)
-			restless |= armed->leased;
+		generation = sync_with_shm();
+		TAILQ_FOREACH(entry, &rules, node)
+			must_poll |= entry->leased;
 		pthread_mutex_unlock(&control_lock);
 		if (reporting && monotonic_ns() - reported >= REPORT_EVERY_NS) {
 			report_write(false);
 			reported = monotonic_ns();
 		}
 		syscall(SYS_futex, &shared->header.generation, FUTEX_WAIT, generation,
-			restless ? &pause : NULL);
+			must_poll ? &pause : NULL);
 	}
 	return NULL;
 }
@@ -129,7 +129,7 @@ static void *write_early_report(void *unused)
 	return NULL;
 }
 
-/* In a thread of its own, because the caller may hold a lock that the report needs. */
+/* Another thread writes the report, because the caller may hold a lock that the report needs. */
 static void report_within(void *(*write)(void *unused), u64 ns)
 {
 	struct timespec deadline = timespec_of(realtime_ns() + ns);
@@ -140,13 +140,13 @@ static void report_within(void *(*write)(void *unused), u64 ns)
 		pthread_detach(thread);
 }
 
-/* exit() may come from a signal handler. */
+/* The wait is limited, because a signal handler may call exit() with one of our locks held. */
 static __attribute__((destructor)) void report_at_exit(void)
 {
 	report_within(write_last_report, LAST_REPORT_WAIT_NS);
 }
 
-/* Many programs abort at their first error, before the next report would be written. */
+/* Many applications abort at their first error, before the next report would be written. */
 void report_before(enum first_error error)
 {
 	int cancel;
@@ -162,15 +162,15 @@ void report_before(enum first_error error)
 static __attribute__((noreturn)) void refuse(const char *variable, const char *value,
 					     const char *why)
 {
-	say("%s: '%s': %s", variable, value, why);
+	log_message("%s: '%s': %s", variable, value, why);
 	_exit(STATUS_OWN);
 }
 
-/* Return: its serial number. */
+/* Return: the rule's serial number. */
 static u32 add_rule(const char *line, u64 now)
 {
-	struct shm_rule posted = { .process = self.number, .leased = true };
-	struct rf_text text = rf_text_in(posted.text, sizeof(posted.text));
+	struct shm_rule slot = { .process = self.number, .leased = true };
+	struct rf_text text = rf_text_in(slot.text, sizeof(slot.text));
 	struct rf_error error;
 	struct rf_rule rule;
 	const char *why_not;
@@ -182,13 +182,13 @@ static u32 add_rule(const char *line, u64 now)
 		refuse("RDMAFAULT_RULES", line, why_not);
 	rf_trigger_default_seed(&rule.triggers, arc4random());
 	rf_rule_print(&text, &rule);
-	posted.shared.added_at = now;
-	posted.own_id = shm_new_id();
-	posted.id = posted.own_id;
-	err = posted.id ? shm_add(&shm, &posted) : errno;
+	slot.shared.added_at = now;
+	slot.own_id = shm_new_id();
+	slot.id = slot.own_id;
+	err = slot.id ? shm_add(&shm, &slot) : errno;
 	if (err)
 		refuse("RDMAFAULT_RULES", line, shm_strerror(err));
-	return posted.serial;
+	return slot.serial;
 }
 
 /* As in a rule, a '#' inside a word is part of it. */
@@ -211,7 +211,7 @@ static void add_rules(const char *lines)
 
 	if (err)
 		refuse("RDMAFAULT_RULES", lines, shm_strerror(err));
-	/* A file's byte order mark comes along with $(cat FILE). */
+	/* RDMAFAULT_RULES=$(cat FILE) keeps the file's byte order mark. */
 	if (!strncmp(rest, "\xef\xbb\xbf", 3))
 		rest += 3;
 	while ((line = strsep(&rest, "\r\n"))) {
@@ -242,7 +242,7 @@ static void after_fork(void)
 	pthread_mutex_unlock(&control_lock);
 }
 
-/* A job that has been rid of a rule must not get it back with each worker that it forks. */
+/* A rule that was deleted from a job must not come back in each worker that the job forks. */
 static void note_deleted_rules(void)
 {
 	size_t i;
@@ -252,18 +252,18 @@ static void note_deleted_rules(void)
 					own_rules[i].serial;
 }
 
-/* What the parent holds is the parent's to post. The child joins anew when it needs to. */
+/* The parent posts the requests that it holds. The child joins the job anew when it needs to. */
 static void in_child(void)
 {
-	if (standing == JOINED) {
+	if (membership == JOINED) {
 		note_deleted_rules();
-		holding_forget();
-		alarms_forget();
-		events_forget();
-		rules_forget();
+		holding_after_fork();
+		timers_after_fork();
+		events_after_fork();
+		rules_after_fork();
 		munmap(shared, sizeof(*shared));
 		shm_file_close(&shm);
-		standing = UNDECIDED;
+		membership = UNDECIDED;
 		reporting = false;
 		errors_reported = 0;
 	}
@@ -300,8 +300,8 @@ static bool join(void)
 	if (err && lines)
 		refuse("RDMAFAULT_RULES", lines, shm_strerror(err));
 	if (err) {
-		say("process %d will meet no faults: cannot use %s: %s", getpid(),
-		    path ?: shm_folder(), shm_strerror(err));
+		log_message("process %d will meet no faults: cannot use %s: %s", getpid(),
+			    path ?: shm_folder(), shm_strerror(err));
 		return false;
 	}
 
@@ -314,18 +314,18 @@ static bool join(void)
 	if (err)
 		refuse("RDMAFAULT_REPORT", folder, strerror(err));
 	reporting = folder;
-	catch_up();
+	sync_with_shm();
 	if (!handles_forks)
 		handles_forks = !pthread_atfork(before_fork, after_fork, in_child);
-	if (!alarms_start() || !start_thread(watch_shm))
+	if (!timers_start() || !start_thread(follow_rules))
 		refuse("librdmafault.so", "pthread_create", "cannot start a thread");
 	return true;
 }
 
-/* Under control_lock. Return: false if the library is to keep out of this process. */
+/* The caller holds control_lock. Return: false if the library is inactive in this process. */
 bool job_join(void)
 {
-	if (standing == UNDECIDED)
-		standing = join() ? JOINED : IDLE;
-	return standing == JOINED;
+	if (membership == UNDECIDED)
+		membership = join() ? JOINED : IDLE;
+	return membership == JOINED;
 }

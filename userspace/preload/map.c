@@ -28,7 +28,10 @@ bool map_put(struct map *map, u64 key, void *value)
 	return true;
 }
 
-/* Once an object is destroyed, another thread's new one may already have its key. */
+/*
+ * The value is checked, since another thread's new object may already have the destroyed one's
+ * key.
+ */
 void map_remove(struct map *map, u64 key, const void *value)
 {
 	struct map_node *node = find(map->buckets[map_bucket(key)], key);

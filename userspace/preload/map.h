@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Finds our record of a verbs object, with no lock. A node is never freed and
- * never leaves its bucket, so readers can walk while the table changes.
+ * A hash table from a verbs object to our record of it. A node is never freed and never leaves
+ * its bucket, so readers need no lock even while the table changes.
  */
 #ifndef RF_MAP_H
 #define RF_MAP_H
@@ -13,7 +13,7 @@
 typedef void *_Atomic atomic_pointer;
 
 struct map_node {
-	atomic_ullong key;		/* 0 if the node is free */
+	atomic_ullong key;		/* It is 0 if the node is free. */
 	atomic_pointer value;
 	struct map_node *next;
 };
@@ -36,7 +36,7 @@ static inline void *map_get(struct map *map, u64 key)
 	return node ? node->value : NULL;
 }
 
-/* The caller keeps writers apart. */
+/* The caller must serialise these two. */
 bool map_put(struct map *map, u64 key, void *value);
 void map_remove(struct map *map, u64 key, const void *value);
 

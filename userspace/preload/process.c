@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-/* This process and its QPs, as the board shows them. */
+/* Describing this process and its QPs in the shm file. */
 #include <unistd.h>
 
 #include "library.h"
 
 #define CLAIM_TRIES 64
 
-static u64 described_ticks;		/* when the numbers in our lineage were read */
+static u64 described_ticks;		/* The PIDs of our ancestors were read at this time. */
 
-/* Copies the rest of the first line that starts with @start; or nothing. */
+/* Copies the rest of the first line that starts with @start. @value is empty if there is none. */
 static void read_field(u32 pid, const char *name, const char *start, char *value, size_t size)
 {
 	char line[RF_NAME_BYTES_MAX + 8];
@@ -48,15 +48,15 @@ static bool lineage_satisfies(const struct rf_selection *selection, const struct
 	int depth = clause->selector == RF_SEL_PID ? 1 : RF_LINEAGE_MAX, i;
 
 	for (i = 0; i < depth; i++)
-		if (rf_clause_lists(selection, clause, self.lineage[i]) &&
+		if (rf_clause_contains(selection, clause, self.lineage[i]) &&
 		    pid_runs_since(self.lineage[i], ticks))
 			return true;
 	return false;
 }
 
 /*
- * Return: false if a rule's "pid" or "tree" is not about this process. The number may
- * be ours and mean an earlier process, or an ancestor's that has gone to a later one.
+ * Return: false if a rule's "pid" or "tree" does not name this process. PIDs are reused, so the
+ * number in the rule may mean an earlier process than the one that has it now.
  */
 bool process_is_named(const struct rf_selection *selection, u64 added_ticks)
 {
@@ -69,7 +69,10 @@ bool process_is_named(const struct rf_selection *selection, u64 added_ticks)
 	return true;
 }
 
-/* The places are used in a ring, so the QPs that closed last stay longest. NULL if it is full. */
+/*
+ * Slots are used in a ring, so the QPs that closed last stay longest. Return: NULL if it is
+ * full.
+ */
 struct shm_qp *record_claim(void)
 {
 	int tries;

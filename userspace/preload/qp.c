@@ -19,7 +19,7 @@ void qp_unlock_posting(struct qp *qp)
 	pthread_mutex_unlock(&qp->posting[TX]);
 }
 
-/* After its subject has changed. */
+/* Copies the QP's info to its record in the shm file, for controllers to read. */
 void qp_publish(struct qp *qp)
 {
 	const struct rf_qp_info *info = &qp->info;
@@ -35,13 +35,13 @@ void qp_publish(struct qp *qp)
 	record->peer = info->peer;
 }
 
-/* The thread will ask the device for its state. */
+/* Has the timer thread query the QP's state, because the device may have failed the QP. */
 void qp_suspect(struct qp *qp)
 {
 	if (qp->info.state == RDMAFAULT_STATE_ERR)
 		return;
 	qp->suspect = true;
-	alarm_by(&qp->alarm, 0);
+	timer_arm(&qp->timer, 0);
 }
 
 /* An iWARP driver also moves a QP to ERR by itself when the peer disconnects in order. */
@@ -51,24 +51,23 @@ void qp_found_in_error(struct qp *qp, bool certainly_failed)
 		rf_lifetime_end(&qp->record->lifetime, true, monotonic_ns());
 }
 
-void qp_update_watch(struct qp *qp)
+void qp_update_intercept(struct qp *qp)
 {
-	bool watched = qp->key && (qp->bindings || qp->doomed || qp->rewrite.status ||
-				   rf_hold_blocks(&qp->hold[TX]) || rf_hold_blocks(&qp->hold[RX]));
+	bool intercepted = qp->key && !rf_vqp_is_idle(&qp->vqp);
 	int dir;
 
-	if (watched == qp->watched)
+	if (intercepted == qp->intercepted)
 		return;
 	for (dir = 0; dir < RF_DIRS; dir++)
 		if (qp->cqs[dir])
-			cq_count_watched(qp->cqs[dir], qp->info.lqpn, watched ? 1 : -1);
-	qp->watched = watched;
-	qp->completed = qp->signalled;
-	qp->record->counting = watched;
+			cq_count_intercepted(qp->cqs[dir], qp->info.lqpn, intercepted ? 1 : -1);
+	qp->intercepted = intercepted;
+	qp->vqp.completed = qp->vqp.signalled;
+	qp->record->counting = intercepted;
 	qp->record->counted = true;
-	if (!watched)
+	if (!intercepted)
 		return;
-	/* It has missed what became of the requests that it last saw. */
+	/* Completions passed unseen while the QP was not intercepted, so old waits mean nothing. */
 	memset(qp->record->progress.paths, 0, sizeof(qp->record->progress.paths));
 	qp->record->reset.uncounted = false;
 	qp_suspect(qp);
@@ -102,7 +101,7 @@ static struct qp *new_qp(void)
 	pthread_mutex_init(&qp->posting[TX], NULL);
 	pthread_mutex_init(&qp->posting[RX], NULL);
 	pthread_mutex_init(&qp->lock, NULL);
-	qp->alarm.ring = qp_ring;
+	qp->timer.expire = qp_timer_expired;
 	return qp;
 }
 
@@ -123,7 +122,7 @@ static void describe(struct qp *qp, enum rdmafault_qp_type type)
 	qp->record->use = SHM_QP_OPEN;
 }
 
-/* Return: NULL if there is no memory, or the library keeps out. The QP then gets no faults. */
+/* Return: NULL if there is no memory or the library is inactive. The QP then gets no faults. */
 static struct qp *track(struct ibv_qp *ibv, const struct ibv_qp_init_attr *attr,
 			enum rdmafault_qp_type type)
 {
@@ -148,7 +147,7 @@ static struct qp *track(struct ibv_qp *ibv, const struct ibv_qp_init_attr *attr,
 		qp->post_send = context->real.context.ops.post_send;
 		qp->post_recv = context->real.context.ops.post_recv;
 		qp->cap = attr->cap;
-		qp->signals_all = attr->sq_sig_all;
+		rf_vqp_init(&qp->vqp, &qp->info, &qp->bindings, &attr->cap, attr->sq_sig_all);
 		if (type != RDMAFAULT_QPT_OTHER) {
 			qp->cqs[TX] = cq_track(context, ibv->send_cq);
 			qp->cqs[RX] = cq_track(context, ibv->recv_cq);
@@ -163,8 +162,9 @@ static struct qp *track(struct ibv_qp *ibv, const struct ibv_qp_init_attr *attr,
 }
 
 /*
- * For one that a provider's own call has made. If it has ibv_wr_*(), it may have
- * builders of the provider's too, which we could neither hold nor keep in order.
+ * Tracks a QP that a provider's own call has created. One that has ibv_wr_*() is left alone: it
+ * may have provider-specific builders too, whose requests we could neither hold nor keep in
+ * order.
  */
 struct qp *qp_adopt(struct ibv_qp *ibv)
 {
@@ -204,7 +204,7 @@ struct ibv_qp *create_qp_ex(struct ibv_context *ibv_context, struct ibv_qp_init_
 	ibv = context->real.create_qp_ex(ibv_context, attr);
 	/* No rule selects a QP whose requests we could not copy. */
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_MAX_TSO_HEADER ||
-	    (batches && !batch_knows(attr->send_ops_flags)))
+	    (batches && !batch_supports(attr->send_ops_flags)))
 		type = RDMAFAULT_QPT_OTHER;
 	qp = track(ibv, (struct ibv_qp_init_attr *)attr, type);
 	extended = qp && batches && type != RDMAFAULT_QPT_OTHER ? ibv_qp_to_qp_ex(ibv) : NULL;
@@ -215,7 +215,7 @@ struct ibv_qp *create_qp_ex(struct ibv_context *ibv_context, struct ibv_qp_init_
 	return ibv;
 }
 
-/* While it is closing, our thread leaves it alone. */
+/* The timer thread leaves a QP alone while it is closing. */
 static void set_closing(struct qp *qp, bool closing)
 {
 	qp_lock_posting(qp);
@@ -223,7 +223,7 @@ static void set_closing(struct qp *qp, bool closing)
 	qp_unlock_posting(qp);
 }
 
-/* What is held is discarded, as the device would. The ibv_qp may be gone. */
+/* Held requests are discarded, as the device discards its own. The ibv_qp may be gone already. */
 void qp_close(struct qp *qp)
 {
 	qp_lock_posting(qp);
@@ -243,13 +243,13 @@ void qp_close(struct qp *qp)
 	TAILQ_REMOVE(&qps, qp, node);
 	pthread_mutex_unlock(&control_lock);
 
-	alarm_cancel(&qp->alarm);
+	timer_cancel(&qp->timer);
 	pthread_mutex_lock(&control_lock);
 	TAILQ_INSERT_HEAD(&spare, qp, node);
 	pthread_mutex_unlock(&control_lock);
 }
 
-static void set_found(struct qp *qp, bool found)
+static void set_mapped(struct qp *qp, bool found)
 {
 	pthread_mutex_lock(&control_lock);
 	if (found)
@@ -259,7 +259,7 @@ static void set_found(struct qp *qp, bool found)
 	pthread_mutex_unlock(&control_lock);
 }
 
-/* No lock is held over the call: it waits for threads that are handling the QP's events. */
+/* No lock is held over the call, because it waits for threads that handle the QP's events. */
 EXPORT int ibv_destroy_qp(struct ibv_qp *ibv)
 {
 	struct qp *qp = find(ibv);
@@ -271,16 +271,16 @@ EXPORT int ibv_destroy_qp(struct ibv_qp *ibv)
 		set_closing(qp, true);
 		events_withdraw(ibv);
 	}
-	/* Others must not find our record at an address that is free. */
-	set_found(qp, false);
+	/* Another thread may reuse the freed address, and must not find our record there. */
+	set_mapped(qp, false);
 	err = REAL(ibv_destroy_qp)(ibv);
 	if (err)
-		set_found(qp, true);
+		set_mapped(qp, true);
 	if (qp->inherited)
 		return err;
 	if (err) {
 		set_closing(qp, false);
-		alarm_by(&qp->alarm, 0);
+		timer_arm(&qp->timer, 0);
 	} else {
 		qp_close(qp);
 	}

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The report of a process that no controller watches. It is written by hand:
- * json-c's symbols clash with those of jansson, which the program may use.
+ * The report that RDMAFAULT_REPORT asks for. Its JSON is written by hand, because json-c's
+ * symbols clash with those of jansson, which the application may use.
  */
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -13,11 +13,12 @@
 static int folder_fd = -1;
 static struct utsname machine;
 static char name[128];
-static pthread_mutex_t writing;		/* guards these two; taken before control_lock */
+/* It guards the next two, and is taken before control_lock. */
+static pthread_mutex_t writing;
 static char *written;
 static bool finished;
 
-/* Other bytes than ASCII come out as the Latin-1 characters, which is always valid. */
+/* A byte that is not ASCII is written as its Latin-1 character, which is always valid JSON. */
 static void put_string(FILE *file, const char *key, const char *value, size_t size)
 {
 	fprintf(file, "\"%s\": \"", key);
@@ -47,16 +48,16 @@ static void put_addr(FILE *file, const char *key, const struct rf_addr *addr)
 		fprintf(file, "\"%s\": null, ", key);
 }
 
-static void put_rule(FILE *file, const struct armed *armed)
+static void put_rule(FILE *file, const struct rf_rule_entry *entry)
 {
-	const struct shm_rule *posted = armed->posted;
-	bool expired = rf_trigger_expired(&armed->rule.triggers, &posted->shared, monotonic_ns()) &&
-		       !shm_is_locked(&shm, LOCK_HOLDING(armed->serial), 1);
+	const struct shm_rule *slot = entry->slot;
+	bool expired = rf_trigger_expired(&entry->rule.triggers, &slot->shared, monotonic_ns()) &&
+		       !shm_is_locked(&shm, LOCK_HOLDING(entry->serial), 1);
 
-	fprintf(file, "\n  {\"id\": %u, ", posted->id);
-	put_string(file, "rule", posted->text, sizeof(posted->text));
+	fprintf(file, "\n  {\"id\": %u, ", slot->id);
+	put_string(file, "rule", slot->text, sizeof(slot->text));
 	fprintf(file, "\"plane\": \"verbs\", \"matched\": %lld, \"fired\": %lld, \"expired\": %s}",
-		(s64)posted->matched, (s64)posted->fired, expired ? "true" : "false");
+		(s64)slot->matched, (s64)slot->fired, expired ? "true" : "false");
 }
 
 static void put_counters(FILE *file, const struct rf_verbs_counters *verbs)
@@ -125,7 +126,10 @@ static void put_qps(FILE *file)
 	struct qp *qp;
 	int count = 0;
 
-	/* Not through the mapping, where a place that could not be allocated is a SIGBUS. */
+	/*
+	 * The file is read, because touching an unallocated slot through the mapping raises
+	 * SIGBUS.
+	 */
 	for (i = 0; i < used; i++)
 		if (shm_read(&shm, SHM_AT(qps) + i * sizeof(copy), &copy, sizeof(copy)) &&
 		    copy.use == SHM_QP_CLOSED && copy.process.number == self.number)
@@ -138,10 +142,10 @@ static void put_qps(FILE *file)
 	}
 }
 
-/* Return: all but the time, for the caller to free; or NULL. */
+/* Return: the report without its time, for the caller to free; or NULL. */
 static char *compose(void)
 {
-	const struct armed *armed;
+	const struct rf_rule_entry *entry;
 	char *text = NULL;
 	size_t size;
 	FILE *file = open_memstream(&text, &size);
@@ -152,9 +156,9 @@ static char *compose(void)
 	put_string(file, "host", machine.nodename, sizeof(machine.nodename));
 	put_string(file, "comm", self.comm, sizeof(self.comm));
 	fprintf(file, "\"pid\": %u,\n \"rules\": [", self.lineage[0]);
-	TAILQ_FOREACH(armed, &rules, node) {
-		put_rule(file, armed);
-		fputs(TAILQ_NEXT(armed, node) ? "," : "", file);
+	TAILQ_FOREACH(entry, &rules, node) {
+		put_rule(file, entry);
+		fputs(TAILQ_NEXT(entry, node) ? "," : "", file);
 	}
 	fputs("],\n \"qps\": [", file);
 	put_qps(file);
@@ -163,7 +167,7 @@ static char *compose(void)
 	return text;
 }
 
-/* It takes the place of the last whole, so a kill leaves one that can be read. */
+/* The report replaces the last one atomically, so a killed process leaves a whole one. */
 static int write_and_rename(const char *text)
 {
 	char draft[sizeof(name) + 1];
@@ -182,7 +186,7 @@ static int write_and_rename(const char *text)
 	return fclose(file) || renameat(folder_fd, draft, folder_fd, name) ? errno : 0;
 }
 
-/* The folder may be slow, and shared by thousands: no verb waits, and only news is written. */
+/* The directory may be slow and shared by thousands of processes, so only a change is written. */
 void report_write(bool final)
 {
 	static bool warned;
@@ -193,7 +197,7 @@ void report_write(bool final)
 	text = finished ? NULL : compose();
 	err = text && (!written || strcmp(text, written) != 0) ? write_and_rename(text) : 0;
 	if (err && !warned)
-		say("cannot write the report %s: %s", name, strerror(err));
+		log_message("cannot write the report %s: %s", name, strerror(err));
 	warned |= err;
 	finished |= final;
 	free(written);
@@ -203,12 +207,15 @@ void report_write(bool final)
 	pthread_mutex_unlock(&writing);
 }
 
-/* Containers on one host can have the same name and PIDs. Return: 0 or an errno. */
+/*
+ * The name has a random part, because containers can share a host name and PIDs. Return: 0 or an
+ * errno.
+ */
 int report_open(const char *folder)
 {
 	char *slash;
 
-	/* Anew in the child of a fork. */
+	/* The child of a fork may have inherited the lock while it was held. */
 	pthread_mutex_init(&writing, NULL);
 	written = NULL;
 	uname(&machine);

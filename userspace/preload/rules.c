@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The board's rules in this process, bound to the QPs that they select. */
+/* This process's copies of the rules in the shm file, and their bindings to QPs. */
 #include "library.h"
 
-struct armed_list rules = TAILQ_HEAD_INITIALIZER(rules);	/* oldest first */
+struct entry_list rules = TAILQ_HEAD_INITIALIZER(rules);	/* The oldest is first. */
 
-static _Atomic u32 serials[SHM_RULES];	/* by place, of those that may act on us */
-static u32 last_serial;				/* that we have looked at */
+/* For each slot of the shm file, this is the serial number of a rule that acts on us, or 0. */
+static _Atomic u32 serials[SHM_RULES];
+/* This is the newest serial number that we have looked at. */
+static u32 last_serial;
 
 bool rule_lives(u32 serial)
 {
@@ -26,51 +28,60 @@ void info_init(struct rf_qp_info *info, const struct context *context)
 	memcpy(info->origin.comm, self.comm, sizeof(self.comm));
 }
 
-/* Where the module acts on a link's packets, a rule that could do either is the module's. */
-static void see_link_as(const struct armed *armed, struct rf_qp_info *info)
+/* If the module sees a link's packets, it takes each rule that could act on either plane. */
+static void set_wire_reach(const struct rf_rule_entry *entry, struct rf_qp_info *info)
 {
 	char word[LINK_NAME_MAX + 2];
 
 	snprintf(word, sizeof(word), " %s ", info->link);
-	info->no_wire = strstr(armed->wired, word) ? NULL : "the library sees no packets";
+	info->no_wire = strstr(entry->wired, word) ? NULL : "the library sees no packets";
 }
 
-static bool belongs(const struct armed *armed, struct qp *qp)
+static bool rule_binds(const struct rf_rule_entry *entry, struct qp *qp)
 {
 	enum rdmafault_plane plane;
 
-	see_link_as(armed, &qp->info);
-	if (armed->rule.action == RF_ACT_EVENT && qp->context->our_events < 0)
+	set_wire_reach(entry, &qp->info);
+	if (rf_rule_event(&entry->rule) && qp->context->injected_fd < 0)
 		return false;
-	return qp->key && rule_lives(armed->serial) &&
-	       armed->rule.form[RDMAFAULT_PLANE_VERBS].points & RF_QP_POINTS &&
-	       rf_rule_selects(&armed->rule, &qp->info) &&
-	       !rf_rule_reach(&armed->rule, &qp->info, &plane) && plane == RDMAFAULT_PLANE_VERBS;
+	return qp->key && rule_lives(entry->serial) &&
+	       entry->rule.form[RDMAFAULT_PLANE_VERBS].points & RF_QP_POINTS &&
+	       rf_rule_selects(&entry->rule, &qp->info) &&
+	       !rf_rule_reach(&entry->rule, &qp->info, &plane) && plane == RDMAFAULT_PLANE_VERBS;
 }
 
-/* A deleted rule's place on the board may be another's already. */
-static void binding_free(struct binding *binding)
+static struct rf_binding binding_of(struct rf_rule_entry *entry, u32 ordinal)
 {
-	struct armed *armed = binding->armed;
+	return (struct rf_binding){
+		.entry = entry,
+		.rule = &entry->rule,
+		.shared = &entry->slot->shared,
+		.state.ordinal = ordinal,
+	};
+}
 
-	if (armed->posted->serial == armed->serial)
-		rf_trigger_end_burst(&armed->rule.triggers, &armed->posted->shared,
+/* A deleted rule's slot in the shm file may belong to another rule already. */
+static void binding_free(struct rf_binding *binding)
+{
+	struct rf_rule_entry *entry = binding->entry;
+
+	if (entry->slot->serial == entry->serial)
+		rf_trigger_end_burst(&entry->rule.triggers, &entry->slot->shared,
 				     &binding->state);
 	free(binding);
 }
 
-/* After the rules or the QP have changed. Rules that stay keep their counts. */
+/* Binds the QP anew after it or the rules have changed. Rules that stay keep their counts. */
 void qp_bind(struct qp *qp)
 {
-	struct binding **link = &qp->bindings, *binding;
-	struct armed *armed;
-	int dir;
+	struct rf_binding **link = &qp->bindings, *binding;
+	struct rf_rule_entry *entry;
 
-	TAILQ_FOREACH(armed, &rules, node) {
-		bool bound = *link && (*link)->armed == armed;
+	TAILQ_FOREACH(entry, &rules, node) {
+		bool bound = *link && (*link)->entry == entry;
 
 		binding = *link;
-		if (!belongs(armed, qp)) {
+		if (!rule_binds(entry, qp)) {
 			if (bound) {
 				*link = binding->next;
 				binding_free(binding);
@@ -78,100 +89,100 @@ void qp_bind(struct qp *qp)
 			continue;
 		}
 		if (!bound) {
-			binding = calloc(1, sizeof(*binding));
+			binding = malloc(sizeof(*binding));
 			if (!binding)
 				continue;
+			*binding = binding_of(entry, entry->slot->ordinals++);
 			binding->next = *link;
-			binding->armed = armed;
-			binding->state.ordinal = armed->posted->ordinals++;
 			*link = binding;
 			rf_progress_forget_longest(&qp->record->progress);
 		}
 		link = &binding->next;
 	}
-	for (dir = 0; dir < RF_DIRS; dir++)
-		rf_hold_expedite(&qp->hold[dir], rule_lives);
-	qp_update_watch(qp);
-	if (qp->watched)
-		alarm_by(&qp->alarm, 0);
+	rf_vqp_expedite(&qp->vqp, rule_lives);
+	qp_update_intercept(qp);
+	if (qp->intercepted)
+		timer_arm(&qp->timer, 0);
 }
 
-/* A rule that names other processes is on our list for the report alone. */
-static void bring_to_life(const struct armed *armed)
+/* A rule that names other processes is never activated, and is on our list only for the report. */
+static void activate(const struct rf_rule_entry *entry)
 {
 	const struct rf_clause *clause;
 
-	serials[armed->serial % SHM_RULES] = armed->serial;
-	rf_for_each_clause(clause, &armed->rule.selection)
+	serials[entry->serial % SHM_RULES] = entry->serial;
+	rf_for_each_clause(clause, &entry->rule.selection)
 		if (clause_names_pids(clause))
-			shm_file_lock(&shm, LOCK_NAMED(armed->serial), F_RDLCK);
+			shm_file_lock(&shm, LOCK_NAMED(entry->serial), F_RDLCK);
 }
 
-/* The board is not ours alone: the rule is parsed from a copy, which must still be current. */
-static struct armed *take_up(u32 serial)
+/* Others write to the shm file, so the rule is parsed from a copy that is checked to be current. */
+static struct rf_rule_entry *rule_load(u32 serial)
 {
-	struct shm_rule *posted = &shared->rules[serial % SHM_RULES];
+	struct shm_rule *slot = &shared->rules[serial % SHM_RULES];
 	struct shm_rule copy;
 	struct rf_error error;
-	struct armed *armed;
+	struct rf_rule_entry *entry;
 
-	if (posted->serial != serial ||
-	    !shm_read(&shm, (char *)posted - (char *)shared, &copy, sizeof(copy)) ||
-	    posted->serial != serial || (copy.process && copy.process != self.number) ||
+	if (slot->serial != serial ||
+	    !shm_read(&shm, (char *)slot - (char *)shared, &copy, sizeof(copy)) ||
+	    slot->serial != serial || (copy.process && copy.process != self.number) ||
 	    (copy.aimed && copy.pid_namespace != pid_namespace()) ||
 	    !shm_rule_lives(&shm, serial, copy.leased))
 		return NULL;
-	armed = calloc(1, sizeof(*armed));
-	if (!armed || !rf_rule_parse(&armed->rule, copy.text, strnlen(copy.text, RF_LINE_MAX),
+	entry = calloc(1, sizeof(*entry));
+	if (!entry || !rf_rule_parse(&entry->rule, copy.text, strnlen(copy.text, RF_LINE_MAX),
 				     &error)) {
-		say("process %u cannot take rule %u", self.lineage[0], copy.id);
-		free(armed);
+		log_message("process %u cannot take rule %u", self.lineage[0], copy.id);
+		free(entry);
 		return NULL;
 	}
-	armed->serial = serial;
-	armed->leased = copy.leased;
-	armed->posted = posted;
-	memcpy(armed->wired, copy.wired, sizeof(armed->wired) - 1);
-	if (process_is_named(&armed->rule.selection, copy.added_ticks))
-		bring_to_life(armed);
-	return armed;
+	entry->serial = serial;
+	entry->leased = copy.leased;
+	entry->slot = slot;
+	/* The ordinal seeds the random triggers, so no two processes fail in step. */
+	entry->call = binding_of(entry, self.number - 1);
+	memcpy(entry->wired, copy.wired, sizeof(entry->wired) - 1);
+	if (process_is_named(&entry->rule.selection, copy.added_ticks))
+		activate(entry);
+	return entry;
 }
 
-static bool mark_the_dead(void)
+static bool mark_deleted(void)
 {
-	struct armed *armed;
+	struct rf_rule_entry *entry;
 	bool any = false;
 
-	TAILQ_FOREACH(armed, &rules, node) {
-		if (armed->posted->serial == armed->serial &&
-		    shm_rule_lives(&shm, armed->serial, armed->leased))
+	TAILQ_FOREACH(entry, &rules, node) {
+		if (entry->slot->serial == entry->serial &&
+		    shm_rule_lives(&shm, entry->serial, entry->leased))
 			continue;
-		serials[armed->serial % SHM_RULES] = 0;
-		shm_file_lock(&shm, LOCK_NAMED(armed->serial), F_UNLCK);
-		armed->deleted = true;
+		serials[entry->serial % SHM_RULES] = 0;
+		shm_file_lock(&shm, LOCK_NAMED(entry->serial), F_UNLCK);
+		entry->deleted = true;
 		any = true;
 	}
 	return any;
 }
 
-static void free_the_dead(void)
+static void free_deleted(void)
 {
-	struct armed *armed, *next;
+	struct rf_rule_entry *entry, *next;
 
-	for (armed = TAILQ_FIRST(&rules); armed; armed = next) {
-		next = TAILQ_NEXT(armed, node);
-		if (!armed->deleted)
+	for (entry = TAILQ_FIRST(&rules); entry; entry = next) {
+		next = TAILQ_NEXT(entry, node);
+		if (!entry->deleted)
 			continue;
-		TAILQ_REMOVE(&rules, armed, node);
-		free(armed);
+		TAILQ_REMOVE(&rules, entry, node);
+		free(entry);
 	}
 }
 
 /*
- * Return: the lowest serial number on the board that is new to us, or 0. One that
- * is given out during the scan must wait: we may have passed an older one's place.
+ * Return: the lowest serial number in the shm file that is new to us, or 0. A number that is
+ * given out during the scan must wait, because we may have passed the slot of an older one.
  */
-static u32 next_new(void)
+static u32 next_new_serial(void)
 {
 	u32 newest = __atomic_load_n(&shared->header.last_serial, __ATOMIC_ACQUIRE);
 	u32 lowest = 0, i;
@@ -185,18 +196,18 @@ static u32 next_new(void)
 	return lowest;
 }
 
-static bool take_up_the_new(void)
+static bool load_new_rules(void)
 {
 	bool any = false;
 	u32 serial;
 
-	while ((serial = next_new())) {
-		struct armed *armed = take_up(serial);
+	while ((serial = next_new_serial())) {
+		struct rf_rule_entry *entry = rule_load(serial);
 
 		last_serial = serial;
-		if (!armed)
+		if (!entry)
 			continue;
-		TAILQ_INSERT_TAIL(&rules, armed, node);
+		TAILQ_INSERT_TAIL(&rules, entry, node);
 		any = true;
 	}
 	return any;
@@ -204,133 +215,132 @@ static bool take_up_the_new(void)
 
 void rules_sync(void)
 {
-	bool changed = mark_the_dead();
+	bool changed = mark_deleted();
 	struct context *context;
 	struct srq *srq;
 	struct qp *qp;
 
-	if (!take_up_the_new() && !changed)
+	if (!load_new_rules() && !changed)
 		return;
 	TAILQ_FOREACH(qp, &qps, node) {
 		pthread_mutex_lock(&qp->lock);
 		qp_bind(qp);
 		pthread_mutex_unlock(&qp->lock);
 	}
-	free_the_dead();
+	free_deleted();
 	TAILQ_FOREACH(srq, &srqs, node)
 		srq_rules_changed(srq);
 	TAILQ_FOREACH(context, &contexts, node)
-		alarm_by(&context->alarm, 0);
+		timer_arm(&context->timer, 0);
 }
 
 /*
- * In the child of a fork. Any thread may have held the locks of the objects that
- * it inherits, so they leave the lists, and pass everything through from now on.
+ * Any thread of the parent may have held the locks of the objects that a child inherits. They
+ * therefore leave the lists, and their verbs go straight to the provider from now on.
  */
-void rules_forget(void)
+void rules_after_fork(void)
 {
 	struct context *context;
-	struct armed *armed;
+	struct rf_rule_entry *entry;
 	struct srq *srq;
 	struct qp *qp;
 
 	TAILQ_FOREACH(qp, &qps, node) {
-		qp->watched = false;
+		qp->intercepted = false;
 		qp->inherited = true;
 	}
 	TAILQ_FOREACH(srq, &srqs, node)
 		map_remove(&objects, (uintptr_t)srq->ibv, srq);
 	TAILQ_FOREACH(context, &contexts, node)
-		context->alarm.set = false;
+		context->timer.set = false;
 	TAILQ_INIT(&qps);
 	TAILQ_INIT(&srqs);
 	memset(serials, 0, sizeof(serials));
-	TAILQ_FOREACH(armed, &rules, node)
-		armed->deleted = true;
-	free_the_dead();
+	TAILQ_FOREACH(entry, &rules, node)
+		entry->deleted = true;
+	free_deleted();
 	last_serial = 0;
 }
 
-/* Under the lock that guards @state. A deleted rule's place may be another's already. */
-bool armed_fires(struct armed *armed, struct rf_trigger_state *state,
-		 const struct rf_qp_info *info, enum rf_point point, const struct rf_item *item,
-		 u64 now)
+/* The caller holds the lock that guards the binding. */
+bool binding_fires(struct rf_binding *binding, const struct rf_qp_info *info, enum rf_point point,
+		   const struct rf_item *item, u64 now)
 {
-	struct shm_rule *posted = armed->posted;
+	const struct rf_rule_entry *entry = binding->entry;
 
-	if (!rf_rule_takes(&armed->rule, info, point, item) || posted->serial != armed->serial ||
-	    !rf_trigger_armed_for(&armed->rule.triggers, &posted->shared, now))
+	/* A deleted rule's slot in the shm file may belong to another rule already. */
+	if (!rf_rule_matches(&entry->rule, info, point, item) ||
+	    entry->slot->serial != entry->serial ||
+	    !rf_trigger_armed_for(&entry->rule.triggers, binding->shared, now))
 		return false;
-	posted->matched++;
-	return rf_trigger_fires(&armed->rule.triggers, &posted->shared, state);
+	entry->slot->matched++;
+	return rf_trigger_fires(&entry->rule.triggers, binding->shared, &binding->state);
 }
 
-/* Return: the oldest rule that fires on the item, or NULL. */
-struct binding *qp_match(struct qp *qp, enum rf_point point, const struct rf_item *item, u64 now)
+bool rf_side_fires(struct rf_vqp *vqp, struct rf_binding *binding, enum rf_point point,
+		   const struct rf_item *item, u64 now)
 {
-	struct binding *binding = qp->bindings;
-
-	while (binding &&
-	       !armed_fires(binding->armed, &binding->state, &qp->info, point, item, now))
-		binding = binding->next;
-	return binding;
+	return binding_fires(binding, vqp->info, point, item, now);
 }
 
-/* @item is NULL unless the fault takes a work request or a completion. */
-void qp_record_fault(struct qp *qp, struct binding *binding, const struct rf_item *item)
+void rf_side_record_fault(struct rf_vqp *vqp, struct rf_binding *binding,
+			  const struct rf_item *item)
 {
-	const struct armed *armed = binding->armed;
-	struct rf_fault fault = { &armed->rule, &armed->posted->shared, armed->posted->id };
+	struct rf_fault fault = { binding->rule, binding->shared, binding->entry->slot->id };
+	struct shm_qp *record;
 
-	rf_progress_hit_verb(&qp->record->progress, item ?: &(struct rf_item){}, qp_outstanding(qp),
-			     &fault, monotonic_ns());
-	qp->record->counts.injected++;
-	binding->armed->posted->fired++;
+	binding->entry->slot->fired++;
+	if (vqp->is_srq)
+		return;
+	record = container_of(vqp, struct qp, vqp)->record;
+	rf_progress_hit_verb(&record->progress, item, rf_vqp_outstanding(vqp), &fault,
+			     monotonic_ns());
+	record->counts.injected++;
 }
 
-bool rule_selects_caller(const struct armed *armed, struct rf_qp_info *caller)
+/*
+ * Chains the bindings of the rules that select a call of a verb that has no QP.
+ * Return: the first. The chain is valid for as long as the caller holds control_lock.
+ */
+struct rf_binding *calls_select(struct rf_qp_info *caller, enum rf_point point)
 {
-	see_link_as(armed, caller);
-	return rule_lives(armed->serial) && rf_rule_selects_caller(&armed->rule, caller);
-}
+	struct rf_binding *first = NULL;
+	struct rf_rule_entry *entry;
 
-/* For a verb that has no QP. Return: the rule that has fired, or NULL. */
-struct armed *call_match(const struct context *context, enum rf_point point,
-			 enum rdmafault_qp_type type, const struct rf_item *item, u64 now)
-{
-	struct rf_qp_info caller;
-	struct armed *armed;
-
-	info_init(&caller, context);
-	caller.type = type;
-	TAILQ_FOREACH(armed, &rules, node) {
-		if (!(armed->rule.form[RDMAFAULT_PLANE_VERBS].points & BIT(point)) ||
-		    !rule_selects_caller(armed, &caller))
+	TAILQ_FOREACH_REVERSE(entry, &rules, entry_list, node) {
+		if (!(entry->rule.form[RDMAFAULT_PLANE_VERBS].points & BIT(point)))
 			continue;
-		/* No two processes fail in step. */
-		if (!armed->call_state.matches)
-			armed->call_state.ordinal = self.number - 1;
-		if (armed_fires(armed, &armed->call_state, &caller, point, item, now)) {
-			armed->posted->fired++;
-			break;
-		}
+		set_wire_reach(entry, caller);
+		if (!rule_lives(entry->serial) || !rf_rule_selects_caller(&entry->rule, caller))
+			continue;
+		entry->call.next = first;
+		first = &entry->call;
 	}
-	return armed;
+	return first;
 }
 
-/* Return: whether the verb is to fail; errno is then set. */
+/* Return: whether the verb is to fail. If so, errno is set. */
 bool call_fails(struct ibv_context *ibv, enum rf_point point, enum rdmafault_qp_type type, u64 len)
 {
 	struct rf_item item = { .len = min(len, U32_MAX) };
 	struct context *context = context_of(ibv);
-	const struct armed *armed;
-	int err;
+	struct rf_binding *binding;
+	struct rf_qp_info caller;
+	u64 now = monotonic_ns();
+	int err = 0;
 
 	if (!context)
 		return false;
+	info_init(&caller, context);
+	caller.type = type;
 	pthread_mutex_lock(&control_lock);
-	armed = call_match(context, point, type, &item, monotonic_ns());
-	err = armed ? -rf_rule_errno(&armed->rule) : 0;
+	rf_for_each_binding(binding, calls_select(&caller, point)) {
+		if (!binding_fires(binding, &caller, point, &item, now))
+			continue;
+		binding->entry->slot->fired++;
+		err = -rf_plan_fault(binding, 0, now).err;
+		break;
+	}
 	pthread_mutex_unlock(&control_lock);
 	if (err) {
 		report_before(FIRST_FAILED_VERB);

@@ -1,126 +1,85 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Receives for shared receive queues: failing them, and withholding them. */
+/* Shared receive queues. The engine treats one as a QP that has only a receive queue. */
 #include "library.h"
 
-/* No device's SRQ is deeper; a program that never counts its receives stops here. */
+/* No device's SRQ is deeper than this. It stops an application that never counts its receives. */
 #define WITHHELD_MAX (1 << 20)
 
 struct srq_list srqs = TAILQ_HEAD_INITIALIZER(srqs);
 
-static int post_one(const struct srq *srq, const struct ibv_recv_wr *wr)
+static int post_to_provider(const struct srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
 {
-	struct ibv_recv_wr alone = *wr, *bad;
-
-	alone.next = NULL;
-	return srq->context->real.context.ops.post_srq_recv(srq->ibv, &alone, &bad);
+	return srq->context->real.context.ops.post_srq_recv(srq->ibv, wr, bad);
 }
 
-/* Under control_lock. */
-static bool is_selected(const struct srq *srq)
+/* The caller holds control_lock. */
+static bool is_selected(struct srq *srq)
 {
-	const struct armed *armed;
-	struct rf_qp_info caller;
-
-	info_init(&caller, srq->context);
-	TAILQ_FOREACH(armed, &rules, node)
-		if (armed->rule.form[RDMAFAULT_PLANE_VERBS].points & RF_AT(POST_SRQ_RECV) &&
-		    rule_selects_caller(armed, &caller))
-			return true;
-	return false;
+	return calls_select(&srq->info, RF_AT_POST_SRQ_RECV);
 }
 
-/* Under control_lock. It stays watched until its thread has seen that nothing is held. */
+/* The caller holds control_lock. Only the timer ends the interception, once nothing is held. */
 void srq_rules_changed(struct srq *srq)
 {
 	if (is_selected(srq))
-		srq->watched = true;
-	if (srq->watched)
-		alarm_by(&srq->alarm, 0);
+		srq->intercepted = true;
+	if (srq->intercepted)
+		timer_arm(&srq->timer, 0);
 }
 
+/* The caller holds the posting lock. An SRQ has no steps but posts. */
 static void release(struct srq *srq)
 {
-	struct request *request;
+	struct ibv_recv_wr *bad;
+	struct rf_step step;
 
-	rf_hold_expedite(&srq->hold, rule_lives);
-	while ((request = request_take(&srq->hold, monotonic_ns()))) {
-		int err = abs(post_one(srq, &request->recv));
+	while ((step = rf_vqp_next(&srq->vqp, RX, monotonic_ns())).type == RF_STEP_POST) {
+		int err = abs(post_to_provider(srq, step.wr->request, &bad));
 
-		if (err == ENOMEM) {
-			rf_hold_put_back(&srq->hold, &request->fate.held);
-			alarm_by(&srq->alarm, monotonic_ns() + NSEC_PER_MSEC);
-			return;
-		}
-		if (err)
-			say("%s: the device refuses a withheld SRQ receive: %s", srq->context->link,
-			    strerror(err));
-		request_free(request);
+		if (!rf_vqp_step_done(&srq->vqp, &step, -err, monotonic_ns()))
+			log_message("%s: the device refuses a withheld SRQ receive: %s",
+				    srq->context->link, strerror(err));
 	}
-	alarm_by(&srq->alarm, rf_hold_next_due(&srq->hold));
-	pthread_mutex_lock(&control_lock);
-	srq->watched = srq->hold.head || is_selected(srq);
-	pthread_mutex_unlock(&control_lock);
+	timer_arm(&srq->timer, rf_vqp_due(&srq->vqp, RX));
 }
 
-static void ring(struct alarm *alarm)
+static void timer_expired(struct timer *timer)
 {
-	struct srq *srq = container_of(alarm, struct srq, alarm);
+	struct srq *srq = container_of(timer, struct srq, timer);
 
 	pthread_mutex_lock(&srq->posting);
-	if (!srq->closing)
+	if (!srq->closing) {
+		rf_vqp_expedite(&srq->vqp, rule_lives);
 		release(srq);
+		pthread_mutex_lock(&control_lock);
+		srq->intercepted = !rf_vqp_is_idle(&srq->vqp) || is_selected(srq);
+		pthread_mutex_unlock(&control_lock);
+	}
 	pthread_mutex_unlock(&srq->posting);
 }
 
-/* @armed is NULL if the receive only waits its turn. */
-static int withhold(struct srq *srq, const struct ibv_recv_wr *wr, const struct armed *armed,
-		    u64 now)
+static SLOW_PATH int post_intercepted(struct srq *srq, struct ibv_recv_wr *wr,
+				      struct ibv_recv_wr **bad)
 {
-	struct request *copy = srq->hold.count < WITHHELD_MAX ? request_copy(wr, RX, false) : NULL;
-	struct rf_held *held;
-
-	if (!copy)
-		return ENOMEM;
-	held = &copy->fate.held;
-	if (armed) {
-		held->due = now + rf_rnr_hold_time(&armed->rule, &armed->posted->shared, now);
-		held->rule_id = armed->serial;
-		holding_begin(copy, armed);
-	}
-	if (rf_hold_add(&srq->hold, held))
-		alarm_by(&srq->alarm, held->due);
-	return 0;
-}
-
-static int take(struct srq *srq, const struct ibv_recv_wr *wr)
-{
-	const struct armed *armed;
-	struct rf_item item = {};
-	u64 now = monotonic_ns();
-	int err = UNTOUCHED;
-
-	wr_describe(wr, RX, &item);
-	pthread_mutex_lock(&control_lock);
-	armed = call_match(srq->context, RF_AT_POST_SRQ_RECV, 0, &item, now);
-	if (armed && armed->rule.action == RF_ACT_FAIL)
-		err = -rf_rule_errno(&armed->rule);
-	else if (armed || srq->hold.head)
-		err = withhold(srq, wr, armed, now);
-	pthread_mutex_unlock(&control_lock);
-	return err == UNTOUCHED ? post_one(srq, wr) : err;
-}
-
-static SLOW_PATH int post_watched(struct srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
-{
-	int err = 0;
+	int result;
 
 	pthread_mutex_lock(&srq->posting);
-	while (wr && !(err = take(srq, wr)))
-		wr = wr->next;
+	/* All SRQs share one binding of each rule, which control_lock guards. */
+	pthread_mutex_lock(&control_lock);
+	srq->bindings = calls_select(&srq->info, RF_AT_POST_SRQ_RECV);
+	result = rf_vqp_post(&srq->vqp, (const void **)&wr, RX, 0, false, monotonic_ns());
+	srq->bindings = NULL;
+	pthread_mutex_unlock(&control_lock);
+	if (result == RF_VQP_PASS) {
+		result = post_to_provider(srq, wr, &wr);
+	} else {
+		result = -result;
+		release(srq);
+	}
 	pthread_mutex_unlock(&srq->posting);
-	if (err)
+	if (result)
 		*bad = wr;
-	return err;
+	return result;
 }
 
 int post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
@@ -128,14 +87,14 @@ int post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr, struct ibv_recv_w
 	struct srq *srq = find(ibv);
 	const struct context *context;
 
-	if (srq && srq->watched)
-		return post_watched(srq, wr, bad);
+	if (srq && srq->intercepted)
+		return post_intercepted(srq, wr, bad);
 	context = srq ? srq->context : find(ibv->context);
 	return context->real.context.ops.post_srq_recv(ibv, wr, bad);
 }
 
-/* Return: @ibv. Without memory it gets no faults. */
-static struct ibv_srq *track(struct ibv_srq *ibv)
+/* Return: @ibv. If there is no memory to track it, the SRQ gets no faults. */
+static struct ibv_srq *track(struct ibv_srq *ibv, const struct ibv_srq_attr *attr)
 {
 	struct context *context = ibv ? context_of(ibv->context) : NULL;
 	struct srq *srq = context ? calloc(1, sizeof(*srq)) : NULL;
@@ -144,7 +103,15 @@ static struct ibv_srq *track(struct ibv_srq *ibv)
 		return ibv;
 	srq->ibv = ibv;
 	srq->context = context;
-	srq->alarm.ring = ring;
+	info_init(&srq->info, context);
+	srq->vqp = (struct rf_vqp){
+		.info = &srq->info,
+		.bindings = &srq->bindings,
+		.is_srq = true,
+		.max_wr[RX] = WITHHELD_MAX,
+		.max_sge[RX] = attr->max_sge,
+	};
+	srq->timer.expire = timer_expired;
 	pthread_mutex_init(&srq->posting, NULL);
 	pthread_mutex_lock(&control_lock);
 	if (map_put(&objects, (uintptr_t)ibv, srq)) {
@@ -160,7 +127,7 @@ static struct ibv_srq *track(struct ibv_srq *ibv)
 EXPORT struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr)
 {
 	return call_fails(pd->context, RF_AT_CREATE_SRQ, 0, 0) ? NULL :
-	       track(REAL(ibv_create_srq)(pd, attr));
+	       track(REAL(ibv_create_srq)(pd, attr), &attr->attr);
 }
 
 struct ibv_srq *create_srq_ex(struct ibv_context *ibv, struct ibv_srq_init_attr_ex *attr)
@@ -168,10 +135,10 @@ struct ibv_srq *create_srq_ex(struct ibv_context *ibv, struct ibv_srq_init_attr_
 	const struct context *context = find(ibv);
 
 	return call_fails(ibv, RF_AT_CREATE_SRQ, 0, 0) ? NULL :
-	       track(context->real.create_srq_ex(ibv, attr));
+	       track(context->real.create_srq_ex(ibv, attr), &attr->attr);
 }
 
-/* While it is closing, our thread leaves it alone, and its address leads nowhere. */
+/* While an SRQ is closing, the timer thread leaves it alone and its address is unmapped. */
 static void set_closing(struct srq *srq, bool closing)
 {
 	pthread_mutex_lock(&srq->posting);
@@ -191,8 +158,8 @@ void srq_close(struct srq *srq)
 	pthread_mutex_lock(&control_lock);
 	TAILQ_REMOVE(&srqs, srq, node);
 	pthread_mutex_unlock(&control_lock);
-	alarm_cancel(&srq->alarm);
-	requests_discard(&srq->hold);
+	timer_cancel(&srq->timer);
+	rf_vqp_reset(&srq->vqp);
 	pthread_mutex_destroy(&srq->posting);
 	free(srq);
 }
@@ -209,7 +176,7 @@ EXPORT int ibv_destroy_srq(struct ibv_srq *ibv)
 	err = REAL(ibv_destroy_srq)(ibv);
 	if (err) {
 		set_closing(srq, false);
-		alarm_by(&srq->alarm, 0);
+		timer_arm(&srq->timer, 0);
 	} else {
 		srq_close(srq);
 	}

@@ -14,7 +14,7 @@
 
 #include "util/clock.h"
 #include "core/rule/progress.h"
-#include "core/verbs/request.h"
+#include "core/verbs/account.h"
 
 #define SHM_RULES 256
 #define SHM_QPS 16384

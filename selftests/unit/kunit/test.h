@@ -18,9 +18,6 @@
 #ifndef __aligned
 #define __aligned(bytes) __attribute__((aligned(bytes)))
 #endif
-#ifndef container_of
-#define container_of(ptr, type, member) ((type *)((char *)(ptr) - offsetof(type, member)))
-#endif
 #define WARN_ON(condition) assert(!(condition))
 
 struct kunit {

@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Counting a QP's posts and completions. The caller holds the QP's lock. */
+#ifndef RF_CORE_VERBS_ACCOUNT_H
+#define RF_CORE_VERBS_ACCOUNT_H
+
+#include "core/counters.h"
+#include "core/packet/packet.h"
+
+/* These are values of enum ib_wc_status, which are the same in libibverbs. */
+#define RF_WC_FLUSHED 5
+#define RF_WC_RETRY_EXCEEDED 12
+
+struct rf_first_error {
+	u64 time;		/* It is 0 if there has been no error. */
+	u32 status;
+	u32 post_errno;
+};
+
+struct rf_account {
+	struct rf_verbs_counters counters;
+	struct rf_first_error first_error;
+};
+
+/* A flush is only the effect of another error, so the first such error replaces it. */
+static inline void rf_note_error(struct rf_first_error *first, u32 status, u32 post_errno,
+				 u64 realtime)
+{
+	if (!first->time ||
+	    (first->status == RF_WC_FLUSHED && !post_errno && status != RF_WC_FLUSHED))
+		*first = (struct rf_first_error){ realtime, status, post_errno };
+}
+
+static inline void rf_count_post_error(struct rf_account *account, u32 post_errno, u64 realtime)
+{
+	account->counters.post_errors++;
+	rf_note_error(&account->first_error, 0, post_errno, realtime);
+}
+
+static inline void rf_count_error_wc(struct rf_account *account, u32 status, u64 realtime)
+{
+	status = status < RDMAFAULT_WC_STATUSES ? status : RDMAFAULT_WC_STATUSES - 1;
+	account->counters.completions[status]++;
+	rf_note_error(&account->first_error, status, 0, realtime);
+}
+
+/* @step is 1 when the request is offered, and -1 when it is then refused. */
+static inline void rf_count_post(struct rf_account *account, enum rdmafault_dir dir, u32 kinds,
+				 int step)
+{
+	static const u8 post_of_kind[RF_KIND_COUNT] = {
+		[RF_KIND_SEND] = RDMAFAULT_POST_SEND,
+		[RF_KIND_WRITE] = RDMAFAULT_POST_WRITE,
+		[RF_KIND_READ] = RDMAFAULT_POST_READ,
+		[RF_KIND_ATOMIC] = RDMAFAULT_POST_ATOMIC,
+		[RF_KIND_REG_MR] = RDMAFAULT_POST_REG_MR,
+		[RF_KIND_LOCAL_INV] = RDMAFAULT_POST_LOCAL_INV,
+	};
+	u64 *posts;
+
+	if (!kinds)
+		return;
+	posts = account->counters.posts;
+	posts += dir == RDMAFAULT_DIR_RX ? RDMAFAULT_POST_RECV : post_of_kind[ffs(kinds) - 1];
+	/* The counter is zero if it was reset between the offer and the refusal. */
+	if (step > 0 || *posts)
+		*posts += step;
+}
+
+#endif

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* An action's function describes its fault as a plan, and the engine carries the plan out. */
+#ifndef RF_CORE_VERBS_ACTION_H
+#define RF_CORE_VERBS_ACTION_H
+
+#include "core/rule/binding.h"
+
+/* These are bits of enum ib_qp_attr_mask, which has the same values in libibverbs. */
+#define RF_QP_STATE BIT(0)
+#define RF_QP_TIMEOUT BIT(9)
+#define RF_QP_RETRY_CNT BIT(10)
+#define RF_QP_RNR_RETRY BIT(11)
+#define RF_QP_MAX_RD_ATOMIC BIT(13)
+#define RF_QP_MIN_RNR_TIMER BIT(15)
+#define RF_QP_SQ_PSN BIT(16)
+
+#define RF_SAME_BIT(ours, theirs) ((ours) == (theirs))
+#define RF_QP_ATTR_BITS_MATCH(ib) (RF_SAME_BIT(RF_QP_STATE, ib##_QP_STATE) && \
+	RF_SAME_BIT(RF_QP_TIMEOUT, ib##_QP_TIMEOUT) && \
+	RF_SAME_BIT(RF_QP_RETRY_CNT, ib##_QP_RETRY_CNT) && \
+	RF_SAME_BIT(RF_QP_RNR_RETRY, ib##_QP_RNR_RETRY) && \
+	RF_SAME_BIT(RF_QP_MAX_RD_ATOMIC, ib##_QP_MAX_QP_RD_ATOMIC) && \
+	RF_SAME_BIT(RF_QP_MIN_RNR_TIMER, ib##_QP_MIN_RNR_TIMER) && \
+	RF_SAME_BIT(RF_QP_SQ_PSN, ib##_QP_SQ_PSN))
+
+/* The part of a modify_qp call that faults depend on or change. */
+struct rf_qp_attr {
+	u32 mask;
+	u32 qp_state;
+	u32 sq_psn;
+	u8 timeout;
+	u8 retry_cnt;
+	u8 rnr_retry;
+	u8 min_rnr_timer;
+	u8 max_rd_atomic;
+};
+
+/* The fields have the same names in struct ib_qp_attr and struct ibv_qp_attr. */
+#define rf_qp_attr_copy(to, from) do { \
+	(to)->qp_state = (int)(from)->qp_state; \
+	(to)->sq_psn = (from)->sq_psn; \
+	(to)->timeout = (from)->timeout; \
+	(to)->retry_cnt = (from)->retry_cnt; \
+	(to)->rnr_retry = (from)->rnr_retry; \
+	(to)->min_rnr_timer = (from)->min_rnr_timer; \
+	(to)->max_rd_atomic = (from)->max_rd_atomic; \
+} while (0)
+
+enum rf_key { RF_KEY_NONE, RF_KEY_LKEY, RF_KEY_RKEY };
+
+/**
+ * struct rf_qp_effect - what happens to a QP, at a time or just before a request is posted
+ * @fail_qp: the QP is moved to ERR
+ * @raise: @event is raised, after any move to ERR
+ * @event: a value of enum ib_event_type
+ * @status: the status that the request completes with, or 0 to leave that to the device
+ */
+struct rf_qp_effect {
+	bool fail_qp;
+	bool raise;
+	u8 event;
+	u8 status;
+};
+
+/**
+ * struct rf_plan - one fault at verbs
+ * @binding: the binding that has fired
+ * @now: the current time
+ * @ack_timeout: the QP's timeout attribute
+ * @err: the negative errno that the verb returns, without reaching the driver
+ * @fail_nth: the driver runs, and this one of its allocations fails
+ * @hold_ns: how long the request is held
+ * @lost: the hold stands for a lost transmission, so the request is a match again after it
+ * @key: the key of the request that is corrupted
+ * @effect: what happens to the QP
+ * @attr: the attributes that are changed at connect. Its @sq_psn is added to the caller's.
+ *
+ * The engine fills in the first three fields, and the action's function any of the others.
+ */
+struct rf_plan {
+	const struct rf_binding *binding;
+	u64 now;
+	u8 ack_timeout;
+
+	int err;
+	u32 fail_nth;
+	u64 hold_ns;
+	bool lost;
+	enum rf_key key;
+	struct rf_qp_effect effect;
+	struct rf_qp_attr attr;
+};
+
+struct rf_plan rf_plan_fault(const struct rf_binding *binding, u8 ack_timeout, u64 now);
+
+#endif

@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: GPL-2.0
+/* How the engine reaches the module's triggers and its records of faults. */
+#include "common/qp_state.h"
+#include "common/ruleset.h"
+#include "qp.h"
+
+bool rf_side_fires(struct rf_vqp *vqp, struct rf_binding *binding, enum rf_point point,
+		   const struct rf_item *item, u64 now)
+{
+	return rf_rule_entry_fires(binding->entry, &binding->state, vqp->info, point, item, now);
+}
+
+void rf_side_record_fault(struct rf_vqp *vqp, struct rf_binding *binding,
+			  const struct rf_item *item)
+{
+	if (vqp->is_srq)
+		rf_rule_entry_record(binding->entry, vqp->info, RDMAFAULT_PLANE_VERBS, item);
+	else
+		rf_qp_record_fault(&container_of(vqp, struct rf_verbs, vqp)->qp.verbs_rules,
+				   binding, item);
+}

@@ -11,7 +11,7 @@ from lib import ktap, machine, standalone
 LAST = ('nvme', 'survival', 'teardown')
 APART = ('torture', 'measure', 'measure_cost', 'record')
 MODULES = (*ktap.modules_beside(__file__, but=(*LAST, *APART)), *LAST)
-OF_THE_PLANES = ('fabric', 'inline', 'nvme', 'teardown', 'verbs', 'wire')
+OF_THE_PLANES = ('fabric', 'held', 'inline', 'nvme', 'teardown', 'verbs', 'wire')
 # Each area is an entry of TEST_PROGS in the Makefile. "controller" has every other module.
 AREAS = {
     'counters': ('capture', 'diagnose', 'drivers', 'events', 'export', 'health', 'mixes', 'top',

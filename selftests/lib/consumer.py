@@ -43,6 +43,8 @@ class Consumer:
     """
     Each side numbers its sends from 1 and its receives from FIRST_RECEIVE. Message N is N in
     every byte. Ends on one device share a CQ. kind is rc, uc or ud, and srq gives the server one.
+    With signal_all every send has a completion. With poll_on_event, the kernel consumer polls in
+    its event handler.
     """
 
     OWNER = 'owner consumer'
@@ -80,6 +82,8 @@ class Consumer:
         Posts one chain of receives, or of send, write, read, atomic, reg_mr and local_inv, each of
         which may end in -inline or -unsignalled. Returns None, or the errno and the index of
         bad_wr.
+        There are also flush and atomic_write, and two kinds that a device refuses:
+        atomic-misaligned, and any request with -sges, which has too many SGEs.
         """
         error, index = map(int, self._command('post', side, *ops).split())
         return (error, index) if error else None
@@ -97,6 +101,17 @@ class Consumer:
 
     def deregister(self):
         self._command('dereg', CLIENT)
+
+    def destroy_ah(self):
+        self._command('destroy_ah', CLIENT)
+
+    def destroy_in_vain(self):
+        """Asks to destroy a UD QP that the driver must keep. Returns the errno, or 0."""
+        try:
+            self._command('destroy_in_vain', CLIENT)
+        except OSError as error:
+            return error.errno
+        return 0
 
     def elapsed(self, side=CLIENT):
         """

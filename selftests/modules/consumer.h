@@ -47,6 +47,8 @@ struct session {
 	struct ib_ah *ah;
 	enum ib_qp_type type;
 	bool with_srq;		/* the server */
+	bool signals_all;
+	bool polls_on_event;	/* The event handler polls the CQ of its end. */
 	spinlock_t lock;	/* guards @events */
 	struct text events;
 	struct text reply;
@@ -54,5 +56,6 @@ struct session {
 
 int session_open(struct session *session, const char *client_ip, const char *server_ip);
 void session_close(struct session *session);
+void session_poll(struct end *end, struct text *reply);
 
 #endif

@@ -15,6 +15,9 @@
 #define CHAIN_MAX 8
 #define GRH_LEN 40
 #define POISON 0x6b
+/* The headers of 6.1 lack these two. */
+#define WR_FLUSH 14
+#define WR_ATOMIC_WRITE 15
 
 union request {
 	struct ib_send_wr send;
@@ -59,9 +62,14 @@ static void build_send(struct end *end, struct chain *chain, int i, const char *
 		wr->send.opcode = *op == 'w' ? IB_WR_RDMA_WRITE : IB_WR_RDMA_READ;
 		wr->rdma.remote_addr = server->mr->iova + offset;
 		wr->rdma.rkey = server->mr->rkey;
+	} else if (str_has_prefix(op, "flush") || str_has_prefix(op, "atomic_write")) {
+		wr->send.opcode = *op == 'f' ? WR_FLUSH : WR_ATOMIC_WRITE;
+		wr->rdma.remote_addr = server->mr->iova + offset;
+		wr->rdma.rkey = server->mr->rkey;
+		sge->length = sizeof(u64);
 	} else if (str_has_prefix(op, "atomic")) {
 		wr->send.opcode = IB_WR_ATOMIC_FETCH_AND_ADD;
-		wr->atomic.remote_addr = server->mr->iova + offset;
+		wr->atomic.remote_addr = server->mr->iova + offset + !!strstr(op, "misaligned");
 		wr->atomic.compare_add = id * 0x0101010101010101ULL;
 		wr->atomic.rkey = server->mr->rkey;
 		sge->length = sizeof(u64);
@@ -80,11 +88,15 @@ static void build_send(struct end *end, struct chain *chain, int i, const char *
 		wr->ud.remote_qpn = server->qp->qp_num;
 		wr->ud.remote_qkey = QKEY;
 	}
+	if (strstr(op, "sges")) {
+		wr->send.sg_list = chain->sges;
+		wr->send.num_sge = CHAIN_MAX;
+	}
 	if (i)
 		chain->sends[i - 1].send.next = &wr->send;
 }
 
-static void build_receive(struct end *end, struct chain *chain, int i)
+static void build_receive(struct end *end, struct chain *chain, int i, const char *op)
 {
 	u32 id = SLOTS + ++end->receives;
 
@@ -95,6 +107,10 @@ static void build_receive(struct end *end, struct chain *chain, int i)
 	chain->receives[i] = (struct ib_recv_wr){
 		.wr_id = id, .sg_list = &chain->sges[i], .num_sge = 1
 	};
+	if (strstr(op, "sges")) {
+		chain->receives[i].sg_list = chain->sges;
+		chain->receives[i].num_sge = CHAIN_MAX;
+	}
 	if (i)
 		chain->receives[i - 1].next = &chain->receives[i];
 }
@@ -113,7 +129,7 @@ static int post(struct end *end, char *ops, struct text *reply)
 		return -ENOMEM;
 	for (i = 0; i < CHAIN_MAX && (op = strsep(&ops, " ")); i++)
 		if (receiving)
-			build_receive(end, chain, i);
+			build_receive(end, chain, i, op);
 		else
 			build_send(end, chain, i, op);
 
@@ -148,27 +164,62 @@ static void report_completion(struct session *session, const struct ib_wc *wc,
 		 wc->wr_id > SLOTS && !memchr_inv(data, *data, MESSAGE_SIZE) ? *data : 0);
 }
 
-static int poll(struct session *session, struct text *reply)
+void session_poll(struct end *end, struct text *reply)
 {
 	struct ib_wc wc[4];
+	int count, i;
+
+	end->elapsed = -ktime_get_ns();
+	count = ib_poll_cq(end->cq, ARRAY_SIZE(wc), wc);
+	end->elapsed += ktime_get_ns();
+	for (i = 0; i < count; i++)
+		report_completion(end->session, &wc[i], reply);
+}
+
+static int poll(struct session *session, struct text *reply)
+{
 	unsigned long flags;
-	int side, count, i;
+	int side;
 
 	spin_lock_irqsave(&session->lock, flags);
 	*reply = session->events;
 	session->events.len = 0;
 	spin_unlock(&session->lock);
-	for (side = CLIENT; side <= SERVER && session->ends[side].cq; side++) {
-		struct end *end = &session->ends[side];
-
-		end->elapsed = -ktime_get_ns();
-		count = ib_poll_cq(end->cq, ARRAY_SIZE(wc), wc);
-		end->elapsed += ktime_get_ns();
-		for (i = 0; i < count; i++)
-			report_completion(session, &wc[i], reply);
-	}
+	for (side = CLIENT; side <= SERVER && session->ends[side].cq; side++)
+		session_poll(&session->ends[side], reply);
 	local_irq_restore(flags);
 	return 0;
+}
+
+/* ULPs such as ib_mad destroy their AHs where they cannot sleep. */
+static int destroy_ah(struct session *session)
+{
+	unsigned long flags;
+
+	local_irq_save(flags);
+	rdma_destroy_ah(xchg(&session->ah, NULL), 0);
+	local_irq_restore(flags);
+	return 0;
+}
+
+/*
+ * rxe refuses to destroy a QP that is in a multicast group. The group is joined through the
+ * driver's op, since ib_core would otherwise refuse first and never call the driver.
+ */
+static int destroy_in_vain(struct end *end)
+{
+	union ib_gid group = { .raw = { 0xff, 0x0e, [15] = 1 } };
+	const struct ib_device_ops *ops = &end->qp->device->ops;
+	int err = ops->attach_mcast(end->qp, &group, 0);
+
+	if (err)
+		return err;
+	err = ib_destroy_qp(end->qp);
+	if (err)
+		ops->detach_mcast(end->qp, &group, 0);
+	else
+		end->qp = NULL;
+	return err;
 }
 
 static int query(struct end *end, struct text *reply)
@@ -193,6 +244,8 @@ static int open_session(struct session *session, char *words)
 	session->type = strstr(words, "uc") ? IB_QPT_UC :
 			strstr(words, "ud") ? IB_QPT_UD : IB_QPT_RC;
 	session->with_srq = strstr(words, "srq");
+	session->signals_all = strstr(words, "signal_all");
+	session->polls_on_event = strstr(words, "poll_on_event");
 	return session_open(session, client_ip, server_ip);
 }
 
@@ -221,6 +274,10 @@ static int run(struct session *session, char *words, struct text *reply)
 		return post(end, words, reply);
 	if (!strcmp(command, "modify") && words && !kstrtouint(words, 0, &attr.qp_state))
 		return ib_modify_qp(end->qp, &attr, IB_QP_STATE);
+	if (!strcmp(command, "destroy_ah") && session->ah)
+		return destroy_ah(session);
+	if (!strcmp(command, "destroy_in_vain"))
+		return destroy_in_vain(end);
 	if (!strcmp(command, "dereg") && end == session->ends && end->mr)
 		return ib_dereg_mr(xchg(&end->mr, NULL));
 	return -EINVAL;

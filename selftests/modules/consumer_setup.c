@@ -19,7 +19,12 @@ static void on_event(struct ib_event *event, void *context)
 
 	spin_lock_irqsave(&end->session->lock, flags);
 	text_add(&end->session->events, "event %td %d\n", end - end->session->ends, event->event);
+	if (end->session->polls_on_event && end->cq)
+		session_poll(end, &end->session->events);
 	spin_unlock_irqrestore(&end->session->lock, flags);
+	/* The device gets time to execute what it has, before whoever raised the event goes on. */
+	if (end->session->polls_on_event && in_task() && !irqs_disabled())
+		msleep(200);
 }
 
 static void on_link_event(struct ib_event_handler *handler, struct ib_event *event)
@@ -60,7 +65,8 @@ static int make_queues(struct end *end)
 	struct ib_device *device = end->id->device;
 	struct ib_qp_init_attr qp = {
 		.event_handler = on_event, .qp_context = end, .qp_type = end->session->type,
-		.cap = { DEPTH, DEPTH, 2, 1, MESSAGE_SIZE }, .sq_sig_type = IB_SIGNAL_REQ_WR,
+		.cap = { DEPTH, DEPTH, 2, 1, MESSAGE_SIZE },
+		.sq_sig_type = end->session->signals_all ? IB_SIGNAL_ALL_WR : IB_SIGNAL_REQ_WR,
 	};
 	int err = MAKE(end->pd, ib_alloc_pd(device, 0));
 

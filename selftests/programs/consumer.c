@@ -19,6 +19,8 @@
 
 #define CHAIN_MAX 8
 #define GRH_LEN 40
+/* The headers of Debian 12 lack this opcode. */
+#define WR_FLUSH 14
 
 struct chain {
 	struct ibv_send_wr sends[CHAIN_MAX];
@@ -67,7 +69,12 @@ static void build_send(struct end *end, struct chain *chain, int i, const char *
 	if (starts(op, "write") || starts(op, "read")) {
 		wr->opcode = *op == 'w' ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
 		wr->wr.rdma = (typeof(wr->wr.rdma)){ remote, server->mr->rkey };
+	} else if (starts(op, "flush") || starts(op, "atomic_write")) {
+		wr->opcode = *op == 'f' ? WR_FLUSH : IBV_WR_ATOMIC_WRITE;
+		wr->wr.rdma = (typeof(wr->wr.rdma)){ remote, server->mr->rkey };
+		sge->length = sizeof(uint64_t);
 	} else if (starts(op, "atomic")) {
+		remote += !!strstr(op, "misaligned");
 		wr->opcode = IBV_WR_ATOMIC_FETCH_AND_ADD;
 		wr->wr.atomic = (typeof(wr->wr.atomic)){ remote, id * 0x0101010101010101ULL, 0,
 							 server->mr->rkey };
@@ -85,17 +92,23 @@ static void build_send(struct end *end, struct chain *chain, int i, const char *
 	} else if (session->type == IBV_QPT_UD) {
 		wr->wr.ud = (typeof(wr->wr.ud)){ session->ah, server->qp->qp_num, QKEY };
 	}
+	if (strstr(op, "sges")) {
+		wr->sg_list = chain->sges;
+		wr->num_sge = CHAIN_MAX;
+	}
 	if (i)
 		chain->sends[i - 1].next = wr;
 }
 
-static void build_receive(struct end *end, struct chain *chain, int i)
+static void build_receive(struct end *end, struct chain *chain, int i, const char *op)
 {
 	uint32_t id = SLOTS + ++end->receives;
 
 	chain->sges[i] = (struct ibv_sge){ (uintptr_t)slot(end, id, true), SLOT_SIZE,
 					   end->mr->lkey };
 	chain->receives[i] = (struct ibv_recv_wr){ id, NULL, &chain->sges[i], 1 };
+	if (strstr(op, "sges"))
+		chain->receives[i] = (struct ibv_recv_wr){ id, NULL, chain->sges, CHAIN_MAX };
 	if (i)
 		chain->receives[i - 1].next = &chain->receives[i];
 }
@@ -111,7 +124,7 @@ static void post(struct end *end, char *ops)
 
 	for (i = 0; i < CHAIN_MAX && (op = strsep(&ops, " ")); i++)
 		if (receiving)
-			build_receive(end, &chain, i);
+			build_receive(end, &chain, i, op);
 		else
 			build_send(end, &chain, i, op);
 	if (!receiving)
@@ -223,6 +236,19 @@ static int fork_and_wait(void)
 	return waitpid(child, &status, 0) < 0 || status ? ECHILD : 0;
 }
 
+/* A QP that is in a multicast group cannot be destroyed. */
+static int destroy_in_vain(struct end *end)
+{
+	union ibv_gid group = { .raw = { 0xff, 0x0e, [15] = 1 } };
+	int err = ibv_attach_mcast(end->qp, &group, 0) ?: ibv_destroy_qp(end->qp);
+
+	if (err)
+		ibv_detach_mcast(end->qp, &group, 0);
+	else
+		end->qp = NULL;
+	return err;
+}
+
 static int open_session(char *words)
 {
 	const char *client_ip = strsep(&words, " "), *server_ip = strsep(&words, " ");
@@ -230,6 +256,7 @@ static int open_session(char *words)
 	session->type = strstr(words, "uc") ? IBV_QPT_UC :
 			strstr(words, "ud") ? IBV_QPT_UD : IBV_QPT_RC;
 	session->with_srq = strstr(words, "srq");
+	session->signals_all = strstr(words, "signal_all");
 	session->extended = strstr(words, "extended");
 	return session_open(session, client_ip, server_ip);
 }
@@ -262,6 +289,8 @@ static int run(const char *command, char *words)
 	} else if (!strcmp(command, "destroy_ah")) {
 		err = ibv_destroy_ah(session->ah);
 		session->ah = NULL;
+	} else if (!strcmp(command, "destroy_in_vain")) {
+		err = destroy_in_vain(end);
 	} else if (!strcmp(command, "race")) {
 		race(session, strtol(words, NULL, 0));
 	} else if (!strcmp(command, "spin")) {

@@ -37,6 +37,7 @@ struct session {
 	struct ibv_ah *ah;
 	enum ibv_qp_type type;
 	bool with_srq;		/* the server */
+	bool signals_all;
 	bool extended;		/* posts with ibv_wr_*(), and polls an extended CQ */
 };
 

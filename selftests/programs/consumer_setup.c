@@ -44,7 +44,7 @@ static int make_qp(const struct session *session, struct end *end)
 		.cap = { DEPTH, DEPTH, 2, 1, MESSAGE_SIZE }, .pd = end->pd,
 		.comp_mask = IBV_QP_INIT_ATTR_PD |
 			     (session->extended ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
-		.send_ops_flags = send_ops(session->type),
+		.send_ops_flags = send_ops(session->type), .sq_sig_all = session->signals_all,
 	};
 	int err;
 

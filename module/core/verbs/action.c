@@ -82,7 +82,8 @@ static void verbs_set(const struct rf_rule *rule, struct rf_plan *plan)
 }
 
 static void (*const actions[RF_ACT_COUNT])(const struct rf_rule *rule, struct rf_plan *plan) = {
-#define RF_ACTION(id, wire, verbs, ...)[RF_ACT_##id] = verbs,
+#define RF_ACTION(id, wire, verbs, ...) \
+	[RF_ACT_##id] = verbs,
 #include "core/rule/action_table.h"
 };
 

@@ -89,7 +89,7 @@ static void end_rules_without_processes(void)
 	LIST_HEAD(none);
 
 	xa_for_each(&rf_rules, id, entry) {
-		if (entry->ended || !rf_selection_has_processes(&entry->rule.selection))
+		if (entry->ended || !rf_selection_names_process(&entry->rule.selection))
 			continue;
 		if (rf_processes_exited(&entry->rule.selection, &entry->next_qp_id))
 			WRITE_ONCE(entry->ended, true);
@@ -187,8 +187,9 @@ int rf_change_reserve(struct rf_change *change, struct rf_rule_entry *entry)
 	xa_for_each(&rf_qps, id, qp) {
 		if (qp->closing)
 			continue;
-		err = rf_rule_list_reserve(&qp->wire_rules, entry, change->freed_bindings) ?:
-		      rf_rule_list_reserve(&qp->verbs_rules, entry, change->freed_bindings);
+		err = rf_rule_list_reserve(&qp->wire_rules, entry, change->freed_bindings);
+		if (!err && qp->dev)
+			err = rf_rule_list_reserve(&qp->verbs_rules, entry, change->freed_bindings);
 		if (err)
 			return err;
 		cond_resched();

@@ -74,8 +74,9 @@ static void list_totals(struct rf_device *dev)
 
 		totals->link = dev->name;
 		totals->port = port;
-		totals->has_wire = !dev->no_wire;
-		totals->has_verbs = dev->ibdev->kverbs_provider && rf_count_verbs;
+		totals->planes = dev->no_wire ? 0 : RF_WIRE;
+		if (dev->ibdev->kverbs_provider && rf_count_verbs)
+			totals->planes |= RF_VERBS;
 		list_add_tail(&totals->node, &rf_all_totals);
 	}
 }

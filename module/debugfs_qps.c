@@ -86,7 +86,8 @@ static int qps_show(struct seq_file *seq, void *entry)
 
 	rf_qp_read_stats(qp, &stats);
 	rf_for_each_counter(i)
-		if (rf_qp_measures(qp, i) && (counts[i] || !rf_counter_is_sparse(i)))
+		if (rf_counter_is_measured(i, rf_qp_counted_planes(qp)) &&
+		    (counts[i] || !rf_counter_is_sparse(i)))
 			seq_printf(seq, " %s %llu", rf_counter_path(path, i), counts[i]);
 	if (error->time)
 		seq_printf(seq, " first_error.time_ns %llu first_error.%s %u", error->time,

@@ -22,55 +22,62 @@ static int put_field(void *skb, const struct rf_qp_field *field)
 	return nla_put_u32(skb, field->attr, field->number);
 }
 
-static noinline_for_stack int put_counters(struct sk_buff *skb, struct rf_qp *qp, bool unreset)
+/* Counters of a plane that is not in @planes are left out. Totals also omit those that can fall. */
+static int put_counters(struct sk_buff *skb, const struct rf_counters *counters, u32 planes,
+			bool is_total)
+{
+	struct nlattr *nest = nla_nest_start(skb, RDMAFAULT_A_COUNTERS);
+	int i;
+
+	if (!nest)
+		return -EMSGSIZE;
+	rf_for_each_counter(i)
+		if (rf_counter_is_measured(i, planes) &&
+		    !(is_total && rf_counter_info[i].may_decrease) &&
+		    nla_put_u64_64bit(skb, i, counters->value[i], RDMAFAULT_C_PAD))
+			return -EMSGSIZE;
+	nla_nest_end(skb, nest);
+	return 0;
+}
+
+static noinline_for_stack int put_qp_stats(struct sk_buff *skb, struct rf_qp *qp, bool unreset)
 {
 	struct rf_qp_stats stats;
 	const struct rf_first_error *error = &stats.first_error;
-	u64 *counts = stats.counters.value;
-	struct nlattr *nest;
-	int i;
 
 	if (unreset && qp->counts_lost)
 		return 0;
-	nest = nla_nest_start(skb, RDMAFAULT_A_COUNTERS);
-	if (!nest)
-		return -EMSGSIZE;
 	rf_qp_read_stats(qp, &stats);
-	for (i = 0; unreset && qp->zeroed && i < __RDMAFAULT_C_COUNT; i++)
-		counts[i] += qp->zeroed->value[i];
-	for (i = 0; i < __RDMAFAULT_C_COUNT; i++)
-		if (rf_qp_measures(qp, i) &&
-		    nla_put_u64_64bit(skb, i, counts[i], RDMAFAULT_C_PAD))
-			return -EMSGSIZE;
-	nla_nest_end(skb, nest);
+	if (unreset && qp->zeroed)
+		rf_counters_add_signed(&stats.counters, qp->zeroed, 1);
+	if (put_counters(skb, &stats.counters, rf_qp_counted_planes(qp), false))
+		return -EMSGSIZE;
 	return error->time &&
 	       (rf_nla_put_u64(skb, RDMAFAULT_A_ERROR_TIME, error->time) ||
 		(error->post_errno ? nla_put_u32(skb, RDMAFAULT_A_ERROR_ERRNO, error->post_errno) :
-			       nla_put_u32(skb, RDMAFAULT_A_ERROR_STATUS, error->status)));
+				     nla_put_u32(skb, RDMAFAULT_A_ERROR_STATUS, error->status)));
 }
 
-static int put_bucket(struct sk_buff *skb, int bucket, u64 samples)
+static int put_rtt(struct sk_buff *skb, const u64 *buckets, u64 sum)
 {
-	return samples && nla_put_u64_64bit(skb, bucket + 1, samples, 0);
-}
-
-static noinline_for_stack int put_rtt(struct sk_buff *skb, struct rf_qp *qp)
-{
-	struct nlattr *nest;
-	struct rf_rtt rtt;
+	struct nlattr *nest = nla_nest_start(skb, RDMAFAULT_A_RTT);
 	int i;
 
-	rf_flow_read_rtt(qp, &rtt);
-	if (!rtt.sum)
-		return 0;
-	nest = nla_nest_start(skb, RDMAFAULT_A_RTT);
 	if (!nest)
 		return -EMSGSIZE;
 	for (i = 0; i < RDMAFAULT_RTT_BUCKETS; i++)
-		if (put_bucket(skb, i, rtt.buckets[i]))
+		if (buckets[i] && nla_put_u64_64bit(skb, i + 1, buckets[i], 0))
 			return -EMSGSIZE;
 	nla_nest_end(skb, nest);
-	return rf_nla_put_u64(skb, RDMAFAULT_A_RTT_SUM, rtt.sum);
+	return rf_nla_put_u64(skb, RDMAFAULT_A_RTT_SUM, sum);
+}
+
+static noinline_for_stack int put_qp_rtt(struct sk_buff *skb, struct rf_qp *qp)
+{
+	u64 buckets[RDMAFAULT_RTT_BUCKETS] = {}, sum = 0;
+
+	rf_flow_add_rtt(qp, buckets, &sum);
+	return sum ? put_rtt(skb, buckets, sum) : 0;
 }
 
 /* Return: whether a stall can be measured. @ns is 0 if nothing is outstanding. */
@@ -142,9 +149,9 @@ static int put_qp(struct sk_buff *skb, struct rf_qp *qp, bool unreset)
 	       rf_qp_emit_fields(qp, skb, put_field) ||
 	       nla_put_u32(skb, RDMAFAULT_A_RESETS, rf_qp_resets) ||
 	       put_bound_rules(skb, qp) ||
-	       put_rtt(skb, qp) ||
+	       put_qp_rtt(skb, qp) ||
 	       put_progress(skb, qp) ||
-	       put_counters(skb, qp, unreset);
+	       put_qp_stats(skb, qp, unreset);
 }
 
 int rf_dump_qps_start(struct netlink_callback *cb)
@@ -209,72 +216,33 @@ int rf_dump_qps(struct sk_buff *skb, struct netlink_callback *cb)
 	return skb->len;
 }
 
-static bool is_summed(const struct rf_totals *totals, enum rdmafault_counter counter)
-{
-	if (rf_counter_is_verbs(counter))
-		return totals->has_verbs && !rf_counter_info[counter].may_decrease;
-	return !rf_counter_is_wire(counter) || totals->has_wire;
-}
-
 static int put_totals(struct sk_buff *skb, const struct rf_totals *totals)
 {
-	const struct rf_sums *sums = &totals->all;
-	struct nlattr *nest = nla_nest_start(skb, RDMAFAULT_A_COUNTERS);
-	int i;
-
-	if (!nest)
-		return -EMSGSIZE;
-	rf_for_each_counter(i)
-		if (is_summed(totals, i) &&
-		    nla_put_u64_64bit(skb, i, sums->counters.value[i], RDMAFAULT_C_PAD))
-			return -EMSGSIZE;
-	nla_nest_end(skb, nest);
-
-	nest = nla_nest_start(skb, RDMAFAULT_A_RTT);
-	if (!nest)
-		return -EMSGSIZE;
-	for (i = 0; i < RDMAFAULT_RTT_BUCKETS; i++)
-		if (put_bucket(skb, i, sums->rtt_buckets[i]))
-			return -EMSGSIZE;
-	nla_nest_end(skb, nest);
-	return rf_nla_put_u64(skb, RDMAFAULT_A_RTT_SUM, sums->rtt_sum) ||
+	return put_counters(skb, &totals->all.counters, totals->planes, true) ||
+	       put_rtt(skb, totals->all.rtt_buckets, totals->all.rtt_sum) ||
 	       nla_put_string(skb, RDMAFAULT_A_LINK, totals->link) ||
 	       (totals->netns && nla_put_u32(skb, RDMAFAULT_A_NETNS, totals->netns)) ||
 	       (totals->port && nla_put_u32(skb, RDMAFAULT_A_PORT, totals->port));
 }
 
-static noinline_for_stack void add_to_totals(struct rf_qp *qp)
-{
-	struct rf_qp_stats stats;
-	struct rf_rtt rtt;
-
-	rf_qp_read_stats(qp, &stats);
-	rf_flow_read_rtt(qp, &rtt);
-	rf_counters_add_signed(&qp->totals->all.counters, &stats.counters, 1);
-	rf_sums_add_rtt(&qp->totals->all, &rtt);
-}
-
 static void add_up_totals(void)
 {
+	struct rf_qp_stats stats;
 	struct rf_totals *totals;
 	struct rf_qp *qp;
 	unsigned long id;
-	int i;
 
 	/* Without the lock, a QP that is retired meanwhile would count twice or not at all. */
 	lockdep_assert_held(&rf_control_lock);
 	list_for_each_entry(totals, &rf_all_totals, node)
-		memset(&totals->all, 0, sizeof(totals->all));
+		totals->all = totals->retired;
 	xa_for_each(&rf_qps, id, qp) {
-		add_to_totals(qp);
+		struct rf_sums *all = &qp->totals->all;
+
+		rf_qp_read_stats(qp, &stats);
+		rf_counters_add_signed(&all->counters, &stats.counters, 1);
+		rf_flow_add_rtt(qp, all->rtt_buckets, &all->rtt_sum);
 		cond_resched();
-	}
-	/* The retired sums come last, because reading a QP's RTT samples may add to them. */
-	list_for_each_entry(totals, &rf_all_totals, node) {
-		rf_counters_add_signed(&totals->all.counters, &totals->retired.counters, 1);
-		for (i = 0; i < RDMAFAULT_RTT_BUCKETS; i++)
-			totals->all.rtt_buckets[i] += totals->retired.rtt_buckets[i];
-		totals->all.rtt_sum += totals->retired.rtt_sum;
 	}
 }
 

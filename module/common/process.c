@@ -135,13 +135,6 @@ void rf_processes_free(struct rf_selection *selection)
 	kvfree(selection->processes);
 }
 
-/* Return: whether the rule ends when its processes exit. A negated selector does not count. */
-bool rf_selection_has_processes(const struct rf_selection *selection)
-{
-	return rf_selection_find(selection, RF_SEL_PID, false) ||
-	       rf_selection_find(selection, RF_SEL_TREE, false);
-}
-
 static bool any_is_running(const struct rf_selection *selection, const struct rf_clause *clause)
 {
 	bool running = false;

@@ -8,7 +8,6 @@ int rf_selection_translate_pids(struct rf_selection *selection, struct rf_error 
 int rf_filter_from_user(struct rf_selection *filter, const char *text, size_t len);
 int rf_processes_find(struct rf_selection *selection, struct rf_error *error);
 void rf_processes_free(struct rf_selection *selection);
-bool rf_selection_has_processes(const struct rf_selection *selection);
 bool rf_processes_exited(const struct rf_selection *selection, unsigned long *next_qp_id);
 
 #endif

@@ -1,13 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "qp_stats.h"
 
-bool rf_qp_measures(const struct rf_qp *qp, enum rdmafault_counter counter)
-{
-	if (rf_counter_is_verbs(counter))
-		return qp->counts_verbs;
-	return rf_counter_is_wire(counter) ? !qp->info.no_wire : counter != RDMAFAULT_C_PAD;
-}
-
 void rf_qp_read_stats(struct rf_qp *qp, struct rf_qp_stats *stats)
 {
 	*stats = (struct rf_qp_stats){};

@@ -11,7 +11,18 @@ struct rf_qp_stats {
 	struct rf_first_error first_error;
 };
 
-bool rf_qp_measures(const struct rf_qp *qp, enum rdmafault_counter counter);
+static inline u32 rf_qp_counted_planes(const struct rf_qp *qp)
+{
+	return (qp->info.no_wire ? 0 : RF_WIRE) | (qp->counts_verbs ? RF_VERBS : 0);
+}
+
+/* Injected faults belong to both planes, and are counted even if nothing else is. */
+static inline bool rf_counter_is_measured(int id, u32 planes)
+{
+	return rf_counter_info[id].planes == (RF_WIRE | RF_VERBS) ||
+	       rf_counter_info[id].planes & planes;
+}
+
 void rf_qp_read_stats(struct rf_qp *qp, struct rf_qp_stats *stats);
 void rf_qp_retire_stats(struct rf_qp *qp);
 void rf_qp_move_stats(struct rf_qp *qp, struct rf_totals *totals);

@@ -20,8 +20,7 @@ struct rf_totals {
 	const char *link;
 	u32 port;
 	u32 netns;			/* This inode number tells equal netdev names apart. */
-	bool has_wire;
-	bool has_verbs;
+	u32 planes;			/* These planes count on the link. */
 	struct rf_sums retired;		/* QPs that were reset or discarded left these counts. */
 	struct rf_sums all;		/* Each dump of the totals computes this again. */
 };
@@ -29,6 +28,5 @@ struct rf_totals {
 extern struct list_head rf_all_totals;
 
 void rf_counters_add_signed(struct rf_counters *sum, const struct rf_counters *counters, s64 sign);
-void rf_sums_add_rtt(struct rf_sums *sums, const struct rf_rtt *rtt);
 
 #endif

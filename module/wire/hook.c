@@ -160,7 +160,7 @@ static struct rf_tap *open_tap(struct net_device *netdev, bool in_line)
 	strscpy(tap->name, netdev->name, sizeof(tap->name));
 	tap->totals.link = tap->name;
 	tap->totals.netns = dev_net(netdev)->ns.inum;
-	tap->totals.has_wire = true;
+	tap->totals.planes = RF_WIRE;
 	if (in_line)
 		list_add_tail(&tap->totals.node, &rf_all_totals);
 	list_add_tail_rcu(&tap->node, &rf_taps);

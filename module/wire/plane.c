@@ -26,7 +26,7 @@ static_assert(offsetofend(struct rf_flow, qp) == sizeof(struct rf_flow));
 
 static struct kmem_cache *history_cache;
 
-static struct rf_tap *hook(struct net_device *netdev)
+static struct rf_tap *open_rxe_tap(struct net_device *netdev)
 {
 	struct rf_tap *tap = NULL;
 
@@ -56,7 +56,7 @@ const char *rf_wire_add_device(struct rf_device *dev)
 	rcu_read_unlock();
 	loopback = netdev && netdev->flags & IFF_LOOPBACK;
 	if (netdev && !loopback)
-		dev->tap = hook(netdev);
+		dev->tap = open_rxe_tap(netdev);
 	dev_put(netdev);
 
 	if (loopback)
@@ -199,30 +199,41 @@ static void wire_qp_update(struct rf_qp *qp, const struct ib_qp_attr *attr, int 
 	update_history(flow, attr, mask, adopted);
 }
 
-static void retire_rtt(struct rf_qp *qp)
+static void add_rtt(const struct rf_rtt *rtt, u64 *buckets, u64 *sum)
 {
-	lockdep_assert_held(&qp->wire_rules.lock);
-	rf_sums_add_rtt(&qp->totals->retired, &to_flow(qp)->history->rtt);
-	to_flow(qp)->history->rtt = (struct rf_rtt){};
+	int i;
+
+	for (i = 0; i < RDMAFAULT_RTT_BUCKETS; i++)
+		buckets[i] += rtt->buckets[i];
+	*sum += rtt->sum;
 }
 
-/* A QP's buckets have 32 bits. Before one can wrap, which takes hours, they move to the totals. */
-void rf_flow_read_rtt(struct rf_qp *qp, struct rf_rtt *rtt)
+static void retire_rtt(struct rf_flow *flow)
 {
+	struct rf_sums *retired = &flow->qp.totals->retired;
+
+	lockdep_assert_held(&flow->qp.wire_rules.lock);
+	add_rtt(&flow->history->rtt, retired->rtt_buckets, &retired->rtt_sum);
+	flow->history->rtt = (struct rf_rtt){};
+}
+
+/* Adds the QP's RTT samples to a histogram. */
+void rf_flow_add_rtt(struct rf_qp *qp, u64 *buckets, u64 *sum)
+{
+	struct rf_flow *flow = to_flow(qp);
 	u32 bits = 0;
 	int i;
 
 	lockdep_assert_held(&rf_control_lock);
-	if (!to_flow(qp)->history) {
-		*rtt = (struct rf_rtt){};
+	if (!flow->history)
 		return;
-	}
 	spin_lock_bh(&qp->wire_rules.lock);
+	add_rtt(&flow->history->rtt, buckets, sum);
+	/* Before a 32-bit bucket can wrap, which takes hours, the samples move to the totals. */
 	for (i = 0; i < RDMAFAULT_RTT_BUCKETS; i++)
-		bits |= to_flow(qp)->history->rtt.buckets[i];
+		bits |= flow->history->rtt.buckets[i];
 	if (bits & BUCKET_HALF_FULL)
-		retire_rtt(qp);
-	*rtt = to_flow(qp)->history->rtt;
+		retire_rtt(flow);
 	spin_unlock_bh(&qp->wire_rules.lock);
 }
 
@@ -238,7 +249,7 @@ static void wire_qp_read_stats(struct rf_qp *qp, struct rf_qp_stats *stats, bool
 		rf_counters_add_wire(&stats->counters, &flow->history->retx.counters);
 	if (flow->history && zero) {
 		rf_retx_zero(&flow->history->retx);
-		retire_rtt(qp);
+		retire_rtt(flow);
 	}
 	if (qp->info.in_line && zero)
 		rf_retx_zero(&container_of(flow, struct rf_inline_qp, flow)->end.unpaired_rx);

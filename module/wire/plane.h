@@ -11,7 +11,7 @@ int rf_wire_init(void);
 void rf_wire_stop(void);
 void rf_wire_exit(void);
 const char *rf_wire_add_device(struct rf_device *dev);
-void rf_flow_read_rtt(struct rf_qp *qp, struct rf_rtt *rtt);
+void rf_flow_add_rtt(struct rf_qp *qp, u64 *buckets, u64 *sum);
 bool rf_flow_read_stall(struct rf_qp *qp, u64 *ns);
 
 #endif

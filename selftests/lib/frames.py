@@ -4,10 +4,11 @@
 import re
 import socket
 import struct
+import time
 import zlib
 
 from lib import places
-from lib.ktap import defer, wait_until
+from lib.ktap import defer, time_to_wait, wait_until
 from lib.shell import run
 
 SEND, READ, READ_FIRST, READ_MIDDLE, READ_LAST, ACK = 4, 12, 13, 14, 15, 17
@@ -80,7 +81,10 @@ class Port:
             self._socket.send(frame)
 
     def _next(self):
+        """IPv6's own frames come now and then, and must not extend the wait."""
+        deadline = time.monotonic() + time_to_wait(20)
         while True:
+            self._socket.settimeout(max(deadline - time.monotonic(), 0.001))
             frame, notes, _, address = self._socket.recvmsg(1 << 16, 256)
             notes = {kind: data for _, kind, data in notes}
             status, _, _, _, _, tci, tpid = struct.unpack('IIIHHHH', notes[PACKET_AUXDATA])
@@ -91,7 +95,6 @@ class Port:
                     frame[12:]
 
     def receive(self, count=1):
-        self._socket.settimeout(20)
         try:
             return [self._next() for _ in range(count)]
         except TimeoutError:

@@ -104,11 +104,13 @@ def wait_until(condition, what, seconds=120):
     return _poll(condition, what, seconds, SetupError)
 
 
+def time_to_wait(seconds):
+    return min(seconds, INVERTED_WAIT_LIMIT) if _inverted and _in_witness else seconds
+
+
 def eventually(condition, what, seconds=120):
     """Asserts that the condition becomes true in time. A witness uses this, not wait_until()."""
-    if _inverted and _in_witness:
-        seconds = min(seconds, INVERTED_WAIT_LIMIT)
-    return _poll(condition, what, seconds, AssertionError)
+    return _poll(condition, what, time_to_wait(seconds), AssertionError)
 
 
 @contextlib.contextmanager

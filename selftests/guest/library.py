@@ -13,7 +13,7 @@ import time
 
 from lib import cost, machine
 from lib.consumer import CLIENT, ERR, FIRST_RECEIVE, FLUSHED, SERVER, SUCCESS, Program
-from lib.ktap import contains, equal, eventually, test, wait_until, witness
+from lib.ktap import contains, defer, equal, eventually, test, wait_until, witness
 from lib.lab import scratch
 from lib.library import User, installed, preloaded, reports_in
 from lib.machine import disarmed
@@ -413,6 +413,7 @@ def controller_finds_its_library_in_a_folder_with_spaces():
     for file in CONTROLLER, CONTROLLER.with_name('librdmafault.so'):
         shutil.copy(file, folder)
     traffic = Traffic(wrapper=(folder / 'rdmafault', 'run', '--rule', disarmed('status 9'), '--'))
+    defer(traffic.close)
     with witness():
         traffic.send(1, status=9)
 

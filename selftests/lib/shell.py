@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """These helpers run programs, the controller among them."""
 
+import contextlib
 import json
 import shutil
 import subprocess
@@ -28,13 +29,21 @@ def run(*command, status=0, **options):
     return done
 
 
+def _end(process):
+    """A child of the process may outlive it, and exits only when its input ends."""
+    process.kill()
+    process.wait()
+    if process.stdin:
+        with contextlib.suppress(BrokenPipeError):
+            process.stdin.close()
+
+
 def start(*command, **options):
     """Starts a process that is killed when the test ends."""
     need_programs(command)
     options = {'stdin': subprocess.PIPE, 'stdout': subprocess.PIPE, **options}
     process = subprocess.Popen([str(word) for word in command], text=True, **options)
-    defer(process.wait)
-    defer(process.kill)
+    defer(_end, process)
     return process
 
 

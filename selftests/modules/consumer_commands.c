@@ -336,7 +336,13 @@ static int __init consumer_init(void)
 	return 0;
 }
 
+static void __exit consumer_exit(void)
+{
+	debugfs_lookup_and_remove("consumer", NULL);
+}
+
 module_init(consumer_init);
+module_exit(consumer_exit);
 
 MODULE_DESCRIPTION("A scriptable RDMA consumer for rdmafault's tests");
 MODULE_LICENSE("GPL");

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A small RDMA consumer with a bug in one error path, for Documentation/sweep.md.
+ * A small RDMA consumer with a bug in one error path, for Documentation/tutorial-driver.md.
  * Writing a RoCE device's name to its "ping" parameter makes a QP, connects it
  * to itself, sends an empty message through it, and frees everything again.
  */

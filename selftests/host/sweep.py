@@ -13,7 +13,7 @@ from lib.shell import PROGRAMS, ROOT, rdmafault
 def tutorial_finds_the_planted_bug_and_nothing_else():
     """The command is taken from the manual."""
     script = re.search(r'^    (rdmafault sweep .*?example_consumer/parameters/ping\')$',
-                       (ROOT / 'Documentation/sweep.md').read_text(), re.M | re.S)[1]
+                       (ROOT / 'Documentation/tutorial-driver.md').read_text(), re.M | re.S)[1]
     folder, _ = build_module('6.12', ROOT / 'examples/consumer')
     done = lab('--module', folder / 'example_consumer.ko', '--', 'bash', '-c', script, status=3)
     equal(re.findall('^FINDING.*\n.*', done.stdout, re.M),

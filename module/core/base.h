@@ -24,7 +24,6 @@
 #endif
 
 #include "../../uapi/rdmafault.h"
-#include "old_names.h"
 
 /* Times are in nanoseconds. This one is later than any other. */
 #define RF_NEVER U64_MAX

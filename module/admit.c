@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "admit.h"
 #include "common/process.h"
 #include "common/qp.h"
+#include "control.h"
 
 #define REASONS_MAX 6
 #define QPS_NAMED_MAX 4

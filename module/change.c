@@ -3,13 +3,12 @@
 #include <linux/percpu.h>
 #include <linux/slab.h>
 
-#include "admit.h"
-#include "change.h"
 #include "common/compat.h"
 #include "common/event.h"
 #include "common/limit.h"
 #include "common/process.h"
 #include "common/stall_tracker.h"
+#include "control.h"
 #include "verbs/plane.h"
 #include "wire/inline_qp.h"
 #include "wire/watch.h"

@@ -4,9 +4,6 @@
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
-#include "admit.h"
-#include "change.h"
-#include "common/global.h"
 #include "common/limit.h"
 #include "control.h"
 #include "wire/watch.h"

@@ -6,7 +6,6 @@
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
-#include "change.h"
 #include "common/limit.h"
 #include "control.h"
 #include "wire/capture.h"

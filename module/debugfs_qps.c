@@ -7,7 +7,6 @@
 #include "common/qp_state.h"
 #include "common/qp_stats.h"
 #include "control.h"
-#include "qp_fields.h"
 #include "wire/inline_qp.h"
 
 /* The iterator holds a reference and no lock, because showing a QP queries the device. */

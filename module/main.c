@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/module.h>
 
-#include "change.h"
 #include "common/event.h"
 #include "common/qp_life.h"
 #include "control.h"
@@ -28,7 +27,7 @@ static int __init rdmafault_init(void)
 	err = rf_wire_init();
 	if (err)
 		goto err_table;
-	err = rf_netlink_init();
+	err = genl_register_family(&rf_family);
 	if (err)
 		goto err_wire;
 	err = rf_client_init();
@@ -40,7 +39,7 @@ static int __init rdmafault_init(void)
 err_netlink:
 	rf_verbs_wait_for_wrappers();
 	rf_event_stop();
-	rf_netlink_exit();
+	genl_unregister_family(&rf_family);
 err_wire:
 	rf_wire_stop();
 	rf_qps_exit();
@@ -64,7 +63,7 @@ static void __exit rdmafault_exit(void)
 	rf_verbs_wait_for_wrappers();
 	rf_links_stop_ticking();
 	rf_event_stop();
-	rf_netlink_exit();
+	genl_unregister_family(&rf_family);
 	rf_wire_stop();
 	rf_qps_exit();
 	rf_wire_exit();

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "qp_fields.h"
+#include "control.h"
 
 /* Passes each of the QP's fields to @emit. Return: 0, or the first error of @emit. */
 int rf_qp_emit_fields(const struct rf_qp *qp, void *out,

@@ -122,8 +122,7 @@ static int admit_qpns(const struct rf_rule *rule, struct rf_error *error)
 int rf_admit(struct rf_rule *rule, struct rf_error *error)
 {
 	const struct rf_clause *link = rf_selection_find(&rule->selection, RF_SEL_LINK, false);
-	int err = rf_selection_translate_pids(&rule->selection, error) ?:
-		  rf_processes_find(&rule->selection, error);
+	int err = rf_processes_find(&rule->selection, error);
 	u32 i;
 
 	lockdep_assert_held(&rf_control_lock);
@@ -181,7 +180,7 @@ void rf_admit_notes(const struct rf_rule *rule, u32 rule_id, struct rf_text *rep
 		rf_text_add(reply, ": %s\n", reason);
 	}
 	/* Only rxe links have a wire plane, so @planes shows that the rule selects one. */
-	if (planes && rf_rule_signals_congestion(rule))
+	if (planes && (rf_rule_action(rule)->signals_congestion || rf_option_given(rule, RF_OPT_ECN)))
 		rf_text_add(reply, "# note: rule %u selects an rxe device; rxe ignores CE marks and CNPs, so they show only in counters and captures\n",
 			    rule_id);
 

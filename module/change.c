@@ -41,7 +41,7 @@ void rf_rule_entry_free(struct rf_rule_entry *entry)
 {
 	rf_reserved_cancel(entry);
 	rf_watch_unclaim(&entry->rule);
-	rf_processes_free(&entry->rule.selection);
+	kvfree(entry->rule.selection.processes);
 	free_percpu(entry->counts);
 	kfree(entry->text);
 	/* Held packets and requests look the rule up by its ID, under RCU. */

@@ -27,27 +27,25 @@ static void adopt_by_id(struct rf_device *dev, u32 id)
 
 	if (IS_ERR(res))
 		return;
-	dev->adoption.untracked += !rf_qp_adopt(container_of(res, struct ib_qp, res));
+	dev->untracked_qps += !rf_qp_adopt(container_of(res, struct ib_qp, res));
 	rdma_restrack_put(res);
 }
 
 /* Return: whether there may be more QPs to adopt. */
 static bool adopt_some(struct rf_device *dev)
 {
-	struct rf_adoption *adoption = &dev->adoption;
-
 	do {
-		adopt_by_id(dev, adoption->next_qpn);
-	} while (++adoption->next_qpn % QPNS_AT_ONCE);
-	return adoption->next_qpn <= RF_QPN_MASK && !READ_ONCE(dev->leaving) &&
-	       READ_ONCE(dev->restracked_qps) + adoption->untracked <
+		adopt_by_id(dev, dev->next_qpn);
+	} while (++dev->next_qpn % QPNS_AT_ONCE);
+	return dev->next_qpn <= RF_QPN_MASK && !READ_ONCE(dev->leaving) &&
+	       READ_ONCE(dev->restracked_qps) + dev->untracked_qps <
 	       rf_restrack_count(dev->ibdev, RDMA_RESTRACK_QP) &&
 	       rf_limit_allows(RF_LIMIT_QPS, 1);
 }
 
 static void adopt_rest(struct work_struct *work)
 {
-	while (adopt_some(container_of(work, struct rf_device, adoption.work)))
+	while (adopt_some(container_of(work, struct rf_device, adoption_work)))
 		cond_resched();
 }
 
@@ -56,13 +54,13 @@ static void adopt_qps(struct rf_device *dev)
 {
 	u32 port;
 
-	INIT_WORK(&dev->adoption.work, adopt_rest);
+	INIT_WORK(&dev->adoption_work, adopt_rest);
 	rdma_for_each_port(dev->ibdev, port) {
 		adopt_by_id(dev, port << 24);
 		adopt_by_id(dev, port << 24 | 1);
 	}
 	if (adopt_some(dev))
-		queue_work(adoption_wq, &dev->adoption.work);
+		queue_work(adoption_wq, &dev->adoption_work);
 }
 
 static void list_totals(struct rf_device *dev)
@@ -116,7 +114,7 @@ static void device_remove_one(struct ib_device *ibdev, void *client_data)
 	mutex_lock(&rf_control_lock);
 	WRITE_ONCE(dev->leaving, true);
 	mutex_unlock(&rf_control_lock);
-	cancel_work_sync(&dev->adoption.work);
+	cancel_work_sync(&dev->adoption_work);
 	rf_srqs_flush(dev);
 	if (dev->tap)
 		rf_tap_wait_for_release(dev->tap);

@@ -97,53 +97,32 @@ static int command_del(struct session *session)
 	return -ENOENT;
 }
 
-static int command_flush(struct session *session)
-{
-	rf_change_delete_all(&session->change, NULL);
-	return expect_end(&session->scan);
-}
-
-static int set_watched(struct rf_scan *scan, bool wanted)
+static int command_watch(struct rf_scan *scan, bool wanted)
 {
 	if (!rf_scan_value(scan, "a network interface"))
 		return -EINVAL;
 	return rf_watch_set(scan, wanted) ?: expect_end(scan);
 }
 
-static int command_watch(struct session *session)
-{
-	return set_watched(&session->scan, true);
-}
-
-static int command_unwatch(struct session *session)
-{
-	return set_watched(&session->scan, false);
-}
-
-static const struct command {
-	const char *name;
-	int (*run)(struct session *session);
-} commands[] = {
-	{ "add", command_add },
-	{ "del", command_del },
-	{ "flush", command_flush },
-	{ "watch", command_watch },
-	{ "unwatch", command_unwatch },
-};
-
 static int run_line(struct session *session, const char *line, size_t len)
 {
 	struct rf_scan *scan = &session->scan;
-	int command;
 
 	if (!rf_scan_start(scan, line, len, &session->error))
 		return -EINVAL;
 	if (!rf_scan_next(scan))
 		return 0;
 	scan->keyword = scan->word;
-	command = rf_scan_find(scan, RF_NAMES(commands));
-	if (command >= 0)
-		return commands[command].run(session);
+	if (rf_scan_is(scan, "add"))
+		return command_add(session);
+	if (rf_scan_is(scan, "del"))
+		return command_del(session);
+	if (rf_scan_is(scan, "watch") || rf_scan_is(scan, "unwatch"))
+		return command_watch(scan, rf_scan_is(scan, "watch"));
+	if (rf_scan_is(scan, "flush")) {
+		rf_change_delete_all(&session->change, NULL);
+		return expect_end(scan);
+	}
 	rf_scan_fail(scan, "is not a command; write 'add RULE', 'del ID', 'flush', 'watch IF' or 'unwatch IF'");
 	return -EINVAL;
 }

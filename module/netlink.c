@@ -79,9 +79,10 @@ static int dump_links(struct sk_buff *skb, struct netlink_callback *cb)
 		if (index++ < cb->args[ARG_NEXT])
 			continue;
 		if (!dump_message(skb, cb, put_link(skb, dev, port)))
-			break;
+			goto full;
 		cb->args[ARG_NEXT] = index;
 	}
+full:
 	mutex_unlock(&rf_control_lock);
 	return skb->len;
 }

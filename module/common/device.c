@@ -6,19 +6,6 @@
 
 LIST_HEAD(rf_devices);
 
-/* Steps to the next link, or to the first if *@dev is NULL. Return: false after the last. */
-bool rf_link_next(const struct rf_device **dev, u32 *port)
-{
-	lockdep_assert_held(&rf_control_lock);
-	if (*dev && ++*port <= rdma_end_port((*dev)->ibdev))
-		return true;
-	*dev = list_entry(*dev ? (*dev)->node.next : rf_devices.next, struct rf_device, node);
-	if (list_is_head(&(*dev)->node, &rf_devices))
-		return false;
-	*port = rdma_start_port((*dev)->ibdev);
-	return true;
-}
-
 /* A QP that has no port yet is counted with the first port. */
 struct rf_totals *rf_device_totals(struct rf_device *dev, u32 port)
 {

@@ -23,7 +23,7 @@ static bool is_running(const struct task_struct *leader)
 }
 
 /* QPs have PIDs of the initial namespace, but a user in a container gives PIDs of its own. */
-int rf_selection_translate_pids(struct rf_selection *selection, struct rf_error *error)
+static int translate_pids(struct rf_selection *selection, struct rf_error *error)
 {
 	const struct rf_clause *clause;
 	u32 i, pid;
@@ -58,7 +58,7 @@ int rf_filter_from_user(struct rf_selection *filter, const char *text, size_t le
 
 	if (!rf_filter_parse(filter, text, len, &error))
 		return -EINVAL;
-	return rf_selection_translate_pids(filter, &error);
+	return translate_pids(filter, &error);
 }
 
 static bool is_listed(const struct rf_selection *selection, u32 pid)
@@ -108,15 +108,15 @@ static int check_found(const struct rf_selection *selection, const struct rf_cla
 	return -ESRCH;
 }
 
-/* The PIDs are those of the initial namespace. Call rf_processes_free() even after a failure. */
+/* Fills in selection->processes, which the caller must kvfree() even after a failure. */
 int rf_processes_find(struct rf_selection *selection, struct rf_error *error)
 {
 	const struct rf_clause *clause;
 	u32 room, i;
-	int err = 0;
+	int err = translate_pids(selection, error);
 
-	if (!(selection->selectors & (BIT(RF_SEL_PID) | BIT(RF_SEL_TREE))))
-		return 0;
+	if (err || !(selection->selectors & (BIT(RF_SEL_PID) | BIT(RF_SEL_TREE))))
+		return err;
 	room = collect(selection, NULL, 0);
 	selection->processes = kvcalloc(room, sizeof(*selection->processes), GFP_KERNEL);
 	if (!selection->processes)
@@ -128,11 +128,6 @@ int rf_processes_find(struct rf_selection *selection, struct rf_error *error)
 			err = check_found(selection, clause, &selection->values[clause->first + i],
 					  error);
 	return err;
-}
-
-void rf_processes_free(struct rf_selection *selection)
-{
-	kvfree(selection->processes);
 }
 
 static bool any_is_running(const struct rf_selection *selection, const struct rf_clause *clause)

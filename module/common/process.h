@@ -4,10 +4,8 @@
 
 #include "core/rule/selector.h"
 
-int rf_selection_translate_pids(struct rf_selection *selection, struct rf_error *error);
 int rf_filter_from_user(struct rf_selection *filter, const char *text, size_t len);
 int rf_processes_find(struct rf_selection *selection, struct rf_error *error);
-void rf_processes_free(struct rf_selection *selection);
 bool rf_processes_exited(const struct rf_selection *selection, unsigned long *next_qp_id);
 
 #endif

@@ -36,12 +36,7 @@ static int qp_insert(struct rf_qp *qp)
 
 static bool is_tracked(const struct ib_qp *ibqp)
 {
-	bool tracked;
-
-	rcu_read_lock();
-	tracked = rf_qp_find_rcu(ibqp);
-	rcu_read_unlock();
-	return tracked;
+	return rhashtable_lookup_fast(&rf_qps_by_ibqp, &ibqp, rf_by_ibqp_params);
 }
 
 /* Return: NULL if the QP is not to be tracked, or cannot be. */

@@ -224,11 +224,6 @@ static bool rate_finish(struct rf_rule *rule, struct rf_error *error)
 	return true;
 }
 
-bool rf_rule_signals_congestion(const struct rf_rule *rule)
-{
-	return rf_rule_action(rule)->signals_congestion || rf_option_given(rule, RF_OPT_ECN);
-}
-
 static bool fail_finish(struct rf_rule *rule, struct rf_error *error)
 {
 	u32 point = BIT(rule->argument);

@@ -149,7 +149,6 @@ void rf_rule_print(struct rf_text *text, const struct rf_rule *rule);
 /* action.c */
 u64 rf_rule_delay(const struct rf_rule *rule, const struct rf_trigger_state *state);
 s32 rf_rule_psn_shift(const struct rf_rule *rule);
-bool rf_rule_signals_congestion(const struct rf_rule *rule);
 int rf_rule_errno(const struct rf_rule *rule);
 const struct rf_event_info *rf_rule_event(const struct rf_rule *rule);
 bool rf_rule_raises_link_event(const struct rf_rule *rule);

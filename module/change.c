@@ -11,7 +11,7 @@
 #include "control.h"
 #include "verbs/plane.h"
 #include "wire/inline_qp.h"
-#include "wire/watch.h"
+#include "wire/plane.h"
 
 /* A module is not told when a process exits, so it checks at this interval. */
 #define PROCESS_POLL_INTERVAL (HZ / 10)

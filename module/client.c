@@ -8,8 +8,8 @@
 #include "common/qp_life.h"
 #include "control.h"
 #include "verbs/plane.h"
-#include "wire/hook.h"
 #include "wire/plane.h"
+#include "wire/tap.h"
 
 #define QPNS_AT_ONCE 256
 

@@ -6,7 +6,7 @@
 
 #include "common/limit.h"
 #include "control.h"
-#include "wire/watch.h"
+#include "wire/plane.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
 

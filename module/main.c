@@ -6,7 +6,6 @@
 #include "control.h"
 #include "verbs/plane.h"
 #include "wire/plane.h"
-#include "wire/watch.h"
 
 static int __init rdmafault_init(void)
 {

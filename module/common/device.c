@@ -4,7 +4,10 @@
 
 #include "device.h"
 
+DEFINE_MUTEX(rf_control_lock);	/* global.h says what it guards. */
+struct workqueue_struct *rf_wq __ro_after_init;
 LIST_HEAD(rf_devices);
+LIST_HEAD(rf_all_totals);
 
 /* A QP that has no port yet is counted with the first port. */
 struct rf_totals *rf_device_totals(struct rf_device *dev, u32 port)

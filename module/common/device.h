@@ -4,11 +4,32 @@
 
 #include <rdma/ib_verbs.h>
 
+#include "core/counters.h"
+#include "core/rtt.h"
 #include "core/rule/selector.h"
 #include "global.h"
-#include "totals.h"
 
 struct rf_tap;
+
+struct rf_sums {
+	struct rf_counters counters;
+	u64 rtt_buckets[RDMAFAULT_RTT_BUCKETS];
+	u64 rtt_sum;
+};
+
+/*
+ * These are a link's sums over all QPs that it has had. They never decrease, and rf_control_lock
+ * guards them. They are embedded in a device or an in-line tap, which outlives its QPs.
+ */
+struct rf_totals {
+	struct list_head node;		/* It is on rf_all_totals while the link exists. */
+	const char *link;
+	u32 port;
+	u32 netns;			/* This inode number tells equal netdev names apart. */
+	u32 planes;			/* These planes count on the link. */
+	struct rf_sums retired;		/* QPs that were reset or discarded left these counts. */
+	struct rf_sums all;		/* Each dump of the totals computes this again. */
+};
 
 /* Each QP holds a reference, because a closed QP outlives the device and still shows its name. */
 struct rf_device {
@@ -28,8 +49,9 @@ struct rf_device {
 	struct rf_totals totals[];	/* There is one for each port. */
 };
 
-/* Writers hold rf_control_lock. The wrappers read the list under RCU. */
+/* Writers hold rf_control_lock. The wrappers read rf_devices under RCU. */
 extern struct list_head rf_devices;
+extern struct list_head rf_all_totals;
 
 /* It needs rf_control_lock. These are two nested loops, so "break" only leaves one device. */
 #define rf_for_each_link(dev, port) \

@@ -5,6 +5,7 @@
 #include "origin.h"
 #include "qp.h"
 
+const struct rf_plane_ops *rf_wire_plane __ro_after_init, *rf_verbs_plane __ro_after_init;
 DEFINE_XARRAY(rf_qps);
 struct rhashtable rf_qps_by_ibqp;
 static atomic64_t last_id;

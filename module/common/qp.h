@@ -3,13 +3,13 @@
 #ifndef RF_COMMON_QP_H
 #define RF_COMMON_QP_H
 
+#include <linux/hash.h>
 #include <linux/kref.h>
 #include <linux/rhashtable.h>
 
 #include "core/rule/binding.h"
 #include "core/rule/progress.h"
 #include "device.h"
-#include "hash.h"
 #include "plane.h"
 
 /*
@@ -121,6 +121,17 @@ struct ib_qp *rf_qp_pin(struct rf_qp *qp);
 void rf_qp_unpin(struct rf_qp *qp);
 void rf_qp_wait_for_pins(struct rf_qp *qp);
 
+/* rule_list.c binds rules to QPs. */
+void rf_rule_list_bind_atomic(struct rf_rule_list *rules, struct rf_rule_entry *entry);
+int rf_rule_list_reserve(struct rf_rule_list *rules, struct rf_rule_entry *entry,
+			 unsigned long freed);
+void rf_reserved_bind(struct rf_rule_entry *entry);
+void rf_reserved_cancel(struct rf_rule_entry *entry);
+void rf_rule_list_bind(struct rf_rule_list *rules, u32 first_rule_id);
+void rf_rule_list_unbind_dead(struct rf_rule_list *rules);
+void rf_rule_list_unbind_all(struct rf_rule_list *rules);
+void rf_rule_list_rebind(struct rf_rule_list *rules);
+
 /* The body runs with a reference to @qp and without locks. It must not leave the loop early. */
 #define rf_for_each_qp_unlocked(qp) for (qp = rf_qp_get_from(0); qp; qp = rf_qp_get_next(qp))
 
@@ -134,6 +145,22 @@ static inline struct rf_stall_tracker *rf_qp_tracker(const struct rf_qp *qp)
 {
 	/* This pairs with alloc_tracker(), so that the tracker's lock is seen initialised. */
 	return smp_load_acquire(&qp->tracker);
+}
+
+/*
+ * This hash is for the tables of the fast paths, where jhash would cost more than the lookup.
+ * A table uses the low bits of the result. They come from the product's middle, which mixes best.
+ */
+static __always_inline u32 rf_hash_words(const void *key, u32 len, u32 seed)
+{
+	const u32 *words = key;
+	u64 hash = seed;
+	u32 i;
+
+#pragma GCC unroll 8
+	for (i = 0; i < len / sizeof(*words); i++)
+		hash = (hash ^ words[i]) * GOLDEN_RATIO_64;
+	return hash >> 32;
 }
 
 static __always_inline int rf_ibqp_differs(struct rhashtable_compare_arg *arg, const void *qp)

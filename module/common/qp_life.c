@@ -9,7 +9,6 @@
 #include "qp_life.h"
 #include "qp_state.h"
 #include "qp_stats.h"
-#include "rule_list.h"
 
 u32 rf_qp_resets;
 u64 rf_qps_discarded;

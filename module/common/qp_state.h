@@ -2,7 +2,8 @@
 #ifndef RF_COMMON_QP_STATE_H
 #define RF_COMMON_QP_STATE_H
 
-#include "rule_list.h"
+#include "qp.h"
+#include "ruleset.h"
 
 /* These may be called in any context. */
 void rf_qp_set_state(struct rf_qp *qp, enum rdmafault_state state);

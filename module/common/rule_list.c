@@ -2,7 +2,8 @@
 #include <linux/slab.h>
 
 #include "limit.h"
-#include "rule_list.h"
+#include "qp.h"
+#include "ruleset.h"
 
 /* A reserved binding must remember its list until the change is committed. */
 struct list_binding {
@@ -135,6 +136,7 @@ void rf_reserved_cancel(struct rf_rule_entry *entry)
 {
 	struct rf_binding *binding;
 
+	lockdep_assert_held(&rf_control_lock);
 	while ((binding = entry->reserved)) {
 		entry->reserved = binding->next;
 		binding_free(binding);

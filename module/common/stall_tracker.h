@@ -7,7 +7,8 @@
 #ifndef RF_COMMON_STALL_TRACKER_H
 #define RF_COMMON_STALL_TRACKER_H
 
-#include "rule_list.h"
+#include "qp.h"
+#include "ruleset.h"
 
 struct rf_stall_tracker {
 	/* The lock is taken with interrupts off. It guards all members but @rule_id. */

@@ -5,9 +5,7 @@
 #include <linux/sched/mm.h>
 
 #include "common/compat.h"
-#include "hook.h"
 #include "inline_qp.h"
-#include "rxe.h"
 #include "skb.h"
 
 static u32 last_id;

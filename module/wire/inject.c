@@ -55,6 +55,7 @@ static noinline void inject(struct rf_pkt_ctx *ctx, struct rf_binding *binding,
 	rf_qp_record_fault(&ctx->flow->qp.wire_rules, binding, item);
 }
 
+/* Only the oldest rule that fires acts on the packet. */
 static void try_rules(struct rf_pkt_ctx *ctx, const struct rf_psn_state *psns, u32 round)
 {
 	const struct rf_packet *pkt = &ctx->frame->packet;
@@ -70,13 +71,19 @@ static void try_rules(struct rf_pkt_ctx *ctx, const struct rf_psn_state *psns, u
 		.tap_id = ctx->frame->tap->id,
 	};
 	struct rf_binding *binding;
+	u64 now;
 
+	lockdep_assert_held(&rules->lock);
 	if (rules->has_needs)
 		item.flags = item_flags(ctx, psns, &item);
-	binding = rf_rule_list_match(rules, RF_AT_PACKET, &item,
-				     rules->timed ? rf_pkt_now(ctx) : 0);
-	if (binding)
-		inject(ctx, binding, &item);
+	now = rules->timed ? rf_pkt_now(ctx) : 0;
+	rf_for_each_binding(binding, rules->bindings) {
+		if (rf_rule_entry_fires(binding->entry, &binding->state, rules->info, RF_AT_PACKET,
+					&item, now)) {
+			inject(ctx, binding, &item);
+			return;
+		}
+	}
 }
 
 /* Holds a packet that would otherwise overtake held ones, or be overtaken by what follows it. */

@@ -9,13 +9,10 @@
 #include "common/limit.h"
 #include "common/qp_attr.h"
 #include "common/qp_stats.h"
-#include "hook.h"
 #include "inline_qp.h"
 #include "pkt_ctx.h"
 #include "plane.h"
-#include "rxe.h"
 #include "skb.h"
-#include "watch.h"
 
 /* rxe rounds its ACK timeout down to jiffies, and starts it at any time within a jiffy. */
 #define TIMER_SLACK_NS (2 * TICK_NSEC)

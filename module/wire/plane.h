@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the top layer needs of the wire plane, apart from in-line mode. */
+/* The functions of the wire plane that the top layer calls. inline_qp.h has a few more. */
 #ifndef RF_WIRE_PLANE_H
 #define RF_WIRE_PLANE_H
 
@@ -13,5 +13,12 @@ void rf_wire_exit(void);
 const char *rf_wire_add_device(struct rf_device *dev);
 void rf_flow_add_rtt(struct rf_qp *qp, u64 *buckets, u64 *sum);
 bool rf_flow_read_stall(struct rf_qp *qp, u64 *ns);
+
+/* watch.c */
+int rf_watch_claim(struct rf_rule *rule, const char *line, struct rf_error *error);
+void rf_watch_unclaim(const struct rf_rule *rule);
+int rf_watch_set(struct rf_scan *scan, bool wanted);
+void rf_watch_end_change(bool commit);
+void rf_watch_close_all(void);
 
 #endif

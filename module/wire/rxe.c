@@ -5,7 +5,6 @@
 #include "common/event.h"
 #include "common/limit.h"
 #include "inject.h"
-#include "rxe.h"
 #include "skb.h"
 
 static __always_inline int lqpn_differs(struct rhashtable_compare_arg *arg, const void *flow)

@@ -51,6 +51,20 @@ void rf_tap_put(struct rf_tap *tap);
 void rf_tap_wait_for_release(struct rf_tap *tap);
 void rf_taps_release_orphans(void);
 
+/* hook.c */
+struct rf_tap *rf_tap_open(struct net_device *netdev, bool in_line);
+void rf_tap_unhook(struct rf_tap *tap, bool deliver_held);
+void rf_tap_close(struct rf_tap *tap);
+
+/* rxe.c */
+int rf_rxe_tables_init(struct rf_tap *tap);
+void rf_rxe_tables_destroy(struct rf_tap *tap);
+void rf_rxe_attach(struct rf_qp *qp);
+void rf_rxe_detach(struct rf_qp *qp);
+bool rf_rxe_process(struct rf_frame *frame);
+void rf_rxe_note_fault(struct rf_qp *qp, enum rdmafault_plane plane,
+		       const struct rf_rule_entry *entry, const struct rf_item *item);
+
 static inline struct rf_packet_queue *rf_frame_queue(const struct rf_frame *frame)
 {
 	return &frame->tap->queues[frame->dir];

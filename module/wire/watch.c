@@ -4,8 +4,8 @@
 #include <linux/nsproxy.h>
 #include <linux/sched.h>
 
-#include "hook.h"
-#include "watch.h"
+#include "plane.h"
+#include "tap.h"
 
 #define NAMES_LISTED_MAX 12
 

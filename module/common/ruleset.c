@@ -34,13 +34,13 @@ void rf_rule_entry_record(struct rf_rule_entry *entry, const struct rf_qp_info *
 bool rf_rule_is_active(u32 id)
 {
 	const struct rf_rule_entry *entry;
-	bool lives;
+	bool active;
 
 	rcu_read_lock();
 	entry = xa_load(&rf_rules, id);
-	lives = entry && !READ_ONCE(entry->ended);
+	active = entry && !READ_ONCE(entry->ended);
 	rcu_read_unlock();
-	return lives;
+	return active;
 }
 
 /*

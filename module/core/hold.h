@@ -1,14 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A hold is a FIFO of packets or work requests. Each leaves at its due time or after the one
+ * A hold is a FIFO of work requests. Each leaves at its due time or after the one
  * before it, whichever is later. The owner locks it, and lets one thread at a time release:
  *
  *	while ((held = rf_hold_take(hold, now))) {
  *		unlock; hand it on; lock;
  *	}
  *
- * The queue is busy until rf_hold_take() returns NULL, so nothing that asks
- * rf_hold_blocks() can overtake the one being handed on.
+ * The hold is busy until rf_hold_take() returns NULL, because an entry is still being handed on.
  */
 #ifndef RF_CORE_HOLD_H
 #define RF_CORE_HOLD_H
@@ -31,19 +30,8 @@ struct rf_hold {
 	bool busy;
 };
 
-static inline bool rf_hold_blocks(const struct rf_hold *hold)
-{
-	return hold->head || hold->busy;
-}
-
-static inline u64 rf_hold_next_due(const struct rf_hold *hold)
-{
-	return hold->head ? hold->head->due : RF_NEVER;
-}
-
 bool rf_hold_add(struct rf_hold *hold, struct rf_held *held);
 struct rf_held *rf_hold_take(struct rf_hold *hold, u64 now);
-void rf_hold_put_back(struct rf_hold *hold, struct rf_held *held);
-void rf_hold_expedite(struct rf_hold *hold, bool (*rule_lives)(u32 id));
+void rf_hold_expedite(struct rf_hold *hold, bool (*rule_is_active)(u32 id));
 
 #endif

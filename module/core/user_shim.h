@@ -39,7 +39,6 @@ typedef _Atomic s64 atomic64_t;
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define BIT(n) (1UL << (n))
 #define container_of(ptr, type, member) ((type *)((char *)(ptr) - offsetof(type, member)))
-#define DIV_ROUND_UP howmany
 #define min MIN
 #define max MAX
 #define READ_ONCE(x) __atomic_load_n(&(x), __ATOMIC_RELAXED)

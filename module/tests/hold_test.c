@@ -24,17 +24,12 @@ static void leaves_in_order_and_never_early(struct kunit *test)
 		while ((held = rf_hold_take(&hold, now))) {
 			KUNIT_ASSERT_PTR_EQ(test, held, &items[released]);
 			KUNIT_ASSERT_LE(test, held->due, now);
-			KUNIT_ASSERT_TRUE(test, rf_hold_blocks(&hold));
-			if (rf_test_below(&random, 8)) {
-				released++;
-			} else {
-				held->due = now + 2;
-				rf_hold_put_back(&hold, held);
-			}
+			KUNIT_ASSERT_TRUE(test, hold.busy);
+			released++;
 		}
 		KUNIT_ASSERT_EQ(test, hold.count, added - released);
-		KUNIT_ASSERT_EQ(test, rf_hold_blocks(&hold), added != released);
-		KUNIT_ASSERT_GT(test, rf_hold_next_due(&hold), now);
+		KUNIT_ASSERT_FALSE(test, hold.busy);
+		KUNIT_ASSERT_TRUE(test, hold.head ? hold.head->due > now : added == released);
 	}
 }
 

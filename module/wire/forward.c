@@ -100,7 +100,7 @@ static struct rf_inline_qp *lock_with_peer(struct rf_inline_qp *sender)
 /* Return: whether the packet is to be counted as received here. */
 static bool note_tap(struct rf_inline_qp *sender, const struct rf_frame *frame)
 {
-	struct rf_retx_tracker *unclaimed = &sender->end.unpaired_rx;
+	struct rf_retx_tracker *unpaired_rx = &sender->end.unpaired_rx;
 	bool known = sender->taps[frame->dir];
 
 	sender->seen_at = jiffies;
@@ -114,10 +114,10 @@ static bool note_tap(struct rf_inline_qp *sender, const struct rf_frame *frame)
 		return true;
 
 	/* The first packet to leave was counted on entry. Undo that, as a rule here may drop it. */
-	if (unclaimed->counters.rx_packets != 1)
+	if (unpaired_rx->counters.rx_packets != 1)
 		return false;
-	rf_retx_zero(unclaimed);
-	unclaimed->expecting = false;
+	rf_retx_zero(unpaired_rx);
+	unpaired_rx->expecting = false;
 	return true;
 }
 

@@ -14,15 +14,6 @@ static inline bool rf_pkt_is_in_order(const struct rf_pkt_ctx *ctx)
 	       (ctx->verdict == RF_VERDICT_HOLD && ctx->hold_mode == RF_HOLD_IN_ORDER);
 }
 
-/* Return: whether a rule may match the packet, or an earlier fault may affect it. */
-static __always_inline bool rf_pkt_needs_slow_path(const struct rf_pkt_ctx *ctx)
-{
-	const struct rf_flow *flow = ctx->flow, *reverse = ctx->reverse;
-
-	return flow->qp.wire_rules.dirs & BIT(ctx->frame->dir) || flow->faulted ||
-	       (reverse && reverse->faulted);
-}
-
 /* The packet may be changed here, but it still belongs to the caller afterwards. */
 static __always_inline void rf_pkt_set_verdict(struct rf_pkt_ctx *ctx)
 {
@@ -37,7 +28,9 @@ static __always_inline void rf_pkt_set_verdict(struct rf_pkt_ctx *ctx)
 		mtu = requester->history->retx.mtu;
 		round = rf_psn_track(psns, pkt, mtu);
 	}
-	if (rf_pkt_needs_slow_path(ctx))
+	/* Take the slow path if a rule may match the packet, or an earlier fault affects it. */
+	if (ctx->flow->qp.wire_rules.dirs & BIT(ctx->frame->dir) || ctx->flow->faulted ||
+	    (ctx->reverse && ctx->reverse->faulted))
 		rf_pkt_inject(ctx, psns, round);
 	if (pkt->flags & RF_PKT_REQUEST && rf_pkt_is_in_order(ctx))
 		rf_psn_forwarded(psns, pkt, mtu);

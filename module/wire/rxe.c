@@ -147,7 +147,9 @@ static __always_inline struct rf_flow *lookup(struct rf_tap *tap, const struct r
 static __always_inline void account(struct rf_pkt_ctx *ctx, enum rdmafault_dir dir)
 {
 	const struct rf_packet *pkt = &ctx->frame->packet;
-	u64 now = rf_retx_needs_time(pkt, dir) ? rf_pkt_now(ctx) : 0;
+	/* Only a requester is timed, so other packets do not need the clock. */
+	bool timed = pkt->flags & (dir == RDMAFAULT_DIR_TX ? RF_PKT_REQUEST : RF_PKT_RESPONSE);
+	u64 now = timed ? rf_pkt_now(ctx) : 0;
 	struct rf_flow *flow = ctx->flow;
 	struct rf_episode episode;
 

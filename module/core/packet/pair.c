@@ -154,7 +154,10 @@ void rf_pairing_note_ambiguous(struct rf_pairing *pairing, struct rf_end *candid
 
 static void set_remote(struct rf_end *end, struct rf_end *remote)
 {
-	rf_retx_merge(end->retx, &remote->unpaired_rx);
+	/* The end takes over what was counted for it before it was known to be the receiver. */
+	rf_wire_counters_add(&end->retx->counters, &remote->unpaired_rx.counters);
+	if (remote->unpaired_rx.expecting)
+		rf_retx_expect(end->retx, remote->unpaired_rx.expected);
 	rf_retx_zero(&remote->unpaired_rx);
 	if (remote->retx->mtu_known)
 		rf_retx_learn_mtu(end->retx, remote->retx->mtu);

@@ -32,13 +32,13 @@ struct rf_end_key {
 
 struct rf_end {
 	struct rf_end_key key;
-	union { struct rf_end *remote, *mate; };	/* It is NULL until the end is paired. */
+	struct rf_end *remote;		/* It is NULL until the end is paired. */
 	struct rf_retx_tracker *retx;
 	/* This counts for the remote end what this end delivers while it is unpaired. */
-	union { struct rf_retx_tracker unpaired_rx, unclaimed; };
+	struct rf_retx_tracker unpaired_rx;
 	struct rf_cm_message cm;	/* If @has_cm, this message named the peer's QP. */
 	u16 src_port;
-	union { bool has_cm, announced; };
+	bool has_cm;
 };
 
 /* For each response, the caller sets the first two fields and zeroes the rest. */
@@ -47,7 +47,7 @@ struct rf_pairing {
 	/* Packets have been tracked for a round trip, so the request for @response was seen. */
 	bool settled;
 	bool tied;
-	union { u8 score, fit; };
+	u8 score;
 	struct rf_end *best;
 };
 

@@ -132,14 +132,6 @@ void rf_retx_note_paired(struct rf_retx_tracker *retx, const struct rf_packet *r
 		drop_read_ranges(req, response->psn);
 }
 
-/* Adds what @received counted before this end was known to be the receiver of those packets. */
-void rf_retx_merge(struct rf_retx_tracker *retx, const struct rf_retx_tracker *received)
-{
-	rf_wire_counters_add(&retx->counters, &received->counters);
-	if (received->expecting)
-		rf_retx_expect(retx, received->expected);
-}
-
 static void note_evidence(struct rf_evidence *evidence, u32 psn, u64 now)
 {
 	if (!evidence->present)

@@ -75,7 +75,7 @@ struct rf_requester {
 	bool ambiguous;
 	bool timing;
 	bool recovering;
-	union { bool got_response, heard; };
+	bool got_response;
 	bool started;
 };
 
@@ -113,7 +113,6 @@ bool rf_retx_may_await_data(const struct rf_retx_tracker *retx, u32 psn);
 void rf_retx_learn_mtu(struct rf_retx_tracker *retx, u32 mtu);
 void rf_retx_note_ambiguous(struct rf_retx_tracker *retx, const struct rf_packet *response);
 void rf_retx_note_paired(struct rf_retx_tracker *retx, const struct rf_packet *response);
-void rf_retx_merge(struct rf_retx_tracker *retx, const struct rf_retx_tracker *received);
 
 /* These serve a capture, which may lack packets that the end itself saw. */
 bool rf_retx_skips_data(struct rf_retx_tracker *retx, const struct rf_packet *response);
@@ -123,12 +122,6 @@ void rf_retx_assume_acked(struct rf_retx_tracker *retx, u64 now);
 static inline void rf_retx_zero(struct rf_retx_tracker *retx)
 {
 	memset(&retx->counters, 0, sizeof(retx->counters));
-}
-
-/* Only a requester is timed. For other packets the caller need not read the clock. */
-static inline bool rf_retx_needs_time(const struct rf_packet *pkt, enum rdmafault_dir dir)
-{
-	return pkt->flags & (dir == RDMAFAULT_DIR_TX ? RF_PKT_REQUEST : RF_PKT_RESPONSE);
 }
 
 static inline bool rf_retx_awaits_response(const struct rf_retx_tracker *retx)

@@ -69,7 +69,7 @@ static bool check_hazard(const struct rf_rule *rule, const char *hazard, struct 
 	       rf_fail(error, rule->action_word, "%s; add 'unsafe' to allow that", hazard);
 }
 
-static const char *drop_refusal(const struct rf_rule *rule, const struct rf_qp_info *qp)
+static const char *drop_why_not(const struct rf_rule *rule, const struct rf_qp_info *qp)
 {
 	if (rf_trigger_is_random(&rule->triggers) && rule->planes != RF_VERBS &&
 	    !rf_selection_find(&rule->selection, RF_SEL_AT, false))
@@ -267,7 +267,7 @@ static bool qp_error_finish(struct rf_rule *rule, struct rf_error *error)
 	return true;
 }
 
-static const char *qp_error_refusal(const struct rf_rule *rule, const struct rf_qp_info *qp)
+static const char *qp_error_why_not(const struct rf_rule *rule, const struct rf_qp_info *qp)
 {
 	return qp->user_only ? "its driver does not let the kernel change a QP's state" : NULL;
 }
@@ -293,7 +293,7 @@ static bool event_finish(struct rf_rule *rule, struct rf_error *error)
 	return check_hazard(rule, rf_async_events[rule->argument].hazard, error);
 }
 
-static const char *event_refusal(const struct rf_rule *rule, const struct rf_qp_info *qp)
+static const char *event_why_not(const struct rf_rule *rule, const struct rf_qp_info *qp)
 {
 	const struct rf_event_info *event = &rf_async_events[rule->argument];
 
@@ -305,7 +305,7 @@ static const char *event_refusal(const struct rf_rule *rule, const struct rf_qp_
 	if (event->scope == RF_OF_LINK && !qp->preloaded &&
 	    rule->selection.traits & RF_TRAIT_PROCESS)
 		return "the rule selects by process, but the kernel gives a link's event to all who use the link; start the application with 'rdmafault run', or name only the 'link'";
-	return event->fails_qp ? qp_error_refusal(rule, qp) : NULL;
+	return event->fails_qp ? qp_error_why_not(rule, qp) : NULL;
 }
 
 static bool set_finish(struct rf_rule *rule, struct rf_error *error)

@@ -12,7 +12,7 @@
 RF_ACTION(DROP, wire_drop, verbs_drop, "drop", NULL,
 	  "lose the packet; at verbs, hold the request for one ACK timeout",
 	  ON_ANY_PACKET, ON_VERBS(RC, RF_TX, RF_AT(POST_SEND), RF_KINDS_REQUEST),
-	  .needs_ib_transport = true, .retries_at_verbs = true, .verbs_refusal = drop_refusal)
+	  .needs_ib_transport = true, .retries_at_verbs = true, .why_not_at_verbs = drop_why_not)
 RF_ACTION(DELAY, wire_delay, verbs_delay, "delay", "TIME [jitter TIME]",
 	  "hold the packet or send request; later ones wait behind it",
 	  HOLD_TIME, OPT(JITTER), ON_ANY_PACKET,
@@ -97,12 +97,12 @@ RF_ACTION(STATUS, NULL, verbs_status, "status", "WC_STATUS",
 	  .reports_to_ulp = true)
 RF_ACTION(QP_ERROR, NULL, verbs_qp_error, "qp_error", NULL, "move the QP to the error state",
 	  ON_VERBS(MAY_FAIL, BOTH_DIRS, QP_POSTS | RF_AT(TIMER), ANY_WR),
-	  .finish = qp_error_finish, .verbs_refusal = qp_error_refusal)
+	  .finish = qp_error_finish, .why_not_at_verbs = qp_error_why_not)
 RF_ACTION(EVENT, NULL, verbs_event, "event", "EVENT", "raise an asynchronous event",
 	  RF_SYMBOL(rf_async_events, .prefix = "event_",
 		    .what = "an event, such as QP_FATAL or PORT_ERR"),
 	  ON_VERBS(MAY_FAIL, BOTH_DIRS, QP_POSTS | RF_AT(TIMER), ANY_WR),
-	  .reports_to_ulp = true, .finish = event_finish, .verbs_refusal = event_refusal)
+	  .reports_to_ulp = true, .finish = event_finish, .why_not_at_verbs = event_why_not)
 RF_ACTION(SET, NULL, verbs_set, "set", "ATTRIBUTE N...",
 	  "override timeout, retry_cnt, rnr_retry, min_rnr_timer or max_rd_atomic at connect",
 	  .options = OPT(TIMEOUT) | OPT(RETRY_CNT) | OPT(RNR_RETRY) | OPT(MIN_RNR_TIMER) |

@@ -101,7 +101,7 @@ struct rf_item {
 	enum rdmafault_dir dir;
 	enum rdmafault_state state;
 	u32 kinds;
-	union { u32 flags, offers; };			/* See enum rf_item_flag. */
+	u32 flags;			/* See enum rf_item_flag. */
 	u32 len;
 	u32 round;
 	u32 relative_psn;

@@ -210,7 +210,7 @@ bool rf_rule_selects_caller(const struct rf_rule *rule, const struct rf_qp_info 
 	       !rf_rule_reach(rule, caller, &plane) && plane == VERBS;
 }
 
-static const char *refusal_at_points(const struct rf_action_info *action, u32 points,
+static const char *why_not_at_points(const struct rf_action_info *action, u32 points,
 				     const struct rf_qp_info *qp)
 {
 	if (action->needs_ib_transport && qp->transport == RDMAFAULT_TRANSPORT_IWARP)
@@ -236,36 +236,31 @@ bool rf_action_reaches(enum rf_action action, const struct rf_qp_info *qp,
 
 	return form->types &&
 	       !(plane == WIRE ? qp->no_wire :
-				 refusal_at_points(&rf_actions[action], form->points, qp));
-}
-
-static const char *refusal_at_verbs(const struct rf_rule *rule, const struct rf_qp_info *qp)
-{
-	const struct rf_action_info *action = rf_rule_action(rule);
-
-	return refusal_at_points(action, rule->form[VERBS].points, qp) ?:
-	       (action->verbs_refusal ? action->verbs_refusal(rule, qp) : NULL);
+				 why_not_at_points(&rf_actions[action], form->points, qp));
 }
 
 /* The rule must select @qp. Return: why it cannot fire there, or NULL with @plane set. */
 const char *rf_rule_reach(const struct rf_rule *rule, const struct rf_qp_info *qp,
 			  enum rdmafault_plane *plane)
 {
+	const struct rf_action_info *action = rf_rule_action(rule);
 	const struct rf_action_form *form;
 
 	*plane = rule->planes & RF_WIRE && !qp->no_wire ? WIRE : VERBS;
 	if (!(rule->planes & BIT(*plane)))
 		return qp->no_wire;
 	form = &rule->form[*plane];
-	if (!(form->types & BIT(qp->type)) && rf_rule_action(rule)->reorders &&
-	    qp->type == RDMAFAULT_QPT_UC)
+	if (!(form->types & BIT(qp->type)) && action->reorders && qp->type == RDMAFAULT_QPT_UC)
 		return "a UC receiver executes a late packet, which may overwrite newer data; add 'type uc' and 'unsafe' to allow that";
 	if (!(form->types & BIT(qp->type)))
 		return form->types == RF_TYPE(RC) ? "the action applies to RC QPs only" :
 						    "the action does not apply to this type of QP";
 	if (form->kinds && !(form->kinds & rule->kinds & kinds_of_type[qp->type]))
 		return "this type of QP carries none of the opcodes that the rule selects";
-	return *plane == VERBS ? refusal_at_verbs(rule, qp) : NULL;
+	if (*plane == WIRE)
+		return NULL;
+	return why_not_at_points(action, form->points, qp) ?:
+	       (action->why_not_at_verbs ? action->why_not_at_verbs(rule, qp) : NULL);
 }
 
 /**

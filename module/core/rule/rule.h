@@ -59,7 +59,7 @@ struct rf_rule;
  * @fails_call: the verb returns an error, so a work request never becomes outstanding
  * @configures: it changes a QP's attributes, and does not disturb traffic by itself
  * @finish: checks the whole rule after parsing, and may narrow the rule's forms
- * @verbs_refusal: returns why the rule cannot fire on this QP at verbs, or NULL
+ * @why_not_at_verbs: returns why the rule cannot fire on this QP at verbs, or NULL
  */
 struct rf_action_info {
 	const char *name;
@@ -81,7 +81,7 @@ struct rf_action_info {
 	bool fails_call;
 	bool configures;
 	bool (*finish)(struct rf_rule *rule, struct rf_error *error);
-	const char *(*verbs_refusal)(const struct rf_rule *rule, const struct rf_qp_info *qp);
+	const char *(*why_not_at_verbs)(const struct rf_rule *rule, const struct rf_qp_info *qp);
 };
 
 /* A row of option_table.h. */

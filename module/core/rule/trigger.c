@@ -171,10 +171,10 @@ u32 rf_trigger_random(const struct rf_triggers *triggers, const struct rf_trigge
 		      enum rf_draw draw)
 {
 	const u64 golden = 0x9e3779b97f4a7c15ULL;
-	u64 stream = mix(mix(triggers->value[RF_TRIG_SEED] + golden) +
-			 ((u64)state->ordinal << 8 | draw));
+	u64 sequence = mix(mix(triggers->value[RF_TRIG_SEED] + golden) +
+			   ((u64)state->ordinal << 8 | draw));
 
-	return mix(stream + state->matches * golden) >> 32;
+	return mix(sequence + state->matches * golden) >> 32;
 }
 
 static bool chance(const struct rf_triggers *triggers, const struct rf_trigger_state *state,

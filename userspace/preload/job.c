@@ -63,7 +63,7 @@ static int create_thread(pthread_t *thread, void *(*function)(void *unused))
 }
 
 /* Applications pin their polling thread to a CPU. Our thread must not inherit that and starve. */
-bool start_thread(void *(*function)(void *unused))
+static bool start_thread(void *(*function)(void *unused))
 {
 	pthread_t thread;
 	cpu_set_t cpus;
@@ -317,7 +317,7 @@ static bool join(void)
 	sync_with_shm();
 	if (!handles_forks)
 		handles_forks = !pthread_atfork(before_fork, after_fork, in_child);
-	if (!timers_start() || !start_thread(follow_rules))
+	if (!start_thread(run_timers) || !start_thread(follow_rules))
 		refuse("librdmafault.so", "pthread_create", "cannot start a thread");
 	return true;
 }

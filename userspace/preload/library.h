@@ -189,7 +189,6 @@ enum first_error { FIRST_FLUSH, FIRST_FAILED_REQUEST, FIRST_FAILED_VERB };
 bool job_join(void);
 void report_before(enum first_error error);
 __printf(1, 2) void log_message(const char *format, ...);
-bool start_thread(void *(*function)(void *unused));
 
 /* process.c */
 void process_describe(struct shm_process *process);
@@ -204,7 +203,7 @@ int report_open(const char *folder);
 void report_write(bool final);
 
 /* timer.c */
-bool timers_start(void);
+void *run_timers(void *unused);
 void timers_after_fork(void);
 void timer_arm(struct timer *timer, u64 due);
 void timer_cancel(struct timer *timer);

@@ -27,12 +27,17 @@ static inline u32 map_bucket(u64 key)
 	return (u32)key * 0x61c88647U >> (32 - MAP_BITS);
 }
 
-static inline void *map_get(struct map *map, u64 key)
+static inline struct map_node *map_find(struct map_node *node, u64 key)
 {
-	struct map_node *node = map->buckets[map_bucket(key)];
-
 	while (node && node->key != key)
 		node = node->next;
+	return node;
+}
+
+static inline void *map_get(struct map *map, u64 key)
+{
+	struct map_node *node = map_find(map->buckets[map_bucket(key)], key);
+
 	return node ? node->value : NULL;
 }
 

@@ -105,21 +105,11 @@ void qp_bind(struct qp *qp)
 		timer_arm(&qp->timer, 0);
 }
 
-/* A rule that names other processes is never activated, and is on our list only for the report. */
-static void activate(const struct rf_rule_entry *entry)
-{
-	const struct rf_clause *clause;
-
-	serials[entry->serial % SHM_RULES] = entry->serial;
-	rf_for_each_clause(clause, &entry->rule.selection)
-		if (clause_names_pids(clause))
-			shm_file_lock(&shm, LOCK_NAMED(entry->serial), F_RDLCK);
-}
-
 /* Others write to the shm file, so the rule is parsed from a copy that is checked to be current. */
 static struct rf_rule_entry *rule_load(u32 serial)
 {
 	struct shm_rule *slot = &shared->rules[serial % SHM_RULES];
+	const struct rf_clause *clause;
 	struct shm_rule copy;
 	struct rf_error error;
 	struct rf_rule_entry *entry;
@@ -143,8 +133,13 @@ static struct rf_rule_entry *rule_load(u32 serial)
 	/* The ordinal seeds the random triggers, so no two processes fail in step. */
 	entry->call = binding_of(entry, self.number - 1);
 	memcpy(entry->wired, copy.wired, sizeof(entry->wired) - 1);
-	if (process_is_named(&entry->rule.selection, copy.added_ticks))
-		activate(entry);
+	/* A rule that names other processes stays inactive. It is listed only for the report. */
+	if (!process_is_named(&entry->rule.selection, copy.added_ticks))
+		return entry;
+	serials[serial % SHM_RULES] = serial;
+	rf_for_each_clause(clause, &entry->rule.selection)
+		if (clause_names_pids(clause))
+			shm_file_lock(&shm, LOCK_NAMED(serial), F_RDLCK);
 	return entry;
 }
 
@@ -196,9 +191,12 @@ static u32 next_new_serial(void)
 	return lowest;
 }
 
-static bool load_new_rules(void)
+void rules_sync(void)
 {
-	bool any = false;
+	bool changed = mark_deleted();
+	struct context *context;
+	struct srq *srq;
+	struct qp *qp;
 	u32 serial;
 
 	while ((serial = next_new_serial())) {
@@ -208,19 +206,9 @@ static bool load_new_rules(void)
 		if (!entry)
 			continue;
 		TAILQ_INSERT_TAIL(&rules, entry, node);
-		any = true;
+		changed = true;
 	}
-	return any;
-}
-
-void rules_sync(void)
-{
-	bool changed = mark_deleted();
-	struct context *context;
-	struct srq *srq;
-	struct qp *qp;
-
-	if (!load_new_rules() && !changed)
+	if (!changed)
 		return;
 	TAILQ_FOREACH(qp, &qps, node) {
 		pthread_mutex_lock(&qp->lock);

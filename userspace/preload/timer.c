@@ -19,7 +19,7 @@ static void unset(struct timer *timer)
 	timer->set = false;
 }
 
-static void *run_timers(void *unused)
+void *run_timers(void *unused)
 {
 	/* The default slack would add 50 us to each delay. */
 	prctl(PR_SET_TIMERSLACK, 1);
@@ -44,11 +44,6 @@ static void *run_timers(void *unused)
 		}
 	}
 	return NULL;
-}
-
-bool timers_start(void)
-{
-	return start_thread(run_timers);
 }
 
 /* The child of a fork has no timer thread. */

@@ -55,8 +55,8 @@ static void update_qps(bool any_removed, u32 first_new_id)
 
 	xa_for_each(&rf_qps, id, qp) {
 		if (any_removed) {
-			rf_rule_list_unbind_dead(&qp->wire_rules);
-			rf_rule_list_unbind_dead(&qp->verbs_rules);
+			rf_rule_list_prune(&qp->wire_rules, false);
+			rf_rule_list_prune(&qp->verbs_rules, false);
 			if (qp->dev)
 				rf_verbs_release_orphans(qp);
 		}

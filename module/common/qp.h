@@ -128,8 +128,7 @@ int rf_rule_list_reserve(struct rf_rule_list *rules, struct rf_rule_entry *entry
 void rf_reserved_bind(struct rf_rule_entry *entry);
 void rf_reserved_cancel(struct rf_rule_entry *entry);
 void rf_rule_list_bind(struct rf_rule_list *rules, u32 first_rule_id);
-void rf_rule_list_unbind_dead(struct rf_rule_list *rules);
-void rf_rule_list_unbind_all(struct rf_rule_list *rules);
+void rf_rule_list_prune(struct rf_rule_list *rules, bool info_changed);
 void rf_rule_list_rebind(struct rf_rule_list *rules);
 
 /* The body runs with a reference to @qp and without locks. It must not leave the loop early. */

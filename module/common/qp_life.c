@@ -154,7 +154,7 @@ void rf_qp_add_inline(struct rf_qp *qp)
 void rf_qp_close_inline(struct rf_qp *qp)
 {
 	qp->closing = true;
-	rf_rule_list_unbind_all(&qp->wire_rules);
+	rf_rule_list_prune(&qp->wire_rules, false);
 	add_to_closed(qp);
 }
 
@@ -168,8 +168,8 @@ void rf_qp_close(struct rf_qp *qp, enum rf_held_policy policy)
 {
 	mutex_lock(&rf_control_lock);
 	qp->closing = true;
-	rf_rule_list_unbind_all(&qp->wire_rules);
-	rf_rule_list_unbind_all(&qp->verbs_rules);
+	rf_rule_list_prune(&qp->wire_rules, false);
+	rf_rule_list_prune(&qp->verbs_rules, false);
 	mutex_unlock(&rf_control_lock);
 
 	rf_qp_wait_for_pins(qp);

@@ -171,9 +171,11 @@ void rf_rule_list_bind(struct rf_rule_list *rules, u32 first_rule_id)
 	}
 }
 
-static void unbind_unless(struct rf_rule_list *rules,
-			  bool (*keep)(const struct rf_rule_list *rules,
-				       const struct rf_rule_entry *entry))
+/*
+ * Unbinds the rules that have ended, or all rules if the QP is closing. If @info_changed is set, it
+ * also unbinds the rules that no longer select the QP.
+ */
+void rf_rule_list_prune(struct rf_rule_list *rules, bool info_changed)
 {
 	struct rf_binding **link = &rules->bindings, *binding;
 
@@ -181,7 +183,8 @@ static void unbind_unless(struct rf_rule_list *rules,
 	if (!rules->bindings)
 		return;
 	while ((binding = *link)) {
-		if (keep && keep(rules, binding->entry)) {
+		if (!rf_rule_list_qp(rules)->closing && rf_rule_entry_is_active(binding->entry) &&
+		    (!info_changed || rule_binds(rules, binding->entry))) {
 			link = &binding->next;
 			continue;
 		}
@@ -201,24 +204,9 @@ static void unbind_unless(struct rf_rule_list *rules,
 	spin_unlock_irq(&rules->lock);
 }
 
-static bool rule_is_active(const struct rf_rule_list *rules, const struct rf_rule_entry *entry)
-{
-	return rf_rule_entry_is_active(entry);
-}
-
-void rf_rule_list_unbind_dead(struct rf_rule_list *rules)
-{
-	unbind_unless(rules, rule_is_active);
-}
-
-void rf_rule_list_unbind_all(struct rf_rule_list *rules)
-{
-	unbind_unless(rules, NULL);
-}
-
 /* Binds the list anew after the QP's info has changed. Rules that stay keep their counts. */
 void rf_rule_list_rebind(struct rf_rule_list *rules)
 {
-	unbind_unless(rules, rule_binds);
+	rf_rule_list_prune(rules, true);
 	rf_rule_list_bind(rules, 0);
 }

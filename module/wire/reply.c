@@ -12,37 +12,32 @@
 
 #include "capture.h"
 
-static struct sk_buff *alloc_reply(const struct rf_frame *frame)
-{
-	const struct net_device *netdev = frame->skb->dev;
-	u32 headroom = LL_RESERVED_SPACE(netdev) + 2 * VLAN_HLEN;
-	struct sk_buff *skb;
-
-	skb = alloc_skb(headroom + RF_FORGED_MAX + netdev->needed_tailroom, GFP_ATOMIC);
-	if (skb)
-		skb_reserve(skb, headroom);
-	return skb;
-}
-
-/* Gives the @len bytes at skb->data the frame's VLAN tags and the reverse Ethernet header. */
-static void address_reply(struct sk_buff *skb, u32 len, const struct rf_frame *frame)
+/* Return: the IP packet @ip behind the frame's VLAN tags and reversed Ethernet header, or NULL. */
+static struct sk_buff *build_reply(const struct rf_frame *frame, const u8 *ip, u32 len)
 {
 	const struct ethhdr *cause = eth_hdr(frame->skb);
+	struct net_device *netdev = frame->skb->dev;
+	u32 headroom = LL_RESERVED_SPACE(netdev) + 2 * VLAN_HLEN;
 	u32 tags_len = frame->packet.ip_offset;
+	struct sk_buff *skb;
 	struct ethhdr *eth;
 
-	skb_put(skb, len);
+	skb = alloc_skb(headroom + RF_FORGED_MAX + netdev->needed_tailroom, GFP_ATOMIC);
+	if (!skb)
+		return NULL;
+	skb_reserve(skb, headroom);
+	skb_put_data(skb, ip, len);
 	skb_copy_bits(frame->skb, frame->ip_offset - tags_len, skb_push(skb, tags_len), tags_len);
 	skb_reset_network_header(skb);
 	eth = skb_push(skb, ETH_HLEN);
 	memcpy(eth->h_dest, cause->h_source, ETH_ALEN);
 	memcpy(eth->h_source, cause->h_dest, ETH_ALEN);
 	eth->h_proto = cause->h_proto;
-	skb->protocol = frame->dir == RDMAFAULT_DIR_RX ? eth->h_proto :
-							 eth_type_trans(skb, frame->skb->dev);
+	skb->protocol = frame->dir == RDMAFAULT_DIR_RX ? eth->h_proto : eth_type_trans(skb, netdev);
 	__vlan_hwaccel_copy_tag(skb, frame->skb);
 	/* The reply may outlive the netdev. The queue that sends it sets this member. */
 	skb->dev = NULL;
+	return skb;
 }
 
 /* The reply goes through the queue, because the caller holds locks that the other hook takes. */
@@ -50,41 +45,36 @@ static bool send_reply(const struct rf_pkt_ctx *ctx, struct sk_buff *skb, u32 ps
 		       struct rf_flow *flow, enum rdmafault_dir dir)
 {
 	struct rf_packet_queue *queue = &ctx->frame->tap->queues[dir];
-	bool room = rf_queue_has_room(queue, skb, 0);
 
-	if (room && rf_capturing())
-		rf_capture_forged(ctx, skb, dir, psn);
-	if (room)
-		rf_queue_hold(queue, flow, skb, RF_HOLD_IN_ORDER, 0, 0);
-	else
+	if (!rf_queue_has_room(queue, skb, 0)) {
 		kfree_skb(skb);
-	return room;
+		return false;
+	}
+	if (rf_capturing())
+		rf_capture_forged(ctx, skb, dir, psn);
+	rf_queue_hold(queue, flow, skb, RF_HOLD_IN_ORDER, 0, 0);
+	return true;
 }
 
 /* Like a real CNP, this one does not wait behind the flow's data. */
 bool rf_pkt_send_cnp(const struct rf_pkt_ctx *ctx)
 {
 	const struct rf_frame *frame = ctx->frame;
-	struct sk_buff *skb = alloc_reply(frame);
+	u8 ip[RF_FORGED_MAX];
+	u32 len = rf_packet_forge_cnp(ip, &frame->packet, rf_pkt_sender_qpn(ctx));
+	struct sk_buff *skb = build_reply(frame, ip, len);
 
-	if (!skb)
-		return false;
-	address_reply(skb, rf_packet_forge_cnp(skb->data, &frame->packet,
-					       rf_pkt_sender_qpn(ctx)), frame);
-	return send_reply(ctx, skb, 0, NULL, rf_dir_opposite(frame->dir));
+	return skb && send_reply(ctx, skb, 0, NULL, rf_dir_opposite(frame->dir));
 }
 
 static struct sk_buff *forge_response(const struct rf_pkt_ctx *ctx, u8 syndrome)
 {
 	const struct rf_frame *frame = ctx->frame;
 	u32 msn = ctx->flow->history->psns[frame->dir].msn;
-	struct sk_buff *skb = alloc_reply(frame);
+	u8 ip[RF_FORGED_MAX];
+	u32 len = rf_packet_forge_nak(ip, &frame->packet, rf_pkt_sender_qpn(ctx), syndrome, msn);
 
-	if (skb)
-		address_reply(skb, rf_packet_forge_nak(skb->data, &frame->packet,
-						       rf_pkt_sender_qpn(ctx), syndrome, msn),
-			      frame);
-	return skb;
+	return build_reply(frame, ip, len);
 }
 
 /* Return: a response to an outgoing request, ready for rf_skb_reinject(), or NULL. */

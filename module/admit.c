@@ -45,18 +45,6 @@ static int fail_no_link(const char *name, const union rf_value *value, struct rf
 	return -ENODEV;
 }
 
-static int fail_link(const struct rf_device *dev, u32 port, const char *reason,
-		     struct rf_word word, struct rf_error *error)
-{
-	struct rf_text text = rf_text_in(error->text, sizeof(error->text));
-
-	error->at = word;
-	rf_text_add(&text, "the rule cannot fire on ");
-	add_link(&text, dev->name, port);
-	rf_text_add(&text, ": %s", reason);
-	return -EOPNOTSUPP;
-}
-
 /*
  * The rule must be able to fire on some port of the device that @value names. If @value is NULL, it
  * must be able to fire on some link that it selects.
@@ -71,6 +59,7 @@ static int admit_links(const struct rf_rule *rule, const union rf_value *value,
 
 	rf_for_each_link(dev, port) {
 		const char *reason;
+		struct rf_text text;
 
 		if (value ? strcmp(name, dev->name) || (value->name.port ?: port) != port :
 			    !rf_selection_matches_link(&rule->selection, dev->name, port))
@@ -78,8 +67,14 @@ static int admit_links(const struct rf_rule *rule, const union rf_value *value,
 		reason = reach_link(rule, dev, port, &planes);
 		if (!reason)
 			return 0;
-		err = err ?: fail_link(dev, port, reason,
-				       value ? value->name.word : rule->action_word, error);
+		if (err)
+			continue;
+		error->at = value ? value->name.word : rule->action_word;
+		text = rf_text_in(error->text, sizeof(error->text));
+		rf_text_add(&text, "the rule cannot fire on ");
+		add_link(&text, dev->name, port);
+		rf_text_add(&text, ": %s", reason);
+		err = -EOPNOTSUPP;
 	}
 	return !err && value ? fail_no_link(name, value, error) : err;
 }

@@ -48,11 +48,15 @@ void rf_rule_entry_free(struct rf_rule_entry *entry)
 	kfree_rcu(entry, rcu);
 }
 
-static void update_qps(bool any_removed, u32 first_new_id)
+/* Gives the planes the @added rules. Rules that have gone are unbound, and their holds end. */
+static void update_planes(struct list_head *added, bool any_removed)
 {
 	struct rf_qp *qp;
 	unsigned long id;
 
+	rf_calls_update_rules(added);
+	rf_srqs_release_orphans();
+	rf_inline_update_rules(added);
 	xa_for_each(&rf_qps, id, qp) {
 		if (any_removed) {
 			rf_rule_list_prune(&qp->wire_rules, false);
@@ -62,20 +66,11 @@ static void update_qps(bool any_removed, u32 first_new_id)
 		}
 		/* No bindings were reserved for in-line QPs that appeared during the change. */
 		if (!qp->closing && qp->info.in_line)
-			rf_rule_list_bind(&qp->wire_rules, first_new_id);
+			rf_rule_list_bind(&qp->wire_rules, last_id + 1);
 		if (!qp->closing)
 			rf_planes_call(qp_changed, qp);
 		cond_resched();
 	}
-}
-
-/* Gives the planes the @added rules. Rules that have gone are unbound, and their holds end. */
-static void update_planes(struct list_head *added, bool any_removed)
-{
-	rf_calls_update_rules(added);
-	rf_srqs_release_orphans();
-	rf_inline_update_rules(added);
-	update_qps(any_removed, last_id + 1);
 	if (any_removed)
 		rf_taps_release_orphans();
 }

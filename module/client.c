@@ -63,26 +63,11 @@ static void adopt_qps(struct rf_device *dev)
 		queue_work(adoption_wq, &dev->adoption_work);
 }
 
-static void list_totals(struct rf_device *dev)
-{
-	u32 port;
-
-	rdma_for_each_port(dev->ibdev, port) {
-		struct rf_totals *totals = rf_device_totals(dev, port);
-
-		totals->link = dev->name;
-		totals->port = port;
-		totals->planes = dev->no_wire ? 0 : RF_WIRE;
-		if (dev->ibdev->kverbs_provider && rf_count_verbs)
-			totals->planes |= RF_VERBS;
-		list_add_tail(&totals->node, &rf_all_totals);
-	}
-}
-
 static int device_add_one(struct ib_device *ibdev)
 {
 	u32 ports = rdma_end_port(ibdev) - rdma_start_port(ibdev) + 1;
 	struct rf_device *dev = kzalloc(struct_size(dev, totals, ports), GFP_KERNEL);
+	u32 port;
 
 	if (!dev)
 		return -ENOMEM;
@@ -95,7 +80,16 @@ static int device_add_one(struct ib_device *ibdev)
 
 	mutex_lock(&rf_control_lock);
 	list_add_tail_rcu(&dev->node, &rf_devices);
-	list_totals(dev);
+	rdma_for_each_port(dev->ibdev, port) {
+		struct rf_totals *totals = rf_device_totals(dev, port);
+
+		totals->link = dev->name;
+		totals->port = port;
+		totals->planes = dev->no_wire ? 0 : RF_WIRE;
+		if (dev->ibdev->kverbs_provider && rf_count_verbs)
+			totals->planes |= RF_VERBS;
+		list_add_tail(&totals->node, &rf_all_totals);
+	}
 	mutex_unlock(&rf_control_lock);
 
 	/* The wrappers go in first, so that they see any new QP that the scan misses. */

@@ -43,18 +43,6 @@ static int prepare_rule(struct session *session, struct rf_rule_entry *entry, co
 	return entry->text ? 0 : -ENOMEM;
 }
 
-/* A rule is refused if it cannot be bound to every QP that it selects. */
-static int reserve_bindings(struct session *session, struct rf_rule_entry *entry)
-{
-	int err = rf_change_reserve(&session->change, entry);
-
-	if (err == -ENOSPC)
-		rf_fail(&session->error, session->scan.word,
-			"the rule cannot be bound to every QP that it selects: the limit of %lu bindings is reached; select fewer QPs, delete some rules, or raise the module's max_bindings",
-			rf_limit_max(RF_LIMIT_BINDINGS));
-	return err;
-}
-
 static int command_add(struct session *session)
 {
 	struct rf_rule_entry *entry = rf_rule_entry_new();
@@ -70,9 +58,16 @@ static int command_add(struct session *session)
 		rf_fail(&session->error, scan->word,
 			"the limit of %lu rules is reached; delete some, or raise the module's max_rules",
 			rf_limit_max(RF_LIMIT_RULES));
-	if (!err)
-		return reserve_bindings(session, entry);
-	rf_rule_entry_free(entry);
+	if (err) {
+		rf_rule_entry_free(entry);
+		return err;
+	}
+
+	err = rf_change_reserve(&session->change, entry);
+	if (err == -ENOSPC)
+		rf_fail(&session->error, scan->word,
+			"the rule cannot be bound to every QP that it selects: the limit of %lu bindings is reached; select fewer QPs, delete some rules, or raise the module's max_bindings",
+			rf_limit_max(RF_LIMIT_BINDINGS));
 	return err;
 }
 

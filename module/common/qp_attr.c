@@ -145,6 +145,21 @@ static void update_attrs(struct rf_qp *qp, const struct ib_qp_attr *attr, int ma
 		attrs->path_mtu = ib_mtu_enum_to_int(attr->path_mtu);
 }
 
+/* When a QP changes its port, what it has counted so far stays with the old port. */
+static void move_stats(struct rf_qp *qp, struct rf_totals *totals)
+{
+	struct rf_qp_stats stats;
+
+	lockdep_assert_held(&rf_control_lock);
+	if (totals == qp->totals)
+		return;
+	/* There are no RTT samples to move, because an rxe device has only one port. */
+	rf_qp_read_stats(qp, &stats);
+	rf_counters_add_signed(&qp->totals->retired.counters, &stats.counters, 1);
+	rf_counters_add_signed(&totals->retired.counters, &stats.counters, -1);
+	qp->totals = totals;
+}
+
 /*
  * Records the attributes in @mask, as they were given to modify_qp. If @adopted is set, they come
  * from query_qp instead, and the QP may have requests in flight.
@@ -163,7 +178,7 @@ void rf_qp_update(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, boo
 	if (mask & IB_QP_PORT && attr->port_num &&
 	    rdma_is_port_valid(qp->dev->ibdev, attr->port_num)) {
 		info->port = attr->port_num;
-		rf_qp_move_stats(qp, rf_device_totals(qp->dev, info->port));
+		move_stats(qp, rf_device_totals(qp->dev, info->port));
 	}
 	if (sets_peer && mask & IB_QP_DEST_QPN) {
 		info->rqpn = attr->dest_qp_num & RF_QPN_MASK;

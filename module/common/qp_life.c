@@ -106,9 +106,21 @@ bool rf_qp_adopt(struct ib_qp *ibqp)
 	return is_tracked(ibqp);
 }
 
+/* Zeroes the QP's counters. Its link's totals keep what they had counted. */
+static void retire_stats(struct rf_qp *qp)
+{
+	struct rf_qp_stats stats = {};
+
+	lockdep_assert_held(&rf_control_lock);
+	rf_planes_call(qp_read_stats, qp, &stats, true);
+	rf_counters_add_signed(&qp->totals->retired.counters, &stats.counters, 1);
+	if (qp->zeroed)
+		rf_counters_add_signed(qp->zeroed, &stats.counters, 1);
+}
+
 static void discard_closed(struct rf_qp *qp)
 {
-	rf_qp_retire_stats(qp);
+	retire_stats(qp);
 	list_del(&qp->closed_node);
 	xa_erase(&rf_qps, qp->info.id);
 	if (qp->hidden)
@@ -131,15 +143,6 @@ static void add_to_closed(struct rf_qp *qp)
 				rf_limit_max(RF_LIMIT_CLOSED_QPS)) ||
 	       !rf_limit_allows(RF_LIMIT_CLOSED_QPS, 0))
 		discard_closed(list_first_entry(&closed_qps, struct rf_qp, closed_node));
-}
-
-static void mark_closed(struct rf_qp *qp)
-{
-	rhashtable_remove_fast(&rf_qps_by_ibqp, &qp->node, rf_by_ibqp_params);
-	rf_planes_call(qp_detach, qp);
-	WRITE_ONCE(qp->dev->restracked_qps, qp->dev->restracked_qps - qp->restracked);
-	rf_limit_charge(RF_LIMIT_QPS, -1);
-	add_to_closed(qp);
 }
 
 /* This must not fail, because the QP has bindings that can be found only through the table. */
@@ -176,8 +179,13 @@ void rf_qp_close(struct rf_qp *qp, enum rf_held_policy policy)
 	rf_planes_call(qp_stop, qp, policy);
 
 	mutex_lock(&rf_control_lock);
-	if (!qp->closed)
-		mark_closed(qp);
+	if (!qp->closed) {
+		rhashtable_remove_fast(&rf_qps_by_ibqp, &qp->node, rf_by_ibqp_params);
+		rf_planes_call(qp_detach, qp);
+		WRITE_ONCE(qp->dev->restracked_qps, qp->dev->restracked_qps - qp->restracked);
+		rf_limit_charge(RF_LIMIT_QPS, -1);
+		add_to_closed(qp);
+	}
 	mutex_unlock(&rf_control_lock);
 }
 
@@ -200,7 +208,7 @@ void rf_qps_reset(void)
 		} else if (!qp->closed) {
 			qp->zeroed = qp->zeroed ?: kzalloc(sizeof(*qp->zeroed), GFP_NOIO);
 			qp->counts_lost |= !qp->zeroed;
-			rf_qp_retire_stats(qp);
+			retire_stats(qp);
 		}
 		cond_resched();
 	}

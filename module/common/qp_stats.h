@@ -23,9 +23,10 @@ static inline bool rf_counter_is_measured(int id, u32 planes)
 	       rf_counter_info[id].planes & planes;
 }
 
-void rf_counters_add_signed(struct rf_counters *sum, const struct rf_counters *counters, s64 sign);
-void rf_qp_read_stats(struct rf_qp *qp, struct rf_qp_stats *stats);
-void rf_qp_retire_stats(struct rf_qp *qp);
-void rf_qp_move_stats(struct rf_qp *qp, struct rf_totals *totals);
+static inline void rf_qp_read_stats(struct rf_qp *qp, struct rf_qp_stats *stats)
+{
+	*stats = (struct rf_qp_stats){};
+	rf_planes_call(qp_read_stats, qp, stats, false);
+}
 
 #endif

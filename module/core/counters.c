@@ -64,6 +64,15 @@ void rf_counters_add_verbs(struct rf_counters *sum, const struct rf_verbs_counte
 	counters_add(sum, verbs, RF_VERBS);
 }
 
+/* The arithmetic is modulo 2^64, so @sign may be -1. */
+void rf_counters_add_signed(struct rf_counters *sum, const struct rf_counters *counters, s64 sign)
+{
+	int i;
+
+	rf_for_each_counter(i)
+		sum->value[i] += sign * counters->value[i];
+}
+
 void rf_wire_counters_add(struct rf_wire_counters *sum, const struct rf_wire_counters *wire)
 {
 	size_t i;

@@ -117,6 +117,7 @@ static inline bool rf_counter_is_sparse(int id)
 const char *rf_counter_path(char path[RF_COUNTER_PATH_MAX], int id);
 void rf_counters_add_wire(struct rf_counters *sum, const struct rf_wire_counters *wire);
 void rf_counters_add_verbs(struct rf_counters *sum, const struct rf_verbs_counters *verbs);
+void rf_counters_add_signed(struct rf_counters *sum, const struct rf_counters *counters, s64 sign);
 void rf_wire_counters_add(struct rf_wire_counters *sum, const struct rf_wire_counters *wire);
 
 #endif

@@ -99,26 +99,6 @@ void rf_inline_add_unpaired(struct rf_inline_qp *iqp)
 		hlist_add_head(&iqp->unpaired_node, rf_inline_unpaired(&key->local, &key->peer));
 }
 
-static void init_info(struct rf_inline_qp *iqp, const struct rf_frame *frame)
-{
-	const struct rf_end_key *key = &iqp->end.key;
-
-	strscpy(iqp->netdev, frame->skb->dev->name, IFNAMSIZ);
-	iqp->flow.qp.info = (struct rf_qp_info){
-		.id = rf_qp_new_id(),
-		.link = iqp->netdev,
-		.lqpn = key->own_qpn ? key->qpn : 0,
-		.rqpn = key->own_qpn ? 0 : key->qpn,
-		.transport = RDMAFAULT_TRANSPORT_ROCE,
-		.type = key->type,
-		.state = RDMAFAULT_STATE_RTS,
-		.connected = !key->own_qpn,
-		.in_line = true,
-		.local = key->local,
-		.peer = key->peer,
-	};
-}
-
 /* Return: NULL at the limit. The packet then passes untouched. */
 struct rf_inline_qp *rf_inline_qp_create(const struct rf_frame *frame, const struct rf_end_key *key)
 {
@@ -139,7 +119,20 @@ struct rf_inline_qp *rf_inline_qp_create(const struct rf_frame *frame, const str
 	iqp->flow.qp.totals = &frame->tap->totals;
 	iqp->flow.history = &iqp->history;
 	rf_end_init(&iqp->end, key, &iqp->history.retx);
-	init_info(iqp, frame);
+	strscpy(iqp->netdev, frame->skb->dev->name, IFNAMSIZ);
+	iqp->flow.qp.info = (struct rf_qp_info){
+		.id = rf_qp_new_id(),
+		.link = iqp->netdev,
+		.lqpn = key->own_qpn ? key->qpn : 0,
+		.rqpn = key->own_qpn ? 0 : key->qpn,
+		.transport = RDMAFAULT_TRANSPORT_ROCE,
+		.type = key->type,
+		.state = RDMAFAULT_STATE_RTS,
+		.connected = !key->own_qpn,
+		.in_line = true,
+		.local = key->local,
+		.peer = key->peer,
+	};
 	INIT_LIST_HEAD(&iqp->change_node);
 	iqp->net = dev_net(frame->skb->dev);
 	iqp->seen_at = jiffies;

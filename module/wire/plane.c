@@ -23,19 +23,6 @@ static_assert(offsetofend(struct rf_flow, qp) == sizeof(struct rf_flow));
 
 static struct kmem_cache *history_cache;
 
-static struct rf_tap *open_rxe_tap(struct net_device *netdev)
-{
-	struct rf_tap *tap = NULL;
-
-	rtnl_lock();
-	mutex_lock(&rf_control_lock);
-	if (netdev->reg_state == NETREG_REGISTERED)
-		tap = rf_tap_open(netdev, false);
-	mutex_unlock(&rf_control_lock);
-	rtnl_unlock();
-	return tap;
-}
-
 /* Return: why the device's packets cannot be seen, or NULL. */
 const char *rf_wire_add_device(struct rf_device *dev)
 {
@@ -52,8 +39,14 @@ const char *rf_wire_add_device(struct rf_device *dev)
 	dev_hold(netdev);
 	rcu_read_unlock();
 	loopback = netdev && netdev->flags & IFF_LOOPBACK;
-	if (netdev && !loopback)
-		dev->tap = open_rxe_tap(netdev);
+	if (netdev && !loopback) {
+		rtnl_lock();
+		mutex_lock(&rf_control_lock);
+		if (netdev->reg_state == NETREG_REGISTERED)
+			dev->tap = rf_tap_open(netdev, false);
+		mutex_unlock(&rf_control_lock);
+		rtnl_unlock();
+	}
 	dev_put(netdev);
 
 	if (loopback)

@@ -60,9 +60,7 @@ void rf_client_exit(void);
 /* command.c */
 int rf_commands_run(const char *lines, size_t len, const void *lease, struct rf_text *reply);
 
-/* debugfs.c and debugfs_qps.c */
-extern const struct file_operations rf_qps_fops;
-
+/* debugfs.c */
 void rf_debugfs_init(void);
 void rf_debugfs_exit(void);
 

@@ -6,7 +6,6 @@
 #include <linux/xarray.h>
 
 #include "core/rule/binding.h"
-#include "core/rule/switch_port.h"
 #include "global.h"
 
 #define RF_LINK_BITS 1024

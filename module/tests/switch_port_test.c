@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "core/rule/switch_port.h"
+#include "core/rule/rule.h"
 #include "test.h"
 
 #define MS NSEC_PER_MSEC

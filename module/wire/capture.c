@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Each reader has a ring of its own, which exists only while its file is open. */
+/* The debugfs file "capture". Each reader gets copies of the packets, in a ring of its own. */
 #include <linux/etherdevice.h>
 #include <linux/if_vlan.h>
 #include <linux/kfifo.h>
@@ -7,9 +7,10 @@
 #include <linux/poll.h>
 #include <linux/vmalloc.h>
 
-#include "capture.h"
 #include "common/limit.h"
 #include "common/process.h"
+#include "pkt_ctx.h"
+#include "plane.h"
 
 struct capture {
 	struct list_head node;		/* It is on rf_captures once the ring exists. */

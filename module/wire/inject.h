@@ -3,7 +3,7 @@
 #ifndef RF_WIRE_INJECT_H
 #define RF_WIRE_INJECT_H
 
-#include "capture.h"
+#include "pkt_ctx.h"
 
 void rf_pkt_inject(struct rf_pkt_ctx *ctx, const struct rf_psn_state *psns, u32 round);
 bool rf_pkt_apply_verdict(struct rf_pkt_ctx *ctx);

@@ -33,6 +33,18 @@ struct rf_pkt_ctx {
 /* action.c */
 bool rf_pkt_run_action(struct rf_pkt_ctx *ctx, const struct rf_binding *binding);
 
+/* capture.c */
+extern struct list_head rf_captures;
+
+static inline bool rf_capturing(void)
+{
+	return unlikely(!list_empty(&rf_captures));
+}
+
+void rf_capture_packet(const struct rf_pkt_ctx *ctx);
+void rf_capture_forged(const struct rf_pkt_ctx *ctx, const struct sk_buff *skb,
+		       enum rdmafault_dir dir, u32 psn);
+
 /* progress.c */
 void rf_pkt_track_progress(struct rf_pkt_ctx *ctx);
 

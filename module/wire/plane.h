@@ -6,6 +6,7 @@
 #include "common/qp.h"
 
 extern const struct rf_plane_ops rf_wire_ops;
+extern const struct file_operations rf_capture_fops;
 
 int rf_wire_init(void);
 void rf_wire_stop(void);

@@ -4,8 +4,8 @@
 
 #include "common/compat.h"
 #include "common/limit.h"
-#include "queue.h"
 #include "skb.h"
+#include "tap.h"
 
 /* This lives in skb->cb. skb->rbnode overlays skb->dev, so the queue restores that on release. */
 struct held {
@@ -18,6 +18,25 @@ struct held {
 };
 
 static_assert(sizeof(struct held) <= sizeof_field(struct sk_buff, cb));
+
+DEFINE_PER_CPU(struct rf_reinjection, rf_reinjection);
+u32 rf_skb_label_base __ro_after_init;
+
+void rf_skb_reinject(struct sk_buff *skb, enum rdmafault_dir dir)
+{
+	struct rf_reinjection *mark;
+
+	local_bh_disable();
+	mark = this_cpu_ptr(&rf_reinjection);
+	*mark = (struct rf_reinjection){ skb->dev, dir };
+	/* netif_receive_skb() could move the packet to another CPU, which lacks the mark. */
+	if (dir == RDMAFAULT_DIR_TX)
+		dev_queue_xmit(skb);
+	else
+		netif_receive_skb_core(skb);
+	mark->netdev = NULL;
+	local_bh_enable();
+}
 
 static struct held *skb_held(const struct sk_buff *skb)
 {

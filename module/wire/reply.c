@@ -10,7 +10,7 @@
 #include <linux/etherdevice.h>
 #include <linux/if_vlan.h>
 
-#include "capture.h"
+#include "pkt_ctx.h"
 
 /* Return: the IP packet @ip behind the frame's VLAN tags and reversed Ethernet header, or NULL. */
 static struct sk_buff *build_reply(const struct rf_frame *frame, const u8 *ip, u32 len)

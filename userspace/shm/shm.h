@@ -153,7 +153,7 @@ bool shm_rule_lives(const struct shm *shm, u32 serial, bool leased);
 
 const char *library_misses(const struct rf_rule *rule, enum rdmafault_transport transport);
 
-/* pids.c */
+/* A process is told from a later one with the same PID by its start time. */
 u64 pid_namespace(void);
 u64 boot_ticks(void);
 bool pid_runs_since(u32 pid, u64 ticks);

@@ -2,7 +2,7 @@
 /* The rows of action_table.h and option_table.h, with the values and checks that they name. */
 #include "core/counters.h"
 #include "core/hold.h"
-#include "switch_port.h"
+#include "rule.h"
 
 #define WIRE RDMAFAULT_PLANE_WIRE
 #define VERBS RDMAFAULT_PLANE_VERBS

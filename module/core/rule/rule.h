@@ -117,6 +117,15 @@ struct rf_rule {
 	struct rf_selection selection;
 };
 
+/*
+ * A "pause" or "rate" rule models one switch port, which all of its QPs share. The port holds no
+ * packets: it only says when each may leave. The caller serialises the functions that change it.
+ */
+struct rf_switch_port {
+	u64 free_at;		/* The pause ends, or the last packet leaves, at this time. */
+	u64 paused_period;	/* The last pause began in this period. */
+};
+
 extern const struct rf_action_info rf_actions[RF_ACT_COUNT];
 extern const struct rf_option_info rf_options[RF_OPT_COUNT];
 /* The index is enum ib_event_type, which libibverbs numbers in the same way. */
@@ -135,6 +144,11 @@ static inline bool rf_option_given(const struct rf_rule *rule, enum rf_option op
 static inline s64 rf_option_or(const struct rf_rule *rule, enum rf_option option, s64 otherwise)
 {
 	return rf_option_given(rule, option) ? rule->option[option] : otherwise;
+}
+
+static inline bool rf_switch_port_is_paused(const struct rf_switch_port *port, u64 now)
+{
+	return now < READ_ONCE(port->free_at);
 }
 
 /* rule.c */
@@ -163,6 +177,15 @@ const char *rf_rule_reach(const struct rf_rule *rule, const struct rf_qp_info *q
 const char *rf_rule_reach_link(const struct rf_rule *rule, const struct rf_qp_info *link,
 			       u32 *planes);
 bool rf_rule_selects_caller(const struct rf_rule *rule, const struct rf_qp_info *caller);
+
+/* switch_port.c */
+bool rf_switch_port_match_pause(struct rf_switch_port *port, const struct rf_rule *rule,
+				struct rf_trigger_shared *shared, struct rf_trigger_state *state,
+				u64 now);
+
+u64 rf_switch_port_time(const struct rf_rule *rule, u32 bytes);
+u64 rf_switch_port_enqueue(struct rf_switch_port *port, const struct rf_rule *rule,
+			   const struct rf_trigger_state *state, u32 bytes, u64 now, bool *marks);
 
 /* Tests an item of @qp against a rule that is bound to @qp. The triggers are not consulted. */
 static __always_inline bool rf_rule_matches(const struct rf_rule *rule, const struct rf_qp_info *qp,

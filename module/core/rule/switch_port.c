@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "switch_port.h"
+#include "rule.h"
 
 /*
  * Counts one match of an armed "pause" rule. If the triggers fire, a pause begins, which ends with

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "common/process.h"
-#include "common/qp.h"
 #include "control.h"
 
 #define REASONS_MAX 6

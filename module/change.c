@@ -4,7 +4,6 @@
 #include <linux/slab.h>
 
 #include "common/compat.h"
-#include "common/event.h"
 #include "common/limit.h"
 #include "common/process.h"
 #include "common/stall_tracker.h"

@@ -47,60 +47,41 @@ struct rf_qp_attrs {
 	u32 first_psns[RF_DIRS];	/* Each is the PSN plus one, or 0. Readers take no lock. */
 };
 
-/**
- * struct rf_qp - a QP that is live or was closed recently
- * @wire_rules: It comes first, to share cache lines with the wire plane's data.
- * @info: This is what selectors match. Writers hold rf_control_lock, except to change the state.
- * @attrs: They are guarded by rf_control_lock, as are @totals and @zeroed.
- * @totals: These are the sums of the QP's link.
- * @zeroed: This keeps the counts that resets have taken away.
- * @tracker: It is set once. Read it with rf_qp_tracker().
- * @lifetime: It is guarded by the lock of @verbs_rules.
- * @ref: The table holds one reference. The fast paths rely on RCU instead.
- * @pins: This counts the callers of rf_qp_pin() that still use the ib_qp.
- * @restrack_id: Restrack knows the QP by this ID, if @restracked is set.
- * @restracked: Restrack has the QP.
- * @adopted: The module did not see the QP being created.
- * @destroying: The driver is destroying the QP, which may fail. The QP takes no more pins.
- * @closing: The QP takes no more bindings or pins.
- * @closed: The ib_qp may have been freed.
- * @hidden: The counters were reset after the QP was closed, so listings leave it out.
- * @counts_lost: There was no memory for @zeroed.
- * @counts_verbs: The verbs plane counts the QP's posts and completions.
- * @used: The QP has carried traffic, or may have.
- * @closed_node: This links the closed QPs, oldest first.
- * @rcu: This defers the freeing.
- * @node: This links the QP into rf_qps_by_ibqp.
- * @ibqp: It may dangle. Dereference it only in a wrapper that was called with it, in work that
- *	rf_plane_ops.qp_stop waits for, or while the QP is pinned. It is NULL for an in-line QP.
- * @dev: The QP holds a reference to it. It is NULL for an in-line QP.
- * @verbs_rules: It comes last, to share cache lines with the verbs plane's data.
- */
+/* This is a QP that is live or was closed recently. */
 struct rf_qp {
+	/* This comes first, to share cache lines with the wire plane's data. */
 	struct rf_rule_list wire_rules;
+	/* Selectors match this. Writers hold rf_control_lock, except to change the state. */
 	struct rf_qp_info info;
-	struct rf_qp_attrs attrs;
-	struct rf_totals *totals;
-	struct rf_counters *zeroed;
-	struct rf_stall_tracker *tracker;
-	struct rf_lifetime lifetime;
-	struct kref ref;
-	atomic_t pins;
+	struct rf_qp_attrs attrs;	/* rf_control_lock guards this and the next two. */
+	struct rf_totals *totals;	/* These are the sums of the QP's link. */
+	struct rf_counters *zeroed;	/* This keeps the counts that resets have taken away. */
+	struct rf_stall_tracker *tracker;	/* It is set once. Use rf_qp_tracker(). */
+	struct rf_lifetime lifetime;	/* The lock of @verbs_rules guards it. */
+	struct kref ref;		/* The table holds one. The fast paths use RCU instead. */
+	atomic_t pins;			/* This many callers of rf_qp_pin() still use the ib_qp. */
 	u32 restrack_id;
-	bool restracked;
-	bool adopted;
+	bool restracked;		/* Restrack has the QP, under @restrack_id. */
+	bool adopted;			/* The module did not see the QP being created. */
+	/* The driver's destroy_qp, which may fail, is running, so the QP takes no pins. */
 	bool destroying;
-	bool closing;
-	bool closed;
-	bool hidden;
-	bool counts_lost;
-	bool counts_verbs;
-	bool used;
-	struct list_head closed_node;
+	bool closing;			/* The QP takes no more bindings or pins. */
+	bool closed;			/* The ib_qp may have been freed. */
+	bool hidden;			/* It was closed before a reset, so listings omit it. */
+	bool counts_lost;		/* There was no memory for @zeroed. */
+	bool counts_verbs;		/* The verbs plane counts its posts and completions. */
+	bool used;			/* The QP has carried traffic, or may have. */
+	struct list_head closed_node;	/* This links the closed QPs, oldest first. */
 	struct rcu_head rcu;
-	struct rhash_head node;
+	struct rhash_head node;		/* This links the QP into rf_qps_by_ibqp. */
+	/*
+	 * This may dangle. Dereference it only in a wrapper that was called with it, in work that
+	 * rf_plane_ops.qp_stop waits for, or while the QP is pinned. It is NULL for an in-line QP.
+	 */
 	struct ib_qp *ibqp;
+	/* The QP holds a reference. It is NULL for an in-line QP. */
 	struct rf_device *dev;
+	/* This comes last, to share cache lines with the verbs plane's data. */
 	struct rf_rule_list verbs_rules;
 };
 

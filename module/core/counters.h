@@ -41,36 +41,21 @@ struct rf_counters {
 	u64 value[__RDMAFAULT_C_COUNT];
 };
 
-/**
- * struct rf_counter_info - a row of counter_table.h
- * @name: the name of the counter, or of the group
- * @members: the names of a group's members; NULL for a single counter
- * @help: one sentence, without its full stop
- * @metric: the name in metrics, where it differs from @name
- * @label: the metric label that tells a group's members apart
- * @offset: where the row's field is in its plane's structure, in bytes
- * @planes: RF_WIRE, RF_VERBS or both; 0 for RDMAFAULT_C_PAD, which is not a counter
- * @first: the row's first ID
- * @count: how many IDs the row has
- * @is_time: the value is in nanoseconds
- * @may_decrease: the value can go down, so link totals and metrics leave it out
- * @sparse: see rf_counter_is_sparse()
- * @module_only: it counts what the module does, so no driver's counter can stand in for it
- */
+/* This is a row of counter_table.h. */
 struct rf_counter_info {
-	const char *name;
-	const char *const *members;
-	const char *help;
-	const char *metric;
-	const char *label;
-	u16 offset;
-	u8 planes;
-	u8 first;
+	const char *name;		/* It names the counter, or the group. */
+	const char *const *members;	/* These name a group's members. A counter has NULL. */
+	const char *help;		/* It is one sentence, without its full stop. */
+	const char *metric;		/* If set, metrics use this in place of @name. */
+	const char *label;		/* This metric label tells a group's members apart. */
+	u16 offset;			/* The field is at this byte of its plane's structure. */
+	u8 planes;			/* It is 0 for RDMAFAULT_C_PAD, which is not a counter. */
+	u8 first;			/* The row has @count IDs, and this is the first. */
 	u8 count;
-	bool is_time;
-	bool may_decrease;
-	bool sparse;
-	bool module_only;
+	bool is_time;			/* The value is in nanoseconds. */
+	bool may_decrease;		/* Link totals and metrics leave such a counter out. */
+	bool sparse;			/* See rf_counter_is_sparse(). */
+	bool module_only;		/* No driver's counter can stand in for it. */
 };
 
 /* Indexed by ID. All members of a group have the same row. */

@@ -205,15 +205,9 @@ static struct rf_packet begin_reply(u8 *ip, const struct rf_packet *cause, u32 q
 	return reply;
 }
 
-/**
- * rf_packet_forge_nak() - answer a request in its responder's name
- * @ip: room for RF_FORGED_MAX bytes
- * @request: what is answered
- * @qpn: the requester's QP
- * @syndrome: for the AETH
- * @msn: the responder's last MSN
- *
- * Return: the length of the IP packet.
+/*
+ * Answers @request in its responder's name. @qpn is the requester's QP, and @msn the responder's
+ * last MSN. @ip has room for RF_FORGED_MAX bytes. Return: the length of the IP packet.
  */
 u32 rf_packet_forge_nak(u8 *ip, const struct rf_packet *request, u32 qpn, u8 syndrome, u32 msn)
 {

@@ -86,14 +86,10 @@ static bool may_be_left_incomplete(const struct rf_guard *guard, const struct rf
 	       rf_psn_diff(retx->requester.acked, request->psn) > 0;
 }
 
-/**
- * rf_guard_sent() - take note of a request that the requester sends
- * @guard: the requester's guard
- * @retx: the requester's retransmit tracker
- * @request: an RC request
- *
- * Return: 0, or the syndrome of a response with the request's PSN that the requester
- * must be given now. It acknowledges nothing that the responder has not.
+/*
+ * Records an RC request that the requester sends. Return: 0, or the syndrome of a response with the
+ * request's PSN that the requester must be given now. That response acknowledges nothing that the
+ * responder has not.
  */
 u8 rf_guard_sent(struct rf_guard *guard, const struct rf_retx_tracker *retx,
 		 const struct rf_packet *request)
@@ -123,15 +119,11 @@ static void note_read_response(struct rf_guard *guard, const struct rf_retx_trac
 	guard->reading = true;
 }
 
-/**
- * rf_guard_received() - take note of a response on its way to the requester
- * @guard: the requester's guard
- * @retx: the requester's retransmit tracker
- * @response: an RC response
- * @fails_on_nak_in_read: this rxe completes a READ falsely if a NAK comes in the middle of it
- *
- * Return: true if the requester may mishandle the response, which must then be withheld.
- * That cannot stall it for ever: the READ or atomic data acknowledges the same PSNs.
+/*
+ * Records an RC response on its way to the requester. @fails_on_nak_in_read says that this version
+ * of rxe completes a READ falsely if a NAK comes in the middle of it. Return: true if the requester
+ * may mishandle the response, which must then be withheld. That cannot stall the requester for
+ * ever, because the READ or atomic data acknowledges the same PSNs.
  */
 bool rf_guard_received(struct rf_guard *guard, const struct rf_retx_tracker *retx,
 		       const struct rf_packet *response, bool fails_on_nak_in_read)

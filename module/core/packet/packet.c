@@ -220,16 +220,10 @@ static __always_inline bool parse_transport(struct rf_packet *pkt, const u8 *ip,
 	return true;
 }
 
-/**
- * rf_packet_parse() - read the headers of what may be a RoCE packet
- * @pkt: the result
- * @ethertype: from the link-layer header
- * @data: what follows that header
- * @captured: how much of @data may be read
- * @len: how long @data is on the wire
- *
- * Return: false for other traffic, and for anything malformed or truncated. @pkt
- * then means nothing.
+/*
+ * Reads the headers of what may be a RoCE packet. @data follows the link-layer header. It has @len
+ * bytes on the wire, of which @captured may be read. Return: false for other traffic, and for
+ * anything malformed or truncated. @pkt is then undefined.
  */
 bool rf_packet_parse(struct rf_packet *restrict pkt, u16 ethertype, const u8 *restrict data,
 		     u32 captured, u32 len)

@@ -29,54 +29,32 @@ struct rf_evidence {
 	bool spent;		/* An episode has begun since. */
 };
 
-/**
- * struct rf_requester - the send window of one end
- * @next: the PSN after the last request sent
- * @high: the PSN after the furthest request sent
- * @acked: the oldest PSN that is not complete
- * @overflow_end: if @reads_overflowed, @reads may lack ranges before this PSN
- * @waiting_since: the time of the last progress, or of the request that opened the window
- * @stalled_since: the time of the last progress or episode
- * @timed_since: if @timing, the time at which @timed was sent
- * @timed: the PSN whose round trip is being timed
- * @episode_psn: the PSN at which the last episode began
- * @guessed_read: the PSN of the last request, if it is a READ whose end depends on an unknown MTU
- * @guessed_len: the length of that READ, or 0 if there is none
- * @rnr: an RNR NAK
- * @sequence: a sequence NAK
- * @implied: a response that skipped READ or atomic data
- * @reads: a ring of the PSN ranges for which READ or atomic data has yet to arrive
- * @reads_first: the index of the oldest range
- * @reads_count: the number of ranges
- * @reads_overflowed: a range did not fit into @reads
- * @ambiguous: a response may have been for this end; see rf_retx_note_ambiguous()
- * @timing: a round trip is being timed
- * @recovering: there has been no progress since the last episode
- * @got_response: a response has answered a request that the tracker saw
- * @started: the tracker has seen a request, so the PSNs are valid
- */
+/* This is the send window of one end. */
 struct rf_requester {
-	u32 next;
-	u32 high;
-	u32 acked;
-	u32 overflow_end;
-	u64 waiting_since;
-	u64 stalled_since;
-	u64 timed_since;
-	u32 timed;
-	u32 episode_psn;
-	u32 guessed_read;
-	u32 guessed_len;
+	u32 next;		/* This PSN follows the last request sent. */
+	u32 high;		/* This PSN follows the furthest request sent. */
+	u32 acked;		/* This is the oldest PSN that is not complete. */
+	u32 overflow_end;	/* If @reads_overflowed, @reads may lack ranges before it. */
+	u64 waiting_since;	/* The window last advanced or opened at this time. */
+	u64 stalled_since;	/* This is the time of the last progress or episode. */
+	u64 timed_since;	/* If @timing, the request @timed was sent at this time. */
+	u32 timed;		/* The round trip of this PSN is being timed. */
+	u32 episode_psn;	/* The last episode began at this PSN. */
+	/* If the last request is a READ whose end depends on an unknown MTU, these describe it. */
+	u32 guessed_read;	/* This is its PSN. */
+	u32 guessed_len;	/* This is its length, or 0 if there is no such READ. */
+	/* These are an RNR NAK, a sequence NAK, and a response that skipped READ or atomic data. */
 	struct rf_evidence rnr, sequence, implied;
+	/* This ring has the PSN ranges for which READ or atomic data has yet to arrive. */
 	struct rf_psn_range reads[RF_READ_RANGES_MAX];
-	u8 reads_first;
+	u8 reads_first;		/* This is the index of the oldest range. */
 	u8 reads_count;
-	bool reads_overflowed;
-	bool ambiguous;
-	bool timing;
-	bool recovering;
-	bool got_response;
-	bool started;
+	bool reads_overflowed;	/* A range did not fit into @reads. */
+	bool ambiguous;		/* See rf_retx_note_ambiguous(). */
+	bool timing;		/* A round trip is being timed. */
+	bool recovering;	/* There has been no progress since the last episode. */
+	bool got_response;	/* A response has answered a request that the tracker saw. */
+	bool started;		/* The tracker has seen a request, so the PSNs are valid. */
 };
 
 struct rf_retx_tracker {

@@ -263,13 +263,10 @@ const char *rf_rule_reach(const struct rf_rule *rule, const struct rf_qp_info *q
 	       (action->why_not_at_verbs ? action->why_not_at_verbs(rule, qp) : NULL);
 }
 
-/**
- * rf_rule_reach_link() - try the rule on every kind of QP that it may select
- * @rule: the rule
- * @link: QP info in which only the fields that come from the link are used
- * @planes: gains the planes on which the rule would act
- *
- * Return: why it can fire on none of them, or NULL.
+/*
+ * Tries the rule on every kind of QP that it may select on a link, and adds the planes on which it
+ * would act to @planes. Of @link, only the fields that come from the link are used. Return: why the
+ * rule can fire on none of those QPs, or NULL.
  */
 const char *rf_rule_reach_link(const struct rf_rule *rule, const struct rf_qp_info *link,
 			       u32 *planes)

@@ -142,16 +142,10 @@ static bool parse_clause(struct rf_scan *scan, struct rf_rule *rule)
 	return parse_action(scan, rule);
 }
 
-/**
- * rf_rule_parse() - parse a rule, and check that it could fire on some link
- * @rule: the result; it keeps no pointer to @line
- * @line: the text, which needs no terminating NUL
- * @len: its length
- * @error: says what is wrong, and where
- *
- * A rule that names no target is valid here. rf_rule_check_target() refuses it.
- *
- * Return: true if the rule is valid.
+/*
+ * Parses a rule, and checks that it could fire on some link. @line needs no terminating NUL, and
+ * @rule keeps no pointer to it. A rule that names no target is valid here, and is rejected by
+ * rf_rule_check_target(). Return: true, or false with @error set.
  */
 bool rf_rule_parse(struct rf_rule *rule, const char *line, size_t len, struct rf_error *error)
 {

@@ -38,49 +38,29 @@ struct rf_action_form {
 
 struct rf_rule;
 
-/**
- * struct rf_action_info - a row of action_table.h
- * @name: one word, or two
- * @usage: what follows the name, for help; NULL if nothing does
- * @help: what the action does
- * @syntax: of its argument
- * @options: a bit for each enum rf_option that it accepts
- * @form: where it acts on each plane
- * @needs: the enum rf_item_flag that an item must have
- * @damage: what wire_corrupt() changes
- * @defaults_to_rx: without "dir", it acts on what the QP receives
- * @needs_ib_transport: at verbs, it relies on PSNs, ACK timeouts or RNR NAKs
- * @retries_at_verbs: a work request can match again, so "round" has a meaning at verbs
- * @reorders: the packet may arrive after later ones, or twice
- * @pauses: a firing pauses the rule's switch port, and the rule stays active during the pause
- * @signals_congestion: it relies on a sender that reacts to ECN or CNPs
- * @keeps_packet: the packet that it fires on passes unchanged
- * @reports_to_ulp: the fault itself shows the ULP or the application an error or an event
- * @fails_call: the verb returns an error, so a work request never becomes outstanding
- * @configures: it changes a QP's attributes, and does not disturb traffic by itself
- * @finish: checks the whole rule after parsing, and may narrow the rule's forms
- * @why_not_at_verbs: returns why the rule cannot fire on this QP at verbs, or NULL
- */
+/* This is a row of action_table.h. */
 struct rf_action_info {
-	const char *name;
-	const char *usage;
+	const char *name;		/* It has one word or two. */
+	const char *usage;		/* The help shows this after the name. It may be NULL. */
 	const char *help;
-	struct rf_syntax syntax;
-	u32 options;
+	struct rf_syntax syntax;	/* It describes the action's argument. */
+	u32 options;			/* Each enum rf_option that it accepts has a bit. */
 	struct rf_action_form form[RF_PLANES];
-	u32 needs;
-	enum rf_damage damage;
-	bool defaults_to_rx;
-	bool needs_ib_transport;
-	bool retries_at_verbs;
-	bool reorders;
-	bool pauses;
-	bool signals_congestion;
-	bool keeps_packet;
-	bool reports_to_ulp;
-	bool fails_call;
-	bool configures;
+	u32 needs;			/* An item must have all of these enum rf_item_flag. */
+	enum rf_damage damage;		/* It tells wire_corrupt() what to change. */
+	bool defaults_to_rx;		/* Without "dir", it acts on what the QP receives. */
+	bool needs_ib_transport;	/* At verbs, it relies on PSNs, ACK timeouts or RNR NAKs. */
+	bool retries_at_verbs;		/* A request can match again, so "round" works at verbs. */
+	bool reorders;			/* The packet may arrive after later ones, or twice. */
+	bool pauses;			/* The rule stays active while its switch port is paused. */
+	bool signals_congestion;	/* It relies on a sender that reacts to ECN or CNPs. */
+	bool keeps_packet;		/* The packet that it fires on passes unchanged. */
+	bool reports_to_ulp;		/* It shows the ULP or application an error or an event. */
+	bool fails_call;		/* The verb fails, so no request becomes outstanding. */
+	bool configures;		/* It changes a QP's attributes, and disturbs no traffic. */
+	/* This checks the whole rule after parsing, and may narrow the rule's forms. */
 	bool (*finish)(struct rf_rule *rule, struct rf_error *error);
+	/* This returns why the rule cannot fire on the QP at verbs, or NULL. */
 	const char *(*why_not_at_verbs)(const struct rf_rule *rule, const struct rf_qp_info *qp);
 };
 

@@ -34,19 +34,10 @@ static u64 share_of(u64 whole, u32 ppb)
 	return rf_scale(whole, div64_u64((u64)ppb * U32_MAX, RF_CERTAIN));
 }
 
-/**
- * rf_switch_port_enqueue() - add a packet to the buffer
- * @port: the rule's port
- * @rule: a "rate" rule
- * @state: the trigger state of the packet's QP, from which a mark is drawn
- * @bytes: the frame's length
- * @now: the time
- * @marks: set if the packet is to get a CE mark
- *
- * The fill is kept as the time that it takes to drain. An idle port accepts a
- * packet even if its buffer is smaller.
- *
- * Return: when the packet leaves, or RF_NEVER if it does not fit.
+/*
+ * Adds a frame of @bytes to the buffer of a "rate" rule, and sets @marks if it is to get a CE mark.
+ * The buffer's fill is kept as the time that it takes to drain. An idle port accepts a frame even
+ * if its buffer is smaller. Return: when the frame leaves, or RF_NEVER if it does not fit.
  */
 u64 rf_switch_port_enqueue(struct rf_switch_port *port, const struct rf_rule *rule,
 			   const struct rf_trigger_state *state, u32 bytes, u64 now, bool *marks)

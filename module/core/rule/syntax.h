@@ -20,24 +20,15 @@ enum rf_syntax_type {
 	RF_SYNTAX_STRING,
 };
 
-/**
- * struct rf_syntax - the values that a keyword accepts
- * @type: how a value is written
- * @what: completes the error "'KEYWORD' needs ..."; NULL for the default of @type
- * @min: the lowest value
- * @max: the highest value, or a string's greatest length; 0 allows every symbol
- * @names: the symbols
- * @prefix: if set, a symbol may start with "IB_" or "IBV_", and then with this
- * @numbered: a number may be written in place of a symbol
- */
+/* A syntax describes the values that a keyword accepts. */
 struct rf_syntax {
 	enum rf_syntax_type type;
-	const char *what;
+	const char *what;	/* It ends the error "'KEYWORD' needs ...". NULL is the default. */
 	u64 min;
-	u64 max;
-	struct rf_names names;
-	const char *prefix;
-	bool numbered;
+	u64 max;		/* For a string, it limits the length. 0 allows every symbol. */
+	struct rf_names names;	/* These are the symbols. */
+	const char *prefix;	/* If set, a symbol may start with "IB_" or "IBV_", then this. */
+	bool numbered;		/* A number may be written in place of a symbol. */
 };
 
 /* These initialise a struct rf_syntax in a table's row. */

@@ -47,7 +47,7 @@ void rf_rule_entry_free(struct rf_rule_entry *entry)
 	kfree_rcu(entry, rcu);
 }
 
-/* Gives the planes the @added rules. Rules that have gone are unbound, and their holds end. */
+/* Gives the planes the @added rules. Rules that have ended are unbound, and their holds end. */
 static void update_planes(struct list_head *added, bool any_removed)
 {
 	struct rf_qp *qp;
@@ -159,7 +159,7 @@ int rf_change_add(struct rf_change *change, struct rf_rule_entry *entry)
 		       rf_rule_action(&entry->rule)->pauses;
 	if (entry->id == U32_MAX || !rf_limit_allows(RF_LIMIT_RULES, 1))
 		return -ENOSPC;
-	/* No reader sees it before the commit. Readers take the lock, or ask for an older ID. */
+	/* Readers hold the lock or look up older IDs, so none sees the rule before the commit. */
 	err = xa_insert(&rf_rules, entry->id, entry, GFP_NOIO);
 	if (err)
 		return err;

@@ -29,7 +29,7 @@ struct rule_file {
 
 static struct dentry *directory;
 
-/* Position 0 is the reply to the last write. Any other is the first rule from that ID on. */
+/* Position 0 is the reply to the last write. Position N is the first rule with an ID >= N. */
 static void *rule_at(loff_t *pos)
 {
 	unsigned long id = *pos;

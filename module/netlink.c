@@ -178,7 +178,7 @@ static int put_field(void *skb, const struct rf_qp_field *field)
 	return nla_put_u32(skb, field->attr, field->number);
 }
 
-/* Counters of a plane that is not in @planes are left out. Totals also omit those that can fall. */
+/* This omits the counters of planes outside @planes, and for totals those that can decrease. */
 static int put_counters(struct sk_buff *skb, const struct rf_counters *counters, u32 planes,
 			bool is_total)
 {
@@ -349,7 +349,7 @@ static bool dump_qp(struct sk_buff *skb, struct netlink_callback *cb, struct rf_
 	if (!rf_filter_matches(filter, &qp->info))
 		return true;
 	mutex_lock(&rf_control_lock);
-	/* A QP that was discarded meanwhile has left its counts to its link's totals. */
+	/* If the QP was discarded meanwhile, its counts are now in its link's totals. */
 	if (xa_load(&rf_qps, qp->info.id) && (unreset || !qp->hidden))
 		room = dump_message(skb, cb, put_qp(skb, qp, unreset));
 	mutex_unlock(&rf_control_lock);

@@ -38,12 +38,12 @@ struct rf_device {
 	struct kref ref;
 	struct rcu_head rcu;
 	bool leaving;			/* The device takes no new QPs or faults. */
-	u32 restracked_qps;		/* So many live QPs are both here and in restrack. */
+	u32 restracked_qps;		/* This many tracked live QPs are in restrack too. */
 	u32 untracked_qps;		/* Adoption found this many QPs, but could not track them. */
 	u32 next_qpn;			/* Adoption tries this QP number next. */
 	struct work_struct adoption_work;
 	struct rf_tap *tap;		/* The wire plane owns it. It is NULL except for rxe. */
-	const char *no_wire;
+	const char *no_wire;		/* If set, it says why the packets cannot be seen. */
 	char name[IB_DEVICE_NAME_MAX];
 	struct ib_device_ops real;	/* These are the driver's own ops. */
 	struct rf_totals totals[];	/* There is one for each port. */

@@ -45,7 +45,7 @@ static inline void rf_limit_hit(enum rf_limit_id id)
 	atomic_long_inc(&rf_limits[id].hits);
 }
 
-/* A refusal counts as a hit. Callers that race may all pass, and so exceed the limit slightly. */
+/* A false result counts as a hit. Racing callers may all pass, and exceed the limit slightly. */
 static inline bool rf_limit_allows(enum rf_limit_id id, unsigned long amount)
 {
 	if (rf_limit_used(id) + amount <= rf_limit_max(id))

@@ -159,7 +159,7 @@ int rf_qp_table_init(void)
 	return err;
 }
 
-/* The last reference to every QP has been dropped. */
+/* Call this after the last reference to every QP has been dropped. */
 void rf_qp_table_exit(void)
 {
 	rcu_barrier();

@@ -12,7 +12,7 @@
 
 u32 rf_qp_resets;
 u64 rf_qps_discarded;
-static LIST_HEAD(closed_qps);		/* The oldest is first, so the hidden ones lead. */
+static LIST_HEAD(closed_qps);		/* The oldest is first, so hidden QPs precede the rest. */
 static unsigned long hidden_count;	/* Hidden QPs are not charged to the limit. */
 
 static int qp_insert(struct rf_qp *qp)

@@ -20,7 +20,7 @@ static bool rule_binds(const struct rf_rule_list *rules, const struct rf_rule_en
 	       !rf_rule_reach(&entry->rule, rules->info, &plane) && plane == rules->plane;
 }
 
-/* @freed bindings are about to go, so the limit is taken to be that much higher. */
+/* @freed bindings are about to be freed, so they do not count against the limit. */
 static struct rf_binding *binding_new(struct rf_rule_list *rules, struct rf_rule_entry *entry,
 				      unsigned long freed, gfp_t gfp)
 {
@@ -143,7 +143,7 @@ void rf_reserved_cancel(struct rf_rule_entry *entry)
 	}
 }
 
-/* Binds the rule last, if it selects the QP. Nobody else can see this in-line QP yet. */
+/* Appends the rule if it selects the QP. The in-line QP is not visible yet, so it needs no lock. */
 void rf_rule_list_bind_atomic(struct rf_rule_list *rules, struct rf_rule_entry *entry)
 {
 	struct rf_binding *binding = binding_new_or_warn(rules, entry, GFP_ATOMIC | __GFP_NOWARN);

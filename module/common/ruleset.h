@@ -21,16 +21,16 @@ struct rf_rule_counts {
  */
 struct rf_rule_entry {
 	u32 id;
-	atomic_t ordinals;		/* This numbers the bindings, for their seeds. */
+	atomic_t ordinals;		/* Each binding takes a number here for its random seed. */
 	bool dead;			/* The rule has been deleted. */
 	bool ended;			/* Its processes have exited, so it is only listed. */
 	bool timed;			/* Whether it fires depends on the time. */
-	const void *lease;		/* The rule ends with this open file, unless NULL. */
+	const void *lease;		/* If set, closing this file deletes the rule. */
 	struct list_head node;		/* This links it into a change. */
 	struct rf_binding *reserved;	/* These bindings wait for the change to be committed. */
 	atomic_t bindings;		/* This count includes the reserved bindings. */
-	atomic_t holds;			/* It holds so many packets and work requests. */
-	unsigned long next_qp_id;		/* See rf_processes_exited(). */
+	atomic_t holds;			/* The rule holds this many packets and work requests. */
+	unsigned long next_qp_id;	/* See rf_processes_exited(). */
 	struct rcu_head rcu;
 	char *text;
 	struct rf_rule_counts __percpu *counts;

@@ -16,10 +16,10 @@ struct rf_stall_tracker {
 	struct rf_progress progress;
 	u32 acked;		/* This and @expected are copies from the retransmit tracker. */
 	u32 expected;
-	u32 lost_response;	/* This PSN is valid while RF_PATH_OUTBOUND is behind. */
+	u32 lost_response;	/* This PSN was lost. It is valid while RF_PATH_OUTBOUND is behind. */
 	bool acked_known;
 	bool expected_known;
-	u32 rule_id;		/* It runs for this rule, or 0. rf_control_lock guards it. */
+	u32 rule_id;		/* This timed rule keeps it running. rf_control_lock guards it. */
 };
 
 static inline struct rf_fault rf_rule_entry_fault(const struct rf_rule_entry *entry)

@@ -22,7 +22,7 @@ struct capture {
 	struct kfifo ring;
 
 	spinlock_t lock;		/* It serialises the writers, and guards the rest. */
-	u64 lost;			/* So many packets were lost since the last record. */
+	u64 lost;			/* This many packets were lost since the last record. */
 	u8 bounce[RDMAFAULT_SNAP_MAX];
 };
 

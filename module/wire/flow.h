@@ -43,7 +43,7 @@ struct rf_flow_fifo {
 	struct sk_buff *reordered;	/* Later packets are overtaking this one. */
 	u64 last_due;
 	u32 count;			/* This includes the packet that is being released. */
-	u32 reorder_gap;		/* So many must still overtake @reordered. */
+	u32 reorder_gap;		/* This many packets must still overtake @reordered. */
 };
 
 struct rf_flow {
@@ -61,7 +61,7 @@ struct rf_flow {
 	struct rf_history *history;	/* It is set once, before a hook can find the flow. */
 	u8 min_rnr_timer;
 	bool faulted;			/* A fault has been injected on this flow. */
-	bool fifo_has_bad_psn[RF_DIRS];	/* It means nothing while the FIFO is empty. */
+	bool fifo_has_bad_psn[RF_DIRS];	/* It is valid only while the FIFO has packets. */
 	/* A fault anywhere on the connection writes these two, without the flow's lock. */
 	bool guarded;
 	u32 unsafe_rule_id;		/* This is the last "unsafe" rule that fired, or 0. */

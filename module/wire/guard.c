@@ -36,7 +36,7 @@ struct sk_buff *rf_pkt_guard_tx(const struct rf_pkt_ctx *ctx)
 	return rf_pkt_forge_ack(ctx, syndrome);
 }
 
-/* Shows the guard a packet that is about to reach the QP. A held packet comes on its release. */
+/* Shows the guard a packet that is about to reach the QP. A held one is shown on release. */
 void rf_pkt_guard_rx(struct rf_pkt_ctx *ctx)
 {
 	const struct rf_packet *pkt = &ctx->frame->packet;

@@ -310,7 +310,7 @@ int rf_inline_init(void)
 	return rhashtable_init(&by_key, &by_key_params);
 }
 
-/* The last tap has been closed. */
+/* Call this after the last tap has been closed. */
 void rf_inline_exit(void)
 {
 	cancel_work_sync(&change_work);

@@ -43,7 +43,7 @@ static bool has_addresses(const struct rf_inline_qp *iqp, const struct rf_frame 
 static void pair(struct rf_inline_qp *requester, struct rf_inline_qp *responder,
 		 const struct rf_packet *response)
 {
-	u32 *way_out = &responder->taps[RDMAFAULT_DIR_TX];
+	u32 *egress_tap = &responder->taps[RDMAFAULT_DIR_TX];
 
 	hash_del(&requester->unpaired_node);
 	hash_del(&responder->unpaired_node);
@@ -52,7 +52,7 @@ static void pair(struct rf_inline_qp *requester, struct rf_inline_qp *responder,
 	requester->flow.qp.info.lqpn = rf_end_qpn(&requester->end);
 	responder->flow.qp.info.lqpn = rf_end_qpn(&responder->end);
 	/* A response leaves where its request entered, and counts as received only there. */
-	*way_out = *way_out ?: requester->taps[RDMAFAULT_DIR_RX];
+	*egress_tap = *egress_tap ?: requester->taps[RDMAFAULT_DIR_RX];
 	rf_inline_unlock_pair(requester, responder);
 }
 

@@ -16,7 +16,7 @@ enum rf_verdict {
 struct rf_pkt_ctx {
 	struct rf_frame *frame;
 	struct rf_flow *flow;
-	/* This has the opposite direction. It is @flow for rxe, and the peer or NULL in line. */
+	/* This flow sends the other way. It is @flow for rxe, and the peer or NULL in line. */
 	struct rf_flow *reverse;
 	u64 now;			/* It is 0 until rf_pkt_now() has read the clock. */
 

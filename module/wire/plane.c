@@ -283,7 +283,7 @@ const struct rf_plane_ops rf_wire_ops = {
 	.note_fault = rf_rxe_note_fault,
 };
 
-/* A move to another namespace is announced in the same way. Neither rxe nor a rule follows it. */
+/* A move to another namespace also sends NETDEV_UNREGISTER. rxe and rules do not follow it. */
 static int netdev_event(struct notifier_block *block, unsigned long event, void *info)
 {
 	struct rf_tap *tap;
@@ -320,14 +320,14 @@ err_cache:
 	return err;
 }
 
-/* The last tap has been closed. */
+/* Call this after the last tap has been closed. */
 void rf_wire_stop(void)
 {
 	unregister_netdevice_notifier(&netdev_notifier);
 	rf_inline_exit();
 }
 
-/* The last QP has been dropped from the table. The RCU callbacks that free QPs use the cache. */
+/* Call this once the QP table is empty. It waits for the RCU callbacks, which use the cache. */
 void rf_wire_exit(void)
 {
 	rcu_barrier();

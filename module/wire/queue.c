@@ -10,7 +10,7 @@
 /* This lives in skb->cb. skb->rbnode overlays skb->dev, so the queue restores that on release. */
 struct held {
 	u64 due;
-	u64 own_due;		/* The packet would be due then if no other were ahead of it. */
+	u64 own_due;		/* This is its due time if no packet is ahead of it. */
 	/* This holds a reference. It is NULL unless the packet is in a FIFO. */
 	struct rf_flow *flow;
 	u32 rule_id;
@@ -183,7 +183,7 @@ static void expedite(struct rf_packet_queue *queue, bool all)
 	schedule_release(queue);
 }
 
-/* Makes the packets due that are held by rules that have ended. */
+/* Makes packets due now if the rule that holds them has ended. */
 void rf_queue_release_orphans(struct rf_packet_queue *queue)
 {
 	spin_lock_bh(&queue->lock);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the module tells its own hooks about a packet. */
+/* These marks tell the module's hooks that a packet was reinjected or changed by a fault. */
 #ifndef RF_WIRE_SKB_H
 #define RF_WIRE_SKB_H
 

@@ -55,7 +55,7 @@ static struct context *track(struct ibv_context *ibv, bool just_opened)
 	context->timer.expire = link_timer_expired;
 	context->device_fd = -1;
 	context->injected_fd = -1;
-	/* Any later, the application may already be polling the device's own descriptor. */
+	/* On a context that was opened earlier, the application may already poll async_fd. */
 	if (just_opened)
 		events_open(context);
 	wrap_ops(context);

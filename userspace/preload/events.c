@@ -235,10 +235,7 @@ EXPORT int ibv_get_async_event(struct ibv_context *ibv, struct ibv_async_event *
 		struct pollfd either = { .fd = context->epoll_fd, .events = POLLIN };
 		int result, cancel;
 
-		/*
-		 * Applications cancel the thread that waits here, so it must not die with a
-		 * lock.
-		 */
+		/* Applications cancel this thread, which must not die while it holds a lock. */
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 		result = read_injected(context, event) ? 0 : read_device(context, event);
 		pthread_setcancelstate(cancel, NULL);

@@ -158,7 +158,7 @@ void report_before(enum first_error error)
 	pthread_setcancelstate(cancel, NULL);
 }
 
-/* A job that was meant to meet faults must not pass without them. */
+/* Ends the process, because a job must not pass its test without the faults that it asked for. */
 static __attribute__((noreturn)) void refuse(const char *variable, const char *value,
 					     const char *why)
 {

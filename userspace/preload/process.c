@@ -69,10 +69,7 @@ bool process_is_named(const struct rf_selection *selection, u64 added_ticks)
 	return true;
 }
 
-/*
- * Slots are used in a ring, so the QPs that closed last stay longest. Return: NULL if it is
- * full.
- */
+/* Slots are used in a ring, so recently closed QPs stay longest. Return: NULL if it is full. */
 struct shm_qp *record_claim(void)
 {
 	int tries;

@@ -126,10 +126,7 @@ static void put_qps(FILE *file)
 	struct qp *qp;
 	int count = 0;
 
-	/*
-	 * The file is read, because touching an unallocated slot through the mapping raises
-	 * SIGBUS.
-	 */
+	/* Through the mapping, an unallocated slot would raise SIGBUS, so the file is read. */
 	for (i = 0; i < used; i++)
 		if (shm_read(&shm, SHM_AT(qps) + i * sizeof(copy), &copy, sizeof(copy)) &&
 		    copy.use == SHM_QP_CLOSED && copy.process.number == self.number)

@@ -26,42 +26,42 @@
 /* No process applies a rule that has this as its @process. */
 #define SHM_NO_PROCESS U32_MAX
 
-#define ENV_SHM "RDMAFAULT_BOARD"	/* INODE:PATH */
+#define ENV_SHM "RDMAFAULT_BOARD"	/* Its value is INODE:PATH. */
 #define ENV_ATTACH "RDMAFAULT_ATTACH"
 
-#define LOCK_WRITER 0				/* held to change the rules */
-#define LOCK_IN_USE 1				/* a file without it is stale */
+#define LOCK_WRITER 0				/* It is held to change the rules. */
+#define LOCK_IN_USE 1				/* A file without this lock is stale. */
 #define LOCK_LEASE(serial) ((1LL << 33) + (serial))
 #define LOCK_PROCESS(number) ((2LL << 33) + (number))
 #define LOCK_SEEN(generation) ((3LL << 33) + (generation))
 /* A process holds these to keep a rule listed as active, whatever its triggers say. */
-#define LOCK_HOLDING(serial) ((4LL << 33) + (serial))	/* the rule holds a request there */
-#define LOCK_NAMED(serial) ((5LL << 33) + (serial))	/* its "pid" or "tree" selects it */
+#define LOCK_HOLDING(serial) ((4LL << 33) + (serial))	/* The rule holds a request. */
+#define LOCK_NAMED(serial) ((5LL << 33) + (serial))	/* "pid" or "tree" names the process. */
 
 struct shm_header {
 	u64 magic;
 	u32 last_serial;
-	atomic_uint generation;		/* a futex; rises with each change of the rules */
-	atomic_uint processes;		/* how many have opened a device */
-	atomic_uint qps;		/* IDs given out so far */
-	atomic_uint unlisted;		/* QPs for which there was no room */
+	atomic_uint generation;		/* This futex rises with each change of the rules. */
+	atomic_uint processes;		/* This many have opened a device. */
+	atomic_uint qps;		/* This many QP IDs have been given out. */
+	atomic_uint unlisted;		/* There was no room for this many QPs. */
 };
 
 /* A rule's slot is its serial number modulo SHM_RULES. */
 struct shm_rule {
-	atomic_uint serial;		/* never reused; 0 if the slot is free. Written last */
-	u32 id;				/* as users know it: the module's, if that has it too */
-	u32 own_id;			/* from shm_new_id() */
-	u32 process;			/* the only process that applies it; 0 for all */
+	atomic_uint serial;		/* It is unique and written last. 0 means a free slot. */
+	u32 id;				/* Users see this ID. A rule in the module too has its ID. */
+	u32 own_id;			/* It comes from shm_new_id(). */
+	u32 process;			/* Only this process applies the rule. 0 means all. */
 	u32 leased;
-	u32 aimed;			/* its "tree" is the controller that added it */
-	u64 pid_namespace;		/* of the process that added it */
-	u64 added_ticks;		/* "pid" and "tree" name no process that started later */
+	u32 aimed;			/* Its "tree" is the controller that added it. */
+	u64 pid_namespace;		/* It is that of the process that added the rule. */
+	u64 added_ticks;		/* "pid" and "tree" name no process that started later. */
 	atomic_uint ordinals;
 	atomic64_t matched;
 	atomic64_t fired;
 	struct rf_trigger_shared shared;
-	char wired[512];		/* " rxe0 rxe1 ": links whose packets the module sees */
+	char wired[512];		/* The module sees these links' packets: " rxe0 rxe1 ". */
 	char text[RF_LINE_MAX];
 };
 
@@ -91,19 +91,19 @@ struct shm_qp {
 	u8 type;
 	u8 state;
 	u8 connected;
-	u8 counting;			/* a rule selects it */
+	u8 counting;			/* A rule selects it now. */
 	struct rf_addr local;
 	struct rf_addr peer;
-	u8 counted;			/* a rule has selected it */
+	u8 counted;			/* A rule has selected it at some time. */
 	struct shm_counts counts;
 	struct rf_lifetime lifetime;
 	struct rf_progress progress;
 
 	/* "stat reset" writes only this, so a running measurement keeps its counts. */
 	struct shm_reset {
-		struct shm_counts counts;	/* at the time of the reset */
-		u8 uncounted;			/* no rule has selected it since */
-		u8 hidden;			/* it was closed */
+		struct shm_counts counts;	/* These were the counts at the reset. */
+		u8 uncounted;			/* No rule has selected the QP since. */
+		u8 hidden;			/* The QP was already closed. */
 	} reset;
 };
 

@@ -42,7 +42,7 @@ static void start(struct rf_guard *guard, const struct rf_retx_tracker *retx)
 	}
 }
 
-/* The PSNs that are passed over belong to a READ. */
+/* Advances the window to @psn. Any PSNs that it skips belong to a READ. */
 static void slide_to(struct rf_guard *guard, u32 psn)
 {
 	s32 ahead = min(rf_psn_diff(psn, guard->newest), RF_GUARD_PSNS), i;

@@ -166,7 +166,7 @@ static inline bool rf_packet_has_ce(const struct rf_packet *pkt)
 	return pkt->flags & RF_PKT_UDP && (pkt->traffic_class & RF_ECN_CE) == RF_ECN_CE;
 }
 
-/* This quick test spares a caller that sees mostly other traffic the call of rf_packet_parse(). */
+/* This quick test rejects most other traffic, which saves the cost of rf_packet_parse(). */
 static __always_inline bool rf_packet_may_be_roce(u16 ethertype, const u8 *ip, u32 captured)
 {
 	u32 udp = RF_IPV6_LEN, protocol = 6;

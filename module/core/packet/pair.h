@@ -27,14 +27,14 @@ struct rf_end_key {
 	struct rf_addr peer;	/* It is zero for a datagram QP. */
 	u32 qpn;		/* It is the peer's, unless @own_qpn. */
 	u16 type;		/* See enum rdmafault_qp_type. */
-	u16 own_qpn;		/* It is set for a datagram QP and for a UC receiver. */
+	u16 own_qpn;		/* It is true for a datagram QP and for a UC receiver. */
 };
 
 struct rf_end {
 	struct rf_end_key key;
 	struct rf_end *remote;		/* It is NULL until the end is paired. */
 	struct rf_retx_tracker *retx;
-	/* This counts for the remote end what this end delivers while it is unpaired. */
+	/* While this end is unpaired, this counts what the remote end receives from it. */
 	struct rf_retx_tracker unpaired_rx;
 	struct rf_cm_message cm;	/* If @has_cm, this message named the peer's QP. */
 	u16 src_port;

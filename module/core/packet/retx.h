@@ -26,7 +26,7 @@ struct rf_evidence {
 	u64 since;
 	u32 psn;		/* The evidence lapses when this PSN is acknowledged. */
 	bool present;
-	bool spent;		/* An episode has begun since. */
+	bool spent;		/* An episode has begun after this evidence. */
 };
 
 /* This is the send window of one end. */

@@ -4,9 +4,9 @@
  *
  *	RF_ACTION(ID, wire function, verbs function, fields of struct rf_action_info...)
  *
- * The wire function is in wire/act.c, and the verbs function in core/verbs/. A plane on which the
- * action has no form has NULL. Everything that the fields name is in action.c. The order of the
- * rows is only the order of listings. The includer defines RF_ACTION.
+ * The wire function is in wire/action.c, and the verbs function in core/verbs/action.c. Write NULL
+ * for a plane on which it does not act. Everything that the fields name is in core/rule/action.c.
+ * The order of the rows is only the order of listings. The includer defines RF_ACTION.
  */
 
 RF_ACTION(DROP, wire_drop, verbs_drop, "drop", NULL,

@@ -31,13 +31,13 @@ enum rf_point {
 };
 
 #define RF_AT(name) BIT(RF_AT_##name)
-/* These try the rules that are bound to a QP. At the others, the rule has the trigger state. */
+/* These try a QP's bindings. The other points have no QP, and use one binding per rule. */
 #define RF_QP_POINTS (RF_AT(PACKET) | RF_AT(POST_SEND) | RF_AT(POST_RECV) | RF_AT(COMPLETION) | \
 		      RF_AT(CONNECT) | RF_AT(MODIFY_QP) | RF_AT(TIMER))
 #define RF_POST_POINTS (RF_AT(POST_SEND) | RF_AT(POST_RECV) | RF_AT(POST_SRQ_RECV))
 #define RF_REQUEST_POINTS (RF_AT(PACKET) | RF_POST_POINTS | RF_AT(COMPLETION))
 #define RF_RECEIVE_POINTS (RF_AT(POST_RECV) | RF_AT(POST_SRQ_RECV) | RF_AT(COMPLETION))
-/* The module sees an application at these points, and a kernel ULP at those below. */
+/* The module sees applications at RF_USER_POINTS, and kernel ULPs at RF_KERNEL_POINTS. */
 #define RF_USER_POINTS (~(RF_POST_POINTS | RF_AT(COMPLETION) | RF_AT(ALLOC_MR) | RF_AT(MAP_MR_SG)))
 #define RF_KERNEL_POINTS (~RF_AT(REG_MR))
 

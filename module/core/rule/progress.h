@@ -32,14 +32,14 @@ struct rf_path_state {
 
 struct rf_progress {
 	struct rf_path_state paths[RF_PATHS];
-	u64 carried;
+	u64 carried;		/* This counts the traffic that has got through. */
 	u64 first_step;
 	u64 longest_stall;
 	u64 longest_recovery;
 	u64 last_fault;
 	u64 rule_end;		/* These two describe the rule of the last fault. */
 	u32 rule;
-	u32 survived_rule;
+	u32 survived_rule;	/* The QP last recovered from a fault of this rule. */
 };
 
 /* A fault names the rule that has just fired. */

@@ -174,7 +174,8 @@ void rf_admit_notes(const struct rf_rule *rule, u32 rule_id, struct rf_text *rep
 		rf_text_add(reply, ": %s\n", reason);
 	}
 	/* Only rxe links have a wire plane, so @planes shows that the rule selects one. */
-	if (planes && (rf_rule_action(rule)->signals_congestion || rf_option_given(rule, RF_OPT_ECN)))
+	if (planes &&
+	    (rf_rule_action(rule)->signals_congestion || rf_option_given(rule, RF_OPT_ECN)))
 		rf_text_add(reply, "# note: rule %u selects an rxe device; rxe ignores CE marks and CNPs, so they show only in counters and captures\n",
 			    rule_id);
 

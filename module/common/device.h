@@ -39,7 +39,7 @@ struct rf_device {
 	struct rcu_head rcu;
 	bool leaving;			/* The device takes no new QPs or faults. */
 	u32 restracked_qps;		/* This many tracked live QPs are in restrack too. */
-	u32 untracked_qps;		/* Adoption found this many QPs, but could not track them. */
+	u32 untracked_qps;		/* Adoption found but could not track this many QPs. */
 	u32 next_qpn;			/* Adoption tries this QP number next. */
 	struct work_struct adoption_work;
 	struct rf_tap *tap;		/* The wire plane owns it. It is NULL except for rxe. */

@@ -16,7 +16,7 @@ struct rf_stall_tracker {
 	struct rf_progress progress;
 	u32 acked;		/* This and @expected are copies from the retransmit tracker. */
 	u32 expected;
-	u32 lost_response;	/* This PSN was lost. It is valid while RF_PATH_OUTBOUND is behind. */
+	u32 lost_response;	/* This PSN is valid only while RF_PATH_OUTBOUND is behind. */
 	bool acked_known;
 	bool expected_known;
 	u32 rule_id;		/* This timed rule keeps it running. rf_control_lock guards it. */

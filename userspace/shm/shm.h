@@ -50,7 +50,7 @@ struct shm_header {
 /* A rule's slot is its serial number modulo SHM_RULES. */
 struct shm_rule {
 	atomic_uint serial;		/* It is unique and written last. 0 means a free slot. */
-	u32 id;				/* Users see this ID. A rule in the module too has its ID. */
+	u32 id;				/* Users see this. It is the module's ID if there is one. */
 	u32 own_id;			/* It comes from shm_new_id(). */
 	u32 process;			/* Only this process applies the rule. 0 means all. */
 	u32 leased;

@@ -28,6 +28,9 @@
 /* Times are in nanoseconds. This one is later than any other. */
 #define RF_NEVER U64_MAX
 
+/* Nothing is held longer than this for one fault. */
+#define RF_HOLD_MAX_NS (60ULL * NSEC_PER_SEC)
+
 /* Bits for sets of planes, of directions and of QP types. */
 #define RF_WIRE BIT(RDMAFAULT_PLANE_WIRE)
 #define RF_VERBS BIT(RDMAFAULT_PLANE_VERBS)

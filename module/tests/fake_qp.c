@@ -11,6 +11,8 @@ struct fake_copy {
 	struct fake_wr wr;
 };
 
+bool fake_at_limit;
+
 static struct fake_qp *qp_of(const struct rf_vqp *vqp)
 {
 	return container_of((struct rf_vqp *)vqp, struct fake_qp, vqp);
@@ -66,7 +68,7 @@ void rf_side_empty_wr(struct rf_held_wr *wr, enum rdmafault_dir dir)
 
 bool rf_side_may_hold(void)
 {
-	return true;
+	return !fake_at_limit;
 }
 
 void rf_side_set_holder(struct rf_held_wr *wr, const struct rf_binding *binding)
@@ -109,6 +111,7 @@ struct fake_qp *fake_qp_new(struct kunit *test)
 	struct fake_qp *qp = kunit_kzalloc(test, sizeof(*qp), GFP_KERNEL);
 
 	KUNIT_ASSERT_NOT_NULL(test, qp);
+	fake_at_limit = false;
 	qp->test = test;
 	qp->now = NSEC_PER_SEC;
 	qp->info = (struct rf_qp_info){
@@ -220,10 +223,10 @@ int fake_post(struct fake_qp *qp, const char *chain, u64 *bad)
 			.id = ++qp->last_id,
 			.kinds = strchr("sr", chain[i]) ? RF_KIND(SEND) : RF_KIND(WRITE),
 			.len = 32,
-			.sges = chain[i] == 'm' ? FAKE_SGES + 1 : 1,
+			.sges = strchr("mM", chain[i]) ? FAKE_SGES + 1 : 1,
 			.ah = chain[i] == 's' ? qp : NULL,
 			.signalled = chain[i] != 'u',
-			.is_inline = chain[i] == 'i',
+			.is_inline = strchr("iM", chain[i]),
 			.invalid = chain[i] == 'x',
 		};
 		if (dir == RDMAFAULT_DIR_TX)

@@ -58,6 +58,8 @@ struct fake_qp {
 	char report[256];
 };
 
+extern bool fake_at_limit;		/* No rule may hold another request. */
+
 /* Return: an RC QP in RTS, with timeout 14 and retry_cnt 2. It is freed with the test. */
 struct fake_qp *fake_qp_new(struct kunit *test);
 struct rf_rule_entry *fake_arm(struct fake_qp *qp, const char *rule);
@@ -66,7 +68,8 @@ void fake_delete_rules(struct fake_qp *qp);
 /*
  * Posts a chain with a letter for each request, numbered from 1: s is a SEND, w a WRITE,
  * u an unsignalled WRITE, i an inline WRITE, r a receive, m a request with too many SGEs,
- * and x one that only the device refuses. @bad is set to the number of a refused request.
+ * M such a request that is inline, and x one that only the device refuses.
+ * @bad is set to the number of a refused request.
  */
 int fake_post(struct fake_qp *qp, const char *chain, u64 *bad);
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "core/hold.h"
+#include "core/verbs/hold.h"
 #include "test.h"
 
 #define ITEMS 2000
@@ -18,18 +18,16 @@ static void leaves_in_order_and_never_early(struct kunit *test)
 		if (added < ITEMS && !rf_test_below(&random, 3)) {
 			items[added].due = rf_test_below(&random, 2) ?
 					   now + rf_test_below(&random, 9) : 0;
-			KUNIT_ASSERT_EQ(test, rf_hold_add(&hold, &items[added]), added == released);
-			added++;
+			rf_hold_add(&hold, &items[added++]);
 		}
 		while ((held = rf_hold_take(&hold, now))) {
 			KUNIT_ASSERT_PTR_EQ(test, held, &items[released]);
 			KUNIT_ASSERT_LE(test, held->due, now);
-			KUNIT_ASSERT_TRUE(test, hold.busy);
 			released++;
 		}
 		KUNIT_ASSERT_EQ(test, hold.count, added - released);
-		KUNIT_ASSERT_FALSE(test, hold.busy);
-		KUNIT_ASSERT_TRUE(test, hold.head ? hold.head->due > now : added == released);
+		KUNIT_ASSERT_EQ(test, !!hold.head, added != released);
+		KUNIT_ASSERT_GT(test, hold.head ? hold.head->due : RF_NEVER, now);
 	}
 }
 

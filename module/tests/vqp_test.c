@@ -262,6 +262,7 @@ static void too_many_sges_are_refused_at_the_post(struct kunit *test)
 	fake_arm(qp, "at verbs delay 1ms");
 	EXPECT_REFUSED("m", -EINVAL, 1);
 	EXPECT_REFUSED("wm", -EINVAL, 3);
+	EXPECT_REFUSED("M", -EINVAL, 4);
 	EXPECT_AFTER(MS, "2");
 }
 
@@ -307,6 +308,59 @@ static void full_send_queue_is_waited_for(struct kunit *test)
 	EXPECT_AFTER(MS, "5");
 }
 
+static void send_queue_that_stays_full_fails_the_qp(struct kunit *test)
+{
+	struct fake_qp *qp = test->priv;
+
+	POST("uuuu");
+	EXPECT_CALLS("1 2 3 4");
+	fake_arm(qp, "at verbs delay 1ms");
+	POST("w");
+	EXPECT_AFTER(MS + RF_HOLD_MAX_NS, "err");
+	EXPECT_POLL(TX, "1:5 2:5 3:5 4:5");
+	EXPECT_AFTER(MS, "5");
+}
+
+static void refusal_does_not_fail_qp1(struct kunit *test)
+{
+	struct fake_qp *qp = test->priv;
+
+	qp->info.type = RDMAFAULT_QPT_GSI;
+	fake_arm(qp, "type gsi at verbs delay 1ms");
+	POST("sxs");
+	EXPECT_AFTER(MS, "1 lost 3");
+}
+
+static void srq_at_the_limit_queues_no_more(struct kunit *test)
+{
+	struct fake_qp *qp = test->priv;
+
+	qp->vqp.is_srq = true;
+	fake_arm(qp, "at verbs rnr hold 1ms");
+	POST("r");
+	fake_at_limit = true;
+	POST("r");
+	EXPECT_CALLS("2");
+	EXPECT_AFTER(MS, "1");
+}
+
+static void post_can_overtake_a_pending_error(struct kunit *test)
+{
+	struct fake_qp *qp = test->priv;
+	struct rf_step step;
+
+	fake_arm(qp, "at verbs delay 60s");
+	POST("s");
+	rf_vqp_fail(&qp->vqp);
+	KUNIT_EXPECT_EQ(test, rf_vqp_next_post(&qp->vqp, TX).type, RF_STEP_WAIT);
+	rf_vqp_expedite(&qp->vqp, NULL);
+	step = rf_vqp_next_post(&qp->vqp, TX);
+	KUNIT_ASSERT_EQ(test, step.type, RF_STEP_POST);
+	KUNIT_EXPECT_TRUE(test, rf_vqp_step_done(&qp->vqp, &step, 0, qp->now));
+	fake_wait(qp, 0);
+	EXPECT_CALLS("err");
+}
+
 static void full_srq_is_waited_for(struct kunit *test)
 {
 	struct fake_qp *qp = test->priv;
@@ -316,7 +370,7 @@ static void full_srq_is_waited_for(struct kunit *test)
 	POST("rrrr");
 	fake_arm(qp, "at verbs rnr");
 	POST("r");
-	fake_wait(qp, 2000 * MS);
+	fake_wait(qp, 2 * RF_HOLD_MAX_NS);
 	EXPECT_CALLS("1 2 3 4");
 	fake_poll(qp, RX);
 	EXPECT_AFTER(MS, "5");
@@ -481,6 +535,10 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(refused_request_is_flushed),
 	KUNIT_CASE(refused_request_is_not_emptied_on_a_live_qp),
 	KUNIT_CASE(full_send_queue_is_waited_for),
+	KUNIT_CASE(send_queue_that_stays_full_fails_the_qp),
+	KUNIT_CASE(refusal_does_not_fail_qp1),
+	KUNIT_CASE(srq_at_the_limit_queues_no_more),
+	KUNIT_CASE(post_can_overtake_a_pending_error),
 	KUNIT_CASE(full_srq_is_waited_for),
 	KUNIT_CASE(rnr_holds_for_its_time_or_its_window),
 	KUNIT_CASE(abandoning_an_object_drops_only_its_requests),

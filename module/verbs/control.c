@@ -109,7 +109,7 @@ static int modify_tracked(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
 		rf_releaser_resume(rf_qp_releaser(qp), err ? RF_POST_HELD : RF_DISCARD_HELD);
 	/* A drain may follow, and its request must come after all that were held. */
 	if (!err && state == IB_QPS_ERR)
-		rf_releaser_run(rf_qp_releaser(qp));
+		rf_releaser_flush(rf_qp_releaser(qp));
 	learn(qp, attr, err ? 0 : mask & ~ahead, err ? ahead : state == IB_QPS_RESET);
 	rf_planes_call(qp_changed, qp);
 	return err;

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The verbs plane's part in the life of a QP. */
 #include <linux/slab.h>
+#include <rdma/siw-abi.h>
 
 #include "account.h"
 #include "common/global.h"
 #include "common/qp_stats.h"
 #include "plane.h"
 
-/* qedr and erdma take more inline data than create_qp reports, but never this much. */
+/* qedr, erdma and siw take more inline data than create_qp reports, but never this much. */
 #define INLINE_MAX_UNREPORTED 1024
 
 static_assert(offsetof(struct rf_verbs, qp) == 0);
@@ -22,6 +23,8 @@ static int verbs_qp_init(struct rf_qp *qp, const struct ib_qp_init_attr *init)
 		    init->sq_sig_type == IB_SIGNAL_ALL_WR);
 	if (driver == RDMA_DRIVER_QEDR || driver == RDMA_DRIVER_ERDMA)
 		verbs->vqp.max_inline = INLINE_MAX_UNREPORTED;
+	if (driver == RDMA_DRIVER_SIW)
+		verbs->vqp.max_inline = SIW_MAX_INLINE;
 	/* Not every driver's query_qp reports these. */
 	verbs->vqp.max_sge[RDMAFAULT_DIR_TX] = init->cap.max_send_sge ?: U16_MAX;
 	verbs->vqp.max_sge[RDMAFAULT_DIR_RX] = init->cap.max_recv_sge ?: U16_MAX;

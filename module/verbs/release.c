@@ -78,8 +78,9 @@ static int post(struct rf_releaser *releaser, const struct rf_step *step)
 								&bad_recv);
 }
 
-/* Takes the next step in any context, and carries it out if it is a post. Return: that step. */
-static struct rf_step post_next(struct rf_releaser *releaser, enum rdmafault_dir dir)
+/* Takes the next step, and carries it out if it is a post. Return: that step. */
+static struct rf_step post_next(struct rf_releaser *releaser, enum rdmafault_dir dir,
+				bool may_sleep)
 {
 	struct rf_step step = { RF_STEP_WAIT };
 	unsigned long flags;
@@ -88,7 +89,8 @@ static struct rf_step post_next(struct rf_releaser *releaser, enum rdmafault_dir
 	spin_lock_irqsave(&releaser->posting, flags);
 	spin_lock(releaser->lock);
 	if (!releaser->paused)
-		step = rf_vqp_next(releaser->vqp, dir, ktime_get_ns());
+		step = may_sleep ? rf_vqp_next(releaser->vqp, dir, ktime_get_ns()) :
+				   rf_vqp_next_post(releaser->vqp, dir);
 	if (step.type == RF_STEP_POST) {
 		/* The driver may call a completion handler, which may post on this QP. */
 		spin_unlock(releaser->lock);
@@ -125,7 +127,7 @@ static void run_direction(struct rf_releaser *releaser, enum rdmafault_dir dir)
 	struct rf_step step;
 
 	lockdep_assert_held(&releaser->mutex);
-	while ((step = post_next(releaser, dir)).type != RF_STEP_WAIT) {
+	while ((step = post_next(releaser, dir, true)).type != RF_STEP_WAIT) {
 		int err = 0;
 
 		cond_resched();
@@ -224,29 +226,22 @@ void rf_releaser_init(struct rf_releaser *releaser, struct rf_vqp *vqp, spinlock
 	spin_unlock(&datagram_lock);
 }
 
-/* Runs the steps that are due, and returns only when they are done. */
-void rf_releaser_run(struct rf_releaser *releaser)
-{
-	if (!releaser)
-		return;
-	mutex_lock(&releaser->mutex);
-	run_steps(releaser);
-	mutex_unlock(&releaser->mutex);
-}
-
 /* Ends all holds if a request points to @object, which NULL matches. Return: whether one does. */
 static bool end_holds(struct rf_releaser *releaser, const void *object, bool fail_qp)
 {
 	unsigned long flags;
 	bool holds;
 
-	spin_lock_irqsave(releaser->lock, flags);
+	/* A request that is being posted may have completed already, so wait for it to leave. */
+	spin_lock_irqsave(&releaser->posting, flags);
+	spin_lock(releaser->lock);
 	holds = rf_vqp_holds(releaser->vqp, object);
 	if (holds)
 		rf_vqp_expedite(releaser->vqp, NULL);
 	if (holds && fail_qp)
 		rf_vqp_fail(releaser->vqp);
-	spin_unlock_irqrestore(releaser->lock, flags);
+	spin_unlock(releaser->lock);
+	spin_unlock_irqrestore(&releaser->posting, flags);
 	return holds;
 }
 
@@ -271,13 +266,30 @@ static void drain(struct rf_releaser *releaser, const void *object, bool fail_fi
 
 	for (tries = 0; tries < 2 * DRAIN_TRIES; tries++) {
 		if (!end_holds(releaser, object, tries == (fail_first ? 0 : DRAIN_TRIES)))
-			break;
+			return;
 		if (tries)
 			usleep_range(USEC_PER_MSEC, 2 * USEC_PER_MSEC);
 		run_steps(releaser);
 	}
 	abandon(releaser, object);
 	run_steps(releaser);
+}
+
+/* A pending error comes first, because new requests would queue behind it. */
+static void drain_all(struct rf_releaser *releaser)
+{
+	run_steps(releaser);
+	drain(releaser, NULL, false);
+}
+
+/* The QP has moved to ERR. Some drivers' drains bypass our post, and must not overtake it. */
+void rf_releaser_flush(struct rf_releaser *releaser)
+{
+	if (!releaser)
+		return;
+	mutex_lock(&releaser->mutex);
+	drain_all(releaser);
+	mutex_unlock(&releaser->mutex);
 }
 
 /*
@@ -289,8 +301,7 @@ void rf_releaser_flush_mr(struct rf_releaser *releaser, const struct ib_mr *mr)
 	if (!releaser)
 		return;
 	mutex_lock(&releaser->mutex);
-	if (end_holds(releaser, mr, false))
-		drain(releaser, mr, true);
+	drain(releaser, mr, true);
 	mutex_unlock(&releaser->mutex);
 }
 
@@ -303,7 +314,7 @@ void rf_releasers_flush_ah(const struct ib_ah *ah)
 	list_for_each_entry_rcu(releaser, &datagram_releasers, datagram_node) {
 		if (!end_holds(releaser, ah, false))
 			continue;
-		while (post_next(releaser, RDMAFAULT_DIR_TX).type == RF_STEP_POST)
+		while (post_next(releaser, RDMAFAULT_DIR_TX, false).type == RF_STEP_POST)
 			;
 		abandon(releaser, ah);
 	}
@@ -357,7 +368,7 @@ void rf_releaser_stop(struct rf_releaser *releaser, enum rf_held_policy policy)
 	if (policy == RF_DISCARD_HELD || releaser->paused)
 		set_paused(releaser, true, RF_DISCARD_HELD);
 	else
-		drain(releaser, NULL, false);
+		drain_all(releaser);
 	if (!was_stopped && releaser->datagram_node.next) {
 		spin_lock(&datagram_lock);
 		list_del_rcu(&releaser->datagram_node);

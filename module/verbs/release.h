@@ -54,7 +54,7 @@ void rf_releaser_arm(struct rf_releaser *releaser);
 void rf_releasers_flush_ah(const struct ib_ah *ah);
 
 /* These sleep, and do nothing if @releaser is NULL. */
-void rf_releaser_run(struct rf_releaser *releaser);
+void rf_releaser_flush(struct rf_releaser *releaser);
 void rf_releaser_flush_mr(struct rf_releaser *releaser, const struct ib_mr *mr);
 void rf_releaser_pause(struct rf_releaser *releaser);
 void rf_releaser_resume(struct rf_releaser *releaser, enum rf_held_policy policy);

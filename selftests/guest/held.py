@@ -5,7 +5,7 @@ import errno
 import time
 
 from guest.verbs import PROVIDERS, RECEIVE_QUEUES, expect_error_state, succeeded
-from lib.consumer import CLIENT, FIRST_RECEIVE, FLUSHED, RTS, SERVER, SUCCESS
+from lib.consumer import CLIENT, ERR, FIRST_RECEIVE, FLUSHED, RTS, SERVER, SUCCESS
 from lib.ktap import equal, wait_until, witness
 from lib.machine import RxeCounters
 from lib.planes import Kernel, on_each_plane
@@ -75,6 +75,18 @@ def send_waits_for_room_in_a_full_queue(plane):
     equal(consumer.query().state, RTS)
     consumer.receive(1)
     equal(consumer.completions(room + 1), succeeded(*range(1, room + 1), room + 2))
+
+
+@on_each_plane()
+def move_to_error_flushes_a_send_that_waits_for_room(plane):
+    consumer = plane.consumer()
+    consumer.post('send')
+    room = 1 + fill(lambda: consumer.post('read'))
+    plane.arm(f'{consumer.client} delay 60s')
+    equal(consumer.post('read'), None)
+    plane.flush()
+    consumer.modify(ERR)
+    equal(consumer.completions(room + 1)[-1], (room + 2, FLUSHED))
 
 
 @on_each_plane(fault=True, cases={'status': ('status GENERAL_ERR',), 'qp_error': ('qp_error',)})

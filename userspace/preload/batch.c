@@ -26,18 +26,18 @@ static struct batch *batch_of(struct ibv_qp_ex *ibv)
 	return &((struct qp *)find(ibv))->batch;
 }
 
-static const struct ibv_qp_cap *cap_of(struct batch *batch)
+static const struct rf_vqp *vqp_of(struct batch *batch)
 {
-	return &container_of(batch, struct qp, batch)->cap;
+	return &container_of(batch, struct qp, batch)->vqp;
 }
 
 /* @wr has the fields that are particular to the opcode. Return: the provider's builders. */
 static const struct ibv_qp_ex *record_wr(struct ibv_qp_ex *ibv, struct ibv_send_wr wr)
 {
 	struct batch *batch = batch_of(ibv);
-	const struct ibv_qp_cap *cap = cap_of(batch);
-	struct held_wr *request = malloc(sizeof(*request) + cap->max_inline_data +
-					 (cap->max_send_sge + 1) * sizeof(struct ibv_sge));
+	const struct rf_vqp *vqp = vqp_of(batch);
+	struct held_wr *request = malloc(sizeof(*request) + vqp->max_inline +
+					 (vqp->max_sge[TX] + 1) * sizeof(struct ibv_sge));
 
 	if (!request) {
 		batch->error = ENOMEM;
@@ -135,7 +135,7 @@ static const struct ibv_qp_ex *record_sges(struct ibv_qp_ex *ibv, size_t count,
 					   const struct ibv_sge *sges)
 {
 	struct batch *batch = batch_of(ibv);
-	struct held_wr *request = current_wr(batch, count <= cap_of(batch)->max_send_sge);
+	struct held_wr *request = current_wr(batch, count <= vqp_of(batch)->max_sge[TX]);
 
 	if (request && count) {
 		memcpy(request->sges, sges, count * sizeof(*sges));
@@ -165,7 +165,7 @@ static const struct ibv_qp_ex *record_inline(struct ibv_qp_ex *ibv, size_t count
 
 	for (i = 0; i < count; i++)
 		len += min(buffers[i].length, U32_MAX);
-	request = current_wr(batch, len <= cap_of(batch)->max_inline_data);
+	request = current_wr(batch, len <= vqp_of(batch)->max_inline);
 	if (!request)
 		return &batch->real;
 	data = (char *)(request->sges + 1);

@@ -144,7 +144,6 @@ struct qp {
 	TAILQ_ENTRY(qp) node;
 	struct context *context;
 	struct cq *cqs[RF_DIRS];
-	struct ibv_qp_cap cap;
 	bool inherited;			/* It came across a fork, and remains the parent's. */
 
 	bool closing;			/* It is changed under both posting locks. */

@@ -146,7 +146,6 @@ static struct qp *track(struct ibv_qp *ibv, const struct ibv_qp_init_attr *attr,
 		qp->key = qp_key(context, ibv->qp_num);
 		qp->post_send = context->real.context.ops.post_send;
 		qp->post_recv = context->real.context.ops.post_recv;
-		qp->cap = attr->cap;
 		rf_vqp_init(&qp->vqp, &qp->info, &qp->bindings, &attr->cap, attr->sq_sig_all);
 		if (type != RDMAFAULT_QPT_OTHER) {
 			qp->cqs[TX] = cq_track(context, ibv->send_cq);

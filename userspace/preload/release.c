@@ -127,21 +127,29 @@ static bool tick(struct qp *qp, u64 now, u64 *next)
 	return fired;
 }
 
+/*
+ * Only one posting lock is held at a time. A provider may take its CQ's lock to post a send,
+ * while the application holds that lock in ibv_start_poll() and posts a receive.
+ */
 void qp_timer_expired(struct timer *timer)
 {
 	struct qp *qp = container_of(timer, struct qp, timer);
 	u64 now, next = RF_NEVER;
 
-	qp_lock_posting(qp);
+	pthread_mutex_lock(&qp->posting[TX]);
 	if (!qp->closing) {
 		refresh_state(qp);
 		for (now = monotonic_ns(); tick(qp, now, &next);)
 			qp_release(qp, TX);
 		qp_release(qp, TX);
-		qp_release(qp, RX);
 		timer_arm(timer, next);
 	}
-	qp_unlock_posting(qp);
+	pthread_mutex_unlock(&qp->posting[TX]);
+
+	pthread_mutex_lock(&qp->posting[RX]);
+	if (!qp->closing)
+		qp_release(qp, RX);
+	pthread_mutex_unlock(&qp->posting[RX]);
 }
 
 static struct qp *find_holder(const void *object)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The rows of action_table.h and option_table.h, with the values and checks that they name. */
 #include "core/counters.h"
-#include "core/hold.h"
 #include "rule.h"
 
 #define WIRE RDMAFAULT_PLANE_WIRE

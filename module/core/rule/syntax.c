@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "core/hold.h"
 #include "syntax.h"
 
 static const char *const default_what[] = {

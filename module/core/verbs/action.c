@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What each action does at verbs. The rows of rule/action_table.h name these functions. */
-#include "core/hold.h"
 #include "core/packet/retx.h"
 #include "action.h"
 

@@ -99,8 +99,9 @@ static int check_wr(const struct intake *intake, const struct rf_wr_info *wr)
 	const struct rf_vqp *vqp = intake->vqp;
 	const struct rf_hold *hold = &vqp->hold[intake->dir];
 
-	if (wr->is_inline ? wr->sges < 0 || wr->len > vqp->max_inline :
-			    (u32)wr->sges > vqp->max_sge[intake->dir])
+	/* The library records inline data as one SGE, even if the QP was created with none. */
+	if ((u32)wr->sges > max(vqp->max_sge[intake->dir], (u32)wr->is_inline) ||
+	    (wr->is_inline && wr->len > vqp->max_inline))
 		return -EINVAL;
 	/* The request that is being posted may have completed already, so it takes no room. */
 	if (hold->count - hold->busy + intake->copies.count >= vqp->max_wr[intake->dir])
@@ -126,9 +127,11 @@ static int copy_until(struct intake *intake, const void *end)
 	return 0;
 }
 
+/* An SRQ promises no order, so at the limit on held requests its receives go to the device. */
 static bool must_queue(const struct intake *intake)
 {
-	return intake->copies.head || rf_vqp_blocks(intake->vqp, intake->dir);
+	return intake->copies.head || (rf_vqp_blocks(intake->vqp, intake->dir) &&
+				       (!intake->vqp->is_srq || rf_side_may_hold()));
 }
 
 /*

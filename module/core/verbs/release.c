@@ -14,12 +14,10 @@ static struct rf_held_wr *wr_of(struct rf_held *held)
 	return held ? container_of(held, struct rf_held_wr, held) : NULL;
 }
 
-static struct rf_held_wr *pop(struct rf_hold *hold)
+/* QP1 is never failed unasked, because the whole port depends on it. */
+static bool may_fail(const struct rf_vqp *vqp)
 {
-	struct rf_held *held = rf_hold_take(hold, RF_NEVER);
-
-	hold->busy = false;
-	return wr_of(held);
+	return !vqp->is_srq && vqp->info->type != RDMAFAULT_QPT_GSI;
 }
 
 static bool must_fail(const struct rf_vqp *vqp, enum rdmafault_dir dir)
@@ -69,9 +67,27 @@ static bool end_hold(struct rf_vqp *vqp, struct rf_held_wr *wr, enum rdmafault_d
 }
 
 /*
- * Return: what the side must do next for the direction. A side that cannot sleep may leave
- * RF_STEP_FAIL_QP and RF_STEP_RAISE undone, and gets them again from the next call.
+ * Return: the step that posts the first request, if its hold has ended. The request overtakes
+ * any pending effect, so a side calls this only if it can neither sleep nor keep the request.
  */
+struct rf_step rf_vqp_next_post(struct rf_vqp *vqp, enum rdmafault_dir dir)
+{
+	struct rf_held_wr *wr = wr_of(vqp->hold[dir].head);
+
+	if (!wr || wr->held.due)
+		return (struct rf_step){ RF_STEP_WAIT, dir };
+	/* Whoever sees the request's completion must find that its rule holds it no longer. */
+	rf_side_set_holder(wr, NULL);
+	wr->lost = false;
+	wr->effect = (struct rf_qp_effect){};
+	/* An empty request passes every check of the driver, and a QP in error only flushes it. */
+	if (wr->refused && rf_vqp_in_error(vqp))
+		rf_side_empty_wr(wr, dir);
+	vqp->hold[dir].busy = true;
+	return (struct rf_step){ RF_STEP_POST, dir, wr };
+}
+
+/* Return: what the side must do next for the direction. */
 struct rf_step rf_vqp_next(struct rf_vqp *vqp, enum rdmafault_dir dir, u64 now)
 {
 	struct rf_held_wr *wr = wr_of(vqp->hold[dir].head);
@@ -85,36 +101,32 @@ struct rf_step rf_vqp_next(struct rf_vqp *vqp, enum rdmafault_dir dir, u64 now)
 		if (effect->raise)
 			return (struct rf_step){ RF_STEP_RAISE, dir, NULL, effect->event };
 	} while (!end_hold(vqp, wr, dir, now));
-
-	/* Whoever sees the request's completion must find that its rule holds it no longer. */
-	rf_side_set_holder(wr, NULL);
-	wr->lost = false;
-	wr->effect = (struct rf_qp_effect){};
-	/* An empty request passes every check of the driver, and a QP in error only flushes it. */
-	if (wr->refused && rf_vqp_in_error(vqp))
-		rf_side_empty_wr(wr, dir);
-	vqp->hold[dir].busy = true;
-	return (struct rf_step){ RF_STEP_POST, dir, wr };
+	wr->held.due = 0;
+	return rf_vqp_next_post(vqp, dir);
 }
 
 static bool post_done(struct rf_vqp *vqp, struct rf_held_wr *wr, enum rdmafault_dir dir, int err,
 		      u64 now)
 {
 	vqp->hold[dir].busy = false;
-	/* The device has room again when the owner has polled its completions. */
-	wr->queue_full = err == -ENOMEM;
+	if (!wr->queue_full)
+		wr->wait_until = now + RF_HOLD_MAX_NS;
+	/*
+	 * The device has room again when the owner has polled its completions. Unsignalled sends
+	 * may fill a queue for good, so a send's wait ends. Receives wait for the peer's traffic.
+	 */
+	wr->queue_full = err == -ENOMEM && (dir == RDMAFAULT_DIR_RX || now < wr->wait_until);
 	if (wr->queue_full) {
 		wr->held.due = now + RETRY_NS;
 		return true;
 	}
 	/* It is too late to return the error, so the QP fails and flushes the request. */
-	if (err && !wr->refused && !vqp->is_srq) {
+	if (err && !wr->refused && may_fail(vqp)) {
 		wr->refused = true;
-		wr->held.due = 0;
 		vqp->effects[dir].fail_qp = true;
 		return true;
 	}
-	rf_side_free_wr(pop(&vqp->hold[dir]));
+	rf_side_free_wr(wr_of(rf_hold_take(&vqp->hold[dir], RF_NEVER)));
 	return !err;
 }
 
@@ -140,11 +152,11 @@ bool rf_vqp_step_done(struct rf_vqp *vqp, const struct rf_step *step, int err, u
 	return true;
 }
 
-/* Ends the holds of the rules that have gone, or every hold if @rule_lives is NULL. */
-void rf_vqp_expedite(struct rf_vqp *vqp, bool (*rule_lives)(u32 id))
+/* Ends the holds of the rules that have gone, or every hold if @is_active is NULL. */
+void rf_vqp_expedite(struct rf_vqp *vqp, bool (*is_active)(u32 id))
 {
-	rf_hold_expedite(&vqp->hold[RDMAFAULT_DIR_TX], rule_lives);
-	rf_hold_expedite(&vqp->hold[RDMAFAULT_DIR_RX], rule_lives);
+	rf_hold_expedite(&vqp->hold[RDMAFAULT_DIR_TX], is_active);
+	rf_hold_expedite(&vqp->hold[RDMAFAULT_DIR_RX], is_active);
 }
 
 static bool points_to(const struct rf_held_wr *wr, const void *object)
@@ -173,7 +185,7 @@ static u32 discard(struct rf_vqp *vqp, const void *object)
 
 	for (dir = 0; dir < RF_DIRS; dir++) {
 		for (left = vqp->hold[dir].count; left; left--) {
-			wr = pop(&vqp->hold[dir]);
+			wr = wr_of(rf_hold_take(&vqp->hold[dir], RF_NEVER));
 			if (!points_to(wr, object)) {
 				rf_hold_add(&vqp->hold[dir], &wr->held);
 				continue;
@@ -185,10 +197,10 @@ static u32 discard(struct rf_vqp *vqp, const void *object)
 	return discarded;
 }
 
-/* Makes a move to ERR the next step. QP1 is spared, because the whole port depends on it. */
+/* Makes a move to ERR the next step. */
 void rf_vqp_fail(struct rf_vqp *vqp)
 {
-	if (!vqp->is_srq && vqp->info->type != RDMAFAULT_QPT_GSI)
+	if (may_fail(vqp))
 		vqp->effects[RDMAFAULT_DIR_TX].fail_qp = true;
 }
 

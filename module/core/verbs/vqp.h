@@ -19,8 +19,8 @@
 #ifndef RF_CORE_VERBS_VQP_H
 #define RF_CORE_VERBS_VQP_H
 
-#include "core/hold.h"
 #include "action.h"
+#include "hold.h"
 
 /* rf_vqp_post() has taken no request, so the side posts the whole chain itself. */
 #define RF_VQP_PASS 1
@@ -48,7 +48,7 @@ struct rf_wr_info {
  * @request: the copy, in the side's own format
  * @objects: the AH, MR or MW that the copy points to
  * @wr_id: the request's ID
- * @wait_until: how long @effect waits for the earlier sends to complete
+ * @wait_until: how long @effect waits for the earlier sends, or a send for room in the queue
  * @earlier_sends: the value of the QP's @signalled before this request
  * @effect: what happens to the QP when the request's turn comes
  * @losses: how many of its transmissions have been lost
@@ -143,10 +143,11 @@ void rf_vqp_retransmit(struct rf_vqp *vqp, struct rf_held_wr *wr, u64 now);
 u32 rf_vqp_complete(struct rf_vqp *vqp, const struct rf_wc *wc, u64 now);
 
 /* release.c */
+struct rf_step rf_vqp_next_post(struct rf_vqp *vqp, enum rdmafault_dir dir);
 struct rf_step rf_vqp_next(struct rf_vqp *vqp, enum rdmafault_dir dir, u64 now);
 bool rf_vqp_step_done(struct rf_vqp *vqp, const struct rf_step *step, int err, u64 now);
 u64 rf_vqp_due(const struct rf_vqp *vqp, enum rdmafault_dir dir);
-void rf_vqp_expedite(struct rf_vqp *vqp, bool (*rule_lives)(u32 id));
+void rf_vqp_expedite(struct rf_vqp *vqp, bool (*is_active)(u32 id));
 bool rf_vqp_holds(const struct rf_vqp *vqp, const void *object);
 void rf_vqp_fail(struct rf_vqp *vqp);
 u32 rf_vqp_abandon(struct rf_vqp *vqp, const void *object);

@@ -47,8 +47,8 @@ void events_open(struct context *context)
 
 	pthread_mutex_lock(&lock);
 	if (epoll_add(both, ours) && epoll_add(both, context->ibv->async_fd) &&
-	    !fcntl(context->ibv->async_fd, F_SETFL, O_NONBLOCK) &&
 	    map_put(&contexts_by_epoll, both + 1, context)) {
+		fcntl(context->ibv->async_fd, F_SETFL, O_NONBLOCK);
 		context->injected_fd = ours;
 		context->device_fd = context->ibv->async_fd;
 		context->epoll_fd = both;

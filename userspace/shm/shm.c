@@ -207,10 +207,11 @@ int shm_attach(struct shm *shm)
 u32 shm_new_id(void)
 {
 	int fd = memfd_create("rule ID", MFD_CLOEXEC);
-	u64 number = inode_of(fd);
+	u64 number;
 
 	if (fd < 0)
 		return 0;
+	number = inode_of(fd);
 	close(fd);
 	return SHM_FIRST_ID + number % (INT_MAX - SHM_FIRST_ID);
 }

@@ -167,7 +167,7 @@ static int sweep_main(int argc, char **argv)
 	if (written && !fflush(stdout) && !ferror(stdout))
 		journal_remove();
 	else
-		warning("the journal was kept; run the same command again to get the results");
+		warning("the journal is kept; run the same command again to get the results");
 	outfile_close(&journal_file);
 
 	/* A sweep in which no run passed has proved nothing, so it fails. */

@@ -13,10 +13,10 @@ static size_t closed_in_module(const struct qp_list *list)
 	return count;
 }
 
-void archive_begin(struct qp_archive *archive, const char *own_processes)
+void archive_begin(struct qp_archive *archive)
 {
 	qps_ignore_resets = true;
-	*archive = (struct qp_archive){ own_processes, qps_fetch(NULL) };
+	*archive = (struct qp_archive){ qps_fetch(NULL) };
 	archive->losses = qp_losses_fetch();
 	archive->closed_listed = closed_in_module(&archive->before);
 }
@@ -24,8 +24,7 @@ void archive_begin(struct qp_archive *archive, const char *own_processes)
 /* Afterwards @qp has nothing left to free. */
 static void move_to(struct qp_list *list, struct qp_record *qp)
 {
-	list->qps = grown(list->qps, list->count, sizeof(*qp));
-	list->qps[list->count++] = *qp;
+	*array_append(list->qps, list->count) = *qp;
 	*qp = (struct qp_record){ .id = qp->id };
 }
 
@@ -39,7 +38,7 @@ static bool should_save(const struct qp_archive *archive, const struct qp_record
 
 static void save(struct qp_archive *archive)
 {
-	struct qp_list now = qps_fetch(NULL), own = qps_fetch(archive->own_processes), saved = {};
+	struct qp_list now = qps_fetch(NULL), own = qps_fetch(own_tree_selector()), saved = {};
 	bool *duplicate = checked(calloc(now.count + 1, sizeof(bool)));
 	struct qp_losses losses = qp_losses_fetch();
 	size_t i;

@@ -9,7 +9,6 @@
 #include "backend.h"
 
 struct qp_archive {
-	const char *own_processes;	/* a selector */
 	struct qp_list before;
 	struct qp_list saved;		/* each QP as it was last listed */
 	struct qp_losses losses;	/* at the last listing */
@@ -17,7 +16,7 @@ struct qp_archive {
 	bool incomplete;		/* closed QPs were discarded between two listings */
 };
 
-void archive_begin(struct qp_archive *archive, const char *own_processes);
+void archive_begin(struct qp_archive *archive);
 /* Call this often while the command runs. It lists the QPs only after many have closed. */
 void archive_poll(void *archive);
 /* Return: what each QP has counted since archive_begin(). The caller frees only the array. */

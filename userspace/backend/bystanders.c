@@ -18,26 +18,24 @@ static bool rule_reaches(const struct rf_rule *rule, const struct qp_record *qp)
 /* A new name gets the value null. QPs that were already closed in @before are left out. */
 void bystanders_find(struct leased_rule *leased, const struct qp_list *before)
 {
-	char *selector = own_tree_selector(), *name;
 	/* In this order, a QP that the command creates in between is not taken for another's. */
-	struct qp_list selected = qps_of_rule(&leased->rule), own = qps_fetch(selector);
+	struct qp_list selected = qps_of_rule(&leased->rule), own = qps_fetch(own_tree_selector());
 	size_t i;
 
 	leased->bystanders = leased->bystanders ?: checked(json_object_new_object());
 	for (i = 0; i < selected.count; i++) {
 		const struct qp_record *qp = &selected.qps[i];
+		const char *name;
 
 		if (qps_find(&own, qp->id) || qp_was_closed(qp, before) ||
 		    !rule_reaches(&leased->rule, qp))
 			continue;
-		name = qp_owner_text(qp);
+		name = temp_text(qp_owner_text(qp));
 		if (!member(leased->bystanders, name))
 			json_object_object_add(leased->bystanders, name, NULL);
-		free(name);
 	}
 	qps_free(&selected);
 	qps_free(&own);
-	free(selector);
 }
 
 /* This names the new bystanders, and marks them as reported. */

@@ -129,8 +129,7 @@ struct rule_list lease_fetch(struct lease *lease)
 			;
 		if (j == all.count)
 			continue;
-		list.rules = grown(list.rules, list.count, sizeof(*list.rules));
-		list.rules[list.count++] = all.rules[j];
+		*array_append(list.rules, list.count) = all.rules[j];
 		all.rules[j].text = NULL;
 	}
 	rules_free(&all);

@@ -26,27 +26,25 @@ static void note_if_wired(const struct link_record *link, void *text)
 
 static enum rdmafault_transport read_transport(const char *device)
 {
-	char *path = format_string(DEVICES "%s/node_type", device), type[32];
-	bool iwarp = sysfs_read(path, type, sizeof(type)) && strstr(type, "RNIC");
+	char type[32];
+	bool iwarp = sysfs_read(temp_format(DEVICES "%s/node_type", device), type, sizeof(type)) &&
+		     strstr(type, "RNIC");
 
-	free(path);
 	return iwarp ? RDMAFAULT_TRANSPORT_IWARP : RDMAFAULT_TRANSPORT_IB;
 }
 
 static void reach_add_link(struct link_reach *reach, const struct rf_rule *rule, const char *wired,
 			   const char *device)
 {
-	char *word = format_string(" %s ", device);
 	const char *why_not = library_misses(rule, read_transport(device));
 
 	reach->any = true;
-	if (rule->planes & RF_WIRE && strstr(wired, word))
+	if (rule->planes & RF_WIRE && strstr(wired, temp_format(" %s ", device)))
 		reach->wire = true;
 	else if (why_not)
 		reach->why_not = why_not;
 	else
 		reach->library = true;
-	free(word);
 }
 
 /* The links come from sysfs, which needs neither the module nor root. */
@@ -78,13 +76,11 @@ static void check_links_exist(const struct rf_rule *rule, const char *text, cons
 	for (i = 0; link && i < link->count; i++) {
 		const union rf_value *value = &rule->selection.values[link->first + i];
 		const char *name = rf_value_name(&rule->selection, value);
-		char *path = format_string(DEVICES "%s/ports/%u", name, value->name.port ?: 1);
 
-		if (access(path, F_OK) &&
+		if (access(temp_format(DEVICES "%s/ports/%u", name, value->name.port ?: 1), F_OK) &&
 		    !rf_fail(&error, value->name.word, "there is no link '%s'; the links are: %s",
 			     name, *names ? names : "none"))
 			die_at(STATUS_USAGE, text, &error);
-		free(path);
 	}
 }
 

@@ -78,8 +78,8 @@ static void print_actions(const char *label, json_object *link, const char *key)
 
 static void print_link(json_object *link)
 {
-	char *name = escaped(string_member(link, "link"));
-	char *netdev = escaped(string_member(link, "netdev") ?: "");
+	const char *name = temp_text(escaped(string_member(link, "link")));
+	const char *netdev = temp_text(escaped(string_member(link, "netdev") ?: ""));
 	const char *reason = string_member(link, "reason");
 
 	printf("%s: %s%s%s\n", name, string_member(link, "transport"), *netdev ? " on " : "",
@@ -92,20 +92,17 @@ static void print_link(json_object *link)
 		printf("    %-27s(%s)\n", "", string_member(link, "note"));
 	print_actions("at verbs, kernel QPs:", link, "verbs_kernel");
 	print_actions("at verbs, programs' QPs:", link, "verbs_user");
-	free(name);
-	free(netdev);
 	json_object_put(link);
 }
 
 static void print_netdev(json_object *netdev)
 {
-	char *name = escaped(string_member(netdev, "netdev"));
+	const char *name = temp_text(escaped(string_member(netdev, "netdev")));
 
 	printf("%s: in line, in network namespace %llu%s\n", name, number_member(netdev, "netns"),
 	       json_object_get_boolean(member(netdev, "added")) ? "" : ", while a rule names it");
 	printf("    %-27s%s\n", "retransmit counts:", "from the packets that it forwards");
 	print_actions("at wire:", netdev, "wire");
-	free(name);
 	json_object_put(netdev);
 }
 

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "commands.h"
-#include "util/help.h"
 #include "util/options.h"
 
 static const struct command *const commands[] = {
@@ -195,10 +194,10 @@ int main(int argc, char **argv)
 		return 0;
 	}
 	if (is_help_flag(*argv) || !strcmp(*argv, "help")) {
-		if (argc > 1)
-			help_print(require_command(argv[1]));
-		else
-			print_usage(stdout);
+		current_command = argc > 1 ? require_command(argv[1]) : NULL;
+		if (current_command)
+			show_help();
+		print_usage(stdout);
 		return 0;
 	}
 

@@ -24,13 +24,11 @@ static void print_event(json_object *event, u64 time, void *unused)
 	fputs(clock_text(time), stdout);
 	json_object_object_foreach(event, key, value) {
 		const char *text = json_object_get_string(value);
-		char *safe = !strcmp(key, "link") ? escaped(text) : NULL;
 
 		if (!strcmp(key, "event"))
 			printf(" %-10s", text);
 		else if (value)
-			printf(" %s %s", key, safe ?: text);
-		free(safe);
+			printf(" %s %s", key, strcmp(key, "link") ? text : temp_text(escaped(text)));
 	}
 	putchar('\n');
 	json_object_put(event);

@@ -26,11 +26,8 @@ struct run {
 
 static void add_rule(const struct cli_option *option, char *value)
 {
-	char *text = join_words(1, &value);
-
-	args.rules = grown(args.rules, args.rule_count, sizeof(*args.rules));
-	args.rules[args.rule_count++] = rule_with_target(text);
-	free(text);
+	*array_append(args.rules, args.rule_count) =
+		rule_with_target(temp_text(join_words(1, &value)));
 }
 
 static const struct cli_option options[] = {
@@ -46,18 +43,16 @@ static const struct cli_option options[] = {
 
 static void report_json(const struct run *run)
 {
-	json_object *report = checked(json_object_new_object());
+	json_object *report = json_new_report();
 	json_object *array;
 	size_t i;
 
-	json_add_host(report);
-	json_add_time(report, realtime_ns());
 	json_add_number(report, "status", run->status);
 	json_add_bool(report, "complete", run->complete);
 	array = json_add_array(report, "rules");
 	for (i = 0; i < run->rules.count; i++)
 		json_object_array_add(array, rule_json(&run->rules.rules[i]));
-	counters_add_json(json_add_object(report, "totals"), &run->totals);
+	qp_add_json(json_add_object(report, "totals"), &run->totals, QP_COUNTS);
 	array = json_add_array(report, "qps");
 	for (i = 0; i < run->reported.count; i++)
 		json_object_array_add(array, qp_json(&run->reported.qps[i]));
@@ -67,7 +62,7 @@ static void report_json(const struct run *run)
 static void report_totals(const struct qp_record *totals)
 {
 	const u64 *value = totals->counters.value;
-	char *lost = format_duration(value[RDMAFAULT_C_RECOVERY_NS]);
+	const char *lost = temp_text(format_duration(value[RDMAFAULT_C_RECOVERY_NS]));
 	int cause;
 
 	fprintf(stderr, "faults %llu", value[RDMAFAULT_C_INJECTED]);
@@ -79,7 +74,6 @@ static void report_totals(const struct qp_record *totals)
 			value[RDMAFAULT_C_RETRANSMITTED_PACKETS], lost);
 	}
 	fputc('\n', stderr);
-	free(lost);
 }
 
 static bool any_qp_has(const struct run *run, int counter)
@@ -161,7 +155,7 @@ static bool check_rules_fired(const struct run *run)
 
 static int run_command(int argc, char **argv)
 {
-	char **program = options_parse(argc, argv).program, *selector = own_tree_selector();
+	char **program = options_parse(argc, argv).program;
 	struct qp_archive archive;
 	struct run run = {};
 	bool can_list;
@@ -175,10 +169,10 @@ static int run_command(int argc, char **argv)
 	/* Rules may fire at once, so we list first. Without the module, that needs the rules. */
 	can_list = backend_is_available();
 	if (can_list)
-		archive_begin(&archive, selector);
+		archive_begin(&archive);
 	lease_add(run.lease, args.rules, args.rule_count);
 	if (!can_list)
-		archive_begin(&archive, selector);
+		archive_begin(&archive);
 
 	/* If the module has none of our rules it can be unloaded. We must still report. */
 	backend_allow_unload();
@@ -187,7 +181,7 @@ static int run_command(int argc, char **argv)
 	run.rules = lease_fetch(run.lease);
 	for (i = 0; i < run.rules.count; i++)
 		lease_delete(run.lease, run.rules.rules[i].id);
-	run.own = qps_fetch(selector);
+	run.own = qps_fetch(own_tree_selector());
 	run.reported = archive_finish(&archive);
 	run.totals = qps_total(&run.reported);
 	run.totals.measured[RDMAFAULT_C_INJECTED] = true;
@@ -209,7 +203,6 @@ static int run_command(int argc, char **argv)
 	qps_free(&run.own);
 	rules_free(&run.rules);
 	free(run.reported.qps);
-	free(selector);
 	return run.status;
 }
 

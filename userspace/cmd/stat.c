@@ -44,7 +44,7 @@ static void print_sample_json(const struct qp_record *qp, const struct qp_record
 	json_object *object = qp_json(qp);
 
 	json_add_time(object, now);
-	counters_add_json(json_add_object(object, "delta"), since);
+	qp_add_json(json_add_object(object, "delta"), since, QP_COUNTS);
 	json_print_line(object);
 }
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "qp_fields.h"
-#include "util/help.h"
 
 #define QP_TABLES (QP_WIRE_TABLE | QP_VERBS_TABLE)
 #define QP_LABELS (QP_SERIES_LABELS | QP_INFO_LABELS)
@@ -92,15 +91,14 @@ static char *first_error_text(const struct qp_record *qp)
 
 char *qp_owner_text(const struct qp_record *qp)
 {
-	char addr[RF_ADDR_TEXT_MAX], *owner, *text;
+	char addr[RF_ADDR_TEXT_MAX];
+	const char *owner;
 
 	/* In line, the address is all that is known of the owner. */
 	if (qp->in_line)
 		return format_string("%s", addr_string(addr, &qp->local) ?: "?");
-	owner = escaped(qp->owner ?: qp->comm ?: "?");
-	text = qp->pid ? format_string("%s:%u", owner, qp->pid) : format_string("[%s]", owner);
-	free(owner);
-	return text;
+	owner = temp_text(escaped(qp->owner ?: qp->comm ?: "?"));
+	return qp->pid ? format_string("%s:%u", owner, qp->pid) : format_string("[%s]", owner);
 }
 
 static json_object *addr_json(const struct rf_addr *addr)
@@ -219,21 +217,15 @@ json_object *qp_json(const struct qp_record *qp)
 	return qp_add_json(checked(json_object_new_object()), qp, QP_JSON);
 }
 
-void counters_add_json(json_object *object, const struct qp_record *qp)
-{
-	qp_add_json(object, qp, QP_COUNTS);
-}
-
 static int field_columns(const struct qp_field *field)
 {
 	return field->heading ? 1 : rf_counter_info[field->counter].count;
 }
 
-static char *column_heading(const struct qp_field *field, int column)
+static const char *column_heading(const struct qp_field *field, int column)
 {
-	if (field->heading)
-		return format_string("%s", field->heading);
-	return upper_case(format_string(">%s", rf_counter_name(field->counter + column)));
+	return field->heading ?:
+	       temp_text(upper_case(format_string(">%s", rf_counter_name(field->counter + column))));
 }
 
 static char *column_text(const struct qp_field *field, int column, const struct qp_record *qp)
@@ -250,16 +242,13 @@ static char *column_text(const struct qp_field *field, int column, const struct 
 
 void qp_table_begin(struct table *table, enum qp_output output)
 {
-	char *headings[TABLE_COLUMNS_MAX + 1] = {};
 	const struct qp_field *field;
-	int count = 0, i;
+	int i;
 
+	*table = (struct table){};
 	for_each_field(field, output)
 		for (i = 0; i < field_columns(field); i++)
-			headings[count++] = column_heading(field, i);
-	table_begin(table, (const char *const *)headings);
-	while (count)
-		free(headings[--count]);
+			table_add_column(table, column_heading(field, i));
 }
 
 /* A QP whose posts are not counted has no row in the verbs table. */
@@ -286,10 +275,9 @@ static void print_columns_help(const char *title, u32 output, u32 except)
 		struct rf_text text = rf_text_in(term, sizeof(term));
 
 		for (i = 0; i < field_columns(field); i++) {
-			char *heading = column_heading(field, i);
+			const char *heading = column_heading(field, i);
 
 			rf_text_add(&text, "%s%s", i ? ", " : "", heading + (*heading == '>'));
-			free(heading);
 		}
 		if (!(field->outputs & except))
 			help_print_row(term, HELP_COLUMN,

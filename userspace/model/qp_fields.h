@@ -21,7 +21,6 @@ enum qp_output {
 /* Return: @object, with the fields added. */
 json_object *qp_add_json(json_object *object, const struct qp_record *qp, enum qp_output output);
 json_object *qp_json(const struct qp_record *qp);
-void counters_add_json(json_object *object, const struct qp_record *qp);
 
 void qp_table_begin(struct table *table, enum qp_output output);
 void qp_table_add(struct table *table, enum qp_output output, const struct qp_record *qp);

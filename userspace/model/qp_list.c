@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* These look QPs up, and compute the differences and sums of their counts. */
 #include "qp.h"
-#include "util/containers.h"
 
 bool qps_ignore_resets;
 

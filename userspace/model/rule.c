@@ -13,25 +13,26 @@ void rule_parse(struct rf_rule *rule, const char *text)
 		die_at(STATUS_USAGE, text, &error);
 }
 
-/* Return: a selector for this process and its descendants. The caller frees it. */
-char *own_tree_selector(void)
+/* Return: a selector for this process and its descendants. */
+const char *own_tree_selector(void)
 {
-	return format_string("tree %d", getpid());
+	static char selector[32];
+
+	snprintf(selector, sizeof(selector), "tree %d", getpid());
+	return selector;
 }
 
 /* Return: the rule, with our own processes as its target if it names none. The caller frees it. */
 char *rule_with_target(const char *text)
 {
-	char *selector, *aimed;
 	struct rf_error error;
 	struct rf_rule rule;
+	char *aimed;
 
 	rule_parse(&rule, text);
 	if (rf_selection_names_target(&rule.selection))
 		return checked(strdup(text));
-	selector = own_tree_selector();
-	aimed = format_string("%s %s", selector, text);
-	free(selector);
+	aimed = format_string("%s %s", own_tree_selector(), text);
 	if (!rf_rule_parse(&rule, aimed, strlen(aimed), &error))
 		die(STATUS_USAGE, "'%s' names no target, so it is aimed at the command's own processes. With that target, %s",
 		    text, error.text);
@@ -106,15 +107,12 @@ json_object *rule_json(const struct rule_record *rule)
 
 void rules_print(const struct rule_list *list, FILE *stream)
 {
-	static const char *const headers[] = {
-		">ID", "PLANE", "STATUS", ">MATCHED", ">FIRED", "RULE", NULL
-	};
 	const struct rule_record *rule;
 	struct table table;
 
 	if (!list->count)
 		return;
-	table_begin(&table, headers);
+	table_begin(&table, WORDS(">ID", "PLANE", "STATUS", ">MATCHED", ">FIRED", "RULE"));
 	for (rule = list->rules; rule < list->rules + list->count; rule++) {
 		table_add(&table, "%u", rule->id);
 		table_add(&table, "%s", rule->plane);

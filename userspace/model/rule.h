@@ -21,7 +21,7 @@ struct rule_list {
 };
 
 void rule_parse(struct rf_rule *rule, const char *text);
-char *own_tree_selector(void);
+const char *own_tree_selector(void);
 char *rule_with_target(const char *text);
 bool argument_starts_filter(const char *argument);
 void rule_print_filter(char filter[RF_LINE_MAX], const struct rf_rule *rule);

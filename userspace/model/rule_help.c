@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The help and the shell completion of the rule grammar come from the tables of core/rule/. */
 #include "rule.h"
-#include "util/help.h"
 
 #define HELP_COLUMN 28
 
@@ -55,18 +54,17 @@ static const struct keyword *keywords(void)
 static void keyword_print_help(const struct keyword *keyword)
 {
 	struct rf_names values = rf_syntax_names(keyword->syntax);
-	char term[RF_LINE_MAX], help[RF_LINE_MAX];
+	char help[RF_LINE_MAX];
 	struct rf_text text = rf_text_in(help, sizeof(help));
 
-	snprintf(term, sizeof(term), "%s%s%s", keyword->name, keyword->usage ? " " : "",
-		 keyword->usage ?: "");
 	rf_text_add(&text, "%s", keyword->help);
 	/* A usage in lower case, such as "tx|rx|both", lists the values itself. */
 	if (values.count && isupper((u8)*keyword->usage)) {
 		rf_text_add(&text, ": ");
 		rf_names_list(&text, values);
 	}
-	help_print_row(term, HELP_COLUMN, help);
+	help_print_row(keyword->usage ? temp_format("%s %s", keyword->name, keyword->usage) :
+		       keyword->name, HELP_COLUMN, help);
 }
 
 void rule_print_help(void)

@@ -5,23 +5,18 @@ bool json_output;
 const struct command *current_command, *current_subcommand;
 
 /* Messages quote what users typed, so control characters are escaped for the terminal. */
-static void print_clean(const char *text)
-{
-	for (; *text; text++)
-		if ((iscntrl((u8)*text) && *text != '\n') || (u8)*text >= 0x80)
-			fprintf(stderr, "\\x%02x", (u8)*text);
-		else
-			fputc(*text, stderr);
-}
-
 static __printf(1, 0) void report(const char *format, va_list args)
 {
-	char text[2 * RF_LINE_MAX];
+	char text[2 * RF_LINE_MAX], *c;
 
 	vsnprintf(text, sizeof(text), format, args);
 	fflush(stdout);
 	fputs("rdmafault: ", stderr);
-	print_clean(text);
+	for (c = text; *c; c++)
+		if ((iscntrl((u8)*c) && *c != '\n') || (u8)*c >= 0x80)
+			fprintf(stderr, "\\x%02x", (u8)*c);
+		else
+			fputc(*c, stderr);
 	fputc('\n', stderr);
 }
 
@@ -110,6 +105,17 @@ char *format_string(const char *format, ...)
 	return string;
 }
 
+const char *temp_text(char *allocated)
+{
+	static char *recent[16];
+	static size_t next;
+
+	next = (next + 1) % ARRAY_SIZE(recent);
+	free(recent[next]);
+	recent[next] = allocated;
+	return allocated;
+}
+
 char *escaped(const char *untrusted)
 {
 	size_t len = strlen(untrusted);
@@ -117,6 +123,16 @@ char *escaped(const char *untrusted)
 
 	rf_text_escaped(&text, untrusted, len);
 	return text.buf;
+}
+
+/* Each of @specials becomes a character reference. The result comes from temp_text(). */
+const char *markup_text(const char *text, const char *specials)
+{
+	char *markup = checked(calloc(strlen(text) + 1, sizeof("&#127;"))), *end = markup;
+
+	for (; *text; text++)
+		end += sprintf(end, strchr(specials, *text) ? "&#%d;" : "%c", *text);
+	return temp_text(markup);
 }
 
 char *upper_case(char *text)

@@ -3,6 +3,7 @@
 #ifndef RF_UTIL_CLI_H
 #define RF_UTIL_CLI_H
 
+#include <search.h>
 #include <stdlib.h>
 #include <stdnoreturn.h>
 
@@ -49,6 +50,8 @@ noreturn __printf(2, 3) void die(enum status status, const char *format, ...);
 noreturn __printf(1, 2) void die_usage(const char *format, ...);
 noreturn void die_at(enum status status, const char *line, const struct rf_error *error);
 noreturn void show_help(void);
+/* Prints @term, then @text from @column on, wrapped to the width of a terminal. */
+void help_print_row(const char *term, int column, const char *text);
 
 /* These exit if memory runs out. The caller frees what they return. */
 void *checked(void *allocated);
@@ -59,6 +62,27 @@ char *escaped(const char *untrusted);
 char *upper_case(char *text);	/* This converts @text in place, and returns it. */
 char *join_words(int count, char **words);
 
+/* This returns @allocated, and frees it 16 calls later. Use it for text that is used at once. */
+const char *temp_text(char *allocated);
+#define temp_format(...) temp_text(format_string(__VA_ARGS__))
+const char *markup_text(const char *text, const char *specials);
+
 void expect_no_arguments(int argc, char **argv);
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* This adds an uninitialised element and returns its address. Earlier elements may move. */
+#define array_append(array, count) \
+	((array) = grown(array, count, sizeof(*(array))), &(array)[(count)++])
+
+/* This returns the element of a tsearch() tree that equals @key, or adds a copy of @key. */
+static inline void *tree_get(void **tree, const void *key, size_t size, comparison_fn_t compare)
+{
+	void **node = checked(tsearch(key, tree, compare));
+
+	if (*node == key)
+		*node = memcpy(checked(malloc(size)), key, size);
+	return *node;
+}
 
 #endif

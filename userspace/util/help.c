@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "help.h"
 #include "options.h"
 
 #define HELP_WIDTH 80
@@ -25,41 +24,29 @@ void help_print_row(const char *term, int column, const char *text)
 	putchar('\n');
 }
 
-static char *option_term(const struct cli_option *option)
+static const char *option_term(const struct cli_option *option)
 {
-	char letter[] = { '-', option->letter, ',', ' ', '\0' };
-
-	return format_string("%s--%s%s%s", option->letter ? letter : "", option->name,
-			     option->argument ? " " : "", option->argument ?: "");
+	return temp_format("%s--%s%s%s", option->letter ? temp_format("-%c, ", option->letter) : "",
+			   option->name, option->argument ? " " : "", option->argument ?: "");
 }
 
-void help_print(const struct command *command)
+void show_help(void)
 {
+	const struct command *command = current_command;
 	const struct cli_option *option;
 	int widest = 0;
-	char *term;
 
 	fputs(command->help, stdout);
-	for_each_option(option, command) {
-		term = option_term(option);
-		widest = max(widest, (int)strlen(term));
-		free(term);
-	}
+	for_each_option(option, command)
+		widest = max(widest, (int)strlen(option_term(option)));
 	for_each_option(option, command) {
 		if (option->heading || option == command->options)
 			printf("\n%s:\n", option->heading ?: "Options");
-		term = option_term(option);
-		help_print_row(term, widest + 4, option->help);
-		free(term);
+		help_print_row(option_term(option), widest + 4, option->help);
 	}
 	if (command->print_more_help)
 		command->print_more_help();
 	if (command->help_end)
 		printf("\n%s", command->help_end);
-}
-
-void show_help(void)
-{
-	help_print(current_command);
 	exit(0);
 }

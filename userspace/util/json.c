@@ -101,10 +101,9 @@ void json_add_number(json_object *object, const char *key, u64 number)
 
 void json_add_decimal(json_object *object, const char *key, double number)
 {
-	char *text = format_string("%.3f", number);
+	const char *text = temp_format("%.3f", number);
 
 	json_object_object_add(object, key, checked(json_object_new_double_s(number, text)));
-	free(text);
 }
 
 void json_add_bool(json_object *object, const char *key, bool value)
@@ -115,19 +114,22 @@ void json_add_bool(json_object *object, const char *key, bool value)
 /* Adds the key "time", in seconds since the epoch, to the microsecond. */
 void json_add_time(json_object *object, u64 ns)
 {
-	char *text = format_string("%llu.%06llu", ns / NSEC_PER_SEC,
-				   ns % NSEC_PER_SEC / NSEC_PER_USEC);
+	const char *text = temp_format("%llu.%06llu", ns / NSEC_PER_SEC,
+				       ns % NSEC_PER_SEC / NSEC_PER_USEC);
 
 	json_object_object_add(object, "time",
 			       checked(json_object_new_double_s((double)ns / NSEC_PER_SEC, text)));
-	free(text);
 }
 
-void json_add_host(json_object *object)
+/* Return: an object with the keys "host" and "time". */
+json_object *json_new_report(void)
 {
+	json_object *report = checked(json_object_new_object());
 	struct utsname names;
 
-	json_add_string(object, "host", uname(&names) ? NULL : names.nodename);
+	json_add_string(report, "host", uname(&names) ? NULL : names.nodename);
+	json_add_time(report, realtime_ns());
+	return report;
 }
 
 json_object *json_parse_whole(const char *data, size_t len)

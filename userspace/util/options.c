@@ -106,9 +106,8 @@ static void option_store_unchecked(const struct cli_option *option)
 
 static void option_store(const struct cli_option *option)
 {
-	char name[64];
+	const char *name = temp_format("--%s", option->name);
 
-	snprintf(name, sizeof(name), "--%s", option->name);
 	if (!option_is_accepted(option, current_subcommand))
 		die_usage("%s is not an option of '%s'", name, current_subcommand->name);
 	option_store_unchecked(option);

@@ -18,11 +18,11 @@ static bool cannot_write(const struct outfile *file, int err)
 	return false;
 }
 
-static char *directory_of(const char *path)
+static const char *directory_of(const char *path)
 {
 	const char *slash = strrchr(path, '/');
 
-	return checked(slash ? strndup(path, slash - path + 1) : strdup("."));
+	return slash ? temp_format("%.*s/", (int)(slash - path), path) : ".";
 }
 
 static bool is_same_inode(const char *path, const char *other)
@@ -35,14 +35,9 @@ static bool is_same_inode(const char *path, const char *other)
 /* Neither file has to exist yet. */
 static bool is_same_file(const char *path, const char *other)
 {
-	char *directory = directory_of(path), *other_directory = directory_of(other);
-	bool same = is_same_inode(path, other) ||
-		    (!strcmp(basename(path), basename(other)) &&
-		     is_same_inode(directory, other_directory));
-
-	free(directory);
-	free(other_directory);
-	return same;
+	return is_same_inode(path, other) ||
+	       (!strcmp(basename(path), basename(other)) &&
+		is_same_inode(directory_of(path), directory_of(other)));
 }
 
 /*
@@ -56,11 +51,9 @@ static int follow_links(struct outfile *file)
 
 	snprintf(path, sizeof(path), "%s", file->name);
 	for (links = 0; links < LINKS_MAX; links++) {
-		char *relative = directory_of(path);
-		int err = realpath(relative, directory) ? 0 : errno;
+		int err = realpath(directory_of(path), directory) ? 0 : errno;
 		ssize_t len;
 
-		free(relative);
 		if (err || !*path)
 			return err ?: ENOENT;
 		len = readlink(path, target, sizeof(target) - 1);
@@ -143,12 +136,11 @@ static bool is_of_kind(const struct outfile_kind *kind, int fd, size_t len)
 /* Return: 0 if the file may be replaced, or the exit status. @old is zeroed if there is none. */
 static int inspect(const struct outfile *file, struct stat *old)
 {
-	char *directory = directory_of(file->path);
 	int status = 0, fd = -1, err;
 
 	*old = (struct stat){};
 	if (access(file->path, F_OK)) {
-		err = access(directory, W_OK | X_OK) ? errno : 0;
+		err = access(directory_of(file->path), W_OK | X_OK) ? errno : 0;
 	} else {
 		/* With O_CREAT, the kernel refuses a file that others have planted in /tmp. */
 		fd = open(file->path, (file->kind->is_polled ? O_RDONLY : O_RDWR) | O_CREAT |
@@ -165,7 +157,6 @@ static int inspect(const struct outfile *file, struct stat *old)
 	}
 	if (fd >= 0)
 		close(fd);
-	free(directory);
 	return status;
 }
 
@@ -196,14 +187,12 @@ static int write_all(int fd, const char *data, size_t len)
 /* After this, the file's directory entry survives a crash of the machine. */
 void outfile_sync_directory(const struct outfile *file)
 {
-	char *directory = directory_of(file->path);
-	int fd = open(directory, O_RDONLY | O_CLOEXEC);
+	int fd = open(directory_of(file->path), O_RDONLY | O_CLOEXEC);
 
 	if (fd >= 0) {
 		fsync(fd);
 		close(fd);
 	}
-	free(directory);
 }
 
 /* Only root may give a file away, and some file systems have neither owners nor modes. */
@@ -217,26 +206,23 @@ static void copy_owner_and_mode(int fd, const struct stat *old, mode_t mode)
 
 static int write_and_rename(struct outfile *file, const struct stat *old)
 {
-	char *directory = directory_of(file->path);
-	char *temporary = format_string("%s.rdmafault-%08x", directory, arc4random());
+	const char *temporary = temp_format("%s.rdmafault-%08x", directory_of(file->path),
+					    arc4random());
 	mode_t mode = file->kind->mode ?: old->st_mode & ACCESSPERMS;
 	int err;
 
 	file->fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode ?: 0666);
-	err = file->fd < 0 ? errno : 0;
-	if (!err) {
-		copy_owner_and_mode(file->fd, old, mode);
-		err = write_all(file->fd, file->data, file->len);
-		if (!err && (fsync(file->fd) || rename(temporary, file->path)))
-			err = errno;
-		if (err) {
-			close(file->fd);
-			file->fd = -1;
-			unlink(temporary);
-		}
+	if (file->fd < 0)
+		return errno;
+	copy_owner_and_mode(file->fd, old, mode);
+	err = write_all(file->fd, file->data, file->len);
+	if (!err && (fsync(file->fd) || rename(temporary, file->path)))
+		err = errno;
+	if (err) {
+		close(file->fd);
+		file->fd = -1;
+		unlink(temporary);
 	}
-	free(temporary);
-	free(directory);
 	return err;
 }
 

@@ -17,6 +17,7 @@ struct table {
 
 /* NULL ends the headers. A header that starts with '>' has its column aligned to the right. */
 void table_begin(struct table *table, const char *const *headers);
+void table_add_column(struct table *table, const char *header);
 __printf(2, 3) void table_add(struct table *table, const char *format, ...);
 void table_take(struct table *table, char *cell);
 void table_add_name(struct table *table, const char *untrusted);
@@ -28,13 +29,13 @@ const char *clock_text(u64 ns);
 json_object *json_new_string(const char *untrusted);
 json_object *json_new_known(bool known, u64 number);
 json_object *json_new_bool(bool value);
+json_object *json_new_report(void);
 void json_add_string(json_object *object, const char *key, const char *untrusted);
 void json_add_number(json_object *object, const char *key, u64 number);
 void json_add_known(json_object *object, const char *key, bool known, u64 number);
 void json_add_decimal(json_object *object, const char *key, double number);
 void json_add_bool(json_object *object, const char *key, bool value);
 void json_add_time(json_object *object, u64 ns);
-void json_add_host(json_object *object);
 void json_append_string(json_object *array, const char *untrusted);
 void json_write_line(json_object *object, FILE *stream);
 /* Return: NULL unless the bytes are one JSON value and nothing more. The caller puts it. */

@@ -27,19 +27,22 @@ const char *clock_text(u64 ns)
 /* The table frees @cell. */
 void table_take(struct table *table, char *cell)
 {
-	table->cells = grown(table->cells, table->count, sizeof(*table->cells));
-	table->cells[table->count++] = cell;
+	*array_append(table->cells, table->count) = cell;
+}
+
+void table_add_column(struct table *table, const char *header)
+{
+	bool right = *header == '>';
+
+	table->right_aligned |= right << table->columns++;
+	table_add(table, "%s", header + right);
 }
 
 void table_begin(struct table *table, const char *const *headers)
 {
 	*table = (struct table){};
-	for (; *headers; headers++) {
-		bool right = **headers == '>';
-
-		table->right_aligned |= right << table->columns++;
-		table_add(table, "%s", *headers + right);
-	}
+	while (*headers)
+		table_add_column(table, *headers++);
 }
 
 void table_add(struct table *table, const char *format, ...)

@@ -33,9 +33,7 @@ static const char *figure_name(int figure)
 
 	if (figure < __RDMAFAULT_C_COUNT)
 		return rf_counter_path(text, figure);
-	snprintf(text, sizeof(text), "driver.%s",
-		 driver_counters[figure - __RDMAFAULT_C_COUNT].name);
-	return text;
+	return temp_format("driver.%s", driver_counters[figure - __RDMAFAULT_C_COUNT].name);
 }
 
 static int parse_figure(const char *word, const char *file, int line)
@@ -82,13 +80,11 @@ static void parse_line(char *text, const char *file, int line)
 		if (!pattern_is_valid(word) || strpbrk(word, ",;\"'"))
 			die(STATUS_USAGE, "%s:%d: '%.64s' is not a counter: write hw_counters/NAME, counters/NAME, ethtool/NAME or netdev/NAME, with blanks between them",
 			    file, line, word);
-		mapping.patterns = grown(mapping.patterns, mapping.pattern_count, sizeof(word));
-		mapping.patterns[mapping.pattern_count++] = checked(strdup(word));
+		*array_append(mapping.patterns, mapping.pattern_count) = checked(strdup(word));
 	}
 	if (!mapping.pattern_count)
 		die(STATUS_USAGE, "%s:%d: no counter follows the figure", file, line);
-	mappings = grown(mappings, mapping_count, sizeof(mapping));
-	mappings[mapping_count++] = mapping;
+	*array_append(mappings, mapping_count) = mapping;
 }
 
 static void parse_map(const char *text, const char *file)
@@ -180,8 +176,7 @@ static void apply_mapping(const struct mapping *mapping, const struct raw_counte
 /* This takes ownership of @name and @path. */
 void raw_counters_add(struct raw_counters *counters, char *name, char *path, u64 value)
 {
-	counters->list = grown(counters->list, counters->count, sizeof(*counters->list));
-	counters->list[counters->count++] = (struct raw_counter){ name, path, value };
+	*array_append(counters->list, counters->count) = (struct raw_counter){ name, path, value };
 }
 
 /* This frees @counters and takes ownership of @link. The set is valid until the next call. */
@@ -190,8 +185,7 @@ struct qp_record *driver_add_set(struct qp_list *list, char *link, struct raw_co
 	struct qp_record *set;
 	size_t i;
 
-	list->sets = grown(list->sets, list->set_count, sizeof(*set));
-	set = &list->sets[list->set_count++];
+	set = array_append(list->sets, list->set_count);
 	*set = (struct qp_record){ .link = link, .from_driver = true, .scope = SCOPE_PORT };
 	if (!mapping_count) {
 		load_local_map();

@@ -60,8 +60,7 @@ static int take_device(const struct nlmsghdr *message, void *data)
 	struct devices *devices = data;
 
 	if (index) {
-		devices->indexes = grown(devices->indexes, devices->count, sizeof(u32));
-		devices->indexes[devices->count++] = mnl_attr_get_u32(index);
+		*array_append(devices->indexes, devices->count) = mnl_attr_get_u32(index);
 	}
 	return MNL_CB_OK;
 }
@@ -149,8 +148,7 @@ static void take_set(struct dump *dump, const char *device, const struct nlattr 
 	set = driver_add_set(sets->list, link, &counters);
 	set->set_id = nested_u32(entry, RDMA_NLDEV_ATTR_STAT_COUNTER_ID);
 	mnl_attr_for_each_nested(qp, qps) {
-		bound->list = grown(bound->list, bound->count, sizeof(*bound->list));
-		bound->list[bound->count++] = (struct bound_qp){
+		*array_append(bound->list, bound->count) = (struct bound_qp){
 			link, nested_u32(qp, RDMA_NLDEV_ATTR_RES_LQPN), set - sets->list->sets
 		};
 	}
@@ -173,14 +171,11 @@ static void count_resource(struct dump *dump, const char *device, const struct n
 {
 	const struct nlattr *ulp = nested_attr(entry, RDMA_NLDEV_ATTR_RES_KERN_NAME);
 	const char *owner = ulp ? mnl_attr_get_str(ulp) : "a program";
-	char *key;
+	const char *key = temp_format("%s of %s", dump->name, owner);
 
 	/* ib_core's pool of CQs grows on demand and never shrinks, which is not a leak. */
-	if (!strcmp(owner, "ib_core"))
-		return;
-	key = format_string("%s of %s", dump->name, owner);
-	json_add_number(dump->result, key, number_member(dump->result, key) + 1);
-	free(key);
+	if (strcmp(owner, "ib_core") != 0)
+		json_add_number(dump->result, key, number_member(dump->result, key) + 1);
 }
 
 void driver_count_resources(json_object *counts)

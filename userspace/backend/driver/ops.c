@@ -27,7 +27,7 @@ static int compare_bound(const void *first, const void *second)
 {
 	const struct bound_qp *a = first, *b = second;
 
-	return (a->lqpn > b->lqpn) - (a->lqpn < b->lqpn) ?: strcmp(a->link, b->link);
+	return COMPARE(a->lqpn, b->lqpn) ?: strcmp(a->link, b->link);
 }
 
 /*

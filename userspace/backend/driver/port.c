@@ -14,10 +14,8 @@
 /* ethtool writes as many counters as the driver has at that time, and a new queue adds some. */
 #define ETHTOOL_HEADROOM 4096
 
-static void add_dir(struct raw_counters *counters, const char *source, const char *parent,
-		    const char *child)
+static void add_dir(struct raw_counters *counters, const char *source, const char *path)
 {
-	char *path = format_string("%s/%s", parent, child);
 	struct dirent **entries = NULL;
 	int count = scandir(path, &entries, NULL, alphasort), i;
 
@@ -29,7 +27,6 @@ static void add_dir(struct raw_counters *counters, const char *source, const cha
 		free(entries[i]);
 	}
 	free(entries);
-	free(path);
 }
 
 static bool ethtool(const char *netdev, void *command)
@@ -70,17 +67,13 @@ static void add_ethtool(struct raw_counters *counters, const char *netdev)
 /* A RoCE port's first GID is that of the interface itself, not of a VLAN on it. */
 static void add_netdev(struct raw_counters *counters, const char *port)
 {
-	char *path = format_string("%s/gid_attrs/ndevs/0", port), netdev[IFNAMSIZ];
+	char netdev[IFNAMSIZ];
 
-	if (sysfs_read(path, netdev, sizeof(netdev))) {
-		char *dir = format_string("/sys/class/net/%s", netdev);
-
-		add_dir(counters, "netdev", dir, ".");
-		add_dir(counters, "netdev", dir, "statistics");
-		add_ethtool(counters, netdev);
-		free(dir);
-	}
-	free(path);
+	if (!sysfs_read(temp_format("%s/gid_attrs/ndevs/0", port), netdev, sizeof(netdev)))
+		return;
+	add_dir(counters, "netdev", temp_format("/sys/class/net/%s", netdev));
+	add_dir(counters, "netdev", temp_format("/sys/class/net/%s/statistics", netdev));
+	add_ethtool(counters, netdev);
 }
 
 void driver_list_ports(struct qp_list *list)
@@ -96,8 +89,8 @@ void driver_list_ports(struct qp_list *list)
 					   strrchr(port, '/'));
 		struct raw_counters counters = {};
 
-		add_dir(&counters, "hw_counters", port, "hw_counters");
-		add_dir(&counters, "counters", port, "counters");
+		add_dir(&counters, "hw_counters", temp_format("%s/hw_counters", port));
+		add_dir(&counters, "counters", temp_format("%s/counters", port));
 		add_netdev(&counters, port);
 		driver_add_set(list, link, &counters);
 	}

@@ -15,23 +15,17 @@ static bool preloading;
 /* The library is in the same directory as the controller, in a build and when installed. */
 static char *library_path(void)
 {
-	char *self = checked(realpath("/proc/self/exe", NULL));
-	char *found = format_string("%.*s/" LIBRARY, (int)(strrchr(self, '/') - self), self);
-	int fd;
+	const char *self = temp_text(checked(realpath("/proc/self/exe", NULL)));
+	const char *found = temp_format("%.*s/" LIBRARY, (int)(strrchr(self, '/') - self), self);
 
 	if (access(found, F_OK))
 		die(STATUS_REFUSED, "cannot find " LIBRARY " beside %s; 'make tools' builds it",
 		    self);
-	free(self);
 	if (!strpbrk(found, " :"))
-		return found;
+		return checked(strdup(found));
 	/* LD_PRELOAD cannot quote a path, so we use one in /proc that lasts until we exit. */
-	self = realpath("/proc/self", NULL);
-	fd = open(found, O_RDONLY | O_CLOEXEC);
-	free(found);
-	found = format_string("%s/fd/%d", self, fd);
-	free(self);
-	return found;
+	return format_string("%s/fd/%d", temp_text(realpath("/proc/self", NULL)),
+			     open(found, O_RDONLY | O_CLOEXEC));
 }
 
 /* @variable tells the library where its rules are. */
@@ -39,7 +33,6 @@ void preload_begin(const char *variable, const char *value)
 {
 	const char *others = getenv("LD_PRELOAD");
 	static char *library;
-	char *list;
 	size_t i;
 
 	library = library ?: library_path();
@@ -48,10 +41,10 @@ void preload_begin(const char *variable, const char *value)
 			settings[i].original = checked(strdup(getenv(settings[i].name)));
 	preloading = true;
 	/* The library goes last, because a sanitizer's runtime must be first. */
-	list = others && *others ? format_string("%s:%s", others, library) : NULL;
-	if (!others || !strstr(others, LIBRARY))
-		setenv("LD_PRELOAD", list ?: library, 1);
-	free(list);
+	if (!others || !*others)
+		setenv("LD_PRELOAD", library, 1);
+	else if (!strstr(others, LIBRARY))
+		setenv("LD_PRELOAD", temp_format("%s:%s", others, library), 1);
 	unsetenv(ENV_SHM);
 	setenv(variable, value, 1);
 }

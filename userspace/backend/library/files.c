@@ -13,8 +13,7 @@ static void try_user(struct job_shms *shms, uid_t user)
 	int err = shm_open_users(&job.shm, user);
 
 	if (!err) {
-		shms->list = grown(shms->list, shms->count, sizeof(job));
-		shms->list[shms->count++] = job;
+		*array_append(shms->list, shms->count) = job;
 	} else if (err == EPROTO) {
 		warning("cannot reach the attached jobs of user %u: %s", user, shm_strerror(err));
 	}
@@ -23,14 +22,13 @@ static void try_user(struct job_shms *shms, uid_t user)
 /* Return: the files of the attached jobs that we may control: our user's, or for root all. */
 struct job_shms attached_open(void)
 {
-	char *pattern = format_string("%s/" SHM_PREFIX "[1-9]*", shm_folder());
 	struct job_shms shms = {};
 	glob_t others = {};
 	size_t i;
 
 	try_user(&shms, geteuid());
 	if (!geteuid())
-		glob(pattern, 0, NULL, &others);
+		glob(temp_format("%s/" SHM_PREFIX "[1-9]*", shm_folder()), 0, NULL, &others);
 	for (i = 0; i < others.gl_pathc; i++) {
 		char *end, *name = strrchr(others.gl_pathv[i], '/') + 1;
 		unsigned long user = strtoul(name + strlen(SHM_PREFIX), &end, 10);
@@ -39,7 +37,6 @@ struct job_shms attached_open(void)
 			try_user(&shms, user);
 	}
 	globfree(&others);
-	free(pattern);
 	return shms;
 }
 

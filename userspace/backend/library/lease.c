@@ -25,7 +25,7 @@ static void attach_command(void)
 static void create_private_shm(void)
 {
 	static struct shm shm;
-	char pid[16] = "", *path;
+	char pid[16] = "";
 	int err;
 
 	if (private_shm)
@@ -37,9 +37,7 @@ static void create_private_shm(void)
 		    strerror(err ?: errno));
 	private_shm = &shm;
 	has_private = true;
-	path = format_string("%llu:/proc/%s/fd/%d", shm_inode(&shm), pid, shm.fd);
-	preload_begin(ENV_SHM, path);
-	free(path);
+	preload_begin(ENV_SHM, temp_format("%llu:/proc/%s/fd/%d", shm_inode(&shm), pid, shm.fd));
 }
 
 void library_lease_open(const struct lease *lease)

@@ -122,10 +122,9 @@ struct merge {
 static bool user_owns_process(uid_t user, u32 pid)
 {
 	struct stat process;
-	char path[32];
 
-	snprintf(path, sizeof(path), "/proc/%u", pid);
-	return user == geteuid() || (pid && (stat(path, &process) || process.st_uid == user));
+	return user == geteuid() ||
+	       (pid && (stat(temp_format("/proc/%u", pid), &process) || process.st_uid == user));
 }
 
 /* A process in a container does not know the PID that the module has for it. */
@@ -182,8 +181,7 @@ static void merge_job(const struct job_shm *job, void *context)
 			continue;
 		record = find_twin(merge, &qp, job->user);
 		if (!record) {
-			list->qps = grown(list->qps, list->count, sizeof(*list->qps));
-			record = &list->qps[list->count++];
+			record = array_append(list->qps, list->count);
 			*record = new_record(&qp, first_qp_id(job) + qp.id);
 		}
 		record->library_id = first_qp_id(job) + qp.id;

@@ -59,12 +59,9 @@ static bool read_rule(const struct shm *shm, u32 slot, u32 id, struct shm_rule *
 /* Return: the rule without the selector that rule_with_target() has put before it. */
 const char *rule_skip_own_tree(const char *text)
 {
-	char *selector = own_tree_selector();
-	size_t len = strlen(selector);
-	bool found = !strncmp(text, selector, len) && text[len] == ' ';
+	size_t len = strlen(own_tree_selector());
 
-	free(selector);
-	return found ? text + len + 1 : text;
+	return !strncmp(text, own_tree_selector(), len) && text[len] == ' ' ? text + len + 1 : text;
 }
 
 /* In the module a command's rule starts with a "tree" selector, which a private file omits. */
@@ -176,15 +173,14 @@ static void merge_rule(struct rule_list *list, struct rule_record rule, u32 own_
 	/* A reloaded module reuses IDs that rules in the library may still have. */
 	if (id_is_taken)
 		rule.id = own_id;
-	list->rules = grown(list->rules, list->count, sizeof(rule));
-	list->rules[list->count++] = rule;
+	*array_append(list->rules, list->count) = rule;
 }
 
 static int compare_serials(const void *first, const void *second)
 {
 	const struct listed_rule *a = first, *b = second;
 
-	return (a->serial > b->serial) - (a->serial < b->serial);
+	return COMPARE(a->serial, b->serial);
 }
 
 /* This adds the file's rules to @list, oldest first, and marks them as those of process @pid. */

@@ -29,8 +29,7 @@ static bool mark_seen(struct search *search, const struct stat *file)
 		if (search->seen[i].st_ino == file->st_ino &&
 		    search->seen[i].st_dev == file->st_dev)
 			return false;
-	search->seen = grown(search->seen, search->count, sizeof(*file));
-	search->seen[search->count++] = *file;
+	*array_append(search->seen, search->count) = *file;
 	return true;
 }
 
@@ -58,7 +57,7 @@ static enum file_kind classify_fd(int dir, const char *link)
  */
 static void try_file(struct search *search, int fd, u32 pid)
 {
-	char *path = format_string("/proc/self/fd/%d", fd);
+	const char *path = temp_format("/proc/self/fd/%d", fd);
 	enum file_kind kind = classify_fd(AT_FDCWD, path);
 	struct job_shm found = {};
 	struct stat file;
@@ -67,7 +66,6 @@ static void try_file(struct search *search, int fd, u32 pid)
 	if (kind != FILE_OTHER && !fstat(fd, &file) && S_ISREG(file.st_mode) &&
 	    mark_seen(search, &file))
 		err = shm_file_open(&found.shm, path);
-	free(path);
 	if (!err) {
 		found.user = file.st_uid;
 		found.pid = kind == FILE_MEMFD ? pid : 0;
@@ -96,12 +94,10 @@ static const char *next_number(DIR *dir)
 /* Return: whether the thread has any descriptor that we may see. */
 static bool search_thread(struct search *search, const char *pid, const char *tid)
 {
-	char *path = format_string("/proc/%s/task/%s/fd", pid, tid);
-	DIR *dir = opendir(path);
+	DIR *dir = opendir(temp_format("/proc/%s/task/%s/fd", pid, tid));
 	bool any = false;
 	const char *name;
 
-	free(path);
 	if (!dir)
 		return false;
 	while ((name = next_number(dir))) {
@@ -125,13 +121,10 @@ static void search_process(struct search *search, const char *pid)
 {
 	const char *tid;
 	DIR *threads;
-	char *path;
 
 	if (search_thread(search, pid, pid))
 		return;
-	path = format_string("/proc/%s/task", pid);
-	threads = opendir(path);
-	free(path);
+	threads = opendir(temp_format("/proc/%s/task", pid));
 	if (!threads)
 		return;
 	while ((tid = next_number(threads)) && !strcmp(tid, pid))

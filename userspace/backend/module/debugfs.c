@@ -24,12 +24,11 @@ static int open_in_own_mount(const char *path)
 /* On failure, errno is the error from the usual path, not from our own mount. */
 static int try_open(const char *file)
 {
-	char *path = format_string(DEBUGFS "/rdmafault/%s", file);
+	const char *path = temp_format(DEBUGFS "/rdmafault/%s", file);
 	int fd = open(path, O_RDWR | O_CLOEXEC), err = errno;
 
 	if (fd < 0 && err == ENOENT)
 		fd = open_in_own_mount(path + strlen(DEBUGFS "/"));
-	free(path);
 	errno = err;
 	return fd;
 }

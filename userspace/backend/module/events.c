@@ -64,7 +64,6 @@ static void take_event(const struct message *message, void *context)
 	u64 seq = message_number(message, RDMAFAULT_A_SEQ);
 	struct event_stream *stream = context;
 	json_object *event;
-	char *link;
 
 	if (!stream->left)
 		return;
@@ -74,14 +73,12 @@ static void take_event(const struct message *message, void *context)
 		return;
 
 	event = checked(json_object_new_object());
-	link = message_link(message);
 	json_add_string(event, "event", kinds[message->cmd].name);
 	add_number(event, "id", message, RDMAFAULT_A_QP_ID);
-	json_add_string(event, "link", link);
+	json_add_string(event, "link", temp_text(message_link(message)));
 	add_number(event, "lqpn", message, RDMAFAULT_A_LQPN);
 	kinds[message->cmd].add(event, message);
 	stream->handler(event, message_number(message, RDMAFAULT_A_TIME), stream->context);
-	free(link);
 	stream->left--;
 }
 

@@ -54,10 +54,7 @@ static void list_links(link_handler *handler, void *context)
 
 static void watch_netdev(const char *netdev, bool watch)
 {
-	char *line = format_string("%s %s\n", watch ? "watch" : "unwatch", netdev);
-
-	debugfs_command("rules", line);
-	free(line);
+	debugfs_command("rules", temp_format("%s %s\n", watch ? "watch" : "unwatch", netdev));
 }
 
 static void take_limit(const struct message *message, void *context)

@@ -99,8 +99,7 @@ static void take_qp(const struct message *message, void *context)
 	struct qp_list *list = context;
 	struct qp_record *qp;
 
-	list->qps = grown(list->qps, list->count, sizeof(*list->qps));
-	qp = &list->qps[list->count++];
+	qp = array_append(list->qps, list->count);
 	*qp = (struct qp_record){
 		.id = message_number(message, RDMAFAULT_A_QP_ID),
 		.link = message_link(message),
@@ -148,8 +147,7 @@ static void take_totals(const struct message *message, void *context)
 	struct totals_list *list = context;
 	struct link_totals *link;
 
-	list->links = grown(list->links, list->count, sizeof(*list->links));
-	link = &list->links[list->count++];
+	link = array_append(list->links, list->count);
 	*link = (struct link_totals){
 		.counts.link = message_link(message),
 		.netns = message_number(message, RDMAFAULT_A_NETNS),

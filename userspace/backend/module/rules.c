@@ -11,8 +11,7 @@ static void take_rule(const struct message *message, void *context)
 {
 	struct rule_list *list = context;
 
-	list->rules = grown(list->rules, list->count, sizeof(*list->rules));
-	list->rules[list->count++] = (struct rule_record){
+	*array_append(list->rules, list->count) = (struct rule_record){
 		.id = message_number(message, RDMAFAULT_A_RULE_ID),
 		.text = checked(strdup(message_string(message, RDMAFAULT_A_RULE))),
 		.plane = rf_planes_name(message_number(message, RDMAFAULT_A_PLANES)),

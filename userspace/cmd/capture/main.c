@@ -48,8 +48,8 @@ static const char *const verdict_names[] = {
 	[RDMAFAULT_FATE_FORGED] = "forged", [RDMAFAULT_FATE_WITHHELD] = "withheld",
 };
 
-/* Return: a comment that the caller frees, or NULL for a packet that had no fault. */
-static char *format_comment(const struct rdmafault_packet *packet)
+/* Return: the comment, or NULL for a packet that had no fault. */
+static const char *format_comment(const struct rdmafault_packet *packet)
 {
 	/* A packet that is only affected by an earlier fault has no rule ID. */
 	static const char *const consequences[ARRAY_SIZE(verdict_names)] = {
@@ -62,26 +62,23 @@ static char *format_comment(const struct rdmafault_packet *packet)
 	if (!verdict)
 		return NULL;
 	if (!packet->rule_id)
-		return format_string("rdmafault: %s%s; QP id %llu, PSN %u", verdict,
-				     consequences[packet->fate] ?: "", packet->qp_id, packet->psn);
-	return format_string("rdmafault: %s by rule %u (%s); QP id %llu, PSN %u", verdict,
-			     packet->rule_id, packet->action, packet->qp_id, packet->psn);
+		return temp_format("rdmafault: %s%s; QP id %llu, PSN %u", verdict,
+				   consequences[packet->fate] ?: "", packet->qp_id, packet->psn);
+	return temp_format("rdmafault: %s by rule %u (%s); QP id %llu, PSN %u", verdict,
+			   packet->rule_id, packet->action, packet->qp_id, packet->psn);
 }
 
 static void take_record(struct capture *capture, const struct rdmafault_packet *packet,
 			const void *data)
 {
-	char *comment;
-
 	if (packet->captured > RDMAFAULT_SNAP_MAX || packet->fate >= ARRAY_SIZE(verdict_names))
 		die(STATUS_REFUSED, "the module is newer than this controller; install the same version of both");
 	capture->lost += packet->lost;
 	capture->done = packet->time > capture->stop_time;
 	if (capture->done || !packet->len)
 		return;
-	comment = format_comment(packet);
-	pcapng_add(&capture->writer, packet, data, comment, capture->lost - capture->lost_written);
-	free(comment);
+	pcapng_add(&capture->writer, packet, data, format_comment(packet),
+		   capture->lost - capture->lost_written);
 	capture->lost_written = capture->lost;
 	capture->verdicts[packet->fate]++;
 	capture->done = ++capture->packets == args.count;
@@ -143,13 +140,11 @@ static void record(struct capture *capture)
 
 static void report(const struct capture *capture)
 {
-	json_object *object = checked(json_object_new_object());
+	json_object *object = json_new_report();
 	char counts[256];
 	struct rf_text text = rf_text_in(counts, sizeof(counts));
 	size_t i;
 
-	json_add_host(object);
-	json_add_time(object, realtime_ns());
 	json_add_number(object, "packets", capture->packets);
 	for (i = RDMAFAULT_FATE_PASSED + 1; i < ARRAY_SIZE(verdict_names); i++) {
 		json_add_number(object, verdict_names[i], capture->verdicts[i]);

@@ -119,26 +119,22 @@ void pcapng_begin(struct pcapng *writer, FILE *file)
 static u32 interface_id(struct pcapng *writer, u32 ifindex, const char *name)
 {
 	struct pcapng_interface *interface;
-	char *safe;
 	size_t i;
 
 	for (i = 0; i < writer->interface_count; i++)
 		if (writer->interfaces[i].ifindex == ifindex &&
 		    !strcmp(writer->interfaces[i].name, name))
 			return i;
-	writer->interfaces = grown(writer->interfaces, i, sizeof(*interface));
-	interface = &writer->interfaces[writer->interface_count++];
+	interface = array_append(writer->interfaces, writer->interface_count);
 	interface->ifindex = ifindex;
 	snprintf(interface->name, sizeof(interface->name), "%s", name);
 
-	safe = escaped(name);
 	begin_block(BLOCK_INTERFACE);
 	put_u16_pair(DLT_LINUX_SLL2, 0);
 	put_u32(sizeof(block.bytes));
-	put_text(IF_NAME, safe);
+	put_text(IF_NAME, temp_text(escaped(name)));
 	put_option(IF_TSRESOL, &(u8){ NANOSECONDS }, sizeof(u8));
 	end_block(writer);
-	free(safe);
 	return i;
 }
 

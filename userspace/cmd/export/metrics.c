@@ -2,7 +2,6 @@
 /* The names and labels of the metrics are a contract, which Documentation/monitoring.md states. */
 #include "backend/backend.h"
 #include "metrics.h"
-#include "util/containers.h"
 
 struct series {
 	const struct qp_record *counts;
@@ -23,15 +22,11 @@ static struct {
 	const char *help;
 } metric;
 
-static __printf(3, 4) void metric_begin(const char *type, const char *help, const char *format, ...)
+static void metric_begin(const char *type, const char *help, const char *name)
 {
-	va_list args;
-
 	metric.type = type;
 	metric.help = help;
-	va_start(args, format);
-	vsnprintf(metric.name, sizeof(metric.name), format, args);
-	va_end(args);
+	snprintf(metric.name, sizeof(metric.name), "%s", name);
 }
 
 /* @format gives what follows the metric's name. */
@@ -50,13 +45,9 @@ static __printf(1, 2) void sample(const char *format, ...)
 	fputc('\n', metric.out);
 }
 
-/* The next call overwrites the result. */
 static const char *seconds(u64 ns)
 {
-	static char text[32];
-
-	snprintf(text, sizeof(text), "%llu.%09llu", ns / NSEC_PER_SEC, ns % NSEC_PER_SEC);
-	return text;
+	return temp_format("%llu.%09llu", ns / NSEC_PER_SEC, ns % NSEC_PER_SEC);
 }
 
 /* The format allows control characters, but a terminal may be reading: they become \xNN. */
@@ -135,15 +126,16 @@ static void print_series(struct series_list *list)
 
 		if (id != info->first || info->may_decrease)
 			continue;
-		metric_begin("counter", info->help, "%s%s_total", list->prefix,
-			     info->metric ?: info->name);
+		metric_begin("counter", info->help,
+			     temp_format("%s%s_total", list->prefix, info->metric ?: info->name));
 		for (series = list->series; series < end; series++)
 			for (i = 0; i < info->count; i++)
 				print_counter(series, id + i);
 	}
 	for (i = 0; i < DRIVER_COUNTERS; i++) {
-		metric_begin("counter", driver_counters[i].meaning, "%sdriver_%s_total",
-			     list->prefix, driver_counters[i].name);
+		metric_begin("counter", driver_counters[i].meaning,
+			     temp_format("%sdriver_%s_total", list->prefix,
+					 driver_counters[i].name));
 		for (series = list->series; series < end; series++)
 			if (series->counts->driver.measured[i] &&
 			    (!series->counts->id || series->counts->scope == SCOPE_QP))
@@ -185,14 +177,13 @@ static void print_links(bool loaded)
 	metric_begin("histogram", "Time from a request to its ACK", "ack_rtt_seconds");
 	for (i = 0; i < totals.count; i++) {
 		const struct link_totals *link = &totals.links[i];
-		char *name = labels_of(&link->counts, QP_LINK_LABELS);
-		char *labels = link->netns ? format_string("%s,netns=\"%u\"", name, link->netns) :
-					     format_string("%s", name);
+		char *labels = labels_of(&link->counts, QP_LINK_LABELS);
 
+		if (link->netns)
+			labels = format_string("%s,netns=\"%u\"", temp_text(labels), link->netns);
 		add_series(&list, &link->counts, labels);
 		if (link->counts.measured[RDMAFAULT_C_RETRANSMITS])
 			print_rtt(link, labels);
-		free(name);
 	}
 	for (i = 0; i < ports.set_count; i++)
 		add_series(&list, &ports.sets[i], labels_of(&ports.sets[i], QP_PORT_LABELS));
@@ -269,14 +260,11 @@ static void print_qps(const char *filter, size_t max_qps)
 	for (i = 0; i < 2 * qps.count && list.count < max_qps; i++) {
 		bool closed = i >= qps.count;
 		const struct qp_record *qp = &qps.qps[closed ? 2 * qps.count - 1 - i : i];
-		char *labels;
 
 		if (qp->closed != closed)
 			continue;
 		add_series(&list, qp, labels_of(qp, QP_SERIES_LABELS));
-		labels = labels_of(qp, QP_INFO_LABELS);
-		sample("{%s} 1", labels);
-		free(labels);
+		sample("{%s} 1", temp_text(labels_of(qp, QP_INFO_LABELS)));
 	}
 	metric_begin("gauge", "QPs that --max-qps left out", "omitted_qps");
 	sample(" %zu", qps.count - list.count);

@@ -58,25 +58,23 @@ static double percent_of(u64 share)
 	return (double)share * 100 / RF_CERTAIN;
 }
 
-static char *format_value(const struct expectation *expectation, u64 value)
+static const char *format_value(const struct expectation *expectation, u64 value)
 {
 	if (expectation->unit == UNIT_SHARE)
-		return format_string("%.1f%%", percent_of(value));
+		return temp_format("%.1f%%", percent_of(value));
 	if (expectation->unit == UNIT_TIME)
-		return format_duration(value);
-	return format_string("%llu", value);
+		return temp_text(format_duration(value));
+	return temp_format("%llu", value);
 }
 
-static char *format_measurement(const struct expectation *expectation, struct measurement value)
+static const char *format_range(const struct expectation *expectation, struct measurement value)
 {
-	char *low = format_value(expectation, value.low), *text;
+	const char *low = format_value(expectation, value.low);
 
 	if (value.low == value.high)
 		return low;
-	text = value.high == U64_MAX ? format_string("at least %s: %s", low, value.why) :
-	       format_string("%s to %llu: %s", low, value.high, value.why);
-	free(low);
-	return text;
+	return value.high == U64_MAX ? temp_format("at least %s: %s", low, value.why) :
+				       temp_format("%s to %llu: %s", low, value.high, value.why);
 }
 
 static void check_expectation(json_object *checks, const struct scenario_run *run,
@@ -84,22 +82,20 @@ static void check_expectation(json_object *checks, const struct scenario_run *ru
 {
 	struct measurement value = expectation->measure->get(run, expectation);
 	bool passed = value.known && expectation_holds(expectation, value.low, value.high);
-	char *found = value.known ? format_measurement(expectation, value) : NULL;
+	const char *detail = value.known ? format_range(expectation, value) : value.why;
 	json_object *check = add_check(checks, expectation->text, expectation->location.line,
-				       passed ? "passed" : "failed", found ?: value.why);
+				       passed ? "passed" : "failed", detail);
 
 	if (value.known && expectation->unit == UNIT_SHARE)
 		json_add_decimal(check, "found", percent_of(value.low));
 	else if (value.known && value.low == value.high)
 		json_add_number(check, "found", value.low);
-	free(found);
 }
 
 /* An application often runs faster without faults, so with --no-faults it may exit early. */
 static void check_timeline(json_object *checks, const struct scenario_run *run)
 {
 	const struct timed_rule *missed = NULL;
-	char *detail, *ended, *due;
 	size_t i;
 
 	if (run->origin == U64_MAX) {
@@ -115,14 +111,10 @@ static void check_timeline(json_object *checks, const struct scenario_run *run)
 	}
 	if (!missed || run->no_faults)
 		return;
-	ended = format_duration(run->faults_ended);
-	due = format_duration(missed->begin);
-	detail = format_string("the command exited after %s, but the rule on line %u starts at %s",
-			       ended, missed->location.line, due);
-	add_check(checks, "the timeline was played", 0, "failed", detail);
-	free(detail);
-	free(ended);
-	free(due);
+	add_check(checks, "the timeline was played", 0, "failed",
+		  temp_format("the command exited after %s, but the rule on line %u starts at %s",
+			      temp_text(format_duration(run->faults_ended)), missed->location.line,
+			      temp_text(format_duration(missed->begin))));
 }
 
 /*
@@ -132,7 +124,6 @@ static void check_rules(json_object *checks, const struct scenario_run *run)
 {
 	bool any_fault = false, deleted = run->copy_deleted;
 	u64 faults = 0;
-	char *found;
 	size_t i;
 
 	for (i = 0; i < run->scenario->rule_count; i++)
@@ -142,13 +133,11 @@ static void check_rules(json_object *checks, const struct scenario_run *run)
 		if (run->scenario->rules[i].is_fault || !any_fault)
 			faults += run->rules[i].record.fired;
 	}
-	found = format_string("%llu", faults);
 	if (run->no_faults)
 		add_check(checks, "a rule fired", 0, "skipped", "--no-faults was given");
 	else
 		json_add_number(add_check(checks, "a rule fired", 0, faults ? "passed" : "failed",
-					  found), "found", faults);
-	free(found);
+					  temp_format("%llu", faults)), "found", faults);
 	if (deleted)
 		add_check(checks, "the rules stayed", 0, "failed",
 			  "another process deleted a rule");

@@ -3,31 +3,31 @@
 #include "report.h"
 #include "run.h"
 
-#define TIME_TEXT_MAX 32
-
-static const char *time_text(char buffer[TIME_TEXT_MAX], u64 ns)
+static const char *time_text(u64 ns)
 {
-	struct rf_text text = rf_text_in(buffer, TIME_TEXT_MAX);
+	static char buffer[32];
+	struct rf_text text = rf_text_in(buffer, sizeof(buffer));
 
 	rf_text_time(&text, ns);
 	return ns ? buffer : "0s";
 }
 
 /* The rule's "start" and "for" are left out, because FROM and UNTIL already include them. */
-static void print_rule(char buffer[RF_LINE_MAX], const struct timed_rule *timed)
+static const char *rule_text(const struct timed_rule *timed)
 {
+	static char buffer[RF_LINE_MAX];
 	struct rf_text text = rf_text_in(buffer, RF_LINE_MAX);
 	struct rf_rule rule = timed->rule;
 
 	rule.triggers.given &= ~(BIT(RF_TRIG_START) | BIT(RF_TRIG_FOR));
 	rf_rule_print(&text, &rule);
+	return buffer;
 }
 
 static json_object *description(const struct scenario_run *run)
 {
 	json_object *object = checked(json_object_new_object()), *rules, *expectations;
 	const struct scenario *scenario = run->scenario;
-	char text[RF_LINE_MAX];
 	size_t i;
 
 	json_add_string(object, "scenario", run->source.name);
@@ -42,9 +42,8 @@ static json_object *description(const struct scenario_run *run)
 		const struct timed_rule *timed = &scenario->rules[i];
 		json_object *rule = json_append_object(rules);
 
-		print_rule(text, timed);
 		json_add_string(rule, "name", *timed->name ? timed->name : NULL);
-		json_add_string(rule, "rule", text);
+		json_add_string(rule, "rule", rule_text(timed));
 		json_add_number(rule, "from_ns", timed->begin);
 		json_add_number(rule, "until_ns", timed->end);
 	}
@@ -58,7 +57,6 @@ static json_object *description(const struct scenario_run *run)
 void scenario_describe(const struct scenario_run *run)
 {
 	const struct scenario *scenario = run->scenario;
-	char time[TIME_TEXT_MAX], text[RF_LINE_MAX];
 	struct table table;
 	size_t i;
 
@@ -70,20 +68,15 @@ void scenario_describe(const struct scenario_run *run)
 	for (i = 0; i < scenario->rule_count; i++) {
 		const struct timed_rule *timed = &scenario->rules[i];
 
-		print_rule(text, timed);
-		table_add(&table, "%s", time_text(time, timed->begin));
-		table_add(&table, "%s", time_text(time, timed->end));
+		table_add(&table, "%s", time_text(timed->begin));
+		table_add(&table, "%s", time_text(timed->end));
 		table_add(&table, "%s", *timed->name ? timed->name : "-");
-		table_add(&table, "%s", text);
+		table_add(&table, "%s", rule_text(timed));
 	}
 	table_print(&table, stdout);
-	for (i = 0; i < scenario->expectation_count; i++) {
-		char *expected = printable(scenario->expectations[i].text);
-
-		printf("expect %s\n", expected);
-		free(expected);
-	}
+	for (i = 0; i < scenario->expectation_count; i++)
+		printf("expect %s\n", temp_text(printable(scenario->expectations[i].text)));
 	printf("The scenario is valid. Its faults end no later than %s after %s.\n",
-	       time_text(time, scenario->duration),
+	       time_text(scenario->duration),
 	       scenario->starts_on_traffic ? "the first traffic" : "it starts");
 }

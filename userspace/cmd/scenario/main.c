@@ -29,8 +29,7 @@ static void add_setting(const struct cli_option *option, char *setting)
 	if (strpbrk(value, "#\r\n") || strlen(value) >= RF_LINE_MAX)
 		die_usage("--set: the value must be one line of at most %d bytes, with no '#'",
 			  RF_LINE_MAX - 2);
-	inputs->settings = grown(inputs->settings, inputs->setting_count, sizeof(setting));
-	inputs->settings[inputs->setting_count++] = setting;
+	*array_append(inputs->settings, inputs->setting_count) = setting;
 }
 
 static const struct cli_option options[] = {

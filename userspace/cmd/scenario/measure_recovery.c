@@ -115,11 +115,8 @@ static void update_maxima(struct recovery *recovery, const struct qp_record *qp)
 	recovery->hit_unobservable |= was_hit(recovery, qp) && !is_observable(qp);
 	recovery->any_unobservable |= qp->reliable && qp_may_have_traffic(qp) &&
 				      !qp->stall_measured;
-	if (rule && !rule_was_survived(recovery, rule)) {
-		recovery->survived = grown(recovery->survived, recovery->survived_count,
-					   sizeof(rule));
-		recovery->survived[recovery->survived_count++] = rule;
-	}
+	if (rule && !rule_was_survived(recovery, rule))
+		*array_append(recovery->survived, recovery->survived_count) = rule;
 }
 
 /*
@@ -227,8 +224,7 @@ static void add_lost_qp(const struct recovery *recovery, struct outage *outage,
 				    min(progress[RDMAFAULT_P_WAITING_SINCE] ?: ended, ended));
 	if (!was_hit(recovery, qp))
 		return;
-	outage->starts = grown(outage->starts, outage->start_count, sizeof(*outage->starts));
-	outage->starts[outage->start_count++] = (struct recovery_start){
+	*array_append(outage->starts, outage->start_count) = (struct recovery_start){
 		is_recovering(recovery, qp) ? progress[RDMAFAULT_P_LAST_FAULT] : ended,
 		progress[RDMAFAULT_P_RULE_END]
 	};
@@ -243,8 +239,7 @@ static void begin_outage(struct recovery *recovery, const struct sample *sample,
 
 	if (is_recovering(recovery, qp))
 		began = min(began, qp->progress[RDMAFAULT_P_LAST_FAULT]);
-	recovery->outages = grown(recovery->outages, recovery->outage_count, sizeof(*outage));
-	outage = &recovery->outages[recovery->outage_count++];
+	outage = array_append(recovery->outages, recovery->outage_count);
 	*outage = (struct outage){
 		.serial = ++recovery->outages_begun,
 		.owner = checked(strdup(owner_name(qp))),
@@ -307,8 +302,7 @@ static int compare_events(const void *first, const void *second)
 {
 	const struct qp_event *a = first, *b = second;
 
-	return a->time != b->time ? (a->time > b->time) - (a->time < b->time) :
-				    a->is_end - b->is_end;
+	return COMPARE(a->time, b->time) ?: a->is_end - b->is_end;
 }
 
 /*

@@ -119,19 +119,21 @@ static void check_run(json_object *result, json_object *runs, size_t index, bool
 	const char *host = string_member(first, "host");
 
 	if (!members_equal(run, first, "scenario"))
-		run_add_failure(result, "the same scenario ran", "this host ran %s, but %s ran %s",
-				string_member(run, "scenario"), host,
-				string_member(first, "scenario"));
+		run_add_failure(result, "the same scenario ran",
+				temp_format("this host ran %s, but %s ran %s",
+					    string_member(run, "scenario"), host,
+					    string_member(first, "scenario")));
 	else if (!same_text(run, first))
 		run_add_failure(result, "the same scenario ran",
-				"%s ran a scenario with the same name but different content", host);
+				temp_format("%s ran a scenario with the same name but different content",
+					    host));
 	if (any_faults && run_is_control(run))
 		run_add_failure(result, "the faults were on",
 				"this run used --no-faults, but other runs did not");
 	if (is_repeated(runs, index))
 		run_add_failure(result, "the run is counted once", "this report was given twice");
 	if (find_contradiction(run))
-		run_add_failure(result, "the verdict follows from the checks", "%s",
+		run_add_failure(result, "the verdict follows from the checks",
 				find_contradiction(run));
 }
 

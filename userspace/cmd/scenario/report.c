@@ -106,21 +106,15 @@ bool run_is_control(json_object *run)
 	return member(run, "faults") && !json_object_get_boolean(member(run, "faults"));
 }
 
-void run_add_failure(json_object *run, const char *expect, const char *format, ...)
+void run_add_failure(json_object *run, const char *expect, const char *detail)
 {
 	json_object *check = json_append_object(member(run, "expectations"));
-	va_list args;
-	char *detail;
 
-	va_start(args, format);
-	detail = vformat_string(format, args);
-	va_end(args);
 	json_add_string(check, "expect", expect);
 	json_add_string(check, "result", "failed");
 	json_add_string(check, "detail", detail);
 	if (member_is(run, "verdict", "passed"))
 		json_add_string(run, "verdict", "failed");
-	free(detail);
 }
 
 struct sort_entry {
@@ -133,8 +127,7 @@ static int compare_entries(const void *first, const void *second)
 {
 	const struct sort_entry *a = first, *b = second;
 
-	return (a->time > b->time) - (a->time < b->time) ?:
-	       (a->order > b->order) - (a->order < b->order);
+	return COMPARE(a->time, b->time) ?: COMPARE(a->order, b->order);
 }
 
 /* This sorts the events by their member @key. Events with the same time keep their order. */

@@ -63,12 +63,10 @@ json_object *report_add_rule(json_object *rules, const struct scenario_run *run,
 {
 	const struct timed_rule *timed = &run->scenario->rules[index];
 	json_object *rule = json_append_object(rules);
-	char *text = run_rule_format(run, index, 0);
 
 	json_add_string(rule, "name", *timed->name ? timed->name : NULL);
 	json_add_number(rule, "line", timed->location.line);
-	json_add_string(rule, "rule", text);
-	free(text);
+	json_add_string(rule, "rule", temp_text(run_rule_format(run, index, 0)));
 	return rule;
 }
 
@@ -101,24 +99,22 @@ static void add_event(json_object *timeline, const struct scenario_run *run, u64
 
 static void add_timeline(json_object *timeline, const struct scenario_run *run)
 {
-	char status[16];
 	size_t i;
 
 	add_event(timeline, run, 0, "start", NULL);
 	for (i = 0; !run->no_faults && i < run->scenario->rule_count; i++) {
 		const struct timed_rule *timed = &run->scenario->rules[i];
-		char *line = format_string("line %u", timed->location.line);
-		const char *name = *timed->name ? timed->name : line;
+		const char *name = *timed->name ? timed->name :
+				   temp_format("line %u", timed->location.line);
 
 		if (timed->begin < run->faults_ended)
 			add_event(timeline, run, timed->begin, "add", name);
 		if (timed->end < run->faults_ended)
 			add_event(timeline, run, timed->end, "remove", name);
-		free(line);
 	}
-	snprintf(status, sizeof(status), "status %d", run->status);
 	if (run->status >= 0)
-		add_event(timeline, run, run->command_ended, "exit", status);
+		add_event(timeline, run, run->command_ended, "exit",
+			  temp_format("status %d", run->status));
 	if (run->signal)
 		add_event(timeline, run, run->interrupted, "signal", strsignal(run->signal));
 	if (run->disarmed)
@@ -151,7 +147,7 @@ json_object *report_finished(const struct scenario_run *run)
 	json_object_object_add(report, "expectations", checks);
 	add_rules(json_add_array(report, "rules"), run);
 	add_timeline(json_add_array(report, "timeline"), run);
-	counters_add_json(json_add_object(report, "totals"), &run->stats.totals);
+	qp_add_json(json_add_object(report, "totals"), &run->stats.totals, QP_COUNTS);
 	json_object_object_add(report, "qps", json_object_get(run->stats.affected_qps) ?:
 					      checked(json_object_new_array()));
 	return report;

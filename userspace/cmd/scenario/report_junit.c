@@ -8,36 +8,16 @@ const struct outfile_kind junit_kind = {
 	.is_verdict = true,
 };
 
-static void print_text(FILE *stream, const char *untrusted)
+static const char *xml(const char *untrusted)
 {
-	char *text = printable(untrusted), *c;
-
-	for (c = text; *c; c++)
-		if (strchr("<>&\"", *c))
-			fprintf(stream, "&#%d;", *c);
-		else
-			fputc(*c, stream);
-	free(text);
+	return markup_text(temp_text(printable(untrusted)), "<>&\"");
 }
 
-static void print_attribute(FILE *stream, const char *name, const char *value)
+static void print_property(FILE *stream, const char *name, json_object *value)
 {
-	fprintf(stream, " %s=\"", name);
-	print_text(stream, value);
-	fputc('"', stream);
-}
-
-static void print_property(FILE *stream, const char *prefix, const char *name, json_object *value)
-{
-	char *whole = format_string("%s%s", prefix, name);
-
-	if (value) {
-		fputs("      <property", stream);
-		print_attribute(stream, "name", whole);
-		print_attribute(stream, "value", json_object_get_string(value));
-		fputs("/>\n", stream);
-	}
-	free(whole);
+	if (value)
+		fprintf(stream, "      <property name=\"%s\" value=\"%s\"/>\n", xml(name),
+			xml(json_object_get_string(value)));
 }
 
 /* The properties hold everything that is needed to replay the run. */
@@ -45,38 +25,30 @@ static void print_properties(FILE *stream, json_object *run)
 {
 	static const char *const keys[] = { "seed", "host", "selectors", "command", "faults" };
 	json_object *parameters = member(run, "parameters"), *rule;
-	const struct lh_entry *entry;
-	char number[24];
 	size_t i;
 
 	fputs("    <properties>\n", stream);
 	for (i = 0; i < ARRAY_SIZE(keys); i++)
-		print_property(stream, "", keys[i], member(run, keys[i]));
+		print_property(stream, keys[i], member(run, keys[i]));
 	if (json_object_is_type(parameters, json_type_object)) {
-		for (entry = lh_table_head(json_object_get_object(parameters)); entry;
-		     entry = lh_entry_next(entry))
-			print_property(stream, "param.", lh_entry_k(entry), lh_entry_v(entry));
+		json_object_object_foreach(parameters, name, value)
+			print_property(stream, temp_format("param.%s", name), value);
 	}
-	for_each_element(rule, i, member(run, "rules")) {
-		snprintf(number, sizeof(number), "%zu", i + 1);
-		print_property(stream, "rule.", number, member(rule, "rule"));
-	}
+	for_each_element(rule, i, member(run, "rules"))
+		print_property(stream, temp_format("rule.%zu", i + 1), member(rule, "rule"));
 	fputs("    </properties>\n", stream);
 }
 
 static void print_case(FILE *stream, const char *suite, json_object *check)
 {
-	fputs("    <testcase", stream);
-	print_attribute(stream, "classname", suite);
-	print_attribute(stream, "name", string_member(check, "expect"));
-	if (member_is(check, "result", "passed")) {
+	fprintf(stream, "    <testcase classname=\"%s\" name=\"%s\"", xml(suite),
+		xml(string_member(check, "expect")));
+	if (member_is(check, "result", "passed"))
 		fputs("/>\n", stream);
-		return;
-	}
-	fprintf(stream, "><%s message=\"%s", member_is(check, "result", "skipped") ? "skipped" :
-		"failure", member(check, "found") ? "found " : "");
-	print_text(stream, string_member(check, "detail"));
-	fputs("\"/></testcase>\n", stream);
+	else
+		fprintf(stream, "><%s message=\"%s%s\"/></testcase>\n",
+			member_is(check, "result", "skipped") ? "skipped" : "failure",
+			member(check, "found") ? "found " : "", xml(string_member(check, "detail")));
 }
 
 static void print_suite(FILE *stream, json_object *run)
@@ -91,9 +63,8 @@ static void print_suite(FILE *stream, json_object *run)
 		passed += member_is(check, "result", "passed");
 		skipped += member_is(check, "result", "skipped");
 	}
-	fputs("  <testsuite", stream);
-	print_attribute(stream, "name", name);
-	print_attribute(stream, "hostname", string_member(run, "host"));
+	fprintf(stream, "  <testsuite name=\"%s\" hostname=\"%s\"", xml(name),
+		xml(string_member(run, "host")));
 	fprintf(stream, " tests=\"%zu\" failures=\"%zu\" errors=\"0\" skipped=\"%zu\"", count,
 		count - passed - skipped, skipped);
 	fprintf(stream, " time=\"%.3f\">\n",

@@ -56,22 +56,18 @@ static const char *control_text(json_object *report_or_merged)
 
 void report_print(json_object *report, FILE *stream)
 {
-	char *name = printable(string_member(report, "scenario"));
-	char *host = escaped(string_member(report, "host"));
-	char *elapsed = format_duration(number_member(report, "elapsed_ns"));
-
 	fputc('\n', stream);
 	print_members(stream, member(report, "rules"),
 		      WORDS(">LINE", "NAME", ">MATCHED", ">FIRED", "RULE"),
 		      WORDS("line", "name", "matched", "fired", "rule"));
 	print_members(stream, member(report, "expectations"), WORDS("RESULT", "EXPECTED", "FOUND"),
 		      WORDS("result", "expect", "detail"));
-	fprintf(stream, "%s: %s after %s%s. To replay, add: --seed %llu --host %s\n", name,
-		string_member(report, "verdict"), elapsed, control_text(report),
-		number_member(report, "seed"), host);
-	free(elapsed);
-	free(host);
-	free(name);
+	fprintf(stream, "%s: %s after %s%s. To replay, add: --seed %llu --host %s\n",
+		temp_text(printable(string_member(report, "scenario"))),
+		string_member(report, "verdict"),
+		temp_text(format_duration(number_member(report, "elapsed_ns"))),
+		control_text(report), number_member(report, "seed"),
+		temp_text(escaped(string_member(report, "host"))));
 }
 
 static void print_timeline(json_object *timeline, FILE *stream)

@@ -18,12 +18,11 @@ void run_rules_seed(struct scenario_run *run)
 
 	for (i = 0; i < run->scenario->rule_count; i++) {
 		const struct rf_triggers *triggers = &run->scenario->rules[i].rule.triggers;
-		char *key = format_string("%llu %s %zu", run->seed, run->host, i + 1);
+		const char *key = temp_format("%llu %s %zu", run->seed, run->host, i + 1);
 
 		run->rules[i].seed = rf_trigger_given(triggers, RF_TRIG_SEED) ?
 				     triggers->value[RF_TRIG_SEED] :
 				     crc32(0, (const u8 *)key, strlen(key));
-		free(key);
 	}
 }
 

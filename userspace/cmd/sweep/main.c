@@ -13,8 +13,7 @@ static struct outfile report_file = { &sweep_report_kind };
 
 static void add_rule(const struct cli_option *option, char *rule)
 {
-	config.rules = grown(config.rules, config.rule_count, sizeof(rule));
-	config.rules[config.rule_count++] = rule;
+	*array_append(config.rules, config.rule_count) = rule;
 }
 
 static const struct cli_option options[] = {

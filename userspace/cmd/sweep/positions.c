@@ -140,13 +140,10 @@ static json_object *count_positions(struct sweep_state *state)
 	u64 total = 0;
 	size_t i;
 
-	for (i = 0; i < sweep->rule_count; i++) {
-		char *text = format_string("%s%s nth " NEVER_REACHED, sweep->rules[i],
-					   sweep->fail_nth ? " alloc 1" : "");
-
-		counting[i] = rule_with_target(text);
-		free(text);
-	}
+	for (i = 0; i < sweep->rule_count; i++)
+		counting[i] = rule_with_target(temp_format("%s%s nth " NEVER_REACHED,
+							   sweep->rules[i],
+							   sweep->fail_nth ? " alloc 1" : ""));
 	run_recorded(state, NULL, counting, sweep->rule_count, &trial);
 	if (json_object_array_length(trial.problems))
 		die_baseline(&trial);
@@ -202,7 +199,7 @@ static json_object *trial_result(struct sweep_state *state, const char *rule, bo
 	run_recorded(state, rule, &aimed, 1, &trial);
 	/* The kernel prints many warnings only once per boot, so a repeated trial may lack one. */
 	if (state->warning && !trial.warning)
-		add_problem(trial.problems, "warning", "%s", state->warning);
+		add_problem(trial.problems, "warning", state->warning);
 	result = make_result(rule, trial.problems, trial.fired);
 	json_add_number(result, "matched", trial.matched[0]);
 	json_add_known(result, "status", trial.status >= 0, trial.status);

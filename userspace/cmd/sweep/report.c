@@ -27,7 +27,7 @@ static bool outcome_is(json_object *result, const char *outcome)
 /* The report takes its own references to the objects in @plan and @results. */
 json_object *report_build(json_object *plan, json_object *results)
 {
-	json_object *report = checked(json_object_new_object()), *result;
+	json_object *report = json_new_report(), *result;
 	json_object *findings = checked(json_object_new_array());
 	json_object *unreached = checked(json_object_new_array());
 	size_t passed = 0, i;
@@ -40,8 +40,6 @@ json_object *report_build(json_object *plan, json_object *results)
 		else
 			passed++;
 	}
-	json_add_host(report);
-	json_add_time(report, realtime_ns());
 	json_object_object_foreach(plan, key, value)
 		json_object_object_add(report, key, json_object_get(value));
 	json_add_number(report, "passed", passed);
@@ -70,12 +68,9 @@ static void print_problems(FILE *stream, const char *indent, json_object *result
 
 	if (!outcome_is(result, "finding"))
 		return;
-	for_each_element(problem, i, member(result, "problems")) {
-		char *prefix = format_string("%s%s: ", indent, string_member(problem, "kind"));
-
-		print_lines(stream, prefix, string_member(problem, "detail"));
-		free(prefix);
-	}
+	for_each_element(problem, i, member(result, "problems"))
+		print_lines(stream, temp_format("%s%s: ", indent, string_member(problem, "kind")),
+			    string_member(problem, "detail"));
 }
 
 void report_text(json_object *report, FILE *stream)

@@ -49,7 +49,7 @@ void trial_run(const struct sweep *sweep, char *const *rules, size_t count, bool
 	       struct trial *trial);
 bool trial_clean_up(const struct sweep *sweep);
 void trial_free(struct trial *trial);
-__printf(3, 4) void add_problem(json_object *problems, const char *kind, const char *format, ...);
+void add_problem(json_object *problems, const char *kind, const char *detail);
 
 /* step.c */
 /* This signal interrupted the sweep, unless it is 0. */

@@ -13,18 +13,12 @@
 /* This is set while the command's rules are armed. */
 static struct lease *armed;
 
-void add_problem(json_object *problems, const char *kind, const char *format, ...)
+void add_problem(json_object *problems, const char *kind, const char *detail)
 {
 	json_object *problem = json_append_object(problems);
-	va_list args;
-	char *detail;
 
-	va_start(args, format);
-	detail = vformat_string(format, args);
-	va_end(args);
 	json_add_string(problem, "kind", kind);
 	json_add_string(problem, "detail", detail);
-	free(detail);
 }
 
 /* A signal interrupts every step but the cleanup. Return: the result of step_run(). */
@@ -35,8 +29,9 @@ static int run_step(const struct sweep *sweep, struct trial *trial, const char *
 
 	trial->stuck = status == STEP_STUCK;
 	if (status < 0)
-		add_problem(trial->problems, "hang", "%s did not exit within --timeout%s", name,
-			    trial->stuck ? ", and cannot be killed" : "");
+		add_problem(trial->problems, "hang",
+			    temp_format("%s did not exit within --timeout%s", name,
+					trial->stuck ? ", and cannot be killed" : ""));
 	return status;
 }
 
@@ -48,8 +43,8 @@ static bool run_hook(const struct sweep *sweep, struct trial *trial, const char 
 	int status = script && !trial->stuck ? run_step(sweep, trial, name, argv, output) : 0;
 
 	if (status > 0)
-		add_problem(trial->problems, name + strlen("--"), "%s exited with status %d", name,
-			    status);
+		add_problem(trial->problems, name + strlen("--"),
+			    temp_format("%s exited with status %d", name, status));
 	return !status;
 }
 
@@ -110,7 +105,7 @@ static void check_leaks(struct trial *trial, json_object *before)
 			break;
 		usleep(SETTLE_STEP_US);
 	}
-	add_problem(trial->problems, "leak", "%s", list);
+	add_problem(trial->problems, "leak", list);
 }
 
 static char *read_tail(int fd)
@@ -151,8 +146,8 @@ void trial_run(const struct sweep *sweep, char *const *rules, size_t count, bool
 	if (run_hook(sweep, trial, "--setup", sweep->setup, output)) {
 		run_command(sweep, rules, count, trial, output);
 		if (trial->status > 0 && !(may_fail && trial->fired))
-			add_problem(trial->problems, "command", "the command exited with status %d",
-				    trial->status);
+			add_problem(trial->problems, "command",
+				    temp_format("the command exited with status %d", trial->status));
 		run_hook(sweep, trial, "--check", sweep->check, output);
 	}
 	trial->cleaned = !trial->stuck &&
@@ -161,7 +156,7 @@ void trial_run(const struct sweep *sweep, char *const *rules, size_t count, bool
 		check_leaks(trial, counts);
 	trial->warning = kernel_log_find_warning();
 	if (trial->warning)
-		add_problem(trial->problems, "warning", "%s", trial->warning);
+		add_problem(trial->problems, "warning", trial->warning);
 
 	trial->output = read_tail(output);
 	close(output);

@@ -4,7 +4,6 @@
 #include <locale.h>
 
 #include "top.h"
-#include "util/help.h"
 
 #define HEADER_LINES 3
 #define RULE_LINES_MAX 5

@@ -15,13 +15,12 @@
 /* The directory is checked at the start, because at a breach it would be too late. */
 void alarm_check_directory(const struct alarm *alarm)
 {
-	char *inside = format_string("%s/.", alarm->directory);
+	const char *inside = temp_format("%s/.", alarm->directory);
 
 	if (alarm->snapshots_left &&
 	    ((mkdir(alarm->directory, 0777) && errno != EEXIST) || access(inside, W_OK | X_OK)))
 		die(STATUS_REFUSED, "cannot save snapshots in '%s': %s; name a directory with --snapshots, or give --max-snapshots 0",
 		    alarm->directory, strerror(errno));
-	free(inside);
 }
 
 void alarm_keep_event(json_object *event, u64 time, void *context)
@@ -131,12 +130,9 @@ static char *write_snapshot(struct alarm *alarm, json_object *snapshot)
 /* The breach's keys go in the environment, where a process's name cannot become a command. */
 static void set_environment(json_object *breach)
 {
-	json_object_object_foreach(breach, key, value) {
-		char *name = upper_case(format_string("BREACH_%s", key));
-
-		setenv(name, json_object_get_string(value) ?: "", true);
-		free(name);
-	}
+	json_object_object_foreach(breach, key, value)
+		setenv(temp_text(upper_case(format_string("BREACH_%s", key))),
+		       json_object_get_string(value) ?: "", true);
 }
 
 static void start_command(struct alarm *alarm, json_object *breach)
@@ -167,10 +163,8 @@ void alarm_raise(struct alarm *alarm, json_object *breach, const struct qp_recor
 	char *path = NULL;
 
 	if (alarm->snapshots_left) {
-		json_object *snapshot = checked(json_object_new_object());
+		json_object *snapshot = json_new_report();
 
-		json_add_host(snapshot);
-		json_add_time(snapshot, realtime_ns());
 		json_object_object_add(snapshot, "breach", json_object_get(breach));
 		json_object_object_add(snapshot, "qp", qp->id ? qp_json(qp) : NULL);
 		json_object_object_add(snapshot, "qps", qp->id ? NULL : sharers_json(list, qp));

@@ -52,17 +52,17 @@ static void print_report(json_object *report, const struct qp_record *qp, enum t
 	};
 	const char *snapshot = string_member(report, "snapshot");
 	double limit = json_object_get_double(member(report, "limit"));
-	char *link = escaped(qp->link), *lqpn = qp_lqpn_text(qp), *owner = qp_owner_text(qp);
-	char *p99 = format_duration(result->p99), *baseline = format_duration(result->baseline);
 
-	printf("%.8s %s %s ", clock_text(realtime_ns()), string_member(report, "event"), link);
+	printf("%.8s %s %s ", clock_text(realtime_ns()), string_member(report, "event"),
+	       temp_text(escaped(qp->link)));
 	if (qp->id)
-		printf("lqpn %s %s: ", lqpn, owner);
+		printf("lqpn %s %s: ", temp_text(qp_lqpn_text(qp)), temp_text(qp_owner_text(qp)));
 	else
 		printf("(the driver's count for the whole %s): ", qp_scope(qp));
 	if (threshold == RTT_RISE)
-		printf("P99 RTT is %s, %+.0f%% from the baseline of %s; the limit is +%g%%", p99,
-		       result->value, baseline, limit);
+		printf("P99 RTT is %s, %+.0f%% from the baseline of %s; the limit is +%g%%",
+		       temp_text(format_duration(result->p99)), result->value,
+		       temp_text(format_duration(result->baseline)), limit);
 	else if (threshold == STALLED)
 		printf("no progress for %.1fs with work outstanding; the limit is %gs",
 		       result->value, limit);
@@ -72,11 +72,6 @@ static void print_report(json_object *report, const struct qp_record *qp, enum t
 		printf("%.*f %s per second; the limit is %g", result->value < 1 ? 3 : 1,
 		       result->value, counted[threshold], limit);
 	printf("%s%s\n", snapshot ? "; saved " : "", snapshot ?: "");
-	free(link);
-	free(lqpn);
-	free(owner);
-	free(p99);
-	free(baseline);
 }
 
 static void report(const struct qp_record *qp, enum threshold threshold,

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* To add a finding, write a detector and give it a row in the table below. */
 #include "findings.h"
-#include "util/help.h"
 
 #define HELP_COLUMN 17
 

@@ -15,13 +15,13 @@
 
 static const char *timeout_text(int code)
 {
-	return temp_text(format_string("%d (%s)", code,
-				       code ? duration_text(rf_ack_timeout_ns(code)) : "infinite"));
+	return temp_format("%d (%s)", code,
+			   code ? duration_text(rf_ack_timeout_ns(code)) : "infinite");
 }
 
 static const char *rnr_timer_text(int code)
 {
-	return temp_text(format_string("%d (%s)", code, duration_text(rf_rnr_timer_ns(code))));
+	return temp_format("%d (%s)", code, duration_text(rf_rnr_timer_ns(code)));
 }
 
 static void describe_episode(struct finding *finding, const struct episode *episode)
@@ -108,7 +108,7 @@ static void explain_failure(struct finding *finding, const char *status, const c
 			    int retries)
 {
 	const struct event_count *last = &finding->connection->episodes_since_progress;
-	const char *limit = retries == NO_CODE ? "" : temp_text(format_string(" (%d)", retries));
+	const char *limit = retries == NO_CODE ? "" : temp_format(" (%d)", retries);
 
 	if (finding->connection->retries_exhausted)
 		finding_add_evidence(finding, "The QP is now in the error state.");

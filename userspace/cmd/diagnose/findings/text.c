@@ -8,8 +8,8 @@ const char *finding_title(const struct finding *finding)
 
 	if (!finding->time_lost)
 		return summary;
-	return temp_text(format_string("%s: %s%s lost", summary, finding->estimated ? "about " : "",
-				       duration_text(finding->time_lost)));
+	return temp_format("%s: %s%s lost", summary, finding->estimated ? "about " : "",
+			   duration_text(finding->time_lost));
 }
 
 const char *finding_frame_text(const struct finding *finding, struct frame_ref where)
@@ -21,9 +21,9 @@ const char *finding_frame_text(const struct finding *finding, struct frame_ref w
 		return clock_text(where.time);
 	if (where.in_other_capture)
 		capture = &captures[capture == captures];
-	return temp_text(format_string("frame %llu%s%s at %.6fs", where.frame, two ? " of " : "",
-				       two ? capture->label : "",
-				       (double)(where.time - capture->start) / NSEC_PER_SEC));
+	return temp_format("frame %llu%s%s at %.6fs", where.frame, two ? " of " : "",
+			   two ? capture->label : "",
+			   (double)(where.time - capture->start) / NSEC_PER_SEC);
 }
 
 /* This returns a space and a sentence that locates the first event, or "" for a bare count. */
@@ -31,8 +31,8 @@ const char *finding_first_text(const struct finding *finding, const struct event
 {
 	if (!events->first.time)
 		return "";
-	return temp_text(format_string(" %s %s, PSN %u.",
-				       events->count > 1 ? "The first is" : "See",
-				       finding_frame_text(finding, events->first),
-				       events->first.psn));
+	return temp_format(" %s %s, PSN %u.",
+			   events->count > 1 ? "The first is" : "See",
+			   finding_frame_text(finding, events->first),
+			   events->first.psn);
 }

@@ -47,36 +47,28 @@ struct axis {
 	double from, to;	/* The extreme values are drawn at these coordinates. */
 };
 
-static void put_text(FILE *page, const char *text)
+static const char *html(const char *text)
 {
-	for (; *text; text++)
-		if (strchr("&<>\"'", *text))
-			fprintf(page, "&#%d;", *text);
-		else
-			fputc(*text, page);
+	return markup_text(text, "&<>\"'");
 }
 
 static void put_lines(FILE *page, const char *tag, const struct lines *lines)
 {
 	size_t i;
 
-	for (i = 0; i < lines->count; i++) {
-		fprintf(page, "<%s>", tag);
-		put_text(page, lines->line[i]);
-		fprintf(page, "</%s>\n", tag);
-	}
+	for (i = 0; i < lines->count; i++)
+		fprintf(page, "<%s>%s</%s>\n", tag, html(lines->line[i]), tag);
 }
 
 static void put_finding(FILE *page, const struct finding *finding, size_t index, bool plotted)
 {
-	fprintf(page, "<details class=\"%s\"%s><summary><b>%zu. ", finding->type->cause,
-		index < FINDINGS_OPEN ? " open" : "", index + 1);
-	put_text(page, finding_title(finding));
-	fputs("</b> &mdash; ", page);
+	fprintf(page, "<details class=\"%s\"%s><summary><b>%zu. %s</b> &mdash; ",
+		finding->type->cause, index < FINDINGS_OPEN ? " open" : "", index + 1,
+		html(finding_title(finding)));
 	if (plotted)
 		fprintf(page, "<a href=\"#connection%zu\">", finding->connection->index);
-	put_text(page, finding->subject);
-	fprintf(page, "%s</summary>\n<h4>Evidence</h4><ul>\n", plotted ? "</a>" : "");
+	fprintf(page, "%s%s</summary>\n<h4>Evidence</h4><ul>\n", html(finding->subject),
+		plotted ? "</a>" : "");
 	put_lines(page, "li", &finding->evidence);
 	fputs("</ul><h4>Advice</h4><ul>\n", page);
 	put_lines(page, "li", &finding->advice);
@@ -221,9 +213,8 @@ static void put_connection(FILE *page, const struct report *report,
 {
 	int trace;
 
-	fprintf(page, "<h3 id=\"connection%zu\">", connection->index);
-	put_text(page, connection_name(connection));
-	fputs("</h3>\n<p>", page);
+	fprintf(page, "<h3 id=\"connection%zu\">%s</h3>\n<p>", connection->index,
+		html(connection_name(connection)));
 	for (trace = 0; trace < TRACE_COUNT; trace++) {
 		const struct series *series = &connection->plot[trace];
 

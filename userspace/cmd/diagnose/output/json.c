@@ -65,7 +65,7 @@ static void add_shared_counters(json_object *object, const struct connection *co
 	json_add_string(object, "source", qp_source(&connection->qp));
 	json_add_string(object, "scope", qp_scope(&connection->qp));
 	json_add_number(object, "qps", connection->shared_by);
-	counters_add_json(object, &connection->qp);
+	qp_add_json(object, &connection->qp, QP_COUNTS);
 }
 
 static void add_fabric_counts(json_object *object, const struct capture *capture)
@@ -151,13 +151,11 @@ static void add_finding(json_object *object, const struct finding *finding)
 
 void report_print_json(const struct report *report)
 {
-	json_object *root = checked(json_object_new_object()), *totals, *array;
+	json_object *root = json_new_report(), *totals, *array;
 	const struct qp_record *all = &report->totals;
 	struct capture sum;
 	size_t i;
 
-	json_add_host(root);
-	json_add_time(root, realtime_ns());
 	sum = add_captures(json_add_array(root, "captures"), report);
 	if (report->capture_count) {
 		json_add_number(root, "packets", sum.packets);

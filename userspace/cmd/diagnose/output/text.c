@@ -21,8 +21,8 @@ static void print_wrapped(const char *lead, const char *text)
 
 static void print_item(const char *heading, size_t index, const char *text)
 {
-	print_wrapped(temp_text(format_string(INDENT "%-*s- ", HEADING_WIDTH,
-					      index ? "" : heading)), text);
+	print_wrapped(temp_format(INDENT "%-*s- ", HEADING_WIDTH,
+				  index ? "" : heading), text);
 }
 
 struct printed_advice {
@@ -57,8 +57,8 @@ static void print_advice(const struct lines *advice, size_t rank, void **tree)
 	}
 	if (last)
 		print_item("Advice:", printed,
-			   temp_text(format_string("See %sthe advice for finding %s.",
-						   printed ? "also " : "", ranks)));
+			   temp_format("See %sthe advice for finding %s.",
+				       printed ? "also " : "", ranks));
 }
 
 static void print_finding(const struct finding *finding, size_t rank, void **advice_tree)

@@ -9,7 +9,6 @@
 
 #include "core/counters.h"
 #include "model/qp_fields.h"
-#include "util/containers.h"
 
 #define EXAMPLES_MAX 3
 #define CAPTURES_MAX 2
@@ -199,8 +198,7 @@ void report_add_connection(struct report *report, struct connection *connection)
 __printf(2, 3) void lines_add(struct lines *lines, const char *format, ...);
 void report_add_overview(struct report *report);
 
-/* These return text for the arguments of one printf(). It stays valid for 15 more such calls. */
-const char *temp_text(char *allocated);
+/* These return text with the lifetime of temp_text(). */
 const char *duration_text(u64 ns);
 const char *count_text(u64 count, const char *noun);
 const char *connection_addr_text(const struct connection *connection, const struct rf_addr *addr);

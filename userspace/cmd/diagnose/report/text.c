@@ -2,17 +2,6 @@
 /* This file has the wording that notes, findings and all output formats share. */
 #include "report.h"
 
-const char *temp_text(char *allocated)
-{
-	static char *recent[16];
-	static size_t next;
-
-	next = (next + 1) % ARRAY_SIZE(recent);
-	free(recent[next]);
-	recent[next] = allocated;
-	return allocated;
-}
-
 const char *duration_text(u64 ns)
 {
 	return temp_text(ns && ns < NSEC_PER_USEC ? format_string("%lluns", ns) :
@@ -21,7 +10,7 @@ const char *duration_text(u64 ns)
 
 const char *count_text(u64 count, const char *noun)
 {
-	return temp_text(format_string("%llu %s%s", count, noun, count == 1 ? "" : "s"));
+	return temp_format("%llu %s%s", count, noun, count == 1 ? "" : "s");
 }
 
 void lines_add(struct lines *lines, const char *format, ...)
@@ -42,7 +31,7 @@ const char *connection_addr_text(const struct connection *connection, const stru
 		return NULL;
 	/* For a packet without a GRH, the parser puts the LID in the last word. */
 	if (connection->infiniband && !(addr->words[0] | addr->words[1] | addr->words[2]))
-		return temp_text(format_string("LID %u", ntohl(addr->words[3])));
+		return temp_format("LID %u", ntohl(addr->words[3]));
 	return temp_text(checked(strdup(addr_string(buffer, addr))));
 }
 
@@ -77,7 +66,7 @@ const char *connection_name(const struct connection *connection)
 
 static const char *optional_count_text(u64 count, const char *noun)
 {
-	return count ? temp_text(format_string("; %s", count_text(count, noun))) : "";
+	return count ? temp_format("; %s", count_text(count, noun)) : "";
 }
 
 static void describe_capture(struct lines *lines, const struct capture *capture)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "archive.h"
+#include "backend.h"
 
 /* The QPs are listed again once newly closed ones fill one part in this many of the room. */
 #define ROOM_SHARE 8
@@ -101,10 +101,4 @@ struct qp_list archive_finish(struct qp_archive *archive)
 	for (i = 0; i < list.count; i++)
 		list.qps[i] = qp_since(&archive->saved.qps[i], &archive->before);
 	return list;
-}
-
-void archive_free(struct qp_archive *archive)
-{
-	qps_free(&archive->before);
-	qps_free(&archive->saved);
 }

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* This file decides which back ends are in use, and passes each request to them. */
-#include <unistd.h>
-
 #include "backend/driver/driver.h"
 #include "internal.h"
 
@@ -39,26 +37,6 @@ static const struct backend_ops *const *backends_for(enum module_use use)
 bool backend_is_available(void)
 {
 	return module_is_writable() || !module_is_wanted();
-}
-
-bool backend_module_is_loaded(void)
-{
-	return module_is_loaded();
-}
-
-void backend_disconnect(void)
-{
-	module_disconnect();
-}
-
-void backend_allow_unload(void)
-{
-	module_allow_unload();
-}
-
-bool backend_was_unloaded(void)
-{
-	return module_was_unloaded();
 }
 
 static size_t module_count_rules(void)
@@ -103,22 +81,6 @@ struct qp_losses qp_losses_fetch(void)
 
 	backends_call(backends_for(MODULE_OPTIONAL), add_losses, &losses);
 	return losses;
-}
-
-struct qp_list ports_fetch(void)
-{
-	struct qp_list list = {};
-
-	backends_call(backends_all, list_ports, &list);
-	return list;
-}
-
-json_object *resources_count(void)
-{
-	json_object *counts = checked(json_object_new_object());
-
-	backends_call(backends_all, count_resources, counts);
-	return counts;
 }
 
 struct rule_list rules_fetch(u32 first_id, u32 last_id)
@@ -169,60 +131,21 @@ void limits_warn(void)
 	backends_call(backends_for(MODULE_OPTIONAL), warn_of_limits);
 }
 
-void netdev_watch(const char *netdev, bool watch)
-{
-	backends_call(backends_all, watch_netdev, netdev, watch);
-}
-
-void limits_for_each(limit_handler *handler, void *context)
-{
-	backends_call(backends_all, list_limits, handler, context);
-}
-
-struct totals_list totals_fetch(void)
-{
-	struct totals_list list = {};
-
-	backends_call(backends_all, list_totals, &list);
-	return list;
-}
-
-void totals_free(struct totals_list *list)
-{
-	size_t i;
-
-	for (i = 0; i < list->count; i++)
-		free(list->links[i].counts.link);
-	free(list->links);
-}
-
-int capture_open(const struct rdmafault_capture *setup, const char *filter)
-{
-	int fd = -1;
-
-	backends_call(backends_all, open_capture, setup, filter, &fd);
-	return fd;
-}
-
 void events_open(struct event_stream *stream, enum module_use use, event_handler *handler,
 		 void *context)
 {
 	*stream = (struct event_stream){ -1, handler, context, .left = U64_MAX };
-	backends_call(backends_for(use), open_events, stream);
+	if (use == MODULE_REQUIRED || module_is_wanted())
+		module_open_events(stream);
 }
 
-void events_receive(struct event_stream *stream)
+void sampler_take(struct qp_sampler *sampler)
 {
-	backends_call(backends(stream->fd >= 0), read_events, stream, false);
-}
+	u64 now = monotonic_ns();
 
-void events_catch_up(struct event_stream *stream)
-{
-	backends_call(backends(stream->fd >= 0), read_events, stream, true);
-}
-
-void events_close(struct event_stream *stream)
-{
-	if (stream->fd >= 0)
-		close(stream->fd);
+	qps_free(&sampler->earlier);
+	sampler->earlier = sampler->now;
+	sampler->now = qps_fetch(sampler->filter);
+	sampler->elapsed_ns = sampler->time ? now - sampler->time : 0;
+	sampler->time = now;
 }

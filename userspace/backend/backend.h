@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Commands reach the module, the preload library and the drivers' counters only through
- * this header, lease.h and archive.h. A failure ends the program.
+ * this header. A failure ends the program.
  */
 #ifndef RF_BACKEND_BACKEND_H
 #define RF_BACKEND_BACKEND_H
 
-#include "backend/common/types.h"
+#include "backend/common/public.h"
 #include "model/rule.h"
 
 enum module_use {
@@ -18,12 +18,6 @@ enum module_use {
 bool backend_is_available(void);
 /* This fails if the module would take our rules but we could not read their counts. */
 void backend_check_access(void);
-bool backend_module_is_loaded(void);
-/* The next request finds the module again, even if it was reloaded meanwhile. */
-void backend_disconnect(void);
-/* From now on, an unloaded module gives empty answers instead of ending the program. */
-void backend_allow_unload(void);
-bool backend_was_unloaded(void);
 
 /* @filter is a line of selectors, or NULL for all QPs. */
 struct qp_list qps_fetch(const char *filter);
@@ -31,12 +25,8 @@ struct qp_list qps_fetch(const char *filter);
 struct qp_list qps_of_rule(const struct rf_rule *rule);
 void qps_reset(void);
 struct qp_losses qp_losses_fetch(void);
-/* Return: a list with no QPs, whose sets are the drivers' counters of each port. */
-struct qp_list ports_fetch(void);
-/* Return: how many RDMA objects exist, under keys such as "qp of nvme_rdma". */
-json_object *resources_count(void);
 
-/* Return: the checked selectors as one line, which the caller frees. */
+/* Return: the checked selectors as one line. */
 char *filter_from_words(int count, char **words);
 
 /* Return: every rule that we may see; first the module's by rising ID, then the library's. */
@@ -50,22 +40,9 @@ void links_for_each(enum module_use use, link_handler *handler, void *context);
 /* This warns if a limit was reached that makes counts or faults incomplete. */
 void limits_warn(void);
 
-/* These need the module. */
-void netdev_watch(const char *netdev, bool watch);
-void limits_for_each(limit_handler *handler, void *context);
-struct totals_list totals_fetch(void);
-void totals_free(struct totals_list *list);
-/* Return: a descriptor that yields each packet behind a struct rdmafault_packet. */
-int capture_open(const struct rdmafault_capture *setup, const char *filter);
-
 /* Only the module has events. Without it, the stream stays empty and its calls do nothing. */
 void events_open(struct event_stream *stream, enum module_use use, event_handler *handler,
 		 void *context);
-/* This handles one batch of events, if one is waiting. */
-void events_receive(struct event_stream *stream);
-/* This handles every event sent so far, or reports it as missed. */
-void events_catch_up(struct event_stream *stream);
-void events_close(struct event_stream *stream);
 
 /* A sampler keeps the last two listings of the QPs. Set @filter, and zero the rest. */
 struct qp_sampler {
@@ -77,6 +54,51 @@ struct qp_sampler {
 };
 
 void sampler_take(struct qp_sampler *sampler);
-void sampler_free(struct qp_sampler *sampler);
+
+/*
+ * A lease is a set of rules that end with this process, even if it is killed. Each rule goes
+ * where it can fire: to the module, to the library in a command that we start, to the attached
+ * jobs, or to several of these. Only one lease is open at a time.
+ */
+struct lease *lease_open(enum lease_kind kind);
+/* The lease's rules are checked as usual, but no job applies them or starts to count for them. */
+void lease_make_rehearsal(struct lease *lease);
+/*
+ * This adds all the rules at one instant, or none. Each comes from rule_with_target() or names a
+ * target. Call it before the command starts, because it may set LD_PRELOAD for our children.
+ * If the rules also hit QPs outside the command, a note says so, here and in lease_close().
+ */
+void lease_add(struct lease *lease, char *const *rules, size_t count);
+/* This adds rules that will never start, and prints no notes about them. */
+void lease_add_dormant(struct lease *lease, char *const *rules, size_t count);
+/* Return: the rules that still exist, in the order added, with counts summed over back ends. */
+struct rule_list lease_fetch(struct lease *lease);
+/* @id comes from lease_fetch(). Whatever the rule holds is released. */
+void lease_delete(struct lease *lease, u32 id);
+/* Return: why a rule in the library may have matched nothing; NULL for other rules. */
+const char *lease_hint(const struct lease *lease, u32 id);
+/*
+ * This ends the rules and restores the environment. qps_fetch() still lists the QPs of the
+ * command, and of attached jobs that have ended.
+ */
+void lease_close(struct lease *lease);
+
+/*
+ * The module and the library keep only a limited number of closed QPs. An archive saves the
+ * QPs that a command created or that got a fault, before they are discarded.
+ */
+struct qp_archive {
+	struct qp_list before;
+	struct qp_list saved;		/* each QP as it was last listed */
+	struct qp_losses losses;	/* at the last listing */
+	size_t closed_listed;		/* by the module, at the last listing */
+	bool incomplete;		/* closed QPs were discarded between two listings */
+};
+
+void archive_begin(struct qp_archive *archive);
+/* Call this often while the command runs. It lists the QPs only after many have closed. */
+void archive_poll(void *archive);
+/* Return: what each QP has counted since archive_begin(). The archive owns the strings. */
+struct qp_list archive_finish(struct qp_archive *archive);
 
 #endif

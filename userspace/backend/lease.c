@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "internal.h"
-#include "lease.h"
 
 /* A sweep opens a lease for each run, and the notes of the first are enough. */
 static bool placement_noted, bystanders_noted;
@@ -23,7 +22,7 @@ struct lease *lease_open(enum lease_kind kind)
 	struct lease *lease = checked(calloc(1, sizeof(*lease)));
 
 	lease->kind = kind;
-	backends_call(backends_all, lease_open, lease);
+	library_lease_open(lease);
 	if (kind == LEASE_NONE) {
 		unconfirmed = lease;
 		atexit(roll_back_at_exit);
@@ -84,7 +83,7 @@ void lease_add(struct lease *lease, char *const *rules, size_t count)
 		rule_parse(&added[i].rule, rules[i]);
 		placement_choose(&added[i],
 				 lease->kind >= LEASE_COMMAND || library_lease_has_jobs());
-		backends_call(backends_all, lease_check, lease, &added[i]);
+		library_lease_check(lease, &added[i]);
 	}
 	find_bystanders(lease, added, count);
 	backends_call(backends_all, lease_add, lease, added, count);

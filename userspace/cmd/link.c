@@ -25,9 +25,12 @@ static void add_actions(json_object *actions, const char *key, const struct link
 static const char *link_source(const struct link_record *link)
 {
 	struct qp_record qp = { .no_wire = (char *)link->no_wire };
-	struct qp_list ports = link->no_wire ? ports_fetch() : (struct qp_list){};
-	const struct qp_record *port = qps_port(&ports, link->name);
+	struct qp_list ports = {};
+	const struct qp_record *port;
 
+	if (link->no_wire)
+		driver_list_ports(&ports);
+	port = qps_port(&ports, link->name);
 	qp.from_driver = port && memchr(port->measured, true, sizeof(port->measured));
 	qps_free(&ports);
 	return qp_source(&qp);

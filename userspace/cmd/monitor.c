@@ -51,7 +51,6 @@ static int run(int argc, char **argv)
 		else
 			events_catch_up(&events);
 	}
-	events_close(&events);
 	return 0;
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <signal.h>
 
-#include "backend/lease.h"
+#include "backend/backend.h"
 #include "util/options.h"
 
 static int rule_show(int argc, char **argv)
@@ -18,7 +18,6 @@ static int rule_show(int argc, char **argv)
 	} else {
 		rules_print(&list, stdout);
 	}
-	rules_free(&list);
 	return 0;
 }
 
@@ -65,7 +64,6 @@ static int rule_add(int argc, char **argv)
 	lease = lease_open(LEASE_NONE);
 	lease_add(lease, &text, 1);
 	added = lease_fetch(lease);
-	free(text);
 	if (interrupted)
 		die(STATUS_REFUSED, "the rule is not added: %s", strsignal(interrupted));
 	if (!added.count)
@@ -78,14 +76,12 @@ static int rule_add(int argc, char **argv)
 		die(STATUS_REFUSED, "the rule is not added: cannot write the output: %s",
 		    strerror(errno));
 	lease_close(lease);
-	rules_free(&added);
 	return 0;
 }
 
 static int rule_del(int argc, char **argv)
 {
 	struct rule_list list;
-	bool done;
 	u32 id;
 
 	if (argc < 2)
@@ -97,9 +93,7 @@ static int rule_del(int argc, char **argv)
 		die(STATUS_USAGE, "there is no rule %u", id);
 	if (list.count > 1)
 		die(STATUS_REFUSED, "a job claims the ID %u for another rule; use 'rule flush'", id);
-	done = rules_delete(list.rules);
-	rules_free(&list);
-	return done ? 0 : STATUS_REFUSED;
+	return rules_delete(list.rules) ? 0 : STATUS_REFUSED;
 }
 
 static int rule_flush(int argc, char **argv)

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "backend/archive.h"
-#include "backend/lease.h"
+#include "backend/backend.h"
 #include "core/counters.h"
 #include "util/options.h"
 #include "util/spawn.h"
@@ -175,7 +174,7 @@ static int run_command(int argc, char **argv)
 		archive_begin(&archive);
 
 	/* If the module has none of our rules it can be unloaded. We must still report. */
-	backend_allow_unload();
+	module_allow_unload();
 	run.status = program_run(program, archive_poll, &archive);
 
 	run.rules = lease_fetch(run.lease);
@@ -185,12 +184,12 @@ static int run_command(int argc, char **argv)
 	run.reported = archive_finish(&archive);
 	run.totals = qps_total(&run.reported);
 	run.totals.measured[RDMAFAULT_C_INJECTED] = true;
-	run.complete = !archive.incomplete && !backend_was_unloaded();
+	run.complete = !archive.incomplete && !module_was_unloaded();
 	if (json_output)
 		report_json(&run);
 	else
 		report_text(&run);
-	if (backend_was_unloaded())
+	if (module_was_unloaded())
 		warning("warning: the module was unloaded while the command ran, and its counts are lost");
 	else if (!run.complete)
 		warning("warning: closed QPs were discarded before they could be read, so the counts may be too low; raise the limit on closed_qps");
@@ -199,10 +198,6 @@ static int run_command(int argc, char **argv)
 		run.status = STATUS_UNMET;
 
 	lease_close(run.lease);
-	archive_free(&archive);
-	qps_free(&run.own);
-	rules_free(&run.rules);
-	free(run.reported.qps);
 	return run.status;
 }
 

@@ -20,56 +20,55 @@ static const struct cli_option options[] = {
 	{}
 };
 
-static enum qp_output columns = QP_WIRE_TABLE;
-
-static void show_once(const struct qp_list *list)
+static void print_table(const struct qp_list *list, const struct qp_list *earlier)
 {
+	enum qp_output columns = args.verbs ? QP_VERBS_TABLE : QP_WIRE_TABLE;
 	struct table table;
 	size_t i;
 
-	if (json_output) {
-		for (i = 0; i < list->count; i++)
-			json_print_element(qp_json(&list->qps[i]), i);
-		json_end_array(list->count);
-		return;
-	}
 	qp_table_begin(&table, columns);
-	for (i = 0; i < list->count; i++)
-		qp_table_add(&table, columns, &list->qps[i]);
+	for (i = 0; i < list->count; i++) {
+		struct qp_record since = qp_since(&list->qps[i], earlier);
+
+		if (!qp_was_closed(&since, earlier))
+			qp_table_add(&table, columns, &since);
+	}
 	table_print(&table, stdout);
 }
 
-static void print_sample_json(const struct qp_record *qp, const struct qp_record *since, u64 now)
+static void show_once(struct qp_list list)
 {
-	json_object *object = qp_json(qp);
+	size_t i;
 
-	json_add_time(object, now);
-	qp_add_json(json_add_object(object, "delta"), since, QP_COUNTS);
-	json_print_line(object);
+	if (!json_output) {
+		print_table(&list, &(struct qp_list){});
+		return;
+	}
+	for (i = 0; i < list.count; i++)
+		json_print_element(qp_json(&list.qps[i]), i);
+	json_end_array(list.count);
 }
 
 static void show_sample(const struct qp_list *list, const struct qp_list *earlier)
 {
 	u64 now = realtime_ns();
-	struct table table;
 	size_t i;
 
-	if (!json_output)
-		qp_table_begin(&table, columns);
-	for (i = 0; i < list->count; i++) {
-		const struct qp_record *qp = &list->qps[i];
-		struct qp_record since = qp_since(qp, earlier);
-
-		if (qp_was_closed(qp, earlier))
-			continue;
-		if (json_output)
-			print_sample_json(qp, &since, now);
-		else
-			qp_table_add(&table, columns, &since);
-	}
 	if (!json_output) {
 		printf("%s%s\n", earlier->count ? "\n" : "", clock_text(now));
-		table_print(&table, stdout);
+		print_table(list, earlier);
+		return;
+	}
+	for (i = 0; i < list->count; i++) {
+		struct qp_record since = qp_since(&list->qps[i], earlier);
+		json_object *object;
+
+		if (qp_was_closed(&since, earlier))
+			continue;
+		object = qp_json(&list->qps[i]);
+		json_add_time(object, now);
+		qp_add_json(json_add_object(object, "delta"), &since, QP_COUNTS);
+		json_print_line(object);
 	}
 }
 
@@ -89,23 +88,15 @@ static int stat_show(int argc, char **argv)
 {
 	struct arguments rest = options_parse(argc, argv);
 	struct qp_sampler sampler = {};
-	char *filter;
 
 	if (args.count && !args.interval)
 		die_usage("--count needs --interval");
-	if (args.verbs)
-		columns = QP_VERBS_TABLE;
-	filter = filter_from_words(rest.count, rest.words);
-	sampler.filter = filter;
+	sampler.filter = filter_from_words(rest.count, rest.words);
 	limits_warn();
-	if (args.interval) {
+	if (args.interval)
 		show_repeatedly(&sampler);
-	} else {
-		sampler_take(&sampler);
-		show_once(&sampler.now);
-	}
-	sampler_free(&sampler);
-	free(filter);
+	else
+		show_once(qps_fetch(sampler.filter));
 	return 0;
 }
 

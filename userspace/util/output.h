@@ -21,7 +21,12 @@ void table_add_column(struct table *table, const char *header);
 __printf(2, 3) void table_add(struct table *table, const char *format, ...);
 void table_take(struct table *table, char *cell);
 void table_add_name(struct table *table, const char *untrusted);
+void table_add_member(struct table *table, json_object *object, const char *key);
 void table_print(struct table *table, FILE *stream);
+/* This prints a row for each object of @array, with the member of @keys under each header. */
+void table_print_members(FILE *stream, json_object *array, const char *const *headers,
+			 const char *const *keys);
+char *printable(const char *untrusted);
 char *format_duration(u64 ns);
 const char *clock_text(u64 ns);
 
@@ -52,6 +57,7 @@ json_object *json_append_object(json_object *array);
 void json_print_line(json_object *object);
 void json_print_element(json_object *object, size_t index);
 void json_end_array(size_t count);
+void json_print_array(json_object *array);
 
 static inline json_object *member(json_object *object, const char *key)
 {

@@ -79,3 +79,47 @@ void table_print(struct table *table, FILE *stream)
 	}
 	free(table->cells);
 }
+
+static bool is_control_char(const u8 *c)
+{
+	return *c < ' ' || *c == 0x7f || (*c == 0xc2 && c[1] < 0xa0);
+}
+
+/*
+ * Return: a copy in valid UTF-8, with '?' for each character that a terminal would act on or that
+ * XML forbids. The caller frees it.
+ */
+char *printable(const char *untrusted)
+{
+	char *text = as_utf8(untrusted ?: ""), *to;
+	const u8 *from;
+
+	for (from = (u8 *)text, to = text; *from; to++) {
+		size_t skip = is_control_char(from) ? 1 + (*from == 0xc2) :
+			      *from == 0xef && from[1] == 0xbf && from[2] >= 0xbe ? 3 : 0;
+
+		*to = skip ? '?' : *from;
+		from += skip ?: 1;
+	}
+	*to = '\0';
+	return text;
+}
+
+void table_add_member(struct table *table, json_object *object, const char *key)
+{
+	table_take(table, printable(string_member(object, key) ?: "-"));
+}
+
+void table_print_members(FILE *stream, json_object *array, const char *const *headers,
+			 const char *const *keys)
+{
+	json_object *element;
+	struct table table;
+	size_t i, key;
+
+	table_begin(&table, headers);
+	for_each_element(element, i, array)
+		for (key = 0; headers[key]; key++)
+			table_add_member(&table, element, keys[key]);
+	table_print(&table, stream);
+}

@@ -11,11 +11,11 @@ struct mnl_socket *netlink_open(int protocol)
 	return socket;
 }
 
-/* @callback must not send a request, because the buffer is shared. Return: 0 or an errno. */
+/* @callback must not send a request on the same socket. Return: 0 or an errno. */
 int netlink_talk(struct mnl_socket *socket, const struct nlmsghdr *request, mnl_cb_t callback,
 		 void *data)
 {
-	static char buffer[NETLINK_RECEIVE_SIZE];
+	char buffer[NETLINK_RECEIVE_SIZE];
 	int result = MNL_CB_OK;
 
 	if (mnl_socket_sendto(socket, request, request->nlmsg_len) < 0)

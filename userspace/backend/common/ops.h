@@ -5,7 +5,7 @@
 
 #include "model/rule.h"
 #include "shm/shm.h"
-#include "types.h"
+#include "public.h"
 
 struct leased_rule {
 	u32 id;			/* the first back end that takes the rule sets it */
@@ -37,29 +37,18 @@ struct backend_ops {
 	void (*list_qps)(const char *filter, struct qp_list *list);
 	void (*reset_qps)(void);
 	void (*add_losses)(struct qp_losses *losses);
-	void (*list_ports)(struct qp_list *list);
-	void (*list_totals)(struct totals_list *list);
 	void (*list_links)(link_handler *handler, void *context);
-	void (*list_limits)(limit_handler *handler, void *context);
 	void (*warn_of_limits)(void);
-	void (*count_resources)(json_object *counts);
 
 	void (*list_rules)(struct rule_list *list);
 	/* This deletes every rule if @rule is NULL. */
 	void (*delete_rules)(const struct rule_record *rule, bool *done);
 
 	/* These get all the rules of a lease, and skip those that were placed elsewhere. */
-	void (*lease_open)(const struct lease *lease);
-	void (*lease_check)(const struct lease *lease, struct leased_rule *rule);
 	void (*lease_add)(const struct lease *lease, struct leased_rule *rules, size_t count);
 	void (*lease_list)(struct rule_list *list);
 	void (*lease_delete)(const struct lease *lease, const struct leased_rule *rule, bool *done);
 	void (*lease_close)(const struct lease *lease);
-
-	void (*watch_netdev)(const char *netdev, bool watch);
-	void (*open_capture)(const struct rdmafault_capture *setup, const char *filter, int *fd);
-	void (*open_events)(struct event_stream *stream);
-	void (*read_events)(struct event_stream *stream, bool catch_up);
 };
 
 #endif

@@ -36,11 +36,7 @@ extern const char built_in_map[];
 void raw_counters_add(struct raw_counters *counters, char *name, char *path, u64 value);
 struct qp_record *driver_add_set(struct qp_list *list, char *link, struct raw_counters *counters);
 
-/* port.c */
-void driver_list_ports(struct qp_list *list);
-
 /* nldev.c */
 struct bound_qps driver_list_bound_sets(struct qp_list *list);
-void driver_count_resources(json_object *counts);
 
 #endif

@@ -17,11 +17,6 @@ struct dump {
 	void *result;
 };
 
-struct devices {
-	u32 *indexes;
-	size_t count;
-};
-
 struct bound_sets {
 	struct qp_list *list;
 	struct bound_qps qps;
@@ -52,17 +47,6 @@ static u32 nested_u32(const struct nlattr *nest, u16 type)
 	const struct nlattr *attr = nested_attr(nest, type);
 
 	return attr ? mnl_attr_get_u32(attr) : 0;
-}
-
-static int take_device(const struct nlmsghdr *message, void *data)
-{
-	const struct nlattr *index = top_attr(message, RDMA_NLDEV_ATTR_DEV_INDEX);
-	struct devices *devices = data;
-
-	if (index) {
-		*array_append(devices->indexes, devices->count) = mnl_attr_get_u32(index);
-	}
-	return MNL_CB_OK;
 }
 
 static int take_table(const struct nlmsghdr *message, void *data)
@@ -97,20 +81,15 @@ static int request_dump(u8 cmd, const u32 *device, mnl_cb_t callback, void *data
 	return err;
 }
 
-/*
- * A device that was removed meanwhile answers with an error, which is ignored.
- * Return: 0, or an errno if the devices cannot be listed.
- */
-static int dump_all_devices(struct dump *dump)
+/* A device that was removed meanwhile answers with an error, which is ignored. */
+static int dump_device(const struct nlmsghdr *message, void *data)
 {
-	struct devices devices = {};
-	int err = request_dump(RDMA_NLDEV_CMD_GET, NULL, take_device, &devices);
-	size_t i;
+	const struct nlattr *index = top_attr(message, RDMA_NLDEV_ATTR_DEV_INDEX);
+	struct dump *dump = data;
 
-	for (i = 0; i < devices.count; i++)
-		request_dump(dump->cmd, &devices.indexes[i], take_table, dump);
-	free(devices.indexes);
-	return err;
+	if (index)
+		request_dump(dump->cmd, mnl_attr_get_payload(index), take_table, dump);
+	return MNL_CB_OK;
 }
 
 static struct raw_counters read_counters(const struct nlattr *table)
@@ -161,7 +140,7 @@ struct bound_qps driver_list_bound_sets(struct qp_list *list)
 {
 	struct bound_sets sets = { list };
 
-	dump_all_devices(&(struct dump){
+	request_dump(RDMA_NLDEV_CMD_GET, NULL, dump_device, &(struct dump){
 		RDMA_NLDEV_CMD_STAT_GET, RDMA_NLDEV_ATTR_STAT_COUNTER, take_set, .result = &sets
 	});
 	return sets.qps;
@@ -178,8 +157,9 @@ static void count_resource(struct dump *dump, const char *device, const struct n
 		json_add_number(dump->result, key, number_member(dump->result, key) + 1);
 }
 
-void driver_count_resources(json_object *counts)
+json_object *resources_count(void)
 {
+	json_object *counts = checked(json_object_new_object());
 	struct dump dumps[] = {
 		{ RDMA_NLDEV_CMD_RES_PD_GET, RDMA_NLDEV_ATTR_RES_PD, .name = "pd" },
 		{ RDMA_NLDEV_CMD_RES_CQ_GET, RDMA_NLDEV_ATTR_RES_CQ, .name = "cq" },
@@ -194,8 +174,9 @@ void driver_count_resources(json_object *counts)
 	for (dump = dumps; dump < dumps + ARRAY_SIZE(dumps); dump++) {
 		dump->take = count_resource;
 		dump->result = counts;
-		err = dump_all_devices(dump);
+		err = request_dump(RDMA_NLDEV_CMD_GET, NULL, dump_device, dump);
 		if (err)
 			die(STATUS_REFUSED, "cannot list the RDMA devices: %s", strerror(err));
 	}
+	return counts;
 }

@@ -61,6 +61,4 @@ static void list_qps(const char *filter, struct qp_list *list)
 
 const struct backend_ops driver_ops = {
 	.list_qps = list_qps,
-	.list_ports = driver_list_ports,
-	.count_resources = driver_count_resources,
 };

@@ -3,7 +3,7 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-#include "genl.h"
+#include "module.h"
 
 #define DEBUGFS "/sys/kernel/debug"
 #define REPLY_MAX 4096

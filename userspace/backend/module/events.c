@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* This file turns the module's events into JSON objects. */
 #include "core/counters.h"
-#include "genl.h"
+#include "module.h"
 
 static void report_missed(struct event_stream *stream, u64 up_to)
 {
@@ -102,14 +102,18 @@ void module_open_events(struct event_stream *stream)
 	stream->seq = last_sent_seq();
 }
 
-void module_read_events(struct event_stream *stream, bool catch_up)
+void events_receive(struct event_stream *stream)
+{
+	if (stream->fd >= 0)
+		genl_receive(stream->fd, take_event, stream);
+}
+
+void events_catch_up(struct event_stream *stream)
 {
 	u64 sent;
 
-	if (!catch_up) {
-		genl_receive(stream->fd, take_event, stream);
+	if (stream->fd < 0)
 		return;
-	}
 	/* An event that had been sent by now, and is not in the socket, was missed. */
 	sent = last_sent_seq();
 	while (stream->left && stream->seq < sent && genl_receive(stream->fd, take_event, stream))

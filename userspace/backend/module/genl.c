@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "genl.h"
+#include "module.h"
 #include "util/sysfs.h"
 
 #define EVENT_BUFFER_BYTES (4 << 20)
@@ -212,16 +212,13 @@ void genl_get(enum rdmafault_cmd cmd, const char *filter, u32 first_rule,
 	check_error(netlink_talk(requests, request, deliver, &delivery));
 }
 
-/* Return: a socket that receives the events. */
+/* Return: a socket that receives the events. It stays open until the process ends. */
 int genl_subscribe(void)
 {
-	struct mnl_socket *events;
 	int size = EVENT_BUFFER_BYTES, fd;
 
 	connect_once();
-	events = open_to_module();
-	fd = fcntl(mnl_socket_get_fd(events), F_DUPFD_CLOEXEC, 0);
-	mnl_socket_close(events);
+	fd = mnl_socket_get_fd(open_to_module());
 	if (setsockopt(fd, SOL_NETLINK, NETLINK_ADD_MEMBERSHIP, &event_group, sizeof(u32)) ||
 	    setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size)))
 		check_error(errno);

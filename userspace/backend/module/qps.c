@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* This file reads the module's counts for each QP, and their sums for each link. */
 #include "core/counters.h"
-#include "genl.h"
+#include "module.h"
 
 /* The nest's u64 values are indexed by type, and type 0 is padding. @present may be NULL. */
 static void message_numbers(const struct message *message, enum rdmafault_attr type, u64 *values,
@@ -158,7 +158,10 @@ static void take_totals(const struct message *message, void *context)
 	message_rtt(message, link->rtt_buckets);
 }
 
-void module_list_totals(struct totals_list *list)
+struct totals_list totals_fetch(void)
 {
-	genl_get(RDMAFAULT_CMD_TOTALS_GET, NULL, 0, take_totals, list);
+	struct totals_list list = {};
+
+	genl_get(RDMAFAULT_CMD_TOTALS_GET, NULL, 0, take_totals, &list);
+	return list;
 }

@@ -153,11 +153,10 @@ static void report(const struct capture *capture)
 	}
 	json_add_number(object, "lost", capture->lost);
 	if (json_output)
-		json_print_line(json_object_get(object));
+		json_print_line(object);
 	else
 		warning("%llu packets written%s; %llu lost by the capture", capture->packets,
 			counts, capture->lost);
-	json_object_put(object);
 
 	if (capture->lost)
 		warning("warning: the file has gaps; use a larger --buffer, a smaller --snaplen, or selectors");
@@ -173,7 +172,6 @@ static int run(int argc, char **argv)
 	};
 	static struct capture capture;
 	bool to_stdout;
-	char *filter;
 
 	if (args.buffer_mib & (args.buffer_mib - 1))
 		die_usage("--buffer must be a power of two");
@@ -184,10 +182,8 @@ static int run(int argc, char **argv)
 		die_usage("'-' sends the capture to standard output, which must be a pipe or a file, and without -j");
 	capture.file.kind = &pcapng_kind;
 	capture.file.name = to_stdout ? OUTFILE_STDOUT : *rest.words;
-	filter = filter_from_words(rest.count - 1, rest.words + 1);
 	/* The capture starts first, so that a refusal leaves an existing file unchanged. */
-	capture.fd = capture_open(&setup, filter);
-	free(filter);
+	capture.fd = capture_open(&setup, filter_from_words(rest.count - 1, rest.words + 1));
 	outfiles_claim(OUTFILES(&capture.file), NULL, 0);
 	pcapng_begin(&capture.writer, capture.file.buffer);
 	if (!outfile_replace(&capture.file))

@@ -84,7 +84,6 @@ static void watch_interval(struct live *live, u64 interval)
 	sampler_take(&live->sampler);
 	live->report->end = realtime_ns();
 	events_catch_up(&stream);
-	events_close(&stream);
 }
 
 static int compare_addresses(const void *left, const void *right)

@@ -42,8 +42,6 @@ static void claim_page(int argc, char **argv)
 
 static void fill_report(struct report *report, struct arguments rest)
 {
-	char *filter;
-
 	report->wants_plots = page.name;
 	report->assumed_timeout = args.has_timeout ? (int)args.timeout : NO_CODE;
 	if (rest.count && !(argument_starts_filter(*rest.words) && access(*rest.words, F_OK))) {
@@ -54,16 +52,14 @@ static void fill_report(struct report *report, struct arguments rest)
 	}
 	if (args.has_timeout)
 		die_usage("--timeout applies only to a capture; the timeout of a live QP is read from the QP");
-	filter = filter_from_words(rest.count, rest.words);
-	report_from_live(report, filter, args.interval ?: DEFAULT_INTERVAL_NS);
-	free(filter);
+	report_from_live(report, filter_from_words(rest.count, rest.words),
+			 args.interval ?: DEFAULT_INTERVAL_NS);
 }
 
 static int run(int argc, char **argv)
 {
 	/* The report is never freed, because the process ends with this command. */
 	static struct report report;
-	bool written = true;
 
 	claim_page(argc, argv);
 	fill_report(&report, options_parse(argc, argv));
@@ -73,12 +69,10 @@ static int run(int argc, char **argv)
 		report_print_json(&report);
 	else
 		report_print_text(&report, args.all ? SIZE_MAX : DEFAULT_FINDINGS);
-	if (page.name) {
-		report_write_html(&report, page.buffer);
-		written = outfile_replace(&page);
-	}
-	outfile_close(&page);
-	return written ? 0 : STATUS_REFUSED;
+	if (!page.name)
+		return 0;
+	report_write_html(&report, page.buffer);
+	return outfile_replace(&page) ? 0 : STATUS_REFUSED;
 }
 
 const struct command command_diagnose = {

@@ -90,25 +90,16 @@ void catalogue_complete(int count, char **words)
 
 void catalogue_list(void)
 {
-	struct table table;
+	json_object *entries = checked(json_object_new_array());
 	const char *name;
-	size_t count = 0;
 
-	if (json_output) {
-		for_each_entry(name)
-			json_print_element(entry_json(name), count++);
-		json_end_array(count);
-		return;
-	}
-	table_begin(&table, WORDS("NAME", "SYMPTOM IN PRODUCTION"));
-	for_each_entry(name) {
-		json_object *entry = entry_json(name);
-
-		table_add(&table, "%s", name);
-		table_add(&table, "%s", string_member(entry, "title"));
-		json_object_put(entry);
-	}
-	table_print(&table, stdout);
+	for_each_entry(name)
+		json_object_array_add(entries, entry_json(name));
+	if (json_output)
+		json_print_array(entries);
+	else
+		table_print_members(stdout, entries, WORDS("NAME", "SYMPTOM IN PRODUCTION"),
+				    WORDS("scenario", "title"));
 }
 
 void catalogue_show(const char *wanted)

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* "scenario check" prints how a valid scenario was understood. */
-#include "report.h"
 #include "run.h"
 
 static const char *time_text(u64 ns)

@@ -120,7 +120,5 @@ int scenario_dry_run(struct scenario_run *run)
 	}
 	if (json_output)
 		json_write_line(plan, stdout);
-	json_object_put(plan);
-	json_object_put(transports);
 	return unmatched ? STATUS_UNMET : 0;
 }

@@ -172,7 +172,6 @@ static int run_and_report(void)
 	else
 		report_print(report, stderr);
 	limits_warn();
-	json_object_put(report);
 	return status;
 }
 
@@ -204,7 +203,6 @@ static int scenario_report(int argc, char **argv)
 	merged = reports_merge(rest.words, rest.count, args.hosts);
 	status = write_reports(merged);
 	(json_output ? json_write_line : merged_print)(merged, stdout);
-	json_object_put(merged);
 	return status;
 }
 

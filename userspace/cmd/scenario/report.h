@@ -16,7 +16,6 @@ void run_add_failure(json_object *run, const char *expect, const char *detail);
 void timeline_sort(json_object *timeline, const char *key);
 
 /* report_text.c */
-char *printable(const char *untrusted);
 void report_print(json_object *report, FILE *stream);
 void merged_print(json_object *merged, FILE *stream);
 

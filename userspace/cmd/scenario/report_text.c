@@ -2,50 +2,12 @@
 /* This file prints reports as text. */
 #include "report.h"
 
-static bool is_control_char(const u8 *c)
-{
-	return *c < ' ' || *c == 0x7f || (*c == 0xc2 && c[1] < 0xa0);
-}
-
-/*
- * Return: a copy in valid UTF-8, with '?' for each character that a terminal would act on or that
- * XML forbids. The caller frees it.
- */
-char *printable(const char *untrusted)
-{
-	char *text = as_utf8(untrusted ?: ""), *to;
-	const u8 *from;
-
-	for (from = (u8 *)text, to = text; *from; to++) {
-		size_t skip = is_control_char(from) ? 1 + (*from == 0xc2) :
-			      *from == 0xef && from[1] == 0xbf && from[2] >= 0xbe ? 3 : 0;
-
-		*to = skip ? '?' : *from;
-		from += skip ?: 1;
-	}
-	*to = '\0';
-	return text;
-}
-
-static void add_member(struct table *table, json_object *object, const char *key)
-{
-	table_take(table, printable(string_member(object, key) ?: "-"));
-}
-
 static void print_members(FILE *stream, json_object *array, const char *const *headers,
 			  const char *const *keys)
 {
-	json_object *element;
-	struct table table;
-	size_t i, key;
-
 	if (!json_object_array_length(array))
 		return;
-	table_begin(&table, headers);
-	for_each_element(element, i, array)
-		for (key = 0; headers[key]; key++)
-			add_member(&table, element, keys[key]);
-	table_print(&table, stream);
+	table_print_members(stream, array, headers, keys);
 	fputc('\n', stream);
 }
 
@@ -85,9 +47,9 @@ static void print_timeline(json_object *timeline, FILE *stream)
 		/* Milliseconds are enough, because the hosts' clocks agree no better than that. */
 		table_add(&table, "%.12s",
 			  seconds > 0 && seconds < U32_MAX ? clock_text(seconds * 1e9 + 1e3) : "-");
-		add_member(&table, event, "host");
-		add_member(&table, event, "event");
-		add_member(&table, event, "detail");
+		table_add_member(&table, event, "host");
+		table_add_member(&table, event, "event");
+		table_add_member(&table, event, "detail");
 	}
 	table_print(&table, stream);
 	fputc('\n', stream);
@@ -95,24 +57,24 @@ static void print_timeline(json_object *timeline, FILE *stream)
 
 static void print_failures(json_object *runs, FILE *stream)
 {
-	json_object *failures = checked(json_object_new_array()), *run, *check;
+	json_object *run, *check;
+	struct table table = {};
 	size_t i, j;
 
 	for_each_element(run, i, runs) {
 		for_each_element(check, j, member(run, "expectations")) {
-			json_object *failure;
-
 			if (!member_is(check, "result", "failed"))
 				continue;
-			failure = json_append_object(failures);
-			json_add_string(failure, "host", string_member(run, "host"));
-			json_add_string(failure, "expect", string_member(check, "expect"));
-			json_add_string(failure, "detail", string_member(check, "detail"));
+			if (!table.columns)
+				table_begin(&table, WORDS("HOST", "FAILED", "FOUND"));
+			table_add_member(&table, run, "host");
+			table_add_member(&table, check, "expect");
+			table_add_member(&table, check, "detail");
 		}
 	}
-	print_members(stream, failures, WORDS("HOST", "FAILED", "FOUND"),
-		      WORDS("host", "expect", "detail"));
-	json_object_put(failures);
+	table_print(&table, stream);
+	if (table.columns)
+		fputc('\n', stream);
 }
 
 void merged_print(json_object *merged, FILE *stream)

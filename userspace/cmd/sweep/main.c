@@ -139,9 +139,8 @@ static char *default_journal(json_object *identity)
 
 static int sweep_main(int argc, char **argv)
 {
-	json_object *identity, *entries, *report;
+	json_object *identity, *report;
 	bool written;
-	int status;
 
 	claim_files(argc, argv);
 	parse_arguments(argc, argv);
@@ -155,8 +154,7 @@ static int sweep_main(int argc, char **argv)
 		journal_file.name = default_journal(identity);
 		outfiles_claim(OUTFILES(&journal_file), NULL, 0);
 	}
-	entries = journal_open(&journal_file, identity);
-	report = sweep_run(&config, entries);
+	report = sweep_run(&config, journal_open(&journal_file, identity));
 	written = outfile_write(&tap_file, report_tap, report);
 	outfile_close(&tap_file);
 	written &= outfile_write(&report_file, json_write_line, report);
@@ -167,15 +165,11 @@ static int sweep_main(int argc, char **argv)
 		journal_remove();
 	else
 		warning("the journal is kept; run the same command again to get the results");
-	outfile_close(&journal_file);
-
+	if (!written)
+		return STATUS_REFUSED;
 	/* A sweep in which no run passed has proved nothing, so it fails. */
-	status = json_object_array_length(member(report, "findings")) ||
-		 !number_member(report, "passed") ? STATUS_UNMET : 0;
-	json_object_put(report);
-	json_object_put(entries);
-	json_object_put(identity);
-	return written ? status : STATUS_REFUSED;
+	return json_object_array_length(member(report, "findings")) ||
+	       !number_member(report, "passed") ? STATUS_UNMET : 0;
 }
 
 const struct command command_sweep = {

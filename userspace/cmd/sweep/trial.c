@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "backend/backend.h"
-#include "backend/lease.h"
 #include "sweep.h"
 
 #define OUTPUT_KEPT 2000

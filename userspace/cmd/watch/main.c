@@ -229,7 +229,6 @@ static void watch_loop(void)
 		check_all(last);
 		warn_of_unmeasured();
 	}
-	events_close(&events);
 	loop_end();
 }
 

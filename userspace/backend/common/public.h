@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* These types pass between commands and back ends, besides the records of model/. */
-#ifndef RF_BACKEND_COMMON_TYPES_H
-#define RF_BACKEND_COMMON_TYPES_H
+/* Commands and back ends share these types, and the functions that only one back end has. */
+#ifndef RF_BACKEND_COMMON_PUBLIC_H
+#define RF_BACKEND_COMMON_PUBLIC_H
 
 #include "model/qp_fields.h"
 #include "model/totals.h"
@@ -19,17 +19,8 @@ struct link_record {
 	u32 netns;		/* in line */
 };
 
-struct limit_record {
-	const char *name;
-	u64 max;
-	u64 used;
-	u64 hits;
-	u64 discarded;		/* closed QPs that are no longer listed */
-};
-
 /* A record's strings are valid only during the call. A handler must not query the module. */
 typedef void link_handler(const struct link_record *link, void *context);
-typedef void limit_handler(const struct limit_record *limit, void *context);
 /* The handler takes ownership of @event. Lost events are reported as one "missed" event. */
 typedef void event_handler(struct json_object *event, u64 time, void *context);
 
@@ -47,5 +38,29 @@ enum lease_kind {
 	LEASE_COMMAND,
 	LEASE_ATTACHED_COMMAND,	/* the command also takes rules from other controllers */
 };
+
+/* backend/driver/ has these two. */
+/* This adds a set to @list for each port, with the driver's counters. */
+void driver_list_ports(struct qp_list *list);
+/* Return: how many RDMA objects exist, under keys such as "qp of nvme_rdma". */
+json_object *resources_count(void);
+
+/* backend/module/ has the rest. */
+bool module_is_loaded(void);
+/* The next request finds the module again, even if it was reloaded meanwhile. */
+void module_disconnect(void);
+/* From now on, an unloaded module gives empty answers instead of ending the program. */
+void module_allow_unload(void);
+bool module_was_unloaded(void);
+void netdev_watch(const char *netdev, bool watch);
+/* Return: an array of objects with the keys "name", "max", "used" and "hits". */
+json_object *limits_fetch(void);
+struct totals_list totals_fetch(void);
+/* Return: a descriptor that yields each packet behind a struct rdmafault_packet. */
+int capture_open(const struct rdmafault_capture *setup, const char *filter);
+/* This handles one batch of events, if one is waiting. */
+void events_receive(struct event_stream *stream);
+/* This handles every event sent so far, or reports it as missed. */
+void events_catch_up(struct event_stream *stream);
 
 #endif

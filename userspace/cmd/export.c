@@ -1,7 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The names and labels of the metrics are a contract, which Documentation/monitoring.md states. */
+#include <fnmatch.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "backend/backend.h"
-#include "metrics.h"
+#include "util/loop.h"
+#include "util/options.h"
+#include "util/outfile.h"
+
+/* The collector must never find half a file, and it runs as a user of its own. */
+static const struct outfile_kind metrics_kind = {
+	.name = "a file of rdmafault's metrics",
+	.pattern = "^# HELP rdmafault_",
+	.mode = 0644,
+	.is_polled = true,
+};
+
+static struct {
+	struct outfile file;
+	bool per_qp;
+	char *filter;		/* NULL without --per-qp */
+	u64 max_qps;
+	u64 interval;
+} export = { .file.kind = &metrics_kind };
+
+static const struct cli_option options[] = {
+	{ "interval", 'i', "TIME", "rewrite FILE at this interval until interrupted",
+	  .time = &export.interval, .min = INTERVAL_MIN },
+	{ "per-qp", 0, NULL, "add series for each QP, or for the QPs that the selectors choose",
+	  .flag = &export.per_qp },
+	{ "max-qps", 0, "N", "export at most N QPs, live ones first (default 1000)",
+	  .number = &export.max_qps, .min = 1 },
+	{}
+};
 
 struct series {
 	const struct qp_record *counts;
@@ -16,7 +48,6 @@ struct series_list {
 
 /* Samples go to this metric. Its HELP and TYPE lines are printed with its first sample. */
 static struct {
-	FILE *out;
 	char name[96];
 	const char *type;
 	const char *help;
@@ -35,14 +66,14 @@ static __printf(1, 2) void sample(const char *format, ...)
 	va_list args;
 
 	if (metric.help)
-		fprintf(metric.out, "# HELP rdmafault_%s %s.\n# TYPE rdmafault_%s %s\n",
+		fprintf(export.file.buffer, "# HELP rdmafault_%s %s.\n# TYPE rdmafault_%s %s\n",
 			metric.name, metric.help, metric.name, metric.type);
 	metric.help = NULL;
-	fprintf(metric.out, "rdmafault_%s", metric.name);
+	fprintf(export.file.buffer, "rdmafault_%s", metric.name);
 	va_start(args, format);
-	vfprintf(metric.out, format, args);
+	vfprintf(export.file.buffer, format, args);
 	va_end(args);
-	fputc('\n', metric.out);
+	fputc('\n', export.file.buffer);
 }
 
 static const char *seconds(u64 ns)
@@ -70,7 +101,7 @@ static void put_label(FILE *out, const char *name, const char *text)
 	fputc('"', out);
 }
 
-/* The values come from JSON, which has made them valid UTF-8. The caller frees the result. */
+/* The values come from JSON, which has made them valid UTF-8. */
 static char *labels_of(const struct qp_record *qp, enum qp_output output)
 {
 	json_object *object = qp_add_json(checked(json_object_new_object()), qp, output);
@@ -85,7 +116,6 @@ static char *labels_of(const struct qp_record *qp, enum qp_output output)
 	return labels;
 }
 
-/* The list frees @labels. */
 static void add_series(struct series_list *list, const struct qp_record *counts, char *labels)
 {
 	*array_append(list->series, list->count) = (struct series){ counts, labels };
@@ -115,7 +145,6 @@ static void print_counter(const struct series *series, int counter)
 		sample("{%s%s} %llu", series->labels, more, value);
 }
 
-/* This also frees the list. */
 static void print_series(struct series_list *list)
 {
 	const struct series *series, *end = list->series + list->count;
@@ -142,9 +171,6 @@ static void print_series(struct series_list *list)
 				sample("{%s} %llu", series->labels,
 				       series->counts->driver.value[i]);
 	}
-	for (series = list->series; series < end; series++)
-		free(series->labels);
-	free(list->series);
 }
 
 /* There is one bucket for each power of two. The module's last bucket has no upper bound. */
@@ -167,10 +193,11 @@ static void print_rtt(const struct link_totals *link, const char *labels)
 static void print_links(bool loaded)
 {
 	struct series_list list = { .prefix = "" };
-	struct qp_list ports = ports_fetch();
+	struct qp_list ports = {};
 	struct totals_list totals = {};
 	size_t i;
 
+	driver_list_ports(&ports);
 	/* With no port either there is nothing to export, and asking the module says why. */
 	if (loaded || !ports.set_count)
 		totals = totals_fetch();
@@ -188,8 +215,6 @@ static void print_links(bool loaded)
 	for (i = 0; i < ports.set_count; i++)
 		add_series(&list, &ports.sets[i], labels_of(&ports.sets[i], QP_PORT_LABELS));
 	print_series(&list);
-	qps_free(&ports);
-	totals_free(&totals);
 }
 
 struct link_health {
@@ -240,13 +265,9 @@ static void print_health(void)
 		if (link->stall_measured)
 			sample("{%s} %zu", link->labels, link->stalled);
 	metric_begin("gauge", "The longest current wait of any QP for progress", "stall_seconds");
-	for (link = links; link < links + count; link++) {
+	for (link = links; link < links + count; link++)
 		if (link->stall_measured)
 			sample("{%s} %s", link->labels, seconds(link->longest_stall));
-		free(link->labels);
-	}
-	free(links);
-	qps_free(&qps);
 }
 
 static void print_qps(const char *filter, size_t max_qps)
@@ -269,20 +290,25 @@ static void print_qps(const char *filter, size_t max_qps)
 	metric_begin("gauge", "QPs that --max-qps left out", "omitted_qps");
 	sample(" %zu", qps.count - list.count);
 	print_series(&list);
-	qps_free(&qps);
 }
 
-static void print_limit(const struct limit_record *limit, void *context)
+static void print_limits(void)
 {
-	sample("{limit=\"%s\"} %llu", limit->name, limit->hits);
+	json_object *limits = limits_fetch(), *limit;
+	size_t i;
+
+	metric_begin("counter", "Times that a limit of the module was reached", "limit_hits_total");
+	for_each_element(limit, i, limits)
+		sample("{limit=\"%s\"} %llu", string_member(limit, "name"),
+		       number_member(limit, "hits"));
 }
 
-void metrics_print(FILE *out, const char *filter, size_t max_qps)
+/* A process exports only once, so nothing that is fetched here is freed. */
+static void export_once(void)
 {
-	bool loaded = backend_module_is_loaded();
+	bool loaded = module_is_loaded();
 	struct rule_list rules;
 
-	metric.out = out;
 	metric_begin("gauge", "Whether the module is loaded", "module_loaded");
 	sample(" %d", loaded);
 	print_links(loaded);
@@ -290,14 +316,88 @@ void metrics_print(FILE *out, const char *filter, size_t max_qps)
 	metric_begin("gauge", "Rules that can still fire, or that still hold something",
 		     "active_rules");
 	sample(" %zu", rules_count_active(&rules));
-	rules_free(&rules);
 	/* Without the module, the library's QPs are listed if any job has it. */
 	if (loaded || backend_is_available())
 		print_health();
-	if (!loaded)
-		return;
-	metric_begin("counter", "Times that a limit of the module was reached", "limit_hits_total");
-	limits_for_each(print_limit, NULL);
-	if (filter)
-		print_qps(filter, max_qps);
+	if (loaded)
+		print_limits();
+	if (loaded && export.filter)
+		print_qps(export.filter, export.max_qps);
+	if (!outfile_replace(&export.file))
+		exit(STATUS_REFUSED);
 }
+
+/* Each round runs in a child, so that a failure, such as an unloaded module, ends only that one. */
+static void export_repeatedly(void)
+{
+	u64 deadline = monotonic_ns() + export.interval;
+
+	module_disconnect();
+	while (loop_wait(-1, deadline) != WAKE_STOP) {
+		pid_t child = fork();
+
+		if (!child) {
+			export_once();
+			exit(0);
+		}
+		if (child < 0)
+			warning("cannot fork: %s", strerror(errno));
+		else
+			waitpid(child, NULL, 0);
+		deadline = loop_next(deadline, export.interval);
+	}
+}
+
+static void parse_arguments(int argc, char **argv)
+{
+	struct arguments rest = options_parse(argc, argv);
+	const char *file = "-";
+
+	if (json_output)
+		die_usage("export writes Prometheus's format; for JSON use 'rdmafault -j stat show'");
+	if (rest.count && !argument_starts_filter(*rest.words)) {
+		file = *rest.words++;
+		rest.count--;
+	}
+	if (!export.per_qp && (rest.count || export.max_qps))
+		die_usage("export takes one file; it takes selectors and --max-qps only with --per-qp");
+	if (export.per_qp)
+		export.filter = filter_from_words(rest.count, rest.words);
+	export.file.name = strcmp(file, "-") ? file : OUTFILE_STDOUT;
+	outfiles_claim(OUTFILES(&export.file), NULL, 0);
+	if (export.interval && !export.file.path)
+		die_usage("--interval needs a file to replace");
+	if (export.file.path && fnmatch("*.prom", file, 0))
+		warning("warning: node_exporter reads only files whose names end in .prom");
+	export.max_qps = export.max_qps ?: 1000;
+}
+
+static int run(int argc, char **argv)
+{
+	parse_arguments(argc, argv);
+	if (export.interval)
+		loop_begin();
+	export_once();
+	if (export.interval)
+		export_repeatedly();
+	return 0;
+}
+
+const struct command command_export = {
+	.name = "export",
+	.run = run,
+	.summary = "write the counters for Prometheus",
+	.help =
+"Usage: rdmafault export [FILE] [--interval TIME] [--per-qp [SELECTOR...] [--max-qps N]]\n"
+"\n"
+"Writes each link's counters in Prometheus's text format, to standard output or to\n"
+"FILE. FILE is replaced atomically, as node_exporter's textfile collector requires.\n"
+"The counters do not decrease when a QP closes or after 'stat reset'. The label\n"
+"'source' is 'wire' for counts from the packets and 'driver' for the driver's own\n"
+"counts; a Soft-RoCE link has both. Without the module, only the driver's counts are\n"
+"written. The selectors are those of 'stat show'.\n",
+	.options = options,
+	.help_end =
+"Example:\n"
+"  rdmafault export /var/lib/prometheus/node-exporter/rdmafault.prom --interval 15s\n",
+};

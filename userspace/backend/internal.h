@@ -20,7 +20,4 @@ extern const struct backend_ops *const backends_all[];
 
 void placement_choose(struct leased_rule *leased, bool have_library);
 
-void bystanders_find(struct leased_rule *leased, const struct qp_list *before);
-void bystanders_report(struct leased_rule *leased);
-
 #endif

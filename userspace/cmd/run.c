@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "backend/backend.h"
-#include "core/counters.h"
 #include "util/options.h"
 #include "util/spawn.h"
 

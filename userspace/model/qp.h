@@ -5,8 +5,32 @@
 
 #include "core/packet/retx.h"
 #include "core/rule/progress.h"
-#include "driver_counters.h"
-#include "rtt.h"
+#include "core/rtt.h"
+#include "util/output.h"
+
+/* Drivers have these counters in addition to those of core/counter_table.h. */
+enum driver_counter {
+	DRIVER_ADAPTIVE_RETRANSMITS,
+	DRIVER_OUT_OF_BUFFER,
+	DRIVER_OUT_OF_SEQUENCE,
+	DRIVER_RETRIES_EXCEEDED,
+	DRIVER_RNR_RETRIES_EXCEEDED,
+	DRIVER_ICRC_ERRORS,
+	DRIVER_LINK_ERRORS,
+	DRIVER_LINK_DOWNS,
+	DRIVER_DISCARDS,
+	DRIVER_PAUSES_RECEIVED,
+	DRIVER_PAUSES_SENT,
+	DRIVER_TRANSMIT_WAITS,
+	DRIVER_COUNTERS
+};
+
+struct driver_counter_name {
+	const char *name;
+	const char *meaning;
+};
+
+extern const struct driver_counter_name driver_counters[DRIVER_COUNTERS];
 
 /* The scope says which QPs a driver's counts cover. */
 enum qp_scope {
@@ -26,7 +50,7 @@ enum qp_attribute {
 };
 
 struct qp_record {
-	u64 id;
+	u64 id;			/* It is first, so that qp_compare_ids() also takes a bare ID. */
 	char *link;
 	char *no_wire;		/* why the QP's packets cannot be seen, or NULL */
 	char *comm;
@@ -89,6 +113,30 @@ struct qp_list {
 	bool with_module;	/* The module was asked, and not only the library. */
 };
 
+/* These count what a listing lacks, since the module was loaded or the jobs began. */
+struct qp_losses {
+	u64 discarded;		/* closed QPs that the module no longer has */
+	u64 closed;		/* discarded and listed closed QPs; a reset lowers this */
+	u64 room_for_closed;
+	u64 uncounted;		/* QPs for which there was no room */
+	u64 unbound;		/* times that a rule could not be applied to a QP */
+	u64 made_in_library;
+	u64 room_in_library;	/* a job's oldest closed QPs are overwritten beyond this */
+};
+
+/* These are the sums over every QP that a link has had. */
+struct link_totals {
+	struct qp_record counts;
+	u32 netns;		/* of a netdev that is watched in line; else 0 */
+	u64 rtt_buckets[RDMAFAULT_RTT_BUCKETS];
+	u64 rtt_sum;
+};
+
+struct totals_list {
+	struct link_totals *links;
+	size_t count;
+};
+
 /* The library's IDs lie above the module's. */
 static inline bool qp_is_from_module(const struct qp_record *qp)
 {
@@ -122,5 +170,13 @@ bool qp_has_packets(const struct qp_record *qp);
 bool qp_may_have_traffic(const struct qp_record *qp);
 void qp_add_progress(struct qp_record *record, const struct rf_lifetime *lifetime,
 		     const struct rf_progress *progress, bool current);
+
+/* These evaluate a histogram of round-trip times. All times are in nanoseconds. */
+u64 rtt_samples(const struct rf_rtt *rtt);
+u64 rtt_percentile(const struct rf_rtt *rtt, double percent);
+u64 rtt_samples_above(const struct rf_rtt *rtt, u64 ns);
+void rtt_merge(struct rf_rtt *rtt, const struct rf_rtt *more);
+void rtt_subtract(struct rf_rtt *rtt, const struct rf_rtt *earlier);
+json_object *rtt_json(const struct rf_rtt *rtt);
 
 #endif

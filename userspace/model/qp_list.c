@@ -24,20 +24,14 @@ void qps_free(struct qp_list *list)
 
 int qp_compare_ids(const void *first, const void *second)
 {
-	const struct qp_record *a = first, *b = second;
-
-	return COMPARE(a->id, b->id);
-}
-
-static int compare_id(const void *id, const void *qp)
-{
-	return COMPARE(*(const u64 *)id, ((const struct qp_record *)qp)->id);
+	return COMPARE(*(const u64 *)first, *(const u64 *)second);
 }
 
 const struct qp_record *qps_find(const struct qp_list *list, u64 id)
 {
-	return list->count ? bsearch(&id, list->qps, list->count, sizeof(*list->qps), compare_id) :
-			     NULL;
+	if (!list->count)
+		return NULL;
+	return bsearch(&id, list->qps, list->count, sizeof(*list->qps), qp_compare_ids);
 }
 
 bool qp_was_closed(const struct qp_record *qp, const struct qp_list *earlier)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "rtt.h"
+#include "qp.h"
 
 #define LAST (RDMAFAULT_RTT_BUCKETS - 1)
 

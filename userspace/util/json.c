@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <limits.h>
 #include <locale.h>
 #include <sys/utsname.h>
 #include <wchar.h>

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <fcntl.h>
-#include <limits.h>
 #include <regex.h>
 #include <signal.h>
 #include <sys/mman.h>

@@ -67,24 +67,16 @@ void program_pass_signal(pid_t child, const siginfo_t *info)
 		kill(child, info->si_signo);
 }
 
-static int wait_for(pid_t child, const sigset_t *signals, void (*tick)(void *), void *context)
+/* This reaps every child that has ended. Return: @child's status as a shell gives it, or -1. */
+int program_reap(pid_t child)
 {
-	const struct timespec interval = timespec_of(TICK_INTERVAL);
+	int status, result = -1;
+	pid_t ended;
 
-	for (;;) {
-		siginfo_t info;
-		pid_t ended;
-		int status;
-
-		if (sigtimedwait(signals, &info, &interval) < 0) {
-			tick(context);
-			continue;
-		}
-		program_pass_signal(child, &info);
-		while ((ended = waitpid(-1, &status, WNOHANG)) > 0)
-			if (ended == child)
-				return shell_status(status);
-	}
+	while ((ended = waitpid(-1, &status, WNOHANG)) > 0)
+		if (ended == child)
+			result = shell_status(status);
+	return result;
 }
 
 /* If the program cannot start, this exits with the status that a shell would give. */
@@ -107,13 +99,24 @@ pid_t program_start(char **argv, const sigset_t *childs_mask)
 /* Return: the program's status as a shell would give it. */
 int program_run(char **argv, void (*tick)(void *context), void *context)
 {
+	const struct timespec interval = timespec_of(TICK_INTERVAL);
 	sigset_t signals, original;
-	int status;
+	int status = -1;
+	siginfo_t info;
+	pid_t child;
 
 	program_signals(&signals);
 	sigprocmask(SIG_BLOCK, &signals, &original);
 
-	status = wait_for(program_start(argv, &original), &signals, tick, context);
+	child = program_start(argv, &original);
+	while (status < 0) {
+		if (sigtimedwait(&signals, &info, &interval) < 0) {
+			tick(context);
+		} else {
+			program_pass_signal(child, &info);
+			status = program_reap(child);
+		}
+	}
 	sigprocmask(SIG_SETMASK, &original, NULL);
 	return status;
 }

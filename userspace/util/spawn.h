@@ -16,6 +16,7 @@ pid_t spawn_process(char *const *argv, const struct spawn_setup *setup);
 int shell_status(int wait_status);
 void program_signals(sigset_t *signals);
 void program_pass_signal(pid_t child, const siginfo_t *info);
+int program_reap(pid_t child);
 pid_t program_start(char **argv, const sigset_t *childs_mask);
 /* Calls @tick a few times a second until the program has ended. */
 int program_run(char **argv, void (*tick)(void *context), void *context);

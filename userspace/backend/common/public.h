@@ -4,7 +4,6 @@
 #define RF_BACKEND_COMMON_PUBLIC_H
 
 #include "model/qp_fields.h"
-#include "model/totals.h"
 
 /* This is a port of an RDMA device, or a netdev that is watched in line. */
 struct link_record {

@@ -17,26 +17,11 @@ struct raw_counters {
 	size_t count;
 };
 
-/* A QP is bound to the counter set that has the index @set in its list. */
-struct bound_qp {
-	const char *link;
-	u32 lqpn;
-	size_t set;
-};
-
-struct bound_qps {
-	struct bound_qp *list;
-	size_t count;
-};
-
 extern const struct backend_ops driver_ops;
 extern const char built_in_map[];
 
 /* map.c */
 void raw_counters_add(struct raw_counters *counters, char *name, char *path, u64 value);
 struct qp_record *driver_add_set(struct qp_list *list, char *link, struct raw_counters *counters);
-
-/* nldev.c */
-struct bound_qps driver_list_bound_sets(struct qp_list *list);
 
 #endif

@@ -2,7 +2,6 @@
 /* This file reads counters.map, and uses it to translate a driver's counters into ours. */
 #include <fnmatch.h>
 
-#include "core/counters.h"
 #include "driver.h"
 #include "util/sysfs.h"
 

@@ -17,6 +17,18 @@ struct dump {
 	void *result;
 };
 
+/* A QP is bound to the counter set that has the index @set in its list. */
+struct bound_qp {
+	const char *link;
+	u32 lqpn;
+	size_t set;
+};
+
+struct bound_qps {
+	struct bound_qp *list;
+	size_t count;
+};
+
 struct bound_sets {
 	struct qp_list *list;
 	struct bound_qps qps;
@@ -136,7 +148,7 @@ static void take_set(struct dump *dump, const char *device, const struct nlattr 
 }
 
 /* This adds the sets to @list. An error is ignored: the QPs then get their port's counts. */
-struct bound_qps driver_list_bound_sets(struct qp_list *list)
+static struct bound_qps list_bound_sets(struct qp_list *list)
 {
 	struct bound_sets sets = { list };
 
@@ -145,6 +157,68 @@ struct bound_qps driver_list_bound_sets(struct qp_list *list)
 	});
 	return sets.qps;
 }
+
+/* A set that has only link counters, as siw's does, says nothing about a QP and is not used. */
+static void copy_set(struct qp_record *qp, const struct qp_record *set)
+{
+	int i;
+
+	if (!set || !qp->no_wire || !qp->reliable || qp->from_driver)
+		return;
+	rf_for_each_counter(i) {
+		if (!set->measured[i])
+			continue;
+		qp->measured[i] = true;
+		qp->counters.value[i] = set->counters.value[i];
+		qp->from_driver = true;
+	}
+	if (!qp->from_driver)
+		return;
+	qp->driver = set->driver;
+	qp->scope = set->scope;
+	qp->set_id = set->set_id;
+}
+
+static int compare_bound(const void *first, const void *second)
+{
+	const struct bound_qp *a = first, *b = second;
+
+	return COMPARE(a->lqpn, b->lqpn) ?: strcmp(a->link, b->link);
+}
+
+/*
+ * Each QP gets the narrowest set of its driver's counters that covers it.
+ * Every set is read, even if no QP needs it yet. A QP that appears before the next
+ * listing must count from the values that its set had in this one.
+ */
+static void list_qps(const char *filter, struct qp_list *list)
+{
+	struct bound_qps bound = {};
+	size_t i;
+
+	driver_list_ports(list);
+	if (list->set_count)
+		bound = list_bound_sets(list);
+	if (bound.count)
+		qsort(bound.list, bound.count, sizeof(*bound.list), compare_bound);
+	for (i = 0; i < list->count; i++) {
+		struct qp_record *qp = &list->qps[i];
+		const struct bound_qp *found = NULL;
+
+		/* A closed QP's number may belong to another QP by now. */
+		if (bound.count && !qp->closed)
+			found = bsearch(&(struct bound_qp){ qp->link, qp->lqpn }, bound.list,
+					bound.count, sizeof(*found), compare_bound);
+		if (found)
+			copy_set(qp, &list->sets[found->set]);
+		copy_set(qp, qps_port(list, qp->link));
+	}
+	free(bound.list);
+}
+
+const struct backend_ops driver_ops = {
+	.list_qps = list_qps,
+};
 
 static void count_resource(struct dump *dump, const char *device, const struct nlattr *entry)
 {

@@ -27,12 +27,10 @@ extern const struct backend_ops library_ops;
 /* The shm file of our own command, if it is not attached. It is NULL until a rule needs it. */
 extern struct shm *private_shm;
 
-/* files.c */
+/* search.c */
 struct job_shms attached_open(void);
 void attached_close(struct job_shms *shms);
 void library_visit_known(shm_visitor *visit, void *context);
-
-/* search.c */
 bool library_search(shm_visitor *visit, void *context);
 void library_visit_listed(shm_visitor *visit, void *context);
 bool library_has_jobs(bool search);
@@ -60,9 +58,5 @@ void library_lease_close(const struct lease *lease);
 bool library_lease_has_jobs(void);
 bool library_lease_has_qp(const struct rf_selection *selection);
 const char *library_lease_hint(const struct leased_rule *rule);
-
-/* environment.c */
-void preload_begin(const char *variable, const char *value);
-void preload_end(void);
 
 #endif

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "library.h"
-#include "core/counters.h"
 
 #define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
 

@@ -4,6 +4,7 @@
  * leads to it even inside a container, and the kernel decides whose files we may see.
  */
 #include <dirent.h>
+#include <glob.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -19,6 +20,61 @@ struct search {
 	size_t count;
 	bool complete;
 };
+
+struct shm *private_shm;
+
+static void try_user(struct job_shms *shms, uid_t user)
+{
+	struct job_shm job = { .user = user };
+	int err = shm_open_users(&job.shm, user);
+
+	if (!err) {
+		*array_append(shms->list, shms->count) = job;
+	} else if (err == EPROTO) {
+		warning("cannot reach the attached jobs of user %u: %s", user, shm_strerror(err));
+	}
+}
+
+/* Return: the files of the attached jobs that we may control: our user's, or for root all. */
+struct job_shms attached_open(void)
+{
+	struct job_shms shms = {};
+	glob_t others = {};
+	size_t i;
+
+	try_user(&shms, geteuid());
+	if (!geteuid())
+		glob(temp_format("%s/" SHM_PREFIX "[1-9]*", shm_folder()), 0, NULL, &others);
+	for (i = 0; i < others.gl_pathc; i++) {
+		char *end, *name = strrchr(others.gl_pathv[i], '/') + 1;
+		unsigned long user = strtoul(name + strlen(SHM_PREFIX), &end, 10);
+
+		if (!*end && user < U32_MAX)
+			try_user(&shms, user);
+	}
+	globfree(&others);
+	return shms;
+}
+
+void attached_close(struct job_shms *shms)
+{
+	while (shms->count)
+		shm_file_close(&shms->list[--shms->count].shm);
+	free(shms->list);
+}
+
+/* Without searching /proc, this visits our command's private file, and then the attached jobs. */
+void library_visit_known(shm_visitor *visit, void *context)
+{
+	struct job_shms shms = attached_open();
+	struct job_shm *each;
+
+	if (private_shm)
+		visit(&(struct job_shm){ *private_shm, geteuid(), .is_private = true }, context);
+	for_each_shm(each, &shms)
+		visit(each, context);
+	attached_close(&shms);
+}
 
 /* Return: false if the file has been seen before. */
 static bool mark_seen(struct search *search, const struct stat *file)

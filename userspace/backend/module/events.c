@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* This file turns the module's events into JSON objects. */
-#include "core/counters.h"
 #include "module.h"
 
 static void report_missed(struct event_stream *stream, u64 up_to)

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* This file reads the module's counts for each QP, and their sums for each link. */
-#include "core/counters.h"
 #include "module.h"
 
 /* The nest's u64 values are indexed by type, and type 0 is padding. @present may be NULL. */

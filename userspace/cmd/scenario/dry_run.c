@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* --dry-run lists the QPs that each rule would hit now, and those that it cannot reach. */
-#include "backend/backend.h"
 #include "run.h"
 
 static void take_link(const struct link_record *link, void *transports)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <sys/utsname.h>
 
-#include "backend/backend.h"
 #include "util/options.h"
 #include "report.h"
 #include "run.h"

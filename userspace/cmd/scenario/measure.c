@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The measures that an expectation can name. To add one, add a row to measures[]. */
-#include "core/counters.h"
 #include "run.h"
 
 static struct measurement status_measure(const struct scenario_run *run,

@@ -8,7 +8,6 @@
  * many must work at once as were lost together: a reconnect that brings up only its first
  * QP and then gives up does not end the outage.
  */
-#include "core/rule/progress.h"
 #include "run.h"
 
 /* A QP's recovery is timed from one of these two: see rf_recovery_time(). */

@@ -23,9 +23,6 @@ void merged_print(json_object *merged, FILE *stream);
 extern const struct outfile_kind junit_kind;
 void junit_print(json_object *report_or_merged, FILE *stream);
 
-/* merge_check.c */
-void runs_check(json_object *runs);
-
 /* merge.c */
 json_object *reports_merge(char **paths, size_t count, const char *hosts);
 

@@ -5,7 +5,6 @@
  * keeps its times even if this process is suspended. If this process dies, the lease ends
  * the rules. With "start on traffic", the rules are validated first and armed later.
  */
-#include "backend/backend.h"
 #include "run.h"
 
 /* A rule that starts after this time never fires, because no scenario lasts so long. */

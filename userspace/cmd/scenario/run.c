@@ -2,11 +2,6 @@
 /*
  * This is a run's main loop. It starts the timeline and the command, takes samples, and ends both.
  */
-#include <signal.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include "backend/backend.h"
 #include "util/spawn.h"
 #include "run.h"
 
@@ -41,16 +36,13 @@ static u64 elapsed(const struct runner *runner)
 
 static void reap(struct runner *runner)
 {
-	pid_t ended;
-	int status;
+	int status = program_reap(runner->child);
 
-	while ((ended = waitpid(-1, &status, WNOHANG)) > 0) {
-		if (ended != runner->child)
-			continue;
-		runner->run->status = shell_status(status);
-		runner->run->command_ended = elapsed(runner);
-		runner->child = 0;
-	}
+	if (status < 0)
+		return;
+	runner->run->status = status;
+	runner->run->command_ended = elapsed(runner);
+	runner->child = 0;
 }
 
 /* This returns early if a signal arrives. */

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* This file parses the value of --start-at. */
-#include <time.h>
-
 #include "run.h"
 
 /* Return: the text after the seconds, or NULL. A time without a date means today. */

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* This file follows the QPs from sample to sample, and detects when some were missed. */
-#include "backend/backend.h"
 #include "run.h"
 
 #define AFFECTED_QPS_MAX 1000

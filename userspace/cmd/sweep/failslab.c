@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* For --fail-nth, this file configures the kernel's own injection of allocation failures. */
-#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 

@@ -3,7 +3,6 @@
  * The journal has one JSON object on each line. Each line is synced to disk before the action that
  * it announces, so that it survives a crash. The first line identifies the sweep.
  */
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>

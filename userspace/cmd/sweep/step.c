@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* This file runs one step of a trial in its own process group, and handles interrupts. */
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>

@@ -58,10 +58,6 @@ void steps_begin(void);
 int step_run(char *const *argv, int output, u64 timeout, bool interruptible);
 void die_by_signal(int number);
 
-/* kernel_log.c */
-void kernel_log_skip(void);
-char *kernel_log_find_warning(void);
-
 /* failslab.c */
 void failslab_allow_all(void);
 void failslab_restore(void);

@@ -3,7 +3,6 @@
 #define RF_CMD_TOP_TOP_H
 
 #include "backend/backend.h"
-#include "model/qp_fields.h"
 
 enum order {
 	BY_RETRANSMITS,

@@ -3,7 +3,6 @@
 #define RF_CMD_WATCH_WATCH_H
 
 #include "backend/backend.h"
-#include "model/qp_fields.h"
 
 #define EVENTS_KEPT 4096
 

@@ -7,7 +7,6 @@
 #ifndef RF_CMD_DIAGNOSE_REPORT_H
 #define RF_CMD_DIAGNOSE_REPORT_H
 
-#include "core/counters.h"
 #include "model/qp_fields.h"
 
 #define EXAMPLES_MAX 3

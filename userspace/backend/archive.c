@@ -6,10 +6,10 @@
 
 static size_t closed_in_module(const struct qp_list *list)
 {
-	size_t count = 0, i;
+	size_t count = 0;
 
-	for (i = 0; i < list->count; i++)
-		count += list->qps[i].closed && qp_is_from_module(&list->qps[i]);
+	for_each_qp(qp, list)
+		count += qp->closed && qp_is_from_module(qp);
 	return count;
 }
 
@@ -50,8 +50,7 @@ static void save(struct qp_archive *archive)
 	archive->losses = losses;
 	archive->closed_listed = closed_in_module(&now);
 
-	for (i = 0; i < archive->saved.count; i++) {
-		struct qp_record *qp = &archive->saved.qps[i];
+	for_each_qp(qp, &archive->saved) {
 		/* Once the module discards a QP, the library lists it under another ID. */
 		const struct qp_record *alone = qps_find(&now, qp->library_id);
 

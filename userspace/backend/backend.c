@@ -86,15 +86,15 @@ struct qp_losses qp_losses_fetch(void)
 struct rule_list rules_fetch(u32 first_id, u32 last_id)
 {
 	struct rule_list list = {};
-	size_t kept = 0, i;
+	size_t kept = 0;
 
 	/* All are fetched, because the ID under which a rule is listed can depend on the others. */
 	backends_call(backends(module_rules_are_wanted()), list_rules, &list);
-	for (i = 0; i < list.count; i++)
-		if (list.rules[i].id >= first_id && list.rules[i].id <= last_id)
-			list.rules[kept++] = list.rules[i];
+	array_for_each(rule, list.rules, list.count)
+		if (rule->id >= first_id && rule->id <= last_id)
+			list.rules[kept++] = *rule;
 		else
-			free(list.rules[i].text);
+			free(rule->text);
 	list.count = kept;
 	return list;
 }

@@ -67,11 +67,9 @@ static void bystanders_find(struct leased_rule *leased, const struct qp_list *be
 {
 	/* In this order, a QP that the command creates in between is not taken for another's. */
 	struct qp_list selected = qps_of_rule(&leased->rule), own = qps_fetch(own_tree_selector());
-	size_t i;
 
 	leased->bystanders = leased->bystanders ?: checked(json_object_new_object());
-	for (i = 0; i < selected.count; i++) {
-		const struct qp_record *qp = &selected.qps[i];
+	for_each_qp(qp, &selected) {
 		const char *name;
 
 		if (qps_find(&own, qp->id) || qp_was_closed(qp, before) ||
@@ -109,19 +107,17 @@ static void bystanders_report(struct leased_rule *leased)
 /* This runs before the rules are armed, so that listing the QPs takes none of their time. */
 static void find_bystanders(struct lease *lease, struct leased_rule *added, size_t count)
 {
-	size_t i;
-
 	/* Without the module or attached jobs, no rule reaches beyond the command. */
 	if (lease->kind < LEASE_COMMAND || lease->rehearsal || lease->quiet || bystanders_noted ||
 	    (!module_is_writable() && !library_lease_has_jobs()))
 		return;
-	for (i = 0; i < count; i++) {
-		if (added[i].own_tree)
+	array_for_each(rule, added, count) {
+		if (rule->own_tree)
 			continue;
 		if (!lease->has_before)
 			lease->before = qps_fetch(NULL);
 		lease->has_before = true;
-		bystanders_find(&added[i], &lease->before);
+		bystanders_find(rule, &lease->before);
 	}
 }
 
@@ -161,11 +157,9 @@ void lease_add_dormant(struct lease *lease, char *const *rules, size_t count)
 
 static const struct leased_rule *find_leased(const struct lease *lease, u32 id)
 {
-	size_t i;
-
-	for (i = 0; i < lease->count; i++)
-		if (lease->rules[i].id == id)
-			return &lease->rules[i];
+	array_for_each(rule, lease->rules, lease->count)
+		if (rule->id == id)
+			return rule;
 	return NULL;
 }
 
@@ -178,16 +172,16 @@ static bool matches_record(const struct leased_rule *rule, const struct rule_rec
 struct rule_list lease_fetch(struct lease *lease)
 {
 	struct rule_list all = {}, list = {};
-	size_t i, j;
 
 	backends_call(backends_all, lease_list, &all);
-	for (i = 0; i < lease->count; i++) {
-		for (j = 0; j < all.count && !matches_record(&lease->rules[i], &all.rules[j]); j++)
-			;
-		if (j == all.count)
-			continue;
-		*array_append(list.rules, list.count) = all.rules[j];
-		all.rules[j].text = NULL;
+	array_for_each(rule, lease->rules, lease->count) {
+		array_for_each(listed, all.rules, all.count) {
+			if (!matches_record(rule, listed))
+				continue;
+			*array_append(list.rules, list.count) = *listed;
+			listed->text = NULL;
+			break;
+		}
 	}
 	rules_free(&all);
 	return list;
@@ -213,11 +207,9 @@ const char *lease_hint(const struct lease *lease, u32 id)
 
 void lease_close(struct lease *lease)
 {
-	struct leased_rule *rule;
-
 	unconfirmed = NULL;
 	backends_call(backends_all, lease_close, lease);
-	for (rule = lease->rules; rule != lease->rules + lease->count; rule++) {
+	array_for_each(rule, lease->rules, lease->count) {
 		/* More bystanders may have appeared while the rule was armed. */
 		if (rule->bystanders) {
 			bystanders_find(rule, &lease->before);

@@ -147,7 +147,6 @@ static void print_counter(const struct series *series, int counter)
 
 static void print_series(struct series_list *list)
 {
-	const struct series *series, *end = list->series + list->count;
 	int id, i;
 
 	rf_for_each_counter(id) {
@@ -157,7 +156,7 @@ static void print_series(struct series_list *list)
 			continue;
 		metric_begin("counter", info->help,
 			     temp_format("%s%s_total", list->prefix, info->metric ?: info->name));
-		for (series = list->series; series < end; series++)
+		array_for_each(series, list->series, list->count)
 			for (i = 0; i < info->count; i++)
 				print_counter(series, id + i);
 	}
@@ -165,7 +164,7 @@ static void print_series(struct series_list *list)
 		metric_begin("counter", driver_counters[i].meaning,
 			     temp_format("%sdriver_%s_total", list->prefix,
 					 driver_counters[i].name));
-		for (series = list->series; series < end; series++)
+		array_for_each(series, list->series, list->count)
 			if (series->counts->driver.measured[i] &&
 			    (!series->counts->id || series->counts->scope == SCOPE_QP))
 				sample("{%s} %llu", series->labels,
@@ -195,15 +194,13 @@ static void print_links(bool loaded)
 	struct series_list list = { .prefix = "" };
 	struct qp_list ports = {};
 	struct totals_list totals = {};
-	size_t i;
 
 	driver_list_ports(&ports);
 	/* With no port either there is nothing to export, and asking the module says why. */
 	if (loaded || !ports.set_count)
 		totals = totals_fetch();
 	metric_begin("histogram", "Time from a request to its ACK", "ack_rtt_seconds");
-	for (i = 0; i < totals.count; i++) {
-		const struct link_totals *link = &totals.links[i];
+	array_for_each(link, totals.links, totals.count) {
 		char *labels = labels_of(&link->counts, QP_LINK_LABELS);
 
 		if (link->netns)
@@ -212,8 +209,8 @@ static void print_links(bool loaded)
 		if (link->counts.measured[RDMAFAULT_C_RETRANSMITS])
 			print_rtt(link, labels);
 	}
-	for (i = 0; i < ports.set_count; i++)
-		add_series(&list, &ports.sets[i], labels_of(&ports.sets[i], QP_PORT_LABELS));
+	array_for_each(set, ports.sets, ports.set_count)
+		add_series(&list, set, labels_of(set, QP_PORT_LABELS));
 	print_series(&list);
 }
 
@@ -241,11 +238,11 @@ static struct link_health *health_of(struct link_health *links, size_t *count,
 static void print_health(void)
 {
 	struct qp_list qps = qps_fetch(NULL);
-	struct link_health *links = checked(calloc(qps.count + 1, sizeof(*links))), *link;
-	size_t count = 0, i;
+	struct link_health *links = checked(calloc(qps.count + 1, sizeof(*links)));
+	size_t count = 0;
 
-	for (i = 0; i < qps.count; i++) {
-		const struct qp_record *qp = &qps.qps[i];
+	for_each_qp(qp, &qps) {
+		struct link_health *link;
 
 		if (qp->closed)
 			continue;
@@ -256,16 +253,16 @@ static void print_health(void)
 		link->stall_measured |= qp->stall_measured || !qp->no_wire;
 	}
 	metric_begin("gauge", "QPs that have failed, and are not yet destroyed", "failed_qps");
-	for (link = links; link < links + count; link++)
+	array_for_each(link, links, count)
 		if (!link->any->in_line)
 			sample("{%s} %zu", link->labels, link->failed);
 	metric_begin("gauge", "QPs with work outstanding and no progress for a second",
 		     "stalled_qps");
-	for (link = links; link < links + count; link++)
+	array_for_each(link, links, count)
 		if (link->stall_measured)
 			sample("{%s} %zu", link->labels, link->stalled);
 	metric_begin("gauge", "The longest current wait of any QP for progress", "stall_seconds");
-	for (link = links; link < links + count; link++)
+	array_for_each(link, links, count)
 		if (link->stall_measured)
 			sample("{%s} %s", link->labels, seconds(link->longest_stall));
 }

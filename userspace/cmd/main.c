@@ -17,8 +17,6 @@ static const struct command *const commands[] = {
 
 static void print_usage(FILE *stream)
 {
-	size_t i;
-
 	fputs("Usage: rdmafault [-j] COMMAND [ARGUMENT...]\n"
 	      "\n"
 	      "Injects faults into RDMA traffic, and counts each QP's retransmits by cause.\n"
@@ -37,8 +35,8 @@ static void print_usage(FILE *stream)
 	      "Without RDMA hardware, try any of these in the guest that 'rdmafault lab' boots.\n"
 	      "\n"
 	      "Commands:\n", stream);
-	for (i = 0; i < ARRAY_SIZE(commands); i++)
-		fprintf(stream, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+	array_for_all(command, commands)
+		fprintf(stream, "  %-10s%s\n", (*command)->name, (*command)->summary);
 	fputs("\n"
 	      "The help of 'rule' lists the selectors, actions and triggers. The help of 'stat'\n"
 	      "lists the counters, and the help of 'diagnose' lists the findings.\n"
@@ -65,11 +63,9 @@ static bool is_help_flag(const char *word)
 
 static const struct command *find_command(const char *name)
 {
-	size_t i;
-
-	for (i = 0; i < ARRAY_SIZE(commands); i++)
-		if (!strcasecmp(name, commands[i]->name))
-			return commands[i];
+	array_for_all(command, commands)
+		if (!strcasecmp(name, (*command)->name))
+			return *command;
 	return NULL;
 }
 
@@ -106,12 +102,10 @@ static void complete(int count, char **words)
 {
 	bool is_option = *words[count - 1] == '-';
 	const struct command *command, *sub = NULL;
-	const struct cli_option *option;
-	size_t i;
 
 	if (count == 1 || (count == 2 && !strcmp(*words, "help"))) {
-		for (i = 0; i < ARRAY_SIZE(commands); i++)
-			puts(commands[i]->name);
+		array_for_all(each, commands)
+			puts((*each)->name);
 		if (is_option)
 			puts("--help\n--json\n--version");
 		return;

@@ -35,13 +35,12 @@ static void catch_signals(void)
 		SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU
 	};
 	struct sigaction action = { .sa_handler = note_signal };
-	size_t i;
 
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	for (i = 0; i < ARRAY_SIZE(fatal); i++)
-		if (signal(fatal[i], SIG_IGN) != SIG_IGN)
-			sigaction(fatal[i], &action, NULL);
+	array_for_all(number, fatal)
+		if (signal(*number, SIG_IGN) != SIG_IGN)
+			sigaction(*number, &action, NULL);
 }
 
 /* Any failure before lease_close() deletes the rule again. */

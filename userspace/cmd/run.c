@@ -43,17 +43,16 @@ static void report_json(const struct run *run)
 {
 	json_object *report = json_new_report();
 	json_object *array;
-	size_t i;
 
 	json_add_number(report, "status", run->status);
 	json_add_bool(report, "complete", run->complete);
 	array = json_add_array(report, "rules");
-	for (i = 0; i < run->rules.count; i++)
-		json_object_array_add(array, rule_json(&run->rules.rules[i]));
+	array_for_each(rule, run->rules.rules, run->rules.count)
+		json_object_array_add(array, rule_json(rule));
 	qp_add_json(json_add_object(report, "totals"), &run->totals, QP_COUNTS);
 	array = json_add_array(report, "qps");
-	for (i = 0; i < run->reported.count; i++)
-		json_object_array_add(array, qp_json(&run->reported.qps[i]));
+	for_each_qp(qp, &run->reported)
+		json_object_array_add(array, qp_json(qp));
 	json_print_line(report);
 }
 
@@ -76,10 +75,8 @@ static void report_totals(const struct qp_record *totals)
 
 static bool any_qp_has(const struct run *run, int counter)
 {
-	size_t i;
-
-	for (i = 0; i < run->reported.count; i++)
-		if (run->reported.qps[i].measured[counter])
+	for_each_qp(qp, &run->reported)
+		if (qp->measured[counter])
 			return true;
 	return false;
 }
@@ -116,13 +113,12 @@ static void report_text(const struct run *run)
 static const char *explain_no_match(const struct run *run, const struct rule_record *rule)
 {
 	const char *from_library = lease_hint(run->lease, rule->id);
-	size_t i;
 
 	if (from_library)
 		return from_library;
-	for (i = 0; i < run->own.count; i++)
-		if (run->own.qps[i].no_wire && !strcmp(rule->plane, "wire"))
-			return run->own.qps[i].no_wire;
+	for_each_qp(qp, &run->own)
+		if (qp->no_wire && !strcmp(rule->plane, "wire"))
+			return qp->no_wire;
 	if (!run->own.count && !strncmp(rule->text, "tree ", strlen("tree ")))
 		return "the command made no QP of its own; name a kernel ULP with 'owner', or a device with 'link'";
 	return "no packet or work request met all its selectors";
@@ -132,14 +128,11 @@ static const char *explain_no_match(const struct run *run, const struct rule_rec
 static bool check_rules_fired(const struct run *run)
 {
 	bool all_fired = run->rules.count == args.rule_count;
-	size_t i;
 
 	if (!all_fired)
 		warning("warning: %zu of the rules were deleted while the command ran",
 			args.rule_count - run->rules.count);
-	for (i = 0; i < run->rules.count; i++) {
-		const struct rule_record *rule = &run->rules.rules[i];
-
+	array_for_each(rule, run->rules.rules, run->rules.count) {
 		if (!rule->matched)
 			warning("warning: rule %u matched nothing: %s", rule->id,
 				explain_no_match(run, rule));
@@ -157,7 +150,6 @@ static int run_command(int argc, char **argv)
 	struct qp_archive archive;
 	struct run run = {};
 	bool can_list;
-	size_t i;
 
 	if (!program)
 		die_usage("there is no command to run: put it after --");
@@ -177,8 +169,8 @@ static int run_command(int argc, char **argv)
 	run.status = program_run(program, archive_poll, &archive);
 
 	run.rules = lease_fetch(run.lease);
-	for (i = 0; i < run.rules.count; i++)
-		lease_delete(run.lease, run.rules.rules[i].id);
+	array_for_each(rule, run.rules.rules, run.rules.count)
+		lease_delete(run.lease, rule->id);
 	run.own = qps_fetch(own_tree_selector());
 	run.reported = archive_finish(&archive);
 	run.totals = qps_total(&run.reported);

@@ -24,11 +24,10 @@ static void print_table(const struct qp_list *list, const struct qp_list *earlie
 {
 	enum qp_output columns = args.verbs ? QP_VERBS_TABLE : QP_WIRE_TABLE;
 	struct table table;
-	size_t i;
 
 	qp_table_begin(&table, columns);
-	for (i = 0; i < list->count; i++) {
-		struct qp_record since = qp_since(&list->qps[i], earlier);
+	for_each_qp(qp, list) {
+		struct qp_record since = qp_since(qp, earlier);
 
 		if (!qp_was_closed(&since, earlier))
 			qp_table_add(&table, columns, &since);
@@ -52,20 +51,19 @@ static void show_once(struct qp_list list)
 static void show_sample(const struct qp_list *list, const struct qp_list *earlier)
 {
 	u64 now = realtime_ns();
-	size_t i;
 
 	if (!json_output) {
 		printf("%s%s\n", earlier->count ? "\n" : "", clock_text(now));
 		print_table(list, earlier);
 		return;
 	}
-	for (i = 0; i < list->count; i++) {
-		struct qp_record since = qp_since(&list->qps[i], earlier);
+	for_each_qp(qp, list) {
+		struct qp_record since = qp_since(qp, earlier);
 		json_object *object;
 
 		if (qp_was_closed(&since, earlier))
 			continue;
-		object = qp_json(&list->qps[i]);
+		object = qp_json(qp);
 		json_add_time(object, now);
 		qp_add_json(json_add_object(object, "delta"), &since, QP_COUNTS);
 		json_print_line(object);

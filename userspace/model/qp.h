@@ -113,6 +113,8 @@ struct qp_list {
 	bool with_module;	/* The module was asked, and not only the library. */
 };
 
+#define for_each_qp(qp, list) array_for_each(qp, (list)->qps, (list)->count)
+
 /* These count what a listing lacks, since the module was loaded or the jobs began. */
 struct qp_losses {
 	u64 discarded;		/* closed QPs that the module no longer has */

@@ -154,10 +154,9 @@ static json_object *attributes_json(const struct qp_record *qp)
 static json_object *rule_ids_json(const struct qp_record *qp)
 {
 	json_object *array = checked(json_object_new_array());
-	size_t i;
 
-	for (i = 0; i < qp->rule_count; i++)
-		json_object_array_add(array, json_new_known(true, qp->rules[i]));
+	array_for_each(id, qp->rules, qp->rule_count)
+		json_object_array_add(array, json_new_known(true, *id));
 	return array;
 }
 
@@ -197,7 +196,8 @@ static const struct qp_field *field_find(const struct qp_field *field, u32 outpu
 }
 
 #define for_each_field(field, output) \
-	for (field = field_find(fields, output); field; field = field_find((field) + 1, output))
+	for (const struct qp_field *field = field_find(fields, output); field; \
+	     field = field_find((field) + 1, output))
 
 static void add_counters(json_object *object, const struct qp_record *qp)
 {
@@ -219,8 +219,6 @@ static void add_counters(json_object *object, const struct qp_record *qp)
 
 json_object *qp_add_json(json_object *object, const struct qp_record *qp, enum qp_output output)
 {
-	const struct qp_field *field;
-
 	for_each_field(field, output) {
 		if (field->follows_counters)
 			add_counters(object, qp);
@@ -259,7 +257,6 @@ static char *column_text(const struct qp_field *field, int column, const struct 
 
 void qp_table_begin(struct table *table, enum qp_output output)
 {
-	const struct qp_field *field;
 	int i;
 
 	*table = (struct table){};
@@ -271,7 +268,6 @@ void qp_table_begin(struct table *table, enum qp_output output)
 /* A QP whose posts are not counted has no row in the verbs table. */
 void qp_table_add(struct table *table, enum qp_output output, const struct qp_record *qp)
 {
-	const struct qp_field *field;
 	int i;
 
 	if (output == QP_VERBS_TABLE && !qp->measured[RDMAFAULT_C_POSTS])
@@ -283,7 +279,6 @@ void qp_table_add(struct table *table, enum qp_output output, const struct qp_re
 
 static void print_columns_help(const char *title, u32 output, u32 except)
 {
-	const struct qp_field *field;
 	char term[RF_LINE_MAX];
 	int i;
 
@@ -316,7 +311,6 @@ static void print_counter_help(const struct rf_counter_info *info)
 
 void qp_fields_print_help(void)
 {
-	const struct qp_field *field;
 	int id;
 
 	print_columns_help("Columns", QP_WIRE_TABLE, 0);

@@ -6,18 +6,16 @@ bool qps_ignore_resets;
 
 void qps_free(struct qp_list *list)
 {
-	size_t i;
-
-	for (i = 0; i < list->count; i++) {
-		free(list->qps[i].link);
-		free(list->qps[i].no_wire);
-		free(list->qps[i].comm);
-		free(list->qps[i].cgroup);
-		free(list->qps[i].owner);
-		free(list->qps[i].rules);
+	for_each_qp(qp, list) {
+		free(qp->link);
+		free(qp->no_wire);
+		free(qp->comm);
+		free(qp->cgroup);
+		free(qp->owner);
+		free(qp->rules);
 	}
-	for (i = 0; i < list->set_count; i++)
-		free(list->sets[i].link);
+	array_for_each(set, list->sets, list->set_count)
+		free(set->link);
 	free(list->qps);
 	free(list->sets);
 }
@@ -50,11 +48,9 @@ static bool same_set(const struct qp_record *a, const struct qp_record *b)
 /* Return: the driver's set that @qp's counts came from, as @list has it; or NULL. */
 const struct qp_record *qps_set_of(const struct qp_list *list, const struct qp_record *qp)
 {
-	size_t i;
-
-	for (i = 0; qp->from_driver && i < list->set_count; i++)
-		if (same_set(&list->sets[i], qp))
-			return &list->sets[i];
+	array_for_each(set, list->sets, list->set_count)
+		if (qp->from_driver && same_set(set, qp))
+			return set;
 	return NULL;
 }
 
@@ -145,12 +141,11 @@ struct qp_record qps_total(const struct qp_list *list)
 {
 	struct qp_record total = {};
 	struct qp_list counted = {};
-	const struct qp_record *qp;
 	int scope;
 
 	/* The widest scope goes first, because a port's counts include those of all its QPs. */
 	for (scope = SCOPE_PORT; scope >= SCOPE_QP; scope--) {
-		for (qp = list->qps; qp < list->qps + list->count; qp++) {
+		for_each_qp(qp, list) {
 			bool covered;
 
 			if ((int)qp->scope != scope)
@@ -174,11 +169,10 @@ struct qp_record qps_total(const struct qp_list *list)
 size_t qps_sharing(const struct qp_list *list, const struct qp_record *set,
 		   const struct qp_list *earlier)
 {
-	size_t count = 0, i;
+	size_t count = 0;
 
-	for (i = 0; i < list->count; i++)
-		count += list->qps[i].scope != SCOPE_QP && same_set(&list->qps[i], set) &&
-			 !qp_was_closed(&list->qps[i], earlier);
+	for_each_qp(qp, list)
+		count += qp->scope != SCOPE_QP && same_set(qp, set) && !qp_was_closed(qp, earlier);
 	return count;
 }
 

@@ -73,19 +73,17 @@ void rule_print_filter(char filter[RF_LINE_MAX], const struct rf_rule *rule)
 
 size_t rules_count_active(const struct rule_list *list)
 {
-	size_t count = 0, i;
+	size_t count = 0;
 
-	for (i = 0; i < list->count; i++)
-		count += !list->rules[i].expired;
+	array_for_each(rule, list->rules, list->count)
+		count += !rule->expired;
 	return count;
 }
 
 void rules_free(struct rule_list *list)
 {
-	size_t i;
-
-	for (i = 0; i < list->count; i++)
-		free(list->rules[i].text);
+	array_for_each(rule, list->rules, list->count)
+		free(rule->text);
 	free(list->rules);
 }
 
@@ -107,13 +105,12 @@ json_object *rule_json(const struct rule_record *rule)
 
 void rules_print(const struct rule_list *list, FILE *stream)
 {
-	const struct rule_record *rule;
 	struct table table;
 
 	if (!list->count)
 		return;
 	table_begin(&table, WORDS(">ID", "PLANE", "STATUS", ">MATCHED", ">FIRED", "RULE"));
-	for (rule = list->rules; rule < list->rules + list->count; rule++) {
+	array_for_each(rule, list->rules, list->count) {
 		table_add(&table, "%u", rule->id);
 		table_add(&table, "%s", rule->plane);
 		table_add(&table, "%s",

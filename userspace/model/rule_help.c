@@ -51,6 +51,9 @@ static const struct keyword *keywords(void)
 	return all;
 }
 
+#define for_each_keyword(keyword) \
+	for (const struct keyword *keyword = keywords(); keyword->name; keyword++)
+
 static void keyword_print_help(const struct keyword *keyword)
 {
 	struct rf_names values = rf_syntax_names(keyword->syntax);
@@ -69,12 +72,11 @@ static void keyword_print_help(const struct keyword *keyword)
 
 void rule_print_help(void)
 {
-	const struct keyword *keyword;
 	enum section section;
 
 	for (section = 0; section < SECTIONS; section++) {
 		printf("\n%s:\n", headings[section]);
-		for (keyword = keywords(); keyword->name; keyword++)
+		for_each_keyword(keyword)
 			if (keyword->section == section)
 				keyword_print_help(keyword);
 	}
@@ -82,10 +84,8 @@ void rule_print_help(void)
 
 void filter_print_help(void)
 {
-	const struct keyword *keyword;
-
 	puts("\nSelectors:");
-	for (keyword = keywords(); keyword->name; keyword++)
+	for_each_keyword(keyword)
 		if (keyword->is_filter)
 			keyword_print_help(keyword);
 }
@@ -102,19 +102,19 @@ static bool keyword_is_unfinished(const struct keyword *keyword, const char *wor
 static void complete(int count, char **words, bool filter_only)
 {
 	const char *unfinished = NULL;
-	const struct keyword *keyword;
 	size_t i;
 
 	/* A value may be spelled like a keyword, as in "opcode nak", so start at the first word. */
 	for (; count; count--, words++) {
-		for (keyword = keywords(); keyword->name; keyword++)
-			if (keyword_is_unfinished(keyword, *words))
-				break;
-		unfinished = !unfinished && keyword->name ? *words : NULL;
+		bool starts = false;
+
+		for_each_keyword(keyword)
+			starts |= keyword_is_unfinished(keyword, *words);
+		unfinished = !unfinished && starts ? *words : NULL;
 	}
 	if (!unfinished)
 		puts(filter_only ? "all\nnot" : "all\nnot\nunsafe");
-	for (keyword = keywords(); keyword->name; keyword++) {
+	for_each_keyword(keyword) {
 		struct rf_names values = rf_syntax_names(keyword->syntax);
 		const char *second = strchrnul(keyword->name, ' ');
 

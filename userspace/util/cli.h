@@ -75,6 +75,11 @@ void expect_no_arguments(int argc, char **argv);
 #define array_append(array, count) \
 	((array) = grown(array, count, sizeof(*(array))), &(array)[(count)++])
 
+/* This declares @item, and points it at each of the first @count elements of @array in turn. */
+#define array_for_each(item, array, count) \
+	for (typeof(*(array)) *item = (array); item < (array) + (count); item++)
+#define array_for_all(item, array) array_for_each(item, array, ARRAY_SIZE(array))
+
 /* This returns the element of a tsearch() tree that equals @key, or adds a copy of @key. */
 static inline void *tree_get(void **tree, const void *key, size_t size, comparison_fn_t compare)
 {

@@ -33,7 +33,6 @@ static const char *option_term(const struct cli_option *option)
 void show_help(void)
 {
 	const struct command *command = current_command;
-	const struct cli_option *option;
 	int widest = 0;
 
 	fputs(command->help, stdout);

@@ -18,7 +18,6 @@ static void parser_init(struct parser *parser, const char *order)
 {
 	struct rf_text letters = rf_text_in(parser->letters, sizeof(parser->letters));
 	struct option *next = parser->long_options;
-	const struct cli_option *option;
 
 	rf_text_add(&letters, "%s:", order);
 	for_each_option(option, current_command) {
@@ -45,7 +44,6 @@ static void parser_init(struct parser *parser, const char *order)
 static int parser_next(struct parser *parser, int argc, char **argv)
 {
 	int row, result = getopt_long(argc, argv, parser->letters, parser->long_options, &row);
-	const struct cli_option *option;
 
 	parser->option = result >= FIRST_ROW ? &current_command->options[row] : NULL;
 	for_each_option(option, current_command)

@@ -51,13 +51,12 @@ int shell_status(int wait_status)
 void program_signals(sigset_t *signals)
 {
 	static const int handled[] = { SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM };
-	size_t i;
 
 	/* If SIGCHLD were ignored, the kernel would reap the program and discard its status. */
 	signal(SIGCHLD, SIG_DFL);
 	sigemptyset(signals);
-	for (i = 0; i < ARRAY_SIZE(handled); i++)
-		sigaddset(signals, handled[i]);
+	array_for_all(number, handled)
+		sigaddset(signals, *number);
 }
 
 /* A signal from the terminal has reached the child already, so it is not passed on. */

@@ -57,10 +57,9 @@ static bool pattern_is_valid(const char *pattern)
 	static const char *const sources[] = {
 		"hw_counters/?*", "counters/?*", "ethtool/?*", "netdev/?*"
 	};
-	size_t i;
 
-	for (i = 0; i < ARRAY_SIZE(sources); i++)
-		if (!fnmatch(sources[i], pattern, FNM_CASEFOLD | FNM_PATHNAME))
+	array_for_all(source, sources)
+		if (!fnmatch(*source, pattern, FNM_CASEFOLD | FNM_PATHNAME))
 			return true;
 	return false;
 }
@@ -143,10 +142,8 @@ static bool read_value(const struct raw_counter *counter, u64 *value)
 
 static bool mapping_matches(const struct mapping *mapping, const char *name)
 {
-	size_t i;
-
-	for (i = 0; i < mapping->pattern_count; i++)
-		if (!fnmatch(mapping->patterns[i], name, FNM_CASEFOLD))
+	array_for_each(pattern, mapping->patterns, mapping->pattern_count)
+		if (!fnmatch(*pattern, name, FNM_CASEFOLD))
 			return true;
 	return false;
 }
@@ -159,13 +156,11 @@ static void apply_mapping(const struct mapping *mapping, const struct raw_counte
 	bool *measured = extra < 0 ? &set->measured[figure] : &set->driver.measured[extra];
 	u64 *sum = extra < 0 ? &set->counters.value[figure] : &set->driver.value[extra];
 	u64 value;
-	size_t i;
 
 	if (*measured)
 		return;
-	for (i = 0; i < counters->count; i++) {
-		if (!mapping_matches(mapping, counters->list[i].name) ||
-		    !read_value(&counters->list[i], &value))
+	array_for_each(counter, counters->list, counters->count) {
+		if (!mapping_matches(mapping, counter->name) || !read_value(counter, &value))
 			continue;
 		*measured = true;
 		*sum += value;
@@ -182,7 +177,6 @@ void raw_counters_add(struct raw_counters *counters, char *name, char *path, u64
 struct qp_record *driver_add_set(struct qp_list *list, char *link, struct raw_counters *counters)
 {
 	struct qp_record *set;
-	size_t i;
 
 	set = array_append(list->sets, list->set_count);
 	*set = (struct qp_record){ .link = link, .from_driver = true, .scope = SCOPE_PORT };
@@ -190,11 +184,11 @@ struct qp_record *driver_add_set(struct qp_list *list, char *link, struct raw_co
 		load_local_map();
 		parse_map(built_in_map, "counters.map");
 	}
-	for (i = 0; i < mapping_count; i++)
-		apply_mapping(&mappings[i], counters, set);
-	for (i = 0; i < counters->count; i++) {
-		free(counters->list[i].name);
-		free(counters->list[i].path);
+	array_for_each(mapping, mappings, mapping_count)
+		apply_mapping(mapping, counters, set);
+	array_for_each(counter, counters->list, counters->count) {
+		free(counter->name);
+		free(counter->path);
 	}
 	free(counters->list);
 	return set;

@@ -194,15 +194,13 @@ static int compare_bound(const void *first, const void *second)
 static void list_qps(const char *filter, struct qp_list *list)
 {
 	struct bound_qps bound = {};
-	size_t i;
 
 	driver_list_ports(list);
 	if (list->set_count)
 		bound = list_bound_sets(list);
 	if (bound.count)
 		qsort(bound.list, bound.count, sizeof(*bound.list), compare_bound);
-	for (i = 0; i < list->count; i++) {
-		struct qp_record *qp = &list->qps[i];
+	for_each_qp(qp, list) {
 		const struct bound_qp *found = NULL;
 
 		/* A closed QP's number may belong to another QP by now. */
@@ -242,10 +240,10 @@ json_object *resources_count(void)
 		{ RDMA_NLDEV_CMD_RES_SRQ_GET, RDMA_NLDEV_ATTR_RES_SRQ, .name = "srq" },
 		{ RDMA_NLDEV_CMD_RES_CM_ID_GET, RDMA_NLDEV_ATTR_RES_CM_ID, .name = "cm_id" },
 		{ RDMA_NLDEV_CMD_RES_CTX_GET, RDMA_NLDEV_ATTR_RES_CTX, .name = "context" },
-	}, *dump;
+	};
 	int err;
 
-	for (dump = dumps; dump < dumps + ARRAY_SIZE(dumps); dump++) {
+	array_for_all(dump, dumps) {
 		dump->take = count_resource;
 		dump->result = counts;
 		err = request_dump(RDMA_NLDEV_CMD_GET, NULL, dump_device, dump);

@@ -104,7 +104,6 @@ static void create_private_shm(void)
 void library_lease_open(const struct lease *lease)
 {
 	struct job_shms previous = attached;
-	struct job_shm *each;
 
 	if (lease->kind == LEASE_ATTACHED_COMMAND)
 		attach_command();
@@ -123,8 +122,6 @@ bool library_lease_has_jobs(void)
 /* Return: whether an attached job has an open QP that @selection chooses. */
 bool library_lease_has_qp(const struct rf_selection *selection)
 {
-	struct job_shm *each;
-
 	for_each_shm(each, &attached)
 		if (library_has_qp(each, selection))
 			return true;
@@ -203,15 +200,13 @@ void library_lease_add(const struct lease *lease, struct leased_rule *rules, siz
 {
 	bool wanted = false, wanted_by_attached = false;
 	u64 now = monotonic_ns();
-	struct job_shm *each;
-	size_t i;
 	int err;
 
-	for (i = 0; i < count; i++) {
-		if (rules[i].in_library)
-			prepare_posted(lease, &rules[i], now);
-		wanted |= rules[i].in_library;
-		wanted_by_attached |= goes_to_attached(lease, &rules[i]);
+	array_for_each(rule, rules, count) {
+		if (rule->in_library)
+			prepare_posted(lease, rule, now);
+		wanted |= rule->in_library;
+		wanted_by_attached |= goes_to_attached(lease, rule);
 	}
 	for_each_shm(each, &attached) {
 		err = wanted_by_attached ? post_rules(lease, &each->shm, rules, count) : 0;
@@ -234,8 +229,6 @@ void library_lease_add(const struct lease *lease, struct leased_rule *rules, siz
 
 void library_lease_list(struct rule_list *list)
 {
-	struct job_shm *each;
-
 	if (has_private)
 		library_merge_rules(private_shm, 0, list);
 	for_each_shm(each, &attached)
@@ -246,7 +239,6 @@ void library_lease_list(struct rule_list *list)
 void library_lease_delete(const struct lease *lease, const struct leased_rule *rule, bool *done)
 {
 	struct rule_record which = { rule->posted.own_id, (char *)rule->posted.text };
-	struct job_shm *each;
 
 	if (!which.id)
 		return;
@@ -268,10 +260,10 @@ const char *library_lease_hint(const struct leased_rule *rule)
 void library_lease_close(const struct lease *lease)
 {
 	bool done = true;
-	size_t i;
 
-	for (i = 0; lease->kind != LEASE_NONE && i < lease->count; i++)
-		library_lease_delete(lease, &lease->rules[i], &done);
+	if (lease->kind != LEASE_NONE)
+		array_for_each(rule, lease->rules, lease->count)
+			library_lease_delete(lease, rule, &done);
 	has_private = false;
 	preload_end();
 }

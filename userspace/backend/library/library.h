@@ -18,8 +18,7 @@ struct job_shms {
 	size_t count;
 };
 
-#define for_each_shm(each, shms) \
-	for (each = (shms)->list; each != (shms)->list + (shms)->count; each++)
+#define for_each_shm(each, shms) array_for_each(each, (shms)->list, (shms)->count)
 
 typedef void shm_visitor(const struct job_shm *job, void *context);
 

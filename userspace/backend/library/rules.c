@@ -153,11 +153,8 @@ static bool rule_has_expired(const struct shm *shm, const struct shm_rule *poste
 static void merge_rule(struct rule_list *list, struct rule_record rule, u32 own_id)
 {
 	bool id_is_taken = false;
-	size_t i;
 
-	for (i = 0; i < list->count; i++) {
-		struct rule_record *same = &list->rules[i];
-
+	array_for_each(same, list->rules, list->count) {
 		id_is_taken |= same->id == rule.id;
 		if ((same->id != rule.id && same->id != own_id) ||
 		    !library_rule_is_same(same->text, rule.text))
@@ -204,6 +201,6 @@ void library_merge_rules(const struct shm *shm, u32 pid, struct rule_list *list)
 				.pid = pid,
 			} };
 	qsort(entries, count, sizeof(*entries), compare_serials);
-	for (i = 0; i < count; i++)
-		merge_rule(list, entries[i].record, entries[i].own_id);
+	array_for_each(entry, entries, count)
+		merge_rule(list, entry->record, entry->own_id);
 }

@@ -67,7 +67,6 @@ void attached_close(struct job_shms *shms)
 void library_visit_known(shm_visitor *visit, void *context)
 {
 	struct job_shms shms = attached_open();
-	struct job_shm *each;
 
 	if (private_shm)
 		visit(&(struct job_shm){ *private_shm, geteuid(), .is_private = true }, context);
@@ -79,11 +78,8 @@ void library_visit_known(shm_visitor *visit, void *context)
 /* Return: false if the file has been seen before. */
 static bool mark_seen(struct search *search, const struct stat *file)
 {
-	size_t i;
-
-	for (i = 0; i < search->count; i++)
-		if (search->seen[i].st_ino == file->st_ino &&
-		    search->seen[i].st_dev == file->st_dev)
+	array_for_each(seen, search->seen, search->count)
+		if (seen->st_ino == file->st_ino && seen->st_dev == file->st_dev)
 			return false;
 	*array_append(search->seen, search->count) = *file;
 	return true;

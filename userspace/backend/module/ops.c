@@ -188,14 +188,14 @@ static void take_text(const struct message *message, void *context)
 /* One write adds all the rules or none, and gives them consecutive IDs. */
 static void module_lease_add(const struct lease *lease, struct leased_rule *rules, size_t count)
 {
-	size_t size, i;
+	size_t size;
 	char *lines;
 	FILE *stream = checked(open_memstream(&lines, &size));
 	u32 id = 0;
 
-	for (i = 0; i < count; i++)
-		if (rules[i].in_module)
-			fprintf(stream, DEBUGFS_ADD "%s\n", rules[i].text);
+	array_for_each(rule, rules, count)
+		if (rule->in_module)
+			fprintf(stream, DEBUGFS_ADD "%s\n", rule->text);
 	fclose(stream);
 	if (size && lease_fd < 0)
 		lease_fd = debugfs_open(lease->kind == LEASE_NONE ? "rules" : "lease");
@@ -203,12 +203,12 @@ static void module_lease_add(const struct lease *lease, struct leased_rule *rule
 		id = debugfs_write(lease_fd, lines, !lease->quiet);
 	free(lines);
 	/* Every ID is set before anything else can fail, so that the rules can be rolled back. */
-	for (i = 0; i < count; i++)
-		if (rules[i].in_module)
-			rules[i].id = id++;
-	for (i = 0; i < count; i++)
-		if (rules[i].in_module && rules[i].in_library)
-			genl_get(RDMAFAULT_CMD_RULE_GET, NULL, rules[i].id, take_text, &rules[i]);
+	array_for_each(rule, rules, count)
+		if (rule->in_module)
+			rule->id = id++;
+	array_for_each(rule, rules, count)
+		if (rule->in_module && rule->in_library)
+			genl_get(RDMAFAULT_CMD_RULE_GET, NULL, rule->id, take_text, rule);
 }
 
 static void module_lease_list(struct rule_list *list)

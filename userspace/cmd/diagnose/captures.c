@@ -32,17 +32,16 @@ static void add_file_notes(struct report *report, const struct analysis *analysi
 {
 	const struct capture *capture = analysis->capture;
 	const u64 *frames = analysis->frames;
-	size_t i;
 
 	if (!capture->packets)
 		add_note(report, name, "holds no RDMA traffic, only pause frames.");
 	if (capture->error)
 		add_note(report, name, "%s after frame %llu. The report covers the frames that could be read.",
 			 capture->error, capture->error_frame);
-	for (i = 0; i < capture->file_count; i++)
-		if (capture->files[i].follows_missing_file)
+	array_for_each(file, capture->files, capture->file_count)
+		if (file->follows_missing_file)
 			add_note(report, name, "seems to lack a file before %s. The report covers the files that you gave.",
-				 temp_text(escaped(capture->files[i].path)));
+				 temp_text(escaped(file->path)));
 	if (frames[FRAME_TRUNCATED] || analysis->headers_cut)
 		add_note(report, name, "has %s with truncated headers. " SNAP_ADVICE ".",
 			 count_text(frames[FRAME_TRUNCATED] + analysis->headers_cut, "packet"));
@@ -68,15 +67,14 @@ static void add_connections(struct report *report, const struct analysis *analys
 			    const char *name)
 {
 	u64 missed = 0, missed_uc = 0, requests_only = 0, responses_only = 0;
-	size_t i;
 
-	for (i = 0; i < analysis->tracker_count; i++) {
-		struct connection *connection = &analysis->trackers[i]->connection;
+	array_for_each(tracker, analysis->trackers, analysis->tracker_count) {
+		struct connection *connection = &(*tracker)->connection;
 
 		*(connection->qp.reliable ? &missed : &missed_uc) += connection->missed_by_sniffer;
 		requests_only += connection->one_way;
 		responses_only += !connection->qp.measured[RDMAFAULT_C_TX_PACKETS];
-		if (analysis->trackers[i]->superseded)
+		if ((*tracker)->superseded)
 			continue;
 		connection->capture = analysis->capture - report->captures;
 		report_add_connection(report, connection);

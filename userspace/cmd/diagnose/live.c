@@ -216,10 +216,9 @@ static void clear_shared_counts(struct qp_record *delta)
 /* This returns NO_CODE unless the QPs that share @set agree on the timeout. */
 static int common_timeout(const struct qp_list *list, const struct qp_record *set)
 {
-	const struct qp_record *qp;
 	int common = NO_CODE;
 
-	for (qp = list->qps; qp < list->qps + list->count; qp++) {
+	for_each_qp(qp, list) {
 		int timeout = qp_attribute_code(qp, QP_TIMEOUT);
 
 		if (qps_set_of(list, qp) != set || timeout == NO_CODE)
@@ -233,10 +232,8 @@ static int common_timeout(const struct qp_list *list, const struct qp_record *se
 
 static bool has_qp_on(const struct qp_list *list, const char *link)
 {
-	size_t i;
-
-	for (i = 0; i < list->count; i++)
-		if (!strcmp(list->qps[i].link, link))
+	for_each_qp(qp, list)
+		if (!strcmp(qp->link, link))
 			return true;
 	return false;
 }
@@ -285,8 +282,8 @@ void report_from_live(struct report *report, const char *filter, u64 interval)
 		live.by_address[i] = &after->qps[i];
 	qsort(live.by_address, after->count, sizeof(struct qp_record *), compare_addresses);
 
-	for (i = 0; i < after->count; i++) {
-		struct qp_record delta = qp_since(&after->qps[i], before);
+	for_each_qp(qp, after) {
+		struct qp_record delta = qp_since(qp, before);
 
 		if (qp_was_closed(&delta, before))
 			continue;
@@ -297,8 +294,8 @@ void report_from_live(struct report *report, const char *filter, u64 interval)
 		if (was_active(report, &delta))
 			add_qp(&live, &delta);
 	}
-	for (i = 0; i < after->set_count; i++)
-		add_counter_set(&live, &after->sets[i], *filter);
+	array_for_each(set, after->sets, after->set_count)
+		add_counter_set(&live, set, *filter);
 	report->totals = qps_total(&deltas);
 	free(deltas.qps);
 

@@ -96,19 +96,15 @@ static void check_expectation(json_object *checks, const struct scenario_run *ru
 static void check_timeline(json_object *checks, const struct scenario_run *run)
 {
 	const struct timed_rule *missed = NULL;
-	size_t i;
 
 	if (run->origin == U64_MAX) {
 		add_check(checks, "the timeline was played", 0, "failed",
 			  "the scenario starts on traffic, but no request was seen on the QPs that the rules select");
 		return;
 	}
-	for (i = 0; i < run->scenario->rule_count; i++) {
-		const struct timed_rule *timed = &run->scenario->rules[i];
-
+	for_each_rule(timed, run->scenario)
 		if (timed->begin > run->faults_ended && (!missed || timed->begin < missed->begin))
 			missed = timed;
-	}
 	if (!missed || run->no_faults)
 		return;
 	add_check(checks, "the timeline was played", 0, "failed",
@@ -126,8 +122,8 @@ static void check_rules(json_object *checks, const struct scenario_run *run)
 	u64 faults = 0;
 	size_t i;
 
-	for (i = 0; i < run->scenario->rule_count; i++)
-		any_fault |= run->scenario->rules[i].is_fault;
+	for_each_rule(timed, run->scenario)
+		any_fault |= timed->is_fault;
 	for (i = 0; i < run->scenario->rule_count; i++) {
 		deleted |= run->rules[i].state == RULE_DELETED;
 		if (run->scenario->rules[i].is_fault || !any_fault)
@@ -152,16 +148,13 @@ static void check_rules(json_object *checks, const struct scenario_run *run)
 json_object *checks_evaluate(const struct scenario_run *run)
 {
 	json_object *checks = checked(json_object_new_array());
-	size_t i;
 
 	if (run->signal)
 		add_check(checks, "the run finished", 0, "failed", strsignal(run->signal));
 	else
 		check_timeline(checks, run);
 	check_rules(checks, run);
-	for (i = 0; i < run->scenario->expectation_count; i++) {
-		const struct expectation *expectation = &run->scenario->expectations[i];
-
+	for_each_expectation(expectation, run->scenario) {
 		if (expectation->measure->flags & MEASURE_OF_COMMAND && !run->command)
 			check_status_without_command(checks, run, expectation);
 		else

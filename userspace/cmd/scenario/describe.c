@@ -27,7 +27,6 @@ static json_object *description(const struct scenario_run *run)
 {
 	json_object *object = checked(json_object_new_object()), *rules, *expectations;
 	const struct scenario *scenario = run->scenario;
-	size_t i;
 
 	json_add_string(object, "scenario", run->source.name);
 	json_add_bool(object, "valid", true);
@@ -37,8 +36,7 @@ static json_object *description(const struct scenario_run *run)
 	json_add_known(object, "seed", scenario->has_seed, scenario->seed);
 	json_object_object_add(object, "parameters", parameters_json(scenario));
 	rules = json_add_array(object, "rules");
-	for (i = 0; i < scenario->rule_count; i++) {
-		const struct timed_rule *timed = &scenario->rules[i];
+	for_each_rule(timed, scenario) {
 		json_object *rule = json_append_object(rules);
 
 		json_add_string(rule, "name", *timed->name ? timed->name : NULL);
@@ -47,9 +45,8 @@ static json_object *description(const struct scenario_run *run)
 		json_add_number(rule, "until_ns", timed->end);
 	}
 	expectations = json_add_array(object, "expectations");
-	for (i = 0; i < scenario->expectation_count; i++)
-		json_add_string(json_append_object(expectations), "expect",
-				scenario->expectations[i].text);
+	for_each_expectation(expectation, scenario)
+		json_add_string(json_append_object(expectations), "expect", expectation->text);
 	return object;
 }
 
@@ -57,24 +54,21 @@ void scenario_describe(const struct scenario_run *run)
 {
 	const struct scenario *scenario = run->scenario;
 	struct table table;
-	size_t i;
 
 	if (json_output) {
 		json_print_line(description(run));
 		return;
 	}
 	table_begin(&table, WORDS(">FROM", ">UNTIL", "NAME", "RULE"));
-	for (i = 0; i < scenario->rule_count; i++) {
-		const struct timed_rule *timed = &scenario->rules[i];
-
+	for_each_rule(timed, scenario) {
 		table_add(&table, "%s", time_text(timed->begin));
 		table_add(&table, "%s", time_text(timed->end));
 		table_add(&table, "%s", *timed->name ? timed->name : "-");
 		table_add(&table, "%s", rule_text(timed));
 	}
 	table_print(&table, stdout);
-	for (i = 0; i < scenario->expectation_count; i++)
-		printf("expect %s\n", temp_text(printable(scenario->expectations[i].text)));
+	for_each_expectation(expectation, scenario)
+		printf("expect %s\n", temp_text(printable(expectation->text)));
 	printf("The scenario is valid. Its faults end no later than %s after %s.\n",
 	       time_text(scenario->duration),
 	       scenario->starts_on_traffic ? "the first traffic" : "it starts");

@@ -26,26 +26,24 @@ static bool add_qps(json_object *entry, const struct rf_rule *rule, json_object 
 			   rule->selection.selectors & BIT(RF_SEL_OWNER);
 	struct qp_list list = qps_of_rule(rule);
 	bool any_live = false;
-	size_t i;
 
-	for (i = 0; i < list.count; i++) {
-		struct rf_qp_info info = qp_to_info(&list.qps[i],
-						    number_member(transports, list.qps[i].link));
+	for_each_qp(qp, &list) {
+		struct rf_qp_info info = qp_to_info(qp, number_member(transports, qp->link));
 		enum rdmafault_plane plane;
 		const char *why_not;
-		json_object *qp;
+		json_object *object;
 
-		any_live |= !list.qps[i].closed;
-		if (list.qps[i].closed || !acts_on_qps)
+		any_live |= !qp->closed;
+		if (qp->closed || !acts_on_qps)
 			continue;
 		why_not = rf_rule_reach(rule, &info, &plane);
-		if (!why_not && plane == RDMAFAULT_PLANE_VERBS && list.qps[i].connected &&
+		if (!why_not && plane == RDMAFAULT_PLANE_VERBS && qp->connected &&
 		    rule->form[plane].points == RF_AT(CONNECT))
 			why_not = "the QP is already connected, and this rule acts only at connect";
-		qp = qp_json(&list.qps[i]);
-		json_add_string(qp, "plane", why_not ? NULL : rf_plane_names[plane]);
-		json_add_string(qp, "why_not", why_not);
-		json_object_array_add(why_not ? misses : hits, qp);
+		object = qp_json(qp);
+		json_add_string(object, "plane", why_not ? NULL : rf_plane_names[plane]);
+		json_add_string(object, "why_not", why_not);
+		json_object_array_add(why_not ? misses : hits, object);
 	}
 	qps_free(&list);
 	if (acts_before_traffic(rule))

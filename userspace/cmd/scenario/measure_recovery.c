@@ -88,10 +88,8 @@ static bool is_recovering(const struct recovery *recovery, const struct qp_recor
 
 static bool rule_was_survived(const struct recovery *recovery, u64 rule)
 {
-	size_t i;
-
-	for (i = 0; i < recovery->survived_count; i++)
-		if (recovery->survived[i] == rule)
+	array_for_each(survived, recovery->survived, recovery->survived_count)
+		if (*survived == rule)
 			return true;
 	return false;
 }
@@ -147,21 +145,17 @@ static bool outage_matches(const struct outage *outage, const struct qp_record *
 static u64 outage_recovery_time(const struct outage *outage, u64 now)
 {
 	u64 longest = 0;
-	size_t i;
 
-	for (i = 0; i < outage->start_count; i++)
-		longest = max(longest, rf_recovery_time(outage->starts[i].last_fault,
-							outage->starts[i].rule_end, now));
+	array_for_each(start, outage->starts, outage->start_count)
+		longest = max(longest, rf_recovery_time(start->last_fault, start->rule_end, now));
 	return longest;
 }
 
 static struct outage *find_outage(const struct recovery *recovery, const struct qp_record *qp)
 {
-	size_t i;
-
-	for (i = 0; i < recovery->outage_count; i++)
-		if (outage_matches(&recovery->outages[i], qp))
-			return &recovery->outages[i];
+	array_for_each(outage, recovery->outages, recovery->outage_count)
+		if (outage_matches(outage, qp))
+			return outage;
 	return NULL;
 }
 
@@ -326,11 +320,11 @@ static void replay_events(struct recovery *recovery, const struct sample *sample
 			events[count++] = (struct qp_event){ ended, i, true };
 	}
 	qsort(events, count, sizeof(*events), compare_events);
-	for (i = 0; i < count; i++)
-		if (events[i].is_end)
-			handle_end(recovery, sample, events[i].index, events[i].time);
+	array_for_each(event, events, count)
+		if (event->is_end)
+			handle_end(recovery, sample, event->index, event->time);
 		else
-			handle_first_progress(recovery, sample, events[i].index, events[i].time);
+			handle_first_progress(recovery, sample, event->index, event->time);
 	free(events);
 }
 
@@ -373,9 +367,7 @@ void recovery_sample(struct recovery *recovery, const struct sample *sample,
 		    history->ended < qp->progress[RDMAFAULT_P_BEGAN])
 			update_unrecovered(recovery, qp, sample->time);
 	}
-	for (i = 0; i < recovery->outage_count; i++) {
-		const struct outage *outage = &recovery->outages[i];
-
+	array_for_each(outage, recovery->outages, recovery->outage_count) {
 		recovery->stalled_since = min(recovery->stalled_since, outage->stalled_since);
 		if (!outage->start_count)
 			continue;

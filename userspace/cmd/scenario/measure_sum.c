@@ -49,10 +49,9 @@ void sum_add_counters(struct qp_sum *sum, const struct expectation *expectation,
 	int counter = expectation->first_counter;
 	bool partial = false, bounded = true;
 	u64 value, per_qp = 0;
-	size_t i;
 
-	for (i = 0; i < count; i++) {
-		const struct qp_record *since = &deltas[i].since;
+	array_for_each(delta, deltas, count) {
+		const struct qp_record *since = &delta->since;
 
 		if (read_counters(expectation, since, &value)) {
 			sum->measured = true;
@@ -84,10 +83,8 @@ static u64 count_failures(const struct qp_record *qp)
 void sum_add_failed_qps(struct qp_sum *sum, const struct expectation *expectation,
 			const struct qp_delta *deltas, size_t count)
 {
-	size_t i;
-
-	for (i = 0; i < count; i++) {
-		const struct qp_record *qp = &deltas[i].since, *last = deltas[i].last;
+	array_for_each(delta, deltas, count) {
+		const struct qp_record *qp = &delta->since, *last = delta->last;
 
 		/* The state of a QP that is only seen in line is not known. */
 		if (qp->in_line) {

@@ -106,10 +106,8 @@ bool parse_expectation(struct parser *parser)
 bool finish_expectations(struct parser *parser)
 {
 	struct scenario *scenario = parser->scenario;
-	size_t i;
 
-	for (i = 0; i < scenario->expectation_count; i++) {
-		struct expectation *expectation = &scenario->expectations[i];
+	for_each_expectation(expectation, scenario) {
 		const struct timed_rule *timed = scenario_find_rule(scenario, expectation->rule);
 
 		if (timed)

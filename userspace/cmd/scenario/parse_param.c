@@ -19,11 +19,9 @@ static bool name_equals(const char *name, const char *text, size_t len)
 static const struct parameter *find_parameter(const struct scenario *scenario, const char *name,
 					      size_t len)
 {
-	size_t i;
-
-	for (i = 0; i < scenario->parameter_count; i++)
-		if (name_equals(scenario->parameters[i].name, name, len))
-			return &scenario->parameters[i];
+	array_for_each(parameter, scenario->parameters, scenario->parameter_count)
+		if (name_equals(parameter->name, name, len))
+			return parameter;
 	return NULL;
 }
 

@@ -6,11 +6,9 @@
 
 const struct timed_rule *scenario_find_rule(const struct scenario *scenario, const char *name)
 {
-	size_t i;
-
-	for (i = 0; i < scenario->rule_count; i++)
-		if (!strcasecmp(scenario->rules[i].name, name))
-			return &scenario->rules[i];
+	for_each_rule(timed, scenario)
+		if (!strcasecmp(timed->name, name))
+			return timed;
 	return NULL;
 }
 
@@ -103,13 +101,12 @@ static bool apply_removal(struct parser *parser, const struct removal *removal)
 {
 	struct scenario *scenario = parser->scenario;
 	bool all = !strcasecmp(removal->name, EVERY_RULE), any = false;
-	struct timed_rule *timed;
 
 	if (!all && !scenario_find_rule(scenario, removal->name))
 		return parser_fail_at(parser, removal->location,
 				      "no rule is named '%s'; to name a rule, write 'add %s: drop'",
 				      removal->name, removal->name);
-	for (timed = scenario->rules; timed < scenario->rules + scenario->rule_count; timed++) {
+	for_each_rule(timed, scenario) {
 		if (timed->begin >= removal->time ||
 		    (!all && strcasecmp(timed->name, removal->name) != 0))
 			continue;
@@ -124,19 +121,14 @@ static bool apply_removal(struct parser *parser, const struct removal *removal)
 bool finish_timeline(struct parser *parser)
 {
 	struct scenario *scenario = parser->scenario;
-	size_t i;
 
-	for (i = 0; i < scenario->rule_count; i++) {
-		struct timed_rule *timed = &scenario->rules[i];
-
+	for_each_rule(timed, scenario) {
 		if (timed->begin >= scenario->duration)
 			return parser_fail_at(parser, timed->location,
 					      "the scenario's duration is over before this rule starts; raise 'duration'");
 		timed->end = min(timed->end, scenario->duration);
 	}
-	for (i = 0; i < scenario->removal_count; i++) {
-		const struct removal *removal = &scenario->removals[i];
-
+	array_for_each(removal, scenario->removals, scenario->removal_count) {
 		if (removal->time > scenario->duration)
 			return parser_fail_at(parser, removal->location,
 					      "the scenario's duration is over before this removal; raise 'duration'");

@@ -6,11 +6,9 @@
 json_object *parameters_json(const struct scenario *scenario)
 {
 	json_object *parameters = checked(json_object_new_object());
-	size_t i;
 
-	for (i = 0; i < scenario->parameter_count; i++)
-		json_add_string(parameters, scenario->parameters[i].name,
-				scenario->parameters[i].value);
+	array_for_each(parameter, scenario->parameters, scenario->parameter_count)
+		json_add_string(parameters, parameter->name, parameter->value);
 	return parameters;
 }
 

@@ -28,8 +28,8 @@ static void print_properties(FILE *stream, json_object *run)
 	size_t i;
 
 	fputs("    <properties>\n", stream);
-	for (i = 0; i < ARRAY_SIZE(keys); i++)
-		print_property(stream, keys[i], member(run, keys[i]));
+	array_for_all(key, keys)
+		print_property(stream, *key, member(run, *key));
 	if (json_object_is_type(parameters, json_type_object)) {
 		json_object_object_foreach(parameters, name, value)
 			print_property(stream, temp_format("param.%s", name), value);

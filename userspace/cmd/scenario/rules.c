@@ -173,11 +173,9 @@ void run_rules_add_copies(struct scenario_run *run)
 static const struct rule_record *find_rule(const struct rule_list *list,
 					   const struct rule_record *wanted)
 {
-	size_t i;
-
-	for (i = 0; i < list->count; i++)
-		if (list->rules[i].id == wanted->id && !strcmp(list->rules[i].text, wanted->text))
-			return &list->rules[i];
+	array_for_each(rule, list->rules, list->count)
+		if (rule->id == wanted->id && !strcmp(rule->text, wanted->text))
+			return rule;
 	return NULL;
 }
 
@@ -226,14 +224,14 @@ void run_rule_remove(struct scenario_run *run, size_t index)
 void run_rules_disarm(struct scenario_run *run)
 {
 	struct rule_list list = lease_fetch(run->lease);
-	size_t count = run->scenario->rule_count, i;
+	size_t count = run->scenario->rule_count;
 
-	for (i = 0; i < count; i++) {
-		if (run->rules[i].state != RULE_ARMED)
+	array_for_each(rule, run->rules, count) {
+		if (rule->state != RULE_ARMED)
 			continue;
-		save_counts(&run->rules[i], &list);
-		if (run->has_copies && run->rules[i].state == RULE_ENDED)
-			lease_delete(run->lease, run->rules[i].record.id);
+		save_counts(rule, &list);
+		if (run->has_copies && rule->state == RULE_ENDED)
+			lease_delete(run->lease, rule->record.id);
 	}
 	rules_free(&list);
 	if (!run->has_copies)
@@ -241,8 +239,8 @@ void run_rules_disarm(struct scenario_run *run)
 
 	list = rules_fetch(1, U32_MAX);
 	run->disarmed = true;
-	for (i = 0; i < count; i++)
-		if (run->rules[i].state != RULE_UNARMED && find_rule(&list, &run->rules[i].record))
+	array_for_each(rule, run->rules, count)
+		if (rule->state != RULE_UNARMED && find_rule(&list, &rule->record))
 			run->disarmed = false;
 	rules_free(&list);
 }
@@ -250,13 +248,12 @@ void run_rules_disarm(struct scenario_run *run)
 void run_rules_remove_copies(struct scenario_run *run)
 {
 	struct rule_list list;
-	size_t i;
 
 	if (!run->lease)
 		return;
 	list = lease_fetch(run->lease);
-	for (i = 0; i < run->scenario->rule_count; i++)
-		if (run->rules[i].copy.text && !find_rule(&list, &run->rules[i].copy))
+	array_for_each(rule, run->rules, run->scenario->rule_count)
+		if (rule->copy.text && !find_rule(&list, &rule->copy))
 			run->copy_deleted = true;
 	rules_free(&list);
 	close_lease(run);

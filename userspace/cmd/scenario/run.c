@@ -178,11 +178,7 @@ static void sample(struct runner *runner)
 /* After the faults end, the run waits for a recovery or a stall for as long as its limit allows. */
 static bool measurement_is_pending(const struct scenario_run *run, u64 now)
 {
-	size_t i;
-
-	for (i = 0; i < run->scenario->expectation_count; i++) {
-		const struct expectation *expectation = &run->scenario->expectations[i];
-
+	for_each_expectation(expectation, run->scenario) {
 		if (expectation->relations & ABOVE || now > run->faults_ended + expectation->value)
 			continue;
 		if (expectation->measure->is_pending && expectation->measure->is_pending(run))

@@ -6,7 +6,7 @@
 #ifndef RF_CMD_SCENARIO_SCENARIO_H
 #define RF_CMD_SCENARIO_SCENARIO_H
 
-#include "core/rule/rule.h"
+#include "util/cli.h"
 
 #define SCENARIO_FORMAT 1
 #define SCENARIO_BYTES_MAX (1 << 20)
@@ -93,6 +93,11 @@ struct scenario {
 	struct removal removals[SCENARIO_ITEMS_MAX];
 	struct expectation expectations[SCENARIO_ITEMS_MAX];
 };
+
+#define for_each_rule(timed, scenario) \
+	array_for_each(timed, (scenario)->rules, (scenario)->rule_count)
+#define for_each_expectation(expectation, scenario) \
+	array_for_each(expectation, (scenario)->expectations, (scenario)->expectation_count)
 
 bool scenario_parse(struct scenario *scenario, const char *text, size_t len,
 		    const struct scenario_inputs *inputs, struct scenario_error *error);

@@ -40,10 +40,9 @@ static struct qp_history *history_find(const struct sample *sample, u64 id)
 static void select_by_filter(struct sample *sample, const char *filter, size_t selection)
 {
 	struct qp_list list = qps_fetch(filter);
-	size_t i;
 
-	for (i = 0; i < list.count; i++) {
-		struct qp_history *history = history_find(sample, list.qps[i].id);
+	for_each_qp(qp, &list) {
+		struct qp_history *history = history_find(sample, qp->id);
 
 		if (history)
 			history->selected[selection] = true;
@@ -69,8 +68,8 @@ static void sample_select(const struct scenario *scenario, struct sample *sample
 	static char filters[SCENARIO_ITEMS_MAX][RF_LINE_MAX];
 	size_t count = 0, i, j;
 
-	for (i = 0; i < scenario->rule_count; i++) {
-		rule_print_filter(filters[count], &scenario->rules[i].rule);
+	for_each_rule(timed, scenario) {
+		rule_print_filter(filters[count], &timed->rule);
 		for (j = 0; strcmp(filters[j], filters[count]) != 0; j++)
 			;
 		if (j == count)
@@ -104,10 +103,10 @@ static bool inherit_history(struct sample *now, const struct sample *last)
 			   strcmp(known->state, qp->state) != 0;
 	}
 	/* When the module discards a QP, the library's record of it appears as a separate QP. */
-	for (i = 0; i < last->list.count; i++) {
-		struct qp_history *twin = history_find(now, last->list.qps[i].library_id);
+	for_each_qp(qp, &last->list) {
+		struct qp_history *twin = history_find(now, qp->library_id);
 
-		if (twin && qp_is_from_module(&last->list.qps[i]))
+		if (twin && qp_is_from_module(qp))
 			twin->duplicate = true;
 	}
 	return changed;
@@ -187,15 +186,14 @@ static bool has_request(const struct qp_record *since)
 static void update_totals(struct run_stats *stats, const struct qp_delta *deltas, size_t count)
 {
 	struct qp_record total = deltas_total(deltas, count);
-	size_t i;
 
 	qp_add(&stats->totals, &total, false);
-	for (i = 0; i < count; i++) {
-		u64 carried = deltas[i].since.progress[RDMAFAULT_P_CARRIED];
-		u64 earlier = deltas[i].last ? deltas[i].last->progress[RDMAFAULT_P_CARRIED] : 0;
+	array_for_each(delta, deltas, count) {
+		u64 carried = delta->since.progress[RDMAFAULT_P_CARRIED];
+		u64 earlier = delta->last ? delta->last->progress[RDMAFAULT_P_CARRIED] : 0;
 
 		stats->carried += carried - min(carried, earlier);
-		stats->any_request |= has_request(&deltas[i].since);
+		stats->any_request |= has_request(&delta->since);
 	}
 }
 

@@ -30,10 +30,8 @@ static void set_knob(const struct knob *knob, const char *value)
 /* This function is async-signal-safe. */
 void failslab_restore(void)
 {
-	size_t i;
-
-	for (i = 0; i < ARRAY_SIZE(knobs); i++)
-		set_knob(&knobs[i], knobs[i].saved);
+	array_for_all(knob, knobs)
+		set_knob(knob, knob->saved);
 }
 
 /*
@@ -42,15 +40,13 @@ void failslab_restore(void)
  */
 void failslab_allow_all(void)
 {
-	size_t i;
-
-	for (i = 0; i < ARRAY_SIZE(knobs); i++) {
-		FILE *file = fopen(knobs[i].path, "re");
+	array_for_all(knob, knobs) {
+		FILE *file = fopen(knob->path, "re");
 
 		if (!file)
 			continue;
-		if (fgets(knobs[i].saved, sizeof(knobs[i].saved), file))
-			set_knob(&knobs[i], "0");
+		if (fgets(knob->saved, sizeof(knob->saved), file))
+			set_knob(knob, "0");
 		fclose(file);
 	}
 	atexit(failslab_restore);

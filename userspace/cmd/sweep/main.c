@@ -88,15 +88,13 @@ static char *canonical_rule(const struct sweep *sweep, char *argument)
 
 static void parse_arguments(int argc, char **argv)
 {
-	size_t i;
-
 	/* This also discards what options_peek() may have taken from the command's arguments. */
 	config = (struct sweep){ .timeout = DEFAULT_TIMEOUT_NS, .seed = arc4random() };
 	config.command = options_parse(argc, argv).program;
 	if (!config.rule_count)
 		die_usage("a sweep needs a --rule");
-	for (i = 0; i < config.rule_count; i++)
-		config.rules[i] = canonical_rule(&config, config.rules[i]);
+	array_for_each(rule, config.rules, config.rule_count)
+		*rule = canonical_rule(&config, *rule);
 	if (!config.command)
 		die_usage("there is no command to run; put it after --");
 }
@@ -113,8 +111,8 @@ static json_object *sweep_identity(const struct sweep *sweep)
 
 	json_add_number(identity, "rdmafault_sweep_journal", JOURNAL_FORMAT);
 	rules = json_add_array(identity, "rules");
-	for (i = 0; i < sweep->rule_count; i++)
-		json_object_array_add(rules, json_object_new_string(sweep->rules[i]));
+	array_for_each(rule, sweep->rules, sweep->rule_count)
+		json_object_array_add(rules, json_object_new_string(*rule));
 	command = json_add_array(identity, "command");
 	for (i = 0; sweep->command[i]; i++)
 		json_object_array_add(command, json_object_new_string(sweep->command[i]));

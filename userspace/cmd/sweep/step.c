@@ -48,15 +48,14 @@ void steps_begin(void)
 {
 	static const int signals[] = { SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM };
 	struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART }, saved;
-	size_t i;
 
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	/* If SIGCHLD were ignored, the kernel would reap the steps and discard their statuses. */
 	signal(SIGCHLD, SIG_DFL);
 	sigfillset(&action.sa_mask);
-	for (i = 0; i < ARRAY_SIZE(signals); i++)
-		if (!sigaction(signals[i], NULL, &saved) && saved.sa_handler != SIG_IGN)
-			sigaction(signals[i], &action, NULL);
+	array_for_all(number, signals)
+		if (!sigaction(*number, NULL, &saved) && saved.sa_handler != SIG_IGN)
+			sigaction(*number, &action, NULL);
 }
 
 /*

@@ -47,20 +47,19 @@ static void rank_rows(struct top *top)
 	/* A QP that has just closed stays for the interval in which it last counted. */
 	const struct qp_list *gone = top->show_closed ? &none :
 				     top->qps.elapsed_ns ? &top->qps.earlier : now;
-	size_t i;
 
 	free(top->rows);
 	top->rows = checked(calloc(now->count + now->set_count + 1, sizeof(*top->rows)));
 	top->row_count = 0;
-	for (i = 0; i < now->set_count; i++) {
-		size_t sharers = qps_sharing(now, &now->sets[i], gone);
+	array_for_each(set, now->sets, now->set_count) {
+		size_t sharers = qps_sharing(now, set, gone);
 
 		if (sharers)
-			add_row(top, &now->sets[i], sharers);
+			add_row(top, set, sharers);
 	}
-	for (i = 0; i < now->count; i++)
-		if (!qp_was_closed(&now->qps[i], gone))
-			add_row(top, &now->qps[i], 0);
+	for_each_qp(qp, now)
+		if (!qp_was_closed(qp, gone))
+			add_row(top, qp, 0);
 	qsort(top->rows, top->row_count, sizeof(*top->rows), compare_rows);
 }
 

@@ -127,11 +127,9 @@ static char *format_rate(const struct top *top, bool known, u64 count)
 
 static bool is_active(const struct top *top, u32 id)
 {
-	size_t i;
-
-	for (i = 0; i < top->rules.count; i++)
-		if (top->rules.rules[i].id == id)
-			return !top->rules.rules[i].expired;
+	array_for_each(rule, top->rules.rules, top->rules.count)
+		if (rule->id == id)
+			return !rule->expired;
 	return false;
 }
 
@@ -289,12 +287,10 @@ static void draw_rules(const struct top *top)
 
 static void draw_summary(const struct top *top, size_t shown)
 {
-	size_t live = 0, stalled = 0, failed = 0, rules = rules_count_active(&top->rules), i;
+	size_t live = 0, stalled = 0, failed = 0, rules = rules_count_active(&top->rules);
 	char trouble[64] = "";
 
-	for (i = 0; i < top->qps.now.count; i++) {
-		const struct qp_record *qp = &top->qps.now.qps[i];
-
+	for_each_qp(qp, &top->qps.now) {
 		live += !qp->closed;
 		stalled += qp_is_stalled(qp);
 		failed += qp->failed && !qp->closed;

@@ -61,15 +61,14 @@ static json_object *rules_of(const struct qp_record *qp)
 {
 	json_object *array = checked(json_object_new_array());
 	struct rule_list rules = rules_fetch(0, U32_MAX);
-	size_t i, j;
 
-	for (i = 0; i < rules.count; i++) {
+	array_for_each(rule, rules.rules, rules.count) {
 		bool applies = !qp->id;
 
-		for (j = 0; j < qp->rule_count; j++)
-			applies |= qp->rules[j] == rules.rules[i].id;
+		array_for_each(id, qp->rules, qp->rule_count)
+			applies |= *id == rule->id;
 		if (applies)
-			json_object_array_add(array, rule_json(&rules.rules[i]));
+			json_object_array_add(array, rule_json(rule));
 	}
 	rules_free(&rules);
 	return array;

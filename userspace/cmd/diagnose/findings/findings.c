@@ -198,21 +198,20 @@ static int compare_findings(const void *left, const void *right)
 
 void findings_detect(struct report *report)
 {
-	const struct capture *captures = report->captures, *capture;
-	size_t i;
+	const struct capture *captures = report->captures;
 
-	for (i = 0; i < report->port_count; i++)
-		run_detectors(report, FINDING_PORT, (struct finding){ .port = &report->ports[i] });
-	for (i = 0; i < report->connection_count; i++)
+	array_for_each(port, report->ports, report->port_count)
+		run_detectors(report, FINDING_PORT, (struct finding){ .port = port });
+	array_for_each(connection, report->connections, report->connection_count)
 		run_detectors(report, FINDING_CONNECTION, (struct finding){
-			.connection = report->connections[i],
-			.capture = &captures[report->connections[i]->capture] });
-	for (capture = captures; capture < captures + report->capture_count; capture++)
+			.connection = *connection,
+			.capture = &captures[(*connection)->capture] });
+	array_for_each(capture, captures, report->capture_count)
 		run_detectors(report, FINDING_CAPTURE, (struct finding){ .capture = capture });
-	for (capture = captures; capture < captures + report->capture_count; capture++)
-		for (i = 0; i < capture->pause_source_count; i++)
+	array_for_each(capture, captures, report->capture_count)
+		array_for_each(source, capture->pause_sources, capture->pause_source_count)
 			run_detectors(report, FINDING_PAUSE_SOURCE, (struct finding){
-				.capture = capture, .pause_source = &capture->pause_sources[i] });
+				.capture = capture, .pause_source = source });
 	if (report->finding_count)
 		qsort(report->findings, report->finding_count, sizeof(*report->findings),
 		      compare_findings);

@@ -54,10 +54,8 @@ static const char *html(const char *text)
 
 static void put_lines(FILE *page, const char *tag, const struct lines *lines)
 {
-	size_t i;
-
-	for (i = 0; i < lines->count; i++)
-		fprintf(page, "<%s>%s</%s>\n", tag, html(lines->line[i]), tag);
+	array_for_each(line, lines->line, lines->count)
+		fprintf(page, "<%s>%s</%s>\n", tag, html(*line), tag);
 }
 
 static void put_finding(FILE *page, const struct finding *finding, size_t index, bool plotted)
@@ -145,10 +143,8 @@ static void put_bands(FILE *page, const struct connection *connection, enum rdma
 		      const struct axis *x, u64 start)
 {
 	const struct series *series = &connection->plot[TRACE_EPISODES + cause];
-	size_t i;
 
-	for (i = 0; i < series->count; i++) {
-		const struct point *point = &series->points[i];
+	array_for_each(point, series->points, series->count) {
 		double to = axis_position(x, time_since(start, point->time));
 		double from = axis_position(x, time_since(start, point->time - point->stall));
 
@@ -179,12 +175,10 @@ static void put_plot(FILE *page, const struct connection *connection, u64 start)
 {
 	struct axis x = { (double)U64_MAX, -(double)U64_MAX, LEFT + INSET, RIGHT - INSET };
 	struct axis y = { x.low, x.high, BOTTOM - INSET, TOP + INSET };
-	const struct series *series;
-	const struct point *point;
 	int trace;
 
-	for (series = connection->plot; series < connection->plot + TRACE_COUNT; series++)
-		for (point = series->points; point < series->points + series->count; point++) {
+	array_for_each(series, connection->plot, TRACE_COUNT)
+		array_for_each(point, series->points, series->count) {
 			axis_widen(&x, time_since(start, point->time - point->stall));
 			axis_widen(&x, time_since(start, point->time));
 			axis_widen(&y, (double)point->psn);
@@ -197,9 +191,10 @@ static void put_plot(FILE *page, const struct connection *connection, u64 start)
 	for_each_cause(trace)
 		put_bands(page, connection, trace, &x, start);
 	for (trace = TRACE_REQUESTS; trace < TRACE_COUNT; trace++) {
-		series = &connection->plot[trace];
+		const struct series *series = &connection->plot[trace];
+
 		fprintf(page, "<path class=\"%s\" d=\"", trace_name(trace));
-		for (point = series->points; point < series->points + series->count; point++)
+		array_for_each(point, series->points, series->count)
 			fprintf(page, "M%.1f %.1fh0",
 				axis_position(&x, time_since(start, point->time)),
 				axis_position(&y, (double)point->psn));
@@ -271,15 +266,15 @@ void report_write_html(const struct report *report, FILE *page)
 		fprintf(page, "<p>These are the first %zu of %zu findings.</p>\n", i,
 			report->finding_count);
 
-	for (i = 0; i < report->connection_count; i++)
-		plots_add(&plots, report->connections[i]);
+	array_for_each(connection, report->connections, report->connection_count)
+		plots_add(&plots, *connection);
 	if (plots.count)
 		fputs("<h2>Connections</h2>\n<p>Each band is a stall, from the last progress to a retransmission. Its colour shows the cause. Hover over a band for details.</p>\n",
 		      page);
 	if (plots.count && plots.count < report->connection_count)
 		fprintf(page, "<p>These are %zu of %zu connections, the worst first.</p>\n",
 			plots.count, report->connection_count);
-	for (i = 0; i < plots.count; i++)
-		put_connection(page, report, plots.connections[i]);
+	array_for_each(connection, plots.connections, plots.count)
+		put_connection(page, report, *connection);
 	fputs("</html>\n", page);
 }

@@ -5,10 +5,9 @@
 static void add_lines(json_object *parent, const char *key, const struct lines *lines)
 {
 	json_object *array = json_add_array(parent, key);
-	size_t i;
 
-	for (i = 0; i < lines->count; i++)
-		json_append_string(array, lines->line[i]);
+	array_for_each(line, lines->line, lines->count)
+		json_append_string(array, *line);
 }
 
 /* @first is a single counter, or the first of a group. */
@@ -78,14 +77,12 @@ static void add_fabric_counts(json_object *object, const struct capture *capture
 
 static void add_files(json_object *array, const struct capture *capture)
 {
-	size_t i;
-
-	for (i = 0; i < capture->file_count; i++) {
+	array_for_each(file, capture->files, capture->file_count) {
 		json_object *object = json_append_object(array);
 
-		json_add_string(object, "file", capture_file_name(&capture->files[i]));
-		json_add_number(object, "first_frame", capture->files[i].first_frame);
-		json_add_number(object, "repeated", capture->files[i].repeated);
+		json_add_string(object, "file", capture_file_name(file));
+		json_add_number(object, "first_frame", file->first_frame);
+		json_add_number(object, "repeated", file->repeated);
 	}
 }
 
@@ -93,10 +90,8 @@ static void add_files(json_object *array, const struct capture *capture)
 static struct capture add_captures(json_object *array, const struct report *report)
 {
 	struct capture sum = {};
-	size_t i;
 
-	for (i = 0; i < report->capture_count; i++) {
-		const struct capture *capture = &report->captures[i];
+	array_for_each(capture, report->captures, report->capture_count) {
 		json_object *object = json_append_object(array);
 
 		json_add_string(object, "file", capture->name);
@@ -182,8 +177,8 @@ void report_print_json(const struct report *report)
 			json_object_array_add(array, qp_json(&connection->qp));
 	}
 	array = json_add_array(root, "findings");
-	for (i = 0; i < report->finding_count; i++)
-		add_finding(json_append_object(array), &report->findings[i]);
+	array_for_each(finding, report->findings, report->finding_count)
+		add_finding(json_append_object(array), finding);
 	add_lines(root, "notes", &report->notes);
 	json_print_line(root);
 }

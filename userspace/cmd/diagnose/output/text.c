@@ -42,10 +42,10 @@ static void print_advice(const struct lines *advice, size_t rank, void **tree)
 {
 	char ranks[128];
 	struct rf_text earlier = rf_text_in(ranks, sizeof(ranks));
-	size_t i, printed = 0, last = 0;
+	size_t printed = 0, last = 0;
 
-	for (i = 0; i < advice->count; i++) {
-		struct printed_advice key = { advice->line[i], rank }, *first;
+	array_for_each(line, advice->line, advice->count) {
+		struct printed_advice key = { *line, rank }, *first;
 
 		first = tree_get(tree, &key, sizeof(key), compare_advice);
 		if (first->rank == rank) {
@@ -76,10 +76,10 @@ void report_print_text(const struct report *report, size_t findings_max)
 	void *advice_tree = NULL;
 	size_t i;
 
-	for (i = 0; i < report->overview.count; i++)
-		puts(report->overview.line[i]);
-	for (i = 0; i < report->notes.count; i++)
-		print_wrapped("Note: ", report->notes.line[i]);
+	array_for_each(line, report->overview.line, report->overview.count)
+		puts(*line);
+	array_for_each(line, report->notes.line, report->notes.count)
+		print_wrapped("Note: ", *line);
 	if (!report->finding_count)
 		puts("\nFound nothing wrong.");
 	for (i = 0; i < min(report->finding_count, findings_max); i++)

@@ -43,10 +43,8 @@ struct file_set {
 	size_t overlap_count;
 };
 
-#define for_each_file(file, set) \
-	for (file = (set)->files; file < (set)->files + (set)->count; file++)
-#define for_each_overlap(overlap, set) \
-	for (overlap = (set)->overlaps; overlap < (set)->overlaps + (set)->overlap_count; overlap++)
+#define for_each_file(file, set) array_for_each(file, (set)->files, (set)->count)
+#define for_each_overlap(each, set) array_for_each(each, (set)->overlaps, (set)->overlap_count)
 
 struct file_set files_measure(struct report *report, char **paths, size_t count);
 u64 files_count_repeated(const struct capture_file *earlier, const struct capture_file *later);

@@ -19,8 +19,6 @@
 
 static void merge_group(struct file_set *set, size_t from, size_t to, bool swap)
 {
-	struct file_info *info;
-
 	for_each_file(info, set) {
 		if (info->group == from) {
 			info->group = to;
@@ -43,7 +41,7 @@ static bool relate(struct file_set *set, struct file_info *a, struct file_info *
 
 static void join_by_repeats(struct file_set *set)
 {
-	struct file_info *a, *b;
+	struct file_info *a;
 
 	for_each_file(b, set) {
 		for (a = set->files; a < b && b->file.repeated < b->file.frames; a++) {
@@ -77,7 +75,7 @@ static bool are_simultaneous(const struct file_info *earlier, const struct file_
 
 static void split_by_time(struct file_set *set)
 {
-	struct file_info *a, *b;
+	struct file_info *b;
 
 	for_each_file(a, set)
 		for (b = a + 1; b < set->files + set->count && b->start < a->end; b++)
@@ -89,7 +87,6 @@ static void split_by_time(struct file_set *set)
 
 static void split_by_link_type(struct file_set *set)
 {
-	struct file_info *info;
 	bool differ = false;
 
 	for_each_file(info, set)
@@ -107,7 +104,7 @@ static bool follows_silence(const struct file_info *info, u64 end, u64 longest_s
 
 static void find_runs(struct file_set *set)
 {
-	struct file_info *run = set->files, *info;
+	struct file_info *run = set->files;
 	u64 end = 0, longest_silence = 0;
 
 	for_each_file(info, set) {
@@ -154,8 +151,6 @@ static bool suggests_two_sniffers(const struct overlap *overlap)
 /* Common packets are weaker evidence than time, so a contradiction is ignored. */
 static void split_by_packets(struct file_set *set, bool (*two_sniffers)(const struct overlap *))
 {
-	const struct overlap *overlap;
-
 	for_each_overlap(overlap, set)
 		if (two_sniffers(overlap))
 			relate(set, overlap->sampled, overlap->other, true);
@@ -164,7 +159,7 @@ static void split_by_packets(struct file_set *set, bool (*two_sniffers)(const st
 /* Once there are certainly two sniffers, weaker evidence is enough to tell their files apart. */
 static void split_by_hints(struct file_set *set)
 {
-	struct file_info *a, *b;
+	struct file_info *b;
 
 	for_each_file(a, set)
 		for (b = a + 1; b < set->files + set->count && b->start < a->end; b++)
@@ -197,7 +192,6 @@ static void fit_add(struct fit *sum, const struct file_set *set, const struct fi
 		    bool sniffer)
 {
 	u64 equal_stem = 0, common_prefix = 0, gap = U64_MAX;
-	const struct file_info *other;
 
 	for_each_file(other, set) {
 		u64 end = (other < info ? other : info)->end, prefix = 0;
@@ -220,7 +214,6 @@ static void fit_add(struct fit *sum, const struct file_set *set, const struct fi
 /* The result is positive if sniffer 1 of @group sees the packets of @direction after sniffer 0. */
 static s64 group_lag(const struct file_set *set, size_t group, int direction)
 {
-	const struct overlap *overlap;
 	s64 sum = 0;
 
 	for_each_overlap(overlap, set)
@@ -241,7 +234,6 @@ static bool fits_better_swapped(const struct file_set *set, size_t group, size_t
 	s64 agreement = group_lag(set, group, 0) * group_lag(set, assigned, 0) +
 			group_lag(set, group, 1) * group_lag(set, assigned, 1);
 	struct fit kept = {}, swapped = {};
-	const struct file_info *info;
 
 	for_each_file(info, set) {
 		if (info->group == group) {
@@ -261,8 +253,6 @@ static bool fits_better_swapped(const struct file_set *set, size_t group, size_t
 
 static void assign_group(struct file_set *set, size_t group, size_t assigned)
 {
-	struct file_info *info;
-
 	if (group != assigned)
 		merge_group(set, group, assigned, fits_better_swapped(set, group, assigned));
 	for_each_file(info, set)
@@ -294,7 +284,7 @@ static void report_add_file(struct report *report, size_t index, struct capture_
 /* The first file on the command line belongs to capture 0. */
 static void report_add_files(struct report *report, const struct file_set *set)
 {
-	const struct file_info *first = set->files, *last[CAPTURES_MAX] = {}, *info;
+	const struct file_info *first = set->files, *last[CAPTURES_MAX] = {};
 
 	for_each_file(info, set)
 		if (info->argument < first->argument)
@@ -316,7 +306,6 @@ static void report_add_files(struct report *report, const struct file_set *set)
 static void group_several(struct report *report, char **paths, size_t count)
 {
 	struct file_set set = files_measure(report, paths, count);
-	struct file_info *info;
 
 	if (!set.count)
 		die(STATUS_USAGE, "none of the %zu files holds a frame", count);
@@ -341,15 +330,11 @@ static void group_several(struct report *report, char **paths, size_t count)
 /* This fills in the files, names and labels of the report's captures. */
 void files_group(struct report *report, char **paths, size_t count)
 {
-	size_t i;
-
 	if (count == 1)
 		report_add_file(report, 0, (struct capture_file){ *paths });
 	else
 		group_several(report, paths, count);
-	for (i = 0; i < report->capture_count; i++) {
-		struct capture *capture = &report->captures[i];
-
+	array_for_each(capture, report->captures, report->capture_count) {
 		capture->name = capture_file_name(capture->files);
 		capture->label = capture->file_count == 1 ? escaped(capture->name) :
 				 format_string("%s and %s", temp_text(escaped(capture->name)),

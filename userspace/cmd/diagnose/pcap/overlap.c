@@ -165,7 +165,6 @@ static void find_samples(const struct file_info *info, struct sample_set *set,
 static void find_overlaps(struct file_set *set, struct sample_set *samples, size_t arguments)
 {
 	struct overlap *found = checked(calloc(arguments, sizeof(*found)));
-	struct file_info *other, *sampled;
 
 	sort_samples(samples);
 	for_each_file(other, set) {

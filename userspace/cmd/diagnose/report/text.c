@@ -95,8 +95,8 @@ void report_add_overview(struct report *report)
 	u64 episodes = 0;
 	size_t i;
 
-	for (i = 0; i < report->capture_count; i++)
-		describe_capture(&report->overview, &report->captures[i]);
+	array_for_each(capture, report->captures, report->capture_count)
+		describe_capture(&report->overview, capture);
 	if (!report->capture_count)
 		lines_add(&report->overview, "Watched this host for %s, starting at %.8s.",
 			  duration_text(report->end - report->start), clock_text(report->start));

@@ -33,7 +33,7 @@ static int most_common_code(const struct tracker *tracker)
 
 void ack_timeout_update(struct tracker *tracker)
 {
-	int code = tracker->connection.timeout, i;
+	int code = tracker->connection.timeout;
 
 	if (code == NO_CODE) {
 		code = most_common_code(tracker);
@@ -41,8 +41,8 @@ void ack_timeout_update(struct tracker *tracker)
 			code = TIMEOUT_DEFAULT;
 	}
 	rf_retx_set_timeout(&tracker->retx, code, TIMER_SLACK_NS);
-	for (i = 0; i < tracker->alternative_count; i++)
-		tracker->alternatives[i].retx.ack_timeout_ns = tracker->retx.ack_timeout_ns;
+	array_for_each(alternative, tracker->alternatives, tracker->alternative_count)
+		alternative->retx.ack_timeout_ns = tracker->retx.ack_timeout_ns;
 }
 
 static void spurious_check_start(struct tracker *tracker, const struct episode *episode)
@@ -104,19 +104,16 @@ static bool spurious_check_covers(const struct spurious_check *check, const stru
 /* Every retransmitted packet counts, because a responder may ACK a duplicate without AckReq. */
 void ack_timeout_add_retransmit(struct tracker *tracker, const struct frame *frame)
 {
-	struct spurious_check *checks = tracker->spurious_checks, *check;
-
-	for (check = checks; check < checks + SPURIOUS_CHECKS; check++)
+	array_for_all(check, tracker->spurious_checks)
 		check->retransmits += spurious_check_covers(check, &frame->pkt);
 }
 
 /* If there are more responses than retransmitted packets, the original was answered too. */
 void ack_timeout_add_response(struct tracker *tracker, const struct frame *frame)
 {
-	struct spurious_check *checks = tracker->spurious_checks, *check;
 	struct connection *connection = &tracker->connection;
 
-	for (check = checks; check < checks + SPURIOUS_CHECKS; check++) {
+	array_for_all(check, tracker->spurious_checks) {
 		if (!spurious_check_covers(check, &frame->pkt) ||
 		    !(frame->pkt.flags & RF_PKT_LAST) || frame->pkt.kinds & RF_KINDS_NAK)
 			continue;

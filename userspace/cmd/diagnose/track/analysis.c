@@ -255,8 +255,8 @@ void analysis_run(struct analysis *analysis)
 		analyse_frame(pass, &pass->ring[i % RING_LEN].frame,
 			      pass->ring[i % RING_LEN].sender);
 	account_missing_files(analysis);
-	for (i = 0; i < analysis->tracker_count; i++)
-		tracker_finish(analysis->trackers[i]);
+	array_for_each(tracker, analysis->trackers, analysis->tracker_count)
+		tracker_finish(*tracker);
 	lookahead_free(&pass->lookahead);
 	free(pass);
 }

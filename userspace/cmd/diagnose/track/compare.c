@@ -72,11 +72,10 @@ static void share_psns(struct match *match)
 	bool index = retransmitted_packets(both[1]) > retransmitted_packets(both[0]);
 	struct tracker *more = both[index], *fewer = both[!index];
 	struct psn_set all = more->retransmitted;
-	const struct rf_psn_range *range;
 
 	free(fewer->retransmitted.ranges);
 	more->retransmitted = (struct psn_set){};
-	for (range = all.ranges; range < all.ranges + all.count; range++)
+	array_for_each(range, all.ranges, all.count)
 		if (tracker_covers(fewer, range->start, 0) ||
 		    tracker_covers(fewer, rf_psn_add(range->end, -1), 0))
 			psn_set_add(&more->retransmitted, range->start, range->end);
@@ -181,8 +180,8 @@ void analyses_compare(struct report *report, struct analysis analyses[2])
 	}
 	for (i = 0; ranges && i < 2; i++)
 		run_second_pass(&analyses[i]);
-	for (i = 0; i < matched; i++)
-		count_losses(&matches[i]);
+	array_for_each(match, matches, matched)
+		count_losses(match);
 	if (count + analyses[0].tracker_count > 2 * matched)
 		lines_add(&report->notes, "For %s, only one capture has the requests, so the two ends cannot be compared.",
 			  count_text(count + analyses[0].tracker_count - 2 * matched,

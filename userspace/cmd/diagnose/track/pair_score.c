@@ -16,8 +16,7 @@
 #define EAGER_SEARCHES 8
 
 #define for_each_candidate(candidate, responder) \
-	for (candidate = (responder)->candidates; \
-	     candidate < (responder)->candidates + (responder)->candidate_count; candidate++)
+	array_for_each(candidate, (responder)->candidates, (responder)->candidate_count)
 
 void pair_score_add_requester(struct endpoint *requester)
 {
@@ -38,8 +37,6 @@ static u8 response_fit(struct endpoint *requester, const struct rf_packet *respo
 
 static void add_candidate(struct endpoint *responder, struct endpoint *requester)
 {
-	const struct candidate *candidate;
-
 	for_each_candidate(candidate, responder)
 		if (candidate->requester == requester)
 			return;
@@ -49,8 +46,6 @@ static void add_candidate(struct endpoint *responder, struct endpoint *requester
 
 static void clear_candidates(struct endpoint *responder)
 {
-	const struct candidate *candidate;
-
 	for_each_candidate(candidate, responder)
 		candidate->requester->total_score -= candidate->score;
 	responder->candidate_count = 0;
@@ -118,7 +113,6 @@ void pair_score_add_response(struct endpoint *responder, const struct frame *fra
 	struct frame_ref nak = responder->last_nak;
 	u64 seen = ++responder->responses;
 	struct endpoint *certain = NULL;
-	struct candidate *candidate;
 
 	responder->last_response = frame->pkt;
 	if (seen <= EAGER_SEARCHES || !(seen & (seen - 1)))
@@ -151,7 +145,7 @@ void pair_score_add_response(struct endpoint *responder, const struct frame *fra
  */
 static struct endpoint *best_candidate(const struct endpoint *responder)
 {
-	const struct candidate *candidate, *best = NULL;
+	const struct candidate *best = NULL;
 
 	for_each_candidate(candidate, responder)
 		if (!endpoint_peer(candidate->requester) &&

@@ -46,11 +46,9 @@ static void alternative_adopt(struct tracker *tracker, const struct alternative 
 /* The PSN of a retransmission shows which of the absent responses the requester also lacks. */
 static void alternatives_resolve(struct tracker *tracker, u32 psn)
 {
-	int i;
-
-	for (i = 0; i < tracker->alternative_count; i++)
-		if (rf_psn_diff(psn, tracker->alternatives[i].retx.requester.acked) <= 0)
-			alternative_adopt(tracker, &tracker->alternatives[i]);
+	array_for_each(alternative, tracker->alternatives, tracker->alternative_count)
+		if (rf_psn_diff(psn, alternative->retx.requester.acked) <= 0)
+			alternative_adopt(tracker, alternative);
 	tracker->alternative_count = 0;
 }
 
@@ -181,7 +179,6 @@ static void add_reliable_request(struct tracker *tracker, const struct frame *fr
 	u32 high = window->started ? window->high : pkt->psn;
 	bool retransmit = rf_psn_diff(pkt->psn, high) < 0, after_nak;
 	struct rf_episode episode;
-	int i;
 
 	tracker->flags_seen |= pkt->flags;
 	tracker->connection.has_sends_or_writes |= !(pkt->flags & RF_PKT_AWAITS_DATA);
@@ -195,8 +192,8 @@ static void add_reliable_request(struct tracker *tracker, const struct frame *fr
 	}
 	account_gaps(tracker, frame, high);
 	after_nak = window->sequence.present || window->implied.present;
-	for (i = 0; i < tracker->alternative_count; i++)
-		rf_retx_sent(&tracker->alternatives[i].retx, pkt, frame->time, &episode);
+	array_for_each(alternative, tracker->alternatives, tracker->alternative_count)
+		rf_retx_sent(&alternative->retx, pkt, frame->time, &episode);
 	if (rf_retx_sent(&tracker->retx, pkt, frame->time, &episode))
 		add_episode(tracker, frame, &episode, after_nak);
 	if (tracker->connection.one_way)
@@ -271,7 +268,6 @@ void tracker_add_response(struct tracker *tracker, const struct frame *frame)
 	const struct rf_packet *pkt = &frame->pkt;
 	u32 acked = window->acked;
 	u64 rtt;
-	int i;
 
 	counters(tracker)[RDMAFAULT_C_RX_PACKETS]++;
 	plot(tracker, TRACE_RESPONSES, frame);
@@ -292,8 +288,8 @@ void tracker_add_response(struct tracker *tracker, const struct frame *frame)
 	/* The sniffer missed this response's request, and maybe the end of the RTT sample too. */
 	if (rf_psn_diff(pkt->psn, window->high) >= 0 && !tracker->read_length_unknown)
 		tracker->retx.requester.timing = false;
-	for (i = 0; i < tracker->alternative_count; i++)
-		rf_retx_received(&tracker->alternatives[i].retx, pkt, frame->time);
+	array_for_each(alternative, tracker->alternatives, tracker->alternative_count)
+		rf_retx_received(&alternative->retx, pkt, frame->time);
 	rtt = rf_retx_received(&tracker->retx, pkt, frame->time);
 	if (rtt)
 		add_rtt(&tracker->connection, frame, rtt);

@@ -291,8 +291,7 @@ static void print_qps(const char *filter, size_t max_qps)
 
 static void print_limits(void)
 {
-	json_object *limits = limits_fetch(), *limit;
-	size_t i;
+	json_object *limits = limits_fetch();
 
 	metric_begin("counter", "Times that a limit of the module was reached", "limit_hits_total");
 	for_each_element(limit, i, limits)

@@ -65,8 +65,6 @@ static void print_actions(const char *label, json_object *link, const char *key)
 {
 	json_object *actions = member(member(link, "actions"), key);
 	int column = printf("    %-27s", label), indent = column;
-	json_object *action;
-	size_t i;
 
 	for_each_element(action, i, actions) {
 		if (column + json_object_get_string_len(action) + 3 > LINE_WIDTH)
@@ -75,8 +73,7 @@ static void print_actions(const char *label, json_object *link, const char *key)
 			column += printf(", ");
 		column += printf("%s", json_object_get_string(action));
 	}
-	fputs(i ? "" : "none", stdout);
-	putchar('\n');
+	puts(json_object_array_length(actions) ? "" : "none");
 }
 
 static void print_link(json_object *link)

@@ -174,11 +174,8 @@ void json_end_array(size_t count)
 
 void json_print_array(json_object *array)
 {
-	json_object *element;
-	size_t i;
-
 	for_each_element(element, i, array)
 		json_print_element(json_object_get(element), i);
-	json_end_array(i);
+	json_end_array(json_object_array_length(array));
 	json_object_put(array);
 }

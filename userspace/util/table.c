@@ -113,9 +113,8 @@ void table_add_member(struct table *table, json_object *object, const char *key)
 void table_print_members(FILE *stream, json_object *array, const char *const *headers,
 			 const char *const *keys)
 {
-	json_object *element;
 	struct table table;
-	size_t i, key;
+	size_t key;
 
 	table_begin(&table, headers);
 	for_each_element(element, i, array)

@@ -53,9 +53,6 @@ static bool add_qps(json_object *entry, const struct rf_rule *rule, json_object 
 
 static void add_rows(struct table *table, json_object *qps)
 {
-	json_object *qp;
-	size_t i;
-
 	for_each_element(qp, i, qps) {
 		table_add_name(table, string_member(qp, "link"));
 		table_add_name(table, string_member(qp, "lqpn"));

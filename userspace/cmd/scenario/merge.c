@@ -40,8 +40,7 @@ static bool same_parameter_names(json_object *a, json_object *b)
 static bool same_rules(json_object *a, json_object *b)
 {
 	char fault[RF_LINE_MAX], others[RF_LINE_MAX];
-	json_object *rule, *other;
-	size_t i;
+	json_object *other;
 
 	for_each_element(rule, i, member(a, "rules")) {
 		other = json_object_array_get_idx(member(b, "rules"), i);
@@ -52,19 +51,20 @@ static bool same_rules(json_object *a, json_object *b)
 		if (members_equal(a, b, "parameters") && strcmp(fault, others) != 0)
 			return false;
 	}
-	return i == json_object_array_length(member(b, "rules"));
+	return json_object_array_length(member(a, "rules")) ==
+	       json_object_array_length(member(b, "rules"));
 }
 
 static bool same_checks(json_object *a, json_object *b)
 {
-	json_object *checks = member(b, "expectations"), *check;
-	size_t i;
+	json_object *checks = member(b, "expectations");
 
 	for_each_element(check, i, member(a, "expectations"))
 		if (members_equal(a, b, "parameters") &&
 		    !members_equal(check, json_object_array_get_idx(checks, i), "expect"))
 			return false;
-	return i == json_object_array_length(checks);
+	return json_object_array_length(member(a, "expectations")) ==
+	       json_object_array_length(checks);
 }
 
 /*
@@ -87,9 +87,7 @@ static bool same_text(json_object *a, json_object *b)
 /* Return: why the run's checks contradict its verdict "passed", or NULL. */
 static const char *find_contradiction(json_object *run)
 {
-	json_object *check;
 	bool any = false;
-	size_t i;
 
 	if (!member_is(run, "verdict", "passed"))
 		return NULL;
@@ -143,9 +141,8 @@ static void check_run(json_object *result, json_object *runs, size_t index, bool
 /* This adds a failed check to each of @runs that does not belong with the first. */
 static void runs_check(json_object *runs)
 {
-	json_object *unchanged = NULL, *run;
+	json_object *unchanged = NULL;
 	bool any_faults = false;
-	size_t i;
 
 	if (json_object_deep_copy(runs, &unchanged, NULL))
 		die(STATUS_REFUSED, "out of memory");
@@ -158,9 +155,6 @@ static void runs_check(json_object *runs)
 
 static bool has_run(json_object *runs, const char *host)
 {
-	json_object *run;
-	size_t i;
-
 	for_each_element(run, i, runs)
 		if (member_is(run, "host", host))
 			return true;
@@ -189,9 +183,6 @@ static void add_missing(json_object *runs, const char *hosts)
 
 static void merge_timelines(json_object *timeline, json_object *runs)
 {
-	json_object *run, *event;
-	size_t i, j;
-
 	for_each_element(run, i, runs) {
 		for_each_element(event, j, member(run, "timeline")) {
 			json_add_string(event, "host", string_member(run, "host"));
@@ -205,11 +196,12 @@ static void merge_timelines(json_object *timeline, json_object *runs)
 json_object *reports_merge(char **paths, size_t count, const char *hosts)
 {
 	json_object *merged = checked(json_object_new_object());
-	json_object *runs = checked(json_object_new_array()), *run;
-	size_t passed = 0, controls = 0, i;
+	json_object *runs = checked(json_object_new_array());
+	size_t passed = 0, controls = 0;
 
-	for (i = 0; i < count; i++) {
-		run = report_load(paths[i]);
+	array_for_each(path, paths, count) {
+		json_object *run = report_load(*path);
+
 		json_object_object_del(run, "qps");
 		json_object_array_add(runs, run);
 		controls += run_is_control(run);
@@ -219,7 +211,8 @@ json_object *reports_merge(char **paths, size_t count, const char *hosts)
 	for_each_element(run, i, runs)
 		passed += member_is(run, "verdict", "passed");
 
-	json_add_string(merged, "verdict", passed && passed == i ? "passed" : "failed");
+	json_add_string(merged, "verdict",
+			passed && passed == json_object_array_length(runs) ? "passed" : "failed");
 	json_add_number(merged, "passed", passed);
 	json_add_bool(merged, "faults", !controls || controls < count);
 	json_object_object_add(merged, "runs", runs);

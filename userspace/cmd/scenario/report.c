@@ -133,16 +133,15 @@ static int compare_entries(const void *first, const void *second)
 /* This sorts the events by their member @key. Events with the same time keep their order. */
 void timeline_sort(json_object *timeline, const char *key)
 {
-	size_t count = json_object_array_length(timeline), i;
+	size_t count = json_object_array_length(timeline);
 	struct sort_entry *entries = checked(calloc(count + 1, sizeof(*entries)));
-	json_object *event;
 
 	for_each_element(event, i, timeline)
 		entries[i] = (struct sort_entry){
 			json_object_get(event), json_object_get_double(member(event, key)), i
 		};
 	qsort(entries, count, sizeof(*entries), compare_entries);
-	for (i = 0; i < count; i++)
-		json_object_array_put_idx(timeline, i, entries[i].event);
+	array_for_each(entry, entries, count)
+		json_object_array_put_idx(timeline, entry - entries, entry->event);
 	free(entries);
 }

@@ -122,9 +122,6 @@ static void add_timeline(json_object *timeline, const struct scenario_run *run)
 
 static const char *run_verdict(const struct scenario_run *run, json_object *checks)
 {
-	json_object *check;
-	size_t i;
-
 	if (run->signal)
 		return "interrupted";
 	for_each_element(check, i, checks)

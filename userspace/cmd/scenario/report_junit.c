@@ -24,8 +24,7 @@ static void print_property(FILE *stream, const char *name, json_object *value)
 static void print_properties(FILE *stream, json_object *run)
 {
 	static const char *const keys[] = { "seed", "host", "selectors", "command", "faults" };
-	json_object *parameters = member(run, "parameters"), *rule;
-	size_t i;
+	json_object *parameters = member(run, "parameters");
 
 	fputs("    <properties>\n", stream);
 	array_for_all(key, keys)
@@ -56,10 +55,10 @@ static void print_suite(FILE *stream, json_object *run)
 	char *name = format_string("%s.%s%s", string_member(run, "scenario") ?: "scenario",
 				   string_member(run, "host"),
 				   run_is_control(run) ? ".no-faults" : "");
-	json_object *checks = member(run, "expectations"), *check;
-	size_t count, passed = 0, skipped = 0, i;
+	json_object *checks = member(run, "expectations");
+	size_t count = json_object_array_length(checks), passed = 0, skipped = 0;
 
-	for_each_element(check, count, checks) {
+	for_each_element(check, i, checks) {
 		passed += member_is(check, "result", "passed");
 		skipped += member_is(check, "result", "skipped");
 	}
@@ -78,8 +77,7 @@ static void print_suite(FILE *stream, json_object *run)
 
 void junit_print(json_object *report_or_merged, FILE *stream)
 {
-	json_object *runs = member(report_or_merged, "runs"), *run;
-	size_t i;
+	json_object *runs = member(report_or_merged, "runs");
 
 	fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n", stream);
 	fputs("<testsuites name=\"rdmafault\">\n", stream);

@@ -34,9 +34,7 @@ void report_print(json_object *report, FILE *stream)
 
 static void print_timeline(json_object *timeline, FILE *stream)
 {
-	json_object *event;
 	struct table table;
-	size_t i;
 
 	if (!json_object_array_length(timeline))
 		return;
@@ -57,9 +55,7 @@ static void print_timeline(json_object *timeline, FILE *stream)
 
 static void print_failures(json_object *runs, FILE *stream)
 {
-	json_object *run, *check;
 	struct table table = {};
-	size_t i, j;
 
 	for_each_element(run, i, runs) {
 		for_each_element(check, j, member(run, "expectations")) {

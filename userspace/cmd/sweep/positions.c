@@ -276,8 +276,6 @@ static void try_sample(struct sweep_state *state)
 	u64 sampled = number_member(state->plan, "sampled");
 	struct rf_trigger_state draws = {};
 	struct rf_triggers rng = {};
-	json_object *rule;
-	size_t i;
 
 	rf_trigger_default_seed(&rng, number_member(state->plan, "seed"));
 	for_each_element(rule, i, member(state->plan, "rules")) {
@@ -293,9 +291,7 @@ static void try_sample(struct sweep_state *state)
 /* This restores the state from the journal's @entries, and cleans up after an unfinished trial. */
 static void resume(struct sweep_state *state, json_object *entries)
 {
-	json_object *entry;
 	bool cleaned = true;
-	size_t i;
 
 	for_each_element(entry, i, entries) {
 		if (member(entry, "plan"))

@@ -27,10 +27,10 @@ static bool outcome_is(json_object *result, const char *outcome)
 /* The report takes its own references to the objects in @plan and @results. */
 json_object *report_build(json_object *plan, json_object *results)
 {
-	json_object *report = json_new_report(), *result;
+	json_object *report = json_new_report();
 	json_object *findings = checked(json_object_new_array());
 	json_object *unreached = checked(json_object_new_array());
-	size_t passed = 0, i;
+	size_t passed = 0;
 
 	for_each_element(result, i, results) {
 		if (outcome_is(result, "finding"))
@@ -63,9 +63,6 @@ static void print_lines(FILE *stream, const char *prefix, const char *text)
 
 static void print_problems(FILE *stream, const char *indent, json_object *result)
 {
-	json_object *problem;
-	size_t i;
-
 	if (!outcome_is(result, "finding"))
 		return;
 	for_each_element(problem, i, member(result, "problems"))
@@ -77,19 +74,19 @@ void report_text(json_object *report, FILE *stream)
 {
 	json_object *findings = member(report, "findings");
 	json_object *unreached = member(report, "unreached");
-	size_t unreached_count = json_object_array_length(unreached), i;
-	json_object *element;
+	size_t unreached_count = json_object_array_length(unreached);
 
 	for_each_element(element, i, findings) {
 		fprintf(stream, "FINDING  %s\n", string_member(element, "rule"));
 		print_problems(stream, "    ", element);
 		print_lines(stream, "    | ", string_member(element, "output"));
 	}
-	for (i = 0; i < min(unreached_count, UNREACHED_LISTED); i++)
-		fprintf(stream, "not reached  %s\n",
-			json_object_get_string(json_object_array_get_idx(unreached, i)));
-	if (unreached_count > i)
-		fprintf(stream, "and %zu more positions not reached\n", unreached_count - i);
+	for_each_element(rule, i, unreached)
+		if (i < UNREACHED_LISTED)
+			fprintf(stream, "not reached  %s\n", json_object_get_string(rule));
+	if (unreached_count > UNREACHED_LISTED)
+		fprintf(stream, "and %zu more positions not reached\n",
+			unreached_count - UNREACHED_LISTED);
 	fprintf(stream, "%llu of %llu positions", number_member(report, "sampled"),
 		number_member(report, "positions"));
 	if (number_member(report, "sampled") < number_member(report, "positions"))
@@ -101,8 +98,8 @@ void report_text(json_object *report, FILE *stream)
 
 void report_tap(json_object *report, FILE *stream)
 {
-	json_object *results = member(report, "results"), *result;
-	size_t count = json_object_array_length(results), i;
+	json_object *results = member(report, "results");
+	size_t count = json_object_array_length(results);
 	/* A TAP file with no tests, or only skipped ones, would count as a pass. */
 	bool tried_nothing = count == json_object_array_length(member(report, "unreached"));
 

@@ -41,9 +41,9 @@ static bool relate(struct file_set *set, struct file_info *a, struct file_info *
 
 static void join_by_repeats(struct file_set *set)
 {
-	struct file_info *a;
-
 	for_each_file(b, set) {
+		struct file_info *a;
+
 		for (a = set->files; a < b && b->file.repeated < b->file.frames; a++) {
 			u64 repeated = b->start > a->end + a->longest_step_back ? 0 :
 				       files_count_repeated(&a->file, &b->file);

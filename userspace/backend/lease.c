@@ -12,11 +12,10 @@ static struct lease *unconfirmed;
 static void roll_back_at_exit(void)
 {
 	bool done = true;
-	size_t i;
 
-	for (i = 0; unconfirmed && i < unconfirmed->count; i++)
-		backends_call(backends_all, lease_delete, unconfirmed, &unconfirmed->rules[i],
-			      &done);
+	if (unconfirmed)
+		array_for_each(rule, unconfirmed->rules, unconfirmed->count)
+			backends_call(backends_all, lease_delete, unconfirmed, rule, &done);
 }
 
 struct lease *lease_open(enum lease_kind kind)

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "netlink.h"
-#include "util/cli.h"
+#include "ops.h"
 
 struct mnl_socket *netlink_open(int protocol)
 {

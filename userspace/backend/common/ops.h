@@ -3,6 +3,8 @@
 #ifndef RF_BACKEND_COMMON_OPS_H
 #define RF_BACKEND_COMMON_OPS_H
 
+#include <libmnl/libmnl.h>
+
 #include "model/rule.h"
 #include "shm/shm.h"
 #include "public.h"
@@ -50,5 +52,11 @@ struct backend_ops {
 	void (*lease_delete)(const struct lease *lease, const struct leased_rule *rule, bool *done);
 	void (*lease_close)(const struct lease *lease);
 };
+
+/* These send requests to the module's family and to the kernel's RDMA netlink alike. */
+#define NETLINK_RECEIVE_SIZE 32768
+struct mnl_socket *netlink_open(int protocol);
+int netlink_talk(struct mnl_socket *socket, const struct nlmsghdr *request, mnl_cb_t callback,
+		 void *data);
 
 #endif

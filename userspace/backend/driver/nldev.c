@@ -5,7 +5,6 @@
  */
 #include <rdma/rdma_netlink.h>
 
-#include "backend/common/netlink.h"
 #include "driver.h"
 
 /* A dump of @cmd gives each device's entries in the nested attribute @table. */

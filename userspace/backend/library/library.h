@@ -47,13 +47,9 @@ void library_list_qps(const char *filter, struct qp_list *list);
 void library_reset_qps(void);
 bool library_has_qp(const struct job_shm *job, const struct rf_selection *selection);
 
-/* lease.c */
+/* ops.c */
 void library_lease_open(const struct lease *lease);
 void library_lease_check(const struct lease *lease, struct leased_rule *rule);
-void library_lease_add(const struct lease *lease, struct leased_rule *rules, size_t count);
-void library_lease_list(struct rule_list *list);
-void library_lease_delete(const struct lease *lease, const struct leased_rule *rule, bool *done);
-void library_lease_close(const struct lease *lease);
 bool library_lease_has_jobs(void);
 bool library_lease_has_qp(const struct rf_selection *selection);
 const char *library_lease_hint(const struct leased_rule *rule);

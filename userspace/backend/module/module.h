@@ -3,7 +3,6 @@
 #ifndef RF_BACKEND_MODULE_MODULE_H
 #define RF_BACKEND_MODULE_MODULE_H
 
-#include "backend/common/netlink.h"
 #include "backend/common/ops.h"
 
 #define DEBUGFS_ADD "add "

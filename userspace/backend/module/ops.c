@@ -104,10 +104,9 @@ static void warn_if_hit(const struct message *message, void *unused)
 	};
 	const char *name = message_string(message, RDMAFAULT_A_LIMIT_NAME);
 	u64 hits = message_number(message, RDMAFAULT_A_LIMIT_HITS);
-	size_t i;
 
-	for (i = 0; hits && i < ARRAY_SIZE(silent); i++)
-		if (!strcmp(name, silent[i]))
+	array_for_all(limit, silent)
+		if (hits && !strcmp(name, *limit))
 			warning("warning: the limit on %s was reached %llu times since the module was loaded, so QPs or faults may be missing",
 				name, hits);
 }

@@ -3,7 +3,6 @@
 
 #include "backend/backend.h"
 #include "output/output.h"
-#include "source.h"
 #include "util/loop.h"
 #include "util/options.h"
 

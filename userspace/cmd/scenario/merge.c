@@ -150,7 +150,6 @@ static void runs_check(json_object *runs)
 		any_faults |= !run_is_control(run);
 	for_each_element(run, i, runs)
 		check_run(run, unchanged, i, any_faults);
-	json_object_put(unchanged);
 }
 
 static bool has_run(json_object *runs, const char *host)
@@ -163,7 +162,7 @@ static bool has_run(json_object *runs, const char *host)
 
 static void add_missing(json_object *runs, const char *hosts)
 {
-	char *list = checked(strdup(hosts)), *rest = list, *host;
+	char *rest = checked(strdup(hosts)), *host;
 
 	while ((host = strsep(&rest, ", "))) {
 		json_object *run;
@@ -178,7 +177,6 @@ static void add_missing(json_object *runs, const char *hosts)
 		json_add_array(run, "rules");
 		json_add_array(run, "timeline");
 	}
-	free(list);
 }
 
 static void merge_timelines(json_object *timeline, json_object *runs)
@@ -192,7 +190,7 @@ static void merge_timelines(json_object *timeline, json_object *runs)
 	timeline_sort(timeline, "time");
 }
 
-/* @hosts is a comma-separated list of hosts that must have a report. The caller puts the result. */
+/* @hosts is a comma-separated list of hosts that must have a report. */
 json_object *reports_merge(char **paths, size_t count, const char *hosts)
 {
 	json_object *merged = checked(json_object_new_object());

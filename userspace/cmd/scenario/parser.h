@@ -3,7 +3,7 @@
 #ifndef RF_CMD_SCENARIO_PARSER_H
 #define RF_CMD_SCENARIO_PARSER_H
 
-#include "measure.h"
+#include "scenario.h"
 
 struct parser {
 	struct scenario *scenario;

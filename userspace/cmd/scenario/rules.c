@@ -224,9 +224,8 @@ void run_rule_remove(struct scenario_run *run, size_t index)
 void run_rules_disarm(struct scenario_run *run)
 {
 	struct rule_list list = lease_fetch(run->lease);
-	size_t count = run->scenario->rule_count;
 
-	array_for_each(rule, run->rules, count) {
+	array_for_each(rule, run->rules, run->scenario->rule_count) {
 		if (rule->state != RULE_ARMED)
 			continue;
 		save_counts(rule, &list);
@@ -239,7 +238,7 @@ void run_rules_disarm(struct scenario_run *run)
 
 	list = rules_fetch(1, U32_MAX);
 	run->disarmed = true;
-	array_for_each(rule, run->rules, count)
+	array_for_each(rule, run->rules, run->scenario->rule_count)
 		if (rule->state != RULE_UNARMED && find_rule(&list, &rule->record))
 			run->disarmed = false;
 	rules_free(&list);

@@ -4,7 +4,7 @@
 #define RF_CMD_SCENARIO_RUN_H
 
 #include "backend/backend.h"
-#include "measure.h"
+#include "scenario.h"
 
 #define THROUGHPUT_READINGS 1024
 

@@ -33,12 +33,6 @@ bool journal_append(json_object *entry)
 	return false;
 }
 
-static noreturn void die_wrong_journal(void)
-{
-	die(STATUS_USAGE, "%s is not the journal of this sweep; remove it, or choose another file with --journal",
-	    journal->name);
-}
-
 /*
  * @file must have been claimed, and stays in use until the sweep ends. Return: an array of the
  * entries after the first, which is empty for a new sweep.
@@ -66,7 +60,8 @@ json_object *journal_open(struct outfile *file, json_object *identity)
 	while ((len = getline(&line, &size, stream)) > 0) {
 		entry = json_tokener_parse(line);
 		if (!whole && !json_object_equal(entry, identity))
-			die_wrong_journal();
+			die(STATUS_USAGE, "%s is not the journal of this sweep; remove it, or choose another file with --journal",
+			    file->name);
 		/* A crash may have cut the last line short. */
 		if (line[len - 1] != '\n') {
 			json_object_put(entry);

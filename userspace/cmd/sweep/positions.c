@@ -310,7 +310,6 @@ static void resume(struct sweep_state *state, json_object *entries)
 		cleaned = member(entry, "plan") ||
 			  json_object_get_boolean(member(entry, "cleaned"));
 	}
-	json_object_get(state->plan);
 	state->is_resumable = state->plan;
 	if (state->plan)
 		warning("resuming from the journal, which has the results of %zu runs",
@@ -324,7 +323,6 @@ json_object *sweep_run(const struct sweep *sweep, json_object *entries)
 {
 	/* It is static because handle_exit() reads it after this function has returned. */
 	static struct sweep_state state;
-	json_object *report;
 
 	state = (struct sweep_state){ .sweep = sweep, .results = checked(json_object_new_array()) };
 	steps_begin();
@@ -340,9 +338,7 @@ json_object *sweep_run(const struct sweep *sweep, json_object *entries)
 	set_lab_reboot(false);
 	if (isatty(STDERR_FILENO))
 		fputs("\r\033[K", stderr);
-	report = report_build(state.plan, state.results);
-	json_object_put(state.plan);
-	json_object_put(state.results);
-	state = (struct sweep_state){};
-	return report;
+	/* This tells handle_exit() that the sweep has finished. */
+	state.sweep = NULL;
+	return report_build(state.plan, state.results);
 }

@@ -6,7 +6,7 @@
 
 #include "util/outfile.h"
 #include "util/spawn.h"
-#include "watch.h"
+#include "alarm.h"
 
 #define EVENTS_SAVED 64
 #define SHARERS_SAVED 64

@@ -1,12 +1,61 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "util/loop.h"
 #include "util/options.h"
-#include "watch.h"
+#include "alarm.h"
 
 #define NUMBER_MAX 1e9
+/* The 99th percentile of fewer samples is meaningless. */
+#define BASELINE_SAMPLES_MIN 100
+#define WINDOW_SAMPLES_MIN 10
+/* In a short window the percentile is the one worst sample, and any host has a slow one. */
+#define SLOW_SAMPLES_MIN 3
+
+enum threshold {
+	RETRANSMIT_RATE,
+	RNR_RATE,
+	RNR_SENT_RATE,
+	RTT_RISE,
+	STALLED,
+	QP_ERROR,
+	THRESHOLDS
+};
+
+static const char *const threshold_names[THRESHOLDS] = {
+	[RETRANSMIT_RATE] = "retransmit_rate",
+	[RNR_RATE] = "rnr_rate",
+	[RNR_SENT_RATE] = "rnr_sent_rate",
+	[RTT_RISE] = "rtt_rise",
+	[STALLED] = "stalled",
+	[QP_ERROR] = "qp_error",
+};
+
+/* This is kept for each QP, and each driver's set, from one interval to the next. */
+struct history {
+	struct rf_rtt baseline;
+	u64 failures;			/* how often the QP had failed by the last interval */
+	struct rf_rtt window;		/* samples that are still too few to check */
+	bool breached[THRESHOLDS];
+	u64 last_over[THRESHOLDS];
+};
+
+enum verdict {
+	UNMEASURED,
+	UNDECIDED,	/* There is nothing to check yet. */
+	WITHIN,
+	OVER,
+};
+
+struct result {
+	enum verdict verdict;
+	double value;
+	u64 p99;
+	u64 baseline;
+};
 
 static struct {
-	struct thresholds thresholds;
+	bool set[THRESHOLDS];
+	double limit[THRESHOLDS];	/* per second, in percent, or in seconds of a stall */
+	u64 rtt_baseline;		/* If 0, each QP's baseline is learned. */
 	u64 interval;
 	u64 settle;
 	bool once;
@@ -25,6 +74,97 @@ static struct {
 	.alarm = { .directory = ".", .snapshots_left = 100 },
 };
 
+/* Such a threshold is about the QP itself, even if its counts are those of a whole port. */
+static bool threshold_is_of_state(enum threshold threshold)
+{
+	return threshold == STALLED || threshold == QP_ERROR;
+}
+
+/* Return: whether the count is measured. */
+static bool threshold_count(enum threshold threshold, const struct qp_record *since, u64 *count)
+{
+	int counter = threshold == RNR_RATE ? RDMAFAULT_C_RETRANSMITS + RDMAFAULT_CAUSE_RNR :
+					      RDMAFAULT_C_NAKS_SENT + RDMAFAULT_NAK_RNR;
+
+	if (threshold == RETRANSMIT_RATE)
+		return qp_retransmits(since, count);
+	if (threshold == RNR_SENT_RATE && !since->measured[counter]) {
+		*count = since->driver.value[DRIVER_OUT_OF_BUFFER];
+		return since->driver.measured[DRIVER_OUT_OF_BUFFER];
+	}
+	*count = since->counters.value[counter];
+	return since->measured[counter];
+}
+
+/* The learned baseline is made of all the samples that the QP had outside breaches. */
+static struct result check_rtt(const struct qp_record *since, struct history *history, bool is_last)
+{
+	struct result result = { .verdict = UNDECIDED, .baseline = watch.rtt_baseline };
+	struct rf_rtt *window = &history->window;
+	u64 samples, slow;
+
+	if (since->no_wire || since->from_driver)
+		return (struct result){ UNMEASURED };
+	if (!result.baseline && rtt_samples(&history->baseline) < BASELINE_SAMPLES_MIN) {
+		rtt_merge(&history->baseline, &since->rtt);
+		return result;
+	}
+	rtt_merge(window, &since->rtt);
+	samples = rtt_samples(window);
+	if (samples < (is_last ? SLOW_SAMPLES_MIN : WINDOW_SAMPLES_MIN))
+		return result;
+
+	result.baseline = result.baseline ?: rtt_percentile(&history->baseline, 99);
+	result.p99 = rtt_percentile(window, 99);
+	result.value = 100 * ((double)result.p99 / (double)result.baseline - 1);
+	slow = rtt_samples_above(window, (u64)((double)result.baseline *
+					       (1 + watch.limit[RTT_RISE] / 100)));
+	result.verdict = slow >= SLOW_SAMPLES_MIN && slow * 100 > samples ? OVER : WITHIN;
+	if (result.verdict == WITHIN && !history->breached[RTT_RISE])
+		rtt_merge(&history->baseline, window);
+	*window = (struct rf_rtt){};
+	return result;
+}
+
+static struct result check_stall(const struct qp_record *qp)
+{
+	bool could_stall = qp->reliable && qp_may_have_traffic(qp);
+	double seconds = (double)qp->stalled_ns / NSEC_PER_SEC;
+
+	if (!qp->stall_measured)
+		return (struct result){ could_stall ? UNMEASURED : UNDECIDED };
+	return (struct result){ seconds >= watch.limit[STALLED] ? OVER : WITHIN, seconds };
+}
+
+/* A QP may fail and be destroyed, or be connected again, within one interval. */
+static struct result check_error(const struct qp_record *qp, struct history *history)
+{
+	bool failed = qp->progress[RDMAFAULT_P_FAILURES] > history->failures ||
+		      (qp->failed && !qp->closed);
+
+	history->failures = qp->progress[RDMAFAULT_P_FAILURES];
+	return (struct result){ qp->in_line ? UNDECIDED : failed ? OVER : WITHIN, failed };
+}
+
+/* With @is_last, no later interval will add to the samples. */
+static struct result threshold_check(enum threshold threshold, const struct qp_record *since,
+				     struct history *history, bool is_last)
+{
+	double rate;
+	u64 count;
+
+	if (threshold == RTT_RISE)
+		return check_rtt(since, history, is_last);
+	if (threshold == STALLED)
+		return check_stall(since);
+	if (threshold == QP_ERROR)
+		return check_error(since, history);
+	if (!threshold_count(threshold, since, &count))
+		return (struct result){ UNMEASURED };
+	rate = (double)count / watch.seconds;
+	return (struct result){ rate > watch.limit[threshold] ? OVER : WITHIN, rate };
+}
+
 static json_object *report_json(const struct qp_record *qp,
 				enum threshold threshold, const struct result *result)
 {
@@ -34,7 +174,7 @@ static json_object *report_json(const struct qp_record *qp,
 	json_add_time(report, realtime_ns());
 	json_add_string(report, "threshold", threshold_names[threshold]);
 	json_add_decimal(report, "value", result->value);
-	json_add_decimal(report, "limit", watch.thresholds.limit[threshold]);
+	json_add_decimal(report, "limit", watch.limit[threshold]);
 	json_add_known(report, "p99_ns", result->p99, result->p99);
 	json_add_known(report, "baseline_ns", result->baseline, result->baseline);
 	qp_add_json(report, qp, QP_BREACH);
@@ -84,7 +224,7 @@ static void report(const struct qp_record *qp, enum threshold threshold,
 		alarm_raise(&watch.alarm, object, qp, &watch.qps, watch.seconds);
 	}
 	if (json_output)
-		json_print_line(json_object_get(object));
+		json_write_line(object, stdout);
 	else
 		print_report(object, qp, threshold, result);
 	json_object_put(object);
@@ -99,8 +239,7 @@ static bool applies_to(enum threshold threshold, const struct qp_record *qp)
 }
 
 /* A breach is reported when it begins, and ends after --settle within the limit. */
-static void check_qp(const struct qp_record *qp, struct history *history,
-		     bool is_last)
+static void check_qp(const struct qp_record *qp, struct history *history, bool is_last)
 {
 	struct qp_record since = qp_since(qp, &watch.qps.earlier);
 	int i;
@@ -109,10 +248,9 @@ static void check_qp(const struct qp_record *qp, struct history *history,
 		struct result result;
 		bool over;
 
-		if (!watch.thresholds.set[i] || !applies_to(i, qp))
+		if (!watch.set[i] || !applies_to(i, qp))
 			continue;
-		result = threshold_check(&watch.thresholds, i, &since, watch.seconds, history,
-					 is_last || qp->closed);
+		result = threshold_check(i, &since, history, is_last || qp->closed);
 		watch.unmeasured_count[i] += result.verdict == UNMEASURED;
 		watch.checked_count[i] += result.verdict >= WITHIN;
 		if (result.verdict < WITHIN)
@@ -190,7 +328,7 @@ static void warn_of_unmeasured(void)
 	int i;
 
 	for (i = 0; i < THRESHOLDS; i++) {
-		if (!watch.thresholds.set[i] || watch.warned[i])
+		if (!watch.set[i] || watch.warned[i])
 			continue;
 		if (watch.unmeasured_count[i])
 			warning("warning: %s cannot be checked for some QPs; 'rdmafault -j stat show' gives the reason",
@@ -232,10 +370,10 @@ static void watch_loop(void)
 	loop_end();
 }
 
-/* The option's flag, which is a member of thresholds.set[], says which threshold it sets. */
+/* The option's flag, which is a member of watch.set[], says which threshold it sets. */
 static void parse_limit(const struct cli_option *option, char *value)
 {
-	enum threshold threshold = option->flag - watch.thresholds.set;
+	enum threshold threshold = option->flag - watch.set;
 	const char *unit = threshold == RTT_RISE ? "%" : "/s";
 	char *end;
 	double number = strtod(value, &end);
@@ -243,28 +381,27 @@ static void parse_limit(const struct cli_option *option, char *value)
 	if (!isdigit((u8)*value) || !(number <= NUMBER_MAX) || (*end && strcasecmp(end, unit)))
 		die_usage("--%s takes a number such as %s%s, not '%s'", option->name,
 			  threshold == RTT_RISE ? "50" : "0.5", unit, value);
-	watch.thresholds.limit[threshold] = number;
+	watch.limit[threshold] = number;
 }
 
 static u64 stalled_ns = STALLED_AFTER;
 
 static const struct cli_option options[] = {
 	{ "stalled", 0, "TIME", "work has been outstanding this long with no progress",
-	  .flag = &watch.thresholds.set[STALLED], .time = &stalled_ns, .heading = "Thresholds" },
+	  .flag = &watch.set[STALLED], .time = &stalled_ns, .heading = "Thresholds" },
 	{ "qp-error", 0, NULL, "a QP has failed; an orderly disconnect does not count",
-	  .flag = &watch.thresholds.set[QP_ERROR] },
+	  .flag = &watch.set[QP_ERROR] },
 	{ "retransmit-rate", 0, "N", "more than N retransmits per second, of any cause",
-	  .flag = &watch.thresholds.set[RETRANSMIT_RATE], .parse = parse_limit },
+	  .flag = &watch.set[RETRANSMIT_RATE], .parse = parse_limit },
 	{ "rnr-rate", 0, "N", "more than N retransmits per second caused by RNR NAKs",
-	  .flag = &watch.thresholds.set[RNR_RATE], .parse = parse_limit },
+	  .flag = &watch.set[RNR_RATE], .parse = parse_limit },
 	{ "rnr-sent-rate", 0, "N",
 	  "more than N RNR NAKs sent per second, which means that the QP runs out of receives",
-	  .flag = &watch.thresholds.set[RNR_SENT_RATE], .parse = parse_limit,
-	  .yields_prefix = true },
+	  .flag = &watch.set[RNR_SENT_RATE], .parse = parse_limit, .yields_prefix = true },
 	{ "rtt-rise", 0, "P%", "the P99 of the ACK round-trip time is more than P% above its baseline",
-	  .flag = &watch.thresholds.set[RTT_RISE], .parse = parse_limit },
+	  .flag = &watch.set[RTT_RISE], .parse = parse_limit },
 	{ "rtt-baseline", 0, "TIME", "that baseline (default: the QP's own P99 outside breaches)",
-	  .time = &watch.thresholds.rtt_baseline },
+	  .time = &watch.rtt_baseline },
 
 	{ "interval", 'i', "TIME", "measure rates over this time (default 1s)",
 	  .time = &watch.interval, .min = INTERVAL_MIN, .heading = "Options" },
@@ -285,16 +422,16 @@ static const struct cli_option options[] = {
 static int run(int argc, char **argv)
 {
 	struct arguments selectors = options_parse(argc, argv);
-	struct thresholds *thresholds = &watch.thresholds;
 
-	if (thresholds->rtt_baseline && !thresholds->set[RTT_RISE])
+	if (watch.rtt_baseline && !watch.set[RTT_RISE])
 		die_usage("--rtt-baseline needs --rtt-rise");
-	if (!memchr(thresholds->set, 1, sizeof(thresholds->set)))
-		*thresholds = (struct thresholds){
-			.set = { [RETRANSMIT_RATE] = true, [STALLED] = true, [QP_ERROR] = true },
-			.limit[RETRANSMIT_RATE] = 1,
-		};
-	thresholds->limit[STALLED] = (double)stalled_ns / NSEC_PER_SEC;
+	if (!memchr(watch.set, 1, sizeof(watch.set))) {
+		watch.set[RETRANSMIT_RATE] = true;
+		watch.set[STALLED] = true;
+		watch.set[QP_ERROR] = true;
+		watch.limit[RETRANSMIT_RATE] = 1;
+	}
+	watch.limit[STALLED] = (double)stalled_ns / NSEC_PER_SEC;
 	watch.qps.filter = filter_from_words(selectors.count, selectors.words);
 	qps_ignore_resets = true;
 	limits_warn();

@@ -87,5 +87,4 @@ void report_print_text(const struct report *report, size_t findings_max)
 	if (i < report->finding_count)
 		printf("\nUse --all to see %s.\n",
 		       count_text(report->finding_count - i, "more finding"));
-	tdestroy(advice_tree, free);
 }

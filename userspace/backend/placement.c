@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "internal.h"
-#include "util/sysfs.h"
 
 #define DATA_PATH (RF_POST_POINTS | RF_AT(COMPLETION))
 

@@ -308,18 +308,14 @@ static size_t screen_rows(const struct top *top)
 static void draw_rules(const struct top *top)
 {
 	int y = LINES - 1 - rule_lines(top);
-	size_t i;
 
 	if (!rule_lines(top))
 		return;
 	put(y++, 0, A_REVERSE, "%5s %9s %9s %-*s", "RULE", "MATCHED", "FIRED", COLS, "");
-	for (i = 0; i < top->rules.count && y < LINES - 1; i++) {
-		const struct rule_record *rule = &top->rules.rules[i];
-
-		if (!rule->expired)
+	array_for_each(rule, top->rules.rules, top->rules.count)
+		if (!rule->expired && y < LINES - 1)
 			put(y++, 0, A_NORMAL, "%5u %9llu %9llu %s", rule->id, rule->matched,
 			    rule->fired, rule->text);
-	}
 }
 
 static void draw_summary(const struct top *top, size_t shown)

@@ -170,8 +170,6 @@ struct rf_qp_info qp_to_info(const struct qp_record *qp, enum rdmafault_transpor
 bool qp_is_in_error(const struct qp_record *qp);
 bool qp_has_packets(const struct qp_record *qp);
 bool qp_may_have_traffic(const struct qp_record *qp);
-void qp_add_progress(struct qp_record *record, const struct rf_lifetime *lifetime,
-		     const struct rf_progress *progress, bool current);
 
 /* These evaluate a histogram of round-trip times. All times are in nanoseconds. */
 u64 rtt_samples(const struct rf_rtt *rtt);

@@ -165,3 +165,16 @@ void expect_no_arguments(int argc, char **argv)
 	if (argc > 1)
 		die_usage("'%s' is one argument too many", argv[1]);
 }
+
+/* Return: whether the attribute could be read. @line has no newline. */
+bool sysfs_read(const char *path, char *line, int size)
+{
+	FILE *file = fopen(path, "re");
+	bool found = file && fgets(line, size, file);
+
+	if (found)
+		*strchrnul(line, '\n') = '\0';
+	if (file)
+		fclose(file);
+	return found;
+}

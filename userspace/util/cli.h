@@ -10,6 +10,8 @@
 #include "clock.h"
 #include "core/rule/rule.h"
 
+#define DEVICES "/sys/class/infiniband/"
+
 enum status {
 	STATUS_USAGE = 1,	/* a wrong call or rule */
 	STATUS_REFUSED = 2,	/* the system refuses */
@@ -68,6 +70,7 @@ const char *temp_text(char *allocated);
 const char *markup_text(const char *text, const char *specials);
 
 void expect_no_arguments(int argc, char **argv);
+bool sysfs_read(const char *path, char *line, int size);
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 

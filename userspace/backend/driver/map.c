@@ -3,7 +3,6 @@
 #include <fnmatch.h>
 
 #include "driver.h"
-#include "util/sysfs.h"
 
 #define LOCAL_MAP "/etc/rdmafault/counters.map"
 #define MAP_BYTES_MAX (256 << 10)

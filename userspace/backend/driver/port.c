@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "driver.h"
-#include "util/sysfs.h"
 
 /* ethtool writes as many counters as the driver has at that time, and a new queue adds some. */
 #define ETHTOOL_HEADROOM 4096

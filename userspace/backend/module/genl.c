@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "module.h"
-#include "util/sysfs.h"
 
 #define EVENT_BUFFER_BYTES (4 << 20)
 

@@ -14,41 +14,33 @@ static void reset_qps(void)
 	debugfs_command("qps", "reset\n");
 }
 
-static void take_port(const struct message *message, void *context)
+static void take_link(const struct message *message, void *context)
 {
+	const char *netdev = message_string(message, RDMAFAULT_A_NETDEV);
+	bool in_line = message->cmd == RDMAFAULT_CMD_NETDEV_GET;
+	char *name = in_line ? NULL : message_link(message);
 	const struct visitor *visitor = context;
-	char *name = message_link(message);
 
 	visitor->link(&(struct link_record){
-		.name = name,
+		.name = name ?: netdev,
 		.device = message_string(message, RDMAFAULT_A_LINK),
 		.port = message_number(message, RDMAFAULT_A_PORT),
 		.transport = message_number(message, RDMAFAULT_A_TRANSPORT),
-		.netdev = message_string(message, RDMAFAULT_A_NETDEV),
+		.netdev = netdev,
 		.no_wire = message_string(message, RDMAFAULT_A_NO_WIRE),
-	}, visitor->context);
-	free(name);
-}
-
-static void take_netdev(const struct message *message, void *context)
-{
-	const struct visitor *visitor = context;
-
-	visitor->link(&(struct link_record){
-		.name = message_string(message, RDMAFAULT_A_NETDEV),
-		.netdev = message_string(message, RDMAFAULT_A_NETDEV),
-		.in_line = true,
+		.in_line = in_line,
 		.added = message->attr[RDMAFAULT_A_ASKED_FOR],
 		.netns = message_number(message, RDMAFAULT_A_NETNS),
 	}, visitor->context);
+	free(name);
 }
 
 static void list_links(link_handler *handler, void *context)
 {
 	struct visitor visitor = { handler, context };
 
-	genl_get(RDMAFAULT_CMD_LINK_GET, NULL, 0, take_port, &visitor);
-	genl_get(RDMAFAULT_CMD_NETDEV_GET, NULL, 0, take_netdev, &visitor);
+	genl_get(RDMAFAULT_CMD_LINK_GET, NULL, 0, take_link, &visitor);
+	genl_get(RDMAFAULT_CMD_NETDEV_GET, NULL, 0, take_link, &visitor);
 }
 
 void netdev_watch(const char *netdev, bool watch)

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "backend/backend.h"
-#include "output/output.h"
+#include "findings/findings.h"
 #include "util/loop.h"
 #include "util/options.h"
 

@@ -139,15 +139,12 @@ static void check_run(json_object *result, json_object *runs, size_t index, bool
 }
 
 /* This adds a failed check to each of @runs that does not belong with the first. */
-static void runs_check(json_object *runs)
+static void runs_check(json_object *runs, bool any_faults)
 {
 	json_object *unchanged = NULL;
-	bool any_faults = false;
 
 	if (json_object_deep_copy(runs, &unchanged, NULL))
 		die(STATUS_REFUSED, "out of memory");
-	for_each_element(run, i, runs)
-		any_faults |= !run_is_control(run);
 	for_each_element(run, i, runs)
 		check_run(run, unchanged, i, any_faults);
 }
@@ -204,7 +201,7 @@ json_object *reports_merge(char **paths, size_t count, const char *hosts)
 		json_object_array_add(runs, run);
 		controls += run_is_control(run);
 	}
-	runs_check(runs);
+	runs_check(runs, controls < count);
 	add_missing(runs, hosts);
 	for_each_element(run, i, runs)
 		passed += member_is(run, "verdict", "passed");

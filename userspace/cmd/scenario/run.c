@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * This is a run's main loop. It starts the timeline and the command, takes samples, and ends both.
- */
+/* A run's main loop starts the timeline and the command, takes samples, and ends both. */
 #include "util/spawn.h"
 #include "run.h"
 
@@ -163,9 +161,7 @@ static void sample(struct runner *runner)
 	u64 now;
 
 	stats_sample(run);
-	/*
-	 * A reading after the duration would include the workload's catching up, so it is skipped.
-	 */
+	/* A reading after the duration is skipped: it would include the workload's catching up. */
 	if (runner->armed && elapsed(runner) < run->scenario->duration &&
 	    run->scenario->measure_flags & MEASURE_RATE)
 		throughput_add(&run->throughput,

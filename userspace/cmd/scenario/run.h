@@ -194,7 +194,6 @@ json_object *report_unfinished(const struct scenario_run *run);
 json_object *report_finished(const struct scenario_run *run);
 
 /* Each of these has a file of its own. */
-u64 parse_start_time(const char *text);
 void scenario_execute(struct scenario_run *run);
 json_object *checks_evaluate(const struct scenario_run *run);
 void scenario_describe(const struct scenario_run *run);

@@ -6,7 +6,6 @@
 
 #include "backend/backend.h"
 #include "sweep.h"
-#include "util/sysfs.h"
 
 /* With this "nth", a rule counts its matches but never fires. */
 #define NEVER_REACHED "9000000000000000000"
@@ -156,9 +155,7 @@ static json_object *count_positions(struct sweep_state *state)
 		json_add_string(rule, "rule", sweep->rules[i]);
 		json_add_number(rule, "positions", trial.matched[i]);
 		total += trial.matched[i];
-		free(counting[i]);
 	}
-	free(counting);
 	trial_free(&trial);
 
 	json_add_number(plan, "positions", total);
@@ -167,6 +164,7 @@ static json_object *count_positions(struct sweep_state *state)
 	return plan;
 }
 
+/* The result takes ownership of @problems. */
 static json_object *make_result(const char *rule, json_object *problems, bool fired)
 {
 	json_object *result = checked(json_object_new_object());
@@ -175,19 +173,17 @@ static json_object *make_result(const char *rule, json_object *problems, bool fi
 	json_add_string(result, "outcome", json_object_array_length(problems) ? "finding" :
 			fired ? "passed" : "unreached");
 	json_add_bool(result, "fired", fired);
-	json_object_object_add(result, "problems", json_object_get(problems));
+	json_object_object_add(result, "problems", problems);
 	return result;
 }
 
 static json_object *crash_result(const char *rule)
 {
-	json_object *problems = checked(json_object_new_array()), *result;
+	json_object *problems = checked(json_object_new_array());
 
 	warning("the machine crashed under the rule: %s", rule);
 	add_problem(problems, "crash", "the machine crashed or was reset");
-	result = make_result(rule, problems, true);
-	json_object_put(problems);
-	return result;
+	return make_result(rule, problems, true);
 }
 
 static json_object *trial_result(struct sweep_state *state, const char *rule, bool *stuck)
@@ -200,7 +196,7 @@ static json_object *trial_result(struct sweep_state *state, const char *rule, bo
 	/* The kernel prints many warnings only once per boot, so a repeated trial may lack one. */
 	if (state->warning && !trial.warning)
 		add_problem(trial.problems, "warning", state->warning);
-	result = make_result(rule, trial.problems, trial.fired);
+	result = make_result(rule, json_object_get(trial.problems), trial.fired);
 	json_add_number(result, "matched", trial.matched[0]);
 	json_add_known(result, "status", trial.status >= 0, trial.status);
 	if (json_object_array_length(trial.problems))
@@ -232,8 +228,7 @@ static json_object *try_rule(struct sweep_state *state, char *rule)
 	if (!result) {
 		json_object *entry;
 
-		result = state->crashed ? crash_result(rule) :
-					 trial_result(state, rule, &stuck);
+		result = state->crashed ? crash_result(rule) : trial_result(state, rule, &stuck);
 		state->crashed = NULL;
 		state->warning = NULL;
 		json_object_array_add(state->results, result);
@@ -302,9 +297,7 @@ static void resume(struct sweep_state *state, json_object *entries)
 			state->warning = NULL;
 		}
 		state->warning = string_member(entry, "warning") ?: state->warning;
-		/*
-		 * If the boot ID is unchanged, the sweep was killed but the machine did not crash.
-		 */
+		/* With the same boot ID, the sweep was killed but the machine did not crash. */
 		state->crashed = member_is(entry, "boot", read_boot_id()) ? NULL :
 				string_member(entry, "begin");
 		cleaned = member(entry, "plan") ||

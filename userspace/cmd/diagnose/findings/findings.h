@@ -4,6 +4,7 @@
 #define RF_CMD_DIAGNOSE_FINDINGS_H
 
 #include "cmd/diagnose/report/report.h"
+#include "util/outfile.h"
 
 /* A detector is called once for each object of its scope. */
 enum finding_scope {
@@ -72,5 +73,11 @@ finding_detector detect_timeouts, detect_sequence_naks, detect_rnr_naks, detect_
 finding_detector detect_fatal_naks, detect_slow_rtts, detect_unanswered_request, detect_qp_error;
 finding_detector detect_bad_icrcs, detect_bad_icrcs_without_qp, detect_pauses, detect_congestion,
 	detect_port_counter;
+
+/* output/ prints a finished report and its findings. */
+extern const struct outfile_kind report_html_kind;
+void report_print_text(const struct report *report, size_t findings_max);
+void report_print_json(const struct report *report);
+void report_write_html(const struct report *report, FILE *page);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "output.h"
+#include "cmd/diagnose/findings/findings.h"
 
 #define WIDTH 100
 #define INDENT "   "

@@ -320,11 +320,6 @@ static void group_several(struct report *report, char **paths, size_t count)
 	split_by_packets(&set, proves_two_sniffers);
 	assign_sniffers(&set);
 	report_add_files(report, &set);
-
-	for_each_file(info, &set)
-		free(info->name_stem);
-	free(set.files);
-	free(set.overlaps);
 }
 
 /* This fills in the files, names and labels of the report's captures. */

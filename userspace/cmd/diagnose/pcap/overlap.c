@@ -182,7 +182,7 @@ static void find_overlaps(struct file_set *set, struct sample_set *samples, size
 	free(found);
 }
 
-/* A file without frames gets a note and is left out. The caller frees the set's two arrays. */
+/* A file without frames gets a note and is left out. */
 struct file_set files_measure(struct report *report, char **paths, size_t count)
 {
 	struct file_set set = { checked(calloc(count, sizeof(*set.files))) };

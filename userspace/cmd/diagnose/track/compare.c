@@ -16,6 +16,11 @@ struct match {
 	struct tracker *more_complete;
 };
 
+static u32 psn_distance(u32 from, u32 to)
+{
+	return (to - from) & RF_PSN_MASK;
+}
+
 /* The set stops growing at RANGES_MAX, or when the PSNs wrap around to its first range. */
 void psn_set_add(struct psn_set *set, u32 start, u32 end)
 {

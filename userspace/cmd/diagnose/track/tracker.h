@@ -90,11 +90,6 @@ void ack_timeout_finish(struct tracker *tracker);
 void psn_set_add(struct psn_set *set, u32 start, u32 end);
 void psn_set_count_packet(struct psn_set *set, const struct rf_packet *pkt);
 
-static inline u32 psn_distance(u32 from, u32 to)
-{
-	return (to - from) & RF_PSN_MASK;
-}
-
 /* An analysis is one pass over a capture. The caller sets the first three fields. */
 struct analysis {
 	const struct report *report;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "backend.h"
 
-/* The QPs are listed again once newly closed ones fill one part in this many of the room. */
+/* The QPs are listed again when newly closed QPs fill 1/ROOM_SHARE of the room for them. */
 #define ROOM_SHARE 8
 
 static size_t closed_in_module(const struct qp_list *list)
@@ -43,7 +43,7 @@ static void save(struct qp_archive *archive)
 	struct qp_losses losses = qp_losses_fetch();
 	size_t i;
 
-	/* The oldest QPs are discarded first, so the listed ones go before any is lost. */
+	/* The oldest QPs are discarded first, so none is lost until all listed ones are gone. */
 	archive->incomplete |=
 		losses.discarded - archive->losses.discarded > archive->closed_listed ||
 		losses.made_in_library > archive->losses.made_in_library + losses.room_in_library;

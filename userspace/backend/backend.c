@@ -4,8 +4,9 @@
 #include "internal.h"
 
 /*
- * The drivers' counters go to the QPs that have been listed before them. Beside the module, a
- * QP that only the library lists gets none: the module has discarded it, or will list it next.
+ * The driver back end adds its counters to the QPs that earlier back ends have listed. With the
+ * module, a QP that only the library lists gets no driver's counters, because the module has
+ * either discarded that QP or will list it next time.
  */
 const struct backend_ops *const backends_all[] = { &module_ops, &driver_ops, &library_ops, NULL };
 static const struct backend_ops *const without_module[] = { &library_ops, &driver_ops, NULL };

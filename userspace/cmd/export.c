@@ -296,7 +296,7 @@ static void print_limits(void)
 		       number_member(limit, "hits"));
 }
 
-/* A process exports only once, so nothing that is fetched here is freed. */
+/* Nothing is freed here, because each later round runs in a child that then exits. */
 static void export_once(void)
 {
 	bool loaded = module_is_loaded();

@@ -143,7 +143,7 @@ static bool rule_has_expired(const struct shm *shm, const struct shm_rule *poste
 		return false;
 	if (rf_trigger_expired(&rule->triggers, &posted->shared, monotonic_ns()))
 		return true;
-	/* A named job holds a lock, as it may be in a container or outlive its tree's root. */
+	/* A job that the rule names holds a lock, as its PIDs may be hidden or have ended. */
 	return !selection_pids_run(&rule->selection, posted->added_ticks) &&
 	       posted->pid_namespace == pid_namespace() &&
 	       !shm_is_locked(shm, LOCK_NAMED(posted->serial), 1);

@@ -90,7 +90,7 @@ static void add_losses(struct qp_losses *losses)
 
 static void warn_if_hit(const struct message *message, void *unused)
 {
-	/* The other limits cause an error of their own, or are reached in normal use. */
+	/* Only these limits need a warning. The others cause an error, or are reached normally. */
 	static const char *const silent[] = {
 		"qps", "connection_ends", "bindings", "held_packet_bytes", "held_requests"
 	};

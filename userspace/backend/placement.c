@@ -137,7 +137,8 @@ void placement_choose(struct leased_rule *leased, bool have_library)
 	}
 
 	leased->in_library = true;
-	leased->in_module = module_can && (reach.wire || !rf_selection_names_process(&rule->selection));
+	leased->in_module = module_can &&
+			    (reach.wire || !rf_selection_names_process(&rule->selection));
 	if (!leased->in_module) {
 		check_links_exist(rule, leased->text, reach.names);
 		check_pids_are_ours(&rule->selection);

@@ -116,6 +116,11 @@ static char *labels_of(const struct qp_record *qp, enum qp_output output)
 	return labels;
 }
 
+static void add_series(struct series_list *list, const struct qp_record *counts, char *labels)
+{
+	*array_append(list->series, list->count) = (struct series){ counts, labels };
+}
+
 static void print_counter(const struct series *series, int counter)
 {
 	const struct rf_counter_info *info = &rf_counter_info[counter];
@@ -200,13 +205,12 @@ static void print_links(bool loaded)
 
 		if (link->netns)
 			labels = format_string("%s,netns=\"%u\"", temp_text(labels), link->netns);
-		*array_append(list.series, list.count) = (struct series){ &link->counts, labels };
+		add_series(&list, &link->counts, labels);
 		if (link->counts.measured[RDMAFAULT_C_RETRANSMITS])
 			print_rtt(link, labels);
 	}
 	array_for_each(set, ports.sets, ports.set_count)
-		*array_append(list.series, list.count) =
-			(struct series){ set, labels_of(set, QP_PORT_LABELS) };
+		add_series(&list, set, labels_of(set, QP_PORT_LABELS));
 	print_series(&list);
 }
 
@@ -277,8 +281,7 @@ static void print_qps(const char *filter, size_t max_qps)
 
 		if (qp->closed != closed)
 			continue;
-		*array_append(list.series, list.count) =
-			(struct series){ qp, labels_of(qp, QP_SERIES_LABELS) };
+		add_series(&list, qp, labels_of(qp, QP_SERIES_LABELS));
 		sample("{%s} 1", temp_text(labels_of(qp, QP_INFO_LABELS)));
 	}
 	metric_begin("gauge", "QPs that --max-qps left out", "omitted_qps");

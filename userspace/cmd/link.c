@@ -31,7 +31,7 @@ static const char *link_source(const struct link_record *link)
 	if (link->no_wire)
 		driver_list_ports(&ports);
 	port = qps_port(&ports, link->name);
-	qp.from_driver = port && memchr(port->measured, true, sizeof(port->measured));
+	qp.from_driver = port && memchr(port->measured, 1, sizeof(port->measured));
 	qps_free(&ports);
 	return qp_source(&qp);
 }

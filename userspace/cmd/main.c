@@ -2,12 +2,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "commands.h"
 #include "util/options.h"
-
-extern const struct command command_capture, command_diagnose, command_export, command_lab;
-extern const struct command command_limit, command_link, command_monitor, command_rule;
-extern const struct command command_run, command_scenario, command_stat, command_sweep;
-extern const struct command command_top, command_watch;
 
 static const struct command *const commands[] = {
 	&command_run, &command_scenario, &command_sweep, &command_rule, &command_diagnose,

@@ -28,7 +28,8 @@ static void print_event(json_object *event, u64 time, void *unused)
 		if (!strcmp(key, "event"))
 			printf(" %-10s", text);
 		else if (value)
-			printf(" %s %s", key, strcmp(key, "link") ? text : temp_text(escaped(text)));
+			printf(" %s %s", key,
+			       strcmp(key, "link") ? text : temp_text(escaped(text)));
 	}
 	putchar('\n');
 	json_object_put(event);

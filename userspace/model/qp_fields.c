@@ -196,7 +196,7 @@ static const struct qp_field *field_find(const struct qp_field *field, u32 outpu
 }
 
 #define for_each_field(field, output) \
-	for (const struct qp_field *field = field_find(fields, output); field; \
+	for (const struct qp_field *(field) = field_find(fields, output); field; \
 	     field = field_find((field) + 1, output))
 
 static void add_counters(json_object *object, const struct qp_record *qp)
@@ -237,10 +237,11 @@ static int field_columns(const struct qp_field *field)
 	return field->heading ? 1 : rf_counter_info[field->counter].count;
 }
 
-static const char *column_heading(const struct qp_field *field, int column)
+static const char *column_heading(const struct qp_field *field, int i)
 {
-	return field->heading ?:
-	       temp_text(upper_case(format_string(">%s", rf_counter_name(field->counter + column))));
+	if (field->heading)
+		return field->heading;
+	return temp_text(upper_case(format_string(">%s", rf_counter_name(field->counter + i))));
 }
 
 static char *column_text(const struct qp_field *field, int column, const struct qp_record *qp)

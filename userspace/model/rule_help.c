@@ -51,8 +51,8 @@ static const struct keyword *keywords(void)
 	return all;
 }
 
-#define for_each_keyword(keyword) \
-	for (const struct keyword *keyword = keywords(); keyword->name; keyword++)
+#define for_each_keyword(each) \
+	for (const struct keyword *(each) = keywords(); (each)->name; (each)++)
 
 static void keyword_print_help(const struct keyword *keyword)
 {

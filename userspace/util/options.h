@@ -38,7 +38,7 @@ u64 parse_number_argument(const char *option, const char *text, u64 min, u64 max
 bool option_is_accepted(const struct cli_option *option, const struct command *subcommand);
 
 #define for_each_option(option, command) \
-	for (const struct cli_option *option = (command)->options; \
-	     option && option->name; option++)
+	for (const struct cli_option *(option) = (command)->options; \
+	     (option) && (option)->name; (option)++)
 
 #endif

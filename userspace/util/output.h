@@ -79,10 +79,12 @@ static inline bool member_is(json_object *object, const char *key, const char *v
 	return !strcmp(string_member(object, key) ?: "", value);
 }
 
-/* The outer loop runs once, and only declares @index. The inner one declares @element. */
+#define elements_from(element, index, array) \
+	for (json_object *(element); ((element) = json_object_array_get_idx(array, index)); \
+	     (index)++)
+/* This declares @element and @index. The outer loop runs once, only to declare @index. */
 #define for_each_element(element, index, array) \
-	for (size_t index = 0; index != SIZE_MAX; index = SIZE_MAX) \
-		for (json_object *element; (element = json_object_array_get_idx(array, index)); \
-		     index++)
+	for (size_t index = 0; (index) != SIZE_MAX; (index) = SIZE_MAX) \
+		elements_from(element, index, array)
 
 #endif

@@ -28,11 +28,10 @@ static void try_user(struct job_shms *shms, uid_t user)
 	struct job_shm job = { .user = user };
 	int err = shm_open_users(&job.shm, user);
 
-	if (!err) {
+	if (!err)
 		*array_append(shms->list, shms->count) = job;
-	} else if (err == EPROTO) {
+	else if (err == EPROTO)
 		warning("cannot reach the attached jobs of user %u: %s", user, shm_strerror(err));
-	}
 }
 
 /* Return: the files of the attached jobs that we may control: our user's, or for root all. */

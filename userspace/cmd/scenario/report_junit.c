@@ -47,7 +47,8 @@ static void print_case(FILE *stream, const char *suite, json_object *check)
 	else
 		fprintf(stream, "><%s message=\"%s%s\"/></testcase>\n",
 			member_is(check, "result", "skipped") ? "skipped" : "failure",
-			member(check, "found") ? "found " : "", xml(string_member(check, "detail")));
+			member(check, "found") ? "found " : "",
+			xml(string_member(check, "detail")));
 }
 
 static void print_suite(FILE *stream, json_object *run)

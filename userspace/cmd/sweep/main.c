@@ -88,13 +88,15 @@ static char *canonical_rule(const struct sweep *sweep, char *argument)
 
 static void parse_arguments(int argc, char **argv)
 {
+	size_t i;
+
 	/* This also discards what options_peek() may have taken from the command's arguments. */
 	config = (struct sweep){ .timeout = DEFAULT_TIMEOUT_NS, .seed = arc4random() };
 	config.command = options_parse(argc, argv).program;
 	if (!config.rule_count)
 		die_usage("a sweep needs a --rule");
-	array_for_each(rule, config.rules, config.rule_count)
-		*rule = canonical_rule(&config, *rule);
+	for (i = 0; i < config.rule_count; i++)
+		config.rules[i] = canonical_rule(&config, config.rules[i]);
 	if (!config.command)
 		die_usage("there is no command to run; put it after --");
 }

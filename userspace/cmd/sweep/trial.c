@@ -194,7 +194,8 @@ void trial_run(const struct sweep *sweep, char *const *rules, size_t count, bool
 		run_command(sweep, rules, count, trial, output);
 		if (trial->status > 0 && !(may_fail && trial->fired))
 			add_problem(trial->problems, "command",
-				    temp_format("the command exited with status %d", trial->status));
+				    temp_format("the command exited with status %d",
+						trial->status));
 		run_hook(sweep, trial, "--check", sweep->check, output);
 	}
 	trial->cleaned = !trial->stuck &&

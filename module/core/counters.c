@@ -48,9 +48,10 @@ static void counters_add(struct rf_counters *sum, const void *fields, u32 plane)
 
 	rf_for_each_counter(id) {
 		const struct rf_counter_info *info = &rf_counter_info[id];
+		const u64 *group = (const u64 *)fields + info->offset / sizeof(u64);
 
 		if (info->planes == plane)
-			sum->value[id] += ((const u64 *)(fields + info->offset))[id - info->first];
+			sum->value[id] += group[id - info->first];
 	}
 }
 

@@ -59,7 +59,7 @@ struct rf_names rf_syntax_names(const struct rf_syntax *syntax)
 		return names;
 	if (syntax->max && syntax->max < names.count)
 		names.count = syntax->max + 1;
-	names.table += syntax->min * names.stride;
+	names.table = (const char *)names.table + syntax->min * names.stride;
 	names.count -= syntax->min;
 	return names;
 }

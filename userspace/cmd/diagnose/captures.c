@@ -2,6 +2,7 @@
 /* This file fills in a report from one or two captures, with a note on each of their limits. */
 #include <sys/stat.h>
 
+#include "source.h"
 #include "track/tracker.h"
 
 #define SNAP_ADVICE "Capture at least 128 bytes of each packet (tcpdump -s 128)"

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "backend/backend.h"
-#include "report/report.h"
+#include "source.h"
 #include "util/loop.h"
 
 #define RNR_TIMER_CODES 32

@@ -2,7 +2,8 @@
 #include <unistd.h>
 
 #include "backend/backend.h"
-#include "findings/findings.h"
+#include "output/output.h"
+#include "source.h"
 #include "util/loop.h"
 #include "util/options.h"
 

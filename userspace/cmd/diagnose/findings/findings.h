@@ -74,10 +74,4 @@ finding_detector detect_fatal_naks, detect_slow_rtts, detect_unanswered_request,
 finding_detector detect_bad_icrcs, detect_bad_icrcs_without_qp, detect_pauses, detect_congestion,
 	detect_port_counter;
 
-/* output/ prints a finished report and its findings. */
-extern const struct outfile_kind report_html_kind;
-void report_print_text(const struct report *report, size_t findings_max);
-void report_print_json(const struct report *report);
-void report_write_html(const struct report *report, FILE *page);
-
 #endif

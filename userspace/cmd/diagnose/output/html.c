@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The HTML report is one page that needs no script, font or network. */
-#include "cmd/diagnose/findings/findings.h"
+#include "output.h"
 
 #define PLOTS_MAX 64
 #define FINDINGS_MAX 200

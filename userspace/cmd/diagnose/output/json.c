@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Documentation/diagnose.md lists the keys of the JSON report. */
-#include "cmd/diagnose/findings/findings.h"
+#include "output.h"
 
 static void add_lines(json_object *parent, const char *key, const struct lines *lines)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "cmd/diagnose/findings/findings.h"
+#include "output.h"
 
 #define WIDTH 100
 #define INDENT "   "

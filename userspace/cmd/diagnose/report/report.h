@@ -188,10 +188,6 @@ static inline int qp_attribute_code(const struct qp_record *qp, enum qp_attribut
 	return qp->attributes.known[which] ? (int)qp->attributes.value[which] : NO_CODE;
 }
 
-/* A report is filled in from one of these two sources. */
-void report_from_captures(struct report *report, char **paths, size_t count);
-void report_from_live(struct report *report, const char *filter, u64 interval);
-
 void connection_init(struct connection *connection, bool wants_plot);
 void connection_add_episode(struct connection *connection, const struct episode *episode);
 void connection_plot(struct connection *connection, enum trace trace, struct frame_ref where,

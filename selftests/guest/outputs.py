@@ -7,6 +7,7 @@ rest.
 import json
 import os
 import shutil
+import signal
 import subprocess
 
 from lib.ktap import contains, defer, equal, test
@@ -86,12 +87,15 @@ def capture_and_export_replace_only_their_own():
     contains(rdmafault('export', '/dev/stdout').stdout, 'rdmafault_module_loaded 1')
 
 
-@test(slow_on_debug=True)
-def full_disk_leaves_no_half_file():
+@test(slow_on_debug=True, cases={'': (False,), 'first-write': (True,)})
+def full_disk_leaves_no_half_file(in_one_batch):
     disk = mounted(scratch(), '-t', 'tmpfs', '-o', 'size=64k', 'none')
     traffic = Traffic(size=4096)
     capture = start_command('capture', disk / 'capture', stderr=subprocess.PIPE)
+    if in_one_batch:
+        capture.send_signal(signal.SIGSTOP)
     traffic.send(30)
+    capture.send_signal(signal.SIGCONT)
     contains(capture.stderr.read(), 'No space left')
     equal(capture.wait(), 2)
     run('tcpdump', '-Z', 'root', '--count', '-r', disk / 'capture')

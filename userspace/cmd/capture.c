@@ -150,6 +150,13 @@ static void end_block(void)
 	fwrite(block.bytes, len, 1, capture.file.buffer);
 }
 
+/* The buffer holds whole blocks, so a full disk leaves a capture that ends early but is valid. */
+static void flush(void)
+{
+	if (!outfile_append(&capture.file))
+		exit(STATUS_REFUSED);
+}
+
 static void pcapng_begin(void)
 {
 	begin_block(BLOCK_SECTION);
@@ -180,6 +187,8 @@ static u32 interface_id(u32 ifindex, const char *name)
 	put_text(IF_NAME, temp_text(escaped(name)));
 	put_option(IF_TSRESOL, &(u8){ NANOSECONDS }, sizeof(u8));
 	end_block();
+	/* libpcap refuses a file with no interface, so this must not be lost with the packets. */
+	flush();
 	return i;
 }
 
@@ -218,7 +227,7 @@ static void pcapng_add(const struct rdmafault_packet *packet, const void *data,
 	end_block();
 }
 
-/* All losses are charged to the first interface. libpcap refuses a file with no interface. */
+/* All losses are charged to the first interface. The file needs one, even if it is empty. */
 static void pcapng_end(u64 lost)
 {
 	if (!capture.interface_count)
@@ -294,13 +303,6 @@ static bool read_records(void)
 	capture.filled = end - next;
 	memmove(capture.buffer, next, capture.filled);
 	return true;
-}
-
-/* The buffer holds whole blocks, so a full disk leaves a capture that ends early but is valid. */
-static void flush(void)
-{
-	if (!outfile_append(&capture.file))
-		exit(STATUS_REFUSED);
 }
 
 static void record(void)

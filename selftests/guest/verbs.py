@@ -5,9 +5,9 @@ import errno
 import time
 
 from lib import machine
-from lib.consumer import (CLIENT, ERR, FIRST_RECEIVE, FLUSHED, LOC_PROT_ERR, LOC_QP_OP_ERR,
-                          REM_ACCESS_ERR, RESET, RETRY_EXC_ERR, RTS, SERVER, SUCCESS, Consumer,
-                          addresses)
+from lib.consumer import (CLIENT, ERR, FIRST_RECEIVE, FLUSHED, GENERAL_ERR, LOC_PROT_ERR,
+                          LOC_QP_OP_ERR, REM_ACCESS_ERR, RESET, RETRY_EXC_ERR, RTS, SERVER, SUCCESS,
+                          Consumer, addresses)
 from lib.ktap import Skip, contains, equal, eventually, test, wait_until, witness
 from lib.machine import RxeCounters, arm
 from lib.planes import Kernel, on_each_plane
@@ -200,7 +200,8 @@ def corrupt_lkey_of_a_receive(plane, provider):
     plane.settle()
     consumer.post('send')
     with witness():
-        equal(consumer.completions(1, SERVER), [(FIRST_RECEIVE, LOC_QP_OP_ERR)])
+        equal(consumer.completions(1, SERVER),
+              [(FIRST_RECEIVE, LOC_QP_OP_ERR if provider == 'rxe' else GENERAL_ERR)])
     expect_error_state(consumer, SERVER)
 
 
@@ -420,7 +421,10 @@ def rxe_cannot_resend_past_a_registration():
             time.sleep(5)
             equal([consumer.completions(), consumer.query().state], [[], RTS])
         else:
-            equal(consumer.completions(3), [(1, FLUSHED), (2, FLUSHED), (3, FLUSHED)])
+            first, *rest = consumer.completions(3)
+            equal(rest, [(2, FLUSHED), (3, FLUSHED)])
+            # The ACK of the first WRITE races with the failure of the QP.
+            assert first in [(1, SUCCESS), (1, FLUSHED)], first
             expect_error_state(consumer)
     # The first WRITE is sent again and arrives. The one behind the registration never does.
     eventually(lambda: consumer.query(SERVER).written, 'the first WRITE', 30)

@@ -38,7 +38,7 @@ KSELFTEST_WIRE_SH_ARGS='lost_request.*ipv6-wrap-tx vlan_is' RDMAFAULT_KO=$module
 	step run_tests make -s -C "$tree/selftests" -o all KSRC="$ksrc" TEST_PROGS=wire.sh run_tests
 
 # The installed copy runs with the source tree gone, and beside a module that is already loaded.
-mount -t tmpfs none "$tree"
+mount --no-mtab -t tmpfs none "$tree"
 modprobe ib_core
 insmod "$module" max_rules=77
 echo add all drop > /sys/kernel/debug/rdmafault/rules
@@ -50,7 +50,7 @@ KSELFTEST_VERBS_SH_ARGS='qp_error_at_a_request.rxe' KSELFTEST_COUNTERS_SH_ARGS=s
 	step installed "$installed/run_kselftest.sh" -t rdmafault:verbs.sh -t rdmafault:counters.sh
 step parameter cat /sys/module/rdmafault/parameters/max_rules
 rmmod rdmafault ib_core
-umount "$tree"
+umount --no-mtab "$tree"
 step after describe_machine
 
 modprobe rdma_rxe

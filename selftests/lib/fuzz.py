@@ -20,7 +20,7 @@ _objects = tempfile.TemporaryDirectory()
 @functools.cache
 def _core():
     run(*CLANG, '-c', *(path for path in ROOT.glob('module/core/**/*.c')
-                         if path.parent.name != 'verbs'), cwd=_objects.name)
+                        if path.parent.name != 'verbs'), cwd=_objects.name)
     return list(Path(_objects.name).glob('*.o'))
 
 

@@ -235,7 +235,9 @@ def _remove_modules_afterwards():
     """Removes only modules that the tests can have loaded, and that were not there before."""
     before = _loaded_modules()
     depends = _output('modinfo', '-F', 'depends', os.environ['RDMAFAULT_KO']).replace(',', ' ')
-    files = _output('modprobe', '--show-depends', '-a', *BASE_MODULES, *MODULES, *depends.split())
+    # rxe may load the CRC's module through the crypto API.
+    files = _output('modprobe', '--show-depends', '-a', 'crypto-crc32', *BASE_MODULES, *MODULES,
+                    *depends.split())
     ours = {name.replace('-', '_') for name in re.findall(r'([\w-]+)\.ko', files)}
     ours |= {'consumer', 'bindable'}
 

@@ -100,7 +100,7 @@ static int check_wr(const struct intake *intake, const struct rf_wr_info *wr)
 	const struct rf_hold *hold = &vqp->hold[intake->dir];
 
 	/* The library records inline data as one SGE, even if the QP was created with none. */
-	if ((u32)wr->sges > max(vqp->max_sge[intake->dir], (u32)wr->is_inline) ||
+	if ((u32)wr->sges > (vqp->max_sge[intake->dir] ?: wr->is_inline) ||
 	    (wr->is_inline && wr->len > vqp->max_inline))
 		return -EINVAL;
 	/* The request that is being posted may have completed already, so it takes no room. */

@@ -29,7 +29,8 @@ MAX_GUESTS, MAX_CPUS = CORES + 1, 2 * CORES
 # The debug kernel finds locking errors on one CPU too, so it needs two for fewer tests.
 RACES = {'6.12': r'(held|integrity|nvme|teardown|verbs)\.|library\.thread',
          'debug': r'(held|teardown)\.'}
-# Every guest of the debug kernel ends with this test, which speaks for those before it.
+# Every guest of the debug kernel ends with this test, which speaks for those before it, or with
+# the torture test, which includes it.
 LEAK_CHECK = r'teardown\.nothing_has_leaked$'
 
 
@@ -96,7 +97,7 @@ def host(name, group, only, **room):
     return Suite(name, (*PYTHON, 'host', group, only), **room)
 
 
-def guest(name, kernel, *arguments, cpus=2, memory='2G', timeout='45m'):
+def guest(name, kernel, *arguments, cpus=2, memory='2G', timeout='45m', last_beside=None):
     folder, _ = build_module(kernel, HERE / 'modules')
     # With two CPUs, 6.1 reorders packets, so no count is exact: see Documentation/lab.md.
     cpus = 1 if kernel == '6.1' else cpus
@@ -105,7 +106,7 @@ def guest(name, kernel, *arguments, cpus=2, memory='2G', timeout='45m'):
                         '--module', folder / 'consumer.ko', '--module', folder / 'bindable.ko',
                         '--', *PYTHON, 'guest', *filter(None, arguments),
                         *['--sampled'] * (kernel != '6.12')),
-                 guests=1, cpus=cpus)
+                 guests=1, cpus=cpus, last_beside=last_beside)
 
 
 def box(name, *arguments):
@@ -120,19 +121,25 @@ def suites_of_check(only):
 
 def suites_of_test(kernels, only):
     """The box needs three guests at once, so it comes first. The longest suites follow."""
-    def part(name, kernel, names, cpus):
+    def part(name, kernel, names, cpus, *flags, **options):
         pattern = f'^(?={names}).*(?:{only})'
-        return [guest(name, kernel, pattern, cpus=cpus)] if kernel in kernels else []
+        if kernel not in kernels:
+            return []
+        return [guest(name, kernel, *flags, pattern, cpus=cpus, **options)]
 
+    # The torture test's actors starve without two cores. The tests before it in its guest take
+    # about as long as the last two suites still have to run.
+    torture = part('debug races', 'debug', f'(?!{LEAK_CHECK}){RACES["debug"]}|torture', 2,
+                   '--torture', last_beside=2)
     return [box('box', only),
-            *part('debug', 'debug', f'(?!{RACES["debug"]})|{LEAK_CHECK}', 1),
+            # A scan for leaks takes five seconds for each gigabyte.
+            *part('debug', 'debug', f'(?!{RACES["debug"]})|{LEAK_CHECK}', 1, memory='1G'),
             *part('6.12 races', '6.12', RACES['6.12'], 2),
-            *part('6.12 a-l', '6.12', f'(?!{RACES["6.12"]})[a-l]', 1),
             *part('6.12 m-z', '6.12', f'(?!{RACES["6.12"]})[^a-l]', 1),
-            *part('debug races', 'debug', RACES['debug'], 2),
+            *part('6.12 a-l', '6.12', f'(?!{RACES["6.12"]})[a-l]', 1),
             host('lab', 'booting', only, guests=1),
             *(guest(kernel, kernel, only) for kernel in kernels if kernel not in RACES),
-            *suites_of_check(only)]
+            *suites_of_check(only), *torture]
 
 
 def suites_of_test_full(kernels, only):
@@ -142,7 +149,10 @@ def suites_of_test_full(kernels, only):
             *(guest(kernel, kernel, only) for kernel in kernels if kernel == 'backports'),
             guest('without faults', '6.12', '--without-faults', only),
             box('box without faults', '--without-faults', only),
-            host('host full', 'full', only, guests=2, cpus=2)]
+            host('host full', 'full', only, guests=2, cpus=2),
+            *(guest('torture', kernel, '--torture', '--full', rf'^(?=torture\.).*(?:{only})',
+                    memory='4G', timeout='4h', last_beside=0)
+              for kernel in kernels if kernel == 'debug')]
 
 
 def suites_of(target, kernels, only):
@@ -154,15 +164,7 @@ def suites_of(target, kernels, only):
         subprocess.run([LAB / 'kernel.sh', kernel], check=True, stdout=subprocess.DEVNULL)
     # Otherwise every guest would compile the tests on its emulated CPU.
     compileall.compile_dir(HERE, quiet=2)
-    full = target == 'test-full'
-    suites = (suites_of_test_full if full else suites_of_test)(kernels, only)
-    if 'debug' in kernels:
-        torture = guest('torture', 'debug', '--torture', *['--full'] * full, only, memory='4G',
-                        timeout='4h')
-        # Its actors starve without two cores. It first spends a minute on one CPU to boot and
-        # set up, which is about as long as the last suite of "make test" still has to run.
-        suites.append(replace(torture, last_beside=0 if full else 1))
-    return suites
+    return (suites_of_test_full if target == 'test-full' else suites_of_test)(kernels, only)
 
 
 def main():

@@ -5,7 +5,7 @@ import argparse
 import os
 import sys
 
-from lib import ktap, machine, standalone
+from lib import hot_files, ktap, machine, standalone
 
 # The tests that take things apart come last.
 LAST = ('nvme', 'survival', 'teardown')
@@ -32,7 +32,7 @@ parser.add_argument('--sampled', action='store_true',
                     help='count all but a sample among the long tests')
 parser.add_argument('--without-faults', action='store_true',
                     help='only the tests of faults, which must fail with their rules switched off')
-parser.add_argument('--torture', action='store_true', help='only the torture test')
+parser.add_argument('--torture', action='store_true', help='end with the torture test')
 parser.add_argument('--area', choices=sorted(AREAS),
                     help='run the tests of this area outside the lab, as kselftest does')
 parser.add_argument('patterns', nargs='*')
@@ -57,7 +57,7 @@ def is_wanted(t):
         return False
     if options.without_faults:
         return t.fault and t.full == options.full
-    if options.torture or not options.sampled:
+    if t.name.startswith('torture.') or not options.sampled:
         return t.full == options.full
     if t.full:
         return options.full and (t.debug_only or options.patterns)
@@ -65,11 +65,15 @@ def is_wanted(t):
 
 
 modules = [name for name in MODULES if not options.area or name in AREAS[options.area]]
-tests = ktap.load('guest', ['torture'] if options.torture else modules, options.patterns)
+if options.sampled and not (options.full or options.without_faults):
+    # The debug kernel takes seconds to import the other modules, which have nothing in the sample.
+    modules = [name for name in modules if name in OF_THE_PLANES]
+tests = ktap.load('guest', [*modules, *['torture'] * options.torture], options.patterns)
 sampled = sample(tests)
 tests = list(filter(is_wanted, tests))
 if options.area:
     # A module may import tests of another area along with their helpers.
     tests = [t for t in tests if t.name.partition('.')[0] in AREAS[options.area]]
     sys.exit(standalone.run_tests(tests, options.without_faults))
+hot_files.keep_in_memory()
 sys.exit(ktap.run(tests, machine.reset, machine.check_kernel_log, options.without_faults))

@@ -110,7 +110,9 @@ def controller_builds_without_warnings():
 
 @test()
 def cppcheck():
+    (CACHE / 'cppcheck').mkdir(parents=True, exist_ok=True)
     silent('cppcheck', '--quiet', '--enable=warning,portability,performance', '--inline-suppr',
+           f'--cppcheck-build-dir={CACHE}/cppcheck',
            '--library=posix', '-Iuserspace', '-Imodule', '-U__KERNEL__',
            '--include=selftests/host/cppcheck.h',
            *files('userspace/**/*.c', 'module/core/**/*.c', 'selftests/programs/*.c'))

@@ -5,7 +5,9 @@ set -euo pipefail
 
 . "$(dirname "$(readlink -f "$0")")/common.sh"
 
-kernel=6.12 out='' timeout=1h cpus='' memory=2G append='' accel=(-accel 'tcg,thread=multi')
+kernel=6.12 out='' timeout=1h cpus='' memory=2G append=''
+# With ERMS, the guest copies memory by "rep movsb", which QEMU emulates byte by byte.
+accel=(-accel 'tcg,thread=multi' -cpu 'max,la57=off,erms=off')
 nodes=1 in_line='' ssh_port=''
 load_rdmafault=yes rdmafault_ko='' modules=()
 # The guest boots on one CPU: start_other_cpus() in guest.sh gives the reason.
@@ -49,8 +51,8 @@ parse_arguments() {
 		--nodes) expect "$1" "$2" '[12]' 2; nodes=$2; shift ;;
 		--inline) in_line=yes ;;
 		--ssh) expect "$1" "$2" '[1-9][0-9]{3,4}' 2201; ssh_port=$2; shift ;;
-		--icount) accel=(-accel tcg -icount 'shift=0,sleep=off') cpus=1 ;;
-		--kvm) accel=(-accel kvm) ;;
+		--icount) accel=(-accel tcg -icount 'shift=0,sleep=off' -cpu 'max,la57=off') cpus=1 ;;
+		--kvm) accel=(-accel kvm -cpu 'max,la57=off') ;;
 		*) exec "$root/userspace/rdmafault" help lab ;;
 		esac
 		shift
@@ -164,7 +166,7 @@ start() {
 		[ ! -t 0 ] || port=virtconsole signal=off
 	fi
 	qemu=(qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot
-		-M q35 "${accel[@]}" -cpu 'max,la57=off' -smp "$cpus" -m "$memory"
+		-M q35 "${accel[@]}" -smp "$cpus" -m "$memory"
 		-kernel "$kernel_folder/vmlinuz" -initrd "$share/initramfs.cpio"
 		-append "${kernel_options[*]} guest=$1$append"
 		-chardev "file,id=console,append=on,path=${console//,/,,}" -serial chardev:console

@@ -88,6 +88,8 @@ def disconnect_drains_what_is_held():
 def link_delete(n):
     defer(restore_link, n)
     traffic, fabric, fio = hold_everything('owner nvmet_rdma rnr hold 60s')
+    # A reconnect to a device that is gone would delay the disconnect until the CM gives up.
+    machine.write(fabric.controller / 'reconnect_delay', 600)
     # The host's shutdown command to the target is held as well, and must time out.
     with fabric.timeout('admin', 3):
         # rxe cannot be removed while a program uses it, so the delete waits for the program to

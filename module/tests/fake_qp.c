@@ -61,9 +61,11 @@ void rf_side_flip_key(struct rf_held_wr *wr, enum rf_key key)
 	*(key == RF_KEY_LKEY ? &copy_of(wr)->wr.lkey : &copy_of(wr)->wr.rkey) ^= RF_KEY_FLIP;
 }
 
-void rf_side_empty_wr(struct rf_held_wr *wr, enum rdmafault_dir dir)
+void rf_side_empty_wr(struct rf_held_wr *wr, enum rdmafault_dir dir, bool as_write)
 {
-	copy_of(wr)->wr = (struct fake_wr){ .id = wr->wr_id, .kinds = RF_KIND(SEND) };
+	copy_of(wr)->wr = (struct fake_wr){
+		.id = wr->wr_id, .kinds = as_write ? RF_KIND(WRITE) : RF_KIND(SEND)
+	};
 }
 
 bool rf_side_may_hold(void)

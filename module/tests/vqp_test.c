@@ -321,6 +321,18 @@ static void send_queue_that_stays_full_fails_the_qp(struct kunit *test)
 	EXPECT_AFTER(MS, "5");
 }
 
+static void send_for_a_failed_qp_can_do_nothing(struct kunit *test)
+{
+	struct fake_qp *qp = test->priv;
+
+	fake_arm(qp, "status 12");
+	POST("s");
+	EXPECT_CALLS("err 1");
+	KUNIT_EXPECT_EQ(test, qp->queue[TX][0].kinds, RF_KIND(WRITE));
+	KUNIT_EXPECT_EQ(test, qp->queue[TX][0].len, 0);
+	EXPECT_POLL(TX, "1:12");
+}
+
 static void refusal_does_not_fail_qp1(struct kunit *test)
 {
 	struct fake_qp *qp = test->priv;
@@ -536,6 +548,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(refused_request_is_not_emptied_on_a_live_qp),
 	KUNIT_CASE(full_send_queue_is_waited_for),
 	KUNIT_CASE(send_queue_that_stays_full_fails_the_qp),
+	KUNIT_CASE(send_for_a_failed_qp_can_do_nothing),
 	KUNIT_CASE(refusal_does_not_fail_qp1),
 	KUNIT_CASE(srq_at_the_limit_queues_no_more),
 	KUNIT_CASE(post_can_overtake_a_pending_error),

@@ -148,7 +148,7 @@ void rf_side_flip_key(struct rf_held_wr *wr, enum rf_key key)
 	}
 }
 
-void rf_side_empty_wr(struct rf_held_wr *wr, enum rdmafault_dir dir)
+void rf_side_empty_wr(struct rf_held_wr *wr, enum rdmafault_dir dir, bool as_write)
 {
 	struct held_wr *copy = to_copy(wr);
 
@@ -156,7 +156,9 @@ void rf_side_empty_wr(struct rf_held_wr *wr, enum rdmafault_dir dir)
 		copy->recv.num_sge = 0;
 		return;
 	}
-	copy->send.opcode = IB_WR_SEND;
+	if (as_write)
+		copy->rdma = (struct ib_rdma_wr){ copy->send };
+	copy->send.opcode = as_write ? IB_WR_RDMA_WRITE : IB_WR_SEND;
 	copy->send.num_sge = 0;
 	copy->send.send_flags &= IB_SEND_SIGNALED;
 }

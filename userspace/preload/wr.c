@@ -121,7 +121,7 @@ void rf_side_flip_key(struct rf_held_wr *wr, enum rf_key key)
 	}
 }
 
-void rf_side_empty_wr(struct rf_held_wr *wr, enum rdmafault_dir dir)
+void rf_side_empty_wr(struct rf_held_wr *wr, enum rdmafault_dir dir, bool as_write)
 {
 	struct held_wr *copy = container_of(wr, struct held_wr, engine);
 
@@ -129,7 +129,9 @@ void rf_side_empty_wr(struct rf_held_wr *wr, enum rdmafault_dir dir)
 		copy->recv.num_sge = 0;
 		return;
 	}
-	copy->send.opcode = IBV_WR_SEND;
+	if (as_write)
+		memset(&copy->send.wr, 0, sizeof(copy->send.wr));
+	copy->send.opcode = as_write ? IBV_WR_RDMA_WRITE : IBV_WR_SEND;
 	copy->send.num_sge = 0;
 	copy->send.send_flags &= IBV_SEND_SIGNALED;
 }

@@ -72,6 +72,8 @@ static bool end_hold(struct rf_vqp *vqp, struct rf_held_wr *wr, enum rdmafault_d
  */
 struct rf_step rf_vqp_next_post(struct rf_vqp *vqp, enum rdmafault_dir dir)
 {
+	bool can_write = dir == RDMAFAULT_DIR_TX && (vqp->info->type == RDMAFAULT_QPT_RC ||
+						     vqp->info->type == RDMAFAULT_QPT_UC);
 	struct rf_held_wr *wr = wr_of(vqp->hold[dir].head);
 
 	if (!wr || wr->held.due)
@@ -80,9 +82,13 @@ struct rf_step rf_vqp_next_post(struct rf_vqp *vqp, enum rdmafault_dir dir)
 	rf_side_set_holder(wr, NULL);
 	wr->lost = false;
 	wr->effect = (struct rf_qp_effect){};
-	/* An empty request passes every check of the driver, and a QP in error only flushes it. */
-	if (wr->refused && rf_vqp_in_error(vqp))
-		rf_side_empty_wr(wr, dir);
+	/*
+	 * A QP in error only has to flush the request, and an empty one passes every check of the
+	 * driver. rxe may still execute a send that is posted just after the move to ERR, which
+	 * an empty WRITE makes harmless.
+	 */
+	if ((wr->refused || can_write) && rf_vqp_in_error(vqp))
+		rf_side_empty_wr(wr, dir, can_write);
 	vqp->hold[dir].busy = true;
 	return (struct rf_step){ RF_STEP_POST, dir, wr };
 }

@@ -170,8 +170,8 @@ int rf_side_copy_wr(const struct rf_vqp *vqp, const void *wr, enum rdmafault_dir
 void rf_side_free_wr(struct rf_held_wr *wr);
 /* The request has the key, because its rule has checked that. */
 void rf_side_flip_key(struct rf_held_wr *wr, enum rf_key key);
-/* Turns the request into a SEND or a receive of no bytes, with the same ID. */
-void rf_side_empty_wr(struct rf_held_wr *wr, enum rdmafault_dir dir);
+/* Turns the request into a receive, a WRITE or a SEND of no bytes, with the same ID. */
+void rf_side_empty_wr(struct rf_held_wr *wr, enum rdmafault_dir dir, bool as_write);
 /* Return: false if a limit forbids rules to hold more requests. */
 bool rf_side_may_hold(void);
 /* Sets @held.rule_id and counts the request for that rule. @binding is NULL to end that. */

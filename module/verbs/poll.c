@@ -18,12 +18,20 @@ static noinline void apply_faults(struct rf_verbs *verbs, const struct ib_cq *cq
 		rf_releaser_arm(verbs->releaser);
 }
 
+/* The engine changes a successful completion only if it is a receive's. */
+static bool engine_may_change(const struct rf_verbs *verbs, const struct ib_wc *wc)
+{
+	return wc->status != IB_WC_SUCCESS ||
+	       (wc->opcode & IB_WC_RECV &&
+		(verbs->qp.verbs_rules.dirs & RF_RX || verbs->vqp.err_pending));
+}
+
 static void inspect_completion(struct rf_verbs *verbs, const struct ib_cq *cq, struct ib_wc *wc)
 {
 	unsigned long flags;
 
 	spin_lock_irqsave(&verbs->qp.verbs_rules.lock, flags);
-	if (unlikely(verbs->releaser) && (wc->status != IB_WC_SUCCESS || wc->opcode & IB_WC_RECV))
+	if (unlikely(verbs->releaser) && engine_may_change(verbs, wc))
 		apply_faults(verbs, cq, wc);
 	rf_account_completion(verbs, wc);
 	spin_unlock_irqrestore(&verbs->qp.verbs_rules.lock, flags);

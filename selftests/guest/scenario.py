@@ -103,7 +103,8 @@ def stopped_controller_keeps_its_deadline():
     traffic.begin()
     controller = begin(scenario_file('duration 6s', 'add drop'), traffic.client)
     controller.send_signal(signal.SIGSTOP)
-    wait_until(lambda: all(rule['expired'] for rule in machine.rules()), 'the deadline', 30)
+    wait_until(lambda: machine.faults_off or all(rule['expired'] for rule in machine.rules()),
+               'the deadline', 30)
     traffic.finish()
     with witness():
         assert traffic.requester['completer_retry_err'] and traffic.missing()

@@ -22,7 +22,10 @@ def fill(post):
 def send_with_too_many_sges_is_refused_at_once(plane, provider):
     consumer = plane.consumer(provider)
     plane.arm(f'{consumer.client} delay 60s')
-    equal(consumer.post('write', 'write-sges'), (errno.EINVAL, 1))
+    if plane.chains:
+        equal(consumer.post('write', 'write-sges'), (errno.EINVAL, 1))
+    else:
+        equal([consumer.post('write'), consumer.post('write-sges')], [None, (errno.EINVAL, 0)])
     equal(consumer.post('write'), None)
     plane.flush()
     equal([consumer.completions(2), consumer.query().state], [succeeded(1, 3), RTS])
@@ -124,9 +127,12 @@ def no_send_is_executed_after_a_receive_error(plane):
     equal(consumer.query(SERVER).written, [1])
 
 
-@on_each_plane(cases={'atomic_write': ('atomic_write',), 'flush': ('flush',)})
+@on_each_plane(cases={'atomic_write': ('atomic_write',), 'flush': ('flush',)}, batches=False)
 def newer_opcode_is_accepted_behind_a_held_request(plane, op):
-    """What rxe makes of it differs between kernels, so a QP without rules gives the answer."""
+    """
+    What rxe makes of it differs between kernels, so a QP without rules gives the answer. The
+    library leaves alone a QP that was created to post these through ibv_wr_*().
+    """
     plain, faulted = plane.consumer(), plane.consumer()
     plane.arm(f'{faulted.client} delay 60s')
     plain.post('write')

@@ -55,20 +55,22 @@ class Library:
         """The library has passed such requests on by the time that the post returns."""
 
 
-def on_each_plane(*, fault=False, cases=None, extended=False, long=False, siw_program=True):
+def on_each_plane(*, fault=False, cases=None, extended=False, long=False, siw_program=True,
+                  batches=True):
     """
     Declares a test whose first argument is a plane. The library runs each case with
     ibv_post_send(), and also with ibv_wr_*() except on siw, which lacks it. Every run includes the
     library's first case unless long is set, and with extended it includes both APIs. The other
     cases are long tests. siw gives a program no memory windows, and does not flush what it posts
-    after an error, so a test that needs either says siw_program=False.
+    after an error, so a test that needs either says siw_program=False. One that cannot use
+    ibv_wr_*() says batches=False.
     """
     def declare(function):
         for index, (case, arguments) in enumerate((cases or {'': ()}).items()):
             planes = [('', Kernel, {})]
             if siw_program or not case.startswith('siw'):
                 planes += [('library', Library, {'full': index > 0 or long})]
-            if not case.startswith('siw'):
+            if batches and not case.startswith('siw'):
                 planes += [('library-extended', functools.partial(Library, 'extended'),
                             {'full': index > 0 or not extended})]
             for name, plane, options in planes:

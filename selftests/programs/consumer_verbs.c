@@ -32,6 +32,8 @@ static void build(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr)
 		ibv_wr_set_ud_addr(qp, wr->wr.ud.ah, wr->wr.ud.remote_qpn, wr->wr.ud.remote_qkey);
 	if (wr->send_flags & IBV_SEND_INLINE)
 		ibv_wr_set_inline_data(qp, (void *)(uintptr_t)sge->addr, sge->length);
+	else if (wr->num_sge > 1)
+		ibv_wr_set_sge_list(qp, wr->num_sge, sge);
 	else
 		ibv_wr_set_sge(qp, sge->lkey, sge->addr, sge->length);
 }

@@ -12,6 +12,8 @@ from torture import control, load
 from torture.actor import Run
 
 REPORT_EVERY_S = 120
+# On a busy machine the run takes longer, instead of testing less.
+MIN_FAULTS = 20
 NEEDED = ('rules', 'faults', 'unloads', 'messages', 'fio runs', 'kernel messages', 'namespaces',
           'devices', 'captures', 'stalled listeners', 'listings', 'ENOMEM')
 
@@ -36,7 +38,7 @@ def torture(seconds, unloads):
 
     began = reported = time.monotonic()
     while time.monotonic() - began < seconds or run.done['unloads'] < unloads or \
-            not all(run.done[what] for what in NEEDED):
+            run.done['faults'] < MIN_FAULTS or not all(run.done[what] for what in NEEDED):
         time.sleep(1)
         machine.check_kernel_log()
         run.check()

@@ -65,8 +65,8 @@ def receive_waits_for_room_in_a_full_srq(plane):
     equal(consumer.completions(room + 1, SERVER)[-1], (FIRST_RECEIVE + room + 1, SUCCESS))
 
 
-@on_each_plane()
-def send_waits_for_room_in_a_full_queue(plane):
+def release_into_a_full_queue(plane):
+    """Returns the consumer, and how many sends the device had taken before the held one."""
     consumer = plane.consumer()
     # The server has no receive for it, so this send keeps all that follow in the queue.
     consumer.post('send')
@@ -74,6 +74,12 @@ def send_waits_for_room_in_a_full_queue(plane):
     plane.arm(f'{consumer.client} delay 60s')
     equal(consumer.post('read'), None)
     plane.flush()
+    return consumer, room
+
+
+@on_each_plane()
+def send_waits_for_room_in_a_full_queue(plane):
+    consumer, room = release_into_a_full_queue(plane)
     time.sleep(0.3)
     equal(consumer.query().state, RTS)
     consumer.receive(1)
@@ -82,12 +88,7 @@ def send_waits_for_room_in_a_full_queue(plane):
 
 @on_each_plane()
 def move_to_error_flushes_a_send_that_waits_for_room(plane):
-    consumer = plane.consumer()
-    consumer.post('send')
-    room = 1 + fill(lambda: consumer.post('read'))
-    plane.arm(f'{consumer.client} delay 60s')
-    equal(consumer.post('read'), None)
-    plane.flush()
+    consumer, room = release_into_a_full_queue(plane)
     consumer.modify(ERR)
     equal(consumer.completions(room + 1)[-1], (room + 2, FLUSHED))
 

@@ -5,6 +5,7 @@ in the kernel, or programs/consumer under the library.
 """
 
 import functools
+import glob
 import os
 from collections import namedtuple
 
@@ -13,11 +14,14 @@ from lib.needs import need
 from lib.shell import run
 
 CLIENT, SERVER = 0, 1
-RESET, RTS, ERR = 0, 3, 6
+RESET, RTS, SQE, ERR = 0, 3, 5, 6
+PORT_DOWN, PORT_ACTIVE = 1, 4
 SUCCESS, LOC_QP_OP_ERR, LOC_PROT_ERR, FLUSHED, REM_ACCESS_ERR, RETRY_EXC_ERR = 0, 2, 4, 5, 10, 12
 GENERAL_ERR = 21
 FIRST_RECEIVE = 33
 SIW_ADDRESS = '198.51.100.1'
+# Before this release of rdma-core, rxe ends a poll by itself when ibv_next_poll() finds nothing.
+RELEASE_THAT_ENDS_POLLS = 59
 
 Query = namedtuple('Query', 'qpn state written')
 
@@ -28,6 +32,13 @@ def _make_interface():
     run('modprobe', 'siw')
     run('ip', '-batch', '-', input='link add iwarp0 up type veth peer name iwarp1\n'
         f'link set iwarp1 up\naddress add {SIW_ADDRESS}/24 dev iwarp0\n')
+
+
+@functools.cache
+def _rxe_allows_end_poll():
+    """The name of the library's file ends in the release, as in libibverbs.so.1.14.44.0."""
+    files = [*glob.glob('/usr/lib*/libibverbs.so.1.*'), *glob.glob('/usr/lib/*/libibverbs.so.1.*')]
+    return any(int(file.split('.')[-2]) >= RELEASE_THAT_ENDS_POLLS for file in files)
 
 
 def addresses(provider):
@@ -45,7 +56,7 @@ class Consumer:
     Each side numbers its sends from 1 and its receives from FIRST_RECEIVE. Message N is N in
     every byte. Ends on one device share a CQ. kind is rc, uc or ud, and srq gives the server one.
     With signal_all every send has a completion. With poll_on_event, the kernel consumer polls in
-    its event handler.
+    its event handler. With split_cqs, receives have a CQ of their own, which is polled second.
     """
 
     OWNER = 'owner consumer'
@@ -60,6 +71,7 @@ class Consumer:
             self.close()
             raise
         self._completions, self._received, self._events = ([], []), [], ([], [])
+        self._vendor_errors = {}, {}
         links = {'rxe': ('rxe0', 'rxe1'), 'looped': ('rxe0',) * 2, 'siw': ('siw0',) * 2}[provider]
         self.client, self.server = (
             f'{self.OWNER} link {links[side]} lqpn {self.query(side).qpn} at verbs'
@@ -85,6 +97,7 @@ class Consumer:
         bad_wr.
         There are also flush and atomic_write, and two kinds that a device refuses:
         atomic-misaligned, and any request with -sges, which has too many SGEs.
+        A request or receive with -id<N> has the wr_id N, and still uses up its own number.
         """
         error, index = map(int, self._command('post', side, *ops).split())
         return (error, index) if error else None
@@ -97,8 +110,23 @@ class Consumer:
         qpn, state, *written = map(int, self._command('query', side).split())
         return Query(qpn, state, written)
 
-    def modify(self, state, side=CLIENT):
-        self._command('modify', side, state)
+    def path_mtu(self, side=CLIENT):
+        """Returns the bytes that a query of the QP reports."""
+        return int(self._command('path_mtu', side))
+
+    def port_state(self, side=CLIENT):
+        return int(self._command('port_state', side))
+
+    def modify(self, state, side=CLIENT, cur_state=None):
+        self._command('modify', side, state, *[cur_state] * (cur_state is not None))
+
+    def arm_cq(self, side=CLIENT):
+        """Asks for one notification from each of the side's CQs."""
+        self._command('notify', side)
+
+    def notified(self, side=CLIENT):
+        """Returns the number of notifications so far. It neither waits nor polls the CQ."""
+        return int(self._command('notified', side))
 
     def deregister(self):
         self._command('dereg', CLIENT)
@@ -127,9 +155,10 @@ class Consumer:
             if kind == 'event':
                 self._events[int(side)].append(int(values[0]))
                 continue
-            number, status, message = map(int, values)
+            number, status, message, vendor_err = map(int, values)
             self._completions[int(side)].append((number, status))
-            if number >= FIRST_RECEIVE and not status:
+            self._vendor_errors[int(side)].setdefault(number, vendor_err)
+            if message >= 0:
                 self._received.append(message)
         return bool(lines)
 
@@ -145,6 +174,11 @@ class Consumer:
         """Waits for that many completions, and returns all so far as (number, status)."""
         return self._at_least(count, self._completions[side], 'completions')
 
+    def vendor_errors(self, side=CLIENT):
+        """Maps the number of each request that has completed to its first vendor_err."""
+        self._poll()
+        return self._vendor_errors[side]
+
     def received(self, count=0):
         """Returns the messages in the order in which their receives completed."""
         return self._at_least(count, self._received, 'messages')
@@ -156,7 +190,9 @@ class Consumer:
 class Program(Consumer):
     """
     This is the same consumer in a process, which start() returns. With 'extended' in kind, it posts
-    with ibv_wr_*() and polls an extended CQ. Its reg_mr binds a memory window.
+    with ibv_wr_*() and polls an extended CQ. Its reg_mr binds a memory window. With
+    'ends_polls', it calls ibv_end_poll() even after ibv_next_poll() has failed, as the man page
+    says. That is the default unless rxe is too old to allow it.
     """
 
     OWNER = 'comm consumer'
@@ -164,7 +200,11 @@ class Program(Consumer):
 
     def __init__(self, start, provider='rxe', kind='rc'):
         self.process = start()
-        super().__init__(provider, kind)
+        super().__init__(provider, kind + ' ends_polls' * _rxe_allows_end_poll())
+
+    def own_state(self, side=CLIENT):
+        """Returns ibv_qp.state, and makes no query, which would update it."""
+        return int(self._command('own_state', side))
 
     def _start(self):
         pass

@@ -30,6 +30,7 @@ struct end {
 	int step_status;
 	struct ib_pd *pd;
 	struct ib_cq *cq;
+	struct ib_cq *recv_cq;	/* only with split CQs */
 	struct ib_srq *srq;
 	struct ib_qp *qp;
 	struct ib_mr *mr;
@@ -38,6 +39,7 @@ struct end {
 	struct scatterlist sg;
 	u32 sends;
 	u32 receives;
+	atomic_t notifications;
 	u64 elapsed;		/* in its last post or poll */
 };
 
@@ -48,6 +50,7 @@ struct session {
 	enum ib_qp_type type;
 	bool with_srq;		/* the server */
 	bool signals_all;
+	bool split_cqs;
 	bool polls_on_event;	/* The event handler polls the CQ of its end. */
 	spinlock_t lock;	/* guards @events */
 	struct text events;

@@ -39,6 +39,16 @@ static u32 slot_offset(u32 id)
 	return id % SLOTS * SLOT_SIZE;
 }
 
+static u32 wr_id_of(const char *op, u32 number)
+{
+	const char *suffix = strstr(op, "-id");
+
+	/* Another suffix may follow the number. */
+	if (suffix && sscanf(suffix, "-id%u", &number) != 1)
+		return 0;
+	return number;
+}
+
 static void build_send(struct end *end, struct chain *chain, int i, const char *op)
 {
 	struct end *server = &end->session->ends[SERVER];
@@ -50,7 +60,7 @@ static void build_send(struct end *end, struct chain *chain, int i, const char *
 	*sge = (struct ib_sge){ sg_dma_address(&end->sg) + offset, MESSAGE_SIZE,
 				end->pd->local_dma_lkey };
 	wr->send = (struct ib_send_wr){
-		.wr_id = id, .sg_list = sge, .num_sge = 1, .opcode = IB_WR_SEND,
+		.wr_id = wr_id_of(op, id), .sg_list = sge, .num_sge = 1, .opcode = IB_WR_SEND,
 		.send_flags = strstr(op, "unsignalled") ? 0 : IB_SEND_SIGNALED,
 	};
 	if (strstr(op, "inline")) {
@@ -98,7 +108,7 @@ static void build_send(struct end *end, struct chain *chain, int i, const char *
 
 static void build_receive(struct end *end, struct chain *chain, int i, const char *op)
 {
-	u32 id = SLOTS + ++end->receives;
+	u32 id = wr_id_of(op, SLOTS + ++end->receives);
 
 	chain->sges[i] = (struct ib_sge){
 		sg_dma_address(&end->sg) + SLOTS * SLOT_SIZE + slot_offset(id), SLOT_SIZE,
@@ -157,23 +167,32 @@ static void report_completion(struct session *session, const struct ib_wc *wc,
 			      struct text *reply)
 {
 	int side = wc->qp == session->ends[SERVER].qp;
+	bool received = wc->status == IB_WC_SUCCESS && wc->opcode & IB_WC_RECV;
 	const u8 *data = session->ends[side].memory + SLOTS * SLOT_SIZE + slot_offset(wc->wr_id) +
 			 (session->type == IB_QPT_UD ? GRH_LEN : 0);
 
-	text_add(reply, "completion %d %llu %d %d\n", side, wc->wr_id, wc->status,
-		 wc->wr_id > SLOTS && !memchr_inv(data, *data, MESSAGE_SIZE) ? *data : 0);
+	text_add(reply, "completion %d %llu %d %d %u\n", side, wc->wr_id, wc->status,
+		 !received ? -1 : !memchr_inv(data, *data, MESSAGE_SIZE) ? *data : 0,
+		 wc->vendor_err);
 }
 
-void session_poll(struct end *end, struct text *reply)
+static void poll_one(struct end *end, struct ib_cq *cq, struct text *reply)
 {
 	struct ib_wc wc[4];
 	int count, i;
 
 	end->elapsed = -ktime_get_ns();
-	count = ib_poll_cq(end->cq, ARRAY_SIZE(wc), wc);
+	count = ib_poll_cq(cq, ARRAY_SIZE(wc), wc);
 	end->elapsed += ktime_get_ns();
 	for (i = 0; i < count; i++)
 		report_completion(end->session, &wc[i], reply);
+}
+
+void session_poll(struct end *end, struct text *reply)
+{
+	poll_one(end, end->cq, reply);
+	if (end->recv_cq)
+		poll_one(end, end->recv_cq, reply);
 }
 
 static int poll(struct session *session, struct text *reply)
@@ -235,6 +254,53 @@ static int query(struct end *end, struct text *reply)
 	return err;
 }
 
+static int query_path_mtu(struct end *end, struct text *reply)
+{
+	struct ib_qp_init_attr init;
+	struct ib_qp_attr attr = {};
+	int err = ib_query_qp(end->qp, &attr, IB_QP_PATH_MTU, &init);
+
+	text_add(reply, "%d", ib_mtu_enum_to_int(attr.path_mtu));
+	return err;
+}
+
+static int query_port(struct end *end, struct text *reply)
+{
+	struct ib_port_attr attr = {};
+	int err = ib_query_port(end->qp->device, 1, &attr);
+
+	text_add(reply, "%d", attr.state);
+	return err;
+}
+
+/* @words has the new state, and may go on with the state that the QP is claimed to be in. */
+static int modify(struct end *end, char *words)
+{
+	struct ib_qp_attr attr = {};
+
+	if (kstrtouint(strsep(&words, " "), 0, &attr.qp_state) ||
+	    (words && kstrtouint(words, 0, &attr.cur_qp_state)))
+		return -EINVAL;
+	return ib_modify_qp(end->qp, &attr, IB_QP_STATE | (words ? IB_QP_CUR_STATE : 0));
+}
+
+static int arm_cqs(const struct ib_qp *qp)
+{
+	int err = ib_req_notify_cq(qp->send_cq, IB_CQ_NEXT_COMP);
+
+	if (err || qp->recv_cq == qp->send_cq)
+		return err;
+	return ib_req_notify_cq(qp->recv_cq, IB_CQ_NEXT_COMP);
+}
+
+static int count_notifications(const struct end *end, struct text *reply)
+{
+	const struct end *owner = end->cq ? end : &end->session->ends[CLIENT];
+
+	text_add(reply, "%d", atomic_read(&owner->notifications));
+	return 0;
+}
+
 static int open_session(struct session *session, char *words)
 {
 	const char *client_ip = strsep(&words, " "), *server_ip = strsep(&words, " ");
@@ -245,6 +311,7 @@ static int open_session(struct session *session, char *words)
 			strstr(words, "ud") ? IB_QPT_UD : IB_QPT_RC;
 	session->with_srq = strstr(words, "srq");
 	session->signals_all = strstr(words, "signal_all");
+	session->split_cqs = strstr(words, "split_cqs");
 	session->polls_on_event = strstr(words, "poll_on_event");
 	return session_open(session, client_ip, server_ip);
 }
@@ -252,7 +319,6 @@ static int open_session(struct session *session, char *words)
 static int run(struct session *session, char *words, struct text *reply)
 {
 	const char *command = strsep(&words, " "), *side;
-	struct ib_qp_attr attr = {};
 	struct end *end;
 
 	if (!strcmp(command, "open"))
@@ -272,8 +338,16 @@ static int run(struct session *session, char *words, struct text *reply)
 	}
 	if (!strcmp(command, "post") && words)
 		return post(end, words, reply);
-	if (!strcmp(command, "modify") && words && !kstrtouint(words, 0, &attr.qp_state))
-		return ib_modify_qp(end->qp, &attr, IB_QP_STATE);
+	if (!strcmp(command, "modify") && words)
+		return modify(end, words);
+	if (!strcmp(command, "path_mtu"))
+		return query_path_mtu(end, reply);
+	if (!strcmp(command, "port_state"))
+		return query_port(end, reply);
+	if (!strcmp(command, "notify"))
+		return arm_cqs(end->qp);
+	if (!strcmp(command, "notified"))
+		return count_notifications(end, reply);
 	if (!strcmp(command, "destroy_ah") && session->ah)
 		return destroy_ah(session);
 	if (!strcmp(command, "destroy_in_vain"))

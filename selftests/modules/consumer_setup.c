@@ -27,6 +27,13 @@ static void on_event(struct ib_event *event, void *context)
 		msleep(200);
 }
 
+static void on_completion(struct ib_cq *cq, void *context)
+{
+	struct end *end = context;
+
+	atomic_inc(&end->notifications);
+}
+
 static void on_link_event(struct ib_event_handler *handler, struct ib_event *event)
 {
 	on_event(event, container_of(handler, struct end, link_events));
@@ -71,13 +78,15 @@ static int make_queues(struct end *end)
 	int err = MAKE(end->pd, ib_alloc_pd(device, 0));
 
 	if (!err && (end == client || device != client->id->device))
-		err = MAKE(end->cq, ib_create_cq(device, NULL, on_event, end, &cq));
+		err = MAKE(end->cq, ib_create_cq(device, on_completion, on_event, end, &cq));
+	if (!err && end->cq && end->session->split_cqs)
+		err = MAKE(end->recv_cq, ib_create_cq(device, on_completion, on_event, end, &cq));
 	if (!err && end != client && end->session->with_srq)
 		err = MAKE(end->srq, ib_create_srq(end->pd, &srq));
 	if (err)
 		return err;
 	qp.send_cq = end->cq ?: client->cq;
-	qp.recv_cq = qp.send_cq;
+	qp.recv_cq = (end->cq ? end : client)->recv_cq ?: qp.send_cq;
 	qp.srq = end->srq;
 	if (qp.qp_type != IB_QPT_RC)
 		return MAKE(end->qp, ib_create_qp(end->pd, &qp));
@@ -229,6 +238,8 @@ static void free_end(struct end *end)
 		ib_dereg_mr(end->mr);
 	if (end->srq)
 		ib_destroy_srq(end->srq);
+	if (end->recv_cq)
+		ib_destroy_cq(end->recv_cq);
 	if (end->cq)
 		ib_destroy_cq(end->cq);
 	if (end->pd)

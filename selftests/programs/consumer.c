@@ -46,6 +46,13 @@ static bool is_all(const uint8_t *data, uint8_t byte, size_t len)
 	return *data == byte && !memcmp(data, data + 1, len - 1);
 }
 
+static uint32_t wr_id_of(const char *op, uint32_t number)
+{
+	const char *suffix = strstr(op, "-id");
+
+	return suffix ? strtoul(suffix + strlen("-id"), NULL, 10) : number;
+}
+
 /* A program has no REG_MR request; binding a window is the like of it. */
 static void build_send(struct end *end, struct chain *chain, int i, const char *op)
 {
@@ -58,7 +65,7 @@ static void build_send(struct end *end, struct chain *chain, int i, const char *
 	*sge = (struct ibv_sge){ (uintptr_t)memset(slot(end, id, false), id, MESSAGE_SIZE),
 				 MESSAGE_SIZE, end->mr->lkey };
 	*wr = (struct ibv_send_wr){
-		.wr_id = id, .sg_list = sge, .num_sge = 1, .opcode = IBV_WR_SEND,
+		.wr_id = wr_id_of(op, id), .sg_list = sge, .num_sge = 1, .opcode = IBV_WR_SEND,
 		.send_flags = strstr(op, "unsignalled") ? 0 : IBV_SEND_SIGNALED,
 	};
 	if (strstr(op, "inline")) {
@@ -102,7 +109,7 @@ static void build_send(struct end *end, struct chain *chain, int i, const char *
 
 static void build_receive(struct end *end, struct chain *chain, int i, const char *op)
 {
-	uint32_t id = SLOTS + ++end->receives;
+	uint32_t id = wr_id_of(op, SLOTS + ++end->receives);
 
 	chain->sges[i] = (struct ibv_sge){ (uintptr_t)slot(end, id, true), SLOT_SIZE,
 					   end->mr->lkey };
@@ -165,26 +172,34 @@ static bool report_event(struct ibv_context *context)
 static void report_completion(const struct ibv_wc *wc, const struct ibv_cq *cq)
 {
 	struct end *server = &session->ends[SERVER];
-	int side = wc->qp_num == server->qp->qp_num && cq == server->qp->send_cq;
+	int side = wc->qp_num == server->qp->qp_num && cq->context == server->context;
+	bool received = wc->status == IBV_WC_SUCCESS && wc->opcode & IBV_WC_RECV;
 	const uint8_t *data = slot(&session->ends[side], wc->wr_id, true) +
 			      (session->type == IBV_QPT_UD ? GRH_LEN : 0);
 
-	printf("completion %d %lu %d %d\n", side, wc->wr_id, wc->status,
-	       wc->wr_id > SLOTS && is_all(data, *data, MESSAGE_SIZE) ? *data : 0);
+	printf("completion %d %lu %d %d %u\n", side, wc->wr_id, wc->status,
+	       !received ? -1 : is_all(data, *data, MESSAGE_SIZE) ? *data : 0, wc->vendor_err);
+}
+
+static void poll_one(struct ibv_cq *cq)
+{
+	struct ibv_wc wc[4];
+	int count = poll_some(session, cq, 4, wc), i;
+
+	for (i = 0; i < count; i++)
+		report_completion(&wc[i], cq);
 }
 
 static void poll_all(void)
 {
-	struct ibv_wc wc[4];
 	struct end *end;
-	int count, i;
 
 	for (end = session->ends; end <= &session->ends[SERVER] && end->cq; end++) {
 		while (report_event(end->context))
 			;
-		count = poll_some(session, end->cq, 4, wc);
-		for (i = 0; i < count; i++)
-			report_completion(&wc[i], end->cq);
+		poll_one(end->cq);
+		if (end->recv_cq)
+			poll_one(end->recv_cq);
 	}
 }
 
@@ -199,6 +214,60 @@ static int query(struct end *end)
 		if (is_all(slot(end, id, false), id, sizeof(uint64_t)))
 			printf(" %d", id);
 	return err;
+}
+
+/* The mask leaves out the state, so that libibverbs does not update ibv_qp.state. */
+static int query_path_mtu(struct end *end)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr = {};
+	int err = ibv_query_qp(end->qp, &attr, IBV_QP_PATH_MTU, &init);
+
+	printf("%d", 128 << attr.path_mtu);
+	return err;
+}
+
+static int query_port(struct end *end)
+{
+	struct ibv_port_attr attr = {};
+	int err = ibv_query_port(end->context, 1, &attr);
+
+	printf("%d", attr.state);
+	return err;
+}
+
+/* @words has the new state, and may go on with the state that the QP is claimed to be in. */
+static int modify(struct end *end, char *words)
+{
+	struct ibv_qp_attr attr = { .qp_state = strtol(strsep(&words, " "), NULL, 0) };
+
+	if (words)
+		attr.cur_qp_state = strtol(words, NULL, 0);
+	return ibv_modify_qp(end->qp, &attr, IBV_QP_STATE | (words ? IBV_QP_CUR_STATE : 0));
+}
+
+static int arm_cqs(const struct ibv_qp *qp)
+{
+	int err = ibv_req_notify_cq(qp->send_cq, 0);
+
+	return err || qp->recv_cq == qp->send_cq ? err : ibv_req_notify_cq(qp->recv_cq, 0);
+}
+
+static int count_notifications(struct end *end)
+{
+	struct end *owner = end->cq ? end : &session->ends[CLIENT];
+	struct pollfd channel = { .fd = owner->channel->fd, .events = POLLIN };
+	struct ibv_cq *cq;
+	void *unused;
+
+	while (poll(&channel, 1, 0) > 0) {
+		if (ibv_get_cq_event(owner->channel, &cq, &unused))
+			return errno;
+		ibv_ack_cq_events(cq, 1);
+		owner->notifications++;
+	}
+	printf("%u", owner->notifications);
+	return 0;
 }
 
 /* Makes no call of the verbs until that has come: a completion, or an event in either way. */
@@ -257,13 +326,14 @@ static int open_session(char *words)
 			strstr(words, "ud") ? IBV_QPT_UD : IBV_QPT_RC;
 	session->with_srq = strstr(words, "srq");
 	session->signals_all = strstr(words, "signal_all");
+	session->split_cqs = strstr(words, "split_cqs");
+	session->ends_polls = strstr(words, "ends_polls");
 	session->extended = strstr(words, "extended");
 	return session_open(session, client_ip, server_ip);
 }
 
 static int run(const char *command, char *words)
 {
-	struct ibv_qp_attr attr = {};
 	struct end *end;
 	int err = 0;
 
@@ -280,10 +350,17 @@ static int run(const char *command, char *words)
 	} else if (!strcmp(command, "query")) {
 		err = query(end);
 	} else if (!strcmp(command, "modify")) {
-		attr.qp_state = strtol(words, NULL, 0);
-		err = ibv_modify_qp(end->qp, &attr, IBV_QP_STATE);
+		err = modify(end, words);
+	} else if (!strcmp(command, "own_state")) {
+		printf("%d", end->qp->state);
+	} else if (!strcmp(command, "path_mtu")) {
+		err = query_path_mtu(end);
+	} else if (!strcmp(command, "port_state")) {
+		err = query_port(end);
 	} else if (!strcmp(command, "notify")) {
-		err = ibv_req_notify_cq(end->cq, 0);
+		err = arm_cqs(end->qp);
+	} else if (!strcmp(command, "notified")) {
+		err = count_notifications(end);
 	} else if (!strcmp(command, "sleep")) {
 		err = sleep_on(end, words);
 	} else if (!strcmp(command, "destroy_ah")) {

@@ -20,6 +20,7 @@ struct end {
 	struct ibv_comp_channel *channel;
 	struct ibv_pd *pd;
 	struct ibv_cq *cq;
+	struct ibv_cq *recv_cq;	/* only with split CQs */
 	struct ibv_srq *srq;
 	struct ibv_qp *qp;
 	struct ibv_mr *mr;
@@ -27,6 +28,7 @@ struct end {
 	uint32_t mw_rkey;
 	uint32_t sends;
 	uint32_t receives;
+	uint32_t notifications;
 	uint8_t memory[2 * SLOTS * SLOT_SIZE] __attribute__((aligned(8)));
 };
 
@@ -38,6 +40,8 @@ struct session {
 	enum ibv_qp_type type;
 	bool with_srq;		/* the server */
 	bool signals_all;
+	bool split_cqs;
+	bool ends_polls;	/* calls ibv_end_poll() after ibv_next_poll() has failed */
 	bool extended;		/* posts with ibv_wr_*(), and polls an extended CQ */
 };
 

@@ -38,9 +38,10 @@ static uint64_t send_ops(enum ibv_qp_type type)
 
 static int make_qp(const struct session *session, struct end *end)
 {
-	struct ibv_cq *cq = end->cq ?: session->ends[CLIENT].cq;
+	const struct end *owner = end->cq ? end : &session->ends[CLIENT];
 	struct ibv_qp_init_attr_ex attr = {
-		.send_cq = cq, .recv_cq = cq, .srq = end->srq, .qp_type = session->type,
+		.send_cq = owner->cq, .recv_cq = owner->recv_cq ?: owner->cq,
+		.srq = end->srq, .qp_type = session->type,
 		.cap = { DEPTH, DEPTH, 2, 1, MESSAGE_SIZE }, .pd = end->pd,
 		.comp_mask = IBV_QP_INIT_ATTR_PD |
 			     (session->extended ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
@@ -69,6 +70,8 @@ static int make_end(struct session *session, struct end *end)
 	if (!err && (end == client || end->context != client->context))
 		err = MAKE(end->channel, ibv_create_comp_channel(end->context)) ?:
 		      MAKE(end->cq, make_cq(session, end));
+	if (!err && end->cq && session->split_cqs)
+		err = MAKE(end->recv_cq, make_cq(session, end));
 	if (!err && end != client && session->with_srq)
 		err = MAKE(end->srq, ibv_create_srq(end->pd, &srq));
 	return err ?: make_qp(session, end) ?:
@@ -190,6 +193,8 @@ static void free_end(struct end *end, bool owns_context)
 		ibv_dereg_mr(end->mr);
 	if (end->srq)
 		ibv_destroy_srq(end->srq);
+	if (end->recv_cq)
+		ibv_destroy_cq(end->recv_cq);
 	if (end->cq)
 		ibv_destroy_cq(end->cq);
 	if (end->channel)

@@ -53,6 +53,16 @@ int post_chain(const struct session *session, struct end *end, struct ibv_send_w
 	return ibv_wr_complete(qp);
 }
 
+static void read_current(struct ibv_cq_ex *cq, struct ibv_wc *wc)
+{
+	*wc = (struct ibv_wc){ .wr_id = cq->wr_id, .status = cq->status,
+			       .qp_num = ibv_wc_read_qp_num(cq) };
+	if (wc->status == IBV_WC_SUCCESS)
+		wc->opcode = ibv_wc_read_opcode(cq);
+	else
+		wc->vendor_err = ibv_wc_read_vendor_err(cq);
+}
+
 int poll_some(const struct session *session, struct ibv_cq *cq, int room, struct ibv_wc *wc)
 {
 	struct ibv_cq_ex *extended = (struct ibv_cq_ex *)cq;
@@ -63,13 +73,15 @@ int poll_some(const struct session *session, struct ibv_cq *cq, int room, struct
 	if (ibv_start_poll(extended, &(struct ibv_poll_cq_attr){}))
 		return 0;
 	for (;;) {
-		wc[count++] = (struct ibv_wc){ .wr_id = extended->wr_id, .status = extended->status,
-					       .qp_num = ibv_wc_read_qp_num(extended) };
+		read_current(extended, &wc[count++]);
 		if (count == room)
 			break;
-		/* rxe has then ended the poll itself, and ending it again would skip an entry. */
-		if (ibv_next_poll(extended))
-			return count;
+		if (!ibv_next_poll(extended))
+			continue;
+		if (session->ends_polls)
+			break;
+		/* An older rxe has ended the poll itself. Ending it again would skip an entry. */
+		return count;
 	}
 	ibv_end_poll(extended);
 	return count;

@@ -21,6 +21,15 @@ bin/peer bin/traffic: LDLIBS := -libverbs
 
 bin/traffic-dlvsym: $(call objects,traffic.c traffic_setup.c dlverbs.c)
 
+all: bin/collective bin/observer.so
+
+bin/collective: $(call objects,collective.c traffic_setup.c)
+bin/collective: LDLIBS := -libverbs -pthread
+
+bin/observer.so: .build/observer.o
+bin/observer.so: LDLIBS := -shared -libverbs
+.build/observer.o: override CFLAGS += -fPIC
+
 bin/%:
 	@mkdir -p $(@D)
 	$(LINK.c) -o $@ $^ $(LDLIBS)

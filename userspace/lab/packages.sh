@@ -19,10 +19,11 @@ debug=("${lab[@]}" bc bison flex libelf-dev libssl-dev perl)
 demo=("${build[@]}" "${lab[@]}" perftest rdmacm-utils ibverbs-utils python3)
 test=("${demo[@]}" "${debug[@]}" sparse cppcheck shellcheck flake8 mypy
 	fio tcpdump tshark python3-scapy python3-pyverbs bpftrace ethtool clang-14 libclang-rt-14-dev
-	librdmacm-dev qperf prometheus prometheus-node-exporter time tmux man-db systemd ccache)
+	librdmacm-dev qperf prometheus prometheus-node-exporter time tmux man-db systemd ccache
+	openmpi-bin python3-mpi4py)
 deb=("${build[@]}" build-essential debhelper dh-dkms rsync)
 full=("${test[@]}" "${backports[@]}" "${deb[@]}" ansible-core openssh-server openssh-client ucx-utils
-	libfabric-bin openmpi-bin python3-mpi4py dkms git lintian)
+	libfabric-bin dkms git lintian)
 
 check=''
 [ "${1-}" != --check ] || { check=yes; shift; }

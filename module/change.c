@@ -252,7 +252,7 @@ void rf_change_commit(struct rf_change *change)
 
 	if (!list_empty(&change->removed) || !list_empty(&change->added)) {
 		update_planes(&change->added, !list_empty(&change->removed));
-		rf_links_tick_soon();
+		rf_links_tick();
 		queue_delayed_work(system_dfl_wq, &process_work, PROCESS_POLL_INTERVAL);
 	}
 	last_id += change->added_count;

@@ -95,6 +95,10 @@ static int device_add_one(struct ib_device *ibdev)
 	/* The wrappers go in first, so that they see any new QP that the scan misses. */
 	rf_verbs_wrap(dev);
 	adopt_qps(dev);
+
+	mutex_lock(&rf_control_lock);
+	rf_links_tick();
+	mutex_unlock(&rf_control_lock);
 	return 0;
 }
 
@@ -117,6 +121,7 @@ static void device_remove_one(struct ib_device *ibdev, void *client_data)
 	rf_for_each_qp_unlocked(qp)
 		if (qp->dev == dev)
 			rf_qp_close(qp, RF_POST_HELD);
+	rf_links_flush_events();
 	rf_verbs_unwrap(dev);
 
 	mutex_lock(&rf_control_lock);
@@ -141,6 +146,7 @@ static void device_rename_one(struct ib_device *ibdev, void *client_data)
 	xa_for_each(&rf_qps, id, qp)
 		if (qp->dev == dev)
 			rf_qp_rebind(qp);
+	rf_links_tick();
 	mutex_unlock(&rf_control_lock);
 }
 

@@ -68,12 +68,17 @@ static inline int rf_restrack_count(struct ib_device *ibdev, enum rdma_restrack_
 	int (*)(struct ib_cq *, const struct ib_cq_init_attr *, struct ib_udata *) : \
 	(struct ib_udata *)NULL, default : (struct uverbs_attr_bundle *)NULL))
 
-/* reg_user_mr gained a DMA handle in 6.17. */
+/* The ops that register memory gained a DMA handle in 6.17. */
 #ifdef RF_VERBS_HAVE_ib_dmah
 #define RF_WITH_DMAH(dmah, udata) dmah, udata
 #else
 #define RF_WITH_DMAH(dmah, udata) udata
 #endif
+
+/* The last argument of reg_user_mr_dmabuf changed in 6.11. */
+#define RF_DMABUF_DATA typeof(*_Generic(((const struct ib_device_ops *)NULL)->reg_user_mr_dmabuf, \
+	struct ib_mr *(*)(struct ib_pd *, u64, u64, u64, int, int, struct ib_udata *) : \
+	(struct ib_udata *)NULL, default : (struct uverbs_attr_bundle *)NULL))
 
 /* These opcodes came in 6.2. */
 #ifdef RF_VERBS_HAVE_IB_WR_ATOMIC_WRITE

@@ -11,6 +11,9 @@
 
 struct rf_tap;
 
+/* An application names a port in eight bits. Only a switchdev device has more ports than that. */
+#define RF_PORTS_MAX 256
+
 struct rf_sums {
 	struct rf_counters counters;
 	u64 rtt_buckets[RDMAFAULT_RTT_BUCKETS];
@@ -45,6 +48,9 @@ struct rf_device {
 	struct rf_tap *tap;		/* The wire plane owns it. It is NULL except for rxe. */
 	const char *no_wire;		/* If set, it says why the packets cannot be seen. */
 	char name[IB_DEVICE_NAME_MAX];
+	/* Rules keep these ports down, and the device fatal. Writers hold rf_control_lock. */
+	DECLARE_BITMAP(ports_down, RF_PORTS_MAX);
+	bool fatal;
 	struct ib_device_ops real;	/* These are the driver's own ops. */
 	struct rf_totals totals[];	/* There is one for each port. */
 };

@@ -1,10 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The creator of a QP. Its details are copied, because the QP may outlive its creator. */
 #include <linux/cgroup.h>
+#include <linux/mm.h>
+#include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
 #include "origin.h"
+
+/* Only this much of an environment is searched for a rank. */
+#define ENVIRONMENT_MAX SZ_256K
 
 static void copy_task(struct rf_origin *origin, struct task_struct *task, char *cgroup)
 {
@@ -24,6 +29,38 @@ static void copy_task(struct rf_origin *origin, struct task_struct *task, char *
 		task = rcu_dereference(task->real_parent);
 	}
 	rcu_read_unlock();
+}
+
+/*
+ * Return: the rank in the environment that @task, which may be NULL, was started with. This may
+ * wait for swap on an RDMA device, so the caller must not hold rf_control_lock.
+ */
+struct rf_rank rf_task_rank(struct task_struct *task)
+{
+	struct mm_struct *mm = task ? get_task_mm(task) : NULL;
+	struct rf_rank rank = {};
+	unsigned long start;
+	char *copy, *setting;
+	int len;
+
+	if (!mm)
+		return rank;
+	spin_lock(&mm->arg_lock);
+	start = mm->env_start;
+	len = min_t(unsigned long, mm->env_end - start, ENVIRONMENT_MAX);
+	spin_unlock(&mm->arg_lock);
+	mmput(mm);
+
+	copy = kvmalloc(len + 1, GFP_KERNEL);
+	if (!copy)
+		return rank;
+	/* FOLL_ANON keeps a process from making us wait for a file system of its own. */
+	len = access_process_vm(task, start, copy, len, FOLL_ANON);
+	copy[len] = '\0';
+	for (setting = copy; setting < copy + len; setting += strlen(setting) + 1)
+		rf_rank_read(&rank, setting);
+	kvfree(copy);
+	return rank;
 }
 
 /* The origin is the kernel module @owner, or else @task. Both may be NULL. */

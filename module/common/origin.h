@@ -12,6 +12,7 @@ static inline u32 rf_process_start(const struct task_struct *leader)
 	return lower_32_bits(leader->start_time);
 }
 
+struct rf_rank rf_task_rank(struct task_struct *task);
 int rf_origin_init(struct rf_origin *origin, const char *owner, struct task_struct *task);
 void rf_origin_free(struct rf_origin *origin);
 

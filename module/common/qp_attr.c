@@ -64,20 +64,42 @@ int rf_qp_describe(struct rf_qp *qp, struct ib_qp *ibqp)
 	BIT(RDMA_DRIVER_MLX5) | BIT(RDMA_DRIVER_BNXT_RE) | BIT(RDMA_DRIVER_HNS) | \
 	BIT(RDMA_DRIVER_CXGB4) | BIT(RDMA_DRIVER_HFI1) | BIT(RDMA_DRIVER_QIB))
 
+static bool query(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+		  struct ib_qp_init_attr *init)
+{
+	*attr = (struct ib_qp_attr){};
+	*init = (struct ib_qp_init_attr){ .sq_sig_type = IB_SIGNAL_REQ_WR };
+	return !ib_query_qp(ibqp, attr, IB_QP_STATE | IB_QP_CAP | mask, init) &&
+	       attr->qp_state <= IB_QPS_ERR;
+}
+
+/* The QP is taken to be in use, with the deepest queues that its device allows. */
+static void assume_attrs(const struct ib_qp *ibqp, struct ib_qp_attr *attr,
+			 struct ib_qp_init_attr *init)
+{
+	u32 depth = ibqp->device->attrs.max_qp_wr;
+
+	*attr = (struct ib_qp_attr){ .qp_state = IB_QPS_RTS };
+	*init = (struct ib_qp_init_attr){
+		.cap = { depth, depth, .max_inline_data = RF_INLINE_MAX_UNREPORTED },
+		.sq_sig_type = IB_SIGNAL_REQ_WR,
+	};
+}
+
 /* Return: the mask of what is valid in @attr. Of @init, only cap and sq_sig_type are valid. */
 int rf_qp_query(struct ib_qp *ibqp, struct ib_qp_attr *attr, struct ib_qp_init_attr *init)
 {
-	int mask = IB_QP_PORT;
+	int mask = IB_QP_PORT, known = RECEIVER_ATTRS | SENDER_ATTRS;
 
-	*attr = (struct ib_qp_attr){};
-	*init = (struct ib_qp_init_attr){ .sq_sig_type = IB_SIGNAL_REQ_WR };
-	if (ib_query_qp(ibqp, attr, IB_QP_STATE | IB_QP_CAP | RECEIVER_ATTRS | SENDER_ATTRS,
-			init) ||
-	    attr->qp_state > IB_QPS_ERR) {
-		*attr = (struct ib_qp_attr){};
-		*init = (struct ib_qp_init_attr){ .sq_sig_type = IB_SIGNAL_REQ_WR };
-		return 0;
+	/* efa refuses a mask with attributes that it lacks, and mana has no query at all. */
+	if (!query(ibqp, attr, known, init)) {
+		known = 0;
+		if (!query(ibqp, attr, known, init))
+			assume_attrs(ibqp, attr, init);
 	}
+	/* irdma and erdma report no timeout. Its 0 would mean that the QP never retransmits. */
+	if (!attr->timeout && ibqp->device->ops.driver_id != RDMA_DRIVER_RXE)
+		known &= ~(IB_QP_TIMEOUT | IB_QP_RETRY_CNT);
 	attr->port_num = ibqp->port;
 	/* Drivers fill in one of the two, and mlx5 reports the capacities of QP1 only in @init. */
 	if (attr->cap.max_send_wr)
@@ -85,9 +107,9 @@ int rf_qp_query(struct ib_qp *ibqp, struct ib_qp_attr *attr, struct ib_qp_init_a
 	if (!(BIT_ULL(ibqp->device->ops.driver_id) & DRIVERS_WITH_SIG_TYPE))
 		init->sq_sig_type = IB_SIGNAL_REQ_WR;
 	if (attr->qp_state >= IB_QPS_RTR && attr->dest_qp_num)
-		mask |= RECEIVER_ATTRS;
+		mask |= RECEIVER_ATTRS & known;
 	if (attr->qp_state >= IB_QPS_RTS)
-		mask |= SENDER_ATTRS;
+		mask |= SENDER_ATTRS & known;
 	return mask;
 }
 

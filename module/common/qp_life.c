@@ -5,6 +5,7 @@
 
 #include "event.h"
 #include "limit.h"
+#include "origin.h"
 #include "qp_attr.h"
 #include "qp_life.h"
 #include "qp_state.h"
@@ -40,7 +41,7 @@ static bool is_tracked(const struct ib_qp *ibqp)
 
 /* Return: NULL if the QP is not to be tracked, or cannot be. */
 static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_init_attr *init,
-			    enum ib_qp_state state, bool adopted)
+			    enum ib_qp_state state, struct rf_rank rank, bool adopted)
 {
 	struct rf_device *dev = rf_device_find(ibqp->device);
 	struct rf_qp *qp;
@@ -58,6 +59,7 @@ static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_init_attr *in
 	if (state == IB_QPS_ERR)
 		rf_lifetime_end(&qp->lifetime, true, ktime_get_ns());
 	qp->info.state = (enum rdmafault_state)state;
+	qp->info.origin.rank = rank;
 	if (rf_qp_describe(qp, ibqp) || rf_verbs_plane->qp_init(qp, init) ||
 	    rf_wire_plane->qp_init(qp, init) || qp_insert(qp)) {
 		rf_qp_put(qp);
@@ -75,6 +77,7 @@ err:
 /* Tracks a QP that the driver has just created. */
 void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_init_attr *init)
 {
+	struct rf_rank rank = rf_task_rank(ibqp->res.task);
 	struct rf_qp *stale = rf_qp_get(ibqp);
 
 	/* An older QP had this address. It was adopted too late for its destruction to be seen. */
@@ -83,7 +86,7 @@ void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_init_attr *init)
 		rf_qp_put(stale);
 	}
 	mutex_lock(&rf_control_lock);
-	qp_new(ibqp, init, IB_QPS_RESET, false);
+	qp_new(ibqp, init, IB_QPS_RESET, rank, false);
 	mutex_unlock(&rf_control_lock);
 }
 
@@ -93,13 +96,14 @@ void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_init_attr *init)
  */
 bool rf_qp_adopt(struct ib_qp *ibqp)
 {
+	struct rf_rank rank = rf_task_rank(ibqp->res.task);
 	struct ib_qp_init_attr init;
 	struct ib_qp_attr attr;
 	int mask = rf_qp_query(ibqp, &attr, &init);
 	struct rf_qp *qp;
 
 	mutex_lock(&rf_control_lock);
-	qp = qp_new(ibqp, &init, attr.qp_state, true);
+	qp = qp_new(ibqp, &init, attr.qp_state, rank, true);
 	if (qp)
 		rf_qp_update(qp, &attr, mask, true);
 	mutex_unlock(&rf_control_lock);

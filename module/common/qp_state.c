@@ -69,7 +69,9 @@ void rf_qp_query_state(struct rf_qp *qp, struct ib_qp *ibqp)
 	struct ib_qp_init_attr init = {};
 	struct ib_qp_attr attr = {};
 
-	if (known == RDMAFAULT_STATE_ERR || ib_query_qp(ibqp, &attr, IB_QP_STATE, &init))
+	/* Our wrapper of this op shows the owner a state that the device may not be in. */
+	if (known == RDMAFAULT_STATE_ERR || !qp->dev->real.query_qp ||
+	    qp->dev->real.query_qp(ibqp, &attr, IB_QP_STATE, &init))
 		return;
 	found = (enum rdmafault_state)attr.qp_state;
 	note_use(qp, RDMAFAULT_DIR_TX, attr.sq_psn);

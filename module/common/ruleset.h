@@ -44,6 +44,8 @@ struct rf_rule_entry {
 	/* These are for verbs that have no QP. The lock in verbs/call.c guards them. */
 	struct list_head call_node;
 	struct rf_binding call;
+	/* rf_control_lock guards this state of a rule that acts on whole links. */
+	struct rf_trigger_state link_trigger;
 	/* A link event was last raised in this window, on these links. */
 	u64 link_window;
 	DECLARE_BITMAP(links_raised, RF_LINK_BITS);

@@ -31,6 +31,9 @@
 /* Nothing is held longer than this for one fault. */
 #define RF_HOLD_MAX_NS (60ULL * NSEC_PER_SEC)
 
+/* A QP whose driver reports no true limit on inline data is taken to have this one. */
+#define RF_INLINE_MAX_UNREPORTED 1024
+
 /* Bits for sets of planes, of directions and of QP types. */
 #define RF_WIRE BIT(RDMAFAULT_PLANE_WIRE)
 #define RF_VERBS BIT(RDMAFAULT_PLANE_VERBS)

@@ -28,6 +28,7 @@ typedef __s32 s32;
 typedef __s64 s64;
 typedef _Atomic s64 atomic64_t;
 
+#define U8_MAX 0xffU
 #define U16_MAX 0xffffU
 #define U32_MAX 0xffffffffU
 #define U64_MAX ULLONG_MAX

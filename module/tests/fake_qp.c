@@ -64,7 +64,8 @@ void rf_side_flip_key(struct rf_held_wr *wr, enum rf_key key)
 void rf_side_empty_wr(struct rf_held_wr *wr, enum rdmafault_dir dir, bool as_write)
 {
 	copy_of(wr)->wr = (struct fake_wr){
-		.id = wr->wr_id, .kinds = as_write ? RF_KIND(WRITE) : RF_KIND(SEND)
+		.id = wr->wc.wr_id, .signalled = wr->signalled,
+		.kinds = as_write ? RF_KIND(WRITE) : RF_KIND(SEND)
 	};
 }
 
@@ -111,6 +112,9 @@ struct fake_qp *fake_qp_new(struct kunit *test)
 	} cap = { FAKE_DEPTH, FAKE_DEPTH, FAKE_SGES, FAKE_SGES, 64 };
 	struct rf_qp_attr attr = { RF_QP_TIMEOUT | RF_QP_RETRY_CNT, .timeout = 14, .retry_cnt = 2 };
 	struct fake_qp *qp = kunit_kzalloc(test, sizeof(*qp), GFP_KERNEL);
+	const struct {
+		const void *send_cq, *recv_cq;
+	} cqs = { "send CQ", "receive CQ" };
 
 	KUNIT_ASSERT_NOT_NULL(test, qp);
 	fake_at_limit = false;
@@ -120,7 +124,7 @@ struct fake_qp *fake_qp_new(struct kunit *test)
 		.link = "fake0", .type = RDMAFAULT_QPT_RC, .state = RDMAFAULT_STATE_RTS,
 	};
 	qp->log = rf_text_in(qp->log_bytes, sizeof(qp->log_bytes));
-	rf_vqp_init(&qp->vqp, &qp->info, &qp->bindings, &cap, false);
+	rf_vqp_init(&qp->vqp, &qp->info, &qp->bindings, &cqs, &cap, false);
 	rf_vqp_modified(&qp->vqp, &attr);
 	return qp;
 }
@@ -152,6 +156,8 @@ void fake_delete_rules(struct fake_qp *qp)
 
 static int device_post(struct fake_qp *qp, const struct fake_wr *wr, enum rdmafault_dir dir)
 {
+	if (qp->post_error)
+		return qp->post_error;
 	if (wr->invalid || wr->sges > FAKE_SGES)
 		return -EINVAL;
 	if (qp->queued[dir] == FAKE_DEPTH)
@@ -168,6 +174,15 @@ static int run_step(struct fake_qp *qp, const struct rf_step *step)
 		return device_post(qp, step->wr->request, step->dir);
 	if (step->type == RF_STEP_RAISE) {
 		rf_text_word(&qp->log, "event%u", step->event);
+		return 0;
+	}
+	if (step->type == RF_STEP_NOTIFY) {
+		qp->notifications++;
+		return 0;
+	}
+	if (step->type == RF_STEP_FAIL_SQ) {
+		qp->info.state = RDMAFAULT_STATE_SQE;
+		rf_text_word(&qp->log, "sqe");
 		return 0;
 	}
 	if (qp->modify_error)
@@ -214,7 +229,7 @@ void fake_wait(struct fake_qp *qp, u64 ns)
 int fake_post(struct fake_qp *qp, const char *chain, u64 *bad)
 {
 	enum rdmafault_dir dir = *chain == 'r' ? RDMAFAULT_DIR_RX : RDMAFAULT_DIR_TX;
-	u32 earlier_sends = qp->vqp.signalled, i;
+	u32 earlier = qp->vqp.posted[dir], i;
 	struct fake_wr wrs[CHAIN_MAX];
 	const struct fake_wr *wr = wrs;
 	int err;
@@ -231,17 +246,16 @@ int fake_post(struct fake_qp *qp, const char *chain, u64 *bad)
 			.is_inline = strchr("iM", chain[i]),
 			.invalid = chain[i] == 'x',
 		};
-		if (dir == RDMAFAULT_DIR_TX)
-			rf_vqp_count_send(&qp->vqp, wrs[i].signalled, 1);
+		rf_vqp_count_post(&qp->vqp, dir, wrs[i].signalled, 1);
 	}
-	err = rf_vqp_post(&qp->vqp, (const void **)&wr, dir, earlier_sends, false, qp->now);
+	err = rf_vqp_post(&qp->vqp, (const void **)&wr, dir, earlier, false, qp->now);
 	if (err == RF_VQP_PASS)
 		while (wr && !(err = device_post(qp, wr, dir)))
 			wr = wr->next;
 	if (err && bad)
 		*bad = wr->id;
-	for (; err && wr && dir == RDMAFAULT_DIR_TX; wr = wr->next)
-		rf_vqp_count_send(&qp->vqp, wr->signalled, -1);
+	for (; err && wr; wr = wr->next)
+		rf_vqp_count_post(&qp->vqp, dir, wr->signalled, -1);
 	/* The caller may reuse its requests as soon as the post returns. */
 	memset(wrs, 0x6b, sizeof(wrs));
 	fake_wait(qp, 0);
@@ -255,27 +269,76 @@ const char *fake_calls(struct fake_qp *qp)
 	return qp->report;
 }
 
-const char *fake_poll(struct fake_qp *qp, enum rdmafault_dir dir)
+static void report(struct rf_text *text, const struct rf_wc *wc)
 {
-	struct rf_text text = rf_text_in(qp->report, sizeof(qp->report));
-	bool tx = dir == RDMAFAULT_DIR_TX;
+	rf_text_word(text, "%llu:%u", wc->wr_id, wc->status);
+	if (wc->vendor_err)
+		rf_text_add(text, "/%x", wc->vendor_err);
+}
+
+static void complete_queue(struct fake_qp *qp, enum rdmafault_dir dir, struct rf_text *text)
+{
+	bool tx = dir == RDMAFAULT_DIR_TX, flushed = rf_vqp_in_error(&qp->vqp);
 	u32 i;
 
 	for (i = 0; i < qp->queued[dir]; i++) {
 		const struct fake_wr *wr = &qp->queue[dir][i];
-		struct rf_wc wc = {
-			wr->id, rf_vqp_in_error(&qp->vqp) ? RF_WC_FLUSHED : 0, wr->len,
-			tx ? 0 : RF_KIND(SEND), tx
-		};
-		u32 status;
+		struct rf_wc wc = { wr->id, flushed ? RF_WC_FLUSHED : 0, .len = wr->len };
 
-		if (!wc.status && !wr->signalled && !qp->vqp.signals_all)
+		if (!flushed || qp->vqp.driver == RF_DRIVER_BNXT_RE)
+			wc.opcode = tx ? RF_WC_OP_SEND : RF_WC_OP_RECV;
+		if (!flushed && !wr->signalled && !qp->vqp.signals_all)
 			continue;
-		status = rf_vqp_complete(&qp->vqp, &wc, qp->now);
-		if (!status && tx)
-			rf_vqp_count_completed(&qp->vqp);
-		rf_text_word(&text, "%llu:%u", wr->id, status);
+		if (wr->id == qp->failing_id)
+			wc.status = 10;
+		if ((!wc.status && rf_vqp_pass_success(&qp->vqp, wc.opcode, true)) ||
+		    rf_vqp_complete(&qp->vqp, qp->vqp.cqs[dir], &wc, qp->now))
+			report(text, &wc);
 	}
 	qp->queued[dir] = 0;
+}
+
+const char *fake_poll(struct fake_qp *qp, enum rdmafault_dir dir)
+{
+	struct rf_text text = rf_text_in(qp->report, sizeof(qp->report));
+	struct rf_wc wc;
+
+	if (!qp->slow && rf_vqp_in_error(&qp->vqp) && qp->vqp.cqs[!dir] == qp->vqp.cqs[dir]) {
+		complete_queue(qp, RDMAFAULT_DIR_RX, &text);
+		complete_queue(qp, RDMAFAULT_DIR_TX, &text);
+	} else if (!qp->slow) {
+		complete_queue(qp, dir, &text);
+	}
+	while (rf_vqp_poll(&qp->vqp, qp->vqp.cqs[dir], 0, &wc))
+		report(&text, &wc);
 	return qp->report;
+}
+
+int fake_modify(struct fake_qp *qp, struct rf_qp_attr *attr)
+{
+	struct rf_binding *fail_nth = NULL;
+	int err = rf_vqp_modify(&qp->vqp, attr, qp->now, &fail_nth);
+
+	if (!err) {
+		qp->info.state = attr->qp_state;
+		rf_vqp_modified(&qp->vqp, attr);
+	}
+	return fail_nth ? 1 : err;
+}
+
+int fake_init(struct kunit *test)
+{
+	test->priv = fake_qp_new(test);
+	return 0;
+}
+
+void fake_exit(struct kunit *test)
+{
+	struct fake_qp *qp = test->priv;
+	int i;
+
+	rf_vqp_reset(&qp->vqp);
+	KUNIT_EXPECT_EQ(test, qp->copies, 0);
+	for (i = 0; i < FAKE_RULES; i++)
+		KUNIT_EXPECT_EQ(test, qp->rules[i].holds, 0);
 }

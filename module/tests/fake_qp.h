@@ -50,6 +50,10 @@ struct fake_qp {
 	struct fake_wr queue[RF_DIRS][FAKE_DEPTH];
 	u32 queued[RF_DIRS];
 	int modify_error;
+	int post_error;			/* The device refuses every post with this. */
+	u64 failing_id;			/* The device fails this request with status 10. */
+	bool slow;			/* The device has not written its completions yet. */
+	u32 notifications;
 	/* This runs after each step, as another thread could while the lock is dropped. */
 	void (*between_steps)(struct fake_qp *qp);
 
@@ -79,7 +83,40 @@ void fake_wait(struct fake_qp *qp, u64 ns);
 /* Return: what the device has been asked since the last call, such as "1 err 2 event1". */
 const char *fake_calls(struct fake_qp *qp);
 
-/* Completes all that a queue holds. Return: the polled completions, such as "1:0 2:12". */
+/*
+ * Completes all that a queue holds. In ERR, a shared CQ gets the flushes of the receives first.
+ * Return: the polled completions as ID:STATUS/VENDOR_ERR, such as "1:0 2:12/81".
+ */
 const char *fake_poll(struct fake_qp *qp, enum rdmafault_dir dir);
+
+/* Return: the verb's result, or 1 if an allocation is to fail. */
+int fake_modify(struct fake_qp *qp, struct rf_qp_attr *attr);
+
+/* A suite with these two finds a new QP in test->priv, and is checked for leaks. */
+int fake_init(struct kunit *test);
+void fake_exit(struct kunit *test);
+
+#define TX RDMAFAULT_DIR_TX
+#define RX RDMAFAULT_DIR_RX
+#define MS NSEC_PER_MSEC
+#define ACK_TIMEOUT_NS (4096ULL << 14)
+
+#define POST(chain) KUNIT_ASSERT_EQ(test, fake_post(qp, chain, NULL), 0)
+#define EXPECT_CALLS(calls) KUNIT_EXPECT_STREQ(test, fake_calls(qp), calls)
+#define EXPECT_POLL(dir, completions) KUNIT_EXPECT_STREQ(test, fake_poll(qp, dir), completions)
+#define EXPECT_REFUSED(chain, err, number) do { \
+	u64 bad = 0; \
+	KUNIT_EXPECT_EQ(test, fake_post(qp, chain, &bad), err); \
+	KUNIT_EXPECT_EQ(test, bad, number); \
+} while (0)
+/* The device is asked nothing until @early before @ns have passed, and then exactly @calls. */
+#define EXPECT_WITHIN(ns, early, calls) do { \
+	fake_wait(qp, (ns) - (early)); \
+	EXPECT_CALLS(""); \
+	fake_wait(qp, early); \
+	EXPECT_CALLS(calls); \
+} while (0)
+#define EXPECT_AFTER(ns, calls) EXPECT_WITHIN(ns, 1, calls)
+#define EXPECT_TICK(ns, calls) EXPECT_WITHIN(ns, RF_TICK_MIN_NS, calls)
 
 #endif

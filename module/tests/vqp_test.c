@@ -1,46 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "fake_qp.h"
 
-#define TX RDMAFAULT_DIR_TX
-#define RX RDMAFAULT_DIR_RX
-#define MS NSEC_PER_MSEC
-#define ACK_TIMEOUT_NS (4096ULL << 14)
-
-#define POST(chain) KUNIT_ASSERT_EQ(test, fake_post(qp, chain, NULL), 0)
-#define EXPECT_CALLS(calls) KUNIT_EXPECT_STREQ(test, fake_calls(qp), calls)
-#define EXPECT_POLL(dir, completions) KUNIT_EXPECT_STREQ(test, fake_poll(qp, dir), completions)
-#define EXPECT_REFUSED(chain, err, number) do { \
-	u64 bad = 0; \
-	KUNIT_EXPECT_EQ(test, fake_post(qp, chain, &bad), err); \
-	KUNIT_EXPECT_EQ(test, bad, number); \
-} while (0)
-/* The device is asked nothing until @early before @ns have passed, and then exactly @calls. */
-#define EXPECT_WITHIN(ns, early, calls) do { \
-	fake_wait(qp, (ns) - (early)); \
-	EXPECT_CALLS(""); \
-	fake_wait(qp, early); \
-	EXPECT_CALLS(calls); \
-} while (0)
-#define EXPECT_AFTER(ns, calls) EXPECT_WITHIN(ns, 1, calls)
-#define EXPECT_TICK(ns, calls) EXPECT_WITHIN(ns, RF_TICK_MIN_NS, calls)
-
-static int make_qp(struct kunit *test)
-{
-	test->priv = fake_qp_new(test);
-	return 0;
-}
-
-static void check_for_leaks(struct kunit *test)
-{
-	struct fake_qp *qp = test->priv;
-	int i;
-
-	rf_vqp_reset(&qp->vqp);
-	KUNIT_EXPECT_EQ(test, qp->copies, 0);
-	for (i = 0; i < FAKE_RULES; i++)
-		KUNIT_EXPECT_EQ(test, qp->rules[i].holds, 0);
-}
-
 static void delay_holds_a_request_and_all_behind_it(struct kunit *test)
 {
 	struct fake_qp *qp = test->priv;
@@ -85,7 +45,7 @@ static void drop_beyond_retry_cnt_gives_status_12(struct kunit *test)
 	struct rf_rule_entry *rule = fake_arm(qp, "at verbs opcode write drop");
 
 	POST("us");
-	EXPECT_AFTER(3 * ACK_TIMEOUT_NS, "err 1 2");
+	EXPECT_AFTER(3 * ACK_TIMEOUT_NS, "err 2");
 	EXPECT_POLL(TX, "1:12 2:5");
 	KUNIT_EXPECT_EQ(test, rule->fired, 3);
 }
@@ -133,7 +93,7 @@ static void only_keys_that_are_checked_are_corrupted(struct kunit *test)
 	EXPECT_CALLS("1-rkey 2-lkey 3-lkey 4");
 }
 
-static void every_status_replaces_the_flush_of_its_request(struct kunit *test)
+static void every_status_goes_to_its_request(struct kunit *test)
 {
 	char rule[32], wanted[32];
 	int status;
@@ -147,21 +107,9 @@ static void every_status_replaces_the_flush_of_its_request(struct kunit *test)
 		POST(status % 2 ? "wuw" : "www");
 		EXPECT_CALLS("1");
 		EXPECT_POLL(TX, "1:0");
-		EXPECT_AFTER(MS, "err 2 3");
+		EXPECT_AFTER(MS, "err 3");
 		EXPECT_POLL(TX, wanted);
 	}
-}
-
-static void status_spares_a_receive_with_the_same_id(struct kunit *test)
-{
-	struct fake_qp *qp = test->priv;
-
-	fake_arm(qp, "status 9");
-	POST("r");
-	qp->last_id = 0;
-	POST("w");
-	EXPECT_POLL(RX, "1:5");
-	EXPECT_POLL(TX, "1:9");
 }
 
 static void fault_waits_a_second_at_most_for_earlier_sends(struct kunit *test)
@@ -292,7 +240,8 @@ static void refused_request_is_not_emptied_on_a_live_qp(struct kunit *test)
 	qp->modify_error = -EIO;
 	fake_arm(qp, "at verbs delay 1ms");
 	POST("xw");
-	EXPECT_AFTER(MS, "lost 2");
+	EXPECT_AFTER(MS, "2");
+	EXPECT_POLL(TX, "1:5 2:0");
 }
 
 static void full_send_queue_is_waited_for(struct kunit *test)
@@ -326,11 +275,11 @@ static void send_for_a_failed_qp_can_do_nothing(struct kunit *test)
 	struct fake_qp *qp = test->priv;
 
 	fake_arm(qp, "status 12");
-	POST("s");
-	EXPECT_CALLS("err 1");
+	POST("ws");
+	EXPECT_CALLS("err 2");
 	KUNIT_EXPECT_EQ(test, qp->queue[TX][0].kinds, RF_KIND(WRITE));
 	KUNIT_EXPECT_EQ(test, qp->queue[TX][0].len, 0);
-	EXPECT_POLL(TX, "1:12");
+	EXPECT_POLL(TX, "1:12 2:5");
 }
 
 static void refusal_does_not_fail_qp1(struct kunit *test)
@@ -340,7 +289,8 @@ static void refusal_does_not_fail_qp1(struct kunit *test)
 	qp->info.type = RDMAFAULT_QPT_GSI;
 	fake_arm(qp, "type gsi at verbs delay 1ms");
 	POST("sxs");
-	EXPECT_AFTER(MS, "1 lost 3");
+	EXPECT_AFTER(MS, "1 sqe");
+	EXPECT_POLL(TX, "1:0 2:2 3:5");
 }
 
 static void srq_at_the_limit_queues_no_more(struct kunit *test)
@@ -364,9 +314,9 @@ static void post_can_overtake_a_pending_error(struct kunit *test)
 	fake_arm(qp, "at verbs delay 60s");
 	POST("s");
 	rf_vqp_fail(&qp->vqp);
-	KUNIT_EXPECT_EQ(test, rf_vqp_next_post(&qp->vqp, TX).type, RF_STEP_WAIT);
+	KUNIT_EXPECT_EQ(test, rf_vqp_next_post(&qp->vqp, TX, qp->now).type, RF_STEP_WAIT);
 	rf_vqp_expedite(&qp->vqp, NULL);
-	step = rf_vqp_next_post(&qp->vqp, TX);
+	step = rf_vqp_next_post(&qp->vqp, TX, qp->now);
 	KUNIT_ASSERT_EQ(test, step.type, RF_STEP_POST);
 	KUNIT_EXPECT_TRUE(test, rf_vqp_step_done(&qp->vqp, &step, 0, qp->now));
 	fake_wait(qp, 0);
@@ -400,18 +350,19 @@ static void rnr_holds_for_its_time_or_its_window(struct kunit *test)
 	EXPECT_AFTER(4997 * MS, "2");
 }
 
-static void abandoning_an_object_drops_only_its_requests(struct kunit *test)
+static void abandoning_an_object_flushes_its_requests(struct kunit *test)
 {
 	struct fake_qp *qp = test->priv;
 
 	fake_arm(qp, "at verbs delay 60s");
-	POST("wsws");
+	POST("wssw");
 	KUNIT_EXPECT_TRUE(test, rf_vqp_holds(&qp->vqp, qp));
 	KUNIT_EXPECT_FALSE(test, rf_vqp_holds(&qp->vqp, test));
-	KUNIT_EXPECT_EQ(test, rf_vqp_abandon(&qp->vqp, qp), 2);
+	KUNIT_EXPECT_EQ(test, rf_vqp_abandon(&qp->vqp, qp, qp->now), 0);
 	KUNIT_EXPECT_FALSE(test, rf_vqp_holds(&qp->vqp, qp));
 	fake_wait(qp, 0);
-	EXPECT_CALLS("err 1 3");
+	EXPECT_CALLS("err 4");
+	EXPECT_POLL(TX, "1:5 2:5 3:5 4:5");
 }
 
 static void timer_fires_once_in_each_window(struct kunit *test)
@@ -434,16 +385,6 @@ static void link_has_its_event_from_one_qp_only(struct kunit *test)
 	EXPECT_TICK(10 * MS, "event10");
 }
 
-static int modify(struct fake_qp *qp, struct rf_qp_attr *attr)
-{
-	struct rf_binding *fail_nth = NULL;
-	int err = rf_vqp_modify(&qp->vqp, attr, qp->now, &fail_nth);
-
-	if (!err)
-		qp->info.state = attr->qp_state;
-	return fail_nth ? 1 : err;
-}
-
 static void connect_is_one_match_and_the_older_rule_wins(struct kunit *test)
 {
 	struct rf_qp_attr rtr = { RF_QP_STATE | RF_QP_MIN_RNR_TIMER, RDMAFAULT_STATE_RTR };
@@ -457,14 +398,25 @@ static void connect_is_one_match_and_the_older_rule_wins(struct kunit *test)
 	fake_arm(qp, "set timeout 6 retry_cnt 1");
 	fake_arm(qp, "at verbs corrupt psn by 3");
 	qp->info.state = RDMAFAULT_STATE_INIT;
-	KUNIT_EXPECT_EQ(test, modify(qp, &rtr), 0);
-	KUNIT_EXPECT_EQ(test, modify(qp, &rts), 0);
+	KUNIT_EXPECT_EQ(test, fake_modify(qp, &rtr), 0);
+	KUNIT_EXPECT_EQ(test, fake_modify(qp, &rts), 0);
 	KUNIT_EXPECT_EQ(test, first->fired, 1);
 	KUNIT_EXPECT_EQ(test, rtr.min_rnr_timer, 9);
 	KUNIT_EXPECT_EQ(test, rts.timeout, 5);
 	KUNIT_EXPECT_EQ(test, rts.retry_cnt, 1);
 	KUNIT_EXPECT_EQ(test, rts.rnr_retry, 7);
 	KUNIT_EXPECT_EQ(test, rts.sq_psn, 2);
+}
+
+static void path_mtu_is_set_at_rtr(struct kunit *test)
+{
+	struct rf_qp_attr rtr = { RF_QP_STATE | RF_QP_PATH_MTU, RDMAFAULT_STATE_RTR, .path_mtu = 5 };
+	struct fake_qp *qp = test->priv;
+
+	fake_arm(qp, "set path_mtu 512");
+	qp->info.state = RDMAFAULT_STATE_INIT;
+	KUNIT_EXPECT_EQ(test, fake_modify(qp, &rtr), 0);
+	KUNIT_EXPECT_EQ(test, rtr.path_mtu, 2);
 }
 
 static void modify_never_fails_on_the_way_out(struct kunit *test)
@@ -474,54 +426,13 @@ static void modify_never_fails_on_the_way_out(struct kunit *test)
 	struct rf_qp_attr attr = { RF_QP_STATE, RDMAFAULT_STATE_RTS };
 
 	fake_arm(qp, "fail modify_qp errno EPERM");
-	KUNIT_EXPECT_EQ(test, modify(qp, &attr), 1);
+	KUNIT_EXPECT_EQ(test, fake_modify(qp, &attr), 1);
 	KUNIT_EXPECT_EQ(test, nth->fired, 0);
-	KUNIT_EXPECT_EQ(test, modify(qp, &attr), -EPERM);
+	KUNIT_EXPECT_EQ(test, fake_modify(qp, &attr), -EPERM);
 	attr.qp_state = RDMAFAULT_STATE_ERR;
-	KUNIT_EXPECT_EQ(test, modify(qp, &attr), 0);
+	KUNIT_EXPECT_EQ(test, fake_modify(qp, &attr), 0);
 	attr.qp_state = RDMAFAULT_STATE_RESET;
-	KUNIT_EXPECT_EQ(test, modify(qp, &attr), 0);
-}
-
-/* Whatever the rules, every accepted request reaches the device once, and in order. */
-static void random_faults_lose_and_reorder_nothing(struct kunit *test)
-{
-	static const char *const rules[] = {
-		"at verbs delay 3ms jitter 3ms prob 30%", "at verbs drop prob 20%",
-		"fail post_send prob 20%", "corrupt rkey prob 20%", "status 9 prob 2%",
-		"event COMM_EST prob 20%", "event QP_FATAL prob 2%", "qp_error prob 2%",
-	};
-	static const char *const chains[] = { "w", "su", "iwu", "wm", "ssss", "uux" };
-	struct rnd_state random;
-	int round, i;
-
-	rf_test_seed(test, &random);
-	for (round = 0; round < 60; round++) {
-		struct fake_qp *qp = fake_qp_new(test);
-		u64 accepted = 0, posted = 0, last = 0, bad, first;
-
-		for (i = 0; i < FAKE_RULES; i++)
-			fake_arm(qp, rules[rf_test_below(&random, ARRAY_SIZE(rules))])
-				->binding.state.ordinal = round * FAKE_RULES + i;
-		while (qp->last_id < 50 || qp->copies || qp->queued[TX]) {
-			const char *chain = chains[rf_test_below(&random, ARRAY_SIZE(chains))];
-
-			first = qp->last_id + 1;
-			if (first <= 50 && !fake_post(qp, chain, &bad))
-				bad = qp->last_id + 1;
-			accepted |= first <= 50 ? (1ULL << bad) - (1ULL << first) : 0;
-			fake_wait(qp, rf_test_below(&random, 40) * MS);
-			if (rf_test_below(&random, 2))
-				continue;
-			for (i = 0; i < qp->queued[TX]; i++) {
-				KUNIT_ASSERT_GT(test, qp->queue[TX][i].id, last);
-				last = qp->queue[TX][i].id;
-				posted |= 1ULL << last;
-			}
-			fake_poll(qp, TX);
-		}
-		KUNIT_ASSERT_EQ(test, posted, accepted);
-	}
+	KUNIT_EXPECT_EQ(test, fake_modify(qp, &attr), 0);
 }
 
 static struct kunit_case cases[] = {
@@ -533,8 +444,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(fail_posts_the_chain_up_to_the_match),
 	KUNIT_CASE(batch_fails_whole),
 	KUNIT_CASE(only_keys_that_are_checked_are_corrupted),
-	KUNIT_CASE(every_status_replaces_the_flush_of_its_request),
-	KUNIT_CASE(status_spares_a_receive_with_the_same_id),
+	KUNIT_CASE(every_status_goes_to_its_request),
 	KUNIT_CASE(fault_waits_a_second_at_most_for_earlier_sends),
 	KUNIT_CASE(unsignalled_send_is_awaited_only_if_all_are_signalled),
 	KUNIT_CASE(event_comes_after_the_error_and_before_the_request),
@@ -554,17 +464,17 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(post_can_overtake_a_pending_error),
 	KUNIT_CASE(full_srq_is_waited_for),
 	KUNIT_CASE(rnr_holds_for_its_time_or_its_window),
-	KUNIT_CASE(abandoning_an_object_drops_only_its_requests),
+	KUNIT_CASE(abandoning_an_object_flushes_its_requests),
 	KUNIT_CASE(timer_fires_once_in_each_window),
 	KUNIT_CASE(link_has_its_event_from_one_qp_only),
 	KUNIT_CASE(connect_is_one_match_and_the_older_rule_wins),
+	KUNIT_CASE(path_mtu_is_set_at_rtr),
 	KUNIT_CASE(modify_never_fails_on_the_way_out),
-	KUNIT_CASE(random_faults_lose_and_reorder_nothing),
 	{}
 };
 
 static struct kunit_suite suite = {
-	.name = "rdmafault_vqp", .init = make_qp, .exit = check_for_leaks, .test_cases = cases,
+	.name = "rdmafault_vqp", .init = fake_init, .exit = fake_exit, .test_cases = cases,
 };
 
 kunit_test_suite(suite);

@@ -6,6 +6,7 @@
 
 static_assert(IB_WC_GENERAL_ERR + 1 == RDMAFAULT_WC_STATUSES);
 static_assert(IB_WC_WR_FLUSH_ERR == RF_WC_FLUSHED && IB_WC_RETRY_EXC_ERR == RF_WC_RETRY_EXCEEDED);
+static_assert(IB_WC_RECV == RF_WC_OP_RECV && IB_WC_RDMA_WRITE == RF_WC_OP_WRITE);
 
 bool rf_count_verbs __ro_after_init = true;
 module_param_named(count_verbs, rf_count_verbs, bool, 0444);

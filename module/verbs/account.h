@@ -18,11 +18,11 @@ static __always_inline void rf_account_posts(struct rf_verbs *verbs, const void 
 					     enum rdmafault_dir dir, int step)
 {
 	lockdep_assert_held(&verbs->qp.verbs_rules.lock);
-	if (dir == RDMAFAULT_DIR_TX && verbs->vqp.signalled == verbs->vqp.completed)
+	if (dir == RDMAFAULT_DIR_TX && verbs->vqp.posted[dir] == verbs->vqp.completed[dir])
 		verbs->waiting_since = jiffies;
 	for (; wr; wr = rf_wr_next(wr, dir)) {
-		if (dir == RDMAFAULT_DIR_TX)
-			rf_vqp_count_send(&verbs->vqp, rf_wr_is_signalled(wr), step);
+		rf_vqp_count_post(&verbs->vqp, dir,
+				  dir == RDMAFAULT_DIR_TX && rf_wr_is_signalled(wr), step);
 		if (verbs->account)
 			rf_count_post(verbs->account, dir, rf_wr_kinds(wr, dir), step);
 	}
@@ -30,6 +30,7 @@ static __always_inline void rf_account_posts(struct rf_verbs *verbs, const void 
 		rf_account_track_posts(verbs);
 }
 
+/* This counts a completion as the ULP sees it, after the engine. */
 static inline void rf_account_completion(struct rf_verbs *verbs, const struct ib_wc *wc)
 {
 	lockdep_assert_held(&verbs->qp.verbs_rules.lock);
@@ -40,7 +41,7 @@ static inline void rf_account_completion(struct rf_verbs *verbs, const struct ib
 	}
 	if (verbs->account)
 		verbs->account->counters.completions[IB_WC_SUCCESS]++;
-	if (!(wc->opcode & IB_WC_RECV) && rf_vqp_count_completed(&verbs->vqp))
+	if (!(wc->opcode & IB_WC_RECV))
 		verbs->waiting_since = jiffies;
 	if (unlikely(verbs->qp.verbs_rules.tracker))
 		rf_account_track_success(verbs, wc->opcode & IB_WC_RECV ? RDMAFAULT_DIR_RX :

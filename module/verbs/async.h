@@ -6,4 +6,7 @@
 
 void rf_raise_event(struct rf_qp *qp, enum ib_event_type type);
 
+/* link.c */
+void rf_raise_link_event(struct rf_device *dev, u32 port, enum ib_event_type type);
+
 #endif

@@ -58,7 +58,9 @@ bool rf_call_describe(const struct rf_call *call, struct rf_qp_info *caller)
 	if (caller->user)
 		return true;
 	caller->origin.owner = call->res->kern_name;
-	return !rf_device_is_driver(dev, caller->origin.owner);
+	/* mlx5 creates the QPs that send for QP1 on the PD of ib_mad. */
+	return !rf_device_is_driver(dev, caller->origin.owner) &&
+	       !rf_device_is_driver(dev, call->creator);
 }
 
 /* Chains the bindings of the rules that select the call. The chain lasts until the unlock. */
@@ -124,6 +126,8 @@ static int with_caller(struct rf_call *call,
 		return 0;
 	if (user && rf_origin_init(&caller.origin, NULL, current))
 		return 0;
+	if (user)
+		caller.origin.rank = rf_task_rank(current);
 	rcu_read_lock();
 	if (rf_call_describe(call, &caller)) {
 		spin_lock_irqsave(&rf_call_lock, flags);
@@ -204,6 +208,18 @@ struct ib_mr *rf_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, 
 
 	return CALL(&call, reg_user_mr, ERR_PTR, pd, start, length, iova, access,
 		    RF_WITH_DMAH(dmah, udata));
+}
+
+/* NCCL probes for this verb with a descriptor of -1, which is no registration. */
+struct ib_mr *rf_reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 length, u64 iova, int fd,
+				    int access,
+				    RF_WITH_DMAH(struct ib_dmah *dmah, RF_DMABUF_DATA *data))
+{
+	struct rf_call call = { pd->device, fd < 0 ? RF_POINT_COUNT : RF_AT_REG_MR, &pd->res,
+				.item.len = min_t(u64, length, U32_MAX) };
+
+	return CALL(&call, reg_user_mr_dmabuf, ERR_PTR, pd, offset, length, iova, fd, access,
+		    RF_WITH_DMAH(dmah, data));
 }
 
 struct ib_mr *rf_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_sges)

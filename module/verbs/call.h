@@ -6,13 +6,14 @@
 #include "common/device.h"
 #include "common/ruleset.h"
 
-/* This is one call of a verb. The caller fills in the first five fields. */
+/* This is one call of a verb. The caller fills in the first six fields. */
 struct rf_call {
 	struct ib_device *ibdev;
 	enum rf_point point;
 	const struct rdma_restrack_entry *res;	/* It names the ULP or the process. */
 	enum rdmafault_qp_type type;
 	struct rf_item item;
+	const char *creator;		/* If set, this module makes the call on the ULP's PD. */
 
 	/* These are set if a rule is to fail an allocation inside the driver. */
 	u32 rule_id;

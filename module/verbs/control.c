@@ -45,6 +45,7 @@ static int modify_with_faults(struct rf_qp *qp, struct ib_qp_attr *attr, int mas
 	}
 	spin_unlock_irq(&qp->verbs_rules.lock);
 	rf_qp_attr_copy(attr, &faulted);
+	mask = faulted.mask;
 
 	if (!fail_nth)
 		return err ?: qp->dev->real.modify_qp(qp->ibqp, attr, mask, udata);
@@ -79,7 +80,7 @@ static void begin_connection(struct rf_qp *qp)
 	if (qp->lifetime.ended) {
 		rf_lifetime_begin(&qp->lifetime, ktime_get_ns());
 		/* What the last connection left outstanding will not complete. */
-		to_verbs(qp)->vqp.completed = to_verbs(qp)->vqp.signalled;
+		rf_vqp_forget_outstanding(&to_verbs(qp)->vqp);
 	}
 	spin_unlock_irq(&qp->verbs_rules.lock);
 }
@@ -138,11 +139,31 @@ int rf_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct i
 	return err;
 }
 
+int rf_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+		struct ib_qp_init_attr *init)
+{
+	int cookie = srcu_read_lock(&rf_sleepers);
+	int err = rf_real_op(ibqp->device, query_qp)(ibqp, attr, mask, init);
+	struct rf_qp *qp;
+
+	rcu_read_lock();
+	qp = err ? NULL : rf_qp_find_rcu(ibqp);
+	if (qp && rf_qp_releaser(qp)) {
+		spin_lock_irq(&qp->verbs_rules.lock);
+		attr->qp_state = rf_vqp_queried(&to_verbs(qp)->vqp, attr->qp_state);
+		attr->cur_qp_state = rf_vqp_queried(&to_verbs(qp)->vqp, attr->cur_qp_state);
+		spin_unlock_irq(&qp->verbs_rules.lock);
+	}
+	rcu_read_unlock();
+	srcu_read_unlock(&rf_sleepers, cookie);
+	return err;
+}
+
 int rf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
 {
 	struct rf_call call = {
 		ibqp->device, RF_AT_CREATE_QP, ibqp->pd ? &ibqp->pd->res : &ibqp->res,
-		rf_qp_type(init->qp_type)
+		rf_qp_type(init->qp_type), .creator = ibqp->res.kern_name
 	};
 	int cookie = srcu_read_lock(&rf_sleepers);
 	int err = rf_call_begin(&call) ?: rf_real_op(ibqp->device, create_qp)(ibqp, init, udata);

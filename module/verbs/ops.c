@@ -7,6 +7,8 @@ DEFINE_SRCU(rf_sleepers);
 static const struct ib_device_ops wrappers = {
 	.create_qp = rf_create_qp,
 	.modify_qp = rf_modify_qp,
+	.query_qp = rf_query_qp,
+	.query_port = rf_query_port,
 	.destroy_qp = rf_destroy_qp,
 	.post_send = rf_post_send,
 	.post_recv = rf_post_recv,
@@ -23,6 +25,7 @@ static const struct ib_device_ops wrappers = {
 	.create_ah = rf_create_ah,
 	.create_user_ah = rf_create_user_ah,
 	.reg_user_mr = rf_reg_user_mr,
+	.reg_user_mr_dmabuf = rf_reg_user_mr_dmabuf,
 	.alloc_mr = rf_alloc_mr,
 	.map_mr_sg = rf_map_mr_sg,
 	.alloc_pd = rf_alloc_pd,
@@ -40,6 +43,8 @@ static void replace_ops(struct rf_device *dev, const struct ib_device_ops *with)
 	/* This pairs with the ordering that handing a new QP to another CPU needs anyway. */
 	smp_wmb();
 	REPLACE(modify_qp);
+	REPLACE(query_qp);
+	REPLACE(query_port);
 	REPLACE(create_qp);
 	REPLACE(poll_cq);
 	REPLACE(post_send);
@@ -53,6 +58,7 @@ static void replace_ops(struct rf_device *dev, const struct ib_device_ops *with)
 	REPLACE(create_ah);
 	REPLACE(create_user_ah);
 	REPLACE(reg_user_mr);
+	REPLACE(reg_user_mr_dmabuf);
 	REPLACE(alloc_mr);
 	REPLACE(map_mr_sg);
 	REPLACE(alloc_pd);

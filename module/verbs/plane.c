@@ -8,9 +8,6 @@
 #include "common/qp_stats.h"
 #include "plane.h"
 
-/* qedr, erdma and siw take more inline data than create_qp reports, but never this much. */
-#define INLINE_MAX_UNREPORTED 1024
-
 static_assert(offsetof(struct rf_verbs, qp) == 0);
 
 static int verbs_qp_init(struct rf_qp *qp, const struct ib_qp_init_attr *init)
@@ -19,10 +16,18 @@ static int verbs_qp_init(struct rf_qp *qp, const struct ib_qp_init_attr *init)
 	struct rf_verbs *verbs = to_verbs(qp);
 	const struct ib_qp *ibqp = qp->ibqp;
 
-	rf_vqp_init(&verbs->vqp, &qp->info, &qp->verbs_rules.bindings, &init->cap,
+	rf_vqp_init(&verbs->vqp, &qp->info, &qp->verbs_rules.bindings, ibqp, &init->cap,
 		    init->sq_sig_type == IB_SIGNAL_ALL_WR);
+	verbs->vqp.driver = driver == RDMA_DRIVER_MLX5 ? RF_DRIVER_MLX5 :
+			    driver == RDMA_DRIVER_BNXT_RE ? RF_DRIVER_BNXT_RE : RF_DRIVER_OTHER;
+	/* These stay only if the driver's query does not report the real ones. */
+	if (qp->adopted && qp->info.transport != RDMAFAULT_TRANSPORT_IWARP) {
+		verbs->vqp.timeout = RF_ASSUMED_TIMEOUT;
+		verbs->vqp.retry_cnt = RF_ASSUMED_RETRY_CNT;
+	}
+	/* These three take more inline data than create_qp reports. */
 	if (driver == RDMA_DRIVER_QEDR || driver == RDMA_DRIVER_ERDMA)
-		verbs->vqp.max_inline = INLINE_MAX_UNREPORTED;
+		verbs->vqp.max_inline = RF_INLINE_MAX_UNREPORTED;
 	if (driver == RDMA_DRIVER_SIW)
 		verbs->vqp.max_inline = SIW_MAX_INLINE;
 	/* Not every driver's query_qp reports these. */

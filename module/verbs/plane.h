@@ -25,8 +25,9 @@ void rf_calls_update_rules(struct list_head *added);
 void rf_srqs_release_orphans(void);
 void rf_srqs_flush(struct rf_device *dev);
 
-/* async.c */
-void rf_links_tick_soon(void);
+/* link.c */
+void rf_links_tick(void);
+void rf_links_flush_events(void);
 void rf_links_stop_ticking(void);
 
 #endif

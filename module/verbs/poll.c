@@ -4,43 +4,88 @@
 #include "common/qp_state.h"
 #include "ops.h"
 
-static noinline void apply_faults(struct rf_verbs *verbs, const struct ib_cq *cq, struct ib_wc *wc)
+static void copy_to_ulp(struct ib_wc *wc, const struct rf_wc *from)
 {
-	struct rf_wc seen = {
-		wc->wr_id, wc->status, wc->byte_len,
-		wc->opcode == IB_WC_RECV ? RF_KIND(SEND) : RF_KIND(WRITE),
-		cq == READ_ONCE(verbs->releaser->send_cq),
-	};
+	wc->wr_id = from->wr_id;
+	wc->status = from->status;
+	wc->opcode = from->opcode;
+	wc->vendor_err = from->vendor_err;
+	wc->byte_len = from->len;
+}
 
-	wc->status = rf_vqp_complete(&verbs->vqp, &seen,
+/* Return: whether the ULP is to see a completion. */
+static noinline bool ask_engine(struct rf_verbs *verbs, const struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct rf_wc seen = { wc->wr_id, wc->status, wc->opcode, wc->vendor_err, wc->byte_len };
+	bool shown = rf_vqp_complete(&verbs->vqp, cq, &seen,
 				     verbs->qp.verbs_rules.timed ? ktime_get_ns() : 0);
-	if (wc->status != IB_WC_SUCCESS)
+
+	copy_to_ulp(wc, &seen);
+	if (wc->status != IB_WC_SUCCESS && verbs->releaser)
 		rf_releaser_arm(verbs->releaser);
+	return shown;
 }
 
-/* The engine changes a successful completion only if it is a receive's. */
-static bool engine_may_change(const struct rf_verbs *verbs, const struct ib_wc *wc)
+static noinline void note_error(struct rf_qp *qp, const struct ib_wc *wc)
 {
-	return wc->status != IB_WC_SUCCESS ||
-	       (wc->opcode & IB_WC_RECV &&
-		(verbs->qp.verbs_rules.dirs & RF_RX || verbs->vqp.err_pending));
+	rf_qp_schedule_query(&qp->verbs_rules);
+	/* An error may leave a datagram QP in SQE, from which the ULP recovers. */
+	if (!rf_qp_is_datagram(&qp->info) && !READ_ONCE(to_verbs(qp)->vqp.sq_error))
+		rf_qp_note_error(qp, wc->status != IB_WC_WR_FLUSH_ERR);
 }
 
-static void inspect_completion(struct rf_verbs *verbs, const struct ib_cq *cq, struct ib_wc *wc)
+/* Return: whether the ULP is to see a completion. */
+static bool inspect_completion(struct rf_verbs *verbs, const struct ib_cq *cq, struct ib_wc *wc)
 {
+	struct rf_rule_list *rules = &verbs->qp.verbs_rules;
 	unsigned long flags;
+	bool shown;
 
-	spin_lock_irqsave(&verbs->qp.verbs_rules.lock, flags);
-	if (unlikely(verbs->releaser) && engine_may_change(verbs, wc))
-		apply_faults(verbs, cq, wc);
-	rf_account_completion(verbs, wc);
-	spin_unlock_irqrestore(&verbs->qp.verbs_rules.lock, flags);
-	if (wc->status == IB_WC_SUCCESS)
-		return;
-	rf_qp_schedule_query(&verbs->qp.verbs_rules);
-	/* An error leaves a datagram QP in SQE, from which the ULP recovers. */
-	if (!rf_qp_is_datagram(&verbs->qp.info))
-		rf_qp_note_error(&verbs->qp, wc->status != IB_WC_WR_FLUSH_ERR);
+	spin_lock_irqsave(&rules->lock, flags);
+	shown = (!wc->status && rf_vqp_pass_success(&verbs->vqp, wc->opcode, rules->dirs & RF_RX)) ||
+		ask_engine(verbs, cq, wc);
+	if (shown)
+		rf_account_completion(verbs, wc);
+	spin_unlock_irqrestore(&rules->lock, flags);
+	if (wc->status != IB_WC_SUCCESS)
+		note_error(&verbs->qp, wc);
+	return shown;
+}
+
+/* The arguments after @wc are those of rf_vqp_poll(). Return: how many completions there were. */
+static int poll_soft_cq(struct rf_releaser *releaser, int room, struct ib_wc *wc,
+			const struct ib_cq *cq, u32 backlog)
+{
+	struct rf_qp *qp = releaser->qp;
+	unsigned long flags;
+	struct rf_wc made;
+	int count = 0;
+
+	spin_lock_irqsave(releaser->lock, flags);
+	if (backlog)
+		rf_vqp_count_poll(releaser->vqp, cq);
+	/* A QP that is being destroyed may be gone before the ULP looks at wc->qp. */
+	while (count < room && !releaser->paused && rf_vqp_poll(releaser->vqp, cq, backlog, &made)) {
+		wc[count] = (struct ib_wc){ .qp = qp->ibqp, .port_num = qp->info.port };
+		copy_to_ulp(&wc[count], &made);
+		rf_account_completion(to_verbs(qp), &wc[count++]);
+	}
+	if (count)
+		rf_releaser_arm(releaser);
+	spin_unlock_irqrestore(releaser->lock, flags);
+	return count;
+}
+
+static noinline int poll_soft_cqs(const struct ib_cq *cq, int room, struct ib_wc *wc, u32 backlog)
+{
+	struct rf_releaser *releaser;
+	int count = 0;
+
+	list_for_each_entry_rcu(releaser, &rf_completing_releasers, completing_node)
+		if (cq == releaser->vqp->cqs[RDMAFAULT_DIR_TX] ||
+		    cq == releaser->vqp->cqs[RDMAFAULT_DIR_RX])
+			count += poll_soft_cq(releaser, room - count, wc + count, cq, backlog);
+	return count;
 }
 
 /* Polling an application's CQ may sleep, because bnxt_re finishes a resize there. */
@@ -53,25 +98,49 @@ static noinline int poll_user_cq(struct ib_cq *cq, int room, struct ib_wc *wc)
 	return count;
 }
 
-/* This is not inline, so that a poll straight to the driver needs no stack frame. */
+/* Return: how many of the @count completions the ULP is to see. They are moved to the front. */
+static int inspect(const struct ib_cq *cq, struct ib_wc *wc, int count)
+{
+	struct ib_wc *end = wc + count;
+
+	while (wc < end) {
+		/* The QP may have been destroyed, so wc->qp is only used as a key. */
+		struct rf_qp *qp = rf_qp_find_rcu(wc->qp);
+		bool tracked = qp && !qp->info.user;
+
+		if (tracked && qp->info.transport == RDMAFAULT_TRANSPORT_IWARP && !wc->status)
+			rf_qp_assume_rts(qp);
+		if (likely(!tracked || inspect_completion(to_verbs(qp), cq, wc))) {
+			wc++;
+			continue;
+		}
+		memmove(wc, wc + 1, (--end - wc) * sizeof(*wc));
+		count--;
+	}
+	return count;
+}
+
+/*
+ * A ULP takes a short count to mean that the CQ is empty, so hidden completions are replaced.
+ * This is not inline, so that a poll straight to the driver needs no stack frame.
+ */
 static noinline int poll_and_inspect(struct ib_cq *cq, int room, struct ib_wc *wc)
 {
-	int count, i;
+	int count = 0, asked, polled;
 
 	rcu_read_lock();
-	count = READ_ONCE(rf_real_ops_rcu(cq->device)->poll_cq)(cq, room, wc);
-	for (i = 0; i < count; i++) {
-		/* The QP may have been destroyed, so wc->qp is only used as a key. */
-		struct rf_qp *qp = rf_qp_find_rcu(wc[i].qp);
-
-		if (!qp || qp->info.user)
-			continue;
-		if (qp->info.transport == RDMAFAULT_TRANSPORT_IWARP && !wc[i].status)
-			rf_qp_assume_rts(qp);
-		inspect_completion(to_verbs(qp), cq, &wc[i]);
-	}
+	if (unlikely(!list_empty(&rf_completing_releasers)))
+		count = poll_soft_cqs(cq, room, wc, cq->cqe);
+	do {
+		asked = room - count;
+		polled = READ_ONCE(rf_real_ops_rcu(cq->device)->poll_cq)(cq, asked, wc + count);
+		if (polled > 0)
+			count += inspect(cq, wc + count, polled);
+	} while (unlikely(polled == asked && count < room));
+	if (unlikely(!list_empty(&rf_completing_releasers)))
+		count += poll_soft_cqs(cq, room - count, wc + count, 0);
 	rcu_read_unlock();
-	return count;
+	return count ?: polled;
 }
 
 int rf_poll_cq(struct ib_cq *cq, int room, struct ib_wc *wc)

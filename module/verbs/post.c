@@ -9,14 +9,14 @@ static __always_inline int intercept(struct rf_verbs *verbs, const void **wr,
 {
 	int result = RF_VQP_PASS;
 	unsigned long flags;
-	u32 earlier_sends;
+	u32 earlier;
 
 	spin_lock_irqsave(&verbs->qp.verbs_rules.lock, flags);
-	earlier_sends = verbs->vqp.signalled;
+	earlier = verbs->vqp.posted[dir];
 	/* They are counted first, because the device may complete them before its post returns. */
 	rf_account_posts(verbs, *wr, dir, 1);
 	if (unlikely(verbs->releaser) && *wr && !rf_wr_is_drivers_own(*wr, dir))
-		result = rf_vqp_post(&verbs->vqp, wr, dir, earlier_sends, false, ktime_get_ns());
+		result = rf_vqp_post(&verbs->vqp, wr, dir, earlier, false, ktime_get_ns());
 	if (result != RF_VQP_PASS)
 		rf_releaser_arm(verbs->releaser);
 	spin_unlock_irqrestore(&verbs->qp.verbs_rules.lock, flags);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The steps run from a workqueue, because a ULP may post where modify_qp could not sleep. */
 #include <linux/delay.h>
+#include <linux/module.h>
 
 #include "async.h"
 #include "common/global.h"
@@ -10,19 +11,40 @@
 
 /* A caller that must be rid of held requests waits this many milliseconds for a full queue. */
 #define DRAIN_TRIES 100
+/* The module waits this many milliseconds for a ULP to poll, before it lets go of the QP. */
+#define POLL_TRIES 500
 /* An iWARP QP reaches RTS inside its driver, so it is queried this often until it has. */
 #define IWARP_POLL_NS (50 * NSEC_PER_MSEC)
 
 atomic_t rf_intercepted_qps, rf_holding_srqs;
 
-/* The lock is for writers. Readers use RCU, under which a QP's releaser is freed. */
-static DEFINE_SPINLOCK(datagram_lock);
+/* The lock is for writers of both lists. Readers use RCU, under which a QP's releaser is freed. */
+static DEFINE_SPINLOCK(lists_lock);
 static LIST_HEAD(datagram_releasers);
+LIST_HEAD(rf_completing_releasers);
+
+/* A releaser that returns at once goes to the front, so a reader that is on it skips no other. */
+static void update_completing(struct rf_releaser *releaser)
+{
+	if (rf_vqp_is_completing(releaser->vqp) == releaser->completing)
+		return;
+	releaser->completing = !releaser->completing;
+	spin_lock(&lists_lock);
+	if (releaser->completing)
+		list_add_rcu(&releaser->completing_node, &rf_completing_releasers);
+	else
+		list_del_rcu(&releaser->completing_node);
+	spin_unlock(&lists_lock);
+	if (releaser->pins_module)
+		module_put(THIS_MODULE);
+	releaser->pins_module = releaser->completing && try_module_get(THIS_MODULE);
+}
 
 static void update_count(struct rf_releaser *releaser)
 {
 	struct rf_vqp *vqp = releaser->vqp;
-	bool counted = releaser->stopped ? rf_vqp_holds(vqp, NULL) : !rf_vqp_is_idle(vqp);
+	bool counted = releaser->stopped ? rf_vqp_holds(vqp, NULL) || releaser->completing :
+					   !rf_vqp_is_idle(vqp);
 
 	if (releaser->qp && (rf_count_verbs || vqp->info->user))
 		return;
@@ -30,7 +52,7 @@ static void update_count(struct rf_releaser *releaser)
 		return;
 	/* Completions have passed unseen while the QP was not intercepted. */
 	if (counted)
-		vqp->completed = vqp->signalled;
+		rf_vqp_forget_outstanding(vqp);
 	releaser->counted = counted;
 	/* This pairs with the acquire in the post verbs: all that was held has been posted. */
 	atomic_add_return_release(counted ? 1 : -1,
@@ -44,6 +66,7 @@ void rf_releaser_arm(struct rf_releaser *releaser)
 		       rf_vqp_due(releaser->vqp, RDMAFAULT_DIR_RX), releaser->tick_due);
 
 	lockdep_assert_held(releaser->lock);
+	update_completing(releaser);
 	update_count(releaser);
 	if (due == RF_NEVER || releaser->stopped || releaser->paused)
 		return;
@@ -55,14 +78,8 @@ void rf_releaser_arm(struct rf_releaser *releaser)
 
 static void report_loss(const struct rf_releaser *releaser, int err)
 {
-	const struct rf_qp_info *info = releaser->vqp->info;
-
-	if (releaser->qp)
-		pr_warn_ratelimited("%s lqpn %u: the device refuses a held work request: %d\n",
-				    info->link, info->lqpn, err);
-	else
-		pr_warn_ratelimited("%s: the device refuses a withheld SRQ receive: %d\n",
-				    info->link, err);
+	pr_warn_ratelimited("%s: the device refuses a withheld SRQ receive: %d\n",
+			    releaser->vqp->info->link, err);
 }
 
 static int post(struct rf_releaser *releaser, const struct rf_step *step)
@@ -89,8 +106,10 @@ static struct rf_step post_next(struct rf_releaser *releaser, enum rdmafault_dir
 	spin_lock_irqsave(&releaser->posting, flags);
 	spin_lock(releaser->lock);
 	if (!releaser->paused)
-		step = may_sleep ? rf_vqp_next(releaser->vqp, dir, ktime_get_ns()) :
-				   rf_vqp_next_post(releaser->vqp, dir);
+		step = (may_sleep ? rf_vqp_next : rf_vqp_next_post)(releaser->vqp, dir,
+								    ktime_get_ns());
+	/* A poll must find the soft CQ before the step can make the device flush anything. */
+	update_completing(releaser);
 	if (step.type == RF_STEP_POST) {
 		/* The driver may call a completion handler, which may post on this QP. */
 		spin_unlock(releaser->lock);
@@ -113,12 +132,40 @@ static int fail_qp(struct rf_releaser *releaser)
 	struct rf_qp *qp = releaser->qp;
 	int err;
 
-	WRITE_ONCE(releaser->send_cq, qp->ibqp->send_cq);
 	err = qp->dev->real.modify_qp(qp->ibqp, &attr, IB_QP_STATE, NULL);
 	if (err)
 		return err;
 	rf_qp_note_error(qp, true);
 	rf_qp_set_state(qp, RDMAFAULT_STATE_ERR);
+	return 0;
+}
+
+/*
+ * Drivers call the handler from an interrupt or a tasklet, and the softirq that it raises runs
+ * when we enable bottom halves. The CQ may not be armed, but a ULP must expect a late event anyway.
+ */
+static void notify_cq(struct ib_cq *cq)
+{
+	if (!cq->comp_handler || cq->poll_ctx == IB_POLL_DIRECT)
+		return;
+	local_bh_disable();
+	cq->comp_handler(cq, cq->cq_context);
+	local_bh_enable();
+}
+
+/* Return: 0 or a negative errno. */
+static int run_sleeping_step(struct rf_releaser *releaser, const struct rf_step *step)
+{
+	struct rf_qp *qp = releaser->qp;
+
+	if (step->type == RF_STEP_FAIL_QP)
+		return fail_qp(releaser);
+	if (step->type == RF_STEP_FAIL_SQ)
+		rf_qp_set_state(qp, RDMAFAULT_STATE_SQE);
+	else if (step->type == RF_STEP_NOTIFY)
+		notify_cq(step->dir == RDMAFAULT_DIR_TX ? qp->ibqp->send_cq : qp->ibqp->recv_cq);
+	else
+		rf_raise_event(qp, step->event);
 	return 0;
 }
 
@@ -128,15 +175,12 @@ static void run_direction(struct rf_releaser *releaser, enum rdmafault_dir dir)
 
 	lockdep_assert_held(&releaser->mutex);
 	while ((step = post_next(releaser, dir, true)).type != RF_STEP_WAIT) {
-		int err = 0;
+		int err;
 
 		cond_resched();
 		if (step.type == RF_STEP_POST)
 			continue;
-		if (step.type == RF_STEP_FAIL_QP)
-			err = fail_qp(releaser);
-		else
-			rf_raise_event(releaser->qp, step.event);
+		err = run_sleeping_step(releaser, &step);
 		spin_lock_irq(releaser->lock);
 		rf_vqp_step_done(releaser->vqp, &step, err, ktime_get_ns());
 		spin_unlock_irq(releaser->lock);
@@ -221,9 +265,9 @@ void rf_releaser_init(struct rf_releaser *releaser, struct rf_vqp *vqp, spinlock
 	rf_hrtimer_setup(&releaser->timer, timer_expired, HRTIMER_MODE_ABS);
 	if (!qp || !rf_qp_is_datagram(&qp->info))
 		return;
-	spin_lock(&datagram_lock);
+	spin_lock_irq(&lists_lock);
 	list_add_rcu(&releaser->datagram_node, &datagram_releasers);
-	spin_unlock(&datagram_lock);
+	spin_unlock_irq(&lists_lock);
 }
 
 /* Ends all holds if a request points to @object, which NULL matches. Return: whether one does. */
@@ -251,8 +295,8 @@ static void abandon(struct rf_releaser *releaser, const void *object)
 
 	spin_lock_irqsave(&releaser->posting, flags);
 	spin_lock(releaser->lock);
-	/* A paused QP is about to discard its requests anyway. */
-	if (rf_vqp_abandon(releaser->vqp, object) && !releaser->paused)
+	/* A paused SRQ is about to discard its receives anyway. */
+	if (rf_vqp_abandon(releaser->vqp, object, ktime_get_ns()) && !releaser->paused)
 		report_loss(releaser, -ENOMEM);
 	rf_releaser_arm(releaser);
 	spin_unlock(releaser->lock);
@@ -353,6 +397,43 @@ void rf_releaser_resume(struct rf_releaser *releaser, enum rf_held_policy policy
 	mutex_unlock(&releaser->mutex);
 }
 
+/*
+ * Our poll is about to be taken away, so the ULP must fetch the soft CQs' completions now. The
+ * mutex is not held during the wait, because ib_mad calls modify_qp in its completion handler.
+ */
+static void wait_for_polls(struct rf_releaser *releaser)
+{
+	int tries;
+
+	for (tries = 0; tries < POLL_TRIES && READ_ONCE(releaser->completing); tries++) {
+		mutex_unlock(&releaser->mutex);
+		usleep_range(USEC_PER_MSEC, 2 * USEC_PER_MSEC);
+		mutex_lock(&releaser->mutex);
+		run_steps(releaser);
+	}
+}
+
+/* The device's QP has been in RTS all along, and from now on nothing can pretend otherwise. */
+static void leave_sqe(struct rf_releaser *releaser)
+{
+	spin_lock_irq(releaser->lock);
+	rf_vqp_modified(releaser->vqp, &(struct rf_qp_attr){ RF_QP_STATE, RDMAFAULT_STATE_RTS });
+	spin_unlock_irq(releaser->lock);
+}
+
+static void hand_over(struct rf_releaser *releaser)
+{
+	drain_all(releaser);
+	/* A ULP that sees its failed send leaves SQE by itself. */
+	wait_for_polls(releaser);
+	leave_sqe(releaser);
+	drain_all(releaser);
+	wait_for_polls(releaser);
+	if (READ_ONCE(releaser->completing))
+		pr_warn_ratelimited("%s lqpn %u: completions are lost, because the ULP has not polled them\n",
+				    releaser->vqp->info->link, releaser->vqp->info->lqpn);
+}
+
 /* Empties the queues for good. No rule is bound any more, so an empty queue stays empty. */
 void rf_releaser_stop(struct rf_releaser *releaser, enum rf_held_policy policy)
 {
@@ -365,14 +446,13 @@ void rf_releaser_stop(struct rf_releaser *releaser, enum rf_held_policy policy)
 	was_stopped = releaser->stopped;
 	releaser->stopped = true;
 	spin_unlock_irq(releaser->lock);
-	if (policy == RF_DISCARD_HELD || releaser->paused)
-		set_paused(releaser, true, RF_DISCARD_HELD);
-	else
-		drain_all(releaser);
+	if (policy == RF_POST_HELD && !releaser->paused)
+		hand_over(releaser);
+	set_paused(releaser, true, RF_DISCARD_HELD);
 	if (!was_stopped && releaser->datagram_node.next) {
-		spin_lock(&datagram_lock);
+		spin_lock_irq(&lists_lock);
 		list_del_rcu(&releaser->datagram_node);
-		spin_unlock(&datagram_lock);
+		spin_unlock_irq(&lists_lock);
 	}
 	mutex_unlock(&releaser->mutex);
 

@@ -19,12 +19,14 @@
  * @timer: It queues @work when the next step is due.
  * @work: It runs the steps.
  * @datagram_node: This links the releasers whose requests may point to an AH.
- * @send_cq: It is only compared, because a poll may come after the QP is destroyed.
+ * @completing_node: This links the releasers whose soft CQs hold completions.
  * @tick_due: The rules that fire at a time are tried then.
  * @has_timers: Such a rule is bound, or has been.
  * @paused: The driver is resetting or destroying the object, so no step may run.
  * @stopped: The module has let go of the object.
  * @counted: It is counted in rf_intercepted_qps or rf_holding_srqs.
+ * @completing: @completing_node is on its list.
+ * @pins_module: It holds a reference to the module, because only our poll can report those.
  */
 struct rf_releaser {
 	struct rf_vqp *vqp;
@@ -36,17 +38,21 @@ struct rf_releaser {
 	struct hrtimer timer;
 	struct work_struct work;
 	struct list_head datagram_node;
-	const struct ib_cq *send_cq;
+	struct list_head completing_node;
 
 	u64 tick_due;
 	bool has_timers;
 	bool paused;
 	bool stopped;
 	bool counted;
+	bool completing;
+	bool pins_module;
 };
 
 /* While these are zero, posts and polls can skip the look-up. The first needs count_verbs=0. */
 extern atomic_t rf_intercepted_qps, rf_holding_srqs;
+/* Polls walk this under RCU. */
+extern struct list_head rf_completing_releasers;
 
 void rf_releaser_init(struct rf_releaser *releaser, struct rf_vqp *vqp, spinlock_t *lock,
 		      struct rf_qp *qp, struct ib_srq *srq);

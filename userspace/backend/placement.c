@@ -105,6 +105,13 @@ static bool is_per_process_link_event(const struct rf_rule *rule)
 	return rf_rule_raises_link_event(rule) && rule->selection.traits & RF_TRAIT_PROCESS;
 }
 
+/* A fatal device takes an application's posts, and flushes them. */
+static bool needs_applications_posts(const struct rf_rule *rule)
+{
+	return rule->form[RDMAFAULT_PLANE_VERBS].points & DATA_PATH &&
+	       rf_rule_action(rule)->link_state != RF_LINK_FATAL;
+}
+
 /*
  * The module covers packets, kernel ULPs and every process's control verbs. So if we have the
  * module, the library gets only the rules for applications' posts and polls. A rule that neither
@@ -119,8 +126,7 @@ void placement_choose(struct leased_rule *leased, bool have_library)
 	struct link_reach reach = {};
 
 	leased->in_module = true;
-	if (!have_library ||
-	    (module_can && !(rule->form[RDMAFAULT_PLANE_VERBS].points & DATA_PATH)))
+	if (!have_library || (module_can && !needs_applications_posts(rule)))
 		return;
 	if (have_module)
 		links_for_each(MODULE_REQUIRED, note_if_wired, &wired);

@@ -23,6 +23,7 @@ static void wrap_ops(struct context *context)
 	ibv->ops.post_recv = post_recv;
 	ibv->ops.post_srq_recv = post_srq_recv;
 	ibv->ops.poll_cq = poll_cq;
+	ibv->ops.req_notify_cq = req_notify_cq;
 	ibv->ops.dealloc_mw = dealloc_mw;
 
 #define WRAP(op) do { \
@@ -35,9 +36,42 @@ static void wrap_ops(struct context *context)
 	WRAP(create_cq_ex);
 	WRAP(create_qp_ex);
 	WRAP(create_srq_ex);
+	WRAP(query_port);
 }
 
-static struct context *track(struct ibv_context *ibv, bool just_opened)
+/*
+ * ibv_modify_qp() and ibv_query_qp() write the application's ibv_qp.state, which UCX asserts on.
+ * The library's own calls therefore go straight to the provider, which may write it or not.
+ */
+int provider_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
+{
+	typeof(ibv_modify_qp) *modify = (void *)ibv->context->ops._compat_modify_qp;
+
+	return modify(ibv, attr, mask);
+}
+
+int provider_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask,
+		      struct ibv_qp_init_attr *init)
+{
+	typeof(ibv_query_qp) *query = (void *)ibv->context->ops._compat_query_qp;
+
+	return query(ibv, attr, mask, init);
+}
+
+/* A device's name is the administrator's choice, so the provider's file tells the driver. */
+static enum rf_driver driver_of(const struct ibv_context *ibv)
+{
+	Dl_info provider;
+
+	if (!dladdr(ibv->ops.post_send, &provider))
+		return RF_DRIVER_OTHER;
+	if (strstr(basename(provider.dli_fname), "libmlx5"))
+		return RF_DRIVER_MLX5;
+	return strstr(basename(provider.dli_fname), "libbnxt_re") ? RF_DRIVER_BNXT_RE :
+								    RF_DRIVER_OTHER;
+}
+
+static struct context *track(struct ibv_context *ibv, enum rf_driver driver, bool just_opened)
 {
 	struct context *context = calloc(1, sizeof(*context));
 	static u32 count;
@@ -53,11 +87,11 @@ static struct context *track(struct ibv_context *ibv, bool just_opened)
 			     RDMAFAULT_TRANSPORT_IWARP : RDMAFAULT_TRANSPORT_IB;
 	snprintf(context->link, sizeof(context->link), "%s", ibv_get_device_name(ibv->device));
 	context->timer.expire = link_timer_expired;
-	context->device_fd = -1;
-	context->injected_fd = -1;
+	context->driver = driver;
+	context->async = (struct wakeup){ -1, -1, -1 };
 	/* On a context that was opened earlier, the application may already poll async_fd. */
 	if (just_opened)
-		events_open(context);
+		wakeup_open(&context->async, &ibv->async_fd);
 	wrap_ops(context);
 	TAILQ_INSERT_TAIL(&contexts, context, node);
 	timer_arm(&context->timer, 0);
@@ -68,10 +102,12 @@ static struct context *find_or_track(struct ibv_context *ibv, bool just_opened)
 {
 	struct context *context = NULL;
 	int saved = errno;
+	/* dladdr() takes the loader's lock, under which a constructor may be calling verbs. */
+	enum rf_driver driver = find(ibv) ? RF_DRIVER_OTHER : driver_of(ibv);
 
 	pthread_mutex_lock(&control_lock);
 	if (job_join())
-		context = find(ibv) ?: track(ibv, just_opened);
+		context = find(ibv) ?: track(ibv, driver, just_opened);
 	pthread_mutex_unlock(&control_lock);
 	errno = saved;
 	return context;
@@ -86,13 +122,17 @@ struct context *context_of(struct ibv_context *ibv)
 	return find_or_track(ibv, false);
 }
 
-EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
+/* @ibv is a context that the application has not seen yet, or NULL. Return: @ibv. */
+struct ibv_context *context_opened(struct ibv_context *ibv)
 {
-	struct ibv_context *ibv = REAL(ibv_open_device)(device);
-
 	if (ibv)
 		find_or_track(ibv, true);
 	return ibv;
+}
+
+EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+	return context_opened(REAL(ibv_open_device)(device));
 }
 
 /* An application need not destroy its QPs and SRQs before it closes the device. */
@@ -132,6 +172,9 @@ EXPORT int ibv_close_device(struct ibv_context *ibv)
 		pthread_mutex_unlock(&control_lock);
 		timer_cancel(&context->timer);
 		events_close(context);
+		pthread_mutex_lock(&control_lock);
+		wakeup_close(&context->async, &ibv->async_fd);
+		pthread_mutex_unlock(&control_lock);
 		ibv->ops = context->real.context.ops;
 		free(context);
 	}
@@ -153,39 +196,4 @@ EXPORT int ibv_destroy_ah(struct ibv_ah *ah)
 {
 	qps_release_object(ah);
 	return REAL(ibv_destroy_ah)(ah);
-}
-
-EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
-				       unsigned int access)
-{
-	return call_fails(pd->context, RF_AT_REG_MR, 0, length) ? NULL :
-	       REAL_OF(ibv_reg_mr_iova2, "1.8")(pd, addr, length, iova, access);
-}
-
-/* libibverbs's versions call ibv_reg_mr_iova2() above, which would make one call two matches. */
-#undef ibv_reg_mr
-#undef ibv_reg_mr_iova
-
-EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
-{
-	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
-}
-
-EXPORT struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
-				      int access)
-{
-	return ibv_reg_mr_iova2(pd, addr, length, iova, access);
-}
-
-EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
-					uint64_t iova, int fd, int access)
-{
-	return call_fails(pd->context, RF_AT_REG_MR, 0, length) ? NULL :
-	       REAL_OF(ibv_reg_dmabuf_mr, "1.12")(pd, offset, length, iova, fd, access);
-}
-
-EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
-{
-	qps_release_object(mr);
-	return REAL(ibv_dereg_mr)(mr);
 }

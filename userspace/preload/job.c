@@ -22,6 +22,7 @@ pthread_mutex_t control_lock = PTHREAD_MUTEX_INITIALIZER;
 struct shm shm;
 struct shm_file *shared;
 struct shm_process self;
+struct rf_rank own_rank;
 
 static enum { UNDECIDED, JOINED, IDLE } membership;
 static atomic_bool reporting;
@@ -260,6 +261,9 @@ static void in_child(void)
 		holding_after_fork();
 		timers_after_fork();
 		events_after_fork();
+		channels_after_fork();
+		poll_after_fork();
+		cqs_after_fork();
 		rules_after_fork();
 		munmap(shared, sizeof(*shared));
 		shm_file_close(&shm);

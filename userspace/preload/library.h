@@ -2,12 +2,14 @@
 /*
  * librdmafault.so is the verbs plane inside an application. Its locks are, outermost first:
  *
+ * - batch.open and cq->session.lock. The application holds them between calls, as it would hold
+ *   its provider's locks, so no thread of ours ever takes them.
  * - qp->posting[TX], qp->posting[RX] and srq->posting. They are held around the provider's
  *   posts, which keeps those in order.
  * - control_lock. It guards the rules, the lists of objects, and changes to the maps.
  * - qp->lock. It guards a QP's state and its part of the engine. A poll takes it inside the
  *   provider's own lock, so nothing may call the provider while holding it.
- * - The private locks of events.c, timer.c and holding.c.
+ * - The private locks of the files that have one.
  */
 #ifndef RF_LIBRARY_H
 #define RF_LIBRARY_H
@@ -38,6 +40,9 @@
 })
 #define REAL_OF(name, version) NEXT(name, dlvsym(RTLD_NEXT, #name, "IBVERBS_" version))
 #define REAL(name) REAL_OF(name, "1.1")
+/* This calls a function that returns an object, and that the installed rdma-core may not have. */
+#define CALL_IF_PRESENT(function, ...) \
+	((function) ? (function)(__VA_ARGS__) : (errno = EOPNOTSUPP, NULL))
 
 /* The timer thread calls @expire at the time @due. */
 struct timer {
@@ -59,20 +64,30 @@ struct rf_rule_entry {
 	char wired[sizeof(((struct shm_rule *)0)->wired)];
 };
 
+/* wakeup.c says what this is. Without it, @device_fd and @injected_fd are -1. */
+struct wakeup {
+	int epoll_fd;
+	int device_fd;
+	int injected_fd;
+};
+
 struct context {
 	TAILQ_ENTRY(context) node;
 	struct ibv_context *ibv;
 	struct verbs_context real;	/* It keeps the provider's ops. */
 	u32 number;
 	enum rdmafault_transport transport;
+	enum rf_driver driver;
 	char link[LINK_NAME_MAX];
 	struct timer timer;		/* It raises the events of the link. */
 
-	/* events.c uses these. The last two are -1 if async_fd is the device's own descriptor. */
+	/* events.c uses these two. */
 	u32 events_waiting;
-	int epoll_fd;
-	int device_fd;
-	int injected_fd;
+	struct wakeup async;
+
+	/* Only the timer thread uses the rest. Port N has bit N modulo 64. */
+	u64 ports_down;
+	bool fatal;
 	/* For each rule, this tells which ports have had its event in which window. */
 	struct {
 		u32 serial;
@@ -83,15 +98,41 @@ struct context {
 
 #define CQ_BUCKETS 256
 
+/* It links a QP into a CQ while the engine has completions of the QP for that CQ. */
+struct completer {
+	TAILQ_ENTRY(completer) node;
+	struct qp *qp;			/* It is NULL while the node is on no list. */
+};
+
+/* poll_ex.c says what this is. */
+struct poll_session {
+	pthread_mutex_t lock;		/* It is held for the length of the session. */
+	_Atomic pthread_t owner;
+	struct ibv_cq_ex real;		/* It keeps the provider's readers while ours are in. */
+	struct ibv_wc wc;		/* Our readers show this completion. */
+	bool presenting;		/* Our readers are in. */
+	bool provider_open;		/* The provider's end_poll has yet to be called. */
+};
+
 struct cq {
 	TAILQ_ENTRY(cq) node;
 	struct ibv_cq *ibv;
 	struct context *context;
 	atomic_uint intercepted;		/* This many of its QPs are intercepted. */
+	atomic_uint completing;		/* This counts the @completers, and a session. */
 	int (*poll)(struct ibv_cq *cq, int room, struct ibv_wc *wc);
 	int (*start_poll)(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr);
 	int (*next_poll)(struct ibv_cq_ex *cq);
-	/* These count the same by QP number, which spares most other completions a look-up. */
+	void (*end_poll)(struct ibv_cq_ex *cq);
+	TAILQ_HEAD(, completer) completers;	/* The lock in poll.c guards it. */
+	struct poll_session session;
+
+	/* channel.c uses these three. */
+	atomic_bool armed;
+	bool notified;
+	TAILQ_ENTRY(cq) notified_node;
+
+	/* These count @intercepted by QP number, which spares most other completions a look-up. */
 	atomic_uint intercepted_in[CQ_BUCKETS];
 };
 
@@ -121,9 +162,10 @@ struct held_wr {
 
 /* A batch lasts from ibv_wr_start() to ibv_wr_complete(). */
 struct batch {
+	atomic_flag open;		/* It guards the rest, and keeps other threads' batches out. */
 	struct ibv_qp_ex real;		/* It keeps the provider's builders. */
-	struct held_wr *first;
-	struct held_wr *last;
+	struct ibv_send_wr *first;
+	struct ibv_send_wr **last;	/* It points to the pointer to the last request. */
 	int error;
 };
 
@@ -147,7 +189,7 @@ struct qp {
 	bool inherited;			/* It came across a fork, and remains the parent's. */
 
 	bool closing;			/* It is changed under both posting locks. */
-	struct batch batch;		/* posting[TX] guards it. */
+	struct batch batch;
 
 	/* @lock guards the fields that follow. */
 	/* This is its key in qps_by_number, or 0 once it is closed. */
@@ -155,6 +197,7 @@ struct qp {
 	struct rf_qp_info info;
 	struct rf_binding *bindings;	/* They change under control_lock too. */
 	struct rf_vqp vqp;
+	struct completer completers[RF_DIRS];
 	struct shm_qp *record;
 	struct shm_qp unlisted;	/* This is the record if the shm file has no room. */
 	bool suspect;			/* It may have failed, so its state must be queried. */
@@ -182,6 +225,7 @@ static inline u64 qp_key(const struct context *context, u32 qp_num)
 extern struct shm shm;
 extern struct shm_file *shared;
 extern struct shm_process self;
+extern struct rf_rank own_rank;
 
 enum first_error { FIRST_FLUSH, FIRST_FAILED_REQUEST, FIRST_FAILED_VERB };
 
@@ -211,8 +255,7 @@ void timer_cancel(struct timer *timer);
 void rules_sync(void);
 void rules_after_fork(void);
 bool rule_lives(u32 serial);
-bool binding_fires(struct rf_binding *binding, const struct rf_qp_info *info, enum rf_point point,
-		   const struct rf_item *item, u64 now);
+bool binding_triggers(struct rf_binding *binding, u64 now);
 void info_init(struct rf_qp_info *info, const struct context *context);
 struct rf_binding *calls_select(struct rf_qp_info *caller, enum rf_point point);
 bool call_fails(struct ibv_context *ibv, enum rf_point point, enum rdmafault_qp_type type, u64 len);
@@ -221,15 +264,53 @@ void qp_bind(struct qp *qp);
 
 /* context.c */
 struct context *context_of(struct ibv_context *ibv);
+struct ibv_context *context_opened(struct ibv_context *ibv);
+int provider_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask);
+int provider_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask,
+		      struct ibv_qp_init_attr *init);
 
-/* cq.c. The caller of the first two holds control_lock. */
+/* direct.c */
+void bypass_note(const char *how);
+/* The caller holds control_lock. */
+void bypass_warn(void);
+
+/* cq.c. The caller of the first three holds control_lock. */
 struct cq *cq_track(struct context *context, struct ibv_cq *ibv);
 void cqs_forget(const struct context *context);
+void cqs_after_fork(void);
 void cq_count_intercepted(struct cq *cq, u32 qp_num, int step);
+struct ibv_cq_ex *cq_ex_created(struct ibv_cq_ex *ibv);
 struct ibv_cq_ex *create_cq_ex(struct ibv_context *ibv, struct ibv_cq_init_attr_ex *attr);
+
+/* The library reads these fields from the completions of every extended CQ. */
+#define WC_FLAGS_NEEDED (IBV_WC_EX_WITH_QP_NUM | IBV_WC_EX_WITH_BYTE_LEN)
+
+static inline bool may_be_intercepted(const struct cq *cq, u32 qp_num)
+{
+	return cq->intercepted_in[qp_num % CQ_BUCKETS];
+}
+
+/* poll.c */
 int poll_cq(struct ibv_cq *ibv, int room, struct ibv_wc *wc);
+bool poll_inspect(const struct cq *cq, struct ibv_wc *wc);
+int poll_soft_cqs(struct cq *cq, int room, struct ibv_wc *wc, u32 backlog);
+void poll_after_fork(void);
+/* The caller holds the QP's lock. */
+void qp_update_completers(struct qp *qp);
+
+/* poll_ex.c */
+void poll_ex_wrap(struct cq *cq);
+
+/* channel.c */
+int req_notify_cq(struct ibv_cq *ibv, int solicited_only);
+void channel_notify(struct cq *cq);
+void channel_withdraw(struct cq *cq);
+void channels_after_fork(void);
 
 /* qp.c */
+enum rdmafault_qp_type qp_type_of(enum ibv_qp_type type);
+struct ibv_qp *qp_ex_created(struct ibv_qp *ibv, const struct ibv_qp_init_attr_ex *attr,
+			     bool is_plain);
 struct ibv_qp *create_qp_ex(struct ibv_context *ibv, struct ibv_qp_init_attr_ex *attr);
 struct qp *qp_adopt(struct ibv_qp *ibv);
 void qp_close(struct qp *qp);
@@ -267,6 +348,7 @@ void qp_count_post_error(struct qp *qp, const void *wr, enum rdmafault_dir dir, 
 /* batch.c */
 bool batch_supports(u64 send_ops);
 void wr_start(struct ibv_qp_ex *ibv);
+void batch_discard(struct batch *batch);
 
 /* release.c */
 void qp_release(struct qp *qp, enum rdmafault_dir dir);
@@ -280,8 +362,12 @@ int post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr, struct ibv_recv_w
 void srq_rules_changed(struct srq *srq);
 void srq_close(struct srq *srq);
 
+/* wakeup.c */
+bool wakeup_open(struct wakeup *wakeup, int *fd);
+void wakeup_close(struct wakeup *wakeup, int *fd);
+bool wakeup_wait(int epoll_fd);
+
 /* events.c */
-void events_open(struct context *context);
 void events_close(struct context *context);
 void events_after_fork(void);
 void event_raise(struct context *context, enum ibv_event_type type, void *element, int port);
@@ -289,6 +375,10 @@ void events_withdraw(const void *element);
 
 /* link.c */
 void link_timer_expired(struct timer *timer);
+int query_port(struct ibv_context *ibv, u8 port, struct ibv_port_attr *attr, size_t size);
+
+/* mr.c */
+bool dmabuf_fails(struct ibv_pd *pd, size_t length, int fd);
 
 #pragma GCC visibility pop
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* ibv_modify_qp(), from which the library learns a QP's state and peer. */
+/* ibv_modify_qp(), from which the library learns a QP's state and peer, and ibv_query_qp(). */
 #include "library.h"
 
 #define PEER_ATTRS (IBV_QP_AV | IBV_QP_DEST_QPN)
@@ -90,7 +90,7 @@ static int modify(struct call *call)
 	rf_qp_attr_copy(&call->attr, &attr);
 	unlock_info(qp);
 
-	err = err ?: REAL(ibv_modify_qp)(qp->ibv, &call->attr, call->mask);
+	err = err ?: REAL(ibv_modify_qp)(qp->ibv, &call->attr, attr.mask);
 
 	lock_info(qp);
 	if (!err) {
@@ -131,4 +131,21 @@ EXPORT int ibv_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 	if (err > 0)
 		errno = err;
 	return err;
+}
+
+EXPORT int ibv_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask,
+			struct ibv_qp_init_attr *init)
+{
+	int err = REAL(ibv_query_qp)(ibv, attr, mask, init);
+	struct qp *qp = find(ibv);
+
+	if (err || !qp || !qp->intercepted || !(mask & (IBV_QP_STATE | IBV_QP_CUR_STATE)))
+		return err;
+	pthread_mutex_lock(&qp->lock);
+	attr->qp_state = rf_vqp_queried(&qp->vqp, attr->qp_state);
+	attr->cur_qp_state = rf_vqp_queried(&qp->vqp, attr->cur_qp_state);
+	pthread_mutex_unlock(&qp->lock);
+	if (mask & IBV_QP_STATE)
+		ibv->state = attr->qp_state;
+	return 0;
 }

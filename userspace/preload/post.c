@@ -8,8 +8,7 @@ static void count_posts(struct qp *qp, const void *wr, enum rdmafault_dir dir, i
 	u32 outstanding;
 
 	for (; wr; wr = wr_next(wr, dir)) {
-		if (dir == TX)
-			rf_vqp_count_send(&qp->vqp, wr_is_signalled(wr), step);
+		rf_vqp_count_post(&qp->vqp, dir, dir == TX && wr_is_signalled(wr), step);
 		rf_count_post(&qp->record->counts.account, dir, wr_kinds(wr, dir), step);
 	}
 	outstanding = rf_vqp_outstanding(&qp->vqp);
@@ -30,13 +29,13 @@ void qp_count_post_error(struct qp *qp, const void *wr, enum rdmafault_dir dir, 
 /* The caller holds the posting lock. The arguments and the result are those of rf_vqp_post(). */
 int qp_intercept(struct qp *qp, const void **wr, enum rdmafault_dir dir, bool all_or_none)
 {
-	u32 earlier_sends;
+	u32 earlier;
 	int result;
 
 	pthread_mutex_lock(&qp->lock);
-	earlier_sends = qp->vqp.signalled;
+	earlier = qp->vqp.posted[dir];
 	count_posts(qp, *wr, dir, 1);
-	result = rf_vqp_post(&qp->vqp, wr, dir, earlier_sends, all_or_none, monotonic_ns());
+	result = rf_vqp_post(&qp->vqp, wr, dir, earlier, all_or_none, monotonic_ns());
 	pthread_mutex_unlock(&qp->lock);
 	return result;
 }

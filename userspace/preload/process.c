@@ -28,7 +28,7 @@ static void read_field(u32 pid, const char *name, const char *start, char *value
 
 void process_describe(struct shm_process *process)
 {
-	char parent[16];
+	char parent[16], **setting;
 	int i;
 
 	*process = (struct shm_process){ .lineage = { getpid(), getppid() } };
@@ -40,6 +40,9 @@ void process_describe(struct shm_process *process)
 	described_ticks = boot_ticks();
 	read_field(0, "comm", "", process->comm, sizeof(process->comm));
 	read_field(0, "cgroup", "0::", process->cgroup, sizeof(process->cgroup));
+	own_rank = (struct rf_rank){};
+	for (setting = environ; setting && *setting; setting++)
+		rf_rank_read(&own_rank, *setting);
 }
 
 static bool lineage_satisfies(const struct rf_selection *selection, const struct rf_clause *clause,

@@ -56,13 +56,14 @@ void qp_update_intercept(struct qp *qp)
 	bool intercepted = qp->key && !rf_vqp_is_idle(&qp->vqp);
 	int dir;
 
+	qp_update_completers(qp);
 	if (intercepted == qp->intercepted)
 		return;
 	for (dir = 0; dir < RF_DIRS; dir++)
 		if (qp->cqs[dir])
 			cq_count_intercepted(qp->cqs[dir], qp->info.lqpn, intercepted ? 1 : -1);
 	qp->intercepted = intercepted;
-	qp->vqp.completed = qp->vqp.signalled;
+	rf_vqp_forget_outstanding(&qp->vqp);
 	qp->record->counting = intercepted;
 	qp->record->counted = true;
 	if (!intercepted)
@@ -73,7 +74,7 @@ void qp_update_intercept(struct qp *qp)
 	qp_suspect(qp);
 }
 
-static enum rdmafault_qp_type type_of(enum ibv_qp_type type)
+enum rdmafault_qp_type qp_type_of(enum ibv_qp_type type)
 {
 	switch (type) {
 	case IBV_QPT_RC:
@@ -146,7 +147,8 @@ static struct qp *track(struct ibv_qp *ibv, const struct ibv_qp_init_attr *attr,
 		qp->key = qp_key(context, ibv->qp_num);
 		qp->post_send = context->real.context.ops.post_send;
 		qp->post_recv = context->real.context.ops.post_recv;
-		rf_vqp_init(&qp->vqp, &qp->info, &qp->bindings, &attr->cap, attr->sq_sig_all);
+		rf_vqp_init(&qp->vqp, &qp->info, &qp->bindings, ibv, &attr->cap, attr->sq_sig_all);
+		qp->vqp.driver = context->driver;
 		if (type != RDMAFAULT_QPT_OTHER) {
 			qp->cqs[TX] = cq_track(context, ibv->send_cq);
 			qp->cqs[RX] = cq_track(context, ibv->recv_cq);
@@ -160,26 +162,45 @@ static struct qp *track(struct ibv_qp *ibv, const struct ibv_qp_init_attr *attr,
 	return qp;
 }
 
+/* mana has no query. Such a QP is taken to have the largest queues that its device allows. */
+static bool assume_caps(struct ibv_context *context, struct ibv_qp_init_attr *init)
+{
+	struct ibv_device_attr device;
+
+	if (ibv_query_device(context, &device))
+		return false;
+	*init = (struct ibv_qp_init_attr){
+		.cap = { device.max_qp_wr, device.max_qp_wr, device.max_sge, device.max_sge,
+			 RF_INLINE_MAX_UNREPORTED },
+	};
+	return true;
+}
+
 /*
- * Tracks a QP that a provider's own call has created. One that has ibv_wr_*() is left alone: it
- * may have provider-specific builders too, whose requests we could neither hold nor keep in
- * order.
+ * Tracks a QP that a call has created which we do not wrap, or which the application has found with
+ * dlsym() in the provider. One that has ibv_wr_*() is left alone: it may have provider-specific
+ * builders too, whose requests we could neither hold nor keep in order.
  */
 struct qp *qp_adopt(struct ibv_qp *ibv)
 {
 	struct ibv_qp_init_attr init = {};
 	struct ibv_qp_attr attr;
 
-	if (type_of(ibv->qp_type) == RDMAFAULT_QPT_OTHER || ibv->state != IBV_QPS_RESET ||
-	    !context_of(ibv->context) || ibv_qp_to_qp_ex(ibv) ||
-	    ibv_query_qp(ibv, &attr, IBV_QP_CAP, &init))
+	if (ibv->state != IBV_QPS_RESET || !context_of(ibv->context))
 		return NULL;
-	return track(ibv, &init, type_of(ibv->qp_type));
+	if (ibv->qp_type == IBV_QPT_DRIVER || ibv_qp_to_qp_ex(ibv)) {
+		bypass_note("a provider's own call has created them");
+		return NULL;
+	}
+	if (qp_type_of(ibv->qp_type) == RDMAFAULT_QPT_OTHER ||
+	    (provider_query_qp(ibv, &attr, IBV_QP_CAP, &init) && !assume_caps(ibv->context, &init)))
+		return NULL;
+	return track(ibv, &init, qp_type_of(ibv->qp_type));
 }
 
 EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 {
-	enum rdmafault_qp_type type = type_of(attr->qp_type);
+	enum rdmafault_qp_type type = qp_type_of(attr->qp_type);
 	struct ibv_qp *ibv;
 
 	if (call_fails(pd->context, RF_AT_CREATE_QP, type, 0))
@@ -189,29 +210,34 @@ EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *
 	return ibv;
 }
 
-struct ibv_qp *create_qp_ex(struct ibv_context *ibv_context, struct ibv_qp_init_attr_ex *attr)
+/* @ibv is a new QP, or NULL. @is_plain says that it has only standard builders. Return: @ibv. */
+struct ibv_qp *qp_ex_created(struct ibv_qp *ibv, const struct ibv_qp_init_attr_ex *attr,
+			     bool is_plain)
 {
 	bool batches = attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-	const struct context *context = find(ibv_context);
-	enum rdmafault_qp_type type = type_of(attr->qp_type);
+	enum rdmafault_qp_type type = qp_type_of(attr->qp_type);
 	struct ibv_qp_ex *extended;
-	struct ibv_qp *ibv;
 	struct qp *qp;
 
-	if (call_fails(ibv_context, RF_AT_CREATE_QP, type, 0))
-		return NULL;
-	ibv = context->real.create_qp_ex(ibv_context, attr);
 	/* No rule selects a QP whose requests we could not copy. */
-	if (attr->comp_mask & IBV_QP_INIT_ATTR_MAX_TSO_HEADER ||
+	if (!is_plain || attr->comp_mask & IBV_QP_INIT_ATTR_MAX_TSO_HEADER ||
 	    (batches && !batch_supports(attr->send_ops_flags)))
 		type = RDMAFAULT_QPT_OTHER;
-	qp = track(ibv, (struct ibv_qp_init_attr *)attr, type);
+	qp = track(ibv, (const struct ibv_qp_init_attr *)attr, type);
 	extended = qp && batches && type != RDMAFAULT_QPT_OTHER ? ibv_qp_to_qp_ex(ibv) : NULL;
 	if (extended) {
 		qp->wr_start = extended->wr_start;
 		extended->wr_start = wr_start;
 	}
 	return ibv;
+}
+
+struct ibv_qp *create_qp_ex(struct ibv_context *ibv, struct ibv_qp_init_attr_ex *attr)
+{
+	const struct context *context = find(ibv);
+
+	return call_fails(ibv, RF_AT_CREATE_QP, qp_type_of(attr->qp_type), 0) ? NULL :
+	       qp_ex_created(context->real.create_qp_ex(ibv, attr), attr, true);
 }
 
 /* The timer thread leaves a QP alone while it is closing. */
@@ -229,6 +255,7 @@ void qp_close(struct qp *qp)
 	qp->closing = true;
 	qp_discard(qp);
 	qp_unlock_posting(qp);
+	batch_discard(&qp->batch);
 
 	pthread_mutex_lock(&control_lock);
 	pthread_mutex_lock(&qp->lock);

@@ -19,7 +19,7 @@ static int modify_to_error(struct qp *qp)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
 
-	return REAL(ibv_modify_qp)(qp->ibv, &attr, IBV_QP_STATE);
+	return provider_modify_qp(qp->ibv, &attr, IBV_QP_STATE);
 }
 
 static int fail_qp(struct qp *qp)
@@ -58,8 +58,29 @@ static int run_step(struct qp *qp, const struct rf_step *step)
 		return abs(qp_post_to_provider(qp, step->wr->request, &bad, step->dir));
 	if (step->type == RF_STEP_FAIL_QP)
 		return abs(fail_qp(qp));
-	raise_event(qp, step->event);
+	if (step->type == RF_STEP_FAIL_SQ)
+		set_state(qp, IBV_QPS_SQE);
+	else if (step->type == RF_STEP_NOTIFY)
+		channel_notify(qp->cqs[step->dir]);
+	else
+		raise_event(qp, step->event);
 	return 0;
+}
+
+/*
+ * irdma flushes a late post only if ibv_qp.state says ERR, and that field is not ours to change.
+ * siw flushes none.
+ */
+static struct rf_step next_step(struct qp *qp, enum rdmafault_dir dir)
+{
+	struct rf_step step;
+
+	qp->vqp.ignores_late_posts = rf_vqp_in_error(&qp->vqp) &&
+				     (READ_ONCE(qp->ibv->state) != IBV_QPS_ERR ||
+				      qp->info.transport == RDMAFAULT_TRANSPORT_IWARP);
+	step = rf_vqp_next(&qp->vqp, dir, monotonic_ns());
+	qp_update_completers(qp);
+	return step;
 }
 
 /* Runs the steps that are due. The caller holds the direction's posting lock. */
@@ -69,15 +90,13 @@ void qp_release(struct qp *qp, enum rdmafault_dir dir)
 	struct rf_step step;
 
 	pthread_mutex_lock(&qp->lock);
-	while ((step = rf_vqp_next(&qp->vqp, dir, monotonic_ns())).type != RF_STEP_WAIT) {
+	while ((step = next_step(qp, dir)).type != RF_STEP_WAIT) {
 		int err;
 
 		pthread_mutex_unlock(&qp->lock);
 		err = run_step(qp, &step);
 		pthread_mutex_lock(&qp->lock);
-		if (!rf_vqp_step_done(&qp->vqp, &step, -err, monotonic_ns()))
-			log_message("%s lqpn %u: the device refuses a held work request: %s",
-				    qp->context->link, qp->info.lqpn, strerror(err));
+		rf_vqp_step_done(&qp->vqp, &step, -err, monotonic_ns());
 		flushing |= step.type == RF_STEP_POST && !err && rf_vqp_in_error(&qp->vqp);
 	}
 	timer_arm(&qp->timer, rf_vqp_due(&qp->vqp, dir));
@@ -101,17 +120,19 @@ static void refresh_state(struct qp *qp)
 {
 	struct ibv_qp_init_attr init;
 	struct ibv_qp_attr attr;
-	bool suspect, connecting;
+	bool suspect, connecting, in_sqe;
 
 	pthread_mutex_lock(&qp->lock);
 	connecting = qp->info.transport == RDMAFAULT_TRANSPORT_IWARP && qp->bindings &&
 		     qp->info.state < RDMAFAULT_STATE_RTS;
+	in_sqe = qp->vqp.sq_error;
 	suspect = qp->suspect;
 	qp->suspect = false;
 	pthread_mutex_unlock(&qp->lock);
 
-	if ((suspect || connecting) && !ibv_query_qp(qp->ibv, &attr, IBV_QP_STATE, &init) &&
-	    attr.qp_state >= IBV_QPS_RTS && attr.qp_state <= IBV_QPS_ERR)
+	/* While we keep a QP in SQE, its device says RTS. */
+	if ((suspect || connecting) && !provider_query_qp(qp->ibv, &attr, IBV_QP_STATE, &init) &&
+	    attr.qp_state >= (in_sqe ? IBV_QPS_SQE : IBV_QPS_RTS) && attr.qp_state <= IBV_QPS_ERR)
 		set_state(qp, attr.qp_state);
 	if (connecting)
 		timer_arm(&qp->timer, monotonic_ns() + IWARP_POLL_NS);
@@ -185,7 +206,7 @@ void qps_release_object(const void *object)
 
 		/* Only this thread's polls might make room for a request that is left. */
 		pthread_mutex_lock(&qp->lock);
-		rf_vqp_abandon(&qp->vqp, object);
+		rf_vqp_abandon(&qp->vqp, object, monotonic_ns());
 		pthread_mutex_unlock(&qp->lock);
 		if (!qp->closing)
 			qp_release(qp, TX);

@@ -23,6 +23,7 @@ void info_init(struct rf_qp_info *info, const struct context *context)
 		.preloaded = true,
 		.has_cq_handler = true,
 		.origin.cgroup = self.cgroup,
+		.origin.rank = own_rank,
 	};
 	memcpy(info->origin.lineage, self.lineage, sizeof(self.lineage));
 	memcpy(info->origin.comm, self.comm, sizeof(self.comm));
@@ -42,7 +43,7 @@ static bool rule_binds(const struct rf_rule_entry *entry, struct qp *qp)
 	enum rdmafault_plane plane;
 
 	set_wire_reach(entry, &qp->info);
-	if (rf_rule_event(&entry->rule) && qp->context->injected_fd < 0)
+	if (rf_rule_event(&entry->rule) && qp->context->async.injected_fd < 0)
 		return false;
 	return qp->key && rule_lives(entry->serial) &&
 	       entry->rule.form[RDMAFAULT_PLANE_VERBS].points & RF_QP_POINTS &&
@@ -216,6 +217,7 @@ void rules_sync(void)
 		pthread_mutex_unlock(&qp->lock);
 	}
 	free_deleted();
+	bypass_warn();
 	TAILQ_FOREACH(srq, &srqs, node)
 		srq_rules_changed(srq);
 	TAILQ_FOREACH(context, &contexts, node)
@@ -250,19 +252,23 @@ void rules_after_fork(void)
 	last_serial = 0;
 }
 
-/* The caller holds the lock that guards the binding. */
-bool binding_fires(struct rf_binding *binding, const struct rf_qp_info *info, enum rf_point point,
-		   const struct rf_item *item, u64 now)
+/* Counts a match. The caller holds the lock that guards the binding. Return: whether it fires. */
+bool binding_triggers(struct rf_binding *binding, u64 now)
 {
 	const struct rf_rule_entry *entry = binding->entry;
 
 	/* A deleted rule's slot in the shm file may belong to another rule already. */
-	if (!rf_rule_matches(&entry->rule, info, point, item) ||
-	    entry->slot->serial != entry->serial ||
+	if (entry->slot->serial != entry->serial ||
 	    !rf_trigger_armed_for(&entry->rule.triggers, binding->shared, now))
 		return false;
 	entry->slot->matched++;
 	return rf_trigger_fires(&entry->rule.triggers, binding->shared, &binding->state);
+}
+
+static bool binding_fires(struct rf_binding *binding, const struct rf_qp_info *info,
+			  enum rf_point point, const struct rf_item *item, u64 now)
+{
+	return rf_rule_matches(binding->rule, info, point, item) && binding_triggers(binding, now);
 }
 
 bool rf_side_fires(struct rf_vqp *vqp, struct rf_binding *binding, enum rf_point point,

@@ -35,10 +35,7 @@ static const struct {
 	NAMED(ECONNRESET), NAMED(EHOSTUNREACH), NAMED(ENETDOWN), NAMED(ENETUNREACH),
 };
 
-/*
- * GID_CHANGE is missing because ib_core passes it on only for a GID that did change, and WQ_FATAL
- * because rules select no work queues.
- */
+/* WQ_FATAL is missing, because rules select no work queues. */
 const struct rf_event_info rf_async_events[] = {
 	{ "CQ_ERR", RF_OF_CQ },
 	{ "QP_FATAL", RF_OF_QP, true },
@@ -59,6 +56,7 @@ const struct rf_event_info rf_async_events[] = {
 	{ "QP_LAST_WQE_REACHED", RF_OF_QP, true,
 	  "the ULP or application may then free buffers that the device still writes to" },
 	{ "CLIENT_REREGISTER", RF_OF_LINK },
+	{ "GID_CHANGE", RF_OF_LINK },
 };
 
 /* @hazard says how the rule could deliver wrong data or a false success, or is NULL. */
@@ -250,6 +248,14 @@ int rf_rule_errno(const struct rf_rule *rule)
 	return -errnos[rule->option[RF_OPT_ERRNO]].number;
 }
 
+/* ib_mad brings QP1 back from SQE, but not from ERR, and it takes a flush to mean ERR. */
+static const char *status_why_not(const struct rf_rule *rule, const struct rf_qp_info *qp)
+{
+	if (qp->type == RDMAFAULT_QPT_GSI && (rule->dirs & RF_RX || rule->argument == 5))
+		return "the kernel recovers QP1 only from a failed send, not from a failed receive or a flush";
+	return NULL;
+}
+
 /*
  * "qp_error" and "event" need no work request, so they normally fire from a timer. A rule that
  * selects work requests, or counts matches and has no period, fires at posts.
@@ -279,7 +285,16 @@ const struct rf_event_info *rf_rule_event(const struct rf_rule *rule)
 
 bool rf_rule_raises_link_event(const struct rf_rule *rule)
 {
-	return rf_rule_event(rule) && rf_rule_event(rule)->scope == RF_OF_LINK;
+	return rf_rule_action(rule)->link_state ||
+	       (rf_rule_event(rule) && rf_rule_event(rule)->scope == RF_OF_LINK);
+}
+
+/* ib_core passes a link's event to every handler, and does not say who owns each. */
+static const char *link_why_not(const struct rf_rule *rule, const struct rf_qp_info *qp)
+{
+	if (!qp->preloaded && rule->selection.traits & RF_TRAIT_PROCESS)
+		return "the rule selects by process, but the kernel gives a link's event to all who use the link; start the application with 'rdmafault run', or name only the 'link'";
+	return NULL;
 }
 
 static bool event_finish(struct rf_rule *rule, struct rf_error *error)
@@ -300,19 +315,84 @@ static const char *event_why_not(const struct rf_rule *rule, const struct rf_qp_
 		return "its CQ has no event handler";
 	if (event->scope == RF_OF_SRQ && !qp->has_srq_handler)
 		return "it has no shared receive queue with an event handler";
-	/* ib_core passes a link's event to every handler, and does not say who owns each. */
-	if (event->scope == RF_OF_LINK && !qp->preloaded &&
-	    rule->selection.traits & RF_TRAIT_PROCESS)
-		return "the rule selects by process, but the kernel gives a link's event to all who use the link; start the application with 'rdmafault run', or name only the 'link'";
+	if (event->scope == RF_OF_LINK)
+		return link_why_not(rule, qp);
 	return event->fails_qp ? qp_error_why_not(rule, qp) : NULL;
+}
+
+/* A link's state holds for all its QPs and all their traffic, so only time can narrow it. */
+static bool link_state_finish(struct rf_rule *rule, struct rf_error *error)
+{
+	u32 counting = rule->triggers.given &
+		       (RF_TRIGGERS_COUNTING | BIT(RF_TRIG_BURST) | BIT(RF_TRIG_TIMES));
+	const char *action = rf_rule_action(rule)->name;
+	const struct rf_clause *clause;
+
+	rf_for_each_clause(clause, &rule->selection)
+		if (clause->selector != RF_SEL_LINK && clause->selector != RF_SEL_AT &&
+		    !(rf_selectors[clause->selector].traits & RF_TRAIT_PROCESS))
+			return rf_fail(error, clause->word,
+				       "'%s' cannot be used with '%s', which acts on a whole link; select by 'link' or by process",
+				       rf_selectors[clause->selector].name, action);
+	if (counting)
+		return rf_fail(error, rule->triggers.word[ffs(counting) - 1],
+			       "'%s' cannot be used with '%s', which lasts for a time; use 'start', 'for' or 'period'",
+			       rf_trigger_info[ffs(counting) - 1].name, action);
+	/* Only the library can show a link's state to some processes alone. */
+	if (rule->selection.traits & RF_TRAIT_PROCESS)
+		rule->form[WIRE].types = 0;
+	rule->types = rule->form[VERBS].types;
+	rule->gsi_named = true;
+	rule->dirs = RF_TX | RF_RX;
+	return true;
+}
+
+/* Return: the state in which the rule keeps @link now, or 0. @next is lowered to its next change. */
+u32 rf_rule_link_state(const struct rf_rule *rule, const struct rf_trigger_shared *shared,
+		       const struct rf_qp_info *link, u64 now, u64 *next)
+{
+	u32 state = rf_rule_action(rule)->link_state;
+	u64 left;
+
+	if (!state || !rf_selection_matches_qp(&rule->selection, link) ||
+	    !rf_trigger_window(&rule->triggers, shared, now, next))
+		return 0;
+	left = rf_trigger_armed_for(&rule->triggers, shared, now);
+	if (left != RF_NEVER)
+		*next = min(*next, now + left);
+	return state;
+}
+
+static const char *fatal_why_not(const struct rf_rule *rule, const struct rf_qp_info *qp)
+{
+	return link_why_not(rule, qp) ?: qp_error_why_not(rule, qp);
+}
+
+/*
+ * After a fatal error, mlx5_ib refuses the kernel's posts, but libmlx5 takes an application's.
+ * QP1 must work again afterwards, so it keeps its state and its receives.
+ */
+bool rf_fatal_matches(const struct rf_qp_info *qp, enum rf_point point)
+{
+	if (qp->type == RDMAFAULT_QPT_GSI)
+		return point == RF_AT_POST_SEND;
+	return !qp->user || !(BIT(point) & RF_POST_POINTS);
 }
 
 static bool set_finish(struct rf_rule *rule, struct rf_error *error)
 {
+	u64 mtu = rule->option[RF_OPT_PATH_MTU];
+
+	if (mtu & (mtu - 1))
+		return rf_fail(error, rule->option_word[RF_OPT_PATH_MTU],
+			       "'path_mtu' must be 256, 512, 1024, 2048 or 4096");
+	/* A UC QP has none of the other attributes. */
+	if (rule->options_given == BIT(RF_OPT_PATH_MTU))
+		rule->form[VERBS].types |= RF_TYPE(UC);
 	if (rule->options_given)
 		return true;
 	return rf_fail(error, rule->action_word,
-		       "'set' needs an attribute and its value: timeout, retry_cnt, rnr_retry, min_rnr_timer or max_rd_atomic");
+		       "'set' needs an attribute and its value: timeout, retry_cnt, rnr_retry, min_rnr_timer, max_rd_atomic or path_mtu");
 }
 
 /* The tables use these abbreviations. */
@@ -324,6 +404,8 @@ static bool set_finish(struct rf_rule *rule, struct rf_error *error)
 #define BOTH_DIRS (RF_TX | RF_RX)
 #define ANY_WR (RF_KINDS_REQUEST | RF_KINDS_LOCAL)
 #define QP_POSTS (RF_AT(POST_SEND) | RF_AT(POST_RECV))
+#define CONTROL_VERBS (RF_AT(MODIFY_QP) | RF_AT(CREATE_QP) | RF_AT(CREATE_CQ) | \
+		       RF_AT(CREATE_SRQ) | RF_AT(REG_MR) | RF_AT(ALLOC_MR) | RF_AT(ALLOC_PD))
 #define ON_WIRE(types, kinds) .form[WIRE] = { types, BOTH_DIRS, RF_AT(PACKET), kinds }
 #define ON_VERBS(types, dirs, ...) .form[VERBS] = { types, dirs, __VA_ARGS__ }
 #define ON_ANY_PACKET ON_WIRE(ANY_TYPE, RF_KINDS_PACKET)

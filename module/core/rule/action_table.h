@@ -89,12 +89,13 @@ RF_ACTION(FAIL, NULL, verbs_fail, "fail", "VERB [errno NAME | alloc N]",
 	  RF_SYMBOL(verb_names, .prefix = "", .what = "a verb, such as post_send or create_qp"),
 	  OPT(ERRNO) | OPT(ALLOC), ON_VERBS(ANY_TYPE, RF_TX, RF_AT(MODIFY_QP), ANY_WR),
 	  .reports_to_ulp = true, .fails_call = true, .finish = fail_finish)
-RF_ACTION(STATUS, NULL, verbs_status, "status", "WC_STATUS",
+RF_ACTION(STATUS, NULL, verbs_status, "status", "WC_STATUS [vendor_err N]",
 	  "complete a work request with this error, and fail the QP",
 	  RF_SYMBOL(rf_wc_status_names, .min = 1, .max = RDMAFAULT_WC_STATUSES - 1, .prefix = "wc_",
 		    .numbered = true, .what = "an error status, such as RETRY_EXC_ERR or 12"),
-	  ON_VERBS(MAY_FAIL, BOTH_DIRS, RF_AT(POST_SEND) | RF_AT(COMPLETION), ANY_WR),
-	  .reports_to_ulp = true)
+	  OPT(VENDOR_ERR),
+	  ON_VERBS(ANY_TYPE, BOTH_DIRS, RF_AT(POST_SEND) | RF_AT(COMPLETION), ANY_WR),
+	  .reports_to_ulp = true, .why_not_at_verbs = status_why_not)
 RF_ACTION(QP_ERROR, NULL, verbs_qp_error, "qp_error", NULL, "move the QP to the error state",
 	  ON_VERBS(MAY_FAIL, BOTH_DIRS, QP_POSTS | RF_AT(TIMER), ANY_WR),
 	  .finish = qp_error_finish, .why_not_at_verbs = qp_error_why_not)
@@ -103,10 +104,19 @@ RF_ACTION(EVENT, NULL, verbs_event, "event", "EVENT", "raise an asynchronous eve
 		    .what = "an event, such as QP_FATAL or PORT_ERR"),
 	  ON_VERBS(MAY_FAIL, BOTH_DIRS, QP_POSTS | RF_AT(TIMER), ANY_WR),
 	  .reports_to_ulp = true, .finish = event_finish, .why_not_at_verbs = event_why_not)
+RF_ACTION(DOWN, wire_drop, verbs_down, "down", NULL,
+	  "take the port down: nothing leaves, and PORT_ERR and PORT_ACTIVE are raised",
+	  ON_ANY_PACKET, ON_VERBS(ANY_TYPE, BOTH_DIRS, RF_AT(POST_SEND), RF_KINDS_REQUEST),
+	  .link_state = RF_LINK_DOWN, .finish = link_state_finish, .why_not_at_verbs = link_why_not)
+RF_ACTION(FATAL, NULL, verbs_fatal, "fatal", NULL,
+	  "fail the device: DEVICE_FATAL is raised, its QPs fail, and its verbs return EIO",
+	  ON_VERBS(ANY_TYPE, BOTH_DIRS, RF_POST_POINTS | RF_AT(TIMER) | CONTROL_VERBS, ANY_WR),
+	  .link_state = RF_LINK_FATAL, .reports_to_ulp = true, .finish = link_state_finish,
+	  .why_not_at_verbs = fatal_why_not)
 RF_ACTION(SET, NULL, verbs_set, "set", "ATTRIBUTE N...",
-	  "override timeout, retry_cnt, rnr_retry, min_rnr_timer or max_rd_atomic at connect",
+	  "override a QP attribute at connect, such as timeout, retry_cnt or path_mtu",
 	  .options = OPT(TIMEOUT) | OPT(RETRY_CNT) | OPT(RNR_RETRY) | OPT(MIN_RNR_TIMER) |
-		     OPT(MAX_RD_ATOMIC),
+		     OPT(MAX_RD_ATOMIC) | OPT(PATH_MTU),
 	  ON_VERBS(RC, RF_TX, RF_AT(CONNECT)), .needs_ib_transport = true, .configures = true,
 	  .finish = set_finish)
 

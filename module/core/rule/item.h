@@ -4,6 +4,7 @@
 #define RF_CORE_RULE_ITEM_H
 
 #include "core/packet/packet.h"
+#include "rank.h"
 
 #define RF_COMM_LEN 16
 #define RF_LINEAGE_MAX 16
@@ -54,6 +55,7 @@ struct rf_origin {
 	char comm[RF_COMM_LEN];
 	const char *cgroup;
 	const char *owner;
+	struct rf_rank rank;
 };
 
 /* A QP as rules see it. In line, only its packets are known, and @link names a netdev. */

@@ -27,6 +27,8 @@ RF_OPTION(ERRNO, "errno", "NAME", "the error that the verb returns", RF_VERBS,
 	  RF_SYMBOL(errnos, .what = "an error name, such as ENOMEM"))
 RF_OPTION(ALLOC, "alloc", "N", "call the driver, and fail its Nth memory allocation", RF_VERBS,
 	  RF_NUMBER(1, 1000000))
+RF_OPTION(VENDOR_ERR, "vendor_err", "N", "the completion's vendor_err", RF_VERBS,
+	  RF_NUMBER(0, U32_MAX))
 RF_OPTION(TIMEOUT, "timeout", "N", "the ACK timeout, as its code", RF_VERBS, RF_NUMBER(0, 31))
 RF_OPTION(RETRY_CNT, "retry_cnt", "N", "the retry count", RF_VERBS, RF_NUMBER(0, 7))
 RF_OPTION(RNR_RETRY, "rnr_retry", "N", "the RNR retry count", RF_VERBS, RF_NUMBER(0, 7))
@@ -34,5 +36,7 @@ RF_OPTION(MIN_RNR_TIMER, "min_rnr_timer", "CODE|TIME", "the RNR timer that the Q
 	  RF_VERBS, { RF_SYNTAX_RNR_TIMER })
 RF_OPTION(MAX_RD_ATOMIC, "max_rd_atomic", "N", "how many READs and atomics may be outstanding",
 	  RF_VERBS, RF_NUMBER(0, 255))
+RF_OPTION(PATH_MTU, "path_mtu", "N", "the path MTU in bytes", RF_VERBS,
+	  RF_NUMBER(256, 4096, .what = "an MTU in bytes"))
 
 #undef RF_OPTION

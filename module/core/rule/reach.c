@@ -215,7 +215,7 @@ static const char *why_not_at_points(const struct rf_action_info *action, u32 po
 {
 	if (action->needs_ib_transport && qp->transport == RDMAFAULT_TRANSPORT_IWARP)
 		return "iWARP runs over TCP: it has no PSNs, ACK timeouts or RNR NAKs";
-	if (qp->user && points & (RF_AT(ALLOC_MR) | RF_AT(MAP_MR_SG)))
+	if (qp->user && !(points & ~(RF_AT(ALLOC_MR) | RF_AT(MAP_MR_SG))))
 		return "only kernel ULPs call this verb; applications call reg_mr";
 	if (qp->user && !qp->preloaded && !(points & RF_USER_POINTS))
 		return "applications post their work requests without the kernel, so at verbs the module reaches only kernel ULPs; start the application with 'rdmafault run', or 'run --attach'";

@@ -28,6 +28,9 @@ struct rf_event_info {
 	const char *hazard;	/* If set, it says why the rule must be "unsafe". */
 };
 
+/* An action can keep a whole link in one of these states for as long as its rule is armed. */
+enum rf_link_state { RF_LINK_DOWN = BIT(0), RF_LINK_FATAL = BIT(1) };
+
 /* The items on which an action can act on one plane. Each field is a set of bits. */
 struct rf_action_form {
 	u8 types;		/* With no QP type, the action does not exist on the plane. */
@@ -48,6 +51,7 @@ struct rf_action_info {
 	struct rf_action_form form[RF_PLANES];
 	u32 needs;			/* An item must have all of these enum rf_item_flag. */
 	enum rf_damage damage;		/* It tells wire_corrupt() what to change. */
+	enum rf_link_state link_state;	/* If set, the rule acts on whole links. */
 	bool defaults_to_rx;		/* Without "dir", it acts on what the QP receives. */
 	bool needs_ib_transport;	/* At verbs, it relies on PSNs, ACK timeouts or RNR NAKs. */
 	bool retries_at_verbs;		/* A request can match again, so "round" works at verbs. */
@@ -116,6 +120,13 @@ static inline const struct rf_action_info *rf_rule_action(const struct rf_rule *
 	return &rf_actions[rule->action];
 }
 
+/* Return: whether the rule is tried on each link, even on one that has no QPs. */
+static inline bool rf_rule_acts_on_links(const struct rf_rule *rule)
+{
+	return rf_rule_action(rule)->link_state ||
+	       rule->form[RDMAFAULT_PLANE_VERBS].points == RF_AT(LINK_TIMER);
+}
+
 static inline bool rf_option_given(const struct rf_rule *rule, enum rf_option option)
 {
 	return rule->options_given & BIT(option);
@@ -146,6 +157,9 @@ s32 rf_rule_psn_shift(const struct rf_rule *rule);
 int rf_rule_errno(const struct rf_rule *rule);
 const struct rf_event_info *rf_rule_event(const struct rf_rule *rule);
 bool rf_rule_raises_link_event(const struct rf_rule *rule);
+u32 rf_rule_link_state(const struct rf_rule *rule, const struct rf_trigger_shared *shared,
+		       const struct rf_qp_info *link, u64 now, u64 *next);
+bool rf_fatal_matches(const struct rf_qp_info *qp, enum rf_point point);
 
 /* reach.c */
 bool rf_rule_resolve(struct rf_rule *rule, struct rf_error *error);
@@ -178,6 +192,8 @@ static __always_inline bool rf_rule_matches(const struct rf_rule *rule, const st
 	if (!(form->points & BIT(point)) || !(rule->dirs & BIT(item->dir)) ||
 	    rule->needs & ~item->flags)
 		return false;
+	if (point != RF_AT_PACKET && rule->action == RF_ACT_FATAL)
+		return rf_fatal_matches(qp, point);
 	if (qp->type == RDMAFAULT_QPT_GSI && !rule->gsi_named)
 		kinds &= rule->kinds & RF_KINDS_CM;
 	if (BIT(point) & RF_REQUEST_POINTS && !(kinds & item->kinds))

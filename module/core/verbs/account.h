@@ -7,6 +7,7 @@
 #include "core/packet/packet.h"
 
 /* These are values of enum ib_wc_status, which are the same in libibverbs. */
+#define RF_WC_LOCAL_QP_ERROR 2
 #define RF_WC_FLUSHED 5
 #define RF_WC_RETRY_EXCEEDED 12
 

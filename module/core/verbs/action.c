@@ -11,6 +11,22 @@ static void verbs_drop(const struct rf_rule *rule, struct rf_plan *plan)
 	plan->lost = true;
 }
 
+/* With no ACK timeout, as on iWARP, the request waits until the port is up again. */
+static void verbs_down(const struct rf_rule *rule, struct rf_plan *plan)
+{
+	verbs_drop(rule, plan);
+	if (!plan->ack_timeout)
+		plan->hold_ns = rf_trigger_armed_for(&rule->triggers, plan->binding->shared,
+						     plan->now);
+}
+
+/* A verb takes the error from this plan, and a QP's timer takes the effect. */
+static void verbs_fatal(const struct rf_rule *rule, struct rf_plan *plan)
+{
+	plan->err = -EIO;
+	plan->effect.fail_qp = true;
+}
+
 static void verbs_delay(const struct rf_rule *rule, struct rf_plan *plan)
 {
 	plan->hold_ns = rf_rule_delay(rule, &plan->binding->state);
@@ -50,6 +66,7 @@ static void verbs_fail(const struct rf_rule *rule, struct rf_plan *plan)
 static void verbs_status(const struct rf_rule *rule, struct rf_plan *plan)
 {
 	plan->effect = (struct rf_qp_effect){ .fail_qp = true, .status = rule->argument };
+	plan->vendor_err = rf_option_or(rule, RF_OPT_VENDOR_ERR, RF_DRIVERS_VENDOR_ERR);
 }
 
 static void verbs_qp_error(const struct rf_rule *rule, struct rf_plan *plan)
@@ -64,7 +81,8 @@ static void verbs_event(const struct rf_rule *rule, struct rf_plan *plan)
 	plan->effect.event = rule->argument;
 }
 
-static u8 set_attr(const struct rf_rule *rule, struct rf_plan *plan, enum rf_option option, u32 bit)
+static u32 set_attr(const struct rf_rule *rule, struct rf_plan *plan, enum rf_option option,
+		    u32 bit)
 {
 	if (rf_option_given(rule, option))
 		plan->attr.mask |= bit;
@@ -78,6 +96,7 @@ static void verbs_set(const struct rf_rule *rule, struct rf_plan *plan)
 	plan->attr.rnr_retry = set_attr(rule, plan, RF_OPT_RNR_RETRY, RF_QP_RNR_RETRY);
 	plan->attr.min_rnr_timer = set_attr(rule, plan, RF_OPT_MIN_RNR_TIMER, RF_QP_MIN_RNR_TIMER);
 	plan->attr.max_rd_atomic = set_attr(rule, plan, RF_OPT_MAX_RD_ATOMIC, RF_QP_MAX_RD_ATOMIC);
+	plan->attr.path_mtu = ffs(set_attr(rule, plan, RF_OPT_PATH_MTU, RF_QP_PATH_MTU) / 256);
 }
 
 static void (*const actions[RF_ACT_COUNT])(const struct rf_rule *rule, struct rf_plan *plan) = {

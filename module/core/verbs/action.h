@@ -7,6 +7,8 @@
 
 /* These are bits of enum ib_qp_attr_mask, which has the same values in libibverbs. */
 #define RF_QP_STATE BIT(0)
+#define RF_QP_CUR_STATE BIT(1)
+#define RF_QP_PATH_MTU BIT(8)
 #define RF_QP_TIMEOUT BIT(9)
 #define RF_QP_RETRY_CNT BIT(10)
 #define RF_QP_RNR_RETRY BIT(11)
@@ -16,6 +18,8 @@
 
 #define RF_SAME_BIT(ours, theirs) ((ours) == (theirs))
 #define RF_QP_ATTR_BITS_MATCH(ib) (RF_SAME_BIT(RF_QP_STATE, ib##_QP_STATE) && \
+	RF_SAME_BIT(RF_QP_CUR_STATE, ib##_QP_CUR_STATE) && \
+	RF_SAME_BIT(RF_QP_PATH_MTU, ib##_QP_PATH_MTU) && \
 	RF_SAME_BIT(RF_QP_TIMEOUT, ib##_QP_TIMEOUT) && \
 	RF_SAME_BIT(RF_QP_RETRY_CNT, ib##_QP_RETRY_CNT) && \
 	RF_SAME_BIT(RF_QP_RNR_RETRY, ib##_QP_RNR_RETRY) && \
@@ -28,6 +32,7 @@ struct rf_qp_attr {
 	u32 mask;
 	u32 qp_state;
 	u32 sq_psn;
+	u32 path_mtu;			/* It is a value of enum ib_mtu. */
 	u8 timeout;
 	u8 retry_cnt;
 	u8 rnr_retry;
@@ -39,6 +44,7 @@ struct rf_qp_attr {
 #define rf_qp_attr_copy(to, from) do { \
 	(to)->qp_state = (int)(from)->qp_state; \
 	(to)->sq_psn = (from)->sq_psn; \
+	(to)->path_mtu = (int)(from)->path_mtu; \
 	(to)->timeout = (from)->timeout; \
 	(to)->retry_cnt = (from)->retry_cnt; \
 	(to)->rnr_retry = (from)->rnr_retry; \
@@ -46,11 +52,14 @@ struct rf_qp_attr {
 	(to)->max_rd_atomic = (from)->max_rd_atomic; \
 } while (0)
 
+/* The completion gets the vendor_err that the QP's driver is known to give with its status. */
+#define RF_DRIVERS_VENDOR_ERR (-1LL)
+
 enum rf_key { RF_KEY_NONE, RF_KEY_LKEY, RF_KEY_RKEY };
 
 /**
  * struct rf_qp_effect - what happens to a QP, at a time or just before a request is posted
- * @fail_qp: the QP is moved to ERR
+ * @fail_qp: the QP is moved to ERR, or to SQE if a send of a UD or UC QP gets @status
  * @raise: @event is raised, after any move to ERR
  * @event: a value of enum ib_event_type
  * @status: the status that the request completes with, or 0 to leave that to the device
@@ -70,9 +79,10 @@ struct rf_qp_effect {
  * @err: the negative errno that the verb returns, without reaching the driver
  * @fail_nth: the driver runs, and this one of its allocations fails
  * @hold_ns: how long the request is held
- * @lost: the hold stands for a lost transmission, so the request is a match again after it
+ * @lost: the transmission is lost. On an RC QP, the request is a match again after the hold.
  * @key: the key of the request that is corrupted
  * @effect: what happens to the QP
+ * @vendor_err: the completion's vendor_err, or RF_DRIVERS_VENDOR_ERR
  * @attr: the attributes that are changed at connect. Its @sq_psn is added to the caller's.
  *
  * The engine fills in the first three fields, and the action's function any of the others.
@@ -88,6 +98,7 @@ struct rf_plan {
 	bool lost;
 	enum rf_key key;
 	struct rf_qp_effect effect;
+	s64 vendor_err;
 	struct rf_qp_attr attr;
 };
 

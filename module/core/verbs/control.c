@@ -6,6 +6,8 @@ static void change_attrs(struct rf_qp_attr *attr, const struct rf_qp_attr *chang
 {
 	if (mask & RF_QP_SQ_PSN)
 		attr->sq_psn = rf_psn_add(attr->sq_psn, change->sq_psn);
+	if (mask & RF_QP_PATH_MTU)
+		attr->path_mtu = change->path_mtu;
 	if (mask & RF_QP_TIMEOUT)
 		attr->timeout = change->timeout;
 	if (mask & RF_QP_RETRY_CNT)
@@ -49,10 +51,25 @@ static void fault_connect(struct rf_vqp *vqp, struct rf_qp_attr *attr, u64 now)
 	}
 }
 
+/* The device's QP is in RTS all the while. */
+static bool in_sqe(const struct rf_vqp *vqp)
+{
+	return vqp->sq_error && !rf_vqp_is_reliable(vqp) &&
+	       !vqp->effects[RDMAFAULT_DIR_TX].fail_qp;
+}
+
+/* Return: the state that a query is to report, when the driver has reported @state. */
+u32 rf_vqp_queried(const struct rf_vqp *vqp, u32 state)
+{
+	if (vqp->err_pending)
+		return RDMAFAULT_STATE_ERR;
+	return state == RDMAFAULT_STATE_RTS && in_sqe(vqp) ? RDMAFAULT_STATE_SQE : state;
+}
+
 /**
  * rf_vqp_modify() - try the rules on a call of modify_qp, before the driver gets it
  * @vqp: the QP
- * @attr: the caller's attributes, which rules may change
+ * @attr: the caller's attributes and their mask, which may be changed
  * @now: the current time
  * @fail_nth: set to the binding of a rule that is to fail an allocation inside the driver.
  *	The side records that fault itself, if the driver makes that many allocations.
@@ -69,6 +86,13 @@ int rf_vqp_modify(struct rf_vqp *vqp, struct rf_qp_attr *attr, u64 now,
 	struct rf_binding *binding;
 	struct rf_plan plan;
 
+	if (attr->mask & RF_QP_STATE)
+		vqp->draining = attr->qp_state == RDMAFAULT_STATE_ERR;
+	/* A kernel driver's drain posts a marker that we never see, and whose flush must show. */
+	if (vqp->draining && !vqp->info->user)
+		vqp->hides_flushes = false;
+	if (in_sqe(vqp))
+		attr->mask &= ~RF_QP_CUR_STATE;
 	if (state == RDMAFAULT_STATE_ERR || item.state < RDMAFAULT_STATE_INIT ||
 	    item.state > RDMAFAULT_STATE_RTS)
 		return 0;
@@ -89,6 +113,13 @@ int rf_vqp_modify(struct rf_vqp *vqp, struct rf_qp_attr *attr, u64 now,
 /* Takes note of attributes that the driver has accepted. */
 void rf_vqp_modified(struct rf_vqp *vqp, const struct rf_qp_attr *attr)
 {
+	struct rf_held *held;
+
+	if (attr->mask & RF_QP_STATE && attr->qp_state == RDMAFAULT_STATE_RTS && in_sqe(vqp)) {
+		vqp->sq_error = false;
+		for (held = vqp->hold[RDMAFAULT_DIR_TX].head; held; held = held->next)
+			container_of(held, struct rf_held_wr, held)->flushed = true;
+	}
 	if (attr->mask & RF_QP_TIMEOUT)
 		vqp->timeout = attr->timeout;
 	if (attr->mask & RF_QP_RETRY_CNT)
@@ -112,7 +143,7 @@ bool rf_vqp_tick(struct rf_vqp *vqp, u64 now, u64 *next)
 
 	if (pending->fail_qp || pending->raise)
 		return true;
-	if (item.state == RDMAFAULT_STATE_RESET || item.state > RDMAFAULT_STATE_RTS)
+	if (item.state == RDMAFAULT_STATE_RESET || item.state == RDMAFAULT_STATE_ERR)
 		return false;
 	rf_for_each_binding(binding, *vqp->bindings) {
 		struct rf_qp_effect effect;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A FIFO whose entries each leave at their due time, but never before the one ahead of them. */
+/* A FIFO of held entries. Each has a due time, but none leaves before the one ahead of it. */
 #ifndef RF_CORE_VERBS_HOLD_H
 #define RF_CORE_VERBS_HOLD_H
 
@@ -29,12 +29,20 @@ static inline void rf_hold_add(struct rf_hold *hold, struct rf_held *held)
 	hold->count++;
 }
 
-/* Return: the first entry if it is due, which with RF_NEVER for @now it always is. */
-static inline struct rf_held *rf_hold_take(struct rf_hold *hold, u64 now)
+/* Adds @held before the entry that @link points to. */
+static inline void rf_hold_insert(struct rf_hold *hold, struct rf_held **link, struct rf_held *held)
+{
+	held->next = *link;
+	*link = held;
+	hold->count++;
+}
+
+/* Return: the first entry, or NULL. */
+static inline struct rf_held *rf_hold_take(struct rf_hold *hold)
 {
 	struct rf_held *held = hold->head;
 
-	if (!held || held->due > now)
+	if (!held)
 		return NULL;
 	hold->head = held->next;
 	hold->count--;

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The data path: which work requests are held, and which completions are changed. */
-#include "account.h"
+/* The data path: which work requests are held. */
 #include "vqp.h"
 
 /* An application that never polls must not keep its fault waiting for longer than this. */
@@ -11,6 +10,7 @@ struct intake {
 	struct rf_vqp *vqp;
 	enum rdmafault_dir dir;
 	const void *rest;
+	u32 earlier;			/* It is the queue's count of posts before @rest. */
 	struct rf_hold copies;
 };
 
@@ -26,8 +26,21 @@ static bool may_fault(const struct rf_vqp *vqp, struct rf_item *item)
 	if (tx && vqp->info->transport == RDMAFAULT_TRANSPORT_IWARP &&
 	    item->state < RDMAFAULT_STATE_RTS)
 		item->state = RDMAFAULT_STATE_RTS;
-	return !vqp->err_pending && item->state <= RDMAFAULT_STATE_RTS &&
+	return !vqp->err_pending && !vqp->sq_error && item->state <= RDMAFAULT_STATE_RTS &&
 	       item->state >= (tx ? RDMAFAULT_STATE_RTS : RDMAFAULT_STATE_INIT);
+}
+
+/* A fatal device refuses posts in any state, but must let the owner drain the QP. */
+static struct rf_binding *match_in_error(struct rf_vqp *vqp, enum rf_point point,
+					 const struct rf_item *item, u64 now)
+{
+	struct rf_binding *binding;
+
+	rf_for_each_binding(binding, vqp->draining ? NULL : *vqp->bindings)
+		if (rf_rule_action(binding->rule)->link_state == RF_LINK_FATAL &&
+		    rf_side_fires(vqp, binding, point, item, now))
+			break;
+	return binding;
 }
 
 /* The caller has set the item's direction and round. */
@@ -37,12 +50,12 @@ static struct rf_binding *match_wr(struct rf_vqp *vqp, const struct rf_wr_info *
 	enum rf_point point = item->dir == RDMAFAULT_DIR_TX ? RF_AT_POST_SEND : RF_AT_POST_RECV;
 	struct rf_binding *binding;
 
+	item->kinds = wr->kinds;
 	if (vqp->is_srq)
 		point = RF_AT_POST_SRQ_RECV;
 	else if (!may_fault(vqp, item))
-		return NULL;
+		return match_in_error(vqp, point, item, now);
 
-	item->kinds = wr->kinds;
 	item->len = wr->len < U32_MAX ? wr->len : U32_MAX;
 	item->flags = item->dir == RDMAFAULT_DIR_RX ? RF_CONSUMES_RECV : 0;
 	/* A device checks no key for a request of no bytes. */
@@ -55,18 +68,23 @@ static struct rf_binding *match_wr(struct rf_vqp *vqp, const struct rf_wr_info *
 	return binding && rf_side_may_hold() ? binding : NULL;
 }
 
-static void hold_wr(struct rf_held_wr *wr, const struct rf_plan *plan)
+static void hold_wr(const struct rf_vqp *vqp, struct rf_held_wr *wr, const struct rf_plan *plan)
 {
 	const struct rf_binding *binding = plan->binding;
 	u64 end = rf_trigger_end(&binding->rule->triggers, binding->shared);
 	u64 due = plan->now + min(plan->hold_ns, RF_HOLD_MAX_NS);
 
+	/* Only an RC QP waits for an ACK. */
+	if (plan->lost && !rf_vqp_is_reliable(vqp))
+		due = plan->now;
 	if (plan->key)
 		rf_side_flip_key(wr, plan->key);
 	/* If the rule ends first, the request is then posted, so a drop uses up no retry. */
 	wr->lost = plan->lost && due <= end;
-	wr->losses += wr->lost;
+	wr->losses += wr->lost && wr->losses < U8_MAX;
+	wr->lost_ns += wr->lost ? due - plan->now : 0;
 	wr->effect = plan->effect;
+	wr->wc.vendor_err = rf_vqp_vendor_err(vqp, plan->effect.status, plan->vendor_err);
 	wr->wait_until = min(plan->now + EARLIER_SENDS_WAIT_NS, end);
 	wr->held.due = min(due, end);
 	rf_side_set_holder(wr, binding);
@@ -89,7 +107,7 @@ void rf_vqp_retransmit(struct rf_vqp *vqp, struct rf_held_wr *wr, u64 now)
 	/* The post has long returned, so it cannot fail any more. */
 	if (plan.err)
 		return;
-	hold_wr(wr, &plan);
+	hold_wr(vqp, wr, &plan);
 	rf_side_record_fault(vqp, binding, &item);
 }
 
@@ -98,15 +116,24 @@ static int check_wr(const struct intake *intake, const struct rf_wr_info *wr)
 {
 	const struct rf_vqp *vqp = intake->vqp;
 	const struct rf_hold *hold = &vqp->hold[intake->dir];
+	u32 unpolled = intake->dir == RDMAFAULT_DIR_TX ? vqp->soft[intake->dir].queue.count : 0;
 
 	/* The library records inline data as one SGE, even if the QP was created with none. */
 	if ((u32)wr->sges > (vqp->max_sge[intake->dir] ?: wr->is_inline) ||
 	    (wr->is_inline && wr->len > vqp->max_inline))
 		return -EINVAL;
-	/* The request that is being posted may have completed already, so it takes no room. */
-	if (hold->count - hold->busy + intake->copies.count >= vqp->max_wr[intake->dir])
+	/*
+	 * The request that is being posted may have completed already, so it takes no room. As on a
+	 * device, a request keeps its place until its completion is polled.
+	 */
+	if (hold->count - hold->busy + intake->copies.count + unpolled >= vqp->max_wr[intake->dir])
 		return -ENOMEM;
 	return 0;
+}
+
+static bool is_signalled(const struct intake *intake, const struct rf_wr_info *wr)
+{
+	return intake->dir == RDMAFAULT_DIR_RX || wr->signalled || intake->vqp->signals_all;
 }
 
 static int copy_until(struct intake *intake, const void *end)
@@ -121,7 +148,11 @@ static int copy_until(struct intake *intake, const void *end)
 		      rf_side_copy_wr(intake->vqp, intake->rest, intake->dir, &info, &copy);
 		if (err)
 			return err;
-		copy->wr_id = info.wr_id;
+		copy->wc.wr_id = info.wr_id;
+		copy->wc.opcode = info.kinds == RF_KIND(WRITE) ? RF_WC_OP_WRITE : RF_WC_OP_SEND;
+		copy->signalled = is_signalled(intake, &info);
+		copy->earlier = intake->earlier;
+		intake->earlier += copy->signalled;
 		rf_hold_add(&intake->copies, &copy->held);
 	}
 	return 0;
@@ -139,11 +170,9 @@ static bool must_queue(const struct intake *intake)
  * those before it therefore go through the queue too, with no wait.
  */
 static int take_wr(struct intake *intake, const void *wr, const struct rf_wr_info *info,
-		   struct rf_binding *binding, const struct rf_item *item, u32 earlier_sends,
-		   u64 now)
+		   struct rf_binding *binding, const struct rf_item *item, u64 now)
 {
 	struct rf_plan plan = {};
-	struct rf_held_wr *copy;
 	int err;
 
 	if (binding)
@@ -154,13 +183,47 @@ static int take_wr(struct intake *intake, const void *wr, const struct rf_wr_inf
 		return must_queue(intake) ? err : RF_VQP_PASS;
 	if (!binding)
 		return 0;
-	if (!plan.err) {
-		copy = container_of(intake->copies.tail, struct rf_held_wr, held);
-		copy->earlier_sends = earlier_sends;
-		hold_wr(copy, &plan);
-	}
+	if (!plan.err)
+		hold_wr(intake->vqp, container_of(intake->copies.tail, struct rf_held_wr, held),
+			&plan);
 	rf_side_record_fault(intake->vqp, binding, item);
 	return plan.err;
+}
+
+/* Takes note of a send that goes to the device. */
+void rf_vqp_note_send(struct rf_vqp *vqp, u64 wr_id, bool signalled, u64 now)
+{
+	struct rf_unsignalled *sends = &vqp->unsignalled;
+
+	if (vqp->hides_flushes) {
+		/* This send's flush must be seen, and could not be told from those that are not. */
+		vqp->hides_flushes = wr_id < sends->lowest_id || wr_id > sends->highest_id;
+	} else if (signalled) {
+		sends->count = 0;
+	} else {
+		sends->lowest_id = sends->count ? min(sends->lowest_id, wr_id) : wr_id;
+		sends->highest_id = sends->count ? max(sends->highest_id, wr_id) : wr_id;
+		sends->posted_at = now;
+		sends->count++;
+	}
+}
+
+/* The whole chain goes to the device. @last describes its last request. */
+static void note_chain(const struct intake *intake, const struct rf_wr_info *last, u64 now)
+{
+	struct rf_vqp *vqp = intake->vqp;
+	struct rf_wr_info info;
+	const void *wr;
+
+	/* Most chains end in a signalled send, after which the others no longer matter. */
+	if (is_signalled(intake, last) && !vqp->hides_flushes) {
+		vqp->unsignalled.count = 0;
+		return;
+	}
+	for (wr = intake->rest; wr; wr = info.next) {
+		rf_side_describe_wr(wr, RDMAFAULT_DIR_TX, &info);
+		rf_vqp_note_send(vqp, info.wr_id, is_signalled(intake, &info), now);
+	}
 }
 
 /**
@@ -168,17 +231,17 @@ static int take_wr(struct intake *intake, const void *wr, const struct rf_wr_inf
  * @vqp: the QP or SRQ
  * @wr: the first request. On an error it is moved to the first request that was not taken.
  * @dir: whether these are sends or receives
- * @earlier_sends: the value of @vqp->signalled before the side counted this chain
+ * @earlier: the queue's value of @vqp->posted before the side counted this chain
  * @all_or_none: an error takes no request at all, as ibv_wr_complete() promises
  * @now: the current time
  *
  * Return: RF_VQP_PASS if no request was taken. Otherwise 0 or a negative errno, and the side
  * must run the steps, now or from its timer.
  */
-int rf_vqp_post(struct rf_vqp *vqp, const void **wr, enum rdmafault_dir dir, u32 earlier_sends,
+int rf_vqp_post(struct rf_vqp *vqp, const void **wr, enum rdmafault_dir dir, u32 earlier,
 		bool all_or_none, u64 now)
 {
-	struct intake intake = { vqp, dir, *wr };
+	struct intake intake = { vqp, dir, *wr, earlier };
 	struct rf_wr_info info;
 	struct rf_held *held;
 	const void *next;
@@ -191,13 +254,17 @@ int rf_vqp_post(struct rf_vqp *vqp, const void **wr, enum rdmafault_dir dir, u32
 		rf_side_describe_wr(next, dir, &info);
 		binding = match_wr(vqp, &info, &item, now);
 		if (binding || must_queue(&intake))
-			err = take_wr(&intake, next, &info, binding, &item, earlier_sends, now);
-		earlier_sends += dir == RDMAFAULT_DIR_TX && (info.signalled || vqp->signals_all);
+			err = take_wr(&intake, next, &info, binding, &item, now);
 	}
-	if (!intake.copies.head)
-		return err ?: RF_VQP_PASS;
+	if (!intake.copies.head && err < 0)
+		return err;
+	if (!intake.copies.head) {
+		if (dir == RDMAFAULT_DIR_TX && !err && *wr)
+			note_chain(&intake, &info, now);
+		return RF_VQP_PASS;
+	}
 
-	while ((held = rf_hold_take(&intake.copies, RF_NEVER))) {
+	while ((held = rf_hold_take(&intake.copies))) {
 		if (err && all_or_none)
 			rf_side_free_wr(container_of(held, struct rf_held_wr, held));
 		else
@@ -206,43 +273,4 @@ int rf_vqp_post(struct rf_vqp *vqp, const void **wr, enum rdmafault_dir dir, u32
 	if (!all_or_none)
 		*wr = intake.rest;
 	return err;
-}
-
-/* No receive succeeds after a failed one, so any that the device still completes is flushed. */
-static u32 complete_receive(struct rf_vqp *vqp, const struct rf_wc *wc, u64 now)
-{
-	struct rf_item item = {
-		.dir = RDMAFAULT_DIR_RX,
-		.state = READ_ONCE(vqp->info->state),
-		.kinds = wc->kinds,
-		.len = wc->len,
-	};
-	struct rf_binding *binding;
-
-	if (vqp->err_pending)
-		return RF_WC_FLUSHED;
-	binding = item.state > RDMAFAULT_STATE_RTS ? NULL :
-		  rf_vqp_match(vqp, RF_AT_COMPLETION, &item, now);
-	if (!binding)
-		return 0;
-	vqp->err_pending = true;
-	rf_side_record_fault(vqp, binding, &item);
-	return rf_plan_fault(binding, vqp->timeout, now).effect.status;
-}
-
-/*
- * The engine never invents a completion: it only changes the status of one from the device.
- * Return: the status to report. If that is a new one, the side must run the steps.
- */
-u32 rf_vqp_complete(struct rf_vqp *vqp, const struct rf_wc *wc, u64 now)
-{
-	u32 status = vqp->rewrite_status;
-
-	if (!wc->status)
-		return wc->kinds ? complete_receive(vqp, wc, now) : 0;
-	if (wc->status != RF_WC_FLUSHED || !status || !wc->on_send_cq ||
-	    wc->wr_id != vqp->rewrite_id)
-		return wc->status;
-	vqp->rewrite_status = 0;
-	return status;
 }

@@ -8,13 +8,15 @@
  *
  *	while ((step = rf_vqp_next(vqp, dir, now)).type != RF_STEP_WAIT) {
  *		unlock;
- *		err = post the request, move the QP to ERR, or raise the event;
+ *		err = post the request, fail the QP, raise the event, or notify the CQ;
  *		lock;
  *		rf_vqp_step_done(vqp, &step, err, now);
  *	}
  *
  * The side then sets its timer to rf_vqp_due(). Only one thread at a time may run this
  * loop for a direction, and requests must not be discarded while it does.
+ *
+ * complete.c says how the side's polls get the completions that the engine makes.
  */
 #ifndef RF_CORE_VERBS_VQP_H
 #define RF_CORE_VERBS_VQP_H
@@ -42,83 +44,158 @@ struct rf_wr_info {
 	bool is_inline;
 };
 
+/* A QP that is older than the side, and whose driver does not report these, is given them. */
+#define RF_ASSUMED_TIMEOUT 14
+#define RF_ASSUMED_RETRY_CNT 7
+
+/* These are values of enum ib_wc_opcode, which are the same in libibverbs. */
+#define RF_WC_OP_SEND 0
+#define RF_WC_OP_WRITE 1
+#define RF_WC_OP_RECV 128
+
+/* These are the drivers whose completions the engine treats in their own way. */
+enum rf_driver { RF_DRIVER_OTHER, RF_DRIVER_MLX5, RF_DRIVER_BNXT_RE };
+
+/* A completion. With an error, a device need not set @opcode or @len. */
+struct rf_wc {
+	u64 wr_id;
+	u32 status;
+	u32 opcode;
+	u32 vendor_err;
+	u32 len;
+};
+
 /**
- * struct rf_held_wr - a copy of a work request that the device does not have yet
- * @held: its place in the queue. A due time of 0 cancels @lost and @effect.
+ * struct rf_held_wr - a copy of a work request that the device does not have
+ * @held: its place in a queue. A due time of 0 cancels @lost and @effect.
  * @request: the copy, in the side's own format
  * @objects: the AH, MR or MW that the copy points to
- * @wr_id: the request's ID
+ * @wc: the completion that it gets if the engine completes it
  * @wait_until: how long @effect waits for the earlier sends, or a send for room in the queue
- * @earlier_sends: the value of the QP's @signalled before this request
+ * @lost_ns: how long its lost transmissions have taken
+ * @earlier: the value of the queue's @posted before this request
+ * @gap: in a soft CQ, how many of the device's completions come between the entry before and this
  * @effect: what happens to the QP when the request's turn comes
  * @losses: how many of its transmissions have been lost
  * @lost: the latest transmission is lost, and the hold stands for the ACK timeout
+ * @signalled: it has a completion even if it succeeds
  * @queue_full: the device had no room for it, so it waits even if the QP is in error
  * @refused: the device has rejected it
+ * @flushed: it was posted in SQE, so it is flushed even if the QP has recovered since
+ * @failed: in a soft CQ, it is the request that failed the QP
  */
 struct rf_held_wr {
 	struct rf_held held;
 	void *request;
 	const void *objects[2];
-	u64 wr_id;
+	struct rf_wc wc;
 	u64 wait_until;
-	u32 earlier_sends;
+	u64 lost_ns;
+	u32 earlier;
+	u32 gap;
 	struct rf_qp_effect effect;
 	u8 losses;
 	bool lost;
+	bool signalled;
 	bool queue_full;
 	bool refused;
+	bool flushed;
+	bool failed;
+};
+
+/**
+ * struct rf_soft_cq - the completions of one QP on one CQ that the engine has yet to report
+ * @queue: the requests that carry them, in order
+ * @deadline: when the entries stop waiting for the device's completions, or 0
+ * @awaited: the sum of the entries' gaps
+ * @polls: how often the CQ has been polled since @queue was last empty
+ */
+struct rf_soft_cq {
+	struct rf_hold queue;
+	u64 deadline;
+	u32 awaited;
+	u32 polls;
+};
+
+/* These are the unsignalled sends that the device has got since the last signalled one. */
+struct rf_unsignalled {
+	u64 lowest_id;
+	u64 highest_id;
+	u64 posted_at;			/* The last of them was posted at this time. */
+	u32 count;
 };
 
 /**
  * struct rf_vqp - a QP or an SRQ, as the engine knows it
  * @info: what rules select it by. The side keeps the state in it current.
- * @signalled: the sends posted so far that will have a completion
- * @completed: how many of those have completed with success
+ * @posted: for each queue, the requests posted so far that will have a completion
+ * @completed: how many of those have completed
  * @bindings: the head of the side's list of the rules that select it, oldest first
  * @hold: the held sends and receives. The first stays there while the side posts it.
  * @effects: for each direction, what must happen before its next request is posted
- * @rewrite_id: the send whose flush completion is to get @rewrite_status
+ * @cqs: the CQ of each queue. They are only compared.
+ * @soft: the soft CQ of each queue. If the queues share a CQ, both use the first.
+ * @unsignalled: the sends that have no completion to show that they have finished
  * @max_wr: the depth of each queue
  * @max_sge: the most SGEs that a request of each queue may have
  * @max_inline: the most inline bytes that a send may have
- * @rewrite_status: the injected status, or 0 if there is none
+ * @driver: a value of enum rf_driver
  * @timeout: the QP's attribute of that name
  * @retry_cnt: the QP's attribute of that name
+ * @notify: for each queue, its soft CQ has news for whoever waits for the CQ
  * @signals_all: every send has a completion, whatever its flags say
  * @err_pending: a receive has completed with an injected error, so the QP must fail too
+ * @sq_error: a send has failed while the device's QP works on, so the engine flushes the sends
+ * @hides_flushes: a send has failed, so those in @unsignalled must not be seen to be flushed
+ * @draining: the owner has itself moved the QP to ERR
+ * @ignores_late_posts: the device would not flush a request that it gets while the QP is in error
  * @is_srq: it has only a receive queue, and no state that could fail
  */
 struct rf_vqp {
 	const struct rf_qp_info *info;
-	u32 signalled;
-	u32 completed;
+	u32 posted[RF_DIRS];
+	u32 completed[RF_DIRS];
 	struct rf_binding *const *bindings;
 	struct rf_hold hold[RF_DIRS];
 	struct rf_qp_effect effects[RF_DIRS];
-	u64 rewrite_id;
+	const void *cqs[RF_DIRS];
+	struct rf_soft_cq soft[RF_DIRS];
+	struct rf_unsignalled unsignalled;
 	u32 max_wr[RF_DIRS];
 	u32 max_sge[RF_DIRS];
 	u32 max_inline;
-	u8 rewrite_status;
+	u8 driver;
 	u8 timeout;
 	u8 retry_cnt;
+	bool notify[RF_DIRS];
 	bool signals_all;
 	bool err_pending;
+	bool sq_error;
+	bool hides_flushes;
+	bool draining;
+	bool ignores_late_posts;
 	bool is_srq;
 };
 
-/* @cap is a struct ib_qp_cap or a struct ibv_qp_cap, whose fields have the same names. */
-#define rf_vqp_init(vqp, qp_info, list, cap, all_signalled) (*(vqp) = (struct rf_vqp){ \
+/* The fields that are read here have the same names in the kernel and in libibverbs. */
+#define rf_vqp_init(vqp, qp_info, list, qp, cap, all_signalled) (*(vqp) = (struct rf_vqp){ \
 	.info = qp_info, \
 	.bindings = list, \
+	.cqs = { (qp)->send_cq, (qp)->recv_cq }, \
 	.max_wr = { (cap)->max_send_wr, (cap)->max_recv_wr }, \
 	.max_sge = { (cap)->max_send_sge, (cap)->max_recv_sge }, \
 	.max_inline = (cap)->max_inline_data, \
 	.signals_all = all_signalled, \
 })
 
-enum rf_step_type { RF_STEP_WAIT, RF_STEP_POST, RF_STEP_FAIL_QP, RF_STEP_RAISE };
+enum rf_step_type {
+	RF_STEP_WAIT,
+	RF_STEP_POST,
+	RF_STEP_FAIL_QP,	/* The side moves the QP to ERR. */
+	RF_STEP_FAIL_SQ,	/* The side only notes the state SQE, for which no modify can ask. */
+	RF_STEP_RAISE,
+	RF_STEP_NOTIFY,		/* The side wakes whoever waits for the direction's CQ. */
+};
 
 struct rf_step {
 	enum rf_step_type type;
@@ -127,36 +204,36 @@ struct rf_step {
 	u8 event;			/* RF_STEP_RAISE raises this event. */
 };
 
-/* A completion. Only @wr_id, @status and @on_send_cq are valid unless it is a success. */
-struct rf_wc {
-	u64 wr_id;
-	u32 status;
-	u32 len;
-	u32 kinds;			/* It is a receive's opcode, or 0 for a send. */
-	bool on_send_cq;
-};
-
 /* post.c */
-int rf_vqp_post(struct rf_vqp *vqp, const void **wr, enum rdmafault_dir dir, u32 earlier_sends,
+int rf_vqp_post(struct rf_vqp *vqp, const void **wr, enum rdmafault_dir dir, u32 earlier,
 		bool all_or_none, u64 now);
 void rf_vqp_retransmit(struct rf_vqp *vqp, struct rf_held_wr *wr, u64 now);
-u32 rf_vqp_complete(struct rf_vqp *vqp, const struct rf_wc *wc, u64 now);
+void rf_vqp_note_send(struct rf_vqp *vqp, u64 wr_id, bool signalled, u64 now);
+
+/* complete.c */
+u32 rf_vqp_vendor_err(const struct rf_vqp *vqp, u32 status, s64 planned);
+void rf_vqp_make_up(struct rf_vqp *vqp, enum rdmafault_dir dir, u32 status, u64 now);
+void rf_vqp_count_error(struct rf_vqp *vqp, const void *cq);
+bool rf_vqp_complete(struct rf_vqp *vqp, const void *cq, struct rf_wc *wc, u64 now);
+void rf_vqp_count_poll(struct rf_vqp *vqp, const void *cq);
+bool rf_vqp_poll(struct rf_vqp *vqp, const void *cq, u32 backlog, struct rf_wc *wc);
 
 /* release.c */
-struct rf_step rf_vqp_next_post(struct rf_vqp *vqp, enum rdmafault_dir dir);
+struct rf_step rf_vqp_next_post(struct rf_vqp *vqp, enum rdmafault_dir dir, u64 now);
 struct rf_step rf_vqp_next(struct rf_vqp *vqp, enum rdmafault_dir dir, u64 now);
 bool rf_vqp_step_done(struct rf_vqp *vqp, const struct rf_step *step, int err, u64 now);
 u64 rf_vqp_due(const struct rf_vqp *vqp, enum rdmafault_dir dir);
 void rf_vqp_expedite(struct rf_vqp *vqp, bool (*is_active)(u32 id));
 bool rf_vqp_holds(const struct rf_vqp *vqp, const void *object);
 void rf_vqp_fail(struct rf_vqp *vqp);
-u32 rf_vqp_abandon(struct rf_vqp *vqp, const void *object);
+u32 rf_vqp_abandon(struct rf_vqp *vqp, const void *object, u64 now);
 void rf_vqp_reset(struct rf_vqp *vqp);
 
 /* control.c */
 int rf_vqp_modify(struct rf_vqp *vqp, struct rf_qp_attr *attr, u64 now,
 		  struct rf_binding **fail_nth);
 void rf_vqp_modified(struct rf_vqp *vqp, const struct rf_qp_attr *attr);
+u32 rf_vqp_queried(const struct rf_vqp *vqp, u32 state);
 bool rf_vqp_tick(struct rf_vqp *vqp, u64 now, u64 *next);
 
 /*
@@ -201,39 +278,92 @@ static inline bool rf_vqp_in_error(const struct rf_vqp *vqp)
 	return READ_ONCE(vqp->info->state) == RDMAFAULT_STATE_ERR;
 }
 
+static inline bool rf_vqp_is_reliable(const struct rf_vqp *vqp)
+{
+	return vqp->info->type == RDMAFAULT_QPT_RC;
+}
+
+static inline struct rf_held_wr *rf_first_wr(const struct rf_hold *hold)
+{
+	return hold->head ? container_of(hold->head, struct rf_held_wr, held) : NULL;
+}
+
+/* Return: the index of the direction's soft CQ. */
+static inline int rf_vqp_soft_index(const struct rf_vqp *vqp, enum rdmafault_dir dir)
+{
+	return vqp->cqs[dir] == vqp->cqs[RDMAFAULT_DIR_TX] ? RDMAFAULT_DIR_TX : RDMAFAULT_DIR_RX;
+}
+
+/* Return: whether the engine itself flushes the direction's requests. */
+static inline bool rf_vqp_flushes(const struct rf_vqp *vqp, enum rdmafault_dir dir)
+{
+	return vqp->sq_error && dir == RDMAFAULT_DIR_TX;
+}
+
 /* Return: whether a new request must queue, so that it overtakes no request and no error. */
 static inline bool rf_vqp_blocks(const struct rf_vqp *vqp, enum rdmafault_dir dir)
 {
-	return vqp->hold[dir].head || (vqp->err_pending && !rf_vqp_in_error(vqp));
+	return vqp->hold[dir].head ||
+	       ((vqp->err_pending || rf_vqp_flushes(vqp, dir)) && !rf_vqp_in_error(vqp));
+}
+
+/* Return: whether polls must ask rf_vqp_poll() for completions. */
+static inline bool rf_vqp_is_completing(const struct rf_vqp *vqp)
+{
+	return vqp->soft[RDMAFAULT_DIR_TX].queue.head || vqp->soft[RDMAFAULT_DIR_RX].queue.head;
 }
 
 /* Return: whether the QP's posts and completions need not pass through the engine. */
 static inline bool rf_vqp_is_idle(const struct rf_vqp *vqp)
 {
-	return !*vqp->bindings && !vqp->err_pending && !vqp->rewrite_status &&
-	       !vqp->hold[RDMAFAULT_DIR_TX].head && !vqp->hold[RDMAFAULT_DIR_RX].head;
+	return !*vqp->bindings && !vqp->err_pending && !vqp->sq_error && !vqp->hides_flushes &&
+	       !vqp->hold[RDMAFAULT_DIR_TX].head && !vqp->hold[RDMAFAULT_DIR_RX].head &&
+	       !rf_vqp_is_completing(vqp);
 }
 
+/* Return: how many signalled sends have yet to complete. */
 static inline u32 rf_vqp_outstanding(const struct rf_vqp *vqp)
 {
-	s32 count = vqp->signalled - vqp->completed;
+	s32 count = vqp->posted[RDMAFAULT_DIR_TX] - vqp->completed[RDMAFAULT_DIR_TX];
 
 	return count > 0 ? count : 0;
 }
 
-/* @step is 1 when the send is offered, and -1 when it is then refused. */
-static inline void rf_vqp_count_send(struct rf_vqp *vqp, bool signalled, int step)
+/* Nothing that is outstanding will be seen to complete. */
+static inline void rf_vqp_forget_outstanding(struct rf_vqp *vqp)
 {
-	if (signalled || vqp->signals_all)
-		vqp->signalled += step;
+	memcpy(vqp->completed, vqp->posted, sizeof(vqp->completed));
+	vqp->unsignalled.count = 0;
 }
 
-/* Return: false if nothing was outstanding, because the send was posted before the side looked. */
-static inline bool rf_vqp_count_completed(struct rf_vqp *vqp)
+/* @step is 1 when the request is offered, and -1 when it is then refused. */
+static inline void rf_vqp_count_post(struct rf_vqp *vqp, enum rdmafault_dir dir, bool signalled,
+				     int step)
 {
-	if ((s32)(vqp->signalled - vqp->completed) <= 0)
+	if (dir == RDMAFAULT_DIR_RX || signalled || vqp->signals_all)
+		vqp->posted[dir] += step;
+}
+
+/* Nothing is outstanding if the request was posted before the side looked, or to an SRQ. */
+static inline void rf_vqp_count_completed(struct rf_vqp *vqp, enum rdmafault_dir dir)
+{
+	if ((s32)(vqp->posted[dir] - vqp->completed[dir]) > 0)
+		vqp->completed[dir]++;
+}
+
+/*
+ * This is the short cut for a successful completion. @rules_on_receives may be false only if no
+ * bound rule has the direction rx.
+ * Return: true if the completion is now counted. Otherwise the side calls rf_vqp_complete().
+ */
+static inline bool rf_vqp_pass_success(struct rf_vqp *vqp, u32 opcode, bool rules_on_receives)
+{
+	enum rdmafault_dir dir = opcode & RF_WC_OP_RECV ? RDMAFAULT_DIR_RX : RDMAFAULT_DIR_TX;
+
+	if (rf_vqp_is_completing(vqp) ||
+	    (dir == RDMAFAULT_DIR_RX && (rules_on_receives || vqp->err_pending)))
 		return false;
-	vqp->completed++;
+	rf_vqp_count_completed(vqp, dir);
 	return true;
 }
 

@@ -255,7 +255,7 @@ const char *library_lease_hint(const struct leased_rule *rule)
 {
 	if (has_private && rule->own_tree && !shm_read_header(private_shm).processes)
 		return "the command opened no device through libibverbs.so. The library cannot reach a static or setuid application, or one that does not inherit LD_PRELOAD, such as one started by ssh or in a container";
-	return "no work request met all its selectors. The library cannot reach posts that bypass libibverbs, such as those through mlx5dv or from a GPU; for UCX, set UCX_TLS=rc_verbs,ud_verbs,self,sm";
+	return "no work request met all its selectors. The library cannot reach posts that bypass libibverbs, such as those through DEVX or from a GPU; for UCX, set UCX_TLS=rc_verbs,ud_verbs,self,sm and UCX_IB_MLX5_DEVX=n";
 }
 
 static void library_lease_close(const struct lease *lease)

@@ -11,7 +11,7 @@ from lib import hot_files, ktap, machine, standalone
 LAST = ('nvme', 'survival', 'teardown')
 APART = ('torture', 'measure', 'measure_cost', 'record')
 MODULES = (*ktap.modules_beside(__file__, but=(*LAST, *APART)), *LAST)
-OF_THE_PLANES = ('fabric', 'held', 'inline', 'nvme', 'teardown', 'verbs', 'wire')
+OF_THE_PLANES = ('errors', 'fabric', 'held', 'inline', 'links', 'nvme', 'teardown', 'verbs', 'wire')
 # Each area is an entry of TEST_PROGS in the Makefile. "controller" has every other module.
 AREAS = {
     'counters': ('capture', 'diagnose', 'drivers', 'events', 'export', 'health', 'mixes', 'top',
@@ -21,7 +21,7 @@ AREAS = {
     'scenario': ('catalogue', 'evidence', 'recovery', 'scenario', 'sweep', 'sweep_resume',
                  'walkthrough'),
     'ulp': ('nvme', 'survival', 'teardown'),
-    'verbs': ('held', 'programs', 'uncounted', 'verbs'),
+    'verbs': ('errors', 'held', 'links', 'programs', 'uncounted', 'verbs'),
     'wire': ('fabric', 'inline', 'integrity', 'wire'),
 }
 AREAS['controller'] = set(MODULES).difference(*AREAS.values())

@@ -19,7 +19,8 @@ RECEIVE_QUEUES = {**PROVIDERS, 'srq': ('rxe', 'rc srq'), 'siw-srq': ('siw', 'rc 
 EVENTS = {'CQ_ERR': 0, 'QP_FATAL': 1, 'QP_REQ_ERR': 2, 'QP_ACCESS_ERR': 3, 'COMM_EST': 4,
           'SQ_DRAINED': 5, 'PATH_MIG': 6, 'PATH_MIG_ERR': 7, 'DEVICE_FATAL': 8, 'PORT_ACTIVE': 9,
           'PORT_ERR': 10, 'LID_CHANGE': 11, 'PKEY_CHANGE': 12, 'SM_CHANGE': 13, 'SRQ_ERR': 14,
-          'SRQ_LIMIT_REACHED': 15, 'QP_LAST_WQE_REACHED': 16, 'CLIENT_REREGISTER': 17}
+          'SRQ_LIMIT_REACHED': 15, 'QP_LAST_WQE_REACHED': 16, 'CLIENT_REREGISTER': 17,
+          'GID_CHANGE': 18}
 
 
 def succeeded(*numbers):
@@ -205,7 +206,7 @@ def corrupt_lkey_of_a_receive(plane, provider):
     expect_error_state(consumer, SERVER)
 
 
-@on_each_plane(fault=True, cases=PROVIDERS, long=True, siw_program=False)
+@on_each_plane(fault=True, cases=PROVIDERS, long=True)
 def every_status(plane, provider):
     for status in range(1, 22):
         plane.flush()
@@ -220,21 +221,10 @@ def every_status(plane, provider):
         consumer.close()
 
 
-@on_each_plane(fault=True, cases={'uc': ('uc',), 'ud': ('ud',)})
-def status_on_unreliable_qps(plane, kind):
-    consumer = plane.consumer('rxe', kind)
-    consumer.receive(2)
-    plane.arm(f'{consumer.client} status LOC_LEN_ERR nth 2')
-    consumer.post('send', 'send')
-    with witness():
-        equal([consumer.completions(2), consumer.received(1)], [[(1, SUCCESS), (2, 1)], [1]])
-    expect_error_state(consumer)
-
-
 @on_each_plane(extended=True, fault=True)
 def status_on_a_shared_cq_hits_its_own_qp(plane):
     """
-    Each QP has its request 1 flushed to the shared CQ. That of the QP without the rule is first.
+    Each QP has a request 1 that ends on the shared CQ. That of the QP without the rule is first.
     """
     consumer = plane.consumer('looped', 'uc')
     plane.arm(f'{consumer.client} status GENERAL_ERR')
@@ -242,8 +232,8 @@ def status_on_a_shared_cq_hits_its_own_qp(plane):
     consumer.post('send', side=SERVER)
     consumer.post('send')
     with witness():
-        expect_error_state(consumer)
-    equal([consumer.completions(1), consumer.completions(1, SERVER)], [[(1, 21)], [(1, FLUSHED)]])
+        equal(consumer.completions(1), [(1, GENERAL_ERR)])
+    equal(consumer.completions(1, SERVER), [(1, FLUSHED)])
 
 
 @on_each_plane(extended=True, fault=True, cases=RECEIVE_QUEUES)
@@ -261,7 +251,7 @@ def status_of_a_receive(plane, *setup):
     expect_error_state(consumer, SERVER)
 
 
-@on_each_plane(fault=True, cases=EVERY_QP, siw_program=False)
+@on_each_plane(fault=True, cases=EVERY_QP)
 def qp_error_at_a_request(plane, *setup):
     consumer = plane.consumer(*setup)
     consumer.receive(3)
@@ -292,7 +282,7 @@ def events_that_leave_the_qp_working(plane, provider):
     for name, number in EVENTS.items():
         if name.startswith('QP_') or (name == 'CQ_ERR' and provider == 'siw'):
             continue
-        on_link = 8 <= number <= 13 or number == 17
+        on_link = 8 <= number <= 13 or number >= 17
         plane.arm(f'{link if on_link else consumer.server} event {name}')
         wanted.append(number)
         with witness():
@@ -440,5 +430,7 @@ def iwarp_refuses_what_it_has_no_notion_of():
 
 @test(slow_on_debug=True)
 def qp1_is_never_put_in_error():
-    for action in 'qp_error', 'status GENERAL_ERR', 'event QP_FATAL', 'corrupt lkey':
+    for action in 'qp_error', 'event QP_FATAL', 'corrupt lkey':
         contains(rdmafault('rule', 'add', 'link rxe0 type gsi', action, status=1).stderr, 'type')
+    for action in 'dir rx status GENERAL_ERR', 'status WR_FLUSH_ERR':
+        contains(rdmafault('rule', 'add', 'link rxe0 type gsi', action, status=1).stderr, 'QP1')

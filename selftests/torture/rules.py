@@ -22,7 +22,8 @@ def _verbs_actions(chance):
     pick = chance.choice
     verb = pick(('post_recv', 'post_srq_recv', 'create_qp', 'modify_qp', 'create_cq', 'create_srq',
                  'create_ah', 'reg_mr', 'alloc_mr', 'map_mr_sg', 'alloc_pd'))
-    event = pick(('QP_FATAL', 'COMM_EST', 'CQ_ERR', 'SRQ_LIMIT_REACHED', 'PORT_ACTIVE'))
+    event = pick(('QP_FATAL', 'COMM_EST', 'CQ_ERR', 'SRQ_LIMIT_REACHED', 'PORT_ACTIVE',
+                  'GID_CHANGE'))
     return ['drop', f'delay {_hold(chance)}', f'rnr hold {_hold(chance)}', 'corrupt psn',
             'corrupt rkey', 'corrupt lkey', f'fail {verb}',
             # Not SENDs: nvme-rdma warns if one for an asynchronous event fails.
@@ -37,6 +38,9 @@ def random_rule(chance, netdevs=()):
     trigger = pick(('prob 2%', 'prob 20% times 5', 'every 7 times 3', 'nth 3', 'times 2 per qp',
                     'gemodel 2 40', 'prob 1% burst 3', 'period 300ms duty 20% for 1s',
                     'start 200ms for 300ms'))
+    if not netdevs and not chance.randrange(40):
+        state = pick(('down', 'at verbs down', 'at verbs down period 100ms', 'fatal'))
+        return f'link {pick(("rxe0", "rxe1"))} {state} for {_hold(chance)}'
     if netdevs:
         where = f'netdev {pick(netdevs)} dir {pick(("rx", "tx"))}'
         action = pick(_wire_actions(chance))

@@ -76,7 +76,7 @@ static inline int rf_restrack_count(struct ib_device *ibdev, enum rdma_restrack_
 #endif
 
 /* The last argument of reg_user_mr_dmabuf changed in 6.11. */
-#define RF_DMABUF_DATA typeof(*_Generic(((const struct ib_device_ops *)NULL)->reg_user_mr_dmabuf, \
+#define RF_DMABUF_DATA typeof(_Generic(((const struct ib_device_ops *)NULL)->reg_user_mr_dmabuf, \
 	struct ib_mr *(*)(struct ib_pd *, u64, u64, u64, int, int, struct ib_udata *) : \
 	(struct ib_udata *)NULL, default : (struct uverbs_attr_bundle *)NULL))
 

@@ -101,7 +101,7 @@ static void finished_unsignalled_sends_are_not_flushed(struct kunit *test)
 	EXPECT_POLL(TX, "3:12 4:5");
 }
 
-static void only_bnxt_re_shows_which_queue_a_flush_is_from(struct kunit *test)
+static void only_some_drivers_show_which_queue_a_flush_is_from(struct kunit *test)
 {
 	int bnxt_re;
 
@@ -383,7 +383,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(error_of_the_device_wins),
 	KUNIT_CASE(vendor_err_is_the_rules_or_the_drivers),
 	KUNIT_CASE(finished_unsignalled_sends_are_not_flushed),
-	KUNIT_CASE(only_bnxt_re_shows_which_queue_a_flush_is_from),
+	KUNIT_CASE(only_some_drivers_show_which_queue_a_flush_is_from),
 	KUNIT_CASE(later_send_with_the_id_of_a_finished_one_is_flushed),
 	KUNIT_CASE(send_error_leaves_a_ud_qp_in_sqe),
 	KUNIT_CASE(unpolled_flushes_fill_the_send_queue),

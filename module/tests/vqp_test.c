@@ -410,7 +410,7 @@ static void connect_is_one_match_and_the_older_rule_wins(struct kunit *test)
 
 static void path_mtu_is_set_at_rtr(struct kunit *test)
 {
-	struct rf_qp_attr rtr = { RF_QP_STATE | RF_QP_PATH_MTU, RDMAFAULT_STATE_RTR, .path_mtu = 5 };
+	struct rf_qp_attr rtr = { RF_QP_STATE | RF_QP_PATH_MTU, RDMAFAULT_STATE_RTR };
 	struct fake_qp *qp = test->priv;
 
 	fake_arm(qp, "set path_mtu 512");

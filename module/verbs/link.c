@@ -138,7 +138,8 @@ static void update_states(struct rf_device *dev, u64 now, u64 *next)
 
 		rf_device_describe(dev, port, &link);
 		xa_for_each(&rf_rules, id, entry)
-			states |= rf_rule_link_state(&entry->rule, &entry->shared, &link, now, next);
+			states |= rf_rule_link_state(&entry->rule, &entry->shared, &link, now,
+						     next);
 		fatal |= states & RF_LINK_FATAL;
 		down = states & RF_LINK_DOWN;
 		if (port >= RF_PORTS_MAX || down == test_bit(port, dev->ports_down))

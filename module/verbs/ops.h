@@ -77,7 +77,7 @@ struct ib_mr *rf_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, 
 			     RF_WITH_DMAH(struct ib_dmah *dmah, struct ib_udata *udata));
 struct ib_mr *rf_reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 length, u64 iova, int fd,
 				    int access,
-				    RF_WITH_DMAH(struct ib_dmah *dmah, RF_DMABUF_DATA *data));
+				    RF_WITH_DMAH(struct ib_dmah *dmah, RF_DMABUF_DATA data));
 struct ib_mr *rf_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_sges);
 int rf_map_mr_sg(struct ib_mr *mr, struct scatterlist *sg, int count, unsigned int *offset);
 int rf_alloc_pd(struct ib_pd *pd, struct ib_udata *udata);

@@ -10,6 +10,12 @@
 
 static_assert(offsetof(struct rf_verbs, qp) == 0);
 
+static const u8 drivers[] = {
+	[RDMA_DRIVER_MLX5] = RF_DRIVER_MLX5,
+	[RDMA_DRIVER_BNXT_RE] = RF_DRIVER_BNXT_RE,
+	[RDMA_DRIVER_IRDMA] = RF_DRIVER_IRDMA,
+};
+
 static int verbs_qp_init(struct rf_qp *qp, const struct ib_qp_init_attr *init)
 {
 	enum rdma_driver_id driver = qp->dev->real.driver_id;
@@ -18,8 +24,7 @@ static int verbs_qp_init(struct rf_qp *qp, const struct ib_qp_init_attr *init)
 
 	rf_vqp_init(&verbs->vqp, &qp->info, &qp->verbs_rules.bindings, ibqp, &init->cap,
 		    init->sq_sig_type == IB_SIGNAL_ALL_WR);
-	verbs->vqp.driver = driver == RDMA_DRIVER_MLX5 ? RF_DRIVER_MLX5 :
-			    driver == RDMA_DRIVER_BNXT_RE ? RF_DRIVER_BNXT_RE : RF_DRIVER_OTHER;
+	verbs->vqp.driver = driver < ARRAY_SIZE(drivers) ? drivers[driver] : RF_DRIVER_OTHER;
 	/* These stay only if the driver's query does not report the real ones. */
 	if (qp->adopted && qp->info.transport != RDMAFAULT_TRANSPORT_IWARP) {
 		verbs->vqp.timeout = RF_ASSUMED_TIMEOUT;

@@ -39,11 +39,11 @@ static bool inspect_completion(struct rf_verbs *verbs, const struct ib_cq *cq, s
 {
 	struct rf_rule_list *rules = &verbs->qp.verbs_rules;
 	unsigned long flags;
-	bool shown;
+	bool shown = true;
 
 	spin_lock_irqsave(&rules->lock, flags);
-	shown = (!wc->status && rf_vqp_pass_success(&verbs->vqp, wc->opcode, rules->dirs & RF_RX)) ||
-		ask_engine(verbs, cq, wc);
+	if (wc->status || !rf_vqp_pass_success(&verbs->vqp, wc->opcode, rules->dirs & RF_RX))
+		shown = ask_engine(verbs, cq, wc);
 	if (shown)
 		rf_account_completion(verbs, wc);
 	spin_unlock_irqrestore(&rules->lock, flags);
@@ -65,7 +65,8 @@ static int poll_soft_cq(struct rf_releaser *releaser, int room, struct ib_wc *wc
 	if (backlog)
 		rf_vqp_count_poll(releaser->vqp, cq);
 	/* A QP that is being destroyed may be gone before the ULP looks at wc->qp. */
-	while (count < room && !releaser->paused && rf_vqp_poll(releaser->vqp, cq, backlog, &made)) {
+	while (count < room && !releaser->paused &&
+	       rf_vqp_poll(releaser->vqp, cq, backlog, &made)) {
 		wc[count] = (struct ib_wc){ .qp = qp->ibqp, .port_num = qp->info.port };
 		copy_to_ulp(&wc[count], &made);
 		rf_account_completion(to_verbs(qp), &wc[count++]);

@@ -8,7 +8,7 @@ override CFLAGS += -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections
 
 all: $(LIBRARY)
 
-# Its dlopen() must end in a jump, whatever the flags.
+# Its dlopen() and dlvsym() must end in a jump, whatever the flags.
 .build/dlopen.o: override CFLAGS += -O2 -fno-sanitize=all
 
 # Its threads outlive any dlclose().

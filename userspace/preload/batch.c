@@ -130,7 +130,7 @@ static struct recorded_wr *current_wr(struct ibv_qp_ex *ibv, size_t bytes)
 	request = container_of(*batch->last, struct recorded_wr, wr);
 	if (bytes <= sizeof(struct ibv_sge))
 		return request;
-	request = realloc(request, sizeof(*request) + bytes);
+	request = realloc(*batch->last, sizeof(*request) + bytes);
 	if (!request) {
 		batch->error = ENOMEM;
 		return NULL;
@@ -216,7 +216,8 @@ static void replay_builder(struct ibv_qp_ex *ibv, const struct ibv_send_wr *wr)
 		return ibv_wr_atomic_fetch_add(ibv, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr,
 					       wr->wr.atomic.compare_add);
 	case IBV_WR_BIND_MW:
-		return ibv_wr_bind_mw(ibv, wr->bind_mw.mw, wr->bind_mw.rkey, &wr->bind_mw.bind_info);
+		return ibv_wr_bind_mw(ibv, wr->bind_mw.mw, wr->bind_mw.rkey,
+				      &wr->bind_mw.bind_info);
 	case IBV_WR_LOCAL_INV:
 		return ibv_wr_local_inv(ibv, wr->invalidate_rkey);
 	case IBV_WR_RDMA_READ:
@@ -254,7 +255,7 @@ static void replay_setters(struct ibv_qp_ex *ibv, struct recorded_wr *request)
 
 static void restore_builders(struct ibv_qp_ex *ibv, const struct batch *batch)
 {
-#define RESTORE(op) __atomic_store_n(&ibv->op, batch->real.op, __ATOMIC_RELEASE)
+#define RESTORE(op) (atomic_thread_fence(memory_order_release), ibv->op = batch->real.op)
 	BUILDERS(RESTORE);
 }
 
@@ -314,10 +315,11 @@ static int wr_complete(struct ibv_qp_ex *ibv)
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	pthread_mutex_lock(&qp->posting[TX]);
 	result = batch->error ? -batch->error : qp_intercept(qp, &wr, TX, true);
-	if (result == RF_VQP_PASS) {
+	/* bnxt_re crashes on a batch that is empty. */
+	if (result == RF_VQP_PASS && wr) {
 		result = replay(qp, ibv);
 	} else {
-		result = -result;
+		result = result == RF_VQP_PASS ? 0 : -result;
 		restore_builders(ibv, batch);
 		qp_release(qp, TX);
 	}

@@ -5,8 +5,8 @@
 #include "library.h"
 
 struct channel {
+	struct cq_list notified;	/* These CQs each have an injected event. */
 	struct wakeup wakeup;
-	TAILQ_HEAD(, cq) notified;	/* These CQs each have an injected event. */
 };
 
 /* This guards the channels' lists, and cq->notified. */

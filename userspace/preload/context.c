@@ -61,14 +61,20 @@ int provider_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask,
 /* A device's name is the administrator's choice, so the provider's file tells the driver. */
 static enum rf_driver driver_of(const struct ibv_context *ibv)
 {
+	static const char *const files[] = {
+		[RF_DRIVER_MLX5] = "libmlx5",
+		[RF_DRIVER_BNXT_RE] = "libbnxt_re",
+		[RF_DRIVER_IRDMA] = "libirdma",
+	};
 	Dl_info provider;
+	size_t driver;
 
 	if (!dladdr(ibv->ops.post_send, &provider))
 		return RF_DRIVER_OTHER;
-	if (strstr(basename(provider.dli_fname), "libmlx5"))
-		return RF_DRIVER_MLX5;
-	return strstr(basename(provider.dli_fname), "libbnxt_re") ? RF_DRIVER_BNXT_RE :
-								    RF_DRIVER_OTHER;
+	for (driver = RF_DRIVER_OTHER + 1; driver < ARRAY_SIZE(files); driver++)
+		if (strstr(basename(provider.dli_fname), files[driver]))
+			return driver;
+	return RF_DRIVER_OTHER;
 }
 
 static struct context *track(struct ibv_context *ibv, enum rf_driver driver, bool just_opened)

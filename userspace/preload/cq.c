@@ -2,7 +2,7 @@
 /* Making and destroying CQs. */
 #include "library.h"
 
-static TAILQ_HEAD(, cq) cqs = TAILQ_HEAD_INITIALIZER(cqs);
+static struct cq_list cqs = TAILQ_HEAD_INITIALIZER(cqs);
 
 /* @step is 1 when one of the CQ's QPs becomes intercepted, and -1 when it stops being so. */
 void cq_count_intercepted(struct cq *cq, u32 qp_num, int step)

@@ -28,7 +28,7 @@ static void *find_in_libmlx5(const char *name, const char *version)
 {
 	void *handle = dlopen("libmlx5.so.1", RTLD_LAZY | RTLD_NOLOAD);
 
-	return handle ? dlvsym(handle, name, version) : NULL;
+	return handle ? real_dlvsym(handle, name, version) : NULL;
 }
 
 /* The warning comes once, when the process has both such a QP and a rule. */

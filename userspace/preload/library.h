@@ -38,7 +38,7 @@
 	static void *_Atomic __next; \
 	(typeof(name) *)(__next ?: (__next = (lookup))); \
 })
-#define REAL_OF(name, version) NEXT(name, dlvsym(RTLD_NEXT, #name, "IBVERBS_" version))
+#define REAL_OF(name, version) NEXT(name, real_dlvsym(RTLD_NEXT, #name, "IBVERBS_" version))
 #define REAL(name) REAL_OF(name, "1.1")
 /* This calls a function that returns an object, and that the installed rdma-core may not have. */
 #define CALL_IF_PRESENT(function, ...) \
@@ -114,6 +114,9 @@ struct poll_session {
 	bool provider_open;		/* The provider's end_poll has yet to be called. */
 };
 
+TAILQ_HEAD(cq_list, cq);
+TAILQ_HEAD(completer_list, completer);
+
 struct cq {
 	TAILQ_ENTRY(cq) node;
 	struct ibv_cq *ibv;
@@ -124,13 +127,13 @@ struct cq {
 	int (*start_poll)(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr);
 	int (*next_poll)(struct ibv_cq_ex *cq);
 	void (*end_poll)(struct ibv_cq_ex *cq);
-	TAILQ_HEAD(, completer) completers;	/* The lock in poll.c guards it. */
+	struct completer_list completers;	/* The lock in poll.c guards it. */
 	struct poll_session session;
 
 	/* channel.c uses these three. */
+	TAILQ_ENTRY(cq) notified_node;
 	atomic_bool armed;
 	bool notified;
-	TAILQ_ENTRY(cq) notified_node;
 
 	/* These count @intercepted by QP number, which spares most other completions a look-up. */
 	atomic_uint intercepted_in[CQ_BUCKETS];
@@ -162,7 +165,7 @@ struct held_wr {
 
 /* A batch lasts from ibv_wr_start() to ibv_wr_complete(). */
 struct batch {
-	atomic_flag open;		/* It guards the rest, and keeps other threads' batches out. */
+	atomic_flag open;		/* It guards the rest, like the provider's lock. */
 	struct ibv_qp_ex real;		/* It keeps the provider's builders. */
 	struct ibv_send_wr *first;
 	struct ibv_send_wr **last;	/* It points to the pointer to the last request. */
@@ -268,6 +271,9 @@ struct ibv_context *context_opened(struct ibv_context *ibv);
 int provider_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask);
 int provider_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask,
 		      struct ibv_qp_init_attr *init);
+
+/* dlopen.c */
+void *real_dlvsym(void *handle, const char *name, const char *version);
 
 /* direct.c */
 void bypass_note(const char *how);

@@ -9,32 +9,67 @@
  */
 #include "library.h"
 
-#define ZERO_READERS(each) \
-	each(read_imm_data) each(read_src_qp) each(read_wc_flags) each(read_slid) each(read_sl) \
-	each(read_dlid_path_bits) each(read_completion_ts) each(read_cvlan) each(read_flow_tag) \
-	each(read_completion_wallclock_ns)
-#define READERS(each) \
-	each(read_opcode) each(read_vendor_err) each(read_byte_len) each(read_qp_num) \
-	ZERO_READERS(each)
-
-#define READER(name, value) \
-static typeof(((struct ibv_cq_ex *)0)->name(NULL)) name(struct ibv_cq_ex *ibv) \
-{ \
-	return value; \
-}
-
-#define ZERO_READER(name) READER(name, 0)
-
 static const struct ibv_wc *current_wc(const struct ibv_cq_ex *ibv)
 {
 	return &((const struct cq *)find(ibv))->session.wc;
 }
 
-READER(read_opcode, current_wc(ibv)->opcode)
-READER(read_vendor_err, current_wc(ibv)->vendor_err)
-READER(read_byte_len, current_wc(ibv)->byte_len)
-READER(read_qp_num, current_wc(ibv)->qp_num)
-ZERO_READERS(ZERO_READER)
+static enum ibv_wc_opcode read_opcode(struct ibv_cq_ex *ibv)
+{
+	return current_wc(ibv)->opcode;
+}
+
+static uint32_t read_vendor_err(struct ibv_cq_ex *ibv)
+{
+	return current_wc(ibv)->vendor_err;
+}
+
+static uint32_t read_byte_len(struct ibv_cq_ex *ibv)
+{
+	return current_wc(ibv)->byte_len;
+}
+
+static uint32_t read_qp_num(struct ibv_cq_ex *ibv)
+{
+	return current_wc(ibv)->qp_num;
+}
+
+static uint8_t zero8(struct ibv_cq_ex *ibv) { return 0; }
+static uint16_t zero16(struct ibv_cq_ex *ibv) { return 0; }
+static uint32_t zero32(struct ibv_cq_ex *ibv) { return 0; }
+static uint64_t zero64(struct ibv_cq_ex *ibv) { return 0; }
+
+static void read_tm_info(struct ibv_cq_ex *ibv, struct ibv_wc_tm_info *info)
+{
+	*info = (struct ibv_wc_tm_info){};
+}
+
+/* Our completions are errors or sends, for which the other fields mean nothing. */
+static const struct ibv_cq_ex readers = {
+	.read_opcode = read_opcode,
+	.read_vendor_err = read_vendor_err,
+	.read_byte_len = read_byte_len,
+	.read_imm_data = zero32,
+	.read_qp_num = read_qp_num,
+	.read_src_qp = zero32,
+	.read_wc_flags = zero32,
+	.read_slid = zero32,
+	.read_sl = zero8,
+	.read_dlid_path_bits = zero8,
+	.read_completion_ts = zero64,
+	.read_cvlan = zero16,
+	.read_flow_tag = zero32,
+	.read_tm_info = read_tm_info,
+	.read_completion_wallclock_ns = zero64,
+};
+
+static void copy_readers(struct ibv_cq_ex *to, const struct ibv_cq_ex *from)
+{
+	size_t first = offsetof(struct ibv_cq_ex, read_opcode);
+	size_t end = offsetof(struct ibv_cq_ex, read_completion_wallclock_ns) + sizeof(void *);
+
+	memcpy((char *)to + first, (const char *)from + first, end - first);
+}
 
 static struct ibv_cq_ex *extended(const struct cq *cq)
 {
@@ -47,8 +82,8 @@ static int present(struct cq *cq, const struct ibv_wc *wc)
 	struct poll_session *session = &cq->session;
 	struct ibv_cq_ex *ibv = extended(cq);
 
-#define REPLACE(name) session->real.name = ibv->name, ibv->name = name;
-	READERS(REPLACE)
+	copy_readers(&session->real, ibv);
+	copy_readers(ibv, &readers);
 	session->presenting = true;
 	session->wc = *wc;
 	ibv->wr_id = wc->wr_id;
@@ -61,10 +96,8 @@ static void leave_completion(struct cq *cq)
 	struct poll_session *session = &cq->session;
 	struct ibv_cq_ex *ibv = extended(cq);
 
-#define RESTORE(name) ibv->name = session->real.name;
-	if (session->presenting) {
-		READERS(RESTORE)
-	}
+	if (session->presenting)
+		copy_readers(ibv, &session->real);
 	if (session->provider_open)
 		cq->end_poll(ibv);
 	session->presenting = false;
@@ -122,7 +155,7 @@ static enum outcome inspect_current(const struct cq *cq, struct ibv_wc *wc)
 	} else {
 		wc->vendor_err = ibv_wc_read_vendor_err(ibv);
 		/* Other providers may print a complaint if the opcode of an error is read. */
-		if (cq->context->driver == RF_DRIVER_BNXT_RE)
+		if (rf_driver_sets_opcode(cq->context->driver))
 			wc->opcode = ibv_wc_read_opcode(ibv);
 	}
 	if (!poll_inspect(cq, wc))

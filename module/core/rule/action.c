@@ -347,7 +347,7 @@ static bool link_state_finish(struct rf_rule *rule, struct rf_error *error)
 	return true;
 }
 
-/* Return: the state in which the rule keeps @link now, or 0. @next is lowered to its next change. */
+/* Return: the state in which the rule keeps @link, or 0. @next is lowered to its next change. */
 u32 rf_rule_link_state(const struct rf_rule *rule, const struct rf_trigger_shared *shared,
 		       const struct rf_qp_info *link, u64 now, u64 *next)
 {

@@ -136,7 +136,7 @@ static bool hides_flush(struct rf_vqp *vqp, const void *cq, const struct rf_wc *
 	    wc->wr_id > sends->highest_id)
 		return false;
 	/* A receive may have the same ID, and only some drivers set the opcode of a flush. */
-	if (vqp->driver == RF_DRIVER_BNXT_RE ? wc->opcode & RF_WC_OP_RECV : owed(vqp, RX, cq))
+	if (rf_driver_sets_opcode(vqp->driver) ? wc->opcode & RF_WC_OP_RECV : owed(vqp, RX, cq))
 		return false;
 	vqp->hides_flushes = --sends->count;
 	return true;

@@ -54,7 +54,13 @@ struct rf_wr_info {
 #define RF_WC_OP_RECV 128
 
 /* These are the drivers whose completions the engine treats in their own way. */
-enum rf_driver { RF_DRIVER_OTHER, RF_DRIVER_MLX5, RF_DRIVER_BNXT_RE };
+enum rf_driver { RF_DRIVER_OTHER, RF_DRIVER_MLX5, RF_DRIVER_BNXT_RE, RF_DRIVER_IRDMA };
+
+/* Return: whether the driver sets the opcode of a completion with an error. */
+static inline bool rf_driver_sets_opcode(enum rf_driver driver)
+{
+	return driver == RF_DRIVER_BNXT_RE || driver == RF_DRIVER_IRDMA;
+}
 
 /* A completion. With an error, a device need not set @opcode or @len. */
 struct rf_wc {
@@ -148,7 +154,7 @@ struct rf_unsignalled {
  * @sq_error: a send has failed while the device's QP works on, so the engine flushes the sends
  * @hides_flushes: a send has failed, so those in @unsignalled must not be seen to be flushed
  * @draining: the owner has itself moved the QP to ERR
- * @ignores_late_posts: the device would not flush a request that it gets while the QP is in error
+ * @ignores_late_posts: the device would not flush a request that it gets in the error state
  * @is_srq: it has only a receive queue, and no state that could fail
  */
 struct rf_vqp {

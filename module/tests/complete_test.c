@@ -245,6 +245,23 @@ static void retries_longer_than_a_hold_take_their_whole_time(struct kunit *test)
 	EXPECT_POLL(TX, "1:12");
 }
 
+static void failure_waits_while_earlier_sends_go_on_completing(struct kunit *test)
+{
+	struct fake_qp *qp = test->priv;
+	int i;
+
+	fake_arm(qp, "at verbs opcode send drop");
+	POST("wwws");
+	EXPECT_CALLS("1 2 3");
+	for (i = 0; i < 3; i++) {
+		fake_wait(qp, 900 * MS);
+		EXPECT_CALLS("");
+		qp->queued[TX] = 1;
+		fake_poll(qp, TX);
+	}
+	EXPECT_AFTER(MS, "err");
+}
+
 static void qp_with_no_timeout_never_runs_out_of_retries(struct kunit *test)
 {
 	struct fake_qp *qp = test->priv;
@@ -392,6 +409,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(made_up_flush_outlasts_a_device_that_loses_requests),
 	KUNIT_CASE(busy_cq_does_not_starve_the_failed_request),
 	KUNIT_CASE(retries_longer_than_a_hold_take_their_whole_time),
+	KUNIT_CASE(failure_waits_while_earlier_sends_go_on_completing),
 	KUNIT_CASE(qp_with_no_timeout_never_runs_out_of_retries),
 	KUNIT_CASE(rc_qp_outlives_only_a_short_down),
 	KUNIT_CASE(unreliable_sends_vanish_and_complete_in_order),

@@ -141,3 +141,15 @@ def mad_layer_recovers_qp1_from_a_failed_send():
     equal(counters['sent_pkts'], 0)
     assert time.monotonic() - began < 15, 'the request timed out, and did not fail'
     run(*connect)
+
+
+@test(fault=True, slow_on_debug=True)
+def library_retries_as_the_module_has_set_the_qp():
+    """With the program's own retry_cnt of 7, the third try would succeed."""
+    plane = Library()
+    arm(f'{plane.owner} set timeout 8 retry_cnt 1')
+    consumer = plane.consumer()
+    plane.arm(f'{consumer.client} drop times 2')
+    consumer.post('write')
+    with witness():
+        equal(consumer.completions(1), [(1, RETRY_EXC_ERR)])

@@ -277,7 +277,7 @@ def run_says_where_a_rule_acts_and_why_it_could_not():
     contains(user.rdmafault('run', '--rule', 'link rxe7 delay 1ms', '--', 'true',
                             status=125).stderr, 'there is no link', 'rxe0/1')
     contains(user.rdmafault('run', '--rule', 'status 9', '--', 'busybox', 'true').stderr, 'static')
-    contains(user.rdmafault('run', '--rule', 'status 9', '--', traffic).stderr, 'mlx5dv', 'UCX_TLS')
+    contains(user.rdmafault('run', '--rule', 'status 9', '--', traffic).stderr, 'DEVX', 'UCX_TLS')
 
 
 @library_test(fault=True)

@@ -65,6 +65,7 @@ static enum rf_driver driver_of(const struct ibv_context *ibv)
 		[RF_DRIVER_MLX5] = "libmlx5",
 		[RF_DRIVER_BNXT_RE] = "libbnxt_re",
 		[RF_DRIVER_IRDMA] = "libirdma",
+		[RF_DRIVER_HNS] = "libhns",
 	};
 	Dl_info provider;
 	size_t driver;

@@ -192,6 +192,7 @@ struct qp {
 	bool inherited;			/* It came across a fork, and remains the parent's. */
 
 	bool closing;			/* It is changed under both posting locks. */
+	bool retries_unchecked;		/* posting[TX] guards it. See qp_refresh_retries(). */
 	struct batch batch;
 
 	/* @lock guards the fields that follow. */
@@ -327,6 +328,9 @@ void qp_publish(struct qp *qp);
 void qp_update_intercept(struct qp *qp);
 void qp_suspect(struct qp *qp);
 void qp_found_in_error(struct qp *qp, bool certainly_failed);
+
+/* modify.c. The caller holds posting[TX]. */
+void qp_refresh_retries(struct qp *qp);
 
 /* wr.c. A work request is a struct ibv_send_wr or a struct ibv_recv_wr, as @dir says. */
 u32 wr_kinds(const void *wr, enum rdmafault_dir dir);

@@ -36,6 +36,8 @@ static void learn(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 		qp->info.port = attr->port_num;
 	if (mask & IBV_QP_STATE && attr->qp_state <= IBV_QPS_ERR)
 		qp->info.state = (enum rdmafault_state)attr->qp_state;
+	if (mask & (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT))
+		qp->retries_unchecked = true;
 	if (qp->info.state == RDMAFAULT_STATE_RESET)
 		forget_peer(&qp->info);
 	if (qp->info.state == RDMAFAULT_STATE_INIT && qp->record->lifetime.ended) {
@@ -103,6 +105,27 @@ static int modify(struct call *call)
 	qp_bind(qp);
 	unlock_info(qp);
 	return err;
+}
+
+/*
+ * A "set" rule in the module changes the attributes after we have passed them on, so the device is
+ * asked for them. That is a firmware command on mlx5, so it waits until a send is intercepted.
+ */
+void qp_refresh_retries(struct qp *qp)
+{
+	struct rf_qp_attr found = { RF_QP_TIMEOUT | RF_QP_RETRY_CNT };
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr = {};
+
+	qp->retries_unchecked = false;
+	/* irdma reports no timeout, and erdma neither of the two. */
+	if (qp->vqp.driver == RF_DRIVER_IRDMA ||
+	    provider_query_qp(qp->ibv, &attr, found.mask, &init) || !(attr.timeout | attr.retry_cnt))
+		return;
+	rf_qp_attr_copy(&found, &attr);
+	pthread_mutex_lock(&qp->lock);
+	rf_vqp_modified(&qp->vqp, &found);
+	pthread_mutex_unlock(&qp->lock);
 }
 
 EXPORT int ibv_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)

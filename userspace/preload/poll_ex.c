@@ -206,7 +206,7 @@ static SLOW_PATH int inspect(struct cq *cq, bool starting)
 	return starting ? end_if_failed(cq, advance(cq)) : advance(cq);
 }
 
-static SLOW_PATH int inspect_if_needed(struct cq *cq, bool starting)
+static inline int inspect_if_needed(struct cq *cq, bool starting)
 {
 	return may_be_intercepted(cq, ibv_wc_read_qp_num(extended(cq))) ? inspect(cq, starting) : 0;
 }

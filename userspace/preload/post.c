@@ -32,6 +32,8 @@ int qp_intercept(struct qp *qp, const void **wr, enum rdmafault_dir dir, bool al
 	u32 earlier;
 	int result;
 
+	if (dir == TX && qp->retries_unchecked)
+		qp_refresh_retries(qp);
 	pthread_mutex_lock(&qp->lock);
 	earlier = qp->vqp.posted[dir];
 	count_posts(qp, *wr, dir, 1);

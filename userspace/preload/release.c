@@ -116,6 +116,13 @@ void qp_discard(struct qp *qp)
 	pthread_mutex_unlock(&qp->lock);
 }
 
+/* These would lose a request that we release to a QP which has failed without our knowledge. */
+static bool must_know_state(const struct qp *qp)
+{
+	return qp->vqp.driver == RF_DRIVER_HNS || qp->vqp.driver == RF_DRIVER_IRDMA ||
+	       qp->info.transport == RDMAFAULT_TRANSPORT_IWARP;
+}
+
 static void refresh_state(struct qp *qp)
 {
 	struct ibv_qp_init_attr init;
@@ -126,7 +133,8 @@ static void refresh_state(struct qp *qp)
 	connecting = qp->info.transport == RDMAFAULT_TRANSPORT_IWARP && qp->bindings &&
 		     qp->info.state < RDMAFAULT_STATE_RTS;
 	in_sqe = qp->vqp.sq_error;
-	suspect = qp->suspect;
+	suspect = qp->suspect || (must_know_state(qp) && rf_vqp_holds(&qp->vqp, NULL) &&
+				  !rf_vqp_in_error(&qp->vqp));
 	qp->suspect = false;
 	pthread_mutex_unlock(&qp->lock);
 

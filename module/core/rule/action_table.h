@@ -107,7 +107,8 @@ RF_ACTION(EVENT, NULL, verbs_event, "event", "EVENT", "raise an asynchronous eve
 RF_ACTION(DOWN, wire_drop, verbs_down, "down", NULL,
 	  "take the port down: nothing leaves, and PORT_ERR and PORT_ACTIVE are raised",
 	  ON_ANY_PACKET, ON_VERBS(ANY_TYPE, BOTH_DIRS, RF_AT(POST_SEND), RF_KINDS_REQUEST),
-	  .link_state = RF_LINK_DOWN, .finish = link_state_finish, .why_not_at_verbs = link_why_not)
+	  .link_state = RF_LINK_DOWN, .reports_to_ulp = true, .finish = link_state_finish,
+	  .why_not_at_verbs = link_why_not)
 RF_ACTION(FATAL, NULL, verbs_fatal, "fatal", NULL,
 	  "fail the device: DEVICE_FATAL is raised, its QPs fail, and its verbs return EIO",
 	  ON_VERBS(ANY_TYPE, BOTH_DIRS, RF_POST_POINTS | RF_AT(TIMER) | CONTROL_VERBS, ANY_WR),

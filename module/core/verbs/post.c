@@ -2,9 +2,6 @@
 /* The data path: which work requests are held. */
 #include "vqp.h"
 
-/* An application that never polls must not keep its fault waiting for longer than this. */
-#define EARLIER_SENDS_WAIT_NS ((u64)NSEC_PER_SEC)
-
 /* A chain of requests on its way in. @rest is the first that has not been copied. */
 struct intake {
 	struct rf_vqp *vqp;
@@ -85,7 +82,9 @@ static void hold_wr(const struct rf_vqp *vqp, struct rf_held_wr *wr, const struc
 	wr->lost_ns += wr->lost ? due - plan->now : 0;
 	wr->effect = plan->effect;
 	wr->wc.vendor_err = rf_vqp_vendor_err(vqp, plan->effect.status, plan->vendor_err);
-	wr->wait_until = min(plan->now + EARLIER_SENDS_WAIT_NS, end);
+	wr->wait_until = min(plan->now + RF_HOLD_MAX_NS, end);
+	wr->progress_at = plan->now;
+	wr->progress = vqp->completed[RDMAFAULT_DIR_TX];
 	wr->held.due = min(due, end);
 	rf_side_set_holder(wr, binding);
 }

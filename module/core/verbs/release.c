@@ -10,9 +10,12 @@
 /* A request that waits for earlier sends, or for room in the device's queue, looks this often. */
 #define RETRY_NS NSEC_PER_MSEC
 
+/* An owner that never polls must not keep its fault waiting, so this much silence ends a wait. */
+#define SIGNALLED_WAIT_NS ((u64)NSEC_PER_SEC)
+
 /*
- * Nothing shows when an unsignalled send has finished, so a later send fails only this long after
- * it was posted.
+ * Nothing shows when an unsignalled send has finished, so it gets this long from its post, or from
+ * the completion of the sends before it.
  */
 #define UNSIGNALLED_WAIT_NS (100 * NSEC_PER_MSEC)
 
@@ -59,20 +62,22 @@ static bool follows_signalled_send(const struct rf_vqp *vqp, const struct rf_hel
  * The first held send fails. The device never gets it, because a flush could not be told from that
  * of a receive with the same ID, and some devices take no request on a QP in error.
  */
-static void fail_send(struct rf_vqp *vqp, struct rf_held_wr *wr, u32 status, u64 now)
+static void fail_send(struct rf_vqp *vqp, struct rf_held_wr *wr, u64 now)
 {
-	vqp->effects[RDMAFAULT_DIR_TX] = (struct rf_qp_effect){ true, .status = status };
+	vqp->effects[RDMAFAULT_DIR_TX] = wr->effect;
 	vqp->sq_error = true;
 	vqp->hides_flushes = rf_vqp_is_reliable(vqp) && vqp->unsignalled.count &&
 			     !follows_signalled_send(vqp, wr);
 	wr->failed = true;
-	rf_vqp_make_up(vqp, RDMAFAULT_DIR_TX, status, now);
+	rf_vqp_make_up(vqp, RDMAFAULT_DIR_TX, wr->effect.status, now);
 }
 
-static void fail_send_as_driver(struct rf_vqp *vqp, struct rf_held_wr *wr, u32 status, u64 now)
+/* The request is to fail with @status, as its driver would report that. */
+static void plan_failure(const struct rf_vqp *vqp, struct rf_held_wr *wr, u32 status)
 {
+	wr->lost = false;
+	wr->effect = (struct rf_qp_effect){ true, .status = status };
 	wr->wc.vendor_err = rf_vqp_vendor_err(vqp, status, RF_DRIVERS_VENDOR_ERR);
-	fail_send(vqp, wr, status, now);
 }
 
 /* The time decides and not a count, because one hold may be shorter than the ACK timeout. */
@@ -83,21 +88,25 @@ static void end_loss(struct rf_vqp *vqp, struct rf_held_wr *wr, u64 now)
 		rf_vqp_make_up(vqp, RDMAFAULT_DIR_TX, 0, now);
 	else if (vqp->timeout &&
 		 wr->lost_ns >= (vqp->retry_cnt + 1) * rf_ack_timeout_ns(vqp->timeout))
-		fail_send_as_driver(vqp, wr, RF_WC_RETRY_EXCEEDED, now);
+		plan_failure(vqp, wr, RF_WC_RETRY_EXCEEDED);
 	else
 		rf_vqp_retransmit(vqp, wr, now);
 }
 
 /* On a device, the sends before the one that fails have completed. */
-static bool waits_for_sends(const struct rf_vqp *vqp, const struct rf_held_wr *wr, u64 now)
+static bool waits_for_sends(const struct rf_vqp *vqp, struct rf_held_wr *wr, u64 now)
 {
 	const struct rf_unsignalled *unsignalled = &vqp->unsignalled;
 
+	if (wr->progress != vqp->completed[RDMAFAULT_DIR_TX])
+		wr->progress_at = now;
+	wr->progress = vqp->completed[RDMAFAULT_DIR_TX];
 	if (now >= wr->wait_until)
 		return false;
-	return follows_signalled_send(vqp, wr) ||
-	       (wr->effect.status && rf_vqp_is_reliable(vqp) && unsignalled->count &&
-		now < unsignalled->posted_at + UNSIGNALLED_WAIT_NS);
+	if (follows_signalled_send(vqp, wr))
+		return now < wr->progress_at + SIGNALLED_WAIT_NS;
+	return wr->effect.status && rf_vqp_is_reliable(vqp) && unsignalled->count &&
+	       now < max(unsignalled->posted_at, wr->progress_at) + UNSIGNALLED_WAIT_NS;
 }
 
 /* The first request is due. It stays first only if it is to be posted or to wait longer. */
@@ -113,7 +122,7 @@ static void end_hold(struct rf_vqp *vqp, enum rdmafault_dir dir, u64 now)
 	} else if (dir == RDMAFAULT_DIR_TX && waits_for_sends(vqp, wr, now)) {
 		wr->held.due = now + RETRY_NS;
 	} else if (wr->effect.status) {
-		fail_send(vqp, wr, wr->effect.status, now);
+		fail_send(vqp, wr, now);
 	} else {
 		vqp->effects[dir] = wr->effect;
 		wr->held.due = 0;
@@ -205,7 +214,8 @@ static void post_refused(struct rf_vqp *vqp, struct rf_held_wr *wr, enum rdmafau
 	/* Only a move to ERR empties a full queue. */
 	if (dir == RDMAFAULT_DIR_TX && !rf_vqp_is_reliable(vqp) && !rf_vqp_in_error(vqp) &&
 	    !(err == -ENOMEM && can_flush)) {
-		fail_send_as_driver(vqp, wr, RF_WC_LOCAL_QP_ERROR, now);
+		plan_failure(vqp, wr, RF_WC_LOCAL_QP_ERROR);
+		fail_send(vqp, wr, now);
 	} else if (can_flush) {
 		wr->refused = true;
 		vqp->effects[dir].fail_qp |= !rf_vqp_in_error(vqp);

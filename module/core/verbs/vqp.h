@@ -53,8 +53,14 @@ struct rf_wr_info {
 #define RF_WC_OP_WRITE 1
 #define RF_WC_OP_RECV 128
 
-/* These are the drivers whose completions the engine treats in their own way. */
-enum rf_driver { RF_DRIVER_OTHER, RF_DRIVER_MLX5, RF_DRIVER_BNXT_RE, RF_DRIVER_IRDMA };
+/* These are the drivers that the engine or a side treats in their own way. */
+enum rf_driver {
+	RF_DRIVER_OTHER,
+	RF_DRIVER_MLX5,
+	RF_DRIVER_BNXT_RE,
+	RF_DRIVER_IRDMA,
+	RF_DRIVER_HNS,
+};
 
 /* Return: whether the driver sets the opcode of a completion with an error. */
 static inline bool rf_driver_sets_opcode(enum rf_driver driver)
@@ -77,9 +83,11 @@ struct rf_wc {
  * @request: the copy, in the side's own format
  * @objects: the AH, MR or MW that the copy points to
  * @wc: the completion that it gets if the engine completes it
- * @wait_until: how long @effect waits for the earlier sends, or a send for room in the queue
+ * @wait_until: the latest that @effect waits for earlier sends, or a send for room in the queue
+ * @progress_at: when @progress last changed
  * @lost_ns: how long its lost transmissions have taken
  * @earlier: the value of the queue's @posted before this request
+ * @progress: the number of completed sends, as it was last seen while @effect waited
  * @gap: in a soft CQ, how many of the device's completions come between the entry before and this
  * @effect: what happens to the QP when the request's turn comes
  * @losses: how many of its transmissions have been lost
@@ -96,8 +104,10 @@ struct rf_held_wr {
 	const void *objects[2];
 	struct rf_wc wc;
 	u64 wait_until;
+	u64 progress_at;
 	u64 lost_ns;
 	u32 earlier;
+	u32 progress;
 	u32 gap;
 	struct rf_qp_effect effect;
 	u8 losses;

@@ -259,6 +259,19 @@ static void failure_waits_while_earlier_sends_go_on_completing(struct kunit *tes
 		qp->queued[TX] = 1;
 		fake_poll(qp, TX);
 	}
+	fake_wait(qp, MS);
+	EXPECT_CALLS("err");
+}
+
+static void failure_waits_for_a_send_that_was_itself_held(struct kunit *test)
+{
+	struct fake_qp *qp = test->priv;
+
+	fake_arm(qp, "at verbs opcode write delay 5s");
+	fake_arm(qp, "opcode send status 12");
+	POST("ws");
+	EXPECT_AFTER(5000 * MS, "1");
+	EXPECT_POLL(TX, "1:0");
 	EXPECT_AFTER(MS, "err");
 }
 
@@ -410,6 +423,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(busy_cq_does_not_starve_the_failed_request),
 	KUNIT_CASE(retries_longer_than_a_hold_take_their_whole_time),
 	KUNIT_CASE(failure_waits_while_earlier_sends_go_on_completing),
+	KUNIT_CASE(failure_waits_for_a_send_that_was_itself_held),
 	KUNIT_CASE(qp_with_no_timeout_never_runs_out_of_retries),
 	KUNIT_CASE(rc_qp_outlives_only_a_short_down),
 	KUNIT_CASE(unreliable_sends_vanish_and_complete_in_order),

@@ -194,6 +194,7 @@ void rf_vqp_note_send(struct rf_vqp *vqp, u64 wr_id, bool signalled, u64 now)
 {
 	struct rf_unsignalled *sends = &vqp->unsignalled;
 
+	sends->posted_at = now;
 	if (vqp->hides_flushes) {
 		/* This send's flush must be seen, and could not be told from those that are not. */
 		vqp->hides_flushes = wr_id < sends->lowest_id || wr_id > sends->highest_id;
@@ -202,7 +203,6 @@ void rf_vqp_note_send(struct rf_vqp *vqp, u64 wr_id, bool signalled, u64 now)
 	} else {
 		sends->lowest_id = sends->count ? min(sends->lowest_id, wr_id) : wr_id;
 		sends->highest_id = sends->count ? max(sends->highest_id, wr_id) : wr_id;
-		sends->posted_at = now;
 		sends->count++;
 	}
 }

@@ -97,16 +97,18 @@ static void end_loss(struct rf_vqp *vqp, struct rf_held_wr *wr, u64 now)
 static bool waits_for_sends(const struct rf_vqp *vqp, struct rf_held_wr *wr, u64 now)
 {
 	const struct rf_unsignalled *unsignalled = &vqp->unsignalled;
+	u64 quiet;
 
 	if (wr->progress != vqp->completed[RDMAFAULT_DIR_TX])
 		wr->progress_at = now;
 	wr->progress = vqp->completed[RDMAFAULT_DIR_TX];
 	if (now >= wr->wait_until)
 		return false;
+	quiet = now - min(now, max(unsignalled->posted_at, wr->progress_at));
 	if (follows_signalled_send(vqp, wr))
-		return now < wr->progress_at + SIGNALLED_WAIT_NS;
+		return quiet < SIGNALLED_WAIT_NS;
 	return wr->effect.status && rf_vqp_is_reliable(vqp) && unsignalled->count &&
-	       now < max(unsignalled->posted_at, wr->progress_at) + UNSIGNALLED_WAIT_NS;
+	       quiet < UNSIGNALLED_WAIT_NS;
 }
 
 /* The first request is due. It stays first only if it is to be posted or to wait longer. */

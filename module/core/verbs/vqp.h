@@ -137,7 +137,7 @@ struct rf_soft_cq {
 struct rf_unsignalled {
 	u64 lowest_id;
 	u64 highest_id;
-	u64 posted_at;			/* The last of them was posted at this time. */
+	u64 posted_at;			/* The last of them, or a held send, was posted then. */
 	u32 count;
 };
 

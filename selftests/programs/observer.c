@@ -21,6 +21,7 @@
 
 #define MAX_OBJECTS 64
 #define SETTLE_SLEEPS 30
+#define DISCONNECT_SETTLES 4
 #define SLEEP_US 5000
 
 #define NEXT(name) ((typeof(name) *)dlvsym(RTLD_NEXT, #name, "IBVERBS_1.1"))
@@ -36,6 +37,7 @@ static struct {
 	struct ibv_qp *qp;
 } qps[MAX_OBJECTS];
 static int context_count, qp_count;
+static bool has_failed;
 
 static int log_fd = -1, posts_until_pause;
 static char pause_device[IBV_SYSFS_NAME_MAX], go_path[PATH_MAX];
@@ -97,22 +99,45 @@ static struct ibv_qp *find_qp(const struct ibv_context *context, uint32_t number
 /* A query overwrites ibv_qp.state, and the application must not notice ours. */
 static void record_state(struct ibv_qp *qp)
 {
+	enum ibv_qp_state field = qp->state;
 	struct ibv_qp_init_attr init;
 	struct ibv_qp_attr attr;
-	enum ibv_qp_state field;
-	int error;
+	int error = ibv_query_qp(qp, &attr, IBV_QP_STATE, &init);
 
-	settle();
-	field = qp->state;
-	error = ibv_query_qp(qp, &attr, IBV_QP_STATE, &init);
 	qp->state = field;
 	record(qp->context, "state ibv_qp.state %d, queried %d", field,
 	       error ? -1 : (int)attr.qp_state);
 }
 
+/* Unlike a flush, this cannot be polled after its QP was destroyed. */
+static bool is_failure(const struct ibv_wc *wc)
+{
+	return wc->status && wc->status != IBV_WC_WR_FLUSH_ERR;
+}
+
+/*
+ * Most applications stop after the poll that returns a failure. Which flushes they see would be a
+ * matter of luck, so that poll waits for the flushes.
+ */
+static int poll_batch(struct ibv_cq *cq, int max, struct ibv_wc *wcs)
+{
+	const struct ibv_context_ops *real = real_ops(cq->context);
+	int count = real->poll_cq(cq, max, wcs), more, i;
+
+	for (i = 0; i < count; i++) {
+		if (!is_failure(&wcs[i]))
+			continue;
+		has_failed = true;
+		settle();
+		more = count < max ? real->poll_cq(cq, max - count, wcs + count) : 0;
+		return more < 0 ? more : count + more;
+	}
+	return count;
+}
+
 static int poll_cq(struct ibv_cq *cq, int max, struct ibv_wc *wcs)
 {
-	int count = real_ops(cq->context)->poll_cq(cq, max, wcs), i;
+	int count = poll_batch(cq, max, wcs), i;
 
 	for (i = 0; i < count; i++) {
 		const struct ibv_wc *wc = &wcs[i];
@@ -122,8 +147,7 @@ static int poll_cq(struct ibv_cq *cq, int max, struct ibv_wc *wcs)
 			continue;
 		record(cq->context, "completion qp %u cq %u status %d opcode %d vendor_err %u",
 		       wc->qp_num, cq->handle, wc->status, wc->opcode, wc->vendor_err);
-		/* A flush may be polled after its QP was destroyed. */
-		if (wc->status && wc->status != IBV_WC_WR_FLUSH_ERR)
+		if (is_failure(wc))
 			record_state(qp);
 	}
 	return count;
@@ -143,7 +167,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
 	}
 	error = real_ops(qp->context)->post_send(qp, wr, bad);
 	if (error)
-		record(qp->context, "refusal post_send %d", error);
+		record(qp->context, "refusal %s %d", __func__, error);
 	return error;
 }
 
@@ -152,7 +176,7 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_
 	int error = real_ops(qp->context)->post_recv(qp, wr, bad);
 
 	if (error)
-		record(qp->context, "refusal post_recv %d", error);
+		record(qp->context, "refusal %s %d", __func__, error);
 	return error;
 }
 
@@ -183,6 +207,16 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 		qps[qp_count++].qp = qp;
 	}
 	return NEXT(ibv_modify_qp)(qp, attr, mask);
+}
+
+/* After a failure, the peer's answer to a disconnect would race with the application's exit. */
+int ibv_destroy_qp(struct ibv_qp *qp)
+{
+	int i;
+
+	for (i = 0; has_failed && i < DISCONNECT_SETTLES; i++)
+		settle();
+	return NEXT(ibv_destroy_qp)(qp);
 }
 
 int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)

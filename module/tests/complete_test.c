@@ -121,6 +121,20 @@ static void only_some_drivers_show_which_queue_a_flush_is_from(struct kunit *tes
 	}
 }
 
+static void receives_that_were_never_counted_are_flushed(struct kunit *test)
+{
+	struct fake_qp *qp = test->priv;
+
+	share_cq(qp);
+	qp->queue[RX][qp->queued[RX]++] = (struct fake_wr){ .id = 1 };
+	rf_vqp_forget_outstanding(&qp->vqp);
+	fake_arm(qp, "status 12 nth 2");
+	POST("uw");
+	qp->queued[TX] = 0;
+	fake_wait(qp, 100 * MS);
+	EXPECT_POLL(TX, "2:12 1:5");
+}
+
 static void later_send_with_the_id_of_a_finished_one_is_flushed(struct kunit *test)
 {
 	struct fake_qp *qp = test->priv;
@@ -158,6 +172,19 @@ static void send_error_leaves_a_ud_qp_in_sqe(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, rf_vqp_is_idle(&qp->vqp));
 }
 
+static void qp1_always_recovers_and_keeps_its_order(struct kunit *test)
+{
+	struct fake_qp *qp = test->priv;
+
+	qp->info.type = RDMAFAULT_QPT_GSI;
+	fake_arm(qp, "type gsi status 4 nth 1");
+	fake_arm(qp, "type gsi fail modify_qp");
+	POST("ss");
+	KUNIT_EXPECT_EQ(test, move_to(qp, RDMAFAULT_STATE_RTS), 0);
+	POST("s");
+	EXPECT_POLL(TX, "1:4 2:5 3:0");
+}
+
 static void unpolled_flushes_fill_the_send_queue(struct kunit *test)
 {
 	struct fake_qp *qp = test->priv;
@@ -173,6 +200,7 @@ static void requests_that_a_fatal_device_refuses_are_flushed_in_order(struct kun
 	struct fake_qp *qp = test->priv;
 
 	share_cq(qp);
+	qp->info.user = true;
 	POST("r");
 	POST("w");
 	fake_arm(qp, "at verbs delay 1ms");
@@ -191,12 +219,17 @@ static void drain_marker_comes_after_refused_requests(struct kunit *test)
 {
 	struct fake_qp *qp = test->priv;
 
+	share_cq(qp);
+	POST("r");
+	POST("w");
 	fake_arm(qp, "at verbs delay 60s");
-	POST("ww");
+	POST("w");
 	qp->post_error = -EIO;
 	move_to(qp, RDMAFAULT_STATE_ERR);
+	/* A fatal mlx5 flushes the whole send queue before the receive. */
+	qp->queued[RX] = 0;
 	qp->queue[TX][qp->queued[TX]++] = (struct fake_wr){ .id = 99 };
-	EXPECT_POLL(TX, "1:5 2:5 99:5");
+	EXPECT_POLL(TX, "2:5 3:5 99:5");
 }
 
 static void made_up_flush_outlasts_a_device_that_loses_requests(struct kunit *test)
@@ -414,8 +447,10 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(vendor_err_is_the_rules_or_the_drivers),
 	KUNIT_CASE(finished_unsignalled_sends_are_not_flushed),
 	KUNIT_CASE(only_some_drivers_show_which_queue_a_flush_is_from),
+	KUNIT_CASE(receives_that_were_never_counted_are_flushed),
 	KUNIT_CASE(later_send_with_the_id_of_a_finished_one_is_flushed),
 	KUNIT_CASE(send_error_leaves_a_ud_qp_in_sqe),
+	KUNIT_CASE(qp1_always_recovers_and_keeps_its_order),
 	KUNIT_CASE(unpolled_flushes_fill_the_send_queue),
 	KUNIT_CASE(requests_that_a_fatal_device_refuses_are_flushed_in_order),
 	KUNIT_CASE(drain_marker_comes_after_refused_requests),

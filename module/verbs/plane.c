@@ -25,6 +25,7 @@ static int verbs_qp_init(struct rf_qp *qp, const struct ib_qp_init_attr *init)
 	rf_vqp_init(&verbs->vqp, &qp->info, &qp->verbs_rules.bindings, ibqp, &init->cap,
 		    init->sq_sig_type == IB_SIGNAL_ALL_WR);
 	verbs->vqp.driver = driver < ARRAY_SIZE(drivers) ? drivers[driver] : RF_DRIVER_OTHER;
+	verbs->vqp.missed_posts = qp->adopted;
 	/* These stay only if the driver's query does not report the real ones. */
 	if (qp->adopted && qp->info.transport != RDMAFAULT_TRANSPORT_IWARP) {
 		verbs->vqp.timeout = RF_ASSUMED_TIMEOUT;

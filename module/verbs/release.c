@@ -13,6 +13,11 @@
 #define DRAIN_TRIES 100
 /* The module waits this many milliseconds for a ULP to poll, before it lets go of the QP. */
 #define POLL_TRIES 500
+/*
+ * A ULP that is just ending a poll ignores a notification, and then asks only the device whether it
+ * has missed a completion. So the notification is repeated this often until the ULP has polled.
+ */
+#define RENOTIFY_NS (10 * NSEC_PER_MSEC)
 /* An iWARP QP reaches RTS inside its driver, so it is queried this often until it has. */
 #define IWARP_POLL_NS (50 * NSEC_PER_MSEC)
 
@@ -29,6 +34,7 @@ static void update_completing(struct rf_releaser *releaser)
 	if (rf_vqp_is_completing(releaser->vqp) == releaser->completing)
 		return;
 	releaser->completing = !releaser->completing;
+	releaser->notified_at = ktime_get_ns();
 	spin_lock(&lists_lock);
 	if (releaser->completing)
 		list_add_rcu(&releaser->completing_node, &rf_completing_releasers);
@@ -68,6 +74,8 @@ void rf_releaser_arm(struct rf_releaser *releaser)
 	lockdep_assert_held(releaser->lock);
 	update_completing(releaser);
 	update_count(releaser);
+	if (releaser->completing)
+		due = min(due, releaser->notified_at + RENOTIFY_NS);
 	if (due == RF_NEVER || releaser->stopped || releaser->paused)
 		return;
 	if (due)
@@ -100,14 +108,18 @@ static struct rf_step post_next(struct rf_releaser *releaser, enum rdmafault_dir
 				bool may_sleep)
 {
 	struct rf_step step = { RF_STEP_WAIT };
+	u64 now = ktime_get_ns();
 	unsigned long flags;
 	int err;
 
 	spin_lock_irqsave(&releaser->posting, flags);
 	spin_lock(releaser->lock);
+	if (releaser->completing && now >= releaser->notified_at + RENOTIFY_NS) {
+		releaser->notified_at = now;
+		rf_vqp_renotify(releaser->vqp);
+	}
 	if (!releaser->paused)
-		step = (may_sleep ? rf_vqp_next : rf_vqp_next_post)(releaser->vqp, dir,
-								    ktime_get_ns());
+		step = (may_sleep ? rf_vqp_next : rf_vqp_next_post)(releaser->vqp, dir, now);
 	/* A poll must find the soft CQ before the step can make the device flush anything. */
 	update_completing(releaser);
 	if (step.type == RF_STEP_POST) {

@@ -21,6 +21,7 @@
  * @datagram_node: This links the releasers whose requests may point to an AH.
  * @completing_node: This links the releasers whose soft CQs hold completions.
  * @tick_due: The rules that fire at a time are tried then.
+ * @notified_at: The CQs were last notified about then.
  * @has_timers: Such a rule is bound, or has been.
  * @paused: The driver is resetting or destroying the object, so no step may run.
  * @stopped: The module has let go of the object.
@@ -41,6 +42,7 @@ struct rf_releaser {
 	struct list_head completing_node;
 
 	u64 tick_due;
+	u64 notified_at;
 	bool has_timers;
 	bool paused;
 	bool stopped;

@@ -106,6 +106,19 @@ def failed_request_wakes_whoever_waits_for_the_cq(plane, kind):
         equal(consumer.completions(1), [(1, 21)])
 
 
+@test(fault=True, slow_on_debug=True)
+def arming_after_the_failure_wakes_the_program_at_once():
+    plane = Library()
+    consumer = plane.consumer()
+    plane.arm(f'{consumer.client} status GENERAL_ERR')
+    consumer.post('write')
+    with witness():
+        expect_error_state(consumer)
+    before = consumer.notified()
+    consumer.arm_cq()
+    equal([consumer.notified() - before, consumer.completions(1)], [1, [(1, 21)]])
+
+
 @on_each_plane(fault=True, cases=PROVIDERS)
 def held_requests_complete_when_the_qp_fails_unasked(plane, provider):
     consumer = plane.consumer(provider)

@@ -253,8 +253,9 @@ static void replay_setters(struct ibv_qp_ex *ibv, struct recorded_wr *request)
 		ibv_wr_set_inline_data_list(ibv, 1, &(struct ibv_data_buf){ sge + 1, sge->length });
 }
 
-static void restore_builders(struct ibv_qp_ex *ibv, const struct batch *batch)
+static void restore_builders(struct ibv_qp_ex *ibv, struct batch *batch)
 {
+	batch->recording = false;
 #define RESTORE(op) (atomic_thread_fence(memory_order_release), ibv->op = batch->real.op)
 	BUILDERS(RESTORE);
 }
@@ -298,10 +299,12 @@ void batch_discard(struct batch *batch)
 
 static void wr_abort(struct ibv_qp_ex *ibv)
 {
-	struct batch *batch = batch_of(ibv);
+	struct qp *qp = find(ibv);
 
-	restore_builders(ibv, batch);
-	batch_discard(batch);
+	pthread_mutex_lock(&qp->posting[TX]);
+	restore_builders(ibv, &qp->batch);
+	pthread_mutex_unlock(&qp->posting[TX]);
+	batch_discard(&qp->batch);
 }
 
 static int wr_complete(struct ibv_qp_ex *ibv)
@@ -331,6 +334,17 @@ static int wr_complete(struct ibv_qp_ex *ibv)
 	return result;
 }
 
+/* mlx5 writes wr_complete in a modify to RTS or RESET. The caller holds posting[TX]. */
+void batch_keep_builders(struct qp *qp)
+{
+	struct ibv_qp_ex *ibv = (struct ibv_qp_ex *)qp->ibv;
+
+	if (!qp->batch.recording || ibv->wr_complete == wr_complete)
+		return;
+	qp->batch.real.wr_complete = ibv->wr_complete;
+	ibv->wr_complete = wr_complete;
+}
+
 /*
  * The builders change under the provider's lock, so that no thread is in the middle of using them.
  * Aborting a batch that is empty is safe on every provider.
@@ -345,6 +359,7 @@ static SLOW_PATH void start_recording(struct qp *qp, struct ibv_qp_ex *ibv)
 	qp->wr_start(ibv);
 #define REPLACE(op) (batch->real.op = ibv->op, ibv->op = ibv->op ? op : NULL)
 	BUILDERS(REPLACE);
+	batch->recording = true;
 	batch->real.wr_abort(ibv);
 }
 

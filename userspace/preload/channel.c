@@ -7,6 +7,7 @@
 struct channel {
 	struct cq_list notified;	/* These CQs each have an injected event. */
 	struct wakeup wakeup;
+	struct ibv_comp_channel device;	/* libibverbs gets this twin, with the device's own fd. */
 };
 
 /* This guards the channels' lists, and cq->notified. */
@@ -24,10 +25,12 @@ EXPORT struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *cont
 	pthread_mutex_lock(&control_lock);
 	tracked = channel && map_put(&objects, (uintptr_t)ibv, channel) &&
 		  wakeup_open(&channel->wakeup, &ibv->fd);
-	if (tracked)
+	if (tracked) {
 		TAILQ_INIT(&channel->notified);
-	else
+		channel->device = (struct ibv_comp_channel){ context, channel->wakeup.device_fd };
+	} else {
 		map_remove(&objects, (uintptr_t)ibv, channel);
+	}
 	pthread_mutex_unlock(&control_lock);
 	if (tracked)
 		return ibv;
@@ -53,6 +56,29 @@ EXPORT int ibv_destroy_comp_channel(struct ibv_comp_channel *ibv)
 	return REAL_OF(ibv_destroy_comp_channel, "1.0")(ibv);
 }
 
+/*
+ * Return: the channel to create a CQ with. Before Linux 5.8, libibverbs passes its descriptor in a
+ * write(), which wakeup.c does not see.
+ */
+struct ibv_comp_channel *channel_lend(struct ibv_comp_channel *ibv)
+{
+	struct channel *channel = ibv ? find(ibv) : NULL;
+
+	return channel ? &channel->device : ibv;
+}
+
+/* Gives the new @cq, which may be NULL, the channel that the application has asked for. */
+void channel_reclaim(struct ibv_cq *cq, struct ibv_comp_channel *ibv)
+{
+	if (!cq || cq->channel == ibv)
+		return;
+	pthread_mutex_lock(&cq->context->mutex);
+	cq->channel->refcnt--;
+	cq->channel = ibv;
+	ibv->refcnt++;
+	pthread_mutex_unlock(&cq->context->mutex);
+}
+
 int req_notify_cq(struct ibv_cq *ibv, int solicited_only)
 {
 	struct cq *cq = find(ibv);
@@ -60,6 +86,9 @@ int req_notify_cq(struct ibv_cq *ibv, int solicited_only)
 
 	if (cq)
 		cq->armed = true;
+	/* mlx5 raises an event at once for an unpolled completion, and UCX relies on that. */
+	if (cq && cq->completing)
+		channel_notify(cq);
 	return context->real.context.ops.req_notify_cq(ibv, solicited_only);
 }
 
@@ -124,11 +153,9 @@ static struct ibv_cq *read_injected(struct channel *channel)
 	return ibv;
 }
 
-static int read_device(const struct ibv_comp_channel *ibv, int fd, struct ibv_cq **cq_ibv,
-		       void **cq_context)
+static int read_device(struct channel *channel, struct ibv_cq **cq_ibv, void **cq_context)
 {
-	struct ibv_comp_channel device = { ibv->context, fd };
-	int result = REAL(ibv_get_cq_event)(&device, cq_ibv, cq_context);
+	int result = REAL(ibv_get_cq_event)(&channel->device, cq_ibv, cq_context);
 	struct cq *cq = result ? NULL : find(*cq_ibv);
 
 	if (cq)
@@ -150,7 +177,7 @@ EXPORT int ibv_get_cq_event(struct ibv_comp_channel *ibv, struct ibv_cq **cq, vo
 			*cq_context = injected->cq_context;
 			return 0;
 		}
-		if (!read_device(ibv, channel->wakeup.device_fd, cq, cq_context))
+		if (!read_device(channel, cq, cq_context))
 			return 0;
 		if (errno != EAGAIN || !wakeup_wait(channel->wakeup.epoll_fd))
 			return -1;

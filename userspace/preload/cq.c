@@ -11,28 +11,27 @@ void cq_count_intercepted(struct cq *cq, u32 qp_num, int step)
 	cq->intercepted += step;
 }
 
-/* Return: the CQ's record, which is made if needed. It is NULL without a CQ or without memory. */
-struct cq *cq_track(struct context *context, struct ibv_cq *ibv)
+/* Return: NULL if @ibv is, if the library is inactive, or if there is no memory. */
+static struct cq *track(struct ibv_cq *ibv)
 {
-	struct cq *cq = ibv ? find(ibv) : NULL;
+	struct context *context = ibv ? find(ibv->context) : NULL;
+	struct cq *cq = context ? calloc(1, sizeof(*cq)) : NULL;
 
-	if (cq || !ibv)
-		return cq;
-	cq = calloc(1, sizeof(*cq));
 	if (!cq)
 		return NULL;
 	cq->ibv = ibv;
 	cq->context = context;
 	cq->poll = context->real.context.ops.poll_cq;
-	/* If a provider's own call has created the CQ, it may have been armed unseen. */
-	cq->armed = true;
 	TAILQ_INIT(&cq->completers);
 	pthread_mutex_init(&cq->session.lock, NULL);
-	if (!map_put(&objects, (uintptr_t)ibv, cq)) {
+	pthread_mutex_lock(&control_lock);
+	if (map_put(&objects, (uintptr_t)ibv, cq)) {
+		TAILQ_INSERT_TAIL(&cqs, cq, node);
+	} else {
 		free(cq);
-		return NULL;
+		cq = NULL;
 	}
-	TAILQ_INSERT_TAIL(&cqs, cq, node);
+	pthread_mutex_unlock(&control_lock);
 	return cq;
 }
 
@@ -65,21 +64,6 @@ void cqs_after_fork(void)
 	}
 }
 
-static struct cq *track_new(struct ibv_cq *ibv)
-{
-	struct context *context = ibv ? find(ibv->context) : NULL;
-	struct cq *cq;
-
-	if (!context)
-		return NULL;
-	pthread_mutex_lock(&control_lock);
-	cq = cq_track(context, ibv);
-	pthread_mutex_unlock(&control_lock);
-	if (cq)
-		cq->armed = false;
-	return cq;
-}
-
 EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int size, void *cq_context,
 				    struct ibv_comp_channel *channel, int vector)
 {
@@ -87,34 +71,49 @@ EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int size, void 
 
 	if (call_fails(context, RF_AT_CREATE_CQ, 0, 0))
 		return NULL;
-	ibv = REAL(ibv_create_cq)(context, size, cq_context, channel, vector);
-	track_new(ibv);
+	ibv = REAL(ibv_create_cq)(context, size, cq_context, channel_lend(channel), vector);
+	channel_reclaim(ibv, channel);
+	track(ibv);
 	return ibv;
 }
 
-/* @ibv is a new CQ that has WC_FLAGS_NEEDED, or NULL. Return: @ibv. */
-struct ibv_cq_ex *cq_ex_created(struct ibv_cq_ex *ibv)
+/*
+ * Prepares the creation of an extended CQ. @attr is changed in place, as the application's
+ * structure may be longer than ours. Return: false if the verb is to fail.
+ */
+bool cq_ex_begin(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
+		 struct ibv_cq_init_attr_ex *asked)
 {
-	struct cq *cq = track_new(ibv_cq_ex_to_cq(ibv));
+	if (call_fails(context, RF_AT_CREATE_CQ, 0, 0))
+		return false;
+	asked->wc_flags = attr->wc_flags;
+	asked->channel = attr->channel;
+	attr->wc_flags |= IBV_WC_EX_WITH_QP_NUM | IBV_WC_EX_WITH_BYTE_LEN;
+	attr->channel = channel_lend(attr->channel);
+	return true;
+}
 
+/* @ibv is the new CQ, or NULL. Return: @ibv. */
+struct ibv_cq_ex *cq_ex_end(struct ibv_cq_ex *ibv, struct ibv_cq_init_attr_ex *attr,
+			    const struct ibv_cq_init_attr_ex *asked)
+{
+	struct cq *cq = track(ibv_cq_ex_to_cq(ibv));
+
+	attr->wc_flags = asked->wc_flags;
+	attr->channel = asked->channel;
+	channel_reclaim(ibv_cq_ex_to_cq(ibv), attr->channel);
 	if (cq)
 		poll_ex_wrap(cq);
 	return ibv;
 }
 
-/* The flags are changed in place, as the application's structure may be longer than ours. */
 struct ibv_cq_ex *create_cq_ex(struct ibv_context *ibv, struct ibv_cq_init_attr_ex *attr)
 {
 	const struct context *context = find(ibv);
-	u64 flags = attr->wc_flags;
-	struct ibv_cq_ex *made;
+	struct ibv_cq_init_attr_ex asked;
 
-	if (call_fails(ibv, RF_AT_CREATE_CQ, 0, 0))
-		return NULL;
-	attr->wc_flags |= WC_FLAGS_NEEDED;
-	made = context->real.create_cq_ex(ibv, attr);
-	attr->wc_flags = flags;
-	return cq_ex_created(made);
+	return cq_ex_begin(ibv, attr, &asked) ?
+	       cq_ex_end(context->real.create_cq_ex(ibv, attr), attr, &asked) : NULL;
 }
 
 /* The record is unmapped during the call, because another thread may reuse the freed address. */

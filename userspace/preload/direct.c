@@ -70,15 +70,16 @@ EXPORT struct ibv_cq_ex *mlx5dv_create_cq(struct ibv_context *context,
 					  struct mlx5dv_cq_init_attr *direct)
 {
 	typeof(mlx5dv_create_cq) *real = REAL_MLX5(mlx5dv_create_cq, "1.1");
-	u64 flags = attr->wc_flags;
-	struct ibv_cq_ex *made;
+	struct ibv_cq_init_attr_ex asked;
 
-	if (call_fails(context, RF_AT_CREATE_CQ, 0, 0))
-		return NULL;
-	attr->wc_flags |= WC_FLAGS_NEEDED;
-	made = CALL_IF_PRESENT(real, context, attr, direct);
-	attr->wc_flags = flags;
-	return cq_ex_created(made);
+	return cq_ex_begin(context, attr, &asked) ?
+	       cq_ex_end(CALL_IF_PRESENT(real, context, attr, direct), attr, &asked) : NULL;
+}
+
+static bool is_dc_target(const struct mlx5dv_qp_init_attr *direct)
+{
+	return direct && direct->comp_mask & MLX5DV_QP_INIT_ATTR_MASK_DC &&
+	       direct->dc_init_attr.dc_type == MLX5DV_DCTYPE_DCT;
 }
 
 EXPORT struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context,
@@ -95,7 +96,8 @@ EXPORT struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context,
 	if (call_fails(context, RF_AT_CREATE_QP, qp_type_of(attr->qp_type), 0))
 		return NULL;
 	ibv = qp_ex_created(CALL_IF_PRESENT(real, context, attr, direct), attr, is_plain);
-	if (ibv && !is_plain)
+	/* UCX creates a DC target as a probe, whichever transports it then uses. */
+	if (ibv && !is_plain && !is_dc_target(direct))
 		bypass_note("DC, or mlx5dv's own work requests");
 	return ibv;
 }

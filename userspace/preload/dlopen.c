@@ -56,10 +56,11 @@ static SLOW_PATH void *find_direct_verb(void *handle, const char *name, const ch
 	return ours ?: found;
 }
 
-/* NCCL finds mlx5's verbs so. This must end in a tail call, because RTLD_NEXT is the caller's. */
+/* NCCL finds mlx5's verbs so. This must end in a tail call, as glibc uses the caller's scope. */
 EXPORT void *dlvsym(void *handle, const char *name, const char *version)
 {
-	if (handle != RTLD_NEXT && !strncmp(name, "mlx5dv_", strlen("mlx5dv_")))
+	if (handle != RTLD_NEXT && handle != RTLD_DEFAULT &&
+	    !strncmp(name, "mlx5dv_", strlen("mlx5dv_")))
 		return find_direct_verb(handle, name, version);
 	return real_dlvsym(handle, name, version);
 }

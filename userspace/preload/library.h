@@ -167,6 +167,7 @@ struct held_wr {
 struct batch {
 	atomic_flag open;		/* It guards the rest, like the provider's lock. */
 	struct ibv_qp_ex real;		/* It keeps the provider's builders. */
+	atomic_bool recording;		/* Our builders are in. posting[TX] guards its end. */
 	struct ibv_send_wr *first;
 	struct ibv_send_wr **last;	/* It points to the pointer to the last request. */
 	int error;
@@ -281,16 +282,15 @@ void bypass_note(const char *how);
 /* The caller holds control_lock. */
 void bypass_warn(void);
 
-/* cq.c. The caller of the first three holds control_lock. */
-struct cq *cq_track(struct context *context, struct ibv_cq *ibv);
+/* cq.c. The caller of the first two holds control_lock. */
 void cqs_forget(const struct context *context);
 void cqs_after_fork(void);
 void cq_count_intercepted(struct cq *cq, u32 qp_num, int step);
-struct ibv_cq_ex *cq_ex_created(struct ibv_cq_ex *ibv);
+bool cq_ex_begin(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
+		 struct ibv_cq_init_attr_ex *asked);
+struct ibv_cq_ex *cq_ex_end(struct ibv_cq_ex *ibv, struct ibv_cq_init_attr_ex *attr,
+			    const struct ibv_cq_init_attr_ex *asked);
 struct ibv_cq_ex *create_cq_ex(struct ibv_context *ibv, struct ibv_cq_init_attr_ex *attr);
-
-/* The library reads these fields from the completions of every extended CQ. */
-#define WC_FLAGS_NEEDED (IBV_WC_EX_WITH_QP_NUM | IBV_WC_EX_WITH_BYTE_LEN)
 
 static inline bool may_be_intercepted(const struct cq *cq, u32 qp_num)
 {
@@ -309,6 +309,8 @@ void qp_update_completers(struct qp *qp);
 void poll_ex_wrap(struct cq *cq);
 
 /* channel.c */
+struct ibv_comp_channel *channel_lend(struct ibv_comp_channel *ibv);
+void channel_reclaim(struct ibv_cq *cq, struct ibv_comp_channel *ibv);
 int req_notify_cq(struct ibv_cq *ibv, int solicited_only);
 void channel_notify(struct cq *cq);
 void channel_withdraw(struct cq *cq);
@@ -358,6 +360,7 @@ void qp_count_post_error(struct qp *qp, const void *wr, enum rdmafault_dir dir, 
 /* batch.c */
 bool batch_supports(u64 send_ops);
 void wr_start(struct ibv_qp_ex *ibv);
+void batch_keep_builders(struct qp *qp);
 void batch_discard(struct batch *batch);
 
 /* release.c */

@@ -93,6 +93,7 @@ static int modify(struct call *call)
 	unlock_info(qp);
 
 	err = err ?: REAL(ibv_modify_qp)(qp->ibv, &call->attr, attr.mask);
+	batch_keep_builders(qp);
 
 	lock_info(qp);
 	if (!err) {

@@ -172,7 +172,7 @@ static SLOW_PATH int poll_completing(struct cq *cq, int room, struct ibv_wc *wc)
 	return count ?: polled;
 }
 
-/* A provider's own call has created this CQ, and no tracked QP uses it. */
+/* A provider's own call has created this CQ, so no rule selects its QPs. */
 static SLOW_PATH int poll_unknown(struct ibv_cq *ibv, int room, struct ibv_wc *wc)
 {
 	const struct context *context = find(ibv->context);

@@ -123,6 +123,11 @@ static void describe(struct qp *qp, enum rdmafault_qp_type type)
 	qp->record->use = SHM_QP_OPEN;
 }
 
+static bool knows_cq(const struct ibv_cq *ibv)
+{
+	return !ibv || find(ibv);
+}
+
 /* Return: NULL if there is no memory or the library is inactive. The QP then gets no faults. */
 static struct qp *track(struct ibv_qp *ibv, const struct ibv_qp_init_attr *attr,
 			enum rdmafault_qp_type type)
@@ -132,6 +137,11 @@ static struct qp *track(struct ibv_qp *ibv, const struct ibv_qp_init_attr *attr,
 
 	if (!context)
 		return NULL;
+	/* We could not add a completion to such a CQ, if it is an extended one. */
+	if (type != RDMAFAULT_QPT_OTHER && !(knows_cq(ibv->send_cq) && knows_cq(ibv->recv_cq))) {
+		bypass_note("a provider's own call has created their CQs");
+		type = RDMAFAULT_QPT_OTHER;
+	}
 	pthread_mutex_lock(&control_lock);
 	qp = new_qp();
 	if (qp && !(map_put(&qps_by_number, qp_key(context, ibv->qp_num), qp) &&
@@ -150,8 +160,8 @@ static struct qp *track(struct ibv_qp *ibv, const struct ibv_qp_init_attr *attr,
 		rf_vqp_init(&qp->vqp, &qp->info, &qp->bindings, ibv, &attr->cap, attr->sq_sig_all);
 		qp->vqp.driver = context->driver;
 		if (type != RDMAFAULT_QPT_OTHER) {
-			qp->cqs[TX] = cq_track(context, ibv->send_cq);
-			qp->cqs[RX] = cq_track(context, ibv->recv_cq);
+			qp->cqs[TX] = ibv->send_cq ? find(ibv->send_cq) : NULL;
+			qp->cqs[RX] = ibv->recv_cq ? find(ibv->recv_cq) : NULL;
 		}
 		describe(qp, type);
 		TAILQ_INSERT_TAIL(&qps, qp, node);
@@ -224,7 +234,8 @@ struct ibv_qp *qp_ex_created(struct ibv_qp *ibv, const struct ibv_qp_init_attr_e
 	    (batches && !batch_supports(attr->send_ops_flags)))
 		type = RDMAFAULT_QPT_OTHER;
 	qp = track(ibv, (const struct ibv_qp_init_attr *)attr, type);
-	extended = qp && batches && type != RDMAFAULT_QPT_OTHER ? ibv_qp_to_qp_ex(ibv) : NULL;
+	extended = qp && batches && qp->info.type != RDMAFAULT_QPT_OTHER ? ibv_qp_to_qp_ex(ibv) :
+									   NULL;
 	if (extended) {
 		qp->wr_start = extended->wr_start;
 		extended->wr_start = wr_start;

@@ -56,17 +56,38 @@ void wakeup_close(struct wakeup *wakeup, int *fd)
 		close(wakeup->injected_fd);
 }
 
-/* We wait in poll() where libibverbs would read(), and only read() restarts under SA_RESTART. */
-static bool signals_restart_reads(void)
+/* These come from an instruction, so they never interrupt a system call. */
+#define CRASH_SIGNALS (BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGFPE) | BIT(SIGILL) | BIT(SIGABRT) | \
+		       BIT(SIGTRAP) | BIT(SIGSYS))
+
+/* A one-shot handler has been removed by now, but its flags remain. */
+static bool interrupts_reads(int number)
 {
 	struct sigaction action;
+
+	return !sigaction(number, NULL, &action) && !(action.sa_flags & SA_RESTART) &&
+	       action.sa_handler != SIG_IGN &&
+	       (action.sa_handler != SIG_DFL || action.sa_flags & SA_RESETHAND);
+}
+
+/*
+ * We wait in poll() where libibverbs would read(), and only read() restarts under SA_RESTART. We do
+ * not learn which signal came, so the wait goes on only if any that may have come would restart.
+ */
+static bool signals_restart_reads(void)
+{
+	sigset_t blocked;
+	bool restarts = true;
 	int number;
 
-	for (number = 1; errno == EINTR && number <= SIGSYS; number++)
-		if (!sigaction(number, NULL, &action) && action.sa_handler != SIG_DFL &&
-		    action.sa_handler != SIG_IGN && !(action.sa_flags & SA_RESTART))
-			return false;
-	return errno == EINTR;
+	if (errno != EINTR)
+		return false;
+	pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+	for (number = 1; restarts && number <= SIGRTMAX; number++)
+		restarts = (number <= SIGSYS && BIT(number) & CRASH_SIGNALS) ||
+			   sigismember(&blocked, number) || !interrupts_reads(number);
+	errno = EINTR;
+	return restarts;
 }
 
 /* Return: false, with errno set, where a read() that found nothing would fail and not wait. */

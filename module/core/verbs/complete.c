@@ -58,8 +58,11 @@ static u32 count_earlier(const struct rf_vqp *vqp, enum rdmafault_dir dir)
 	/* A receive may wait for ever on a QP that works. */
 	if (!rf_vqp_in_error(vqp))
 		return dir == TX ? count : 0;
-	/* A flush does not show its queue, so on a shared CQ those of both are awaited. */
-	return count ? owed(vqp, TX, cq) + owed(vqp, RX, cq) : 0;
+	/*
+	 * A flush does not show its queue, so on a shared CQ those of both are awaited. In the
+	 * kernel that could put ours after a drain's marker, when the ULP has freed the request.
+	 */
+	return count && vqp->info->user ? owed(vqp, TX, cq) + owed(vqp, RX, cq) : count;
 }
 
 /* Completes the direction's first held request in software. The side is not posting it. */
@@ -123,6 +126,11 @@ static void complete_receive(struct rf_vqp *vqp, struct rf_wc *wc, u64 now)
 	set_status(vqp, wc, plan.effect.status, plan.vendor_err);
 }
 
+static bool may_flush_receives(const struct rf_vqp *vqp, const void *cq)
+{
+	return cq == vqp->cqs[RX] && (vqp->posted[RX] || vqp->missed_posts || vqp->info->has_srq);
+}
+
 /*
  * When a send fails on a device, the unsignalled sends before it have finished, and are never
  * heard of. After our move to ERR, a driver that flushes in software reports them nevertheless.
@@ -136,7 +144,8 @@ static bool hides_flush(struct rf_vqp *vqp, const void *cq, const struct rf_wc *
 	    wc->wr_id > sends->highest_id)
 		return false;
 	/* A receive may have the same ID, and only some drivers set the opcode of a flush. */
-	if (rf_driver_sets_opcode(vqp->driver) ? wc->opcode & RF_WC_OP_RECV : owed(vqp, RX, cq))
+	if (rf_driver_sets_opcode(vqp->driver) ? wc->opcode & RF_WC_OP_RECV :
+						 may_flush_receives(vqp, cq))
 		return false;
 	vqp->hides_flushes = --sends->count;
 	return true;

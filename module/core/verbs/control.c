@@ -88,11 +88,13 @@ int rf_vqp_modify(struct rf_vqp *vqp, struct rf_qp_attr *attr, u64 now,
 
 	if (attr->mask & RF_QP_STATE)
 		vqp->draining = attr->qp_state == RDMAFAULT_STATE_ERR;
-	/* A kernel driver's drain posts a marker that we never see, and whose flush must show. */
-	if (vqp->draining && !vqp->info->user)
+	if (rf_vqp_driver_may_drain(vqp))
 		vqp->hides_flushes = false;
 	if (in_sqe(vqp))
 		attr->mask &= ~RF_QP_CUR_STATE;
+	/* ib_mad tries only once to bring QP1 back. */
+	if (in_sqe(vqp) && vqp->info->type == RDMAFAULT_QPT_GSI)
+		return 0;
 	if (state == RDMAFAULT_STATE_ERR || item.state < RDMAFAULT_STATE_INIT ||
 	    item.state > RDMAFAULT_STATE_RTS)
 		return 0;
@@ -110,16 +112,23 @@ int rf_vqp_modify(struct rf_vqp *vqp, struct rf_qp_attr *attr, u64 now,
 	return plan.err;
 }
 
-/* Takes note of attributes that the driver has accepted. */
-void rf_vqp_modified(struct rf_vqp *vqp, const struct rf_qp_attr *attr)
+/* What was posted in SQE is flushed, and completes before anything that is posted from now on. */
+static void leave_sqe(struct rf_vqp *vqp)
 {
 	struct rf_held *held;
 
-	if (attr->mask & RF_QP_STATE && attr->qp_state == RDMAFAULT_STATE_RTS && in_sqe(vqp)) {
-		vqp->sq_error = false;
-		for (held = vqp->hold[RDMAFAULT_DIR_TX].head; held; held = held->next)
-			container_of(held, struct rf_held_wr, held)->flushed = true;
-	}
+	vqp->sq_error = false;
+	for (held = vqp->hold[RDMAFAULT_DIR_TX].head; held; held = held->next)
+		container_of(held, struct rf_held_wr, held)->flushed = true;
+	for (held = vqp->soft[RDMAFAULT_DIR_TX].queue.head; held; held = held->next)
+		container_of(held, struct rf_held_wr, held)->failed = false;
+}
+
+/* Takes note of attributes that the driver has accepted. */
+void rf_vqp_modified(struct rf_vqp *vqp, const struct rf_qp_attr *attr)
+{
+	if (attr->mask & RF_QP_STATE && attr->qp_state == RDMAFAULT_STATE_RTS && in_sqe(vqp))
+		leave_sqe(vqp);
 	if (attr->mask & RF_QP_TIMEOUT)
 		vqp->timeout = attr->timeout;
 	if (attr->mask & RF_QP_RETRY_CNT)

@@ -67,7 +67,7 @@ static void fail_send(struct rf_vqp *vqp, struct rf_held_wr *wr, u64 now)
 	vqp->effects[RDMAFAULT_DIR_TX] = wr->effect;
 	vqp->sq_error = true;
 	vqp->hides_flushes = rf_vqp_is_reliable(vqp) && vqp->unsignalled.count &&
-			     !follows_signalled_send(vqp, wr);
+			     !follows_signalled_send(vqp, wr) && !rf_vqp_driver_may_drain(vqp);
 	wr->failed = true;
 	rf_vqp_make_up(vqp, RDMAFAULT_DIR_TX, wr->effect.status, now);
 }
@@ -273,8 +273,7 @@ bool rf_vqp_step_done(struct rf_vqp *vqp, const struct rf_step *step, int err, u
 	else if (step->type == RF_STEP_FAIL_QP)
 		vqp->sq_error = false;
 	/* rf_vqp_poll() has kept everything back until now. */
-	vqp->notify[RDMAFAULT_DIR_TX] |= !!vqp->soft[RDMAFAULT_DIR_TX].queue.head;
-	vqp->notify[RDMAFAULT_DIR_RX] |= !!vqp->soft[RDMAFAULT_DIR_RX].queue.head;
+	rf_vqp_renotify(vqp);
 	return true;
 }
 

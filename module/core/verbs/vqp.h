@@ -165,6 +165,7 @@ struct rf_unsignalled {
  * @hides_flushes: a send has failed, so those in @unsignalled must not be seen to be flushed
  * @draining: the owner has itself moved the QP to ERR
  * @ignores_late_posts: the device would not flush a request that it gets in the error state
+ * @missed_posts: requests may have been posted that @posted does not count
  * @is_srq: it has only a receive queue, and no state that could fail
  */
 struct rf_vqp {
@@ -190,6 +191,7 @@ struct rf_vqp {
 	bool hides_flushes;
 	bool draining;
 	bool ignores_late_posts;
+	bool missed_posts;
 	bool is_srq;
 };
 
@@ -299,6 +301,12 @@ static inline bool rf_vqp_is_reliable(const struct rf_vqp *vqp)
 	return vqp->info->type == RDMAFAULT_QPT_RC;
 }
 
+/* A kernel driver's drain posts a marker that we never see, and whose flush must be shown. */
+static inline bool rf_vqp_driver_may_drain(const struct rf_vqp *vqp)
+{
+	return vqp->draining && !vqp->info->user;
+}
+
 static inline struct rf_held_wr *rf_first_wr(const struct rf_hold *hold)
 {
 	return hold->head ? container_of(hold->head, struct rf_held_wr, held) : NULL;
@@ -329,6 +337,13 @@ static inline bool rf_vqp_is_completing(const struct rf_vqp *vqp)
 	return vqp->soft[RDMAFAULT_DIR_TX].queue.head || vqp->soft[RDMAFAULT_DIR_RX].queue.head;
 }
 
+/* Each CQ for which the engine has completions is to be notified again. */
+static inline void rf_vqp_renotify(struct rf_vqp *vqp)
+{
+	vqp->notify[RDMAFAULT_DIR_TX] |= !!vqp->soft[RDMAFAULT_DIR_TX].queue.head;
+	vqp->notify[RDMAFAULT_DIR_RX] |= !!vqp->soft[RDMAFAULT_DIR_RX].queue.head;
+}
+
 /* Return: whether the QP's posts and completions need not pass through the engine. */
 static inline bool rf_vqp_is_idle(const struct rf_vqp *vqp)
 {
@@ -350,6 +365,7 @@ static inline void rf_vqp_forget_outstanding(struct rf_vqp *vqp)
 {
 	memcpy(vqp->completed, vqp->posted, sizeof(vqp->completed));
 	vqp->unsignalled.count = 0;
+	vqp->missed_posts = READ_ONCE(vqp->info->state) != RDMAFAULT_STATE_RESET;
 }
 
 /* @step is 1 when the request is offered, and -1 when it is then refused. */

@@ -256,7 +256,8 @@ static void replay_setters(struct ibv_qp_ex *ibv, struct recorded_wr *request)
 static void restore_builders(struct ibv_qp_ex *ibv, struct batch *batch)
 {
 	batch->recording = false;
-#define RESTORE(op) (atomic_thread_fence(memory_order_release), ibv->op = batch->real.op)
+#define RESTORE(op) __atomic_store_n((void **)((char *)ibv + offsetof(struct ibv_qp_ex, op)), \
+				     batch->real.op, __ATOMIC_RELEASE)
 	BUILDERS(RESTORE);
 }
 

@@ -107,7 +107,7 @@ struct completer {
 /* poll_ex.c says what this is. */
 struct poll_session {
 	pthread_mutex_t lock;		/* It is held for the length of the session. */
-	_Atomic pthread_t owner;
+	atomic_ulong owner;		/* It is that thread's pthread_t, or 0. */
 	struct ibv_cq_ex real;		/* It keeps the provider's readers while ours are in. */
 	struct ibv_wc wc;		/* Our readers show this completion. */
 	bool presenting;		/* Our readers are in. */

@@ -121,7 +121,8 @@ void qp_refresh_retries(struct qp *qp)
 	qp->retries_unchecked = false;
 	/* irdma reports no timeout, and erdma neither of the two. */
 	if (qp->vqp.driver == RF_DRIVER_IRDMA ||
-	    provider_query_qp(qp->ibv, &attr, found.mask, &init) || !(attr.timeout | attr.retry_cnt))
+	    provider_query_qp(qp->ibv, &attr, found.mask, &init) ||
+	    !(attr.timeout | attr.retry_cnt))
 		return;
 	rf_qp_attr_copy(&found, &attr);
 	pthread_mutex_lock(&qp->lock);

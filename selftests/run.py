@@ -104,6 +104,7 @@ def guest(name, kernel, *arguments, cpus=2, memory='2G', timeout='45m', last_bes
     return Suite(name, (CONTROLLER, 'lab', '--kernel', kernel, '--memory', memory,
                         '--timeout', timeout, '--cpus', str(cpus),
                         '--module', folder / 'consumer.ko', '--module', folder / 'bindable.ko',
+                        '--module', folder / 'standin.ko',
                         '--', *PYTHON, 'guest', *filter(None, arguments),
                         *['--sampled'] * (kernel != '6.12')),
                  guests=1, cpus=cpus, last_beside=last_beside)

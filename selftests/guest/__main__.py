@@ -21,7 +21,8 @@ AREAS = {
     'scenario': ('catalogue', 'evidence', 'recovery', 'scenario', 'sweep', 'sweep_resume',
                  'walkthrough'),
     'ulp': ('nvme', 'survival', 'teardown'),
-    'verbs': ('compare', 'errors', 'held', 'links', 'programs', 'uncounted', 'verbs'),
+    'verbs': ('compare', 'errors', 'held', 'links', 'programs', 'standins', 'uncounted',
+              'verbs'),
     'wire': ('fabric', 'inline', 'integrity', 'wire'),
 }
 AREAS['controller'] = set(MODULES).difference(*AREAS.values())

@@ -14,7 +14,7 @@ from lib.needs import need
 from lib.shell import run
 
 CLIENT, SERVER = 0, 1
-RESET, RTS, SQE, ERR = 0, 3, 5, 6
+UNKNOWN, RESET, RTS, SQE, ERR = -1, 0, 3, 5, 6
 PORT_DOWN, PORT_ACTIVE = 1, 4
 SUCCESS, LOC_QP_OP_ERR, LOC_PROT_ERR, FLUSHED, REM_ACCESS_ERR, RETRY_EXC_ERR = 0, 2, 4, 5, 10, 12
 GENERAL_ERR = 21
@@ -57,6 +57,7 @@ class Consumer:
     every byte. Ends on one device share a CQ. kind is rc, uc or ud, and srq gives the server one.
     With signal_all every send has a completion. With poll_on_event, the kernel consumer polls in
     its event handler. With split_cqs, receives have a CQ of their own, which is polled second.
+    With callbacks, ib_core polls the kernel consumer's CQs and calls it for each completion.
     """
 
     OWNER = 'owner consumer'
@@ -106,7 +107,10 @@ class Consumer:
         return self.post(*['recv'] * count, side=SERVER)
 
     def query(self, side=CLIENT):
-        """In the result, "written" lists the messages that lie in this side's memory."""
+        """
+        In the result, "written" lists the messages that lie in this side's memory. The state is
+        UNKNOWN if the driver has no query.
+        """
         qpn, state, *written = map(int, self._command('query', side).split())
         return Query(qpn, state, written)
 
@@ -148,9 +152,17 @@ class Consumer:
         """
         return int(self._command('elapsed', side))
 
+    def drain(self, side=CLIENT):
+        """Needs callbacks. Returns the completions that came before ib_drain_qp() returned."""
+        self._record(self._command('drain', side))
+        return list(self._completions[side])
+
     def poll_once(self):
         """Returns whether the poll found a completion or an event."""
-        lines = self._command('poll', CLIENT).splitlines()
+        return self._record(self._command('poll', CLIENT))
+
+    def _record(self, reply):
+        lines = reply.splitlines()
         for kind, side, *values in map(str.split, lines):
             if kind == 'event':
                 self._events[int(side)].append(int(values[0]))
@@ -192,7 +204,8 @@ class Program(Consumer):
     This is the same consumer in a process, which start() returns. With 'extended' in kind, it posts
     with ibv_wr_*() and polls an extended CQ. Its reg_mr binds a memory window. With
     'ends_polls', it calls ibv_end_poll() even after ibv_next_poll() has failed, as the man page
-    says. That is the default unless rxe is too old to allow it.
+    says. That is the default unless rxe is too old to allow it. With 'direct', it creates its QPs
+    and CQs with mlx5dv_*(), which 'by_handle' makes it find through dlopen() as NCCL does.
     """
 
     OWNER = 'comm consumer'
@@ -205,6 +218,24 @@ class Program(Consumer):
     def own_state(self, side=CLIENT):
         """Returns ibv_qp.state, and makes no query, which would update it."""
         return int(self._command('own_state', side))
+
+    def build(self, *ops, side=CLIENT):
+        """Adds requests to a batch, which it starts if need be. The batch stays open."""
+        self._command('build', side, *ops)
+
+    def complete(self, side=CLIENT):
+        self._command('complete', side)
+
+    def abort(self, side=CLIENT):
+        self._command('abort', side)
+
+    def register(self, way, probe=False):
+        """Returns the errno of a registration, or 0. programs/consumer_direct.c has the ways."""
+        try:
+            self._command('register', CLIENT, way, *['probe'] * probe)
+        except OSError as error:
+            return error.errno
+        return 0
 
     def _start(self):
         pass

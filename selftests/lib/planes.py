@@ -2,12 +2,17 @@
 """This module runs one test against the module's verbs plane and against the library."""
 
 import functools
+from collections import namedtuple
 
 from lib import machine
 from lib.consumer import Consumer, Program
 from lib.ktap import test, wait_until
 from lib.library import User, installed, preloaded
 from lib.shell import rdmafault
+
+# on_each_plane() lists its tests here, so that the stand-ins for drivers can run them too.
+Declared = namedtuple('Declared', 'function fault cases batches')
+declared = []
 
 
 class Kernel:
@@ -66,6 +71,7 @@ def on_each_plane(*, fault=False, cases=None, extended=False, long=False, siw_pr
     ibv_wr_*() says batches=False.
     """
     def declare(function):
+        declared.append(Declared(function, fault, cases or {'': ()}, batches))
         for index, (case, arguments) in enumerate((cases or {'': ()}).items()):
             planes = [('', Kernel, {})]
             if siw_program or not case.startswith('siw'):

@@ -239,7 +239,7 @@ def _remove_modules_afterwards():
     files = _output('modprobe', '--show-depends', '-a', 'crypto-crc32', *BASE_MODULES, *MODULES,
                     *depends.split())
     ours = {name.replace('-', '_') for name in re.findall(r'([\w-]+)\.ko', files)}
-    ours |= {'consumer', 'bindable'}
+    ours |= {'consumer', 'bindable', 'standin'}
 
     def remove():
         for name in _loaded_modules():
@@ -258,7 +258,7 @@ def _replace_loaded_module():
 
 
 def _load_helpers():
-    for name in 'consumer', 'bindable':
+    for name in 'consumer', 'bindable', 'standin':
         path = HELPERS / f'{name}.ko'
         if name in _loaded_modules():
             needs.lacking[name] = f'another module named {name} is loaded'

@@ -12,7 +12,7 @@
 #define QKEY 0x11111111
 
 struct text {
-	char bytes[1024];
+	char bytes[2048];
 	size_t len;
 };
 
@@ -21,6 +21,13 @@ struct text {
 				  sizeof((text)->bytes) - (text)->len, __VA_ARGS__))
 
 enum { CLIENT, SERVER };
+
+/* A session with callbacks has one of these for each wr_id, which must be below CALLBACKS. */
+#define CALLBACKS 128
+struct callback {
+	struct ib_cqe cqe;
+	u32 wr_id;
+};
 
 /* Its memory is SLOTS for requests, then SLOTS for receives. */
 struct end {
@@ -52,6 +59,8 @@ struct session {
 	bool signals_all;
 	bool split_cqs;
 	bool polls_on_event;	/* The event handler polls the CQ of its end. */
+	bool has_callbacks;	/* ib_core polls its CQs, as it does for most ULPs. */
+	struct callback callbacks[CALLBACKS];
 	spinlock_t lock;	/* guards @events */
 	struct text events;
 	struct text reply;

@@ -49,6 +49,19 @@ static u32 wr_id_of(const char *op, u32 number)
 	return number;
 }
 
+static void on_done(struct ib_cq *cq, struct ib_wc *wc);
+
+/* Return: what the request carries in place of @wr_id. */
+static u64 cookie(struct session *session, u32 wr_id)
+{
+	struct callback *callback = &session->callbacks[wr_id % CALLBACKS];
+
+	if (!session->has_callbacks)
+		return wr_id;
+	*callback = (struct callback){ { on_done }, wr_id };
+	return (uintptr_t)&callback->cqe;
+}
+
 static void build_send(struct end *end, struct chain *chain, int i, const char *op)
 {
 	struct end *server = &end->session->ends[SERVER];
@@ -60,7 +73,8 @@ static void build_send(struct end *end, struct chain *chain, int i, const char *
 	*sge = (struct ib_sge){ sg_dma_address(&end->sg) + offset, MESSAGE_SIZE,
 				end->pd->local_dma_lkey };
 	wr->send = (struct ib_send_wr){
-		.wr_id = wr_id_of(op, id), .sg_list = sge, .num_sge = 1, .opcode = IB_WR_SEND,
+		.wr_id = cookie(end->session, wr_id_of(op, id)),
+		.sg_list = sge, .num_sge = 1, .opcode = IB_WR_SEND,
 		.send_flags = strstr(op, "unsignalled") ? 0 : IB_SEND_SIGNALED,
 	};
 	if (strstr(op, "inline")) {
@@ -115,7 +129,7 @@ static void build_receive(struct end *end, struct chain *chain, int i, const cha
 		end->pd->local_dma_lkey
 	};
 	chain->receives[i] = (struct ib_recv_wr){
-		.wr_id = id, .sg_list = &chain->sges[i], .num_sge = 1
+		.wr_id = cookie(end->session, id), .sg_list = &chain->sges[i], .num_sge = 1
 	};
 	if (strstr(op, "sges")) {
 		chain->receives[i].sg_list = chain->sges;
@@ -176,6 +190,18 @@ static void report_completion(struct session *session, const struct ib_wc *wc,
 		 wc->vendor_err);
 }
 
+static void on_done(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct session *session = ((struct end *)cq->cq_context)->session;
+	struct ib_wc copy = *wc;
+	unsigned long flags;
+
+	copy.wr_id = container_of(wc->wr_cqe, struct callback, cqe)->wr_id;
+	spin_lock_irqsave(&session->lock, flags);
+	report_completion(session, &copy, &session->events);
+	spin_unlock_irqrestore(&session->lock, flags);
+}
+
 static void poll_one(struct end *end, struct ib_cq *cq, struct text *reply)
 {
 	struct ib_wc wc[4];
@@ -190,6 +216,8 @@ static void poll_one(struct end *end, struct ib_cq *cq, struct text *reply)
 
 void session_poll(struct end *end, struct text *reply)
 {
+	if (end->session->has_callbacks)
+		return;
 	poll_one(end, end->cq, reply);
 	if (end->recv_cq)
 		poll_one(end, end->recv_cq, reply);
@@ -208,6 +236,13 @@ static int poll(struct session *session, struct text *reply)
 		session_poll(&session->ends[side], reply);
 	local_irq_restore(flags);
 	return 0;
+}
+
+/* The reply has the completions that came before the drain returned. */
+static int drain(struct end *end, struct text *reply)
+{
+	ib_drain_qp(end->qp);
+	return poll(end->session, reply);
 }
 
 /* ULPs such as ib_mad destroy their AHs where they cannot sleep. */
@@ -247,11 +282,11 @@ static int query(struct end *end, struct text *reply)
 	struct ib_qp_attr attr;
 	int err = ib_query_qp(end->qp, &attr, IB_QP_STATE, &init), id;
 
-	text_add(reply, "%u %d", end->qp->qp_num, attr.qp_state);
+	text_add(reply, "%u %d", end->qp->qp_num, err ? -1 : (int)attr.qp_state);
 	for (id = 1; id < SLOTS; id++)
 		if (!memchr_inv(end->memory + slot_offset(id), id, sizeof(u64)))
 			text_add(reply, " %d", id);
-	return err;
+	return err == -EOPNOTSUPP ? 0 : err;
 }
 
 static int query_path_mtu(struct end *end, struct text *reply)
@@ -312,6 +347,7 @@ static int open_session(struct session *session, char *words)
 	session->with_srq = strstr(words, "srq");
 	session->signals_all = strstr(words, "signal_all");
 	session->split_cqs = strstr(words, "split_cqs");
+	session->has_callbacks = strstr(words, "callbacks");
 	session->polls_on_event = strstr(words, "poll_on_event");
 	return session_open(session, client_ip, server_ip);
 }
@@ -340,6 +376,8 @@ static int run(struct session *session, char *words, struct text *reply)
 		return post(end, words, reply);
 	if (!strcmp(command, "modify") && words)
 		return modify(end, words);
+	if (!strcmp(command, "drain") && session->has_callbacks)
+		return drain(end, reply);
 	if (!strcmp(command, "path_mtu"))
 		return query_path_mtu(end, reply);
 	if (!strcmp(command, "port_state"))

@@ -64,10 +64,26 @@ static int wait_for_step(struct end *end)
 	PTR_ERR_OR_ZERO(__made); \
 })
 
+static struct ib_cq *make_cq(struct end *end)
+{
+	struct ib_cq_init_attr attr = { .cqe = 8 * DEPTH };
+
+	if (end->session->has_callbacks)
+		return ib_alloc_cq(end->id->device, end, attr.cqe, 0, IB_POLL_SOFTIRQ);
+	return ib_create_cq(end->id->device, on_completion, on_event, end, &attr);
+}
+
+static void free_cq(const struct end *end, struct ib_cq *cq)
+{
+	if (cq && end->session->has_callbacks)
+		ib_free_cq(cq);
+	else if (cq)
+		ib_destroy_cq(cq);
+}
+
 static int make_queues(struct end *end)
 {
 	struct ib_srq_init_attr srq = { on_event, end, { DEPTH, 1 } };
-	struct ib_cq_init_attr cq = { .cqe = 8 * DEPTH };
 	struct end *client = &end->session->ends[CLIENT];
 	struct ib_device *device = end->id->device;
 	struct ib_qp_init_attr qp = {
@@ -78,9 +94,9 @@ static int make_queues(struct end *end)
 	int err = MAKE(end->pd, ib_alloc_pd(device, 0));
 
 	if (!err && (end == client || device != client->id->device))
-		err = MAKE(end->cq, ib_create_cq(device, on_completion, on_event, end, &cq));
+		err = MAKE(end->cq, make_cq(end));
 	if (!err && end->cq && end->session->split_cqs)
-		err = MAKE(end->recv_cq, ib_create_cq(device, on_completion, on_event, end, &cq));
+		err = MAKE(end->recv_cq, make_cq(end));
 	if (!err && end != client && end->session->with_srq)
 		err = MAKE(end->srq, ib_create_srq(end->pd, &srq));
 	if (err)
@@ -191,6 +207,14 @@ static int open_reliable(struct session *session, struct sockaddr *addresses[2])
 	       wait_for_step(client) ?: wait_for_step(server);
 }
 
+static void on_exposed(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct end *end = wc->qp->qp_context;
+
+	end->step_status = wc->status;
+	complete(&end->stepped);
+}
+
 static int expose_memory(struct end *end)
 {
 	struct ib_reg_wr reg = {
@@ -198,9 +222,14 @@ static int expose_memory(struct end *end)
 		.mr = end->mr, .key = end->mr->rkey, .access = ACCESS,
 	};
 	unsigned long deadline = jiffies + STEP_TIMEOUT;
-	int err = ib_post_send(end->qp, &reg.wr, NULL);
+	static struct ib_cqe exposed = { .done = on_exposed };
 	struct ib_wc wc;
+	int err;
 
+	reg.wr.wr_cqe = &exposed;
+	err = ib_post_send(end->qp, &reg.wr, NULL);
+	if (end->session->has_callbacks)
+		return err ?: wait_for_step(end);
 	while (!err && !ib_poll_cq(end->qp->send_cq, 1, &wc)) {
 		if (time_after(jiffies, deadline))
 			return -ETIMEDOUT;
@@ -238,10 +267,8 @@ static void free_end(struct end *end)
 		ib_dereg_mr(end->mr);
 	if (end->srq)
 		ib_destroy_srq(end->srq);
-	if (end->recv_cq)
-		ib_destroy_cq(end->recv_cq);
-	if (end->cq)
-		ib_destroy_cq(end->cq);
+	free_cq(end, end->recv_cq);
+	free_cq(end, end->cq);
 	if (end->pd)
 		ib_dealloc_pd(end->pd);
 	if (end->memory) {

@@ -30,6 +30,20 @@ bin/observer.so: .build/observer.o
 bin/observer.so: LDLIBS := -shared -libverbs
 .build/observer.o: override CFLAGS += -fPIC
 
+# The stand-in for mlx5 is the same with its direct verbs. lib/standins.py names the other copies.
+all: bin/standin.so bin/libmlx5.so.1
+
+standin := $(call objects,$(filter-out %_mlx5.c,$(wildcard standin_*.c)))
+bin/standin.so: $(standin) standin.map
+bin/libmlx5.so.1: $(standin) .build/standin_mlx5.o standin.map standin_mlx5.map
+bin/libmlx5.so.1: override LDFLAGS += -Wl,-soname,libmlx5.so.1
+.build/standin_%.o: override CFLAGS += -fPIC -fvisibility=hidden
+
+bin/standin.so bin/libmlx5.so.1:
+	@mkdir -p $(@D)
+	$(LINK.c) -shared -o $@ $(filter %.o,$^) -libverbs -pthread \
+		$(foreach map,$(filter %.map,$^),-Xlinker --version-script=$(map))
+
 bin/%:
 	@mkdir -p $(@D)
 	$(LINK.c) -o $@ $^ $(LDLIBS)

@@ -147,6 +147,18 @@ static void post(struct end *end, char *ops)
 	explicit_bzero(&chain, sizeof(chain));
 }
 
+static void build_batch(struct end *end, char *ops)
+{
+	struct chain chain = {};
+	const char *op;
+	int i;
+
+	for (i = 0; i < CHAIN_MAX && (op = strsep(&ops, " ")); i++)
+		build_send(end, &chain, i, op);
+	add_to_batch(end, i ? chain.sends : NULL);
+	explicit_bzero(&chain, sizeof(chain));
+}
+
 static bool report_event(struct ibv_context *context)
 {
 	struct ibv_async_event event;
@@ -209,11 +221,11 @@ static int query(struct end *end)
 	struct ibv_qp_attr attr;
 	int err = ibv_query_qp(end->qp, &attr, IBV_QP_STATE, &init), id;
 
-	printf("%u %d", end->qp->qp_num, attr.qp_state);
+	printf("%u %d", end->qp->qp_num, err ? -1 : (int)attr.qp_state);
 	for (id = 1; id < SLOTS; id++)
 		if (is_all(slot(end, id, false), id, sizeof(uint64_t)))
 			printf(" %d", id);
-	return err;
+	return err == EOPNOTSUPP ? 0 : err;
 }
 
 /* The mask leaves out the state, so that libibverbs does not update ibv_qp.state. */
@@ -328,6 +340,8 @@ static int open_session(char *words)
 	session->signals_all = strstr(words, "signal_all");
 	session->split_cqs = strstr(words, "split_cqs");
 	session->ends_polls = strstr(words, "ends_polls");
+	session->direct = strstr(words, "direct");
+	session->by_handle = strstr(words, "by_handle");
 	session->extended = strstr(words, "extended");
 	return session_open(session, client_ip, server_ip);
 }
@@ -347,6 +361,14 @@ static int run(const char *command, char *words)
 		poll_all();
 	} else if (!strcmp(command, "post")) {
 		post(end, words);
+	} else if (!strcmp(command, "build")) {
+		build_batch(end, words);
+	} else if (!strcmp(command, "complete") || !strcmp(command, "abort")) {
+		err = end_batch(end, *command == 'a');
+	} else if (!strcmp(command, "use")) {
+		err = direct_use(session, end, words);
+	} else if (!strcmp(command, "register")) {
+		err = direct_register(session, end, words);
 	} else if (!strcmp(command, "query")) {
 		err = query(end);
 	} else if (!strcmp(command, "modify")) {

@@ -29,6 +29,7 @@ struct end {
 	uint32_t sends;
 	uint32_t receives;
 	uint32_t notifications;
+	bool in_batch;
 	uint8_t memory[2 * SLOTS * SLOT_SIZE] __attribute__((aligned(8)));
 };
 
@@ -43,6 +44,8 @@ struct session {
 	bool split_cqs;
 	bool ends_polls;	/* calls ibv_end_poll() after ibv_next_poll() has failed */
 	bool extended;		/* posts with ibv_wr_*(), and polls an extended CQ */
+	bool direct;		/* creates its QPs and CQs with mlx5dv_*() */
+	bool by_handle;		/* finds such functions as NCCL does */
 };
 
 /* consumer_setup.c. Return: 0 or an errno. */
@@ -52,7 +55,17 @@ void session_close(struct session *session);
 /* consumer_verbs.c. By the session's API. */
 int post_chain(const struct session *session, struct end *end, struct ibv_send_wr *wr,
 	       struct ibv_send_wr **bad);
+void add_to_batch(struct end *end, const struct ibv_send_wr *wr);
+int end_batch(struct end *end, bool abort);
 int poll_some(const struct session *session, struct ibv_cq *cq, int room, struct ibv_wc *wc);
+
+/* consumer_direct.c */
+struct ibv_cq_ex *direct_create_cq(const struct session *session, struct ibv_context *context,
+				   struct ibv_cq_init_attr_ex *attr);
+int direct_create_qp(const struct session *session, struct end *end,
+		     struct ibv_qp_init_attr_ex *init);
+int direct_use(const struct session *session, struct end *end, const char *what);
+int direct_register(const struct session *session, struct end *end, char *words);
 
 /* consumer_load.c */
 int write_number(struct session *session, uint64_t wr_id, int slot, uint64_t number);

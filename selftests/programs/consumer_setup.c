@@ -19,6 +19,8 @@ static struct ibv_cq *make_cq(const struct session *session, struct end *end)
 	struct ibv_cq_init_attr_ex attr = { .cqe = 8 * DEPTH, .channel = end->channel,
 					    .wc_flags = IBV_WC_EX_WITH_QP_NUM };
 
+	if (session->direct)
+		return ibv_cq_ex_to_cq(direct_create_cq(session, end->context, &attr));
 	if (session->extended)
 		return ibv_cq_ex_to_cq(ibv_create_cq_ex(end->context, &attr));
 	return ibv_create_cq(end->context, 8 * DEPTH, NULL, end->channel, 0);
@@ -49,6 +51,8 @@ static int make_qp(const struct session *session, struct end *end)
 	};
 	int err;
 
+	if (session->direct)
+		return direct_create_qp(session, end, &attr);
 	if (!end->id)
 		return MAKE(end->qp, ibv_create_qp_ex(end->context, &attr));
 	err = CM(rdma_create_qp_ex(end->id, &attr));

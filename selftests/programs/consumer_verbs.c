@@ -53,6 +53,29 @@ int post_chain(const struct session *session, struct end *end, struct ibv_send_w
 	return ibv_wr_complete(qp);
 }
 
+/* The batch stays open, as SPDK leaves it, until end_batch(). */
+void add_to_batch(struct end *end, const struct ibv_send_wr *wr)
+{
+	struct ibv_qp_ex *qp = (struct ibv_qp_ex *)end->qp;
+
+	if (!end->in_batch)
+		ibv_wr_start(qp);
+	end->in_batch = true;
+	for (; wr; wr = wr->next)
+		build(qp, wr);
+}
+
+int end_batch(struct end *end, bool abort)
+{
+	struct ibv_qp_ex *qp = (struct ibv_qp_ex *)end->qp;
+
+	end->in_batch = false;
+	if (!abort)
+		return ibv_wr_complete(qp);
+	ibv_wr_abort(qp);
+	return 0;
+}
+
 static void read_current(struct ibv_cq_ex *cq, struct ibv_wc *wc)
 {
 	*wc = (struct ibv_wc){ .wr_id = cq->wr_id, .status = cq->status,

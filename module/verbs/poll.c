@@ -35,7 +35,8 @@ static noinline void note_error(struct rf_qp *qp, const struct ib_wc *wc)
 }
 
 /* Return: whether the ULP is to see a completion. */
-static bool inspect_completion(struct rf_verbs *verbs, const struct ib_cq *cq, struct ib_wc *wc)
+static __always_inline bool inspect_completion(struct rf_verbs *verbs, const struct ib_cq *cq,
+					       struct ib_wc *wc)
 {
 	struct rf_rule_list *rules = &verbs->qp.verbs_rules;
 	unsigned long flags;
@@ -77,7 +78,7 @@ static int poll_soft_cq(struct rf_releaser *releaser, int room, struct ib_wc *wc
 	return count;
 }
 
-static noinline int poll_soft_cqs(const struct ib_cq *cq, int room, struct ib_wc *wc, u32 backlog)
+static int poll_soft_cqs(const struct ib_cq *cq, int room, struct ib_wc *wc, u32 backlog)
 {
 	struct rf_releaser *releaser;
 	int count = 0;
@@ -99,49 +100,60 @@ static noinline int poll_user_cq(struct ib_cq *cq, int room, struct ib_wc *wc)
 	return count;
 }
 
-/* Return: how many of the @count completions the ULP is to see. They are moved to the front. */
-static int inspect(const struct ib_cq *cq, struct ib_wc *wc, int count)
+/* Return: whether the ULP is to see the completion. */
+static __always_inline bool inspect(const struct ib_cq *cq, struct ib_wc *wc)
 {
-	struct ib_wc *end = wc + count;
+	/* The QP may have been destroyed, so wc->qp is only used as a key. */
+	struct rf_qp *qp = rf_qp_find_rcu(wc->qp);
 
-	while (wc < end) {
-		/* The QP may have been destroyed, so wc->qp is only used as a key. */
-		struct rf_qp *qp = rf_qp_find_rcu(wc->qp);
-		bool tracked = qp && !qp->info.user;
+	if (!qp || qp->info.user)
+		return true;
+	if (qp->info.transport == RDMAFAULT_TRANSPORT_IWARP && !wc->status)
+		rf_qp_assume_rts(qp);
+	return inspect_completion(to_verbs(qp), cq, wc);
+}
 
-		if (tracked && qp->info.transport == RDMAFAULT_TRANSPORT_IWARP && !wc->status)
-			rf_qp_assume_rts(qp);
-		if (likely(!tracked || inspect_completion(to_verbs(qp), cq, wc))) {
-			wc++;
+/*
+ * A ULP takes a short count to mean that the CQ is empty, so a hidden completion is replaced.
+ * The caller is under RCU. Return: as the verb does.
+ */
+static __always_inline int poll_device(struct ib_cq *cq, int room, struct ib_wc *wc)
+{
+	typeof(cq->device->ops.poll_cq) poll = READ_ONCE(rf_real_ops_rcu(cq->device)->poll_cq);
+	int count = poll(cq, room, wc), i;
+
+	for (i = 0; i < count; i++) {
+		if (likely(inspect(cq, wc + i)))
 			continue;
-		}
-		memmove(wc, wc + 1, (--end - wc) * sizeof(*wc));
-		count--;
+		memmove(wc + i, wc + i + 1, (--count - i) * sizeof(*wc));
+		i--;
+		count += max(poll(cq, 1, wc + count), 0);
 	}
 	return count;
 }
 
-/*
- * A ULP takes a short count to mean that the CQ is empty, so hidden completions are replaced.
- * This is not inline, so that a poll straight to the driver needs no stack frame.
- */
-static noinline int poll_and_inspect(struct ib_cq *cq, int room, struct ib_wc *wc)
+static noinline int poll_with_soft_cqs(struct ib_cq *cq, int room, struct ib_wc *wc)
 {
-	int count = 0, asked, polled;
+	int count, polled;
 
 	rcu_read_lock();
-	if (unlikely(!list_empty(&rf_completing_releasers)))
-		count = poll_soft_cqs(cq, room, wc, cq->cqe);
-	do {
-		asked = room - count;
-		polled = READ_ONCE(rf_real_ops_rcu(cq->device)->poll_cq)(cq, asked, wc + count);
-		if (polled > 0)
-			count += inspect(cq, wc + count, polled);
-	} while (unlikely(polled == asked && count < room));
-	if (unlikely(!list_empty(&rf_completing_releasers)))
-		count += poll_soft_cqs(cq, room - count, wc + count, 0);
+	count = poll_soft_cqs(cq, room, wc, cq->cqe);
+	polled = poll_device(cq, room - count, wc + count);
+	count += max(polled, 0);
+	count += poll_soft_cqs(cq, room - count, wc + count, 0);
 	rcu_read_unlock();
 	return count ?: polled;
+}
+
+/* This is not inline, so that a poll straight to the driver needs no stack frame. */
+static noinline int poll_and_inspect(struct ib_cq *cq, int room, struct ib_wc *wc)
+{
+	int count;
+
+	rcu_read_lock();
+	count = poll_device(cq, room, wc);
+	rcu_read_unlock();
+	return count;
 }
 
 int rf_poll_cq(struct ib_cq *cq, int room, struct ib_wc *wc)
@@ -150,5 +162,8 @@ int rf_poll_cq(struct ib_cq *cq, int room, struct ib_wc *wc)
 		return poll_user_cq(cq, room, wc);
 	if (rf_verbs_can_bypass())
 		return rf_real_op(cq->device, poll_cq)(cq, room, wc);
+	/* If a soft CQ is filled after this test, its notification brings another poll. */
+	if (unlikely(!list_empty(&rf_completing_releasers)))
+		return poll_with_soft_cqs(cq, room, wc);
 	return poll_and_inspect(cq, room, wc);
 }

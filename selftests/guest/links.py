@@ -165,6 +165,17 @@ def rank_comes_from_the_launchers_variables(in_library):
 
 
 @test(slow_on_debug=True)
+def rank_filters_the_listings_of_module_and_library():
+    for rank in 0, 1:
+        Traffic(wrapper=('env', f'PMIX_RANK={rank}', installed() / 'rdmafault', 'run', '--attach',
+                         '--'))
+    pids = [{qp['pid'] for qp in machine.qps('rank', rank)} for rank in (0, 1, 2)]
+    equal([list(map(len, pids)), len(pids[0] | pids[1])], [[1, 1, 0], 2])
+    machine.unload()
+    equal({qp['pid'] for qp in machine.qps('rank', 1)}, pids[1])
+
+
+@test(slow_on_debug=True)
 def link_states_refuse_what_they_cannot_mean():
     for rule, reason in (('link rxe0 type rc down', 'whole link'), ('owner x fatal', 'whole link'),
                          ('netdev veth0 down', 'whole link'), ('link rxe0 down nth 3', "'for'"),

@@ -22,7 +22,6 @@ pthread_mutex_t control_lock = PTHREAD_MUTEX_INITIALIZER;
 struct shm shm;
 struct shm_file *shared;
 struct shm_process self;
-struct rf_rank own_rank;
 
 static enum { UNDECIDED, JOINED, IDLE } membership;
 static atomic_bool reporting;

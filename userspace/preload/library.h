@@ -230,7 +230,6 @@ static inline u64 qp_key(const struct context *context, u32 qp_num)
 extern struct shm shm;
 extern struct shm_file *shared;
 extern struct shm_process self;
-extern struct rf_rank own_rank;
 
 enum first_error { FIRST_FLUSH, FIRST_FAILED_REQUEST, FIRST_FAILED_VERB };
 

@@ -40,9 +40,8 @@ void process_describe(struct shm_process *process)
 	described_ticks = boot_ticks();
 	read_field(0, "comm", "", process->comm, sizeof(process->comm));
 	read_field(0, "cgroup", "0::", process->cgroup, sizeof(process->cgroup));
-	own_rank = (struct rf_rank){};
 	for (setting = environ; setting && *setting; setting++)
-		rf_rank_read(&own_rank, *setting);
+		rf_rank_read(&process->rank, *setting);
 }
 
 static bool lineage_satisfies(const struct rf_selection *selection, const struct rf_clause *clause,

@@ -23,7 +23,7 @@ void info_init(struct rf_qp_info *info, const struct context *context)
 		.preloaded = true,
 		.has_cq_handler = true,
 		.origin.cgroup = self.cgroup,
-		.origin.rank = own_rank,
+		.origin.rank = self.rank,
 	};
 	memcpy(info->origin.lineage, self.lineage, sizeof(self.lineage));
 	memcpy(info->origin.comm, self.comm, sizeof(self.comm));

@@ -71,6 +71,7 @@ struct shm_process {
 	u32 number;
 	u64 pid_namespace;
 	u32 lineage[RF_LINEAGE_MAX];
+	struct rf_rank rank;
 	char comm[RF_COMM_LEN];
 	char cgroup[RF_NAME_BYTES_MAX];
 };

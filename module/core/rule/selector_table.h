@@ -39,7 +39,7 @@ RF_SELECTOR(CGROUP, in_names(q, qp->origin.cgroup, true), UNKNOWN,
 	    RF_STAGE_BIND, OF_PROCESS, .normalise = normalise_cgroup)
 RF_SELECTOR(RANK, IF_KNOWN(qp->origin.rank.source, in_list(q, qp->origin.rank.value)), UNKNOWN,
 	    "rank", "N", "the MPI or Slurm rank of the process that created the QP",
-	    RF_NUMBER(0, INT_MAX, .what = "a rank"), RF_STAGE_BIND, RF_TRAIT_PROCESS | NOT_IN_LINE)
+	    RF_NUMBER(0, INT_MAX, .what = "a rank"), RF_STAGE_BIND, OF_PROCESS & ~TARGET)
 RF_SELECTOR(OWNER, in_names(q, qp->origin.owner, false), UNKNOWN,
 	    "owner", "MODULE", "the kernel ULP that created the QP",
 	    STRING(55, "a kernel module, such as nvme_rdma"), RF_STAGE_BIND,

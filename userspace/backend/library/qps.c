@@ -42,6 +42,7 @@ static struct rf_qp_info read_qp_info(const struct job_shm *job, const struct sh
 		.link = qp->link, .port = qp->port, .lqpn = qp->lqpn, .rqpn = qp->rqpn,
 		.type = qp->type, .state = qp->state, .connected = qp->connected, .user = true,
 		.local = qp->local, .peer = qp->peer, .origin.cgroup = qp->process.cgroup,
+		.origin.rank = qp->process.rank,
 	};
 
 	memcpy(info.origin.lineage, qp->process.lineage, sizeof(qp->process.lineage));

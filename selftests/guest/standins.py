@@ -469,7 +469,7 @@ def qp_with_an_open_batch_can_fail_and_be_destroyed(plane):
     consumer.close()
 
 
-@on_standins(['mlx5-direct', 'bnxt_re-extended'], short=['mlx5-direct'],
+@on_standins(['mlx5-direct', 'bnxt_re-extended', 'hns-extended'], short=['mlx5-direct'],
              cases={'qp_error': ('qp_error', FLUSHED), 'status': ('status 21', GENERAL_ERR)})
 def rule_reaches_a_qp_whose_batch_is_already_open(plane, action, status):
     """The provider has this batch and its own lock. The next batch is the first that we see."""
@@ -483,6 +483,17 @@ def rule_reaches_a_qp_whose_batch_is_already_open(plane, action, status):
     with witness():
         expect_error_state(consumer)
     assert (2, status) in consumer.completions(4) or (1, status) in consumer.completions()
+
+
+@on_standins(BATCHING, fault=False)
+def threads_share_a_qp_while_its_requests_are_held(plane):
+    consumer = plane.consumer()
+    consumer.begin('race', CLIENT, 200)
+    for _ in range(2):
+        plane.arm(f'{consumer.client} delay 1ms jitter 1ms prob 20%')
+        plane.flush()
+    plane.arm(f'{consumer.client} delay 100us every 3')
+    equal(consumer.finish(), '0 200 200 200')
 
 
 @on_standins(BATCHING, fault=False)
@@ -551,6 +562,8 @@ NOT_ON = {
     verbs.modify_qp_fails_by_state_but_never_on_the_way_out: REFUSING,
     verbs.move_to_error_flushes_what_is_held: REFUSING,
     verbs.status_on_a_shared_cq_hits_its_own_qp: REFUSING,
+    # Only a query could show SQE.
+    errors.send_error_leaves_an_unreliable_qp_in_sqe: ('mana',),
 }
 
 

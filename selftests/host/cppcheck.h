@@ -9,3 +9,6 @@
 #define TAILQ_ENTRY(type) void *
 #define TAILQ_FOREACH(each, head, field) for (each = first(head); each; each = next(each))
 #define TAILQ_FOREACH_REVERSE(each, head, name, field) TAILQ_FOREACH(each, head, field)
+#define LIST_HEAD(name, type) TAILQ_HEAD(name, type)
+#define LIST_ENTRY(type) TAILQ_ENTRY(type)
+#define LIST_FOREACH(each, head, field) TAILQ_FOREACH(each, head, field)

@@ -37,16 +37,16 @@ int device_fail(struct ibv_qp *ibv)
 
 struct qp *qp_of(const struct ibv_qp *ibv)
 {
-	struct qp *qp;
+	struct qp *qp, *found = NULL;
 
 	pthread_mutex_lock(&state_lock);
 	LIST_FOREACH(qp, &qps, node)
 		if (qp->ibv == ibv)
-			break;
+			found = qp;
 	pthread_mutex_unlock(&state_lock);
-	if (!qp)
+	if (!found)
 		errx(1, "stand-in: a call names a QP that does not exist");
-	return qp;
+	return found;
 }
 
 static void *allocate(size_t count, size_t size)

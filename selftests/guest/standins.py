@@ -4,6 +4,7 @@ These tests run on stand-ins that are as strict as other drivers' sources. The d
 rxe, so a result here is not a result on hardware.
 """
 
+import contextlib
 import errno
 import functools
 import subprocess
@@ -366,15 +367,14 @@ def send_error_on_an_unreliable_qp_gives_sqe(plane, kind):
 
 @on_standins(['bnxt_re-kernel', 'mlx4-kernel', 'qedr-kernel'], short=['qedr-kernel'], fault=False)
 def qp1_survives_a_refusal_at_release(plane):
-    """The CM learns of the error from the completion, and gives up that connection."""
+    """
+    After the error completion, Linux 6.12 gives up the connection and 7.3 sends the request again.
+    Without a completion, the first program would wait for ever.
+    """
     plane.arm('link rxe0 type gsi at verbs delay 100ms times 1')
     plane.set(qp1_refusals=1)
-    try:
+    with contextlib.suppress(ConnectionRefusedError):
         plain_program()
-    except ConnectionRefusedError:
-        pass
-    else:
-        raise AssertionError('the send did not fail, or the CM was not told')
     equal([plane.refusals_left(), machine.fired(), state_in_kernel('rxe0', 1)], [0, 1, RTS])
     consumer = plane.consumer()
     consumer.post('write')

@@ -27,7 +27,7 @@ MAX_GUESTS, MAX_CPUS = CORES + 1, 2 * CORES
 
 # A second emulated CPU makes a guest much dearer, so only the tests about races get one.
 # The debug kernel finds locking errors on one CPU too, so it needs two for fewer tests.
-RACES = {'6.12': r'(held|integrity|nvme|teardown|verbs)\.|library\.thread',
+RACES = {'6.12': r'(errors|held|integrity|nvme|teardown|verbs)\.|library\.thread',
          'debug': r'(held|teardown)\.'}
 # Every guest of the debug kernel ends with this test, which speaks for those before it, or with
 # the torture test, which includes it.

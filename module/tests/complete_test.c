@@ -232,6 +232,20 @@ static void drain_marker_comes_after_refused_requests(struct kunit *test)
 	EXPECT_POLL(TX, "2:5 3:5 99:5");
 }
 
+static void made_up_flush_follows_sends_from_before_the_rule(struct kunit *test)
+{
+	struct fake_qp *qp = test->priv;
+
+	qp->info.user = true;
+	POST("ww");
+	rf_vqp_forget_outstanding(&qp->vqp);
+	fake_arm(qp, "at verbs delay 60s");
+	POST("w");
+	qp->post_error = -EINVAL;
+	move_to(qp, RDMAFAULT_STATE_ERR);
+	EXPECT_POLL(TX, "1:5 2:5 3:5");
+}
+
 static void made_up_flush_outlasts_a_device_that_loses_requests(struct kunit *test)
 {
 	struct fake_qp *qp = test->priv;
@@ -454,6 +468,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(unpolled_flushes_fill_the_send_queue),
 	KUNIT_CASE(requests_that_a_fatal_device_refuses_are_flushed_in_order),
 	KUNIT_CASE(drain_marker_comes_after_refused_requests),
+	KUNIT_CASE(made_up_flush_follows_sends_from_before_the_rule),
 	KUNIT_CASE(made_up_flush_outlasts_a_device_that_loses_requests),
 	KUNIT_CASE(busy_cq_does_not_starve_the_failed_request),
 	KUNIT_CASE(retries_longer_than_a_hold_take_their_whole_time),

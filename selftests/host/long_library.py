@@ -58,7 +58,8 @@ def rdma_core_suite_is_clean(*sanitizer):
 def own_tests_are_clean(*sanitizer):
     """A report ends the consumer with a status that fails its test."""
     built, runtime = build(*sanitizer)
-    patterns = (r'^verbs\..*library', r'^library\.(threads|event|program|freeing|withheld)')
+    patterns = (r'^(verbs|errors|links)\..*library',
+                r'^library\.(threads|event|program|freeing|withheld)')
     done = lab('--timeout', '40m', '--memory', '3G', '--', sys.executable, '-Bm', 'guest',
                *patterns, cwd=ROOT / 'selftests',
                env={**os.environ, 'RDMAFAULT_SANITIZED': str(built), 'RDMAFAULT_RUNTIME': runtime})

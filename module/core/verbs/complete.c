@@ -186,10 +186,21 @@ static void change_places(struct rf_soft_cq *soft, struct rf_wc *wc)
 	wr->gap = 0;
 	wr->failed = false;
 	*wc = ours;
+	soft->has_displaced = true;
 	if (soft->awaited)
 		rf_hold_insert(&soft->queue, narrow_gap(soft), &wr->held);
 	else
 		rf_hold_add(&soft->queue, &wr->held);
+}
+
+/*
+ * Return: whether a flush that nothing is owed for belongs before the soft CQ's. Later requests are
+ * counted, so it is from before the QP had a rule. In the kernel it may also be a drain's marker.
+ */
+static bool is_from_earlier(const struct rf_vqp *vqp, const struct rf_soft_cq *soft, const void *cq)
+{
+	return vqp->info->user && vqp->missed_posts && !owed(vqp, TX, cq) && !owed(vqp, RX, cq) &&
+	       soft->queue.head && !soft->has_displaced && !rf_first_wr(&soft->queue)->failed;
 }
 
 /* The failed request comes after every success, and before every flush. */
@@ -233,6 +244,8 @@ bool rf_vqp_complete(struct rf_vqp *vqp, const void *cq, struct rf_wc *wc, u64 n
 	}
 	if (wc->status == RF_WC_FLUSHED && hides_flush(vqp, cq, wc))
 		return false;
+	if (wc->status == RF_WC_FLUSHED && is_from_earlier(vqp, soft, cq))
+		return true;
 	if (wc->status)
 		rf_vqp_count_error(vqp, cq);
 	else

@@ -125,12 +125,14 @@ struct rf_held_wr {
  * @deadline: when the entries stop waiting for the device's completions, or 0
  * @awaited: the sum of the entries' gaps
  * @polls: how often the CQ has been polled since @queue was last empty
+ * @has_displaced: since then, a completion of the device has been put into @queue
  */
 struct rf_soft_cq {
 	struct rf_hold queue;
 	u64 deadline;
 	u32 awaited;
 	u32 polls;
+	bool has_displaced;
 };
 
 /* These are the unsignalled sends that the device has got since the last signalled one. */
@@ -210,7 +212,7 @@ enum rf_step_type {
 	RF_STEP_WAIT,
 	RF_STEP_POST,
 	RF_STEP_FAIL_QP,	/* The side moves the QP to ERR. */
-	RF_STEP_FAIL_SQ,	/* The side only notes the state SQE, for which no modify can ask. */
+	RF_STEP_FAIL_SQ,	/* The side only notes SQE, for which no modify can ask. */
 	RF_STEP_RAISE,
 	RF_STEP_NOTIFY,		/* The side wakes whoever waits for the direction's CQ. */
 };

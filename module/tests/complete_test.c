@@ -242,8 +242,13 @@ static void made_up_flush_follows_sends_from_before_the_rule(struct kunit *test)
 	fake_arm(qp, "at verbs delay 60s");
 	POST("w");
 	qp->post_error = -EINVAL;
+	qp->slow = true;
 	move_to(qp, RDMAFAULT_STATE_ERR);
-	EXPECT_POLL(TX, "1:5 2:5 3:5");
+	EXPECT_POLL(TX, "");
+	qp->slow = false;
+	EXPECT_POLL(TX, "1:5 2:5");
+	fake_wait(qp, 100 * MS);
+	EXPECT_POLL(TX, "3:5");
 }
 
 static void made_up_flush_outlasts_a_device_that_loses_requests(struct kunit *test)

@@ -15,6 +15,8 @@
 
 /* A device that loses earlier requests must not keep ours from completing. */
 #define EARLIER_COMPLETIONS_WAIT_NS ((u64)NSEC_PER_SEC)
+/* A device gets this long to flush requests that we have no count of. */
+#define UNCOUNTED_WAIT_NS (100 * NSEC_PER_MSEC)
 
 /* These were seen on a ConnectX-6. Documentation/verbs.md names the source. */
 static const u8 mlx5_vendor_errs[RDMAFAULT_WC_STATUSES] = {
@@ -85,8 +87,10 @@ void rf_vqp_make_up(struct rf_vqp *vqp, enum rdmafault_dir dir, u32 status, u64 
 		wr->wc.opcode = dir == TX ? RF_WC_OP_SEND : RF_WC_OP_RECV;
 	wr->gap = earlier - min(earlier, soft->awaited);
 	soft->awaited += wr->gap;
-	if (soft->awaited)
-		soft->deadline = now + EARLIER_COMPLETIONS_WAIT_NS;
+	wr->may_follow = vqp->missed_posts && rf_vqp_in_error(vqp);
+	if (soft->awaited || wr->may_follow)
+		soft->deadline = now + (soft->awaited ? EARLIER_COMPLETIONS_WAIT_NS :
+							UNCOUNTED_WAIT_NS);
 	rf_hold_add(&soft->queue, &wr->held);
 	vqp->notify[dir] = true;
 }
@@ -184,6 +188,7 @@ static void change_places(struct rf_soft_cq *soft, struct rf_wc *wc)
 
 	wr->wc = *wc;
 	wr->gap = 0;
+	wr->may_follow = false;
 	wr->failed = false;
 	*wc = ours;
 	soft->has_displaced = true;
@@ -282,7 +287,7 @@ bool rf_vqp_poll(struct rf_vqp *vqp, const void *cq, u32 backlog, struct rf_wc *
 
 	/* Whoever sees the failed request must find that the QP has failed. */
 	if (!wr || (cq != vqp->cqs[TX] && cq != vqp->cqs[RX]) || vqp->effects[TX].fail_qp ||
-	    (backlog && soft->polls <= backlog) || (wr->gap && soft->deadline))
+	    (backlog && soft->polls <= backlog) || ((wr->gap || wr->may_follow) && soft->deadline))
 		return false;
 	*wc = wr->wc;
 	rf_side_free_wr(take_first(soft));

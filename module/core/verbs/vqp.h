@@ -96,6 +96,7 @@ struct rf_wc {
  * @queue_full: the device had no room for it, so it waits even if the QP is in error
  * @refused: the device has rejected it
  * @flushed: it was posted in SQE, so it is flushed even if the QP has recovered since
+ * @may_follow: in a soft CQ, the device may still flush earlier requests that were not counted
  * @failed: in a soft CQ, it is the request that failed the QP
  */
 struct rf_held_wr {
@@ -116,6 +117,7 @@ struct rf_held_wr {
 	bool queue_full;
 	bool refused;
 	bool flushed;
+	bool may_follow;
 	bool failed;
 };
 

@@ -17,7 +17,7 @@ EXPORT struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context,
 	enum ibv_qp_type type = attr->qp_type;
 	struct ibv_qp *qp;
 
-	if (is_dc != (type == IBV_QPT_DRIVER)) {
+	if (is_dc ? type != IBV_QPT_DRIVER : type == IBV_QPT_DRIVER) {
 		errno = EINVAL;
 		return NULL;
 	}

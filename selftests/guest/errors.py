@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """An injected error must reach its consumer as a device's own error would."""
 
-import time
+from pathlib import Path
 
 from guest.verbs import PROVIDERS, expect_error_state, succeeded
 from lib import machine
 from lib.consumer import (CLIENT, ERR, FIRST_RECEIVE, FLUSHED, LOC_PROT_ERR, RETRY_EXC_ERR, RTS,
                           SERVER, SQE, SUCCESS, Consumer)
 from lib.ktap import contains, equal, eventually, test, witness
-from lib.machine import RxeCounters, arm
+from lib.machine import arm
 from lib.planes import Library, on_each_plane
 from lib.shell import run
 from lib.traffic import start_rping_server
@@ -141,18 +141,23 @@ def module_stays_until_the_failed_request_is_polled():
     machine.unload()
 
 
+def resent_requests():
+    return int(Path('/sys/class/infiniband/rxe0/ports/1/cm_tx_retries/req').read_text())
+
+
 @test(fault=True, slow_on_debug=True)
 def mad_layer_recovers_qp1_from_a_failed_send():
-    """The failed send is the first connection request, so the first connect fails."""
+    """
+    The failed send is the first connection request. Linux 6.12 then gives the connection up, and
+    7.3 sends the request again after some seconds. Either way, ib_mad asks to leave SQE.
+    """
     start_rping_server('-P')
     connect = ('rping', '-c', '-I', '192.0.2.1', '-a', '192.0.2.2', '-C', 1)
     arm('link rxe0 type gsi status LOC_PROT_ERR nth 1')
-    counters, began = RxeCounters('rxe0'), time.monotonic()
+    resent = resent_requests()
     first = run(*connect, status=None)
     with witness():
-        contains(first.stderr, 'RDMA_CM_EVENT_UNREACHABLE')
-    equal(counters['sent_pkts'], 0)
-    assert time.monotonic() - began < 15, 'the request timed out, and did not fail'
+        assert 'EVENT_UNREACHABLE' in first.stderr or resent_requests() > resent, first.stderr
     run(*connect)
 
 

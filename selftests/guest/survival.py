@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """NVMe-oF and NFS must retry or reconnect under each verbs action, while fio verifies the data."""
 
+import time
+
 from lib import machine, nfs
-from lib.ktap import contains, equal, test
+from lib.ktap import contains, equal, test, wait_until
 from lib.machine import arm
 from lib.nvme import Fabric, finish_fio, start_fio
 
@@ -22,6 +24,7 @@ BOTH = {
     'qp_fatal': ('event QP_FATAL nth 20',),
     'port_err': ('event PORT_ERR nth 20',),
     'device_fatal': ('event DEVICE_FATAL nth 20',),
+    'gid_change': ('event GID_CHANGE nth 20',),
     'create_qp': ('fail create_qp times 1', RECONNECT),
     'modify_qp': ('fail modify_qp state rtr times 1', RECONNECT),
     'psn': ('corrupt psn times 1', RECONNECT),
@@ -81,3 +84,29 @@ test(full=True, cases=NFS_ERRORS)(nfs_gives_the_program_an_error)
 def nfs_reconnects():
     nfs_survives('owner rpcrdma link rxe0 status REM_ACCESS_ERR nth 20')
     assert len(machine.qps('owner', 'rpcrdma', 'link', 'rxe0')) > 1
+
+
+# With these attributes, a QP survives an outage of 2.1 s.
+OUTAGES = {f'{ulp}-{side}-{name}': (ulp, f'link {link} {rule}', seconds)
+           for ulp in ('nvme', 'nfs') for side, link in (('client', 'rxe0'), ('server', 'rxe1'))
+           for name, rule, seconds in (('short_down', 'at verbs down', 0.3),
+                                       ('long_down', 'at verbs down', 5), ('fatal', 'fatal', 1))}
+
+
+@test(full=True, cases=OUTAGES)
+def ulp_outlives_its_link(ulp, rule, seconds):
+    arm('all set timeout 17 retry_cnt 3')
+    fabric = Fabric() if ulp == 'nvme' else None
+    path = fabric.connect().disk if fabric else nfs.mount()
+    arm(rule)
+    fio = start_fio(path)
+    # The rule's first fault is on the link itself.
+    wait_until(lambda: machine.rules()[1]['fired'] > 1, 'a fault on a QP')
+    if (ulp, rule) == ('nfs', 'link rxe0 fatal'):
+        # Documentation/defects.md describes this error.
+        contains(fio.stdout.read(), 'Input/output error')
+        machine.flush()
+        fio = start_fio(path)
+    time.sleep(seconds)
+    machine.flush()
+    finish_fio(fio)

@@ -171,6 +171,6 @@ EXPORT int ibv_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask,
 	attr->cur_qp_state = rf_vqp_queried(&qp->vqp, attr->cur_qp_state);
 	pthread_mutex_unlock(&qp->lock);
 	if (mask & IBV_QP_STATE)
-		ibv->state = attr->qp_state;
+		WRITE_ONCE(ibv->state, attr->qp_state);
 	return 0;
 }

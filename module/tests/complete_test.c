@@ -383,7 +383,7 @@ static void fatal_device_refuses_posts_until_the_owner_drains(struct kunit *test
 	POST("w");
 	EXPECT_POLL(TX, "1:5 4:5");
 	KUNIT_EXPECT_EQ(test, move_to(qp, RDMAFAULT_STATE_RESET), 0);
-	KUNIT_EXPECT_EQ(test, move_to(qp, RDMAFAULT_STATE_INIT), -EIO);
+	KUNIT_EXPECT_EQ(test, move_to(qp, RDMAFAULT_STATE_INIT), -ENOLINK);
 }
 
 static void fatal_device_leaves_qp1_able_to_recover(struct kunit *test)

@@ -127,12 +127,12 @@ def fatal_device_fails_its_qps_and_verbs(plane):
     # mlx5_ib refuses a post, but libmlx5 does not.
     equal(consumer.post('write'), (errno.EIO, 0) if in_kernel else None)
     # librdmacm allocates a PD to resolve an address, and the consumer calls that failure a refusal.
-    expect_errno(errno.EIO if in_kernel else errno.ECONNREFUSED, 'a connection', plane.consumer)
+    expect_errno(errno.ENOLINK if in_kernel else errno.ECONNREFUSED, 'a connection', plane.consumer)
     consumer.modify(ERR)
     equal([consumer.post('write'), consumer.query(SERVER).state], [None, RTS])
     eventually(lambda: (2, 5) in consumer.completions(), 'the drain', 30)
     consumer.modify(RESET)
-    expect_errno(errno.EIO, 'modify_qp', consumer.modify, INIT)
+    expect_errno(errno.ENOLINK, 'modify_qp', consumer.modify, INIT)
     plane.flush()
     after = plane.consumer()
     after.post('write')

@@ -104,7 +104,7 @@ def ulp_outlives_its_link(ulp, rule, seconds):
     wait_until(lambda: machine.rules()[1]['fired'] > 1, 'a fault on a QP')
     if (ulp, rule) == ('nfs', 'link rxe0 fatal'):
         # Documentation/defects.md describes this error.
-        contains(fio.stdout.read(), 'Input/output error')
+        contains(fio.stdout.read(), 'error=')
         machine.flush()
         fio = start_fio(path)
     time.sleep(seconds)

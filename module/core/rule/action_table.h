@@ -110,7 +110,7 @@ RF_ACTION(DOWN, wire_drop, verbs_down, "down", NULL,
 	  .link_state = RF_LINK_DOWN, .reports_to_ulp = true, .finish = link_state_finish,
 	  .why_not_at_verbs = link_why_not)
 RF_ACTION(FATAL, NULL, verbs_fatal, "fatal", NULL,
-	  "fail the device: DEVICE_FATAL is raised, its QPs fail, and its verbs return EIO",
+	  "fail the device: DEVICE_FATAL is raised, and its QPs and verbs fail",
 	  ON_VERBS(ANY_TYPE, BOTH_DIRS, RF_POST_POINTS | RF_AT(TIMER) | CONTROL_VERBS, ANY_WR),
 	  .link_state = RF_LINK_FATAL, .reports_to_ulp = true, .finish = link_state_finish,
 	  .why_not_at_verbs = fatal_why_not)

@@ -20,10 +20,11 @@ static void verbs_down(const struct rf_rule *rule, struct rf_plan *plan)
 						     plan->now);
 }
 
-/* A verb takes the error from this plan, and a QP's timer takes the effect. */
+/* A verb takes one of mlx5's errors from this plan, and a QP's timer takes the effect. */
 static void verbs_fatal(const struct rf_rule *rule, struct rf_plan *plan)
 {
-	plan->err = -EIO;
+	plan->err = -ENOLINK;
+	plan->post_err = -EIO;
 	plan->effect.fail_qp = true;
 }
 

@@ -77,6 +77,7 @@ struct rf_qp_effect {
  * @now: the current time
  * @ack_timeout: the QP's timeout attribute
  * @err: the negative errno that the verb returns, without reaching the driver
+ * @post_err: if set, a post returns this instead of @err
  * @fail_nth: the driver runs, and this one of its allocations fails
  * @hold_ns: how long the request is held
  * @lost: the transmission is lost. On an RC QP, the request is a match again after the hold.
@@ -93,6 +94,7 @@ struct rf_plan {
 	u8 ack_timeout;
 
 	int err;
+	int post_err;
 	u32 fail_nth;
 	u64 hold_ns;
 	bool lost;

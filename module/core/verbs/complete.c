@@ -18,7 +18,7 @@
 /* A device gets this long to flush requests that we have no count of. */
 #define UNCOUNTED_WAIT_NS (100 * NSEC_PER_MSEC)
 
-/* These were seen on a ConnectX-6. Documentation/verbs.md names the source. */
+/* Others have seen these on ConnectX NICs. Documentation/verbs.md names the sources. */
 static const u8 mlx5_vendor_errs[RDMAFAULT_WC_STATUSES] = {
 	[5] = 0xf9, [9] = 0x8a, [10] = 0x88, [12] = 0x81, [13] = 0x87,
 };

@@ -186,7 +186,7 @@ static int take_wr(struct intake *intake, const void *wr, const struct rf_wr_inf
 		hold_wr(intake->vqp, container_of(intake->copies.tail, struct rf_held_wr, held),
 			&plan);
 	rf_side_record_fault(intake->vqp, binding, item);
-	return plan.err;
+	return plan.post_err ?: plan.err;
 }
 
 /* Takes note of a send that goes to the device. */

@@ -3,15 +3,7 @@
 #include "account.h"
 #include "common/qp_state.h"
 #include "ops.h"
-
-static void copy_to_ulp(struct ib_wc *wc, const struct rf_wc *from)
-{
-	wc->wr_id = from->wr_id;
-	wc->status = from->status;
-	wc->opcode = from->opcode;
-	wc->vendor_err = from->vendor_err;
-	wc->byte_len = from->len;
-}
+#include "soft_cq.h"
 
 /* Return: whether the ULP is to see a completion. */
 static noinline bool ask_engine(struct rf_verbs *verbs, const struct ib_cq *cq, struct ib_wc *wc)
@@ -20,7 +12,7 @@ static noinline bool ask_engine(struct rf_verbs *verbs, const struct ib_cq *cq, 
 	bool shown = rf_vqp_complete(&verbs->vqp, cq, &seen,
 				     verbs->qp.verbs_rules.timed ? ktime_get_ns() : 0);
 
-	copy_to_ulp(wc, &seen);
+	rf_wc_to_ulp(wc, &seen);
 	if (wc->status != IB_WC_SUCCESS && verbs->releaser)
 		rf_releaser_arm(verbs->releaser);
 	return shown;
@@ -51,43 +43,6 @@ static __always_inline bool inspect_completion(struct rf_verbs *verbs, const str
 	if (wc->status != IB_WC_SUCCESS)
 		note_error(&verbs->qp, wc);
 	return shown;
-}
-
-/* The arguments after @wc are those of rf_vqp_poll(). Return: how many completions there were. */
-static int poll_soft_cq(struct rf_releaser *releaser, int room, struct ib_wc *wc,
-			const struct ib_cq *cq, u32 backlog)
-{
-	struct rf_qp *qp = releaser->qp;
-	unsigned long flags;
-	struct rf_wc made;
-	int count = 0;
-
-	spin_lock_irqsave(releaser->lock, flags);
-	if (backlog)
-		rf_vqp_count_poll(releaser->vqp, cq);
-	/* A QP that is being destroyed may be gone before the ULP looks at wc->qp. */
-	while (count < room && !releaser->paused &&
-	       rf_vqp_poll(releaser->vqp, cq, backlog, &made)) {
-		wc[count] = (struct ib_wc){ .qp = qp->ibqp, .port_num = qp->info.port };
-		copy_to_ulp(&wc[count], &made);
-		rf_account_completion(to_verbs(qp), &wc[count++]);
-	}
-	if (count)
-		rf_releaser_arm(releaser);
-	spin_unlock_irqrestore(releaser->lock, flags);
-	return count;
-}
-
-static int poll_soft_cqs(const struct ib_cq *cq, int room, struct ib_wc *wc, u32 backlog)
-{
-	struct rf_releaser *releaser;
-	int count = 0;
-
-	list_for_each_entry_rcu(releaser, &rf_completing_releasers, completing_node)
-		if (cq == releaser->vqp->cqs[RDMAFAULT_DIR_TX] ||
-		    cq == releaser->vqp->cqs[RDMAFAULT_DIR_RX])
-			count += poll_soft_cq(releaser, room - count, wc + count, cq, backlog);
-	return count;
 }
 
 /* Polling an application's CQ may sleep, because bnxt_re finishes a resize there. */
@@ -137,10 +92,10 @@ static noinline int poll_with_soft_cqs(struct ib_cq *cq, int room, struct ib_wc 
 	int count, polled;
 
 	rcu_read_lock();
-	count = poll_soft_cqs(cq, room, wc, cq->cqe);
+	count = rf_soft_cqs_poll(cq, room, wc, cq->cqe);
 	polled = poll_device(cq, room - count, wc + count);
 	count += max(polled, 0);
-	count += poll_soft_cqs(cq, room - count, wc + count, 0);
+	count += rf_soft_cqs_poll(cq, room - count, wc + count, 0);
 	rcu_read_unlock();
 	return count ?: polled;
 }

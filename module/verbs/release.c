@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The steps run from a workqueue, because a ULP may post where modify_qp could not sleep. */
 #include <linux/delay.h>
-#include <linux/module.h>
 
 #include "async.h"
 #include "common/global.h"
 #include "common/qp_state.h"
 #include "ops.h"
 #include "release.h"
+#include "soft_cq.h"
 
 /* A caller that must be rid of held requests waits this many milliseconds for a full queue. */
 #define DRAIN_TRIES 100
@@ -23,28 +23,9 @@
 
 atomic_t rf_intercepted_qps, rf_holding_srqs;
 
-/* The lock is for writers of both lists. Readers use RCU, under which a QP's releaser is freed. */
-static DEFINE_SPINLOCK(lists_lock);
+/* The lock is for writers. Readers use RCU, under which a QP's releaser is freed. */
+static DEFINE_SPINLOCK(datagram_lock);
 static LIST_HEAD(datagram_releasers);
-LIST_HEAD(rf_completing_releasers);
-
-/* A releaser that returns at once goes to the front, so a reader that is on it skips no other. */
-static void update_completing(struct rf_releaser *releaser)
-{
-	if (rf_vqp_is_completing(releaser->vqp) == releaser->completing)
-		return;
-	releaser->completing = !releaser->completing;
-	releaser->notified_at = ktime_get_ns();
-	spin_lock(&lists_lock);
-	if (releaser->completing)
-		list_add_rcu(&releaser->completing_node, &rf_completing_releasers);
-	else
-		list_del_rcu(&releaser->completing_node);
-	spin_unlock(&lists_lock);
-	if (releaser->pins_module)
-		module_put(THIS_MODULE);
-	releaser->pins_module = releaser->completing && try_module_get(THIS_MODULE);
-}
 
 static void update_count(struct rf_releaser *releaser)
 {
@@ -72,7 +53,7 @@ void rf_releaser_arm(struct rf_releaser *releaser)
 		       rf_vqp_due(releaser->vqp, RDMAFAULT_DIR_RX), releaser->tick_due);
 
 	lockdep_assert_held(releaser->lock);
-	update_completing(releaser);
+	rf_soft_cq_update(releaser);
 	update_count(releaser);
 	if (releaser->completing)
 		due = min(due, releaser->notified_at + RENOTIFY_NS);
@@ -121,7 +102,7 @@ static struct rf_step post_next(struct rf_releaser *releaser, enum rdmafault_dir
 	if (!releaser->paused)
 		step = (may_sleep ? rf_vqp_next : rf_vqp_next_post)(releaser->vqp, dir, now);
 	/* A poll must find the soft CQ before the step can make the device flush anything. */
-	update_completing(releaser);
+	rf_soft_cq_update(releaser);
 	if (step.type == RF_STEP_POST) {
 		/* The driver may call a completion handler, which may post on this QP. */
 		spin_unlock(releaser->lock);
@@ -152,19 +133,6 @@ static int fail_qp(struct rf_releaser *releaser)
 	return 0;
 }
 
-/*
- * Drivers call the handler from an interrupt or a tasklet, and the softirq that it raises runs
- * when we enable bottom halves. The CQ may not be armed, but a ULP must expect a late event anyway.
- */
-static void notify_cq(struct ib_cq *cq)
-{
-	if (!cq->comp_handler || cq->poll_ctx == IB_POLL_DIRECT)
-		return;
-	local_bh_disable();
-	cq->comp_handler(cq, cq->cq_context);
-	local_bh_enable();
-}
-
 /* Return: 0 or a negative errno. */
 static int run_sleeping_step(struct rf_releaser *releaser, const struct rf_step *step)
 {
@@ -175,7 +143,7 @@ static int run_sleeping_step(struct rf_releaser *releaser, const struct rf_step 
 	if (step->type == RF_STEP_FAIL_SQ)
 		rf_qp_set_state(qp, RDMAFAULT_STATE_SQE);
 	else if (step->type == RF_STEP_NOTIFY)
-		notify_cq(step->dir == RDMAFAULT_DIR_TX ? qp->ibqp->send_cq : qp->ibqp->recv_cq);
+		rf_cq_notify(step->dir == RDMAFAULT_DIR_TX ? qp->ibqp->send_cq : qp->ibqp->recv_cq);
 	else
 		rf_raise_event(qp, step->event);
 	return 0;
@@ -277,9 +245,9 @@ void rf_releaser_init(struct rf_releaser *releaser, struct rf_vqp *vqp, spinlock
 	rf_hrtimer_setup(&releaser->timer, timer_expired, HRTIMER_MODE_ABS);
 	if (!qp || !rf_qp_is_datagram(&qp->info))
 		return;
-	spin_lock_irq(&lists_lock);
+	spin_lock(&datagram_lock);
 	list_add_rcu(&releaser->datagram_node, &datagram_releasers);
-	spin_unlock_irq(&lists_lock);
+	spin_unlock(&datagram_lock);
 }
 
 /* Ends all holds if a request points to @object, which NULL matches. Return: whether one does. */
@@ -462,9 +430,9 @@ void rf_releaser_stop(struct rf_releaser *releaser, enum rf_held_policy policy)
 		hand_over(releaser);
 	set_paused(releaser, true, RF_DISCARD_HELD);
 	if (!was_stopped && releaser->datagram_node.next) {
-		spin_lock_irq(&lists_lock);
+		spin_lock(&datagram_lock);
 		list_del_rcu(&releaser->datagram_node);
-		spin_unlock_irq(&lists_lock);
+		spin_unlock(&datagram_lock);
 	}
 	mutex_unlock(&releaser->mutex);
 

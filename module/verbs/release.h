@@ -53,8 +53,6 @@ struct rf_releaser {
 
 /* While these are zero, posts and polls can skip the look-up. The first needs count_verbs=0. */
 extern atomic_t rf_intercepted_qps, rf_holding_srqs;
-/* Polls walk this under RCU. */
-extern struct list_head rf_completing_releasers;
 
 void rf_releaser_init(struct rf_releaser *releaser, struct rf_vqp *vqp, spinlock_t *lock,
 		      struct rf_qp *qp, struct ib_srq *srq);

@@ -154,7 +154,8 @@ RPING = Application(('rping', '-c', '-a', SERVER_IP, '-I', '192.0.2.1', '-C', 10
                     read_output=lines('^(?!.*TIMEWAIT_EXIT).+'),
                     start_peer=server('rping', '-s', '-a', SERVER_IP, '-C', 10))
 RPING_SAYS = 'cq completion failed status {status}'
-PERFTEST = ('-n', 40, '-s', 512, '-t', 4, '-Q', 1, '-F')
+# perftest fills its queue before it first polls, so two requests always follow the failed tenth.
+PERFTEST = ('-n', 40, '-s', 512, '-t', 12, '-Q', 1, '-F')
 # Each entry has an application, what it prints, and its faults. filled() completes the message.
 APPLICATIONS = {
     # Each message is one SEND, because the number of SENDs that set the job up varies. The pattern

@@ -57,7 +57,7 @@ EXPORT int ibv_destroy_comp_channel(struct ibv_comp_channel *ibv)
 }
 
 /*
- * Return: the channel to create a CQ with. Before Linux 5.8, libibverbs passes its descriptor in a
+ * Return: the channel to create a CQ with. On older kernels, libibverbs passes its descriptor in a
  * write(), which wakeup.c does not see.
  */
 struct ibv_comp_channel *channel_lend(struct ibv_comp_channel *ibv)

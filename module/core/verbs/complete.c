@@ -48,7 +48,7 @@ static u32 owed(const struct rf_vqp *vqp, enum rdmafault_dir dir, const void *cq
 
 static struct rf_soft_cq *soft_on(struct rf_vqp *vqp, const void *cq)
 {
-	return &vqp->soft[cq == vqp->cqs[TX] ? TX : RX];
+	return &vqp->soft[rf_vqp_soft_index(vqp, cq)];
 }
 
 /* Return: how many of the device's completions must come before that of the first held request. */
@@ -96,7 +96,7 @@ void rf_vqp_make_up(struct rf_vqp *vqp, enum rdmafault_dir dir, u32 status, u64 
 }
 
 /* Counts a completion with an error. It does not show its queue, but only the sum is used. */
-void rf_vqp_count_error(struct rf_vqp *vqp, const void *cq)
+static void count_error(struct rf_vqp *vqp, const void *cq)
 {
 	if (owed(vqp, TX, cq))
 		vqp->completed[TX]++;
@@ -252,7 +252,7 @@ bool rf_vqp_complete(struct rf_vqp *vqp, const void *cq, struct rf_wc *wc, u64 n
 	if (wc->status == RF_WC_FLUSHED && is_from_earlier(vqp, soft, cq))
 		return true;
 	if (wc->status)
-		rf_vqp_count_error(vqp, cq);
+		count_error(vqp, cq);
 	else
 		rf_vqp_count_completed(vqp, TX);
 	if (soft->queue.head)

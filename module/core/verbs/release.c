@@ -46,7 +46,7 @@ static u64 request_due(const struct rf_vqp *vqp, enum rdmafault_dir dir)
 /* Return: when rf_vqp_next() will next have a step for the direction, or RF_NEVER. */
 u64 rf_vqp_due(const struct rf_vqp *vqp, enum rdmafault_dir dir)
 {
-	u64 deadline = vqp->soft[rf_vqp_soft_index(vqp, dir)].deadline ?: RF_NEVER;
+	u64 deadline = vqp->soft[rf_vqp_soft_index(vqp, vqp->cqs[dir])].deadline ?: RF_NEVER;
 
 	if (must_fail(vqp, dir) || vqp->effects[dir].raise || vqp->notify[dir])
 		return 0;
@@ -180,7 +180,7 @@ static enum rf_step_type failure_step(const struct rf_vqp *vqp, enum rdmafault_d
 /* Return: what the side must do next for the direction. */
 struct rf_step rf_vqp_next(struct rf_vqp *vqp, enum rdmafault_dir dir, u64 now)
 {
-	struct rf_soft_cq *soft = &vqp->soft[rf_vqp_soft_index(vqp, dir)];
+	struct rf_soft_cq *soft = &vqp->soft[rf_vqp_soft_index(vqp, vqp->cqs[dir])];
 	const struct rf_qp_effect *effect = &vqp->effects[dir];
 	struct rf_step step = { RF_STEP_WAIT, dir };
 

@@ -235,7 +235,6 @@ void rf_vqp_note_send(struct rf_vqp *vqp, u64 wr_id, bool signalled, u64 now);
 /* complete.c */
 u32 rf_vqp_vendor_err(const struct rf_vqp *vqp, u32 status, s64 planned);
 void rf_vqp_make_up(struct rf_vqp *vqp, enum rdmafault_dir dir, u32 status, u64 now);
-void rf_vqp_count_error(struct rf_vqp *vqp, const void *cq);
 bool rf_vqp_complete(struct rf_vqp *vqp, const void *cq, struct rf_wc *wc, u64 now);
 void rf_vqp_count_poll(struct rf_vqp *vqp, const void *cq);
 bool rf_vqp_poll(struct rf_vqp *vqp, const void *cq, u32 backlog, struct rf_wc *wc);
@@ -316,10 +315,10 @@ static inline struct rf_held_wr *rf_first_wr(const struct rf_hold *hold)
 	return hold->head ? container_of(hold->head, struct rf_held_wr, held) : NULL;
 }
 
-/* Return: the index of the direction's soft CQ. */
-static inline int rf_vqp_soft_index(const struct rf_vqp *vqp, enum rdmafault_dir dir)
+/* Return: the index of the soft CQ that adds to @cq. Queues that share a CQ share a soft CQ. */
+static inline int rf_vqp_soft_index(const struct rf_vqp *vqp, const void *cq)
 {
-	return vqp->cqs[dir] == vqp->cqs[RDMAFAULT_DIR_TX] ? RDMAFAULT_DIR_TX : RDMAFAULT_DIR_RX;
+	return cq == vqp->cqs[RDMAFAULT_DIR_TX] ? RDMAFAULT_DIR_TX : RDMAFAULT_DIR_RX;
 }
 
 /* Return: whether the engine itself flushes the direction's requests. */

@@ -6,7 +6,7 @@
 
 /* The lab is a script beside the controller. The script parses these options itself. */
 static const struct cli_option options[] = {
-	{ "kernel", 0, "KERNEL", "6.1, 6.12 (the default), backports, debug, or a built kernel tree" },
+	{ "kernel", 0, "KERNEL", "5.10, 6.1, 6.12 (default), backports, debug, or a built tree" },
 	{ "module", 0, "FILE.ko", "also load this module; one named rdmafault replaces ours" },
 	{ "no-module", 0, NULL, "do not load rdmafault; $RDMAFAULT_KO names its file" },
 	{ "out", 0, "DIR", "the output directory, also mounted at /out; it receives console.log" },

@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# kernel.sh 6.1|6.12|backports|debug|source
+# kernel.sh 5.10|6.1|6.12|backports|debug|source
 #
 # Puts one of the lab's kernels in the cache if it is not there yet, and prints its
 # directory. Nothing is installed on the host. A kernel's directory holds:
@@ -61,22 +61,31 @@ make_stock() {
 	relocate "$folder" "$release"
 }
 
-# This kernel's headers need trixie's compiler and C library. No package script is run.
-make_backports() {
-	local folder=$1 mirror release
+# make_foreign DIRECTORY SUITE [NEWER-SUITE]
+# The headers of another Debian release need its compiler and C library. No package script is run.
+make_foreign() {
+	local folder=$1 merged mirror release
 
 	"$here/packages.sh" --check backports
 	# shellcheck disable=SC2016 # apt's own variable
 	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p | grep .) ||
 		die "apt has no package list from a Debian mirror; run 'apt-get update'"
-	say "unpacking the kernel of trixie-backports and its compiler into $folder"
-	mmdebstrap --variant=extract --mode=chrootless --aptopt='APT::Default-Release "trixie-backports"' \
+	say "unpacking the kernel of ${3-$2} and its compiler into $folder"
+	mmdebstrap --variant=extract --mode=chrootless --aptopt="APT::Default-Release \"${3-$2}\"" \
 		--include=linux-image-amd64,linux-headers-amd64,binutils,make \
 		--include=bash,coreutils,dash,diffutils,findutils,grep,mawk,sed \
-		trixie "$folder" "deb $mirror trixie main" "deb $mirror trixie-backports main"
+		"$2" "$folder" "deb $mirror $2 main" ${3:+"deb $mirror $3 main"}
 
+	# Debian 11 keeps these outside /usr, which is all that module.sh mounts.
+	for merged in bin lib lib64; do
+		[[ -L $folder/$merged || ! -d $folder/$merged ]] && continue
+		cp -al "$folder/$merged" "$folder/usr"
+		rm -r "${folder:?}/$merged"
+		ln -s "usr/$merged" "$folder/$merged"
+	done
 	release=$(ls "$folder/lib/modules")
-	ln -s "lib/modules/$release/vmlinuz" "$folder/vmlinuz"
+	ln -s "boot/vmlinuz-$release" "$folder/vmlinuz"
+	[ -e "$folder/vmlinuz" ] || ln -sf "lib/modules/$release/vmlinuz" "$folder/vmlinuz"
 	relocate "$folder" "$release"
 	ln -s ../.. "$folder/build/.usr"
 	ln -s mawk "$folder/usr/bin/awk"
@@ -104,12 +113,13 @@ make_debug() {
 }
 
 case ${1-} in
+5.10) name=5.10 recipe=(make_foreign bullseye) ;;
 6.1) name=6.1 recipe=(make_stock amd64) ;;
 6.12) name=6.12 recipe=(make_stock 6.12-amd64) ;;
-backports) name=backports recipe=(make_backports) ;;
+backports) name=backports recipe=(make_foreign trixie trixie-backports) ;;
 source) name=source recipe=(make_source) ;;
 debug) name=debug-$(grep ^CONFIG "$here/debug.config" | sha256sum | cut -c -12) recipe=(make_debug) ;;
-*) die "usage: $0 6.1|6.12|backports|debug|source" ;;
+*) die "usage: $0 5.10|6.1|6.12|backports|debug|source" ;;
 esac
 
 folder=$cache/kernels/$name

@@ -254,7 +254,7 @@ parse_arguments "$@"
 choose_guests
 "$here/packages.sh" --check lab || exit 125
 case $kernel in
-6.1 | 6.12 | backports | debug) kernel_folder=$("$here/kernel.sh" "$kernel") || exit 125 ;;
+5.10 | 6.1 | 6.12 | backports | debug) kernel_folder=$("$here/kernel.sh" "$kernel") || exit 125 ;;
 *) kernel_folder=$("$here/tree.sh" "$kernel") || exit 125 ;;
 esac
 release=$(ls "$kernel_folder/lib/modules")

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "util/random.h"
 #include "library.h"
 
 #define STATUS_OWN 125
@@ -50,15 +51,13 @@ void log_message(const char *format, ...)
 /* The new thread blocks all signals, which are meant for the application. Return: 0 or an errno. */
 static int create_thread(pthread_t *thread, void *(*function)(void *unused))
 {
-	pthread_attr_t attr;
-	sigset_t signals;
+	sigset_t all, before;
 	int err;
 
-	sigfillset(&signals);
-	pthread_attr_init(&attr);
-	pthread_attr_setsigmask_np(&attr, &signals);
-	err = pthread_create(thread, &attr, function, NULL);
-	pthread_attr_destroy(&attr);
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	err = pthread_create(thread, NULL, function, NULL);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return err;
 }
 
@@ -180,7 +179,7 @@ static u32 add_rule(const char *line, u64 now)
 		  library_misses(&rule, RDMAFAULT_TRANSPORT_ROCE) : error.text;
 	if (why_not)
 		refuse("RDMAFAULT_RULES", line, why_not);
-	rf_trigger_default_seed(&rule.triggers, arc4random());
+	rf_trigger_default_seed(&rule.triggers, random_u32());
 	rf_rule_print(&text, &rule);
 	slot.shared.added_at = now;
 	slot.own_id = shm_new_id();

@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "core/counters.h"
+#include "util/errno_name.h"
+#include "util/random.h"
 #include "library.h"
 
 static int folder_fd = -1;
@@ -90,7 +92,7 @@ static void put_account(FILE *file, struct rf_account *account)
 	}
 	fprintf(file, "{\"in\": \"%s\", \"error\": \"%s\", ",
 		error->post_errno ? "post" : "completion",
-		error->post_errno ? strerrorname_np(error->post_errno) ?: "?" :
+		error->post_errno ? errno_name(error->post_errno) :
 				    rf_wc_status_names[error->status]);
 	put_time(file, error->time);
 	fputc('}', file);
@@ -217,7 +219,7 @@ int report_open(const char *folder)
 	written = NULL;
 	uname(&machine);
 	snprintf(name, sizeof(name), "%s-%u-%08x.json", machine.nodename, self.lineage[0],
-		 arc4random());
+		 random_u32());
 	while ((slash = strchr(name, '/')))
 		*slash = '_';
 	if (folder_fd < 0) {

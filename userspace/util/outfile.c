@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "outfile.h"
+#include "random.h"
 
 #define HEAD_BYTES 4096
 #define LINKS_MAX 40
@@ -206,7 +207,7 @@ static void copy_owner_and_mode(int fd, const struct stat *old, mode_t mode)
 static int write_and_rename(struct outfile *file, const struct stat *old)
 {
 	const char *temporary = temp_format("%s.rdmafault-%08x", directory_of(file->path),
-					    arc4random());
+					    random_u32());
 	mode_t mode = file->kind->mode ?: old->st_mode & ACCESSPERMS;
 	int err;
 

@@ -3,6 +3,7 @@
 #include <syslog.h>
 #include <unistd.h>
 
+#include "util/random.h"
 #include "library.h"
 
 #define LIBRARY "librdmafault.so"
@@ -137,7 +138,7 @@ static void print_posted(const struct lease *lease, struct leased_rule *leased)
 
 	rule_parse(&rule, is_private ? rule_skip_own_tree(leased->text) : leased->text);
 	leased->posted.aimed = leased->own_tree && !is_private;
-	rf_trigger_default_seed(&rule.triggers, arc4random());
+	rf_trigger_default_seed(&rule.triggers, random_u32());
 	rf_rule_print(&text, &rule);
 	if (text.len == RF_LINE_MAX)
 		die(STATUS_USAGE, "the rule is too long when written out in full");

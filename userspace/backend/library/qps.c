@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "util/errno_name.h"
 #include "library.h"
 
 #define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
@@ -144,7 +145,7 @@ static void add_account(struct qp_record *record, const struct shm_qp *qp)
 	}
 	record->error_time = error->time;
 	record->error_in_post = error->post_errno;
-	record->error = error->post_errno ? strerrorname_np((int)error->post_errno) ?: "?" :
+	record->error = error->post_errno ? errno_name(error->post_errno) :
 					    rf_wc_status_names[error->status];
 }
 

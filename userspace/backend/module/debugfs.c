@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <fcntl.h>
-#include <sys/mount.h>
+#include <linux/mount.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "module.h"
@@ -11,10 +12,10 @@
 /* "ip netns exec" mounts a new /sys, which hides debugfs. No other process sees our mount. */
 static int open_in_own_mount(const char *path)
 {
-	int context = fsopen("debugfs", FSOPEN_CLOEXEC), root = -1, fd;
+	int context = (int)syscall(SYS_fsopen, "debugfs", FSOPEN_CLOEXEC), root = -1, fd;
 
-	if (!fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
-		root = fsmount(context, FSMOUNT_CLOEXEC, 0);
+	if (!syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
+		root = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, 0);
 	fd = openat(root, path, O_RDWR | O_CLOEXEC);
 	close(context);
 	close(root);

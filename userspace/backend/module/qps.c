@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* This file reads the module's counts for each QP, and their sums for each link. */
+#include "util/errno_name.h"
 #include "module.h"
 
 /* The nest's u64 values are indexed by type, and type 0 is padding. @present may be NULL. */
@@ -123,7 +124,7 @@ static void take_qp(const struct message *message, void *context)
 		.reliable = type == RDMAFAULT_QPT_RC || type == RDMAFAULT_QPT_OTHER,
 	};
 	if (qp->error_in_post)
-		qp->error = strerrorname_np((int)post_errno) ?: "?";
+		qp->error = errno_name(post_errno);
 	copy_addr(&qp->local, message->attr[RDMAFAULT_A_LOCAL]);
 	copy_addr(&qp->peer, message->attr[RDMAFAULT_A_PEER]);
 	message_numbers(message, RDMAFAULT_A_COUNTERS, qp->counters.value, qp->measured,

@@ -2,6 +2,7 @@
 #include <sys/utsname.h>
 
 #include "util/options.h"
+#include "util/random.h"
 #include "report.h"
 #include "run.h"
 
@@ -254,7 +255,7 @@ static int scenario_run(int argc, char **argv)
 	claim_reports(argc, argv, &run_report_kind, 1);
 	load_scenario(argc, argv);
 	if (!args.has_seed)
-		run.seed = run.scenario->has_seed ? run.scenario->seed : arc4random();
+		run.seed = run.scenario->has_seed ? run.scenario->seed : random_u32();
 	run_rules_seed(&run);
 	return args.dry_run ? scenario_dry_run(&run) : run_and_report();
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "backend/backend.h"
 #include "util/options.h"
+#include "util/random.h"
 #include "sweep.h"
 
 #define JOURNAL_FORMAT 1
@@ -91,7 +92,7 @@ static void parse_arguments(int argc, char **argv)
 	size_t i;
 
 	/* This also discards what options_peek() may have taken from the command's arguments. */
-	config = (struct sweep){ .timeout = DEFAULT_TIMEOUT_NS, .seed = arc4random() };
+	config = (struct sweep){ .timeout = DEFAULT_TIMEOUT_NS, .seed = random_u32() };
 	config.command = options_parse(argc, argv).program;
 	if (!config.rule_count)
 		die_usage("a sweep needs a --rule");

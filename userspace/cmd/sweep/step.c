@@ -2,7 +2,7 @@
 /* This file runs one step of a trial in its own process group, and handles interrupts. */
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/pidfd.h>
+#include <sys/syscall.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -95,7 +95,7 @@ static bool kill_group(pid_t group)
 /* Return: false if @child runs for longer than @timeout, or if the step is interrupted. */
 static bool wait_for_exit(pid_t child, u64 timeout)
 {
-	struct pollfd ended = { .fd = pidfd_open(child, 0), .events = POLLIN };
+	struct pollfd ended = { .fd = (int)syscall(SYS_pidfd_open, child, 0), .events = POLLIN };
 	u64 deadline = monotonic_ns() + timeout;
 	int ready = -1;
 

@@ -13,6 +13,7 @@ module_files := Kbuild $(filter-out module/tests/%,$(wildcard module/*.[ch] modu
 	module/*/*/*.[ch] uapi/*.h))
 # These keep the layout of the checkout, so that they find each other in the same way.
 private_files := $(module_files) userspace/rdmafault userspace/librdmafault.so \
+	userspace/rdmafault-probe \
 	$(wildcard userspace/lab/*.sh) userspace/lab/debug.config userspace/lab/bin ansible
 
 # $(call copy,FILES,DIRECTORY)

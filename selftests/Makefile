@@ -46,7 +46,8 @@ run_tests: export kselftest_override_timeout ?= $(shell sed -n 's/^timeout=//p' 
 # The tests find these files by their paths in the source tree.
 tree := selftests/lib/*.py selftests/guest/*.py selftests/programs/bin \
 	selftests/programs/stranger.py selftests/captures/rnr.pcap \
-	userspace/rdmafault userspace/librdmafault.so userspace/lab/common.sh \
+	userspace/rdmafault userspace/rdmafault-probe userspace/librdmafault.so \
+	userspace/lab/common.sh \
 	userspace/lab/topology.sh examples/recovery.bt Documentation/*.md
 
 ifdef INSTALL_PATH

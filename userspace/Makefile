@@ -2,20 +2,25 @@
 
 include build.mk
 
-# The library has a Makefile of its own; every other folder belongs to the controller.
-sources := $(filter-out preload/%,$(wildcard */*.c */*/*.c */*/*/*.c)) $(core)
+# The library and the probe have their own Makefiles. Every other folder belongs to the controller,
+# which therefore starts on a machine without libibverbs.
+sources := $(filter-out preload/% probe/%,$(wildcard */*.c */*/*.c */*/*/*.c)) $(core)
 
-.PHONY: library
-all: rdmafault library
+.PHONY: library probe
+all: rdmafault library probe
 
 library:
 	$(MAKE) -C preload
+
+probe:
+	$(MAKE) -C probe
 
 rdmafault: $(call objects,$(sources))
 	$(LINK.c) -o $@ $^ $(shell pkg-config --libs libmnl json-c zlib libdeflate libpcap ncursesw)
 
 clean:
 	$(MAKE) -C preload clean
+	$(MAKE) -C probe clean
 	rm -rf rdmafault .build
 
 .build/cmd/main.o: override CPPFLAGS += -DVERSION='$(shell sed -n 's/^PACKAGE_VERSION=//p' ../dkms.conf)'

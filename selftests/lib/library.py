@@ -26,7 +26,7 @@ def installed():
     folder = Path(tempfile.mkdtemp(dir='/run'))
     folder.chmod(0o755)
     for file in (CONTROLLER, CONTROLLER.with_name('librdmafault.so'), PROGRAMS / 'consumer',
-                 PROGRAMS / 'traffic'):
+                 CONTROLLER.with_name('rdmafault-probe'), PROGRAMS / 'traffic'):
         shutil.copy(file, folder)
     if SANITIZED:
         shutil.copy(f'{SANITIZED}/consumer', folder)

@@ -38,10 +38,10 @@ def strict_userspace():
             shutil.rmtree(tree, ignore_errors=True)
         # A file whose text has changed gets the current time, so make rebuilds from it.
         run('rsync', '--recursive', '--checksum', '--delete', '--exclude=.build', '--exclude=*.o',
-            '--exclude=*.so', '--exclude=/userspace/rdmafault',
+            '--exclude=*.so', '--exclude=/userspace/rdmafault*',
             *(ROOT / name for name in ('userspace', 'module', 'uapi', 'dkms.conf')), tree)
         # The programs are linked afresh, in case a source file has been removed.
-        for product in 'rdmafault', 'librdmafault.so':
+        for product in 'rdmafault', 'rdmafault-probe', 'librdmafault.so':
             (tree / 'userspace' / product).unlink(missing_ok=True)
         stamp.write_text(recipe)
         done = run('make', '-s', f'-j{os.cpu_count()}', '-C', tree / 'userspace', 'WERROR=-Werror',

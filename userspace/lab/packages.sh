@@ -13,13 +13,13 @@ set -euo pipefail
 lab=(gcc libc6-dev make libelf1 qemu-system-x86 busybox-static kmod xz-utils rsync iproute2 nftables
 	procps ibverbs-providers)
 build=(gcc libc6-dev make pkgconf libmnl-dev libjson-c-dev zlib1g-dev libpcap-dev libncurses-dev
-	libdeflate-dev libibverbs-dev)
+	libdeflate-dev libibverbs-dev librdmacm-dev)
 backports=("${lab[@]}" mmdebstrap bubblewrap)
 debug=("${lab[@]}" bc bison flex libelf-dev libssl-dev perl)
 demo=("${build[@]}" "${lab[@]}" perftest rdmacm-utils ibverbs-utils python3)
 test=("${demo[@]}" "${debug[@]}" sparse cppcheck shellcheck flake8 mypy
 	fio tcpdump tshark python3-scapy python3-pyverbs bpftrace ethtool clang-14 libclang-rt-14-dev
-	librdmacm-dev qperf prometheus prometheus-node-exporter time tmux man-db systemd ccache
+	qperf prometheus prometheus-node-exporter time tmux man-db systemd ccache
 	openmpi-bin python3-mpi4py)
 deb=("${build[@]}" build-essential debhelper dh-dkms rsync)
 full=("${test[@]}" "${backports[@]}" "${deb[@]}" ansible-core openssh-server openssh-client ucx-utils

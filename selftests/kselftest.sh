@@ -10,8 +10,8 @@ ksft_skip=4
 python=/usr/bin/python3
 [ -x $python ] || python=python3
 
-if ! $python -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2> /dev/null; then
-	printf 'KTAP version 1\n1..0 # SKIP the tests need Python 3.10 or later\n'
+if ! $python -c 'import sys; sys.exit(sys.version_info < (3, 9))' 2> /dev/null; then
+	printf 'KTAP version 1\n1..0 # SKIP the tests need Python 3.9 or later\n'
 	exit $ksft_skip
 fi
 

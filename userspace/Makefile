@@ -16,7 +16,7 @@ probe:
 	$(MAKE) -C probe
 
 rdmafault: $(call objects,$(sources))
-	$(LINK.c) -o $@ $^ $(shell pkg-config --libs libmnl json-c zlib libdeflate libpcap ncursesw)
+	$(LINK.c) -o $@ $^ $(shell pkg-config --libs libmnl json-c zlib libpcap ncursesw) -ldeflate
 
 clean:
 	$(MAKE) -C preload clean

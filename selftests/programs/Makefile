@@ -2,6 +2,9 @@
 
 include ../../userspace/build.mk
 
+# Before glibc 2.34, these are libraries of their own.
+libc_parts := -pthread -ldl
+
 all: $(addprefix bin/,consumer core_rate decisions disguise.so peer traffic traffic-dlvsym)
 
 bin/consumer: $(call objects,$(wildcard consumer*.c))
@@ -41,12 +44,12 @@ bin/libmlx5.so.1: override LDFLAGS += -Wl,-soname,libmlx5.so.1
 
 bin/standin.so bin/libmlx5.so.1:
 	@mkdir -p $(@D)
-	$(LINK.c) -shared -o $@ $(filter %.o,$^) -libverbs -pthread \
+	$(LINK.c) -shared -o $@ $(filter %.o,$^) -libverbs $(libc_parts) \
 		$(foreach map,$(filter %.map,$^),-Xlinker --version-script=$(map))
 
 bin/%:
 	@mkdir -p $(@D)
-	$(LINK.c) -o $@ $^ $(LDLIBS)
+	$(LINK.c) -o $@ $^ $(LDLIBS) $(libc_parts)
 
 clean:
 	rm -rf bin .build

@@ -21,6 +21,7 @@
 #define GRH_LEN 40
 /* The headers of Debian 12 lack this opcode. */
 #define WR_FLUSH 14
+#define WR_ATOMIC_WRITE 15
 
 struct chain {
 	struct ibv_send_wr sends[CHAIN_MAX];
@@ -77,7 +78,7 @@ static void build_send(struct end *end, struct chain *chain, int i, const char *
 		wr->opcode = *op == 'w' ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
 		wr->wr.rdma = (typeof(wr->wr.rdma)){ remote, server->mr->rkey };
 	} else if (starts(op, "flush") || starts(op, "atomic_write")) {
-		wr->opcode = *op == 'f' ? WR_FLUSH : IBV_WR_ATOMIC_WRITE;
+		wr->opcode = *op == 'f' ? WR_FLUSH : WR_ATOMIC_WRITE;
 		wr->wr.rdma = (typeof(wr->wr.rdma)){ remote, server->mr->rkey };
 		sge->length = sizeof(uint64_t);
 	} else if (starts(op, "atomic")) {

@@ -27,9 +27,9 @@
 /* NCCL searches a handle of the library. A program that is linked with it searches everything. */
 static void *look_up(const struct session *session, const char *name, const char *version)
 {
-	const char *file = *version == 'M' ? "libmlx5.so.1" : "libibverbs.so.1";
-	void *symbol = dlvsym(session->by_handle ? dlopen(file, RTLD_NOW) : RTLD_DEFAULT, name,
-			      version);
+	/* The stand-in for libmlx5 also has the registrations that an older libibverbs lacks. */
+	void *handle = session->by_handle ? dlopen("libmlx5.so.1", RTLD_NOW) : RTLD_DEFAULT;
+	void *symbol = dlvsym(handle, name, version);
 
 	if (!symbol)
 		errx(1, "%s", dlerror());
@@ -118,18 +118,16 @@ int direct_use(const struct session *session, struct end *end, const char *what)
 	return EINVAL;
 }
 
-#define INPUT(name, type, value) \
-	{ UVERBS_ATTR_REG_DMABUF_MR_##name, sizeof(type), .data = (type)(value) }
-#define OUTPUT(name, to) \
-	{ UVERBS_ATTR_REG_DMABUF_MR_RESP_##name, sizeof(*(to)), .data = (uintptr_t)(to) }
+#define INPUT(name, type, value) { DMABUF_##name, sizeof(type), .data = (type)(value) }
+#define OUTPUT(name, to) { DMABUF_RESP_##name, sizeof(*(to)), .data = (uintptr_t)(to) }
 
 /* rxe's provider would not ask the kernel. An MR that this makes lasts as long as the context. */
 static int register_in_kernel(struct end *end, int fd, size_t length)
 {
 	uint32_t keys[2];
 	struct ib_uverbs_attr attrs[] = {
-		{ UVERBS_ATTR_REG_DMABUF_MR_HANDLE },
-		{ UVERBS_ATTR_REG_DMABUF_MR_PD_HANDLE, .data = end->pd->handle },
+		{ DMABUF_HANDLE },
+		{ DMABUF_PD_HANDLE, .data = end->pd->handle },
 		INPUT(OFFSET, uint64_t, 0), INPUT(LENGTH, uint64_t, length),
 		INPUT(IOVA, uint64_t, 0), INPUT(FD, uint32_t, fd), INPUT(ACCESS_FLAGS, uint32_t, 0),
 		OUTPUT(LKEY, &keys[0]), OUTPUT(RKEY, &keys[1]),
@@ -139,7 +137,7 @@ static int register_in_kernel(struct end *end, int fd, size_t length)
 		char bytes[sizeof(struct ib_uverbs_ioctl_hdr) + sizeof(attrs)];
 	} call = { .header = {
 		.length = sizeof(call), .object_id = UVERBS_OBJECT_MR,
-		.method_id = UVERBS_METHOD_REG_DMABUF_MR,
+		.method_id = METHOD_REG_DMABUF,
 		.num_attrs = sizeof(attrs) / sizeof(*attrs), .driver_id = RDMA_DRIVER_RXE,
 	} };
 
@@ -153,13 +151,15 @@ static int register_file(const struct session *session, struct end *end, const c
 	struct mr_attr attr = { .length = length, .fd = fd,
 				.comp_mask = MR_HAS_FD | MR_HAS_OFFSET | MR_HAS_IOVA };
 	mlx5_reg_dmabuf_function *mlx5;
+	reg_dmabuf_function *reg_dmabuf;
 	reg_mr_ex_function *reg_mr_ex;
 	struct ibv_mr *mr;
 
 	if (!strcmp(way, "kernel"))
 		return register_in_kernel(end, fd, length);
 	if (!strcmp(way, "dmabuf")) {
-		mr = ibv_reg_dmabuf_mr(end->pd, 0, length, 0, fd, 0);
+		reg_dmabuf = look_up(session, "ibv_reg_dmabuf_mr", "IBVERBS_1.12");
+		mr = reg_dmabuf(end->pd, 0, length, 0, fd, 0);
 	} else if (!strcmp(way, "mlx5dv")) {
 		mlx5 = look_up(session, "mlx5dv_reg_dmabuf_mr", "MLX5_1.25");
 		mr = mlx5(end->pd, 0, length, 0, fd, 0, 0);

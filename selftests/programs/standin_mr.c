@@ -25,6 +25,8 @@ struct ibv_mr *register_dmabuf(struct ibv_pd *pd, uint64_t offset, size_t length
 	return mr;
 }
 
+reg_dmabuf_function ibv_reg_dmabuf_mr;
+
 EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
 					uint64_t iova, int fd, int access)
 {

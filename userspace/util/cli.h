@@ -80,7 +80,7 @@ bool sysfs_read(const char *path, char *line, int size);
 
 /* This declares @item, and points it at each of the first @count elements of @array in turn. */
 #define array_for_each(item, array, count) \
-	for (__auto_type item = (array); (item) < (array) + (count); (item)++)
+	for (typeof(*(array)) *item = (array); (item) < (array) + (count); (item)++)
 #define array_for_all(item, array) array_for_each(item, array, ARRAY_SIZE(array))
 
 /* This returns the element of a tsearch() tree that equals @key, or adds a copy of @key. */

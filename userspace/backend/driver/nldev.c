@@ -228,6 +228,9 @@ static void count_resource(struct dump *dump, const char *device, const struct n
 		json_add_number(dump->result, key, number_member(dump->result, key) + 1);
 }
 
+/* These RDMA_NLDEV_* numbers came in Linux 5.13, and older headers lack them. */
+enum { CMD_RES_CTX_GET = 22, CMD_RES_SRQ_GET = 23, ATTR_RES_CTX = 86, ATTR_RES_SRQ = 88 };
+
 json_object *resources_count(void)
 {
 	json_object *counts = checked(json_object_new_object());
@@ -236,9 +239,9 @@ json_object *resources_count(void)
 		{ RDMA_NLDEV_CMD_RES_CQ_GET, RDMA_NLDEV_ATTR_RES_CQ, .name = "cq" },
 		{ RDMA_NLDEV_CMD_RES_QP_GET, RDMA_NLDEV_ATTR_RES_QP, .name = "qp" },
 		{ RDMA_NLDEV_CMD_RES_MR_GET, RDMA_NLDEV_ATTR_RES_MR, .name = "mr" },
-		{ RDMA_NLDEV_CMD_RES_SRQ_GET, RDMA_NLDEV_ATTR_RES_SRQ, .name = "srq" },
+		{ CMD_RES_SRQ_GET, ATTR_RES_SRQ, .name = "srq" },
 		{ RDMA_NLDEV_CMD_RES_CM_ID_GET, RDMA_NLDEV_ATTR_RES_CM_ID, .name = "cm_id" },
-		{ RDMA_NLDEV_CMD_RES_CTX_GET, RDMA_NLDEV_ATTR_RES_CTX, .name = "context" },
+		{ CMD_RES_CTX_GET, ATTR_RES_CTX, .name = "context" },
 	};
 	int err;
 

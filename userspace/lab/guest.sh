@@ -69,7 +69,7 @@ run_shell() {
 	local status=0 topology='rxe0 is 192.0.2.1 and rxe1 is 192.0.2.2.'
 
 	case $guest in
-	node1) topology="This is 192.0.2.1; 'on 2 COMMAND' runs a command on 192.0.2.2." ;;
+	node1) topology="This is 192.0.2.1; 'on N COMMAND' runs a command on node N, 192.0.2.N." ;;
 	box) topology="eth0 leads to 192.0.2.1 and eth1 to .2; 'on 1|2 COMMAND' runs a command there." ;;
 	esac
 	stty -F /dev/hvc0 rows "${size% *}" cols "${size#* }" || true

@@ -9,6 +9,8 @@ kernel=6.12 out='' timeout=1h cpus='' memory=2G append=''
 # With ERMS, the guest copies memory by "rep movsb", which QEMU emulates byte by byte.
 accel=(-accel 'tcg,thread=multi' -cpu 'max,la57=off,erms=off')
 nodes=1 in_line='' ssh_port=''
+# Each link is a Unix socket, on which the hub or the guest that starts first listens.
+cable=stream,addr.type=unix,addr.path=cable
 load_rdmafault=yes rdmafault_ko='' modules=()
 # The guest boots on one CPU: start_other_cpus() in guest.sh gives the reason.
 kernel_options=(console=ttyS0 panic=-1 oops=panic loglevel=5 mitigations=off no_timer_check
@@ -48,7 +50,7 @@ parse_arguments() {
 		--cpus) expect "$1" "$2" '[1-9][0-9]?' 2; cpus=$2; shift ;;
 		--memory) expect "$1" "$2" '[1-9][0-9]*[MG]' 2G; memory=$2; shift ;;
 		--append) append+=" $2"; shift ;;
-		--nodes) expect "$1" "$2" '[12]' 2; nodes=$2; shift ;;
+		--nodes) expect "$1" "$2" '[123]' 2; nodes=$2; shift ;;
 		--inline) in_line=yes ;;
 		--ssh) expect "$1" "$2" '[1-9][0-9]{3,4}' 2201; ssh_port=$2; shift ;;
 		--icount) accel=(-accel tcg -icount 'shift=0,sleep=off' -cpu 'max,la57=off') cpus=1 ;;
@@ -67,6 +69,7 @@ parse_arguments() {
 choose_guests() {
 	guests=(lab)
 	[ "$nodes" -eq 1 ] || guests=(${in_line:+box} node1 node2)
+	[ "$nodes" -lt 3 ] || guests+=(node3)
 	running=("${guests[0]}")
 	[[ -n $in_line || ${#command[@]} -eq 0 ]] || running=("${guests[@]}")
 }
@@ -120,22 +123,21 @@ share() {
 
 # nic GUEST INDEX BACKEND
 nic() {
-	local -A number=([lab]=0 [node1]=1 [node2]=2 [box]=3)
+	local -A number=([lab]=0 [node1]=1 [node2]=2 [node3]=3 [box]=4)
 
 	qemu+=(-netdev "$3,id=net$2"
 		-device "virtio-net-pci,netdev=net$2,romfile=,mac=02:00:00:00:0$2:0${number[$1]}")
 }
 
-# Each link between two guests is a Unix socket, on which the guest that starts first listens.
 plug_in() {
-	local cable=stream,addr.type=unix,addr.path=cable forwarded=$ssh_port
+	local forwarded=$ssh_port
 
-	case $1:$in_line in
+	case $1:$nodes:$in_line in
 	box:*) nic "$1" 0 "${cable}1,server=on"; nic "$1" 1 "${cable}2,server=on" ;;
-	node1:) nic "$1" 0 "${cable}2,server=on" ;;
+	node1:2:) nic "$1" 0 "${cable}2,server=on" ;;
 	node*) nic "$1" 0 "$cable${1#node},server=off" ;;
 	esac
-	[ "$1" != node2 ] || forwarded=$((ssh_port + 1))
+	[[ $1 != node* ]] || forwarded=$((ssh_port + ${1#node} - 1))
 	[[ -z $ssh_port || $1 == box ]] ||
 		nic "$1" 2 "user,restrict=on,hostfwd=tcp:127.0.0.1:$forwarded-:22"
 }
@@ -192,6 +194,22 @@ is_up() {
 	kill -0 "${pid[$1]}" 2> /dev/null
 }
 
+# The hub is a QEMU with no machine. It is not part of a node, so that any node may crash.
+start_hub() {
+	local n
+
+	qemu=(qemu-system-x86_64 -nodefaults -no-user-config -display none -M none)
+	for n in 1 2 3; do
+		qemu+=(-netdev "$cable$n,server=on,id=cable$n" -netdev "hubport,hubid=0,id=port$n,netdev=cable$n")
+	done
+	env -C "$share" setpriv --pdeathsig KILL "${qemu[@]}" < /dev/null 2> "$share/hub.log" &
+	pid[hub]=$!
+	until [ -S "$share/cable3" ]; do
+		is_up hub || die "QEMU failed: $(< "$share/hub.log")"
+		sleep 0.05
+	done
+}
+
 # A guest that stops before it is ready ends the lab. If it stops later, the others continue.
 is_busy() {
 	local guest
@@ -209,6 +227,7 @@ boot() {
 	local guest
 
 	rm -f "$share/reboot" "$share"/*/ready
+	[ "$nodes" -lt 3 ] || start_hub
 	for guest in "${guests[@]}"; do
 		start "$guest"
 		while [[ $nodes -gt 1 && ! -S $share/cable2 ]] && is_up "$guest"; do
@@ -226,6 +245,7 @@ boot() {
 			wait "${pid[$guest]}" && qemu_status[$guest]=0 || qemu_status[$guest]=$?
 		fi
 	done
+	[ "$nodes" -lt 3 ] || kill "${pid[hub]}" || true
 	wait
 }
 

@@ -14,6 +14,8 @@
 #
 #	node1: rxe0 - eth0 === box: eth0 - br0 - eth1 === node2: eth0 - rxe0
 #
+# Three nodes are joined by a hub, and node3 is 192.0.2.3.
+#
 # add-pair creates the first topology and changes nothing else, for the selftests on a
 # machine that is not the lab. remove-pair undoes as much of that as was done.
 set -eu
@@ -112,7 +114,7 @@ nft 'table netdev lab {
 	chain out { type filter hook egress device lo priority 0; }
 }'
 
-"make_${guest%[12]}"
+"make_${guest%[123]}"
 
 # The last interface leads only to QEMU's forwarding of the ssh port.
 if [[ -n $2 && $guest != box ]]; then

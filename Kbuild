@@ -3,6 +3,8 @@
 ccflags-y := -D'pr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
 # Headers in another folder are named from module/, as in "core/base.h".
 ccflags-y += -I$(src)/module
+# Before 5.18, the kernel is C89.
+ccflags-y += -std=gnu11
 
 # A vendor's RDMA stack, in place of the kernel's: see Documentation/install.md.
 OFA_DIR ?= $(wildcard /usr/src/ofa_kernel/$(UTS_MACHINE)/$(KERNELRELEASE))
@@ -15,9 +17,7 @@ ccflags-y += $(addprefix -include ,$(wildcard $(OFA_DIR)/include/linux/compat-2.
 KBUILD_EXTRA_SYMBOLS += $(OFA_DIR)/Module.symvers
 endif
 
-# For compat.h: a vendor's verbs are newer than the kernel's version says.
-ccflags-y += $(addprefix -DRF_VERBS_HAVE_,$(sort $(shell grep -ow -e ib_dmah -e create_user_cq \
-	-e IB_WR_ATOMIC_WRITE $(or $(OFA_DIR),$(srctree))/include/rdma/ib_verbs.h)))
+include $(src)/module/common/probe.mk
 
 objects = $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(1:%=$(src)/module/%/*.c))))
 

@@ -125,6 +125,11 @@ int rf_admit(struct rf_rule *rule, struct rf_error *error)
 			"the 'alloc' option needs a kernel with CONFIG_FAILSLAB, such as the lab's debug kernel");
 		return -EOPNOTSUPP;
 	}
+	if (!RF_HAS_EGRESS_HOOK && rule->in_line && rule->dirs & RF_TX) {
+		rf_fail(error, rule->action_word,
+			"the rule cannot fire on frames that leave: " RF_NO_EGRESS_HOOK "; name the interface that they enter");
+		return -EOPNOTSUPP;
+	}
 	for (i = 0; !err && link && i < link->count; i++)
 		err = admit_links(rule, &rule->selection.values[link->first + i], error);
 	return err ?: admit_links(rule, NULL, error) ?: admit_qpns(rule, error);
@@ -162,6 +167,9 @@ void rf_admit_notes(const struct rf_rule *rule, u32 rule_id, struct rf_text *rep
 	lockdep_assert_held(&rf_control_lock);
 	if (list_empty(&rf_devices) && !rule->in_line)
 		rf_text_add(reply, "# note: rule %u waits for an RDMA device, because this machine has none; to select forwarded traffic, use 'netdev'\n",
+			    rule_id);
+	if (!RF_HAS_EGRESS_HOOK && rule->in_line)
+		rf_text_add(reply, "# note: rule %u sees only frames that enter, because " RF_NO_EGRESS_HOOK "; counts and forged NAKs need the interfaces of both directions to be watched\n",
 			    rule_id);
 	rf_for_each_link(dev, port) {
 		if (!rf_selection_matches_link(&rule->selection, dev->name, port))

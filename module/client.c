@@ -23,12 +23,7 @@ static struct workqueue_struct *adoption_wq;
  */
 static void adopt_by_id(struct rf_device *dev, u32 id)
 {
-	struct rdma_restrack_entry *res = rdma_restrack_get_byid(dev->ibdev, RDMA_RESTRACK_QP, id);
-
-	if (IS_ERR(res))
-		return;
-	dev->untracked_qps += !rf_qp_adopt(container_of(res, struct ib_qp, res));
-	rdma_restrack_put(res);
+	dev->untracked_qps += !rf_qp_adopt_by_id(dev->ibdev, id);
 }
 
 /* Return: whether there may be more QPs to adopt. */

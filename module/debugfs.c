@@ -235,7 +235,7 @@ static int show_field(void *seq, const struct rf_qp_field *field)
 	else if (field->names)
 		rf_text_add(&text, "%s", field->names[field->number]);
 	else if (field->is_flag)
-		rf_text_add(&text, "%s", str_yes_no(field->number));
+		rf_text_add(&text, field->number ? "yes" : "no");
 	else
 		rf_text_add(&text, "%u", field->number);
 	show_name(seq, field->key, field->text ?: buf);

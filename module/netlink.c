@@ -91,7 +91,9 @@ static int put_netdev(struct sk_buff *skb, const struct rf_tap *tap)
 {
 	return nla_put_string(skb, RDMAFAULT_A_NETDEV, tap->netdev->name) ||
 	       nla_put_u32(skb, RDMAFAULT_A_NETNS, dev_net(tap->netdev)->ns.inum) ||
-	       (tap->watched && nla_put_flag(skb, RDMAFAULT_A_ASKED_FOR));
+	       (tap->watched && nla_put_flag(skb, RDMAFAULT_A_ASKED_FOR)) ||
+	       (!RF_HAS_EGRESS_HOOK &&
+		nla_put_string(skb, RDMAFAULT_A_INGRESS_ONLY, RF_NO_EGRESS_HOOK));
 }
 
 static int dump_netdevs(struct sk_buff *skb, struct netlink_callback *cb)
@@ -456,7 +458,7 @@ static const struct genl_ops ops[] = {
 
 /* Root in a user namespace passes this check only in a network namespace that gets no events. */
 static const struct genl_multicast_group groups[] = {
-	{ .name = RDMAFAULT_MCGRP_EVENTS, .flags = GENL_MCAST_CAP_NET_ADMIN },
+	{ .name = RDMAFAULT_MCGRP_EVENTS, RF_PRIVILEGED_GROUP },
 };
 
 struct genl_family rf_family __ro_after_init = {

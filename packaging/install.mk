@@ -9,7 +9,7 @@ version := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' dkms.conf)
 sources_dir := $(PREFIX)/src/rdmafault-$(version)
 dest := $(DESTDIR)$(PREFIX)
 
-module_files := Kbuild $(filter-out module/tests/%,$(wildcard module/*.[ch] module/*/*.[ch] \
+module_files := Kbuild module/common/probe.mk $(filter-out module/tests/%,$(wildcard module/*.[ch] module/*/*.[ch] \
 	module/*/*/*.[ch] uapi/*.h))
 # These keep the layout of the checkout, so that they find each other in the same way.
 private_files := $(module_files) userspace/rdmafault userspace/librdmafault.so \

@@ -49,7 +49,7 @@
  *	every QP that it has had: LINK, PORT, COUNTERS without the posts, RTT, RTT_SUM.
  *	They never decrease. A netdev that is watched in line has NETNS instead of PORT
  * @RDMAFAULT_CMD_NETDEV_GET: dump; a message for each netdev that is watched in
- *	line, in any namespace: NETDEV, NETNS, ASKED_FOR
+ *	line, in any namespace: NETDEV, NETNS, ASKED_FOR, INGRESS_ONLY
  * @RDMAFAULT_CMD_QP_GET_UNRESET: like QP_GET, but as if the counters had never been
  *	reset: COUNTERS run from each QP's creation, and the closed QPs that a reset
  *	hid are listed. COUNTERS is absent if there was no memory to keep the old values
@@ -148,6 +148,7 @@ enum rdmafault_attr {
 	RDMAFAULT_A_STALLED_NS,		/* u64: work has waited this long with no progress */
 	RDMAFAULT_A_PROGRESS,		/* nest of u64, typed by enum rdmafault_progress */
 	RDMAFAULT_A_DISCARDED_QPS,	/* u64: how many closed QPs have been forgotten */
+	RDMAFAULT_A_INGRESS_ONLY,	/* string: why the frames that leave cannot be seen */
 
 	__RDMAFAULT_A_COUNT
 };

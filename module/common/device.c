@@ -37,6 +37,17 @@ bool rf_device_is_driver(const struct rf_device *dev, const char *module)
 	return !strcmp(module, "mlx4_ib") || !strcmp(module, "mlx5_ib");
 }
 
+/*
+ * Return: whether the driver has made such a QP for itself, as mlx4 and mlx5 do to carry QP1's
+ * traffic. Linux 5.10 names a QP after its PD, which is ib_mad's. ib_mad has no UD QP of its own.
+ */
+bool rf_device_is_creator(const struct rf_device *dev, const char *creator,
+			  enum rdmafault_qp_type type)
+{
+	return rf_device_is_driver(dev, creator) ||
+	       (creator && type == RDMAFAULT_QPT_UD && !strcmp(creator, "ib_core"));
+}
+
 /* Fills in the fields that a QP takes from its link. @port is 0 if the QP has none yet. */
 void rf_device_describe(const struct rf_device *dev, u32 port, struct rf_qp_info *info)
 {

@@ -78,6 +78,8 @@ static inline struct rf_device *rf_device_find(const struct ib_device *ibdev)
 struct rf_totals *rf_device_totals(struct rf_device *dev, u32 port);
 void rf_device_put(struct rf_device *dev);
 bool rf_device_is_driver(const struct rf_device *dev, const char *module);
+bool rf_device_is_creator(const struct rf_device *dev, const char *creator,
+			  enum rdmafault_qp_type type);
 void rf_device_describe(const struct rf_device *dev, u32 port, struct rf_qp_info *info);
 struct net_device *rf_device_netdev_rcu(const struct rf_device *dev, u32 port);
 

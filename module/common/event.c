@@ -112,7 +112,7 @@ static bool send_batch(void)
 			rf_limit_hit(RF_LIMIT_EVENTS);
 	}
 	if (skb && skb->len)
-		genlmsg_multicast(family, skb, 0, 0, GFP_KERNEL);
+		rf_multicast_privileged(family, skb);
 	else
 		nlmsg_free(skb);
 

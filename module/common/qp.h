@@ -9,6 +9,7 @@
 
 #include "core/rule/binding.h"
 #include "core/rule/progress.h"
+#include "compat.h"
 #include "device.h"
 #include "plane.h"
 

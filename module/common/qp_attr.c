@@ -31,7 +31,7 @@ enum rdmafault_qp_type rf_qp_type(enum ib_qp_type type)
 	}
 }
 
-int rf_qp_describe(struct rf_qp *qp, struct ib_qp *ibqp)
+int rf_qp_describe(struct rf_qp *qp, struct ib_qp *ibqp, const struct rdma_restrack_entry *creator)
 {
 	struct rf_qp_info *info = &qp->info;
 	const char *owner = NULL;
@@ -40,23 +40,22 @@ int rf_qp_describe(struct rf_qp *qp, struct ib_qp *ibqp)
 	qp->totals = rf_device_totals(qp->dev, info->port);
 	info->lqpn = ibqp->qp_num;
 	info->type = rf_qp_type(ibqp->qp_type);
-	info->user = !rdma_is_kernel_res(&ibqp->res);
-	/* mlx4 and mlx5 carry QP1's traffic in plain UD QPs of their own. */
-	if (!info->user && rf_device_is_driver(qp->dev, ibqp->res.kern_name))
+	info->user = !rdma_is_kernel_res(creator);
+	if (!info->user && rf_device_is_creator(qp->dev, creator->kern_name, info->type))
 		info->type = RDMAFAULT_QPT_OTHER;
 	info->has_srq = ibqp->srq;
 	info->has_srq_handler = ibqp->srq && ibqp->srq->event_handler;
 	info->has_cq_handler = ibqp->send_cq && ibqp->send_cq->event_handler;
 
-	qp->restracked = rdma_restrack_is_tracked(&ibqp->res);
+	qp->restracked = rf_qp_is_restracked(ibqp);
 	qp->restrack_id = ibqp->qp_num;
 	if (ibqp->qp_type == IB_QPT_SMI || ibqp->qp_type == IB_QPT_GSI)
 		qp->restrack_id |= ibqp->port << 24;
 
 	/* A QP that the CM created is named rdma_cm. Its PD has the name of the ULP. */
 	if (!info->user)
-		owner = (ibqp->pd ? ibqp->pd->res.kern_name : NULL) ?: ibqp->res.kern_name;
-	return rf_origin_init(&info->origin, owner, ibqp->res.task);
+		owner = (ibqp->pd ? ibqp->pd->res.kern_name : NULL) ?: creator->kern_name;
+	return rf_origin_init(&info->origin, owner, creator->task);
 }
 
 /* Other drivers leave sq_sig_type zero in a query, which would read as IB_SIGNAL_ALL_WR. */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* How QPs enter the table, are closed, and are discarded. */
-#include <linux/sched/mm.h>
+#include <linux/sched.h>
 #include <linux/slab.h>
 
 #include "event.h"
@@ -15,6 +15,7 @@ u32 rf_qp_resets;
 u64 rf_qps_discarded;
 static LIST_HEAD(closed_qps);		/* The oldest is first, so hidden QPs precede the rest. */
 static unsigned long hidden_count;	/* Hidden QPs are not charged to the limit. */
+static DEFINE_MUTEX(adoption_lock);	/* It is held with a reference from restrack. */
 
 static int qp_insert(struct rf_qp *qp)
 {
@@ -41,7 +42,8 @@ static bool is_tracked(const struct ib_qp *ibqp)
 
 /* Return: NULL if the QP is not to be tracked, or cannot be. */
 static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_init_attr *init,
-			    enum ib_qp_state state, struct rf_rank rank, bool adopted)
+			    const struct rdma_restrack_entry *creator, enum ib_qp_state state,
+			    struct rf_rank rank, bool adopted)
 {
 	struct rf_device *dev = rf_device_find(ibqp->device);
 	struct rf_qp *qp;
@@ -60,7 +62,7 @@ static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_init_attr *in
 		rf_lifetime_end(&qp->lifetime, true, ktime_get_ns());
 	qp->info.state = (enum rdmafault_state)state;
 	qp->info.origin.rank = rank;
-	if (rf_qp_describe(qp, ibqp) || rf_verbs_plane->qp_init(qp, init) ||
+	if (rf_qp_describe(qp, ibqp, creator) || rf_verbs_plane->qp_init(qp, init) ||
 	    rf_wire_plane->qp_init(qp, init) || qp_insert(qp)) {
 		rf_qp_put(qp);
 		goto err;
@@ -74,10 +76,11 @@ err:
 	return NULL;
 }
 
-/* Tracks a QP that the driver has just created. */
-void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_init_attr *init)
+/* Tracks a QP that the driver has just created. @creator names the module or the task. */
+void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_init_attr *init,
+		 const struct rdma_restrack_entry *creator)
 {
-	struct rf_rank rank = rf_task_rank(ibqp->res.task);
+	struct rf_rank rank = rf_task_rank(creator->task);
 	struct rf_qp *stale = rf_qp_get(ibqp);
 
 	/* An older QP had this address. It was adopted too late for its destruction to be seen. */
@@ -86,7 +89,7 @@ void rf_qp_track(struct ib_qp *ibqp, const struct ib_qp_init_attr *init)
 		rf_qp_put(stale);
 	}
 	mutex_lock(&rf_control_lock);
-	qp_new(ibqp, init, IB_QPS_RESET, rank, false);
+	qp_new(ibqp, init, creator, IB_QPS_RESET, rank, false);
 	mutex_unlock(&rf_control_lock);
 }
 
@@ -103,11 +106,37 @@ bool rf_qp_adopt(struct ib_qp *ibqp)
 	struct rf_qp *qp;
 
 	mutex_lock(&rf_control_lock);
-	qp = qp_new(ibqp, &init, attr.qp_state, rank, true);
+	qp = qp_new(ibqp, &init, &ibqp->res, attr.qp_state, rank, true);
 	if (qp)
 		rf_qp_update(qp, &attr, mask, true);
 	mutex_unlock(&rf_control_lock);
 	return is_tracked(ibqp);
+}
+
+/* Adopts the QP that has this ID in restrack. Return: false if there is one, and it is untracked. */
+bool rf_qp_adopt_by_id(struct ib_device *ibdev, u32 id)
+{
+	struct rdma_restrack_entry *res;
+	bool tracked = true;
+
+	mutex_lock(&adoption_lock);
+	res = rdma_restrack_get_byid(ibdev, RDMA_RESTRACK_QP, id);
+	if (!IS_ERR(res)) {
+		tracked = rf_qp_adopt(container_of(res, struct ib_qp, res));
+		rdma_restrack_put(res);
+	}
+	mutex_unlock(&adoption_lock);
+	return tracked;
+}
+
+/*
+ * Call this before the driver destroys a QP. Until Linux 5.14, a reference from restrack does not
+ * delay that. But there the QP has already left restrack, so no later adoption can find it.
+ */
+void rf_qp_wait_for_adoption(void)
+{
+	mutex_lock(&adoption_lock);
+	mutex_unlock(&adoption_lock);
 }
 
 /* Zeroes the QP's counters. Its link's totals keep what they had counted. */
@@ -154,7 +183,7 @@ void rf_qp_add_inline(struct rf_qp *qp)
 {
 	lockdep_assert_held(&rf_control_lock);
 	while (xa_insert(&rf_qps, qp->info.id, qp, GFP_NOIO))
-		memalloc_retry_wait(GFP_NOIO);
+		schedule_timeout_uninterruptible(1);
 	rf_event_state(&qp->info, false);
 }
 

@@ -58,9 +58,8 @@ bool rf_call_describe(const struct rf_call *call, struct rf_qp_info *caller)
 	if (caller->user)
 		return true;
 	caller->origin.owner = call->res->kern_name;
-	/* mlx5 creates the QPs that send for QP1 on the PD of ib_mad. */
 	return !rf_device_is_driver(dev, caller->origin.owner) &&
-	       !rf_device_is_driver(dev, call->creator);
+	       !rf_device_is_creator(dev, call->creator, call->type);
 }
 
 /* Chains the bindings of the rules that select the call. The chain lasts until the unlock. */
@@ -193,12 +192,14 @@ int rf_create_ah(struct ib_ah *ah, struct rdma_ah_init_attr *init, struct ib_uda
 	return CALL(&call, create_ah, (int), ah, init, udata);
 }
 
+#ifdef RF_HAVE_CREATE_USER_AH
 int rf_create_user_ah(struct ib_ah *ah, struct rdma_ah_init_attr *init, struct ib_udata *udata)
 {
 	struct rf_call call = { ah->device, RF_AT_CREATE_AH, &ah->pd->res };
 
 	return CALL(&call, create_user_ah, (int), ah, init, udata);
 }
+#endif
 
 struct ib_mr *rf_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
 			     RF_WITH_DMAH(struct ib_dmah *dmah, struct ib_udata *udata))
@@ -210,6 +211,7 @@ struct ib_mr *rf_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, 
 		    RF_WITH_DMAH(dmah, udata));
 }
 
+#ifdef RF_HAVE_DMABUF
 /* NCCL probes for this verb with a descriptor of -1, which is no registration. */
 struct ib_mr *rf_reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 length, u64 iova, int fd,
 				    int access,
@@ -221,6 +223,7 @@ struct ib_mr *rf_reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 length, u6
 	return CALL(&call, reg_user_mr_dmabuf, ERR_PTR, pd, offset, length, iova, fd, access,
 		    RF_WITH_DMAH(dmah, data));
 }
+#endif
 
 struct ib_mr *rf_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_sges)
 {

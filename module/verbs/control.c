@@ -159,6 +159,7 @@ int rf_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	return err;
 }
 
+#ifdef RF_HAVE_CORE_ALLOCATES_QP
 int rf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
 {
 	struct rf_call call = {
@@ -170,10 +171,46 @@ int rf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_uda
 
 	rf_call_end(&call);
 	if (!err)
-		rf_qp_track(ibqp, init);
+		rf_qp_track(ibqp, init, &ibqp->res);
 	srcu_read_unlock(&rf_sleepers, cookie);
 	return err;
 }
+#else
+/*
+ * Here the driver allocates the QP, and the core fills it in only after this op. Other threads may
+ * query a tracked QP at once, so this sets what they need to the values that the core will set.
+ */
+struct ib_qp *rf_create_qp(struct ib_pd *pd, struct ib_qp_init_attr *init, struct ib_udata *udata)
+{
+	struct ib_device *ibdev = pd ? pd->device : init->xrcd->device;
+	const struct rdma_restrack_entry creator = {
+		.user = udata,
+		.task = udata ? current : NULL,
+		.kern_name = pd ? pd->res.kern_name : NULL,
+	};
+	struct rf_call call = {
+		ibdev, RF_AT_CREATE_QP, &creator, rf_qp_type(init->qp_type),
+		.creator = creator.kern_name
+	};
+	int cookie = srcu_read_lock(&rf_sleepers);
+	int err = rf_call_begin(&call);
+	struct ib_qp *ibqp = err ? ERR_PTR(err) : rf_real_op(ibdev, create_qp)(pd, init, udata);
+
+	rf_call_end(&call);
+	if (!IS_ERR(ibqp)) {
+		ibqp->device = ibdev;
+		ibqp->pd = pd;
+		ibqp->real_qp = ibqp;
+		ibqp->qp_type = init->qp_type;
+		ibqp->send_cq = init->send_cq;
+		ibqp->recv_cq = init->recv_cq;
+		ibqp->srq = init->srq;
+		rf_qp_track(ibqp, init, &creator);
+	}
+	srcu_read_unlock(&rf_sleepers, cookie);
+	return ibqp;
+}
+#endif
 
 static void set_destroying(struct rf_qp *qp, bool destroying)
 {
@@ -210,9 +247,11 @@ static int destroy_tracked(struct rf_qp *qp, struct ib_udata *udata)
 int rf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
 	int cookie = srcu_read_lock(&rf_sleepers);
-	struct rf_qp *qp = rf_qp_get(ibqp);
+	struct rf_qp *qp;
 	int err;
 
+	rf_qp_wait_for_adoption();
+	qp = rf_qp_get(ibqp);
 	if (qp) {
 		err = destroy_tracked(qp, udata);
 		rf_qp_put(qp);

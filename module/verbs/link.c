@@ -76,8 +76,9 @@ void rf_links_flush_events(void)
 	flush_work(&event_work);
 }
 
-int rf_query_port(struct ib_device *ibdev, u32 port, struct ib_port_attr *attr)
+int rf_query_port(struct ib_device *ibdev, RF_PORT_NUM port_num, struct ib_port_attr *attr)
 {
+	u32 port = port_num;
 	int cookie = srcu_read_lock(&rf_sleepers);
 	int err = rf_real_op(ibdev, query_port)(ibdev, port, attr);
 	const struct rf_device *dev;

@@ -23,9 +23,13 @@ static const struct ib_device_ops wrappers = {
 	.create_user_cq = rf_create_user_cq,
 #endif
 	.create_ah = rf_create_ah,
+#ifdef RF_HAVE_CREATE_USER_AH
 	.create_user_ah = rf_create_user_ah,
+#endif
 	.reg_user_mr = rf_reg_user_mr,
+#ifdef RF_HAVE_DMABUF
 	.reg_user_mr_dmabuf = rf_reg_user_mr_dmabuf,
+#endif
 	.alloc_mr = rf_alloc_mr,
 	.map_mr_sg = rf_map_mr_sg,
 	.alloc_pd = rf_alloc_pd,
@@ -56,9 +60,13 @@ static void replace_ops(struct rf_device *dev, const struct ib_device_ops *with)
 	REPLACE(create_user_cq);
 #endif
 	REPLACE(create_ah);
+#ifdef RF_HAVE_CREATE_USER_AH
 	REPLACE(create_user_ah);
+#endif
 	REPLACE(reg_user_mr);
+#ifdef RF_HAVE_DMABUF
 	REPLACE(reg_user_mr_dmabuf);
+#endif
 	REPLACE(alloc_mr);
 	REPLACE(map_mr_sg);
 	REPLACE(alloc_pd);

@@ -49,7 +49,11 @@ static inline bool rf_verbs_can_bypass(void)
 }
 
 /* control.c */
+#ifdef RF_HAVE_CORE_ALLOCATES_QP
 int rf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata);
+#else
+struct ib_qp *rf_create_qp(struct ib_pd *pd, struct ib_qp_init_attr *init, struct ib_udata *udata);
+#endif
 int rf_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata);
 int rf_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		struct ib_qp_init_attr *init);
@@ -75,15 +79,17 @@ int rf_create_ah(struct ib_ah *ah, struct rdma_ah_init_attr *init, struct ib_uda
 int rf_create_user_ah(struct ib_ah *ah, struct rdma_ah_init_attr *init, struct ib_udata *udata);
 struct ib_mr *rf_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
 			     RF_WITH_DMAH(struct ib_dmah *dmah, struct ib_udata *udata));
+#ifdef RF_HAVE_DMABUF
 struct ib_mr *rf_reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 length, u64 iova, int fd,
 				    int access,
 				    RF_WITH_DMAH(struct ib_dmah *dmah, RF_DMABUF_DATA data));
+#endif
 struct ib_mr *rf_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_sges);
 int rf_map_mr_sg(struct ib_mr *mr, struct scatterlist *sg, int count, unsigned int *offset);
 int rf_alloc_pd(struct ib_pd *pd, struct ib_udata *udata);
 
 /* link.c */
-int rf_query_port(struct ib_device *ibdev, u32 port, struct ib_port_attr *attr);
+int rf_query_port(struct ib_device *ibdev, RF_PORT_NUM port, struct ib_port_attr *attr);
 
 /* poll.c */
 int rf_poll_cq(struct ib_cq *cq, int room, struct ib_wc *wc);

@@ -39,7 +39,7 @@ static int verbs_qp_init(struct rf_qp *qp, const struct ib_qp_init_attr *init)
 	/* Not every driver's query_qp reports these. */
 	verbs->vqp.max_sge[RDMAFAULT_DIR_TX] = init->cap.max_send_sge ?: U16_MAX;
 	verbs->vqp.max_sge[RDMAFAULT_DIR_RX] = init->cap.max_recv_sge ?: U16_MAX;
-	verbs->polled_on_demand = !ibqp->uobject && ibqp->send_cq &&
+	verbs->polled_on_demand = !qp->info.user && ibqp->send_cq &&
 				  ibqp->send_cq->poll_ctx == IB_POLL_DIRECT;
 	qp->counts_verbs = !qp->info.user && rf_count_verbs;
 	if (!qp->counts_verbs)

@@ -8,6 +8,8 @@
 #include "inline_qp.h"
 #include "skb.h"
 
+#define HOOK_COUNT (1 + RF_HAS_EGRESS_HOOK)
+
 static u32 last_id;
 
 static noinline bool parse_scattered(struct rf_frame *frame, u16 ethertype, u32 start)
@@ -94,6 +96,25 @@ static unsigned int egress_hook(void *tap, struct sk_buff *skb, const struct nf_
 	return process_frame(tap, skb, RDMAFAULT_DIR_TX, ethertype);
 }
 
+/* With no egress hook to see it leave, a forged NAK or CNP is counted by this call instead. */
+void rf_tap_count_reply(struct rf_packet_queue *queue, struct sk_buff *skb)
+{
+	struct rf_frame frame = {
+		.skb = skb,
+		.tap = container_of(queue, struct rf_tap, queues[RDMAFAULT_DIR_TX]),
+		.dir = RDMAFAULT_DIR_TX,
+		.reinjected = true,
+	};
+
+	skb_reset_mac_header(skb);
+	rcu_read_lock();
+	local_bh_disable();
+	if (parse_frame(&frame, ntohs(eth_hdr(skb)->h_proto), ETH_HLEN))
+		rf_inline_process(&frame);
+	local_bh_enable();
+	rcu_read_unlock();
+}
+
 static int hook_netdev(struct rf_tap *tap)
 {
 	int dir;
@@ -103,16 +124,16 @@ static int hook_netdev(struct rf_tap *tap)
 		bool first = (dir == RDMAFAULT_DIR_TX) != tap->in_line;
 
 		rf_queue_init(&tap->queues[dir], tap->netdev, dir);
-		tap->hooks[dir] = (struct nf_hook_ops){
+		tap->hooks[dir == RDMAFAULT_DIR_TX] = (struct nf_hook_ops){
 			.hook = dir == RDMAFAULT_DIR_TX ? egress_hook : ingress_hook,
 			.priv = tap,
 			.dev = tap->netdev,
 			.pf = NFPROTO_NETDEV,
-			.hooknum = dir == RDMAFAULT_DIR_TX ? NF_NETDEV_EGRESS : NF_NETDEV_INGRESS,
+			.hooknum = dir == RDMAFAULT_DIR_TX ? RF_EGRESS_HOOK : NF_NETDEV_INGRESS,
 			.priority = first ? INT_MIN : INT_MAX,
 		};
 	}
-	return nf_register_net_hooks(dev_net(tap->netdev), tap->hooks, RF_DIRS);
+	return nf_register_net_hooks(dev_net(tap->netdev), tap->hooks, HOOK_COUNT);
 }
 
 /* Held packets point at the netdev without a reference, so they must go before the tap's does. */
@@ -136,7 +157,7 @@ void rf_tap_unhook(struct rf_tap *tap, bool deliver_held)
 {
 	unsigned int flags = memalloc_noio_save();
 
-	nf_unregister_net_hooks(dev_net(tap->netdev), tap->hooks, RF_DIRS);
+	nf_unregister_net_hooks(dev_net(tap->netdev), tap->hooks, HOOK_COUNT);
 	memalloc_noio_restore(flags);
 	release_netdev(tap, deliver_held);
 }

@@ -33,13 +33,18 @@ const char *rf_wire_add_device(struct rf_device *dev)
 		return "iWARP runs over TCP, which does its own retransmission";
 	if (dev->ibdev->ops.driver_id != RDMA_DRIVER_RXE)
 		return "the device sends and retransmits its packets without the kernel";
+	if (!RF_HAS_EGRESS_HOOK)
+		return RF_NO_EGRESS_HOOK "; 'netdev' rules still reach the packets that arrive";
 
 	rcu_read_lock();
 	netdev = rf_device_netdev_rcu(dev, 1);
-	dev_hold(netdev);
+	if (netdev)
+		dev_hold(netdev);
 	rcu_read_unlock();
-	loopback = netdev && netdev->flags & IFF_LOOPBACK;
-	if (netdev && !loopback) {
+	if (!netdev)
+		return "it has no network interface";
+	loopback = netdev->flags & IFF_LOOPBACK;
+	if (!loopback) {
 		rtnl_lock();
 		mutex_lock(&rf_control_lock);
 		if (netdev->reg_state == NETREG_REGISTERED)
@@ -178,7 +183,9 @@ static void wire_qp_update(struct rf_qp *qp, const struct ib_qp_attr *attr, int 
 	if (!flow->tap)
 		return;
 	if (sets_peer && mask & IB_QP_AV && rdma_ah_get_ah_flags(av) & IB_AH_GRH) {
-		flow->src_port = rdma_get_udp_sport(av->grh.flow_label, info->lqpn, info->rqpn);
+		u32 label = av->grh.flow_label ?: rdma_calc_flow_label(info->lqpn, info->rqpn);
+
+		flow->src_port = rdma_flow_label_to_udp_sport(label);
 		if (is_loopback(qp, av))
 			info->no_wire = "its peer is on the same device, or is routed through lo: rxe loops such packets back inside itself";
 	}

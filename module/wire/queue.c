@@ -48,9 +48,22 @@ static struct sk_buff *first_packet(const struct rb_root_cached *packets)
 	return rb_to_skb(rb_first_cached(packets));
 }
 
-static bool due_before(struct rb_node *a, const struct rb_node *b)
+/* A packet goes behind those that are due at the same time. Return: whether it is the first. */
+static bool insert(struct rb_root_cached *packets, struct sk_buff *skb)
 {
-	return skb_held(rb_to_skb(a))->due < skb_held(rb_to_skb(b))->due;
+	struct rb_node **link = &packets->rb_root.rb_node, *parent = NULL;
+	bool first = true;
+
+	while (*link) {
+		bool earlier = skb_held(skb)->due < skb_held(rb_to_skb(*link))->due;
+
+		parent = *link;
+		link = earlier ? &parent->rb_left : &parent->rb_right;
+		first &= earlier;
+	}
+	rb_link_node(&skb->rbnode, parent, link);
+	rb_insert_color_cached(&skb->rbnode, packets, first);
+	return first;
 }
 
 static void schedule_release(struct rf_packet_queue *queue)
@@ -78,7 +91,7 @@ static bool enqueue(struct rf_packet_queue *queue, struct sk_buff *skb)
 		fifo->last_due = max(held->due, fifo->last_due);
 		held->due = fifo->last_due;
 	}
-	return rb_add_cached(&skb->rbnode, &queue->packets, due_before);
+	return insert(&queue->packets, skb);
 }
 
 /* The packet still counts in its FIFO until leave_fifo(), so nothing can overtake it. */
@@ -116,12 +129,15 @@ static bool release_first(struct rf_packet_queue *queue, u64 now, bool deliver)
 	__must_hold(&queue->lock)
 {
 	struct sk_buff *skb = first_packet(&queue->packets);
+	bool stopped = queue->stopped;
 	struct held held;
 
 	if (!skb || skb_held(skb)->due > now)
 		return false;
 	held = dequeue(queue, skb);
 	spin_unlock_bh(&queue->lock);
+	if (!RF_HAS_EGRESS_HOOK && queue->dir == RDMAFAULT_DIR_TX && !stopped)
+		rf_tap_count_reply(queue, skb);
 	if (deliver)
 		rf_skb_reinject(skb, queue->dir);
 	else

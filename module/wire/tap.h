@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A tap is the pair of netfilter hooks on one netdev, with the packets that are held there. It
- * either serves the rxe device on that netdev or sees forwarded traffic in line.
+ * either serves the rxe device on that netdev or sees forwarded traffic in line. On a kernel with no
+ * egress hook there are only in-line taps, which see the frames that enter.
  */
 #ifndef RF_WIRE_TAP_H
 #define RF_WIRE_TAP_H
@@ -34,7 +35,7 @@ struct rf_tap {
 	struct net_device *netdev;	/* The tap holds a reference. It is NULL once unhooked. */
 	u32 id;				/* It is never 0 and is never reused. */
 	bool in_line;
-	struct nf_hook_ops hooks[RF_DIRS];
+	struct nf_hook_ops hooks[RF_DIRS];	/* The ingress hook is first. */
 	struct rf_packet_queue queues[RF_DIRS];
 
 	/* These find an rxe device's flows. An outgoing packet names only the remote QP. */
@@ -92,6 +93,7 @@ static inline bool rf_fifo_is_busy(const struct rf_flow_fifo *fifo,
 struct rf_tap *rf_tap_open(struct net_device *netdev, bool in_line);
 void rf_tap_unhook(struct rf_tap *tap, bool deliver_held);
 void rf_tap_close(struct rf_tap *tap);
+void rf_tap_count_reply(struct rf_packet_queue *queue, struct sk_buff *skb);
 
 /* rxe.c */
 int rf_rxe_tables_init(struct rf_tap *tap);

@@ -49,6 +49,7 @@ static json_object *link_json(const struct link_record *link)
 	if (link->in_line) {
 		json_add_number(object, "netns", link->netns);
 		json_add_bool(object, "added", link->added);
+		json_add_string(object, "ingress_only", link->ingress_only);
 	}
 	json_add_string(object, "source", link_source(link));
 	json_add_string(object, "reason", link->no_wire);
@@ -98,11 +99,14 @@ static void print_link(json_object *link)
 static void print_netdev(json_object *netdev)
 {
 	const char *name = temp_text(escaped(string_member(netdev, "netdev")));
+	const char *ingress_only = string_member(netdev, "ingress_only");
 
 	printf("%s: in line, in network namespace %llu%s\n", name, number_member(netdev, "netns"),
 	       json_object_get_boolean(member(netdev, "added")) ? "" : ", while a rule names it");
 	printf("    %-27s%s\n", "retransmit counts:", "from the packets that it forwards");
 	print_actions("at wire:", netdev, "wire");
+	if (ingress_only)
+		printf("    %-27s(only for frames that enter it: %s)\n", "", ingress_only);
 	json_object_put(netdev);
 }
 

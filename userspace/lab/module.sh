@@ -23,10 +23,10 @@ if [[ ! -e $folder/Kbuild && -e $last/Kbuild ]]; then
 fi
 
 rsync --recursive --checksum --delete --prune-empty-dirs --exclude='.?*' --exclude='*.mod.c' \
-	--include='*/' --include='*.[ch]' --include=Kbuild --exclude='*' "$source/" "$folder"
+	--include='*/' --include='*.[ch]' --include=Kbuild --include='*.mk' --exclude='*' "$source/" "$folder"
 
 make=(make)
-[ ! -d "$build/.usr" ] || make=(bwrap --dev-bind / / --ro-bind "$build/.usr" /usr make)
+[ ! -d "$build/.usr" ] || make=(bwrap --dev-bind / / --ro-bind "$build/.usr" /usr --setenv LC_ALL C make)
 
 unset MAKEFLAGS
 # Debug information makes the build and each insmod slower, and BTF needs pahole and vmlinux.

@@ -16,6 +16,7 @@ struct link_record {
 	bool in_line;
 	bool added;		/* in line: by "link add", and not only by a rule */
 	u32 netns;		/* in line */
+	const char *ingress_only;	/* in line: why leaving frames cannot be seen, or NULL */
 };
 
 /* A record's strings are valid only during the call. A handler must not query the module. */

@@ -31,6 +31,7 @@ static void take_link(const struct message *message, void *context)
 		.in_line = in_line,
 		.added = message->attr[RDMAFAULT_A_ASKED_FOR],
 		.netns = message_number(message, RDMAFAULT_A_NETNS),
+		.ingress_only = message_string(message, RDMAFAULT_A_INGRESS_ONLY),
 	}, visitor->context);
 	free(name);
 }

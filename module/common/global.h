@@ -3,6 +3,7 @@
  * The module's locks nest in this order, outermost first:
  *
  *	RTNL
+ *	adoption_lock		keeps a QP that is being adopted from being destroyed.
  *	rf_control_lock		guards the devices, the taps, the QP table, the rules and bindings.
  *	rf_releaser.mutex	serialises the steps of the verbs engine for one QP or SRQ.
  *	rf_releaser.posting	is held around the post of a held work request.

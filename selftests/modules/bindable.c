@@ -11,11 +11,17 @@
 static unsigned int scale;
 module_param(scale, uint, 0600);
 
+#ifdef HAVE_rdma_stat_desc
+#define DESC(name) { name }
 static const struct rdma_stat_desc descs[32] = {
-	{ "rx_write_requests" }, { "out_of_buffer" }, { "out_of_sequence" },
-	{ "duplicate_request" }, { "rnr_nak_retry_err" }, { "packet_seq_err" },
-	{ "implied_nak_seq_err" }, { "local_ack_timeout_err" }, { "roce_adp_retrans" },
-	[9 ... 31] = { "unused" },
+#else
+#define DESC(name) name
+static const char *const descs[32] = {
+#endif
+	DESC("rx_write_requests"), DESC("out_of_buffer"), DESC("out_of_sequence"),
+	DESC("duplicate_request"), DESC("rnr_nak_retry_err"), DESC("packet_seq_err"),
+	DESC("implied_nak_seq_err"), DESC("local_ack_timeout_err"), DESC("roce_adp_retrans"),
+	[9 ... 31] = DESC("unused"),
 };
 
 /* The core adds a set's values to the port's by index, so there must be as many. */
@@ -71,7 +77,7 @@ static int add_one(struct ib_device *device)
 	device->ops.counter_bind_qp = (void *)bind_qp;
 	device->ops.counter_unbind_qp = (void *)unbind_qp;
 	device->ops.counter_dealloc = dealloc;
-#ifdef HAVE_DRIVER_COUNTER
+#ifdef HAVE_counter_init
 	device->ops.size_rdma_counter = sizeof(struct rdma_counter);
 	device->ops.counter_init = init_counter;
 #endif

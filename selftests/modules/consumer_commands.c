@@ -19,7 +19,7 @@
 #define WR_FLUSH 14
 #define WR_ATOMIC_WRITE 15
 
-union request {
+union send_wr {
 	struct ib_send_wr send;
 	struct ib_rdma_wr rdma;
 	struct ib_atomic_wr atomic;
@@ -28,7 +28,7 @@ union request {
 };
 
 struct chain {
-	union request sends[CHAIN_MAX];
+	union send_wr sends[CHAIN_MAX];
 	struct ib_recv_wr receives[CHAIN_MAX];
 	struct ib_sge sges[CHAIN_MAX];
 	u8 inline_data[CHAIN_MAX][MESSAGE_SIZE];
@@ -66,7 +66,7 @@ static void build_send(struct end *end, struct chain *chain, int i, const char *
 {
 	struct end *server = &end->session->ends[SERVER];
 	u32 id = ++end->sends, offset = slot_offset(id);
-	union request *wr = &chain->sends[i];
+	union send_wr *wr = &chain->sends[i];
 	struct ib_sge *sge = &chain->sges[i];
 
 	memset(end->memory + offset, id, MESSAGE_SIZE);
@@ -170,7 +170,7 @@ static int post(struct end *end, char *ops, struct text *reply)
 
 	/* By address, so that a pointer to a copy would show. */
 	text_add(reply, "%d %td", -err, !err ? -1 : receiving ? bad_recv - chain->receives :
-		 (const union request *)bad_send - chain->sends);
+		 (const union send_wr *)bad_send - chain->sends);
 	memset(chain, POISON, sizeof(*chain));
 	barrier_data(chain);
 	kfree(chain);

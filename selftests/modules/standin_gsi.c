@@ -36,6 +36,9 @@ int standin_add_qp1_sender(struct standin *standin)
 	if (standin->qp1_sender)
 		return 0;
 	qp1 = rdma_restrack_get_byid(standin->device, RDMA_RESTRACK_QP, PORT << 24 | 1);
+	/* Linux 5.10 leaves the port out of the ID. */
+	if (IS_ERR(qp1))
+		qp1 = rdma_restrack_get_byid(standin->device, RDMA_RESTRACK_QP, 1);
 	if (IS_ERR(qp1))
 		return PTR_ERR(qp1);
 	qp = create_beside(container_of(qp1, struct ib_qp, res));

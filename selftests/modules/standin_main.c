@@ -15,17 +15,22 @@
 
 #include "standin.h"
 
+/* Older headers lack these names. */
+#define DRIVER_IRDMA RDMA_DRIVER_I40IW
+#define DRIVER_ERDMA (RDMA_DRIVER_SIW + 1)
+#define DRIVER_MANA (RDMA_DRIVER_SIW + 2)
+
 static const struct driver drivers[] = {
 	/* bnxt_re_build_qp1_send_v2() fails while the source GID has no netdev. */
 	{ "bnxt_re", RDMA_DRIVER_BNXT_RE, .qp1_refusal = -ENODEV },
 	/* efa_query_qp() refuses a mask that asks for more than it has. */
 	{ "efa", RDMA_DRIVER_EFA, QUERY_NARROW },
 	/* erdma_query_qp() reports no timeout and no retry counts. */
-	{ "erdma", RDMA_DRIVER_ERDMA, QUERY_WITHOUT_TIMERS },
+	{ "erdma", DRIVER_ERDMA, QUERY_WITHOUT_TIMERS },
 	/* irdma_query_qp() reports no timeout and no address. */
-	{ "irdma", RDMA_DRIVER_IRDMA, QUERY_WITHOUT_TIMEOUT },
-	/* mana_ib_dev_ops has no query_qp. The headers of 6.1 lack the driver's ID. */
-	{ "mana", RDMA_DRIVER_ERDMA + 1, QUERY_NONE },
+	{ "irdma", DRIVER_IRDMA, QUERY_WITHOUT_TIMEOUT },
+	/* mana_ib_dev_ops has no query_qp. */
+	{ "mana", DRIVER_MANA, QUERY_NONE },
 	/* fill_gid_by_hw_index() fails while the GID's entry is empty. */
 	{ "mlx4", RDMA_DRIVER_MLX4, .qp1_refusal = -ENOENT },
 	/* standin_ops.c, standin_drain.c and standin_gsi.c have what mlx5 does. */

@@ -79,37 +79,48 @@ static int poll_cq(struct ib_cq *cq, int room, struct ib_wc *wc)
 	return count;
 }
 
-/* In a fatal state, mlx5_internal_err_ret_value() lets only the commands of a teardown succeed. */
-static int create_qp(struct ib_qp *qp, struct ib_qp_init_attr *init, struct ib_udata *udata)
+static void track(struct ib_device *device, struct ib_qp *qp)
 {
-	struct tracked_qp *tracked;
-	int err;
+	struct tracked_qp *tracked = kmalloc(sizeof(*tracked), GFP_KERNEL | __GFP_NOFAIL);
 
-	if (is_fatal(qp->device))
-		return -ENOLINK;
-	tracked = kmalloc(sizeof(*tracked), GFP_KERNEL);
-	if (!tracked)
-		return -ENOMEM;
-	err = rxe.create_qp(qp, init, udata);
-	if (err) {
-		kfree(tracked);
-		return err;
-	}
 	tracked->qp = qp;
 	mutex_lock(&qps_lock);
-	list_add(&tracked->node, &standin_of(qp->device)->qps);
+	list_add(&tracked->node, &standin_of(device)->qps);
 	mutex_unlock(&qps_lock);
-	return 0;
 }
+
+/* In a fatal state, mlx5_internal_err_ret_value() lets only the commands of a teardown succeed. */
+#ifdef HAVE_size_ib_qp
+static int create_qp(struct ib_qp *qp, struct ib_qp_init_attr *init, struct ib_udata *udata)
+{
+	int err = is_fatal(qp->device) ? -ENOLINK : rxe.create_qp(qp, init, udata);
+
+	if (!err)
+		track(qp->device, qp);
+	return err;
+}
+#else
+static struct ib_qp *create_qp(struct ib_pd *pd, struct ib_qp_init_attr *init,
+			       struct ib_udata *udata)
+{
+	struct ib_qp *qp = is_fatal(pd->device) ? ERR_PTR(-ENOLINK) :
+						  rxe.create_qp(pd, init, udata);
+
+	if (!IS_ERR(qp))
+		track(pd->device, qp);
+	return qp;
+}
+#endif
 
 static int destroy_qp(struct ib_qp *qp, struct ib_udata *udata)
 {
+	struct standin *standin = standin_of(qp->device);
 	struct tracked_qp *tracked, *next;
 	int err;
 
 	mutex_lock(&qps_lock);
 	err = rxe.destroy_qp(qp, udata);
-	list_for_each_entry_safe(tracked, next, &standin_of(qp->device)->qps, node)
+	list_for_each_entry_safe(tracked, next, &standin->qps, node)
 		if (!err && tracked->qp == qp) {
 			list_del(&tracked->node);
 			kfree(tracked);
@@ -166,6 +177,7 @@ static int query_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask,
 	return 0;
 }
 
+#ifdef HAVE_reg_user_mr_dmabuf
 /*
  * The guest has no dma-buf, so this gives only the two errors of dma_buf_get(), which
  * mlx5_ib_reg_user_mr_dmabuf() passes on. The later arguments differ between kernels.
@@ -179,6 +191,7 @@ static struct ib_mr *reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 length
 	fput(file);
 	return ERR_PTR(-EINVAL);
 }
+#endif
 
 static void replace_ops(struct ib_device_ops *ops, const struct ib_device_ops *with)
 {
@@ -192,7 +205,9 @@ static void replace_ops(struct ib_device_ops *ops, const struct ib_device_ops *w
 	WRITE_ONCE(ops->poll_cq, with->poll_cq);
 	WRITE_ONCE(ops->drain_sq, with->drain_sq);
 	WRITE_ONCE(ops->drain_rq, with->drain_rq);
+#ifdef HAVE_reg_user_mr_dmabuf
 	WRITE_ONCE(ops->reg_user_mr_dmabuf, with->reg_user_mr_dmabuf);
+#endif
 }
 
 void standin_wrap(struct standin *standin)
@@ -211,7 +226,9 @@ void standin_wrap(struct standin *standin)
 	ours.query_qp = driver->query == QUERY_NONE ? NULL : query_qp;
 	ours.drain_sq = is_mlx5() ? standin_drain_sq : NULL;
 	ours.drain_rq = is_mlx5() ? standin_drain_rq : NULL;
+#ifdef HAVE_reg_user_mr_dmabuf
 	ours.reg_user_mr_dmabuf = is_mlx5() ? (void *)reg_user_mr_dmabuf : NULL;
+#endif
 	INIT_LIST_HEAD(&standin->qps);
 	replace_ops(&standin->device->ops, &ours);
 }

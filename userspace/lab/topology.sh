@@ -109,10 +109,9 @@ ip link set lo up
 
 # Adding the first netdev hook or removing the last one patches the kernel's code, which is unsafe
 # under QEMU with several CPUs (see guest.sh). These idle hooks keep rdmafault's from doing that.
-nft 'table netdev lab {
-	chain in { type filter hook ingress device lo priority 0; }
-	chain out { type filter hook egress device lo priority 0; }
-}'
+# A kernel before 5.16 refuses the second one.
+nft 'table netdev lab { chain in { type filter hook ingress device lo priority 0; }; }'
+nft 'table netdev lab { chain out { type filter hook egress device lo priority 0; }; }' || true
 
 "make_${guest%[123]}"
 

@@ -100,13 +100,15 @@ def host(name, group, only, **room):
 def guest(name, kernel, *arguments, cpus=2, memory='2G', timeout='45m', last_beside=None):
     folder, _ = build_module(kernel, HERE / 'modules')
     # With two CPUs, 6.1 reorders packets, so no count is exact: see Documentation/lab.md.
-    cpus = 1 if kernel == '6.1' else cpus
+    cpus = 1 if kernel in ('5.10', '6.1') else cpus
     return Suite(name, (CONTROLLER, 'lab', '--kernel', kernel, '--memory', memory,
                         '--timeout', timeout, '--cpus', str(cpus),
+                        # This finds a use after free where there is no KASAN.
+                        *['--append=slub_debug=FZP'] * (kernel == '5.10'),
                         '--module', folder / 'consumer.ko', '--module', folder / 'bindable.ko',
                         '--module', folder / 'standin.ko',
                         '--', *PYTHON, 'guest', *filter(None, arguments),
-                        *['--sampled'] * (kernel != '6.12')),
+                        *['--sampled'] * (kernel not in ('5.10', '6.12'))),
                  guests=1, cpus=cpus, last_beside=last_beside)
 
 
@@ -145,9 +147,9 @@ def suites_of_test(kernels, only):
 
 def suites_of_test_full(kernels, only):
     return [*(guest(f'{kernel} full', kernel, '--full', only, memory='8G', timeout='2h')
-              for kernel in reversed(kernels)),
-            # "make test" runs this sample on the other kernels.
-            *(guest(kernel, kernel, only) for kernel in kernels if kernel == 'backports'),
+              for kernel in reversed(kernels) if kernel != '5.10'),
+            # "make test" runs these tests on the other kernels.
+            *(guest(kernel, kernel, only) for kernel in kernels if kernel in ('5.10', 'backports')),
             guest('without faults', '6.12', '--without-faults', only),
             box('box without faults', '--without-faults', only),
             host('host full', 'full', only, guests=2, cpus=2),
@@ -175,7 +177,7 @@ def main():
     parser.add_argument('--kernels', nargs='+', help='boot guests with only these kernels')
     options = parser.parse_args()
     kernels = options.kernels or ['6.1', '6.12', 'debug',
-                                  *['backports'] * (options.target == 'test-full')]
+                                  *['5.10', 'backports'] * (options.target == 'test-full')]
 
     results = run_side_by_side(suites_of(options.target, kernels, options.only))
     totals = sum((counts for counts, _ in results), Counter())

@@ -8,14 +8,15 @@ import re
 import time
 from pathlib import Path
 
-from lib.ktap import defer, forbid_in_witness, wait_until
+from lib.ktap import Skip, defer, forbid_in_witness, wait_until
 from lib.needs import need
-from lib.shell import ROOT, rdmafault_json, run
+from lib.shell import ROOT, rdmafault, rdmafault_json, run
 
 DEBUGFS = Path('/sys/kernel/debug/rdmafault')
 FAILSLAB = Path('/sys/kernel/debug/failslab')
 CLOCK_MONOTONIC_COARSE = 6
 CAUSES = ('timeout', 'sequence', 'rnr', 'implied', 'unknown')
+AT_VERBS = re.compile(r'\b(at verbs|fail|status|qp_error|event|fatal|set|corrupt [rl]key)\b')
 KMEMLEAK = Path('/sys/kernel/debug/kmemleak')
 IS_DEBUG_KERNEL = os.path.exists(KMEMLEAK)
 KERNEL_VERSION = tuple(map(int, re.findall(r'\d+', os.uname().release)[:2]))
@@ -130,6 +131,7 @@ def reset():
     """Every test starts with the module loaded, no rules and no counts."""
     if not is_loaded():
         load()
+    has_egress_hook()
     flush()
     write(DEBUGFS / 'qps', 'reset')
 
@@ -148,8 +150,28 @@ def status_of_fault(status):
     return 0 if faults_off else status
 
 
+@functools.cache
+def has_egress_hook():
+    """RHEL 9 has the hook in spite of its version, so an older kernel's module is asked."""
+    return KERNEL_VERSION >= (5, 16) or 'egress hook' not in rdmafault('link', 'show').stdout
+
+
+def need_egress_hook():
+    """Skips a test that needs the wire plane on rxe's links, or the frames that leave a netdev."""
+    if not has_egress_hook():
+        raise Skip('the kernel has no netfilter egress hook')
+
+
+def need_hooks_for(*rules):
+    """Skips a test if this kernel would refuse one of its rules, or would move it to verbs."""
+    for rule in rules:
+        if re.search(r'\bdir (tx|both)', rule) if 'netdev' in rule else not AT_VERBS.search(rule):
+            need_egress_hook()
+
+
 def arm(*texts):
     """Adds the rules at one instant."""
+    need_hooks_for(*texts)
     write(DEBUGFS / 'rules', ''.join(f'add {disarmed(text)}\n' for text in texts))
 
 

@@ -33,6 +33,7 @@ def command(*lines):
 
 
 def arm_in_line(*rules):
+    machine.need_hooks_for(*rules)
     command(*(f'add {machine.disarmed(rule)}' for rule in rules))
 
 
@@ -56,6 +57,7 @@ def learned(traffic):
 
 class AtEndpoint:
     def __init__(self, side, traffic):
+        machine.need_egress_hook()
         self.traffic, self._side = traffic, side
 
     def arm(self, *rules, qp=None):

@@ -15,7 +15,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 EXPORT struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
-	struct ibv_comp_channel *ibv = REAL_OF(ibv_create_comp_channel, "1.0")(context);
+	struct ibv_comp_channel *ibv = REAL(ibv_create_comp_channel, context)(context);
 	struct channel *channel;
 	bool tracked;
 
@@ -36,7 +36,7 @@ EXPORT struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *cont
 		return ibv;
 	/* An application that slept on the device's own descriptor could wait for ever. */
 	free(channel);
-	REAL_OF(ibv_destroy_comp_channel, "1.0")(ibv);
+	REAL(ibv_destroy_comp_channel, ibv->context)(ibv);
 	errno = channel ? EMFILE : ENOMEM;
 	return NULL;
 }
@@ -53,7 +53,7 @@ EXPORT int ibv_destroy_comp_channel(struct ibv_comp_channel *ibv)
 		pthread_mutex_unlock(&control_lock);
 		free(channel);
 	}
-	return REAL_OF(ibv_destroy_comp_channel, "1.0")(ibv);
+	return REAL(ibv_destroy_comp_channel, ibv->context)(ibv);
 }
 
 /*
@@ -155,7 +155,8 @@ static struct ibv_cq *read_injected(struct channel *channel)
 
 static int read_device(struct channel *channel, struct ibv_cq **cq_ibv, void **cq_context)
 {
-	int result = REAL(ibv_get_cq_event)(&channel->device, cq_ibv, cq_context);
+	struct ibv_comp_channel *device = &channel->device;
+	int result = REAL(ibv_get_cq_event, device->context)(device, cq_ibv, cq_context);
 	struct cq *cq = result ? NULL : find(*cq_ibv);
 
 	if (cq)
@@ -168,7 +169,7 @@ EXPORT int ibv_get_cq_event(struct ibv_comp_channel *ibv, struct ibv_cq **cq, vo
 	struct channel *channel = find(ibv);
 
 	if (!channel)
-		return REAL(ibv_get_cq_event)(ibv, cq, cq_context);
+		return REAL(ibv_get_cq_event, ibv->context)(ibv, cq, cq_context);
 	for (;;) {
 		struct ibv_cq *injected = read_injected(channel);
 

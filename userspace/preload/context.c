@@ -92,7 +92,7 @@ static struct context *track(struct ibv_context *ibv, enum rf_driver driver, boo
 	/* Rules only need to tell iWARP from the other transports. */
 	context->transport = ibv->device->transport_type == IBV_TRANSPORT_IWARP ?
 			     RDMAFAULT_TRANSPORT_IWARP : RDMAFAULT_TRANSPORT_IB;
-	snprintf(context->link, sizeof(context->link), "%s", ibv_get_device_name(ibv->device));
+	snprintf(context->link, sizeof(context->link), "%s", ibv->device->name);
 	context->timer.expire = link_timer_expired;
 	context->driver = driver;
 	context->async = (struct wakeup){ -1, -1, -1 };
@@ -112,6 +112,8 @@ static struct context *find_or_track(struct ibv_context *ibv, bool just_opened)
 	/* dladdr() takes the loader's lock, under which a constructor may be calling verbs. */
 	enum rf_driver driver = find(ibv) ? RF_DRIVER_OTHER : driver_of(ibv);
 
+	/* For the same reason, our threads must find the device's verbs looked up already. */
+	real_verbs(ibv->device);
 	pthread_mutex_lock(&control_lock);
 	if (job_join())
 		context = find(ibv) ?: track(ibv, driver, just_opened);
@@ -139,7 +141,7 @@ struct ibv_context *context_opened(struct ibv_context *ibv)
 
 EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-	return context_opened(REAL(ibv_open_device)(device));
+	return context_opened(REAL_FOR(ibv_open_device, device)(device));
 }
 
 /* An application need not destroy its QPs and SRQs before it closes the device. */
@@ -185,22 +187,22 @@ EXPORT int ibv_close_device(struct ibv_context *ibv)
 		ibv->ops = context->real.context.ops;
 		free(context);
 	}
-	return REAL(ibv_close_device)(ibv);
+	return REAL(ibv_close_device, ibv)(ibv);
 }
 
 EXPORT struct ibv_pd *ibv_alloc_pd(struct ibv_context *ibv)
 {
-	return call_fails(ibv, RF_AT_ALLOC_PD, 0, 0) ? NULL : REAL(ibv_alloc_pd)(ibv);
+	return call_fails(ibv, RF_AT_ALLOC_PD, 0, 0) ? NULL : REAL(ibv_alloc_pd, ibv)(ibv);
 }
 
 EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
 	return call_fails(pd->context, RF_AT_CREATE_AH, 0, 0) ? NULL :
-								 REAL(ibv_create_ah)(pd, attr);
+	       REAL(ibv_create_ah, pd->context)(pd, attr);
 }
 
 EXPORT int ibv_destroy_ah(struct ibv_ah *ah)
 {
 	qps_release_object(ah);
-	return REAL(ibv_destroy_ah)(ah);
+	return REAL(ibv_destroy_ah, ah->context)(ah);
 }

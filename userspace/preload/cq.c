@@ -71,7 +71,8 @@ EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int size, void 
 
 	if (call_fails(context, RF_AT_CREATE_CQ, 0, 0))
 		return NULL;
-	ibv = REAL(ibv_create_cq)(context, size, cq_context, channel_lend(channel), vector);
+	ibv = REAL(ibv_create_cq, context)(context, size, cq_context, channel_lend(channel),
+					   vector);
 	channel_reclaim(ibv, channel);
 	track(ibv);
 	return ibv;
@@ -123,14 +124,14 @@ EXPORT int ibv_destroy_cq(struct ibv_cq *ibv)
 	int err;
 
 	if (!cq)
-		return REAL(ibv_destroy_cq)(ibv);
+		return REAL(ibv_destroy_cq, ibv->context)(ibv);
 	events_withdraw(ibv);
 	channel_withdraw(cq);
 	pthread_mutex_lock(&control_lock);
 	map_remove(&objects, (uintptr_t)ibv, cq);
 	pthread_mutex_unlock(&control_lock);
 
-	err = REAL(ibv_destroy_cq)(ibv);
+	err = REAL(ibv_destroy_cq, ibv->context)(ibv);
 
 	pthread_mutex_lock(&control_lock);
 	if (err)

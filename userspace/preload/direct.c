@@ -12,8 +12,8 @@
 #define DEVX_CREATE_QP 0x500
 #define DEVX_CREATE_DCT 0x710
 
-/* A plug-in such as UCX's loads libmlx5 locally, where RTLD_NEXT would not find it. */
-#define REAL_MLX5(name, version) NEXT(name, find_in_libmlx5(#name, "MLX5_" version))
+#define REAL_MLX5(name, version, device) \
+	((typeof(name) *)find_in_libmlx5(device, #name, "MLX5_" version))
 
 /* This came in rdma-core 54. */
 struct ibv_mr *mlx5dv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
@@ -23,12 +23,13 @@ struct ibv_mr *mlx5dv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t l
 static const char *bypass;
 static bool warned;
 
-/* The handle is kept, so that the library stays loaded for as long as we have its addresses. */
-static void *find_in_libmlx5(const char *name, const char *version)
+/* Return: NULL if the device is not mlx5's, as UCX probes every device with these verbs. */
+static void *find_in_libmlx5(const struct ibv_device *device, const char *name, const char *version)
 {
-	void *handle = dlopen("libmlx5.so.1", RTLD_LAZY | RTLD_NOLOAD);
+	void *found = real_verb(real_verbs(device), name, version);
 
-	return handle ? real_dlvsym(handle, name, version) : NULL;
+	dlerror();
+	return found;
 }
 
 /* The warning comes once, when the process has both such a QP and a rule. */
@@ -60,7 +61,7 @@ void bypass_note(const char *how)
 EXPORT struct ibv_context *mlx5dv_open_device(struct ibv_device *device,
 					      struct mlx5dv_context_attr *attr)
 {
-	typeof(mlx5dv_open_device) *real = REAL_MLX5(mlx5dv_open_device, "1.7");
+	typeof(mlx5dv_open_device) *real = REAL_MLX5(mlx5dv_open_device, "1.7", device);
 
 	return context_opened(CALL_IF_PRESENT(real, device, attr));
 }
@@ -69,7 +70,7 @@ EXPORT struct ibv_cq_ex *mlx5dv_create_cq(struct ibv_context *context,
 					  struct ibv_cq_init_attr_ex *attr,
 					  struct mlx5dv_cq_init_attr *direct)
 {
-	typeof(mlx5dv_create_cq) *real = REAL_MLX5(mlx5dv_create_cq, "1.1");
+	typeof(mlx5dv_create_cq) *real = REAL_MLX5(mlx5dv_create_cq, "1.1", context->device);
 	struct ibv_cq_init_attr_ex asked;
 
 	return cq_ex_begin(context, attr, &asked) ?
@@ -86,7 +87,7 @@ EXPORT struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context,
 				       struct ibv_qp_init_attr_ex *attr,
 				       struct mlx5dv_qp_init_attr *direct)
 {
-	typeof(mlx5dv_create_qp) *real = REAL_MLX5(mlx5dv_create_qp, "1.3");
+	typeof(mlx5dv_create_qp) *real = REAL_MLX5(mlx5dv_create_qp, "1.3", context->device);
 	/* We could neither hold the requests of mlx5's own builders nor keep them in order. */
 	bool is_plain = attr->qp_type != IBV_QPT_DRIVER &&
 			!(direct && direct->comp_mask & MLX5DV_QP_INIT_ATTR_MASK_SEND_OPS_FLAGS &&
@@ -102,9 +103,17 @@ EXPORT struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context,
 	return ibv;
 }
 
+/* @object has two pointers for each bit of @types, and the first leads to an object's context. */
+static const struct ibv_device *device_of(const struct mlx5dv_obj *object, uint64_t types)
+{
+	struct ibv_context *const *const *pointers = (const void *)object;
+
+	return types ? (*pointers[2 * (ffsll(types) - 1)])->device : NULL;
+}
+
 EXPORT int mlx5dv_init_obj(struct mlx5dv_obj *object, uint64_t types)
 {
-	typeof(mlx5dv_init_obj) *real = REAL_MLX5(mlx5dv_init_obj, "1.2");
+	typeof(mlx5dv_init_obj) *real = REAL_MLX5(mlx5dv_init_obj, "1.2", device_of(object, types));
 	int err = real ? real(object, types) : EOPNOTSUPP;
 
 	if (!err && types & MLX5DV_OBJ_QP)
@@ -115,7 +124,8 @@ EXPORT int mlx5dv_init_obj(struct mlx5dv_obj *object, uint64_t types)
 EXPORT struct mlx5dv_devx_obj *mlx5dv_devx_obj_create(struct ibv_context *context, const void *in,
 						      size_t in_len, void *out, size_t out_len)
 {
-	typeof(mlx5dv_devx_obj_create) *real = REAL_MLX5(mlx5dv_devx_obj_create, "1.7");
+	typeof(mlx5dv_devx_obj_create) *real =
+		REAL_MLX5(mlx5dv_devx_obj_create, "1.7", context->device);
 	struct mlx5dv_devx_obj *made = CALL_IF_PRESENT(real, context, in, in_len, out, out_len);
 	u32 opcode = made ? be32toh(*(const __be32 *)in) >> 16 : 0;
 
@@ -127,7 +137,8 @@ EXPORT struct mlx5dv_devx_obj *mlx5dv_devx_obj_create(struct ibv_context *contex
 EXPORT struct ibv_mr *mlx5dv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
 					   uint64_t iova, int fd, int access, int mlx5_access)
 {
-	typeof(mlx5dv_reg_dmabuf_mr) *real = REAL_MLX5(mlx5dv_reg_dmabuf_mr, "1.25");
+	typeof(mlx5dv_reg_dmabuf_mr) *real =
+		REAL_MLX5(mlx5dv_reg_dmabuf_mr, "1.25", pd->context->device);
 
 	return dmabuf_fails(pd, length, fd) ? NULL :
 	       CALL_IF_PRESENT(real, pd, offset, length, iova, fd, access, mlx5_access);

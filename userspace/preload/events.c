@@ -145,7 +145,7 @@ static int read_device(struct context *context, struct ibv_async_event *event)
 	pthread_mutex_lock(&reading);
 	if (poll(&device, 1, 0) > 0) {
 		context->ibv->async_fd = device.fd;
-		result = REAL(ibv_get_async_event)(context->ibv, event);
+		result = REAL(ibv_get_async_event, context->ibv)(context->ibv, event);
 		context->ibv->async_fd = context->async.epoll_fd;
 	}
 	pthread_mutex_unlock(&reading);
@@ -173,7 +173,7 @@ EXPORT int ibv_get_async_event(struct ibv_context *ibv, struct ibv_async_event *
 	struct context *context = find(ibv);
 
 	if (!context || context->async.device_fd < 0)
-		return REAL(ibv_get_async_event)(ibv, event);
+		return REAL(ibv_get_async_event, ibv)(ibv, event);
 	for (;;) {
 		int result, cancel;
 
@@ -215,6 +215,7 @@ EXPORT void ibv_ack_async_event(struct ibv_async_event *ibv)
 		break;
 	}
 	pthread_mutex_unlock(&lock);
+	/* An event does not name its device. This verb uses only the public fields of objects. */
 	if (!ours)
-		REAL(ibv_ack_async_event)(ibv);
+		REAL_FOR(ibv_ack_async_event, NULL)(ibv);
 }

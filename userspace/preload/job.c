@@ -307,6 +307,7 @@ static bool join(void)
 		return false;
 	}
 
+	timers_init();
 	process_describe(&self);
 	self.number = ++shared->header.processes;
 	shm_file_lock(&shm, LOCK_PROCESS(self.number), F_RDLCK);

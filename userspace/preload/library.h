@@ -23,7 +23,9 @@
 
 #include "core/verbs/vqp.h"
 #include "shm/shm.h"
+#include "glibc.h"
 #include "map.h"
+#include "real.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -33,13 +35,11 @@
 /* This keeps the code for intercepted objects out of the path of the others. */
 #define SLOW_PATH __attribute__((noinline))
 
-/* This finds the function that our wrapper of the same name hides. */
+/* This finds the function of libc that our wrapper of the same name hides. */
 #define NEXT(name, lookup) ({ \
 	static void *_Atomic __next; \
 	(typeof(name) *)(__next ?: (__next = (lookup))); \
 })
-#define REAL_OF(name, version) NEXT(name, real_dlvsym(RTLD_NEXT, #name, "IBVERBS_" version))
-#define REAL(name) REAL_OF(name, "1.1")
 /* This calls a function that returns an object, and that the installed rdma-core may not have. */
 #define CALL_IF_PRESENT(function, ...) \
 	((function) ? (function)(__VA_ARGS__) : (errno = EOPNOTSUPP, NULL))
@@ -251,6 +251,7 @@ void report_write(bool final);
 
 /* timer.c */
 void *run_timers(void *unused);
+void timers_init(void);
 void timers_after_fork(void);
 void timer_arm(struct timer *timer, u64 due);
 void timer_cancel(struct timer *timer);
@@ -273,7 +274,7 @@ int provider_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask);
 int provider_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask,
 		      struct ibv_qp_init_attr *init);
 
-/* dlopen.c */
+/* dlsym.c */
 void *real_dlvsym(void *handle, const char *name, const char *version);
 
 /* direct.c */

@@ -86,7 +86,7 @@ static void set_down(struct context *context, u32 port, bool down)
 	context->ports_down ^= port_bit(port);
 	if (down)
 		raise_on_port(context, IBV_EVENT_PORT_ERR, port);
-	else if (context->real.query_port(context->ibv, port, &real, sizeof(real)) ||
+	else if (REAL(ibv_query_port, context->ibv)(context->ibv, port, (void *)&real) ||
 		 real.state == IBV_PORT_ACTIVE)
 		raise_on_port(context, IBV_EVENT_PORT_ACTIVE, port);
 }
@@ -112,7 +112,7 @@ void link_timer_expired(struct timer *timer)
 
 	info_init(&link, context);
 	pthread_mutex_lock(&control_lock);
-	if (!has_link_work(context) || ibv_query_device(context->ibv, &device))
+	if (!has_link_work(context) || REAL(ibv_query_device, context->ibv)(context->ibv, &device))
 		device.phys_port_cnt = 0;
 	for (link.port = 1; link.port <= device.phys_port_cnt; link.port++) {
 		u32 states = port_states(&link, now, &next);
@@ -164,7 +164,7 @@ int query_port(struct ibv_context *ibv, u8 port, struct ibv_port_attr *attr, siz
 EXPORT int ibv_query_port(struct ibv_context *ibv, uint8_t port,
 			  struct _compat_ibv_port_attr *attr)
 {
-	int err = REAL(ibv_query_port)(ibv, port, attr);
+	int err = REAL(ibv_query_port, ibv)(ibv, port, attr);
 	const struct context *context = find(ibv);
 
 	if (!err && context)

@@ -75,7 +75,8 @@ static int modify(struct call *call)
 	int err;
 
 	if (names_peer && path->is_global)
-		ibv_query_gid(qp->ibv->context, path->port_num, path->grh.sgid_index, &local);
+		REAL(ibv_query_gid, qp->ibv->context)(qp->ibv->context, path->port_num,
+						      path->grh.sgid_index, &local);
 	lock_info(qp);
 	/* The peer is learned ahead of the call, so that rules which name it apply to it. */
 	names_peer &= !qp->info.connected;
@@ -92,7 +93,7 @@ static int modify(struct call *call)
 	rf_qp_attr_copy(&call->attr, &attr);
 	unlock_info(qp);
 
-	err = err ?: REAL(ibv_modify_qp)(qp->ibv, &call->attr, attr.mask);
+	err = err ?: REAL(ibv_modify_qp, qp->ibv->context)(qp->ibv, &call->attr, attr.mask);
 	batch_keep_builders(qp);
 
 	lock_info(qp);
@@ -137,7 +138,7 @@ EXPORT int ibv_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 	int err;
 
 	if (!qp || qp->inherited)
-		return REAL(ibv_modify_qp)(ibv, attr, mask);
+		return REAL(ibv_modify_qp, ibv->context)(ibv, attr, mask);
 	/* The structure of an application built with old headers ends before rate_limit. */
 	memcpy(&call.attr, attr, mask & IBV_QP_RATE_LIMIT ? sizeof(*attr) :
 	       offsetof(struct ibv_qp_attr, rate_limit));
@@ -161,7 +162,7 @@ EXPORT int ibv_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 EXPORT int ibv_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask,
 			struct ibv_qp_init_attr *init)
 {
-	int err = REAL(ibv_query_qp)(ibv, attr, mask, init);
+	int err = REAL(ibv_query_qp, ibv->context)(ibv, attr, mask, init);
 	struct qp *qp = find(ibv);
 
 	if (err || !qp || !qp->intercepted || !(mask & (IBV_QP_STATE | IBV_QP_CUR_STATE)))

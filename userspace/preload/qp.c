@@ -172,12 +172,20 @@ static struct qp *track(struct ibv_qp *ibv, const struct ibv_qp_init_attr *attr,
 	return qp;
 }
 
+/* Return: NULL if the QP has no ibv_wr_*(), which came in rdma-core 24. */
+static struct ibv_qp_ex *extended_qp(struct ibv_qp *ibv)
+{
+	typeof(ibv_qp_to_qp_ex) *real = REAL(ibv_qp_to_qp_ex, ibv->context);
+
+	return real ? real(ibv) : NULL;
+}
+
 /* mana has no query. Such a QP is taken to have the largest queues that its device allows. */
 static bool assume_caps(struct ibv_context *context, struct ibv_qp_init_attr *init)
 {
 	struct ibv_device_attr device;
 
-	if (ibv_query_device(context, &device))
+	if (REAL(ibv_query_device, context)(context, &device))
 		return false;
 	*init = (struct ibv_qp_init_attr){
 		.cap = { device.max_qp_wr, device.max_qp_wr, device.max_sge, device.max_sge,
@@ -198,7 +206,7 @@ struct qp *qp_adopt(struct ibv_qp *ibv)
 
 	if (ibv->state != IBV_QPS_RESET || !context_of(ibv->context))
 		return NULL;
-	if (ibv->qp_type == IBV_QPT_DRIVER || ibv_qp_to_qp_ex(ibv)) {
+	if (ibv->qp_type == IBV_QPT_DRIVER || extended_qp(ibv)) {
 		bypass_note("a provider's own call has created them");
 		return NULL;
 	}
@@ -215,7 +223,7 @@ EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *
 
 	if (call_fails(pd->context, RF_AT_CREATE_QP, type, 0))
 		return NULL;
-	ibv = REAL(ibv_create_qp)(pd, attr);
+	ibv = REAL(ibv_create_qp, pd->context)(pd, attr);
 	track(ibv, attr, type);
 	return ibv;
 }
@@ -231,11 +239,13 @@ struct ibv_qp *qp_ex_created(struct ibv_qp *ibv, const struct ibv_qp_init_attr_e
 
 	/* No rule selects a QP whose requests we could not copy. */
 	if (!is_plain || attr->comp_mask & IBV_QP_INIT_ATTR_MAX_TSO_HEADER ||
-	    (batches && !batch_supports(attr->send_ops_flags)))
+	    (batches && !batch_supports(attr->send_ops_flags))) {
+		if (ibv && is_plain && type != RDMAFAULT_QPT_OTHER)
+			bypass_note("TSO, or newer kinds of request such as FLUSH");
 		type = RDMAFAULT_QPT_OTHER;
+	}
 	qp = track(ibv, (const struct ibv_qp_init_attr *)attr, type);
-	extended = qp && batches && qp->info.type != RDMAFAULT_QPT_OTHER ? ibv_qp_to_qp_ex(ibv) :
-									   NULL;
+	extended = qp && batches && qp->info.type != RDMAFAULT_QPT_OTHER ? extended_qp(ibv) : NULL;
 	if (extended) {
 		qp->wr_start = extended->wr_start;
 		extended->wr_start = wr_start;
@@ -303,14 +313,14 @@ EXPORT int ibv_destroy_qp(struct ibv_qp *ibv)
 	int err;
 
 	if (!qp)
-		return REAL(ibv_destroy_qp)(ibv);
+		return REAL(ibv_destroy_qp, ibv->context)(ibv);
 	if (!qp->inherited) {
 		set_closing(qp, true);
 		events_withdraw(ibv);
 	}
 	/* Another thread may reuse the freed address, and must not find our record there. */
 	set_mapped(qp, false);
-	err = REAL(ibv_destroy_qp)(ibv);
+	err = REAL(ibv_destroy_qp, ibv->context)(ibv);
 	if (err)
 		set_mapped(qp, true);
 	if (qp->inherited)

@@ -127,7 +127,7 @@ static struct ibv_srq *track(struct ibv_srq *ibv, const struct ibv_srq_attr *att
 EXPORT struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr)
 {
 	return call_fails(pd->context, RF_AT_CREATE_SRQ, 0, 0) ? NULL :
-	       track(REAL(ibv_create_srq)(pd, attr), &attr->attr);
+	       track(REAL(ibv_create_srq, pd->context)(pd, attr), &attr->attr);
 }
 
 struct ibv_srq *create_srq_ex(struct ibv_context *ibv, struct ibv_srq_init_attr_ex *attr)
@@ -171,9 +171,9 @@ EXPORT int ibv_destroy_srq(struct ibv_srq *ibv)
 
 	events_withdraw(ibv);
 	if (!srq)
-		return REAL(ibv_destroy_srq)(ibv);
+		return REAL(ibv_destroy_srq, ibv->context)(ibv);
 	set_closing(srq, true);
-	err = REAL(ibv_destroy_srq)(ibv);
+	err = REAL(ibv_destroy_srq, ibv->context)(ibv);
 	if (err) {
 		set_closing(srq, false);
 		timer_arm(&srq->timer, 0);

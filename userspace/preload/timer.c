@@ -6,7 +6,7 @@
 
 /* This guards the variables below, and the fields of every timer. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t sooner = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t sooner;
 static pthread_cond_t finished = PTHREAD_COND_INITIALIZER;
 /* The soonest is first. */
 static TAILQ_HEAD(timer_list, timer) timers = TAILQ_HEAD_INITIALIZER(timers);
@@ -32,7 +32,7 @@ void *run_timers(void *unused)
 		} else if (first->due > monotonic_ns()) {
 			struct timespec due = timespec_of(first->due);
 
-			pthread_cond_clockwait(&sooner, &lock, CLOCK_MONOTONIC, &due);
+			pthread_cond_timedwait(&sooner, &lock, &due);
 		} else {
 			unset(first);
 			running = first;
@@ -46,11 +46,20 @@ void *run_timers(void *unused)
 	return NULL;
 }
 
+void timers_init(void)
+{
+	pthread_condattr_t attr;
+
+	pthread_condattr_init(&attr);
+	pthread_condattr_setclock(&attr, CLOCK_MONOTONIC);
+	pthread_cond_init(&sooner, &attr);
+}
+
 /* The child of a fork has no timer thread. */
 void timers_after_fork(void)
 {
 	pthread_mutex_init(&lock, NULL);
-	pthread_cond_init(&sooner, NULL);
+	timers_init();
 	pthread_cond_init(&finished, NULL);
 	TAILQ_INIT(&timers);
 	running = NULL;

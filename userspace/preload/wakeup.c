@@ -150,5 +150,5 @@ EXPORT int ioctl(int fd, unsigned long request, ...)
 	va_end(args);
 	if (request == RDMA_VERBS_IOCTL && argument)
 		substitute_device_fds(argument);
-	return NEXT(ioctl, dlsym(RTLD_NEXT, "ioctl"))(fd, request, argument);
+	return NEXT(ioctl, real_dlvsym(RTLD_NEXT, "ioctl", NULL))(fd, request, argument);
 }

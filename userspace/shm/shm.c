@@ -63,11 +63,17 @@ bool shm_write(const struct shm *shm, size_t offset, const void *data, size_t si
 	return pwrite(shm->fd, data, size, offset) == (ssize_t)size;
 }
 
+/* stat() would keep the library from loading with a glibc before 2.33. */
+static int describe_file(int fd, const char *path, struct statx *file)
+{
+	return statx(fd, path, AT_EMPTY_PATH, STATX_BASIC_STATS, file);
+}
+
 static u64 inode_of(int fd)
 {
-	struct stat file;
+	struct statx file;
 
-	return fstat(fd, &file) ? 0 : file.st_ino;
+	return describe_file(fd, "", &file) ? 0 : file.stx_ino;
 }
 
 u64 shm_inode(const struct shm *shm)
@@ -153,26 +159,26 @@ int shm_open_commands(struct shm *shm, const char *address)
 {
 	char *colon;
 	u64 inode = strtoull(address, &colon, 10);
-	struct stat file;
+	struct statx file;
 
 	if (*colon != ':')
 		return EPROTO;
-	if (stat(colon + 1, &file))
+	if (describe_file(AT_FDCWD, colon + 1, &file))
 		return errno;
-	return file.st_ino == inode ? shm_file_open(shm, colon + 1) : ENOENT;
+	return file.stx_ino == inode ? shm_file_open(shm, colon + 1) : ENOENT;
 }
 
 /* Anyone can write to the directory, and whoever can write to the file can inject faults. */
 static int open_named(struct shm *shm, uid_t user, int flags)
 {
 	char path[PATH_MAX];
-	struct stat file;
+	struct statx file;
 	int fd;
 
 	snprintf(path, sizeof(path), "%s/" SHM_PREFIX "%u", shm_folder(), user);
 	fd = open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | flags, 0600);
-	if (fd >= 0 && (fstat(fd, &file) || !S_ISREG(file.st_mode) || file.st_uid != user ||
-			file.st_nlink != 1 || file.st_mode & 077)) {
+	if (fd >= 0 && (describe_file(fd, "", &file) || !S_ISREG(file.stx_mode) ||
+			file.stx_uid != user || file.stx_nlink != 1 || file.stx_mode & 077)) {
 		close(fd);
 		return EPERM;
 	}
@@ -313,9 +319,9 @@ const char *library_misses(const struct rf_rule *rule, enum rdmafault_transport 
 /* Return: a number that is the same in the processes that agree on what a PID means. */
 u64 pid_namespace(void)
 {
-	struct stat file;
+	struct statx file;
 
-	return stat("/proc/thread-self/ns/pid", &file) ? 0 : file.st_ino;
+	return describe_file(AT_FDCWD, "/proc/thread-self/ns/pid", &file) ? 0 : file.stx_ino;
 }
 
 /* Return: the time now, in the clock ticks in which /proc gives a process's start. */

@@ -6,6 +6,8 @@ root := $(dir $(lastword $(MAKEFILE_LIST)))..
 CFLAGS ?= -O2 -g
 override CFLAGS += -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat=2 \
 	-Wno-unused-parameter -Wno-missing-field-initializers $(WERROR)
+# RHEL and Ubuntu build packages with LTO, which loses what top-level assembly defines.
+override CFLAGS += -fno-lto
 override CPPFLAGS += -D_GNU_SOURCE -I$(root)/userspace -I$(root)/module
 
 # The verbs engine links only into a program that defines its rf_side_*() functions.

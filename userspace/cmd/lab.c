@@ -33,6 +33,8 @@ static int run(int argc, char **argv)
 		die(STATUS_REFUSED, "cannot find the directory of rdmafault: %s", strerror(errno));
 	argv[0] = format_string("%s/lab/lab.sh", dirname(self));
 	execv(argv[0], argv);
+	if (errno == ENOENT)
+		die(STATUS_REFUSED, "the lab is not installed; it runs only on Debian 12");
 	die(STATUS_REFUSED, "cannot start %s: %s", argv[0], strerror(errno));
 }
 

@@ -4,6 +4,7 @@
 PREFIX ?= /usr/local
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 DEB_DIR ?= dist
+RPM_DIR ?= dist
 
 version := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' dkms.conf)
 sources_dir := $(PREFIX)/src/rdmafault-$(version)
@@ -21,7 +22,7 @@ copy = install -d '$2' && cp -R --parents --remove-destination $1 '$2' && chmod 
 # $(call fill_in,TEMPLATE,FILE)
 fill_in = sed 's|@PREFIX@|$(PREFIX)|; s|@SOURCES@|$(sources_dir)|' $1 | install -Dm644 /dev/stdin '$2'
 
-.PHONY: check-prefix install uninstall deb
+.PHONY: check-prefix install uninstall deb rpm
 
 # PREFIX is written into files whose formats have no common way to quote.
 check-prefix:
@@ -59,3 +60,18 @@ deb:
 	cd .build/deb/rdmafault && env -u MAKEFLAGS dpkg-buildpackage --build=binary --no-sign
 	mv .build/deb/*.deb '$(DEB_DIR)'
 	rm -rf .build/deb
+
+# On RHEL, rpmbuild names the packages that the build lacks. On Debian, it knows of none.
+on_debian := $(wildcard /etc/debian_version)
+
+rpm:
+	$(if $(on_debian),@$(PACKAGES) rpm)
+	rm -rf .build/rpm
+	mkdir -p .build/rpm/SOURCES '$(RPM_DIR)'
+	sed 's|^/|./|; s|/$$||' .gitignore | tar -czf .build/rpm/SOURCES/rdmafault-$(version).tar.gz \
+		--exclude=.git --exclude-from=- --transform='s|^\.|rdmafault-$(version)|S' .
+	env -u MAKEFLAGS rpmbuild -bb $(if $(on_debian),--nodeps) \
+		--define "packager $$(sed -n 's/^Maintainer: //p' debian/control)" \
+		--define '_topdir $(CURDIR)/.build/rpm' packaging/rdmafault.spec
+	mv .build/rpm/RPMS/*/*.rpm '$(RPM_DIR)'
+	rm -rf .build/rpm

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
-# The steps that long_install.py takes in its guests.
+# The steps that the tests of packages take in their guests.
 set -eux
 
 release=$(uname -r)
@@ -51,6 +51,36 @@ lose_a_packet() {
 	wait $!
 	rdmafault -j stat show link rxe0 type rc > /out/stat.json
 	cat /sys/class/infiniband/rxe1/ports/1/hw_counters/out_of_seq_request > /out/witness
+}
+
+# fail_a_write LIBRARY [NTH], with no module. The witness is what perftest prints.
+fail_a_write() {
+	local size=(-s 64 -n 20 -u 20 -F) status=0
+
+	ib_write_bw -d rxe1 "${size[@]}" > /dev/null 2>&1 &
+	until [ -n "$(ss -Hltn sport 18515)" ]; do
+		sleep 0.2
+	done
+	LD_PRELOAD=$1 RDMAFAULT_RULES="status RETRY_EXC_ERR nth ${2-5}" \
+		ib_write_bw -d rxe0 "${size[@]}" 192.0.2.2 2>&1 || status=$?
+	wait $! || true
+	echo "exit status $status"
+}
+
+# in_debian_11 SCRIPT, which can use these steps. A plain chroot would forbid user namespaces.
+# shellcheck disable=SC2016,SC2154 # long_debian11.py sets debian_11.
+in_debian_11() {
+	unshare --mount bash -ec '
+		mount --bind "$0" "$0"
+		mkdir -p "$0"/{out,lib/modules} "$0${0%/*}"
+		mount --bind "${0%/*}" "$0${0%/*}"
+		for folder in dev proc sys run out lib/modules; do
+			mount --rbind "/$folder" "$0/$folder"
+		done
+		cd "$0"
+		mount --move . /
+		exec chroot . bash -euxc "cd /out; $1"' "$debian_11" "$(declare -p release kernel; declare -f)
+		$1"
 }
 
 # run_the_timer UNIT-FOLDER, until it has written twice. The guest has no systemd as its init.

@@ -21,13 +21,14 @@ test=("${demo[@]}" "${debug[@]}" sparse cppcheck shellcheck flake8 mypy
 	fio tcpdump tshark python3-scapy python3-pyverbs bpftrace ethtool clang-14 libclang-rt-14-dev
 	qperf prometheus prometheus-node-exporter time tmux man-db systemd ccache
 	openmpi-bin python3-mpi4py)
-deb=("${build[@]}" build-essential debhelper dh-dkms rsync)
-full=("${test[@]}" "${backports[@]}" "${deb[@]}" ansible-core openssh-server openssh-client ucx-utils
-	libfabric-bin dkms git lintian)
+deb=("${build[@]}" build-essential debhelper dh-sequence-dkms rsync)
+rpm=("${build[@]}" rpm)
+full=("${test[@]}" "${backports[@]}" "${deb[@]}" "${rpm[@]}" ansible-core openssh-server openssh-client ucx-utils
+	libfabric-bin dkms git lintian rpmlint)
 
 check=''
 [ "${1-}" != --check ] || { check=yes; shift; }
-purposes='build|lab|backports|debug|demo|deb|test|full' wanted=()
+purposes='build|lab|backports|debug|demo|deb|rpm|test|full' wanted=()
 for purpose in "${@:-}"; do
 	[[ $purpose =~ ^($purposes)$ ]] || die "usage: $0 [--check] $purposes..."
 	packages="${purpose}[@]"
@@ -35,8 +36,10 @@ for purpose in "${@:-}"; do
 done
 command -v dpkg-query > /dev/null || die "the lab runs only on Debian 12, because it downloads Debian's kernels"
 
+# A name may be one that another package provides, and that package may differ between releases.
 mapfile -t missing < <(printf '%s\n' "${wanted[@]}" | sort -u | grep -vxFf <(
-	dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p'))
+	dpkg-query -W -f '${db:Status-Status} ${Package}, ${Provides}\n' | sed -n 's/^installed //p' |
+		tr , '\n' | awk '{ print $1 }'))
 if [ -n "$check" ]; then
 	[ ${#missing[@]} -eq 0 ] || die "packages are missing; run as root: apt-get install ${missing[*]}"
 	exit 0
@@ -48,7 +51,7 @@ if [ ${#missing[@]} -gt 0 ]; then
 	say "installing with apt-get: ${missing[*]}"
 	"${as_root[@]}" apt-get -qq update
 	"${as_root[@]}" apt-get -qq install --no-install-recommends "${missing[@]}" > /dev/null
-elif [ ! -d "$cache/kernels" ]; then
+elif [[ ! -d $cache/kernels && ${wanted[*]} == *qemu* ]]; then
 	say "updating the package lists with apt-get, to find the guest's kernels"
 	"${as_root[@]}" apt-get -qq update
 fi

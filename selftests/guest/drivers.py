@@ -3,6 +3,7 @@
 
 import json
 import os
+import shlex
 from pathlib import Path
 
 from lib import machine
@@ -10,11 +11,11 @@ from lib.ktap import contains, defer, equal, test, wait_until
 from lib.lab import scratch
 from lib.layouts import LAYOUTS
 from lib.live import Watch, metrics, only
-from lib.needs import need
 from lib.shell import PROGRAMS, rdmafault, rdmafault_json, run
 from lib.traffic import Traffic
 
-PORT = Path('/sys/class/infiniband/rxe0/ports/1')
+DEVICE = Path('/sys/class/infiniband/rxe0')
+PORT = DEVICE / 'ports/1'
 NOT_COUNTS = ('id', 'lqpn', 'rqpn', 'pid', 'injected', 'resets', 'attributes')
 
 
@@ -81,26 +82,45 @@ def a_run_counts_the_port_once_and_from_its_start():
           [counters['sent_pkts']] * 5)
 
 
-def lay_out(hw_counters, counters):
-    """Puts a driver's files in place of rxe0's. No sum of the values equals another."""
+def lay_out(hw_counters, counters, device='', ports=1):
+    """
+    Puts a driver's files in place of rxe0's, and returns the values of the first port and the
+    device. No sum of those equals another. Every counter of a further port is 1.
+    """
     folder, values = scratch(), {}
-    for place, names in ('hw_counters', hw_counters), ('counters', counters):
-        (folder / place).mkdir()
-        for name in names.split():
-            values[name] = 1 << len(values)
-            (folder / place / name).write_text(f'{values[name]}\n')
-    run('mount', '--bind', folder, PORT)
-    defer(run, 'umount', PORT)
+
+    def fill(place, names, prefix=''):
+        (folder / place).mkdir(parents=True)
+        for name in shlex.split(names):
+            value = 1 if prefix is None else values.setdefault(prefix + name, 1 << len(values))
+            (folder / place / name).write_text(f'{value}\n')
+    for port in range(1, ports + 1):
+        fill(f'ports/{port}/hw_counters', hw_counters, '' if port == 1 else None)
+        fill(f'ports/{port}/counters', counters, '' if port == 1 else None)
+    fill('hw_counters', device, 'device/')
+    source, target = (folder, DEVICE) if device or ports > 1 else (folder / 'ports/1', PORT)
+    run('mount', '--bind', source, target)
+    defer(run, 'umount', target)
     return values
 
 
-@test(slow_on_debug=True, cases=LAYOUTS)
-def layout_of(hw_counters, counters, expected):
-    traffic = looped()
-    values = lay_out(hw_counters, counters)
-    equal(figures(traffic.stats()[0][0]),
-          {figure: sum(values[name] for name in names.split())
-           for figure, names in expected.items()})
+def check_layout(traffic, layout, ports=1):
+    """Returns the client, and the values of the files."""
+    values = lay_out(layout.hw_counters, layout.counters, layout.device, ports)
+    client = traffic.stats()[0][0]
+    equal(figures(client), {figure: sum(values[name] for name in shlex.split(names))
+                            for figure, names in layout.expected.items()})
+    return client, values
+
+
+def layout_of(layout):
+    client, _ = check_layout(looped(), layout)
+    equal([client['source'], client['scope'], client['other_scopes']], ['driver', 'port', {}])
+
+
+for _name, _layout in LAYOUTS.items():
+    test(slow_on_debug=True, full=_name not in ('mlx5', 'irdma_7.3', 'cxgb4'),
+         cases={_name: (_layout,)})(layout_of)
 
 
 @test(slow_on_debug=True)
@@ -133,6 +153,9 @@ def local_map_goes_first():
 
     for text, message in {b'\r\ntimeouts hw_counters/x': ":2: 'timeouts' is not a figure",
                           b'tx_packets': ':1: no counter', b'tx_packets x': 'hw_counters/NAME',
+                          b'tx_packets hw_counters/RNR sent': 'blanks in double quotes',
+                          b'tx_packets "hw_counters/RNR sent': 'is not closed',
+                          b'tx_packets counters/x, counters/y': "not with ','",
                           'tx_packets counters/x'.encode('utf-16'): 'UTF-16'}.items():
         path.write_bytes(text)
         contains(rdmafault('stat', env=environment, status=1).stderr, message)
@@ -141,45 +164,14 @@ def local_map_goes_first():
 
 
 @test(slow_on_debug=True)
-def sets_bound_to_qps():
-    """modules/bindable.c stands in for mlx5; the kernel's RDMA netlink is the real one."""
-    def scale(factor):
-        machine.write('/sys/module/bindable/parameters/scale', factor)
-
-    need('bindable')
-    run('ip', '-batch', '-', input='link add bound0 up type veth peer name bound1\n'
-        'link set bound1 up\naddress add 203.0.113.1/24 dev bound0\n')
-    defer(run, 'ip', 'link', 'del', 'bound0')
-    run('rdma', 'link', 'add', 'bindable', 'type', 'rxe', 'netdev', 'bound0')
-    defer(run, 'rdma', 'link', 'delete', 'bindable')
-    traffic = looped('bindable', qps=2, gid=machine.gid_index('bindable', 'cb00:7101'))
-    alone, first, second, unbound = (end['qpn'] for ends in traffic.ends for end in ends.values())
-
-    def sets():
-        found = run('rdma', '-j', 'statistic', 'qp', 'show', 'link', 'bindable/1').stdout
-        return {lqpn: one for one in json.loads(found) for lqpn in one['lqpn']}
-    bind = ('rdma', 'statistic', 'qp', 'bind', 'link', 'bindable/1', 'lqpn')
-    run(*bind, alone)
-    run(*bind, first)
-    run(*bind, second, 'cntn', sets()[first]['cntn'])
-    scale(1)
-
-    theirs, ours = sets(), {qp['lqpn']: qp for qp in machine.qps('link bindable type rc')}
-    equal([ours[lqpn]['scope'] for lqpn in (alone, first, second, unbound)],
-          ['qp', 'group', 'group', 'port'])
-    for lqpn in alone, first, second:
-        equal([ours[lqpn]['source'], ours[lqpn]['retransmits']['timeout'],
-               ours[lqpn]['driver']['out_of_buffer'], ours[lqpn]['tx_packets']],
-              ['driver', theirs[lqpn]['local_ack_timeout_err'], theirs[lqpn]['out_of_buffer'],
-               None])
-    equal(only(metrics('--per-qp'), 'qp_retransmits_total', source='driver', cause='rnr'),
-          theirs[alone]['rnr_nak_retry_err'])
-
-    watch = Watch(f'link bindable lqpn {alone},{first},{second}', '--rnr-rate', 0, '--once',
-                  '--interval', '1h')
-    scale(3)
-    equal([(breach['scope'],
-            json.loads(Path(breach['snapshot']).read_text())['delta']['retransmits']['rnr'])
-           for breach in watch.stop(status=3)],
-          [('qp', 2 * theirs[alone]['rnr_nak_retry_err']),
-           ('group', 2 * theirs[first]['rnr_nak_retry_err'])])
+def names_with_blanks_in_a_local_map():
+    traffic, path = looped(), scratch() / 'counters.map'
+    values = lay_out('"RNR sent" "RNR sent twice" "Rx atomics" "Tx atomics" a,32', '')
+    path.write_bytes(b'tx_packets\t"HW_counters/rnr\t SENT "\t# it\'s "ours\r\n'
+                     b"rx_packets hw_counters/'?x atomics' 'hw_counters/a,32'\r\n"
+                     b'tx_bytes hw_counters/RNR?sent?twice\r\n')
+    client, = rdmafault_json('stat', 'show', traffic.client,
+                             env={**os.environ, 'RDMAFAULT_COUNTERS_MAP': str(path)})
+    equal([client['tx_packets'], client['rx_packets'], client['tx_bytes']],
+          [values['RNR sent'], values['Rx atomics'] + values['Tx atomics'] + values['a,32'],
+           values['RNR sent twice']])

@@ -2,14 +2,17 @@
 /*
  * Lets an rxe device named "bindable" bind sets of counters to QPs, as only
  * mlx5 can. They have mlx5's names, and each set's values are multiples of the
- * parameter "scale". The device keeps our ops, so it holds a reference to this
- * module until it is removed.
+ * parameter "scale". As in mlx5_ib_counter_update_stats(), only the queue counters
+ * are filled, and the rest stay 0. The device keeps our ops, so it holds a
+ * reference to this module until it is removed.
  */
 #include <linux/module.h>
 #include <rdma/ib_verbs.h>
 
 static unsigned int scale;
 module_param(scale, uint, 0600);
+
+#define QUEUE_COUNTERS 10
 
 #ifdef HAVE_rdma_stat_desc
 #define DESC(name) { name }
@@ -21,7 +24,10 @@ static const char *const descs[32] = {
 	DESC("rx_write_requests"), DESC("out_of_buffer"), DESC("out_of_sequence"),
 	DESC("duplicate_request"), DESC("rnr_nak_retry_err"), DESC("packet_seq_err"),
 	DESC("implied_nak_seq_err"), DESC("local_ack_timeout_err"), DESC("roce_adp_retrans"),
-	[9 ... 31] = DESC("unused"),
+	DESC("roce_slow_restart_cnps"),
+	[QUEUE_COUNTERS] = DESC("rp_cnp_ignored"), DESC("rp_cnp_handled"),
+	DESC("np_ecn_marked_roce_packets"), DESC("np_cnp_sent"), DESC("rx_icrc_encapsulated"),
+	[QUEUE_COUNTERS + 5 ... 31] = DESC("unused"),
 };
 
 /* The core adds a set's values to the port's by index, so there must be as many. */
@@ -36,7 +42,7 @@ static int update_stats(struct rdma_counter *counter)
 {
 	int i;
 
-	for (i = 0; i < counter->stats->num_counters; i++)
+	for (i = 0; i < QUEUE_COUNTERS; i++)
 		counter->stats->value[i] = READ_ONCE(scale) * (100 * counter->id + i + 1);
 	return 0;
 }

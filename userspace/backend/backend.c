@@ -59,6 +59,8 @@ struct qp_list qps_fetch(const char *filter)
 {
 	struct qp_list list = {};
 
+	/* The ports come first, because their errors tell the module when to query the QPs. */
+	driver_list_ports(&list);
 	backends_call(backends_for(MODULE_OPTIONAL), list_qps, filter, &list);
 	return list;
 }

@@ -132,7 +132,7 @@ static void print_counter(const struct series *series, int counter)
 
 	/* A QP has no series for the counts that it shares, or for statuses that it never had. */
 	if (!qp->measured[counter] ||
-	    (qp->id && ((of_packets && qp->scope != SCOPE_QP) ||
+	    (qp->id && (qp_figure_scope(qp, counter) != SCOPE_QP ||
 			(!of_packets && rf_counter_is_sparse(counter) && !value))))
 		return;
 	if (of_packets)
@@ -166,7 +166,8 @@ static void print_series(struct series_list *list)
 					 driver_counters[i].name));
 		array_for_each(series, list->series, list->count)
 			if (series->counts->driver.measured[i] &&
-			    (!series->counts->id || series->counts->scope == SCOPE_QP))
+			    (!series->counts->id ||
+			     qp_figure_scope(series->counts, FIRST_DRIVER_FIGURE + i) == SCOPE_QP))
 				sample("{%s} %llu", series->labels,
 				       series->counts->driver.value[i]);
 	}

@@ -201,24 +201,39 @@ static void describe(const struct top *top, const struct row *row, char **cells)
 				      qp_owner_text(qp);
 }
 
+/* Return: the listing whose closed QPs have no row. */
+static const struct qp_list *listing_of_gone(const struct top *top)
+{
+	static const struct qp_list none;
+
+	/* A QP that has just closed stays for the interval in which it last counted. */
+	return top->show_closed ? &none : top->qps.elapsed_ns ? &top->qps.earlier : &top->qps.now;
+}
+
+/* A shared count is shown only once, in the row of its set. */
+static struct qp_record counts_of(const struct top *top, const struct row *row)
+{
+	return row->sharers ? qps_shared_part(&top->qps.now, row->qp, listing_of_gone(top)) :
+			      qp_part(row->qp, SCOPE_QP);
+}
+
 static struct line make_line(const struct top *top, const struct row *row)
 {
-	const struct qp_record *qp = row->qp, since = qp_since(qp, &top->qps.earlier);
+	const struct qp_record counts = counts_of(top, row), *qp = &counts;
+	const struct qp_record since = qp_since(qp, &top->qps.earlier);
 	const u64 *total = qp->counters.value, *recent = since.counters.value;
-	/* A shared count is shown only once, in the row of its set. */
-	bool own = row->sharers || qp->scope == SCOPE_QP;
 	u64 retransmits, p99 = rtt_percentile(&since.rtt, 99);
-	bool counted = qp_retransmits(&since, &retransmits) && own;
+	bool counted = qp_retransmits(&since, &retransmits);
 	struct line line = {};
 	int i;
 
 	describe(top, row, line.cells);
-	line.cells[PACKETS] = format_rate(top, own && qp->measured[RDMAFAULT_C_TX_PACKETS],
+	line.cells[PACKETS] = format_rate(top, qp->measured[RDMAFAULT_C_TX_PACKETS],
 					  recent[RDMAFAULT_C_TX_PACKETS]);
 	line.cells[RETRANSMITS] = format_rate(top, counted, retransmits);
 	for (i = 0; i < __RDMAFAULT_CAUSE_COUNT; i++) {
 		int counter = RDMAFAULT_C_RETRANSMITS + i;
-		bool known = own && qp->measured[counter];
+		bool known = qp->measured[counter];
 
 		line.cells[CAUSES + i] = top->causes_as_rates ?
 			format_rate(top, known, recent[counter]) :
@@ -368,20 +383,19 @@ static u64 interval = NSEC_PER_SEC;
 
 static void add_row(struct top *top, const struct qp_record *qp, size_t sharers)
 {
-	struct qp_record since = qp_since(qp, &top->qps.earlier);
 	struct row row = { qp, sharers };
+	struct qp_record counts = counts_of(top, &row);
+	struct qp_record since = qp_since(&counts, &top->qps.earlier);
 	u64 keys[ORDERS] = {
 		[BY_TIME_LOST] = qp->counters.value[RDMAFAULT_C_RECOVERY_NS],
 		[BY_RTT] = rtt_percentile(&since.rtt, 99),
 		[BY_PACKETS] = since.counters.value[RDMAFAULT_C_TX_PACKETS],
 	};
 
-	if (sharers || qp->scope == SCOPE_QP) {
-		qp_retransmits(&since, &keys[BY_RETRANSMITS]);
-		row.rank[0] = keys[top->order];
-		qp_retransmits(qp, &row.rank[1]);
-		row.rank[2] = keys[BY_PACKETS];
-	}
+	qp_retransmits(&since, &keys[BY_RETRANSMITS]);
+	row.rank[0] = keys[top->order];
+	qp_retransmits(&counts, &row.rank[1]);
+	row.rank[2] = keys[BY_PACKETS];
 	top->rows[top->row_count++] = row;
 }
 
@@ -401,10 +415,7 @@ static int compare_rows(const void *first, const void *second)
 
 static void rank_rows(struct top *top)
 {
-	const struct qp_list *now = &top->qps.now, none = {};
-	/* A QP that has just closed stays for the interval in which it last counted. */
-	const struct qp_list *gone = top->show_closed ? &none :
-				     top->qps.elapsed_ns ? &top->qps.earlier : now;
+	const struct qp_list *now = &top->qps.now, *gone = listing_of_gone(top);
 
 	free(top->rows);
 	top->rows = checked(calloc(now->count + now->set_count + 1, sizeof(*top->rows)));

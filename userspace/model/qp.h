@@ -22,21 +22,40 @@ enum driver_counter {
 	DRIVER_PAUSES_RECEIVED,
 	DRIVER_PAUSES_SENT,
 	DRIVER_TRANSMIT_WAITS,
+	DRIVER_QP_ERRORS,
+	DRIVER_SLOW_RESTARTS,
+	DRIVER_SLOW_RESTART_CNPS,
+	DRIVER_RETRANSMITTED_SEGMENTS,
 	DRIVER_COUNTERS
 };
 
 struct driver_counter_name {
 	const char *name;
 	const char *meaning;
+	bool of_link;		/* It says nothing about the traffic of QPs. */
 };
 
 extern const struct driver_counter_name driver_counters[DRIVER_COUNTERS];
 
-/* The scope says which QPs a driver's counts cover. */
+/* A figure is an enum rdmafault_counter, or FIRST_DRIVER_FIGURE plus an enum driver_counter. */
+#define FIRST_DRIVER_FIGURE __RDMAFAULT_C_COUNT
+#define QP_FIGURES (FIRST_DRIVER_FIGURE + DRIVER_COUNTERS)
+#define qp_measured(qp, figure) (*((figure) < FIRST_DRIVER_FIGURE ? (qp)->measured + (figure) : \
+				   (qp)->driver.measured + ((figure) - FIRST_DRIVER_FIGURE)))
+#define qp_value(qp, figure) (*((figure) < FIRST_DRIVER_FIGURE ? (qp)->counters.value + (figure) : \
+				(qp)->driver.value + ((figure) - FIRST_DRIVER_FIGURE)))
+
+static inline bool figure_is_of_packets(int figure)
+{
+	return figure >= FIRST_DRIVER_FIGURE || rf_counter_is_wire(figure);
+}
+
+/* The scope says which QPs a driver's counts cover. Each is wider than the one before. */
 enum qp_scope {
 	SCOPE_QP,
 	SCOPE_GROUP,	/* the QPs that are, or were, bound to one set */
 	SCOPE_PORT,
+	SCOPE_DEVICE,	/* all ports of a device that has several */
 };
 
 /* The timers are in their encoded form, and the MTU is in bytes. */
@@ -91,9 +110,10 @@ struct qp_record {
 	bool timed;		/* If false, @progress has only the QP's lifetime. */
 	u64 progress[__RDMAFAULT_P_COUNT];
 
-	/* If this is set, the wire counters come from the driver, and cover all of @scope. */
+	/* If this is set, the wire counters come from the driver. */
 	bool from_driver;
-	enum qp_scope scope;
+	enum qp_scope scope;	/* that of the QP's bound set, or else the widest of its figures */
+	u8 scopes[QP_FIGURES];	/* Use qp_figure_scope(). */
 	u32 set_id;
 	struct {
 		bool measured[DRIVER_COUNTERS];
@@ -107,7 +127,7 @@ struct qp_record {
 struct qp_list {
 	struct qp_record *qps;	/* sorted by ID */
 	size_t count;
-	/* A set has a driver's counts for a port or a group of QPs. It has a link, and no ID. */
+	/* A set has a driver's counts for a device, port or bound QPs. It has a link, and no ID. */
 	struct qp_record *sets;
 	size_t set_count;
 	bool with_module;	/* The module was asked, and not only the library. */
@@ -157,19 +177,32 @@ void qps_free(struct qp_list *list);
 int qp_compare_ids(const void *first, const void *second);
 const struct qp_record *qps_find(const struct qp_list *list, u64 id);
 struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earlier);
-const struct qp_record *qps_port(const struct qp_list *list, const char *link);
-const struct qp_record *qps_set_of(const struct qp_list *list, const struct qp_record *qp);
-size_t qps_sharing(const struct qp_list *list, const struct qp_record *set,
-		   const struct qp_list *earlier);
 bool qp_was_closed(const struct qp_record *qp, const struct qp_list *earlier);
 void qp_add(struct qp_record *total, const struct qp_record *qp, bool without_packets);
-struct qp_record qps_total(const struct qp_list *list);
 bool qp_counter_is_from_driver(const struct qp_record *qp, int counter);
 bool qp_retransmits(const struct qp_record *qp, u64 *count);
 struct rf_qp_info qp_to_info(const struct qp_record *qp, enum rdmafault_transport transport);
 bool qp_is_in_error(const struct qp_record *qp);
 bool qp_has_packets(const struct qp_record *qp);
 bool qp_may_have_traffic(const struct qp_record *qp);
+
+/* qp_sets.c has the sets of drivers' counters, and the figures that QPs share. */
+struct qp_record *qps_set_in_scope(const struct qp_list *list, const struct qp_record *qp,
+				   enum qp_scope scope);
+const struct qp_record *qps_find_set(const struct qp_list *list, const struct qp_record *set);
+const struct qp_record *qps_port(const struct qp_list *list, const char *link);
+bool set_covers(const struct qp_record *set, const struct qp_record *qp);
+void qp_take_sets(struct qp_record *qp, const struct qp_list *list, const struct qp_record *bound);
+enum qp_scope qp_figure_scope(const struct qp_record *qp, int figure);
+void qp_clear_figure(struct qp_record *qp, int figure);
+struct qp_record qp_part(const struct qp_record *qp, enum qp_scope scope);
+bool qp_shares(const struct qp_record *qp, const struct qp_record *set);
+size_t qps_sharing(const struct qp_list *list, const struct qp_record *set,
+		   const struct qp_list *earlier);
+struct qp_record qps_shared_part(const struct qp_list *list, const struct qp_record *set,
+				 const struct qp_list *earlier);
+u64 qps_driver_errors(const struct qp_list *list);
+struct qp_record qps_total(const struct qp_list *list);
 
 /* These evaluate a histogram of round-trip times. All times are in nanoseconds. */
 u64 rtt_samples(const struct rf_rtt *rtt);

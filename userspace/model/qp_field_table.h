@@ -40,8 +40,10 @@ QP_FIELD(owner, json_new_string(qp->owner), "The kernel ULP's module", QP_LABELS
 QP_FIELD(source, json_new_string(qp_source(qp)), "Where the counts come from: wire, driver or none",
 	 QP_INFO_LABELS | QP_BREACH)
 QP_FIELD(reason, json_new_string(qp->no_wire), "Why the QP's packets cannot be seen", 0)
-QP_FIELD(scope, json_new_string(qp_scope(qp)), "What the driver's counts cover: qp, group or port",
+QP_FIELD(scope, json_new_string(qp_scope(qp)),
+	 "What the driver's counts cover: qp, group, port or device",
 	 QP_INFO_LABELS | QP_BREACH | QP_PORT_LABELS)
+QP_FIELD(other_scopes, other_scopes_json(qp), "The counts that have another scope", 0)
 /* With this label, a QP that is zeroed starts new series, so no series ever decreases. */
 QP_FIELD(resets, json_new_known(true, qp->resets), "Changes when the counters are zeroed",
 	 QP_SERIES_LABELS)
@@ -58,7 +60,7 @@ QP_COLUMN(NULL, QP_WIRE_TABLE, .counter = RDMAFAULT_C_RETRANSMITS)
 QP_COLUMN(">RESENT", QP_WIRE_TABLE, .counter = RDMAFAULT_C_RETRANSMITTED_PACKETS)
 QP_COLUMN(">LOST", QP_WIRE_TABLE, .counter = RDMAFAULT_C_RECOVERY_NS)
 QP_COLUMN("SOURCE", QP_WIRE_TABLE, .text = source_text,
-	  .help = "Where the counts come from: wire (the packets), driver, or none; 'group' and 'port' are the driver's counts for several QPs")
+	  .help = "Where the counts come from: wire (the packets), driver, or none; 'group', 'port' and 'device' are the driver's counts for several QPs. A count such as port:12 has that scope instead")
 
 QP_COLUMN(NULL, QP_VERBS_TABLE, .counter = RDMAFAULT_C_POSTS)
 QP_COLUMN(">REFUSED", QP_VERBS_TABLE, .counter = RDMAFAULT_C_POST_ERRORS,

@@ -26,15 +26,38 @@ const struct driver_counter_name driver_counters[DRIVER_COUNTERS] = {
 	[DRIVER_OUT_OF_SEQUENCE] = { "out_of_sequence", "Requests that arrived after a gap" },
 	[DRIVER_RETRIES_EXCEEDED] = { "retries_exceeded", "QPs that exhausted retry_cnt" },
 	[DRIVER_RNR_RETRIES_EXCEEDED] = { "rnr_retries_exceeded", "QPs that exhausted rnr_retry" },
-	[DRIVER_ICRC_ERRORS] = { "icrc_errors", "Packets received with a bad ICRC" },
-	[DRIVER_LINK_ERRORS] = { "link_errors", "Frames or symbols damaged on the link" },
-	[DRIVER_LINK_DOWNS] = { "link_downs", "Times that the link went down" },
-	[DRIVER_DISCARDS] = { "discards", "Packets that the port itself discarded" },
-	[DRIVER_PAUSES_RECEIVED] = { "pauses_received", "Pause and PFC frames received" },
-	[DRIVER_PAUSES_SENT] = { "pauses_sent", "Pause and PFC frames sent" },
+	[DRIVER_ICRC_ERRORS] = { "icrc_errors", "Packets received with a bad ICRC", true },
+	[DRIVER_LINK_ERRORS] = { "link_errors", "Frames or symbols damaged on the link", true },
+	[DRIVER_LINK_DOWNS] = { "link_downs", "Times that the link went down", true },
+	[DRIVER_DISCARDS] = { "discards", "Packets that the port itself discarded", true },
+	[DRIVER_PAUSES_RECEIVED] = { "pauses_received", "Pause and PFC frames received", true },
+	[DRIVER_PAUSES_SENT] = { "pauses_sent", "Pause and PFC frames sent", true },
 	[DRIVER_TRANSMIT_WAITS] = {
-		"transmit_waits", "Ticks in which an InfiniBand port had data and could not send" },
+		"transmit_waits", "Ticks in which an InfiniBand port had data and could not send",
+		true },
+	[DRIVER_QP_ERRORS] = {
+		"qp_errors", "Errors that fail a QP; one failure may count several times" },
+	[DRIVER_SLOW_RESTARTS] = { "slow_restarts", "Times that a sender used slow restart" },
+	[DRIVER_SLOW_RESTART_CNPS] = {
+		"slow_restart_cnps", "CNPs that slow restart generated, with no congestion" },
+	[DRIVER_RETRANSMITTED_SEGMENTS] = {
+		"retransmitted_segments", "TCP segments that an iWARP device retransmitted" },
 };
+
+static const char *const scope_names[] = {
+	[SCOPE_QP] = "qp", [SCOPE_GROUP] = "group", [SCOPE_PORT] = "port",
+	[SCOPE_DEVICE] = "device",
+};
+
+/* Return: the figure's key in JSON, as OBJECT.KEY if it is inside an object. */
+const char *figure_name(int figure)
+{
+	char path[RF_COUNTER_PATH_MAX];
+
+	if (figure < FIRST_DRIVER_FIGURE)
+		return temp_format("%s", rf_counter_path(path, figure));
+	return temp_format("driver.%s", driver_counters[figure - FIRST_DRIVER_FIGURE].name);
+}
 
 const char *qp_source(const struct qp_record *qp)
 {
@@ -43,7 +66,16 @@ const char *qp_source(const struct qp_record *qp)
 
 const char *qp_scope(const struct qp_record *qp)
 {
-	return qp->scope == SCOPE_QP ? "qp" : qp->scope == SCOPE_GROUP ? "group" : "port";
+	return scope_names[qp->scope];
+}
+
+/* Return: the scope of a figure that does not have the scope of its QP, or NULL. */
+static const char *other_scope(const struct qp_record *qp, int figure)
+{
+	enum qp_scope scope = qp_figure_scope(qp, figure);
+
+	return figure_is_of_packets(figure) && qp_measured(qp, figure) && scope != qp->scope ?
+	       scope_names[scope] : NULL;
 }
 
 const char *addr_string(char buffer[RF_ADDR_TEXT_MAX], const struct rf_addr *addr)
@@ -133,6 +165,17 @@ static json_object *driver_json(const struct qp_record *qp)
 	for (i = 0; object && i < DRIVER_COUNTERS; i++)
 		json_add_known(object, driver_counters[i].name, qp->driver.measured[i],
 			       qp->driver.value[i]);
+	return object;
+}
+
+static json_object *other_scopes_json(const struct qp_record *qp)
+{
+	json_object *object = checked(json_object_new_object());
+	int figure;
+
+	for (figure = 0; qp->from_driver && figure < QP_FIGURES; figure++)
+		if (other_scope(qp, figure))
+			json_add_string(object, figure_name(figure), other_scope(qp, figure));
 	return object;
 }
 
@@ -252,6 +295,8 @@ static char *column_text(const struct qp_field *field, int column, const struct 
 		return field->text(qp);
 	if (!qp->measured[id])
 		return format_string("-");
+	if (other_scope(qp, id))
+		return format_string("%s:%llu", other_scope(qp, id), qp->counters.value[id]);
 	return rf_counter_info[id].is_time ? format_duration(qp->counters.value[id]) :
 					     format_string("%llu", qp->counters.value[id]);
 }

@@ -28,6 +28,7 @@ void qp_fields_print_help(void);
 
 /* Return: @buffer, or NULL if the address is not known. */
 const char *addr_string(char buffer[RF_ADDR_TEXT_MAX], const struct rf_addr *addr);
+const char *figure_name(int figure);
 const char *qp_source(const struct qp_record *qp);
 const char *qp_scope(const struct qp_record *qp);
 /* These return text that is safe on a terminal. The caller frees it. */

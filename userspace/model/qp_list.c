@@ -39,29 +39,6 @@ bool qp_was_closed(const struct qp_record *qp, const struct qp_list *earlier)
 	return before && before->closed;
 }
 
-static bool same_set(const struct qp_record *a, const struct qp_record *b)
-{
-	return (a->scope == SCOPE_PORT) == (b->scope == SCOPE_PORT) && a->set_id == b->set_id &&
-	       !strcmp(a->link, b->link);
-}
-
-/* Return: the driver's set that @qp's counts came from, as @list has it; or NULL. */
-const struct qp_record *qps_set_of(const struct qp_list *list, const struct qp_record *qp)
-{
-	array_for_each(set, list->sets, list->set_count)
-		if (qp->from_driver && same_set(set, qp))
-			return set;
-	return NULL;
-}
-
-/* Return: the driver's counts for a whole port, even if its packets are seen, or NULL. */
-const struct qp_record *qps_port(const struct qp_list *list, const char *link)
-{
-	return qps_set_of(list, &(struct qp_record){
-		.link = (char *)link, .from_driver = true, .scope = SCOPE_PORT
-	});
-}
-
 bool qp_counter_is_from_driver(const struct qp_record *qp, int counter)
 {
 	return qp->from_driver && rf_counter_is_wire(counter);
@@ -88,20 +65,23 @@ static void subtract(u64 *value, u64 earlier)
 /* Return: a copy of a QP or a set that counts only from @earlier on. It shares the strings. */
 struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earlier)
 {
-	const struct qp_record *before = qps_find(earlier, qp->id), *set = qps_set_of(earlier, qp);
+	const struct qp_record *before = qps_find(earlier, qp->id), *sets[SCOPE_DEVICE + 1] = {};
 	struct qp_record since = *qp;
 	int i;
 
 	if (before && was_reset(qp, before))
 		before = NULL;
-	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {
-		const struct qp_record *from = qp_counter_is_from_driver(qp, i) ? set : before;
+	for (i = SCOPE_QP; qp->from_driver && i <= SCOPE_DEVICE; i++)
+		sets[i] = qps_set_in_scope(earlier, qp, i);
+	for (i = 0; i < QP_FIGURES; i++) {
+		bool of_packets = figure_is_of_packets(i);
+		const struct qp_record *from = before;
 
-		if (from && qp_counter_is_from_driver(from, i) == qp_counter_is_from_driver(qp, i))
-			subtract(&since.counters.value[i], from->counters.value[i]);
+		if (of_packets && qp->from_driver)
+			from = sets[qp_figure_scope(qp, i)];
+		if (from && (!of_packets || from->from_driver == qp->from_driver))
+			subtract(&qp_value(&since, i), qp_value(from, i));
 	}
-	for (i = 0; set && i < DRIVER_COUNTERS; i++)
-		subtract(&since.driver.value[i], set->driver.value[i]);
 	if (before && before->resets == qp->resets)
 		rtt_subtract(&since.rtt, &before->rtt);
 	return since;
@@ -124,56 +104,6 @@ void qp_add(struct qp_record *total, const struct qp_record *qp, bool without_pa
 	rtt_merge(&total->rtt, &qp->rtt);
 	total->from_driver |= qp->from_driver;
 	total->scope = max(total->scope, qp->scope);
-}
-
-static void add_unused(struct qp_record *total, const struct qp_record *qp)
-{
-	int i;
-
-	for (i = 0; i < __RDMAFAULT_C_COUNT; i++) {
-		total->measured[i] |= qp->measured[i];
-		total->counters.value[i] += rf_counter_is_wire(i) ? 0 : qp->counters.value[i];
-	}
-}
-
-/* Return: the sum of the QPs' counts. A count that several QPs share is added once. */
-struct qp_record qps_total(const struct qp_list *list)
-{
-	struct qp_record total = {};
-	struct qp_list counted = {};
-	int scope;
-
-	/* The widest scope goes first, because a port's counts include those of all its QPs. */
-	for (scope = SCOPE_PORT; scope >= SCOPE_QP; scope--) {
-		for_each_qp(qp, list) {
-			bool covered;
-
-			if ((int)qp->scope != scope)
-				continue;
-			/* Its port's counts would replace the other QPs' exact counts. */
-			if (qp->unused) {
-				add_unused(&total, qp);
-				continue;
-			}
-			covered = qps_port(&counted, qp->link) || qps_set_of(&counted, qp);
-			qp_add(&total, qp, covered);
-			if (!covered && scope != SCOPE_QP)
-				*array_append(counted.sets, counted.set_count) = *qp;
-		}
-	}
-	free(counted.sets);
-	return total;
-}
-
-/* Return: how many QPs share @set's counts, except those that were already closed in @earlier. */
-size_t qps_sharing(const struct qp_list *list, const struct qp_record *set,
-		   const struct qp_list *earlier)
-{
-	size_t count = 0;
-
-	for_each_qp(qp, list)
-		count += qp->scope != SCOPE_QP && same_set(qp, set) && !qp_was_closed(qp, earlier);
-	return count;
 }
 
 /* Return: whether any cause is measured. @count gets the sum of those that are. */

@@ -22,6 +22,8 @@ extern const char built_in_map[];
 
 /* map.c */
 void raw_counters_add(struct raw_counters *counters, char *name, char *path, u64 value);
+void raw_counters_free(struct raw_counters *counters);
+void set_add_figures(struct qp_record *set, const struct raw_counters *counters);
 struct qp_record *driver_add_set(struct qp_list *list, char *link, struct raw_counters *counters);
 
 #endif

@@ -2,14 +2,14 @@
 /* This file reads counters.map, and uses it to translate a driver's counters into ours. */
 #include <fnmatch.h>
 
+#include "model/qp_fields.h"
 #include "driver.h"
 
 #define LOCAL_MAP "/etc/rdmafault/counters.map"
 #define MAP_BYTES_MAX (256 << 10)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BLANKS " \t"
-/* A figure is an enum rdmafault_counter, or an enum driver_counter added to their count. */
-#define FIGURES (__RDMAFAULT_C_COUNT + DRIVER_COUNTERS)
+#define QUOTES "\"'"
 
 asm(".pushsection .rodata\n"
 	"built_in_map: .incbin \"backend/driver/counters.map\"\n"
@@ -25,23 +25,14 @@ struct mapping {
 static struct mapping *mappings;
 static size_t mapping_count;
 
-static const char *figure_name(int figure)
-{
-	static char text[RF_COUNTER_PATH_MAX];
-
-	if (figure < __RDMAFAULT_C_COUNT)
-		return rf_counter_path(text, figure);
-	return temp_format("driver.%s", driver_counters[figure - __RDMAFAULT_C_COUNT].name);
-}
-
 static int parse_figure(const char *word, const char *file, int line)
 {
 	char names[2 * RF_LINE_MAX];
 	struct rf_text known = rf_text_in(names, sizeof(names));
 	int figure;
 
-	for (figure = 0; figure < FIGURES; figure++) {
-		if (figure < __RDMAFAULT_C_COUNT &&
+	for (figure = 0; figure < QP_FIGURES; figure++) {
+		if (figure < FIRST_DRIVER_FIGURE &&
 		    (!rf_counter_is_wire(figure) || rf_counter_info[figure].module_only))
 			continue;
 		if (!strcasecmp(word, figure_name(figure)))
@@ -63,19 +54,65 @@ static bool pattern_is_valid(const char *pattern)
 	return false;
 }
 
+/* The name is rewritten in place. Each run of blanks becomes one space, or none at an end. */
+static char *copy_quoted(char *out, const char *from, const char *end)
+{
+	const char *start = out;
+
+	for (from += strspn(from, BLANKS); from < end; from += strspn(from, BLANKS)) {
+		size_t len = min(strcspn(from, BLANKS), (size_t)(end - from));
+
+		if (out > start)
+			*out++ = ' ';
+		out = (char *)memmove(out, from, len) + len;
+		from += len;
+	}
+	return out;
+}
+
+/*
+ * Any part of a word may be in quotes, as in the shell. A comma or semicolon outside them is
+ * refused, because it is meant to separate counters and would silently become part of a name.
+ * Return: the next word of *@text, without its quotes, or NULL.
+ */
+static char *next_word(char **text, const char *file, int line)
+{
+	char *word = *text + strspn(*text, BLANKS), *in = word, *out = word, *end;
+
+	if (!*word)
+		return NULL;
+	for (; *in && !strchr(BLANKS, *in); in++) {
+		if (strchr(",;", *in))
+			die(STATUS_USAGE, "%s:%d: separate the words with blanks, not with '%c'; if it is part of a counter's name, put the name in double quotes",
+			    file, line, *in);
+		if (!strchr(QUOTES, *in)) {
+			*out++ = *in;
+			continue;
+		}
+		end = strchr(in + 1, *in);
+		if (!end)
+			die(STATUS_USAGE, "%s:%d: the quote %c is not closed", file, line, *in);
+		out = copy_quoted(out, in + 1, end);
+		in = end;
+	}
+	*text = in + !!*in;
+	*out = '\0';
+	return word;
+}
+
 static void parse_line(char *text, const char *file, int line)
 {
 	struct mapping mapping = {};
-	char *word, *rest;
+	char *word;
 
 	*strchrnul(text, '#') = '\0';
-	word = strtok_r(text, BLANKS, &rest);
+	word = next_word(&text, file, line);
 	if (!word)
 		return;
 	mapping.figure = parse_figure(word, file, line);
-	while ((word = strtok_r(NULL, BLANKS, &rest))) {
-		if (!pattern_is_valid(word) || strpbrk(word, ",;\"'"))
-			die(STATUS_USAGE, "%s:%d: '%.64s' is not a counter: write hw_counters/NAME, counters/NAME, ethtool/NAME or netdev/NAME, with blanks between them",
+	while ((word = next_word(&text, file, line))) {
+		if (!pattern_is_valid(word))
+			die(STATUS_USAGE, "%s:%d: '%.64s' is not a counter: write hw_counters/NAME, counters/NAME, ethtool/NAME or netdev/NAME, and put a name that has blanks in double quotes (\")",
 			    file, line, word);
 		*array_append(mapping.patterns, mapping.pattern_count) = checked(strdup(word));
 	}
@@ -151,25 +188,42 @@ static bool mapping_matches(const struct mapping *mapping, const char *name)
 static void apply_mapping(const struct mapping *mapping, const struct raw_counters *counters,
 			  struct qp_record *set)
 {
-	int figure = mapping->figure, extra = figure - __RDMAFAULT_C_COUNT;
-	bool *measured = extra < 0 ? &set->measured[figure] : &set->driver.measured[extra];
-	u64 *sum = extra < 0 ? &set->counters.value[figure] : &set->driver.value[extra];
 	u64 value;
 
-	if (*measured)
+	if (qp_measured(set, mapping->figure))
 		return;
 	array_for_each(counter, counters->list, counters->count) {
 		if (!mapping_matches(mapping, counter->name) || !read_value(counter, &value))
 			continue;
-		*measured = true;
-		*sum += value;
+		qp_measured(set, mapping->figure) = true;
+		qp_value(set, mapping->figure) += value;
 	}
+}
+
+/* This gives @set the figures that it lacks and that @counters have. */
+void set_add_figures(struct qp_record *set, const struct raw_counters *counters)
+{
+	if (!mapping_count) {
+		load_local_map();
+		parse_map(built_in_map, "counters.map");
+	}
+	array_for_each(mapping, mappings, mapping_count)
+		apply_mapping(mapping, counters, set);
 }
 
 /* This takes ownership of @name and @path. */
 void raw_counters_add(struct raw_counters *counters, char *name, char *path, u64 value)
 {
 	*array_append(counters->list, counters->count) = (struct raw_counter){ name, path, value };
+}
+
+void raw_counters_free(struct raw_counters *counters)
+{
+	array_for_each(counter, counters->list, counters->count) {
+		free(counter->name);
+		free(counter->path);
+	}
+	free(counters->list);
 }
 
 /* This frees @counters and takes ownership of @link. The set is valid until the next call. */
@@ -179,16 +233,7 @@ struct qp_record *driver_add_set(struct qp_list *list, char *link, struct raw_co
 
 	set = array_append(list->sets, list->set_count);
 	*set = (struct qp_record){ .link = link, .from_driver = true, .scope = SCOPE_PORT };
-	if (!mapping_count) {
-		load_local_map();
-		parse_map(built_in_map, "counters.map");
-	}
-	array_for_each(mapping, mappings, mapping_count)
-		apply_mapping(mapping, counters, set);
-	array_for_each(counter, counters->list, counters->count) {
-		free(counter->name);
-		free(counter->path);
-	}
-	free(counters->list);
+	set_add_figures(set, counters);
+	raw_counters_free(counters);
 	return set;
 }

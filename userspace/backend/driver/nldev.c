@@ -103,6 +103,20 @@ static int dump_device(const struct nlmsghdr *message, void *data)
 	return MNL_CB_OK;
 }
 
+/* A set of mlx5's lists these, but mlx5_ib_counter_update_stats() leaves them 0. */
+static bool is_never_filled(const char *name)
+{
+	static const char *const of_the_port[] = {
+		"np_cnp_sent", "np_ecn_marked_roce_packets", "rp_cnp_handled", "rp_cnp_ignored",
+		"rx_icrc_encapsulated",
+	};
+
+	array_for_all(unfilled, of_the_port)
+		if (!strcmp(name, *unfilled))
+			return true;
+	return false;
+}
+
 static struct raw_counters read_counters(const struct nlattr *table)
 {
 	const struct nlattr *entry, *name, *value;
@@ -111,7 +125,7 @@ static struct raw_counters read_counters(const struct nlattr *table)
 	mnl_attr_for_each_nested(entry, table) {
 		name = nested_attr(entry, RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_NAME);
 		value = nested_attr(entry, RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_VALUE);
-		if (name && value)
+		if (name && value && !is_never_filled(mnl_attr_get_str(name)))
 			raw_counters_add(&counters,
 					 format_string("hw_counters/%s", mnl_attr_get_str(name)),
 					 NULL, mnl_attr_get_u64(value));
@@ -157,27 +171,6 @@ static struct bound_qps list_bound_sets(struct qp_list *list)
 	return sets.qps;
 }
 
-/* A set that has only link counters, as siw's does, says nothing about a QP and is not used. */
-static void copy_set(struct qp_record *qp, const struct qp_record *set)
-{
-	int i;
-
-	if (!set || !qp->no_wire || !qp->reliable || qp->from_driver)
-		return;
-	rf_for_each_counter(i) {
-		if (!set->measured[i])
-			continue;
-		qp->measured[i] = true;
-		qp->counters.value[i] = set->counters.value[i];
-		qp->from_driver = true;
-	}
-	if (!qp->from_driver)
-		return;
-	qp->driver = set->driver;
-	qp->scope = set->scope;
-	qp->set_id = set->set_id;
-}
-
 static int compare_bound(const void *first, const void *second)
 {
 	const struct bound_qp *a = first, *b = second;
@@ -186,7 +179,7 @@ static int compare_bound(const void *first, const void *second)
 }
 
 /*
- * Each QP gets the narrowest set of its driver's counters that covers it.
+ * Each QP gets the narrowest set of its driver's counters that covers it. @list has the ports.
  * Every set is read, even if no QP needs it yet. A QP that appears before the next
  * listing must count from the values that its set had in this one.
  */
@@ -194,7 +187,6 @@ static void list_qps(const char *filter, struct qp_list *list)
 {
 	struct bound_qps bound = {};
 
-	driver_list_ports(list);
 	if (list->set_count)
 		bound = list_bound_sets(list);
 	if (bound.count)
@@ -206,9 +198,7 @@ static void list_qps(const char *filter, struct qp_list *list)
 		if (bound.count && !qp->closed)
 			found = bsearch(&(struct bound_qp){ qp->link, qp->lqpn }, bound.list,
 					bound.count, sizeof(*found), compare_bound);
-		if (found)
-			copy_set(qp, &list->sets[found->set]);
-		copy_set(qp, qps_port(list, qp->link));
+		qp_take_sets(qp, list, found ? &list->sets[found->set] : NULL);
 	}
 	free(bound.list);
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A port's counters come from sysfs and ethtool. An unreadable one counts as not measured. */
+/* The counters of ports and devices come from sysfs and ethtool. An unreadable one is left out. */
 #include <dirent.h>
-#include <glob.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
 #include <net/if.h>
@@ -12,6 +11,11 @@
 
 /* ethtool writes as many counters as the driver has at that time, and a new queue adds some. */
 #define ETHTOOL_HEADROOM 4096
+
+static int is_named(const struct dirent *entry)
+{
+	return *entry->d_name != '.';
+}
 
 static void add_dir(struct raw_counters *counters, const char *source, const char *path)
 {
@@ -75,23 +79,76 @@ static void add_netdev(struct raw_counters *counters, const char *port)
 	add_ethtool(counters, netdev);
 }
 
+static void add_port(struct qp_list *list, const char *device, const char *port)
+{
+	struct raw_counters counters = {};
+
+	add_dir(&counters, "hw_counters", temp_format("%s/hw_counters", port));
+	add_dir(&counters, "counters", temp_format("%s/counters", port));
+	add_netdev(&counters, port);
+	driver_add_set(list, format_string("%s%s", device, strrchr(port, '/')), &counters);
+}
+
+/*
+ * The last @ports sets of @list are the device's ports. A device's own counters give only the
+ * figures that no port has, because mlx4 counts the same events in both places.
+ */
+static void add_device_counters(struct qp_list *list, const char *device, size_t ports)
+{
+	struct qp_record *first = list->sets + list->set_count - ports;
+	struct qp_record of_ports = {}, own = { .from_driver = true, .scope = SCOPE_DEVICE };
+	struct raw_counters counters = {};
+	bool any = false;
+	int figure;
+
+	add_dir(&counters, "hw_counters", temp_format(DEVICES "%s/hw_counters", device));
+	array_for_each(port, first, ports)
+		qp_add(&of_ports, port, false);
+	/* What a device with one port counts is that port's. */
+	if (ports == 1)
+		set_add_figures(first, &counters);
+	else
+		set_add_figures(&own, &counters);
+	raw_counters_free(&counters);
+	for (figure = 0; figure < QP_FIGURES; figure++) {
+		if (qp_measured(&of_ports, figure))
+			qp_clear_figure(&own, figure);
+		any |= qp_measured(&own, figure);
+	}
+	if (!any)
+		return;
+	own.link = checked(strdup(device));
+	*array_append(list->sets, list->set_count) = own;
+}
+
+static void add_device(struct qp_list *list, const char *device)
+{
+	char *path = format_string(DEVICES "%s/ports", device);
+	struct dirent **ports = NULL;
+	int count = scandir(path, &ports, is_named, versionsort), i;
+
+	for (i = 0; i < count; i++) {
+		char *port = format_string("%s/%s", path, ports[i]->d_name);
+
+		add_port(list, device, port);
+		free(port);
+		free(ports[i]);
+	}
+	if (count > 0)
+		add_device_counters(list, device, count);
+	free(ports);
+	free(path);
+}
+
+/* This adds a set for each port, and for each device that counts for several ports together. */
 void driver_list_ports(struct qp_list *list)
 {
-	glob_t ports;
-	size_t i;
+	struct dirent **devices = NULL;
+	int count = scandir(DEVICES, &devices, is_named, alphasort), i;
 
-	if (glob(DEVICES "*/ports/[0-9]*", 0, NULL, &ports))
-		return;
-	for (i = 0; i < ports.gl_pathc; i++) {
-		const char *port = ports.gl_pathv[i], *device = port + strlen(DEVICES);
-		char *link = format_string("%.*s%s", (int)strcspn(device, "/"), device,
-					   strrchr(port, '/'));
-		struct raw_counters counters = {};
-
-		add_dir(&counters, "hw_counters", temp_format("%s/hw_counters", port));
-		add_dir(&counters, "counters", temp_format("%s/counters", port));
-		add_netdev(&counters, port);
-		driver_add_set(list, link, &counters);
+	for (i = 0; i < count; i++) {
+		add_device(list, devices[i]->d_name);
+		free(devices[i]);
 	}
-	globfree(&ports);
+	free(devices);
 }

@@ -151,6 +151,7 @@ static bool has_exhausted_retries(const struct live_qp *qp)
 static void set_counts(struct connection *connection, const struct qp_record *delta)
 {
 	const u64 *counters = delta->counters.value, *posts = counters + RDMAFAULT_C_POSTS;
+	u64 cnps = counters[RDMAFAULT_C_CNPS_RECEIVED];
 	int kind;
 
 	connection->qp = *delta;
@@ -160,7 +161,8 @@ static void set_counts(struct connection *connection, const struct qp_record *de
 	for (kind = 0; kind < __RDMAFAULT_NAK_COUNT; kind++)
 		connection->naks[kind].count = counters[RDMAFAULT_C_NAKS_RECEIVED + kind];
 	connection->ce_marks.count = counters[RDMAFAULT_C_CE_RECEIVED];
-	connection->cnps.count = counters[RDMAFAULT_C_CNPS_RECEIVED];
+	/* mlx5 counts the CNPs that its slow restart makes after a loss as received ones. */
+	connection->cnps.count = cnps - min(cnps, delta->driver.value[DRIVER_SLOW_RESTART_CNPS]);
 	connection->opcodes_known = delta->measured[RDMAFAULT_C_POSTS];
 	connection->has_sends_or_writes = posts[RDMAFAULT_POST_SEND] || posts[RDMAFAULT_POST_WRITE];
 }
@@ -199,20 +201,6 @@ static void add_qp(struct live *live, const struct qp_record *delta)
 	report_add_connection(live->report, connection);
 }
 
-/* Counts that a QP shares with others are reported once, with the driver's counter set. */
-static void clear_shared_counts(struct qp_record *delta)
-{
-	int i;
-
-	rf_for_each_counter(i) {
-		if (qp_counter_is_from_driver(delta, i)) {
-			delta->measured[i] = false;
-			delta->counters.value[i] = 0;
-		}
-	}
-	memset(&delta->driver, 0, sizeof(delta->driver));
-}
-
 /* This returns NO_CODE unless the QPs that share @set agree on the timeout. */
 static int common_timeout(const struct qp_list *list, const struct qp_record *set)
 {
@@ -221,7 +209,7 @@ static int common_timeout(const struct qp_list *list, const struct qp_record *se
 	for_each_qp(qp, list) {
 		int timeout = qp_attribute_code(qp, QP_TIMEOUT);
 
-		if (qps_set_of(list, qp) != set || timeout == NO_CODE)
+		if (!qp_shares(qp, set) || timeout == NO_CODE)
 			continue;
 		if (common != NO_CODE && common != timeout)
 			return NO_CODE;
@@ -230,10 +218,10 @@ static int common_timeout(const struct qp_list *list, const struct qp_record *se
 	return common;
 }
 
-static bool has_qp_on(const struct qp_list *list, const char *link)
+static bool covers_any_qp(const struct qp_record *set, const struct qp_list *list)
 {
 	for_each_qp(qp, list)
-		if (!strcmp(qp->link, link))
+		if (set_covers(set, qp))
 			return true;
 	return false;
 }
@@ -247,18 +235,19 @@ static void add_counter_set(struct live *live, const struct qp_record *set, bool
 	struct connection *connection;
 
 	/* Without an earlier value to subtract, the counts may be from long before the interval. */
-	if (!qps_set_of(before, set)) {
+	if (!qps_find_set(before, set)) {
 		if (shared_by)
 			lines_add(&report->notes, "The driver's counters for %s on %s first appeared during the interval, so they are left out.",
 				  count_text(shared_by, "QP"), temp_text(escaped(set->link)));
 		return;
 	}
-	if (set->scope == SCOPE_PORT && (!filtered || has_qp_on(after, set->link)))
+	if (set->scope >= SCOPE_PORT && (!filtered || covers_any_qp(set, after)))
 		*array_append(report->ports, report->port_count) = delta;
 	if (!shared_by)
 		return;
 	connection = checked(malloc(sizeof(*connection)));
 	connection_init(connection, false);
+	delta = qps_shared_part(after, &delta, before);
 	set_counts(connection, &delta);
 	connection->shared_by = shared_by;
 	connection->timeout = common_timeout(after, set);
@@ -289,8 +278,8 @@ void report_from_live(struct report *report, const char *filter, u64 interval)
 			continue;
 		*array_append(deltas.qps, deltas.count) = delta;
 		uncounted += delta.reliable && delta.no_wire && !delta.from_driver;
-		if (delta.scope != SCOPE_QP)
-			clear_shared_counts(&delta);
+		/* Counts that a QP shares with others are reported once, with the driver's set. */
+		delta = qp_part(&delta, SCOPE_QP);
 		if (was_active(report, &delta))
 			add_qp(&live, &delta);
 	}

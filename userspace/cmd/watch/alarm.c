@@ -91,7 +91,7 @@ static json_object *sharers_json(const struct qp_list *list, const struct qp_rec
 	size_t i;
 
 	for (i = 0; i < list->count && json_object_array_length(array) < SHARERS_SAVED; i++)
-		if (!list->qps[i].closed && qps_set_of(list, &list->qps[i]) == set)
+		if (!list->qps[i].closed && qp_shares(&list->qps[i], set))
 			json_object_array_add(array, qp_json(&list->qps[i]));
 	return array;
 }

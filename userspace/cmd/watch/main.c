@@ -230,12 +230,15 @@ static void report(const struct qp_record *qp, enum threshold threshold,
 	json_object_put(object);
 }
 
-/* A count that QPs share is checked once, for their set. */
 static bool applies_to(enum threshold threshold, const struct qp_record *qp)
 {
-	if (threshold_is_of_state(threshold))
-		return qp->id;
-	return !qp->id || (qp->reliable && qp->scope == SCOPE_QP);
+	return threshold_is_of_state(threshold) ? qp->id : !qp->id || qp->reliable;
+}
+
+/* A count that QPs share is checked once, for their set. */
+static bool is_left_to_set(enum threshold threshold, const struct qp_record *qp)
+{
+	return qp->id && !threshold_is_of_state(threshold) && qp->scope != SCOPE_QP;
 }
 
 /* A breach is reported when it begins, and ends after --settle within the limit. */
@@ -251,10 +254,11 @@ static void check_qp(const struct qp_record *qp, struct history *history, bool i
 		if (!watch.set[i] || !applies_to(i, qp))
 			continue;
 		result = threshold_check(i, &since, history, is_last || qp->closed);
-		watch.unmeasured_count[i] += result.verdict == UNMEASURED;
-		watch.checked_count[i] += result.verdict >= WITHIN;
-		if (result.verdict < WITHIN)
+		/* What one of a QP's sets lacks, another may have. */
+		watch.unmeasured_count[i] += qp->id && result.verdict == UNMEASURED;
+		if (result.verdict < WITHIN || is_left_to_set(i, qp))
 			continue;
+		watch.checked_count[i]++;
 		over = result.verdict == OVER;
 		if (over)
 			history->last_over[i] = watch.qps.time;
@@ -288,13 +292,13 @@ static struct history *history_carry_over(const struct qp_record *before)
 	return history;
 }
 
-/* A port's first interval is skipped, because its counts include the past. */
+/* The first interval of a port or device is skipped, because its counts include the past. */
 static bool is_checked(const struct qp_record *qp)
 {
 	if (qp->id)
 		return !qp_was_closed(qp, &watch.qps.earlier);
 	return qps_sharing(&watch.qps.now, qp, &watch.qps.earlier) &&
-	       (qp->scope != SCOPE_PORT || qps_set_of(&watch.qps.earlier, qp));
+	       (qp->scope < SCOPE_PORT || qps_find_set(&watch.qps.earlier, qp));
 }
 
 static void check_all(bool is_last)
@@ -309,11 +313,16 @@ static void check_all(bool is_last)
 	for (i = 0; i < now->count + now->set_count; i++) {
 		const struct qp_record *qp = i < now->count ? &now->qps[i] :
 							      &now->sets[i - now->count];
+		struct qp_record shared;
 
 		if (!is_checked(qp))
 			continue;
 		histories[i] = history_carry_over(qp->id ? qps_find(earlier, qp->id) :
-							   qps_set_of(earlier, qp));
+							   qps_find_set(earlier, qp));
+		if (!qp->id) {
+			shared = qps_shared_part(now, qp, earlier);
+			qp = &shared;
+		}
 		check_qp(qp, histories[i], is_last);
 	}
 	for (i = 0; watch.histories && i < earlier->count + earlier->set_count; i++)

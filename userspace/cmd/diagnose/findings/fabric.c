@@ -91,7 +91,8 @@ void detect_port_counter(struct finding *finding)
 	finding->count = port->driver.value[finding->type->argument];
 	if (!finding->count)
 		return;
-	finding->subject = format_string("%s, the whole port", temp_text(escaped(port->link)));
+	finding->subject = format_string("%s, the whole %s", temp_text(escaped(port->link)),
+					 qp_scope(port));
 	finding_add_evidence(finding, "%s, as counted by the driver: %llu.",
 			     driver_counters[finding->type->argument].meaning, finding->count);
 }

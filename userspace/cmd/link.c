@@ -24,14 +24,14 @@ static void add_actions(json_object *actions, const char *key, const struct link
 /* Return: the source that "stat show" would give for a QP on the link. */
 static const char *link_source(const struct link_record *link)
 {
-	struct qp_record qp = { .no_wire = (char *)link->no_wire };
+	struct qp_record qp = {
+		.link = (char *)link->name, .no_wire = (char *)link->no_wire, .reliable = true
+	};
 	struct qp_list ports = {};
-	const struct qp_record *port;
 
 	if (link->no_wire)
 		driver_list_ports(&ports);
-	port = qps_port(&ports, link->name);
-	qp.from_driver = port && memchr(port->measured, 1, sizeof(port->measured));
+	qp_take_sets(&qp, &ports, NULL);
 	qps_free(&ports);
 	return qp_source(&qp);
 }

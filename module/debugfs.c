@@ -8,7 +8,7 @@
 
 #include "common/limit.h"
 #include "common/qp_life.h"
-#include "common/qp_state.h"
+#include "common/qp_refresh.h"
 #include "common/qp_stats.h"
 #include "control.h"
 #include "wire/inline_qp.h"
@@ -188,13 +188,15 @@ static const struct file_operations rules_fops = {
 	.release = rules_release,
 };
 
-/* The iterator holds a reference and no lock, because showing a QP queries the device. */
+/* The iterator holds a reference and no lock, so that a slow reader delays no other work. */
 static void *qps_start(struct seq_file *seq, loff_t *pos)
 {
 	struct rf_qp *qp;
 
-	if (!*pos)
+	if (!*pos) {
 		rf_inline_sync();
+		rf_qps_refresh_states(NULL);
+	}
 	qp = rf_qp_get_from(*pos);
 	if (qp)
 		*pos = qp->info.id;
@@ -254,7 +256,6 @@ static int qps_show(struct seq_file *seq, void *entry)
 
 	if (READ_ONCE(qp->hidden))
 		return SEQ_SKIP;
-	rf_qp_refresh_state(qp);
 	seq_printf(seq, "id %llu", info->id);
 	show_name(seq, info->in_line ? "netdev" : "link", info->link);
 	if (info->port)

@@ -7,7 +7,7 @@
 #include "common/limit.h"
 #include "common/process.h"
 #include "common/qp_life.h"
-#include "common/qp_state.h"
+#include "common/qp_refresh.h"
 #include "common/qp_stats.h"
 #include "common/stall_tracker.h"
 #include "control.h"
@@ -329,6 +329,8 @@ static int dump_qps_start(struct netlink_callback *cb)
 		return err;
 	}
 	cb->args[ARG_FILTER] = (long)filter;
+	if (attrs && attrs[RDMAFAULT_A_DRIVER_ERRORS])
+		rf_qps_note_driver_errors(nla_get_u64(attrs[RDMAFAULT_A_DRIVER_ERRORS]));
 	return 0;
 }
 
@@ -344,10 +346,6 @@ static bool dump_qp(struct sk_buff *skb, struct netlink_callback *cb, struct rf_
 	const struct genlmsghdr *request = nlmsg_data(cb->nlh);
 	bool unreset = request->cmd == RDMAFAULT_CMD_QP_GET_UNRESET, room = true;
 
-	/* A query is slow on hardware, so skip a QP that the filter excludes in any state. */
-	if (!rf_selection_matches_qp(filter, &qp->info))
-		return true;
-	rf_qp_refresh_state(qp);
 	if (!rf_filter_matches(filter, &qp->info))
 		return true;
 	mutex_lock(&rf_control_lock);
@@ -363,8 +361,10 @@ static int dump_qps(struct sk_buff *skb, struct netlink_callback *cb)
 	struct rf_qp *qp;
 	bool room = true;
 
-	if (!cb->args[ARG_NEXT])
+	if (!cb->args[ARG_NEXT]) {
 		rf_inline_sync();
+		rf_qps_refresh_states((struct rf_selection *)cb->args[ARG_FILTER]);
+	}
 	while (room && (qp = rf_qp_get_from(cb->args[ARG_NEXT]))) {
 		room = dump_qp(skb, cb, qp);
 		cb->args[ARG_NEXT] = qp->info.id + room;
@@ -438,9 +438,10 @@ static int get_event_seq(struct sk_buff *request, struct genl_info *info)
 	return -EMSGSIZE;
 }
 
-static const struct nla_policy policy[RDMAFAULT_A_RULE_ID + 1] = {
+static const struct nla_policy policy[RDMAFAULT_A_DRIVER_ERRORS + 1] = {
 	[RDMAFAULT_A_FILTER] = { .type = NLA_NUL_STRING, .len = RF_LINE_MAX },
 	[RDMAFAULT_A_RULE_ID] = { .type = NLA_U32 },
+	[RDMAFAULT_A_DRIVER_ERRORS] = { .type = NLA_U64 },
 };
 
 #define OP(name, ...) { .cmd = RDMAFAULT_CMD_##name, .flags = GENL_ADMIN_PERM, __VA_ARGS__ }

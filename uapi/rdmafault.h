@@ -31,7 +31,9 @@
  *	LINK, PORT, LQPN, RQPN, QP_TYPE, STATE, CLOSED, LOCAL, PEER, PID, COMM,
  *	CGROUP, OWNER, NO_WIRE, COUNTERS, ERROR_*,
  *	RESETS, BOUND_RULES, RTT, RTT_SUM, TIMEOUT, RETRY_CNT, RNR_RETRY,
- *	MIN_RNR_TIMER, PATH_MTU, FAILED, UNUSED, STALLED_NS, PROGRESS
+ *	MIN_RNR_TIMER, PATH_MTU, FAILED, UNUSED, STALLED_NS, PROGRESS.
+ *	The dump asks the drivers for the STATE of only some of many QPs. It asks
+ *	for all if the request has a DRIVER_ERRORS that differs from the last one
  * @RDMAFAULT_CMD_RULE_GET: dump, from RULE_ID on if the request has one; a
  *	message for each rule, oldest first: RULE_ID, RULE, PLANES, MATCHED,
  *	FIRED, EXPIRED, LEASED
@@ -149,6 +151,7 @@ enum rdmafault_attr {
 	RDMAFAULT_A_PROGRESS,		/* nest of u64, typed by enum rdmafault_progress */
 	RDMAFAULT_A_DISCARDED_QPS,	/* u64: how many closed QPs have been forgotten */
 	RDMAFAULT_A_INGRESS_ONLY,	/* string: why the frames that leave cannot be seen */
+	RDMAFAULT_A_DRIVER_ERRORS,	/* u64: changes when a driver counts an error of a QP */
 
 	__RDMAFAULT_A_COUNT
 };

@@ -59,6 +59,9 @@ struct rf_qp {
 	struct rf_counters *zeroed;	/* This keeps the counts that resets have taken away. */
 	struct rf_stall_tracker *tracker;	/* It is set once. Use rf_qp_tracker(). */
 	struct rf_lifetime lifetime;	/* The lock of @verbs_rules guards it. */
+	/* These monotonic times tell a listing whether to query the state. No lock guards them. */
+	u64 queried;			/* The state was known to be right then. */
+	u64 may_fail_until;
 	struct kref ref;		/* The table holds one. The fast paths use RCU instead. */
 	atomic_t pins;			/* This many callers of rf_qp_pin() still use the ib_qp. */
 	u32 restrack_id;

@@ -57,6 +57,7 @@ static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_init_attr *in
 
 	qp->ibqp = ibqp;
 	qp->adopted = adopted;
+	qp->queried = ktime_get_ns();
 	qp->used = adopted || dev->real.driver_id != RDMA_DRIVER_RXE;
 	if (state == IB_QPS_ERR)
 		rf_lifetime_end(&qp->lifetime, true, ktime_get_ns());

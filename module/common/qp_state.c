@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The state of a QP. The wrappers see the changes that its owner asks for, but a device moves a QP
- * to ERR without notice. Each listing therefore queries the state. While somebody listens for
+ * to ERR without notice. Listings therefore query it: see qp_refresh.c. While somebody listens for
  * events, a QP that has had a fault or an error is also queried until it has recovered.
  */
 #include "compat.h"
@@ -9,6 +9,8 @@
 #include "qp_state.h"
 
 #define QUERY_INTERVAL (HZ / 10)
+/* After a NAK or an error completion, the device may take this long to fail the QP. */
+#define FAILURE_DELAY_NS NSEC_PER_SEC
 
 void rf_qp_set_state(struct rf_qp *qp, enum rdmafault_state state)
 {
@@ -69,6 +71,7 @@ void rf_qp_query_state(struct rf_qp *qp, struct ib_qp *ibqp)
 	struct ib_qp_init_attr init = {};
 	struct ib_qp_attr attr = {};
 
+	WRITE_ONCE(qp->queried, ktime_get_ns());
 	/* Our wrapper of this op shows the owner a state that the device may not be in. */
 	if (known == RDMAFAULT_STATE_ERR || !qp->dev->real.query_qp ||
 	    qp->dev->real.query_qp(ibqp, &attr, IB_QP_STATE, &init))
@@ -99,6 +102,8 @@ void rf_qp_refresh_state(struct rf_qp *qp)
 	rf_qp_unpin(qp);
 }
 
+static void query_for_listeners(struct rf_rule_list *rules);
+
 static void query_pending_qps(struct work_struct *work)
 {
 	struct rf_qp *qp;
@@ -113,20 +118,26 @@ static void query_pending_qps(struct work_struct *work)
 		rf_qp_refresh_state(qp);
 		if (!READ_ONCE(qp->closed) && READ_ONCE(qp->info.state) == RDMAFAULT_STATE_RTS &&
 		    rf_wire_plane->qp_awaits_response(qp))
-			rf_qp_schedule_query(&qp->wire_rules);
+			query_for_listeners(&qp->wire_rules);
 	}
 }
 
 static DECLARE_DELAYED_WORK(query_work, query_pending_qps);
 
-/* The QP may fail without notice, so its state is queried soon. */
-void rf_qp_schedule_query(struct rf_rule_list *rules)
+static void query_for_listeners(struct rf_rule_list *rules)
 {
 	if (READ_ONCE(rules->query_pending) || rules->info->in_line || !rf_event_has_listeners())
 		return;
 	WRITE_ONCE(rules->query_pending, true);
 	/* rf_wq cannot be used: a driver's query may wait for work that lacks WQ_MEM_RECLAIM. */
 	queue_delayed_work(system_dfl_wq, &query_work, QUERY_INTERVAL);
+}
+
+/* The QP may fail without notice, so its state is queried soon, and by the next listing. */
+void rf_qp_schedule_query(struct rf_rule_list *rules)
+{
+	WRITE_ONCE(rf_rule_list_qp(rules)->may_fail_until, ktime_get_ns() + FAILURE_DELAY_NS);
+	query_for_listeners(rules);
 }
 
 void rf_qp_cancel_queries(void)
@@ -142,5 +153,5 @@ void rf_qp_record_fault(struct rf_rule_list *rules, struct rf_binding *binding,
 	rules->injected++;
 	rf_planes_call(note_fault, rf_rule_list_qp(rules), rules->plane, binding->entry, item);
 	rf_rule_entry_record(binding->entry, rules->info, rules->plane, item);
-	rf_qp_schedule_query(rules);
+	query_for_listeners(rules);
 }

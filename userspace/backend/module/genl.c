@@ -11,7 +11,7 @@
 static struct mnl_socket *requests;
 static bool in_other_netns;
 static u16 family_id;
-static u32 event_group;
+static u32 event_group, max_attribute;
 static bool unload_allowed, unloaded;
 
 struct delivery {
@@ -79,6 +79,8 @@ static int take_family(const struct nlmsghdr *reply, void *unused)
 	mnl_attr_for_each(attr, reply, GENL_HDRLEN) {
 		if (mnl_attr_get_type(attr) == CTRL_ATTR_FAMILY_ID)
 			family_id = mnl_attr_get_u16(attr);
+		if (mnl_attr_get_type(attr) == CTRL_ATTR_MAXATTR)
+			max_attribute = mnl_attr_get_u32(attr);
 		if (mnl_attr_get_type(attr) != CTRL_ATTR_MCAST_GROUPS)
 			continue;
 		/* The first multicast group carries the events. */
@@ -191,11 +193,14 @@ static int deliver(const struct nlmsghdr *reply, void *data)
 	return MNL_CB_OK;
 }
 
-/* @handler must not send a request of its own. */
-void genl_get(enum rdmafault_cmd cmd, const char *filter, u32 first_rule,
-	      message_handler *handler, void *context)
+struct query {
+	const char *filter;
+	u32 first_rule;
+	const u64 *driver_errors;
+};
+
+static void get(enum rdmafault_cmd cmd, struct query query, struct delivery delivery)
 {
-	struct delivery delivery = { handler, context };
 	char buffer[2 * RF_LINE_MAX] = {};
 	struct nlmsghdr *request;
 
@@ -204,11 +209,29 @@ void genl_get(enum rdmafault_cmd cmd, const char *filter, u32 first_rule,
 		return;
 	request = begin_request(buffer, family_id, cmd,
 				cmd == RDMAFAULT_CMD_STREAM_GET ? NLM_F_ACK : NLM_F_DUMP);
-	if (first_rule)
-		mnl_attr_put_u32(request, RDMAFAULT_A_RULE_ID, first_rule);
-	if (filter && !mnl_attr_put_strz_check(request, sizeof(buffer), RDMAFAULT_A_FILTER, filter))
+	if (query.first_rule)
+		mnl_attr_put_u32(request, RDMAFAULT_A_RULE_ID, query.first_rule);
+	/* After an upgrade the old module may still be loaded, and would refuse the request. */
+	if (query.driver_errors && max_attribute >= RDMAFAULT_A_DRIVER_ERRORS)
+		mnl_attr_put_u64(request, RDMAFAULT_A_DRIVER_ERRORS, *query.driver_errors);
+	if (query.filter &&
+	    !mnl_attr_put_strz_check(request, sizeof(buffer), RDMAFAULT_A_FILTER, query.filter))
 		check_error(EMSGSIZE);
 	check_error(netlink_talk(requests, request, deliver, &delivery));
+}
+
+/* With either of these, @handler must not send a request of its own. */
+void genl_get(enum rdmafault_cmd cmd, const char *filter, u32 first_rule,
+	      message_handler *handler, void *context)
+{
+	get(cmd, (struct query){ filter, first_rule }, (struct delivery){ handler, context });
+}
+
+void genl_get_qps(const char *filter, u64 driver_errors, message_handler *handler, void *context)
+{
+	get(qps_ignore_resets ? RDMAFAULT_CMD_QP_GET_UNRESET : RDMAFAULT_CMD_QP_GET,
+	    (struct query){ filter, .driver_errors = &driver_errors },
+	    (struct delivery){ handler, context });
 }
 
 /* Return: a socket that receives the events. It stays open until the process ends. */

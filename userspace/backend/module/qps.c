@@ -138,8 +138,7 @@ static void take_qp(const struct message *message, void *context)
 void module_list_qps(const char *filter, struct qp_list *list)
 {
 	list->with_module = true;
-	genl_get(qps_ignore_resets ? RDMAFAULT_CMD_QP_GET_UNRESET : RDMAFAULT_CMD_QP_GET, filter, 0,
-		 take_qp, list);
+	genl_get_qps(filter, qps_driver_errors(list), take_qp, list);
 }
 
 static void take_totals(const struct message *message, void *context)

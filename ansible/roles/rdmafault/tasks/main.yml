@@ -6,46 +6,33 @@
   delegate_to: localhost
   become: false
   run_once: true
+  when: not ansible_check_mode
   block:
     - name: Create the report directory
       ansible.builtin.command:
-        argv: [mkdir, -p, --, "{{ rdmafault_reports }}"]
-        creates: "{{ rdmafault_reports }}"
+        argv: [mkdir, -p, --, "{{ rdmafault_report_dir }}"]
+        creates: "{{ rdmafault_report_dir }}"
 
     - name: Remove the hosts' earlier reports
       ansible.builtin.file:
-        path: "{{ rdmafault_reports }}/per-host"
+        path: "{{ rdmafault_report_dir }}/per-host"
         state: absent
 
     - name: Replace the merged reports
       ansible.builtin.command:
-        argv: "{{ rdmafault_merge }}"
+        argv: "{{ rdmafault_merge + ['--hosts=' ~ ansible_play_hosts_all | join(',')] }}"
       register: rdmafault_missing
       changed_when: true
       failed_when: rdmafault_missing.rc != 3
 
-- name: Require a scenario
-  ansible.builtin.assert:
-    that: rdmafault_scenario | length > 0
-    fail_msg: Set rdmafault_scenario to a name from the catalogue, or to a file.
-    quiet: true
+- name: Plan the run
+  ansible.builtin.import_tasks: plan.yml
 
-- name: Install rdmafault
-  ansible.builtin.import_tasks: install.yml
-  when: rdmafault_install | bool
-
-# From here on, hosts get only short shell commands, so that they start together and
-# can still answer while the faults slow them down.
-- name: Prepare the hosts
-  ansible.builtin.import_tasks: prepare.yml
-
-- name: Run the scenario, and always remove its rules
+- name: Run the scenario, and always give a verdict
+  when: not ansible_check_mode
   block:
-    - name: Start the run
-      ansible.builtin.import_tasks: start.yml
-
-    - name: Wait for the run
-      ansible.builtin.include_tasks: wait.yml
+    - name: Run the scenario
+      ansible.builtin.import_tasks: run.yml
   always:
-    - name: Finish the run
-      ansible.builtin.import_tasks: finish.yml
+    - name: Give the verdict
+      ansible.builtin.import_tasks: verdict.yml

@@ -24,7 +24,7 @@ test=("${demo[@]}" "${debug[@]}" sparse cppcheck shellcheck flake8 mypy
 deb=("${build[@]}" build-essential debhelper dh-sequence-dkms rsync)
 rpm=("${build[@]}" rpm)
 full=("${test[@]}" "${backports[@]}" "${deb[@]}" "${rpm[@]}" ansible-core openssh-server openssh-client ucx-utils
-	libfabric-bin dkms git lintian rpmlint)
+	libfabric-bin dkms git lintian rpmlint dnf createrepo-c)
 
 check=''
 [ "${1-}" != --check ] || { check=yes; shift; }

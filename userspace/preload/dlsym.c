@@ -11,9 +11,13 @@
 
 #include "library.h"
 
+typedef ElfW(Addr) elf_addr_t;
+typedef ElfW(Dyn) elf_dyn_t;
+typedef ElfW(Sym) elf_sym_t;
+
 static const void *dynamic_table(const struct link_map *map, long tag)
 {
-	const ElfW(Dyn) *entry;
+	const elf_dyn_t *entry;
 
 	/* On some architectures the loader leaves these addresses as offsets. */
 	for (entry = map->l_ld; entry && entry->d_tag != DT_NULL; entry++)
@@ -35,9 +39,9 @@ static void *defined_in(const struct link_map *map, const char *name)
 {
 	const struct {
 		u32 buckets, first_symbol, bloom_words, bloom_shift;
-		ElfW(Addr) bloom[];
+		elf_addr_t bloom[];
 	} *table = dynamic_table(map, DT_GNU_HASH);
-	const ElfW(Sym) *symbols = dynamic_table(map, DT_SYMTAB);
+	const elf_sym_t *symbols = dynamic_table(map, DT_SYMTAB);
 	const char *names = dynamic_table(map, DT_STRTAB), *c;
 	const u32 *buckets, *chain;
 	u32 hash = 5381, i;

@@ -6,6 +6,14 @@
  */
 #include "library.h"
 
+static const struct {
+	const char *name;
+	const char *version;
+} symbols[] = {
+#define REAL_VERB(name, version) { #name, "IBVERBS_" version },
+#include "real_table.h"
+};
+
 static const struct real_verbs *_Atomic known;
 
 void *library_at(const void *address)
@@ -31,15 +39,15 @@ void *real_verb(const struct real_verbs *verbs, const char *name, const char *ve
 static SLOW_PATH const struct real_verbs *learn(const void *provider_ops)
 {
 	struct real_verbs *verbs = malloc(sizeof(*verbs));
-	int saved = errno;
+	int saved = errno, i;
 
 	if (!verbs)
 		abort();
 	verbs->provider_ops = provider_ops;
 	verbs->provider = library_at(provider_ops) ?:
 			  dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
-#define FIND(name, version) verbs->name = real_verb(verbs, #name, "IBVERBS_" version);
-	REAL_VERBS(FIND)
+	for (i = 0; i < REAL_VERBS; i++)
+		verbs->functions[i] = real_verb(verbs, symbols[i].name, symbols[i].version);
 	dlerror();
 	verbs->next = known;
 	while (!atomic_compare_exchange_weak(&known, &verbs->next, verbs))

@@ -5,27 +5,19 @@
 
 #include <infiniband/verbs.h>
 
-/* Each has its name and its symbol version. Those after 1.1 may be missing. */
-#define REAL_VERBS(each) \
-	each(ibv_create_comp_channel, "1.0") each(ibv_destroy_comp_channel, "1.0") \
-	each(ibv_ack_async_event, "1.1") each(ibv_alloc_pd, "1.1") each(ibv_close_device, "1.1") \
-	each(ibv_create_ah, "1.1") each(ibv_create_cq, "1.1") each(ibv_create_qp, "1.1") \
-	each(ibv_create_srq, "1.1") each(ibv_dereg_mr, "1.1") each(ibv_destroy_ah, "1.1") \
-	each(ibv_destroy_cq, "1.1") each(ibv_destroy_qp, "1.1") each(ibv_destroy_srq, "1.1") \
-	each(ibv_get_async_event, "1.1") each(ibv_get_cq_event, "1.1") each(ibv_modify_qp, "1.1") \
-	each(ibv_open_device, "1.1") each(ibv_query_device, "1.1") each(ibv_query_gid, "1.1") \
-	each(ibv_query_port, "1.1") each(ibv_query_qp, "1.1") each(ibv_reg_mr, "1.1") \
-	each(ibv_qp_to_qp_ex, "1.6") each(ibv_reg_mr_iova, "1.7") each(ibv_reg_mr_iova2, "1.8") \
-	each(ibv_reg_dmabuf_mr, "1.12") each(ibv_reg_mr_ex, "1.15") each(ibv_reg_buf_mr, "1.17")
+enum real_verb {
+#define REAL_VERB(name, version) REAL_##name,
+#include "real_table.h"
+#undef REAL_VERB
+	REAL_VERBS
+};
 
 /* These are the functions for the devices of one provider. They are never freed. */
 struct real_verbs {
 	const struct real_verbs *next;
 	const void *provider_ops;
 	void *provider;			/* It is a handle of the provider's library, or NULL. */
-#define MEMBER(name, version) void *name;
-	REAL_VERBS(MEMBER)
-#undef MEMBER
+	void *functions[REAL_VERBS];
 };
 
 #pragma GCC visibility push(hidden)
@@ -43,7 +35,7 @@ void *library_at(const void *address);
 #pragma GCC visibility pop
 
 /* This finds the function that our wrapper of the same name hides. */
-#define REAL_FOR(name, device) ((typeof(name) *)real_verbs(device)->name)
+#define REAL_FOR(name, device) ((typeof(name) *)real_verbs(device)->functions[REAL_##name])
 #define REAL(name, context) REAL_FOR(name, (context)->device)
 
 #endif

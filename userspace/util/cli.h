@@ -78,9 +78,12 @@ bool sysfs_read(const char *path, char *line, int size);
 #define array_append(array, count) \
 	((array) = grown(array, count, sizeof(*(array))), &(array)[(count)++])
 
-/* This declares @item, and points it at each of the first @count elements of @array in turn. */
+/*
+ * This declares @item, and points it at each of the first @count elements of @array in turn.
+ * With __auto_type, gcc 10 would make @item const if @array is a member of a const structure.
+ */
 #define array_for_each(item, array, count) \
-	for (typeof(*(array)) *item = (array); (item) < (array) + (count); (item)++)
+	for (typeof(typeof((array)[0]) *) item = (array); (item) < (array) + (count); (item)++)
 #define array_for_all(item, array) array_for_each(item, array, ARRAY_SIZE(array))
 
 /* This returns the element of a tsearch() tree that equals @key, or adds a copy of @key. */

@@ -3,9 +3,12 @@
 #include "core/base.h"
 #include "errno_name.h"
 
-#define N(name) [name] = #name
+#define N(name) { name, #name }
 
-static const char *const names[] = {
+static const struct {
+	unsigned int number;
+	const char *name;
+} names[] = {
 	N(EPERM), N(ENOENT), N(ESRCH), N(EINTR), N(EIO), N(ENXIO), N(E2BIG), N(ENOEXEC), N(EBADF),
 	N(ECHILD), N(EAGAIN), N(ENOMEM), N(EACCES), N(EFAULT), N(ENOTBLK), N(EBUSY), N(EEXIST),
 	N(EXDEV), N(ENODEV), N(ENOTDIR), N(EISDIR), N(EINVAL), N(ENFILE), N(EMFILE), N(ENOTTY),
@@ -29,5 +32,10 @@ static const char *const names[] = {
 
 const char *errno_name(unsigned int number)
 {
-	return number < ARRAY_SIZE(names) && names[number] ? names[number] : "?";
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(names); i++)
+		if (names[i].number == number)
+			return names[i].name;
+	return "?";
 }

@@ -2,6 +2,7 @@
 """These tests run Debian 11's kernel, DKMS, Python, libraries and programs in a guest."""
 
 import functools
+import json
 import re
 import shutil
 import tempfile
@@ -11,7 +12,7 @@ from lib import debian11
 from lib.debian11 import KERNEL
 from lib.ktap import contains, equal, test
 from lib.lab import build_module, kernel_folder, lab, scratch
-from lib.packages import NAME, STEPS, WITH_CCACHE, check_the_fault
+from lib.packages import NAME, STEPS, WITH_CCACHE
 from lib.shell import ROOT, run
 
 KEPT = tempfile.TemporaryDirectory(prefix='rdmafault-test.')
@@ -21,10 +22,15 @@ PLUGIN = '''
 #include <errno.h>
 #include <infiniband/verbs.h>
 
+struct ibv_device *first_device(void)
+{
+    return ibv_get_device_list(NULL)[0];
+}
+
 int try_to_register(void)
 {
     static char memory[64];
-    struct ibv_context *context = ibv_open_device(ibv_get_device_list(NULL)[0]);
+    struct ibv_context *context = ibv_open_device(first_device());
     struct ibv_pd *pd = ibv_alloc_pd(context);
     struct ibv_mr *mr = ibv_reg_mr(pd, memory, sizeof(memory), IBV_ACCESS_LOCAL_WRITE);
 
@@ -75,7 +81,7 @@ def bundle_rdma_core(folder):
             b'libibverbs.so.1\0', b'libibverbs-1.so\0'))
     for name, links in {'own': ('-libverbs-1', '-lrxe-rdmav33'), 'system': ('-libverbs',)}.items():
         run('cc', '-shared', '-fPIC', '-o', f'{name}.so', '-xc', '-', '-L.', '-Wl,-rpath,$ORIGIN',
-            '-Wl,--no-as-needed', *links, input=PLUGIN, cwd=folder)
+            '-Wl,--no-as-needed,-Bsymbolic', *links, input=PLUGIN, cwd=folder)
 
 
 @test(limit=3600)
@@ -83,7 +89,8 @@ def one_process_has_faults_in_two_versions_of_libibverbs():
     folder = scratch()
     bundle_rdma_core(folder)
     program = ('import ctypes; plugins = ctypes.CDLL("./own.so"), ctypes.CDLL("./system.so"); '
-               'print([plugin.try_to_register() for plugin in plugins for _ in range(3)])')
+               'print(len({plugin.first_device() for plugin in plugins}), "copies", '
+               '[plugin.try_to_register() for plugin in plugins for _ in range(3)])')
     out = in_a_guest('''
         cp "$1" /run/library.so
         cd "$2"
@@ -92,7 +99,7 @@ def one_process_has_faults_in_two_versions_of_libibverbs():
             python3 -c "$3" > /out/with
         ''', LIBRARY, folder, program)
     equal([(out / name).read_text() for name in ('without', 'with')],
-          ['[0, 0, 0, 0, 0, 0]\n', '[0, 0, 6, 0, 0, 6]\n'])
+          ['2 copies [0, 0, 0, 0, 0, 0]\n', '2 copies [0, 0, 6, 0, 0, 6]\n'])
 
 
 @functools.cache
@@ -112,18 +119,20 @@ def installation():
             dkms status > status
             cp \\$(modinfo -n rdmafault) .
             modprobe rdmafault
-            lose_a_packet
+            lose_a_packet rxe1 rx
             rmmod rdmafault
             dpkg --purge rdmafault-dkms rdmafault-tools
             find /lib/modules/ /var/lib/dkms /usr/src -name 'rdmafault*' > left"
-        ''', *packages(), out=Path(KEPT.name) / 'out')
+        ''', *packages(), out=Path(tempfile.mkdtemp(dir=KEPT.name)))
 
 
 @test(limit=5400)
 def packages_install_and_dkms_builds_the_module():
     out = installation()
     contains((out / 'status').read_text(), 'rdmafault, ', ' 5.10.', ': installed')
-    check_the_fault(out)
+    # Without an egress hook, the packet is lost where it arrives.
+    equal((out / 'witness').read_text(), '1\n', "rxe's count of requests out of sequence")
+    equal([qp['injected'] for qp in json.loads((out / 'stat.json').read_text())], [1])
     equal((out / 'left').read_text(), '')
 
 

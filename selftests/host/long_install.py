@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lib import vendor
 from lib.ktap import contains, equal, test
-from lib.lab import lab, scratch
+from lib.lab import scratch
 from lib.packages import CACHE, NAME, STEPS, check_the_fault, in_a_guest, warm_ccache
 from lib.shell import ROOT, run
 

@@ -82,11 +82,27 @@ static void stall_lasts_through_a_reconnect_of_the_same_qp(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, value(&progress, RDMAFAULT_P_WAITING_SINCE), 0);
 }
 
+static void held_send_stalls_until_a_send_moves(struct kunit *test)
+{
+	struct rf_progress progress = {};
+
+	rf_progress_hold(&progress, false, true, 10);
+	rf_progress_complete(&progress, RDMAFAULT_DIR_TX, 0, 20);
+	rf_progress_complete(&progress, RDMAFAULT_DIR_RX, 0, 30);
+	rf_progress_hold(&progress, false, true, 40);
+	KUNIT_EXPECT_EQ(test, value(&progress, RDMAFAULT_P_WAITING_SINCE), 20);
+	rf_progress_hold(&progress, true, true, 70);
+	rf_progress_hold(&progress, true, false, 100);
+	KUNIT_EXPECT_EQ(test, value(&progress, RDMAFAULT_P_LONGEST_STALL), 50);
+	KUNIT_EXPECT_EQ(test, value(&progress, RDMAFAULT_P_WAITING_SINCE), 0);
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(only_getting_past_the_fault_is_recovery),
 	KUNIT_CASE(clock_starts_at_the_last_fault_or_its_rules_end),
 	KUNIT_CASE(rule_that_hits_every_request_can_be_survived),
 	KUNIT_CASE(stall_lasts_through_a_reconnect_of_the_same_qp),
+	KUNIT_CASE(held_send_stalls_until_a_send_moves),
 	{}
 };
 

@@ -22,6 +22,16 @@ void rf_account_track_posts(struct rf_verbs *verbs)
 	spin_unlock(&tracker->lock);
 }
 
+void rf_account_track_hold(struct rf_verbs *verbs, bool released)
+{
+	struct rf_stall_tracker *tracker = verbs->qp.verbs_rules.tracker;
+
+	spin_lock(&tracker->lock);
+	rf_progress_hold(&tracker->progress, released, verbs->vqp.hold[RDMAFAULT_DIR_TX].head,
+			 ktime_get_ns());
+	spin_unlock(&tracker->lock);
+}
+
 void rf_account_track_success(struct rf_verbs *verbs, enum rdmafault_dir dir)
 {
 	struct rf_stall_tracker *tracker = verbs->qp.verbs_rules.tracker;

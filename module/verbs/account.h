@@ -9,6 +9,7 @@
 
 /* These need the QP's stall tracker to be running. */
 void rf_account_track_posts(struct rf_verbs *verbs);
+void rf_account_track_hold(struct rf_verbs *verbs, bool released);
 void rf_account_track_success(struct rf_verbs *verbs, enum rdmafault_dir dir);
 void rf_account_track_fault(struct rf_verbs *verbs, const struct rf_rule_entry *entry,
 			    const struct rf_item *item);

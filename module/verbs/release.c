@@ -2,6 +2,7 @@
 /* The steps run from a workqueue, because a ULP may post where modify_qp could not sleep. */
 #include <linux/delay.h>
 
+#include "account.h"
 #include "async.h"
 #include "common/global.h"
 #include "common/qp_state.h"
@@ -46,6 +47,12 @@ static void update_count(struct rf_releaser *releaser)
 				  releaser->qp ? &rf_intercepted_qps : &rf_holding_srqs);
 }
 
+static void track_hold(struct rf_releaser *releaser, bool released)
+{
+	if (releaser->qp && releaser->qp->verbs_rules.tracker)
+		rf_account_track_hold(container_of(releaser->vqp, struct rf_verbs, vqp), released);
+}
+
 /* Schedules the next step, after anything that may have changed it. */
 void rf_releaser_arm(struct rf_releaser *releaser)
 {
@@ -55,6 +62,7 @@ void rf_releaser_arm(struct rf_releaser *releaser)
 	lockdep_assert_held(releaser->lock);
 	rf_soft_cq_update(releaser);
 	update_count(releaser);
+	track_hold(releaser, false);
 	if (releaser->completing)
 		due = min(due, releaser->notified_at + RENOTIFY_NS);
 	if (due == RF_NEVER || releaser->stopped || releaser->paused)
@@ -110,6 +118,7 @@ static struct rf_step post_next(struct rf_releaser *releaser, enum rdmafault_dir
 		spin_lock(releaser->lock);
 		if (!rf_vqp_step_done(releaser->vqp, &step, -abs(err), ktime_get_ns()))
 			report_loss(releaser, err);
+		track_hold(releaser, dir == RDMAFAULT_DIR_TX && !err);
 	} else if (step.type == RF_STEP_WAIT) {
 		rf_releaser_arm(releaser);
 	}

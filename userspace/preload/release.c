@@ -86,7 +86,7 @@ static struct rf_step next_step(struct qp *qp, enum rdmafault_dir dir)
 /* Runs the steps that are due. The caller holds the direction's posting lock. */
 void qp_release(struct qp *qp, enum rdmafault_dir dir)
 {
-	bool flushing = false;
+	bool flushing = false, released = false;
 	struct rf_step step;
 
 	pthread_mutex_lock(&qp->lock);
@@ -98,7 +98,11 @@ void qp_release(struct qp *qp, enum rdmafault_dir dir)
 		pthread_mutex_lock(&qp->lock);
 		rf_vqp_step_done(&qp->vqp, &step, -err, monotonic_ns());
 		flushing |= step.type == RF_STEP_POST && !err && rf_vqp_in_error(&qp->vqp);
+		released |= step.type == RF_STEP_POST && !err;
 	}
+	if (dir == TX)
+		rf_progress_hold(&qp->record->progress, released, qp->vqp.hold[TX].head,
+				 monotonic_ns());
 	timer_arm(&qp->timer, rf_vqp_due(&qp->vqp, dir));
 	qp_update_intercept(qp);
 	pthread_mutex_unlock(&qp->lock);

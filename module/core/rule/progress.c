@@ -135,4 +135,17 @@ void rf_progress_complete(struct rf_progress *progress, enum rdmafault_dir dir, 
 	rf_progress_advance(progress, dir == RDMAFAULT_DIR_TX ? RF_PATH_SENDS : RF_PATH_RECEIVES, 1,
 			    now);
 	rf_progress_await(progress, RF_PATH_SENDS, outstanding ? now : 0);
+	if (dir == RDMAFAULT_DIR_TX)
+		catch_up(progress, &progress->paths[RF_PATH_HELD], 0, now);
+}
+
+/*
+ * A held send is outstanding even if it is unsignalled, as most of UCX's are. Call this when one
+ * has been @released to the device, and when it may have changed whether the QP is @holding any.
+ */
+void rf_progress_hold(struct rf_progress *progress, bool released, bool holding, u64 now)
+{
+	if (released || !holding)
+		catch_up(progress, &progress->paths[RF_PATH_HELD], 0, now);
+	rf_progress_await(progress, RF_PATH_HELD, holding ? now : 0);
 }

@@ -19,6 +19,7 @@ enum rf_path {
 	RF_PATH_OUTBOUND,	/* A step is a response or an unreliable packet sent. */
 	RF_PATH_SENDS,		/* A step is the completion of a signalled send. */
 	RF_PATH_RECEIVES,	/* A step is the completion of a receive. */
+	RF_PATH_HELD,		/* A step is a held send released, or any send completed. */
 	RF_PATH_ANY,		/* Any step counts, after a fault that hit no packet or request. */
 	RF_PATHS
 };
@@ -69,6 +70,7 @@ void rf_progress_hit_verb(struct rf_progress *progress, const struct rf_item *it
 			  u32 outstanding, const struct rf_fault *fault, u64 now);
 void rf_progress_complete(struct rf_progress *progress, enum rdmafault_dir dir, u32 outstanding,
 			  u64 now);
+void rf_progress_hold(struct rf_progress *progress, bool released, bool holding, u64 now);
 
 /* Recovery is timed from the last fault, or from the end of its rule if that has come. */
 static inline u64 rf_recovery_time(u64 last_fault, u64 rule_end, u64 now)

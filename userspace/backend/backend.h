@@ -19,6 +19,11 @@ bool backend_is_available(void);
 /* This fails if the module would take our rules but we could not read their counts. */
 void backend_check_access(void);
 
+/* Return: why we cannot give rules to the module, or NULL if we can. */
+const char *backend_why_no_module(void);
+/* Return: why the library can apply the rule on none of the links that it selects, or NULL. */
+const char *backend_why_not_in_library(const struct rf_rule *rule);
+
 /* @filter is a line of selectors, or NULL for all QPs. */
 struct qp_list qps_fetch(const char *filter);
 /* Return: the QPs that the rule's selectors choose, in any state. */

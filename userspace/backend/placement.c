@@ -66,6 +66,34 @@ static void reach_add_links(struct link_reach *reach, const struct rf_rule *rule
 	globfree(&ports);
 }
 
+/* If the rule selects no link, this assumes an ordinary one, so that the wrong name is reported. */
+static void reach_find(struct link_reach *reach, const struct rf_rule *rule, const char *wired)
+{
+	reach_add_links(reach, rule, wired);
+	if (!reach->any) {
+		reach->why_not = library_misses(rule, RDMAFAULT_TRANSPORT_IB);
+		reach->library = !reach->why_not;
+	}
+}
+
+const char *backend_why_not_in_library(const struct rf_rule *rule)
+{
+	struct link_reach reach = {};
+
+	reach_find(&reach, rule, "");
+	return reach.library ? NULL : reach.why_not;
+}
+
+const char *backend_why_no_module(void)
+{
+	if (!module_is_loaded())
+		return "the rdmafault module is not loaded";
+	if (module_is_writable())
+		return NULL;
+	return geteuid() ? "only root may give rules to the module" :
+			   "the module's files in debugfs cannot be opened, as under kernel lockdown or in a container";
+}
+
 static void check_links_exist(const struct rf_rule *rule, const char *text, const char *names)
 {
 	const struct rf_clause *link = rf_selection_find(&rule->selection, RF_SEL_LINK, false);
@@ -130,11 +158,7 @@ void placement_choose(struct leased_rule *leased, bool have_library)
 		return;
 	if (have_module)
 		links_for_each(MODULE_REQUIRED, note_if_wired, &wired);
-	reach_add_links(&reach, rule, leased->posted.wired);
-	if (!reach.any) {
-		reach.why_not = library_misses(rule, RDMAFAULT_TRANSPORT_IB);
-		reach.library = !reach.why_not;
-	}
+	reach_find(&reach, rule, leased->posted.wired);
 	if (!reach.library) {
 		if (!have_module)
 			warning("'%s' cannot fire through the library: %s", leased->text,

@@ -64,6 +64,17 @@ def hosts_may_differ_in_parameters_selectors_command_and_comments(without):
 
 
 @test()
+def the_part_without_wire_is_compared_if_both_reports_know_it():
+    """A report from before the part was added has only the first checksum."""
+    first, second = ({'lines': (*LINES, 'without wire', f'add delay {time}', LINES[3])}
+                     for time in ('1ms', '2ms'))
+    equal(failed(report('a', **first), report('b', **second)), ['the same scenario ran'])
+    older = report('b', without=('without_wire_checksum', 'plane', 'plane_reason', 'without_wire'))
+    equal(rdmafault_json('scenario', 'report', report('a', '--plane', 'verbs', **first),
+                         older)['passed'], 2)
+
+
+@test()
 def a_control_does_not_pass_for_a_run_with_faults():
     controls = report('a', faults=False), report('b', faults=False)
     equal(failed(report('c'), controls[0]), ['the faults were on'])

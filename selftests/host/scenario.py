@@ -103,12 +103,83 @@ def wrong_calls_are_named():
         'run acks-lost --set lost=1%#': "no '#'", 'run acks-lost drop': 'not a selector',
         'run cm-reply-lost -- true': 'select them by link or peer',
         'check nvme-reconnect owner x': 'given twice', 'list --seed 1': 'not an option',
+        'run acks-lost all --plane x': "'wire' or 'verbs'",
         'run acks-lost all --start-at soon': 'not a time', 'report': 'needs the files',
         'run acks-lost all --start-at 2030-02-30T00:00Z': 'not a time',
         'run acks-lost all --start-at 2020-01-01T00:00:00Z': 'has passed',
         'run acks-lost all --start-at @99999999999999999999': 'a week',
     }.items():
         contains(rdmafault('scenario', *call.split(), status=1).stderr, cause)
+
+
+TWO_PARTS = '''scenario 1
+param loss 1%
+duration 9s
+add a: opcode ack drop prob $loss
+at 5s remove a
+expect retransmits >= 1
+without wire   # for hardware
+param late 2ms
+start on traffic
+add a: drop prob $loss
+at 1s add b: delay $late
+expect fired b >= 1
+'''
+
+
+@test()
+def each_plane_gets_its_own_part():
+    for text in TWO_PARTS, TWO_PARTS.upper().replace('\n', '\r\n').replace(' ', '\t'):
+        call = saved(text), '--set', 'late=3ms', '--set', 'loss=2%'
+        equal(rule_times(*call), [(0, 5, 'opcode ack drop prob 2%')])
+        equal(rule_times(*call, '--plane', 'verbs'),
+              [(0, 9, 'at verbs drop prob 2%'), (1, 9, 'at verbs delay 3ms')])
+    for plane, wanted in {'wire': [False, False, 'retransmits >= 1'],
+                          'verbs': [True, True, 'fired b >= 1']}.items():
+        found = rdmafault_json('scenario', 'check', saved(TWO_PARTS), '--plane', plane)
+        equal([found['without_wire'], found['start_on_traffic'],
+               *(each['expect'] for each in found['expectations'])], wanted)
+    equal(rule_times(scenario_file('duration 1s', 'add drop'), '--plane', 'verbs'),
+          [(0, 1, 'at verbs drop')])
+
+
+@test()
+def mistake_in_the_part_that_is_not_used_is_found():
+    for line, cause in {
+        'add dorp': "did you mean 'drop'", 'add opcode ack drop': 'only on packets',
+        'add at wire drop': 'only on packets', 'duration 1s': "move it above 'without wire'",
+        'without wire': 'twice', 'start on traffic': 'twice', 'expect fired c > 0': 'no rule',
+        'param loss 2%': 'twice',
+    }.items():
+        contains(rdmafault('scenario', 'check', saved(TWO_PARTS + line), status=1).stderr,
+                 ':13:', cause)
+    for lines, cause in ((('add drop', 'without wire'), "no rules below 'without wire'"),
+                         (('without wire', 'add drop'), "no rules above 'without wire'"),
+                         (('add drop', 'without module'), "followed by 'wire'")):
+        contains(rdmafault('scenario', 'check', scenario_file('duration 1s', *lines),
+                           status=1).stderr, cause)
+
+
+@test()
+def run_names_its_part_and_the_settings_that_it_ignores():
+    done = rdmafault('scenario', 'run', 'dead-mid-run', '--plane', 'verbs', '--set', 'retries=1',
+                     '--set', 'after=1', '--', 'true', status=3)
+    contains(done.stderr, '--set retries has no effect without the wire plane', 'Plane: verbs',
+             "below 'without wire'", 'failed  completions.RETRY_EXC_ERR',
+             'matched nothing: the command opened no device')
+    assert '--set after' not in done.stderr
+
+
+@test()
+def needs_follow_from_the_rules():
+    needs = {entry['scenario']: entry['needs'] for entry in rdmafault_json('scenario', 'list')}
+    for name, wanted in {'acks-lost': ['module', 'wire'], 'one-direction-dead': ['module', 'wire'],
+                         'nvme-reconnect': ['module', 'ulp'], 'straggler': ['ranks'],
+                         'dead-mid-run': ['ib/roce'], 'pfc-storm': []}.items():
+        equal(needs[name], wanted, name)
+    equal(sum('module' not in each for each in needs.values()), 16)
+    contains(' '.join(rdmafault('scenario', 'list').stdout.split()), 'acks-lost module,wire Only',
+             'pfc-storm - A PFC')
 
 
 @test()

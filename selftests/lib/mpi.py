@@ -10,9 +10,12 @@ SETTINGS = {'UCX_TLS': 'rc_verbs,ud_verbs,self', 'UCX_IB_GID_INDEX': 1,
             'OMPI_MCA_mpi_yield_when_idle': 1}
 
 
-def ring_test(loops, size=4096):
-    """Returns the command of mpi4py's own benchmark, which passes a message round the ranks."""
+def job(*command):
     return ('env', *(f'{name}={value}' for name, value in SETTINGS.items()),
             'mpirun', '-n', 2, '--oversubscribe', '--bind-to', 'none', 'sh', '-c',
-            'UCX_NET_DEVICES=rxe$OMPI_COMM_WORLD_RANK:1 exec "$@"', '-',
-            sys.executable, '-m', 'mpi4py.bench', 'ringtest', '-n', size, '-l', loops)
+            'UCX_NET_DEVICES=rxe$OMPI_COMM_WORLD_RANK:1 exec "$@"', '-', *command)
+
+
+def ring_test(loops, size=4096):
+    """Returns the command of mpi4py's own benchmark, which passes a message round the ranks."""
+    return job(sys.executable, '-m', 'mpi4py.bench', 'ringtest', '-n', size, '-l', loops)

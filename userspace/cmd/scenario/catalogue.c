@@ -3,8 +3,8 @@
  * A scenario comes from a file or from the catalogue.
  *
  * The catalogue is the files of userspace/catalogue/, built into the controller. A scenario's
- * checksum covers everything but its comments, so any other edit, even of a title, keeps new
- * reports from merging with old ones.
+ * checksums cover everything but its comments, so any other edit, even of a title, keeps new
+ * reports from merging with old ones. Adding a "without wire" section does not.
  */
 #include "run.h"
 
@@ -35,6 +35,11 @@ asm(".pushsection .rodata; .globl catalogue; catalogue:"
 	ENTRY("rnr-first-send")
 	ENTRY("cm-reply-lost")
 	ENTRY("nvme-reconnect")
+	ENTRY("rank-nic-dies")
+	ENTRY("port-flap")
+	ENTRY("straggler")
+	ENTRY("registration-fails")
+	ENTRY("target-reboots")
 	".byte 0; .popsection");
 
 static const char *next_string(const char *string)
@@ -116,6 +121,16 @@ struct scenario *source_parse(const struct source *source, const struct scenario
 	return scenario;
 }
 
+/* This parses the "without wire" section, which must exist, with no selectors or settings. */
+struct scenario *source_parse_section(const struct source *source)
+{
+	static const struct scenario_inputs inputs = {
+		.selectors = "", .at_verbs = true, .without_wire = true
+	};
+
+	return source_parse(source, &inputs);
+}
+
 struct source catalogue_load_or_read(const char *name_or_path)
 {
 	const char *name = find_entry(name_or_path);
@@ -129,11 +144,15 @@ static json_object *entry_json(const char *name)
 	json_object *entry = checked(json_object_new_object());
 	struct source source = load_entry(name);
 	struct scenario *scenario = source_parse(&source, &none);
+	struct scenario *section = scenario->section ? source_parse_section(&source) : NULL;
 
 	json_add_string(entry, "scenario", name);
 	json_add_string(entry, "title", scenario->title);
 	json_object_object_add(entry, "parameters", parameters_json(scenario));
+	json_object_object_add(entry, "needs", needs_json(section ?: scenario));
+	json_add_bool(entry, "has_without_wire", section);
 	json_add_string(entry, "text", source.text);
+	free(section);
 	free(scenario);
 	return entry;
 }
@@ -147,6 +166,20 @@ void catalogue_complete(int count, char **words)
 			puts(name);
 }
 
+static void print_entries(json_object *entries)
+{
+	struct table table;
+
+	table_begin(&table, WORDS("NAME", "NEEDS", "SYMPTOM IN PRODUCTION"));
+	for_each_element(entry, i, entries) {
+		table_add_member(&table, entry, "scenario");
+		table_add(&table, "%s", needs_text(member(entry, "needs")));
+		table_add_member(&table, entry, "title");
+	}
+	table_print(&table, stdout);
+	needs_print_legend();
+}
+
 void catalogue_list(void)
 {
 	json_object *entries = checked(json_object_new_array());
@@ -157,8 +190,7 @@ void catalogue_list(void)
 	if (json_output)
 		json_print_array(entries);
 	else
-		table_print_members(stdout, entries, WORDS("NAME", "SYMPTOM IN PRODUCTION"),
-				    WORDS("scenario", "title"));
+		print_entries(entries);
 }
 
 void catalogue_show(const char *wanted)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* --dry-run lists the QPs that each rule would hit now, and those that it cannot reach. */
+#include "report.h"
 #include "run.h"
 
 static void take_link(const struct link_record *link, void *transports)
@@ -95,6 +96,9 @@ int scenario_dry_run(struct scenario_run *run)
 	json_add_string(plan, "host", run->host);
 	json_add_number(plan, "seed", run->seed);
 	json_add_number(plan, "duration_ns", run->scenario->duration);
+	report_add_plane(plan, run);
+	if (!json_output)
+		printf("%s\n\n", plane_sentence(plan));
 	rules = json_add_array(plan, "rules");
 	for (i = 0; i < run->scenario->rule_count; i++) {
 		const struct timed_rule *timed = &run->scenario->rules[i];

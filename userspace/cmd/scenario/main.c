@@ -32,9 +32,22 @@ static void add_setting(const struct cli_option *option, char *setting)
 	*array_append(inputs->settings, inputs->setting_count) = setting;
 }
 
+static void request_plane(const struct cli_option *option, char *name)
+{
+	if (!strcasecmp(name, "wire"))
+		run.plane_request = PLANE_WIRE;
+	else if (!strcasecmp(name, "verbs"))
+		run.plane_request = PLANE_VERBS;
+	else
+		die_usage("--plane takes 'wire' or 'verbs', not '%s'", name);
+}
+
 static const struct cli_option options[] = {
 	{ "set", 0, "NAME=VALUE", "override the default of one of the scenario's parameters",
 	  .parse = add_setting, .only = WORDS("check", "run") },
+	{ "plane", 0, "wire|verbs",
+	  "refuse to run without the wire plane, or do without it even where it exists (default: use it where it exists)",
+	  .parse = request_plane, .only = WORDS("check", "run") },
 	{ "dry-run", 0, NULL,
 	  "inject nothing; list the QPs that each rule would hit now, and those that it cannot reach. Without a command, exit 3 if a rule would hit nothing",
 	  .flag = &args.dry_run, .only = WORDS("run") },
@@ -193,6 +206,9 @@ static void load_scenario(int argc, char **argv)
 	run.inputs.command = run.command ? own_tree_selector() : NULL;
 	run.source = catalogue_load_or_read(*rest.words);
 	run.scenario = source_parse(&run.source, &run.inputs);
+	/* A mistake in the section must not wait for the first host that uses it. */
+	if (run.scenario->section)
+		free(source_parse_section(&run.source));
 }
 
 static int scenario_list(int argc, char **argv)
@@ -218,8 +234,16 @@ static int scenario_show(int argc, char **argv)
 static int scenario_check(int argc, char **argv)
 {
 	load_scenario(argc, argv);
+	if (run.plane_request == PLANE_VERBS)
+		plane_use_verbs(&run);
 	scenario_describe(&run);
 	return 0;
+}
+
+static void die_if_refused(void)
+{
+	if (run.refusal)
+		die(run.refusal_status, "%s", run.refusal);
 }
 
 static int run_and_report(void)
@@ -233,6 +257,7 @@ static int run_and_report(void)
 		exit(STATUS_REFUSED);
 	json_object_put(report);
 
+	die_if_refused();
 	scenario_execute(&run);
 
 	report = report_finished(&run);
@@ -254,10 +279,14 @@ static int scenario_run(int argc, char **argv)
 	run.inputs.needs_targets = true;
 	claim_reports(argc, argv, &run_report_kind, 1);
 	load_scenario(argc, argv);
+	plane_choose(&run);
 	if (!args.has_seed)
 		run.seed = run.scenario->has_seed ? run.scenario->seed : random_u32();
 	run_rules_seed(&run);
-	return args.dry_run ? scenario_dry_run(&run) : run_and_report();
+	if (!args.dry_run)
+		return run_and_report();
+	die_if_refused();
+	return scenario_dry_run(&run);
 }
 
 static int scenario_report(int argc, char **argv)
@@ -293,12 +322,12 @@ const struct command command_scenario = {
 	.summary = "run a timeline of faults from a file or the catalogue, and check the result",
 	.help =
 "Usage: rdmafault [-j] scenario list | show NAME\n"
-"       rdmafault [-j] scenario check NAME-OR-FILE [--set NAME=VALUE]... [SELECTOR...]\n"
+"       rdmafault [-j] scenario check NAME-OR-FILE [OPTION...] [SELECTOR...]\n"
 "       rdmafault [-j] scenario run NAME-OR-FILE [OPTION...] [SELECTOR...] [-- COMMAND...]\n"
 "       rdmafault [-j] scenario report [--hosts A,B] [--report FILE] [--junit FILE] FILE...\n"
 "\n"
 "A scenario is a timeline of fault rules, and the results that you expect.\n"
-"'list' shows the catalogue: the built-in scenarios of known production failures.\n"
+"'list' shows the catalogue of known production failures, and what each needs.\n"
 "'show' prints one of them as a file that you can edit.\n"
 "'check' validates a scenario. It does not need the module.\n"
 "'run' arms all the rules, or none if one is refused. The rules end when the\n"
@@ -306,7 +335,11 @@ const struct command command_scenario = {
 "'report' merges the reports of several runs into one verdict.\n"
 "\n"
 "The selectors are added to every rule. A rule that still names no target\n"
-"applies to the command's own processes.\n",
+"applies to the command's own processes.\n"
+"\n"
+"On a link with no wire plane, such as a hardware NIC, or without the module, the\n"
+"rules and expectations below a line 'without wire' replace those above it, and act\n"
+"at verbs. The report says which were used. A scenario that cannot act is refused.\n",
 	.help_end =
 "A scenario file:\n"
 "  scenario 1\n"
@@ -319,6 +352,10 @@ const struct command command_scenario = {
 "  expect recovery within 2s\n"
 "  expect stall < 3s\n"
 "  expect throughput >= 50%\n"
+"  expect status = 0\n"
+"  without wire\n"
+"  at 5s add slow: delay 10ms prob $loss\n"
+"  expect stall >= 5ms\n"
 "  expect status = 0\n"
 "\n"
 "Exit status: 0 if the run passed; 1 for a wrong argument or an invalid file; 2 if\n"

@@ -73,6 +73,9 @@ static bool same_checks(json_object *a, json_object *b)
  */
 static bool same_text(json_object *a, json_object *b)
 {
+	if (member(a, "without_wire_checksum") && member(b, "without_wire_checksum") &&
+	    !members_equal(a, b, "without_wire_checksum"))
+		return false;
 	if (member(a, "checksum") && member(b, "checksum"))
 		return members_equal(a, b, "checksum");
 	if (!same_parameter_names(member(a, "parameters"), member(b, "parameters")))

@@ -74,22 +74,50 @@ static bool parse_start(struct parser *parser)
 		       "'start' must be followed by 'on traffic'; to start a rule later, write 'at 5s add ...'");
 }
 
+static bool parse_section(struct parser *parser)
+{
+	struct rf_scan *scan = &parser->scan;
+
+	if (parser->scenario->section)
+		return fail_twice(parser);
+	parser->scenario->section = parser->location.text;
+	return rf_scan_accept(scan, "wire") ||
+	       rf_fail(scan->error, scan->keyword, "'without' must be followed by 'wire'");
+}
+
+/* A statement's scope says how the line "without wire" affects it. */
+enum scope {
+	SCOPE_FILE,		/* It holds on both planes, wherever it is. */
+	SCOPE_HEADER,		/* It holds on both planes, and must be above that line. */
+	SCOPE_INHERITED,	/* Above that line it holds on both planes, and below it on one. */
+	SCOPE_PLANE,		/* The statements below that line replace those above it. */
+};
+
 static const struct statement {
 	const char *name;
 	bool (*parse)(struct parser *parser);
+	enum scope scope;
 	bool takes_parameters;
 } statements[] = {
-	{ "scenario", parse_format },
-	{ "title", parse_title },
-	{ "param", parse_parameter, true },
-	{ "seed", parse_seed, true },
-	{ "duration", parse_duration, true },
-	{ "start", parse_start },
-	{ "at", parse_at, true },
-	{ "add", parse_add, true },
-	{ "remove", parse_remove, true },
-	{ "expect", parse_expectation, true },
+	{ "scenario", parse_format, SCOPE_FILE },
+	{ "title", parse_title, SCOPE_HEADER },
+	{ "param", parse_parameter, SCOPE_FILE, true },
+	{ "seed", parse_seed, SCOPE_HEADER, true },
+	{ "duration", parse_duration, SCOPE_HEADER, true },
+	{ "start", parse_start, SCOPE_INHERITED },
+	{ "at", parse_at, SCOPE_PLANE, true },
+	{ "add", parse_add, SCOPE_PLANE, true },
+	{ "remove", parse_remove, SCOPE_PLANE, true },
+	{ "expect", parse_expectation, SCOPE_PLANE, true },
+	{ "without", parse_section, SCOPE_FILE },
 };
+
+static bool is_in_effect(const struct parser *parser, enum scope scope)
+{
+	if (!parser->scenario->section)
+		return scope != SCOPE_PLANE || !parser->inputs->without_wire;
+	return scope == SCOPE_FILE || parser->inputs->without_wire;
+}
 
 static bool fail_unknown(struct rf_scan *scan)
 {
@@ -145,6 +173,10 @@ static bool parse_line(struct parser *parser)
 		return rf_scan_fail(scan, "comes before the format version; a scenario file starts with 'scenario 1'");
 	if (found < 0)
 		return fail_unknown(scan);
+	if (parser->scenario->section && statements[found].scope == SCOPE_HEADER)
+		return rf_scan_fail(scan, "holds on both planes; move it above 'without wire'");
+	if (!is_in_effect(parser, statements[found].scope))
+		return true;
 	parser->time = 0;
 	if ((statements[found].takes_parameters && !parser_expand(parser)) ||
 	    !statements[found].parse(parser))
@@ -182,6 +214,8 @@ static bool parse_lines(struct parser *parser, const char *line, const char *end
  * @inputs: the caller's parameters and selectors
  * @error: receives the cause and the location of an error
  *
+ * Of the two parts of a file with a "without wire" section, this reads the one that @inputs names.
+ *
  * Return: true if the scenario is valid.
  */
 bool scenario_parse(struct scenario *scenario, const char *text, size_t len,
@@ -210,7 +244,9 @@ bool scenario_parse(struct scenario *scenario, const char *text, size_t len,
 				      "the scenario has no duration; add a line such as 'duration 30s'");
 	if (!scenario->rule_count)
 		return parser_fail_at(&parser, file,
-				      "the scenario has no rules; add a line such as 'at 5s add drop prob 1%%'");
+				      "the scenario has no rules%s; add a line such as 'at 5s add drop prob 1%%'",
+				      !scenario->section ? "" : inputs->without_wire ?
+				      " below 'without wire'" : " above 'without wire'");
 	return finish_parameters(&parser) && finish_timeline(&parser) &&
 	       finish_expectations(&parser);
 }

@@ -16,8 +16,7 @@ static bool name_equals(const char *name, const char *text, size_t len)
 	return strlen(name) == len && !strncasecmp(name, text, len);
 }
 
-static const struct parameter *find_parameter(const struct scenario *scenario, const char *name,
-					      size_t len)
+static struct parameter *find_parameter(struct scenario *scenario, const char *name, size_t len)
 {
 	array_for_each(parameter, scenario->parameters, scenario->parameter_count)
 		if (name_equals(parameter->name, name, len))
@@ -35,7 +34,7 @@ static const char *read_reference(struct parser *parser)
 	const char *name = rf_scan_text(scan) + 1, *end = scan->line + scan->len;
 	bool braced = name < end && *name == '{';
 	size_t len = name_length(name + braced, end - name - braced);
-	const struct parameter *parameter = find_parameter(parser->scenario, name + braced, len);
+	struct parameter *parameter = find_parameter(parser->scenario, name + braced, len);
 
 	scan->word.len += braced + len;
 	if (!len) {
@@ -47,9 +46,12 @@ static const char *read_reference(struct parser *parser)
 		return NULL;
 	}
 	scan->word.len += braced;
-	if (!parameter)
+	if (!parameter) {
 		rf_scan_fail(scan, "is not a parameter; declare it above this line, as 'param NAME DEFAULT'");
-	return parameter ? parameter->value : NULL;
+		return NULL;
+	}
+	parameter->is_used = true;
+	return parameter->value;
 }
 
 /* This substitutes the parameters. The scan continues in the expanded line, at the same offset. */
@@ -132,6 +134,8 @@ bool parse_parameter(struct parser *parser)
 		return rf_scan_value(scan, "a default value");
 
 	setting = find_setting(parser->inputs, parameter->name);
+	parameter->is_set = setting;
+	parameter->is_used = false;
 	if (setting)
 		snprintf(parameter->value, sizeof(parameter->value), "%s", setting);
 	else
@@ -143,7 +147,7 @@ bool parse_parameter(struct parser *parser)
 
 bool finish_parameters(struct parser *parser)
 {
-	const struct scenario *scenario = parser->scenario;
+	struct scenario *scenario = parser->scenario;
 	const struct location file = {};
 	struct rf_text text;
 	size_t i, j;

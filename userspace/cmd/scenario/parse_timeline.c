@@ -48,6 +48,22 @@ static bool parse_label(struct parser *parser, char *name)
 	       rf_scan_fail(scan, "is already the name of a rule");
 }
 
+/* This keeps a rule off the wire even on a link that has one. @text is the rule's text. */
+static bool pin_to_verbs(struct parser *parser, struct rf_word own, struct rf_rule *rule,
+			 const char *text)
+{
+	struct rf_error *error = parser->scan.error, cause;
+	char pinned[RF_LINE_MAX + sizeof(" at verbs")];
+
+	if (!(rule->planes & RF_WIRE))
+		return true;
+	if (!(rule->planes & RF_VERBS))
+		return rf_fail(error, own, "this rule acts only on packets, so it cannot be used without the wire plane");
+	snprintf(pinned, sizeof(pinned), "%s at verbs", text);
+	return rf_rule_parse(rule, pinned, strlen(pinned), &cause) ||
+	       rf_fail(error, own, "with 'at verbs' added, %s", cause.text);
+}
+
 /* The syntax is "add [NAME:] RULE". */
 bool parse_add(struct parser *parser)
 {
@@ -63,7 +79,8 @@ bool parse_add(struct parser *parser)
 	own = parser_read_rest(parser);
 	if (!own.len)
 		return rf_scan_value(scan, "a rule, such as: drop prob 1%");
-	if (!parser_add_selectors(parser, own, &timed->rule, combined))
+	if (!parser_add_selectors(parser, own, &timed->rule, combined) ||
+	    (parser->inputs->at_verbs && !pin_to_verbs(parser, own, &timed->rule, combined)))
 		return false;
 	if (parser->inputs->needs_targets && !rf_selection_names_target(&timed->rule.selection))
 		return rf_fail(scan->error, own,

@@ -16,6 +16,7 @@ void run_add_failure(json_object *run, const char *expect, const char *detail);
 void timeline_sort(json_object *timeline, const char *key);
 
 /* report_text.c */
+const char *plane_sentence(json_object *report_or_plan);
 void report_print(json_object *report, FILE *stream);
 void merged_print(json_object *merged, FILE *stream);
 

@@ -21,6 +21,23 @@ static json_object *strings_json(char *const *strings)
 	return array;
 }
 
+void report_add_plane(json_object *report, const struct scenario_run *run)
+{
+	json_add_string(report, "plane", rf_plane_names[run->plane]);
+	json_add_string(report, "plane_reason", run->plane_reason);
+	json_add_bool(report, "without_wire", run->inputs.without_wire);
+}
+
+/* The section has its own checksum, so that adding one does not change the other. */
+static void add_checksums(json_object *report, const struct scenario_run *run)
+{
+	const char *text = run->source.text, *end = text + run->source.len;
+	const char *section = run->scenario->section ?: end;
+
+	json_add_number(report, "checksum", scenario_checksum(text, section - text));
+	json_add_number(report, "without_wire_checksum", scenario_checksum(section, end - section));
+}
+
 static json_object *report_begin(const struct scenario_run *run, const char *verdict)
 {
 	json_object *report = checked(json_object_new_object());
@@ -29,7 +46,7 @@ static json_object *report_begin(const struct scenario_run *run, const char *ver
 	json_add_number(report, "report", REPORT_FORMAT);
 	json_add_string(report, "scenario", run->source.name);
 	json_add_string(report, "title", *scenario->title ? scenario->title : NULL);
-	json_add_number(report, "checksum", scenario_checksum(run->source.text, run->source.len));
+	add_checksums(report, run);
 	json_add_string(report, "host", run->host);
 	json_add_time(report, run->started ?: run->start_at ?: realtime_ns());
 	json_add_string(report, "verdict", verdict);
@@ -38,6 +55,7 @@ static json_object *report_begin(const struct scenario_run *run, const char *ver
 	json_add_string(report, "selectors", run->inputs.selectors);
 	json_object_object_add(report, "command", strings_json(run->command));
 	json_add_bool(report, "faults", !run->no_faults);
+	report_add_plane(report, run);
 	return report;
 }
 
@@ -49,7 +67,7 @@ json_object *report_unfinished(const struct scenario_run *run)
 	json_object *report = report_begin(run, "unfinished");
 
 	json_add_array(report, "expectations");
-	run_add_failure(report, "the run finished",
+	run_add_failure(report, "the run finished", run->refusal ?:
 			"the run is still in progress, or its rules were refused, or rdmafault was killed");
 	json_add_array(report, "rules");
 	json_add_array(report, "timeline");

@@ -23,7 +23,10 @@ static void print_property(FILE *stream, const char *name, json_object *value)
 /* The properties hold everything that is needed to replay the run. */
 static void print_properties(FILE *stream, json_object *run)
 {
-	static const char *const keys[] = { "seed", "host", "selectors", "command", "faults" };
+	static const char *const keys[] = {
+		"seed", "host", "selectors", "command", "faults", "plane", "plane_reason",
+		"without_wire"
+	};
 	json_object *parameters = member(run, "parameters");
 
 	fputs("    <properties>\n", stream);

@@ -2,6 +2,8 @@
 /* This file prints reports as text. */
 #include "report.h"
 
+#define SECTION_NOTE "\nThe rules and expectations are those below 'without wire'."
+
 static void print_members(FILE *stream, json_object *array, const char *const *headers,
 			  const char *const *keys)
 {
@@ -16,9 +18,19 @@ static const char *control_text(json_object *report_or_merged)
 	return run_is_control(report_or_merged) ? " (control run with --no-faults)" : "";
 }
 
+const char *plane_sentence(json_object *report_or_plan)
+{
+	const char *reason = string_member(report_or_plan, "plane_reason");
+	bool section = json_object_get_boolean(member(report_or_plan, "without_wire"));
+
+	return temp_format("Plane: %s%s.%s", string_member(report_or_plan, "plane"),
+			   reason ? temp_format(" (%s)", temp_text(printable(reason))) : "",
+			   section ? SECTION_NOTE : "");
+}
+
 void report_print(json_object *report, FILE *stream)
 {
-	fputc('\n', stream);
+	fprintf(stream, "\n%s\n\n", plane_sentence(report));
 	print_members(stream, member(report, "rules"),
 		      WORDS(">LINE", "NAME", ">MATCHED", ">FIRED", "RULE"),
 		      WORDS("line", "name", "matched", "fired", "rule"));
@@ -78,8 +90,9 @@ void merged_print(json_object *merged, FILE *stream)
 	json_object *runs = member(merged, "runs");
 
 	print_timeline(member(merged, "timeline"), stream);
-	print_members(stream, runs, WORDS("HOST", "SCENARIO", ">SEED", "DISARMED", "VERDICT"),
-		      WORDS("host", "scenario", "seed", "disarmed", "verdict"));
+	print_members(stream, runs,
+		      WORDS("HOST", "SCENARIO", "PLANE", ">SEED", "DISARMED", "VERDICT"),
+		      WORDS("host", "scenario", "plane", "seed", "disarmed", "verdict"));
 	print_failures(runs, stream);
 	fprintf(stream, "%s: %llu of %zu runs passed%s\n", string_member(merged, "verdict"),
 		number_member(merged, "passed"), json_object_array_length(runs),

@@ -179,7 +179,20 @@ static const struct rule_record *find_rule(const struct rule_list *list,
 	return NULL;
 }
 
-static void save_counts(struct run_rule *entry, const struct rule_list *armed)
+/* On hardware, the usual cause of a rule that did nothing is a QP out of the library's reach. */
+static void explain_no_match(const struct scenario_run *run, const struct run_rule *entry)
+{
+	const struct timed_rule *timed = &run->scenario->rules[entry - run->rules];
+	bool began = run->origin != U64_MAX && monotonic_ns() > run->origin + timed->begin;
+	const char *hint = lease_hint(run->lease, entry->record.id);
+
+	if (hint && began && !entry->record.matched && !run->no_faults && !run->signal)
+		warning("warning: the rule on line %u matched nothing: %s", timed->location.line,
+			hint);
+}
+
+static void save_counts(const struct scenario_run *run, struct run_rule *entry,
+			const struct rule_list *armed)
 {
 	const struct rule_record *found = find_rule(armed, &entry->record);
 
@@ -188,6 +201,7 @@ static void save_counts(struct run_rule *entry, const struct rule_list *armed)
 		return;
 	entry->record.matched = found->matched;
 	entry->record.fired = found->fired;
+	explain_no_match(run, entry);
 }
 
 /* Return: whether any rule other than a "set" has fired so far. */
@@ -215,7 +229,7 @@ void run_rule_remove(struct scenario_run *run, size_t index)
 	struct rule_list armed = lease_fetch(run->lease);
 	struct run_rule *entry = &run->rules[index];
 
-	save_counts(entry, &armed);
+	save_counts(run, entry, &armed);
 	if (entry->state == RULE_ENDED)
 		lease_delete(run->lease, entry->record.id);
 	rules_free(&armed);
@@ -228,7 +242,7 @@ void run_rules_disarm(struct scenario_run *run)
 	array_for_each(rule, run->rules, run->scenario->rule_count) {
 		if (rule->state != RULE_ARMED)
 			continue;
-		save_counts(rule, &list);
+		save_counts(run, rule, &list);
 		if (run->has_copies && rule->state == RULE_ENDED)
 			lease_delete(run->lease, rule->record.id);
 	}

@@ -126,6 +126,8 @@ struct throughput {
 	bool faulted;
 };
 
+enum plane_request { PLANE_ANY, PLANE_WIRE, PLANE_VERBS };
+
 struct scenario_run {
 	struct source source;
 	struct scenario_inputs inputs;
@@ -135,6 +137,11 @@ struct scenario_run {
 	u64 seed;
 	u64 start_at;			/* This is wall-clock time, or 0 to start at once. */
 	bool no_faults;
+	enum plane_request plane_request;
+	enum rdmafault_plane plane;	/* It is the wire plane if any rule acts there. */
+	char *plane_reason;		/* This says why the wire plane is not used, or is NULL. */
+	char *refusal;			/* This says why the run cannot start here, or is NULL. */
+	enum status refusal_status;
 
 	struct lease *lease;
 	bool has_copies;
@@ -157,10 +164,21 @@ struct scenario_run {
 
 /* catalogue.c */
 struct scenario *source_parse(const struct source *source, const struct scenario_inputs *inputs);
+struct scenario *source_parse_section(const struct source *source);
 struct source catalogue_load_or_read(const char *name_or_path);
 void catalogue_complete(int count, char **words);
 void catalogue_list(void);
 void catalogue_show(const char *name);
+
+/* plane.c */
+void plane_use_verbs(struct scenario_run *run);
+void plane_choose(struct scenario_run *run);
+
+/* needs.c */
+bool rule_needs_module(const struct rf_rule *rule);
+json_object *needs_json(const struct scenario *scenario);
+const char *needs_text(json_object *needs);
+void needs_print_legend(void);
 
 /* rules.c */
 char *run_rule_format(const struct scenario_run *run, size_t index, u64 lead);
@@ -189,6 +207,7 @@ void throughput_add(struct throughput *throughput, struct traffic_reading readin
 
 /* report_json.c */
 json_object *parameters_json(const struct scenario *scenario);
+void report_add_plane(json_object *report, const struct scenario_run *run);
 json_object *report_add_rule(json_object *rules, const struct scenario_run *run, size_t index);
 json_object *report_unfinished(const struct scenario_run *run);
 json_object *report_finished(const struct scenario_run *run);

@@ -34,11 +34,15 @@ struct scenario_inputs {
 	const char *selectors;	/* These are added to every rule. The string may be empty. */
 	const char *command;	/* This selects the command's processes, or is NULL. */
 	bool needs_targets;
+	bool at_verbs;		/* Every rule must act at verbs. */
+	bool without_wire;	/* The file has a "without wire" section, which is to be used. */
 };
 
 struct parameter {
 	char name[SCENARIO_NAME_MAX];
 	char value[RF_LINE_MAX];
+	bool is_set;		/* The value comes from --set. */
+	bool is_used;		/* A statement that is in effect refers to it. */
 };
 
 /* @begin and @end count from the start of the scenario. */
@@ -83,6 +87,7 @@ struct scenario {
 	u64 seed;
 	bool has_seed;
 	bool starts_on_traffic;
+	const char *section;		/* This is the line "without wire" in the file, or NULL. */
 	u32 measure_flags;		/* This is the union over all the expectations. */
 	size_t parameter_count;
 	size_t rule_count;

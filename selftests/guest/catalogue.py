@@ -31,6 +31,7 @@ class Stage:
     """Runs one entry around a program, and keeps the witnesses."""
 
     def __init__(self, name, control=False):
+        machine.need_egress_hook()
         self.name, self.control = name, control
         self.requester, self.responder = RxeCounters('rxe0'), RxeCounters('rxe1')
 

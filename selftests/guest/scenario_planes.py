@@ -27,6 +27,9 @@ def plan(*arguments, controller=rdmafault):
 
 @test(slow_on_debug=True)
 def plane_follows_the_link_and_the_user():
+    if not machine.has_egress_hook():
+        contains(plan(), 'verbs: on rxe', 'egress hook')
+        return
     equal(plan(), 'wire: None\n')
     contains(plan('--plane', 'verbs'), 'verbs: --plane verbs was given')
     contains(plan(controller=User().rdmafault), 'verbs: only root')

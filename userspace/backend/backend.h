@@ -68,6 +68,8 @@ void sampler_take(struct qp_sampler *sampler);
 struct lease *lease_open(enum lease_kind kind);
 /* The lease's rules are checked as usual, but no job applies them or starts to count for them. */
 void lease_make_rehearsal(struct lease *lease);
+/* The library gets every rule that it can apply, even if the module could apply it too. */
+void lease_use_only_library(struct lease *lease);
 /*
  * This adds all the rules at one instant, or none. Each comes from rule_with_target() or names a
  * target. Call it before the command starts, because it may set LD_PRELOAD for our children.

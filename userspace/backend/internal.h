@@ -18,6 +18,6 @@ extern const struct backend_ops *const backends_all[];
 			(**ops_).op(__VA_ARGS__);		\
 } while (0)
 
-void placement_choose(struct leased_rule *leased, bool have_library);
+void placement_choose(struct leased_rule *leased, bool have_library, bool may_use_module);
 
 #endif

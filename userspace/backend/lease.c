@@ -36,6 +36,11 @@ void lease_make_rehearsal(struct lease *lease)
 	lease->rehearsal = true;
 }
 
+void lease_use_only_library(struct lease *lease)
+{
+	lease->only_library = true;
+}
+
 static void note_placement(const struct lease *lease, const struct leased_rule *leased)
 {
 	if (leased->in_library && leased->rule.planes & RF_WIRE && !placement_noted)
@@ -135,7 +140,8 @@ void lease_add(struct lease *lease, char *const *rules, size_t count)
 		added[i].own_tree = rule_skip_own_tree(rules[i]) != rules[i];
 		rule_parse(&added[i].rule, rules[i]);
 		placement_choose(&added[i],
-				 lease->kind >= LEASE_COMMAND || library_lease_has_jobs());
+				 lease->kind >= LEASE_COMMAND || library_lease_has_jobs(),
+				 !lease->only_library);
 		library_lease_check(lease, &added[i]);
 	}
 	find_bystanders(lease, added, count);

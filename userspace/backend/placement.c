@@ -145,11 +145,11 @@ static bool needs_applications_posts(const struct rf_rule *rule)
  * module, the library gets only the rules for applications' posts and polls. A rule that neither
  * can apply goes to the module, whose refusal says why.
  */
-void placement_choose(struct leased_rule *leased, bool have_library)
+void placement_choose(struct leased_rule *leased, bool have_library, bool may_use_module)
 {
 	struct rf_text wired = rf_text_in(leased->posted.wired, sizeof(leased->posted.wired));
 	const struct rf_rule *rule = &leased->rule;
-	bool have_module = have_library && module_is_writable();
+	bool have_module = have_library && may_use_module && module_is_writable();
 	bool module_can = have_module && !is_per_process_link_event(rule);
 	struct link_reach reach = {};
 

@@ -24,6 +24,7 @@ struct leased_rule {
 struct lease {
 	enum lease_kind kind;
 	bool rehearsal;
+	bool only_library;
 	bool quiet;		/* the rules being added will never start, so they get no notes */
 	struct leased_rule *rules;
 	size_t count;

@@ -47,6 +47,7 @@ json_object *resources_count(void);
 
 /* backend/module/ has the rest. */
 bool module_is_loaded(void);
+bool module_is_writable(void);
 /* The next request finds the module again, even if it was reloaded meanwhile. */
 void module_disconnect(void);
 /* From now on, an unloaded module gives empty answers instead of ending the program. */

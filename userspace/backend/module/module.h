@@ -35,7 +35,6 @@ noreturn void die_not_root(void);
 bool module_is_readable(void);
 
 /* debugfs.c */
-bool module_is_writable(void);
 int debugfs_open(const char *file);
 u32 debugfs_write(int fd, const char *lines, bool with_notes);
 void debugfs_command(const char *file, const char *line);

@@ -23,7 +23,8 @@ clean:
 	$(MAKE) -C probe clean
 	rm -rf rdmafault .build
 
-.build/cmd/main.o: override CPPFLAGS += -DVERSION='$(shell sed -n 's/^PACKAGE_VERSION=//p' ../dkms.conf)'
-.build/cmd/main.o: ../dkms.conf
+versioned := .build/cmd/main.o .build/cmd/check/report.o
+$(versioned): override CPPFLAGS += -DVERSION='$(shell sed -n 's/^PACKAGE_VERSION=//p' ../dkms.conf)'
+$(versioned): ../dkms.conf
 .build/backend/driver/map.o: backend/driver/counters.map
 .build/cmd/scenario/catalogue.o: $(wildcard catalogue/*)

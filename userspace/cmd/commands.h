@@ -4,9 +4,9 @@
 
 #include "util/cli.h"
 
-extern const struct command command_capture, command_diagnose, command_export, command_lab;
-extern const struct command command_limit, command_link, command_monitor, command_rule;
-extern const struct command command_run, command_scenario, command_stat, command_sweep;
-extern const struct command command_top, command_watch;
+extern const struct command command_capture, command_check, command_diagnose, command_export;
+extern const struct command command_lab, command_limit, command_link, command_monitor;
+extern const struct command command_rule, command_run, command_scenario, command_stat;
+extern const struct command command_sweep, command_top, command_watch;
 
 #endif

@@ -6,9 +6,9 @@
 #include "util/options.h"
 
 static const struct command *const commands[] = {
-	&command_run, &command_scenario, &command_sweep, &command_rule, &command_diagnose,
-	&command_stat, &command_top, &command_monitor, &command_capture, &command_watch,
-	&command_export, &command_link, &command_limit, &command_lab,
+	&command_check, &command_run, &command_scenario, &command_sweep, &command_rule,
+	&command_diagnose, &command_stat, &command_top, &command_monitor, &command_capture,
+	&command_watch, &command_export, &command_link, &command_limit, &command_lab,
 };
 
 static void print_usage(FILE *stream)
@@ -16,6 +16,9 @@ static void print_usage(FILE *stream)
 	fputs("Usage: rdmafault [-j] COMMAND [ARGUMENT...]\n"
 	      "\n"
 	      "Injects faults into RDMA traffic, and counts each QP's retransmits by cause.\n"
+	      "\n"
+	      "First see which faults work on this machine's links:\n"
+	      "  rdmafault check\n"
 	      "\n"
 	      "To reproduce a failure, find its cause and then inject the same fault:\n"
 	      "  rdmafault diagnose stall.pcap\n"

@@ -132,11 +132,12 @@ void open_end(void)
 	if (end.scratch == MAP_FAILED)
 		give_up(errno);
 	end.pd = CREATE(ibv_alloc_pd, end.context);
-	end.mr = CREATE(ibv_reg_mr, end.pd, end.scratch, sizeof(*end.scratch), ACCESS);
 	end.cq = CREATE(ibv_create_cq, end.context, 4 * QUEUE_DEPTH, NULL, NULL, 0);
 	attr = qp_init_attr();
 	if (!job->port.iwarp)
 		end.qp = CREATE(ibv_create_qp, end.pd, &attr);
+	/* This is last, because a device that has no RC QPs may refuse remote access too. */
+	end.mr = CREATE(ibv_reg_mr, end.pd, end.scratch, sizeof(*end.scratch), ACCESS);
 	job->result.has_resources = true;
 }
 

@@ -24,7 +24,7 @@ enum payload { PAYLOAD_ABSENT, PAYLOAD_INTACT, PAYLOAD_DAMAGED };
 
 enum traffic {
 	TRAFFIC_OUT,		/* the near end's chain of requests */
-	TRAFFIC_IN,		/* a SEND of the far end, for a receive that is posted under the rule */
+	TRAFFIC_IN,		/* a SEND of the far end, for a receive posted under the rule */
 	TRAFFIC_NONE,
 };
 
@@ -47,15 +47,15 @@ struct probe_plan {
 	bool far_has_no_receive;
 	bool awaits_flush;		/* The receive is awaited even if no send fails. */
 	u32 awaited_events;		/* It has a bit for each enum ibv_event_type. */
-	char verb[16];			/* It is called once before the rule, and once under it. */
+	char verb[16];			/* It is called before and under the rule. */
 	u64 wait_ns;			/* This limits each wait for completions and events. */
 };
 
 struct probe_completion {
-	u32 position;		/* It counts from 1 in the order of polling. 0 means none came. */
+	u32 position;		/* It counts from 1 in the order of polling, or is 0. */
 	u32 status;
 	u32 vendor_err;
-	u64 after_ns;		/* This is the time since the post, or since the rule was armed. */
+	u64 after_ns;		/* This is the time since the rule was armed. */
 };
 
 struct probe_result {

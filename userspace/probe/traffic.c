@@ -121,17 +121,20 @@ static void record_completion(const struct ibv_wc *wc)
 					  wc->wr_id == SLOT_SPARE ? &result->warm_up : NULL;
 	static u32 position;
 
-	if (!record || record->position)
+	if (!record || record->position) {
 		result->stray_completions++;
-	else
-		*record = (struct probe_completion){ ++position, wc->status, wc->vendor_err,
-						     monotonic_ns() - started };
+		return;
+	}
+	/* Some providers leave vendor_err unset in a successful completion. */
+	*record = (struct probe_completion){
+		++position, wc->status, wc->status ? wc->vendor_err : 0, monotonic_ns() - started
+	};
 }
 
 static void collect(void)
 {
 	struct ibv_async_event event;
-	struct ibv_wc wc;
+	struct ibv_wc wc = {};
 	int count;
 
 	enter("ibv_poll_cq");

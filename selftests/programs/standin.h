@@ -97,6 +97,21 @@ typedef int query_function(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask
 /* standin_drivers.c */
 extern const struct driver *driver;
 
+/* standin_quirks.c */
+enum quirk {
+	QUIRK_NONE, QUIRK_NO_RC, QUIRK_NO_SRQ, QUIRK_FIXED_TIMEOUT, QUIRK_TIMEOUT_FLOOR,
+	QUIRK_INFINIBAND,
+	QUIRK_SWALLOWS_ERRORS, QUIRK_LOSES_FLUSHES, QUIRK_LOSES_EVENTS, QUIRK_SIGNALS_ALL,
+	QUIRK_SWAPS_COMPLETIONS, QUIRK_CORRUPTS_DATA, QUIRK_LOSES_DATA, QUIRK_HANGS_AT_ERROR,
+	QUIRK_CRASHES_AT_ERROR, QUIRKS
+};
+
+extern enum quirk quirk;
+int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr, size_t size);
+int quirk_modify(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask);
+void quirk_send(struct ibv_send_wr *wr);
+bool quirk_completion(struct ibv_wc *wc);
+
 /* standin_context.c */
 extern struct verbs_context rxe;
 /* This guards the lists and the rings. It is taken after the provider's spinlocks. */

@@ -37,6 +37,7 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 	rxe.context.ops = context->ops;
 	rxe.create_qp_ex = extended->create_qp_ex;
 	rxe.create_cq_ex = extended->create_cq_ex;
+	rxe.query_port = extended->query_port;
 
 	context->ops.post_send = post_send;
 	context->ops.post_recv = post_recv;
@@ -45,5 +46,6 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 	context->ops._compat_query_qp = (void *)query_qp;
 	extended->create_qp_ex = create_qp_ex;
 	extended->create_cq_ex = create_cq_ex;
+	extended->query_port = query_port;
 	return context;
 }

@@ -156,7 +156,7 @@ static bool poll_one(struct cq *cq, struct ibv_wc *wc)
 	pthread_mutex_lock(&state_lock);
 	qp = find_completion(cq, &found);
 	pthread_mutex_unlock(&state_lock);
-	if (!qp)
+	if (!qp || !quirk_completion(&found))
 		return false;
 	*wc = found;
 	if (driver->poll_fails_qp && wc->status != IBV_WC_SUCCESS &&

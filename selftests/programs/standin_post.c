@@ -81,6 +81,7 @@ int send_one(struct qp *qp, const struct ibv_send_wr *wr)
 	pthread_mutex_lock(&state_lock);
 	copy.wr_id = TAG(SEND, ring->head);
 	copy.next = NULL;
+	quirk_send(&copy);
 	entry.parked = must_park(qp, ring);
 	if (!entry.parked)
 		err = rxe.context.ops.post_send(qp->ibv, &copy, &bad);

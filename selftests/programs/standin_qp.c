@@ -81,6 +81,10 @@ static struct ibv_qp *track(struct ibv_qp *ibv, const struct ibv_qp_cap *cap, bo
 
 EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 {
+	if (quirk == QUIRK_NO_RC && attr->qp_type != IBV_QPT_UD) {
+		errno = EOPNOTSUPP;
+		return NULL;
+	}
 	return track(REAL(ibv_create_qp)(pd, attr), &attr->cap, attr->sq_sig_all);
 }
 
@@ -164,6 +168,7 @@ static void note_state(struct qp *qp, enum ibv_qp_state state)
 
 int modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 {
+	struct ibv_qp_attr applied = *attr;
 	struct qp *qp = qp_of(ibv);
 	int err;
 
@@ -173,7 +178,7 @@ int modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 		return EINVAL;
 	if (driver->modify_locks_sq)
 		spin_lock(&qp->sq_lock);
-	err = rxe_modify(ibv, attr, mask);
+	err = quirk_modify(ibv, &applied, mask) ?: rxe_modify(ibv, &applied, mask);
 	if (!err && mask & IBV_QP_STATE)
 		note_state(qp, attr->qp_state);
 	if (driver->modify_locks_sq)

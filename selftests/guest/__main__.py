@@ -21,8 +21,8 @@ AREAS = {
     'scenario': ('catalogue', 'catalogue_clusters', 'catalogue_verbs', 'evidence', 'recovery',
                  'scenario', 'scenario_planes', 'sweep', 'sweep_resume', 'walkthrough'),
     'ulp': ('nvme', 'survival', 'teardown'),
-    'verbs': ('compare', 'errors', 'held', 'links', 'programs', 'standins', 'uncounted',
-              'verbs'),
+    'verbs': ('check', 'check_standins', 'compare', 'errors', 'held', 'links', 'programs',
+              'standins', 'uncounted', 'verbs'),
     'wire': ('fabric', 'inline', 'integrity', 'wire'),
 }
 AREAS['controller'] = set(MODULES).difference(*AREAS.values())

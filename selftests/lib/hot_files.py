@@ -30,7 +30,8 @@ def _copy_up(path, done):
 
 
 def keep_in_memory():
-    programs = [CONTROLLER, PROGRAMS / 'traffic', *map(shutil.which, ('fio', 'ip', 'rdma', 'sh'))]
+    programs = [CONTROLLER, CONTROLLER.with_name('rdmafault-probe'), PROGRAMS / 'traffic',
+                *map(shutil.which, ('fio', 'ip', 'rdma', 'sh'))]
     paths = [*programs, '/etc/ld.so.cache', *Path('/etc/libibverbs.d').iterdir(),
              *Path('/usr/lib').glob('*-linux-gnu/libibverbs/*.so')]
     for program in programs:

@@ -128,6 +128,7 @@ void open_end(void)
 	/* The scratch buffer has its page to itself, so no other data is ever pinned or exposed. */
 	enter("mmap");
 	end.scratch = mmap(NULL, sizeof(*end.scratch), PROT_READ | PROT_WRITE,
+			   /* cppcheck-suppress invalidFunctionArg */
 			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (end.scratch == MAP_FAILED)
 		give_up(errno);

@@ -30,9 +30,10 @@ static const char *status_text(u32 status)
 			   status < RDMAFAULT_WC_STATUSES ? rf_wc_status_names[status] : "unknown");
 }
 
+/* @events must not be empty. */
 static const char *first_event(u32 events)
 {
-	return rf_async_events[ffs((int)events) - 1].name;
+	return rf_async_events[__builtin_ctz(events)].name;
 }
 
 u64 nominal_time_ns(const struct probe_plan *plan)

@@ -123,12 +123,14 @@ static int open_listener(u16 port)
 	struct sockaddr_in6 v6 = { AF_INET6, htons(port) };
 	struct sockaddr_in v4 = { AF_INET, htons(port) };
 	int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	bool is_v6 = fd >= 0;
+	bool is_v6 = true;
 
-	if (is_v6)
-		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ 0 }, sizeof(int));
-	else
+	if (fd < 0) {
+		is_v6 = false;
 		fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	} else {
+		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ 0 }, sizeof(int));
+	}
 	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
 	if (bind(fd, is_v6 ? (void *)&v6 : (void *)&v4, is_v6 ? sizeof(v6) : sizeof(v4)) ||
 	    listen(fd, 4))

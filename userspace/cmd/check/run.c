@@ -232,6 +232,7 @@ void trial_execute(const struct trial *trial, const struct setting *setting,
 	int output = memfd_create("output", MFD_CLOEXEC);
 
 	worker.outcome = mmap(NULL, sizeof(*outcome), PROT_READ | PROT_WRITE,
+			      /* cppcheck-suppress invalidFunctionArg */
 			      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (output < 0 || worker.outcome == MAP_FAILED)
 		die(STATUS_REFUSED, "cannot start a trial: %s", strerror(errno));

@@ -178,7 +178,10 @@ def role_installs_the_packages_and_dkms_builds_the_module(family):
     cluster = Cluster(1, '--kernel', '6.1', '--memory', '4G', '--timeout', '80m', setup=f'''
         ({STEPS}install_the_kernel) 2> /dev/null
         rm -rf /var/lib/man-db/auto-update /var/lib/apt/lists/*
-        echo 'export {" ".join(WITH_CCACHE[1:])}' >> /etc/dkms/framework.conf''')
+        # apt and rpm give their scripts a PATH of their own, which has no ccache.
+        install -Dt /usr/local/libexec /usr/sbin/dkms
+        printf '#!/bin/sh\\nexec %s /usr/local/libexec/dkms "$@"\\n' '{" ".join(WITH_CCACHE)}' \\
+            > /usr/sbin/dkms''')
     (folder := cluster.folder / 'packages' / SYSTEMS[family]).mkdir(parents=True)
     for package in built:
         shutil.copy(package, folder)
@@ -191,7 +194,8 @@ def role_installs_the_packages_and_dkms_builds_the_module(family):
     playbook = cluster.play(package_dir='packages', parameters={'loss': '3%'},
                             command=f'modinfo -n rdmafault; {LOOPBACK}')
     playbook.finish(succeeds=True)
-    contains((playbook.reports / 'per-host/node1.log').read_text(), 'updates/dkms/rdmafault.ko')
+    contains((playbook.reports / 'per-host/node1.log').read_text(),
+             {'deb': 'updates/dkms/rdmafault.ko', 'rpm': 'extra/rdmafault.ko'}[family])
     assert cluster.timeouts('node1')
     equal(set(cluster.on('node1', state).split('\n')) ^ set(before.split('\n')), set())
     equal(cluster.leftovers(), '')

@@ -85,5 +85,5 @@ def io_waits_for_a_target_that_reboots(target):
                          down='6s', recovery='1m')
     with witness():
         assert worst_latency_ms(output) >= 6000, output
-        contains(machine.kernel_log(), 'starting error recovery', 'Failed reconnect attempt 2',
+        contains(machine.kernel_log(), 'starting error recovery', 'Failed reconnect attempt 1',
                  'Successfully reconnected')

@@ -9,6 +9,7 @@ import glob
 import os
 from collections import namedtuple
 
+from lib import machine
 from lib.ktap import SetupError, defer, equal, eventually
 from lib.needs import need
 from lib.shell import run
@@ -61,6 +62,7 @@ class Consumer:
     """
 
     OWNER = 'owner consumer'
+    FEATURES = {'atomic': 'atomic'}
 
     def __init__(self, provider='rxe', kind='rc'):
         ends = addresses(provider)
@@ -100,6 +102,7 @@ class Consumer:
         atomic-misaligned, and any request with -sges, which has too many SGEs.
         A request or receive with -id<N> has the wr_id N, and still uses up its own number.
         """
+        machine.need_of_rxe(*(self.FEATURES.get(op.removesuffix('-unsignalled')) for op in ops))
         error, index = map(int, self._command('post', side, *ops).split())
         return (error, index) if error else None
 
@@ -209,9 +212,11 @@ class Program(Consumer):
     """
 
     OWNER = 'comm consumer'
+    FEATURES = {'atomic': 'atomic', 'reg_mr': 'window', 'local_inv': 'window'}
     status = 0
 
     def __init__(self, start, provider='rxe', kind='rc'):
+        machine.need_of_rxe(*kind.split())
         self.process = start()
         super().__init__(provider, kind + ' ends_polls' * _rxe_allows_end_poll())
 

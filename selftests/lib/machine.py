@@ -17,6 +17,8 @@ FAILSLAB = Path('/sys/kernel/debug/failslab')
 CLOCK_MONOTONIC_COARSE = 6
 CAUSES = ('timeout', 'sequence', 'rnr', 'implied', 'unknown')
 AT_VERBS = re.compile(r'\b(at verbs|fail|status|qp_error|event|fatal|set|corrupt [rl]key)\b')
+OLD_RXE_LACKS = {'atomic': 'can panic when it answers an atomic', 'window': 'has no memory windows',
+                 'extended': 'has no extended QPs or CQs'}
 KMEMLEAK = Path('/sys/kernel/debug/kmemleak')
 IS_DEBUG_KERNEL = os.path.exists(KMEMLEAK)
 KERNEL_VERSION = tuple(map(int, re.findall(r'\d+', os.uname().release)[:2]))
@@ -160,6 +162,13 @@ def need_egress_hook():
     """Skips a test that needs the wire plane on rxe's links, or the frames that leave a netdev."""
     if not has_egress_hook():
         raise Skip('the kernel has no netfilter egress hook')
+
+
+def need_of_rxe(*features):
+    """Skips a test that uses what this kernel's rxe lacks. Other words are ignored."""
+    for feature in features if KERNEL_VERSION < (5, 14) else ():
+        if feature in OLD_RXE_LACKS:
+            raise Skip(f"this kernel's rxe {OLD_RXE_LACKS[feature]}")
 
 
 def need_hooks_for(*rules):

@@ -26,6 +26,7 @@ class Traffic:
 
     def __init__(self, ipv6=False, program=PROGRAMS / 'traffic', wrapper=(), stderr=None,
                  **settings):
+        machine.need_of_rxe(*settings.get('ops', '').split(','))
         if ipv6:
             settings['gid'] = machine.gid_index('rxe0', '0000:0000:0001')
         self.client_link = settings.get('client', 'rxe0')

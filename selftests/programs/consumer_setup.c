@@ -78,10 +78,14 @@ static int make_end(struct session *session, struct end *end)
 		err = MAKE(end->recv_cq, make_cq(session, end));
 	if (!err && end != client && session->with_srq)
 		err = MAKE(end->srq, ibv_create_srq(end->pd, &srq));
-	return err ?: make_qp(session, end) ?:
-	       MAKE(end->mr, ibv_reg_mr(end->pd, end->memory, sizeof(end->memory),
-					ACCESS | (windows ? IBV_ACCESS_MW_BIND : 0))) ?:
-	       windows ? MAKE(end->mw, ibv_alloc_mw(end->pd, IBV_MW_TYPE_2)) : 0;
+	err = err ?: make_qp(session, end) ?:
+	      MAKE(end->mr, ibv_reg_mr(end->pd, end->memory, sizeof(end->memory),
+				       ACCESS | (windows ? IBV_ACCESS_MW_BIND : 0)));
+	if (err || !windows)
+		return err;
+	/* The rxe of Linux 5.10 has no memory windows. */
+	err = MAKE(end->mw, ibv_alloc_mw(end->pd, IBV_MW_TYPE_2));
+	return err == EOPNOTSUPP ? 0 : err;
 }
 
 static struct ibv_ah_attr path_to(const struct end *peer)

@@ -10,7 +10,7 @@ from lib.consumer import (CLIENT, ERR, FIRST_RECEIVE, FLUSHED, GENERAL_ERR, LOC_
                           Consumer, addresses)
 from lib.ktap import Skip, contains, equal, eventually, test, wait_until, witness
 from lib.machine import RxeCounters, arm
-from lib.planes import Kernel, on_each_plane
+from lib.planes import Kernel, need_late_posts, on_each_plane
 from lib.shell import rdmafault
 
 PROVIDERS = {'rxe': ('rxe',), 'siw': ('siw',)}
@@ -149,6 +149,7 @@ def control_verbs_fail(plane, provider, kind, *more):
 
 @on_each_plane(fault=True)
 def modify_qp_fails_by_state_but_never_on_the_way_out(plane):
+    need_late_posts(plane)
     plane.arm(f'{plane.owner} fail modify_qp state rtr errno EPERM times 1')
     expect_errno(errno.EPERM, 'modify_qp', plane.consumer, 'rxe', 'uc')
     equal(sorted(qp['state'] for qp in plane.qps(plane.owner)), ['INIT', 'RESET'])
@@ -167,7 +168,8 @@ def corrupt_rkey_is_refused_by_the_peer(plane, provider, op):
     plane.arm(f'{consumer.client} corrupt rkey')
     consumer.post('send', op)
     with witness():
-        expect_error_state(consumer, SERVER)
+        if machine.rxe_has('responder error'):
+            expect_error_state(consumer, SERVER)
         expect_error_state(consumer)
     equal([consumer.received(1), consumer.query(SERVER).written], [[1], []])
     # An iWARP WRITE completes once TCP has it, so there the error is the peer's event.
@@ -226,6 +228,7 @@ def status_on_a_shared_cq_hits_its_own_qp(plane):
     """
     Each QP has a request 1 that ends on the shared CQ. That of the QP without the rule is first.
     """
+    need_late_posts(plane)
     consumer = plane.consumer('looped', 'uc')
     plane.arm(f'{consumer.client} status GENERAL_ERR')
     consumer.modify(ERR, SERVER)
@@ -320,8 +323,10 @@ def move_to_error_flushes_what_is_held(plane, provider):
     consumer.post('write', 'write')
     consumer.modify(ERR)
     expect_held(plane, 0)
-    consumer.post('write')
-    equal(consumer.completions(3), [(1, FLUSHED), (2, FLUSHED), (3, FLUSHED)])
+    if plane.late_posts:
+        consumer.post('write')
+    count = 2 + plane.late_posts
+    equal(consumer.completions(count), [(number + 1, FLUSHED) for number in range(count)])
 
 
 @on_each_plane()

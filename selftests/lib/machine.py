@@ -17,8 +17,14 @@ FAILSLAB = Path('/sys/kernel/debug/failslab')
 CLOCK_MONOTONIC_COARSE = 6
 CAUSES = ('timeout', 'sequence', 'rnr', 'implied', 'unknown')
 AT_VERBS = re.compile(r'\b(at verbs|fail|status|qp_error|event|fatal|set|corrupt [rl]key)\b')
-OLD_RXE_LACKS = {'atomic': 'can panic when it answers an atomic', 'window': 'has no memory windows',
-                 'extended': 'has no extended QPs or CQs'}
+# Each has the first kernel whose rxe has the feature, and what the earlier ones do.
+RXE_FEATURES = {
+    'atomic': ((5, 14), 'can panic when it answers an atomic'),
+    'window': ((5, 14), 'has no memory windows'),
+    'extended': ((5, 14), 'has no extended QPs or CQs'),
+    'responder error': ((5, 14), 'fails a responder only if the bad request took a receive'),
+    'late post': ((6, 0), 'does not flush what a program posts in the error state'),
+}
 KMEMLEAK = Path('/sys/kernel/debug/kmemleak')
 IS_DEBUG_KERNEL = os.path.exists(KMEMLEAK)
 KERNEL_VERSION = tuple(map(int, re.findall(r'\d+', os.uname().release)[:2]))
@@ -164,11 +170,15 @@ def need_egress_hook():
         raise Skip('the kernel has no netfilter egress hook')
 
 
+def rxe_has(feature):
+    return KERNEL_VERSION >= RXE_FEATURES[feature][0]
+
+
 def need_of_rxe(*features):
     """Skips a test that uses what this kernel's rxe lacks. Other words are ignored."""
-    for feature in features if KERNEL_VERSION < (5, 14) else ():
-        if feature in OLD_RXE_LACKS:
-            raise Skip(f"this kernel's rxe {OLD_RXE_LACKS[feature]}")
+    for feature in features:
+        if feature in RXE_FEATURES and not rxe_has(feature):
+            raise Skip(f"this kernel's rxe {RXE_FEATURES[feature][1]}")
 
 
 def need_hooks_for(*rules):

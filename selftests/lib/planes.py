@@ -22,6 +22,8 @@ class Kernel:
     rdmafault = staticmethod(rdmafault)
     # A chain may fail in its middle.
     chains = True
+    # The device flushes a send that is posted in the error state.
+    late_posts = True
 
     @staticmethod
     def settle():
@@ -33,6 +35,7 @@ class Library:
     """The library's user is not root, so the module, though loaded, gets none of its rules."""
 
     owner = Program.OWNER
+    late_posts = machine.rxe_has('late post')
 
     def __init__(self, api=''):
         self._api = api
@@ -58,6 +61,11 @@ class Library:
 
     def settle(self):
         """The library has passed such requests on by the time that the post returns."""
+
+
+def need_late_posts(plane):
+    if not plane.late_posts:
+        machine.need_of_rxe('late post')
 
 
 def on_each_plane(*, fault=False, cases=None, extended=False, long=False, siw_program=True,

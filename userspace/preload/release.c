@@ -106,8 +106,8 @@ void qp_release(struct qp *qp, enum rdmafault_dir dir)
 	timer_arm(&qp->timer, rf_vqp_due(&qp->vqp, dir));
 	qp_update_intercept(qp);
 	pthread_mutex_unlock(&qp->lock);
-	/* A software device has no doorbell for receives, and flushes them only at this move. */
-	if (flushing && dir == RX)
+	/* rxe flushes receives only at this move, as it did sends until Linux 6.0. */
+	if (flushing)
 		modify_to_error(qp);
 }
 

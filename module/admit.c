@@ -127,7 +127,8 @@ int rf_admit(struct rf_rule *rule, struct rf_error *error)
 	}
 	if (!RF_HAS_EGRESS_HOOK && rule->in_line && rule->dirs & RF_TX) {
 		rf_fail(error, rule->action_word,
-			"the rule cannot fire on frames that leave: " RF_NO_EGRESS_HOOK "; name the interface that they enter");
+			"the rule cannot fire on frames that leave: %s; name the interface that they enter",
+			RF_NO_EGRESS_HOOK);
 		return -EOPNOTSUPP;
 	}
 	for (i = 0; !err && link && i < link->count; i++)
@@ -169,8 +170,8 @@ void rf_admit_notes(const struct rf_rule *rule, u32 rule_id, struct rf_text *rep
 		rf_text_add(reply, "# note: rule %u waits for an RDMA device, because this machine has none; to select forwarded traffic, use 'netdev'\n",
 			    rule_id);
 	if (!RF_HAS_EGRESS_HOOK && rule->in_line)
-		rf_text_add(reply, "# note: rule %u sees only frames that enter, because " RF_NO_EGRESS_HOOK "; counts and forged NAKs need the interfaces of both directions to be watched\n",
-			    rule_id);
+		rf_text_add(reply, "# note: rule %u sees only frames that enter, because %s; counts and forged NAKs need the interfaces of both directions to be watched\n",
+			    rule_id, RF_NO_EGRESS_HOOK);
 	rf_for_each_link(dev, port) {
 		if (!rf_selection_matches_link(&rule->selection, dev->name, port))
 			continue;

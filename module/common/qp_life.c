@@ -114,7 +114,7 @@ bool rf_qp_adopt(struct ib_qp *ibqp)
 	return is_tracked(ibqp);
 }
 
-/* Adopts the QP that has this ID in restrack. Return: false if there is one, and it is untracked. */
+/* Adopts the QP that has this ID in restrack, if any. Return: false if it stays untracked. */
 bool rf_qp_adopt_by_id(struct ib_device *ibdev, u32 id)
 {
 	struct rdma_restrack_entry *res;

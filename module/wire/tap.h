@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A tap is the pair of netfilter hooks on one netdev, with the packets that are held there. It
- * either serves the rxe device on that netdev or sees forwarded traffic in line. On a kernel with no
- * egress hook there are only in-line taps, which see the frames that enter.
+ * either serves the rxe device on that netdev or sees forwarded traffic in line. On a kernel with
+ * no egress hook there are only in-line taps, which see the frames that enter.
  */
 #ifndef RF_WIRE_TAP_H
 #define RF_WIRE_TAP_H

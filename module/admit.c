@@ -112,6 +112,20 @@ static int admit_qpns(const struct rf_rule *rule, struct rf_error *error)
 	return err;
 }
 
+/* A forged NAK must leave behind the responses that it waits for, so it needs that hook too. */
+static int admit_at_ingress(const struct rf_rule *rule, struct rf_error *error)
+{
+	if (rule->dirs & RF_TX)
+		rf_fail(error, rule->action_word,
+			"the rule cannot fire on frames that leave: %s; name the interface that they enter",
+			RF_NO_EGRESS_HOOK);
+	else if (rule->needs & RF_NEEDED_FOR_NAK)
+		rf_fail(error, rule->action_word, "a NAK cannot be forged: %s", RF_NO_EGRESS_HOOK);
+	else
+		return 0;
+	return -EOPNOTSUPP;
+}
+
 /* Refuses a rule that could never fire on its targets. */
 int rf_admit(struct rf_rule *rule, struct rf_error *error)
 {
@@ -125,12 +139,8 @@ int rf_admit(struct rf_rule *rule, struct rf_error *error)
 			"the 'alloc' option needs a kernel with CONFIG_FAILSLAB, such as the lab's debug kernel");
 		return -EOPNOTSUPP;
 	}
-	if (!RF_HAS_EGRESS_HOOK && rule->in_line && rule->dirs & RF_TX) {
-		rf_fail(error, rule->action_word,
-			"the rule cannot fire on frames that leave: %s; name the interface that they enter",
-			RF_NO_EGRESS_HOOK);
-		return -EOPNOTSUPP;
-	}
+	if (!RF_HAS_EGRESS_HOOK && rule->in_line)
+		err = err ?: admit_at_ingress(rule, error);
 	for (i = 0; !err && link && i < link->count; i++)
 		err = admit_links(rule, &rule->selection.values[link->first + i], error);
 	return err ?: admit_links(rule, NULL, error) ?: admit_qpns(rule, error);
@@ -170,7 +180,7 @@ void rf_admit_notes(const struct rf_rule *rule, u32 rule_id, struct rf_text *rep
 		rf_text_add(reply, "# note: rule %u waits for an RDMA device, because this machine has none; to select forwarded traffic, use 'netdev'\n",
 			    rule_id);
 	if (!RF_HAS_EGRESS_HOOK && rule->in_line)
-		rf_text_add(reply, "# note: rule %u sees only frames that enter, because %s; counts and forged NAKs need the interfaces of both directions to be watched\n",
+		rf_text_add(reply, "# note: rule %u sees only frames that enter, because %s; to count retransmissions by cause, watch the interfaces of both directions\n",
 			    rule_id, RF_NO_EGRESS_HOOK);
 	rf_for_each_link(dev, port) {
 		if (!rf_selection_matches_link(&rule->selection, dev->name, port))

@@ -104,7 +104,7 @@ static bool note_tap(struct rf_inline_qp *sender, const struct rf_frame *frame)
 	bool known = sender->taps[frame->dir];
 
 	sender->seen_at = jiffies;
-	/* This is a forged reply. The sender's real packets are still counted where they enter. */
+	/* This is a forged CNP. The sender's real packets are still counted where they enter. */
 	if (!RF_HAS_EGRESS_HOOK && frame->dir == RDMAFAULT_DIR_TX)
 		return true;
 	sender->taps[frame->dir] = frame->tap->id;

@@ -96,7 +96,7 @@ static unsigned int egress_hook(void *tap, struct sk_buff *skb, const struct nf_
 	return process_frame(tap, skb, RDMAFAULT_DIR_TX, ethertype);
 }
 
-/* With no egress hook to see it leave, a forged NAK or CNP is counted by this call instead. */
+/* With no egress hook to see it leave, a forged CNP is counted by this call instead. */
 void rf_tap_count_reply(struct rf_packet_queue *queue, struct sk_buff *skb)
 {
 	struct rf_frame frame = {

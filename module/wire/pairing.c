@@ -52,7 +52,8 @@ static void pair(struct rf_inline_qp *requester, struct rf_inline_qp *responder,
 	requester->flow.qp.info.lqpn = rf_end_qpn(&requester->end);
 	responder->flow.qp.info.lqpn = rf_end_qpn(&responder->end);
 	/* A response leaves where its request entered, and counts as received only there. */
-	*egress_tap = *egress_tap ?: requester->taps[RDMAFAULT_DIR_RX];
+	if (RF_HAS_EGRESS_HOOK)
+		*egress_tap = *egress_tap ?: requester->taps[RDMAFAULT_DIR_RX];
 	rf_inline_unlock_pair(requester, responder);
 }
 
@@ -127,7 +128,7 @@ static struct rf_inline_qp *create_from_cm(const struct rf_frame *frame,
 		};
 	for (dir = 0; dir < RF_DIRS; dir++)
 		rf_psn_start(&iqp->history.psns[dir], cm->psn, true);
-	if (frame->dir == RDMAFAULT_DIR_RX)
+	if (RF_HAS_EGRESS_HOOK && frame->dir == RDMAFAULT_DIR_RX)
 		iqp->taps[RDMAFAULT_DIR_TX] = frame->tap->id;
 	spin_unlock(&iqp->flow.qp.wire_rules.lock);
 	return iqp;

@@ -108,7 +108,8 @@ static inline enum rdmafault_dir rf_pkt_request_dir(const struct rf_pkt_ctx *ctx
 {
 	enum rdmafault_dir dir = ctx->frame->dir;
 
-	return rf_pkt_is_response(ctx) ? rf_dir_opposite(dir) : dir;
+	/* With no egress hook, a response too is seen only where it enters, at another tap. */
+	return RF_HAS_EGRESS_HOOK && rf_pkt_is_response(ctx) ? rf_dir_opposite(dir) : dir;
 }
 
 #endif

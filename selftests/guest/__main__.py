@@ -23,7 +23,7 @@ AREAS = {
     'ulp': ('nvme', 'survival', 'teardown'),
     'verbs': ('check', 'check_standins', 'compare', 'errors', 'held', 'links', 'programs',
               'standins', 'uncounted', 'verbs'),
-    'wire': ('fabric', 'inline', 'integrity', 'wire'),
+    'wire': ('fabric', 'ingress', 'inline', 'integrity', 'wire'),
 }
 AREAS['controller'] = set(MODULES).difference(*AREAS.values())
 

@@ -64,6 +64,8 @@ def vendor_err_comes_from_the_rule(plane, direction):
              ('status RETRY_EXC_ERR', 'qp_error opcode write', 'corrupt rkey')})
 def programs_own_state_is_left_alone(action):
     """The library moves the QP to ERR, or queries it after the device has done so."""
+    if 'rkey' in action:
+        machine.need_of_rxe('access error')
     plane = Library()
     consumer = plane.consumer()
     plane.arm(f'{consumer.client} {action}')

@@ -5,6 +5,7 @@ import errno
 import time
 
 from guest.verbs import PROVIDERS, RECEIVE_QUEUES, expect_error_state, succeeded
+from lib import machine
 from lib.consumer import CLIENT, ERR, FIRST_RECEIVE, FLUSHED, RTS, SERVER, SUCCESS
 from lib.ktap import equal, wait_until, witness
 from lib.machine import RxeCounters
@@ -147,6 +148,7 @@ def newer_opcode_is_accepted_behind_a_held_request(plane, op):
 
 @on_each_plane()
 def failed_destroy_keeps_what_is_held(plane):
+    machine.need_of_rxe('busy QP')
     consumer = plane.consumer('rxe', 'ud')
     consumer.receive(2)
     plane.arm(f'{consumer.client} delay 60s')

@@ -232,7 +232,8 @@ def controller_works_in_the_bridges_namespace():
                            "cannot be used with 'netdev'"}.items():
         contains(in_fabric(*words.split(), status=1).stderr, message)
     contains(rdmafault('rule', 'add', 'netdev port0 drop', status=1).stderr, 'in this namespace')
-    contains(rdmafault('rule', 'add', 'netdev veth0 drop', status=1).stderr, "with 'link'")
+    if machine.has_egress_hook():
+        contains(rdmafault('rule', 'add', 'netdev veth0 drop', status=1).stderr, "with 'link'")
     in_fabric('link', 'del', 'netdev', 'port0')
     machine.flush()
     assert not any(link['in_line'] for link in rdmafault_json('link'))

@@ -72,7 +72,8 @@ def running_job_takes_rules_from_its_owner_and_root_alone():
     consumer.completions(4)
     # Root sees each QP once, with the module's counts and the library's.
     [client] = root.json('stat', 'show', 'pid', pid, 'link', 'rxe0')
-    equal([client['injected'], client['source']], [2, 'wire'])
+    equal([client['injected'], client['source']],
+          [2, 'wire' if machine.has_egress_hook() else 'driver'])
     assert client['posts']['write'] >= 2
     owner.rdmafault('stat', 'reset')
     equal({qp['injected'] for qp in owner.json('stat', 'show')}, {0})

@@ -163,13 +163,13 @@ def modify_qp_fails_by_state_but_never_on_the_way_out(plane):
 @on_each_plane(extended=True, fault=True, cases={'write': ('rxe', 'write'), 'read': ('rxe', 'read'),
                'atomic': ('rxe', 'atomic'), 'siw': ('siw', 'write')})
 def corrupt_rkey_is_refused_by_the_peer(plane, provider, op):
+    machine.need_of_rxe('access error')
     consumer = plane.consumer(provider)
     consumer.receive(1)
     plane.arm(f'{consumer.client} corrupt rkey')
     consumer.post('send', op)
     with witness():
-        if machine.rxe_has('responder error'):
-            expect_error_state(consumer, SERVER)
+        expect_error_state(consumer, SERVER)
         expect_error_state(consumer)
     equal([consumer.received(1), consumer.query(SERVER).written], [[1], []])
     # An iWARP WRITE completes once TCP has it, so there the error is the peer's event.

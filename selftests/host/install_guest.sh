@@ -38,18 +38,18 @@ switch_to_the_stack() {
 	rdma link add rxe1 type rxe netdev veth1
 }
 
-# lose_a_packet [LINK DIRECTION]. The witness is rxe's own counter.
+# lose_a_packet [SELECTOR VALUE]. The witness is rxe's own counter.
 lose_a_packet() {
-	local size=(-s 64 -n 20 -u 20) link=${1-rxe0}
+	local size=(-s 64 -n 20 -u 20) target=("${1-link}" "${2-rxe0}")
 
-	rdmafault rule add link "$link" dir "${2-tx}" opcode write psn +5 round 1 drop
+	rdmafault rule add "${target[@]}" opcode write psn +5 round 1 drop
 	ib_write_bw -d rxe1 "${size[@]}" &
 	until [ -n "$(ss -Hltn sport 18515)" ]; do
 		sleep 0.2
 	done
 	ib_write_bw -d rxe0 "${size[@]}" 192.0.2.2
 	wait $!
-	rdmafault -j stat show link "$link" type rc > /out/stat.json
+	rdmafault -j stat show "${target[@]}" type rc > /out/stat.json
 	cat /sys/class/infiniband/rxe1/ports/1/hw_counters/out_of_seq_request > /out/witness
 }
 

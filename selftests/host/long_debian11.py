@@ -119,7 +119,7 @@ def installation():
             dkms status > status
             cp \\$(modinfo -n rdmafault) .
             modprobe rdmafault
-            lose_a_packet rxe1 rx
+            lose_a_packet netdev veth1
             rmmod rdmafault
             dpkg --purge rdmafault-dkms rdmafault-tools
             find /lib/modules/ /var/lib/dkms /usr/src -name 'rdmafault*' > left"
@@ -132,7 +132,7 @@ def packages_install_and_dkms_builds_the_module():
     contains((out / 'status').read_text(), 'rdmafault, ', ' 5.10.', ': installed')
     # Without an egress hook, the packet is lost where it arrives.
     equal((out / 'witness').read_text(), '1\n', "rxe's count of requests out of sequence")
-    equal([qp['injected'] for qp in json.loads((out / 'stat.json').read_text())], [1])
+    equal(sum(qp['injected'] for qp in json.loads((out / 'stat.json').read_text())), 1)
     equal((out / 'left').read_text(), '')
 
 

@@ -16,13 +16,15 @@ DEBUGFS = Path('/sys/kernel/debug/rdmafault')
 FAILSLAB = Path('/sys/kernel/debug/failslab')
 CLOCK_MONOTONIC_COARSE = 6
 CAUSES = ('timeout', 'sequence', 'rnr', 'implied', 'unknown')
+AT_EGRESS = re.compile(r'\b(dir tx|dir both|rnr|nak)\b')
 AT_VERBS = re.compile(r'\b(at verbs|fail|status|qp_error|event|fatal|set|corrupt [rl]key)\b')
 # Each has the first kernel whose rxe has the feature, and what the earlier ones do.
 RXE_FEATURES = {
     'atomic': ((5, 14), 'can panic when it answers an atomic'),
     'window': ((5, 14), 'has no memory windows'),
     'extended': ((5, 14), 'has no extended QPs or CQs'),
-    'responder error': ((5, 14), 'fails a responder only if the bad request took a receive'),
+    'access error': ((5, 14), 'does not answer a WRITE or READ that has a bad rkey'),
+    'busy QP': ((5, 18), 'destroys a QP that is attached to a multicast group'),
     'late post': ((6, 0), 'does not flush what a program posts in the error state'),
 }
 KMEMLEAK = Path('/sys/kernel/debug/kmemleak')
@@ -184,7 +186,7 @@ def need_of_rxe(*features):
 def need_hooks_for(*rules):
     """Skips a test if this kernel would refuse one of its rules, or would move it to verbs."""
     for rule in rules:
-        if re.search(r'\bdir (tx|both)', rule) if 'netdev' in rule else not AT_VERBS.search(rule):
+        if AT_EGRESS.search(rule) if 'netdev' in rule else not AT_VERBS.search(rule):
             need_egress_hook()
 
 

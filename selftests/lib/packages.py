@@ -14,6 +14,8 @@ CACHE = kernel_folder('6.12').parents[1]
 NAME = '/'.join(rdmafault('--version').stdout.split())
 # Debug information and BTF are off, because they would be most of the emulated CPU's work.
 WITH_CCACHE = ('env', 'PATH=/usr/lib/ccache:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin',
+               # rpm and DKMS 2 set a PATH of their own, but Debian's headers also know ccache.
+               'DEBIAN_KERNEL_USE_CCACHE=1',
                'KCFLAGS=-g0', 'MAKEFLAGS=CONFIG_DEBUG_INFO_BTF_MODULES=',
                f'CCACHE_DIR={CACHE}/ccache', 'CCACHE_NOHASHDIR=1',
                'CCACHE_SLOPPINESS=file_stat_matches,include_file_ctime,include_file_mtime,locale')

@@ -17,7 +17,8 @@ static void add_actions(json_object *actions, const char *key, const struct link
 		return;
 	qp.user = user;
 	for (action = 0; action < RF_ACT_COUNT; action++)
-		if (rf_action_reaches(action, &qp, plane))
+		if (rf_action_reaches(action, &qp, plane) &&
+		    !(link->ingress_only && rf_actions[action].needs & RF_NEEDED_FOR_NAK))
 			json_append_string(names, rf_actions[action].name);
 }
 

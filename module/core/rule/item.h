@@ -97,6 +97,9 @@ enum rf_item_flag {
 	RF_HAS_ORIGINAL_PSN = BIT(10),	/* No rule has changed its PSN. */
 };
 
+/* An action that needs one of these answers the request with a forged NAK. */
+#define RF_NEEDED_FOR_NAK (RF_HAS_EXPECTED_PSN | RF_CONSUMES_RECV)
+
 /* An item is a packet, a work request, a completion or a call of a control verb. */
 struct rf_item {
 	const struct rf_packet *packet;	/* It is NULL on the verbs plane. */

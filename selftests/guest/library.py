@@ -283,6 +283,7 @@ def run_says_where_a_rule_acts_and_why_it_could_not():
 
 @library_test(fault=True)
 def beside_the_module_each_rule_fires_once():
+    machine.need_egress_hook()
     rules = ('delay 1ms', 'at verbs delay 1ms', 'link rxe0 status 10 nth 3', 'set timeout 21')
     done = rdmafault('-j', 'run', *(f'--rule={disarmed(rule)}' for rule in rules[::-1]), '--',
                      PROGRAMS / 'traffic', 'depth=1', input='3\n')

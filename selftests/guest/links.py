@@ -130,7 +130,8 @@ def fatal_device_fails_its_qps_and_verbs(plane):
     expect_errno(errno.ENOLINK if in_kernel else errno.ECONNREFUSED, 'a connection', plane.consumer)
     consumer.modify(ERR)
     equal([consumer.post('write'), consumer.query(SERVER).state], [None, RTS])
-    eventually(lambda: (2, 5) in consumer.completions(), 'the drain', 30)
+    if plane.late_posts:
+        eventually(lambda: (2, 5) in consumer.completions(), 'the drain', 30)
     consumer.modify(RESET)
     expect_errno(errno.ENOLINK, 'modify_qp', consumer.modify, INIT)
     plane.flush()

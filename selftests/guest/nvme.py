@@ -70,8 +70,9 @@ def withheld_receives_make_the_device_send_rnr_naks():
     fabric.verify(kib=1024)
     with witness():
         assert target['send_rnr_err'] > 0 and host['rcvd_rnr_err'] > 0
-    equal(sum(qp['naks_received']['rnr'] for qp in machine.qps('owner', 'nvme_rdma')),
-          target['send_rnr_err'])
+    if machine.has_egress_hook():
+        equal(sum(qp['naks_received']['rnr'] for qp in machine.qps('owner', 'nvme_rdma')),
+              target['send_rnr_err'])
 
 
 @test(fault=True)

@@ -83,6 +83,7 @@ def fail_all_clients(connections, counted=True):
 
 @test(slow_on_debug=True)
 def listing_queries_few_qps():
+    machine.need_egress_hook()
     on('rxe')
     Traffic(qps=IN_TURN, size=64)
     equal(Calls('rxe_query_qp').during(rdmafault, 'stat', 'show'), IN_TURN)

@@ -227,7 +227,7 @@ def post_after_the_fault_fares_as_on_the_driver(plane):
     if plane.driver != 'efa':
         equal(refusal, None)
     # irdma itself would never flush this request, so either outcome will do there.
-    if not refusal and plane.driver != 'irdma':
+    if not refusal and plane.driver != 'irdma' and plane.late_posts:
         equal(consumer.completions(2)[1:], flushed(2))
 
 
@@ -371,6 +371,7 @@ def qp1_survives_a_refusal_at_release(plane):
     After the error completion, Linux 6.12 gives up the connection and 7.3 sends the request again.
     Without a completion, the first program would wait for ever.
     """
+    machine.need_of_rxe('port of QP1')
     plane.arm('link rxe0 type gsi at verbs delay 100ms times 1')
     plane.set(qp1_refusals=1)
     with contextlib.suppress(ConnectionRefusedError):
@@ -521,6 +522,7 @@ def fail_reg_mr_reaches_every_way_but_not_the_probe(plane, kind):
 @on_standins(['mlx5-kernel'], short=['mlx5-kernel'])
 def fail_reg_mr_reaches_a_dmabuf_in_the_kernel(plane):
     """The file is not a dma-buf, so the driver's own answer is EINVAL."""
+    machine.need_of_rxe('dmabuf')
     consumer = plain_program()
     plane.arm('comm consumer fail reg_mr errno ENXIO nth 2')
     equal([consumer.register('kernel', probe=True) for _ in range(2)], [errno.EBADF] * 2)

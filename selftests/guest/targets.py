@@ -57,6 +57,7 @@ def no_action_without_a_target_leaves_the_command(*options):
 
 @library_test()
 def run_says_whom_else_a_target_hits():
+    machine.need_egress_hook()
     early, rule = Traffic(), 'peer 192.0.2.2 delay 1ms'
     said = rdmafault('scenario', 'run', scenario_file('duration 1m', f'add {rule}'), '--', 'true',
                      status=None).stderr

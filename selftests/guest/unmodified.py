@@ -169,4 +169,5 @@ def drop_is_status_12(pair):
 
 @for_each_program(1)
 def real_remote_access_error(pair):
+    machine.need_of_rxe('access error')
     expect_to_say(pair.says_10, 'corrupt rkey', pair, pair.server_has_rkeys)

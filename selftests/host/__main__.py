@@ -8,7 +8,7 @@ from lib import ktap
 LINT = ('lint', 'layers')
 FULL = tuple(name for name in ktap.modules_beside(__file__) if name.startswith('long'))
 # These boot guests, so "make check" leaves them out.
-BOOTING = ('decoders', 'kselftest', 'kunit', 'lab', 'sweep')
+BOOTING = ('decoders', 'kunit', 'lab', 'sweep')
 NATIVE = ktap.modules_beside(__file__, but=(*LINT, *FULL, *BOOTING))
 GROUPS = {'lint': LINT, 'full': FULL, 'native': NATIVE, 'booting': BOOTING,
           'tools': (*NATIVE, *BOOTING)}

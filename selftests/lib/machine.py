@@ -21,6 +21,8 @@ AT_VERBS = re.compile(r'\b(at verbs|fail|status|qp_error|event|fatal|set|corrupt
 # Each has the first kernel whose rxe has the feature, and what the earlier ones do.
 RXE_FEATURES = {
     'atomic': ((5, 14), 'can panic when it answers an atomic'),
+    'port of QP1': ((5, 11), 'has a QP1 that RDMA netlink lists on no port'),
+    'dmabuf': ((5, 12), 'has no op for a dmabuf that a stand-in could fill in'),
     'window': ((5, 14), 'has no memory windows'),
     'extended': ((5, 14), 'has no extended QPs or CQs'),
     'access error': ((5, 14), 'does not answer a WRITE or READ that has a bad rkey'),

@@ -26,7 +26,7 @@ def _start_server():
     run('mount', '-t', 'nfsd', 'nfsd', NFSD)
     undo.callback(run, 'umount', NFSD)
     run('mount', '-t', 'tmpfs', 'tmpfs', EXPORT)
-    write(NFSD / 'versions', '-3 +4\n')
+    write(NFSD / 'versions', '-2 -3 +4\n')
     write(NFSD / 'nfsv4gracetime', '10\n')
     write(NFSD / 'portlist', 'rdma 20049\n')
     write(NFSD / 'threads', '4\n')

@@ -6,7 +6,7 @@ ccflags-y += -I$(src)/module
 # Before 5.18, the kernel is C89.
 ccflags-y += -std=gnu11
 
-# A vendor's RDMA stack, in place of the kernel's: see Documentation/install.md.
+# A vendor's RDMA stack, in place of the kernel's: see Documentation/kernels.md.
 OFA_DIR ?= $(wildcard /usr/src/ofa_kernel/$(UTS_MACHINE)/$(KERNELRELEASE))
 ifneq ($(OFA_DIR),)
 $(foreach file,include/rdma/ib_verbs.h Module.symvers,$(if $(wildcard $(OFA_DIR)/$(file)),, \

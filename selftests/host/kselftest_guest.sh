@@ -3,7 +3,7 @@
 #
 # kselftest_guest.sh SOURCE-TREE INSTALLED-COPY KERNEL-SOURCE MODULE
 #
-# This is the guest's half of host/kselftest.py. The output of each step goes to /out/STEP.
+# This is the guest's half of host/long_kselftest.py. The output of each step goes to /out/STEP.
 set -u
 
 [ -d /run/lab ] || { echo "$0 loads modules, so it runs only in the lab" >&2; exit 1; }

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""These tests cover a kernel that has no netfilter egress hook. Only such a kernel declares them."""
+"""These tests cover a kernel with no netfilter egress hook. Only such a kernel declares them."""
 
 from lib import machine
 from lib.ktap import contains, defer, equal, test, witness

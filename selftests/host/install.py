@@ -74,6 +74,7 @@ def module_sources_are_whole():
         equal({file.relative_to(tree) for folder in ('module', 'uapi')
                for file in files_in(tree / folder)},
               {file.relative_to(ROOT) for file in (*ROOT.glob('module/**/*.[ch]'),
+                                                   *ROOT.glob('module/**/*.mk'),
                                                    *ROOT.glob('uapi/*'))
                if file.parent.name != 'tests'})
 

@@ -152,7 +152,7 @@ def suites_of_test_full(kernels, only):
             *(guest(kernel, kernel, only) for kernel in kernels if kernel in ('5.10', 'backports')),
             guest('without faults', '6.12', '--without-faults', only),
             box('box without faults', '--without-faults', only),
-            host('host full', 'full', only, guests=2, cpus=2),
+            host('host full', 'full', only, guests=3, cpus=2),
             *(guest('torture', kernel, '--torture', '--full', rf'^(?=torture\.).*(?:{only})',
                     memory='4G', timeout='4h', last_beside=0)
               for kernel in kernels if kernel == 'debug')]

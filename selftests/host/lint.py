@@ -132,4 +132,4 @@ def flake8():
 @test()
 def mypy():
     silent('/usr/bin/mypy', '--strict', '--no-error-summary', '--cache-dir=/dev/null',
-           *files('userspace/**/*.py'))
+           '--ignore-missing-imports', *files('userspace/**/*.py', 'ansible/**/*.py'))

@@ -18,8 +18,9 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from typing import Any, Callable, Optional
 
-from ansible import constants
+from ansible.constants import DEFAULT_LOCAL_TMP
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
@@ -30,6 +31,10 @@ BEAT_MIN, BEAT_MAX = 0.25, 2
 # A peer's command gets this many seconds to end by itself after the faulted hosts' commands.
 PEER_GRACE = 10
 
+Condition = Callable[[], bool]
+# This runs a shell command on a host, and returns its "rc", "stdout" and "stderr".
+Execute = Callable[..., dict[str, Any]]
+
 
 class Stopped(Exception):
     """The run must stop on every host; the message says why."""
@@ -38,12 +43,12 @@ class Stopped(Exception):
 class Fleet:
     """This is what the workers share: the barriers, and the reason for stopping."""
 
-    def __init__(self, run_id, host, hosts):
-        self.folder = Path(constants.DEFAULT_LOCAL_TMP) / f'rdmafault.{run_id}'
+    def __init__(self, run_id: str, host: str, hosts: list[str]) -> None:
+        self.folder = Path(DEFAULT_LOCAL_TMP) / f'rdmafault.{run_id}'
         self.folder.mkdir(exist_ok=True)
         self.hosts, self.index, self.barriers = hosts, hosts.index(host), 0
 
-    def _publish(self, path, value):
+    def _publish(self, path: Path, value: object) -> None:
         """The file appears whole, and only its first writer succeeds."""
         with tempfile.NamedTemporaryFile('w', dir=self.folder) as file:
             json.dump(value, file)
@@ -53,14 +58,14 @@ class Fleet:
             except FileExistsError:
                 pass
 
-    def stop(self, reason):
+    def stop(self, reason: str) -> None:
         self._publish(self.folder / 'stop', reason)
 
-    def reason(self):
+    def reason(self) -> Optional[str]:
         path = self.folder / 'stop'
         return json.loads(path.read_text()) if path.exists() else None
 
-    def meet(self, wait, value=None):
+    def meet(self, wait: Callable[[Condition], None], value: object = None) -> dict[str, Any]:
         """Returns every host's value, once wait(condition) has seen them all arrive."""
         self.barriers += 1
         folder = self.folder / str(self.barriers)
@@ -74,15 +79,16 @@ class Fleet:
 class Guard:
     """This is the control node's end of one host's guard."""
 
-    def __init__(self, execute, host, run_id, timeout):
+    def __init__(self, execute: Execute, host: str, run_id: str, timeout: int) -> None:
         self.execute, self.host, self.timeout = execute, host, timeout
         self.folder = f'/run/rdmafault-role.{run_id}'
-        self.claimed, self.state, self.requests = False, {}, 0
-        self.pause = self.next_beat = 0
+        self.claimed, self.requests = False, 0
+        self.state: dict[str, str] = {}
+        self.pause = self.next_beat = 0.0
 
-    def _shell(self, command, data=b'\n'):
+    def _shell(self, command: str, data: bytes = b'\n') -> dict[str, str]:
         """With input, ssh uses no terminal, which would alter the output and send SIGHUP."""
-        def expire(*_):
+        def expire(*_: object) -> None:
             raise Stopped(f'{self.host} did not answer within {self.timeout} s')
 
         signal.signal(signal.SIGALRM, expire)
@@ -97,10 +103,10 @@ class Guard:
             raise Stopped(f'{self.host}: {done["stderr"].strip() or "its guard did not answer"}')
         return dict(field.split('=', 1) for field in done['stdout'].split('\0')[1:])
 
-    def call(self, *words):
+    def call(self, *words: object) -> dict[str, str]:
         return self._shell(shlex.join(['bash', f'{self.folder}/guard.sh', *map(str, words)]))
 
-    def claim(self, files):
+    def claim(self, files: dict[str, bytes]) -> None:
         """One command copies the files and starts the guard, so no file is ever without one."""
         copy = ''.join(f'head -c {len(data)} > {shlex.quote(name)} && '
                        for name, data in files.items()) + 'read -r end'
@@ -113,7 +119,7 @@ class Guard:
                     b''.join(files.values()) + b'\n')
         self.claimed = True
 
-    def beat(self, *words):
+    def beat(self, *words: object) -> None:
         """The pause grows after each request, so that a short step is not waited for long."""
         if not self.claimed or (not words and time.monotonic() < self.next_beat):
             return
@@ -121,16 +127,16 @@ class Guard:
         self.pause = BEAT_MIN if words else min(2 * self.pause or BEAT_MIN, BEAT_MAX)
         self.next_beat = time.monotonic() + self.pause
 
-    def ask(self, *step):
+    def ask(self, *step: object) -> Condition:
         """Returns a condition, which is true when the guard has taken the step."""
         self.requests += 1
         self.beat('ask', self.requests, *step)
         return lambda: self.state['step'] == str(self.requests)
 
-    def fetch(self, name):
+    def fetch(self, name: str) -> bytes:
         return base64.b64decode(self.call('fetch', name)['data'])
 
-    def undo(self, reason):
+    def undo(self, reason: str) -> None:
         self.beat('abort', reason)
         while not self.state['finished']:
             time.sleep(0.1)
@@ -140,14 +146,14 @@ class Guard:
 class ControlCheck(threading.Thread):
     """This runs the control node's health check, and repeats it until it is told to end."""
 
-    def __init__(self, fleet, settings, repeat):
+    def __init__(self, fleet: Fleet, settings: dict[str, Any], repeat: bool) -> None:
         super().__init__(daemon=True)
         self.fleet, self.settings, self.ending = fleet, settings, threading.Event()
         if not repeat:
             self.ending.set()
         self.start()
 
-    def passes(self):
+    def passes(self) -> bool:
         timeout = self.settings['timeout']
         with tempfile.TemporaryFile() as output:
             status = subprocess.call(
@@ -162,7 +168,7 @@ class ControlCheck(threading.Thread):
             self.fleet.stop(f'the control node: the health check {how}\n{said}'.strip())
         return not status
 
-    def run(self):
+    def run(self) -> None:
         try:
             while self.passes() and not self.ending.wait(int(self.settings['interval'])):
                 pass
@@ -170,12 +176,13 @@ class ControlCheck(threading.Thread):
             self.fleet.stop(f'the control node: the health check cannot start: {error}')
 
 
-def is_orphan():
+def is_orphan() -> bool:
     """The workers outlive an ansible-playbook that is killed, and must not carry on without it."""
-    return os.getppid() != multiprocessing.parent_process().pid
+    parent = multiprocessing.parent_process()
+    return parent is not None and os.getppid() != parent.pid
 
 
-def as_bash(name, value):
+def as_bash(name: str, value: object) -> str:
     if isinstance(value, list):
         return f'{name}=({shlex.join(map(str, value))})\n'
     text = ('yes' if value else '') if isinstance(value, bool) else str(value)
@@ -185,7 +192,7 @@ def as_bash(name, value):
 class Run:
     """Every host takes the same steps in the same order, so all meet at the same barriers."""
 
-    def __init__(self, execute, args):
+    def __init__(self, execute: Execute, args: dict[str, Any]) -> None:
         self.args, self.host, self.settings = args, args['host'], args['settings']
         self.fleet = Fleet(args['id'], self.host, args['hosts'])
         self.guard = Guard(execute, self.host, args['id'], int(self.settings['heartbeat_timeout']))
@@ -195,7 +202,7 @@ class Run:
         # These describe the host's part in the current batch.
         self.part, self.fetched = 'idle', True
 
-    def wait(self, condition):
+    def wait(self, condition: Condition) -> None:
         while True:
             if self.guard.state.get('stop'):
                 raise Stopped(f'{self.host}: {self.guard.state["stop"]}')
@@ -206,40 +213,41 @@ class Run:
             time.sleep(0.1)
             self.guard.beat()
 
-    def wait_at_most(self, seconds, condition=lambda: False):
+    def wait_at_most(self, seconds: float, condition: Condition = lambda: False) -> bool:
         deadline = time.monotonic() + seconds
         self.wait(lambda: condition() or time.monotonic() > deadline)
         return condition()
 
-    def meet(self, value=None):
+    def meet(self, value: object = None) -> dict[str, Any]:
         return self.fleet.meet(self.wait, value)
 
-    def step(self, *words):
+    def step(self, *words: object) -> None:
         self.wait(self.guard.ask(*words))
 
-    def announce(self, text):
+    def announce(self, text: str) -> None:
         if self.fleet.index == 0:
             Display().display(f'{time.strftime("%T")} {text}')
 
-    def start_control_check(self, repeat):
+    def start_control_check(self, repeat: bool) -> Optional[ControlCheck]:
         if self.fleet.index == 0 and self.args['control_health']['command']:
             return ControlCheck(self.fleet, self.args['control_health'], repeat)
         return None
 
-    def end_control_check(self, check):
+    def end_control_check(self, check: Optional[ControlCheck]) -> None:
         if check:
             check.ending.set()
-            self.wait(lambda: not check.is_alive())
+            is_alive = check.is_alive
+            self.wait(lambda: not is_alive())
 
-    def check_health(self):
+    def check_health(self) -> None:
         check = self.start_control_check(repeat=False)
         if self.settings['health_command']:
             self.step('check')
         self.end_control_check(check)
         self.meet()
 
-    def claim(self):
-        def wait_for_the_workers(condition):
+    def claim(self) -> None:
+        def wait_for_the_workers(condition: Condition) -> None:
             if not self.wait_at_most(self.guard.timeout, condition):
                 raise Stopped('Ansible did not start this task on every host at once')
 
@@ -251,7 +259,7 @@ class Run:
         self.guard.claim(files)
         self.meet()
 
-    def install(self):
+    def install(self) -> None:
         """If installing breaks a host, only the first batch is affected."""
         first = self.args['batches'][0]
         for hosts in first, [host for host in self.fleet.hosts if host not in first]:
@@ -262,10 +270,10 @@ class Run:
                 self.meet()
                 self.check_health()
 
-    def has_ended(self):
+    def has_ended(self) -> bool:
         return self.guard.state['ended'] != ''
 
-    def play(self, batch):
+    def play(self, batch: list[str]) -> list[str]:
         """Returns the hosts of the batch on which the scenario did not pass."""
         faulted = self.host in batch
         if faulted:
@@ -293,7 +301,7 @@ class Run:
             raise Stopped(f'{self.host}: the scenario did not start: {log[-1000:].strip()}')
         return [host for host, failed in self.meet(faulted and not passed).items() if failed]
 
-    def fetch(self):
+    def fetch(self) -> None:
         if self.fetched:
             return
         self.reports.mkdir(parents=True, exist_ok=True)
@@ -305,7 +313,7 @@ class Run:
             file.write(log)
         self.fetched = True
 
-    def play_all(self):
+    def play_all(self) -> None:
         batches = self.args['batches']
         self.claim()
         self.check_health()
@@ -320,7 +328,7 @@ class Run:
             self.check_health()
             self.part = 'idle'
 
-    def add_failure(self, expect, detail):
+    def add_failure(self, expect: str, detail: str) -> None:
         """Otherwise the merged verdict could be "passed" although the run did harm."""
         path = self.reports / f'{self.host}.json'
         if not path.exists():
@@ -331,7 +339,7 @@ class Run:
             report['verdict'] = 'failed'
         path.write_text(json.dumps(report) + '\n')
 
-    def release(self, reason):
+    def release(self, reason: Optional[str]) -> str:
         """Returns what could not be undone."""
         try:
             self.guard.undo(reason or 'the run is complete')
@@ -341,9 +349,10 @@ class Run:
             return f'The undoing is not confirmed, and is left to the host: {error}'
         return self.guard.state['left']
 
-    def execute(self):
+    def execute(self) -> list[str]:
         """Returns what went wrong."""
-        reason = left = None
+        reason: Optional[str] = None
+        left = ''
         try:
             self.play_all()
         except Stopped as error:
@@ -361,8 +370,8 @@ class Run:
         return list(filter(None, [reason and f'The run was stopped: {reason}', left]))
 
 
-class ActionModule(ActionBase):
-    def run(self, tmp=None, task_vars=None):
+class ActionModule(ActionBase):  # type: ignore[misc]  # Ansible has no annotations.
+    def run(self, tmp: None = None, task_vars: Optional[dict[str, Any]] = None) -> dict[str, Any]:
         result = super().run(tmp, task_vars)
         problems = Run(self._low_level_execute_command, self._task.args).execute()
         if is_orphan():

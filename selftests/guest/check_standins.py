@@ -12,7 +12,7 @@ from lib.standins import provider_file
 AT_VERBS = '^(device|library|module) '
 CONTROLS = 'device no fault', 'library no fault'
 SRQ = 'library fail create_srq errno EBUSY', 'module fail create_srq errno EBUSY'
-SET_TIMEOUT = 'library set timeout 17', 'module set timeout 17'
+SET_TIMEOUT = 'library set timeout 17'
 STATUS = 'library opcode write status REM_OP_ERR'
 
 
@@ -41,15 +41,17 @@ def missing_verb_is_not_tried_on(driver):
 
 @test(full=True)
 def set_timeout_fails_on_irdma():
+    """The module changes the timeout below the stand-in, where rxe obeys it."""
     check_on('irdma', 'fixed_timeout', '--only', AT_VERBS, status=3).expect(
-        works=listed(AT_VERBS) - set(SET_TIMEOUT),
-        fails=dict.fromkeys(SET_TIMEOUT, "may ignore a QP's timeout$"))
+        works=listed(AT_VERBS) - {SET_TIMEOUT}, fails={SET_TIMEOUT: "may ignore a QP's timeout$"})
 
 
 @test(full=True)
 def long_time_to_status_12_is_measured_on_mlx5():
-    results = check_on('mlx5', 'timeout_floor', '--only', AT_VERBS)
-    results.expect(works=listed(AT_VERBS))
+    """The module would change the timeout below the stand-in, so its trials are left out."""
+    above = '^(device|library) '
+    results = check_on('mlx5', 'timeout_floor', '--only', above)
+    results.expect(works=listed(above))
     status_12 = results.link['status_12']
     equal([status_12['timeout'], status_12['retry_cnt'], status_12['nominal_ns']],
           [14, 6, 7 * 4096 << 14])

@@ -24,6 +24,7 @@ enum payload { PAYLOAD_ABSENT, PAYLOAD_INTACT, PAYLOAD_DAMAGED };
 
 enum traffic {
 	TRAFFIC_OUT,		/* the near end's chain of requests */
+	TRAFFIC_SEND,		/* only the SEND, after which no flush is awaited */
 	TRAFFIC_IN,		/* a SEND of the far end, for a receive posted under the rule */
 	TRAFFIC_NONE,
 };
@@ -50,6 +51,12 @@ struct probe_plan {
 	char verb[16];			/* It is called before and under the rule. */
 	u64 wait_ns;			/* This limits each wait for completions and events. */
 };
+
+/* Return: how many requests the near end posts to its send queue, from REQ_SEND on. */
+static inline int plan_sends(const struct probe_plan *plan)
+{
+	return plan->traffic == TRAFFIC_OUT ? REQ_RECV : plan->traffic == TRAFFIC_SEND;
+}
 
 struct probe_completion {
 	u32 position;		/* It counts from 1 in the order of polling, or is 0. */

@@ -173,10 +173,10 @@ static bool has_seen_all(void)
 	bool awaits_receive = job->plan.awaits_flush || job->plan.traffic == TRAFFIC_IN;
 	int i;
 
-	for (i = 0; job->plan.traffic == TRAFFIC_OUT && i < REQ_RECV; i++) {
+	for (i = 0; i < plan_sends(&job->plan); i++) {
 		if (!completions[i].position)
 			return false;
-		awaits_receive |= completions[i].status != IBV_WC_SUCCESS;
+		awaits_receive |= job->plan.traffic == TRAFFIC_OUT && completions[i].status;
 	}
 	return (!awaits_receive || completions[REQ_RECV].position) &&
 	       !(job->plan.awaited_events & ~job->result.events);
@@ -237,6 +237,8 @@ void run_near(void)
 	started = monotonic_ns();
 	if (job->plan.traffic == TRAFFIC_OUT) {
 		post_chain();
+	} else if (job->plan.traffic == TRAFFIC_SEND) {
+		check_status(post_one(REQ_SEND, IBV_WR_SEND, IBV_SEND_SIGNALED));
 	} else if (job->plan.traffic == TRAFFIC_IN) {
 		check_status(post_receive());
 		command_far(FAR_POST_SEND);

@@ -122,8 +122,7 @@ static u32 expected_completion(const struct trial *trial, enum request request,
 		expected |= BIT(IBV_WC_WR_FLUSH_ERR);
 	if (expected)
 		return expected;
-	return request != REQ_RECV && trial->plan.traffic == TRAFFIC_OUT ? BIT(IBV_WC_SUCCESS) :
-									   NO_COMPLETION;
+	return (int)request < plan_sends(&trial->plan) ? BIT(IBV_WC_SUCCESS) : NO_COMPLETION;
 }
 
 static const char *expectation_text(u32 expected)
@@ -142,7 +141,7 @@ static const char *check_completions(const struct trial *trial, const struct set
 		const struct probe_completion *seen = &result->completions[i];
 		u32 expected = expected_completion(trial, i, setting->near.link);
 
-		if (!seen->position && expected != NO_COMPLETION)
+		if (!seen->position && !(expected & NO_COMPLETION))
 			return temp_format("the %s did not complete within %s; expected %s",
 					   request_names[i], duration(setting->wait_ns),
 					   expectation_text(expected));
@@ -159,7 +158,7 @@ static const char *check_order(const struct trial *trial, const struct probe_res
 	const struct probe_completion *seen = result->completions;
 	int i;
 
-	for (i = 0; i < REQ_RECV; i++) {
+	for (i = 0; i < plan_sends(&trial->plan); i++) {
 		if (i && seen[i].position < seen[i - 1].position)
 			return temp_format("the %s completed before the %s, which was posted first",
 					   request_names[i], request_names[i - 1]);

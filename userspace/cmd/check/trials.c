@@ -66,9 +66,13 @@ const struct trial trials[] = {
 	{ WIRE, "corrupt pkey", DISCARDED },
 	{ LIBRARY, "opcode read corrupt rkey", .loses_data = true,
 	  .completions = { OK, OK, WC(REM_ACCESS_ERR), FLUSH } },
-	/* rxe may flush the request that it has failed. */
-	{ LIBRARY, "opcode send corrupt lkey",
-	  SEND_FAILS(WC(LOC_PROT_ERR) | WC(LOC_QP_OP_ERR) | FLUSH) },
+	/*
+	 * rxe may flush the request that it has failed. siw flushes nothing after this error, and
+	 * hns may not flush the rest of a chain that the library posts in parts. So none follows.
+	 */
+	{ LIBRARY, "opcode send corrupt lkey", .plan.traffic = TRAFFIC_SEND, .loses_data = true,
+	  .completions[REQ_SEND] = WC(LOC_PROT_ERR) | WC(LOC_QP_OP_ERR) | FLUSH,
+	  .completions[REQ_RECV] = FLUSH | NO_COMPLETION },
 	{ WIRE, "ghost 500ms times 1", .figure = FIGURE_RETRANSMITS },
 	{ WIRE, "reorder 1 within 1s times 1", .figure = FIGURE_RETRANSMITS },
 	{ WIRE, "dir rx opcode send duplicate", .plan.traffic = TRAFFIC_IN,

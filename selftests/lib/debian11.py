@@ -12,8 +12,9 @@ from lib.shell import ROOT, run
 KERNEL = '5.10'
 TO_BUILD = ('build-essential debhelper dkms libdeflate-dev libibverbs-dev libjson-c-dev libmnl-dev '
             'libncurses-dev libpcap-dev librdmacm-dev pkgconf rsync zlib1g-dev ccache')
-TO_TEST = ('busybox-static ethtool fio ibverbs-providers ibverbs-utils iproute2 nftables perftest '
-           'procps python3 python3-pyverbs python3-scapy qperf rdmacm-utils tcpdump time tmux')
+TO_TEST = ('busybox-static ethtool fio ibverbs-providers ibverbs-utils iproute2 mount nftables '
+           'perftest procps python3 python3-pyverbs python3-scapy qperf rdmacm-utils tcpdump time '
+           'tmux')
 PACKAGES = ','.join(f'{TO_BUILD} {TO_TEST}'.split())
 
 

@@ -201,7 +201,8 @@ def run(tests, before=None, after=None, invert=False, status_if_all_skip=0):
         errors = [None if skip else error, _attempt(cleanups.close, TIME_LIMIT),
                   after and _attempt(after, TIME_LIMIT)]
         for error in filter(None, errors):
-            for line in ''.join(traceback.format_exception(error)).splitlines():
+            report = traceback.format_exception(type(error), error, error.__traceback__)
+            for line in ''.join(report).splitlines():
                 print('#', line)
         failed |= any(errors)
         all_skip &= bool(skip)

@@ -185,6 +185,7 @@ def marks_and_cnps_are_counted_and_ignored(place, ipv6):
 
 @test()
 def rule_says_that_rxe_ignores_congestion():
+    machine.need_egress_hook()
     for action in 'ecn', 'cnp', 'rate 1mbit buffer 8kb ecn 10%':
         contains(rdmafault('rule', 'add', 'link rxe0', action).stderr, 'rxe', 'ignores CE marks')
     equal(rdmafault('rule', 'add', 'link rxe0 rate 1mbit buffer 8kb').stderr, '')
@@ -279,6 +280,7 @@ def datagrams_are_reordered_and_repeated(place):
 
 @test(fault=True)
 def uc_is_made_late_only_when_unsafe():
+    machine.need_egress_hook()
     traffic = Traffic(type='uc', ops='send', depth=4)
     contains(rdmafault('rule', 'add', 'all type uc duplicate', status=1).stderr, 'unsafe')
     contains(rdmafault('rule', 'add', 'all duplicate').stderr, 'cannot reach', 'UC receiver')

@@ -62,13 +62,13 @@ def compare_with_rxe(clients, servers, rxe, what):
     what = f'{what}: {causes}, {rnr_naks} RNR NAKs, {rxe}'
     equal(sum(qp['naks_sent']['sequence'] for qp in servers), rxe['out_of_seq_request'], what)
     assert causes['sequence'] <= rxe['out_of_seq_request'], what
-    assert causes.total() <= retries + rxe['rcvd_rnr_err'], what
+    assert sum(causes.values()) <= retries + rxe['rcvd_rnr_err'], what
     # Only another resend, under way at the same time, can make an RNR NAK go unheeded.
     for heeded in causes['rnr'], rxe['rcvd_rnr_err']:
         assert 0 <= rnr_naks - heeded <= retries, what
     if rnr_naks:
         return {'mixes with RNRs': 1, 'rnr differs': causes['rnr'] != rxe['rcvd_rnr_err']}
-    return {'retries unseen': retries - causes.total(),
+    return {'retries unseen': retries - sum(causes.values()),
             'sequence differs': causes['sequence'] != rxe['out_of_seq_request']}
 
 
@@ -99,8 +99,8 @@ def run_mixes(seeds, operations):
         servers = [live['rxe1/1', server] for _, server in pairs]
         differences.update(compare_with_rxe(clients, servers, rxe, f'seed {seed}'))
     print('#', dict(episodes), dict(differences))
-    assert episodes.total() >= len(seeds), 'too few episodes'
-    assert differences['retries unseen'] <= 2 + episodes.total() // 50
+    assert sum(episodes.values()) >= len(seeds), 'too few episodes'
+    assert differences['retries unseen'] <= 2 + sum(episodes.values()) // 50
 
 
 @test(fault=True, full=True,

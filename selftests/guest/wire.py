@@ -142,6 +142,7 @@ def real_rnr_agrees_with_rxe():
     There are two waits of 655 ms, so that a stall neither hides a NAK nor moves it to the next
     wait.
     """
+    machine.need_egress_hook()
     traffic = Traffic(ops='send', depth=4, recv_delay_ms=1200, min_rnr_timer=0)
     traffic.send(4)
     [(client, server)] = traffic.stats()
@@ -283,6 +284,7 @@ def rxe_completes_an_atomic_without_its_result():
 
 @test(fault=True)
 def blackhole_ends_in_status_12():
+    machine.need_egress_hook()
     start_server('ib_write_bw', '-n', 1000, '-s', 64, '-t', 1)
     done = rdmafault('run', '--rule', disarmed('set retry_cnt 6 timeout 17'), '--rule',
                      disarmed('drop after 10'), '--',
@@ -296,6 +298,7 @@ def blackhole_ends_in_status_12():
 
 @test(fault=True)
 def endless_rnr_ends_in_status_13():
+    machine.need_egress_hook()
     start_server('ibv_rc_pingpong', '-g', 1, '-n', 5)
     counters = machine.RxeCounters('rxe0')
     done = rdmafault('run', '--rule', disarmed('set rnr_retry 3 timeout 18'), '--rule',

@@ -97,7 +97,7 @@ class Port:
     def receive(self, count=1):
         try:
             return [self._next() for _ in range(count)]
-        except TimeoutError:
+        except socket.timeout:
             raise AssertionError(f'fewer than {count} frames came') from None
 
 

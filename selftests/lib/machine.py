@@ -26,6 +26,7 @@ RXE_FEATURES = {
     'window': ((5, 14), 'has no memory windows'),
     'extended': ((5, 14), 'has no extended QPs or CQs'),
     'access error': ((5, 14), 'does not answer a WRITE or READ that has a bad rkey'),
+    'symmetric port': ((5, 17), 'sends from another UDP port in each direction'),
     'busy QP': ((5, 18), 'destroys a QP that is attached to a multicast group'),
     'late post': ((6, 0), 'does not flush what a program posts in the error state'),
 }

@@ -7,6 +7,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import time
 
 from lib import machine
 from lib.ktap import defer
@@ -74,6 +75,8 @@ class InLine:
     def __init__(self, target, traffic):
         self.traffic, self._target = traffic, target
         watch(*PORTS)
+        # Unless the UDP ports show it, the module pairs no ends in a tap's first 100 ms.
+        time.sleep(0 if machine.rxe_has('symmetric port') else 0.11)
 
     def arm(self, *rules, qp=None):
         qp = f'rqpn {self.traffic.ends[0]["server"]["qpn"]}' if qp is None else qp

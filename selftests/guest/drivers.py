@@ -141,9 +141,9 @@ def local_map_goes_first():
     wait_for_count(traffic, 6)
     path = scratch() / 'counters.map'
     environment = {**os.environ, 'RDMAFAULT_COUNTERS_MAP': str(path)}
-    path.write_text('\ufeff# ours\r\n\r\n Retransmits.Timeout\tHW_counters/*_PKTS  # both\r'
-                    'tx_packets hw_counters/absent\nrx_packets netdev/mtu\n'
-                    'driver.pauses_sent ethtool/peer_if*', 'utf-8', newline='')
+    path.write_bytes('\ufeff# ours\r\n\r\n Retransmits.Timeout\tHW_counters/*_PKTS  # both\r'
+                     'tx_packets hw_counters/absent\nrx_packets netdev/mtu\n'
+                     'driver.pauses_sent ethtool/peer_if*'.encode())
     client, = rdmafault_json('stat', 'show', traffic.client, env=environment)
     veth = Path('/sys/class/net/veth0')
     equal([client['retransmits']['timeout'], client['tx_packets'], client['rx_packets'],

@@ -25,7 +25,9 @@ def hold_everything(*more_rules):
     defer(lambda: machine.is_loaded() and machine.flush())
     wait_until(lambda: machine.rules()[-1 - len(more_rules)]['fired'], 'a held send')
     traffic.begin()
-    arm('comm traffic dir both delay 60s')
+    qpns = ','.join(str(ends['server']['qpn']) for ends in traffic.ends)
+    arm('comm traffic dir both delay 60s' if machine.has_egress_hook() else
+        f'netdev veth1 rqpn {qpns} delay 60s')
     wait_until(lambda: limit('held_packet_bytes')['used'], 'a held packet')
     assert limit('held_requests')['used']
     return traffic, fabric, fio
@@ -61,7 +63,8 @@ def reloading_under_traffic():
     wait_until(lambda: counters['sent_pkts'] > 100, 'fio')
     traffic.begin()
     for _ in range(3):
-        arm('all delay 2ms every 5', 'all at verbs delay 2ms every 5')
+        arm(f'{"all" if machine.has_egress_hook() else "netdev veth1"} delay 2ms every 5',
+            'all at verbs delay 2ms every 5')
         wait_until(lambda: all(rule['fired'] for rule in machine.rules()), 'faults on both planes')
         machine.unload()
         machine.load()
@@ -106,6 +109,7 @@ def link_delete(n):
 
 @test(cases={'deleted': ('del', 'spare0'), 'moved': ('set', 'spare0', 'netns', 'fabric')})
 def netdev_goes_with_packets_held(*command):
+    machine.need_egress_hook()
     machine.add_spare_netdev()
     defer(run, 'ip', '-n', 'fabric', 'link', 'del', 'port2', status=None)
     run('rdma', 'link', 'add', 'rxe2', 'type', 'rxe', 'netdev', 'spare0')

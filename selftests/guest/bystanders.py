@@ -181,6 +181,7 @@ def process_that_does_not_exist_is_refused():
 @test(fault=True)
 def run_in_a_pid_namespace_hits_its_own_command():
     """In the namespace rdmafault is PID 1. The bystander descends from the PID 1 outside it."""
+    machine.need_egress_hook()
     bystander = Traffic(**DATAGRAMS)
     inside = Traffic(stderr=subprocess.DEVNULL, **DATAGRAMS,
                      wrapper=('unshare', '--pid', '--kill-child', '--mount-proc', CONTROLLER, 'run',

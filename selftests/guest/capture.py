@@ -74,6 +74,7 @@ def each_fault_has_its_comment():
 
 @test()
 def losses_are_counted_and_cost_the_traffic_nothing():
+    machine.need_egress_hook()
     traffic = Traffic(size=1 << 16)
     slow = Capture(traffic.client, '--buffer', 1)
     short = Capture(traffic.client, '--snaplen', 128)
@@ -94,6 +95,7 @@ def losses_are_counted_and_cost_the_traffic_nothing():
 
 @test(slow_on_debug=True)
 def it_ends_by_count_time_or_death():
+    machine.need_egress_hook()
     traffic = Traffic()
     counted, killed = Capture('--count', 3), Capture()
     traffic.send(5)
@@ -137,6 +139,7 @@ def refusals_change_nothing():
 
 @test(fault=True)
 def in_line_traffic_is_captured_watched_and_exported():
+    machine.need_egress_hook()
     inside = ('ip', 'netns', 'exec', 'fabric', CONTROLLER)
     run(*inside, 'link', 'add', 'netdev', 'port0')
     defer(run, *inside, 'link', 'del', 'netdev', 'port0')

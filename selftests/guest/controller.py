@@ -18,6 +18,7 @@ TRAFFIC = PROGRAMS / 'traffic'
 
 @test(slow_on_debug=True)
 def rule_add_show_del_flush():
+    machine.need_egress_hook()
     added = rdmafault_json('rule', 'add', 'link', 'rxe0/1', 'drop', 'times', 1, 'seed', 9)
     equal(added, {'id': added['id'], 'rule': 'link rxe0/1 drop times 1 seed 9', 'plane': 'wire',
                   'matched': 0, 'fired': 0, 'expired': False, 'leased': False})
@@ -44,6 +45,7 @@ def missing_link_is_pointed_at():
 
 @test(fault=True, slow_on_debug=True)
 def run_aims_at_its_own_processes_and_reports():
+    machine.need_egress_hook()
     outsider = Traffic(size=4096)
     outsider.begin()
     done = rdmafault('-j', 'run', '--require-fired', '--rule',
@@ -62,6 +64,7 @@ def run_aims_at_its_own_processes_and_reports():
 
 @test(slow_on_debug=True)
 def run_prints_the_cost_and_warns_of_idle_rules():
+    machine.need_egress_hook()
     done = rdmafault('run', '--rule', 'drop nth 2', '--rule', 'opcode atomic drop', '--rule',
                      'drop nth 999', '--require-fired', '--', TRAFFIC, 'size=4096', input='1\n',
                      status=3)
@@ -76,6 +79,7 @@ def run_prints_the_cost_and_warns_of_idle_rules():
 
 @test(fault=True)
 def killing_run_ends_its_rules_and_releases_what_they_hold():
+    machine.need_egress_hook()
     traffic = Traffic(timeout=24)
     runner = start(CONTROLLER, 'run', '--rule', disarmed('link rxe0 delay 60s'), '--', 'cat')
     wait_until(machine.rules, 'the rule')
@@ -100,6 +104,7 @@ def run_passes_a_signal_on_and_still_reports():
 
 @test(fault=True)
 def run_works_inside_a_pid_namespace():
+    machine.need_egress_hook()
     counters = machine.RxeCounters('rxe1')
     done = run('unshare', '--pid', '--fork', CONTROLLER, 'run', '--rule', disarmed('drop nth 2'),
                '--', TRAFFIC, 'size=4096', input='1\n')
@@ -110,6 +115,7 @@ def run_works_inside_a_pid_namespace():
 
 @test()
 def stat_filters_and_repeats():
+    machine.need_egress_hook()
     traffic = Traffic()
     traffic.send(3)
     equal([qp['link'] for qp in machine.qps('type rc', 'not peer', '192.0.2.1')], ['rxe0/1'])

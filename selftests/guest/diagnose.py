@@ -36,6 +36,7 @@ def watch(*arguments):
 
 @test(fault=True, slow_on_debug=True)
 def captures_of_both_ends_and_of_any_interface():
+    machine.need_egress_hook()
     traffic = Traffic(qps=2, size=3000, timeout=ACK_TIMEOUT)
     near, far = Sniffer('veth0'), Sniffer('veth1')
     everywhere = [Sniffer('any', '-y', kind) for kind in ('LINUX_SLL', 'LINUX_SLL2')]
@@ -110,6 +111,7 @@ def live_findings_count_the_interval_alone():
 
 @test(slow_on_debug=True)
 def live_rnr_is_told_from_either_end():
+    machine.need_egress_hook()
     traffic = Traffic(ops='send', min_rnr_timer=0, rnr_retry=1, recv_delay_ms=10**6)
     both, responder = watch('-j'), watch('-j', 'link', 'rxe1')
     traffic.send(status=RNR_RETRY_EXC_ERR)
@@ -138,6 +140,7 @@ def live_failure_and_names_that_stay_text():
 
 @test(slow_on_debug=True)
 def live_and_healthy():
+    machine.need_egress_hook()
     traffic = Traffic()
     finish = watch()
     traffic.send(5)

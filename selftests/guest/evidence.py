@@ -55,6 +55,7 @@ def one_retransmission(meanwhile, close=True, stop=False):
 
 @test(fault=True, slow_on_debug=True, cases={'live': (False,), 'closed': (True,)})
 def reset_takes_nothing_from_a_run(close):
+    machine.need_egress_hook()
     def reset():
         rdmafault('stat', 'reset')
         equal(sum(qp['injected'] for qp in machine.qps()), 0)
@@ -81,6 +82,7 @@ def closed_qp_is_counted_after_4096_others():
 
 @test(fault=True, slow_on_debug=True)
 def run_counts_a_qp_that_is_discarded_meanwhile():
+    machine.need_egress_hook()
     machine.lower_limits(closed_qps=8)
     counters = machine.RxeCounters('rxe0')
     said = rdmafault('-j', 'run', '--rule', machine.disarmed('drop times 1'), '--', 'sh', '-c',
@@ -110,6 +112,7 @@ def run_outlives_the_module(again, *options):
 
 @test(fault=True, slow_on_debug=True)
 def discarded_qp_is_counted_or_missed_openly():
+    machine.need_egress_hook()
     machine.lower_limits(closed_qps=2)
     report, _ = one_retransmission(lambda: close_other_qps(3), stop=True)
     contains(check(report, 'retransmits = 0')['detail'], 'closed_qps')
@@ -117,6 +120,7 @@ def discarded_qp_is_counted_or_missed_openly():
 
 @test(slow_on_debug=True)
 def qp_that_was_never_listed_is_missed_openly():
+    machine.need_egress_hook()
     machine.lower_limits(closed_qps=0)
     idle = Traffic()
     controller = begin(scenario_file('duration 5m', 'add comm traffic drop times 1',
@@ -161,6 +165,7 @@ def library_counts_after_its_rule_has_ended():
 
 @test(slow_on_debug=True)
 def orderly_teardown_fails_no_qp():
+    machine.need_egress_hook()
     start_rping_server('-C', 3)
     report = play(scenario_file('duration 5m', 'add comm rping drop prob 1%',
                                 'expect failed_qps = 0'), '--no-faults',
@@ -171,6 +176,7 @@ def orderly_teardown_fails_no_qp():
 
 @test(fault=True, slow_on_debug=True)
 def qp_that_is_looped_back_hides_no_count():
+    machine.need_egress_hook()
     looped, seen = Traffic(server='rxe0'), Traffic(timeout=16)
     path = scenario_file('duration 5m', 'add comm traffic at wire drop times 1',
                          'expect retransmits.timeout < 100', 'expect retransmits.timeout >= 1')
@@ -225,6 +231,7 @@ def workload_that_dies_unseen_is_no_pass():
 
 @test(slow_on_debug=True)
 def dry_run_that_would_hit_nothing_fails():
+    machine.need_egress_hook()
     Traffic()
     done = rdmafault('scenario', 'run', 'flapping-link', '--dry-run', 'comm', 'trafic', status=3)
     contains(done.stderr, 'would hit nothing')

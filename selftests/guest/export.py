@@ -87,6 +87,7 @@ def promtool_accepts_it_and_node_exporter_serves_it():
 
 @test(slow_on_debug=True)
 def file_is_replaced_whole():
+    machine.need_egress_hook()
     traffic = Traffic(qps=2)
     folder = scratch()
     path, link = folder / 'real.prom', folder / 'link.prom'

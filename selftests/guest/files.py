@@ -33,6 +33,7 @@ def refusal(text):
 
 @test(fault=True)
 def echo_and_cat_are_enough():
+    machine.need_egress_hook()
     traffic = Traffic(size=4096)
     run('sh', '-c', f'echo add {machine.disarmed("link rxe0 drop nth 2 seed 9")} > {RULES}')
     traffic.send()
@@ -48,6 +49,7 @@ def echo_and_cat_are_enough():
 
 @test()
 def file_as_people_save_it():
+    machine.need_egress_hook()
     write(RULES, b'\xef\xbb\xbf# Tuesday\r\n\r\n  ADD\tLink rxe0  DROP Prob 0.5% SEED 0x10 \r\n'
           b'add all delay 1500US seed 1 # slow\r\t\radd all rnr seed 2')
     equal(texts(), ['link rxe0 drop prob 0.5% seed 16', 'all delay 1.5ms seed 1', 'all rnr seed 2'])

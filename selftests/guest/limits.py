@@ -42,6 +42,7 @@ def qps_bindings_and_closed_qps():
 
 @test(fault=True)
 def rule_that_cannot_be_bound_is_refused_whole():
+    machine.need_egress_hook()
     traffic = Traffic(type='ud', ops='send', depth=4, qps=3)
     lower_limits(bindings=3)
     contains(rdmafault('rule', 'add', 'all drop', status=2).stderr, 'limit of 3 bindings')

@@ -10,6 +10,7 @@ import shutil
 import signal
 import subprocess
 
+from lib import machine
 from lib.ktap import contains, defer, equal, test
 from lib.lab import scratch
 from lib.library import NOBODY, User
@@ -89,6 +90,7 @@ def capture_and_export_replace_only_their_own():
 
 @test(slow_on_debug=True, cases={'': (False,), 'first-write': (True,)})
 def full_disk_leaves_no_half_file(in_one_batch):
+    machine.need_egress_hook()
     disk = mounted(scratch(), '-t', 'tmpfs', '-o', 'size=64k', 'none')
     traffic = Traffic(size=4096)
     capture = start_command('capture', disk / 'capture', stderr=subprocess.PIPE)

@@ -33,6 +33,7 @@ def under_fio(*lines, reconnect_delay=1, status):
 
 @test(fault=True, slow_on_debug=True)
 def exit_in_mid_outage_is_no_recovery():
+    machine.need_egress_hook()
     start('qperf', stderr=subprocess.STDOUT)
     machine.wait_for_listener(19765)
     responder = machine.RxeCounters('rxe1')
@@ -49,6 +50,7 @@ def exit_in_mid_outage_is_no_recovery():
 
 @test(fault=True, slow_on_debug=True)
 def exit_with_requests_in_flight_is_no_outage():
+    machine.need_egress_hook()
     options = '-F', '-s', 64, '-t', 16, '-Q', 1, '-D', 2, '-f', 0, '-u', 22
     start_server('ib_write_bw', *options)
     report = play(scenario_file('duration 1m', 'add delay 100ms', 'expect recovery within 1m',
@@ -78,6 +80,7 @@ def ack_on_its_way_is_no_recovery(rule):
 @test(fault=True, slow_on_debug=True, cases={'requests': ('dir rx drop nth 3',),
                                              'responses': ('dir tx drop nth 3',)})
 def responder_shows_the_stall_of_its_peer(rule):
+    machine.need_egress_hook()
     traffic = Traffic(timeout=19)
     controller = begin(scenario_file('duration 5m', f'add {traffic.server} {rule}',
                                      'expect recovery within 1m', 'expect stall < 1m'),
@@ -137,6 +140,7 @@ def fault_on_every_request_is_survived():
 @test(fault=True, slow_on_debug=True)
 def clock_starts_when_the_rule_that_hit_ends():
     """The ACK timeout is 4.3 s, so the one loss is made good 2.3 s after the rule's end."""
+    machine.need_egress_hook()
     traffic = Traffic(timeout=20)
     traffic.begin()
     report = play(scenario_file('duration 3s', f'add {traffic.client} drop for 2s',
@@ -217,6 +221,7 @@ def timeline_starts_on_traffic(rule):
 
 @test(slow_on_debug=True)
 def traffic_that_never_comes_fails_the_run():
+    machine.need_egress_hook()
     path = scenario_file('start on traffic', 'duration 1s', 'add comm nobody drop')
     for command in (), ('--', 'true'):
         report = play(path, *command, status=3)

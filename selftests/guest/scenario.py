@@ -21,6 +21,7 @@ ANNOUNCED = 'sh', '-c', 'echo; exec cat'
 
 @test(fault=True, slow_on_debug=True)
 def timeline_is_played_and_judged():
+    machine.need_egress_hook()
     traffic = Traffic(timeout=16)
     traffic.begin()
     path = scenario_file('param end 9s', 'duration 8s', 'at 1s add cut: drop', 'at $end remove cut',
@@ -41,6 +42,7 @@ def timeline_is_played_and_judged():
 
 @test(fault=True, slow_on_debug=True)
 def dead_connection_fails_its_expectations():
+    machine.need_egress_hook()
     traffic = Traffic(qps=2, timeout=16, retry_cnt=1)
     path = scenario_file('duration 5m', f'add {traffic.client} drop', 'expect recovery within 1s',
                          'expect failed_qps = 0', 'expect status = 0', 'expect posts.send >= 0',
@@ -63,6 +65,7 @@ def dead_connection_fails_its_expectations():
 @test(fault=True, slow_on_debug=True)
 def recovery_is_as_slow_as_the_ack_timeout():
     """One packet is lost with nothing behind it, and the ACK timeout is 4.3 s."""
+    machine.need_egress_hook()
     traffic = Traffic(timeout=20)
     controller = begin(scenario_file('duration 5m', f'add {traffic.client} drop times 1',
                                      'expect recovery within 100ms', 'expect recovery within 4m'),
@@ -75,6 +78,7 @@ def recovery_is_as_slow_as_the_ack_timeout():
 
 @test(fault=True)
 def killed_controller_leaves_nothing():
+    machine.need_egress_hook()
     traffic, path = Traffic(timeout=24, depth=4), scratch() / 'report.json'
     controller = begin(scenario_file('duration 10m', 'add delay 60s', 'at 9m add drop'),
                        '--report', path, traffic.client, '--', *ANNOUNCED)
@@ -99,6 +103,7 @@ def killed_controller_leaves_nothing():
 
 @test(fault=True, slow_on_debug=True)
 def stopped_controller_keeps_its_deadline():
+    machine.need_egress_hook()
     traffic = Traffic(timeout=16)
     traffic.begin()
     controller = begin(scenario_file('duration 6s', 'add drop'), traffic.client)
@@ -115,6 +120,7 @@ def stopped_controller_keeps_its_deadline():
 @test(fault=True, slow_on_debug=True)
 def removal_and_deadline_release_what_is_held():
     """Each rule has its own traffic program, so that neither depends on when the other ends."""
+    machine.need_egress_hook()
     first, second = Traffic(timeout=24), Traffic(timeout=24)
     first.begin()
     second.begin()
@@ -170,6 +176,7 @@ def refused_scenario_arms_and_runs_nothing():
 
 @test(slow_on_debug=True)
 def dry_run_lists_qps_and_hits_none():
+    machine.need_egress_hook()
     seen, looped = Traffic(), Traffic(server='rxe0')
     seen.begin()
     path = scenario_file('duration 1m', 'add at wire drop', 'add set timeout 9')
@@ -187,6 +194,7 @@ def dry_run_lists_qps_and_hits_none():
 @test(fault=True, slow_on_debug=True)
 def report_replays_its_losses_and_hosts_differ():
     """The witness is which of 64 datagrams arrived."""
+    machine.need_egress_hook()
     path = scenario_file('duration 5m', 'add drop prob 50%')
 
     def arrivals(*options):
@@ -206,6 +214,7 @@ def report_replays_its_losses_and_hosts_differ():
 
 @test(fault=True, slow_on_debug=True)
 def start_at_holds_the_faults_and_the_command_back():
+    machine.need_egress_hook()
     traffic = Traffic(timeout=16)
     traffic.begin()
     instant = int(time.time()) + 15

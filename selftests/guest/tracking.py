@@ -13,6 +13,7 @@ from lib.traffic import Traffic
 
 @test()
 def table_agrees_with_the_rdma_tool():
+    machine.need_egress_hook()
     traffic = [Traffic(qps=2), Traffic(type='uc'), Traffic(type='ud')]
     theirs = {(f'{qp["ifname"]}/1', qp['lqpn'], qp.get('rqpn') or None, qp['type'], qp['state'],
                qp.get('pid'), qp['comm'])
@@ -42,6 +43,7 @@ def qps_made_before_the_module_are_adopted():
 
 @test()
 def closed_qps_stay_until_reset():
+    machine.need_egress_hook()
     traffic, survivor = Traffic(), Traffic()
     traffic.send(3)
     survivor.send(3)
@@ -58,6 +60,7 @@ def closed_qps_stay_until_reset():
 
 @test()
 def looped_back_qps_are_not_counted_from_packets():
+    machine.need_egress_hook()
     traffic = Traffic(server='rxe0')
     traffic.send(3)
     machine.unload()
@@ -75,6 +78,7 @@ def looped_back_qps_are_not_counted_from_packets():
 
 @test()
 def devices_come_are_renamed_and_go():
+    machine.need_egress_hook()
     def links():
         return {link['link']: link for link in rdmafault_json('link', 'show')}
     run('ip', 'link', 'add', 'spare0', 'up', 'type', 'veth', 'peer', 'name', 'spare1')
@@ -94,6 +98,7 @@ def devices_come_are_renamed_and_go():
 
 @test()
 def link_whose_packets_are_unseen_says_why():
+    machine.need_egress_hook()
     run('rdma', 'link', 'add', 'looped', 'type', 'rxe', 'netdev', 'lo')
     defer(run, 'rdma', 'link', 'del', 'looped')
     [link] = [link for link in rdmafault_json('link', 'show') if link['link'] == 'looped/1']

@@ -94,6 +94,7 @@ def breach_is_told_once_and_ends():
 
 @test(fault=True, slow_on_debug=True)
 def rtt_over_its_baseline():
+    machine.need_egress_hook()
     traffic = Traffic()
     # There are so many samples that a few stalls of the machine do not reach the percentile.
     traffic.send(1000)

@@ -47,6 +47,7 @@ def user_qps():
 
 @test(fault=True, slow_on_debug=True)
 def one_fault_works_on_each_plane():
+    machine.need_of_rxe('access error')
     trials = 'library opcode read corrupt rkey', 'module set rnr_retry 1', 'wire drop'
     rxe = machine.RxeCounters('rxe0')
     results = check('rxe0', *only(*trials), *fault_flags(), status=None)

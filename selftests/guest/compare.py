@@ -36,6 +36,7 @@ class Difference:
 
 def check(observe, status, says, difference=None):
     """The witness looks at each run by itself, because two runs without a fault are equal too."""
+    machine.need_egress_hook()
     wire, verbs = views = observe('wire'), observe('verbs')
     with witness():
         for view in views:

@@ -56,6 +56,7 @@ def one_retransmission(meanwhile, close=True, stop=False):
 @test(fault=True, slow_on_debug=True, cases={'live': (False,), 'closed': (True,)})
 def reset_takes_nothing_from_a_run(close):
     machine.need_egress_hook()
+
     def reset():
         rdmafault('stat', 'reset')
         equal(sum(qp['injected'] for qp in machine.qps()), 0)

@@ -79,6 +79,7 @@ def looped_back_qps_are_not_counted_from_packets():
 @test()
 def devices_come_are_renamed_and_go():
     machine.need_egress_hook()
+
     def links():
         return {link['link']: link for link in rdmafault_json('link', 'show')}
     run('ip', 'link', 'add', 'spare0', 'up', 'type', 'veth', 'peer', 'name', 'spare1')

@@ -6,7 +6,7 @@ These tests remove things while packets and work requests are held. The kernel m
 import time
 
 from lib import machine, syscalls
-from lib.ktap import defer, equal, test, wait_until
+from lib.ktap import Skip, defer, equal, test, wait_until
 from lib.machine import arm, limit
 from lib.nvme import Fabric, finish_fio, start_fio
 from lib.shell import run, start
@@ -89,6 +89,8 @@ def disconnect_drains_what_is_held():
 
 @test(cases={'rxe0': (0,), 'rxe1': (1,)})
 def link_delete(n):
+    if n and machine.KERNEL_VERSION < (5, 16):
+        raise Skip("this kernel's nvme-rdma uses freed memory if it is disconnected in a reconnect")
     defer(restore_link, n)
     traffic, fabric, fio = hold_everything('owner nvmet_rdma rnr hold 60s')
     # A reconnect to a device that is gone would delay the disconnect until the CM gives up.

@@ -257,7 +257,8 @@ class Program(Consumer):
         while not (line := self.process.stdout.readline()).startswith('='):
             if not line:
                 raise SetupError(f'the consumer ended with {self.process.wait()}')
-            reply += line
+            # The rxe provider of rdma-core 33 prints this to the standard output.
+            reply += line * (line != 'validate send failed\n')
         if error := int(line[1:]):
             raise OSError(error, os.strerror(error))
         return reply.strip()

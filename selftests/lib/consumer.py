@@ -216,7 +216,7 @@ class Program(Consumer):
     status = 0
 
     def __init__(self, start, provider='rxe', kind='rc'):
-        machine.need_of_rxe(*kind.split())
+        machine.need_of_rxe(*kind.replace('direct', 'extended').split())
         self.process = start()
         super().__init__(provider, kind + ' ends_polls' * _rxe_allows_end_poll())
 

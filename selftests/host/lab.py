@@ -82,9 +82,9 @@ def keeps_a_console_log_that_is_not_its_own():
 def names_what_a_kernel_tree_lacks():
     tree = scratch()
     config = (kernel_folder('debug') / 'build/.config').read_text()
-    (tree / '.config').write_text(re.sub('CONFIG_(RDMA_RXE|NETFILTER_EGRESS)=.', '', config))
+    (tree / '.config').write_text(re.sub('CONFIG_(RDMA_RXE|NETFILTER_INGRESS)=.', '', config))
     equal(rdmafault('lab', '--kernel', tree, status=125).stderr.split(': ')[-1],
-          'CONFIG_NETFILTER_EGRESS=y CONFIG_RDMA_RXE=m\n')
+          'CONFIG_NETFILTER_INGRESS=y CONFIG_RDMA_RXE=m\n')
     (tree / '.config').write_text(config)
     contains(rdmafault('lab', '--kernel', tree, status=125).stderr, 'make bzImage modules')
 

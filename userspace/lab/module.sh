@@ -26,7 +26,7 @@ rsync --recursive --checksum --delete --prune-empty-dirs --exclude='.?*' --exclu
 	--include='*/' --include='*.[ch]' --include=Kbuild --include='*.mk' --exclude='*' "$source/" "$folder"
 
 make=(make)
-[ ! -d "$build/.usr" ] || make=(bwrap --dev-bind / / --ro-bind "$build/.usr" /usr --setenv LC_ALL C make)
+[ ! -d "$build/.usr" ] || make=(bwrap --dev-bind / / --ro-bind "$build/.usr" /usr --setenv LANG C make)
 
 unset MAKEFLAGS
 # Debug information makes the build and each insmod slower, and BTF needs pahole and vmlinux.

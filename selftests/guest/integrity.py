@@ -9,7 +9,7 @@ from collections import Counter
 
 from guest.capture import Capture
 from lib import machine, places
-from lib.ktap import contains, defer, equal, test, wait_until, witness
+from lib.ktap import contains, defer, equal, eventually, test, wait_until, witness
 from lib.needs import need
 from lib.shell import rdmafault, run
 from lib.sniffer import Sniffer
@@ -131,10 +131,13 @@ def repeated_ack_is_hidden_from_tcpdump():
     sniffer, capture = Sniffer('veth0', '-p'), Capture('link', 'rxe0')
     machine.arm('link rxe0 opcode write drop prob 5% seed 1',
                 'link rxe1 opcode ack delay 60ms jitter 60ms seed 1')
-    traffic.send(16)
+    traffic.begin()
     with witness():
-        assert traffic.responder['out_of_seq_request']
+        eventually(lambda: traffic.responder['out_of_seq_request'], 'a lost request')
+    # An ACK is repeated only if it happens to arrive in the middle of a retransmission.
+    wait_until(lambda: b'forged' in capture.path.read_bytes(), 'a repeated ACK')
     machine.flush()
+    traffic.finish()
     traffic.close()
     assert capture.stop()['forged']
     seen = run('tcpdump', '-Z', 'root', '--count', '-r', sniffer.stop(), 'src 192.0.2.2').stdout

@@ -149,7 +149,7 @@ def suites_of_test_full(kernels, only):
     return [*(guest(f'{kernel} full', kernel, '--full', only, memory='8G', timeout='2h')
               for kernel in reversed(kernels) if kernel != '5.10'),
             # "make test" runs these tests on the other kernels.
-            *(guest(kernel, kernel, only) for kernel in kernels if kernel in ('5.10', 'backports')),
+            *(guest(kernel, kernel, only) for kernel in kernels if kernel not in RACES),
             guest('without faults', '6.12', '--without-faults', only),
             box('box without faults', '--without-faults', only),
             host('host full', 'full', only, guests=3, cpus=2),
@@ -176,8 +176,8 @@ def main():
     parser.add_argument('--only', default='', help='run the tests whose names match this regex')
     parser.add_argument('--kernels', nargs='+', help='boot guests with only these kernels')
     options = parser.parse_args()
-    kernels = options.kernels or ['6.1', '6.12', 'debug',
-                                  *['5.10', 'backports'] * (options.target == 'test-full')]
+    kernels = options.kernels or ['6.12', 'debug',
+                                  *['5.10', '6.1', 'backports'] * (options.target == 'test-full')]
 
     results = run_side_by_side(suites_of(options.target, kernels, options.only))
     totals = sum((counts for counts, _ in results), Counter())

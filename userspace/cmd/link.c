@@ -3,8 +3,6 @@
 
 #define LINE_WIDTH 100
 
-static const char *const transport_names[] = { "other", "infiniband", "roce", "iwarp" };
-
 /* This lists the actions that work on one plane, for applications or for kernel ULPs. */
 static void add_actions(json_object *actions, const char *key, const struct link_record *link,
 			enum rdmafault_plane plane, bool user)
@@ -43,8 +41,7 @@ static json_object *link_json(const struct link_record *link)
 	json_object *object = checked(json_object_new_object()), *actions;
 
 	json_add_string(object, "link", link->name);
-	json_add_string(object, "transport",
-			transport < ARRAY_SIZE(transport_names) ? transport_names[transport] : "?");
+	json_add_string(object, "transport", transport_name(transport));
 	json_add_string(object, "netdev", link->netdev);
 	json_add_bool(object, "in_line", link->in_line);
 	if (link->in_line) {

@@ -19,6 +19,13 @@ struct link_record {
 	const char *ingress_only;	/* in line: why leaving frames cannot be seen, or NULL */
 };
 
+static inline const char *transport_name(enum rdmafault_transport transport)
+{
+	static const char *const names[] = { "other", "infiniband", "roce", "iwarp" };
+
+	return transport < ARRAY_SIZE(names) ? names[transport] : "?";
+}
+
 /* A record's strings are valid only during the call. A handler must not query the module. */
 typedef void link_handler(const struct link_record *link, void *context);
 /* The handler takes ownership of @event. Lost events are reported as one "missed" event. */

@@ -46,12 +46,11 @@ static const char *gid_kind(const struct place *near)
 /* @near has no GID if the link is unusable. */
 json_object *report_add_link(json_object *report, const struct place *near)
 {
-	static const char *const transports[] = { "other", "infiniband", "roce", "iwarp" };
 	json_object *link = json_append_object(member(report, "links"));
 
 	json_add_string(link, "link", near->link->name);
 	json_add_number(link, "port", near->link->port);
-	json_add_string(link, "transport", transports[near->link->transport]);
+	json_add_string(link, "transport", transport_name(near->link->transport));
 	link_add_versions(link, near->link);
 	json_add_string(link, "provider", NULL);
 	json_add_string(link, "gid_kind", gid_kind(near));

@@ -25,13 +25,13 @@
  * enum rdmafault_cmd - requests, and the messages that answer them
  * @RDMAFAULT_CMD_UNSPEC: unused
  * @RDMAFAULT_CMD_LINK_GET: dump; a message for each port of each RDMA device:
- *	LINK, PORT, TRANSPORT, NETDEV, and NO_WIRE unless its packets are seen
+ *	LINK, PORT, TRANSPORT, NETDEV, PROFILE, and NO_WIRE unless its packets are seen
  * @RDMAFAULT_CMD_QP_GET: dump, of what FILTER selects if the request has one;
  *	a message for each live or recently closed QP, by rising QP_ID: QP_ID,
  *	LINK, PORT, LQPN, RQPN, QP_TYPE, STATE, CLOSED, LOCAL, PEER, PID, COMM,
  *	CGROUP, OWNER, NO_WIRE, COUNTERS, ERROR_*,
  *	RESETS, BOUND_RULES, RTT, RTT_SUM, TIMEOUT, RETRY_CNT, RNR_RETRY,
- *	MIN_RNR_TIMER, PATH_MTU, FAILED, UNUSED, STALLED_NS, PROGRESS.
+ *	MIN_RNR_TIMER, PATH_MTU, FAILED, UNUSED, STALLED_NS, PROGRESS, PROFILE.
  *	The dump asks the drivers for the STATE of only some of many QPs. It asks
  *	for all if the request has a DRIVER_ERRORS that differs from the last one
  * @RDMAFAULT_CMD_RULE_GET: dump, from RULE_ID on if the request has one; a
@@ -55,6 +55,9 @@
  * @RDMAFAULT_CMD_QP_GET_UNRESET: like QP_GET, but as if the counters had never been
  *	reset: COUNTERS run from each QP's creation, and the closed QPs that a reset
  *	hid are listed. COUNTERS is absent if there was no memory to keep the old values
+ * @RDMAFAULT_CMD_PFC_GET: dump; a message for each priority of each netdev on which PFC
+ *	has counted something: NETDEV, NETNS, PRIORITY, PAUSED, PFC, PFC_UNRESET, and LINK
+ *	and PORT if the netdev carries an rxe device. The counts last as long as the netdev
  *
  * An end of a connection that was learned in line is a QP with the flag IN_LINE.
  * Its LINK is a netdev. It has no PORT or STATE, and has LQPN only once that is known.
@@ -78,6 +81,7 @@ enum rdmafault_cmd {
 	RDMAFAULT_CMD_TOTALS_GET,
 	RDMAFAULT_CMD_NETDEV_GET,
 	RDMAFAULT_CMD_QP_GET_UNRESET,
+	RDMAFAULT_CMD_PFC_GET,
 };
 
 enum rdmafault_attr {
@@ -153,7 +157,27 @@ enum rdmafault_attr {
 	RDMAFAULT_A_INGRESS_ONLY,	/* string: why the frames that leave cannot be seen */
 	RDMAFAULT_A_DRIVER_ERRORS,	/* u64: changes when a driver counts an error of a QP */
 
+	/* string: the NIC profile's name. A link's goes on with the parameters that were changed */
+	RDMAFAULT_A_PROFILE,
+	RDMAFAULT_A_PRIORITY,		/* u32: 0 to 7 */
+	RDMAFAULT_A_PAUSED,		/* flag: the netdev obeys a pause of this priority now */
+	RDMAFAULT_A_PFC,		/* nest of u64, typed by enum rdmafault_pfc */
+	RDMAFAULT_A_PFC_UNRESET,	/* the same, as if the counters had never been reset */
+
 	__RDMAFAULT_A_COUNT
+};
+
+#define RDMAFAULT_PRIORITIES 8
+
+/* A frame counts for each priority that it names, whether it begins, renews or ends a pause. */
+enum rdmafault_pfc {
+	RDMAFAULT_PFC_PAD,
+	RDMAFAULT_PFC_PAUSES_SENT,
+	RDMAFAULT_PFC_PAUSES_RECEIVED,
+	RDMAFAULT_PFC_PAUSED_NS,	/* the time for which it has obeyed pauses, until now */
+	RDMAFAULT_PFC_HEADROOM_DROPS,	/* packets that found the buffer of a PFC port full */
+	RDMAFAULT_PFC_WATCHDOG_DROPS,	/* packets that a watchdog discarded */
+	__RDMAFAULT_PFC_COUNT
 };
 
 /*

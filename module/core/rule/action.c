@@ -207,6 +207,23 @@ static bool pause_finish(struct rf_rule *rule, struct rf_error *error)
 	return true;
 }
 
+static bool check_pfc(const struct rf_rule *rule, struct rf_error *error)
+{
+	u32 orphans = rule->options_given & (BIT(RF_OPT_XON) | BIT(RF_OPT_WATCHDOG));
+
+	if (orphans && !rf_option_given(rule, RF_OPT_PFC))
+		return rf_fail(error, rule->option_word[ffs(orphans) - 1],
+			       "'%s' needs a port with PFC, such as: pfc 50%%",
+			       rf_options[ffs(orphans) - 1].name);
+	if (rule->option[RF_OPT_XON] > rule->option[RF_OPT_PFC])
+		return rf_fail(error, rule->option_word[RF_OPT_XON],
+			       "XON cannot be above XOFF: a pause begins at XOFF, and ends when the buffer has drained to XON");
+	if (rf_option_given(rule, RF_OPT_WATCHDOG) && !(rule->dirs & RF_TX))
+		return rf_fail(error, rule->option_word[RF_OPT_WATCHDOG],
+			       "'watchdog' needs 'dir tx': only the packets that leave an interface can be paused");
+	return true;
+}
+
 static bool rate_finish(struct rf_rule *rule, struct rf_error *error)
 {
 	if (!rf_option_given(rule, RF_OPT_BUFFER))
@@ -215,10 +232,12 @@ static bool rate_finish(struct rf_rule *rule, struct rf_error *error)
 	if (rf_option_given(rule, RF_OPT_MARK) && !rf_option_given(rule, RF_OPT_ECN))
 		return rf_fail(error, rule->option_word[RF_OPT_MARK],
 			       "'mark' needs a fill level, such as: ecn 20%% mark 50%%");
-	if (rf_switch_port_time(rule, rule->option[RF_OPT_BUFFER]) > RF_HOLD_MAX_NS)
+	/* A port with PFC may stand for a receiver that has all but stopped. */
+	if (!rf_option_given(rule, RF_OPT_PFC) &&
+	    rf_switch_port_time(rule, rule->option[RF_OPT_BUFFER]) > RF_HOLD_MAX_NS)
 		return rf_fail(error, rule->option_word[RF_OPT_BUFFER],
 			       "at this rate the buffer takes more than 1m to drain, which is the limit for holding a packet; raise the rate or shrink the buffer");
-	return true;
+	return check_pfc(rule, error);
 }
 
 static bool fail_finish(struct rf_rule *rule, struct rf_error *error)

@@ -80,10 +80,11 @@ RF_ACTION(CNP, wire_cnp, NULL, "cnp", NULL, "send a CNP to the packet's sender",
 RF_ACTION(PAUSE, wire_pause, NULL, "pause", "TIME [discard]",
 	  "hold all selected packets, as a switch port paused by PFC does",
 	  HOLD_TIME, OPT(DISCARD), ON_ANY_PACKET, .pauses = true, .finish = pause_finish)
-RF_ACTION(RATE, wire_rate, NULL, "rate", "RATE buffer BYTES [ecn FILL% [mark P%]]",
+RF_ACTION(RATE, wire_rate, NULL, "rate",
+	  "RATE buffer BYTES [ecn FILL% [mark P%]] [pfc XOFF% [XON%] [watchdog TIME]] [default]",
 	  "pass the packets through a switch port with this rate and buffer",
-	  { RF_SYNTAX_RATE }, OPT(BUFFER) | OPT(ECN) | OPT(MARK), ON_ANY_PACKET,
-	  .finish = rate_finish)
+	  { RF_SYNTAX_RATE }, OPT(BUFFER) | OPT(ECN) | OPT(MARK) | OPT(PFC) | OPT(XON) |
+	  OPT(WATCHDOG) | OPT(DEFAULT), ON_ANY_PACKET, .finish = rate_finish)
 RF_ACTION(FAIL, NULL, verbs_fail, "fail", "VERB [errno NAME | alloc N]",
 	  "make a verb return an error",
 	  RF_SYMBOL(verb_names, .prefix = "", .what = "a verb, such as post_send or create_qp"),

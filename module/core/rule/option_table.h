@@ -23,6 +23,14 @@ RF_OPTION(BUFFER, "buffer", "BYTES", "the size of the switch port's buffer", RF_
 RF_OPTION(ECN, "ecn", "FILL%", "mark packets when the buffer is fuller than this", RF_WIRE,
 	  { RF_SYNTAX_PERCENT })
 RF_OPTION(MARK, "mark", "P%", "the probability of such a mark", RF_WIRE, { RF_SYNTAX_PERCENT })
+RF_OPTION(PFC, "pfc", "XOFF% [XON%]", "pause the senders when the buffer is fuller than this",
+	  RF_WIRE, { RF_SYNTAX_PERCENT })
+RF_OPTION(XON, "xon", "FILL%", "end the pause when the buffer has drained to this", RF_WIRE,
+	  { RF_SYNTAX_PERCENT })
+RF_OPTION(WATCHDOG, "watchdog", "TIME", "drop packets once the port has been paused for this long",
+	  RF_WIRE, RF_TIME(1, RF_HOLD_MAX_NS))
+RF_OPTION(DEFAULT, "default", NULL, "try this rule only after all rules that lack this word",
+	  RF_WIRE)
 RF_OPTION(ERRNO, "errno", "NAME", "the error that the verb returns", RF_VERBS,
 	  RF_SYMBOL(errnos, .what = "an error name, such as ENOMEM"))
 RF_OPTION(ALLOC, "alloc", "N", "call the driver, and fail its Nth memory allocation", RF_VERBS,

@@ -102,7 +102,11 @@ static bool parse_option(struct rf_scan *scan, struct rf_rule *rule, enum rf_opt
 		return rf_scan_fail(scan, "is given twice");
 	rule->options_given |= BIT(option);
 	rule->option_word[option] = scan->word;
-	return rf_syntax_parse(scan, &rf_options[option].syntax, (u64 *)&rule->option[option]);
+	if (!rf_syntax_parse(scan, &rf_options[option].syntax, (u64 *)&rule->option[option]))
+		return false;
+	/* The second level of "pfc" needs no keyword. */
+	return option != RF_OPT_PFC || !rf_scan_digit_follows(scan) ||
+	       parse_option(scan, rule, RF_OPT_XON);
 }
 
 static bool check_options(const struct rf_rule *rule, struct rf_error *error)

@@ -78,6 +78,9 @@ RF_SELECTOR(ROUND, UNKNOWN, in_list(q, item->round), "round", "N", "the Nth tran
 RF_SELECTOR(DSCP, UNKNOWN, IF_KNOWN(pkt, in_list(q, pkt->traffic_class >> 2)),
 	    "dscp", "N", "the packet's DSCP",
 	    RF_NUMBER(0, 63, .what = "a number"), RF_STAGE_ITEM, WIRE_ONLY)
+RF_SELECTOR(SPORT, UNKNOWN, IF_KNOWN(pkt && pkt->flags & RF_PKT_UDP, in_list(q, pkt->src_port)),
+	    "sport", "N", "the packet's UDP source port, by which ECMP chooses its path",
+	    RF_NUMBER(0, U16_MAX, .what = "a UDP port"), RF_STAGE_ITEM, WIRE_ONLY)
 RF_SELECTOR(VLAN, UNKNOWN, IF_KNOWN(pkt, is_tagged(pkt) && in_list(q, pkt->vlan_tci & 0xfff)),
 	    "vlan", "N", "the ID in the outer VLAN tag",
 	    RF_NUMBER(0, 4095, .what = "a VLAN ID"), RF_STAGE_ITEM, WIRE_ONLY)

@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What each action does at verbs. The rows of rule/action_table.h name these functions. */
-#include "core/packet/retx.h"
 #include "action.h"
 
 #define DEFAULT_RNR_HOLD_NS NSEC_PER_SEC
 
 static void verbs_drop(const struct rf_rule *rule, struct rf_plan *plan)
 {
-	plan->hold_ns = rf_ack_timeout_ns(plan->ack_timeout);
+	plan->hold_ns = plan->ack_timeout_ns;
 	plan->lost = true;
 }
 
@@ -15,7 +14,7 @@ static void verbs_drop(const struct rf_rule *rule, struct rf_plan *plan)
 static void verbs_down(const struct rf_rule *rule, struct rf_plan *plan)
 {
 	verbs_drop(rule, plan);
-	if (!plan->ack_timeout)
+	if (plan->ack_timeout_ns == RF_NEVER)
 		plan->hold_ns = rf_trigger_armed_for(&rule->triggers, plan->binding->shared,
 						     plan->now);
 }
@@ -106,10 +105,13 @@ static void (*const actions[RF_ACT_COUNT])(const struct rf_rule *rule, struct rf
 #include "core/rule/action_table.h"
 };
 
-/* The binding's rule must have a form at verbs. The call changes no state. */
-struct rf_plan rf_plan_fault(const struct rf_binding *binding, u8 ack_timeout, u64 now)
+/*
+ * The binding's rule must have a form at verbs. @ack_timeout_ns matters only for a send. The call
+ * changes no state.
+ */
+struct rf_plan rf_plan_fault(const struct rf_binding *binding, u64 ack_timeout_ns, u64 now)
 {
-	struct rf_plan plan = { .binding = binding, .now = now, .ack_timeout = ack_timeout };
+	struct rf_plan plan = { .binding = binding, .now = now, .ack_timeout_ns = ack_timeout_ns };
 
 	actions[binding->rule->action](binding->rule, &plan);
 	return plan;

@@ -3,6 +3,7 @@
 #ifndef RF_CORE_VERBS_ACTION_H
 #define RF_CORE_VERBS_ACTION_H
 
+#include "core/nic/profile.h"
 #include "core/rule/binding.h"
 
 /* These are bits of enum ib_qp_attr_mask, which has the same values in libibverbs. */
@@ -75,7 +76,7 @@ struct rf_qp_effect {
  * struct rf_plan - one fault at verbs
  * @binding: the binding that has fired
  * @now: the current time
- * @ack_timeout: the QP's timeout attribute
+ * @ack_timeout_ns: how long the QP waits for an ACK before it retransmits, or RF_NEVER
  * @err: the negative errno that the verb returns, without reaching the driver
  * @post_err: if set, a post returns this instead of @err
  * @fail_nth: the driver runs, and this one of its allocations fails
@@ -91,7 +92,7 @@ struct rf_qp_effect {
 struct rf_plan {
 	const struct rf_binding *binding;
 	u64 now;
-	u8 ack_timeout;
+	u64 ack_timeout_ns;
 
 	int err;
 	int post_err;
@@ -104,6 +105,6 @@ struct rf_plan {
 	struct rf_qp_attr attr;
 };
 
-struct rf_plan rf_plan_fault(const struct rf_binding *binding, u8 ack_timeout, u64 now);
+struct rf_plan rf_plan_fault(const struct rf_binding *binding, u64 ack_timeout_ns, u64 now);
 
 #endif

@@ -18,17 +18,16 @@
 /* A device gets this long to flush requests that we have no count of. */
 #define UNCOUNTED_WAIT_NS (100 * NSEC_PER_MSEC)
 
-/* Others have seen these on ConnectX NICs. Documentation/verbs.md names the sources. */
-static const u8 mlx5_vendor_errs[RDMAFAULT_WC_STATUSES] = {
-	[5] = 0xf9, [9] = 0x8a, [10] = 0x88, [12] = 0x81, [13] = 0x87,
-};
-
 /* @planned is a plan's vendor_err. */
 u32 rf_vqp_vendor_err(const struct rf_vqp *vqp, u32 status, s64 planned)
 {
+	const struct rf_nic_profile *nic = vqp->nic;
+
 	if (planned != RF_DRIVERS_VENDOR_ERR)
 		return planned;
-	return vqp->driver == RF_DRIVER_MLX5 ? mlx5_vendor_errs[status] : 0;
+	if (!nic && vqp->driver == RF_DRIVER_MLX5)
+		nic = &rf_nic_profiles[RF_NIC_CONNECTX6];
+	return nic && status < RDMAFAULT_WC_STATUSES ? nic->vendor_errs[status] : 0;
 }
 
 static void set_status(const struct rf_vqp *vqp, struct rf_wc *wc, u32 status, s64 vendor_err)
@@ -126,7 +125,7 @@ static void complete_receive(struct rf_vqp *vqp, struct rf_wc *wc, u64 now)
 		return;
 	vqp->err_pending = true;
 	rf_side_record_fault(vqp, binding, &item);
-	plan = rf_plan_fault(binding, vqp->timeout, now);
+	plan = rf_plan_fault(binding, 0, now);
 	set_status(vqp, wc, plan.effect.status, plan.vendor_err);
 }
 

@@ -31,7 +31,7 @@ static void fault_connect(struct rf_vqp *vqp, struct rf_qp_attr *attr, u64 now)
 	u32 unchanged = attr->mask;
 
 	rf_for_each_binding(binding, *vqp->bindings) {
-		struct rf_plan plan = rf_plan_fault(binding, vqp->timeout, now);
+		struct rf_plan plan = rf_plan_fault(binding, 0, now);
 
 		if (attr->qp_state == RDMAFAULT_STATE_RTR)
 			binding->connect_tried = false;
@@ -104,7 +104,7 @@ int rf_vqp_modify(struct rf_vqp *vqp, struct rf_qp_attr *attr, u64 now,
 	binding = rf_vqp_match(vqp, RF_AT_MODIFY_QP, &item, now);
 	if (!binding)
 		return 0;
-	plan = rf_plan_fault(binding, vqp->timeout, now);
+	plan = rf_plan_fault(binding, 0, now);
 	if (plan.fail_nth)
 		*fail_nth = binding;
 	else
@@ -165,7 +165,7 @@ bool rf_vqp_tick(struct rf_vqp *vqp, u64 now, u64 *next)
 		if (!window || window == binding->window)
 			continue;
 		binding->window = window;
-		effect = rf_plan_fault(binding, vqp->timeout, now).effect;
+		effect = rf_plan_fault(binding, 0, now).effect;
 		if (effect.raise && rf_async_events[effect.event].scope == RF_OF_LINK &&
 		    !rf_side_claim_link(vqp, binding, window))
 			continue;

@@ -65,6 +65,14 @@ static struct rf_binding *match_wr(struct rf_vqp *vqp, const struct rf_wr_info *
 	return binding && rf_side_may_hold() ? binding : NULL;
 }
 
+/* Return: the time to the next retransmission of a send that has been lost for @lost_ns. */
+static u64 ack_timeout_ns(const struct rf_vqp *vqp, u64 lost_ns)
+{
+	u64 expiry = rf_nic_timeout_after(vqp->nic, vqp->timeout, lost_ns);
+
+	return expiry == RF_NEVER ? expiry : expiry - lost_ns;
+}
+
 static void hold_wr(const struct rf_vqp *vqp, struct rf_held_wr *wr, const struct rf_plan *plan)
 {
 	const struct rf_binding *binding = plan->binding;
@@ -102,7 +110,7 @@ void rf_vqp_retransmit(struct rf_vqp *vqp, struct rf_held_wr *wr, u64 now)
 	binding = match_wr(vqp, &info, &item, now);
 	if (!binding)
 		return;
-	plan = rf_plan_fault(binding, vqp->timeout, now);
+	plan = rf_plan_fault(binding, ack_timeout_ns(vqp, wr->lost_ns), now);
 	/* The post has long returned, so it cannot fail any more. */
 	if (plan.err)
 		return;
@@ -175,7 +183,7 @@ static int take_wr(struct intake *intake, const void *wr, const struct rf_wr_inf
 	int err;
 
 	if (binding)
-		plan = rf_plan_fault(binding, intake->vqp->timeout, now);
+		plan = rf_plan_fault(binding, ack_timeout_ns(intake->vqp, 0), now);
 	err = copy_until(intake, plan.err ? wr : info->next);
 	/* If the request would overtake nothing, the device can judge it. */
 	if (err)

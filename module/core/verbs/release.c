@@ -3,7 +3,6 @@
  * Handing held work requests to the device. Their owner was told that they were posted,
  * so each must end in a completion unless the QP is reset or destroyed.
  */
-#include "core/packet/retx.h"
 #include "account.h"
 #include "vqp.h"
 
@@ -86,8 +85,7 @@ static void end_loss(struct rf_vqp *vqp, struct rf_held_wr *wr, u64 now)
 	/* A UD or UC send succeeds when it has left, whether or not it arrives. */
 	if (!rf_vqp_is_reliable(vqp))
 		rf_vqp_make_up(vqp, RDMAFAULT_DIR_TX, 0, now);
-	else if (vqp->timeout &&
-		 wr->lost_ns >= (vqp->retry_cnt + 1) * rf_ack_timeout_ns(vqp->timeout))
+	else if (wr->lost_ns >= rf_nic_time_to_failure(vqp->nic, vqp->timeout, vqp->retry_cnt))
 		plan_failure(vqp, wr, RF_WC_RETRY_EXCEEDED);
 	else
 		rf_vqp_retransmit(vqp, wr, now);

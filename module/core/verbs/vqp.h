@@ -156,6 +156,7 @@ struct rf_unsignalled {
  * @cqs: the CQ of each queue. They are only compared.
  * @soft: the soft CQ of each queue. If the queues share a CQ, both use the first.
  * @unsignalled: the sends that have no completion to show that they have finished
+ * @nic: the profile that gives its timers and its vendor_err values, or NULL. The side sets it.
  * @max_wr: the depth of each queue
  * @max_sge: the most SGEs that a request of each queue may have
  * @max_inline: the most inline bytes that a send may have
@@ -182,6 +183,7 @@ struct rf_vqp {
 	const void *cqs[RF_DIRS];
 	struct rf_soft_cq soft[RF_DIRS];
 	struct rf_unsignalled unsignalled;
+	const struct rf_nic_profile *nic;
 	u32 max_wr[RF_DIRS];
 	u32 max_sge[RF_DIRS];
 	u32 max_inline;

@@ -49,6 +49,38 @@ def wrong_calls_are_named():
 
 
 @test()
+def bad_profile_is_underlined():
+    for words, (wrong, cause) in {
+        'rxe0 profile conectx6': ('conectx6', "did you mean 'connectx6'"),
+        'rxe0 profile': ('profile', 'one of: connectx6, none'), 'rxe0': ('rxe0', "'profile'"),
+        'rxe0 connectx6': ('connectx6', 'not a setting'),
+        'rxe0 profile none rate 1mbit': ('rate', 'no parameters'),
+        'rxe0 profile connectx6 rp_gd 9': ('9', '10 to 11'),
+        'rxe0 profile connectx6 rate 25': ('25', 'unit'),
+        'rxe0 profile connectx6\nflush': ('flush', 'rp_ai_rate'),
+        'rxe0\rflush profile connectx6': ('flush', 'not a setting'),
+    }.items():
+        said = rdmafault('link', 'set', *words.split(' '), status=1).stderr
+        contains(said, cause, f'\n    {" " * words.index(wrong)}^{"~" * (len(wrong) - 1)}\n')
+    for words in (), ('profile', 'connectx6'):
+        contains(rdmafault('link', 'set', *words, status=1).stderr, 'a link and a profile')
+
+
+@test()
+def help_and_completion_have_every_profile_and_parameter():
+    def offered(*words):
+        return rdmafault('--complete', 'link', 'set', 'rxe0', *words, '').stdout.split()
+
+    table = (ROOT / 'module/core/nic/param_table.h').read_text()
+    parameters = re.findall(r'^RF_NIC_PARAM\(\w+, "(\w+)"', table, re.M)
+    equal([offered(), offered('profile'), offered('profile', 'connectx6', 'scale', '1'),
+           offered('profile', 'connectx6', 'scale'), offered('profile', 'none')],
+          [['profile'], ['connectx6', 'none'], parameters, [], []])
+    contains(rdmafault('link', '--help').stdout, '(250mbit)',
+             *(f'\n  {name} ' for name in ('connectx6', 'none', *parameters)))
+
+
+@test()
 def options_may_be_abbreviated():
     for call, message in {
         'top --int 1ms': '--interval must be', 'top -i1ms': '--interval must be',

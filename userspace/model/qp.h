@@ -3,6 +3,7 @@
 #ifndef RF_MODEL_QP_H
 #define RF_MODEL_QP_H
 
+#include "core/nic/profile.h"
 #include "core/packet/retx.h"
 #include "core/rule/progress.h"
 #include "core/rtt.h"
@@ -99,6 +100,7 @@ struct qp_record {
 		bool known[QP_ATTRIBUTES];
 		u32 value[QP_ATTRIBUTES];
 	} attributes;
+	const struct rf_nic_profile *nic;	/* The QP has this NIC's timers, unless it is NULL. */
 	struct rf_rtt rtt;	/* from a request to its ACK */
 	bool counts_lost;	/* A reset discarded counts, despite qps_ignore_resets. */
 	u64 library_id;		/* the ID in the library of a QP that the module lists too, or 0 */

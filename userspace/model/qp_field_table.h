@@ -48,6 +48,8 @@ QP_FIELD(other_scopes, other_scopes_json(qp), "The counts that have another scop
 QP_FIELD(resets, json_new_known(true, qp->resets), "Changes when the counters are zeroed",
 	 QP_SERIES_LABELS)
 QP_FIELD(attributes, attributes_json(qp), "The timers, retry counts and path MTU", 0)
+QP_FIELD(profile, json_new_string(qp->nic ? qp->nic->name : NULL),
+	 "The NIC profile that gives the QP its timers", 0)
 QP_FIELD(rules, rule_ids_json(qp), "The IDs of the rules that are bound to the QP", 0)
 QP_FIELD(rtt, rtt_json(&qp->rtt), "The time from a request to its ACK", QP_COUNTS,
 	 .follows_counters = true)

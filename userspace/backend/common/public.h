@@ -13,6 +13,7 @@ struct link_record {
 	enum rdmafault_transport transport;
 	const char *netdev;
 	const char *no_wire;	/* why its packets cannot be seen, or NULL */
+	const char *profile;	/* as rf_nic_settings_print() gives it, or NULL */
 	bool in_line;
 	bool added;		/* in line: by "link add", and not only by a rule */
 	u32 netns;		/* in line */
@@ -61,6 +62,7 @@ void module_disconnect(void);
 void module_allow_unload(void);
 bool module_was_unloaded(void);
 void netdev_watch(const char *netdev, bool watch);
+void device_set_profile(const char *device, const struct rf_nic_settings *settings);
 /* Return: an array of objects with the keys "name", "max", "used" and "hits". */
 json_object *limits_fetch(void);
 struct totals_list totals_fetch(void);

@@ -172,6 +172,13 @@ static void connect_once(void)
 	check_error(err);
 }
 
+/* After an upgrade, the old module may still be loaded. */
+bool genl_knows(enum rdmafault_attr type)
+{
+	connect_once();
+	return max_attribute >= type;
+}
+
 void module_disconnect(void)
 {
 	if (requests)
@@ -211,8 +218,7 @@ static void get(enum rdmafault_cmd cmd, struct query query, struct delivery deli
 				cmd == RDMAFAULT_CMD_STREAM_GET ? NLM_F_ACK : NLM_F_DUMP);
 	if (query.first_rule)
 		mnl_attr_put_u32(request, RDMAFAULT_A_RULE_ID, query.first_rule);
-	/* After an upgrade the old module may still be loaded, and would refuse the request. */
-	if (query.driver_errors && max_attribute >= RDMAFAULT_A_DRIVER_ERRORS)
+	if (query.driver_errors && genl_knows(RDMAFAULT_A_DRIVER_ERRORS))
 		mnl_attr_put_u64(request, RDMAFAULT_A_DRIVER_ERRORS, *query.driver_errors);
 	if (query.filter &&
 	    !mnl_attr_put_strz_check(request, sizeof(buffer), RDMAFAULT_A_FILTER, query.filter))

@@ -28,6 +28,7 @@ static void take_link(const struct message *message, void *context)
 		.transport = message_number(message, RDMAFAULT_A_TRANSPORT),
 		.netdev = netdev,
 		.no_wire = message_string(message, RDMAFAULT_A_NO_WIRE),
+		.profile = message_string(message, RDMAFAULT_A_PROFILE),
 		.in_line = in_line,
 		.added = message->attr[RDMAFAULT_A_ASKED_FOR],
 		.netns = message_number(message, RDMAFAULT_A_NETNS),
@@ -47,6 +48,18 @@ static void list_links(link_handler *handler, void *context)
 void netdev_watch(const char *netdev, bool watch)
 {
 	debugfs_command("rules", temp_format("%s %s\n", watch ? "watch" : "unwatch", netdev));
+}
+
+void device_set_profile(const char *device, const struct rf_nic_settings *settings)
+{
+	char line[RF_LINE_MAX];
+	struct rf_text text = rf_text_in(line, sizeof(line));
+
+	if (!genl_knows(RDMAFAULT_A_PROFILE))
+		die(STATUS_REFUSED, "the loaded module is older than this command, and has no profiles; unload it, and load the new one");
+	rf_text_add(&text, "link %s profile", temp_text(escaped(device)));
+	rf_nic_settings_print(&text, settings);
+	debugfs_command("rules", temp_format("%s\n", line));
 }
 
 static void take_limit(const struct message *message, void *array)

@@ -119,6 +119,7 @@ static void take_qp(const struct message *message, void *context)
 		.error = message_name(message, RDMAFAULT_A_ERROR_STATUS,
 				      RF_NAMES(rf_wc_status_names)),
 		.error_in_post = post_errno,
+		.nic = rf_nic_profile_find(message_string(message, RDMAFAULT_A_PROFILE) ?: ""),
 		.resets = message_number(message, RDMAFAULT_A_RESETS),
 		.counts_lost = !message->attr[RDMAFAULT_A_COUNTERS],
 		.reliable = type == RDMAFAULT_QPT_RC || type == RDMAFAULT_QPT_OTHER,

@@ -109,7 +109,7 @@ def completes_commands_and_scenarios():
     for line in '', '-j ', 'help ':
         equal(complete(line), set(commands()))
     equal(complete('rule '), {'add', 'del', 'flush', 'show'})
-    equal(complete('-j link '), {'add', 'del', 'show'})
+    equal(complete('-j link '), {'add', 'del', 'set', 'show'})
     equal(complete('scenario r'), {'run', 'report'})
     equal(complete('scenario run '), {file.stem for file in ROOT.glob('userspace/catalogue/*')})
     contains(complete('run --attach -- tru'), 'true')

@@ -75,6 +75,21 @@ def the_part_without_wire_is_compared_if_both_reports_know_it():
 
 
 @test()
+def a_cure_merges_only_with_the_same_cure():
+    first, second = ({'lines': (*LINES, 'with cure', f'add at verbs delay {time}', LINES[3],
+                                'without wire', 'add delay 1ms', LINES[3])}
+                     for time in ('1ms', '2ms'))
+    cured = report('a', '--cure', **first)
+    for other in report('b', **first), report('b', '--cure', **second):
+        equal(failed(cured, other), ['the same scenario ran'])
+    merged = rdmafault_json('scenario', 'report', cured, report('b', '--cure', **first))
+    equal([merged['passed'], merged['cure']], [2, True])
+    # A cure changes neither of the other checksums, so a report from before it still merges.
+    older = report('b', lines=LINES + first['lines'][-3:], without=('cure', 'cure_checksum'))
+    equal(rdmafault_json('scenario', 'report', report('a', **first), older)['cure'], False)
+
+
+@test()
 def a_control_does_not_pass_for_a_run_with_faults():
     controls = report('a', faults=False), report('b', faults=False)
     equal(failed(report('c'), controls[0]), ['the faults were on'])

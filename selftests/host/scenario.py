@@ -80,7 +80,10 @@ def mistakes_have_a_line_and_a_column():
         'expect injected > 1,000': (19, 'whole number'), 'scenario 1': (1, 'one scenario'),
         'start on tarffic': (1, "'on traffic'"), 'expect stall 2s': (14, 'exact time'),
         'expect throughput within 9%': (19, 'or a maximum'), 'expect throughput > 80': (21, '%'),
-        'expect injected > 1 psn 4': (21, 'selects packets'),
+        'expect injected > 1 psn 4': (21, 'selects packets'), 'with': (1, "'cure'"),
+        'expect pfc.paused = 0 comm x': (23, 'not for QPs'), 'expect pfc.paused_ns > 1': (24, 'unit'),
+        'expect pfc.paused = 0 netdev': (23, 'needs'), 'expect stall < 1s psn 4': (19, 'packets'),
+        'expect pfc.pause_sent > 0': (8, "did you mean 'pfc.pauses_sent'"),
     }.items():
         path = scenario_file('duration 9s\r', 'param p 1ms', 'at 1s add a: drop', line)
         done = rdmafault('-j', 'scenario', 'check', path, status=1)
@@ -89,7 +92,9 @@ def mistakes_have_a_line_and_a_column():
               [False, 5, column])
     for text, cause in {'add drop': "starts with 'scenario 1'", 'scenario 2': 'newer format',
                         'scenario 1\nadd drop': 'no duration', 'scenario 1\nduration 1s': 'no rule',
-                        'scenario 1\n' + 'add drop\n' * 129: 'can have 128'}.items():
+                        'scenario 1\n' + 'add drop\n' * 129: 'can have 128',
+                        'scenario 1\n' + ''.join(f'expect stall < 1s lqpn {qpn}\n' * 2
+                                                 for qpn in range(9)): ':18:19: stall, rec'}.items():
         contains(rdmafault('scenario', 'check', saved(text), status=1).stderr, cause)
 
 
@@ -158,6 +163,57 @@ def mistake_in_the_part_that_is_not_used_is_found():
                          (('add drop', 'without module'), "followed by 'wire'")):
         contains(rdmafault('scenario', 'check', scenario_file('duration 1s', *lines),
                            status=1).stderr, cause)
+
+
+CURE = '''With Cure
+param buffer 64kb
+add a: rate 1mbit buffer $buffer
+expect pfc.paused = 0
+'''
+
+
+@test()
+def cure_replaces_the_rules_wherever_its_section_is():
+    first, _, second = TWO_PARTS.partition('without')
+    for text in TWO_PARTS + CURE, f'{first}{CURE}without{second}'.replace('\n', '\r\n'):
+        path = saved(text)
+        equal(rule_times(path), [(0, 5, 'opcode ack drop prob 1%')])
+        equal(len(rule_times(path, '--plane', 'verbs')), 2)
+        equal(rule_times(path, '--cure', '--set', 'buffer=8192'), [(0, 9, 'rate 1mbit buffer 8192')])
+        found = rdmafault_json('scenario', 'check', path, '--cure')
+        equal([found[key] for key in ('has_cure', 'cure', 'without_wire', 'start_on_traffic',
+                                      'expectations')],
+              [True, True, False, False, [{'expect': 'pfc.paused = 0'}]])
+        contains(rdmafault('scenario', 'check', path).stdout, '--cure shows them')
+    for text, options, cause in (
+            (TWO_PARTS, ('--cure',), 'has none'), (TWO_PARTS + CURE * 2, (), "'With' is given twice"),
+            (first + 'with cure', (), "no rules below 'with cure'"),
+            (first + CURE + 'seed 1', (), "move it above 'with cure'"),
+            (first + CURE + 'add dorp', (), "did you mean 'drop'"),
+            (first + CURE, ('--cure', '--plane', 'verbs'), 'only on packets')):
+        contains(rdmafault('scenario', 'check', saved(text), *options, status=1).stderr, cause)
+
+
+@test()
+def run_of_the_cure_says_so():
+    path = scenario_file('param time 1ms', 'duration 1m', 'add delay $time', 'expect status = 1',
+                         'with cure', 'add delay 2ms', 'expect status = 0')
+    junit = scratch() / 'junit.xml'
+    done = rdmafault('scenario', 'run', path, '--cure', '--no-faults', '--set', 'time=5ms', '--host',
+                     'a', '--junit', junit, '--', 'true')
+    contains(done.stderr, "below 'with cure'", '--set time has no effect with --cure',
+             '(with --cure)')
+    suite = ElementTree.parse(junit).getroot()[0]
+    equal([suite.get('name'), suite.find('*/*[@name="cure"]').get('value')],
+          ['test.a.cure.no-faults', 'true'])
+    rdmafault('scenario', 'run', path, '--no-faults', '--', 'true', status=3)
+
+
+@test()
+def pfc_is_not_zero_without_the_module():
+    path = scenario_file('duration 1m', 'add delay 1ms', 'expect pfc.pauses_sent = 0')
+    contains(rdmafault('scenario', 'run', path, '--no-faults', '--', 'true', status=3).stderr,
+             'failed   pfc.pauses_sent = 0', 'module')
 
 
 @test()

@@ -86,6 +86,19 @@ struct qp_losses qp_losses_fetch(void)
 	return losses;
 }
 
+struct pfc_list pfc_fetch(const char *filter)
+{
+	struct rf_selection selection = {};
+	struct pfc_list list = {};
+	struct rf_error error;
+
+	if (filter && !rf_filter_parse(&selection, filter, strlen(filter), &error))
+		die_at(STATUS_USAGE, filter, &error);
+	backends_call(backends_for(MODULE_OPTIONAL), list_pfc, &selection, &list);
+	pfc_sort(&list);
+	return list;
+}
+
 struct rule_list rules_fetch(u32 first_id, u32 last_id)
 {
 	struct rule_list list = {};

@@ -30,6 +30,8 @@ struct qp_list qps_fetch(const char *filter);
 struct qp_list qps_of_rule(const struct rf_rule *rule);
 void qps_reset(void);
 struct qp_losses qp_losses_fetch(void);
+/* Of the selectors in @filter, which may be NULL, only "link" and "netdev" apply. */
+struct pfc_list pfc_fetch(const char *filter);
 
 /* Return: the checked selectors as one line. */
 char *filter_from_words(int count, char **words);

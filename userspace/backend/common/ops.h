@@ -40,6 +40,7 @@ struct backend_ops {
 	void (*list_qps)(const char *filter, struct qp_list *list);
 	void (*reset_qps)(void);
 	void (*add_losses)(struct qp_losses *losses);
+	void (*list_pfc)(const struct rf_selection *filter, struct pfc_list *list);
 	void (*list_links)(link_handler *handler, void *context);
 	void (*warn_of_limits)(void);
 

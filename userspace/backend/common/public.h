@@ -3,6 +3,7 @@
 #ifndef RF_BACKEND_COMMON_PUBLIC_H
 #define RF_BACKEND_COMMON_PUBLIC_H
 
+#include "model/pfc.h"
 #include "model/qp_fields.h"
 
 /* This is a port of an RDMA device, or a netdev that is watched in line. */

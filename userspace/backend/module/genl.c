@@ -206,14 +206,15 @@ struct query {
 	const u64 *driver_errors;
 };
 
-static void get(enum rdmafault_cmd cmd, struct query query, struct delivery delivery)
+/* Return: 0, or the errno of the answer. */
+static int get(enum rdmafault_cmd cmd, struct query query, struct delivery delivery)
 {
 	char buffer[2 * RF_LINE_MAX] = {};
 	struct nlmsghdr *request;
 
 	connect_once();
 	if (unloaded)
-		return;
+		return 0;
 	request = begin_request(buffer, family_id, cmd,
 				cmd == RDMAFAULT_CMD_STREAM_GET ? NLM_F_ACK : NLM_F_DUMP);
 	if (query.first_rule)
@@ -222,22 +223,33 @@ static void get(enum rdmafault_cmd cmd, struct query query, struct delivery deli
 		mnl_attr_put_u64(request, RDMAFAULT_A_DRIVER_ERRORS, *query.driver_errors);
 	if (query.filter &&
 	    !mnl_attr_put_strz_check(request, sizeof(buffer), RDMAFAULT_A_FILTER, query.filter))
-		check_error(EMSGSIZE);
-	check_error(netlink_talk(requests, request, deliver, &delivery));
+		return EMSGSIZE;
+	return netlink_talk(requests, request, deliver, &delivery);
 }
 
-/* With either of these, @handler must not send a request of its own. */
+/* With any of these, @handler must not send a request of its own. */
 void genl_get(enum rdmafault_cmd cmd, const char *filter, u32 first_rule,
 	      message_handler *handler, void *context)
 {
-	get(cmd, (struct query){ filter, first_rule }, (struct delivery){ handler, context });
+	check_error(get(cmd, (struct query){ filter, first_rule },
+			(struct delivery){ handler, context }));
+}
+
+/* Return: false if the loaded module is too old to have the command. */
+bool genl_try_get(enum rdmafault_cmd cmd, message_handler *handler, void *context)
+{
+	int err = get(cmd, (struct query){}, (struct delivery){ handler, context });
+
+	if (err != EOPNOTSUPP)
+		check_error(err);
+	return err != EOPNOTSUPP;
 }
 
 void genl_get_qps(const char *filter, u64 driver_errors, message_handler *handler, void *context)
 {
-	get(qps_ignore_resets ? RDMAFAULT_CMD_QP_GET_UNRESET : RDMAFAULT_CMD_QP_GET,
-	    (struct query){ filter, .driver_errors = &driver_errors },
-	    (struct delivery){ handler, context });
+	check_error(get(qps_ignore_resets ? RDMAFAULT_CMD_QP_GET_UNRESET : RDMAFAULT_CMD_QP_GET,
+			(struct query){ filter, .driver_errors = &driver_errors },
+			(struct delivery){ handler, context }));
 }
 
 /* Return: a socket that receives the events. It stays open until the process ends. */

@@ -19,6 +19,7 @@ typedef void message_handler(const struct message *message, void *context);
 
 void genl_get(enum rdmafault_cmd cmd, const char *filter, u32 first_rule,
 	      message_handler *handler, void *context);
+bool genl_try_get(enum rdmafault_cmd cmd, message_handler *handler, void *context);
 void genl_get_qps(const char *filter, u64 driver_errors, message_handler *handler, void *context);
 bool genl_knows(enum rdmafault_attr type);
 int genl_subscribe(void);
@@ -42,6 +43,7 @@ void debugfs_command(const char *file, const char *line);
 
 /* qps.c */
 void module_list_qps(const char *filter, struct qp_list *list);
+void module_list_pfc(const struct rf_selection *filter, struct pfc_list *list);
 
 /* events.c */
 void module_open_events(struct event_stream *stream);

@@ -240,6 +240,7 @@ const struct backend_ops module_ops = {
 	.list_qps = module_list_qps,
 	.reset_qps = reset_qps,
 	.add_losses = add_losses,
+	.list_pfc = module_list_pfc,
 	.list_links = list_links,
 	.warn_of_limits = warn_of_limits,
 	.list_rules = list_rules,

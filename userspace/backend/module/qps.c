@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* This file reads the module's counts for each QP, and their sums for each link. */
+/* This file reads the module's counts for each QP, their sums for each link, and those of PFC. */
 #include "util/errno_name.h"
 #include "module.h"
 
@@ -164,4 +164,35 @@ struct totals_list totals_fetch(void)
 
 	genl_get(RDMAFAULT_CMD_TOTALS_GET, NULL, 0, take_totals, &list);
 	return list;
+}
+
+struct pfc_listing {
+	const struct rf_selection *filter;
+	struct pfc_list *list;
+};
+
+static void take_pfc(const struct message *message, void *context)
+{
+	const struct pfc_listing *listing = context;
+	struct pfc_record record = {
+		.netns = message_number(message, RDMAFAULT_A_NETNS),
+		.priority = message_number(message, RDMAFAULT_A_PRIORITY),
+		.port = message_number(message, RDMAFAULT_A_PORT),
+		.paused = message->attr[RDMAFAULT_A_PAUSED],
+	};
+
+	snprintf(record.netdev, sizeof(record.netdev), "%s",
+		 message_string(message, RDMAFAULT_A_NETDEV) ?: "");
+	snprintf(record.device, sizeof(record.device), "%s",
+		 message_string(message, RDMAFAULT_A_LINK) ?: "");
+	message_numbers(message, qps_ignore_resets ? RDMAFAULT_A_PFC_UNRESET : RDMAFAULT_A_PFC,
+			record.value, NULL, ARRAY_SIZE(record.value));
+	if (pfc_is_selected(listing->filter, record.netdev, record.device, record.port))
+		*array_append(listing->list->records, listing->list->count) = record;
+}
+
+void module_list_pfc(const struct rf_selection *filter, struct pfc_list *list)
+{
+	list->measured = genl_try_get(RDMAFAULT_CMD_PFC_GET, take_pfc,
+				      &(struct pfc_listing){ filter, list });
 }

@@ -4,7 +4,7 @@
  *
  * The catalogue is the files of userspace/catalogue/, built into the controller. A scenario's
  * checksums cover everything but its comments, so any other edit, even of a title, keeps new
- * reports from merging with old ones. Adding a "without wire" section does not.
+ * reports from merging with old ones. Adding a section does not.
  */
 #include "run.h"
 
@@ -121,11 +121,11 @@ struct scenario *source_parse(const struct source *source, const struct scenario
 	return scenario;
 }
 
-/* This parses the "without wire" section, which must exist, with no selectors or settings. */
-struct scenario *source_parse_section(const struct source *source)
+/* This parses a section, which must exist, with no selectors or settings. */
+struct scenario *source_parse_section(const struct source *source, enum section section)
 {
-	static const struct scenario_inputs inputs = {
-		.selectors = "", .at_verbs = true, .without_wire = true
+	const struct scenario_inputs inputs = {
+		.selectors = "", .at_verbs = section == SECTION_WITHOUT_WIRE, .section = section
 	};
 
 	return source_parse(source, &inputs);
@@ -140,17 +140,17 @@ struct source catalogue_load_or_read(const char *name_or_path)
 
 static json_object *entry_json(const char *name)
 {
-	static const struct scenario_inputs none = { .selectors = "" };
 	json_object *entry = checked(json_object_new_object());
 	struct source source = load_entry(name);
-	struct scenario *scenario = source_parse(&source, &none);
-	struct scenario *section = scenario->section ? source_parse_section(&source) : NULL;
+	struct scenario *scenario = source_parse_section(&source, SECTION_MAIN);
+	struct scenario *section = scenario->section_lines[SECTION_WITHOUT_WIRE] ?
+				   source_parse_section(&source, SECTION_WITHOUT_WIRE) : NULL;
 
 	json_add_string(entry, "scenario", name);
 	json_add_string(entry, "title", scenario->title);
 	json_object_object_add(entry, "parameters", parameters_json(scenario));
 	json_object_object_add(entry, "needs", needs_json(section ?: scenario));
-	json_add_bool(entry, "has_without_wire", section);
+	add_has_sections(entry, scenario);
 	json_add_string(entry, "text", source.text);
 	free(section);
 	free(scenario);

@@ -38,7 +38,7 @@ static bool application_saw_error(const struct scenario_run *run)
 		if (run->rules[i].record.fired &&
 		    rf_rule_action(&run->scenario->rules[i].rule)->reports_to_ulp)
 			return true;
-	return run->recovery.outages_begun;
+	return run->timings[0].recovery.outages_begun;
 }
 
 /* If the transport hid every fault from the application, its exit status is not needed. */

@@ -35,8 +35,8 @@ static json_object *description(const struct scenario_run *run)
 	json_add_bool(object, "start_on_traffic", scenario->starts_on_traffic);
 	json_add_known(object, "seed", scenario->has_seed, scenario->seed);
 	json_object_object_add(object, "parameters", parameters_json(scenario));
-	json_add_bool(object, "has_without_wire", scenario->section);
-	json_add_bool(object, "without_wire", run->inputs.without_wire);
+	add_has_sections(object, scenario);
+	add_section_used(object, run);
 	rules = json_add_array(object, "rules");
 	for_each_rule(timed, scenario) {
 		json_object *rule = json_append_object(rules);
@@ -74,6 +74,8 @@ void scenario_describe(const struct scenario_run *run)
 	printf("The scenario is valid. Its faults end no later than %s after %s.\n",
 	       time_text(scenario->duration),
 	       scenario->starts_on_traffic ? "the first traffic" : "it starts");
-	if (scenario->section && !run->inputs.without_wire)
+	if (scenario->section_lines[SECTION_CURE] && run->inputs.section != SECTION_CURE)
+		puts("Its cure has other rules and expectations; --cure shows them.");
+	if (scenario->section_lines[SECTION_WITHOUT_WIRE] && run->inputs.section == SECTION_MAIN)
 		puts("Without the wire plane it has other rules and expectations; --plane verbs shows them.");
 }

@@ -16,6 +16,7 @@ static struct {
 	const char *start_at;
 	bool has_seed;
 	bool dry_run;
+	bool cure;
 } args = { .junit.kind = &junit_kind, .hosts = "" };
 
 static void add_setting(const struct cli_option *option, char *setting)
@@ -48,6 +49,8 @@ static const struct cli_option options[] = {
 	{ "plane", 0, "wire|verbs",
 	  "refuse to run without the wire plane, or do without it even where it exists (default: use it where it exists)",
 	  .parse = request_plane, .only = WORDS("check", "run") },
+	{ "cure", 0, NULL, "use the rules and expectations below the line 'with cure'",
+	  .flag = &args.cure, .only = WORDS("check", "run") },
 	{ "dry-run", 0, NULL,
 	  "inject nothing; list the QPs that each rule would hit now, and those that it cannot reach. Without a command, exit 3 if a rule would hit nothing",
 	  .flag = &args.dry_run, .only = WORDS("run") },
@@ -182,6 +185,16 @@ static u64 parse_start_time(const char *text)
 	return seconds * NSEC_PER_SEC + fraction;
 }
 
+static void use_cure(void)
+{
+	if (!run.scenario->section_lines[SECTION_CURE])
+		die(STATUS_USAGE, "%s: --cure needs a section that begins with the line 'with cure', and this scenario has none",
+		    run.source.origin);
+	run.inputs.section = SECTION_CURE;
+	free(run.scenario);
+	run.scenario = source_parse(&run.source, &run.inputs);
+}
+
 /* The arguments are NAME-OR-FILE [SELECTOR...] [-- COMMAND...]. */
 static void load_scenario(int argc, char **argv)
 {
@@ -206,9 +219,12 @@ static void load_scenario(int argc, char **argv)
 	run.inputs.command = run.command ? own_tree_selector() : NULL;
 	run.source = catalogue_load_or_read(*rest.words);
 	run.scenario = source_parse(&run.source, &run.inputs);
-	/* A mistake in the section must not wait for the first host that uses it. */
-	if (run.scenario->section)
-		free(source_parse_section(&run.source));
+	/* A mistake in a section must not wait for the first run that uses it. */
+	for_each_section(id)
+		if (run.scenario->section_lines[id])
+			free(source_parse_section(&run.source, id));
+	if (args.cure)
+		use_cure();
 }
 
 static int scenario_list(int argc, char **argv)
@@ -339,7 +355,9 @@ const struct command command_scenario = {
 "\n"
 "On a link with no wire plane, such as a hardware NIC, or without the module, the\n"
 "rules and expectations below a line 'without wire' replace those above it, and act\n"
-"at verbs. The report says which were used. A scenario that cannot act is refused.\n",
+"at verbs. The report says which were used. A scenario that cannot act is refused.\n"
+"With --cure, those below a line 'with cure' are used instead. They show that a remedy\n"
+"works.\n",
 	.help_end =
 "A scenario file:\n"
 "  scenario 1\n"

@@ -19,6 +19,9 @@ static struct measurement fired_measure(const struct scenario_run *run,
 	return measurement_exact(rule->record.fired);
 }
 
+#define PFC_MEASURE(name, unit, counter) \
+	{ "pfc." name, unit, MEASURE_OF_NETDEVS, pfc_measure, .pfc_counter = (counter) }
+
 static const struct measure measures[] = {
 	{ "status", UNIT_EXIT_STATUS, MEASURE_OF_COMMAND, status_measure },
 	{ "recovery", UNIT_TIME, MEASURE_TIMED | MEASURE_MAX_ONLY, recovery_measure,
@@ -28,6 +31,12 @@ static const struct measure measures[] = {
 	{ "fired", UNIT_COUNT, MEASURE_OF_RULE, fired_measure },
 	{ "failed_qps", UNIT_COUNT, MEASURE_SUM, sum_measure, .add = sum_add_failed_qps },
 	{ "new_qps", UNIT_COUNT, MEASURE_SUM, sum_measure, .add = sum_add_new_qps },
+	PFC_MEASURE("pauses_sent", UNIT_COUNT, RDMAFAULT_PFC_PAUSES_SENT),
+	PFC_MEASURE("pauses_received", UNIT_COUNT, RDMAFAULT_PFC_PAUSES_RECEIVED),
+	PFC_MEASURE("paused_ns", UNIT_TIME, RDMAFAULT_PFC_PAUSED_NS),
+	PFC_MEASURE("headroom_drops", UNIT_COUNT, RDMAFAULT_PFC_HEADROOM_DROPS),
+	PFC_MEASURE("watchdog_drops", UNIT_COUNT, RDMAFAULT_PFC_WATCHDOG_DROPS),
+	PFC_MEASURE("paused", UNIT_COUNT, 0),
 };
 
 /* This row serves every counter, and every group of counters. */

@@ -38,9 +38,9 @@ struct qp_event {
 };
 
 /* The library records no end time if the application is killed, so the sample's time is used. */
-static u64 end_time(const struct qp_record *qp, const struct qp_history *history, u64 now)
+static u64 end_time(const struct qp_record *qp, const struct qp_times *times, u64 now)
 {
-	return qp->progress[RDMAFAULT_P_ENDED] ?: qp->closed ? history->ended ?: now : 0;
+	return qp->progress[RDMAFAULT_P_ENDED] ?: qp->closed ? times->ended ?: now : 0;
 }
 
 static bool has_traffic(const struct qp_record *qp)
@@ -52,19 +52,32 @@ static bool has_traffic(const struct qp_record *qp)
 }
 
 /* A QP that no rule selects is not timed, so the first sample that shows traffic gives the time. */
-static u64 first_progress_time(const struct qp_record *qp, const struct qp_history *history,
-			       u64 now)
+static u64 first_progress_time(const struct qp_record *qp, const struct qp_times *times, u64 now)
 {
 	if (qp->timed)
 		return qp->progress[RDMAFAULT_P_FIRST_PROGRESS];
-	return history->first_progress ?: has_traffic(qp) ? end_time(qp, history, now) ?: now : 0;
+	return times->first_progress ?: has_traffic(qp) ? end_time(qp, times, now) ?: now : 0;
 }
 
 /* This marks the events of a QP from before the run as already handled. */
 void recovery_init_history(const struct qp_record *qp, struct qp_history *history, u64 now)
 {
-	history->ended = end_time(qp, history, now);
-	history->first_progress = first_progress_time(qp, history, now);
+	array_for_all(times, history->times) {
+		times->ended = end_time(qp, times, now);
+		times->first_progress = first_progress_time(qp, times, now);
+	}
+}
+
+static struct qp_times *times_of(const struct recovery *recovery, const struct sample *sample,
+				 size_t index)
+{
+	return &sample->history[index].times[recovery->timing];
+}
+
+static bool is_selected(const struct recovery *recovery, const struct sample *sample, size_t index)
+{
+	return sample->history[index].selected[recovery->selection] &&
+	       !times_of(recovery, sample, index)->left_out;
 }
 
 /* Return: whether the QP's owner tore it down while a fault had it stalled. */
@@ -164,9 +177,9 @@ static bool is_newer(const struct qp_record *qp, const struct outage *outage)
 	return qp->progress[RDMAFAULT_P_BEGAN] > outage->began;
 }
 
-static void count_replacement(struct outage *outage, struct qp_history *history)
+static void count_replacement(struct outage *outage, struct qp_times *times)
 {
-	history->replaces = outage->serial;
+	times->replaces = outage->serial;
 	outage->replaced++;
 	outage->replacing = true;
 }
@@ -175,19 +188,20 @@ static void count_replacement(struct outage *outage, struct qp_history *history)
  * This counts the replacements that already exist. Return: the time at which the last of them began
  * to carry traffic, or 0.
  */
-static u64 find_replacements(struct outage *outage, const struct sample *sample)
+static u64 find_replacements(const struct recovery *recovery, struct outage *outage,
+			     const struct sample *sample)
 {
 	u64 latest = 0;
 	size_t i;
 
 	for (i = 0; i < sample->list.count; i++) {
 		const struct qp_record *qp = &sample->list.qps[i];
-		struct qp_history *history = &sample->history[i];
+		struct qp_times *times = times_of(recovery, sample, i);
 
-		if (history->first_progress && !history->ended && !history->replaces &&
+		if (times->first_progress && !times->ended && !times->replaces &&
 		    is_newer(qp, outage) && outage_matches(outage, qp)) {
-			count_replacement(outage, history);
-			latest = max(latest, history->first_progress);
+			count_replacement(outage, times);
+			latest = max(latest, times->first_progress);
 		}
 	}
 	return latest;
@@ -243,25 +257,26 @@ static void begin_outage(struct recovery *recovery, const struct sample *sample,
 		.lost = 1,
 	};
 	add_lost_qp(recovery, outage, qp, ended);
-	replaced_at = find_replacements(outage, sample);
+	replaced_at = find_replacements(recovery, outage, sample);
 	end_if_replaced(recovery, outage, replaced_at);
 }
 
 static void handle_end(struct recovery *recovery, const struct sample *sample, size_t index,
 		       u64 time)
 {
-	struct qp_history *history = &sample->history[index];
+	struct qp_times *times = times_of(recovery, sample, index);
 	const struct qp_record *qp = &sample->list.qps[index];
-	bool selected = history->selected[BY_RULES], lost = selected && is_lost(recovery, qp);
+	bool selected = is_selected(recovery, sample, index);
+	bool lost = selected && is_lost(recovery, qp);
 	u64 waiting_since = qp->progress[RDMAFAULT_P_WAITING_SINCE];
 	struct outage *outage = find_outage(recovery, qp);
 
-	history->ended = time;
+	times->ended = time;
 	if (selected && waiting_since && waiting_since < time)
 		recovery->longest_stall = max(recovery->longest_stall, time - waiting_since);
-	if (outage && history->replaces == outage->serial)
+	if (outage && times->replaces == outage->serial)
 		outage->replaced--;
-	history->replaces = 0;
+	times->replaces = 0;
 	if (!outage) {
 		if (lost)
 			begin_outage(recovery, sample, qp, time);
@@ -277,17 +292,17 @@ static void handle_end(struct recovery *recovery, const struct sample *sample, s
 static void handle_first_progress(struct recovery *recovery, const struct sample *sample,
 				  size_t index, u64 time)
 {
-	struct qp_history *history = &sample->history[index];
+	struct qp_times *times = times_of(recovery, sample, index);
 	const struct qp_record *qp = &sample->list.qps[index];
 	struct outage *outage = find_outage(recovery, qp);
 
-	history->first_progress = time;
+	times->first_progress = time;
 	/* The same QP may have been reset and connected again. */
-	if (history->ended < qp->progress[RDMAFAULT_P_BEGAN])
-		history->ended = 0;
-	if (!outage || history->ended || !is_newer(qp, outage))
+	if (times->ended < qp->progress[RDMAFAULT_P_BEGAN])
+		times->ended = 0;
+	if (!outage || times->ended || !is_newer(qp, outage))
 		return;
-	count_replacement(outage, history);
+	count_replacement(outage, times);
 	end_if_replaced(recovery, outage, time);
 }
 
@@ -308,15 +323,15 @@ static void replay_events(struct recovery *recovery, const struct sample *sample
 	size_t count = 0, i;
 
 	for (i = 0; i < sample->list.count; i++) {
-		const struct qp_history *history = &sample->history[i];
-		u64 first = first_progress_time(&sample->list.qps[i], history, sample->time);
-		u64 ended = end_time(&sample->list.qps[i], history, sample->time);
+		const struct qp_times *times = times_of(recovery, sample, i);
+		u64 first = first_progress_time(&sample->list.qps[i], times, sample->time);
+		u64 ended = end_time(&sample->list.qps[i], times, sample->time);
 
-		if (!history_is_counted(history))
+		if (!history_is_counted(&sample->history[i]))
 			continue;
-		if (first > history->first_progress && first <= sample->time)
+		if (first > times->first_progress && first <= sample->time)
 			events[count++] = (struct qp_event){ first, i, false };
-		if (ended > history->ended && ended <= sample->time)
+		if (ended > times->ended && ended <= sample->time)
 			events[count++] = (struct qp_event){ ended, i, true };
 	}
 	qsort(events, count, sizeof(*events), compare_events);
@@ -352,7 +367,7 @@ void recovery_sample(struct recovery *recovery, const struct sample *sample,
 	recovery->began = recovery->began ?: last->time;
 	recovery->sampled_at = sample->time;
 	for (i = 0; i < sample->list.count; i++)
-		if (sample->history[i].selected[BY_RULES])
+		if (is_selected(recovery, sample, i))
 			update_maxima(recovery, &sample->list.qps[i]);
 	replay_events(recovery, sample);
 
@@ -360,11 +375,11 @@ void recovery_sample(struct recovery *recovery, const struct sample *sample,
 	recovery->unrecovered_for = 0;
 	recovery->stalled_since = U64_MAX;
 	for (i = 0; i < sample->list.count; i++) {
-		const struct qp_history *history = &sample->history[i];
+		const struct qp_times *times = times_of(recovery, sample, i);
 		const struct qp_record *qp = &sample->list.qps[i];
 
-		if (history->selected[BY_RULES] && history_is_counted(history) &&
-		    history->ended < qp->progress[RDMAFAULT_P_BEGAN])
+		if (is_selected(recovery, sample, i) && history_is_counted(&sample->history[i]) &&
+		    times->ended < qp->progress[RDMAFAULT_P_BEGAN])
 			update_unrecovered(recovery, qp, sample->time);
 	}
 	array_for_each(outage, recovery->outages, recovery->outage_count) {
@@ -379,23 +394,24 @@ void recovery_sample(struct recovery *recovery, const struct sample *sample,
 	}
 }
 
-bool recovery_is_pending(const struct scenario_run *run)
+bool recovery_is_pending(const struct scenario_run *run, const struct expectation *expectation)
 {
-	return run->recovery.unrecovered;
+	return run->timings[expectation->timing].recovery.unrecovered;
 }
 
 /* A busy QP always has work outstanding, so only a wait that began under the faults counts. */
-bool stall_is_pending(const struct scenario_run *run)
+bool stall_is_pending(const struct scenario_run *run, const struct expectation *expectation)
 {
+	const struct recovery *recovery = &run->timings[expectation->timing].recovery;
 	u64 faults_ended = run->origin == U64_MAX ? 0 : run->origin + run->faults_ended;
 
-	return run->recovery.outage_count || run->recovery.stalled_since < faults_ended;
+	return recovery->outage_count || recovery->stalled_since < faults_ended;
 }
 
 struct measurement recovery_measure(const struct scenario_run *run,
 				    const struct expectation *expectation)
 {
-	const struct recovery *recovery = &run->recovery;
+	const struct recovery *recovery = &run->timings[expectation->timing].recovery;
 
 	if (!recovery->any_hit)
 		return measurement_unknown(run->stats.lost ?: "no fault hit a QP, so there is no recovery to time");
@@ -408,14 +424,14 @@ struct measurement recovery_measure(const struct scenario_run *run,
 struct measurement stall_measure(const struct scenario_run *run,
 				 const struct expectation *expectation)
 {
-	const struct recovery *recovery = &run->recovery;
+	const struct recovery *recovery = &run->timings[expectation->timing].recovery;
 	u64 now = recovery->sampled_at;
 	u64 longest = max(recovery->longest_stall, now - min(now, recovery->stalled_since));
 	const char *missing = run->stats.lost;
 
 	if (recovery->any_unobservable)
 		missing = "rdmafault sees neither packets nor completions on some of the QPs";
-	if (stall_is_pending(run))
+	if (stall_is_pending(run, expectation))
 		return measurement_at_least(longest, "a QP was still stalled when the run ended");
 	if (!recovery->any_request && !longest)
 		return measurement_unknown(missing ?: "no QP had a request outstanding");

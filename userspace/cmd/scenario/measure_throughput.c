@@ -46,10 +46,11 @@ static double rate_between(struct traffic_reading from, struct traffic_reading t
 struct measurement throughput_measure(const struct scenario_run *run,
 				      const struct expectation *expectation)
 {
-	const struct throughput *throughput = &run->throughput;
+	const struct timing *timing = &run->timings[expectation->timing];
+	const struct throughput *throughput = &timing->throughput;
 	/* If the command finished its work early, the time that it took to exit is left out. */
 	bool done = !run->status && run->command_ended < run->scenario->duration &&
-		    !run->recovery.outage_count;
+		    !timing->recovery.outage_count;
 	struct traffic_reading split = throughput->last_before;
 	double baseline = 0, faulted;
 	size_t i;

@@ -4,6 +4,7 @@
  * something only if the runs belong together, so that is checked first.
  */
 #include "report.h"
+#include "scenario.h"
 
 static bool members_equal(json_object *a, json_object *b, const char *key)
 {
@@ -73,9 +74,12 @@ static bool same_checks(json_object *a, json_object *b)
  */
 static bool same_text(json_object *a, json_object *b)
 {
-	if (member(a, "without_wire_checksum") && member(b, "without_wire_checksum") &&
-	    !members_equal(a, b, "without_wire_checksum"))
-		return false;
+	for_each_section(id) {
+		const char *key = sections[id].checksum_key;
+
+		if (member(a, key) && member(b, key) && !members_equal(a, b, key))
+			return false;
+	}
 	if (member(a, "checksum") && member(b, "checksum"))
 		return members_equal(a, b, "checksum");
 	if (!same_parameter_names(member(a, "parameters"), member(b, "parameters")))
@@ -127,6 +131,10 @@ static void check_run(json_object *result, json_object *runs, size_t index, bool
 				temp_format("this host ran %s, but %s ran %s",
 					    string_member(run, "scenario"), host,
 					    string_member(first, "scenario")));
+	else if (run_is_cure(run) != run_is_cure(first))
+		run_add_failure(result, "the same scenario ran",
+				temp_format("this host ran %s --cure, but %s did not",
+					    run_is_cure(run) ? "with" : "without", host));
 	else if (!same_text(run, first))
 		run_add_failure(result, "the same scenario ran",
 				temp_format("%s ran a scenario with the same name but different content",
@@ -195,7 +203,7 @@ json_object *reports_merge(char **paths, size_t count, const char *hosts)
 {
 	json_object *merged = checked(json_object_new_object());
 	json_object *runs = checked(json_object_new_array());
-	size_t passed = 0, controls = 0;
+	size_t passed = 0, controls = 0, cures = 0;
 
 	array_for_each(path, paths, count) {
 		json_object *run = report_load(*path);
@@ -203,6 +211,7 @@ json_object *reports_merge(char **paths, size_t count, const char *hosts)
 		json_object_object_del(run, "qps");
 		json_object_array_add(runs, run);
 		controls += run_is_control(run);
+		cures += run_is_cure(run);
 	}
 	runs_check(runs, controls < count);
 	add_missing(runs, hosts);
@@ -213,6 +222,7 @@ json_object *reports_merge(char **paths, size_t count, const char *hosts)
 			passed && passed == json_object_array_length(runs) ? "passed" : "failed");
 	json_add_number(merged, "passed", passed);
 	json_add_bool(merged, "faults", !controls || controls < count);
+	json_add_bool(merged, "cure", cures && cures == count);
 	json_object_object_add(merged, "runs", runs);
 	merge_timelines(json_add_array(merged, "timeline"), runs);
 	return merged;

@@ -5,6 +5,14 @@
 #define UTF8_BOM "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
+const struct section_info sections[] = {
+	[SECTION_MAIN] = { .checksum_key = "checksum" },
+	[SECTION_WITHOUT_WIRE] = {
+		{ "without", "wire" }, "without_wire", "has_without_wire", "without_wire_checksum"
+	},
+	[SECTION_CURE] = { { "with", "cure" }, "cure", "has_cure", "cure_checksum" },
+};
+
 static bool fail_twice(struct parser *parser)
 {
 	return rf_scan_fail(&parser->scan, "is given twice");
@@ -76,21 +84,28 @@ static bool parse_start(struct parser *parser)
 
 static bool parse_section(struct parser *parser)
 {
+	const char **lines = parser->scenario->section_lines;
+	enum section section = SECTION_MAIN + 1;
 	struct rf_scan *scan = &parser->scan;
 
-	if (parser->scenario->section)
+	while (!rf_scan_is(scan, sections[section].words[0]))
+		section++;
+	if (!rf_scan_accept(scan, sections[section].words[1]))
+		return rf_scan_fail(scan, "must be followed by '%s'", sections[section].words[1]);
+	scan->word = scan->keyword;
+	if (lines[section])
 		return fail_twice(parser);
-	parser->scenario->section = parser->location.text;
-	return rf_scan_accept(scan, "wire") ||
-	       rf_fail(scan->error, scan->keyword, "'without' must be followed by 'wire'");
+	lines[section] = parser->location.text;
+	parser->section = section;
+	return true;
 }
 
-/* A statement's scope says how the line "without wire" affects it. */
+/* A statement's scope says for which sections it holds. */
 enum scope {
-	SCOPE_FILE,		/* It holds on both planes, wherever it is. */
-	SCOPE_HEADER,		/* It holds on both planes, and must be above that line. */
-	SCOPE_INHERITED,	/* Above that line it holds on both planes, and below it on one. */
-	SCOPE_PLANE,		/* The statements below that line replace those above it. */
+	SCOPE_FILE,		/* It holds for all, wherever it is. */
+	SCOPE_HEADER,		/* It holds for all, and must be in the main section. */
+	SCOPE_INHERITED,	/* In the main section it holds for all, and else for its own. */
+	SCOPE_SECTION,		/* It holds only for its own. */
 };
 
 static const struct statement {
@@ -105,18 +120,51 @@ static const struct statement {
 	{ "seed", parse_seed, SCOPE_HEADER, true },
 	{ "duration", parse_duration, SCOPE_HEADER, true },
 	{ "start", parse_start, SCOPE_INHERITED },
-	{ "at", parse_at, SCOPE_PLANE, true },
-	{ "add", parse_add, SCOPE_PLANE, true },
-	{ "remove", parse_remove, SCOPE_PLANE, true },
-	{ "expect", parse_expectation, SCOPE_PLANE, true },
+	{ "at", parse_at, SCOPE_SECTION, true },
+	{ "add", parse_add, SCOPE_SECTION, true },
+	{ "remove", parse_remove, SCOPE_SECTION, true },
+	{ "expect", parse_expectation, SCOPE_SECTION, true },
 	{ "without", parse_section, SCOPE_FILE },
+	{ "with", parse_section, SCOPE_FILE },
 };
 
 static bool is_in_effect(const struct parser *parser, enum scope scope)
 {
-	if (!parser->scenario->section)
-		return scope != SCOPE_PLANE || !parser->inputs->without_wire;
-	return scope == SCOPE_FILE || parser->inputs->without_wire;
+	return scope == SCOPE_FILE || parser->section == parser->inputs->section ||
+	       (parser->section == SECTION_MAIN && scope != SCOPE_SECTION);
+}
+
+static enum section first_section(const struct scenario *scenario)
+{
+	const char *const *lines = scenario->section_lines;
+	enum section first = SECTION_MAIN;
+
+	for_each_section(id)
+		if (lines[id] && (!first || lines[id] < lines[first]))
+			first = id;
+	return first;
+}
+
+static bool fail_not_in_header(struct parser *parser)
+{
+	const char *const *words = sections[first_section(parser->scenario)].words;
+
+	return rf_scan_fail(&parser->scan, "holds for the whole file; move it above '%s %s'",
+			    words[0], words[1]);
+}
+
+static bool fail_no_rules(struct parser *parser)
+{
+	enum section section = parser->inputs->section ?: first_section(parser->scenario);
+	char where[64] = "";
+
+	if (section)
+		snprintf(where, sizeof(where), " %s '%s %s'",
+			 parser->inputs->section ? "below" : "above", sections[section].words[0],
+			 sections[section].words[1]);
+	return parser_fail_at(parser, (struct location){},
+			      "the scenario has no rules%s; add a line such as 'at 5s add drop prob 1%%'",
+			      where);
 }
 
 static bool fail_unknown(struct rf_scan *scan)
@@ -173,8 +221,8 @@ static bool parse_line(struct parser *parser)
 		return rf_scan_fail(scan, "comes before the format version; a scenario file starts with 'scenario 1'");
 	if (found < 0)
 		return fail_unknown(scan);
-	if (parser->scenario->section && statements[found].scope == SCOPE_HEADER)
-		return rf_scan_fail(scan, "holds on both planes; move it above 'without wire'");
+	if (parser->section && statements[found].scope == SCOPE_HEADER)
+		return fail_not_in_header(parser);
 	if (!is_in_effect(parser, statements[found].scope))
 		return true;
 	parser->time = 0;
@@ -214,7 +262,7 @@ static bool parse_lines(struct parser *parser, const char *line, const char *end
  * @inputs: the caller's parameters and selectors
  * @error: receives the cause and the location of an error
  *
- * Of the two parts of a file with a "without wire" section, this reads the one that @inputs names.
+ * Of a file's sections, this reads the one that @inputs names.
  *
  * Return: true if the scenario is valid.
  */
@@ -226,6 +274,7 @@ bool scenario_parse(struct scenario *scenario, const char *text, size_t len,
 	size_t skip = strlen(UTF8_BOM);
 
 	memset(scenario, 0, offsetof(struct scenario, parameters));
+	scenario->timed_selections[scenario->timing_count++] = BY_RULES;
 	if (len > SCENARIO_BYTES_MAX)
 		return parser_fail_at(&parser, file, "the file is too long; the limit is 1 MiB");
 	if (memchr(text, '\0', len))
@@ -243,10 +292,7 @@ bool scenario_parse(struct scenario *scenario, const char *text, size_t len,
 		return parser_fail_at(&parser, file,
 				      "the scenario has no duration; add a line such as 'duration 30s'");
 	if (!scenario->rule_count)
-		return parser_fail_at(&parser, file,
-				      "the scenario has no rules%s; add a line such as 'at 5s add drop prob 1%%'",
-				      !scenario->section ? "" : inputs->without_wire ?
-				      " below 'without wire'" : " above 'without wire'");
+		return fail_no_rules(&parser);
 	return finish_parameters(&parser) && finish_timeline(&parser) &&
 	       finish_expectations(&parser);
 }

@@ -65,11 +65,56 @@ static bool parse_bound(struct rf_scan *scan, struct expectation *expectation)
 				       LLONG_MAX, &expectation->value);
 }
 
+/* The selectors of the command line are not added, because they choose QPs. */
+static bool parse_netdev_filter(struct parser *parser, struct rf_word own,
+				struct expectation *expectation)
+{
+	struct rf_error *error = parser->scan.error;
+	struct rf_selection filter;
+
+	snprintf(expectation->filter, RF_LINE_MAX, "%.*s", own.len, parser->scan.line + own.start);
+	if (!rf_filter_parse(&filter, expectation->filter, own.len, error)) {
+		error->at.start += own.start;
+		return false;
+	}
+	return !(filter.selectors & ~(BIT(RF_SEL_LINK) | BIT(RF_SEL_NETDEV))) ||
+	       rf_fail(error, own, "PFC is counted for netdevs, not for QPs; select them with 'link' or 'netdev'");
+}
+
+/* Expectations with the same selectors share a timing. */
+static bool assign_timing(struct parser *parser, struct rf_word own,
+			  struct expectation *expectation)
+{
+	struct scenario *scenario = parser->scenario;
+	size_t *selections = scenario->timed_selections, i = 1;
+
+	while (i < scenario->timing_count &&
+	       strcmp(scenario->expectations[selections[i]].filter, expectation->filter) != 0)
+		i++;
+	if (i == SCENARIO_TIMINGS_MAX)
+		return rf_fail(parser->scan.error, own,
+			       "stall, recovery and throughput can have at most %d different sets of selectors",
+			       SCENARIO_TIMINGS_MAX - 1);
+	if (i == scenario->timing_count)
+		selections[scenario->timing_count++] = scenario->expectation_count;
+	expectation->timing = i;
+	return true;
+}
+
 static bool parse_filter(struct parser *parser, struct expectation *expectation)
 {
-	struct rf_word own = parser_read_rest(parser);
+	u32 flags = expectation->measure->flags;
+	struct rf_word own;
 
-	return !own.len || parser_add_selectors(parser, own, NULL, expectation->filter);
+	if (!(flags & (MEASURE_SUM | MEASURE_TIMED | MEASURE_OF_NETDEVS)))
+		return true;
+	own = parser_read_rest(parser);
+	if (!own.len)
+		return true;
+	if (flags & MEASURE_OF_NETDEVS)
+		return parse_netdev_filter(parser, own, expectation);
+	return parser_add_selectors(parser, own, NULL, expectation->filter) &&
+	       (!(flags & MEASURE_TIMED) || assign_timing(parser, own, expectation));
 }
 
 bool parse_expectation(struct parser *parser)
@@ -94,8 +139,7 @@ bool parse_expectation(struct parser *parser)
 	    (!read_token(scan, "a rule's name") || !parser_read_name(parser, expectation->rule)))
 		return false;
 	expectation->location = parser_locate(parser, scan->word);
-	if (!parse_bound(scan, expectation) ||
-	    (expectation->measure->flags & MEASURE_SUM && !parse_filter(parser, expectation)))
+	if (!parse_bound(scan, expectation) || !parse_filter(parser, expectation))
 		return false;
 	scenario->measure_flags |= expectation->measure->flags;
 	scenario->expectation_count++;

@@ -15,6 +15,7 @@ struct parser {
 	char expanded[RF_LINE_MAX];		/* Parameters are substituted, comments cut. */
 	struct rf_word origin[RF_LINE_MAX];	/* This maps each byte of @expanded to @line. */
 	u64 time;				/* This is the statement's "at" time. */
+	enum section section;			/* The current line is in this section. */
 	bool has_format;
 };
 

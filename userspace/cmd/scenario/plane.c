@@ -89,12 +89,31 @@ static void note_other_links(const struct scenario_run *run)
 	free(search.why_not);
 }
 
+static const char *section_phrase(const struct scenario_run *run)
+{
+	if (run->inputs.section == SECTION_CURE)
+		return "with --cure";
+	if (run->inputs.section == SECTION_WITHOUT_WIRE)
+		return "without the wire plane";
+	if (!run->scenario->section_lines[SECTION_CURE])
+		return "with the wire plane";
+	return run->scenario->section_lines[SECTION_WITHOUT_WIRE] ?
+	       "with the wire plane and without --cure" : "without --cure";
+}
+
 static void note_unused_settings(const struct scenario_run *run)
 {
 	array_for_each(parameter, run->scenario->parameters, run->scenario->parameter_count)
 		if (parameter->is_set && !parameter->is_used)
-			warning("note: --set %s has no effect %s the wire plane", parameter->name,
-				run->inputs.without_wire ? "without" : "with");
+			warning("note: --set %s has no effect %s", parameter->name,
+				section_phrase(run));
+}
+
+/* A cure has no section of its own for verbs, so its rules act on whichever plane they can. */
+static bool has_verbs_section(const struct scenario_run *run)
+{
+	return run->inputs.section != SECTION_CURE &&
+	       run->scenario->section_lines[SECTION_WITHOUT_WIRE];
 }
 
 /* This parses the scenario again, with every rule at verbs, and with its section if it has one. */
@@ -102,7 +121,8 @@ void plane_use_verbs(struct scenario_run *run)
 {
 	run->plane = RDMAFAULT_PLANE_VERBS;
 	run->inputs.at_verbs = true;
-	run->inputs.without_wire = run->scenario->section;
+	if (has_verbs_section(run))
+		run->inputs.section = SECTION_WITHOUT_WIRE;
 	free(run->scenario);
 	run->scenario = source_parse(&run->source, &run->inputs);
 }
@@ -174,12 +194,14 @@ void plane_choose(struct scenario_run *run)
 	else
 		find_plane(run);
 	if (run->plane_request == PLANE_VERBS ||
-	    (run->plane_request == PLANE_ANY && run->plane_reason && run->scenario->section))
+	    (run->plane_request == PLANE_ANY && run->plane_reason && has_verbs_section(run)))
 		plane_use_verbs(run);
 	find_refusal(run);
-	if (!run->scenario->section || run->refusal)
+	if (run->refusal)
 		return;
-	note_unused_settings(run);
-	if (run->plane == RDMAFAULT_PLANE_WIRE && run->plane_request == PLANE_ANY)
+	if (has_verbs_section(run) || run->scenario->section_lines[SECTION_CURE])
+		note_unused_settings(run);
+	if (has_verbs_section(run) && run->plane == RDMAFAULT_PLANE_WIRE &&
+	    run->plane_request == PLANE_ANY)
 		note_other_links(run);
 }

@@ -106,6 +106,11 @@ bool run_is_control(json_object *run)
 	return member(run, "faults") && !json_object_get_boolean(member(run, "faults"));
 }
 
+bool run_is_cure(json_object *run)
+{
+	return json_object_get_boolean(member(run, "cure"));
+}
+
 void run_add_failure(json_object *run, const char *expect, const char *detail)
 {
 	json_object *check = json_append_object(member(run, "expectations"));

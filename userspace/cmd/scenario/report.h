@@ -12,6 +12,7 @@ extern const struct outfile_kind run_report_kind, merged_report_kind;
 json_object *report_load(const char *path);
 u32 scenario_checksum(const char *text, size_t len);
 bool run_is_control(json_object *run);
+bool run_is_cure(json_object *run);
 void run_add_failure(json_object *run, const char *expect, const char *detail);
 void timeline_sort(json_object *timeline, const char *key);
 

@@ -21,21 +21,41 @@ static json_object *strings_json(char *const *strings)
 	return array;
 }
 
+void add_has_sections(json_object *object, const struct scenario *scenario)
+{
+	for_each_section(id)
+		json_add_bool(object, sections[id].has_key, scenario->section_lines[id]);
+}
+
+void add_section_used(json_object *object, const struct scenario_run *run)
+{
+	for_each_section(id)
+		json_add_bool(object, sections[id].key, run->inputs.section == id);
+}
+
 void report_add_plane(json_object *report, const struct scenario_run *run)
 {
 	json_add_string(report, "plane", rf_plane_names[run->plane]);
 	json_add_string(report, "plane_reason", run->plane_reason);
-	json_add_bool(report, "without_wire", run->inputs.without_wire);
+	add_section_used(report, run);
 }
 
-/* The section has its own checksum, so that adding one does not change the other. */
+/* Each section has its own checksum, so that adding one does not change the others. */
 static void add_checksums(json_object *report, const struct scenario_run *run)
 {
-	const char *text = run->source.text, *end = text + run->source.len;
-	const char *section = run->scenario->section ?: end;
+	const char *const *lines = run->scenario->section_lines;
+	enum section section;
 
-	json_add_number(report, "checksum", scenario_checksum(text, section - text));
-	json_add_number(report, "without_wire_checksum", scenario_checksum(section, end - section));
+	for (section = SECTION_MAIN; section < SECTIONS; section++) {
+		const char *end = run->source.text + run->source.len;
+		const char *start = section == SECTION_MAIN ? run->source.text : lines[section] ?: end;
+
+		for_each_section(next)
+			if (lines[next] && lines[next] > start)
+				end = min(end, lines[next]);
+		json_add_number(report, sections[section].checksum_key,
+				scenario_checksum(start, end - start));
+	}
 }
 
 static json_object *report_begin(const struct scenario_run *run, const char *verdict)

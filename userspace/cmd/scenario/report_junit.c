@@ -25,7 +25,7 @@ static void print_properties(FILE *stream, json_object *run)
 {
 	static const char *const keys[] = {
 		"seed", "host", "selectors", "command", "faults", "plane", "plane_reason",
-		"without_wire"
+		"without_wire", "cure"
 	};
 	json_object *parameters = member(run, "parameters");
 
@@ -56,8 +56,8 @@ static void print_case(FILE *stream, const char *suite, json_object *check)
 
 static void print_suite(FILE *stream, json_object *run)
 {
-	char *name = format_string("%s.%s%s", string_member(run, "scenario") ?: "scenario",
-				   string_member(run, "host"),
+	char *name = format_string("%s.%s%s%s", string_member(run, "scenario") ?: "scenario",
+				   string_member(run, "host"), run_is_cure(run) ? ".cure" : "",
 				   run_is_control(run) ? ".no-faults" : "");
 	json_object *checks = member(run, "expectations");
 	size_t count = json_object_array_length(checks), passed = 0, skipped = 0;

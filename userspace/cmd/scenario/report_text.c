@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* This file prints reports as text. */
 #include "report.h"
-
-#define SECTION_NOTE "\nThe rules and expectations are those below 'without wire'."
+#include "scenario.h"
 
 static void print_members(FILE *stream, json_object *array, const char *const *headers,
 			  const char *const *keys)
@@ -13,19 +12,23 @@ static void print_members(FILE *stream, json_object *array, const char *const *h
 	fputc('\n', stream);
 }
 
-static const char *control_text(json_object *report_or_merged)
+static const char *mode_text(json_object *report_or_merged)
 {
-	return run_is_control(report_or_merged) ? " (control run with --no-faults)" : "";
+	return temp_format("%s%s", run_is_cure(report_or_merged) ? " (with --cure)" : "",
+			   run_is_control(report_or_merged) ? " (control run with --no-faults)" : "");
 }
 
 const char *plane_sentence(json_object *report_or_plan)
 {
 	const char *reason = string_member(report_or_plan, "plane_reason");
-	bool section = json_object_get_boolean(member(report_or_plan, "without_wire"));
+	const char *note = "";
 
+	for_each_section(id)
+		if (json_object_get_boolean(member(report_or_plan, sections[id].key)))
+			note = temp_format("\nThe rules and expectations are those below '%s %s'.",
+					   sections[id].words[0], sections[id].words[1]);
 	return temp_format("Plane: %s%s.%s", string_member(report_or_plan, "plane"),
-			   reason ? temp_format(" (%s)", temp_text(printable(reason))) : "",
-			   section ? SECTION_NOTE : "");
+			   reason ? temp_format(" (%s)", temp_text(printable(reason))) : "", note);
 }
 
 void report_print(json_object *report, FILE *stream)
@@ -40,7 +43,7 @@ void report_print(json_object *report, FILE *stream)
 		temp_text(printable(string_member(report, "scenario"))),
 		string_member(report, "verdict"),
 		temp_text(format_duration(number_member(report, "elapsed_ns"))),
-		control_text(report), number_member(report, "seed"),
+		mode_text(report), number_member(report, "seed"),
 		temp_text(escaped(string_member(report, "host"))));
 }
 
@@ -96,5 +99,5 @@ void merged_print(json_object *merged, FILE *stream)
 	print_failures(runs, stream);
 	fprintf(stream, "%s: %llu of %zu runs passed%s\n", string_member(merged, "verdict"),
 		number_member(merged, "passed"), json_object_array_length(runs),
-		control_text(merged));
+		mode_text(merged));
 }

@@ -148,9 +148,30 @@ static bool needs_copy(const struct scenario_run *run, size_t index)
 
 	if (scenario->measure_flags & MEASURE_TIMED || scenario->starts_on_traffic)
 		return true;
-	return scenario->measure_flags & MEASURE_SUM &&
+	return scenario->measure_flags & (MEASURE_SUM | MEASURE_OF_NETDEVS) &&
 	       (scenario->rules[index].rule.in_line ||
 		lease_hint(run->lease, run->rules[index].record.id));
+}
+
+/* The QPs of an expectation's own selectors are timed through a rule that never starts. */
+static void add_timing_rules(struct scenario_run *run)
+{
+	const struct scenario *scenario = run->scenario;
+	struct rf_selection selection;
+	struct rf_error error;
+	size_t i;
+
+	for (i = 1; i < scenario->timing_count; i++) {
+		const char *filter = scenario->expectations[scenario->timed_selections[i]].filter;
+		char *text;
+
+		rf_filter_parse(&selection, filter, strlen(filter), &error);
+		text = format_string("%s%s delay 1ms start %llus", filter,
+				     rf_selection_names_target(&selection) ? "" : " all",
+				     NEVER / NSEC_PER_SEC);
+		lease_add_dormant(run->lease, &text, 1);
+		free(text);
+	}
 }
 
 /*
@@ -167,6 +188,7 @@ void run_rules_add_copies(struct scenario_run *run)
 		if (needs_copy(run, i))
 			texts[i] = run_rule_format(run, i, NEVER);
 	add_rules(run, texts, true);
+	add_timing_rules(run);
 }
 
 /* The text is compared too, because the library and the module may use the same ID. */

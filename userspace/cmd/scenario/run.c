@@ -78,6 +78,7 @@ static void start_timeline(struct runner *runner, u64 lead)
 {
 	struct scenario_run *run = runner->run;
 
+	run->rules_expire = monotonic_ns() + lead + run->scenario->duration;
 	run_rules_arm(run, lead);
 	/* The clock is read after arming, so that the command never starts before its rules. */
 	run->origin = monotonic_ns() + lead;
@@ -98,7 +99,7 @@ static bool begin(struct runner *runner)
 	if (run->start_at)
 		wait_for_clock(runner, run->start_at - (on_traffic ? 0 : ARM_AHEAD));
 	if (can_list)
-		stats_open(&run->stats);
+		stats_open(run);
 	now = realtime_ns();
 	run->started = now;
 	if (run->signal) {
@@ -116,7 +117,7 @@ static bool begin(struct runner *runner)
 	runner->armed = true;
 	run_rules_add_copies(run);
 	if (!can_list)
-		stats_open(&run->stats);
+		stats_open(run);
 	while (!on_traffic && !run->signal && (now = monotonic_ns()) < run->origin)
 		sleep_for(runner, run->origin - now);
 	return true;
@@ -148,7 +149,15 @@ static bool has_faulted(struct runner *runner)
 		if (run->scenario->rules[i].is_fault &&
 		    run->scenario->rules[i].begin <= elapsed(runner))
 			return true;
-	return run->throughput.faulted || run_rules_have_fired(run);
+	return run->timings[0].throughput.faulted || run_rules_have_fired(run);
+}
+
+static void read_throughput(struct scenario_run *run, bool faulted)
+{
+	array_for_each(timing, run->timings, run->scenario->timing_count)
+		throughput_add(&timing->throughput,
+			       (struct traffic_reading){ run->stats.last.time, timing->carried },
+			       faulted);
 }
 
 /* Listing many QPs is slow, so the pause grows to leave most of the CPU time to the workload. */
@@ -164,9 +173,7 @@ static void sample(struct runner *runner)
 	/* A reading after the duration is skipped: it would include the workload's catching up. */
 	if (runner->armed && elapsed(runner) < run->scenario->duration &&
 	    run->scenario->measure_flags & MEASURE_RATE)
-		throughput_add(&run->throughput,
-			       (struct traffic_reading){ stats->last.time, stats->carried },
-			       has_faulted(runner));
+		read_throughput(run, has_faulted(runner));
 	now = monotonic_ns();
 	runner->next_sample = now + max(interval, 2 * (now - stats->last.time));
 }
@@ -177,7 +184,8 @@ static bool measurement_is_pending(const struct scenario_run *run, u64 now)
 	for_each_expectation(expectation, run->scenario) {
 		if (expectation->relations & ABOVE || now > run->faults_ended + expectation->value)
 			continue;
-		if (expectation->measure->is_pending && expectation->measure->is_pending(run))
+		if (expectation->measure->is_pending &&
+		    expectation->measure->is_pending(run, expectation))
 			return true;
 	}
 	return false;
@@ -187,6 +195,7 @@ static void disarm(struct runner *runner, u64 now)
 {
 	if (!runner->armed)
 		return;
+	runner->run->rules_expire = 0;
 	run_rules_disarm(runner->run);
 	runner->run->faults_ended = min(now, runner->run->scenario->duration);
 	runner->armed = false;
@@ -215,16 +224,22 @@ static u64 step(struct runner *runner, u64 now)
 	bool over = run->signal || run->origin == U64_MAX || (run->command && !runner->child) ||
 		    now >= run->scenario->duration;
 	bool due = monotonic_ns() >= runner->next_sample;
+	bool reads_pfc = runner->armed && run->scenario->measure_flags & MEASURE_OF_NETDEVS;
 	u64 next = now + NSEC_PER_SEC;
 
 	/* A run that ends early takes a last throughput reading while the rules are armed. */
 	if (over && runner->armed && now < run->scenario->duration &&
 	    run->scenario->measure_flags & MEASURE_RATE)
 		sample(runner);
+	if (reads_pfc)
+		pfc_sample(run);
 	if (over)
 		disarm(runner, now);
 	else
 		next = remove_ended_rules(runner, now);
+	/* PFC is cheap to read, and "pfc.paused" needs a reading from just before the end. */
+	if (reads_pfc)
+		next = min(next, now + INTERVAL_TIMING);
 	if (run->signal)
 		return runner->child && monotonic_ns() < runner->grace_ends ? next : 0;
 	if (run->origin == U64_MAX)

@@ -25,17 +25,20 @@ struct run_rule {
 	struct rule_record copy;	/* See run_rules_add_copies(). Its text may be NULL. */
 };
 
-/* A selection is the index of an expectation, or this value for the QPs that any rule selects. */
-#define BY_RULES SCENARIO_ITEMS_MAX
+/* This is what one timing remembers about one QP. */
+struct qp_times {
+	u64 ended;		/* recovery_sample() sets these two times when it handles them. */
+	u64 first_progress;
+	u32 replaces;		/* The QP is a replacement in this outage, or in none if 0. */
+	bool left_out;		/* It is a view in line of a QP of this host, which is timed. */
+};
 
 /* This is what the run remembers about one QP from one sample to the next. */
 struct qp_history {
 	bool selected[BY_RULES + 1];
 	bool pending;		/* Only the library lists it so far, but the module may follow. */
 	bool duplicate;		/* The library lists it, but it was counted as the module's QP. */
-	u64 ended;		/* recovery_sample() sets these two times when it handles them. */
-	u64 first_progress;
-	u32 replaces;		/* The QP is a replacement in this outage, or in none if 0. */
+	struct qp_times times[SCENARIO_TIMINGS_MAX];
 };
 
 struct sample {
@@ -49,9 +52,11 @@ struct qp_delta {
 	struct qp_record since;
 	const struct qp_record *last;	/* It is NULL if no earlier sample counted the QP. */
 	bool is_new;			/* The run created it, and has just selected it. */
+	bool is_duplicate;		/* Another view has its traffic: see views.c. */
+	bool has_host_view;		/* That other view is a QP of this host. */
 };
 
-/* This is the running total of one expectation whose measure has MEASURE_SUM. */
+/* This is the running total of one expectation with MEASURE_SUM or MEASURE_OF_NETDEVS. */
 struct qp_sum {
 	bool any_selected;
 	bool measured;
@@ -76,9 +81,9 @@ struct run_stats {
 	/* These cover the QPs that the rules select. */
 	struct qp_record totals;
 	json_object *affected_qps;	/* The report lists these hit or retransmitting QPs. */
-	u64 carried;
 	bool any_request;
 
+	struct pfc_list pfc;	/* It was read at the last sample, if a measure needs it. */
 	struct qp_sum sums[SCENARIO_ITEMS_MAX];
 };
 
@@ -87,8 +92,10 @@ static inline bool history_is_counted(const struct qp_history *history)
 	return !history->pending && !history->duplicate;
 }
 
-/* This covers the QPs that the rules select. Its times are on the monotonic clock. */
+/* Its times are on the monotonic clock. */
 struct recovery {
+	size_t timing;			/* This is the index of the timing that has it. */
+	size_t selection;
 	u64 began;
 	u64 sampled_at;
 	u64 longest;			/* These two cover finished recoveries and stalls. */
@@ -126,6 +133,13 @@ struct throughput {
 	bool faulted;
 };
 
+/* A timing has the measures with MEASURE_TIMED, for the QPs of one selection. */
+struct timing {
+	struct recovery recovery;
+	struct throughput throughput;
+	u64 carried;
+};
+
 enum plane_request { PLANE_ANY, PLANE_WIRE, PLANE_VERBS };
 
 struct scenario_run {
@@ -151,6 +165,7 @@ struct scenario_run {
 
 	u64 started;			/* The timeline began at this wall-clock time, or 0. */
 	u64 origin;			/* It began at this monotonic time, or U64_MAX. */
+	u64 rules_expire;		/* They stay at least until this monotonic time, or 0. */
 	u64 faults_ended;		/* These four times count from @origin. */
 	u64 ended;
 	u64 command_ended;
@@ -158,13 +173,12 @@ struct scenario_run {
 	int status;			/* The exit status is negative until the command exits. */
 	int signal;			/* This signal interrupted the run, unless it is 0. */
 	struct run_stats stats;
-	struct recovery recovery;
-	struct throughput throughput;
+	struct timing timings[SCENARIO_TIMINGS_MAX];
 };
 
 /* catalogue.c */
 struct scenario *source_parse(const struct source *source, const struct scenario_inputs *inputs);
-struct scenario *source_parse_section(const struct source *source);
+struct scenario *source_parse_section(const struct source *source, enum section section);
 struct source catalogue_load_or_read(const char *name_or_path);
 void catalogue_complete(int count, char **words);
 void catalogue_list(void);
@@ -193,11 +207,16 @@ void run_rule_remove(struct scenario_run *run, size_t index);
 void run_rules_disarm(struct scenario_run *run);
 
 /* stats.c */
-void stats_open(struct run_stats *stats);
+void stats_open(struct scenario_run *run);
 void stats_sample(struct scenario_run *run);
 void stats_close(struct scenario_run *run);
 
-/* measure_sum.c, measure_recovery.c and measure_throughput.c */
+/* views.c */
+void views_deduplicate(struct qp_delta *deltas, size_t count);
+void views_select_senders(struct sample *sample, const struct qp_list *receivers);
+
+/* measure_*.c */
+void pfc_sample(struct scenario_run *run);
 struct qp_record deltas_total(const struct qp_delta *deltas, size_t count);
 bool qp_was_abandoned(const struct qp_record *qp);
 void recovery_init_history(const struct qp_record *qp, struct qp_history *history, u64 now);
@@ -207,6 +226,8 @@ void throughput_add(struct throughput *throughput, struct traffic_reading readin
 
 /* report_json.c */
 json_object *parameters_json(const struct scenario *scenario);
+void add_has_sections(json_object *object, const struct scenario *scenario);
+void add_section_used(json_object *object, const struct scenario_run *run);
 void report_add_plane(json_object *report, const struct scenario_run *run);
 json_object *report_add_rule(json_object *rules, const struct scenario_run *run, size_t index);
 json_object *report_unfinished(const struct scenario_run *run);

@@ -11,6 +11,7 @@
 #define SCENARIO_FORMAT 1
 #define SCENARIO_BYTES_MAX (1 << 20)
 #define SCENARIO_ITEMS_MAX 128	/* The limit applies to each kind of statement. */
+#define SCENARIO_TIMINGS_MAX 9	/* The rules select the QPs of one, and expectations the rest. */
 #define SCENARIO_NAME_MAX 64
 #define SCENARIO_TIME_MAX (7ULL * 24 * 3600 * NSEC_PER_SEC)
 
@@ -27,6 +28,24 @@ struct scenario_error {
 	struct rf_error cause;
 };
 
+/* A selection is the index of an expectation, or this value for the QPs that any rule selects. */
+#define BY_RULES SCENARIO_ITEMS_MAX
+
+/* A run uses the rules and expectations of one section. The main one is at the top of the file. */
+enum section { SECTION_MAIN, SECTION_WITHOUT_WIRE, SECTION_CURE, SECTIONS };
+
+struct section_info {
+	const char *words[2];	/* The line that begins the section has these words. */
+	const char *key;	/* In JSON, it is true if the section is used. */
+	const char *has_key;
+	const char *checksum_key;
+};
+
+extern const struct section_info sections[SECTIONS];
+
+/* This visits the sections other than the main one. */
+#define for_each_section(id) for (enum section id = SECTION_MAIN + 1; (id) < SECTIONS; (id)++)
+
 /* The command line adds these inputs to the file. */
 struct scenario_inputs {
 	char **settings;	/* Each has the form NAME=VALUE. */
@@ -35,7 +54,7 @@ struct scenario_inputs {
 	const char *command;	/* This selects the command's processes, or is NULL. */
 	bool needs_targets;
 	bool at_verbs;		/* Every rule must act at verbs. */
-	bool without_wire;	/* The file has a "without wire" section, which is to be used. */
+	enum section section;	/* The file must have it. */
 };
 
 struct parameter {
@@ -77,6 +96,7 @@ struct expectation {
 	char rule[SCENARIO_NAME_MAX];	/* These two are set for MEASURE_OF_RULE only. */
 	size_t rule_index;
 	char filter[RF_LINE_MAX];	/* If it is empty, the rules select the QPs. */
+	size_t timing;			/* With MEASURE_TIMED, this indexes the timings. */
 	u32 relations;
 	u64 value;
 };
@@ -87,8 +107,10 @@ struct scenario {
 	u64 seed;
 	bool has_seed;
 	bool starts_on_traffic;
-	const char *section;		/* This is the line "without wire" in the file, or NULL. */
+	const char *section_lines[SECTIONS];	/* Each points into the file, or is NULL. */
 	u32 measure_flags;		/* This is the union over all the expectations. */
+	size_t timed_selections[SCENARIO_TIMINGS_MAX];	/* The first is BY_RULES. */
+	size_t timing_count;
 	size_t parameter_count;
 	size_t rule_count;
 	size_t removal_count;
@@ -123,15 +145,18 @@ enum measure_flag {
 	MEASURE_OF_COMMAND = BIT(0),	/* It has no value in a run without a command. */
 	MEASURE_OF_RULE = BIT(1),	/* A rule's name follows the measure's name. */
 	MEASURE_SUM = BIT(2),		/* It is summed over QPs, and accepts selectors. */
-	MEASURE_TIMED = BIT(3),		/* The QPs must be timed for the whole run. */
+	MEASURE_TIMED = BIT(3),		/* Its QPs are timed all along. It accepts selectors. */
 	MEASURE_RATE = BIT(4),		/* Each sample must record the traffic so far. */
 	MEASURE_MAX_ONLY = BIT(5),	/* An expectation may only set an upper limit. */
+	MEASURE_OF_NETDEVS = BIT(6),	/* It accepts the selectors "link" and "netdev". */
 };
 
 typedef struct measurement measure_get_fn(const struct scenario_run *run,
 					  const struct expectation *expectation);
 typedef void measure_add_fn(struct qp_sum *sum, const struct expectation *expectation,
 			    const struct qp_delta *deltas, size_t count);
+typedef bool measure_pending_fn(const struct scenario_run *run,
+				const struct expectation *expectation);
 
 /**
  * struct measure - a quantity that an expectation compares; one row of measure.c's table
@@ -141,6 +166,7 @@ typedef void measure_add_fn(struct qp_sum *sum, const struct expectation *expect
  * @get: gives the result when the run has ended
  * @add: for MEASURE_SUM, adds what the selected QPs did between two samples
  * @is_pending: if set, tells whether the value is still growing, so that the run must wait
+ * @pfc_counter: for MEASURE_OF_NETDEVS, what is summed; 0 counts the paused priorities
  */
 struct measure {
 	const char *name;
@@ -148,15 +174,15 @@ struct measure {
 	u32 flags;
 	measure_get_fn *get;
 	measure_add_fn *add;
-	bool (*is_pending)(const struct scenario_run *run);
+	measure_pending_fn *is_pending;
+	enum rdmafault_pfc pfc_counter;
 };
 
 bool measure_parse(struct rf_scan *scan, struct expectation *expectation);
 
-measure_get_fn recovery_measure, stall_measure, sum_measure, throughput_measure;
+measure_get_fn pfc_measure, recovery_measure, stall_measure, sum_measure, throughput_measure;
 measure_add_fn sum_add_counters, sum_add_failed_qps, sum_add_new_qps;
-bool recovery_is_pending(const struct scenario_run *run);
-bool stall_is_pending(const struct scenario_run *run);
+measure_pending_fn recovery_is_pending, stall_is_pending;
 
 static inline struct measurement measurement_exact(u64 value)
 {

@@ -16,11 +16,18 @@ static struct sample sample_take(void)
 	return sample;
 }
 
-void stats_open(struct run_stats *stats)
+void stats_open(struct scenario_run *run)
 {
+	struct run_stats *stats = &run->stats;
 	size_t i;
 
 	qps_ignore_resets = true;
+	if (run->scenario->measure_flags & MEASURE_OF_NETDEVS)
+		stats->pfc = pfc_fetch(NULL);
+	for (i = 0; i < run->scenario->timing_count; i++) {
+		run->timings[i].recovery.timing = i;
+		run->timings[i].recovery.selection = run->scenario->timed_selections[i];
+	}
 	stats->last = sample_take();
 	stats->before = stats->last.list;
 	stats->losses = qp_losses_fetch();
@@ -50,6 +57,14 @@ static void select_by_filter(struct sample *sample, const char *filter, size_t s
 	qps_free(&list);
 }
 
+static void select_senders(struct sample *sample, const char *filter)
+{
+	struct qp_list receivers = qps_fetch(filter);
+
+	views_select_senders(sample, &receivers);
+	qps_free(&receivers);
+}
+
 static bool filter_has_state(const char *filter)
 {
 	struct rf_selection selection;
@@ -59,31 +74,55 @@ static bool filter_has_state(const char *filter)
 	       selection.selectors & BIT(RF_SEL_STATE);
 }
 
-/*
- * A QP stays selected once it has matched, even if a reset clears its peer. Only a filter that
- * tests the QP's state is matched afresh. Rules with equal filters share one listing.
- */
-static void sample_select(const struct scenario *scenario, struct sample *sample)
+/* Rules with equal filters share one listing. */
+static void select_by_rules(const struct scenario *scenario, struct sample *sample)
 {
 	static char filters[SCENARIO_ITEMS_MAX][RF_LINE_MAX];
-	size_t count = 0, i, j;
+	size_t count = 0, i;
 
 	for_each_rule(timed, scenario) {
 		rule_print_filter(filters[count], &timed->rule);
-		for (j = 0; strcmp(filters[j], filters[count]) != 0; j++)
+		if (timed->rule.in_line && timed->rule.dirs & RF_TX)
+			select_senders(sample, filters[count]);
+		for (i = 0; strcmp(filters[i], filters[count]) != 0; i++)
 			;
-		if (j == count)
+		if (i == count)
 			select_by_filter(sample, filters[count++], BY_RULES);
 	}
-	for (i = 0; i < scenario->expectation_count; i++) {
-		const char *filter = scenario->expectations[i].filter;
-		bool reselect = filter_has_state(filter);
+}
 
-		for (j = 0; reselect && j < sample->list.count; j++)
-			sample->history[j].selected[i] = false;
-		if (*filter)
-			select_by_filter(sample, filter, i);
-	}
+static bool selects_qps(const struct expectation *expectation)
+{
+	return *expectation->filter && !(expectation->measure->flags & MEASURE_OF_NETDEVS);
+}
+
+/*
+ * A QP stays selected once it has matched, even if a reset clears its peer. Only a filter that
+ * tests the QP's state is matched afresh. Expectations with equal filters share one listing.
+ */
+static void select_by_expectation(const struct expectation *all, size_t index,
+				  struct sample *sample)
+{
+	const char *filter = all[index].filter;
+	bool reselect = filter_has_state(filter);
+	size_t first = 0;
+
+	while (!selects_qps(&all[first]) || strcmp(all[first].filter, filter) != 0)
+		first++;
+	array_for_each(history, sample->history, sample->list.count)
+		history->selected[index] = history->selected[first] && !(reselect && first == index);
+	if (first == index)
+		select_by_filter(sample, filter, index);
+}
+
+static void sample_select(const struct scenario *scenario, struct sample *sample)
+{
+	size_t i;
+
+	select_by_rules(scenario, sample);
+	for (i = 0; i < scenario->expectation_count; i++)
+		if (selects_qps(&scenario->expectations[i]))
+			select_by_expectation(scenario->expectations, i, sample);
 }
 
 /* Return: whether a QP is new or has changed, so that the selectors must be matched again. */
@@ -99,7 +138,7 @@ static bool inherit_history(struct sample *now, const struct sample *last)
 		if (known)
 			now->history[i] = last->history[known - last->list.qps];
 		now->history[i].pending = !known && now->list.with_module && !qp_is_from_module(qp);
-		changed |= !known || known->connected != qp->connected ||
+		changed |= !known || known->connected != qp->connected || known->lqpn != qp->lqpn ||
 			   strcmp(known->state, qp->state) != 0;
 	}
 	/* When the module discards a QP, the library's record of it appears as a separate QP. */
@@ -188,12 +227,27 @@ static void update_totals(struct run_stats *stats, const struct qp_delta *deltas
 	struct qp_record total = deltas_total(deltas, count);
 
 	qp_add(&stats->totals, &total, false);
+	array_for_each(delta, deltas, count)
+		stats->any_request |= has_request(&delta->since);
+}
+
+/*
+ * A view in line does not see its QP being destroyed, and would seem to stall for ever. The rules'
+ * own timing needs it all the same, because it has the faults from which recovery is timed.
+ */
+static void update_timing(struct timing *timing, const struct sample *now,
+			  const struct qp_delta *deltas, size_t count)
+{
+	size_t index = timing->recovery.timing;
+
 	array_for_each(delta, deltas, count) {
 		u64 carried = delta->since.progress[RDMAFAULT_P_CARRIED];
 		u64 earlier = delta->last ? delta->last->progress[RDMAFAULT_P_CARRIED] : 0;
 
-		stats->carried += carried - min(carried, earlier);
-		stats->any_request |= has_request(&delta->since);
+		if (!delta->is_duplicate)
+			timing->carried += carried - min(carried, earlier);
+		if (delta->has_host_view && index)
+			history_find(now, delta->since.id)->times[index].left_out = true;
 	}
 }
 
@@ -212,6 +266,7 @@ static size_t list_deltas(struct run_stats *stats, const struct sample *now, siz
 		if (deltas[count++].since.counts_lost)
 			stats->lost = "'stat reset' lost counts, because the module had no memory to save them";
 	}
+	views_deduplicate(deltas, count);
 	return count;
 }
 
@@ -222,22 +277,27 @@ static void update_sum(struct qp_sum *sum, const struct expectation *expectation
 	expectation->measure->add(sum, expectation, deltas, count);
 }
 
-static void update_sums(struct run_stats *stats, const struct scenario *scenario,
-			const struct sample *now)
+static void update_sums(struct scenario_run *run, const struct sample *now)
 {
 	struct qp_delta *deltas = checked(calloc(now->list.count + 1, sizeof(*deltas)));
+	const struct scenario *scenario = run->scenario;
 	const struct expectation *expectations = scenario->expectations;
+	struct run_stats *stats = &run->stats;
 	size_t count = list_deltas(stats, now, BY_RULES, deltas), i;
 
 	update_totals(stats, deltas, count);
+	update_timing(&run->timings[0], now, deltas, count);
 	for (i = 0; i < scenario->expectation_count; i++)
 		if (expectations[i].measure->flags & MEASURE_SUM && !*expectations[i].filter)
 			update_sum(&stats->sums[i], &expectations[i], deltas, count);
 	/* An expectation with its own selectors overwrites @deltas, so these come second. */
 	for (i = 0; i < scenario->expectation_count; i++)
-		if (*expectations[i].filter)
+		if (expectations[i].measure->flags & MEASURE_SUM && *expectations[i].filter)
 			update_sum(&stats->sums[i], &expectations[i], deltas,
 				   list_deltas(stats, now, i, deltas));
+	for (i = 1; i < scenario->timing_count; i++)
+		update_timing(&run->timings[i], now, deltas,
+			      list_deltas(stats, now, scenario->timed_selections[i], deltas));
 	free(deltas);
 }
 
@@ -256,8 +316,9 @@ void stats_sample(struct scenario_run *run)
 			memset(now.history[i].selected, 0, sizeof(now.history[i].selected));
 	retire_discarded_qps(stats, &now);
 	check_losses(stats, losses);
-	update_sums(stats, run->scenario, &now);
-	recovery_sample(&run->recovery, &now, &stats->last);
+	update_sums(run, &now);
+	array_for_each(timing, run->timings, run->scenario->timing_count)
+		recovery_sample(&timing->recovery, &now, &stats->last);
 	/* The first sample shares its list with @stats->before, which is needed until the end. */
 	if (stats->last.list.qps != stats->before.qps ||
 	    stats->last.list.sets != stats->before.sets)
@@ -275,6 +336,8 @@ void stats_close(struct scenario_run *run)
 	struct run_stats *stats = &run->stats;
 	size_t i;
 
+	if (run->scenario->measure_flags & MEASURE_OF_NETDEVS)
+		pfc_sample(run);
 	stats_sample(run);
 	stats_sample(run);
 	for (i = 0; i < stats->last.list.count; i++)

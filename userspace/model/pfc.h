@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The module counts PFC for each priority of each netdev, and not for each QP. */
+#ifndef RF_MODEL_PFC_H
+#define RF_MODEL_PFC_H
+
+#include "util/output.h"
+
+struct pfc_counter_info {
+	const char *name;
+	const char *heading;
+	const char *help;
+};
+
+extern const struct pfc_counter_info pfc_counters[__RDMAFAULT_PFC_COUNT];
+
+#define for_each_pfc_counter(id) \
+	for (int id = RDMAFAULT_PFC_PAD + 1; (id) < __RDMAFAULT_PFC_COUNT; (id)++)
+
+struct pfc_record {
+	char netdev[RDMAFAULT_IFNAME_LEN];
+	u32 netns;
+	u32 priority;
+	char device[64];	/* This is the rxe device that the netdev carries, or is empty. */
+	u32 port;
+	bool paused;
+	u64 value[__RDMAFAULT_PFC_COUNT];
+};
+
+/* A priority that has counted nothing has no record. */
+struct pfc_list {
+	struct pfc_record *records;	/* The owner of the list frees them. */
+	size_t count;
+	bool measured;			/* A module that counts PFC has answered. */
+};
+
+#define for_each_pfc(record, list) array_for_each(record, (list)->records, (list)->count)
+
+bool pfc_is_selected(const struct rf_selection *filter, const char *netdev, const char *device,
+		     u32 port);
+void pfc_sort(struct pfc_list *list);
+struct pfc_record pfc_since(const struct pfc_record *record, const struct pfc_list *earlier);
+
+#endif

@@ -172,6 +172,7 @@ void rf_admit_notes(const struct rf_rule *rule, u32 rule_id, struct rf_text *rep
 	const char *reasons[REASONS_MAX], *reason;
 	u32 port, planes = 0, count = 0, i;
 	const struct rf_device *dev;
+	bool unprofiled = false;
 	const struct rf_qp *qp;
 	unsigned long id;
 
@@ -186,16 +187,20 @@ void rf_admit_notes(const struct rf_rule *rule, u32 rule_id, struct rf_text *rep
 		if (!rf_selection_matches_link(&rule->selection, dev->name, port))
 			continue;
 		reason = reach_link(rule, dev, port, &planes);
+		/* The two notes below are for wire rules, which fire only on rxe's links. */
+		unprofiled |= !reason && !dev->settings.profile;
 		if (!reason)
 			continue;
 		rf_text_add(reply, "# note: rule %u cannot fire on ", rule_id);
 		add_link(reply, dev->name, port);
 		rf_text_add(reply, ": %s\n", reason);
 	}
-	/* Only rxe links have a wire plane, so @planes shows that the rule selects one. */
-	if (planes &&
-	    (rf_rule_action(rule)->signals_congestion || rf_option_given(rule, RF_OPT_ECN)))
-		rf_text_add(reply, "# note: rule %u selects an rxe device; rxe ignores CE marks and CNPs, so they show only in counters and captures\n",
+	if (unprofiled && rf_option_given(rule, RF_OPT_PFC))
+		rf_text_add(reply, "# note: rule %u selects an rxe device with no profile; rxe ignores pause frames unless 'rdmafault link set' gives it one\n",
+			    rule_id);
+	else if (unprofiled &&
+		 (rf_rule_action(rule)->signals_congestion || rf_option_given(rule, RF_OPT_ECN)))
+		rf_text_add(reply, "# note: rule %u selects an rxe device; rxe ignores CE marks and CNPs, so they show only in counters and captures, unless 'rdmafault link set' gives it a profile\n",
 			    rule_id);
 
 	xa_for_each(&rf_qps, id, qp) {

@@ -11,6 +11,7 @@
 #include "verbs/plane.h"
 #include "wire/inline_qp.h"
 #include "wire/plane.h"
+#include "wire/port.h"
 
 /* A module is not told when a process exits, so it checks at this interval. */
 #define PROCESS_POLL_INTERVAL (HZ / 10)
@@ -39,6 +40,7 @@ struct rf_rule_entry *rf_rule_entry_new(void)
 void rf_rule_entry_free(struct rf_rule_entry *entry)
 {
 	rf_reserved_cancel(entry);
+	rf_port_destroy(entry->pfc_port);
 	rf_watch_unclaim(&entry->rule);
 	kvfree(entry->rule.selection.processes);
 	free_percpu(entry->counts);

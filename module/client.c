@@ -106,8 +106,11 @@ static void device_remove_one(struct ib_device *ibdev, void *client_data)
 
 	mutex_lock(&rf_control_lock);
 	WRITE_ONCE(dev->leaving, true);
+	rf_wire_set_profile(dev, &(struct rf_nic_settings){});
 	mutex_unlock(&rf_control_lock);
 	cancel_work_sync(&dev->adoption_work);
+	if (dev->nic)
+		rf_wire_end_profiles();
 	rf_srqs_flush(dev);
 	if (dev->tap)
 		rf_tap_wait_for_release(dev->tap);

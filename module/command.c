@@ -7,6 +7,7 @@
 #include "common/limit.h"
 #include "control.h"
 #include "wire/plane.h"
+#include "wire/port.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
 
@@ -28,7 +29,7 @@ static int prepare_rule(struct session *session, struct rf_rule_entry *entry, co
 
 	if (!rf_rule_parse(rule, line, len, error) || !rf_rule_check_target(rule, error))
 		return -EINVAL;
-	err = rf_watch_claim(rule, line, error) ?: rf_admit(rule, error);
+	err = rf_watch_claim(rule, line, error) ?: rf_admit(rule, error) ?: rf_port_create(entry);
 	if (err)
 		return err;
 
@@ -114,11 +115,13 @@ static int run_line(struct session *session, const char *line, size_t len)
 		return command_del(session);
 	if (rf_scan_is(scan, "watch") || rf_scan_is(scan, "unwatch"))
 		return command_watch(scan, rf_scan_is(scan, "watch"));
+	if (rf_scan_is(scan, "link"))
+		return rf_profile_set(scan);
 	if (rf_scan_is(scan, "flush")) {
 		rf_change_delete_all(&session->change, NULL);
 		return expect_end(scan);
 	}
-	rf_scan_fail(scan, "is not a command; write 'add RULE', 'del ID', 'flush', 'watch IF' or 'unwatch IF'");
+	rf_scan_fail(scan, "is not a command; write 'add RULE', 'del ID', 'flush', 'watch IF', 'unwatch IF' or 'link DEV profile NAME'");
 	return -EINVAL;
 }
 
@@ -174,6 +177,7 @@ int rf_commands_run(const char *lines, size_t len, const void *lease, struct rf_
 {
 	struct session *session = kzalloc(sizeof(*session), GFP_KERNEL);
 	size_t skip = strlen(UTF8_BOM);
+	bool profile_ended;
 	unsigned int flags;
 	int err;
 
@@ -186,8 +190,11 @@ int rf_commands_run(const char *lines, size_t len, const void *lease, struct rf_
 	mutex_lock(&rf_control_lock);
 	flags = memalloc_noio_save();
 	err = run_lines(session, lines + skip, lines + len, reply);
+	profile_ended = rf_profiles_end_change(err ? NULL : reply);
 	memalloc_noio_restore(flags);
 	mutex_unlock(&rf_control_lock);
+	if (profile_ended)
+		rf_wire_end_profiles();
 	kfree(session);
 	return err;
 }

@@ -67,6 +67,10 @@ void rf_debugfs_exit(void);
 /* netlink.c */
 extern struct genl_family rf_family;
 
+/* profile.c */
+int rf_profile_set(struct rf_scan *scan);
+bool rf_profiles_end_change(struct rf_text *reply);
+
 /* qp_fields.c lists the fields of a QP, for the debugfs file "qps" and for the netlink dump. */
 int rf_qp_emit_fields(const struct rf_qp *qp, void *out,
 		      int (*emit)(void *out, const struct rf_qp_field *field));

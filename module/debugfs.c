@@ -12,6 +12,7 @@
 #include "common/qp_stats.h"
 #include "control.h"
 #include "wire/inline_qp.h"
+#include "wire/pfc.h"
 #include "wire/plane.h"
 
 #define WRITE_MAX SZ_1M
@@ -300,6 +301,7 @@ static ssize_t qps_write(struct file *file, const char __user *data, size_t coun
 	}
 	rf_inline_sync();
 	rf_qps_reset();
+	rf_pfcs_reset();
 	return count;
 }
 

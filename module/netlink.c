@@ -13,6 +13,7 @@
 #include "control.h"
 #include "verbs/plane.h"
 #include "wire/inline_qp.h"
+#include "wire/pfc.h"
 #include "wire/plane.h"
 
 /* These are indices into netlink_callback.args. */
@@ -52,6 +53,15 @@ static int put_link_name(struct sk_buff *skb, const struct rf_qp_info *info)
 	       (no_wire && nla_put_string(skb, RDMAFAULT_A_NO_WIRE, no_wire));
 }
 
+static int put_profile(struct sk_buff *skb, const struct rf_nic_settings *settings)
+{
+	char buf[RF_NIC_SETTINGS_TEXT_MAX];
+	struct rf_text text = rf_text_in(buf, sizeof(buf));
+
+	rf_nic_settings_print(&text, settings);
+	return settings->profile && nla_put_string(skb, RDMAFAULT_A_PROFILE, buf);
+}
+
 static int put_link(struct sk_buff *skb, const struct rf_device *dev, u32 port)
 {
 	const struct net_device *netdev;
@@ -63,6 +73,7 @@ static int put_link(struct sk_buff *skb, const struct rf_device *dev, u32 port)
 	netdev = rf_device_netdev_rcu(dev, port);
 	err = put_link_name(skb, &link) ||
 	      nla_put_u32(skb, RDMAFAULT_A_TRANSPORT, link.transport) ||
+	      put_profile(skb, &dev->settings) ||
 	      (netdev && nla_put_string(skb, RDMAFAULT_A_NETDEV, netdev->name));
 	rcu_read_unlock();
 	return err;
@@ -108,6 +119,60 @@ static int dump_netdevs(struct sk_buff *skb, struct netlink_callback *cb)
 			break;
 		cb->args[ARG_NEXT] = tap->id + 1L;
 	}
+	mutex_unlock(&rf_control_lock);
+	return skb->len;
+}
+
+/* The nest has the values from 1 on. Type 0 is padding. */
+static int put_numbers(struct sk_buff *skb, int type, const u64 *values, int count)
+{
+	struct nlattr *nest = nla_nest_start(skb, type);
+	int i;
+
+	if (!nest)
+		return -EMSGSIZE;
+	for (i = 1; i < count; i++)
+		if (nla_put_u64_64bit(skb, i, values[i], 0))
+			return -EMSGSIZE;
+	nla_nest_end(skb, nest);
+	return 0;
+}
+
+static int put_pfc(struct sk_buff *skb, const struct rf_pfc *pfc, u32 priority,
+		   const struct rf_pfc_stats *stats)
+{
+	const struct rf_device *dev;
+
+	list_for_each_entry(dev, &rf_devices, node)
+		if (dev->tap && dev->tap->netdev == pfc->netdev &&
+		    put_link_name(skb, &(struct rf_qp_info){ .link = dev->name, .port = 1 }))
+			return -EMSGSIZE;
+	return nla_put_string(skb, RDMAFAULT_A_NETDEV, pfc->netdev->name) ||
+	       nla_put_u32(skb, RDMAFAULT_A_NETNS, dev_net(pfc->netdev)->ns.inum) ||
+	       nla_put_u32(skb, RDMAFAULT_A_PRIORITY, priority) ||
+	       (stats->paused && nla_put_flag(skb, RDMAFAULT_A_PAUSED)) ||
+	       put_numbers(skb, RDMAFAULT_A_PFC, stats->counts, __RDMAFAULT_PFC_COUNT) ||
+	       put_numbers(skb, RDMAFAULT_A_PFC_UNRESET, stats->unreset, __RDMAFAULT_PFC_COUNT);
+}
+
+static int dump_pfc(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	long *next = &cb->args[ARG_NEXT];
+	struct rf_pfc_stats stats;
+	struct rf_pfc *pfc;
+
+	mutex_lock(&rf_control_lock);
+	rcu_read_lock();
+	list_for_each_entry_rcu(pfc, &rf_pfcs, node) {
+		long first = (long)pfc->id * RDMAFAULT_PRIORITIES;
+
+		for (*next = max(*next, first); *next < first + RDMAFAULT_PRIORITIES; ++*next)
+			if (rf_pfc_read(pfc, *next - first, &stats) &&
+			    !dump_message(skb, cb, put_pfc(skb, pfc, *next - first, &stats)))
+				goto full;
+	}
+full:
+	rcu_read_unlock();
 	mutex_unlock(&rf_control_lock);
 	return skb->len;
 }
@@ -252,10 +317,9 @@ static bool read_stall(struct rf_qp *qp, u64 *ns)
 static noinline_for_stack int put_progress(struct sk_buff *skb, struct rf_qp *qp)
 {
 	struct rf_stall_tracker *tracker = rf_qp_tracker(qp);
-	int count = tracker ? __RDMAFAULT_P_COUNT : RDMAFAULT_P_CARRIED, i;
+	int count = tracker ? __RDMAFAULT_P_COUNT : RDMAFAULT_P_CARRIED;
 	u64 values[__RDMAFAULT_P_COUNT], stalled;
 	struct rf_lifetime lifetime;
-	struct nlattr *nest;
 
 	spin_lock_irq(&qp->verbs_rules.lock);
 	lifetime = qp->lifetime;
@@ -267,14 +331,8 @@ static noinline_for_stack int put_progress(struct sk_buff *skb, struct rf_qp *qp
 	spin_unlock_irq(&qp->verbs_rules.lock);
 	rf_lifetime_summarise(&lifetime, values);
 
-	nest = nla_nest_start(skb, RDMAFAULT_A_PROGRESS);
-	if (!nest)
-		return -EMSGSIZE;
-	for (i = RDMAFAULT_P_PAD + 1; i < count; i++)
-		if (nla_put_u64_64bit(skb, i, values[i], RDMAFAULT_P_PAD))
-			return -EMSGSIZE;
-	nla_nest_end(skb, nest);
-	return (lifetime.failed && nla_put_flag(skb, RDMAFAULT_A_FAILED)) ||
+	return put_numbers(skb, RDMAFAULT_A_PROGRESS, values, count) ||
+	       (lifetime.failed && nla_put_flag(skb, RDMAFAULT_A_FAILED)) ||
 	       (qp->info.no_wire && !READ_ONCE(qp->used) && !lifetime.failures &&
 		nla_put_flag(skb, RDMAFAULT_A_UNUSED)) ||
 	       (read_stall(qp, &stalled) &&
@@ -438,7 +496,8 @@ static int get_event_seq(struct sk_buff *request, struct genl_info *info)
 	return -EMSGSIZE;
 }
 
-static const struct nla_policy policy[RDMAFAULT_A_DRIVER_ERRORS + 1] = {
+/* The controller tells from the size of the policy which attributes the module knows. */
+static const struct nla_policy policy[__RDMAFAULT_A_COUNT] = {
 	[RDMAFAULT_A_FILTER] = { .type = NLA_NUL_STRING, .len = RF_LINE_MAX },
 	[RDMAFAULT_A_RULE_ID] = { .type = NLA_U32 },
 	[RDMAFAULT_A_DRIVER_ERRORS] = { .type = NLA_U64 },
@@ -455,6 +514,7 @@ static const struct genl_ops ops[] = {
 	OP(TOTALS_GET, .dumpit = dump_totals),
 	OP(NETDEV_GET, .dumpit = dump_netdevs),
 	OP(QP_GET_UNRESET, .start = dump_qps_start, .dumpit = dump_qps, .done = dump_qps_done),
+	OP(PFC_GET, .dumpit = dump_pfc),
 };
 
 /* Root in a user namespace passes this check only in a network namespace that gets no events. */

@@ -8,6 +8,7 @@ int rf_qp_emit_fields(const struct rf_qp *qp, void *out,
 	const struct rf_qp_attrs *attrs = &qp->attrs;
 	const struct rf_qp_info *info = &qp->info;
 	const struct rf_origin *origin = &info->origin;
+	const struct rf_nic_profile *nic = READ_ONCE(qp->nic);
 	const u32 pid = origin->lineage[0], known = attrs->known;
 	const struct rf_qp_field fields[] = {
 		{ "lqpn", RDMAFAULT_A_LQPN, rf_qp_has_lqpn(info), info->lqpn },
@@ -29,6 +30,7 @@ int rf_qp_emit_fields(const struct rf_qp *qp, void *out,
 		{ NULL, RDMAFAULT_A_MIN_RNR_TIMER, known & IB_QP_MIN_RNR_TIMER,
 		  attrs->min_rnr_timer },
 		{ NULL, RDMAFAULT_A_PATH_MTU, known & IB_QP_PATH_MTU, attrs->path_mtu },
+		{ "profile", RDMAFAULT_A_PROFILE, nic, .text = nic ? nic->name : NULL },
 	};
 	int err = 0, i;
 

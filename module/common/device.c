@@ -19,6 +19,7 @@ static void device_release(struct kref *ref)
 {
 	struct rf_device *dev = container_of(ref, struct rf_device, ref);
 
+	kfree(dev->nic);
 	kfree_rcu(dev, rcu);
 }
 

@@ -5,10 +5,12 @@
 #include <rdma/ib_verbs.h>
 
 #include "core/counters.h"
+#include "core/nic/profile.h"
 #include "core/rtt.h"
 #include "core/rule/selector.h"
 #include "global.h"
 
+struct rf_nic;
 struct rf_tap;
 
 /* An application names a port in eight bits. Only a switchdev device has more ports than that. */
@@ -46,11 +48,16 @@ struct rf_device {
 	u32 next_qpn;			/* Adoption tries this QP number next. */
 	struct work_struct adoption_work;
 	struct rf_tap *tap;		/* The wire plane owns it. It is NULL except for rxe. */
+	struct rf_nic *nic;		/* The same holds for this, but it lasts to the end. */
 	const char *no_wire;		/* If set, it says why the packets cannot be seen. */
 	char name[IB_DEVICE_NAME_MAX];
 	/* Rules keep these ports down, and the device fatal. Writers hold rf_control_lock. */
 	DECLARE_BITMAP(ports_down, RF_PORTS_MAX);
 	bool fatal;
+	/* rf_control_lock guards the NIC profile, and the one that a change is about to set. */
+	struct rf_nic_settings settings;
+	struct rf_nic_settings next_settings;
+	bool settings_change;
 	struct ib_device_ops real;	/* These are the driver's own ops. */
 	struct rf_totals totals[];	/* There is one for each port. */
 };

@@ -4,14 +4,16 @@
  *
  *	RTNL
  *	adoption_lock		keeps a QP that is being adopted from being destroyed.
+ *	takeover_lock		serialises the changes to which QPs have a NIC's timers.
  *	rf_control_lock		guards the devices, the taps, the QP table, the rules and bindings.
  *	rf_releaser.mutex	serialises the steps of the verbs engine for one QP or SRQ.
  *	rf_releaser.posting	is held around the post of a held work request.
  *	rf_inline_lock		guards the table of in-line QPs.
  *	rf_rule_list.lock	guards one plane of one QP. The two planes' are never held together.
  *				Those of two in-line peers are taken in address order.
- *	rf_call_lock and the locks of a packet queue, of a rule's switch port,
- *	of a stall tracker and of the event queue are innermost.
+ *	The lock of a NIC, or of a port with PFC.
+ *	rf_call_lock and the locks of a packet queue, of a rule's switch port, of a netdev's
+ *	pauses, of a stall tracker and of the event queue are innermost.
  *
  * The wrappers of control verbs take rf_control_lock, and a driver may call one verb inside
  * another. Under that lock, the module therefore calls no verb and waits for no work that does.

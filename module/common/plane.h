@@ -37,6 +37,7 @@ enum rf_held_policy { RF_POST_HELD, RF_DISCARD_HELD };
  * @qp_stop: Lets go of the ib_qp for good. It sleeps, and is called without rf_control_lock.
  * @qp_read_stats: Adds the plane's counters to @stats, and clears them if @zero is set.
  * @qp_awaits_response: Tells whether a request is unacknowledged. It is called without locks.
+ * @modify_qp: Calls the driver's op, without locks. Only the wire plane has this function.
  * @prepare_rule: Allocates what the plane needs to apply @rule, before that is bound to the QP.
  * @note_fault: Learns of a fault on either plane before it takes effect. It is called in any
  *	context, under the lock of the rule list that fired.
@@ -56,6 +57,8 @@ struct rf_plane_ops {
 	void (*qp_stop)(struct rf_qp *qp, enum rf_held_policy policy);
 	void (*qp_read_stats)(struct rf_qp *qp, struct rf_qp_stats *stats, bool zero);
 	bool (*qp_awaits_response)(struct rf_qp *qp);
+	int (*modify_qp)(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
+			 struct ib_udata *udata);
 	int (*prepare_rule)(struct rf_qp *qp, const struct rf_rule *rule);
 	void (*note_fault)(struct rf_qp *qp, enum rdmafault_plane plane,
 			   const struct rf_rule_entry *entry, const struct rf_item *item);

@@ -54,7 +54,8 @@ struct rf_qp {
 	struct rf_rule_list wire_rules;
 	/* Selectors match this. Writers hold rf_control_lock, except to change the state. */
 	struct rf_qp_info info;
-	struct rf_qp_attrs attrs;	/* rf_control_lock guards this and the next two. */
+	struct rf_qp_attrs attrs;	/* rf_control_lock guards this and the next three. */
+	const struct rf_nic_profile *nic;	/* Its link had this when the QP connected. */
 	struct rf_totals *totals;	/* These are the sums of the QP's link. */
 	struct rf_counters *zeroed;	/* This keeps the counts that resets have taken away. */
 	struct rf_stall_tracker *tracker;	/* It is set once. Use rf_qp_tracker(). */
@@ -74,6 +75,7 @@ struct rf_qp {
 	bool hidden;			/* It was closed before a reset, so listings omit it. */
 	bool counts_lost;		/* There was no memory for @zeroed. */
 	bool counts_verbs;		/* The verbs plane counts its posts and completions. */
+	bool timers_taken;		/* The device has other timers than @attrs: see takeover.c. */
 	bool used;			/* The QP has carried traffic, or may have. */
 	struct list_head closed_node;	/* This links the closed QPs, oldest first. */
 	struct rcu_head rcu;

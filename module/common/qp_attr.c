@@ -209,11 +209,24 @@ void rf_qp_update(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, boo
 		update_peer(qp, &attr->ah_attr);
 
 	update_attrs(qp, attr, mask);
+	if (mask & IB_QP_SQ_PSN && info->type == RDMAFAULT_QPT_RC && !adopted)
+		WRITE_ONCE(qp->nic, qp->dev->settings.profile);
 	rf_planes_call(qp_update, qp, attr, mask, adopted);
 	if (sets_peer || mask & IB_QP_PORT)
 		rf_qp_rebind(qp);
 	if (sets_peer)
 		rf_planes_call(qp_attach, qp);
+}
+
+/* The caller holds no lock. A closed QP still shows the profile that it had. */
+void rf_qp_clear_profile(struct rf_qp *qp)
+{
+	mutex_lock(&rf_control_lock);
+	if (!qp->closing) {
+		WRITE_ONCE(qp->nic, NULL);
+		rf_planes_call(qp_changed, qp);
+	}
+	mutex_unlock(&rf_control_lock);
 }
 
 void rf_qp_clear_peer(struct rf_qp *qp)

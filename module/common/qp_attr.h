@@ -14,6 +14,7 @@ int rf_qp_describe(struct rf_qp *qp, struct ib_qp *ibqp, const struct rdma_restr
 int rf_qp_query(struct ib_qp *ibqp, struct ib_qp_attr *attr, struct ib_qp_init_attr *init);
 void rf_qp_rebind(struct rf_qp *qp);
 void rf_qp_update(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, bool adopted);
+void rf_qp_clear_profile(struct rf_qp *qp);
 void rf_qp_clear_peer(struct rf_qp *qp);
 
 #endif

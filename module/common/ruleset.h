@@ -10,6 +10,8 @@
 
 #define RF_LINK_BITS 1024
 
+struct rf_port;
+
 struct rf_rule_counts {
 	u64 matched;
 	u64 fired;
@@ -39,6 +41,7 @@ struct rf_rule_entry {
 
 	spinlock_t port_lock;		/* It guards @port, and nests inside a flow's lock. */
 	struct rf_switch_port port;
+	struct rf_port *pfc_port;	/* A "rate" rule with "pfc" uses this instead of @port. */
 	struct list_head in_line_node;	/* rf_inline_lock guards it. */
 
 	/* These are for verbs that have no QP. The lock in verbs/call.c guards them. */

@@ -48,9 +48,9 @@ static int modify_with_faults(struct rf_qp *qp, struct ib_qp_attr *attr, int mas
 	mask = faulted.mask;
 
 	if (!fail_nth)
-		return err ?: qp->dev->real.modify_qp(qp->ibqp, attr, mask, udata);
+		return err ?: rf_wire_plane->modify_qp(qp, attr, mask, udata);
 	outer = rf_swap_fail_nth(fail_nth);
-	err = qp->dev->real.modify_qp(qp->ibqp, attr, mask, udata);
+	err = rf_wire_plane->modify_qp(qp, attr, mask, udata);
 	if (!rf_swap_fail_nth(outer))
 		record_failed_allocation(qp, rule_id);
 	return err;
@@ -148,6 +148,11 @@ int rf_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 
 	rcu_read_lock();
 	qp = err ? NULL : rf_qp_find_rcu(ibqp);
+	if (qp && READ_ONCE(qp->timers_taken)) {
+		attr->timeout = READ_ONCE(qp->attrs.timeout);
+		attr->retry_cnt = READ_ONCE(qp->attrs.retry_cnt);
+		attr->rnr_retry = READ_ONCE(qp->attrs.rnr_retry);
+	}
 	if (qp && rf_qp_releaser(qp)) {
 		spin_lock_irq(&qp->verbs_rules.lock);
 		attr->qp_state = rf_vqp_queried(&to_verbs(qp)->vqp, attr->qp_state);
@@ -215,8 +220,9 @@ struct ib_qp *rf_create_qp(struct ib_pd *pd, struct ib_qp_init_attr *init, struc
 static void set_destroying(struct rf_qp *qp, bool destroying)
 {
 	mutex_lock(&rf_control_lock);
-	qp->destroying = destroying;
+	WRITE_ONCE(qp->destroying, destroying);
 	mutex_unlock(&rf_control_lock);
+	rf_wire_plane->qp_changed(qp);
 }
 
 /* The driver may refuse, so the QP keeps its rules and its held requests until it is gone. */

@@ -68,13 +68,13 @@ static void verbs_qp_changed(struct rf_qp *qp)
 {
 	struct rf_releaser *releaser = rf_qp_releaser(qp);
 
-	if (!releaser)
-		return;
-	spin_lock_irq(releaser->lock);
-	if (releaser->has_timers)
+	spin_lock_irq(&qp->verbs_rules.lock);
+	to_verbs(qp)->vqp.nic = READ_ONCE(qp->nic);
+	if (releaser && releaser->has_timers)
 		releaser->tick_due = 0;
-	rf_releaser_arm(releaser);
-	spin_unlock_irq(releaser->lock);
+	if (releaser)
+		rf_releaser_arm(releaser);
+	spin_unlock_irq(&qp->verbs_rules.lock);
 }
 
 /* Releases the requests that deleted rules hold. */

@@ -139,6 +139,7 @@ static int fail_qp(struct rf_releaser *releaser)
 		return err;
 	rf_qp_note_error(qp, true);
 	rf_qp_set_state(qp, RDMAFAULT_STATE_ERR);
+	rf_wire_plane->qp_changed(qp);
 	return 0;
 }
 

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The wire plane's actions. Each returns false if it could not act, for example at a limit. */
-#include <linux/if_ether.h>
-
+#include "nic.h"
 #include "pkt_ctx.h"
-#include "skb.h"
+#include "port.h"
 
 #define REORDER_WITHIN_NS (100 * NSEC_PER_MSEC)
 
@@ -31,17 +30,17 @@ static bool hold_until(const struct fault *fault, enum rf_hold_mode mode, u64 du
 }
 
 /* Return: the IP header, from which @len bytes may now be changed, or NULL. */
-static u8 *make_writable(const struct fault *fault, u32 len)
+u8 *rf_frame_make_writable(const struct rf_frame *frame, u32 len)
 {
-	struct sk_buff *skb = fault->frame->skb;
+	struct sk_buff *skb = frame->skb;
 
 	/* rxe's destructor cannot cope with a reallocated skb head. */
 	skb_orphan(skb);
-	if (skb_ensure_writable(skb, fault->frame->ip_offset + len) ||
+	if (skb_ensure_writable(skb, frame->ip_offset + len) ||
 	    (skb->ip_summed == CHECKSUM_PARTIAL && skb_checksum_help(skb)))
 		return NULL;
 	skb->ip_summed = CHECKSUM_NONE;
-	return skb->data + fault->frame->ip_offset;
+	return skb->data + frame->ip_offset;
 }
 
 static bool wire_drop(const struct fault *fault)
@@ -72,7 +71,7 @@ static bool wire_nak(const struct fault *fault)
 static bool wire_corrupt_psn(const struct fault *fault)
 {
 	struct rf_packet *pkt = &fault->frame->packet;
-	u8 *ip = make_writable(fault, pkt->ip_len);
+	u8 *ip = rf_frame_make_writable(fault->frame, pkt->ip_len);
 
 	/* A new ICRC would hide damage that the packet suffered earlier. */
 	if (!ip || !rf_packet_icrc_is_valid(pkt, ip))
@@ -87,7 +86,7 @@ static bool wire_corrupt(const struct fault *fault)
 	enum rf_damage damage = rf_rule_action(fault->rule)->damage;
 	const struct rf_packet *pkt = &fault->frame->packet;
 	struct sk_buff *skb = fault->frame->skb;
-	u8 *ip = make_writable(fault, pkt->ip_len);
+	u8 *ip = rf_frame_make_writable(fault->frame, pkt->ip_len);
 
 	if (!ip)
 		return false;
@@ -99,7 +98,7 @@ static bool wire_corrupt(const struct fault *fault)
 	}
 	if (damage == RF_DAMAGE_ETHERTYPE && !pkt->ip_offset)
 		skb->protocol = htons(rf_be16(ip - 2));
-	rf_skb_set_label(skb, RF_SKB_DAMAGED);
+	rf_skb_set_label(skb, RF_SKB_UNCOUNTED);
 	fault->ctx->verdict = RF_VERDICT_DAMAGE;
 	return true;
 }
@@ -126,7 +125,8 @@ static bool wire_duplicate(const struct fault *fault)
 static bool wire_ecn(const struct fault *fault)
 {
 	struct rf_packet *pkt = &fault->frame->packet;
-	u8 *ip = pkt->flags & RF_PKT_UDP ? make_writable(fault, pkt->bth_offset) : NULL;
+	u8 *ip = pkt->flags & RF_PKT_UDP ? rf_frame_make_writable(fault->frame, pkt->bth_offset) :
+					   NULL;
 
 	if (ip)
 		rf_packet_set_ce(pkt, ip);
@@ -145,6 +145,28 @@ static bool wire_pause(const struct fault *fault)
 	return hold_until(fault, RF_HOLD_IN_ORDER, READ_ONCE(fault->entry->port.free_at));
 }
 
+static bool rate_with_pfc(const struct fault *fault)
+{
+	struct rf_pkt_ctx *ctx = fault->ctx;
+	enum rf_admission admission;
+	u32 fill;
+
+	if (!has_room(fault))
+		return false;
+	admission = rf_port_admit(fault->entry->pfc_port, fault->frame, ctx->now, &fill);
+	if (admission == RF_PORT_IS_FULL)
+		return wire_drop(fault);
+	ctx->port = fault->entry->pfc_port;
+	if (admission == RF_PORT_QUEUES) {
+		ctx->verdict = RF_VERDICT_HOLD;
+		ctx->due = ctx->now;
+	}
+	if (fill > rf_switch_port_level(fault->rule, RF_OPT_ECN) &&
+	    rf_switch_port_marks(fault->rule, fault->state))
+		wire_ecn(fault);
+	return true;
+}
+
 static bool wire_rate(const struct fault *fault)
 {
 	const struct rf_packet *pkt = &fault->frame->packet;
@@ -152,14 +174,17 @@ static bool wire_rate(const struct fault *fault)
 	bool marks = false;
 	u64 due;
 
+	if (entry->pfc_port)
+		return rate_with_pfc(fault);
 	spin_lock(&entry->port_lock);
 	due = rf_switch_port_enqueue(&entry->port, fault->rule, fault->state,
-				     ETH_HLEN + pkt->ip_len, fault->ctx->now, &marks);
+				     rf_frame_bytes(fault->frame), fault->ctx->now, &marks);
 	spin_unlock(&entry->port_lock);
 	if (due == RF_NEVER)
 		return wire_drop(fault);
 	if (!hold_until(fault, RF_HOLD_IN_ORDER, due))
 		return false;
+	rf_nic_note_dequeued(rf_nic_note_queued(pkt), fault->ctx->now, due);
 	if (marks)
 		wire_ecn(fault);
 	return true;

@@ -106,7 +106,7 @@ static enum rdmafault_fate capture_fate(const struct rf_pkt_ctx *ctx, bool fault
 	if (ctx->copy)
 		return RDMAFAULT_FATE_DUPLICATED;
 	/* A hold that only keeps the order is less important to report than a change. */
-	if (faulted && !(ctx->verdict == RF_VERDICT_HOLD && ctx->due))
+	if (faulted && !(ctx->verdict == RF_VERDICT_HOLD && ctx->due) && !ctx->port)
 		return RDMAFAULT_FATE_CHANGED;
 	return ctx->verdict == RF_VERDICT_HOLD ? RDMAFAULT_FATE_HELD : RDMAFAULT_FATE_PASSED;
 }
@@ -118,7 +118,7 @@ void rf_capture_packet(const struct rf_pkt_ctx *ctx)
 	const struct rf_frame *frame = ctx->frame;
 	struct rdmafault_packet record = { .dir = frame->dir, .psn = frame->packet.psn };
 
-	if (frame->reinjected && ctx->verdict != RF_VERDICT_WITHHOLD)
+	if (rf_frame_was_held(frame) && ctx->verdict != RF_VERDICT_WITHHOLD)
 		return;
 	/* Do not name a rule that left the packet unchanged, or whose packet the guard drops. */
 	if (entry &&

@@ -44,6 +44,11 @@ struct rf_flow_fifo {
 	u64 last_due;
 	u32 count;			/* This includes the packet that is being released. */
 	u32 reorder_gap;		/* This many packets must still overtake @reordered. */
+	/* The flow's lock guards these. The last three matter only while @port_count is not 0. */
+	u32 port_count;			/* This many later packets are in a port with PFC. */
+	u32 port_priority;
+	struct rf_port *port;
+	const struct rf_packet_queue *port_hook;
 };
 
 struct rf_flow {
@@ -59,6 +64,7 @@ struct rf_flow {
 
 	struct rf_flow_fifo fifos[RF_DIRS];
 	struct rf_history *history;	/* It is set once, before a hook can find the flow. */
+	struct rf_nic_qp *nic_qp;	/* It is set once. Without the lock, use rf_flow_nic_qp(). */
 	u8 min_rnr_timer;
 	bool faulted;			/* A fault has been injected on this flow. */
 	bool fifo_has_bad_psn[RF_DIRS];	/* It is valid only while the FIFO has packets. */
@@ -72,6 +78,18 @@ struct rf_flow {
 static inline struct rf_flow *to_flow(struct rf_qp *qp)
 {
 	return container_of(qp, struct rf_flow, qp);
+}
+
+static inline struct rf_nic_qp *rf_flow_nic_qp(const struct rf_flow *flow)
+{
+	/* This pairs with rf_nic_qp_get(). */
+	return smp_load_acquire(&flow->nic_qp);
+}
+
+/* rxe rounds its ACK timeout down to jiffies, and starts it at any time within a jiffy. */
+static inline void rf_flow_set_timeout(struct rf_flow *flow, u8 code)
+{
+	rf_retx_set_timeout(&flow->history->retx, flow->qp.timers_taken ? 0 : code, 2 * TICK_NSEC);
 }
 
 static inline bool rf_qp_has_traffic(const struct rf_qp_info *qp)

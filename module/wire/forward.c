@@ -7,6 +7,7 @@
 #include "common/event.h"
 #include "inject.h"
 #include "inline_qp.h"
+#include "pfc.h"
 
 static void parse_cm(const struct rf_frame *frame)
 {
@@ -59,7 +60,7 @@ static struct rf_inline_qp *find_sender(const struct rf_frame *frame)
 	if (pkt->kinds & RF_KIND(CNP))
 		find_cnp_sender_key(frame, &key);
 	/* A held packet may have outlived its connection, and must not start a new one. */
-	if (frame->reinjected && !(pkt->kinds & RF_KIND(CNP)))
+	if (rf_frame_was_held(frame) && !(pkt->kinds & RF_KIND(CNP)))
 		return rf_inline_qp_find(frame, &key);
 
 	sender = rf_inline_qp_get(frame, &key);
@@ -113,7 +114,7 @@ static bool note_tap(struct rf_inline_qp *sender, const struct rf_frame *frame)
 			strscpy(sender->netdev, frame->skb->dev->name, IFNAMSIZ);
 		return !sender->taps[RDMAFAULT_DIR_TX];
 	}
-	if (known || !sender->taps[RDMAFAULT_DIR_RX] || frame->reinjected)
+	if (known || !sender->taps[RDMAFAULT_DIR_RX] || rf_frame_was_held(frame))
 		return true;
 
 	/* The first packet to leave was counted on entry. Undo that, as a rule here may drop it. */
@@ -142,7 +143,7 @@ bool rf_inline_process(struct rf_frame *frame)
 
 	if (!sender)
 		return true;
-	if (pkt->kinds & RF_KINDS_CM && !frame->reinjected)
+	if (pkt->kinds & RF_KINDS_CM && !rf_frame_was_held(frame))
 		parse_cm(frame);
 	receiver = find_receiver(frame, sender);
 
@@ -151,7 +152,7 @@ bool rf_inline_process(struct rf_frame *frame)
 	ctx.reverse = peer ? &peer->flow : NULL;
 	ctx.now = ktime_get_ns();
 	arrives = note_tap(sender, frame);
-	if (!frame->reinjected) {
+	if (!rf_frame_was_held(frame)) {
 		if (is_first_tap(sender, frame) &&
 		    rf_end_sent(&sender->end, pkt, ctx.now, &episode))
 			rf_event_episode(&sender->flow.qp.info, &episode);
@@ -163,6 +164,8 @@ bool rf_inline_process(struct rf_frame *frame)
 	accept = rf_pkt_finish(&ctx);
 	rf_inline_unlock_pair(sender, peer);
 
+	if (unlikely(ctx.paused))
+		rf_pfc_send(ctx.paused);
 	if (arrives && receiver)
 		count_received(receiver, pkt, ctx.now);
 	return accept;

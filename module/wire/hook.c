@@ -6,7 +6,9 @@
 
 #include "common/compat.h"
 #include "inline_qp.h"
-#include "skb.h"
+#include "nic.h"
+#include "pfc.h"
+#include "port.h"
 
 #define HOOK_COUNT (1 + RF_HAS_EGRESS_HOOK)
 
@@ -51,13 +53,26 @@ static noinline unsigned int process_frame(struct rf_tap *tap, struct sk_buff *s
 	frame.skb = skb;
 	frame.tap = tap;
 	frame.dir = dir;
-	frame.reinjected = rf_skb_is_reinjected(skb, dir);
+	frame.origin = rf_skb_origin(skb, dir);
 	if (!parse_frame(&frame, ethertype, dir == RDMAFAULT_DIR_TX ? ETH_HLEN : 0) ||
-	    rf_skb_has_label(skb, RF_SKB_DAMAGED))
+	    rf_skb_has_label(skb, RF_SKB_UNCOUNTED))
 		return NF_ACCEPT;
 	/* With NF_DROP, rxe would see a send error, but a real loss is silent. */
 	return (tap->in_line ? rf_inline_process(&frame) : rf_rxe_process(&frame)) ? NF_ACCEPT :
 										      NF_STOLEN;
+}
+
+/* The frame then goes on, to be dropped by the bridge or the stack. */
+static noinline void receive_pause(struct rf_tap *tap, const struct sk_buff *skb)
+{
+	struct rf_nic *nic = rf_tap_nic(tap);
+
+	if (!rf_pfc_receive(tap->pfc, skb, tap->in_line || (nic && READ_ONCE(nic->settings.profile))))
+		return;
+	if (nic)
+		rf_nic_wake(nic);
+	else
+		rf_ports_wake(false);
 }
 
 /* The Ethernet header has already been pulled at this hook. */
@@ -65,9 +80,11 @@ static unsigned int ingress_hook(void *tap, struct sk_buff *skb, const struct nf
 {
 	u16 ethertype = ntohs(skb->protocol);
 
-	if (!rf_packet_may_be_roce(ethertype, skb->data, skb_headlen(skb)))
-		return NF_ACCEPT;
-	return process_frame(tap, skb, RDMAFAULT_DIR_RX, ethertype);
+	if (rf_packet_may_be_roce(ethertype, skb->data, skb_headlen(skb)))
+		return process_frame(tap, skb, RDMAFAULT_DIR_RX, ethertype);
+	if (ethertype == RF_ETH_MAC_CONTROL)
+		receive_pause(tap, skb);
+	return NF_ACCEPT;
 }
 
 /* A socket with PACKET_QDISC_BYPASS comes to the egress hook with bottom halves on. */
@@ -96,20 +113,22 @@ static unsigned int egress_hook(void *tap, struct sk_buff *skb, const struct nf_
 	return process_frame(tap, skb, RDMAFAULT_DIR_TX, ethertype);
 }
 
+/* Describes a packet that is outside the hook, and is to leave by the tap's netdev. */
+bool rf_frame_parse_kept(struct rf_frame *frame, struct rf_tap *tap, struct sk_buff *skb)
+{
+	*frame = (struct rf_frame){ skb, tap, RDMAFAULT_DIR_TX, RF_FROM_QUEUE };
+	skb_reset_mac_header(skb);
+	return parse_frame(frame, ntohs(eth_hdr(skb)->h_proto), ETH_HLEN);
+}
+
 /* With no egress hook to see it leave, a forged CNP is counted by this call instead. */
 void rf_tap_count_reply(struct rf_packet_queue *queue, struct sk_buff *skb)
 {
-	struct rf_frame frame = {
-		.skb = skb,
-		.tap = container_of(queue, struct rf_tap, queues[RDMAFAULT_DIR_TX]),
-		.dir = RDMAFAULT_DIR_TX,
-		.reinjected = true,
-	};
+	struct rf_frame frame;
 
-	skb_reset_mac_header(skb);
 	rcu_read_lock();
 	local_bh_disable();
-	if (parse_frame(&frame, ntohs(eth_hdr(skb)->h_proto), ETH_HLEN))
+	if (rf_frame_parse_kept(&frame, rf_queue_tap(queue), skb))
 		rf_inline_process(&frame);
 	local_bh_enable();
 	rcu_read_unlock();
@@ -143,6 +162,9 @@ static void release_netdev(struct rf_tap *tap, bool deliver_held)
 	int dir;
 
 	synchronize_net();
+	if (tap->nic)
+		rf_nic_stop(tap->nic);
+	rf_ports_release_tap(tap);
 	for (dir = 0; dir < RF_DIRS; dir++)
 		rf_queue_stop(&tap->queues[dir], deliver_held);
 	tap->netdev = NULL;
@@ -165,13 +187,15 @@ void rf_tap_unhook(struct rf_tap *tap, bool deliver_held)
 static struct rf_tap *open_tap(struct net_device *netdev, bool in_line)
 {
 	struct rf_tap *tap = kzalloc(sizeof(*tap), GFP_KERNEL);
+	struct rf_pfc *pfc = rf_pfc_get(netdev);
 
-	if (!tap || rf_rxe_tables_init(tap)) {
+	if (!tap || !pfc || rf_rxe_tables_init(tap)) {
 		kfree(tap);
 		return NULL;
 	}
 	dev_hold(netdev);
 	tap->netdev = netdev;
+	tap->pfc = pfc;
 	tap->id = ++last_id;
 	tap->in_line = in_line;
 	tap->opened_at = ktime_get_ns();

@@ -1,7 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The slow path of a packet, which matches it against the rules and applies the verdict. */
 #include "inject.h"
-#include "skb.h"
+#include "port.h"
+
+/* Return: whether a packet that passed now would overtake earlier ones of its flow. */
+static bool has_packets_ahead(const struct rf_pkt_ctx *ctx)
+{
+	const struct rf_flow_fifo *fifo = &ctx->flow->fifos[ctx->frame->dir];
+	const struct rf_packet_queue *queue = rf_frame_queue(ctx->frame);
+
+	return rf_fifo_is_busy(fifo, queue) ||
+	       (rf_fifo_is_in_port(fifo, queue) && !(ctx->frame->packet.kinds & RF_KIND(CNP)));
+}
 
 /*
  * Once a retransmission has filled the gap, a packet with a corrupted PSN would be accepted as the
@@ -14,8 +24,7 @@ static bool must_keep_order(const struct rf_pkt_ctx *ctx)
 	const struct rf_flow *flow = ctx->flow;
 
 	return rf_skb_has_label(frame->skb, RF_SKB_BAD_PSN) ||
-	       (flow->fifo_has_bad_psn[frame->dir] &&
-		rf_fifo_is_busy(&flow->fifos[frame->dir], rf_frame_queue(frame)));
+	       (flow->fifo_has_bad_psn[frame->dir] && has_packets_ahead(ctx));
 }
 
 static u32 item_flags(const struct rf_pkt_ctx *ctx, const struct rf_psn_state *psns,
@@ -55,7 +64,17 @@ static noinline void inject(struct rf_pkt_ctx *ctx, struct rf_binding *binding,
 	rf_qp_record_fault(&ctx->flow->qp.wire_rules, binding, item);
 }
 
-/* Only the oldest rule that fires acts on the packet. */
+static __always_inline bool try_rule(struct rf_pkt_ctx *ctx, struct rf_binding *binding,
+				     struct rf_item *item, u64 now)
+{
+	if (!rf_rule_entry_fires(binding->entry, &binding->state, ctx->flow->qp.wire_rules.info,
+				 RF_AT_PACKET, item, now))
+		return false;
+	inject(ctx, binding, item);
+	return true;
+}
+
+/* Only the oldest rule that fires acts on the packet. Those that say "default" come last. */
 static void try_rules(struct rf_pkt_ctx *ctx, const struct rf_psn_state *psns, u32 round)
 {
 	const struct rf_packet *pkt = &ctx->frame->packet;
@@ -70,7 +89,7 @@ static void try_rules(struct rf_pkt_ctx *ctx, const struct rf_psn_state *psns, u
 		.relative_psn = psns ? (pkt->psn - psns->first) & RF_PSN_MASK : U32_MAX,
 		.tap_id = ctx->frame->tap->id,
 	};
-	struct rf_binding *binding;
+	struct rf_binding *binding, *defaults = NULL;
 	u64 now;
 
 	lockdep_assert_held(&rules->lock);
@@ -78,12 +97,14 @@ static void try_rules(struct rf_pkt_ctx *ctx, const struct rf_psn_state *psns, u
 		item.flags = item_flags(ctx, psns, &item);
 	now = rules->timed ? rf_pkt_now(ctx) : 0;
 	rf_for_each_binding(binding, rules->bindings) {
-		if (rf_rule_entry_fires(binding->entry, &binding->state, rules->info, RF_AT_PACKET,
-					&item, now)) {
-			inject(ctx, binding, &item);
+		if (unlikely(rf_option_given(binding->rule, RF_OPT_DEFAULT)))
+			defaults = defaults ?: binding;
+		else if (try_rule(ctx, binding, &item, now))
 			return;
-		}
 	}
+	rf_for_each_binding(binding, defaults)
+		if (rf_option_given(binding->rule, RF_OPT_DEFAULT) && try_rule(ctx, binding, &item, now))
+			return;
 }
 
 /* Holds a packet that would otherwise overtake held ones, or be overtaken by what follows it. */
@@ -96,7 +117,7 @@ static void keep_order(struct rf_pkt_ctx *ctx)
 	ctx->ends_reorder = rf_pkt_is_in_order(ctx) && READ_ONCE(fifo->reordered) &&
 				 fifo->reorder_gap && !--fifo->reorder_gap;
 	if (ctx->verdict == RF_VERDICT_PASS &&
-	    (ctx->copy || ctx->ends_reorder || rf_fifo_is_busy(fifo, queue) ||
+	    (ctx->copy || ctx->ends_reorder || has_packets_ahead(ctx) ||
 	     (ctx->nak_due && rf_pkt_is_response(ctx))) &&
 	    rf_queue_has_room(queue, frame->skb, 0))
 		ctx->verdict = RF_VERDICT_HOLD;
@@ -127,11 +148,13 @@ bool rf_pkt_apply_verdict(struct rf_pkt_ctx *ctx)
 	struct rf_packet_queue *queue = rf_frame_queue(frame);
 	struct rf_flow *flow = ctx->flow;
 
-	if (ctx->verdict == RF_VERDICT_HOLD)
-		rf_queue_hold(queue, flow, frame->skb, ctx->hold_mode, ctx->due,
-			      ctx->due ? ctx->fault->entry->id : 0);
+	if (ctx->port && ctx->due)
+		ctx->paused = rf_port_enqueue(ctx->port, flow, frame, ctx->now);
+	else if (ctx->verdict == RF_VERDICT_HOLD)
+		rf_flow_hold(queue, flow, frame->skb, ctx->hold_mode, ctx->due,
+			     ctx->due ? ctx->fault->entry->id : 0);
 	if (ctx->copy)
-		rf_queue_hold(queue, flow, ctx->copy, RF_HOLD_IN_ORDER, 0, 0);
+		rf_flow_hold(queue, flow, ctx->copy, RF_HOLD_IN_ORDER, 0, 0);
 	if (ctx->ends_reorder)
 		rf_fifo_end_reorder(&flow->fifos[frame->dir], queue);
 	if (ctx->nak_due)

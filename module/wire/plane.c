@@ -10,12 +10,12 @@
 #include "common/qp_attr.h"
 #include "common/qp_stats.h"
 #include "inline_qp.h"
+#include "nic.h"
+#include "pfc.h"
 #include "pkt_ctx.h"
 #include "plane.h"
-#include "skb.h"
+#include "port.h"
 
-/* rxe rounds its ACK timeout down to jiffies, and starts it at any time within a jiffy. */
-#define TIMER_SLACK_NS (2 * TICK_NSEC)
 #define DEFAULT_MTU 1024
 #define BUCKET_HALF_FULL BIT(31)
 
@@ -57,6 +57,32 @@ const char *rf_wire_add_device(struct rf_device *dev)
 	if (loopback)
 		return "rxe loops the packets of a loopback interface back inside itself";
 	return dev->tap ? NULL : "its network interface is watched in line, or could not be hooked";
+}
+
+/* Allocates what the device needs to have a profile. */
+int rf_wire_prepare_profile(struct rf_device *dev)
+{
+	struct rf_nic *nic;
+
+	lockdep_assert_held(&rf_control_lock);
+	if (dev->nic || !dev->tap || !dev->tap->netdev)
+		return 0;
+	nic = rf_nic_create(dev->tap);
+	if (!nic)
+		return -ENOMEM;
+	/* This pairs with rf_tap_nic(). */
+	smp_store_release(&dev->tap->nic, nic);
+	/* This pairs with rf_nic_modify_qp(). */
+	smp_store_release(&dev->nic, nic);
+	return 0;
+}
+
+void rf_wire_set_profile(struct rf_device *dev, const struct rf_nic_settings *settings)
+{
+	lockdep_assert_held(&rf_control_lock);
+	dev->settings = *settings;
+	if (dev->nic)
+		rf_nic_configure(dev->nic, settings);
 }
 
 /* This does nothing if the QP already has a history, or cannot have packets at a tap yet. */
@@ -101,7 +127,7 @@ static void update_history(struct rf_flow *flow, const struct ib_qp_attr *attr, 
 		flow->history->guard = (struct rf_guard){};
 	}
 	if (mask & IB_QP_TIMEOUT)
-		rf_retx_set_timeout(&flow->history->retx, attr->timeout, TIMER_SLACK_NS);
+		rf_flow_set_timeout(flow, attr->timeout);
 	if (mask & IB_QP_MIN_RNR_TIMER)
 		flow->min_rnr_timer = attr->min_rnr_timer & 31;
 	spin_unlock_bh(&flow->qp.wire_rules.lock);
@@ -161,6 +187,7 @@ static void wire_qp_free(struct rf_qp *qp)
 	struct rf_flow *flow = to_flow(qp);
 	int dir;
 
+	kfree(flow->nic_qp);
 	if (!flow->history)
 		return;
 	for (dir = 0; dir < RF_DIRS; dir++)
@@ -285,23 +312,33 @@ const struct rf_plane_ops rf_wire_ops = {
 	.qp_update = wire_qp_update,
 	.qp_attach = rf_rxe_attach,
 	.qp_detach = rf_rxe_detach,
+	.qp_changed = rf_nic_qp_changed,
+	.qp_stop = rf_nic_qp_stop,
 	.qp_read_stats = wire_qp_read_stats,
 	.qp_awaits_response = wire_qp_awaits_response,
+	.modify_qp = rf_nic_modify_qp,
 	.note_fault = rf_rxe_note_fault,
 };
 
 /* A move to another namespace also sends NETDEV_UNREGISTER. rxe and rules do not follow it. */
 static int netdev_event(struct notifier_block *block, unsigned long event, void *info)
 {
+	struct net_device *netdev = netdev_notifier_info_to_dev(info);
+	struct rf_pfc *pfc;
 	struct rf_tap *tap;
 
 	if (event != NETDEV_UNREGISTER)
 		return NOTIFY_DONE;
 	mutex_lock(&rf_control_lock);
-	tap = rf_tap_find(netdev_notifier_info_to_dev(info));
+	tap = rf_tap_find(netdev);
 	if (tap) {
 		rf_tap_unhook(tap, false);
 		rf_watch_end_change(false);
+	}
+	pfc = rf_pfc_unlist(netdev);
+	if (pfc) {
+		rf_ports_forget(pfc);
+		rf_pfc_free(pfc);
 	}
 	mutex_unlock(&rf_control_lock);
 	return NOTIFY_DONE;
@@ -327,10 +364,11 @@ err_cache:
 	return err;
 }
 
-/* Call this after the last tap has been closed. */
+/* Call this after the last tap has been closed. Each netdev then gets NETDEV_UNREGISTER. */
 void rf_wire_stop(void)
 {
 	unregister_netdevice_notifier(&netdev_notifier);
+	rf_takeover_exit();
 	rf_inline_exit();
 }
 

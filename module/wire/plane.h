@@ -12,8 +12,13 @@ int rf_wire_init(void);
 void rf_wire_stop(void);
 void rf_wire_exit(void);
 const char *rf_wire_add_device(struct rf_device *dev);
+int rf_wire_prepare_profile(struct rf_device *dev);
+void rf_wire_set_profile(struct rf_device *dev, const struct rf_nic_settings *settings);
 void rf_flow_add_rtt(struct rf_qp *qp, u64 *buckets, u64 *sum);
 bool rf_flow_read_stall(struct rf_qp *qp, u64 *ns);
+
+/* takeover.c */
+void rf_wire_end_profiles(void);
 
 /* watch.c */
 int rf_watch_claim(struct rf_rule *rule, const char *line, struct rf_error *error);

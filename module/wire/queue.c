@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The holding of packets, and their release on time and in order. */
-#include <net/dst.h>
-
 #include "common/compat.h"
 #include "common/limit.h"
 #include "skb.h"
@@ -18,25 +16,6 @@ struct held {
 };
 
 static_assert(sizeof(struct held) <= sizeof_field(struct sk_buff, cb));
-
-DEFINE_PER_CPU(struct rf_reinjection, rf_reinjection);
-u32 rf_skb_label_base __ro_after_init;
-
-void rf_skb_reinject(struct sk_buff *skb, enum rdmafault_dir dir)
-{
-	struct rf_reinjection *mark;
-
-	local_bh_disable();
-	mark = this_cpu_ptr(&rf_reinjection);
-	*mark = (struct rf_reinjection){ skb->dev, dir };
-	/* netif_receive_skb() could move the packet to another CPU, which lacks the mark. */
-	if (dir == RDMAFAULT_DIR_TX)
-		dev_queue_xmit(skb);
-	else
-		netif_receive_skb_core(skb);
-	mark->netdev = NULL;
-	local_bh_enable();
-}
 
 static struct held *skb_held(const struct sk_buff *skb)
 {
@@ -70,12 +49,8 @@ static void schedule_release(struct rf_packet_queue *queue)
 {
 	const struct sk_buff *first = first_packet(&queue->packets);
 
-	if (!first || queue->stopped)
-		return;
-	if (skb_held(first)->due)
-		hrtimer_start(&queue->timer, skb_held(first)->due, HRTIMER_MODE_ABS);
-	else
-		queue_work(rf_wq, &queue->work);
+	if (first)
+		rf_timed_work_advance(&queue->work, skb_held(first)->due);
 }
 
 /* Return: whether the packet is now the first in the queue. */
@@ -104,9 +79,8 @@ static struct held dequeue(struct rf_packet_queue *queue, struct sk_buff *skb)
 	if (held.flow && !held.in_order)
 		WRITE_ONCE(held.flow->fifos[queue->dir].reordered, NULL);
 	memset(&skb->rbnode, 0, sizeof(skb->rbnode));
-	memset(skb->cb, 0, sizeof(held));
 	skb->dev = queue->netdev;
-	rf_limit_charge(RF_LIMIT_HELD_PACKET_BYTES, -(long)skb->truesize);
+	rf_skb_unkeep(skb);
 	return held;
 }
 
@@ -129,7 +103,7 @@ static bool release_first(struct rf_packet_queue *queue, u64 now, bool deliver)
 	__must_hold(&queue->lock)
 {
 	struct sk_buff *skb = first_packet(&queue->packets);
-	bool stopped = queue->stopped;
+	bool stopped = queue->work.stopped;
 	struct held held;
 
 	if (!skb || skb_held(skb)->due > now)
@@ -149,26 +123,16 @@ static bool release_first(struct rf_packet_queue *queue, u64 now, bool deliver)
 	return true;
 }
 
-/*
- * Packets are released in process context, as rxe itself sends them. A virtual device then passes
- * each packet on before the next one leaves. From a softirq they would wait in this CPU's backlog,
- * where they could overflow it or be overtaken through another CPU's backlog.
- */
 static void release_due(struct work_struct *work)
 {
-	struct rf_packet_queue *queue = container_of(work, struct rf_packet_queue, work);
+	struct rf_packet_queue *queue = container_of(work, struct rf_packet_queue, work.work);
 
 	spin_lock_bh(&queue->lock);
-	while (!queue->stopped && release_first(queue, ktime_get_ns(), true))
+	while (!queue->work.stopped && release_first(queue, ktime_get_ns(), true))
 		;
+	rf_timed_work_rearm(&queue->work, RF_NEVER);
 	schedule_release(queue);
 	spin_unlock_bh(&queue->lock);
-}
-
-static enum hrtimer_restart timer_expired(struct hrtimer *timer)
-{
-	queue_work(rf_wq, &container_of(timer, struct rf_packet_queue, timer)->work);
-	return HRTIMER_NORESTART;
 }
 
 void rf_queue_init(struct rf_packet_queue *queue, struct net_device *netdev, enum rdmafault_dir dir)
@@ -177,8 +141,7 @@ void rf_queue_init(struct rf_packet_queue *queue, struct net_device *netdev, enu
 	queue->packets = RB_ROOT_CACHED;
 	queue->netdev = netdev;
 	queue->dir = dir;
-	INIT_WORK(&queue->work, release_due);
-	rf_hrtimer_setup(&queue->timer, timer_expired, HRTIMER_MODE_ABS);
+	rf_timed_work_init(&queue->work, release_due);
 }
 
 static void expedite(struct rf_packet_queue *queue, bool all)
@@ -211,10 +174,9 @@ void rf_queue_release_orphans(struct rf_packet_queue *queue)
 void rf_queue_stop(struct rf_packet_queue *queue, bool deliver)
 {
 	spin_lock_bh(&queue->lock);
-	queue->stopped = true;
+	queue->work.stopped = true;
 	spin_unlock_bh(&queue->lock);
-	hrtimer_cancel(&queue->timer);
-	cancel_work_sync(&queue->work);
+	rf_timed_work_cancel(&queue->work);
 
 	spin_lock_bh(&queue->lock);
 	while (release_first(queue, RF_NEVER, deliver))
@@ -263,13 +225,7 @@ void rf_queue_hold(struct rf_packet_queue *queue, struct rf_flow *flow, struct s
 
 	/* A packet in a network does not pin its sender. 64 pinned packets stall an rxe QP. */
 	skb_orphan(skb);
-	skb_dst_drop(skb);
-	nf_reset_ct(skb);
-#ifdef CONFIG_XPS
-	/* The packet must use the same transmit queue as the packets that follow it. */
-	skb->sender_cpu = raw_smp_processor_id() + 1;
-#endif
-	rf_limit_charge(RF_LIMIT_HELD_PACKET_BYTES, skb->truesize);
+	rf_skb_keep(skb);
 
 	spin_lock(&queue->lock);
 	*held = (struct held){ .own_due = rf_rule_begin_hold(rule_id, due), .rule_id = rule_id };

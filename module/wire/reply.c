@@ -11,9 +11,14 @@
 #include <linux/if_vlan.h>
 
 #include "pkt_ctx.h"
+#include "port.h"
 
-/* Return: the IP packet @ip behind the frame's VLAN tags and reversed Ethernet header, or NULL. */
-static struct sk_buff *build_reply(const struct rf_frame *frame, const u8 *ip, u32 len)
+/*
+ * Return: the IP packet @ip behind the frame's VLAN tags and Ethernet header, or NULL. It is to
+ * pass the netdev in the direction @dir. If the frame goes the other way, the addresses are swapped.
+ */
+struct sk_buff *rf_frame_forge(const struct rf_frame *frame, enum rdmafault_dir dir, const u8 *ip,
+			       u32 len)
 {
 	const struct ethhdr *cause = eth_hdr(frame->skb);
 	struct net_device *netdev = frame->skb->dev;
@@ -30,10 +35,10 @@ static struct sk_buff *build_reply(const struct rf_frame *frame, const u8 *ip, u
 	skb_copy_bits(frame->skb, frame->ip_offset - tags_len, skb_push(skb, tags_len), tags_len);
 	skb_reset_network_header(skb);
 	eth = skb_push(skb, ETH_HLEN);
-	memcpy(eth->h_dest, cause->h_source, ETH_ALEN);
-	memcpy(eth->h_source, cause->h_dest, ETH_ALEN);
+	memcpy(eth->h_dest, dir == frame->dir ? cause->h_dest : cause->h_source, ETH_ALEN);
+	memcpy(eth->h_source, dir == frame->dir ? cause->h_source : cause->h_dest, ETH_ALEN);
 	eth->h_proto = cause->h_proto;
-	skb->protocol = frame->dir == RDMAFAULT_DIR_RX ? eth->h_proto : eth_type_trans(skb, netdev);
+	skb->protocol = dir == RDMAFAULT_DIR_TX ? eth->h_proto : eth_type_trans(skb, netdev);
 	__vlan_hwaccel_copy_tag(skb, frame->skb);
 	/* The reply may outlive the netdev. The queue that sends it sets this member. */
 	skb->dev = NULL;
@@ -52,7 +57,7 @@ static bool send_reply(const struct rf_pkt_ctx *ctx, struct sk_buff *skb, u32 ps
 	}
 	if (rf_capturing())
 		rf_capture_forged(ctx, skb, dir, psn);
-	rf_queue_hold(queue, flow, skb, RF_HOLD_IN_ORDER, 0, 0);
+	rf_flow_hold(queue, flow, skb, RF_HOLD_IN_ORDER, 0, 0);
 	return true;
 }
 
@@ -62,7 +67,7 @@ bool rf_pkt_send_cnp(const struct rf_pkt_ctx *ctx)
 	const struct rf_frame *frame = ctx->frame;
 	u8 ip[RF_FORGED_MAX];
 	u32 len = rf_packet_forge_cnp(ip, &frame->packet, rf_pkt_sender_qpn(ctx));
-	struct sk_buff *skb = build_reply(frame, ip, len);
+	struct sk_buff *skb = rf_frame_forge(frame, rf_dir_opposite(frame->dir), ip, len);
 
 	return skb && send_reply(ctx, skb, 0, NULL, rf_dir_opposite(frame->dir));
 }
@@ -74,7 +79,7 @@ static struct sk_buff *forge_response(const struct rf_pkt_ctx *ctx, u8 syndrome)
 	u8 ip[RF_FORGED_MAX];
 	u32 len = rf_packet_forge_nak(ip, &frame->packet, rf_pkt_sender_qpn(ctx), syndrome, msn);
 
-	return build_reply(frame, ip, len);
+	return rf_frame_forge(frame, rf_dir_opposite(frame->dir), ip, len);
 }
 
 /* Return: a response to an outgoing request, ready for rf_skb_reinject(), or NULL. */

@@ -5,7 +5,8 @@
 #include "common/event.h"
 #include "common/limit.h"
 #include "inject.h"
-#include "skb.h"
+#include "nic.h"
+#include "pfc.h"
 
 static __always_inline int lqpn_differs(struct rhashtable_compare_arg *arg, const void *flow)
 {
@@ -120,6 +121,19 @@ static struct rf_flow *find_receiver(struct rf_tap *tap, const struct rf_packet 
 	return flow && is_from_peer(&flow->qp.info, pkt) ? flow : NULL;
 }
 
+/* Return: the QP on a link with a NIC that sent the request, or that the response is for. */
+struct rf_flow *rf_rxe_find_requester(const struct rf_packet *pkt)
+{
+	struct rf_flow *flow = NULL;
+	struct rf_tap *tap;
+
+	list_for_each_entry_rcu(tap, &rf_taps, node)
+		if (!flow && rf_tap_nic(tap))
+			flow = pkt->flags & RF_PKT_REQUEST ? find_sender(tap, pkt) :
+							     find_receiver(tap, pkt);
+	return flow;
+}
+
 static __always_inline struct rf_flow *lookup(struct rf_tap *tap, const struct rf_frame *frame)
 {
 	const struct rf_packet *pkt = &frame->packet;
@@ -163,6 +177,24 @@ static __always_inline void account(struct rf_pkt_ctx *ctx, enum rdmafault_dir d
 		rf_qp_schedule_query(&flow->qp.wire_rules);
 }
 
+/* Return: whether the packet goes on in the hook. If not, the NIC has taken it. */
+static noinline bool enter_nic(struct rf_nic *nic, struct rf_flow *flow, struct rf_frame *frame)
+{
+	if (frame->dir == RDMAFAULT_DIR_TX)
+		return rf_nic_send(nic, flow, frame);
+	if (frame->origin != RF_FROM_OUTSIDE || !flow->qp.timers_taken ||
+	    !(frame->packet.flags & RF_PKT_RESPONSE))
+		return true;
+	rf_nic_arrive(nic, frame->skb);
+	return false;
+}
+
+/* A NIC's window gives rxe no response that it could mishandle. */
+static __always_inline bool is_guarded(const struct rf_flow *flow)
+{
+	return unlikely(READ_ONCE(flow->guarded)) && !flow->qp.timers_taken;
+}
+
 /*
  * A packet is counted as the QP sees it: before any fault on the way out, and after any fault on
  * the way in. Return: as rf_pkt_finish().
@@ -171,33 +203,42 @@ bool rf_rxe_process(struct rf_frame *frame)
 {
 	bool outgoing = frame->dir == RDMAFAULT_DIR_TX;
 	struct rf_pkt_ctx ctx = { .frame = frame };
+	struct rf_nic *nic = rf_tap_nic(frame->tap);
 	struct sk_buff *repeated_ack = NULL;
 	struct rf_flow *flow;
 	bool accept;
 
 	/* rxe speaks RoCEv2 only. */
-	if ((outgoing && frame->reinjected) || !(frame->packet.flags & RF_PKT_UDP))
+	if ((outgoing && rf_frame_was_held(frame)) || !(frame->packet.flags & RF_PKT_UDP))
 		return true;
 	flow = lookup(frame->tap, frame);
 	if (!flow)
 		return true;
 
 	spin_lock(&flow->qp.wire_rules.lock);
+	if (unlikely(nic) && !enter_nic(nic, flow, frame)) {
+		spin_unlock(&flow->qp.wire_rules.lock);
+		return false;
+	}
 	ctx.flow = flow;
 	ctx.reverse = flow;
 	if (outgoing) {
 		account(&ctx, RDMAFAULT_DIR_TX);
-		if (unlikely(READ_ONCE(flow->guarded)))
+		if (is_guarded(flow))
 			repeated_ack = rf_pkt_guard_tx(&ctx);
 	}
-	if (!frame->reinjected)
+	if (!rf_frame_was_held(frame))
 		rf_pkt_set_verdict(&ctx);
-	if (!outgoing && unlikely(READ_ONCE(flow->guarded)) && ctx.verdict == RF_VERDICT_PASS)
+	if (!outgoing && is_guarded(flow) && ctx.verdict == RF_VERDICT_PASS)
 		rf_pkt_guard_rx(&ctx);
 	if (!outgoing && ctx.verdict == RF_VERDICT_PASS)
 		account(&ctx, RDMAFAULT_DIR_RX);
 	accept = rf_pkt_finish(&ctx);
+	if (unlikely(nic) && !outgoing && ctx.verdict == RF_VERDICT_PASS)
+		accept = rf_nic_receive(nic, flow, frame);
 	spin_unlock(&flow->qp.wire_rules.lock);
+	if (unlikely(ctx.paused))
+		rf_pfc_send(ctx.paused);
 	if (unlikely(repeated_ack))
 		rf_skb_reinject(repeated_ack, RDMAFAULT_DIR_RX);
 	return accept;

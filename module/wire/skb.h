@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* These marks tell the module's hooks that a packet was reinjected or changed by a fault. */
+/* Keeping and reinjecting skbs. Marks tell the hooks what was done to a packet. */
 #ifndef RF_WIRE_SKB_H
 #define RF_WIRE_SKB_H
 
@@ -8,8 +8,14 @@
 #include "core/base.h"
 
 enum rf_skb_label {
-	RF_SKB_DAMAGED,		/* The packet must not be counted as received. */
+	RF_SKB_UNCOUNTED,	/* It is damaged, or was never on the wire. Hooks let it pass. */
 	RF_SKB_BAD_PSN,		/* If it came late, its PSN could be the expected one. */
+};
+
+enum rf_frame_origin {
+	RF_FROM_OUTSIDE,
+	RF_FROM_QUEUE,		/* The packet was held at this hook, or was forged. */
+	RF_FROM_NIC,		/* The NIC has held or made it, and rules have yet to see it. */
 };
 
 /*
@@ -19,22 +25,30 @@ enum rf_skb_label {
 struct rf_reinjection {
 	const struct net_device *netdev;
 	enum rdmafault_dir dir;
+	enum rf_frame_origin origin;
 };
 
 DECLARE_PER_CPU(struct rf_reinjection, rf_reinjection);
 extern u32 rf_skb_label_base;
 
-void rf_skb_reinject(struct sk_buff *skb, enum rdmafault_dir dir);
+void rf_skb_keep(struct sk_buff *skb);
+void rf_skb_unkeep(struct sk_buff *skb);
+void rf_skb_pass_on(struct sk_buff *skb, enum rdmafault_dir dir, enum rf_frame_origin origin);
 
-/* This is true only once for each reinjection. */
-static inline bool rf_skb_is_reinjected(const struct sk_buff *skb, enum rdmafault_dir dir)
+static inline void rf_skb_reinject(struct sk_buff *skb, enum rdmafault_dir dir)
+{
+	rf_skb_pass_on(skb, dir, RF_FROM_QUEUE);
+}
+
+/* Only the first hook that a reinjected packet reaches is told so. */
+static inline enum rf_frame_origin rf_skb_origin(const struct sk_buff *skb, enum rdmafault_dir dir)
 {
 	struct rf_reinjection *mark = this_cpu_ptr(&rf_reinjection);
 
 	if (mark->netdev != skb->dev || mark->dir != dir)
-		return false;
+		return RF_FROM_OUTSIDE;
 	mark->netdev = NULL;
-	return true;
+	return mark->origin;
 }
 
 /*

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/delay.h>
 
-#include "tap.h"
+#include "nic.h"
+#include "port.h"
 
 #define RELEASE_WAIT HZ
 
@@ -36,7 +37,8 @@ void rf_tap_wait_for_release(struct rf_tap *tap)
 {
 	unsigned long deadline = jiffies + RELEASE_WAIT;
 
-	while ((work_busy(&tap->queues[0].work) || work_busy(&tap->queues[1].work)) &&
+	while ((work_busy(&tap->queues[0].work.work) || work_busy(&tap->queues[1].work.work) ||
+		(tap->nic && work_busy(&tap->nic->work.work))) &&
 	       time_before(jiffies, deadline))
 		fsleep(USEC_PER_MSEC);
 }
@@ -51,4 +53,5 @@ void rf_taps_release_orphans(void)
 	list_for_each_entry(tap, &rf_taps, node)
 		for (dir = 0; dir < RF_DIRS; dir++)
 			rf_queue_release_orphans(&tap->queues[dir]);
+	rf_ports_wake(true);
 }

@@ -7,20 +7,19 @@
 #ifndef RF_WIRE_TAP_H
 #define RF_WIRE_TAP_H
 
-#include <linux/hrtimer.h>
 #include <linux/netfilter.h>
 
 #include "flow.h"
+#include "skb.h"
+#include "timed_work.h"
 
 /* A queue has the packets of all flows that are held at one hook, by due time and then by age. */
 struct rf_packet_queue {
 	spinlock_t lock;		/* It guards the packets and their flows' FIFOs. */
 	struct rb_root_cached packets;
-	struct hrtimer timer;		/* It queues @work. */
-	struct work_struct work;	/* Only this releases packets, until @stopped. */
+	struct rf_timed_work work;	/* Only this releases packets, until it is stopped. */
 	struct net_device *netdev;
 	enum rdmafault_dir dir;
-	bool stopped;
 };
 
 enum rf_hold_mode {
@@ -37,6 +36,8 @@ struct rf_tap {
 	bool in_line;
 	struct nf_hook_ops hooks[RF_DIRS];	/* The ingress hook is first. */
 	struct rf_packet_queue queues[RF_DIRS];
+	struct rf_pfc *pfc;		/* It is valid until the tap is unhooked. */
+	struct rf_nic *nic;		/* This is set once. Use rf_tap_nic(). */
 
 	/* These find an rxe device's flows. An outgoing packet names only the remote QP. */
 	struct rhashtable by_lqpn;
@@ -57,7 +58,7 @@ struct rf_frame {
 	struct sk_buff *skb;
 	struct rf_tap *tap;
 	enum rdmafault_dir dir;
-	bool reinjected;		/* The packet was held at this hook, or was forged. */
+	enum rf_frame_origin origin;
 	u32 ip_offset;			/* It counts from skb->data. */
 	struct rf_packet packet;
 };
@@ -93,6 +94,7 @@ static inline bool rf_fifo_is_busy(const struct rf_flow_fifo *fifo,
 struct rf_tap *rf_tap_open(struct net_device *netdev, bool in_line);
 void rf_tap_unhook(struct rf_tap *tap, bool deliver_held);
 void rf_tap_close(struct rf_tap *tap);
+bool rf_frame_parse_kept(struct rf_frame *frame, struct rf_tap *tap, struct sk_buff *skb);
 void rf_tap_count_reply(struct rf_packet_queue *queue, struct sk_buff *skb);
 
 /* rxe.c */
@@ -100,9 +102,39 @@ int rf_rxe_tables_init(struct rf_tap *tap);
 void rf_rxe_tables_destroy(struct rf_tap *tap);
 void rf_rxe_attach(struct rf_qp *qp);
 void rf_rxe_detach(struct rf_qp *qp);
+struct rf_flow *rf_rxe_find_requester(const struct rf_packet *pkt);
 bool rf_rxe_process(struct rf_frame *frame);
 void rf_rxe_note_fault(struct rf_qp *qp, enum rdmafault_plane plane,
 		       const struct rf_rule_entry *entry, const struct rf_item *item);
+
+/* action.c */
+u8 *rf_frame_make_writable(const struct rf_frame *frame, u32 len);
+
+/* reply.c */
+struct sk_buff *rf_frame_forge(const struct rf_frame *frame, enum rdmafault_dir dir, const u8 *ip,
+			       u32 len);
+
+static inline struct rf_nic *rf_tap_nic(const struct rf_tap *tap)
+{
+	/* This pairs with rf_wire_prepare_profile(). */
+	return smp_load_acquire(&tap->nic);
+}
+
+static inline struct rf_tap *rf_queue_tap(const struct rf_packet_queue *queue)
+{
+	return container_of(queue - queue->dir, struct rf_tap, queues[0]);
+}
+
+static inline bool rf_frame_was_held(const struct rf_frame *frame)
+{
+	return frame->origin == RF_FROM_QUEUE;
+}
+
+/* Return: the bytes that count towards a rate. */
+static inline u32 rf_frame_bytes(const struct rf_frame *frame)
+{
+	return ETH_HLEN + frame->packet.ip_len;
+}
 
 static inline struct rf_packet_queue *rf_frame_queue(const struct rf_frame *frame)
 {

@@ -64,17 +64,37 @@ static const char *check_netdev(struct net_device *netdev, const struct rf_tap *
 }
 
 /*
+ * A fabric has a namespace for each switch, and one scenario must reach the ports of all. Return:
+ * the only watched netdev that has this name, in whichever namespace, or NULL.
+ */
+static struct rf_tap *find_elsewhere(const char *name)
+{
+	struct rf_tap *tap, *found = NULL;
+
+	list_for_each_entry(tap, &rf_taps, node) {
+		if (!tap->watched || !tap->netdev || strcmp(tap->netdev->name, name))
+			continue;
+		if (found)
+			return NULL;
+		found = tap;
+	}
+	return found;
+}
+
+/*
  * An error points at the scan's word. The netdev is looked up under rf_control_lock, so if it is
  * being unregistered, the notifier has yet to run and will find the tap.
  */
 static struct rf_tap *get_tap(struct rf_scan *scan, const char *name)
 {
-	struct net_device *netdev = dev_get_by_name(current->nsproxy->net_ns, name);
+	struct net *net = current->nsproxy->net_ns;
+	struct net_device *netdev = dev_get_by_name(net, name);
 	const char *reason;
 	struct rf_tap *tap;
 
 	if (!netdev)
-		return ERR_PTR(fail_no_netdev(scan));
+		return (net_eq(net, &init_net) ? find_elsewhere(name) : NULL) ?:
+		       ERR_PTR(fail_no_netdev(scan));
 	tap = rf_tap_find(netdev);
 	reason = check_netdev(netdev, tap);
 	if (reason) {

@@ -9,6 +9,7 @@
 #include "core/rule/syntax.h"
 
 #define RF_ADAPTIVE_GAPS_MAX 12
+#define RF_NIC_SETTINGS_TEXT_MAX 512
 
 enum rf_nic_param {
 #define RF_NIC_PARAM(id, ...) RF_NIC_##id,

@@ -8,16 +8,10 @@
 #define ETH_EXPERIMENTAL 0x88b5
 #define PKEY_INVALID 0x8000
 
-static void put_be16(u8 *p, u32 value)
-{
-	p[0] = value >> 8;
-	p[1] = value;
-}
-
 static void put_be24(u8 *p, u32 value)
 {
 	p[0] = value >> 16;
-	put_be16(p + 1, value);
+	rf_put_be16(p + 1, value);
 }
 
 /* Fields that the network may change count as all ones, as does an LRH that it may replace. */
@@ -36,14 +30,14 @@ u32 rf_packet_icrc(const struct rf_packet *pkt, const u8 *ip)
 	} else if (pkt->flags & RF_PKT_IPV4) {
 		copy[1] = 0xff;				/* TOS */
 		copy[8] = 0xff;				/* TTL */
-		put_be16(copy + 10, 0xffff);		/* checksum */
+		rf_put_be16(copy + 10, 0xffff);		/* checksum */
 	} else {
 		copy[0] |= 0x0f;			/* class and flow label */
 		put_be24(copy + 1, 0xffffff);
 		copy[7] = 0xff;				/* hop limit */
 	}
 	if (pkt->flags & RF_PKT_UDP)
-		put_be16(copy + pkt->bth_offset - 2, 0xffff);
+		rf_put_be16(copy + pkt->bth_offset - 2, 0xffff);
 	copy[pkt->bth_offset + 4] = 0xff;		/* FECN, BECN, reserved */
 
 	crc = crc32_le(U32_MAX, masked, lrh_len + headers);
@@ -61,7 +55,7 @@ bool rf_packet_icrc_is_valid(const struct rf_packet *pkt, const u8 *ip)
 static void omit_udp_checksum(const struct rf_packet *pkt, u8 *ip)
 {
 	if (pkt->flags & RF_PKT_UDP)
-		put_be16(ip + pkt->bth_offset - 2, 0);
+		rf_put_be16(ip + pkt->bth_offset - 2, 0);
 }
 
 void rf_packet_set_icrc(const struct rf_packet *pkt, u8 *ip)
@@ -79,6 +73,25 @@ void rf_packet_set_psn(struct rf_packet *pkt, u8 *ip, u32 psn)
 	pkt->psn = psn;
 	put_be24(ip + pkt->bth_offset + 9, psn);
 	rf_packet_set_icrc(pkt, ip);
+}
+
+static void put_be32(u8 *p, u32 value)
+{
+	p[0] = value >> 24;
+	put_be24(p + 1, value);
+}
+
+/* Changes a READ request so that it does not ask for the first @packets of its response. */
+void rf_packet_resume_read(struct rf_packet *pkt, u8 *ip, u32 packets, u32 mtu)
+{
+	u8 *reth = ip + pkt->bth_offset + RF_BTH_LEN;
+	u64 address = ((u64)rf_be32(reth) << 32 | rf_be32(reth + 4)) + (u64)packets * mtu;
+
+	pkt->read_len -= packets * mtu;
+	put_be32(reth, address >> 32);
+	put_be32(reth + 4, address);
+	put_be32(reth + 12, pkt->read_len);
+	rf_packet_set_psn(pkt, ip, rf_psn_add(pkt->psn, packets));
 }
 
 /* Return: the folded one's complement sum that the Internet checksum uses. */
@@ -99,7 +112,7 @@ void rf_packet_set_ce(struct rf_packet *pkt, u8 *ip)
 		/* The checksum is updated incrementally, so that a wrong one stays wrong. */
 		u8 added[] = { 0, RF_ECN_CE & ~ip[1] };
 
-		put_be16(ip + 10, ~add_words(~rf_be16(ip + 10) & 0xffff, added, sizeof(added)));
+		rf_put_be16(ip + 10, ~add_words(~rf_be16(ip + 10) & 0xffff, added, sizeof(added)));
 		ip[1] |= RF_ECN_CE;
 	} else {
 		ip[1] |= RF_ECN_CE << 4;
@@ -107,15 +120,32 @@ void rf_packet_set_ce(struct rf_packet *pkt, u8 *ip)
 	pkt->traffic_class |= RF_ECN_CE;
 }
 
+/* Return: the sum of the UDP datagram and its pseudo-header. */
+static u32 udp_sum(const struct rf_packet *pkt, const u8 *ip)
+{
+	const u8 *udp = ip + pkt->bth_offset - RF_UDP_LEN;
+	u32 len = ip + pkt->ip_len - udp, sum = IPPROTO_UDP + len;
+
+	sum = pkt->flags & RF_PKT_IPV4 ? add_words(sum, ip + 12, 8) : add_words(sum, ip + 8, 32);
+	return add_words(sum, udp, len);
+}
+
+/* Return: whether the RoCEv2 packet passes the checks of Linux and rxe, which has one P_Key. */
+bool rf_packet_is_intact(const struct rf_packet *pkt, const u8 *ip)
+{
+	u32 udp = pkt->bth_offset - RF_UDP_LEN;
+
+	return (!(pkt->flags & RF_PKT_IPV4) || add_words(0, ip, udp) == 0xffff) &&
+	       (!rf_be16(ip + udp + 6) || udp_sum(pkt, ip) == 0xffff) &&
+	       (pkt->pkey | PKEY_INVALID) == 0xffff && rf_packet_icrc_is_valid(pkt, ip);
+}
+
 /* The checksum must be neither the right one nor zero, which means that there is none. */
 static void put_wrong_udp_checksum(const struct rf_packet *pkt, u8 *ip)
 {
-	u8 *udp = ip + pkt->bth_offset - RF_UDP_LEN;
-	u32 len = ip + pkt->ip_len - udp, sum = IPPROTO_UDP + len;
-
 	omit_udp_checksum(pkt, ip);
-	sum = pkt->flags & RF_PKT_IPV4 ? add_words(sum, ip + 12, 8) : add_words(sum, ip + 8, 32);
-	put_be16(udp + 6, (~add_words(sum, udp, len) & 0xffff) == 0xdead ? 0xbeef : 0xdead);
+	rf_put_be16(ip + pkt->bth_offset - 2,
+		    (~udp_sum(pkt, ip) & 0xffff) == 0xdead ? 0xbeef : 0xdead);
 }
 
 /* Each damage leaves exactly one thing wrong, so that it tests the receiver's check of that. */
@@ -139,7 +169,7 @@ void rf_packet_damage(const struct rf_packet *pkt, u8 *ip, enum rf_damage damage
 		ip[10] ^= 1;
 		break;
 	case RF_DAMAGE_ETHERTYPE:
-		put_be16(ip - 2, ETH_EXPERIMENTAL);
+		rf_put_be16(ip - 2, ETH_EXPERIMENTAL);
 		break;
 	case RF_DAMAGE_QPN:
 		/* RoCE has no QP0. Any other number might belong to a real QP. */
@@ -147,7 +177,7 @@ void rf_packet_damage(const struct rf_packet *pkt, u8 *ip, enum rf_damage damage
 		rf_packet_set_icrc(pkt, ip);
 		break;
 	case RF_DAMAGE_PKEY:
-		put_be16(bth + 2, PKEY_INVALID);
+		rf_put_be16(bth + 2, PKEY_INVALID);
 		rf_packet_set_icrc(pkt, ip);
 		break;
 	}
@@ -157,19 +187,19 @@ static void put_ipv4(u8 *ip, const struct rf_packet *pkt)
 {
 	ip[0] = 0x45;
 	ip[1] = pkt->traffic_class;
-	put_be16(ip + 2, pkt->ip_len);
+	rf_put_be16(ip + 2, pkt->ip_len);
 	ip[6] = 0x40;					/* don't fragment */
 	ip[8] = HOP_LIMIT;
 	ip[9] = IPPROTO_UDP;
 	memcpy(ip + 12, pkt->src.bytes + RF_ADDR_V4_OFFSET, 4);
 	memcpy(ip + 16, pkt->dst.bytes + RF_ADDR_V4_OFFSET, 4);
-	put_be16(ip + 10, ~add_words(0, ip, RF_IPV4_LEN));
+	rf_put_be16(ip + 10, ~add_words(0, ip, RF_IPV4_LEN));
 }
 
 static void put_ipv6(u8 *ip, const struct rf_packet *pkt)
 {
-	put_be16(ip, 0x6000 | pkt->traffic_class << 4);
-	put_be16(ip + 4, pkt->ip_len - RF_IPV6_LEN);
+	rf_put_be16(ip, 0x6000 | pkt->traffic_class << 4);
+	rf_put_be16(ip + 4, pkt->ip_len - RF_IPV6_LEN);
 	ip[6] = pkt->flags & RF_PKT_UDP ? IPPROTO_UDP : RF_NEXT_HEADER_BTH;
 	ip[7] = HOP_LIMIT;
 	memcpy(ip + 8, &pkt->src, sizeof(pkt->src));
@@ -196,25 +226,27 @@ static struct rf_packet begin_reply(u8 *ip, const struct rf_packet *cause, u32 q
 	else
 		put_ipv6(ip, &reply);
 	if (reply.flags & RF_PKT_UDP) {
-		put_be16(udp, cause->src_port);
-		put_be16(udp + 2, RF_ROCE_PORT);
-		put_be16(udp + 4, reply.ip_len - ip_header_len);
+		rf_put_be16(udp, cause->src_port);
+		rf_put_be16(udp + 2, RF_ROCE_PORT);
+		rf_put_be16(udp + 4, reply.ip_len - ip_header_len);
 	}
-	put_be16(ip + reply.bth_offset + 2, cause->pkey);
+	rf_put_be16(ip + reply.bth_offset + 2, cause->pkey);
 	put_be24(ip + reply.bth_offset + 5, qpn);
 	return reply;
 }
 
 /*
- * Answers @request in its responder's name. @qpn is the requester's QP, and @msn the responder's
- * last MSN. @ip has room for RF_FORGED_MAX bytes. Return: the length of the IP packet.
+ * Answers @request in its responder's name, with an AETH and no payload. @qpn is the requester's
+ * QP, and @msn the responder's last MSN. @ip has room for RF_FORGED_MAX bytes, or holds a response
+ * with the same addresses. Return: the length of the IP packet.
  */
-u32 rf_packet_forge_nak(u8 *ip, const struct rf_packet *request, u32 qpn, u8 syndrome, u32 msn)
+u32 rf_packet_forge_response(u8 *ip, const struct rf_packet *request, u32 qpn, u8 opcode,
+			     u8 syndrome, u32 msn)
 {
 	struct rf_packet nak = begin_reply(ip, request, qpn, RF_AETH_LEN);
 	u8 *bth = ip + nak.bth_offset;
 
-	bth[0] = RF_OPCODE_ACK;
+	bth[0] = opcode;
 	bth[RF_BTH_LEN] = syndrome;
 	put_be24(bth + RF_BTH_LEN + 1, msn);
 	rf_packet_set_psn(&nak, ip, request->psn);

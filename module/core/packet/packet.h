@@ -23,6 +23,7 @@
 #define RF_ICRC_LEN 4
 #define RF_NEXT_HEADER_BTH 0x1b
 #define RF_ECN_CE 3
+#define RF_OPCODE_READ_RESPONSE_ONLY 0x10
 #define RF_OPCODE_ACK 0x11
 #define RF_OPCODE_CNP 0x81
 #define RF_SYNDROME_CODE 0x1f
@@ -123,6 +124,12 @@ static __always_inline u32 rf_be32(const u8 *p)
 	return ntohl(value);
 }
 
+static inline void rf_put_be16(u8 *p, u32 value)
+{
+	p[0] = value >> 8;
+	p[1] = value;
+}
+
 /* Return: the last three bytes of a big-endian word. */
 static __always_inline u32 rf_be24_in(const u8 *word)
 {
@@ -166,6 +173,16 @@ static inline bool rf_packet_has_ce(const struct rf_packet *pkt)
 	return pkt->flags & RF_PKT_UDP && (pkt->traffic_class & RF_ECN_CE) == RF_ECN_CE;
 }
 
+/* Return: what a packet that goes the other way has in common with this one. */
+static inline struct rf_packet rf_packet_reversed(const struct rf_packet *pkt)
+{
+	struct rf_packet reversed = *pkt;
+
+	reversed.src = pkt->dst;
+	reversed.dst = pkt->src;
+	return reversed;
+}
+
 /* This quick test rejects most other traffic, which saves the cost of rf_packet_parse(). */
 static __always_inline bool rf_packet_may_be_roce(u16 ethertype, const u8 *ip, u32 captured)
 {
@@ -200,11 +217,20 @@ enum rf_damage {
 /* These are in forge.c. @ip points to the whole packet, from its IP header on. */
 u32 rf_packet_icrc(const struct rf_packet *pkt, const u8 *ip);
 bool rf_packet_icrc_is_valid(const struct rf_packet *pkt, const u8 *ip);
+bool rf_packet_is_intact(const struct rf_packet *pkt, const u8 *ip);
 void rf_packet_set_icrc(const struct rf_packet *pkt, u8 *ip);
 void rf_packet_set_psn(struct rf_packet *pkt, u8 *ip, u32 psn);
+void rf_packet_resume_read(struct rf_packet *pkt, u8 *ip, u32 packets, u32 mtu);
 void rf_packet_set_ce(struct rf_packet *pkt, u8 *ip);
 void rf_packet_damage(const struct rf_packet *pkt, u8 *ip, enum rf_damage damage, u32 random);
-u32 rf_packet_forge_nak(u8 *ip, const struct rf_packet *request, u32 qpn, u8 syndrome, u32 msn);
+u32 rf_packet_forge_response(u8 *ip, const struct rf_packet *request, u32 qpn, u8 opcode,
+			     u8 syndrome, u32 msn);
 u32 rf_packet_forge_cnp(u8 *ip, const struct rf_packet *cause, u32 qpn);
+
+static inline u32 rf_packet_forge_nak(u8 *ip, const struct rf_packet *request, u32 qpn, u8 syndrome,
+				      u32 msn)
+{
+	return rf_packet_forge_response(ip, request, qpn, RF_OPCODE_ACK, syndrome, msn);
+}
 
 #endif

@@ -150,6 +150,14 @@ static void spend_evidence(struct rf_evidence *evidence)
 	evidence->spent = true;
 }
 
+/* No response so far explains the next episode. A NIC's model says so when its timer expires. */
+void rf_retx_spend_evidence(struct rf_retx_tracker *retx)
+{
+	spend_evidence(&retx->requester.rnr);
+	spend_evidence(&retx->requester.sequence);
+	spend_evidence(&retx->requester.implied);
+}
+
 static bool acted_on(const struct rf_retx_tracker *retx, const struct rf_evidence *evidence,
 		     u64 now)
 {
@@ -206,9 +214,7 @@ static void begin_episode(struct rf_retx_tracker *retx, u32 psn, u64 now,
 	req->recovering = true;
 	req->ambiguous = false;
 	req->timing = false;
-	spend_evidence(&req->rnr);
-	spend_evidence(&req->sequence);
-	spend_evidence(&req->implied);
+	rf_retx_spend_evidence(retx);
 }
 
 static bool request_sent(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64 now,

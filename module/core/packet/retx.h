@@ -85,6 +85,7 @@ void rf_retx_expect(struct rf_retx_tracker *retx, u32 psn);
 bool rf_retx_sent(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64 now,
 		  struct rf_episode *episode);
 u64 rf_retx_received(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64 now);
+void rf_retx_spend_evidence(struct rf_retx_tracker *retx);
 bool rf_retx_may_await_data(const struct rf_retx_tracker *retx, u32 psn);
 
 /* These serve an end that is known only from its packets. */

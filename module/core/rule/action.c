@@ -218,9 +218,9 @@ static bool check_pfc(const struct rf_rule *rule, struct rf_error *error)
 	if (rule->option[RF_OPT_XON] > rule->option[RF_OPT_PFC])
 		return rf_fail(error, rule->option_word[RF_OPT_XON],
 			       "XON cannot be above XOFF: a pause begins at XOFF, and ends when the buffer has drained to XON");
-	if (rf_option_given(rule, RF_OPT_WATCHDOG) && !(rule->dirs & RF_TX))
+	if (rf_option_given(rule, RF_OPT_WATCHDOG) && !(rule->in_line && rule->dirs & RF_TX))
 		return rf_fail(error, rule->option_word[RF_OPT_WATCHDOG],
-			       "'watchdog' needs 'dir tx': only the packets that leave an interface can be paused");
+			       "'watchdog' needs 'netdev' and 'dir tx': only a port that forwards packets out of an interface can be paused");
 	return true;
 }
 

@@ -104,6 +104,7 @@ struct rf_rule {
 /*
  * A "pause" or "rate" rule models one switch port, which all of its QPs share. The port holds no
  * packets: it only says when each may leave. The caller serialises the functions that change it.
+ * A port with PFC does hold its packets: see wire/port.c.
  */
 struct rf_switch_port {
 	u64 free_at;		/* The pause ends, or the last packet leaves, at this time. */
@@ -178,6 +179,8 @@ bool rf_switch_port_match_pause(struct rf_switch_port *port, const struct rf_rul
 				u64 now);
 
 u64 rf_switch_port_time(const struct rf_rule *rule, u32 bytes);
+u32 rf_switch_port_level(const struct rf_rule *rule, enum rf_option option);
+bool rf_switch_port_marks(const struct rf_rule *rule, const struct rf_trigger_state *state);
 u64 rf_switch_port_enqueue(struct rf_switch_port *port, const struct rf_rule *rule,
 			   const struct rf_trigger_state *state, u32 bytes, u64 now, bool *marks);
 

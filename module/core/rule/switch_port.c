@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "core/packet/pfc.h"
 #include "rule.h"
 
 /*
@@ -26,12 +27,27 @@ bool rf_switch_port_match_pause(struct rf_switch_port *port, const struct rf_rul
 /* Return: the nanoseconds that @bytes take at the rule's rate, rounded up. */
 u64 rf_switch_port_time(const struct rf_rule *rule, u32 bytes)
 {
-	return div64_u64(8ULL * NSEC_PER_SEC * bytes + rule->argument - 1, rule->argument);
+	return rf_transmit_ns(bytes, rule->argument);
 }
 
 static u64 share_of(u64 whole, u32 ppb)
 {
 	return rf_scale(whole, div64_u64((u64)ppb * U32_MAX, RF_CERTAIN));
+}
+
+/* Return: the bytes in the buffer at the fill level that @option gives. */
+u32 rf_switch_port_level(const struct rf_rule *rule, enum rf_option option)
+{
+	return div64_u64(rule->option[RF_OPT_BUFFER] * rule->option[option], RF_CERTAIN);
+}
+
+/* Return: whether a packet that finds the buffer above the level of "ecn" gets a CE mark. */
+bool rf_switch_port_marks(const struct rf_rule *rule, const struct rf_trigger_state *state)
+{
+	u32 random = rf_trigger_random(&rule->triggers, state, RF_DRAW_ACTION);
+
+	return rf_option_given(rule, RF_OPT_ECN) &&
+	       rf_scale(RF_CERTAIN, random) < (u64)rf_option_or(rule, RF_OPT_MARK, RF_CERTAIN);
 }
 
 /*
@@ -45,13 +61,11 @@ u64 rf_switch_port_enqueue(struct rf_switch_port *port, const struct rf_rule *ru
 	u64 capacity = rf_switch_port_time(rule, rule->option[RF_OPT_BUFFER]);
 	u64 fill = port->free_at - min(port->free_at, now);
 	u64 own = rf_switch_port_time(rule, bytes);
-	u32 random = rf_trigger_random(&rule->triggers, state, RF_DRAW_ACTION);
 
 	if (fill && fill + own > capacity)
 		return RF_NEVER;
-	*marks = rf_option_given(rule, RF_OPT_ECN) &&
-		 fill > share_of(capacity, rule->option[RF_OPT_ECN]) &&
-		 rf_scale(RF_CERTAIN, random) < (u64)rf_option_or(rule, RF_OPT_MARK, RF_CERTAIN);
+	*marks = fill > share_of(capacity, rule->option[RF_OPT_ECN]) &&
+		 rf_switch_port_marks(rule, state);
 	port->free_at = now + fill + own;
 	return port->free_at;
 }

@@ -239,6 +239,8 @@ bool rf_vqp_complete(struct rf_vqp *vqp, const void *cq, struct rf_wc *wc, u64 n
 {
 	struct rf_soft_cq *soft = soft_on(vqp, cq);
 
+	if (wc->status && vqp->nic && !wc->vendor_err)
+		set_status(vqp, wc, wc->status, RF_DRIVERS_VENDOR_ERR);
 	if (!wc->status && wc->opcode & RF_WC_OP_RECV) {
 		rf_vqp_count_completed(vqp, RX);
 		if (soft->awaited > owed(vqp, TX, cq) + owed(vqp, RX, cq))

@@ -15,7 +15,8 @@ module_files := Kbuild module/common/probe.mk $(filter-out module/tests/%,$(wild
 # These keep the layout of the checkout, so that they find each other in the same way.
 private_files := $(module_files) userspace/rdmafault userspace/librdmafault.so \
 	userspace/rdmafault-probe \
-	$(wildcard userspace/lab/*.sh) userspace/lab/debug.config userspace/lab/bin ansible
+	$(wildcard userspace/lab/*.sh) userspace/lab/debug.config userspace/lab/bin \
+	$(wildcard userspace/lab/*/*.py) userspace/lab/fabrics ansible
 
 # $(call copy,FILES,DIRECTORY)
 copy = install -d '$2' && cp -R --parents --remove-destination $1 '$2' && chmod -R u=rwX,go=rX '$2'

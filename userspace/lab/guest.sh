@@ -52,6 +52,15 @@ load_modules() {
 	done
 }
 
+set_profiles() {
+	local device
+
+	[ "${nic:-none}" != none ] || return 0
+	for device in /sys/class/infiniband/rxe*; do
+		[ ! -e "$device" ] || echo "link ${device##*/} profile $nic" > /sys/kernel/debug/rdmafault/rules
+	done
+}
+
 # Replaces this shell with the arguments, in the user's directory and environment.
 exec_as_user() {
 	local environment
@@ -60,6 +69,9 @@ exec_as_user() {
 	ulimit -l unlimited
 	cd "$folder"
 	[ "$guest" = lab ] || environment+=(RDMAFAULT_NODE="${guest#node}")
+	# A profile's vendor_err values come from the library. Of two settings, env keeps the last.
+	[ "${nic:-none}" = none ] ||
+		environment+=(LD_PRELOAD="$root/userspace/librdmafault.so${user_preload:+:$user_preload}")
 	exec env -i "${environment[@]}" PATH="$root/userspace:$root/userspace/lab/bin:$user_path" \
 		RDMAFAULT_KO="$rdmafault_ko" RDMAFAULT_OUT=/out RDMAFAULT_REBOOT=$lab/reboot \
 		setsid "$@"
@@ -72,6 +84,7 @@ run_shell() {
 	node1) topology="This is 192.0.2.1; 'on N COMMAND' runs a command on node N, 192.0.2.N." ;;
 	box) topology="eth0 leads to 192.0.2.1 and eth1 to .2; 'on 1|2 COMMAND' runs a command there." ;;
 	esac
+	[ -z "$fabric" ] || topology+=" 'fabric show' lists the fabric's hosts."
 	stty -F /dev/hvc0 rows "${size% *}" cols "${size#* }" || true
 	cat > /dev/hvc0 <<- END
 		rdmafault lab, Linux $release. $topology
@@ -139,9 +152,11 @@ trap fail EXIT
 {
 	busybox mount --bind /out "$out"
 	busybox ln -s "$kernel_folder/lib/modules/$release" /lib/modules/
-	[ "${topology-}" = none ] || "$root/userspace/lab/topology.sh" "$guest" "$ssh_port"
+	[ "${topology-}" = none ] || "$root/userspace/lab/topology.sh" "$guest" "$ssh_port" "$rails"
 	start_other_cpus
 	load_modules
+	set_profiles
+	[ -z "$fabric" ] || "$root/userspace/lab/bin/fabric" up --saved $lab/fabric
 	wait_for_the_others
 } > /run/setup.log 2>&1
 trap - EXIT

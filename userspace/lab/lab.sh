@@ -8,7 +8,7 @@ set -euo pipefail
 kernel=6.12 out='' timeout=1h cpus='' memory=2G append=''
 # With ERMS, the guest copies memory by "rep movsb", which QEMU emulates byte by byte.
 accel=(-accel 'tcg,thread=multi' -cpu 'max,la57=off,erms=off')
-nodes=1 in_line='' ssh_port=''
+nodes=1 in_line='' ssh_port='' nic='' fabric='' rails=1
 # Each link is a Unix socket, on which the hub or the guest that starts first listens.
 cable=stream,addr.type=unix,addr.path=cable
 load_rdmafault=yes rdmafault_ko='' modules=()
@@ -37,7 +37,7 @@ parse_arguments() {
 
 	parsed=$(getopt -n 'rdmafault lab' -o +h \
 		-l kernel:,module:,no-module,out:,timeout:,cpus:,memory:,append: \
-		-l nodes:,inline,ssh:,icount,kvm,help -- "$@") ||
+		-l nic:,fabric:,rails:,nodes:,inline,ssh:,icount,kvm,help -- "$@") ||
 		die "see 'rdmafault lab --help'"
 	eval set -- "$parsed"
 	while [ "$1" != -- ]; do
@@ -50,6 +50,9 @@ parse_arguments() {
 		--cpus) expect "$1" "$2" '[1-9][0-9]?' 2; cpus=$2; shift ;;
 		--memory) expect "$1" "$2" '[1-9][0-9]*[MG]' 2G; memory=$2; shift ;;
 		--append) append+=" $2"; shift ;;
+		--nic) expect "$1" "$2" '(connectx6|none)' connectx6; nic=$2; shift ;;
+		--fabric) expect "$1" "$2" '.+' incast; fabric=$2; shift ;;
+		--rails) expect "$1" "$2" '[12]' 2; rails=$2; shift ;;
 		--nodes) expect "$1" "$2" '[123]' 2; nodes=$2; shift ;;
 		--inline) in_line=yes ;;
 		--ssh) expect "$1" "$2" '[1-9][0-9]{3,4}' 2201; ssh_port=$2; shift ;;
@@ -63,6 +66,32 @@ parse_arguments() {
 	command=("$@")
 	[[ -z $in_line || $nodes -eq 2 ]] || die "--inline puts a guest between two nodes, so it needs --nodes 2"
 	: "${cpus:=$((nodes == 1 ? 2 : 1))}"
+}
+
+kernel_has() {
+	grep -qx "CONFIG_$1=y" "$kernel_folder/build/.config"
+}
+
+# need_wire_plane OPTION
+need_wire_plane() {
+	[ -n "$load_rdmafault" ] || die "$1 needs the module, so it cannot be used with --no-module"
+	[ -z "$in_line" ] || die "$1 needs the module in the nodes, and with --inline only the box has it"
+	kernel_has NETFILTER_EGRESS ||
+		die "$1 needs the netfilter egress hook (CONFIG_NETFILTER_EGRESS), which this kernel lacks"
+}
+
+# The guest builds the fabric from the copy that this has checked.
+check_network() {
+	local options=(--rails "$rails" ${nic:+--nic "$nic"} --save "$share/fabric")
+
+	[[ $nodes -eq 1 || $rails -eq 1 ]] || die "--rails 2 cannot be used with --nodes: each node has one cable"
+	[[ $nodes -eq 1 || -z $fabric ]] || die "--fabric cannot be used with --nodes: it builds all its hosts in one guest"
+	[ "${nic:-none}" = none ] || need_wire_plane --nic
+	[ -n "$fabric" ] || return 0
+	need_wire_plane --fabric
+	"$here/packages.sh" --check fabric || exit 125
+	kernel_has IP_ROUTE_MULTIPATH || options+=(--no-ecmp)
+	"$here/bin/fabric" check "${options[@]}" -- "$fabric" || exit 125
 }
 
 # The first guest gets the input. The guests in "running" run the command; the others only serve "on".
@@ -106,13 +135,13 @@ make_initramfs() {
 
 # shellcheck disable=SC2034 # guest.sh reads these variables.
 write_settings() {
-	local folder=$PWD user_path=$PATH size='' one_stream=''
+	local folder=$PWD user_path=$PATH user_preload=${LD_PRELOAD-} size='' one_stream=''
 
 	[ ${#command[@]} -gt 0 ] || size=$(stty size 2> /dev/null) || true
 	[ ! /dev/stdout -ef /dev/stderr ] || one_stream=yes
 	env -0 > "$share/environment"
-	declare -p command folder user_path size one_stream out root kernel_folder release rdmafault_ko \
-		load_rdmafault modules guests running in_line ssh_port > "$share/settings"
+	declare -p command folder user_path user_preload size one_stream out root kernel_folder release \
+		rdmafault_ko load_rdmafault modules guests running in_line ssh_port nic fabric rails > "$share/settings"
 }
 
 # share TAG DIRECTORY [OPTIONS]
@@ -278,12 +307,13 @@ case $kernel in
 *) kernel_folder=$("$here/tree.sh" "$kernel") || exit 125 ;;
 esac
 release=$(ls "$kernel_folder/lib/modules")
+share=$(mktemp -d "$cache/guest.XXXXXX")
+trap 'rm -rf "$share"' EXIT
+check_network
 [ -n "$rdmafault_ko" ] ||
 	rdmafault_ko=$("$here/module.sh" "$kernel_folder/build" "$root")/rdmafault.ko || exit 125
 
 make_output_folder
-share=$(mktemp -d "$cache/guest.XXXXXX")
-trap 'rm -rf "$share"' EXIT
 make_initramfs
 write_settings
 declare -A pid qemu_status

@@ -12,6 +12,7 @@ set -euo pipefail
 
 lab=(gcc libc6-dev make libelf1 qemu-system-x86 busybox-static kmod xz-utils rsync iproute2 nftables
 	procps ibverbs-providers)
+fabric=("${lab[@]}" python3)
 build=(gcc libc6-dev make pkgconf libmnl-dev libjson-c-dev zlib1g-dev libpcap-dev libncurses-dev
 	libdeflate-dev libibverbs-dev librdmacm-dev)
 backports=("${lab[@]}" mmdebstrap bubblewrap)
@@ -28,7 +29,7 @@ full=("${test[@]}" "${backports[@]}" "${deb[@]}" "${rpm[@]}" ansible-core openss
 
 check=''
 [ "${1-}" != --check ] || { check=yes; shift; }
-purposes='build|lab|backports|debug|demo|deb|rpm|test|full' wanted=()
+purposes='build|lab|fabric|backports|debug|demo|deb|rpm|test|full' wanted=()
 for purpose in "${@:-}"; do
 	[[ $purpose =~ ^($purposes)$ ]] || die "usage: $0 [--check] $purposes..."
 	packages="${purpose}[@]"

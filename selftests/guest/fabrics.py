@@ -7,7 +7,7 @@ import re
 import subprocess
 import sys
 
-from lib import fabrics, machine, mpi
+from lib import fabrics, machine
 from lib.fabrics import fabric, packets_out
 from lib.ktap import contains, defer, equal, test, wait_until, witness
 from lib.lab import LAB
@@ -112,10 +112,8 @@ def client_that_names_no_source_is_the_first_other_host():
 @test(full=True)
 def mpi_runs_with_a_rank_on_each_host():
     fabrics.up('leaf-spine')
-    settings = (f'{name}={value}' for name, value in mpi.SETTINGS.items())
-    done = run('env', *settings, 'timeout', '5m', 'mpirun', '-n', 4, '--oversubscribe', '--bind-to',
-               'none', 'sh', '-c', 'UCX_NET_DEVICES=h$((OMPI_COMM_WORLD_RANK + 1)):1 exec "$@"',
-               '-', sys.executable, '-m', 'mpi4py.bench', 'ringtest', '-n', 4096, '-l', 20)
+    done = run('timeout', '5m', LAB / 'bin/mpi-load', 'h1,h2,h3,h4', sys.executable, '-m',
+               'mpi4py.bench', 'ringtest', '-n', 4096, '-l', 20)
     contains(done.stdout, '20 loops', '4 processes')
     for port in 'leaf1-h1', 'leaf1-h2', 'leaf2-h3', 'leaf2-h4':
         assert packets_out(port) >= 80

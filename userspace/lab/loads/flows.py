@@ -8,9 +8,10 @@ a WRITE failed. A flow is FROM:TO[,SETTING=N]..., such as h1:h5,kb=4,depth=2, wi
 import argparse
 import os
 import random
+import subprocess
 import sys
 import time
-from typing import Any
+from typing import Any, Callable
 
 import pyverbs.enums as verbs
 from pyverbs.addr import AHAttr, GlobalRoute
@@ -111,13 +112,15 @@ class Flow:
         self.outstanding = self.depth
 
 
-def run(flows: list[Flow], seconds: float, skip: float) -> None:
+def run(flows: list[Flow], is_over: Callable[[float], bool], skip: float) -> float:
+    """Returns how many seconds the flows ran."""
     began = time.monotonic()
-    while (now := time.monotonic() - began) < seconds:
+    while not is_over(now := time.monotonic() - began):
         for flow in flows:
             flow.bytes += flow.poll(now) * (now > skip)
             flow.post(now)
         time.sleep(TICK)
+    return now
 
 
 def report(flows: list[Flow], seconds: float) -> None:
@@ -130,7 +133,8 @@ def report(flows: list[Flow], seconds: float) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(
-        prog='flows', formatter_class=argparse.RawDescriptionHelpFormatter,
+        prog='flows', epilog="With '-- COMMAND...' at the end, the flows last as long as COMMAND.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         description=__doc__ + ''.join(f'\n  {name:<9}{row[3]} (default {row[0]})'
                                       for name, row in SETTINGS.items()))
     parser.add_argument('--seconds', type=float, default=4, help='how long to send (default 4)')
@@ -138,16 +142,22 @@ def main() -> None:
                         help='leave this much of the beginning out of the rates')
     parser.add_argument('--seed', type=int, help='chooses the PSNs, and delays each start a little')
     parser.add_argument('flows', metavar='FLOW', type=Flow, nargs='+')
-    options = parser.parse_args()
+    end = [*sys.argv, '--'].index('--')
+    options, command = parser.parse_args(sys.argv[1:end]), sys.argv[end + 1:]
     if not 0 <= options.skip < options.seconds <= SECONDS_MAX or len(options.flows) > FLOWS_MAX:
         parser.error(f'the limits are {FLOWS_MAX} flows and {SECONDS_MAX} seconds, and --skip must '
                      'be less than --seconds')
     chance = random.Random(options.seed)
     for flow in options.flows:
         flow.connect(chance)
-    run(options.flows, options.seconds, options.skip)
-    report(options.flows, options.seconds - options.skip)
-    sys.exit(FAILED if any(flow.status for flow in options.flows) else 0)
+    try:
+        child = subprocess.Popen(command) if command else None
+    except OSError as error:
+        parser.error(f'cannot start {command[0]!r}: {error.strerror}')
+    seconds = run(options.flows, lambda now: child.poll() is not None if child else
+                  now >= options.seconds, options.skip)
+    report(options.flows, max(seconds - options.skip, TICK))
+    sys.exit(FAILED if any(flow.status for flow in options.flows) else child and child.returncode)
 
 
 main()

@@ -74,6 +74,9 @@ static void add_netdev(struct raw_counters *counters, const char *port)
 
 	if (!sysfs_read(temp_format("%s/gid_attrs/ndevs/0", port), netdev, sizeof(netdev)))
 		return;
+	/* If it is in another namespace, ethtool would make the kernel run modprobe, twice. */
+	if (access(temp_format("/sys/class/net/%s", netdev), F_OK))
+		return;
 	add_dir(counters, "netdev", temp_format("/sys/class/net/%s", netdev));
 	add_dir(counters, "netdev", temp_format("/sys/class/net/%s/statistics", netdev));
 	add_ethtool(counters, netdev);

@@ -12,6 +12,8 @@ def wrong_calls_are_named():
         'watch --rnr-rate -1': 'such as 0.5/s', 'watch --rnr-rate 1,5': "not '1,5'",
         'watch --rtt-rise 5ms': 'such as 50%', 'watch --retransmit-rate 1e99': 'takes a number',
         'watch --rtt-baseline 1ms': 'needs --rtt-rise', 'watch --exec': 'needs a value',
+        'watch --paused 100%': 'below 100%', 'watch --paused 1s': 'such as 50%',
+        'stat show --pfc --verbs': 'either',
         'export -i 1s': 'needs a file', 'export comm x': 'only with --per-qp',
         'export -j': 'stat show', 'export /': 'not a regular file',
         'capture': 'needs a file', 'capture link rxe0': 'needs a file',

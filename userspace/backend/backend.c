@@ -99,6 +99,12 @@ struct pfc_list pfc_fetch(const char *filter)
 	return list;
 }
 
+const char *pfc_why_unmeasured(void)
+{
+	return module_is_readable() ? "the loaded module is too old to count PFC" :
+				      "only the module counts PFC, and only root may read it";
+}
+
 struct rule_list rules_fetch(u32 first_id, u32 last_id)
 {
 	struct rule_list list = {};
@@ -159,6 +165,9 @@ void sampler_take(struct qp_sampler *sampler)
 {
 	u64 now = monotonic_ns();
 
+	free(sampler->earlier_pfc.records);
+	sampler->earlier_pfc = sampler->pfc;
+	sampler->pfc = pfc_fetch(sampler->filter);
 	qps_free(&sampler->earlier);
 	sampler->earlier = sampler->now;
 	sampler->now = qps_fetch(sampler->filter);

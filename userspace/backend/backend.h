@@ -32,6 +32,8 @@ void qps_reset(void);
 struct qp_losses qp_losses_fetch(void);
 /* Of the selectors in @filter, which may be NULL, only "link" and "netdev" apply. */
 struct pfc_list pfc_fetch(const char *filter);
+/* Call this only if a list says that PFC is not measured. */
+const char *pfc_why_unmeasured(void);
 
 /* Return: the checked selectors as one line. */
 char *filter_from_words(int count, char **words);
@@ -51,11 +53,13 @@ void limits_warn(void);
 void events_open(struct event_stream *stream, enum module_use use, event_handler *handler,
 		 void *context);
 
-/* A sampler keeps the last two listings of the QPs. Set @filter, and zero the rest. */
+/* A sampler keeps the last two listings of the QPs and of PFC. Set @filter, and zero the rest. */
 struct qp_sampler {
 	const char *filter;
 	struct qp_list earlier;
 	struct qp_list now;
+	struct pfc_list earlier_pfc;
+	struct pfc_list pfc;
 	u64 time;		/* when @now was taken, on the monotonic clock */
 	u64 elapsed_ns;		/* between the two listings; 0 after the first */
 };

@@ -101,10 +101,9 @@ static void put_label(FILE *out, const char *name, const char *text)
 	fputc('"', out);
 }
 
-/* The values come from JSON, which has made them valid UTF-8. */
-static char *labels_of(const struct qp_record *qp, enum qp_output output)
+/* JSON has made the values valid UTF-8. This puts @object. */
+static char *labels_from(json_object *object)
 {
-	json_object *object = qp_add_json(checked(json_object_new_object()), qp, output);
 	char *labels;
 	size_t len;
 	FILE *out = checked(open_memstream(&labels, &len));
@@ -114,6 +113,11 @@ static char *labels_of(const struct qp_record *qp, enum qp_output output)
 	fclose(out);
 	json_object_put(object);
 	return labels;
+}
+
+static char *labels_of(const struct qp_record *qp, enum qp_output output)
+{
+	return labels_from(qp_add_json(checked(json_object_new_object()), qp, output));
 }
 
 static void add_series(struct series_list *list, const struct qp_record *counts, char *labels)
@@ -213,6 +217,27 @@ static void print_links(bool loaded)
 	array_for_each(set, ports.sets, ports.set_count)
 		add_series(&list, set, labels_of(set, QP_PORT_LABELS));
 	print_series(&list);
+}
+
+static const char *pfc_labels(const struct pfc_record *record)
+{
+	return temp_text(labels_from(pfc_add_place(checked(json_object_new_object()), record)));
+}
+
+static void print_pfc(void)
+{
+	struct pfc_list list = pfc_fetch(NULL);
+
+	for_each_pfc_counter(id) {
+		metric_begin("counter", pfc_counters[id].help, pfc_counters[id].metric);
+		for_each_pfc(record, &list)
+			sample("{%s} %s", pfc_labels(record), id == RDMAFAULT_PFC_PAUSED_NS ?
+			       seconds(record->unreset[id]) :
+			       temp_format("%llu", record->unreset[id]));
+	}
+	metric_begin("gauge", "Whether the netdev obeys a pause of this priority now", "pfc_paused");
+	for_each_pfc(record, &list)
+		sample("{%s} %d", pfc_labels(record), record->paused);
 }
 
 struct link_health {
@@ -316,8 +341,10 @@ static void export_once(void)
 	/* Without the module, the library's QPs are listed if any job has it. */
 	if (loaded || backend_is_available())
 		print_health();
-	if (loaded)
+	if (loaded) {
+		print_pfc();
 		print_limits();
+	}
 	if (loaded && export.filter)
 		print_qps(export.filter, export.max_qps);
 	if (!outfile_replace(&export.file))

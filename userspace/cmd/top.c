@@ -10,6 +10,7 @@
 
 #define HEADER_LINES 3
 #define RULE_LINES_MAX 5
+#define PFC_LINES_MAX 8
 #define RULE_IDS_MAX 3
 #define OWNER_WIDTH_MIN 12
 
@@ -34,6 +35,7 @@ struct top {
 	u64 wall_time;
 	struct row *rows;
 	size_t row_count;
+	struct pfc_record *priorities;	/* the counts of the last interval, the worst first */
 
 	enum order order;
 	size_t first_row;
@@ -315,9 +317,46 @@ static int rule_lines(const struct top *top)
 	return shown > 0 ? shown + 1 : 0;
 }
 
+/* Return: the lines for PFC and its heading, at most a third of the screen. */
+static int pfc_lines(const struct top *top)
+{
+	int shown = min((int)min(top->qps.pfc.count, PFC_LINES_MAX), LINES / 3 - 1);
+
+	return shown > 0 ? shown + 1 : 0;
+}
+
 static size_t screen_rows(const struct top *top)
 {
-	return max(LINES - HEADER_LINES - rule_lines(top) - 1, 0);
+	return max(LINES - HEADER_LINES - pfc_lines(top) - rule_lines(top) - 1, 0);
+}
+
+static const char *pfc_rate(const struct top *top, const struct pfc_record *since,
+			    enum rdmafault_pfc counter)
+{
+	return temp_text(format_rate(top, true, since->value[counter]));
+}
+
+static void draw_pfc(const struct top *top)
+{
+	int lines = pfc_lines(top), y = LINES - 1 - rule_lines(top) - lines;
+	double elapsed = (double)top->qps.elapsed_ns;
+
+	if (!lines)
+		return;
+	put(y++, 0, A_REVERSE, "%-15s PRIO STATE  PAUSED SENT/s RCVD/s HEADROOM/s WATCHDOG/s%*s",
+	    "PFC", COLS, "");
+	array_for_each(since, top->priorities, lines - 1) {
+		double paused = (double)since->value[RDMAFAULT_PFC_PAUSED_NS];
+
+		put(y++, 0, since->paused ? A_BOLD | COLOR_PAIR(PAIR_RETRANSMITTING) : A_NORMAL,
+		    "%-15s %4u %-6s %6s %6s %6s %10s %10s", temp_text(escaped(pfc_link(since))),
+		    since->priority, since->paused ? "paused" : "open",
+		    elapsed ? temp_format("%.0f%%", min(100 * paused / elapsed, 100)) : "-",
+		    pfc_rate(top, since, RDMAFAULT_PFC_PAUSES_SENT),
+		    pfc_rate(top, since, RDMAFAULT_PFC_PAUSES_RECEIVED),
+		    pfc_rate(top, since, RDMAFAULT_PFC_HEADROOM_DROPS),
+		    pfc_rate(top, since, RDMAFAULT_PFC_WATCHDOG_DROPS));
+	}
 }
 
 static void draw_rules(const struct top *top)
@@ -374,6 +413,7 @@ static void screen_draw(struct top *top)
 		for (column = 0; column < COLUMN_COUNT; column++)
 			free(lines[i].cells[column]);
 	}
+	draw_pfc(top);
 	draw_rules(top);
 	refresh();
 	free(lines);
@@ -432,6 +472,32 @@ static void rank_rows(struct top *top)
 	qsort(top->rows, top->row_count, sizeof(*top->rows), compare_rows);
 }
 
+static int compare_priorities(const void *first, const void *second)
+{
+	static const enum rdmafault_pfc worst_first[] = {
+		RDMAFAULT_PFC_WATCHDOG_DROPS, RDMAFAULT_PFC_HEADROOM_DROPS, RDMAFAULT_PFC_PAUSED_NS,
+		RDMAFAULT_PFC_PAUSES_SENT, RDMAFAULT_PFC_PAUSES_RECEIVED
+	};
+	const struct pfc_record *a = first, *b = second;
+
+	array_for_all(counter, worst_first)
+		if (a->value[*counter] != b->value[*counter])
+			return COMPARE(b->value[*counter], a->value[*counter]);
+	return pfc_compare(a, b);
+}
+
+static void rank_priorities(struct top *top)
+{
+	const struct pfc_list *now = &top->qps.pfc;
+	size_t i;
+
+	free(top->priorities);
+	top->priorities = checked(calloc(now->count + 1, sizeof(*top->priorities)));
+	for (i = 0; i < now->count; i++)
+		top->priorities[i] = pfc_since(&now->records[i], &top->qps.earlier_pfc);
+	qsort(top->priorities, now->count, sizeof(*top->priorities), compare_priorities);
+}
+
 static void sample(struct top *top)
 {
 	sampler_take(&top->qps);
@@ -439,6 +505,7 @@ static void sample(struct top *top)
 	top->rules = rules_fetch(0, U32_MAX);
 	top->wall_time = realtime_ns();
 	rank_rows(top);
+	rank_priorities(top);
 }
 
 static void scroll_by(struct top *top, long rows)
@@ -537,7 +604,8 @@ const struct command command_top = {
 "Lists QPs by their retransmit rate, and below them the active rules. Stalled and\n"
 "failed QPs come first. The selectors are those of 'stat show'. A row whose LQPN is\n"
 "'port' or 'group' has the driver's counts for several QPs. A narrow terminal omits\n"
-"some columns.\n",
+"some columns. If PFC has counted anything, a table shows the worst priorities, with the\n"
+"share of the last interval for which each was paused.\n",
 	.options = options,
 	.print_more_help = screen_print_help,
 	.help_end =

@@ -8,6 +8,7 @@
 struct pfc_counter_info {
 	const char *name;
 	const char *heading;
+	const char *metric;
 	const char *help;
 };
 
@@ -24,6 +25,7 @@ struct pfc_record {
 	u32 port;
 	bool paused;
 	u64 value[__RDMAFAULT_PFC_COUNT];
+	u64 unreset[__RDMAFAULT_PFC_COUNT];	/* "stat reset" does not lower these. */
 };
 
 /* A priority that has counted nothing has no record. */
@@ -37,7 +39,17 @@ struct pfc_list {
 
 bool pfc_is_selected(const struct rf_selection *filter, const char *netdev, const char *device,
 		     u32 port);
+int pfc_compare(const void *first, const void *second);
 void pfc_sort(struct pfc_list *list);
 struct pfc_record pfc_since(const struct pfc_record *record, const struct pfc_list *earlier);
+/* Return: DEVICE/PORT, or the netdev if it carries no device. The text comes from temp_text(). */
+const char *pfc_link(const struct pfc_record *record);
+
+/* Return: @object, with the keys that name the netdev and the priority. */
+json_object *pfc_add_place(json_object *object, const struct pfc_record *record);
+/* If @earlier is not NULL, the key "delta" has the counts since then. */
+json_object *pfc_json(const struct pfc_record *record, const struct pfc_list *earlier);
+void pfc_print_table(const struct pfc_list *list, const struct pfc_list *earlier);
+void pfc_print_help(void);
 
 #endif

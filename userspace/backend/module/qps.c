@@ -187,6 +187,8 @@ static void take_pfc(const struct message *message, void *context)
 		 message_string(message, RDMAFAULT_A_LINK) ?: "");
 	message_numbers(message, qps_ignore_resets ? RDMAFAULT_A_PFC_UNRESET : RDMAFAULT_A_PFC,
 			record.value, NULL, ARRAY_SIZE(record.value));
+	message_numbers(message, RDMAFAULT_A_PFC_UNRESET, record.unreset, NULL,
+			ARRAY_SIZE(record.unreset));
 	if (pfc_is_selected(listing->filter, record.netdev, record.device, record.port))
 		*array_append(listing->list->records, listing->list->count) = record;
 }

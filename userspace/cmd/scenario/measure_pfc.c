@@ -72,7 +72,7 @@ struct measurement pfc_measure(const struct scenario_run *run,
 	const struct qp_sum *sum = &run->stats.sums[expectation - run->scenario->expectations];
 
 	if (!run->stats.pfc.measured)
-		return measurement_unknown(backend_why_no_module() ?: "the loaded module is too old to count PFC");
+		return measurement_unknown(pfc_why_unmeasured());
 	/* Without this test, a mistyped selector would satisfy every "= 0". */
 	if (!sum->any_selected)
 		return measurement_unknown("no watched netdev or Soft-RoCE link was selected; 'rdmafault link show' lists them");

@@ -10,6 +10,7 @@
 
 #define EVENTS_SAVED 64
 #define SHARERS_SAVED 64
+#define PRIORITIES_SAVED 256
 #define COMMANDS_MAX 8
 
 /* The directory is checked at the start, because at a breach it would be too late. */
@@ -96,6 +97,16 @@ static json_object *sharers_json(const struct qp_list *list, const struct qp_rec
 	return array;
 }
 
+/* A pause spreads from port to port, so the netdevs other than the breach's matter too. */
+static json_object *priorities_json(const struct qp_sampler *qps)
+{
+	json_object *array = checked(json_object_new_array());
+
+	array_for_each(record, qps->pfc.records, min(qps->pfc.count, PRIORITIES_SAVED))
+		json_object_array_add(array, pfc_json(record, &qps->earlier_pfc));
+	return array;
+}
+
 static void print_snapshot(json_object *snapshot, FILE *stream)
 {
 	fprintf(stream, "%s\n", json_object_to_json_string_ext(snapshot, JSON_C_TO_STRING_PRETTY |
@@ -154,7 +165,7 @@ static void start_command(struct alarm *alarm, json_object *breach)
 		alarm->commands_running++;
 }
 
-/* Adds "snapshot" to @breach. @qp is a QP or a driver's set. */
+/* Adds "snapshot" to @breach. @qp is a QP, a driver's set, or stands for a netdev. */
 void alarm_raise(struct alarm *alarm, json_object *breach, const struct qp_record *qp,
 		 const struct qp_sampler *qps, double seconds)
 {
@@ -171,6 +182,7 @@ void alarm_raise(struct alarm *alarm, json_object *breach, const struct qp_recor
 		json_object_object_add(snapshot, "delta", delta_json(qp, qps));
 		json_object_object_add(snapshot, "port_delta",
 				       delta_json(qps_port(list, qp->link), qps));
+		json_object_object_add(snapshot, "pfc", priorities_json(qps));
 		json_object_object_add(snapshot, "rules", rules_of(qp));
 		json_object_object_add(snapshot, "events", last_events(alarm, qp));
 		path = write_snapshot(alarm, snapshot);

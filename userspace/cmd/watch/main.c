@@ -17,6 +17,9 @@ enum threshold {
 	RTT_RISE,
 	STALLED,
 	QP_ERROR,
+	PAUSE_RATE,
+	PAUSED,
+	PFC_DROPS,
 	THRESHOLDS
 };
 
@@ -27,6 +30,20 @@ static const char *const threshold_names[THRESHOLDS] = {
 	[RTT_RISE] = "rtt_rise",
 	[STALLED] = "stalled",
 	[QP_ERROR] = "qp_error",
+	[PAUSE_RATE] = "pause_rate",
+	[PAUSED] = "paused",
+	[PFC_DROPS] = "pfc_drops",
+};
+
+struct breach_state {
+	bool breached;
+	u64 last_over;
+};
+
+/* This is kept for each priority of a netdev, until the end. */
+struct pfc_history {
+	struct pfc_record key;	/* It is first, so that pfc_compare() takes a history. */
+	struct breach_state states[THRESHOLDS];
 };
 
 /* This is kept for each QP, and each driver's set, from one interval to the next. */
@@ -34,8 +51,7 @@ struct history {
 	struct rf_rtt baseline;
 	u64 failures;			/* how often the QP had failed by the last interval */
 	struct rf_rtt window;		/* samples that are still too few to check */
-	bool breached[THRESHOLDS];
-	u64 last_over[THRESHOLDS];
+	struct breach_state states[THRESHOLDS];
 };
 
 enum verdict {
@@ -50,6 +66,7 @@ struct result {
 	double value;
 	u64 p99;
 	u64 baseline;
+	const struct pfc_record *pfc;	/* It is set for the thresholds of PFC. */
 };
 
 static struct {
@@ -64,6 +81,7 @@ static struct {
 	struct qp_sampler qps;
 	double seconds;			/* the length of the last interval */
 	struct history **histories;	/* for the latest QPs, then sets; NULL until needed */
+	void *pfc_histories;		/* a tsearch() tree */
 	size_t breaches;
 	size_t checked_count[THRESHOLDS];	/* QPs and sets, in the last interval */
 	size_t unmeasured_count[THRESHOLDS];
@@ -78,6 +96,12 @@ static struct {
 static bool threshold_is_of_state(enum threshold threshold)
 {
 	return threshold == STALLED || threshold == QP_ERROR;
+}
+
+/* Such a threshold is about a priority of a netdev, and not about a QP. */
+static bool threshold_is_of_pfc(enum threshold threshold)
+{
+	return threshold == PAUSE_RATE || threshold == PAUSED || threshold == PFC_DROPS;
 }
 
 /* Return: whether the count is measured. */
@@ -120,7 +144,7 @@ static struct result check_rtt(const struct qp_record *since, struct history *hi
 	slow = rtt_samples_above(window, (u64)((double)result.baseline *
 					       (1 + watch.limit[RTT_RISE] / 100)));
 	result.verdict = slow >= SLOW_SAMPLES_MIN && slow * 100 > samples ? OVER : WITHIN;
-	if (result.verdict == WITHIN && !history->breached[RTT_RISE])
+	if (result.verdict == WITHIN && !history->states[RTT_RISE].breached)
 		rtt_merge(&history->baseline, window);
 	*window = (struct rf_rtt){};
 	return result;
@@ -165,6 +189,18 @@ static struct result threshold_check(enum threshold threshold, const struct qp_r
 	return (struct result){ rate > watch.limit[threshold] ? OVER : WITHIN, rate };
 }
 
+static struct result check_pfc(enum threshold threshold, const struct pfc_record *since)
+{
+	const u64 *count = since->value;
+	u64 frames = count[RDMAFAULT_PFC_PAUSES_SENT] + count[RDMAFAULT_PFC_PAUSES_RECEIVED];
+	u64 drops = count[RDMAFAULT_PFC_HEADROOM_DROPS] + count[RDMAFAULT_PFC_WATCHDOG_DROPS];
+	double paused = (double)count[RDMAFAULT_PFC_PAUSED_NS] / NSEC_PER_SEC;
+	double value = threshold == PAUSE_RATE ? (double)frames / watch.seconds :
+		       threshold == PAUSED ? min(100 * paused / watch.seconds, 100) : (double)drops;
+
+	return (struct result){ value > watch.limit[threshold] ? OVER : WITHIN, value, .pfc = since };
+}
+
 static json_object *report_json(const struct qp_record *qp,
 				enum threshold threshold, const struct result *result)
 {
@@ -180,6 +216,11 @@ static json_object *report_json(const struct qp_record *qp,
 	qp_add_json(report, qp, QP_BREACH);
 	/* A driver's set has no QPN. */
 	json_add_known(report, "lqpn", qp->lqpn, qp->lqpn);
+	if (result->pfc)
+		return pfc_add_place(report, result->pfc);
+	/* Without these keys, --exec would get the variables of an earlier breach. */
+	for (const char *const *key = WORDS("netdev", "netns", "priority"); *key; key++)
+		json_add_string(report, *key, NULL);
 	return report;
 }
 
@@ -188,7 +229,7 @@ static void print_report(json_object *report, const struct qp_record *qp, enum t
 {
 	static const char *const counted[] = {
 		[RETRANSMIT_RATE] = "retransmits", [RNR_RATE] = "RNR retransmits",
-		[RNR_SENT_RATE] = "RNR NAKs sent",
+		[RNR_SENT_RATE] = "RNR NAKs sent", [PAUSE_RATE] = "PFC frames",
 	};
 	const char *snapshot = string_member(report, "snapshot");
 	double limit = json_object_get_double(member(report, "limit"));
@@ -197,6 +238,8 @@ static void print_report(json_object *report, const struct qp_record *qp, enum t
 	       temp_text(escaped(qp->link)));
 	if (qp->id)
 		printf("lqpn %s %s: ", temp_text(qp_lqpn_text(qp)), temp_text(qp_owner_text(qp)));
+	else if (result->pfc)
+		printf("priority %u: ", result->pfc->priority);
 	else
 		printf("(the driver's count for the whole %s): ", qp_scope(qp));
 	if (threshold == RTT_RISE)
@@ -208,6 +251,12 @@ static void print_report(json_object *report, const struct qp_record *qp, enum t
 		       result->value, limit);
 	else if (threshold == QP_ERROR)
 		printf("the QP %s", result->value ? "has failed" : "works again");
+	else if (threshold == PAUSED)
+		printf("paused for %.1f%% of the time; the limit is %g%%", result->value, limit);
+	else if (threshold == PFC_DROPS)
+		printf("%llu packets dropped for lack of headroom, and %llu by the watchdog",
+		       result->pfc->value[RDMAFAULT_PFC_HEADROOM_DROPS],
+		       result->pfc->value[RDMAFAULT_PFC_WATCHDOG_DROPS]);
 	else
 		printf("%.*f %s per second; the limit is %g", result->value < 1 ? 3 : 1,
 		       result->value, counted[threshold], limit);
@@ -230,8 +279,24 @@ static void report(const struct qp_record *qp, enum threshold threshold,
 	json_object_put(object);
 }
 
+/* A breach is reported when it begins, and ends after --settle within the limit. */
+static void report_change(const struct qp_record *qp, enum threshold threshold,
+			  const struct result *result, struct breach_state *state)
+{
+	bool over = result->verdict == OVER;
+
+	if (over)
+		state->last_over = watch.qps.time;
+	if (over == state->breached || (!over && watch.qps.time - state->last_over < watch.settle))
+		return;
+	report(qp, threshold, result);
+	state->breached = over;
+}
+
 static bool applies_to(enum threshold threshold, const struct qp_record *qp)
 {
+	if (threshold_is_of_pfc(threshold))
+		return false;
 	return threshold_is_of_state(threshold) ? qp->id : !qp->id || qp->reliable;
 }
 
@@ -241,7 +306,6 @@ static bool is_left_to_set(enum threshold threshold, const struct qp_record *qp)
 	return qp->id && !threshold_is_of_state(threshold) && qp->scope != SCOPE_QP;
 }
 
-/* A breach is reported when it begins, and ends after --settle within the limit. */
 static void check_qp(const struct qp_record *qp, struct history *history, bool is_last)
 {
 	struct qp_record since = qp_since(qp, &watch.qps.earlier);
@@ -249,7 +313,6 @@ static void check_qp(const struct qp_record *qp, struct history *history, bool i
 
 	for (i = 0; i < THRESHOLDS; i++) {
 		struct result result;
-		bool over;
 
 		if (!watch.set[i] || !applies_to(i, qp))
 			continue;
@@ -259,15 +322,29 @@ static void check_qp(const struct qp_record *qp, struct history *history, bool i
 		if (result.verdict < WITHIN || is_left_to_set(i, qp))
 			continue;
 		watch.checked_count[i]++;
-		over = result.verdict == OVER;
-		if (over)
-			history->last_over[i] = watch.qps.time;
-		if (over == history->breached[i] ||
-		    (!over && watch.qps.time - history->last_over[i] < watch.settle))
-			continue;
-		report(qp, i, &result);
-		history->breached[i] = over;
+		report_change(qp, i, &result, &history->states[i]);
 	}
+}
+
+/* In a report, the netdev stands where a driver's set for a port would. */
+static void check_priority(const struct pfc_record *record)
+{
+	const struct pfc_history first = { *record };
+	struct pfc_history *history = tree_get(&watch.pfc_histories, &first, sizeof(first),
+					       pfc_compare);
+	struct qp_record port = { .link = checked(strdup(pfc_link(record))), .scope = SCOPE_PORT };
+	struct pfc_record since = pfc_since(record, &watch.qps.earlier_pfc);
+	int i;
+
+	for (i = 0; i < THRESHOLDS; i++) {
+		struct result result;
+
+		if (!watch.set[i] || !threshold_is_of_pfc(i))
+			continue;
+		result = check_pfc(i, &since);
+		report_change(&port, i, &result, &history->states[i]);
+	}
+	free(port.link);
 }
 
 /* Return: the history of @before. A new history starts with the round trips that it has seen. */
@@ -329,6 +406,8 @@ static void check_all(bool is_last)
 		free(watch.histories[i]);
 	free(watch.histories);
 	watch.histories = histories;
+	for_each_pfc(record, &watch.qps.pfc)
+		check_priority(record);
 }
 
 /* Without these warnings, a QP that cannot be measured would look healthy. */
@@ -339,6 +418,13 @@ static void warn_of_unmeasured(void)
 	for (i = 0; i < THRESHOLDS; i++) {
 		if (!watch.set[i] || watch.warned[i])
 			continue;
+		if (threshold_is_of_pfc(i)) {
+			if (!watch.qps.pfc.measured)
+				warning("warning: %s cannot be checked: %s", threshold_names[i],
+					pfc_why_unmeasured());
+			watch.warned[i] = true;
+			continue;
+		}
 		if (watch.unmeasured_count[i])
 			warning("warning: %s cannot be checked for some QPs; 'rdmafault -j stat show' gives the reason",
 				threshold_names[i]);
@@ -383,13 +469,16 @@ static void watch_loop(void)
 static void parse_limit(const struct cli_option *option, char *value)
 {
 	enum threshold threshold = option->flag - watch.set;
-	const char *unit = threshold == RTT_RISE ? "%" : "/s";
+	bool is_share = threshold == RTT_RISE || threshold == PAUSED;
+	const char *unit = is_share ? "%" : "/s";
 	char *end;
 	double number = strtod(value, &end);
 
 	if (!isdigit((u8)*value) || !(number <= NUMBER_MAX) || (*end && strcasecmp(end, unit)))
 		die_usage("--%s takes a number such as %s%s, not '%s'", option->name,
-			  threshold == RTT_RISE ? "50" : "0.5", unit, value);
+			  is_share ? "50" : "0.5", unit, value);
+	if (threshold == PAUSED && number >= 100)
+		die_usage("--paused must be below 100%%, or nothing could exceed it");
 	watch.limit[threshold] = number;
 }
 
@@ -411,6 +500,13 @@ static const struct cli_option options[] = {
 	  .flag = &watch.set[RTT_RISE], .parse = parse_limit },
 	{ "rtt-baseline", 0, "TIME", "that baseline (default: the QP's own P99 outside breaches)",
 	  .time = &watch.rtt_baseline },
+	{ "pause-rate", 0, "N",
+	  "a netdev sends and receives more than N PFC frames per second for one priority",
+	  .flag = &watch.set[PAUSE_RATE], .parse = parse_limit },
+	{ "paused", 0, "P%", "PFC pauses a netdev's priority for more than P% of an interval",
+	  .flag = &watch.set[PAUSED], .parse = parse_limit },
+	{ "pfc-drops", 0, NULL, "a PFC port drops a packet, for lack of headroom or by its watchdog",
+	  .flag = &watch.set[PFC_DROPS] },
 
 	{ "interval", 'i', "TIME", "measure rates over this time (default 1s)",
 	  .time = &watch.interval, .min = INTERVAL_MIN, .heading = "Options" },

@@ -16,7 +16,7 @@ OF_THE_PLANES = ('errors', 'fabric', 'held', 'inline', 'links', 'nvme', 'teardow
 AREAS = {
     'counters': ('capture', 'diagnose', 'drivers', 'events', 'export', 'health', 'mixes',
                  'pfc_counters', 'queries', 'scopes', 'top', 'tracing', 'tracking', 'watch'),
-    'library': ('library', 'one_stop', 'targets', 'unmodified'),
+    'library': ('library', 'library_profile', 'one_stop', 'targets', 'unmodified'),
     'rules': ('bystanders', 'ending', 'files', 'limits', 'selection', 'triggers'),
     'scenario': ('catalogue', 'catalogue_clusters', 'catalogue_verbs', 'evidence', 'recovery',
                  'scenario', 'scenario_planes', 'scenario_switches', 'sweep', 'sweep_resume',

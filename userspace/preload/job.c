@@ -279,6 +279,19 @@ static const char *setting(const char *name)
 	return value && *value ? value : NULL;
 }
 
+static void check_profile(const char *name)
+{
+	char why[128];
+	struct rf_text text = rf_text_in(why, sizeof(why));
+
+	if (!name || rf_nic_profile_find(name) || !strcasecmp(name, "none"))
+		return;
+	rf_text_add(&text, "it must be none, or one of: ");
+	rf_names_list(&text, RF_NAMES(rf_nic_profiles));
+	refuse(ENV_PROFILE, name, why);
+}
+
+/* A process that is here only for a profile can get no rule, so controllers do not list it. */
 static bool join(void)
 {
 	const char *path = setting(ENV_SHM), *attach = setting(ENV_ATTACH);
@@ -290,10 +303,12 @@ static bool join(void)
 		attach = NULL;
 	if (attach && strcmp(attach, "1"))
 		refuse(ENV_ATTACH, attach, "it must be 1 or 0");
-	if (!path && !attach && !lines && !folder)
+	check_profile(setting(ENV_PROFILE));
+	if (!path && !attach && !lines && !folder && !library_profile(NULL))
 		return false;
 	err = path ? shm_open_commands(&shm, path) :
-	      attach ? shm_attach(&shm) : shm_file_create(&shm);
+	      attach ? shm_attach(&shm) :
+	      shm_file_create(&shm, lines || folder ? SHM_MEMFD : SHM_MEMFD_UNLISTED);
 	if (!err) {
 		shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED,
 			      shm.fd, 0);

@@ -117,16 +117,20 @@ struct poll_session {
 TAILQ_HEAD(cq_list, cq);
 TAILQ_HEAD(completer_list, completer);
 
+typedef int poll_cq_fn(struct ibv_cq *cq, int room, struct ibv_wc *wc);
+
 struct cq {
 	TAILQ_ENTRY(cq) node;
 	struct ibv_cq *ibv;
 	struct context *context;
 	atomic_uint intercepted;		/* This many of its QPs are intercepted. */
 	atomic_uint completing;		/* This counts the @completers, and a session. */
-	int (*poll)(struct ibv_cq *cq, int room, struct ibv_wc *wc);
+	_Atomic(poll_cq_fn *) poll;	/* It is the provider's, until a QP has a profile. */
 	int (*start_poll)(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr);
 	int (*next_poll)(struct ibv_cq_ex *cq);
 	void (*end_poll)(struct ibv_cq_ex *cq);
+	uint32_t (*read_vendor_err)(struct ibv_cq_ex *cq);
+	_Atomic(const struct rf_nic_profile *) nic;	/* Its newest QP has this profile. */
 	struct completer_list completers;	/* The lock in poll.c guards it. */
 	struct poll_session session;
 
@@ -307,6 +311,10 @@ void qp_update_completers(struct qp *qp);
 
 /* poll_ex.c */
 void poll_ex_wrap(struct cq *cq);
+
+/* profile.c */
+uint32_t profile_read_vendor_err(struct ibv_cq_ex *ibv);
+void qp_read_profile(struct qp *qp);
 
 /* channel.c */
 struct ibv_comp_channel *channel_lend(struct ibv_comp_channel *ibv);

@@ -142,6 +142,9 @@ EXPORT int ibv_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 	/* The structure of an application built with old headers ends before rate_limit. */
 	memcpy(&call.attr, attr, mask & IBV_QP_RATE_LIMIT ? sizeof(*attr) :
 	       offsetof(struct ibv_qp_attr, rate_limit));
+	/* The module too gives a QP its profile when the QP gets its first PSN. */
+	if (mask & IBV_QP_SQ_PSN)
+		qp_read_profile(qp);
 	qp_lock_posting(qp);
 	err = modify(&call);
 	if (!err && mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_RESET) {

@@ -255,6 +255,8 @@ void poll_ex_wrap(struct cq *cq)
 	cq->start_poll = ibv->start_poll;
 	cq->next_poll = ibv->next_poll;
 	cq->end_poll = ibv->end_poll;
+	cq->read_vendor_err = ibv->read_vendor_err;
+	ibv->read_vendor_err = profile_read_vendor_err;
 	ibv->start_poll = start_poll;
 	ibv->next_poll = next_poll;
 }

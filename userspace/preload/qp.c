@@ -169,6 +169,8 @@ static struct qp *track(struct ibv_qp *ibv, const struct ibv_qp_init_attr *attr,
 		pthread_mutex_unlock(&qp->lock);
 	}
 	pthread_mutex_unlock(&control_lock);
+	if (qp)
+		qp_read_profile(qp);
 	return qp;
 }
 

@@ -141,10 +141,10 @@ static int check_format(const struct shm *shm)
 	return magic == MAGIC ? 0 : EPROTO;
 }
 
-/* This creates an unnamed file, for one command or a single process. */
-int shm_file_create(struct shm *shm)
+/* This creates a file in memory, for one command or a single process. */
+int shm_file_create(struct shm *shm, const char *name)
 {
-	return init_from_fd(shm, memfd_create(SHM_MEMFD, MFD_CLOEXEC)) ?:
+	return init_from_fd(shm, memfd_create(name, MFD_CLOEXEC)) ?:
 	       close_on_error(shm, format_file(shm));
 }
 

@@ -13,13 +13,15 @@
 #include <fcntl.h>
 
 #include "util/clock.h"
+#include "core/nic/profile.h"
 #include "core/rule/progress.h"
 #include "core/verbs/account.h"
 
 #define SHM_RULES 256
 #define SHM_QPS 16384
 #define SHM_PREFIX "rdmafault-"
-#define SHM_MEMFD "rdmafault"
+#define SHM_MEMFD "rdmafault"		/* Controllers find a job by a file of this name. */
+#define SHM_MEMFD_UNLISTED "rdmafault-unlisted"
 #define LINK_NAME_MAX 64
 /* The library's rule IDs start far above the module's, so an ID is unique on the machine. */
 #define SHM_FIRST_ID 1000001
@@ -28,6 +30,7 @@
 
 #define ENV_SHM "RDMAFAULT_BOARD"	/* Its value is INODE:PATH. */
 #define ENV_ATTACH "RDMAFAULT_ATTACH"
+#define ENV_PROFILE "RDMAFAULT_PROFILE"
 
 #define LOCK_WRITER 0				/* It is held to change the rules. */
 #define LOCK_IN_USE 1				/* A file without this lock is stale. */
@@ -96,6 +99,7 @@ struct shm_qp {
 	struct rf_addr local;
 	struct rf_addr peer;
 	u8 counted;			/* A rule has selected it at some time. */
+	u8 profile;			/* It is its enum rf_nic_id plus one, or 0. */
 	struct shm_counts counts;
 	struct rf_lifetime lifetime;
 	struct rf_progress progress;
@@ -131,7 +135,7 @@ struct shm {
 /* Each function that returns an int returns 0 or an errno. */
 const char *shm_folder(void);
 const char *shm_strerror(int err);
-int shm_file_create(struct shm *shm);
+int shm_file_create(struct shm *shm, const char *name);
 int shm_file_open(struct shm *shm, const char *path);
 int shm_open_commands(struct shm *shm, const char *address);
 int shm_open_users(struct shm *shm, uid_t user);
@@ -153,6 +157,10 @@ u32 shm_commit(const struct shm *shm);
 bool shm_rule_lives(const struct shm *shm, u32 serial, bool leased);
 
 const char *library_misses(const struct rf_rule *rule, enum rdmafault_transport transport);
+
+/* link_profile.c */
+const struct rf_nic_profile *link_profile(const char *device);
+const struct rf_nic_profile *library_profile(const char *device);
 
 /* A process is told from a later one with the same PID by its start time. */
 u64 pid_namespace(void);

@@ -92,7 +92,7 @@ static void create_private_shm(void)
 
 	if (private_shm)
 		shm_file_close(private_shm);
-	err = shm_file_create(&shm);
+	err = shm_file_create(&shm, SHM_MEMFD);
 	/* Inside a PID namespace, /proc may know us by another number than getpid(). */
 	if (err || readlink("/proc/self", pid, sizeof(pid) - 1) < 0)
 		die(STATUS_REFUSED, "cannot create the library's shared memory: %s",

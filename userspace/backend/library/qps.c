@@ -128,6 +128,9 @@ static void add_account(struct qp_record *record, const struct shm_qp *qp)
 	int i;
 
 	record->preloaded = true;
+	/* Where the packets are seen, the timers that matter are those of the wire plane. */
+	if (record->no_wire && qp->profile && qp->profile <= RF_NIC_COUNT)
+		record->nic = &rf_nic_profiles[qp->profile - 1];
 	record->measured[RDMAFAULT_C_INJECTED] = true;
 	record->counters.value[RDMAFAULT_C_INJECTED] += since_reset(qp->counts.injected,
 								    qp->reset.counts.injected);

@@ -63,6 +63,8 @@ enum figure {
 	FIGURE_RNR_RETRIES_EXCEEDED,
 };
 
+enum awaited { AWAITS_NOTHING, AWAITS_RETRANSMISSION, AWAITS_FAILURE };
+
 struct trial {
 	u32 planes;		/* It has a bit for each enum plane. */
 	const char *rule;	/* It has no target and no plane. If NULL, there is a @name. */
@@ -80,6 +82,7 @@ struct trial {
 	bool port_is_down;
 	int verb_error;
 	u64 at_least_ns;	/* The last completion cannot come sooner. */
+	enum awaited awaits;	/* Nor sooner than this, by the timers of the library. */
 	bool is_baseline;	/* It measures the time to status 12. */
 	bool outlasts_baseline;
 	enum figure figure;	/* It must rise, if the driver has it. */
@@ -139,6 +142,7 @@ struct setting {
 
 struct outcome {
 	struct probe_plan plan;
+	const struct rf_nic_profile *nic;	/* It gave the near end its real timers. */
 	struct probe_result near;
 	struct probe_result far;
 	int near_signal;	/* This signal crashed the probe. */
@@ -169,7 +173,7 @@ struct judgement {
 extern const char *const figure_names[];
 extern const char *const request_names[REQUESTS];
 const char *describe_failed_call(const struct probe_result *result);
-u64 nominal_time_ns(const struct probe_plan *plan);
+u64 nominal_time_ns(const struct outcome *outcome);
 u64 result_time_ns(const struct probe_result *result);
 struct judgement judge(const struct trial *trial, const struct setting *setting,
 		       const struct outcome *outcome);

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "check.h"
+#include "shm/shm.h"
 #include "util/errno_name.h"
 
 /* A timer of the kernel may expire up to a jiffy early. */
@@ -36,9 +37,9 @@ static const char *first_event(u32 events)
 	return rf_async_events[__builtin_ctz(events)].name;
 }
 
-u64 nominal_time_ns(const struct probe_plan *plan)
+u64 nominal_time_ns(const struct outcome *outcome)
 {
-	return (plan->retry_cnt + 1) * rf_ack_timeout_ns(plan->timeout);
+	return rf_nic_time_to_failure(outcome->nic, outcome->plan.timeout, outcome->plan.retry_cnt);
 }
 
 /* Return: the time to the first error or, if there was none, to the last completion. */
@@ -210,17 +211,30 @@ static const char *check_calls(const struct trial *trial, const struct setting *
 	return NULL;
 }
 
-static const char *check_time(const struct trial *trial, const struct setting *setting,
-			      const struct probe_result *result)
+static u64 least_time_ns(const struct trial *trial, const struct link *link,
+			 const struct probe_plan *plan)
 {
-	u64 time = result_time_ns(result);
-	bool too_soon = time + EARLY_NS < trial->at_least_ns;
+	const struct rf_nic_profile *nic = library_profile(link->device);
+
+	if (trial->awaits == AWAITS_RETRANSMISSION)
+		return rf_nic_timeout_after(nic, plan->timeout, 0);
+	if (trial->awaits == AWAITS_FAILURE)
+		return rf_nic_time_to_failure(nic, plan->timeout, plan->retry_cnt);
+	return trial->at_least_ns;
+}
+
+static const char *check_time(const struct trial *trial, const struct setting *setting,
+			      const struct outcome *outcome)
+{
+	u64 least = least_time_ns(trial, setting->near.link, &outcome->plan);
+	u64 time = result_time_ns(&outcome->near);
+	bool too_soon = time + EARLY_NS < least;
 
 	if (trial->outlasts_baseline && (too_soon || time < setting->baseline_ns * 3 / 2))
 		return temp_format("status 12 came after %s, and after %s without the rule; the device may ignore a QP's timeout",
 				   duration(time), duration(setting->baseline_ns));
 	return !too_soon ? NULL : temp_format("it took %s; expected at least %s", duration(time),
-					      duration(trial->at_least_ns));
+					      duration(least));
 }
 
 static const char *check_counts(const struct trial *trial, const struct outcome *outcome)
@@ -262,7 +276,7 @@ static void describe(struct rf_text *text, const struct trial *trial, const stru
 	else if (trial->plan.traffic != TRAFFIC_NONE)
 		rf_text_add(text, "data intact after %s", time);
 	if (trial->is_baseline)
-		rf_text_add(text, ", nominally %s", duration(nominal_time_ns(&outcome->plan)));
+		rf_text_add(text, ", nominally %s", duration(nominal_time_ns(outcome)));
 	if (trial->plan.awaited_events)
 		add_clause(text, temp_format("event %s", first_event(trial->plan.awaited_events)));
 	if (trial->port_is_down)
@@ -311,7 +325,7 @@ struct judgement judge(const struct trial *trial, const struct setting *setting,
 	fault = check_processes(setting, outcome) ?:
 		check_completions(trial, setting, result) ?: check_order(trial, result) ?:
 		check_data(trial, setting->near.link, result) ?:
-		check_calls(trial, setting, result) ?: check_time(trial, setting, result) ?:
+		check_calls(trial, setting, result) ?: check_time(trial, setting, outcome) ?:
 		check_counts(trial, outcome);
 	judgement.verdict = fault ? FAILS : WORKS;
 	if (fault)

@@ -76,7 +76,7 @@ void report_add_baseline(json_object *link, const struct outcome *outcome)
 	json_add_number(object, "timeout", outcome->plan.timeout);
 	json_add_number(object, "retry_cnt", outcome->plan.retry_cnt);
 	json_add_number(object, "measured_ns", result_time_ns(&outcome->near));
-	json_add_number(object, "nominal_ns", nominal_time_ns(&outcome->plan));
+	json_add_number(object, "nominal_ns", nominal_time_ns(outcome));
 }
 
 json_object *report_new_trial(const struct trial *trial, enum plane plane)

@@ -14,6 +14,7 @@
 
 #include "backend/backend.h"
 #include "check.h"
+#include "shm/shm.h"
 
 /* Between two checkpoints, a probe may take this much longer than its own wait for completions. */
 #define SLACK_NS (20 * NSEC_PER_SEC)
@@ -35,8 +36,23 @@ struct worker {
 	struct lease *lease;
 };
 
+/* Return: whether the module sees the link's packets. */
+static bool read_wire_retransmits(const struct link *link, u64 *value)
+{
+	struct totals_list totals = totals_fetch();
+	bool known = false;
+
+	array_for_each(each, totals.links, totals.count) {
+		if (!strcmp(each->counts.link, link->name))
+			known = qp_retransmits(&each->counts, value);
+		free(each->counts.link);
+	}
+	free(totals.links);
+	return known;
+}
+
 /* Return: whether the link's driver has the figure. It covers the whole port. */
-static bool read_figure(enum figure figure, const struct link *link, u64 *value)
+static bool read_driver_figure(enum figure figure, const struct link *link, u64 *value)
 {
 	static const enum driver_counter counters[] = {
 		[FIGURE_OUT_OF_BUFFER] = DRIVER_OUT_OF_BUFFER,
@@ -63,12 +79,23 @@ static bool read_figure(enum figure figure, const struct link *link, u64 *value)
 	return known;
 }
 
+/* Under a profile, the module retransmits in rxe's place, and rxe counts none of that. */
+static bool read_figure(const struct worker *worker, u64 *value)
+{
+	const struct link *link = worker->setting->near.link;
+	enum figure figure = worker->trial->figure;
+
+	if (figure != FIGURE_RETRANSMITS || !worker->outcome->nic)
+		return read_driver_figure(figure, link, value);
+	return module_is_writable() &&
+	       (read_wire_retransmits(link, value) || read_driver_figure(figure, link, value));
+}
+
 static u64 await_rise(const struct worker *worker, u64 before)
 {
 	u64 deadline = monotonic_ns() + FIGURE_WAIT_NS, now = before;
 
-	while (read_figure(worker->trial->figure, worker->setting->near.link, &now) &&
-	       now == before && monotonic_ns() < deadline)
+	while (read_figure(worker, &now) && now == before && monotonic_ns() < deadline)
 		usleep(FIGURE_INTERVAL_US);
 	/* A counter that went down has wrapped. */
 	return now >= before ? now - before : now;
@@ -163,8 +190,7 @@ static void follow_probe(struct worker *worker)
 	if (worker->setting->plane == PLANE_WIRE && worker->trial->is_control &&
 	    !wire_is_visible(worker))
 		return;
-	outcome->figure_known = read_figure(worker->trial->figure, worker->setting->near.link,
-					    &before);
+	outcome->figure_known = read_figure(worker, &before);
 	if (worker->trial->rule)
 		arm(worker);
 	probe_resume(&worker->near);
@@ -237,6 +263,9 @@ void trial_execute(const struct trial *trial, const struct setting *setting,
 	if (output < 0 || worker.outcome == MAP_FAILED)
 		die(STATUS_REFUSED, "cannot start a trial: %s", strerror(errno));
 	worker.outcome->plan = complete_plan(trial, setting->wait_ns);
+	/* rxe loops a connection inside one device back, with its own timers. */
+	if (setting->peer || strcmp(setting->near.link->device, setting->far.link->device) != 0)
+		worker.outcome->nic = link_profile(setting->near.link->device);
 	probe_prepare(&worker.near, &setting->near, &worker.outcome->plan);
 	probe_prepare(&worker.far, &setting->far, NULL);
 	run_worker(&worker, output);

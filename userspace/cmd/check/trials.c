@@ -36,7 +36,7 @@
 
 #define ONLY_ULPS "the module does this only to kernel ULPs, and check has no kernel QP of its own"
 #define WHOLE_LINK "the module would do this to every user of the link"
-#define NO_WITNESS "rxe ignores congestion signals, so no completion or counter shows them"
+#define NO_WITNESS "no completion, and no counter of rxe, shows a congestion signal"
 
 const struct trial trials[] = {
 	{ DEVICE | LIBRARY | WIRE, .name = "no fault", .is_control = true },
@@ -44,9 +44,9 @@ const struct trial trials[] = {
 	  .plan.far_is_silent = true, SEND_FAILS(WC(RETRY_EXC_ERR)), .is_baseline = true,
 	  .figure = FIGURE_RETRANSMITS },
 
-	{ LIBRARY, "drop times 1", .plan.timeout = 17, .at_least_ns = TIMEOUTS_NS(1, 17) },
+	{ LIBRARY, "drop times 1", .plan.timeout = 17, .awaits = AWAITS_RETRANSMISSION },
 	{ LIBRARY, "drop", USUAL_TIMEOUT, SEND_FAILS(WC(RETRY_EXC_ERR)), .fails_first = true,
-	  .at_least_ns = TIMEOUTS_NS(7, 14) },
+	  .awaits = AWAITS_FAILURE },
 	{ WIRE, "drop times 1", .figure = FIGURE_RETRANSMITS },
 	{ WIRE, "drop", DISCARDED, .figure = FIGURE_RETRIES_EXCEEDED },
 	{ LIBRARY | WIRE, "delay 500ms times 1", .at_least_ns = HOLD_NS },
@@ -102,7 +102,7 @@ const struct trial trials[] = {
 	{ LIBRARY, "event GID_CHANGE", .plan.traffic = TRAFFIC_NONE, EVENT(GID_CHANGE) },
 	{ LIBRARY, "down", .plan.traffic = TRAFFIC_NONE, EVENT(PORT_ERR), .port_is_down = true },
 	{ LIBRARY, "down for 1m", .needs_ib_transport = true, USUAL_TIMEOUT, EVENT(PORT_ERR),
-	  .port_is_down = true, SEND_FAILS(WC(RETRY_EXC_ERR)), .at_least_ns = TIMEOUTS_NS(7, 14) },
+	  .port_is_down = true, SEND_FAILS(WC(RETRY_EXC_ERR)), .awaits = AWAITS_FAILURE },
 	{ LIBRARY, "fatal", IDLE_QP_FAILS, EVENT(DEVICE_FATAL), .plan.verb = "alloc_pd",
 	  .verb_error = ENOLINK },
 	/* Some drivers answer no query of these attributes, so each is judged by its effect. */

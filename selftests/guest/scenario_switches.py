@@ -7,7 +7,7 @@ from lib import machine
 from lib.ktap import defer, equal, test, wait_until, witness
 from lib.playing import check, found_ms, outcome, switch
 from lib.scenario import failures, scenario_file
-from lib.shell import CONTROLLER, run, start
+from lib.shell import CONTROLLER, PROGRAMS, run, start
 from lib.traffic import Traffic
 
 
@@ -98,3 +98,11 @@ def each_expectation_times_the_qps_that_it_selects():
         assert longest >= 2500 > others, (longest, others)
     equal(failures(report), [f'stall < 3s {victim.client}'], report['expectations'])
     assert longest - 500 < found_ms(report, 'stall >= 3s') <= longest
+
+
+@test(full=True)
+def own_connection_in_line_is_no_bystander():
+    machine.need_egress_hook()
+    done = in_namespace('fabric', 'run', '--rule', 'netdev port1 dir tx delay 1ms', '--', 'nsenter',
+                        '-t', 1, '-n', '-m', PROGRAMS / 'traffic', input='3\n')
+    assert '"status": 0' in done.stdout and 'also hits' not in done.stderr, done

@@ -62,6 +62,17 @@ static bool rule_reaches(const struct rf_rule *rule, const struct qp_record *qp)
 	return rule->in_line == qp->in_line && !rf_rule_reach(rule, &info, &plane);
 }
 
+/* The command's own connection may pass a switch on this machine, and so be seen in line too. */
+static bool is_own(const struct qp_record *qp, const struct qp_list *own)
+{
+	if (!qp->in_line)
+		return qps_find(own, qp->id);
+	for_each_qp(each, own)
+		if (!qp_compare_ends(each, qp))
+			return true;
+	return false;
+}
+
 /*
  * A rule that names a target, such as a link, can hit processes and kernel ULPs that are not
  * part of the command that we run. These are its bystanders, and the user is told their names.
@@ -76,7 +87,7 @@ static void bystanders_find(struct leased_rule *leased, const struct qp_list *be
 	for_each_qp(qp, &selected) {
 		const char *name;
 
-		if (qps_find(&own, qp->id) || qp_was_closed(qp, before) ||
+		if (is_own(qp, &own) || qp_was_closed(qp, before) ||
 		    !rule_reaches(&leased->rule, qp))
 			continue;
 		name = temp_text(qp_owner_text(qp));

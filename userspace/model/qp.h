@@ -177,6 +177,7 @@ extern bool qps_ignore_resets;
 
 void qps_free(struct qp_list *list);
 int qp_compare_ids(const void *first, const void *second);
+int qp_compare_ends(const struct qp_record *a, const struct qp_record *b);
 const struct qp_record *qps_find(const struct qp_list *list, u64 id);
 struct qp_record qp_since(const struct qp_record *qp, const struct qp_list *earlier);
 bool qp_was_closed(const struct qp_record *qp, const struct qp_list *earlier);

@@ -25,6 +25,16 @@ int qp_compare_ids(const void *first, const void *second)
 	return COMPARE(*(const u64 *)first, *(const u64 *)second);
 }
 
+/*
+ * Return: 0 if both records show the same end of a connection. The key has the peer's QP number,
+ * because a switch knows that from the first packet.
+ */
+int qp_compare_ends(const struct qp_record *a, const struct qp_record *b)
+{
+	return COMPARE(a->rqpn, b->rqpn) ?: memcmp(&a->peer, &b->peer, sizeof(a->peer)) ?:
+	       memcmp(&a->local, &b->local, sizeof(a->local));
+}
+
 const struct qp_record *qps_find(const struct qp_list *list, u64 id)
 {
 	if (!list->count)

@@ -5,20 +5,13 @@
  */
 #include "run.h"
 
-/* The peer's QP number is part of the key, because every view knows it from the first packet. */
-static int compare_ends(const struct qp_record *a, const struct qp_record *b)
-{
-	return COMPARE(a->rqpn, b->rqpn) ?: memcmp(&a->peer, &b->peer, sizeof(a->peer)) ?:
-	       memcmp(&a->local, &b->local, sizeof(a->local));
-}
-
 /* The host's own QP is the best view. The oldest in line is next, as it is nearest the sender. */
 static int compare_deltas(const void *first, const void *second)
 {
 	const struct qp_record *a = &(*(struct qp_delta *const *)first)->since;
 	const struct qp_record *b = &(*(struct qp_delta *const *)second)->since;
 
-	return compare_ends(a, b) ?: COMPARE(a->in_line, b->in_line) ?: COMPARE(a->id, b->id);
+	return qp_compare_ends(a, b) ?: COMPARE(a->in_line, b->in_line) ?: COMPARE(a->id, b->id);
 }
 
 /* Each view has its own faults, so "injected" stays. */
@@ -49,7 +42,7 @@ void views_deduplicate(struct qp_delta *deltas, size_t count)
 	array_for_each(delta, sorted, used) {
 		const struct qp_record *view = &(*delta)->since;
 
-		if (!best || compare_ends(best, view))
+		if (!best || qp_compare_ends(best, view))
 			best = view;
 		else if (view->in_line)
 			make_duplicate(*delta, best);
@@ -59,7 +52,8 @@ void views_deduplicate(struct qp_delta *deltas, size_t count)
 
 static int compare_records(const void *first, const void *second)
 {
-	return compare_ends(*(struct qp_record *const *)first, *(struct qp_record *const *)second);
+	return qp_compare_ends(*(struct qp_record *const *)first,
+			       *(struct qp_record *const *)second);
 }
 
 /*

@@ -13,6 +13,7 @@ from lib.layouts import LAYOUTS
 from lib.live import HOSTILE_TEXT, hostile_traffic, start_command
 from lib.machine import arm, causes
 from lib.places import arm_in_line
+from lib.profiles import set_profile
 from lib.shell import rdmafault, rdmafault_json, run
 from lib.sniffer import Sniffer
 from lib.traffic import ACK_TIMEOUT, RETRY_EXC_ERR, RNR_RETRY_EXC_ERR, Traffic, start_rping_server
@@ -181,3 +182,26 @@ def live_findings_from_the_counters_of_mlx5():
           [('timeout', 3, 3 * (4096 << 14)), ('rnr_sent', 7, None), ('adaptive', 5, None),
            ('link_errors', 9, None)])
     contains(findings[0]['subject'], 'rxe0/1', 'as one port')
+
+
+@test(fault=True, full=True, cases={'ipv6': (True,)})
+def live_qp_is_judged_by_its_profile(ipv6):
+    """The bridge sees the connection too, and must come to the same result."""
+    set_profile()
+    traffic = Traffic(ipv6, size=3000, timeout=20, retry_cnt=7)
+    traffic.send(20)
+    sniffer = Sniffer('veth0')
+    arm_in_line('netdev port0 part middle round 1 drop times 12',
+                'netdev port1 opcode ack drop after 15 times 1')
+    finish = watch('-j')
+    traffic.send(20)
+    report = finish()
+    with witness():
+        equal(traffic.responder['out_of_seq_request'], 12)
+    for each in report, rdmafault_json('diagnose', sniffer.stop(), '--profile', 'connectx6',
+                                       '--timeout', 20):
+        equal({finding['cause'] for finding in each['findings']}, {'sequence', 'timeout'},
+              each)
+        text = ' '.join(map(said, each['findings']))
+        contains(text, 'retry_cnt 7, the QP fails with status 12 after 59.', '12 CNPs, but no CE')
+        assert 'If you lower' not in text and 'congested' not in text, text

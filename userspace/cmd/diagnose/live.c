@@ -109,12 +109,12 @@ static const struct qp_record *find_peer(const struct live *live, const struct q
 }
 
 /* This returns the longest RNR timer that fits @stall. Code 0 is the longest of all. */
-static int rnr_timer_from_stall(u64 stall)
+static int rnr_timer_from_stall(const struct rf_nic_profile *nic, u64 stall)
 {
 	int code, best = 1;
 
 	for (code = 2; code <= RNR_TIMER_CODES; code++)
-		if (rf_rnr_timer_ns(code % RNR_TIMER_CODES) / 8 * 7 <= stall)
+		if (rf_nic_rnr_wait(nic, code % RNR_TIMER_CODES) / 8 * 7 <= stall)
 			best = code;
 	return best % RNR_TIMER_CODES;
 }
@@ -167,6 +167,20 @@ static void set_counts(struct connection *connection, const struct qp_record *de
 	connection->has_sends_or_writes = posts[RDMAFAULT_POST_SEND] || posts[RDMAFAULT_POST_WRITE];
 }
 
+/* @peer may be NULL. A driver's own count of slow restarts has already corrected its CNPs. */
+static void set_profile(const struct report *report, struct connection *connection,
+			const struct qp_record *peer)
+{
+	struct qp_record *qp = &connection->qp;
+	const struct rf_nic_profile *responder;
+
+	if (!qp->nic && (qp->in_line || qp->no_wire || qp->from_driver))
+		qp->nic = report->assumed_nic;
+	responder = peer && !peer->in_line && !peer->no_wire ? peer->nic : qp->nic;
+	connection->cnp_with_nak = responder && responder->cnp_with_nak &&
+				   !qp->driver.measured[DRIVER_SLOW_RESTART_CNPS];
+}
+
 static bool was_active(const struct report *report, const struct qp_record *delta)
 {
 	static const struct qp_record idle;
@@ -183,6 +197,7 @@ static void add_qp(struct live *live, const struct qp_record *delta)
 	struct connection *connection = &qp->connection;
 
 	set_counts(connection, delta);
+	set_profile(live->report, connection, peer);
 	connection->peer_in_report = peer && peer->measured[RDMAFAULT_C_RETRANSMITS];
 	connection->faults_injected = connection_counter(connection, RDMAFAULT_C_INJECTED);
 	if (peer)
@@ -193,8 +208,9 @@ static void add_qp(struct live *live, const struct qp_record *delta)
 	if (peer && !connection->faults_injected)
 		connection->rnr_timer = qp_attribute_code(peer, QP_MIN_RNR_TIMER);
 	if (connection->rnr_timer == NO_CODE && qp->episodes[RDMAFAULT_CAUSE_RNR]) {
-		connection->rnr_timer = rnr_timer_from_stall(qp->stalls[RDMAFAULT_CAUSE_RNR] /
-							     qp->episodes[RDMAFAULT_CAUSE_RNR]);
+		u64 stall = qp->stalls[RDMAFAULT_CAUSE_RNR] / qp->episodes[RDMAFAULT_CAUSE_RNR];
+
+		connection->rnr_timer = rnr_timer_from_stall(connection->qp.nic, stall);
 		connection->rnr_timer_estimated = true;
 	}
 	divide_time_lost(qp);
@@ -249,9 +265,29 @@ static void add_counter_set(struct live *live, const struct qp_record *set, bool
 	connection_init(connection, false);
 	delta = qps_shared_part(after, &delta, before);
 	set_counts(connection, &delta);
+	set_profile(report, connection, NULL);
 	connection->shared_by = shared_by;
 	connection->timeout = common_timeout(after, set);
 	report_add_connection(report, connection);
+}
+
+/* A switch on this machine sees a local QP again in line, where its profile is not known. */
+static void share_profiles(const struct live *live)
+{
+	const struct qp_record **sorted = live->by_address;
+	const struct qp_list *list = &live->sampler.now;
+	size_t first, end;
+
+	for (first = 0; first < list->count; first = end) {
+		const struct rf_nic_profile *nic = NULL;
+
+		for (end = first; end < list->count && !compare_addresses(sorted + first, sorted + end);
+		     end++)
+			nic = nic ?: sorted[end]->nic;
+		array_for_each(view, sorted + first, end - first)
+			if ((*view)->in_line)
+				list->qps[*view - list->qps].nic = nic;
+	}
 }
 
 void report_from_live(struct report *report, const char *filter, u64 interval)
@@ -270,6 +306,7 @@ void report_from_live(struct report *report, const char *filter, u64 interval)
 	for (i = 0; i < after->count; i++)
 		live.by_address[i] = &after->qps[i];
 	qsort(live.by_address, after->count, sizeof(struct qp_record *), compare_addresses);
+	share_profiles(&live);
 
 	for_each_qp(qp, after) {
 		struct qp_record delta = qp_since(qp, before);

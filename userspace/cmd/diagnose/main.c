@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "backend/backend.h"
+#include "model/profile.h"
 #include "output/output.h"
 #include "source.h"
 #include "util/loop.h"
@@ -13,6 +14,7 @@
 static struct outfile page = { &report_html_kind };
 static struct {
 	u64 interval, timeout;
+	const char *profile;
 	bool has_timeout, all;
 } args;
 
@@ -22,6 +24,8 @@ static const struct cli_option options[] = {
 	{ "all", 'a', NULL, "print every finding, not only the worst 10", .flag = &args.all },
 	{ "timeout", 0, "CODE", "the QPs' timeout attribute, from 0 to 31 (14 is 67ms), for a capture without CM messages; by default it is estimated from the stalls",
 	  .flag = &args.has_timeout, .number = &args.timeout, .max = TIMEOUT_MAX },
+	{ "profile", 0, "NAME", "the hosts' NIC, such as connectx6, whose timers differ from the nominal ones; a live QP that has a profile keeps its own",
+	  .text = &args.profile },
 	{ "interval", 'i', "TIME", "watch this host for TIME (default 10s); Ctrl-C ends it early",
 	  .time = &args.interval, .min = INTERVAL_MIN },
 	{}
@@ -44,6 +48,7 @@ static void fill_report(struct report *report, struct arguments rest)
 {
 	report->wants_plots = page.name;
 	report->assumed_timeout = args.has_timeout ? (int)args.timeout : NO_CODE;
+	report->assumed_nic = profile_from_argument("--profile", args.profile ?: "none");
 	if (rest.count && !(argument_starts_filter(*rest.words) && access(*rest.words, F_OK))) {
 		if (args.interval)
 			die_usage("--interval applies only to the live host, not to a capture");
@@ -82,8 +87,8 @@ const struct command command_diagnose = {
 	.options = options,
 	.print_more_help = findings_print_help,
 	.help =
-"Usage: rdmafault [-j] diagnose FILE... [--timeout CODE] [--html PAGE] [--all]\n"
-"       rdmafault [-j] diagnose [SELECTOR...] [--interval TIME] [--html PAGE] [--all]\n"
+"Usage: rdmafault [-j] diagnose FILE... [--timeout CODE] [OPTION...]\n"
+"       rdmafault [-j] diagnose [SELECTOR...] [--interval TIME] [OPTION...]\n"
 "\n"
 "Finds the cause of each retransmission, and prints findings ranked by time lost.\n"
 "Each finding has its evidence, and says what to check or change.\n"

@@ -34,13 +34,14 @@ void detect_congestion(struct finding *finding)
 {
 	const struct connection *connection = finding->connection;
 	const struct event_count *marks = &connection->ce_marks, *cnps = &connection->cnps;
-	u64 signals = max(marks->count, cnps->count);
+	u64 congested = connection_congestion_cnps(connection);
+	u64 signals = max(marks->count, congested);
 	u64 packets = connection_counter(connection, RDMAFAULT_C_TX_PACKETS) +
 		      connection_counter(connection, RDMAFAULT_C_RX_PACKETS);
 
 	if (signals < CONGESTION_SIGNALS_MIN || 100 * signals < CONGESTION_PERCENT_MIN * packets)
 		return;
-	finding->count = marks->count + cnps->count;
+	finding->count = marks->count + congested;
 	if (marks->count)
 		finding_add_evidence(finding, "A switch with a long queue set %s.%s",
 				     count_text(marks->count, "CE mark"),
@@ -49,6 +50,9 @@ void detect_congestion(struct finding *finding)
 		finding_add_evidence(finding, "%s told the sender to slow down.%s",
 				     count_text(cnps->count, "CNP"),
 				     finding_first_text(finding, cnps));
+	if (congested < cnps->count)
+		finding_add_evidence(finding, "The responder also sends a CNP with each sequence NAK, so only %llu of them count.",
+				     congested);
 	if (!cnps->count && !finding->capture->cnps && !connection->one_way &&
 	    !connection_counter(connection, RDMAFAULT_C_CNPS_SENT))
 		finding_add_advice(finding, "No CNP answers the CE marks. Enable congestion control for this priority on both NICs.");

@@ -151,9 +151,12 @@ static void explain_packet_loss(struct finding *finding)
 	if (connection->bad_icrcs.count)
 		finding_add_evidence(finding, "The connection also has %s.",
 				     count_text(connection->bad_icrcs.count, "bad ICRC"));
-	if (connection->ce_marks.count || connection->cnps.count)
+	if (connection->ce_marks.count || connection_congestion_cnps(connection))
 		finding_add_evidence(finding, "The path is congested: the connection has %s and %s.",
 				     count_text(connection->ce_marks.count, "CE mark"),
+				     count_text(connection->cnps.count, "CNP"));
+	else if (connection->cnps.count)
+		finding_add_evidence(finding, "The connection has %s, but no CE mark. The responder sends a CNP with each sequence NAK, so that is no sign of congestion.",
 				     count_text(connection->cnps.count, "CNP"));
 	finding_add_advice(finding, CHECK_LINKS);
 	finding_add_advice(finding, CHECK_BUFFERS);

@@ -147,18 +147,70 @@ static bool advise_on_timeout(struct finding *finding)
 	return false;
 }
 
+/* This is the time between two timeouts, once the adaptive retransmissions are over. */
+static u64 regular_timeout_ns(const struct rf_nic_profile *nic, int code)
+{
+	if (!nic)
+		return rf_ack_timeout_ns(code);
+	return nic->timeout_factor * rf_ack_timeout_ns(max(code, (int)nic->timeout_floor));
+}
+
+static u64 first_retransmit_ns(const struct rf_nic_profile *nic)
+{
+	return rf_nic_timeout_after(nic, nic->timeout_floor, 0);
+}
+
+static void explain_nic_timers(struct finding *finding)
+{
+	const struct connection *connection = finding->connection;
+	const struct rf_nic_profile *nic = connection->qp.nic;
+	bool assumed = connection->retry_cnt == NO_CODE;
+	int retries = assumed ? RETRY_CNT_MAX : connection->retry_cnt;
+	u64 shortest = rf_nic_time_to_failure(nic, nic->timeout_floor, retries);
+
+	finding_add_evidence(finding, "A %s retransmits early, and then at growing intervals. So a lost packet typically costs %s, whatever the QP's timeout is.",
+			     nic->product, duration_text(first_retransmit_ns(nic)));
+	if (connection->timeout == NO_CODE) {
+		finding_add_evidence(finding, "The stalls do not show the QP's timeout. With retry_cnt %d and a timeout of %u or less, the QP fails with status 12 after %s without progress. A higher timeout makes that longer.",
+				     retries, nic->timeout_floor, duration_text(shortest));
+		return;
+	}
+	finding_add_evidence(finding, "The QP's timeout is %d%s. With %sretry_cnt %d, the QP fails with status 12 after %s without progress.",
+			     connection->timeout, connection->timeout >= nic->timeout_floor ? "" :
+			     temp_format(", which this NIC treats as %u", nic->timeout_floor),
+			     assumed ? "an assumed " : "", retries,
+			     duration_text(connection_time_to_failure(connection)));
+}
+
+/* No attribute of the QP delays an adaptive retransmission. This returns true if they are early. */
+static bool advise_on_adaptive_timer(struct finding *finding)
+{
+	const struct connection *connection = finding->connection;
+	u64 slow = max(rtt_percentile(&connection->qp.rtt, 99), connection->longest_spurious_rtt);
+
+	if (!slow || (2 * connection->spurious_timeouts.count < finding->count &&
+		      2 * slow <= first_retransmit_ns(connection->qp.nic)))
+		return false;
+	finding_add_advice(finding, "Round trips of up to %s are long enough to cause retransmissions, and a higher timeout does not prevent those. Find what delays the responses: long queues, PFC pauses or a stalled responder.",
+			   duration_text(slow));
+	return true;
+}
+
 void detect_timeouts(struct finding *finding)
 {
 	const struct connection *connection = finding->connection;
 	const struct event_count *spurious = &connection->spurious_timeouts;
 	const struct event_count *after_nak = &connection->timeouts_after_nak;
+	const struct rf_nic_profile *nic = connection->timeout ? connection->qp.nic : NULL;
 	const struct rf_rtt *rtt = &connection->qp.rtt;
 
 	if (!count_episodes(finding, RDMAFAULT_CAUSE_TIMEOUT, 0))
 		return;
 	if (connection->timeout > 0)
-		estimate_time_lost(finding, rf_ack_timeout_ns(connection->timeout));
-	if (connection->timeout != NO_CODE)
+		estimate_time_lost(finding, regular_timeout_ns(nic, connection->timeout));
+	if (nic)
+		explain_nic_timers(finding);
+	else if (connection->timeout != NO_CODE)
 		finding_add_evidence(finding, "The ACK timeout%s is %s.",
 				     connection->timeout_estimated ? ESTIMATED : "",
 				     timeout_text(connection->timeout));
@@ -182,7 +234,7 @@ void detect_timeouts(struct finding *finding)
 	}
 	if (connection->one_way)
 		finding_add_evidence(finding, NO_RESPONSES);
-	if (advise_on_timeout(finding))
+	if (nic ? advise_on_adaptive_timer(finding) : advise_on_timeout(finding))
 		finding->packet_loss = connection->requests_lost || connection->responses_lost;
 	if (finding->packet_loss && !connection->compared)
 		finding_add_advice(finding, "From one end, a lost request and a lost ACK look the same. To learn which direction loses packets, capture at both ends and give both files to 'rdmafault diagnose'.");
@@ -209,14 +261,21 @@ void detect_sequence_naks(struct finding *finding)
 
 static void explain_rnr_timer(struct finding *finding, int timer, bool estimated)
 {
+	const struct rf_nic_profile *nic = finding->connection->qp.nic;
+	u64 wait;
+
 	if (timer == NO_CODE)
 		return;
+	wait = rf_nic_rnr_wait(nic, timer);
 	finding_add_evidence(finding, "The responder's min_rnr_timer%s is %s.",
 			     estimated ? ESTIMATED : "", rnr_timer_text(timer));
-	estimate_time_lost(finding, rf_rnr_timer_ns(timer));
-	if (rf_rnr_timer_ns(timer) > RNR_TIMER_LONG_NS)
+	if (nic)
+		finding_add_evidence(finding, "A %s waits %.1f times as long as an RNR NAK asks.",
+				     nic->product, nic->rnr_percent / 100.0);
+	estimate_time_lost(finding, wait);
+	if (wait > RNR_TIMER_LONG_NS)
 		finding_add_advice(finding, "Each RNR NAK stops the QP for %s.%s Set the responder's min_rnr_timer to %s, with ibv_modify_qp() or, in the kernel, rdma_set_min_rnr_timer().",
-				   duration_text(rf_rnr_timer_ns(timer)), timer ? "" :
+				   duration_text(wait), timer ? "" :
 				   " The value 0 is the RDMA CM's default, and means the longest wait, not the shortest.",
 				   rnr_timer_text(RNR_TIMER_ADVISED));
 }

@@ -53,6 +53,9 @@ static void add_captured_connection(json_object *object, const struct connection
 	json_add_known(object, "responses_lost", connection->compared, connection->responses_lost);
 	json_add_known(object, "timeout", connection->timeout != NO_CODE, connection->timeout);
 	json_add_bool(object, "timeout_estimated", connection->timeout_estimated);
+	json_add_string(object, "profile", qp->nic ? qp->nic->name : NULL);
+	json_add_known(object, "time_to_failure_ns", connection_time_to_failure(connection),
+		       connection_time_to_failure(connection));
 	json_add_known(object, "rnr_timer", connection->rnr_timer != NO_CODE,
 		       connection->rnr_timer);
 	json_object_object_add(object, "rtt", rtt_json(&qp->rtt));

@@ -56,6 +56,26 @@ void connection_add_episode(struct connection *connection, const struct episode 
 	longest[i] = *episode;
 }
 
+/* A NAK may be lost while its CNP arrives. The requester then has a timeout instead. */
+u64 connection_congestion_cnps(const struct connection *connection)
+{
+	u64 cnps = connection->cnps.count;
+	u64 losses = connection->naks[RDMAFAULT_NAK_SEQUENCE].count +
+		     connection_counter(connection, RDMAFAULT_C_RETRANSMITS + RDMAFAULT_CAUSE_TIMEOUT);
+
+	return connection->cnp_with_nak ? cnps - min(cnps, losses) : cnps;
+}
+
+/* This needs a profile and the timeout, and else returns 0. An unknown retry_cnt counts as 7. */
+u64 connection_time_to_failure(const struct connection *connection)
+{
+	if (!connection->qp.nic || connection->timeout <= 0)
+		return 0;
+	return rf_nic_time_to_failure(connection->qp.nic, connection->timeout,
+				      connection->retry_cnt == NO_CODE ? RETRY_CNT_MAX :
+									 connection->retry_cnt);
+}
+
 void report_add_connection(struct report *report, struct connection *connection)
 {
 	connection->index = report->connection_count;

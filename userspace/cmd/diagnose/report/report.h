@@ -14,6 +14,7 @@
 #define PRIORITIES 8
 #define NO_CODE (-1)
 #define TIMEOUT_MAX 31
+#define RETRY_CNT_MAX 7
 #define SLOW_RTT_NS (100 * NSEC_PER_MSEC)
 
 #define for_each_cause(cause) for (cause = 0; cause < __RDMAFAULT_CAUSE_COUNT; cause++)
@@ -89,6 +90,7 @@ struct connection {
 	struct frame_ref unanswered;		/* This request was sent once and never answered. */
 
 	struct event_count bad_icrcs, ce_marks, cnps;
+	bool cnp_with_nak;	/* The responder sends a CNP with each sequence NAK. */
 	u64 missed_by_sniffer;
 	u64 reordered;
 	bool compared;		/* Captures from both ends gave the next two counts. */
@@ -155,6 +157,7 @@ struct report {
 	u64 start, end;		/* These bound the interval of a live report. */
 	bool wants_plots;
 	int assumed_timeout;
+	const struct rf_nic_profile *assumed_nic;	/* It is for QPs whose NIC is not known. */
 
 	struct connection **connections;
 	size_t connection_count;
@@ -189,6 +192,8 @@ static inline int qp_attribute_code(const struct qp_record *qp, enum qp_attribut
 }
 
 void connection_init(struct connection *connection, bool wants_plot);
+u64 connection_congestion_cnps(const struct connection *connection);
+u64 connection_time_to_failure(const struct connection *connection);
 void connection_add_episode(struct connection *connection, const struct episode *episode);
 void connection_plot(struct connection *connection, enum trace trace, struct frame_ref where,
 		     u64 stall);

@@ -8,6 +8,8 @@
 #define STALLS_MIN 2
 /* Unless the timeout is known to be shorter, a stall below this is not taken for a timeout. */
 #define TIMEOUT_MIN_NS NSEC_PER_MSEC
+/* A ConnectX has been seen to make its first adaptive retransmission this early. */
+#define ADAPTIVE_MIN_NS (4 * NSEC_PER_MSEC)
 /* The module allows the same slack, which is two ticks of a Linux host at 250 Hz. */
 #define TIMER_SLACK_NS (8 * NSEC_PER_MSEC)
 
@@ -33,9 +35,12 @@ static int most_common_code(const struct tracker *tracker)
 
 void ack_timeout_update(struct tracker *tracker)
 {
+	const struct rf_nic_profile *nic = tracker->connection.qp.nic;
 	int code = tracker->connection.timeout;
 
-	if (code == NO_CODE) {
+	if (nic && code) {
+		code = max(code, (int)nic->timeout_floor);
+	} else if (code == NO_CODE) {
 		code = most_common_code(tracker);
 		if (code < TIMEOUT_DEFAULT && tracker->timeouts_by_code[code] < STALLS_MIN)
 			code = TIMEOUT_DEFAULT;
@@ -43,6 +48,13 @@ void ack_timeout_update(struct tracker *tracker)
 	rf_retx_set_timeout(&tracker->retx, code, TIMER_SLACK_NS);
 	array_for_each(alternative, tracker->alternatives, tracker->alternative_count)
 		alternative->retx.ack_timeout_ns = tracker->retx.ack_timeout_ns;
+}
+
+static bool may_have_expired(const struct tracker *tracker, const struct episode *episode)
+{
+	bool adaptive = tracker->connection.qp.nic && tracker->connection.timeout;
+
+	return episode->stall >= (adaptive ? ADAPTIVE_MIN_NS : tracker->retx.ack_timeout_ns);
 }
 
 static void spurious_check_start(struct tracker *tracker, const struct episode *episode)
@@ -69,7 +81,7 @@ static void spurious_check_start(struct tracker *tracker, const struct episode *
 enum rdmafault_cause ack_timeout_classify(struct tracker *tracker, const struct episode *episode,
 					  bool after_nak)
 {
-	bool expired = episode->stall >= tracker->retx.ack_timeout_ns;
+	bool expired = may_have_expired(tracker, episode);
 	bool lossy = tracker->missed_requests || tracker->missed_responses;
 
 	if (tracker->connection.one_way) {
@@ -88,7 +100,7 @@ enum rdmafault_cause ack_timeout_classify(struct tracker *tracker, const struct 
 		ack_timeout_update(tracker);
 	}
 	/* An early episode amid other requests suggests a missed NAK, unless such stalls recur. */
-	if (episode->stall < tracker->retx.ack_timeout_ns &&
+	if (!may_have_expired(tracker, episode) &&
 	    episode->retransmit.time - tracker->last_request_time < TIMEOUT_MIN_NS)
 		return RDMAFAULT_CAUSE_UNKNOWN;
 	spurious_check_start(tracker, episode);
@@ -134,7 +146,8 @@ void ack_timeout_finish(struct tracker *tracker)
 	struct connection *connection = &tracker->connection;
 	const struct episode *longest = connection->longest[RDMAFAULT_CAUSE_TIMEOUT];
 
-	if (connection->timeout != NO_CODE || !longest->retransmit.time)
+	/* The times of adaptive retransmissions do not depend on the timeout. */
+	if (connection->timeout != NO_CODE || connection->qp.nic || !longest->retransmit.time)
 		return;
 	connection->timeout = most_common_code(tracker) ?: code_from_stall(longest->stall);
 	connection->timeout_estimated = true;

@@ -57,6 +57,8 @@ static struct tracker *add_tracker(struct analysis *analysis, struct endpoint *e
 	connection->infiniband = frame->infiniband;
 	connection->first_psn = frame->pkt.psn;
 	connection->timeout = analysis->report->assumed_timeout;
+	connection->qp.nic = analysis->report->assumed_nic;
+	connection->cnp_with_nak = connection->qp.nic && connection->qp.nic->cnp_with_nak;
 	if (is_requester) {
 		tracker->requester = endpoint;
 		connection->qp.connected = !core->key.own_qpn;

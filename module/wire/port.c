@@ -94,6 +94,11 @@ static u64 watchdog_at(const struct rf_port *port, const struct rf_packet_queue 
 	return since == RF_NEVER ? since : since + limit;
 }
 
+static u64 rule_end(const struct rf_port *port)
+{
+	return rf_trigger_end(&port->entry->rule.triggers, &port->entry->shared);
+}
+
 static void occupy(struct rf_port *port, u32 bytes, u64 ready, u64 now)
 {
 	port->free_at = rf_transmit_start(max(port->free_at, ready), now) +
@@ -140,7 +145,7 @@ static void append(struct rf_port *port, u32 priority, struct sk_buff *skb, stru
 	*skb_queued(skb) = queued;
 	if (skb_queue_empty(&queue->packets))
 		rf_timed_work_advance(&port->work, port->free_at > queued.arrived_at ?
-						   port->free_at : 0);
+						   min(port->free_at, rule_end(port)) : 0);
 	__skb_queue_tail(&queue->packets, skb);
 	queue->bytes += queued.bytes;
 	port->count++;
@@ -321,12 +326,11 @@ static struct sk_buff *take(struct rf_port *port, u32 priority, u64 now, u64 *du
 
 static struct sk_buff *take_next(struct rf_port *port, u64 *due, enum departure *departure)
 {
-	const struct rf_rule_entry *entry = port->entry;
-	u64 end = rf_trigger_end(&entry->rule.triggers, &entry->shared), now = ktime_get_ns();
+	u64 end = rule_end(port), now = ktime_get_ns();
 	struct sk_buff *skb = NULL;
 	u32 i;
 
-	*departure = now < end && rf_rule_is_active(entry->id) ? SEND : RELEASE;
+	*departure = now < end && rf_rule_is_active(port->entry->id) ? SEND : RELEASE;
 	*due = port->count ? end : RF_NEVER;
 	port->paused = false;
 	for (i = RDMAFAULT_PRIORITIES; !skb && i-- > FIRST_STRICT_PRIORITY;)

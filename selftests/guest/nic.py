@@ -12,10 +12,10 @@ from pathlib import Path
 from guest import integrity
 from lib import machine
 from lib.consumer import Consumer
-from lib.ktap import Skip, contains, defer, equal, test, wait_until, witness
+from lib.ktap import contains, defer, equal, test, wait_until, witness
 from lib.machine import arm, causes
 from lib.needs import need
-from lib.profiles import set_profile
+from lib.profiles import set_profile, takes_timers_back
 from lib.shell import rdmafault, run
 from lib.sniffer import Sniffer
 from lib.traffic import NEAR_WRAP, RETRY_EXC_ERR, RNR_RETRY_EXC_ERR, Traffic
@@ -25,11 +25,6 @@ PUBLISHED = {**{(timeout, 7): 3662 for timeout in range(10, 17)},
              (17, 7): 7152, (18, 7): 14668, (19, 7): 29701, (20, 7): 59766,
              (14, 1): 441, (14, 2): 978, (14, 3): 1514, (14, 4): 2051, (14, 5): 2588, (14, 6): 3125}
 FLUSHED = 5
-
-
-def need_timers_back():
-    if machine.KERNEL_VERSION < (6, 4):
-        raise Skip("this kernel's rxe takes no new timers while a QP is in use")
 
 
 def times_ms(sniffer, source='192.0.2.1'):
@@ -152,7 +147,7 @@ def real_rnr_naks_are_retried_for_ever_at_rnr_retry_7():
     assert traffic.responder['send_rnr_err'] > 7
 
 
-@test(fault=True, full=True, cases={action: (action,) for action in integrity.WIRE_ACTIONS})
+@test(full=True, cases={action: (action,) for action in integrity.WIRE_ACTIONS})
 def data_survives(action):
     """rxe gets only the responses that it can take in order, so its guard is off."""
     set_profile()
@@ -163,10 +158,8 @@ def data_survives(action):
                           size=chance.choice((64, 3000, 9000)), depth=chance.choice((2, 8)),
                           psn=chance.choice((1000, NEAR_WRAP)), timeout=14)
         rules = [f'{action} prob 8% seed {chance.randrange(1 << 32)}' for _ in traffic.ends]
-        with witness():
-            fired += integrity.play(traffic, place, rules, 24, statuses)
-    with witness():
-        assert fired
+        fired += integrity.play(traffic, place, rules, 24, statuses)
+    assert fired
 
 
 @test(fault=True, full=True, cases={plane: (plane,) for plane in ('wire', 'verbs')})
@@ -197,40 +190,32 @@ def retransmission_passes_a_memory_registration():
 
 
 @test(fault=True, cases={'profile none': ('none',), 'unload': ('unload',)})
-def rxe_gets_its_timers_back(how):
-    """The request is lost while the NIC has it, so only rxe's own timer can send it again."""
-    need_timers_back()
+def qp_outlives_its_profile(how):
+    """
+    The requests are lost while the NIC has them, so rxe's own timer must send them again. An older
+    rxe cannot take its timers back, so there the NIC goes on.
+    """
+    need('nf_tables')
     set_profile()
     traffic = Traffic(ops='read,write', size=4096, depth=2, timeout=16)
-    arm('link rxe1 dir rx drop')
+    nft = 'ip', 'netns', 'exec', 'fabric', 'nft'
+    defer(run, *nft, 'flush ruleset')
+    if not machine.faults_off:
+        run(*nft, 'table netdev lost { chain in { '
+            'type filter hook ingress device port0 priority 0; udp dport 4791 drop; }; }')
     traffic.begin(4)
     wait_until(lambda: traffic.requester['sent_pkts'], 'a request')
     if how == 'none':
         set_profile('rxe0', settings='none')
-        machine.flush()
-    else:
-        need('nf_tables')
-        nft = 'ip', 'netns', 'exec', 'fabric', 'nft'
-        if not machine.faults_off:
-            run(*nft, 'table netdev lost { chain in { '
-                'type filter hook ingress device port0 priority 0; udp dport 4791 drop; }; }')
+    elif takes_timers_back():
         machine.unload()
-        run(*nft, 'flush ruleset')
-    traffic.finish()
+    else:
+        contains(run('rmmod', 'rdmafault', status=1).stderr, 'in use')
+    run(*nft, 'flush ruleset')
+    result = traffic.finish()
     with witness():
-        assert traffic.requester['completer_retry_err']
-
-
-@test(full=True)
-def older_rxe_keeps_the_module_loaded():
-    if machine.KERNEL_VERSION >= (6, 4):
-        raise Skip("this kernel's rxe takes its timers back")
-    set_profile()
-    traffic = Traffic()
-    contains(run('rmmod', 'rdmafault', status=1).stderr, 'in use')
-    traffic.send()
-    traffic.close()
-    machine.unload()
+        assert result['ms'] > 30
+        equal(bool(traffic.requester['completer_retry_err']), takes_timers_back())
 
 
 @test(full=True)

@@ -9,7 +9,7 @@ import time
 from lib import machine, places
 from lib.ktap import contains, equal, test, wait_until, witness
 from lib.machine import causes
-from lib.profiles import set_profile
+from lib.profiles import set_profile, takes_timers_back
 from lib.shell import rdmafault, run
 from lib.sniffer import Sniffer
 from lib.traffic import Traffic
@@ -110,7 +110,7 @@ def watchdog_drops_what_a_stuck_receiver_blocks():
 @test(fault=True, full=True, cases={how: (how,) for how in ('deleted', 'expired', 'unloaded')})
 def port_releases_its_packets_in_order(how):
     """The receiver has all but stopped, so the port and the NIC are full and paused."""
-    if how == 'unloaded' and machine.KERNEL_VERSION < (6, 4):
+    if how == 'unloaded' and not takes_timers_back():
         how = 'deleted'
     set_profile()
     traffic = burst(timeout=18)
@@ -121,9 +121,11 @@ def port_releases_its_packets_in_order(how):
     time.sleep(0.6)
     arrived = traffic.responder['rcvd_pkts']
     {'deleted': machine.flush, 'unloaded': machine.unload}.get(how, lambda: None)()
-    traffic.finish()
+    result = traffic.finish()
     with witness():
         assert arrived < 4
+    # The receiver's next packet was due after 8 s.
+    assert result['ms'] < 7000
     if how != 'unloaded':
         equal(traffic.responder['out_of_seq_request'], 0)
         wait_until(lambda: not machine.limit('held_packet_bytes')['used'], 'the packets to go', 10)

@@ -19,6 +19,11 @@ def set_profile(*links, settings='connectx6'):
         defer(clear, link)
 
 
+def takes_timers_back():
+    """Returns whether rxe accepts new timers for a QP that is in use."""
+    return machine.KERNEL_VERSION >= (6, 4)
+
+
 def tshark(path, condition, *fields):
     """Returns a row of the fields for each frame of the capture that meets the condition."""
     return [row.split('\t') for row in run(

@@ -89,6 +89,9 @@ static void errors_point_at_the_word(struct kunit *test)
 		{ "rate 1mbit", "rate", "buffer" },
 		{ "rate 1kbit buffer 1mb", "buffer", "1m to drain" },
 		{ "rate 1mbit buffer 1kb mark 5%", "mark", "fill level" },
+		{ "rate 1mbit buffer 1kb pfc 20% 30%", "pfc", "above XOFF" },
+		{ "rate 1mbit buffer 1kb watchdog 1s", "watchdog", "port with PFC" },
+		{ "netdev a rate 1mbit buffer 1kb pfc 9% watchdog 1s", "watchdog", "dir tx" },
 		{ "pause 2s period 1s", "period", "longer" },
 		{ "not netdev eth0 drop", "netdev", "inverted" },
 		{ "netdev eth0 comm a drop", "comm", "in line" },
@@ -165,6 +168,7 @@ static const char *const clauses[] = {
 	"comm a\\x2cb",
 	"cgroup x/y/", "owner a-b", "peer ::1/64,10.1.0.0/16", "not dst 1.2.3.4", "state rts",
 	"opcode send,4-6", "not opcode ack", "part last", "psn +1-2,7", "round 2", "vlan 3",
+	"sport 49152-49160",
 	"len 0-64", "dir rx", "at verbs", "jitter 0.5us", "timer 1.28ms", "hold 1s", "by 4",
 	"timeout 3", "unsafe", "after 1", "every 2", "nth 3", "prob 0.0000001%", "gemodel 1 2 3",
 	"burst 2", "times 3 per qp", "start 61s", "for 1h", "period 1.001ms", "duty 1%", "seed 0",
@@ -174,6 +178,7 @@ static const char *const actions[] = {
 	"drop", "delay 1.5s", "rnr", "corrupt psn", "set", "fail post_recv errno EIO", "status 4",
 	"fail create_cq alloc 2", "corrupt lkey", "qp_error", "event PORT_ERR", "ghost 1s", "cnp",
 	"reorder 3", "nak invalid", "pause 1ms discard", "rate 2.5mbit buffer 9k ecn 1%",
+	"rate 1kbit buffer 1mb pfc 50% 2.5% default",
 };
 
 static size_t random_line(struct rnd_state *random, char *line, size_t size)

@@ -15,6 +15,8 @@
 
 /* A device gets this with its first profile, and frees it with its own last reference. */
 struct rf_nic {
+	bool asked_rxe;			/* takeover_lock guards these two. */
+	bool rxe_takes_timers;
 	spinlock_t lock;		/* It guards the rest, and the NIC's QPs. */
 	struct rf_nic_settings settings;
 	struct rf_tap *tap;		/* It is valid until @work has been stopped. */

@@ -2,7 +2,7 @@
 /*
  * When an RC QP connects on a link with a profile, the NIC takes over its timers: rxe is given no
  * ACK timeout and no retries. rxe gets the QP's own values back when the profile or the module
- * goes. Before Linux 6.4 it cannot take them while the QP is in use, so there the QP keeps the NIC,
+ * goes. The rxe of Linux 6.1 cannot take them while the QP is in use, so there the QP keeps the NIC,
  * and keeps the module loaded.
  */
 #include <linux/module.h>
@@ -37,9 +37,21 @@ static void unlock_qp(struct rf_nic_qp *nqp)
 	spin_unlock_bh(&nqp->flow->qp.wire_rules.lock);
 }
 
+/* An rxe that refuses also logs a line, so each device is asked only once. */
+static bool takes_timers_back(struct rf_qp *qp)
+{
+	struct rf_nic *nic = qp->dev->nic;
+
+	lockdep_assert_held(&takeover_lock);
+	if (!nic->asked_rxe)
+		nic->rxe_takes_timers = !modify_rxe(qp, (struct ib_qp_attr){}, IB_QP_TIMEOUT, NULL);
+	nic->asked_rxe = true;
+	return nic->rxe_takes_timers;
+}
+
 static int take_over(struct rf_qp *qp, const struct rf_nic_profile *profile)
 {
-	bool pins = modify_rxe(qp, (struct ib_qp_attr){}, IB_QP_TIMEOUT, NULL);
+	bool pins = !takes_timers_back(qp);
 	struct rf_nic_qp *nqp;
 
 	spin_lock_bh(&qp->wire_rules.lock);

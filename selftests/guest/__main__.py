@@ -24,7 +24,7 @@ AREAS = {
     'ulp': ('nvme', 'survival', 'teardown'),
     'verbs': ('check', 'check_standins', 'compare', 'errors', 'held', 'links', 'programs',
               'standins', 'uncounted', 'verbs'),
-    'wire': ('fabric', 'ingress', 'inline', 'integrity', 'nic', 'pfc', 'wire'),
+    'wire': ('dcqcn', 'fabric', 'ingress', 'inline', 'integrity', 'nic', 'pfc', 'wire'),
 }
 AREAS['controller'] = set(MODULES).difference(*AREAS.values())
 

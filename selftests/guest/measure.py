@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """
-This is the guest's half of bench/netem.py. Both tools act on what leaves a port of the bridge.
+This is the guest's half of bench/netem.py and bench/dcqcn.py. netem and the module both act on what
+leaves a port of the bridge.
 """
 
 import contextlib
@@ -8,7 +9,7 @@ import json
 import sys
 import time
 
-from lib import ktap, machine
+from lib import convergence, ktap, machine
 from lib.frames import SEND, Port, Rig, roce
 from lib.places import arm_in_line, namespace
 from lib.shell import run
@@ -69,5 +70,16 @@ def lateness():
     return results
 
 
+def converge():
+    results = []
+    for count in convergence.DEPTHS:
+        for drop_cnps in False, True:
+            results.append((count, drop_cnps, convergence.measure(count, drop_cnps)))
+            machine.flush()
+            ktap.cleanups.close()
+    return results
+
+
+MEASURES = {'goodput': goodput, 'lateness': lateness, 'convergence': converge}
 with ktap.cleanups:
-    print(json.dumps({'goodput': goodput, 'lateness': lateness}[sys.argv[1]]()))
+    print(json.dumps(MEASURES[sys.argv[1]]()))

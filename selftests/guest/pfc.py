@@ -159,7 +159,7 @@ def default_rule_yields_to_a_younger_one():
 def paused_datagram_qp_can_be_destroyed():
     """The packets that wait in the NIC pin their QP, and rxe's destroy_qp waits for them."""
     set_profile()
-    traffic = Traffic(type='ud', size=1000, depth=200)
+    traffic = Traffic(type='ud', ops='send', size=1000, depth=200)
     places.command('add netdev port0 rate 1kbit buffer 32kb pfc 25%')
     traffic.begin()
     wait_until(lambda: traffic.requester['sent_pkts'] > 64, 'the NIC to fill')

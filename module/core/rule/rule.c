@@ -104,7 +104,8 @@ static bool parse_option(struct rf_scan *scan, struct rf_rule *rule, enum rf_opt
 	rule->option_word[option] = scan->word;
 	if (!rf_syntax_parse(scan, &rf_options[option].syntax, (u64 *)&rule->option[option]))
 		return false;
-	/* The second level of "pfc" needs no keyword. */
+	/* The second level of "pfc" needs no keyword. Errors about it point at "pfc". */
+	scan->word = scan->keyword;
 	return option != RF_OPT_PFC || !rf_scan_digit_follows(scan) ||
 	       parse_option(scan, rule, RF_OPT_XON);
 }

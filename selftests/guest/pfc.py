@@ -6,11 +6,12 @@ import socket
 import struct
 import time
 
-from lib import machine, places
-from lib.ktap import contains, equal, test, wait_until, witness
+from lib import fabrics, machine, places
+from lib.ktap import Skip, contains, equal, eventually, test, wait_until, witness
+from lib.lab import LAB
 from lib.machine import causes
 from lib.profiles import set_profile, takes_timers_back
-from lib.shell import rdmafault, run
+from lib.shell import rdmafault, run, start
 from lib.sniffer import Sniffer
 from lib.traffic import Traffic
 
@@ -129,6 +130,30 @@ def port_releases_its_packets_in_order(how):
     if how != 'unloaded':
         equal(traffic.responder['out_of_seq_request'], 0)
         wait_until(lambda: not machine.limit('held_packet_bytes')['used'], 'the packets to go', 10)
+
+
+@test(full=True)
+def unloading_in_mid_deadlock_releases_everything():
+    """With no ACK timeout, the flows can finish only if every held packet is delivered."""
+    if not takes_timers_back():
+        raise Skip("this kernel's rxe keeps the module loaded while a QP has a profile")
+    ring = 's1-s2', 's2-s3', 's3-s1'
+    fabrics.up('ring')
+    flows = start(LAB / 'bin/flows', *(f'{pair},timeout=0' for pair in ('h1:h3', 'h2:h1', 'h3:h2')),
+                  '--', 'head', '-n', 1)
+
+    def is_stuck():
+        before = [fabrics.packets_out(port) for port in ring]
+        time.sleep(1)
+        return min(before) > 20 and before == [fabrics.packets_out(port) for port in ring]
+    wait_until(is_stuck, 'the deadlock', 60)
+    assert machine.limit('held_packet_bytes')['used']
+    counters = [machine.RxeCounters(host) for host in ('h1', 'h2', 'h3')]
+    machine.unload()
+    eventually(lambda: all(host['rcvd_pkts'] > 1000 for host in counters), 'the flows to go on')
+    flows.communicate('\n')
+    equal([flows.returncode, *(host['out_of_seq_request'] for host in counters)], [0] * 4)
+    machine.load()
 
 
 @test(fault=True, full=True)

@@ -15,7 +15,8 @@ REPORT_EVERY_S = 120
 # On a busy machine the run takes longer, instead of testing less.
 MIN_FAULTS = 20
 NEEDED = ('rules', 'faults', 'unloads', 'messages', 'fio runs', 'kernel messages', 'namespaces',
-          'devices', 'captures', 'stalled listeners', 'listings', 'ENOMEM')
+          'devices', 'captures', 'stalled listeners', 'listings', 'ENOMEM', 'pause frames',
+          'QPs with a profile')
 
 
 def given(step, *arguments):
@@ -31,7 +32,8 @@ def torture(seconds, unloads):
     fabric = Fabric(patient=True).connect()
     run = Run(seed)
     for step in (control.change_rules, control.read_and_reset, control.capture_and_stall,
-                 control.listen_and_stall, given(control.reload, seconds / unloads),
+                 control.listen_and_stall, control.model_nics,
+                 given(control.reload, seconds / unloads),
                  load.user_traffic, given(load.nvme_traffic, fabric), load.kernel_traffic,
                  load.namespaces, load.devices):
         run.start(step)

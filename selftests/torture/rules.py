@@ -6,6 +6,24 @@ def _hold(chance):
     return f'{chance.choice((1, 5, 20, 100, 300))}ms'
 
 
+def _pfc_port(chance):
+    pick = chance.choice
+    return (f'rate {pick(("100kbit", "10mbit"))} buffer 16384 ecn 1% pfc {pick((1, 50, 99))}% '
+            f'{pick(("", "default"))}')
+
+
+def standing_port(chance):
+    """This port takes all the traffic of one direction for a few seconds, so that pauses spread."""
+    where = chance.choice(('netdev port0', 'netdev port1 dir tx watchdog 50ms', 'link rxe0',
+                           'netdev port0,port1 dir tx', 'link rxe1 dir rx'))
+    return f'{where} {_pfc_port(chance)} for {chance.choice((1, 5))}s'
+
+
+def random_profile(chance):
+    return chance.choice(('none', 'connectx6', 'connectx6', 'connectx6 rate 2mbit scale 1',
+                          'connectx6 rate 10gbit rp_time_reset 1 np_min_time_between_cnps 0'))
+
+
 def _wire_actions(chance):
     pick = chance.choice
     return ['drop', f'delay {_hold(chance)}', 'delay 20ms jitter 10ms', 'rnr timer 14',
@@ -15,7 +33,7 @@ def _wire_actions(chance):
             f'ghost {_hold(chance)}', f'reorder {pick((1, 2, 5))}', 'duplicate',
             f'nak {pick(("sequence", "sequence", "invalid", "access", "operation"))}', 'ecn', 'cnp',
             f'pause {_hold(chance)} {pick(("", "discard"))}',
-            f'rate {pick((1, 10))}mbit buffer 16384 ecn 50%']
+            f'rate {pick((1, 10))}mbit buffer 16384 ecn 50%', _pfc_port(chance)]
 
 
 def _verbs_actions(chance):

@@ -35,6 +35,7 @@ struct rf_nic_qp {
 	struct rf_flow *flow;
 	struct rf_window window;	/* It is used while the QP's timers are taken. */
 	struct sk_buff_head once;	/* These packets are transmitted only once. */
+	struct sk_buff *at_responder;	/* See note_at_responder(). */
 	bool window_first;		/* The two take turns. */
 	bool failed;			/* The QP sends no more requests. */
 	bool must_fail;			/* rxe has been told so, but may not have heard. */
@@ -85,6 +86,7 @@ void rf_nic_schedule(struct rf_nic_qp *nqp, bool transmits, u64 now);
 void rf_nic_post(struct rf_nic *nic, struct sk_buff_head *queue, struct sk_buff *skb);
 void rf_nic_discard(struct rf_nic_qp *nqp, struct sk_buff *skb);
 void rf_nic_free_request(struct rf_request *request);
+void rf_nic_set_at_responder(struct rf_nic_qp *nqp, struct sk_buff *clone);
 void rf_nic_trim_window(struct rf_nic_qp *nqp, bool all);
 void rf_nic_tell_rxe(struct rf_nic_qp *nqp, u8 opcode, u8 syndrome, u32 psn);
 

@@ -265,6 +265,23 @@ static void react_to_congestion(struct rf_nic_qp *nqp, const struct rf_frame *fr
 	}
 }
 
+/*
+ * On a busy machine, a request waits in the responder's rxe for longer than the first adaptive
+ * retransmission. That queue counts like a port's. A clone shows when rxe has freed the request.
+ */
+static void note_at_responder(const struct rf_frame *frame)
+{
+	struct rf_flow *flow = rf_rxe_find_requester(&frame->packet);
+	struct rf_nic_qp *nqp = flow ? rf_flow_nic_qp(flow) : NULL;
+
+	if (!nqp)
+		return;
+	spin_lock(&nqp->nic->lock);
+	if (nqp->window.oldest)
+		rf_nic_set_at_responder(nqp, skb_clone(frame->skb, GFP_ATOMIC | __GFP_NOWARN));
+	spin_unlock(&nqp->nic->lock);
+}
+
 bool rf_nic_receive(struct rf_nic *nic, struct rf_flow *flow, struct rf_frame *frame)
 {
 	const struct rf_packet *pkt = &frame->packet;
@@ -272,6 +289,8 @@ bool rf_nic_receive(struct rf_nic *nic, struct rf_flow *flow, struct rf_frame *f
 	struct rf_nic_qp *nqp = NULL;
 	u64 now;
 
+	if (pkt->flags & RF_PKT_RELIABLE && rf_request_is_answered(pkt->flags))
+		note_at_responder(frame);
 	if (is_response || pkt->kinds & RF_KIND(CNP) || rf_packet_has_ce(pkt))
 		nqp = lock_nic(nic, flow);
 	if (!nqp)

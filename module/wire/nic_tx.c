@@ -107,6 +107,18 @@ void rf_nic_free_request(struct rf_request *request)
 	consume_skb(rf_request_skb(request));
 }
 
+/* @clone may be NULL. */
+void rf_nic_set_at_responder(struct rf_nic_qp *nqp, struct sk_buff *clone)
+{
+	lockdep_assert_held(&nqp->nic->lock);
+	if (nqp->at_responder)
+		rf_skb_unkeep(nqp->at_responder);
+	consume_skb(nqp->at_responder);
+	nqp->at_responder = clone;
+	if (clone)
+		rf_skb_keep(clone);
+}
+
 /* Frees the requests that are complete, or @all of them. */
 void rf_nic_trim_window(struct rf_nic_qp *nqp, bool all)
 {
@@ -115,6 +127,8 @@ void rf_nic_trim_window(struct rf_nic_qp *nqp, bool all)
 	lockdep_assert_held(&nqp->nic->lock);
 	while ((request = rf_window_take(&nqp->window, all)))
 		rf_nic_free_request(request);
+	if (!nqp->window.oldest)
+		rf_nic_set_at_responder(nqp, NULL);
 }
 
 /* Gives rxe a response that was never on the wire. The window must have a request. */
@@ -148,14 +162,19 @@ static void give_up(struct rf_nic_qp *nqp)
 	rf_nic_ensure_failure(nqp);
 }
 
+static bool is_in_queues(const struct rf_nic_qp *nqp, u64 now)
+{
+	return atomic_read(&nqp->queued) || now < READ_ONCE(nqp->queued_until) ||
+	       (nqp->at_responder && skb_cloned(nqp->at_responder));
+}
+
 static void run_timers(struct rf_nic *nic, u64 now)
 {
 	struct rf_nic_qp *nqp;
 
 	nic->timers_due = RF_NEVER;
 	list_for_each_entry(nqp, &nic->busy, node) {
-		bool in_queues = atomic_read(&nqp->queued) || now < READ_ONCE(nqp->queued_until);
-		enum rf_timer_event event = rf_window_tick(&nqp->window, in_queues, now);
+		enum rf_timer_event event = rf_window_tick(&nqp->window, is_in_queues(nqp, now), now);
 
 		if (event == RF_TIMER_EXHAUSTED)
 			give_up(nqp);

@@ -157,7 +157,10 @@ def data_survives(action):
         traffic = Traffic(ops=','.join(chance.choices(integrity.OPERATIONS, k=6)), qps=5,
                           size=chance.choice((64, 3000, 9000)), depth=chance.choice((2, 8)),
                           psn=chance.choice((1000, NEAR_WRAP)), timeout=14)
-        rules = [f'{action} prob 8% seed {chance.randrange(1 << 32)}' for _ in traffic.ends]
+        # Each pause loses many packets, and the NIC's retries are finite.
+        percent = 1 if 'discard' in action else 8
+        rules = [f'{action} prob {percent}% seed {chance.randrange(1 << 32)}'
+                 for _ in traffic.ends]
         fired += integrity.play(traffic, place, rules, 24, statuses)
     assert fired
 
@@ -216,6 +219,15 @@ def qp_outlives_its_profile(how):
     with witness():
         assert result['ms'] > 30
         equal(bool(traffic.requester['completer_retry_err']), takes_timers_back())
+
+
+@test(full=True)
+def busy_machine_causes_no_retransmission():
+    """These windows take an emulated responder far longer than the first adaptive gap."""
+    set_profile()
+    traffic = Traffic(qps=16, size=65536, depth=2, timeout=20)
+    traffic.send(6)
+    equal(traffic.responder['duplicate_request'], 0)
 
 
 @test(full=True)

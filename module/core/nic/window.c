@@ -46,7 +46,7 @@ void rf_window_sent(struct rf_window *window, u64 now)
 
 	window->next = request->next;
 	window->high = rf_psn_later(request->end, window->high);
-	if (request->flags & (RF_PKT_ACK_REQUESTED | RF_PKT_AWAITS_DATA))
+	if (rf_request_is_answered(request->flags))
 		window->asked = request->end;
 	if (!window->waiting_since)
 		restart_timer(window, now);
@@ -162,8 +162,8 @@ struct rf_request *rf_window_take(struct rf_window *window, bool any)
 }
 
 /*
- * The ACK timer runs in real time, but the lab's ports are a hundred times slower than real ones.
- * A retransmission therefore waits while packets of the connection are @in_queues, which on
+ * The ACK timer runs in real time, but the lab's ports and responders are far slower than real
+ * ones. A retransmission therefore waits while packets of the connection are @in_queues, which on
  * hardware they would long have left. That does not put off the time of failure.
  */
 enum rf_timer_event rf_window_tick(struct rf_window *window, bool in_queues, u64 now)

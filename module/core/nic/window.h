@@ -81,6 +81,12 @@ enum rf_timer_event rf_window_tick(struct rf_window *window, bool in_queues, u64
 u64 rf_window_due(const struct rf_window *window, u64 now);
 u32 rf_window_read_skip(const struct rf_window *window);
 
+/* Return: whether a packet with these flags is a request that its responder must answer. */
+static inline bool rf_request_is_answered(u32 flags)
+{
+	return flags & RF_PKT_REQUEST && flags & (RF_PKT_ACK_REQUESTED | RF_PKT_AWAITS_DATA);
+}
+
 static inline struct rf_request rf_request_of(const struct rf_packet *pkt, u32 mtu)
 {
 	return (struct rf_request){ NULL, pkt->psn, rf_packet_end(pkt, mtu), pkt->flags };

@@ -4,7 +4,7 @@
 from bench.netem import measured
 from lib.convergence import DEPTHS, MBIT, SECONDS, STEP, shares
 
-ROWS = 16
+ROWS = 12
 
 
 def plot(rates):
@@ -12,7 +12,7 @@ def plot(rates):
     for row in range(ROWS, -1, -1):
         cells = [[str(n + 1) for n, rate in enumerate(column) if round(rate / MBIT * ROWS) == row]
                  for column in zip(*rates)]
-        label = f'{row * MBIT / ROWS:g}' if row % 4 == 0 else ''
+        label = f'{row * MBIT / ROWS:g}' if row % 2 == 0 else ''
         print(f'{label:>3} |' + ''.join('*' if cell[1:] else ''.join(cell) or ' '
                                         for cell in cells).rstrip())
     print(f'    +{"-" * len(rates[0])}\n     ' +

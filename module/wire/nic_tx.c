@@ -186,16 +186,20 @@ static void run_timers(struct rf_nic *nic, u64 now)
 /* rxe writes to the packets that it receives, so each transmission needs a copy of its own. */
 static struct sk_buff *copy_request(struct rf_nic_qp *nqp)
 {
-	struct sk_buff *skb = skb_copy(rf_request_skb(nqp->window.next), GFP_ATOMIC | __GFP_NOWARN);
-	u32 skip = rf_window_read_skip(&nqp->window);
+	const struct rf_window *window = &nqp->window;
+	struct sk_buff *skb = skb_copy(rf_request_skb(window->next), GFP_ATOMIC | __GFP_NOWARN);
 	struct rf_frame frame;
 
 	if (!skb)
 		return NULL;
 	memset(skb->cb, 0, sizeof(skb->cb));
-	if (skip && rf_frame_parse_kept(&frame, nqp->nic->tap, skb))
-		rf_packet_resume_read(&frame.packet, skb->data + frame.ip_offset, skip,
-				      nqp->flow->history->retx.mtu);
+	if (rf_psn_diff(window->next->psn, window->high) >= 0 ||
+	    !rf_frame_parse_kept(&frame, nqp->nic->tap, skb))
+		return skb;
+	rf_packet_change_id(&frame.packet, skb->data + frame.ip_offset, ++nqp->resends);
+	if (rf_window_read_skip(window))
+		rf_packet_resume_read(&frame.packet, skb->data + frame.ip_offset,
+				      rf_window_read_skip(window), nqp->flow->history->retx.mtu);
 	return skb;
 }
 

@@ -6,6 +6,7 @@ none of those retransmissions as its own, so the witnesses are the program, tcpd
 
 import contextlib
 import random
+import re
 import time
 from pathlib import Path
 
@@ -50,6 +51,8 @@ def retry_cnt_7_is_finite_and_the_timeout_has_a_floor():
         # Five adaptive and five regular retransmissions follow the request, unless the guest stalls.
         sent = len(times_ms(sniffer))
         assert 9 <= sent <= 11, sent
+        headers = run('tcpdump', '-Z', 'root', '-nv', '-r', sniffer.path, 'port 4791').stdout
+        equal(len(set(re.findall(r' id (\d+)', headers))), sent, 'IPv4 IDs')
     [(client, _)] = traffic.stats()
     equal([client['retransmits'], client['profile']], [causes(timeout=sent - 1), 'connectx6'])
 

@@ -13,7 +13,7 @@ from lib.lab import LAB
 from lib.shell import start
 
 MBIT = 6
-FABRIC = f'fabric 1\nnic connectx6\nports rate {MBIT}mbit buffer 512kb ecn 3% mark 20%\n' + \
+FABRIC = f'fabric 1\nnic connectx6\nports rate {MBIT}mbit buffer 512kb ecn 3%\n' + \
     'switch s1\n' + ''.join(f'host h{n} s1\n' for n in range(1, 6))
 # These many messages of 8 KiB are outstanding. The last sender has the deepest queue.
 DEPTHS = {2: (4, 16), 4: (3, 6, 9, 16)}

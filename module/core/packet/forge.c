@@ -105,6 +105,17 @@ static u32 add_words(u32 sum, const u8 *bytes, u32 len)
 	return (sum & 0xffff) + (sum >> 16);
 }
 
+/* A sniffer tells a retransmission from a mirrored copy by its IPv4 ID. Others have no such ID. */
+void rf_packet_change_id(const struct rf_packet *pkt, u8 *ip, u16 by)
+{
+	if (!(pkt->flags & RF_PKT_IPV4))
+		return;
+	rf_put_be16(ip + 4, rf_be16(ip + 4) + by);
+	rf_put_be16(ip + 10, 0);
+	rf_put_be16(ip + 10, ~add_words(0, ip, pkt->bth_offset - RF_UDP_LEN));
+	rf_packet_set_icrc(pkt, ip);
+}
+
 /* Sets CE, which the ICRC does not cover. Only the IP header is touched. */
 void rf_packet_set_ce(struct rf_packet *pkt, u8 *ip)
 {

@@ -10,7 +10,7 @@ import subprocess
 import sys
 
 from lib import machine
-from lib.catalogue import CLUSTER_ENTRIES
+from lib.catalogue import CLUSTER_ENTRIES, INCIDENTS
 from lib.ktap import cleanups, contains, equal, test, wait_until, witness
 from lib.lab import scratch
 from lib.machine import RxeCounters
@@ -257,4 +257,4 @@ def entry_passes_with_its_faults_only(name):
 @test(full=True)
 def every_entry_is_tested():
     equal([listed['scenario'] for listed in rdmafault_json('scenario', 'list')],
-          [*ENTRIES, *CLUSTER_ENTRIES])
+          [*ENTRIES, *CLUSTER_ENTRIES, *INCIDENTS])

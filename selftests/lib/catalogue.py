@@ -13,6 +13,9 @@ from lib.shell import run, start
 
 # guest/catalogue_clusters.py tests these.
 CLUSTER_ENTRIES = 'rank-nic-dies', 'port-flap', 'straggler', 'registration-fails', 'target-reboots'
+# guest/incidents.py tests these.
+INCIDENTS = ('incast-collapse', 'pause-storm', 'buffer-cycle', 'shared-priority', 'late-marking',
+             'microburst', 'rail-dies')
 
 
 def add_hidden_link():

@@ -40,6 +40,13 @@ asm(".pushsection .rodata; .globl catalogue; catalogue:"
 	ENTRY("straggler")
 	ENTRY("registration-fails")
 	ENTRY("target-reboots")
+	ENTRY("incast-collapse")
+	ENTRY("pause-storm")
+	ENTRY("buffer-cycle")
+	ENTRY("shared-priority")
+	ENTRY("late-marking")
+	ENTRY("microburst")
+	ENTRY("rail-dies")
 	".byte 0; .popsection");
 
 static const char *next_string(const char *string)

@@ -213,16 +213,17 @@ def shared_priority(cured):
 @test(fault=True, full=True, cases={**WITH_AND_WITHOUT_CURE, 'CNPs lost': (
     False, '--set=ecn=6%', '--set=cnp_loss=100%')})
 def late_marking(cured, *options):
+    """The share is that of h2, which has one of the three flows."""
     def attempt(seed):
-        sniffer = Tcpdump('-i', 'any', '-Q', 'in', f'{PAUSE_FRAME} or ({LAST_PACKET_OF_A_WRITE})')
+        senders = RxeCounters('h1'), RxeCounters('h2')
+        sniffer = Tcpdump('-i', 'h2-s1', PAUSE_FRAME)
         done = play('late-marking', cured, seed, *options)
-        pauses, packets = sniffer.stop()
-        sources = [source for when, source in packets if when > packets[0][0] + 3]
-        share = sources.count('10.1.0.1') / len(sources)
+        pauses, _ = sniffer.stop()
+        share = senders[1]['sent_pkts'] / sum(sender['sent_pkts'] for sender in senders)
         seen(pauses=len(pauses), share=round(share, 2))
         with witness():
-            assert (len(pauses) < 20 and 0.4 <= share <= 0.6 if cured else
-                    len(pauses) >= 40 and share > 0.6)
+            assert (len(pauses) < 18 and abs(share * 3 - 1) <= 0.2 if cured else
+                    len(pauses) >= 35 and share > 0.42)
         return done
     fabrics.up('incast')
     on_every_seed(attempt)

@@ -26,7 +26,7 @@ link s1 s2
 
 def network():
     return [run(*command.split()).stdout for command in (
-        'ip -brief link', 'ip rule', 'ip -6 rule', 'ip route show table all', 'ip netns',
+        'ip -brief link', 'ip rule', 'ip -6 rule', 'ip route show table all', 'ls /run/netns',
         'rdma link', 'cat /etc/hosts')]
 
 
@@ -105,7 +105,7 @@ def client_that_names_no_source_is_the_first_other_host():
     rping('h1')
     assert packets_out('s1-h2') >= 15
     before = packets_out('s1-h5')
-    assert perftest_mbit('h1', 'h5', '-R', '-s', 4096, '-n', 50) <= 10
+    assert perftest_mbit('h1', 'h5', '-R', '-s', 4096, '-n', 50) <= 5
     assert packets_out('s1-h5') >= before + 200
 
 
@@ -174,7 +174,7 @@ def down_leaves_nothing_behind():
 
 @test(full=True)
 def name_that_is_taken_is_refused():
-    need_lab('it builds a fabric')
+    fabrics.up('pair')
     run('ip', 'netns', 'add', 's2')
     defer(run, 'ip', 'netns', 'del', 's2')
     before = network()
@@ -189,8 +189,23 @@ def ecmp_is_refused_on_a_kernel_without_it():
 
 
 @test(full=True)
+def largest_fabric_works_from_end_to_end():
+    """Each switch has links to the next three, and then to a fourth until the limit is reached."""
+    pairs = [(n, n + step) for step in range(1, 5) for n in range(16 - step)][:48]
+    if machine.IS_DEBUG_KERNEL:
+        pairs = pairs[:15]
+    fabrics.up('fabric 1\nports rate 100mbit buffer 1mb\n' +
+               ''.join(f'switch swtc{n}\nhost host{n} swtc{n}\n' for n in range(16)) +
+               ''.join(f'link swtc{one} swtc{other}\n' for one, other in pairs), '--rails', 2)
+    rping('host15b', '-I', 'host10b')
+    rping('2001:db8:1::1', '-I', '2001:db8:1::16')
+    assert packets_out('swtc15b-host15b') >= 15 and packets_out('swtc0-host0') >= 15
+
+
+@test(full=True)
 def flows_refuses_bad_input():
     need_lab('the selftests are installed without it')
-    for flow, cause in {'rxe0': 'FROM:TO', 'rxe0:h9': "no device 'h9'", 'rxe0:rxe1,x=1': "'x' is not",
-                        'rxe0:rxe1,dscp=64': '0 to 63', '--seconds=nan': 'limits'}.items():
+    for flow, cause in {'rxe0': 'FROM:TO', 'rxe0:h9': "no device 'h9'",
+                        'rxe0:rxe1,x=1': "'x' is not", 'rxe0:rxe1,dscp=64': '0 to 63',
+                        '--seconds=nan': 'limits'}.items():
         contains(run(LAB / 'bin/flows', flow, 'rxe0:rxe1', status=2).stderr, cause)

@@ -16,6 +16,7 @@ from lib import fabrics, machine
 from lib.ktap import WitnessError, cleanups, contains, equal, require, test, wait_until, witness
 from lib.lab import LAB, scratch
 from lib.machine import RxeCounters
+from lib.needs import need_lab
 from lib.playing import FAILED, PASSED
 from lib.shell import run, start
 
@@ -27,6 +28,7 @@ LAST_PACKET_OF_A_WRITE = 'udp dst port 4791 and udp[8] = 8'
 
 
 def ring_without_routes():
+    need_lab('the selftests are installed without the fabrics')
     return re.sub('(?m)^route .*', '', (LAB / 'fabrics/ring.fabric').read_text())
 
 
@@ -124,7 +126,7 @@ def perftest_collapses_under_incast_unless_the_port_has_pfc():
         return len(clients) * min(float(result[1]) * 8.39 if result else 0 for result in results)
     fabrics.up('incast')
     lossless, lossy = total_mbit('pfc 50%'), total_mbit('')
-    seen(lossless=lossless, lossy=lossy)
+    seen(lossless=round(lossless, 2), lossy=round(lossy, 2))
     with witness():
         assert lossless > 3 and lossy < lossless / 2
 

@@ -68,7 +68,7 @@ def file_that_is_no_fabric_is_refused():
                            (GOOD + '#' * 65536, '64 KiB')):
         contains(check(content), cause)
     contains(fabric('check', '/dev/zero', status=1).stderr, '64 KiB')
-    contains(fabric('check', 'rnig', status=1).stderr, 'cannot read rnig', 'leaf-spine, ring')
+    contains(fabric('check', 'rnig', status=1).stderr, 'cannot read rnig', 'leaf-spine, pair, ring')
     contains(check(GOOD + 'host h1b s1', '--rails', 2), ":9: the second rail needs the name 'h1b'")
 
 

@@ -64,6 +64,9 @@ def controller_finds_its_own_files():
     equal(run(controller, '--version').stdout, f'rdmafault {VERSION}\n')
     contains(run(controller, 'run', '--attach', '--', 'cat', '/proc/self/maps').stdout,
              f'{prefix}/lib/rdmafault/userspace/librdmafault.so')
+    lab = prefix / 'lib/rdmafault/userspace/lab'
+    run(lab / 'bin/fabric', 'check', 'leaf-spine')
+    contains(run(lab / 'bin/flows', '--help').stdout, 'FROM:TO')
     contains(run(controller, 'lab', '--kernel', prefix, status=125).stderr, 'has no .config')
 
 

@@ -66,5 +66,6 @@ def nic_rails_and_fabric_work_together(kernel):
 @test()
 def nic_reaches_every_node():
     done = lab('--nodes', 2, '--memory', '1G', '--nic', 'connectx6', '--', 'sh', '-c',
-               'cat /sys/module/rdmafault/parameters/profiles; grep -m1 -o librdmafault /proc/$$/maps')
+               'cat /sys/module/rdmafault/parameters/profiles\n'
+               'grep -m1 -o librdmafault /proc/$$/maps')
     equal(sorted(done.stdout.splitlines()), ['librdmafault'] * 2 + ['rxe0 connectx6'] * 2)

@@ -14,7 +14,7 @@ static const struct cli_option options[] = {
 	{ "nic", 0, "PROFILE",
 	  "make every Soft-RoCE device behave like this NIC (connectx6), and preload the library" },
 	{ "fabric", 0, "NAME|FILE",
-	  "also build these hosts and switches: incast, leaf-spine, ring, or a file of your own" },
+	  "also build these hosts and switches: incast, leaf-spine, pair, ring, or your own file" },
 	{ "rails", 0, "N", "with 2, give each host a second device, on a separate network" },
 	{ "nodes", 0, "N",
 	  "boot 2 or 3 guests. Node N has rxe0 on eth0, with the address 192.0.2.N. All run the command, with $RDMAFAULT_NODE set to their number" },

@@ -33,6 +33,13 @@ def check(options: argparse.Namespace) -> None:
             json.dump([options.fabric, text, options.nic, options.rails], file)
 
 
+def take_down(fabric: Fabric) -> None:
+    network.check_is_unused(fabric)
+    rules.remove(fabric)
+    network.remove(fabric)
+    os.remove(STATE)
+
+
 def up(options: argparse.Namespace) -> None:
     if options.saved:
         with open(options.fabric) as file:
@@ -45,29 +52,27 @@ def up(options: argparse.Namespace) -> None:
     if fabric.rails[0].has_ecmp and not network.kernel_has_ecmp():
         raise Refusal(f'{fabric.name} {NO_ECMP}')
     rules.check_module()
-    if options.keep and os.path.exists(STATE) and fabric.netdevs <= (kept := current()).netdevs:
-        if not rules.standing(kept):
-            rules.install(kept)
+    old = current() if os.path.exists(STATE) else None
+    if old and options.keep and fabric.netdevs <= old.netdevs:
+        if not rules.standing(old):
+            rules.install(old)
         return
-    down(options)
-    network.check_names_are_free(fabric)
+    network.check_names_are_free(fabric.rails, old.rails if old else [])
+    if old:
+        take_down(old)
     with open(STATE, 'w') as file:
         json.dump(state, file)
     try:
         network.create(fabric)
         rules.install(fabric)
     except (Refusal, OSError):
-        down(options)
+        take_down(fabric)
         raise
 
 
 def down(_: argparse.Namespace) -> None:
     if os.path.exists(STATE):
-        fabric = current()
-        network.check_is_unused(fabric)
-        rules.remove(fabric)
-        network.remove(fabric)
-        os.remove(STATE)
+        take_down(current())
 
 
 def restore(_: argparse.Namespace) -> None:

@@ -116,9 +116,10 @@ def configure_switch(rail: Rail, switch: str, family: int) -> Iterator[str]:
     for port in rail.ports_of(switch):
         yield from bring_up(rail, port, family)
     for host in rail.hosts:
-        yield f'route add {rail.address(host, family)} ' + ' '.join(
-            f'{"nexthop " * (len(hops) > 1)}{next_hop(f"{switch}-{hop}", family)}'
-            for hops in [rail.routes[switch, host]] for hop in hops)
+        hops = [next_hop(f'{switch}-{hop}', family) for hop in rail.routes[switch, host]]
+        # A kernel without ECMP refuses the word "nexthop", even for a single hop.
+        route = hops[0] if len(hops) == 1 else ' '.join(f'nexthop {hop}' for hop in hops)
+        yield f'route add {rail.address(host, family)} {route}'
 
 
 def make_router(rail: Rail, switch: str) -> None:
@@ -143,13 +144,18 @@ def write_host_names(rails: list[Rail]) -> None:
         file.write(''.join(f'{line}\n' for line in kept + ours))
 
 
-def check_names_are_free(fabric: Fabric) -> None:
-    for rail in fabric.rails:
-        for folder, kind, names in (('/run/netns', 'a network namespace', rail.switches),
-                                    ('/sys/class/infiniband', 'an RDMA device', list(rail.hosts))):
-            for name in names:
-                if os.path.exists(f'{folder}/{name}'):
-                    raise Refusal(f'there is already {kind} named {name}')
+def claims(rails: list[Rail]) -> dict[str, str]:
+    """Maps the file that shows a name to be in use to the thing that has the name."""
+    return {**{f'/run/netns/{switch}': f'a network namespace named {switch}'
+               for rail in rails for switch in rail.switches},
+            **{f'/sys/class/infiniband/{host}': f'an RDMA device named {host}'
+               for rail in rails for host in rail.hosts}}
+
+
+def check_names_are_free(wanted: list[Rail], replaced: list[Rail]) -> None:
+    for file, owner in claims(wanted).items():
+        if os.path.exists(file) and file not in claims(replaced):
+            raise Refusal(f'there is already {owner}')
 
 
 def check_is_unused(fabric: Fabric) -> None:

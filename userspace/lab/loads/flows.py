@@ -187,8 +187,9 @@ def main() -> int:
         child = subprocess.Popen(command) if command else None
     except (OSError, PyverbsError) as error:
         sys.exit(f'flows: {error}')
-    rates = run(options.flows, lambda now: child.poll() is not None if child else
-                now >= options.seconds, options.skip)
+    seconds: float = options.seconds
+    rates = run(options.flows, lambda now: child.poll() is not None if child else now >= seconds,
+                options.skip)
     report(options.flows, rates)
     if any(flow.status for flow in options.flows):
         return FAILED

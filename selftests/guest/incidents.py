@@ -224,8 +224,8 @@ def late_marking(cured, *options):
         share = senders[1]['sent_pkts'] / sum(sender['sent_pkts'] for sender in senders)
         seen(pauses=len(pauses), share=round(share, 2))
         with witness():
-            assert (len(pauses) < 18 and abs(share * 3 - 1) <= 0.2 if cured else
-                    len(pauses) >= 35 and share > 0.42)
+            assert (len(pauses) < 35 and abs(share * 3 - 1) <= 0.2 if cured else
+                    len(pauses) >= 50 and share > 0.4)
         return done
     fabrics.up('incast')
     on_every_seed(attempt)

@@ -20,7 +20,8 @@ def current() -> Fabric:
     if not os.path.exists(STATE):
         raise Refusal("no fabric is up; try 'fabric up incast'")
     with open(STATE) as file:
-        return parse(*json.load(file))
+        name, text, nic, rails = json.load(file)
+    return parse(name, text, nic, rails, is_new=False)
 
 
 def check(options: argparse.Namespace) -> None:

@@ -211,12 +211,13 @@ class Parser:
         return wanted or self.nic or 'none'
 
 
-def parse(name: str, text: str, nic: Optional[str], rails: int) -> Fabric:
+def parse(name: str, text: str, nic: Optional[str], rails: int, is_new: bool = True) -> Fabric:
     parser = Parser(name)
     parser.parse_lines(text)
     parser.complete_routes()
     if rails == 2:
         parser.check_second_rail()
-    parser.check_settings()
+    if is_new:
+        parser.check_settings()
     return Fabric(name, parser.choose_nic(nic),
                   [parser.rail.copy(number + 1) for number in range(rails)])

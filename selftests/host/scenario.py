@@ -233,7 +233,7 @@ def needs_follow_from_the_rules():
                          'nvme-reconnect': ['module', 'ulp'], 'straggler': ['ranks'],
                          'dead-mid-run': ['ib/roce'], 'pfc-storm': []}.items():
         equal(needs[name], wanted, name)
-    equal(sum('module' not in each for each in needs.values()), 16)
+    equal(sum('module' not in each for each in needs.values()), 17)
     contains(' '.join(rdmafault('scenario', 'list').stdout.split()), 'acks-lost module,wire Only',
              'pfc-storm - A PFC')
 

@@ -41,6 +41,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	static const struct scenario_inputs inputs[] = {
 		{ .selectors = "", .command = "tree 7", .needs_targets = true },
 		{ &setting, 1, "link rxe0", .needs_targets = true },
+		{ .selectors = "all", .needs_targets = true, .section = SECTION_CURE },
 	};
 	static struct scenario scenario;
 	struct scenario_error error;

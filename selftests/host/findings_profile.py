@@ -28,13 +28,14 @@ def adaptive_retransmission_says_nothing_of_the_timeout():
     [nominal] = findings(story)
     contains(said(nominal), 'is 12 (16.8ms)', 'If you lower')
     for options, sentence in {(): 'timeout of 16 or less, the QP fails with status 12 after 3.66s',
-                              ('--timeout', 20): 'retry_cnt 7, the QP fails with status 12 after 59.',
+                              ('--timeout', 20): '7, the QP fails with status 12 after 59.',
                               ('--timeout', 10): 'treats as 16'}.items():
         [finding] = findings(story, *PROFILE, *options)
         equal([finding['cause'], finding['count']], ['timeout', 10])
         contains(said(finding), sentence, "whatever the QP's timeout is")
         assert 'lower' not in said(finding) and 'estimated' not in said(finding), said(finding)
-    equal([connection(story, *PROFILE)[key] for key in ('profile', 'timeout', 'time_to_failure_ns')],
+    unknown = connection(story, *PROFILE)
+    equal([unknown[key] for key in ('profile', 'timeout', 'time_to_failure_ns')],
           ['connectx6', None, None])
     for timeout, published_ms in (14, 3662), (17, 7152), (18, 14668), (19, 29701), (20, 59766):
         found = connection(story, *PROFILE, '--timeout', timeout)['time_to_failure_ns']

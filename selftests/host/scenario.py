@@ -81,7 +81,8 @@ def mistakes_have_a_line_and_a_column():
         'start on tarffic': (1, "'on traffic'"), 'expect stall 2s': (14, 'exact time'),
         'expect throughput within 9%': (19, 'or a maximum'), 'expect throughput > 80': (21, '%'),
         'expect injected > 1 psn 4': (21, 'selects packets'), 'with': (1, "'cure'"),
-        'expect pfc.paused = 0 comm x': (23, 'not for QPs'), 'expect pfc.paused_ns > 1': (24, 'unit'),
+        'expect pfc.paused = 0 comm x': (23, 'not for QPs'),
+        'expect pfc.paused_ns > 1': (24, 'unit'),
         'expect pfc.paused = 0 netdev': (23, 'needs'), 'expect stall < 1s psn 4': (19, 'packets'),
         'expect pfc.pause_sent > 0': (8, "did you mean 'pfc.pauses_sent'"),
     }.items():
@@ -94,7 +95,7 @@ def mistakes_have_a_line_and_a_column():
                         'scenario 1\nadd drop': 'no duration', 'scenario 1\nduration 1s': 'no rule',
                         'scenario 1\n' + 'add drop\n' * 129: 'can have 128',
                         'scenario 1\n' + ''.join(f'expect stall < 1s lqpn {qpn}\n' * 2
-                                                 for qpn in range(9)): ':18:19: stall, rec'}.items():
+                                                 for qpn in range(9)): ':18:19: stall'}.items():
         contains(rdmafault('scenario', 'check', saved(text), status=1).stderr, cause)
 
 
@@ -179,14 +180,16 @@ def cure_replaces_the_rules_wherever_its_section_is():
         path = saved(text)
         equal(rule_times(path), [(0, 5, 'opcode ack drop prob 1%')])
         equal(len(rule_times(path, '--plane', 'verbs')), 2)
-        equal(rule_times(path, '--cure', '--set', 'buffer=8192'), [(0, 9, 'rate 1mbit buffer 8192')])
+        equal(rule_times(path, '--cure', '--set', 'buffer=8192'),
+              [(0, 9, 'rate 1mbit buffer 8192')])
         found = rdmafault_json('scenario', 'check', path, '--cure')
         equal([found[key] for key in ('has_cure', 'cure', 'without_wire', 'start_on_traffic',
                                       'expectations')],
               [True, True, False, False, [{'expect': 'pfc.paused = 0'}]])
         contains(rdmafault('scenario', 'check', path).stdout, '--cure shows them')
     for text, options, cause in (
-            (TWO_PARTS, ('--cure',), 'has none'), (TWO_PARTS + CURE * 2, (), "'With' is given twice"),
+            (TWO_PARTS, ('--cure',), 'has none'),
+            (TWO_PARTS + CURE * 2, (), "'With' is given twice"),
             (first + 'with cure', (), "no rules below 'with cure'"),
             (first + CURE + 'seed 1', (), "move it above 'with cure'"),
             (first + CURE + 'add dorp', (), "did you mean 'drop'"),
@@ -199,8 +202,8 @@ def run_of_the_cure_says_so():
     path = scenario_file('param time 1ms', 'duration 1m', 'add delay $time', 'expect status = 1',
                          'with cure', 'add delay 2ms', 'expect status = 0')
     junit = scratch() / 'junit.xml'
-    done = rdmafault('scenario', 'run', path, '--cure', '--no-faults', '--set', 'time=5ms', '--host',
-                     'a', '--junit', junit, '--', 'true')
+    done = rdmafault('scenario', 'run', path, '--cure', '--no-faults', '--set', 'time=5ms',
+                     '--host', 'a', '--junit', junit, '--', 'true')
     contains(done.stderr, "below 'with cure'", '--set time has no effect with --cure',
              '(with --cure)')
     suite = ElementTree.parse(junit).getroot()[0]

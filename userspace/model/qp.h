@@ -100,7 +100,7 @@ struct qp_record {
 		bool known[QP_ATTRIBUTES];
 		u32 value[QP_ATTRIBUTES];
 	} attributes;
-	const struct rf_nic_profile *nic;	/* The QP has this NIC's timers, unless it is NULL. */
+	const struct rf_nic_profile *nic;	/* The QP has this NIC's timers, if any. */
 	struct rf_rtt rtt;	/* from a request to its ACK */
 	bool counts_lost;	/* A reset discarded counts, despite qps_ignore_resets. */
 	u64 library_id;		/* the ID in the library of a QP that the module lists too, or 0 */

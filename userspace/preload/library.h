@@ -117,7 +117,8 @@ struct poll_session {
 TAILQ_HEAD(cq_list, cq);
 TAILQ_HEAD(completer_list, completer);
 
-typedef int poll_cq_fn(struct ibv_cq *cq, int room, struct ibv_wc *wc);
+typedef int (*_Atomic atomic_poll_fn)(struct ibv_cq *cq, int room, struct ibv_wc *wc);
+typedef const struct rf_nic_profile *_Atomic atomic_profile;
 
 struct cq {
 	TAILQ_ENTRY(cq) node;
@@ -125,12 +126,12 @@ struct cq {
 	struct context *context;
 	atomic_uint intercepted;		/* This many of its QPs are intercepted. */
 	atomic_uint completing;		/* This counts the @completers, and a session. */
-	_Atomic(poll_cq_fn *) poll;	/* It is the provider's, until a QP has a profile. */
+	atomic_poll_fn poll;		/* It is the provider's, until a QP has a profile. */
 	int (*start_poll)(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr);
 	int (*next_poll)(struct ibv_cq_ex *cq);
 	void (*end_poll)(struct ibv_cq_ex *cq);
 	uint32_t (*read_vendor_err)(struct ibv_cq_ex *cq);
-	_Atomic(const struct rf_nic_profile *) nic;	/* Its newest QP has this profile. */
+	atomic_profile nic;		/* Its newest QP has this profile. */
 	struct completer_list completers;	/* The lock in poll.c guards it. */
 	struct poll_session session;
 

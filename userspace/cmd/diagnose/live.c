@@ -281,8 +281,8 @@ static void share_profiles(const struct live *live)
 	for (first = 0; first < list->count; first = end) {
 		const struct rf_nic_profile *nic = NULL;
 
-		for (end = first; end < list->count && !compare_addresses(sorted + first, sorted + end);
-		     end++)
+		end = first;
+		for (; end < list->count && !compare_addresses(sorted + first, sorted + end); end++)
 			nic = nic ?: sorted[end]->nic;
 		array_for_each(view, sorted + first, end - first)
 			if ((*view)->in_line)

@@ -48,7 +48,8 @@ static void add_checksums(json_object *report, const struct scenario_run *run)
 
 	for (section = SECTION_MAIN; section < SECTIONS; section++) {
 		const char *end = run->source.text + run->source.len;
-		const char *start = section == SECTION_MAIN ? run->source.text : lines[section] ?: end;
+		const char *start = section == SECTION_MAIN ? run->source.text :
+							      lines[section] ?: end;
 
 		for_each_section(next)
 			if (lines[next] && lines[next] > start)

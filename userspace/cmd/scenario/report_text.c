@@ -14,8 +14,10 @@ static void print_members(FILE *stream, json_object *array, const char *const *h
 
 static const char *mode_text(json_object *report_or_merged)
 {
+	bool control = run_is_control(report_or_merged);
+
 	return temp_format("%s%s", run_is_cure(report_or_merged) ? " (with --cure)" : "",
-			   run_is_control(report_or_merged) ? " (control run with --no-faults)" : "");
+			   control ? " (control run with --no-faults)" : "");
 }
 
 const char *plane_sentence(json_object *report_or_plan)

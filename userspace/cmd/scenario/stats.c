@@ -110,7 +110,8 @@ static void select_by_expectation(const struct expectation *all, size_t index,
 	while (!selects_qps(&all[first]) || strcmp(all[first].filter, filter) != 0)
 		first++;
 	array_for_each(history, sample->history, sample->list.count)
-		history->selected[index] = history->selected[first] && !(reselect && first == index);
+		history->selected[index] = history->selected[first] &&
+					   !(reselect && first == index);
 	if (first == index)
 		select_by_filter(sample, filter, index);
 }

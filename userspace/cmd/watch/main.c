@@ -197,8 +197,9 @@ static struct result check_pfc(enum threshold threshold, const struct pfc_record
 	double paused = (double)count[RDMAFAULT_PFC_PAUSED_NS] / NSEC_PER_SEC;
 	double value = threshold == PAUSE_RATE ? (double)frames / watch.seconds :
 		       threshold == PAUSED ? min(100 * paused / watch.seconds, 100) : (double)drops;
+	bool over = value > watch.limit[threshold];
 
-	return (struct result){ value > watch.limit[threshold] ? OVER : WITHIN, value, .pfc = since };
+	return (struct result){ over ? OVER : WITHIN, value, .pfc = since };
 }
 
 static json_object *report_json(const struct qp_record *qp,

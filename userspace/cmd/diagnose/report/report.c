@@ -60,8 +60,9 @@ void connection_add_episode(struct connection *connection, const struct episode 
 u64 connection_congestion_cnps(const struct connection *connection)
 {
 	u64 cnps = connection->cnps.count;
+	const u64 *episodes = connection->qp.counters.value + RDMAFAULT_C_RETRANSMITS;
 	u64 losses = connection->naks[RDMAFAULT_NAK_SEQUENCE].count +
-		     connection_counter(connection, RDMAFAULT_C_RETRANSMITS + RDMAFAULT_CAUSE_TIMEOUT);
+		     episodes[RDMAFAULT_CAUSE_TIMEOUT];
 
 	return connection->cnp_with_nak ? cnps - min(cnps, losses) : cnps;
 }

@@ -184,7 +184,7 @@ def live_findings_from_the_counters_of_mlx5():
     contains(findings[0]['subject'], 'rxe0/1', 'as one port')
 
 
-@test(fault=True, full=True, cases={'ipv6': (True,)})
+@test(fault=True, full=True, cases={'ipv4': (False,), 'ipv6': (True,)})
 def live_qp_is_judged_by_its_profile(ipv6):
     """The bridge sees the connection too, and must come to the same result."""
     set_profile()

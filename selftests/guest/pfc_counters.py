@@ -92,7 +92,7 @@ def selectors_intervals_and_resets():
     before = metrics()
     assert exported(before, 'pauses_received_total', 'rxe0/1') >= frames
     rdmafault('stat', 'reset')
-    equal(sum(record['pauses_sent'] for record in priorities().values()), 0)
+    equal(rdmafault_json('stat', 'show', '--pfc'), [])
     after = metrics()
     equal({key: after.get(key) for key in before if key[0].startswith('pfc_')},
           {key: before[key] for key in before if key[0].startswith('pfc_')})

@@ -168,6 +168,7 @@ void sampler_take(struct qp_sampler *sampler)
 	free(sampler->earlier_pfc.records);
 	sampler->earlier_pfc = sampler->pfc;
 	sampler->pfc = pfc_fetch(sampler->filter);
+	pfc_drop_idle(&sampler->pfc);
 	qps_free(&sampler->earlier);
 	sampler->earlier = sampler->now;
 	sampler->now = qps_fetch(sampler->filter);

@@ -54,6 +54,18 @@ void pfc_sort(struct pfc_list *list)
 		qsort(list->records, list->count, sizeof(*list->records), pfc_compare);
 }
 
+/* After a reset, the module still lists a priority for the sake of its unreset counts. */
+void pfc_drop_idle(struct pfc_list *list)
+{
+	static const struct pfc_record idle;
+	size_t kept = 0;
+
+	for_each_pfc(record, list)
+		if (record->paused || memcmp(record->value, idle.value, sizeof(idle.value)) != 0)
+			list->records[kept++] = *record;
+	list->count = kept;
+}
+
 /* If a count has decreased, the counters were reset or the netdev is a new one. */
 struct pfc_record pfc_since(const struct pfc_record *record, const struct pfc_list *earlier)
 {

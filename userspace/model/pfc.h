@@ -41,6 +41,7 @@ bool pfc_is_selected(const struct rf_selection *filter, const char *netdev, cons
 		     u32 port);
 int pfc_compare(const void *first, const void *second);
 void pfc_sort(struct pfc_list *list);
+void pfc_drop_idle(struct pfc_list *list);
 struct pfc_record pfc_since(const struct pfc_record *record, const struct pfc_list *earlier);
 /* Return: DEVICE/PORT, or the netdev if it carries no device. The text comes from temp_text(). */
 const char *pfc_link(const struct pfc_record *record);

@@ -120,6 +120,8 @@ static void check_error(int err)
 		die(STATUS_REFUSED, "the module was loaded again while this command ran, so its counts restarted from zero");
 	if (err == ENOENT)
 		die(STATUS_REFUSED, "the module answers only in the initial network namespace; run this on the host");
+	if (err == EOPNOTSUPP)
+		die(STATUS_REFUSED, "the loaded module is older than this command; unload it, and load the new one");
 	if (err == ESRCH)
 		die(STATUS_USAGE, "inside a PID namespace, only single processes that exist can be named; check the PID, and do not use a range");
 	die(STATUS_REFUSED, "the module did not answer: %s", strerror(err));

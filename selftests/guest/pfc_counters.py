@@ -19,6 +19,7 @@ from lib.traffic import Traffic
 
 PRIORITY = 3
 STUCK = 'netdev port1 dir tx rate 1kbit buffer 32kb pfc 25%'
+PFC_HEADER = bytes.fromhex('8808 0101')
 ONCE = ('--once', '--interval', '1h')
 
 
@@ -35,6 +36,8 @@ class Storm:
         if rule:
             places.arm_in_line(rule)
         self.traffic.begin(4)
+        wait_until(lambda: machine.faults_off or PFC_HEADER in self.sniffer.path.read_bytes(),
+                   'the first pause')
         # A pause is renewed well within its 335 ms.
         time.sleep(1)
 
@@ -140,14 +143,19 @@ def watch_reports_pauses_with_their_netdev():
 
 @test(fault=True, full=True)
 def watch_reports_the_drops_of_a_port():
-    traffic = Traffic(size=32768, depth=4, timeout=14)
+    traffic = Traffic(size=32768, depth=2, timeout=0)
     watch = Watch('--pfc-drops', *ONCE, flags=())
     # A sender with no profile ignores the pauses.
-    places.arm_in_line('netdev port1 dir tx rate 8mbit buffer 32kb pfc 50%')
-    traffic.send(4)
-    with witness():
-        assert traffic.responder['out_of_seq_request']
+    places.arm_in_line(STUCK)
+    traffic.begin(2)
+    wait_until(lambda: traffic.requester['sent_pkts'] == 64, 'the requests')
+    time.sleep(0.5)
+    # The responder's NAK is dropped, so that nothing is sent again.
+    machine.write(machine.DEBUGFS / 'rules', 'flush\nadd link rxe1 opcode nak drop')
+    time.sleep(0.5)
     dropped = traffic.missing()
+    with witness():
+        assert dropped > 16, dropped
     contains(watch.stop_for_text(3), f'port1 priority 0: {dropped} packets dropped for lack')
 
 
@@ -166,7 +174,7 @@ def top_lists_the_paused_priority_first():
 def scenario_measures_a_pause_that_lasts_to_its_end():
     storm = Storm()
     controller = begin(scenario_file(
-        'duration 4s', f'add {STUCK}', 'expect pfc.paused = 1', 'expect pfc.paused = 0 link rxe1',
+        'duration 6s', f'add {STUCK}', 'expect pfc.paused = 1', 'expect pfc.paused = 0 link rxe1',
         'expect pfc.pauses_sent > 0', 'expect pfc.pauses_received > 0 netdev veth0',
         'expect pfc.paused_ns > 1s', 'expect pfc.headroom_drops = 0',
         'expect pfc.watchdog_drops = 0', 'expect stall > 1s link rxe0',

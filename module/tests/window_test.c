@@ -155,6 +155,16 @@ static void read_resumes_one_packet_early(struct kunit *test)
 	KUNIT_EXPECT_NULL(test, t->window.oldest);
 }
 
+static void request_out_of_sequence_stays_out(struct kunit *test)
+{
+	struct window_test *t = test->priv;
+
+	add(t, "w3");
+	KUNIT_EXPECT_TRUE(test, rf_window_accepts(&t->window, rf_psn_add(FIRST_PSN, 4)));
+	KUNIT_EXPECT_FALSE(test, rf_window_accepts(&t->window, rf_psn_add(FIRST_PSN, 5)));
+	KUNIT_EXPECT_FALSE(test, rf_window_accepts(&t->window, FIRST_PSN));
+}
+
 static bool awaits_data(const struct window_test *t, u32 psn)
 {
 	const struct rf_request *request = t->requests;
@@ -201,6 +211,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(nak_becomes_an_ack_and_uses_a_retry),
 	KUNIT_CASE(rnr_nak_reaches_rxe_only_when_the_retries_are_spent),
 	KUNIT_CASE(read_resumes_one_packet_early),
+	KUNIT_CASE(request_out_of_sequence_stays_out),
 	KUNIT_CASE(random_responses_never_skip_data),
 	{}
 };

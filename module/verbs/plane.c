@@ -68,6 +68,8 @@ static void verbs_qp_changed(struct rf_qp *qp)
 {
 	struct rf_releaser *releaser = rf_qp_releaser(qp);
 
+	if (!releaser && READ_ONCE(qp->nic) == READ_ONCE(to_verbs(qp)->vqp.nic))
+		return;
 	spin_lock_irq(&qp->verbs_rules.lock);
 	to_verbs(qp)->vqp.nic = READ_ONCE(qp->nic);
 	if (releaser && releaser->has_timers)

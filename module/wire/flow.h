@@ -65,6 +65,7 @@ struct rf_flow {
 	struct rf_flow_fifo fifos[RF_DIRS];
 	struct rf_history *history;	/* It is set once, before a hook can find the flow. */
 	struct rf_nic_qp *nic_qp;	/* It is set once. Without the lock, use rf_flow_nic_qp(). */
+	u64 in_nic_since;		/* Unless 0, its NIC has had requests, and no progress. */
 	u8 min_rnr_timer;
 	bool faulted;			/* A fault has been injected on this flow. */
 	bool fifo_has_bad_psn[RF_DIRS];	/* It is valid only while the FIFO has packets. */
@@ -111,8 +112,11 @@ static inline bool rf_flow_has_responses(const struct rf_flow *flow)
 static inline u64 rf_flow_waiting_since(const struct rf_flow *flow)
 {
 	return rf_flow_has_responses(flow) && rf_retx_awaits_response(&flow->history->retx) ?
-	       flow->history->retx.requester.waiting_since : 0;
+	       flow->history->retx.requester.waiting_since : flow->in_nic_since;
 }
+
+/* progress.c */
+void rf_flow_set_in_nic_since(struct rf_flow *flow, u64 since);
 
 /* @rtt is a sample from the retransmit tracker, or 0 if the packet gave none. */
 static inline void rf_flow_note_rtt(struct rf_flow *flow, u64 rtt)

@@ -102,6 +102,8 @@ static bool send_in_window(struct rf_nic_qp *nqp, struct sk_buff *skb,
 		copy = skb_copy(skb, GFP_ATOMIC | __GFP_NOWARN);
 	if (!copy)
 		skb_orphan(skb);
+	if (!window->oldest)
+		rf_flow_set_in_nic_since(nqp->flow, now);
 	keep(copy ?: skb, packet);
 	rf_window_add(window, &rf_nic_packet(copy ?: skb)->request);
 	if (copy)
@@ -196,7 +198,8 @@ bool rf_nic_send(struct rf_nic *nic, struct rf_flow *flow, struct rf_frame *fram
 		if (pkt->flags & RF_PKT_REQUEST && nqp->timed_out)
 			rf_retx_spend_evidence(&flow->history->retx);
 		nqp->timed_out &= !(pkt->flags & RF_PKT_REQUEST);
-	} else if (pkt->flags & RF_PKT_REQUEST && flow->qp.timers_taken) {
+	} else if (pkt->flags & RF_PKT_REQUEST && flow->qp.timers_taken &&
+		   rf_window_accepts(&nqp->window, pkt->psn)) {
 		sent = send_in_window(nqp, frame->skb, &packet);
 	} else {
 		if (pkt->kinds & RF_KIND(NAK))
@@ -233,8 +236,10 @@ static bool receive_response(struct rf_nic_qp *nqp, struct rf_frame *frame, u64 
 		return false;
 	verdict = rf_window_respond(window, pkt, now);
 	rf_nic_trim_window(nqp, false);
+	if (verdict != RF_RESPONSE_DISCARD)
+		rf_flow_set_in_nic_since(nqp->flow, window->oldest ? now : 0);
 	/* This rxe would complete the READ with success, so the QP gets status 12 instead. */
-	if (verdict == RF_RESPONSE_FATAL && RF_RXE_FAILS_ON_NAK_IN_READ &&
+	if (verdict == RF_RESPONSE_FATAL && RF_RXE_FAILS_ON_NAK_IN_READ && window->oldest &&
 	    window->acked != window->oldest->psn) {
 		window->exhausted = true;
 		verdict = RF_RESPONSE_DISCARD;

@@ -5,6 +5,8 @@
 #include "pfc.h"
 #include "skb.h"
 
+#define BACKLOG_MAX 4096
+
 /*
  * Decides whether the packet leaves now, and if so, uses up the line and the QP's rate for it.
  * It may not leave before @ready. Return: true, or false with @due lowered to when to ask again.
@@ -67,12 +69,11 @@ void rf_nic_schedule(struct rf_nic_qp *nqp, bool transmits, u64 now)
 		rf_timed_work_advance(&nic->work, nic->free_at > now ? nic->free_at : 0);
 }
 
-/* Gives the work item a response for rxe, or a CNP to transmit. At the limit, it is lost. */
+/* Gives the work item a response for rxe, or a CNP to transmit. If too many wait, it is lost. */
 void rf_nic_post(struct rf_nic *nic, struct sk_buff_head *queue, struct sk_buff *skb)
 {
 	lockdep_assert_held(&nic->lock);
-	if (!skb || nic->work.stopped ||
-	    rf_limit_used(RF_LIMIT_HELD_PACKET_BYTES) / 2 > rf_limit_max(RF_LIMIT_HELD_PACKET_BYTES)) {
+	if (!skb || nic->work.stopped || skb_queue_len(queue) >= BACKLOG_MAX) {
 		kfree_skb(skb);
 		return;
 	}

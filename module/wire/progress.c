@@ -103,6 +103,20 @@ static void track_unreliable(struct rf_stall_tracker *tracker, const struct rf_p
 	}
 }
 
+/* A request that a pause keeps in the NIC is outstanding, although no tracker has seen it. */
+void rf_flow_set_in_nic_since(struct rf_flow *flow, u64 since)
+{
+	struct rf_stall_tracker *tracker = flow->qp.wire_rules.tracker;
+	unsigned long flags;
+
+	flow->in_nic_since = since;
+	if (!tracker)
+		return;
+	spin_lock_irqsave(&tracker->lock, flags);
+	rf_progress_await(&tracker->progress, RF_PATH_ACKS, rf_flow_waiting_since(flow));
+	spin_unlock_irqrestore(&tracker->lock, flags);
+}
+
 /* Call this after the retransmit trackers have seen the packet. */
 void rf_pkt_track_progress(struct rf_pkt_ctx *ctx)
 {

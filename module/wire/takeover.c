@@ -76,6 +76,7 @@ static int take_over(struct rf_qp *qp, const struct rf_nic_profile *profile)
 static void end_takeover(struct rf_nic_qp *nqp)
 {
 	rf_nic_trim_window(nqp, true);
+	rf_flow_set_in_nic_since(nqp->flow, 0);
 	WRITE_ONCE(nqp->flow->qp.timers_taken, false);
 	WRITE_ONCE(nqp->must_fail, false);
 	if (nqp->pins_module)

@@ -181,6 +181,22 @@ def default_rule_yields_to_a_younger_one():
 
 
 @test(full=True)
+def request_that_a_pause_keeps_in_the_nic_is_a_stall():
+    set_profile()
+    traffic = Traffic(timeout=0)
+    machine.override('/sys/module/rdmafault/parameters/pfc_quantum_ns', 65535)
+    pause('port0', 0)
+    time.sleep(0.01)
+    traffic.begin(1)
+    time.sleep(0.5)
+    [(client, _)] = traffic.stats()
+    assert client['stalled_ns'] > 4e8 and not client['tx_packets'], client
+    pause('port0', 0, quanta=0)
+    traffic.finish()
+    equal(traffic.stats()[0][0]['stalled_ns'], 0)
+
+
+@test(full=True)
 def paused_datagram_qp_can_be_destroyed():
     """The packets that wait in the NIC pin their QP, and rxe's destroy_qp waits for them."""
     set_profile()

@@ -1,9 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "core/packet/guard.h"
 #include "window.h"
 
 #define RNR_RETRY_FOR_EVER 7
+#define REQUESTS_MAX (2 * RF_RXE_WINDOW)
 /* A retransmission that waits for the queues of the fabric looks at them this often. */
 #define QUEUE_POLL_NS (10 * NSEC_PER_MSEC)
+
+/*
+ * rxe sends its requests in sequence, and few at a time. An application can break both, because rxe
+ * lets it set the next PSN at any time. Such a request must stay out of the window.
+ */
+bool rf_window_accepts(const struct rf_window *window, u32 psn)
+{
+	return !window->oldest || (psn == window->newest->end && window->count < REQUESTS_MAX);
+}
 
 void rf_window_add(struct rf_window *window, struct rf_request *request)
 {
@@ -16,6 +27,7 @@ void rf_window_add(struct rf_window *window, struct rf_request *request)
 		window->asked = request->psn;
 	}
 	window->newest = request;
+	window->count++;
 	window->next = window->next ?: request;
 }
 
@@ -123,8 +135,10 @@ enum rf_response_verdict rf_window_respond(struct rf_window *window, const struc
 	if (!first || window->exhausted || rf_psn_diff(pkt->psn, acked) < 0 ||
 	    rf_psn_diff(pkt->psn, window->high) >= 0)
 		return RF_RESPONSE_DISCARD;
-	for (; acked != executed && !(first->flags & RF_PKT_AWAITS_DATA); first = first->next)
+	while (first && acked != executed && !(first->flags & RF_PKT_AWAITS_DATA)) {
 		acked = first->end;
+		first = first->next;
+	}
 
 	if (acked != executed) {
 		/* This is an implied NAK. Those that follow it were sent before we went back. */
@@ -136,7 +150,7 @@ enum rf_response_verdict rf_window_respond(struct rf_window *window, const struc
 	} else if (pkt->kinds & RF_KINDS_NAK) {
 		if (take_nak(window, advance(window, acked, now), pkt, now))
 			return RF_RESPONSE_FATAL;
-	} else if (pkt->kinds & RF_KIND(ACK) || is_awaited_data(first, pkt)) {
+	} else if (pkt->kinds & RF_KIND(ACK) || (first && is_awaited_data(first, pkt))) {
 		advance(window, rf_psn_add(pkt->psn, 1), now);
 		return RF_RESPONSE_PASS;
 	}
@@ -151,6 +165,7 @@ struct rf_request *rf_window_take(struct rf_window *window, bool any)
 	if (!request || (!any && rf_psn_diff(request->end, window->acked) > 0))
 		return NULL;
 	window->oldest = request->next;
+	window->count--;
 	if (window->next == request)
 		window->next = request->next;
 	if (!window->oldest) {

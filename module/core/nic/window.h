@@ -26,6 +26,7 @@ struct rf_request {
  * @oldest: the first request of the list
  * @newest: the last request of the list, if there is a first
  * @next: the request to transmit next, or NULL
+ * @count: the length of the list
  * @acked: the oldest PSN that is not complete
  * @high: the PSN after the furthest request that has been transmitted
  * @asked: the same for the requests that must be answered, since the window last went back
@@ -46,6 +47,7 @@ struct rf_window {
 	struct rf_request *oldest;
 	struct rf_request *newest;
 	struct rf_request *next;
+	u32 count;
 	u32 acked;
 	u32 high;
 	u32 asked;
@@ -72,6 +74,7 @@ enum rf_response_verdict {
 
 enum rf_timer_event { RF_TIMER_NONE, RF_TIMER_WENT_BACK, RF_TIMER_EXHAUSTED };
 
+bool rf_window_accepts(const struct rf_window *window, u32 psn);
 void rf_window_add(struct rf_window *window, struct rf_request *request);
 void rf_window_sent(struct rf_window *window, u64 now);
 enum rf_response_verdict rf_window_respond(struct rf_window *window, const struct rf_packet *pkt,

@@ -32,10 +32,9 @@ def torture(seconds, unloads):
     fabric = Fabric(patient=True).connect()
     run = Run(seed)
     for step in (control.change_rules, control.read_and_reset, control.capture_and_stall,
-                 control.listen_and_stall, control.model_nics,
-                 given(control.reload, seconds / unloads),
-                 load.user_traffic, given(load.nvme_traffic, fabric), load.kernel_traffic,
-                 load.namespaces, load.devices):
+                 control.listen_and_stall, given(control.reload, seconds / unloads),
+                 load.user_traffic, load.paused_traffic, given(load.nvme_traffic, fabric),
+                 load.kernel_traffic, load.namespaces, load.devices):
         run.start(step)
 
     began = reported = time.monotonic()

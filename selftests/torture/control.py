@@ -2,17 +2,15 @@
 """Actors that use the module: its rules, its listeners, and loading it."""
 
 import contextlib
-import socket
 import struct
 import time
 
 from lib import genetlink, machine, places, syscalls
 from lib.ktap import wait_until
 from lib.machine import DEBUGFS, write
-from torture.rules import random_profile, random_rule, standing_port
+from torture.rules import random_profile, random_rule
 
 RULES_KEPT = 6
-ETH_P_PAUSE = 0x8808
 PARAMETERS = ('', '', 'count_verbs=0', 'max_qps=8 max_bindings=8',
               'max_held_requests=2 max_held_packet_bytes=8192')
 
@@ -44,21 +42,10 @@ def change_rules(actor):
     actor.rest(0.6)
 
 
-def model_nics(actor):
-    """Links gain and lose profiles, and ports pause them. The first NIC's pauses are counted."""
-    chance = actor.chance
-    wait_until(lambda: machine.is_loaded() or actor.shared.over.is_set(), 'the module', 300)
-    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW | socket.SOCK_NONBLOCK) as sniffer:
-        sniffer.bind(('veth0', ETH_P_PAUSE))
-        for link in 'rxe0', 'rxe1', 'rxe2':
-            with actor.trying():
-                write(DEBUGFS / 'rules', f'link {link} profile {random_profile(chance)}')
-        with places.namespace(), actor.trying():
-            write(DEBUGFS / 'rules', f'add {standing_port(chance)}')
-        actor.rest(6)
-        with contextlib.suppress(BlockingIOError):
-            while sniffer.recv(64):
-                actor.did('pause frames')
+def set_profiles(actor):
+    for link in 'rxe0', 'rxe1', 'rxe2':
+        with actor.trying(failing=0.1):
+            write(DEBUGFS / 'rules', f'link {link} profile {random_profile(actor.chance)}')
 
 
 def read_and_reset(actor):
@@ -108,3 +95,4 @@ def reload(actor, pause):
     actor.did('unloads')
     # No allocation fails here: see teardown.loading_survives_each_failed_allocation.
     syscalls.load(actor.chance.choice(PARAMETERS))
+    set_profiles(actor)

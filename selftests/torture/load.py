@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Actors that know nothing of the module: traffic that checks its bytes, and things that go."""
+"""These actors make traffic that checks its bytes, and things that go."""
 
 import contextlib
 import socket
@@ -12,8 +12,10 @@ from lib.machine import DEBUGFS, write
 from lib.nvme import finish_fio, start_fio
 from lib.shell import run
 from lib.traffic import ProgramEnded, Traffic
-from torture.rules import random_rule
+from torture.control import set_profiles
+from torture.rules import random_rule, standing_port
 
+ETH_P_PAUSE = 0x8808
 KERNEL_OPS = ('send', 'send-inline', 'write', 'write-unsignalled', 'read')
 
 
@@ -46,6 +48,25 @@ def user_traffic(actor):
             counted = completed
             if any(qp['status'] for qp in result['qps']):
                 break
+            actor.rest(3)
+
+
+def paused_traffic(actor):
+    """Ports with PFC pause a connection, while its links gain and lose their profiles."""
+    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW | socket.SOCK_NONBLOCK) as sniffer, \
+            _traffic(actor) as traffic:
+        sniffer.bind(('veth0', ETH_P_PAUSE))
+        for _ in range(4 if traffic else 0):
+            with places.namespace(), actor.trying():
+                write(DEBUGFS / 'rules', f'add {standing_port(actor.chance)}')
+            traffic.begin(8)
+            if actor.chance.random() < 0.3:
+                set_profiles(actor)
+            result = traffic.finish(status=None)
+            assert result['intact'], f'a wrong byte: {result}'
+            with contextlib.suppress(BlockingIOError):
+                while sniffer.recv(64):
+                    actor.did('pause frames')
             actor.rest(3)
 
 

@@ -8,15 +8,15 @@ def _hold(chance):
 
 def _pfc_port(chance):
     pick = chance.choice
-    return (f'rate {pick(("100kbit", "10mbit"))} buffer 16384 ecn 1% pfc {pick((1, 50, 99))}% '
-            f'{pick(("", "default"))}')
+    return (f'rate {pick(("10kbit", "100kbit", "1mbit"))} buffer 16384 ecn 1% '
+            f'pfc {pick((1, 1, 20, 99))}% {pick(("", "default"))}')
 
 
 def standing_port(chance):
-    """This port takes all the traffic of one direction for a few seconds, so that pauses spread."""
+    """This port takes all the traffic of one direction for a while, so that pauses spread."""
     where = chance.choice(('netdev port0', 'netdev port1 dir tx watchdog 50ms', 'link rxe0',
                            'netdev port0,port1 dir tx', 'link rxe1 dir rx'))
-    return f'{where} {_pfc_port(chance)} for {chance.choice((1, 5))}s'
+    return f'{where} {_pfc_port(chance)} for {chance.choice((1, 3))}s'
 
 
 def random_profile(chance):

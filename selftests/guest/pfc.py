@@ -19,6 +19,8 @@ PORTS = {'leaving': 'netdev port1 dir tx', 'entering': 'netdev port0', 'at the s
          'at the receiver': 'link rxe1 dir rx'}
 XOFF, XON = 'ether proto 0x8808 and ether[18:2] != 0', 'ether proto 0x8808 and ether[18:2] = 0'
 LONGEST_PAUSE_MS = 335
+# Even the debug kernel sends faster than this.
+SLOW_PORT = 'rate 400kbit buffer 16kb'
 
 
 def count(path, condition):
@@ -48,16 +50,16 @@ def port_pauses_its_sender_and_loses_nothing(port):
     set_profile()
     traffic = burst()
     sniffer = Sniffer('veth0')
-    places.arm_in_line(f'{port} rate 8mbit buffer 32kb pfc 50% 25%')
+    places.arm_in_line(f'{port} {SLOW_PORT} pfc 25% 12%')
     if port == PORTS['at the receiver']:
         places.arm_in_line('netdev port1 dir tx rate 100mbit buffer 32kb pfc 50%')
-    result = traffic.send(8)
+    result = traffic.send(2)
     capture = sniffer.stop()
     with witness():
-        assert result['ms'] > 8 * 32768 * 8 / 8000, result
-        equal(count(capture, 'port 4791 and src 192.0.2.1'), 8 * 32)
+        assert result['ms'] > 62 * 1024 * 8 / 400, result
+        equal(count(capture, 'port 4791 and src 192.0.2.1'), 2 * 32)
         equal(traffic.responder['out_of_seq_request'], 0)
-        assert count(capture, XOFF) >= count(capture, XON) > 5
+        assert count(capture, XOFF) >= count(capture, XON) > 3
     equal(traffic.stats()[0][0]['retransmits'], causes())
 
 
@@ -66,8 +68,8 @@ def port_pauses_its_sender_and_loses_nothing(port):
 def full_buffer_loses_packets(profile, xoff):
     set_profile(settings=profile)
     traffic = burst(timeout=14)
-    places.arm_in_line(f'netdev port1 dir tx rate 8mbit buffer 32kb pfc {xoff}')
-    traffic.send(8)
+    places.arm_in_line(f'netdev port1 dir tx {SLOW_PORT} pfc {xoff}')
+    traffic.send(1)
     with witness():
         assert traffic.responder['out_of_seq_request']
 

@@ -141,13 +141,14 @@ static int put_numbers(struct sk_buff *skb, int type, const u64 *values, int cou
 static int put_pfc(struct sk_buff *skb, const struct rf_pfc *pfc, u32 priority,
 		   const struct rf_pfc_stats *stats)
 {
+	struct rf_qp_info link = { .port = 1 };
 	const struct rf_device *dev;
 
 	list_for_each_entry(dev, &rf_devices, node)
-		if (dev->tap && dev->tap->netdev == pfc->netdev &&
-		    put_link_name(skb, &(struct rf_qp_info){ .link = dev->name, .port = 1 }))
-			return -EMSGSIZE;
-	return nla_put_string(skb, RDMAFAULT_A_NETDEV, pfc->netdev->name) ||
+		if (dev->tap && dev->tap->netdev == pfc->netdev)
+			link.link = dev->name;
+	return (link.link && put_link_name(skb, &link)) ||
+	       nla_put_string(skb, RDMAFAULT_A_NETDEV, pfc->netdev->name) ||
 	       nla_put_u32(skb, RDMAFAULT_A_NETNS, dev_net(pfc->netdev)->ns.inum) ||
 	       nla_put_u32(skb, RDMAFAULT_A_PRIORITY, priority) ||
 	       (stats->paused && nla_put_flag(skb, RDMAFAULT_A_PAUSED)) ||

@@ -75,7 +75,7 @@ struct rf_qp {
 	bool hidden;			/* It was closed before a reset, so listings omit it. */
 	bool counts_lost;		/* There was no memory for @zeroed. */
 	bool counts_verbs;		/* The verbs plane counts its posts and completions. */
-	bool timers_taken;		/* The device has other timers than @attrs: see takeover.c. */
+	bool timers_taken;		/* The device lacks the timers in @attrs: see takeover.c. */
 	bool used;			/* The QP has carried traffic, or may have. */
 	struct list_head closed_node;	/* This links the closed QPs, oldest first. */
 	struct rcu_head rcu;

@@ -21,7 +21,8 @@ static void connectx6_fails_at_the_published_times(struct kunit *test)
 	u32 i;
 
 	for (i = 10; i <= 20; i++)
-		expect_ms(test, rf_nic_time_to_failure(connectx6, i, 7), by_timeout[max(i, 16U) - 16]);
+		expect_ms(test, rf_nic_time_to_failure(connectx6, i, 7),
+			  by_timeout[max(i, 16U) - 16]);
 	for (i = 1; i <= 7; i++)
 		expect_ms(test, rf_nic_time_to_failure(connectx6, 14, i), by_retry_cnt[i - 1]);
 	expect_ms(test, rf_nic_time_to_failure(connectx6, 14, 0), 2051);
@@ -31,7 +32,9 @@ static void connectx6_fails_at_the_published_times(struct kunit *test)
 
 static void connectx6_retransmits_at_the_published_times(struct kunit *test)
 {
-	static const u32 published[] = { 38, 71, 138, 239, 440, 977, 1782, 3930, 8225, 16815, 25406 };
+	static const u32 published[] = {
+		38, 71, 138, 239, 440, 977, 1782, 3930, 8225, 16815, 25406
+	};
 	u64 time = 0;
 	u32 i;
 

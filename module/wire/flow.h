@@ -64,7 +64,7 @@ struct rf_flow {
 
 	struct rf_flow_fifo fifos[RF_DIRS];
 	struct rf_history *history;	/* It is set once, before a hook can find the flow. */
-	struct rf_nic_qp *nic_qp;	/* It is set once. Without the lock, use rf_flow_nic_qp(). */
+	struct rf_nic_qp *nic_qp;	/* It is set once. See rf_flow_nic_qp(). */
 	u64 in_nic_since;		/* Unless 0, its NIC has had requests, and no progress. */
 	u8 min_rnr_timer;
 	bool faulted;			/* A fault has been injected on this flow. */

@@ -66,8 +66,9 @@ static noinline unsigned int process_frame(struct rf_tap *tap, struct sk_buff *s
 static noinline void receive_pause(struct rf_tap *tap, const struct sk_buff *skb)
 {
 	struct rf_nic *nic = rf_tap_nic(tap);
+	bool obeys = tap->in_line || (nic && READ_ONCE(nic->settings.profile));
 
-	if (!rf_pfc_receive(tap->pfc, skb, tap->in_line || (nic && READ_ONCE(nic->settings.profile))))
+	if (!rf_pfc_receive(tap->pfc, skb, obeys))
 		return;
 	if (nic)
 		rf_nic_wake(nic);

@@ -103,7 +103,8 @@ static void try_rules(struct rf_pkt_ctx *ctx, const struct rf_psn_state *psns, u
 			return;
 	}
 	rf_for_each_binding(binding, defaults)
-		if (rf_option_given(binding->rule, RF_OPT_DEFAULT) && try_rule(ctx, binding, &item, now))
+		if (rf_option_given(binding->rule, RF_OPT_DEFAULT) &&
+		    try_rule(ctx, binding, &item, now))
 			return;
 }
 

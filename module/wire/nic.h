@@ -45,7 +45,7 @@ struct rf_nic_qp {
 	bool pins_module;
 
 	struct rf_dcqcn dcqcn;
-	u64 paced_at;			/* The last packet that DCQCN paces was sent at this time. */
+	u64 paced_at;			/* The last paced packet was sent at this time. */
 	u32 paced_bytes;
 	u64 next_cnp_at;
 

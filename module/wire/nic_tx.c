@@ -175,7 +175,8 @@ static void run_timers(struct rf_nic *nic, u64 now)
 
 	nic->timers_due = RF_NEVER;
 	list_for_each_entry(nqp, &nic->busy, node) {
-		enum rf_timer_event event = rf_window_tick(&nqp->window, is_in_queues(nqp, now), now);
+		bool in_queues = is_in_queues(nqp, now);
+		enum rf_timer_event event = rf_window_tick(&nqp->window, in_queues, now);
 
 		if (event == RF_TIMER_EXHAUSTED)
 			give_up(nqp);

@@ -174,7 +174,8 @@ static u64 update_paused_time(struct rf_pfc *pfc, u32 priority)
 	u64 now = ktime_get_ns();
 
 	lockdep_assert_held(&pfc->lock);
-	pfc->counts[priority][RDMAFAULT_PFC_PAUSED_NS] = rf_pause_total(&pfc->pauses[priority], now);
+	pfc->counts[priority][RDMAFAULT_PFC_PAUSED_NS] =
+		rf_pause_total(&pfc->pauses[priority], now);
 	return now;
 }
 

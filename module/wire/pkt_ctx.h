@@ -28,7 +28,7 @@ struct rf_pkt_ctx {
 	enum rf_hold_mode hold_mode;
 	u64 due;			/* It is 0 if the packet is held only to keep the order. */
 	struct sk_buff *copy;		/* This duplicate is to follow the packet. */
-	struct rf_port *port;		/* It passes this port with PFC, and waits there if @due is set. */
+	struct rf_port *port;		/* It passes this port, and waits there if @due is set. */
 	struct rf_pfc *paused;		/* Call rf_pfc_send() on this once the locks are dropped. */
 };
 

@@ -22,7 +22,7 @@
 /* This lives in skb->cb. */
 struct queued {
 	struct rf_packet_queue *hook;
-	struct rf_flow *flow;		/* This holds a reference. It is NULL if no order is kept. */
+	struct rf_flow *flow;		/* It holds a reference, or is NULL to keep no order. */
 	struct rf_flow *requester;	/* See rf_nic_note_queued(). */
 	u64 arrived_at;
 	/* Another rule may hold a follower until this time, once it has left the port. */
@@ -210,7 +210,8 @@ struct rf_pfc *rf_port_enqueue(struct rf_port *port, struct rf_flow *flow,
 
 	/* A CNP does not wait behind data, and a flow has one place in the order of one hook. */
 	if (frame->packet.kinds & RF_KIND(CNP) ||
-	    (fifo->port_count && (fifo->port_hook != queued.hook || rf_qp_is_datagram(&flow->qp.info)))) {
+	    (fifo->port_count &&
+	     (fifo->port_hook != queued.hook || rf_qp_is_datagram(&flow->qp.info)))) {
 		queued.flow = NULL;
 	} else if (fifo->port_count && (fifo->port != port || fifo->port_priority != priority)) {
 		rf_flow_hold(queued.hook, flow, frame->skb, RF_HOLD_IN_ORDER, 0, 0);
@@ -308,9 +309,11 @@ static struct sk_buff *take(struct rf_port *port, u32 priority, u64 now, u64 *du
 	if (*departure == SEND) {
 		watchdog = watchdog_at(port, queued->hook, priority, now);
 		ready = port->free_at > now ? port->free_at :
-			max(ready_at(queued->hook, priority, queued->bytes, now), queued->arrived_at);
+			max(ready_at(queued->hook, priority, queued->bytes, now),
+			    queued->arrived_at);
 		if (watchdog <= now) {
-			rf_pfc_count(egress_of(queued->hook), priority, RDMAFAULT_PFC_WATCHDOG_DROPS);
+			rf_pfc_count(egress_of(queued->hook), priority,
+				     RDMAFAULT_PFC_WATCHDOG_DROPS);
 			*departure = DROP;
 		} else if (ready <= now) {
 			occupy(port, queued->bytes, ready, now);

@@ -15,7 +15,7 @@
 
 /*
  * Return: the IP packet @ip behind the frame's VLAN tags and Ethernet header, or NULL. It is to
- * pass the netdev in the direction @dir. If the frame goes the other way, the addresses are swapped.
+ * pass the netdev in the direction @dir. If the frame goes the other way, the MACs are swapped.
  */
 struct sk_buff *rf_frame_forge(const struct rf_frame *frame, enum rdmafault_dir dir, const u8 *ip,
 			       u32 len)

@@ -2,8 +2,8 @@
 /*
  * When an RC QP connects on a link with a profile, the NIC takes over its timers: rxe is given no
  * ACK timeout and no retries. rxe gets the QP's own values back when the profile or the module
- * goes. The rxe of Linux 6.1 cannot take them while the QP is in use, so there the QP keeps the NIC,
- * and keeps the module loaded.
+ * goes. The rxe of Linux 6.1 cannot take them while the QP is in use, so there the QP keeps the
+ * NIC, and keeps the module loaded.
  */
 #include <linux/module.h>
 
@@ -13,7 +13,7 @@
 
 #define TIMER_ATTRS (IB_QP_TIMEOUT | IB_QP_RETRY_CNT | IB_QP_RNR_RETRY)
 /* rxe ignores a response that lies this far behind its window. */
-#define STALE_PSNS (1 << 22)
+#define STALE_PSNS 0x400000
 #define FAILURE_WAIT HZ
 
 /* It is held around rxe's modify_qp, so that no QP is taken over while its link is handed back. */

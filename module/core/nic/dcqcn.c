@@ -68,7 +68,7 @@ static void cut(struct rf_dcqcn *dcqcn, const u64 *params, u64 now)
 	u64 alpha = dcqcn->alpha / (RF_DCQCN_ONE >> 2 * PARAM_BITS);
 	u64 rate = dcqcn->rate - (dcqcn->rate * alpha >> (params[RF_NIC_GD] + PARAM_BITS));
 
-	/* Otherwise a run of cuts keeps the target of the first, and the rate soon returns there. */
+	/* Otherwise a run of cuts keeps the first one's target, to which the rate soon returns. */
 	if (params[RF_NIC_CLAMP] || dcqcn->byte_stage ||
 	    (params[RF_NIC_CLAMP_ATI] && dcqcn->time_stage))
 		dcqcn->target = dcqcn->rate;

@@ -53,7 +53,8 @@ bool rf_nic_settings_parse(struct rf_scan *scan, struct rf_nic_settings *setting
 	if (!rf_scan_symbol(scan, RF_NAMES(names), &index))
 		return false;
 	if (index == RF_NIC_COUNT)
-		return !rf_scan_next(scan) || rf_scan_fail(scan, "follows 'none', which has no parameters");
+		return !rf_scan_next(scan) ||
+		       rf_scan_fail(scan, "follows 'none', which has no parameters");
 	settings->profile = &rf_nic_profiles[index];
 	return parse_params(scan, settings);
 }

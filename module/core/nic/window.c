@@ -2,7 +2,7 @@
 #include "core/packet/guard.h"
 #include "window.h"
 
-#define RNR_RETRY_FOR_EVER 7
+#define RETRY_FOR_EVER 7
 #define REQUESTS_MAX (2 * RF_RXE_WINDOW)
 /* A retransmission that waits for the queues of the fabric looks at them this often. */
 #define QUEUE_POLL_NS (10 * NSEC_PER_MSEC)
@@ -104,17 +104,18 @@ static bool is_awaited_data(const struct rf_request *request, const struct rf_pa
 static bool take_nak(struct rf_window *window, struct rf_request *first,
 		     const struct rf_packet *nak, u64 now)
 {
-	if (nak->kinds & RF_KIND(RNR_NAK)) {
-		if (window->rnr_retry != RNR_RETRY_FOR_EVER && window->rnr_naks >= window->rnr_retry)
-			return true;
+	bool spent = window->rnr_retry != RETRY_FOR_EVER && window->rnr_naks >= window->rnr_retry;
+	bool is_rnr = nak->kinds & RF_KIND(RNR_NAK);
+
+	if (is_rnr ? spent : rf_packet_nak(nak) != RDMAFAULT_NAK_SEQUENCE)
+		return true;
+	/* rxe answers the packet that follows an RNR NAK with a sequence NAK. */
+	if (!is_rnr && window->rnr_naks)
+		return false;
+	if (is_rnr) {
 		window->rnr_naks += window->rnr_naks < U8_MAX;
 		go_back(window, first,
 			now + rf_nic_rnr_wait(window->nic, nak->syndrome & RF_SYNDROME_CODE));
-	} else if (nak->syndrome != (RF_SYNDROME_NAK | RDMAFAULT_NAK_SEQUENCE)) {
-		return true;
-	} else if (window->rnr_naks) {
-		/* rxe answers the packet that follows an RNR NAK with a sequence NAK. */
-		return false;
 	} else {
 		window->exhausted |= window->naks++ >= window->retry_cnt;
 		go_back(window, window->exhausted ? NULL : first, now);

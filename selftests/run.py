@@ -32,6 +32,9 @@ RACES = {'6.12': r'(errors|held|integrity|nvme|teardown|verbs)\.|library\.thread
 # Every guest of the debug kernel ends with this test, which speaks for those before it, or with
 # the torture test, which includes it.
 LEAK_CHECK = r'teardown\.nothing_has_leaked$'
+# These long tests compare times and rates with published ones, so their guest's clock counts
+# instructions, and does not show the host's load.
+TIMED = r'dcqcn\.(senders|shares|changed)|nic\.(status_12_comes|lost_packet|rnr_waits)'
 
 
 @dataclass
@@ -97,12 +100,13 @@ def host(name, group, only, **room):
     return Suite(name, (*PYTHON, 'host', group, only), **room)
 
 
-def guest(name, kernel, *arguments, cpus=2, memory='2G', timeout='45m', last_beside=None):
+def guest(name, kernel, *arguments, cpus=2, memory='2G', timeout='45m', last_beside=None,
+          icount=False):
     folder, _ = build_module(kernel, HERE / 'modules')
     # With two CPUs, 6.1 reorders packets, so no count is exact: see Documentation/lab.md.
     cpus = 1 if kernel in ('5.10', '6.1') else cpus
     return Suite(name, (CONTROLLER, 'lab', '--kernel', kernel, '--memory', memory,
-                        '--timeout', timeout, '--cpus', str(cpus),
+                        '--timeout', timeout, '--cpus', str(cpus), *['--icount'] * icount,
                         # This finds a use after free where there is no KASAN.
                         *['--append=slub_debug=FZP'] * (kernel == '5.10'),
                         '--module', folder / 'consumer.ko', '--module', folder / 'bindable.ko',
@@ -146,8 +150,12 @@ def suites_of_test(kernels, only):
 
 
 def suites_of_test_full(kernels, only):
-    return [*(guest(f'{kernel} full', kernel, '--full', only, memory='8G', timeout='2h')
+    return [*(guest(f'{kernel} full', kernel, '--full',
+                    f'^(?!{TIMED}).*(?:{only})' if kernel == '6.12' else only,
+                    memory='8G', timeout='3h')
               for kernel in reversed(kernels) if kernel != '5.10'),
+            *(guest('timed', kernel, '--full', f'^(?={TIMED}).*(?:{only})', cpus=1, icount=True)
+              for kernel in kernels if kernel == '6.12'),
             # "make test" runs these tests on the other kernels.
             *(guest(kernel, kernel, only) for kernel in kernels if kernel not in RACES),
             guest('without faults', '6.12', '--without-faults', only),

@@ -169,25 +169,21 @@ static void note_nak(struct rf_nic_qp *nqp, const struct rf_frame *frame, u64 no
 }
 
 /* A flow that has had no profile, or no memory for one, passes the NIC untouched. */
-static struct rf_nic_qp *lock_nic(struct rf_nic *nic, struct rf_flow *flow)
+static struct rf_nic_qp *nic_qp_of(struct rf_nic *nic, struct rf_flow *flow)
 {
-	struct rf_nic_qp *nqp = READ_ONCE(nic->settings.profile) ? rf_nic_qp_get(nic, flow) :
-								   flow->nic_qp;
-
-	if (nqp)
-		spin_lock(&nic->lock);
-	return nqp;
+	return READ_ONCE(nic->settings.profile) ? rf_nic_qp_get(nic, flow) : flow->nic_qp;
 }
 
 bool rf_nic_send(struct rf_nic *nic, struct rf_flow *flow, struct rf_frame *frame)
 {
 	const struct rf_packet *pkt = &frame->packet;
-	struct rf_nic_qp *nqp = lock_nic(nic, flow);
+	struct rf_nic_qp *nqp = nic_qp_of(nic, flow);
 	struct rf_nic_packet packet;
 	bool sent = true;
 
 	if (!nqp)
 		return true;
+	spin_lock(&nic->lock);
 	packet = (struct rf_nic_packet){
 		.request = rf_request_of(pkt, flow->history->retx.mtu),
 		.arrived_at = ktime_get_ns(),
@@ -297,9 +293,10 @@ bool rf_nic_receive(struct rf_nic *nic, struct rf_flow *flow, struct rf_frame *f
 	if (pkt->flags & RF_PKT_RELIABLE && rf_request_is_answered(pkt->flags))
 		note_at_responder(frame);
 	if (is_response || pkt->kinds & RF_KIND(CNP) || rf_packet_has_ce(pkt))
-		nqp = lock_nic(nic, flow);
+		nqp = nic_qp_of(nic, flow);
 	if (!nqp)
 		return true;
+	spin_lock(&nic->lock);
 	now = ktime_get_ns();
 	if (nic->settings.profile)
 		react_to_congestion(nqp, frame, now);

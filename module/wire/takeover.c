@@ -26,12 +26,14 @@ static int modify_rxe(struct rf_qp *qp, struct ib_qp_attr attr, int mask, struct
 
 /* The hooks read rf_qp.timers_taken under either lock. */
 static void lock_qp(struct rf_nic_qp *nqp)
+	__acquires(&nqp->flow->qp.wire_rules.lock) __acquires(&nqp->nic->lock)
 {
 	spin_lock_bh(&nqp->flow->qp.wire_rules.lock);
 	spin_lock(&nqp->nic->lock);
 }
 
 static void unlock_qp(struct rf_nic_qp *nqp)
+	__releases(&nqp->nic->lock) __releases(&nqp->flow->qp.wire_rules.lock)
 {
 	spin_unlock(&nqp->nic->lock);
 	spin_unlock_bh(&nqp->flow->qp.wire_rules.lock);

@@ -55,8 +55,8 @@ def tshark_counts_the_same_pauses_and_cnps(ipv6):
     machine.flush()
     capture = sniffer.stop()
     with witness():
-        pauses = tshark(capture, 'macc.opcode == 0x0101 && !_ws.expert', 'eth.dst', 'macc.cbfc.enbv',
-                        'macc.cbfc.pause_time.c3')
+        pauses = tshark(capture, 'macc.opcode == 0x0101 && !_ws.expert', 'eth.dst',
+                        'macc.cbfc.enbv', 'macc.cbfc.pause_time.c3')
         equal({tuple(row) for row in pauses},
               {('01:80:c2:00:00:01', '0x0008', quanta) for quanta in ('0', '65535')})
         cnps = tshark(capture, 'infiniband.bth.opcode == 0x81 && !_ws.malformed',

@@ -48,7 +48,7 @@ def retry_cnt_7_is_finite_and_the_timeout_has_a_floor():
     with witness():
         equal(result['qps'][0]['status'], RETRY_EXC_ERR)
         assert result['ms'] > 0.95 * 3662, result
-        # Five adaptive and five regular retransmissions follow the request, unless the guest stalls.
+        # Five adaptive and five regular retransmissions follow the request, if no guest stalls.
         sent = len(times_ms(sniffer))
         assert 9 <= sent <= 11, sent
         headers = run('tcpdump', '-Z', 'root', '-nv', '-r', sniffer.path, 'port 4791').stdout

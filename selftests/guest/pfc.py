@@ -74,7 +74,8 @@ def full_buffer_loses_packets(profile, xoff):
         assert traffic.responder['out_of_seq_request']
 
 
-@test(fault=True, full=True, cases={'NIC': ('port0', None), 'port': ('veth1', 'netdev port1 dir tx')})
+@test(fault=True, full=True,
+      cases={'NIC': ('port0', None), 'port': ('veth1', 'netdev port1 dir tx')})
 def pause_stops_one_priority_until_its_quanta_expire(at, port):
     set_profile('rxe0')
     paused, other = Traffic(traffic_class=26 << 2, timeout=0), Traffic(timeout=0)

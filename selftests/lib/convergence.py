@@ -26,7 +26,7 @@ def _sent(hosts):
 
 
 def measure(senders, drop_cnps):
-    """Returns each sender's Mbit/s in each step of time, as the kernel counts them at its netdev."""
+    """Returns each sender's Mbit/s in each step of time, by the counters of its netdev."""
     fabrics.up(FABRIC)
     hosts = [f'h{n + 1}' for n in range(senders)]
     if drop_cnps:
@@ -41,7 +41,8 @@ def measure(senders, drop_cnps):
         samples.append(_sent(hosts))
     require(flows.wait() == 0, f'a flow failed: {flows.stdout.read()}')
     return [[8e-6 * (after[n] - before[n]) / (end - begin)
-             for (begin, before), (end, after) in zip(samples, samples[1:])] for n in range(senders)]
+             for (begin, before), (end, after) in zip(samples, samples[1:])]
+            for n in range(senders)]
 
 
 def shares(rates):

@@ -127,7 +127,7 @@ static __always_inline u32 rf_be32(const u8 *p)
 static inline void rf_put_be16(u8 *p, u32 value)
 {
 	p[0] = value >> 8;
-	p[1] = value;
+	p[1] = value & 0xff;
 }
 
 /* Return: the last three bytes of a big-endian word. */

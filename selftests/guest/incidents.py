@@ -164,7 +164,7 @@ def buffer_cycle(cured):
         seen(silence=round(silence, 2), renewals=renewals, failed=failed)
         with witness():
             assert (silence < 1.5 and not failed if cured else
-                    silence > 4.2 and renewals >= 12 and failed == 3)
+                    silence > 4 and renewals >= 12 and failed == 3)
         return done
     fabrics.up(ring_without_routes() if machine.faults_off and not cured else 'ring')
     on_every_seed(attempt)

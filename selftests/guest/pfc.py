@@ -52,7 +52,7 @@ def port_pauses_its_sender_and_loses_nothing(port):
     sniffer = Sniffer('veth0')
     places.arm_in_line(f'{port} {SLOW_PORT} pfc 25% 12%')
     if port == PORTS['at the receiver']:
-        places.arm_in_line('netdev port1 dir tx rate 100mbit buffer 32kb pfc 50%')
+        places.arm_in_line('netdev port1 dir tx rate 100mbit buffer 16kb pfc 25%')
     result = traffic.send(2)
     capture = sniffer.stop()
     with witness():
@@ -68,10 +68,14 @@ def port_pauses_its_sender_and_loses_nothing(port):
 def full_buffer_loses_packets(profile, xoff):
     set_profile(settings=profile)
     traffic = burst(timeout=14)
+    sniffers = Sniffer('veth0'), Sniffer('veth1')
     places.arm_in_line(f'netdev port1 dir tx {SLOW_PORT} pfc {xoff}')
     traffic.send(1)
+    # A flush sends on the packets that the port still has.
+    rdmafault('rule', 'flush')
+    sent, arrived = (count(sniffer.stop(), 'port 4791 and src 192.0.2.1') for sniffer in sniffers)
     with witness():
-        assert traffic.responder['out_of_seq_request']
+        assert arrived < sent, (arrived, sent)
 
 
 @test(fault=True, full=True,

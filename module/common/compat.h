@@ -111,6 +111,9 @@ static inline int rf_restrack_count(struct ib_device *ibdev, enum rdma_restrack_
 #define rf_is_flush_or_atomic_write(op) false
 #endif
 
+/* These kernels leave all softirqs to ksoftirqd while it is runnable. Their rxe uses tasklets. */
+#define RF_DEFERS_SOFTIRQS (LINUX_VERSION_CODE < KERNEL_VERSION(6, 5, 0))
+
 #ifdef RF_HAVE_GENL_INFO_DUMP
 #define rf_dump_info genl_info_dump
 #else

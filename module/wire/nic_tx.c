@@ -6,6 +6,17 @@
 #include "skb.h"
 
 #define BACKLOG_MAX 4096
+#define KSOFTIRQD_TURN_NS NSEC_PER_MSEC
+
+/*
+ * A virtual netdev passes its packets on through the CPU's backlog. If they stayed there, a whole
+ * window would leave before the first port had seen a packet, and no pause could stop it.
+ */
+static bool outruns_backlog(const struct rf_nic *nic)
+{
+	return RF_DEFERS_SOFTIRQS && nic->settings.profile &&
+	       local_softirq_pending() & BIT(NET_RX_SOFTIRQ);
+}
 
 /*
  * Decides whether the packet leaves now, and if so, uses up the line and the QP's rate for it.
@@ -50,7 +61,8 @@ bool rf_nic_sends_now(struct rf_nic_qp *nqp, const struct rf_nic_packet *packet,
 	u64 now = packet->arrived_at, due = RF_NEVER;
 
 	lockdep_assert_held(&nqp->nic->lock);
-	return nqp->nic->work.due > now && claim_line(nqp, packet, bytes, now, now, &due);
+	return nqp->nic->work.due > now && !outruns_backlog(nqp->nic) &&
+	       claim_line(nqp, packet, bytes, now, now, &due);
 }
 
 /* Call this when the QP's timers have changed, or when it @transmits a packet that it did not. */
@@ -290,6 +302,8 @@ static void serve(struct work_struct *work)
 			rf_skb_pass_on(skb, dir, RF_FROM_NIC);
 		cond_resched();
 		spin_lock_bh(&nic->lock);
+		if (outruns_backlog(nic))
+			nic->free_at = max(nic->free_at, ktime_get_ns() + KSOFTIRQD_TURN_NS);
 	}
 	rf_timed_work_rearm(&nic->work, budget ? due : 0);
 	spin_unlock_bh(&nic->lock);

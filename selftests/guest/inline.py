@@ -231,7 +231,8 @@ def controller_works_in_the_bridges_namespace():
                            'rule add netdev port0,x drop': '^', 'rule add netdev port0 pid 1 drop':
                            "cannot be used with 'netdev'"}.items():
         contains(in_fabric(*words.split(), status=1).stderr, message)
-    contains(rdmafault('rule', 'add', 'netdev port0 drop', status=1).stderr, 'in this namespace')
+    # From the initial namespace, only a netdev that "link add" has named can be reached.
+    contains(rdmafault('rule', 'add', 'netdev br0 drop', status=1).stderr, 'in this namespace')
     if machine.has_egress_hook():
         contains(rdmafault('rule', 'add', 'netdev veth0 drop', status=1).stderr, "with 'link'")
     in_fabric('link', 'del', 'netdev', 'port0')

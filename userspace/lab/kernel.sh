@@ -103,12 +103,15 @@ make_debug() {
 
 	"$here/packages.sh" --check debug
 	source=$("$0" source)
-	kmake=(make -s -C "$source" O="$folder/build" -j"$(nproc)")
+	# Counters everywhere would slow the whole kernel, so only the ULPs' directories get them.
+	# shellcheck disable=SC2016 # Kbuild expands this for each directory.
+	kmake=(make -s -C "$source" O="$folder/build" -j"$(nproc)"
+		'GCOV_PROFILE=$(if $(filter drivers/nvme/% drivers/infiniband/ulp/% drivers/block/rnbd/% net/sunrpc/xprtrdma/% net/rds/% net/smc/%,$(obj)/),y)')
 	say "building the debug kernel in $folder; this happens once and takes about 15 minutes on two cores"
 	unset MAKEFLAGS
 	"${kmake[@]}" KCONFIG_ALLCONFIG="$here/debug.config" allnoconfig
 	"${kmake[@]}" bzImage modules
-	"${kmake[@]}" INSTALL_MOD_PATH="$folder" modules_install
+	"${kmake[@]}" INSTALL_MOD_PATH="$folder" INSTALL_MOD_STRIP=1 modules_install
 	ln -s build/arch/x86/boot/bzImage "$folder/vmlinuz"
 }
 

@@ -35,7 +35,7 @@ lock "$folder" "$folder.lock"
 if [ ! -e "$folder/.complete" ] ||
 	[ -n "$(find "$tree/" \( -name '*.ko' -o -name bzImage \) -newer "$folder/.complete" -print -quit)" ]; then
 	rm -rf "${folder:?}/lib"
-	MAKEFLAGS='' make -s -C "$tree" INSTALL_MOD_PATH="$folder" modules_install >&2
+	MAKEFLAGS='' make -s -C "$tree" INSTALL_MOD_PATH="$folder" INSTALL_MOD_STRIP=1 modules_install >&2
 	ln -sfT "$tree" "$folder/build"
 	ln -sfT build/arch/x86/boot/bzImage "$folder/vmlinuz"
 	touch "$folder/.complete"

@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """These tests of the lab each boot guests of their own, so "make test" has no room for them."""
 
+import shlex
+
 from lib.ktap import contains, equal, test
 from lib.lab import lab, scratch
+from lib.shell import rdmafault
 
 PINGPONG = 'ibv_rc_pingpong -d rxe0 -g 1 -e -s 64 -n 20'
 SCRIPT = f'''
@@ -38,8 +41,7 @@ def network_that_cannot_work_is_refused_before_the_boot():
             (('--fabric', 'ring', '--no-module'), '--fabric needs the module'),
             (('--nic', 'connectx6', '--no-module'), '--nic needs the module'),
             (('--nic', 'connectx6', '--nodes', 2, '--inline'), 'only the box'),
-            (('--nic', 'connectx6', '--kernel', '5.10'), 'egress hook'),
-            (('--fabric', 'leaf-spine', '--kernel', 'debug'), 'no ECMP')):
+            (('--nic', 'connectx6', '--kernel', '5.10'), 'egress hook')):
         out = scratch()
         contains(lab(*options, '--out', out, '--', 'true', status=125).stderr, cause)
         equal(list(out.iterdir()), [])
@@ -69,3 +71,40 @@ def nic_reaches_every_node():
                'cat /sys/module/rdmafault/parameters/profiles\n'
                'grep -m1 -o librdmafault /proc/$$/maps')
     equal(sorted(done.stdout.splitlines()), ['librdmafault'] * 2 + ['rxe0 connectx6'] * 2)
+
+
+COUNT_BOOTS = '''count=$(dirname $RDMAFAULT_REBOOT)/boots; echo >> $count; boots=$(wc -l < $count)
+'''
+
+
+def reboots(script, *options, **expected):
+    """Returns the finished lab and its console. Its kernel may complain."""
+    out = scratch()
+    done = rdmafault('lab', '--cpus', 1, '--timeout', '10m', '--out', out, *options, '--', 'sh',
+                     '-c', COUNT_BOOTS + script, **expected)
+    return done, (out / 'console.log').read_text(errors='replace')
+
+
+@test()
+def watchdog_panics_a_frozen_guest_and_spares_a_live_one():
+    done, console = reboots('''
+        case $boots in
+        1) for i in $(seq 12); do echo 6 > $RDMAFAULT_REBOOT; sleep 1; done
+           echo alive; echo w > /proc/sysrq-trigger; sleep 1000;;
+        2) grep -c 'Kernel panic.*NMI' $RDMAFAULT_CONSOLE
+           echo 0 > /proc/sys/kernel/unknown_nmi_panic; echo 1 > $RDMAFAULT_REBOOT; sleep 1000;;
+        3) echo '<6>at the level of stacks' > /dev/kmsg; grep -c 'of stacks' $RDMAFAULT_CONSOLE
+           echo "$RDMAFAULT_LAB";;
+        esac''', '--append', 'a=$b c', '--no-module')
+    *counts, same_lab = done.stdout.splitlines()
+    equal(counts, ['alive', '1', '1'])
+    equal(shlex.split(same_lab),
+          ['rdmafault', 'lab', '--cpus', '1', '--append', 'a=$b c', '--no-module'])
+    contains(console, 'no sign of life for 6 s', 'Call Trace', 'no sign of life for 1 s')
+    equal(len(done.stderr.splitlines()), 1, done.stderr)
+
+
+@test()
+def time_limit_bounds_all_boots_together():
+    done, _ = reboots(': > $RDMAFAULT_REBOOT; busybox reboot -f', '--timeout', '45s', status=124)
+    contains(done.stderr, 'time limit of 45s')

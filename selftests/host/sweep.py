@@ -34,5 +34,5 @@ def lab_boots_again_and_the_sweep_names_the_crash():
     equal([(finding['rule'], finding['problems'][0]['kind']) for finding in report['findings']],
           [('fail create_qp nth 1', 'warning'), ('fail create_qp nth 2', 'crash')])
     equal(report['passed'], 2)
-    contains(done.stderr, 'booting it again', 'crashed under the rule: fail create_qp nth 2')
+    contains(done.stderr, 'crashed under the rule: fail create_qp nth 2')
     contains((out / 'console.log').read_text(), 'Kernel panic')

@@ -24,4 +24,4 @@ lock() {
 }
 
 # This matches the first line of each report that a healthy kernel never prints.
-kernel_trouble='WARNING:|\bBUG:|BUG at|UBSAN:|Oops|general protection|Kernel panic|blocked for more than|detected stall|unregister_netdevice: waiting|ODEBUG:|deprecated workqueue|list_(add|del) corruption'
+kernel_trouble='WARNING:|\bBUG:|BUG at|UBSAN:|Oops|general protection fault[,:]|Kernel panic|blocked for more than|detected stall|unregister_netdevice: waiting|ODEBUG:|deprecated workqueue|list_(add|del) corruption'

@@ -61,10 +61,17 @@ set_profiles() {
 	done
 }
 
+# The kernel prints the stack of a hung task or a stalled CPU at the level "info". The boot is spared
+# that level, because the emulated serial port is slow.
+raise_console_level() {
+	[[ $append =~ loglevel|quiet|debug( |$) ]] || echo 7 > /proc/sys/kernel/printk
+}
+
 # Replaces this shell with the arguments, in the user's directory and environment.
 exec_as_user() {
-	local environment
+	local environment console=/out/console-$guest.log
 
+	[ "$guest" != "${guests[0]}" ] || console=/out/console.log
 	mapfile -d '' environment < $lab/environment
 	ulimit -l unlimited
 	cd "$folder"
@@ -74,6 +81,7 @@ exec_as_user() {
 		environment+=(LD_PRELOAD="$root/userspace/librdmafault.so${user_preload:+:$user_preload}")
 	exec env -i "${environment[@]}" PATH="$root/userspace:$root/userspace/lab/bin:$user_path" \
 		RDMAFAULT_KO="$rdmafault_ko" RDMAFAULT_OUT=/out RDMAFAULT_REBOOT=$lab/reboot \
+		RDMAFAULT_CONSOLE="$console" RDMAFAULT_LAB="${lab_command% }" \
 		setsid "$@"
 }
 
@@ -157,6 +165,7 @@ trap fail EXIT
 	load_modules
 	set_profiles
 	[ -z "$fabric" ] || "$root/userspace/lab/bin/fabric" up --saved $lab/fabric
+	raise_console_level
 	wait_for_the_others
 } > /run/setup.log 2>&1
 trap - EXIT

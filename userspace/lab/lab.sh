@@ -4,17 +4,18 @@
 set -euo pipefail
 
 . "$(dirname "$(readlink -f "$0")")/common.sh"
+. "$here/qemu.sh"
 
 kernel=6.12 out='' timeout=1h cpus='' memory=2G append=''
 # With ERMS, the guest copies memory by "rep movsb", which QEMU emulates byte by byte.
 accel=(-accel 'tcg,thread=multi' -cpu 'max,la57=off,erms=off')
 nodes=1 in_line='' ssh_port='' nic='' fabric='' rails=1
-# Each link is a Unix socket, on which the hub or the guest that starts first listens.
-cable=stream,addr.type=unix,addr.path=cable
 load_rdmafault=yes rdmafault_ko='' modules=()
 # The guest boots on one CPU: start_other_cpus() in guest.sh gives the reason.
 kernel_options=(console=ttyS0 panic=-1 oops=panic loglevel=5 mitigations=off no_timer_check
-	tsc=reliable norandmaps maxcpus=1 noreplace-smp)
+	tsc=reliable norandmaps maxcpus=1 noreplace-smp log_buf_len=2M printk.devkmsg=on unknown_nmi_panic)
+# These are the words of a command that boots the same machine again, from any directory.
+same_lab=(rdmafault lab)
 
 add_module() {
 	local name
@@ -32,6 +33,23 @@ expect() {
 	[[ $2 =~ ^$3$ ]] || die "$1 takes a value such as $4, not '$2'"
 }
 
+# remember OPTION NEXT-ARGUMENT
+remember() {
+	case $1 in
+	--out | --timeout) ;;
+	--no-module | --inline | --icount | --kvm) same_lab+=("$1") ;;
+	--module) same_lab+=("$1" "$(realpath -ms -- "$2")") ;;
+	--kernel) is_named_kernel "$2" && same_lab+=("$1" "$2") || same_lab+=("$1" "$(realpath -ms -- "${2:-/}")") ;;
+	--fabric) [[ $2 != */* && -e $here/fabrics/${2,,}.fabric ]] && same_lab+=("$1" "$2") ||
+		same_lab+=("$1" "$(realpath -ms -- "${2:-/}")") ;;
+	*) same_lab+=("$1" "$2") ;;
+	esac
+}
+
+is_named_kernel() {
+	[[ $1 =~ ^(5\.10|6\.1|6\.12|backports|debug)$ ]]
+}
+
 parse_arguments() {
 	local parsed
 
@@ -41,6 +59,7 @@ parse_arguments() {
 		die "see 'rdmafault lab --help'"
 	eval set -- "$parsed"
 	while [ "$1" != -- ]; do
+		remember "$1" "$2"
 		case $1 in
 		--kernel) kernel=$2; shift ;;
 		--module) add_module "$2"; shift ;;
@@ -66,6 +85,9 @@ parse_arguments() {
 	command=("$@")
 	[[ -z $in_line || $nodes -eq 2 ]] || die "--inline puts a guest between two nodes, so it needs --nodes 2"
 	: "${cpus:=$((nodes == 1 ? 2 : 1))}"
+	# A panic also shows the blocked tasks (0x80, from Linux 6.9) and the other CPUs (0x40).
+	# In a frozen guest, those are often the only stacks of interest.
+	kernel_options+=("panic_print=$((cpus > 1 ? 0xc0 : 0x80))")
 }
 
 kernel_has() {
@@ -135,147 +157,15 @@ make_initramfs() {
 
 # shellcheck disable=SC2034 # guest.sh reads these variables.
 write_settings() {
-	local folder=$PWD user_path=$PATH user_preload=${LD_PRELOAD-} size='' one_stream=''
+	local folder=$PWD user_path=$PATH user_preload=${LD_PRELOAD-} size='' one_stream='' lab_command
 
 	[ ${#command[@]} -gt 0 ] || size=$(stty size 2> /dev/null) || true
 	[ ! /dev/stdout -ef /dev/stderr ] || one_stream=yes
+	printf -v lab_command '%q ' "${same_lab[@]}"
 	env -0 > "$share/environment"
 	declare -p command folder user_path user_preload size one_stream out root kernel_folder release \
-		rdmafault_ko load_rdmafault modules guests running in_line ssh_port nic fabric rails > "$share/settings"
-}
-
-# share TAG DIRECTORY [OPTIONS]
-share() {
-	qemu+=(-fsdev "local,id=$1,path=${2//,/,,},security_model=none,multidevs=remap${3-}"
-		-device "virtio-9p-pci,fsdev=$1,mount_tag=$1")
-}
-
-# nic GUEST INDEX BACKEND
-nic() {
-	local -A number=([lab]=0 [node1]=1 [node2]=2 [node3]=3 [box]=4)
-
-	qemu+=(-netdev "$3,id=net$2"
-		-device "virtio-net-pci,netdev=net$2,romfile=,mac=02:00:00:00:0$2:0${number[$1]}")
-}
-
-plug_in() {
-	local forwarded=$ssh_port
-
-	case $1:$nodes:$in_line in
-	box:*) nic "$1" 0 "${cable}1,server=on"; nic "$1" 1 "${cable}2,server=on" ;;
-	node1:2:) nic "$1" 0 "${cable}2,server=on" ;;
-	node*) nic "$1" 0 "$cable${1#node},server=off" ;;
-	esac
-	[[ $1 != node* ]] || forwarded=$((ssh_port + ${1#node} - 1))
-	[[ -z $ssh_port || $1 == box ]] ||
-		nic "$1" 2 "user,restrict=on,hostfwd=tcp:127.0.0.1:$forwarded-:22"
-}
-
-console_of() {
-	[ "$1" = "${guests[0]}" ] && echo "$out/console.log" || echo "$out/console-$1.log"
-}
-
-# An earlier console log is recognised by its first line, which has a timestamp or ends in CR LF.
-empty_console() {
-	local console
-
-	console=$(console_of "$1")
-	[[ ! -s $console ]] || grep -qaE $'^\\[ *[0-9]+\\.[0-9]+\\] |\r$' <(head -n 1 "$console") ||
-		die "$console is not a guest's console log, so it is not overwritten; use another --out"
-	: > "$console"
-}
-
-# start GUEST
-start() {
-	local port=virtserialport,nr=1 signal=on console stream
-
-	console=$(console_of "$1")
-	if [ "$1" != "${guests[0]}" ] || [[ -t 0 && ${#command[@]} -gt 0 ]]; then
-		exec 8< /dev/null
-	else
-		exec 8<&0
-		[ ! -t 0 ] || port=virtconsole signal=off
-	fi
-	qemu=(qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot
-		-M q35 "${accel[@]}" -smp "$cpus" -m "$memory"
-		-kernel "$kernel_folder/vmlinuz" -initrd "$share/initramfs.cpio"
-		-append "${kernel_options[*]} guest=$1$append"
-		-chardev "file,id=console,append=on,path=${console//,/,,}" -serial chardev:console
-		-chardev "stdio,id=input,signal=$signal" -device virtio-serial-pci
-		-device "$port,chardev=input")
-	share host / ,readonly=on
-	share lab "$share"
-	share out "$out"
-	plug_in "$1"
-
-	mkdir -p "$share/$1"
-	: > "$share/$1/stdout"
-	: > "$share/$1/stderr"
-	env -C "$share" setpriv --pdeathsig TERM timeout --foreground --kill-after=5 "$timeout" \
-		setpriv --pdeathsig KILL "${qemu[@]}" <&8 2> "$share/$1/qemu.log" &
-	pid[$1]=$!
-	for stream in 1:stdout 2:stderr; do
-		tail --pid="${pid[$1]}" --sleep-interval=0.1 -c +1 -f "$share/$1/${stream#*:}" >&"${stream%:*}" &
-	done
-}
-
-is_up() {
-	kill -0 "${pid[$1]}" 2> /dev/null
-}
-
-# The hub is a QEMU with no machine. It is not part of a node, so that any node may crash.
-start_hub() {
-	local n
-
-	qemu=(qemu-system-x86_64 -nodefaults -no-user-config -display none -M none)
-	for n in 1 2 3; do
-		qemu+=(-netdev "$cable$n,server=on,id=cable$n" -netdev "hubport,hubid=0,id=port$n,netdev=cable$n")
-	done
-	env -C "$share" setpriv --pdeathsig KILL "${qemu[@]}" < /dev/null 2> "$share/hub.log" &
-	pid[hub]=$!
-	until [ -S "$share/cable3" ]; do
-		is_up hub || die "QEMU failed: $(< "$share/hub.log")"
-		sleep 0.05
-	done
-}
-
-# A guest that stops before it is ready ends the lab. If it stops later, the others continue.
-is_busy() {
-	local guest
-
-	for guest in "${guests[@]}"; do
-		[[ -e $share/$guest/ready ]] || is_up "$guest" || return 1
-	done
-	for guest in "${running[@]}"; do
-		[[ -e $share/$guest/finished ]] || ! is_up "$guest" || return 0
-	done
-	return 1
-}
-
-boot() {
-	local guest
-
-	rm -f "$share/reboot" "$share"/*/ready
-	[ "$nodes" -lt 3 ] || start_hub
-	for guest in "${guests[@]}"; do
-		start "$guest"
-		while [[ $nodes -gt 1 && ! -S $share/cable2 ]] && is_up "$guest"; do
-			sleep 0.05
-		done
-	done
-	while is_busy; do
-		sleep 0.1
-	done
-	for guest in "${guests[@]}"; do
-		# A guest that is killed here has no exit status worth reporting.
-		if kill "${pid[$guest]}" 2> /dev/null; then
-			wait "${pid[$guest]}" || true
-		else
-			wait "${pid[$guest]}" && qemu_status[$guest]=0 || qemu_status[$guest]=$?
-		fi
-	done
-	[ "$nodes" -lt 3 ] || kill "${pid[hub]}" || true
-	wait
+		rdmafault_ko load_rdmafault modules guests running in_line ssh_port nic fabric rails \
+		lab_command append > "$share/settings"
 }
 
 # Sets "status" to this guest's exit status, unless an earlier guest has already failed.
@@ -302,10 +192,11 @@ report() {
 parse_arguments "$@"
 choose_guests
 "$here/packages.sh" --check lab || exit 125
-case $kernel in
-5.10 | 6.1 | 6.12 | backports | debug) kernel_folder=$("$here/kernel.sh" "$kernel") || exit 125 ;;
-*) kernel_folder=$("$here/tree.sh" "$kernel") || exit 125 ;;
-esac
+if is_named_kernel "$kernel"; then
+	kernel_folder=$("$here/kernel.sh" "$kernel") || exit 125
+else
+	kernel_folder=$("$here/tree.sh" "$kernel") || exit 125
+fi
 release=$(ls "$kernel_folder/lib/modules")
 share=$(mktemp -d "$cache/guest.XXXXXX")
 trap 'rm -rf "$share"' EXIT
@@ -316,17 +207,7 @@ check_network
 make_output_folder
 make_initramfs
 write_settings
-declare -A pid qemu_status
-for guest in "${guests[@]}"; do
-	empty_console "$guest"
-done
-boot
-# A sweep keeps the file "reboot" for as long as it can resume after a crash.
-while [[ -e $share/reboot && ! -s $share/lab/status && ${qemu_status[lab]-} == 0 ]]; do
-	say "the guest went down; booting it again"
-	unset 'qemu_status[lab]'
-	boot
-done
+run_guests
 
 status=0
 for guest in "${guests[@]}"; do

@@ -2,12 +2,12 @@
 
 include build.mk
 
-# The library and the probe have their own Makefiles. Every other folder belongs to the controller,
-# which therefore starts on a machine without libibverbs.
-sources := $(filter-out preload/% probe/%,$(wildcard */*.c */*/*.c */*/*/*.c)) $(core)
+# The library, the probe and the workloads' program have their own Makefiles. Every other folder
+# belongs to the controller, which therefore starts on a machine without libibverbs.
+sources := $(filter-out preload/% probe/% workloads/%,$(wildcard */*.c */*/*.c */*/*/*.c)) $(core)
 
-.PHONY: library probe
-all: rdmafault library probe
+.PHONY: library probe workloads
+all: rdmafault library probe workloads
 
 library:
 	$(MAKE) -C preload
@@ -15,12 +15,16 @@ library:
 probe:
 	$(MAKE) -C probe
 
+workloads:
+	$(MAKE) -C workloads
+
 rdmafault: $(call objects,$(sources))
 	$(LINK.c) -o $@ $^ $(shell pkg-config --libs libmnl json-c zlib libpcap ncursesw) -ldeflate
 
 clean:
 	$(MAKE) -C preload clean
 	$(MAKE) -C probe clean
+	$(MAKE) -C workloads clean
 	rm -rf rdmafault .build
 
 versioned := .build/cmd/main.o .build/cmd/check/report.o

@@ -82,8 +82,8 @@ void lease_use_only_library(struct lease *lease);
  * If the rules also hit QPs outside the command, a note says so, here and in lease_close().
  */
 void lease_add(struct lease *lease, char *const *rules, size_t count);
-/* This adds rules that will never start, and prints no notes about them. */
-void lease_add_dormant(struct lease *lease, char *const *rules, size_t count);
+/* This prints no notes about the rules. */
+void lease_add_quietly(struct lease *lease, char *const *rules, size_t count);
 /* Return: the rules that still exist, in the order added, with counts summed over back ends. */
 struct rule_list lease_fetch(struct lease *lease);
 /* @id comes from lease_fetch(). Whatever the rule holds is released. */

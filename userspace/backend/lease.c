@@ -164,7 +164,7 @@ void lease_add(struct lease *lease, char *const *rules, size_t count)
 	}
 }
 
-void lease_add_dormant(struct lease *lease, char *const *rules, size_t count)
+void lease_add_quietly(struct lease *lease, char *const *rules, size_t count)
 {
 	lease->quiet = true;
 	lease_add(lease, rules, count);

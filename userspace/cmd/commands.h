@@ -7,6 +7,6 @@
 extern const struct command command_capture, command_check, command_diagnose, command_export;
 extern const struct command command_lab, command_limit, command_link, command_monitor;
 extern const struct command command_rule, command_run, command_scenario, command_stat;
-extern const struct command command_sweep, command_top, command_watch;
+extern const struct command command_sweep, command_top, command_watch, command_workload;
 
 #endif

@@ -6,9 +6,10 @@
 #include "util/options.h"
 
 static const struct command *const commands[] = {
-	&command_check, &command_run, &command_scenario, &command_sweep, &command_rule,
-	&command_diagnose, &command_stat, &command_top, &command_monitor, &command_capture,
-	&command_watch, &command_export, &command_link, &command_limit, &command_lab,
+	&command_check, &command_run, &command_scenario, &command_sweep, &command_workload,
+	&command_rule, &command_diagnose, &command_stat, &command_top, &command_monitor,
+	&command_capture, &command_watch, &command_export, &command_link, &command_limit,
+	&command_lab,
 };
 
 static void print_usage(FILE *stream)
@@ -28,8 +29,8 @@ static void print_usage(FILE *stream)
 	      "  rdmafault scenario list\n"
 	      "  rdmafault scenario run flapping-link -- ib_write_bw -D 20 192.0.2.2\n"
 	      "\n"
-	      "To test a driver or a ULP, fail each of its calls in turn:\n"
-	      "  rdmafault sweep --rule 'owner nvme_rdma fail alloc_mr' --allow-fail -- ./test\n"
+	      "To find the recovery bugs of a kernel ULP, fail each of its calls in turn:\n"
+	      "  rdmafault lab --kernel debug -- rdmafault sweep --workload nvme\n"
 	      "\n"
 	      "Without RDMA hardware, try any of these in the guest that 'rdmafault lab' boots.\n"
 	      "\n"

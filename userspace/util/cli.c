@@ -135,6 +135,27 @@ const char *markup_text(const char *text, const char *specials)
 	return temp_text(markup);
 }
 
+/* Return: @text as one word on one line for a shell. The result comes from temp_text(). */
+const char *shell_word(const char *text)
+{
+	bool is_plain = *text, has_controls = false;
+	char *word = checked(calloc(strlen(text) + 1, sizeof("\\177"))), *end = word;
+	const char *c;
+
+	for (c = text; *c; c++) {
+		is_plain &= isalnum((u8)*c) || strchr("%+,-./:=@_", *c);
+		has_controls |= !isprint((u8)*c);
+	}
+	end = stpcpy(end, is_plain ? "" : has_controls ? "$'" : "'");
+	for (c = text; *c; c++)
+		if (has_controls && (!isprint((u8)*c) || strchr("\\'", *c)))
+			end += sprintf(end, "\\%03o", (u8)*c);
+		else
+			end += sprintf(end, *c == '\'' ? "%c\\''" : "%c", *c);
+	stpcpy(end, is_plain ? "" : "'");
+	return temp_text(word);
+}
+
 char *upper_case(char *text)
 {
 	char *c;
@@ -164,17 +185,4 @@ void expect_no_arguments(int argc, char **argv)
 {
 	if (argc > 1)
 		die_usage("'%s' is one argument too many", argv[1]);
-}
-
-/* Return: whether the attribute could be read. @line has no newline. */
-bool sysfs_read(const char *path, char *line, int size)
-{
-	FILE *file = fopen(path, "re");
-	bool found = file && fgets(line, size, file);
-
-	if (found)
-		*strchrnul(line, '\n') = '\0';
-	if (file)
-		fclose(file);
-	return found;
 }

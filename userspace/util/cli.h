@@ -68,9 +68,13 @@ char *join_words(int count, char **words);
 const char *temp_text(char *allocated);
 #define temp_format(...) temp_text(format_string(__VA_ARGS__))
 const char *markup_text(const char *text, const char *specials);
+const char *shell_word(const char *text);
 
 void expect_no_arguments(int argc, char **argv);
 bool sysfs_read(const char *path, char *line, int size);
+char *read_text(const char *path, u64 offset);
+bool write_text(const char *path, const char *text);
+char *path_beside_program(const char *name);
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 

@@ -110,6 +110,12 @@ void json_add_bool(json_object *object, const char *key, bool value)
 	json_object_object_add(object, key, json_new_bool(value));
 }
 
+void json_add_members(json_object *object, json_object *other)
+{
+	json_object_object_foreach(other, key, value)
+		json_object_object_add(object, key, json_object_get(value));
+}
+
 /* Adds the key "time", in seconds since the epoch, to the microsecond. */
 void json_add_time(json_object *object, u64 ns)
 {

@@ -40,6 +40,8 @@ void json_add_number(json_object *object, const char *key, u64 number);
 void json_add_known(json_object *object, const char *key, bool known, u64 number);
 void json_add_decimal(json_object *object, const char *key, double number);
 void json_add_bool(json_object *object, const char *key, bool value);
+/* @object gets references to the members of @other. */
+void json_add_members(json_object *object, json_object *other);
 void json_add_time(json_object *object, u64 ns);
 void json_append_string(json_object *array, const char *untrusted);
 void json_write_line(json_object *object, FILE *stream);
@@ -72,6 +74,11 @@ static inline const char *string_member(json_object *object, const char *key)
 static inline u64 number_member(json_object *object, const char *key)
 {
 	return json_object_get_uint64(member(object, key));
+}
+
+static inline bool is_true(json_object *object, const char *key)
+{
+	return json_object_get_boolean(member(object, key));
 }
 
 static inline bool member_is(json_object *object, const char *key, const char *value)

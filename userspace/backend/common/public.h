@@ -57,6 +57,14 @@ json_object *resources_count(void);
 /* backend/module/ has the rest. */
 bool module_is_loaded(void);
 bool module_is_writable(void);
+/* This adds the rule and deletes it at once, so the rule must not be able to fire. */
+bool module_accepts(const char *rule);
+/* The module counts kernel ULPs' calls by site while this is open. Return: -1 if it cannot. */
+int sites_open(void);
+/* Return: an array with an object for each line of the file "sites". */
+json_object *sites_close(int fd);
+/* This adds to resources_count() what only the module can count. */
+void hidden_resources_count(json_object *counts);
 /* The next request finds the module again, even if it was reloaded meanwhile. */
 void module_disconnect(void);
 /* From now on, an unloaded module gives empty answers instead of ending the program. */

@@ -10,26 +10,26 @@
 #define REPLY_MAX 4096
 
 /* "ip netns exec" mounts a new /sys, which hides debugfs. No other process sees our mount. */
-static int open_in_own_mount(const char *path)
+static int open_in_own_mount(const char *path, int flags)
 {
 	int context = (int)syscall(SYS_fsopen, "debugfs", FSOPEN_CLOEXEC), root = -1, fd;
 
 	if (!syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
 		root = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, 0);
-	fd = openat(root, path, O_RDWR | O_CLOEXEC);
+	fd = openat(root, path, flags | O_CLOEXEC);
 	close(context);
 	close(root);
 	return fd;
 }
 
 /* On failure, errno is the error from the usual path, not from our own mount. */
-static int try_open(const char *file)
+int debugfs_try_open(const char *file, int flags)
 {
 	const char *path = temp_format(DEBUGFS "/rdmafault/%s", file);
-	int fd = open(path, O_RDWR | O_CLOEXEC), err = errno;
+	int fd = open(path, flags | O_CLOEXEC), err = errno;
 
 	if (fd < 0 && err == ENOENT)
-		fd = open_in_own_mount(path + strlen(DEBUGFS "/"));
+		fd = open_in_own_mount(path + strlen(DEBUGFS "/"), flags);
 	errno = err;
 	return fd;
 }
@@ -37,14 +37,14 @@ static int try_open(const char *file)
 /* Return: whether the module is loaded and would take rules from us. */
 bool module_is_writable(void)
 {
-	int fd = module_is_loaded() ? try_open("rules") : -1;
+	int fd = module_is_loaded() ? debugfs_try_open("rules", O_RDWR) : -1;
 
 	return fd >= 0 && !close(fd);
 }
 
 int debugfs_open(const char *file)
 {
-	int fd = try_open(file), err = errno;
+	int fd = debugfs_try_open(file, O_RDWR), err = errno;
 
 	if (fd >= 0)
 		return fd;
@@ -107,6 +107,16 @@ u32 debugfs_write(int fd, const char *lines, bool with_notes)
 			warning("%s", line + strlen("# "));
 	}
 	return first_id;
+}
+
+bool module_accepts(const char *rule)
+{
+	const char *line = temp_format(DEBUGFS_ADD "%s\n", rule);
+	int fd = debugfs_open("lease");
+	bool accepted = write(fd, line, strlen(line)) > 0;
+
+	close(fd);
+	return accepted;
 }
 
 void debugfs_command(const char *file, const char *line)

@@ -37,6 +37,7 @@ noreturn void die_not_root(void);
 bool module_is_readable(void);
 
 /* debugfs.c */
+int debugfs_try_open(const char *file, int flags);
 int debugfs_open(const char *file);
 u32 debugfs_write(int fd, const char *lines, bool with_notes);
 void debugfs_command(const char *file, const char *line);

@@ -122,7 +122,7 @@ static bool start_probes(struct worker *worker)
 		/* A first rule makes the lease load the library into the probe. */
 		worker->lease = lease_open(LEASE_COMMAND);
 		lease_use_only_library(worker->lease);
-		lease_add_dormant(worker->lease, &dormant, 1);
+		lease_add_quietly(worker->lease, &dormant, 1);
 		free(dormant);
 	} else if (worker->trial->rule) {
 		worker->lease = lease_open(LEASE_ALONE);

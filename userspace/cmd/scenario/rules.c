@@ -66,7 +66,7 @@ static void add_rules(struct scenario_run *run, char **texts, bool as_copies)
 	for (i = 0; i < run->scenario->rule_count; i++)
 		if (texts[i])
 			wanted[count++] = texts[i];
-	(as_copies ? lease_add_dormant : lease_add)(run->lease, wanted, count);
+	(as_copies ? lease_add_quietly : lease_add)(run->lease, wanted, count);
 	armed = lease_fetch(run->lease);
 	if (armed.count != known.count + count)
 		die(STATUS_REFUSED, "another process deleted one of the scenario's rules just after it was added");
@@ -169,7 +169,7 @@ static void add_timing_rules(struct scenario_run *run)
 		text = format_string("%s%s delay 1ms start %llus", filter,
 				     rf_selection_names_target(&selection) ? "" : " all",
 				     NEVER / NSEC_PER_SEC);
-		lease_add_dormant(run->lease, &text, 1);
+		lease_add_quietly(run->lease, &text, 1);
 		free(text);
 	}
 }

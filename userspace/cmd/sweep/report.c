@@ -3,6 +3,7 @@
 #include "sweep.h"
 
 #define UNREACHED_LISTED 20
+#define INDENT "    "
 #define REACHED "a position was reached"
 
 const struct outfile_kind sweep_report_kind = {
@@ -24,29 +25,42 @@ static bool outcome_is(json_object *result, const char *outcome)
 	return member_is(result, "outcome", outcome);
 }
 
-/* The report takes its own references to the objects in @plan and @results. */
-json_object *report_build(json_object *plan, json_object *results)
+/* This puts @findings, and takes its own references to the objects in @plan and @results. */
+json_object *report_build(json_object *plan, json_object *results, json_object *findings)
 {
-	json_object *report = json_new_report();
-	json_object *findings = checked(json_object_new_array());
-	json_object *unreached = checked(json_object_new_array());
+	json_object *report = json_new_report(), *confirmed, *unconfirmed, *unreached;
 	size_t passed = 0;
 
-	for_each_element(result, i, results) {
-		if (outcome_is(result, "finding"))
-			json_object_array_add(findings, json_object_get(result));
-		else if (outcome_is(result, "unreached"))
-			json_object_array_add(unreached, json_object_get(member(result, "rule")));
-		else
-			passed++;
-	}
-	json_object_object_foreach(plan, key, value)
-		json_object_object_add(report, key, json_object_get(value));
-	json_add_number(report, "passed", passed);
-	json_object_object_add(report, "findings", findings);
-	json_object_object_add(report, "unreached", unreached);
+	json_add_members(report, plan);
+	json_add_number(report, "passed", 0);
+	confirmed = json_add_array(report, "findings");
+	unconfirmed = json_add_array(report, "unconfirmed");
+	unreached = json_add_array(report, "unreached");
 	json_object_object_add(report, "results", json_object_get(results));
+
+	stack_add_source_lines(findings);
+	for_each_element(finding, i, findings)
+		json_object_array_add(member(finding, "why_not") ? unconfirmed : confirmed,
+				      json_object_get(finding));
+	for_each_element(result, i, results) {
+		if (outcome_is(result, "unreached"))
+			json_object_array_add(unreached, json_object_get(member(result, "rule")));
+		passed += outcome_is(result, "passed");
+	}
+	json_add_number(report, "passed", passed);
+	json_object_put(findings);
 	return report;
+}
+
+/* A sweep in which no run passed has proved nothing. A kernel's report counts even unconfirmed. */
+bool report_fails(json_object *report)
+{
+	for_each_element(finding, i, member(report, "unconfirmed"))
+		if (problem_is_kernel_report(result_main_problem(finding)) &&
+		    !member(member(report, "without_fault"), string_member(finding, "title")))
+			return true;
+	return json_object_array_length(member(report, "findings")) ||
+	       !number_member(report, "passed") || is_true(report, "workload_broke");
 }
 
 /* Output from the workload or the kernel may contain terminal control codes, which are replaced. */
@@ -61,26 +75,74 @@ static void print_lines(FILE *stream, const char *prefix, const char *text)
 	}
 }
 
+static void print_field(FILE *stream, const char *indent, const char *name, const char *text)
+{
+	print_lines(stream, temp_format("%s%s: ", indent, name), text);
+}
+
 static void print_problems(FILE *stream, const char *indent, json_object *result)
 {
-	if (!outcome_is(result, "finding"))
-		return;
 	for_each_element(problem, i, member(result, "problems"))
-		print_lines(stream, temp_format("%s%s: ", indent, string_member(problem, "kind")),
+		print_field(stream, indent, string_member(problem, "kind"),
 			    string_member(problem, "detail"));
 }
 
-void report_text(json_object *report, FILE *stream)
+/* A search's finding is headed by its title, because several rules may have caused it. */
+void report_print_finding(json_object *finding, const char *label, FILE *stream)
 {
-	json_object *findings = member(report, "findings");
+	json_object *also = member(finding, "also");
+	const char *source = string_member(finding, "source");
+
+	print_lines(stream, temp_format("%s  ", label), string_member(finding, also ? "title" : "rule"));
+	if (also)
+		print_field(stream, INDENT, "fault", string_member(finding, "rule"));
+	print_problems(stream, INDENT, finding);
+	print_lines(stream, INDENT "| ", string_member(finding, "output"));
+	if (member(finding, "site"))
+		print_field(stream, INDENT, "site",
+			    temp_format("%s [%s]%s%s", string_member(finding, "site"),
+					string_member(finding, "module"), source ? "  " : "",
+					source ?: ""));
+	print_field(stream, INDENT, "not confirmed", string_member(finding, "why_not"));
+	print_field(stream, INDENT, "replay", string_member(finding, "replay"));
+	if (also && json_object_array_length(also))
+		fprintf(stream, INDENT "also at %zu other position%s\n", json_object_array_length(also),
+			json_object_array_length(also) > 1 ? "s" : "");
+	if (!member(finding, "why_not"))
+		for_each_element(line, i, member(finding, "evidence"))
+			print_lines(stream, INDENT "> ", json_object_get_string(line));
+}
+
+static void print_search_summary(json_object *report, FILE *stream)
+{
+	json_object *coverage = member(report, "coverage");
+	u64 seconds = number_member(report, "duration_ns") / NSEC_PER_SEC;
+
+	json_object_object_foreach(member(report, "without_fault"), title, problem)
+		if (problem)
+			print_field(stream, "", "even without a fault", title);
+	if (coverage)
+		fprintf(stream, "error paths: %llu of %llu reached, %llu of them without faults; see %s\n",
+			number_member(coverage, "error_paths_reached"),
+			number_member(coverage, "error_paths"),
+			number_member(coverage, "error_paths_without_faults"),
+			temp_text(printable(string_member(coverage, "list"))));
+	if (number_member(report, "unscanned"))
+		fprintf(stream, "%llu runs were not checked by kmemleak, because a crash came first\n",
+			number_member(report, "unscanned"));
+	fprintf(stream, "%llu of %llu planned runs in %llum%02llus (--seed %llu): %llu passed, %zu not reached; %zu findings, %zu unconfirmed\n",
+		number_member(report, "sampled"), number_member(report, "planned"), seconds / 60,
+		seconds % 60, number_member(report, "seed"), number_member(report, "passed"),
+		json_object_array_length(member(report, "unreached")),
+		json_object_array_length(member(report, "findings")),
+		json_object_array_length(member(report, "unconfirmed")));
+}
+
+static void print_positions_summary(json_object *report, FILE *stream)
+{
 	json_object *unreached = member(report, "unreached");
 	size_t unreached_count = json_object_array_length(unreached);
 
-	for_each_element(element, i, findings) {
-		fprintf(stream, "FINDING  %s\n", string_member(element, "rule"));
-		print_problems(stream, "    ", element);
-		print_lines(stream, "    | ", string_member(element, "output"));
-	}
 	for_each_element(rule, i, unreached)
 		if (i < UNREACHED_LISTED)
 			fprintf(stream, "not reached  %s\n", json_object_get_string(rule));
@@ -92,8 +154,17 @@ void report_text(json_object *report, FILE *stream)
 	if (number_member(report, "sampled") < number_member(report, "positions"))
 		fprintf(stream, " (--seed %llu)", number_member(report, "seed"));
 	fprintf(stream, ": %llu runs passed, %zu with findings, %zu not reached\n",
-		number_member(report, "passed"), json_object_array_length(findings),
+		number_member(report, "passed"), json_object_array_length(member(report, "findings")),
 		unreached_count);
+}
+
+void report_text(json_object *report, FILE *stream)
+{
+	for_each_element(finding, i, member(report, "findings"))
+		report_print_finding(finding, "FINDING", stream);
+	for_each_element(finding, i, member(report, "unconfirmed"))
+		report_print_finding(finding, "unconfirmed", stream);
+	(member(report, "workload") ? print_search_summary : print_positions_summary)(report, stream);
 }
 
 void report_tap(json_object *report, FILE *stream)
@@ -107,7 +178,8 @@ void report_tap(json_object *report, FILE *stream)
 	for_each_element(result, i, results) {
 		fprintf(stream, "%sok %zu - %s%s\n", outcome_is(result, "finding") ? "not " : "",
 			i + 1, string_member(result, "rule"),
-			outcome_is(result, "unreached") ? " # SKIP not reached" : "");
+			outcome_is(result, "unreached") ? " # SKIP not reached" :
+			outcome_is(result, "unconfirmed") ? " # SKIP not confirmed" : "");
 		print_problems(stream, "# ", result);
 	}
 	if (tried_nothing)

@@ -2,6 +2,7 @@
 /* This file runs one step of a trial in its own process group, and handles interrupts. */
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -12,6 +13,8 @@
 
 /* timeout(1), sudo and a terminal that hangs up may each send one signal twice. */
 #define REPEAT_NS NSEC_PER_SEC
+#define TICK_NS (2ULL * NSEC_PER_SEC)
+#define HELPER_TIMEOUT_NS (600 * NSEC_PER_SEC)
 
 volatile sig_atomic_t sweep_signal;
 static volatile sig_atomic_t group_to_interrupt;
@@ -97,42 +100,86 @@ static bool wait_for_exit(pid_t child, u64 timeout)
 {
 	struct pollfd ended = { .fd = (int)syscall(SYS_pidfd_open, child, 0), .events = POLLIN };
 	u64 deadline = monotonic_ns() + timeout;
-	int ready = -1;
+	int ready;
 
 	if (ended.fd < 0)
 		die(STATUS_REFUSED, "cannot wait for a process: %s", strerror(errno));
-	while (ready < 0 && !(sweep_signal && group_to_interrupt)) {
+	do {
 		u64 now = monotonic_ns();
-		struct timespec left = timespec_of(deadline - min(deadline, now));
+		struct timespec left = timespec_of(min(deadline - min(deadline, now), TICK_NS));
 
+		lab_heartbeat();
 		ready = ppoll(&ended, 1, &left, NULL);
-	}
+	} while (ready <= 0 && monotonic_ns() < deadline && !(sweep_signal && group_to_interrupt));
 	close(ended.fd);
 	return ready > 0 && !(sweep_signal && group_to_interrupt);
 }
 
-/* Return: the exit status as a shell reports it, or STEP_KILLED or STEP_STUCK. */
-int step_run(char *const *argv, int output, u64 timeout, bool interruptible)
+static int wait_for_step(pid_t child, u64 timeout, bool interruptible, json_object **stacks)
 {
-	pid_t child;
 	int status;
 
-	if (sweep_signal && interruptible)
-		return STEP_KILLED;
-	child = spawn_process(argv, &(struct spawn_setup){ .output = output, .own_group = true });
-	if (child < 0)
-		die(STATUS_USAGE, "cannot run '%s': %s", argv[0], strerror(errno));
 	kill_group_on_exit(child);
 	group_to_interrupt = interruptible ? child : 0;
 	if (wait_for_exit(child, timeout)) {
 		waitpid(child, &status, 0);
 		status = shell_status(status);
 	} else {
+		if (stacks)
+			*stacks = stacks_of_waiting_tasks(child);
 		status = kill_group(child) ? STEP_KILLED : STEP_STUCK;
 	}
 	group_to_interrupt = 0;
 	kill_group_on_exit(0);
 	while (waitpid(-1, NULL, WNOHANG) > 0)
 		;
+	return status;
+}
+
+static pid_t start_step(char *const *argv, int output)
+{
+	return spawn_process(argv, &(struct spawn_setup){ .output = output, .own_group = true });
+}
+
+/*
+ * Return: the exit status as a shell reports it, or STEP_KILLED or STEP_STUCK. With those two,
+ * @stacks gets an array of lines, which the caller puts.
+ */
+int step_run(char *const *argv, int output, u64 timeout, bool interruptible, json_object **stacks)
+{
+	pid_t child;
+
+	if (sweep_signal && interruptible) {
+		*stacks = checked(json_object_new_array());
+		return STEP_KILLED;
+	}
+	child = start_step(argv, output);
+	if (child < 0)
+		die(STATUS_USAGE, "cannot run '%s': %s", argv[0], strerror(errno));
+	return wait_for_step(child, timeout, interruptible, stacks);
+}
+
+int step_output_file(void)
+{
+	int fd = memfd_create("output", MFD_CLOEXEC);
+
+	if (fd < 0)
+		die(STATUS_REFUSED, "cannot create a file for the command's output: %s",
+		    strerror(errno));
+	return fd;
+}
+
+/* This runs a helper. @output gets what it printed, which the caller frees. Return: 0 on success. */
+int step_capture(char *const *argv, char **output)
+{
+	int fd = step_output_file(), status = -1;
+	pid_t child = start_step(argv, fd);
+
+	if (child < 0)
+		dprintf(fd, "cannot run '%s': %s\n", argv[0], strerror(errno));
+	else
+		status = wait_for_step(child, HELPER_TIMEOUT_NS, false, NULL);
+	*output = read_text(temp_format("/proc/self/fd/%d", fd), 0);
+	close(fd);
 	return status;
 }

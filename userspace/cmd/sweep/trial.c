@@ -1,97 +1,86 @@
 // SPDX-License-Identifier: GPL-2.0
 /* This file runs the workload once under the rules, and collects the problems that it causes. */
-#include <fcntl.h>
-#include <regex.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "backend/backend.h"
 #include "sweep.h"
 
 #define OUTPUT_KEPT 2000
-#define RECORD_MAX 8192
+/* A workload's phase exits with this status if it has read wrong data. */
+#define STATUS_WRONG_DATA 3
 
 /* This is set while the command's rules are armed. */
 static struct lease *armed;
 
-static const char warning_pattern[] =
-	"WARNING:|[^A-Z]BUG:|BUG at|UBSAN:|Oops|general protection|blocked for more than|"
-	"detected stall|unregister_netdevice: waiting|ODEBUG:|list_(add|del) corruption";
-
-static int kmsg = -1;
-
-static void kernel_log_skip(void)
+static char *read_tail(int fd)
 {
-	static bool tried;
+	char *text = checked(calloc(1, OUTPUT_KEPT + 1));
+	off_t end = lseek(fd, 0, SEEK_END);
 
-	if (!tried)
-		kmsg = open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	/* This is not an error, because a sweep through the library needs no root. */
-	if (!tried && kmsg < 0)
-		warning("warning: cannot read /dev/kmsg, so kernel warnings will not be detected: %s",
-			strerror(errno));
-	tried = true;
-	if (kmsg >= 0)
-		lseek(kmsg, 0, SEEK_END);
+	if (pread(fd, text, OUTPUT_KEPT, max(end - OUTPUT_KEPT, 0)) < 0)
+		*text = '\0';
+	return text;
 }
 
-/* Return: the first warning since kernel_log_skip(), which the caller frees, or NULL. */
-static char *kernel_log_find_warning(void)
+/* A step's last line says what failed. Its numbers differ from run to run, so they are left out. */
+static void add_failure(struct trial *trial, const char *kind, const char *what, const char *detail,
+			int output)
 {
-	char record[RECORD_MAX], *found = NULL;
-	regex_t pattern;
+	char *tail = read_tail(output), *end = tail + strlen(tail), *line, *kept;
 
-	regcomp(&pattern, warning_pattern, REG_EXTENDED | REG_NOSUB);
-	while (!found) {
-		ssize_t len = read(kmsg, record, sizeof(record) - 1);
-		char *text;
-
-		/* EPIPE only says that older records were overwritten. */
-		if (len < 0 && errno == EPIPE)
-			continue;
-		if (len <= 0)
-			break;
-		record[len] = '\0';
-		text = strchr(record, ';');
-		if (text && !regexec(&pattern, text, 0, NULL, 0))
-			found = checked(strndup(text + 1, strcspn(text + 1, "\n")));
-	}
-	regfree(&pattern);
-	return found;
+	while (end > tail && isspace((u8)end[-1]))
+		*--end = '\0';
+	kept = line = strrchr(tail, '\n') ? strrchr(tail, '\n') + 1 : tail;
+	for (const char *c = line; *c; c++)
+		if (!isdigit((u8)*c) || !isdigit((u8)c[1]))
+			*kept++ = isdigit((u8)*c) ? 'N' : *c;
+	json_add_string(add_problem(trial->problems, kind, detail), "title",
+			temp_format("%s%s%.*s", what, kept > line ? ": " : "",
+				    (int)min(kept - line, 120), line));
+	free(tail);
 }
 
-void add_problem(json_object *problems, const char *kind, const char *detail)
+static void add_hang(const struct sweep *sweep, struct trial *trial, const struct step *step,
+		     json_object *stacks)
 {
-	json_object *problem = json_append_object(problems);
+	char *function = stack_culprit(stacks, 0, sweep->modules, true);
+	json_object *problem;
 
-	json_add_string(problem, "kind", kind);
-	json_add_string(problem, "detail", detail);
+	problem = add_problem(trial->problems, "hang",
+			      temp_format("%s did not exit within --timeout%s", step->name,
+					  trial->stuck ? ", and cannot be killed" : ""));
+	json_add_string(problem, "title", temp_format("hang in %s", function ?: step->name));
+	json_object_object_add(problem, "evidence", stacks);
+	free(function);
 }
 
 /* A signal interrupts every step but the cleanup. Return: the result of step_run(). */
-static int run_step(const struct sweep *sweep, struct trial *trial, const char *name,
-		    char *const *argv, int output)
+static int run_step(const struct sweep *sweep, struct trial *trial, const struct step *step,
+		    int output)
 {
-	int status = step_run(argv, output, sweep->timeout, strcmp(name, "--cleanup") != 0);
+	json_object *stacks;
+	int status = step_run(step->argv, output, sweep->timeout << trial->is_patient,
+			      step != &sweep->cleanup, &stacks);
 
 	trial->stuck = status == STEP_STUCK;
 	if (status < 0)
-		add_problem(trial->problems, "hang",
-			    temp_format("%s did not exit within --timeout%s", name,
-					trial->stuck ? ", and cannot be killed" : ""));
+		add_hang(sweep, trial, step, stacks);
+	if (status == STATUS_WRONG_DATA && sweep->workload)
+		add_failure(trial, "data", "wrong data",
+			    temp_format("%s read wrong data", step->name), output);
 	return status;
 }
 
 /* Return: true if the script succeeded or was not run. */
-static bool run_hook(const struct sweep *sweep, struct trial *trial, const char *name,
-		     const char *script, int output)
+static bool run_hook(const struct sweep *sweep, struct trial *trial, const struct step *step,
+		     const char *kind, int output)
 {
-	char *const argv[] = { "/bin/sh", "-c", (char *)script, NULL };
-	int status = script && !trial->stuck ? run_step(sweep, trial, name, argv, output) : 0;
+	int status = step->argv && !trial->stuck ? run_step(sweep, trial, step, output) : 0;
 
-	if (status > 0)
-		add_problem(trial->problems, name + strlen("--"),
-			    temp_format("%s exited with status %d", name, status));
+	if (status > 0 && !(status == STATUS_WRONG_DATA && sweep->workload))
+		add_failure(trial, kind,
+			    step == &sweep->check ? "no recovery" : temp_format("%s failed", kind),
+			    temp_format("%s exited with status %d", step->name, status), output);
 	return !status;
 }
 
@@ -104,110 +93,99 @@ static void disarm(void)
 		lease_close(lease);
 }
 
-static void run_command(const struct sweep *sweep, char *const *rules, size_t count,
-			struct trial *trial, int output)
+static size_t arm(const struct sweep *sweep, const struct trial *trial)
 {
-	struct rule_list list;
-	size_t i;
+	char **aimed = NULL;
+	size_t count = 0;
 
+	if (trial->rules)
+		for_each_element(rule, i, trial->rules)
+			*array_append(aimed, count) = rule_with_target(json_object_get_string(rule));
 	armed = lease_open(LEASE_COMMAND);
-	lease_add(armed, rules, count);
-	trial->status = run_step(sweep, trial, "the command", sweep->command, output);
+	/* A workload's rules are meant to hit a ULP outside its processes, which needs no note. */
+	(sweep->workload ? lease_add_quietly : lease_add)(armed, aimed, count);
+	array_for_each(rule, aimed, count)
+		free(*rule);
+	free(aimed);
+	return count;
+}
+
+static void run_command(const struct sweep *sweep, struct trial *trial, int output)
+{
+	int sites = json_object_object_length(sweep->modules) ? sites_open() : -1;
+	size_t count = arm(sweep, trial), i;
+	struct rule_list list;
+
+	trial->status = run_step(sweep, trial, &sweep->command, output);
 	list = lease_fetch(armed);
 	disarm();
+	json_object_put(trial->sites);
+	trial->sites = sites_close(sites);
 	if (list.count != count)
 		die(STATUS_REFUSED, "another process deleted the sweep's rule while the command ran");
+	trial->fired = count;
 	for (i = 0; i < count; i++) {
 		trial->matched[i] = list.rules[i].matched;
-		trial->fired += list.rules[i].fired;
+		trial->fired &= list.rules[i].fired > 0;
 	}
+	/* The first of two faults is reason enough for the command to fail. */
+	if (trial->status > 0 && !(sweep->allow_fail && count && list.rules[0].fired) &&
+	    !(trial->status == STATUS_WRONG_DATA && sweep->workload))
+		add_failure(trial, "command", "failure without a fault",
+			    temp_format("%s exited with status %d", sweep->command.name,
+					trial->status), output);
 	rules_free(&list);
 }
 
-/* This lists the RDMA resources in excess of @before, such as "1 cq of nvme_rdma". */
-static void list_new_resources(struct rf_text *text, json_object *before)
+/* A workload that succeeds has verified its data and has torn everything down by itself. */
+static void run_steps(const struct sweep *sweep, struct trial *trial, int output)
 {
-	json_object *now = resources_count();
-
-	json_object_object_foreach(now, key, count)
-		if (json_object_get_uint64(count) > number_member(before, key))
-			rf_text_add(text, "%s%llu %s", text->len ? ", " : "",
-				    json_object_get_uint64(count) - number_member(before, key),
-				    key);
-	json_object_put(now);
-}
-
-static void check_leaks(struct trial *trial, json_object *before)
-{
-	u64 deadline = monotonic_ns() + SETTLE_NS;
-	char list[512];
-
-	for (;;) {
-		struct rf_text text = rf_text_in(list, sizeof(list));
-
-		list_new_resources(&text, before);
-		if (!text.len)
+	if (run_hook(sweep, trial, &sweep->setup, "setup", output)) {
+		run_command(sweep, trial, output);
+		trial->cleaned = sweep->workload && !trial->status;
+		if (trial->cleaned)
 			return;
-		if (monotonic_ns() >= deadline || sweep_signal)
-			break;
-		usleep(SETTLE_STEP_US);
+		if (!sweep->workload || !json_object_array_length(trial->problems))
+			run_hook(sweep, trial, &sweep->check, "check", output);
 	}
-	add_problem(trial->problems, "leak", list);
-}
-
-static char *read_tail(int fd)
-{
-	char *text = checked(calloc(1, OUTPUT_KEPT + 1));
-	off_t end = lseek(fd, 0, SEEK_END);
-
-	if (pread(fd, text, OUTPUT_KEPT, max(end - OUTPUT_KEPT, 0)) < 0)
-		*text = '\0';
-	return text;
-}
-
-/* Return: the file descriptor that collects the output of the trial's steps. */
-static int trial_begin(struct trial *trial)
-{
-	int output = memfd_create("output", MFD_CLOEXEC);
-
-	if (output < 0)
-		die(STATUS_REFUSED, "cannot create a file for the command's output: %s",
-		    strerror(errno));
-	*trial = (struct trial){ .problems = checked(json_object_new_array()) };
-	return output;
+	trial->cleaned = !trial->stuck && run_hook(sweep, trial, &sweep->cleanup, "cleanup", output);
 }
 
 /*
  * The rules are armed only while the command runs, and not for the setup, check or cleanup. After a
  * signal, only the cleanup runs, and the caller must ignore the trial's problems.
  */
-void trial_run(const struct sweep *sweep, char *const *rules, size_t count, bool may_fail,
-	       struct trial *trial)
+void trial_run(const struct sweep *sweep, struct trial *trial)
 {
-	json_object *counts = resources_count();
-	int output = trial_begin(trial);
+	json_object *counts = leaks_snapshot(sweep->modules), *lines, *leaks;
+	size_t rules = trial->rules ? json_object_array_length(trial->rules) : 0;
+	int output = step_output_file();
+	u64 start = monotonic_ns();
 
-	trial->matched = checked(calloc(count, sizeof(u64)));
+	trial->problems = checked(json_object_new_array());
+	trial->sites = checked(json_object_new_array());
+	trial->matched = checked(calloc(rules + 1, sizeof(u64)));
+	trial->first_jiffy = sweep->workload ? kmemleak_jiffies() : 0;
 	kernel_log_skip();
 
-	if (run_hook(sweep, trial, "--setup", sweep->setup, output)) {
-		run_command(sweep, rules, count, trial, output);
-		if (trial->status > 0 && !(may_fail && trial->fired))
-			add_problem(trial->problems, "command",
-				    temp_format("the command exited with status %d",
-						trial->status));
-		run_hook(sweep, trial, "--check", sweep->check, output);
-	}
-	trial->cleaned = !trial->stuck &&
-			 run_hook(sweep, trial, "--cleanup", sweep->cleanup, output);
+	run_steps(sweep, trial, output);
 	if (!trial->stuck)
-		check_leaks(trial, counts);
-	trial->warning = kernel_log_find_warning();
-	if (trial->warning)
-		add_problem(trial->problems, "warning", trial->warning);
+		leaks_check(sweep, trial, counts);
+	trial->last_jiffy = sweep->workload ? kmemleak_jiffies() : 0;
+	trial->duration_ns = monotonic_ns() - start;
+	if (trial->scans_memory && !sweep_signal) {
+		leaks = kmemleak_scan(sweep->modules, monotonic_ns());
+		kmemleak_blame(leaks, trial->first_jiffy, trial->last_jiffy, trial->known,
+			       trial->problems);
+		json_object_put(leaks);
+	}
+	lines = kernel_log_lines();
+	trial->warning = string_member(kernel_log_report(lines, "warning", sweep->modules,
+							 trial->known, trial->problems), "detail");
 
 	trial->output = read_tail(output);
 	close(output);
+	json_object_put(lines);
 	json_object_put(counts);
 }
 
@@ -217,11 +195,11 @@ void trial_run(const struct sweep *sweep, char *const *rules, size_t count, bool
  */
 bool trial_clean_up(const struct sweep *sweep)
 {
-	struct trial trial;
-	int output = trial_begin(&trial);
+	struct trial trial = { .problems = checked(json_object_new_array()) };
+	int output = step_output_file();
 
 	disarm();
-	trial.cleaned = run_hook(sweep, &trial, "--cleanup", sweep->cleanup, output);
+	trial.cleaned = run_hook(sweep, &trial, &sweep->cleanup, "cleanup", output);
 	if (!trial.cleaned)
 		warning("warning: while cleaning up after the unfinished run, %s",
 			string_member(json_object_array_get_idx(trial.problems, 0), "detail"));
@@ -230,10 +208,20 @@ bool trial_clean_up(const struct sweep *sweep)
 	return trial.cleaned;
 }
 
+/* This exits if @trial, which had no fault, shows that the workload is of no use. */
+void trial_require_clean(const struct sweep *sweep, const struct trial *trial)
+{
+	json_object *problem = first_failure(trial->problems, sweep->workload);
+
+	if (problem)
+		die(STATUS_REFUSED, "the workload fails even without a fault; fix that first: %s: %s\n%s",
+		    string_member(problem, "kind"), string_member(problem, "detail"), trial->output);
+}
+
 void trial_free(struct trial *trial)
 {
 	json_object_put(trial->problems);
+	json_object_put(trial->sites);
 	free(trial->output);
-	free(trial->warning);
 	free(trial->matched);
 }

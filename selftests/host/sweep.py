@@ -36,3 +36,17 @@ def lab_boots_again_and_the_sweep_names_the_crash():
     equal(report['passed'], 2)
     contains(done.stderr, 'crashed under the rule: fail create_qp nth 2')
     contains((out / 'console.log').read_text(), 'Kernel panic')
+
+
+@test()
+def search_finds_a_panic_by_itself_and_confirms_it():
+    report, printed, out = sweep_planted('handles_it panics', '--max', 2)
+    finding, = report['findings']
+    equal([finding['title'], finding['rule'], finding['confirmed'], report['passed']],
+          ['BUG: kernel NULL pointer dereference in bad_cleanup',
+           'owner planted caller panics fail alloc_pd nth 1', True, 1])
+    contains(finding['site'], 'panics+0x')
+    contains('\n'.join(finding['evidence']), 'RIP: 0010:bad_cleanup+0x', 'Kernel panic')
+    contains(printed, f'FINDING  {finding["title"]}', f'replay: {finding["replay"]}\n')
+    # The console is the witness that the finding was replayed.
+    equal((out / 'console.log').read_text().count('Kernel panic - not syncing'), 2)

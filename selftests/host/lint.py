@@ -70,7 +70,7 @@ def checkpatch(paths, *ignored):
 @test()
 def kernel_style():
     checkpatch([path for path in files('module/**/*.[ch]', 'uapi/*.h', 'selftests/modules/*.[ch]',
-                                       'examples/**/*.c')
+                                       'selftests/planted/*.c', 'examples/**/*.c')
                 if path.name not in ('compat.h', 'trace.h', 'user_shim.h')], 'CONST_STRUCT')
     checkpatch(['module/common/trace.h'], 'OPEN_ENDED_LINE', 'PARENTHESIS_ALIGNMENT')
     checkpatch(['module/common/compat.h'], 'LINUX_VERSION_CODE', 'CONSTANT_COMPARISON',

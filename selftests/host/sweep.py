@@ -6,6 +6,7 @@ import re
 
 from lib.ktap import contains, equal, test
 from lib.lab import build_module, lab, scratch
+from lib.planted import sweep_planted
 from lib.shell import PROGRAMS, ROOT, rdmafault
 
 
@@ -24,16 +25,20 @@ def tutorial_finds_the_planted_bug_and_nothing_else():
 
 @test()
 def lab_boots_again_and_the_sweep_names_the_crash():
+    """The same sweep runs twice. The first finishes before the crash, and must not run again."""
     out = scratch()
     workload = (f'{PROGRAMS}/traffic qps=2 && exit; echo >> /out/failed\n'
                 'case $(wc -l < /out/failed) in\n'
-                '1) echo "WARNING: made up" > /dev/kmsg ;; 2) echo c > /proc/sysrq-trigger ;; esac')
-    done = rdmafault('lab', '--timeout', '5m', '--out', out, '--', 'rdmafault', '-j', 'sweep',
-                     '--rule', 'fail create_qp', '--', 'sh', '-c', workload, status=3)
-    report = json.loads(done.stdout)
+                '5) echo "WARNING: made up" > /dev/kmsg ;; 6) echo c > /proc/sysrq-trigger ;; esac')
+    script = 'for n in 1 2; do rdmafault -j sweep -r "fail create_qp" sh -c "$0" > /out/$n; done'
+    done = rdmafault('lab', '--timeout', '5m', '--cpus', 1, '--out', out, '--', 'sh', '-c', script,
+                     workload, status=3)
+    first, report = (json.loads((out / name).read_text()) for name in '12')
+    equal([first['passed'], first['findings']], [4, []])
     equal([(finding['rule'], finding['problems'][0]['kind']) for finding in report['findings']],
           [('fail create_qp nth 1', 'warning'), ('fail create_qp nth 2', 'crash')])
-    equal(report['passed'], 2)
+    equal([report['passed'], len((out / 'failed').read_text())], [2, 8])
+    contains(report['findings'][1]['problems'][0]['detail'], 'Kernel panic', 'sysrq')
     contains(done.stderr, 'crashed under the rule: fail create_qp nth 2')
     contains((out / 'console.log').read_text(), 'Kernel panic')
 

@@ -23,7 +23,7 @@ static const struct cli_option options[] = {
 	{}
 };
 
-static void for_each_name(void (*visit)(const char *name, void *context), void *context)
+static void visit_names(void (*visit)(const char *name, void *context), void *context)
 {
 	glob_t files = {};
 
@@ -42,7 +42,7 @@ static void print_name(const char *name, void *context)
 
 static void complete_name(int count, char **words)
 {
-	for_each_name(print_name, NULL);
+	visit_names(print_name, NULL);
 }
 
 static void describe(const char *name, void *list)
@@ -65,11 +65,12 @@ static int workload_list(int argc, char **argv)
 	json_object *list = checked(json_object_new_array());
 
 	expect_no_arguments(argc, argv);
-	for_each_name(describe, list);
+	visit_names(describe, list);
 	if (json_output)
 		json_print_array(list);
 	else
-		table_print_members(stdout, list, WORDS("NAME", "SUMMARY"), WORDS("name", "summary"));
+		table_print_members(stdout, list, WORDS("NAME", "SUMMARY"),
+				    WORDS("name", "summary"));
 	return 0;
 }
 
@@ -102,11 +103,10 @@ static int workload_show(int argc, char **argv)
 
 static json_object *run_once(json_object *run, json_object *known)
 {
-	struct trial trial = {
-		.rules = member(run, "rules"), .known = known, .is_patient = true, .scans_memory = true
-	};
+	struct trial trial = { member(run, "rules"), known, .is_patient = true };
 	json_object *result;
 
+	trial.scans_memory = true;
 	trial_run(&config, &trial);
 	if (sweep_signal)
 		die_by_signal(sweep_signal);

@@ -71,6 +71,11 @@ static inline const char *string_member(json_object *object, const char *key)
 	return json_object_get_string(member(object, key));
 }
 
+static inline const char *string_element(json_object *array, size_t index)
+{
+	return json_object_get_string(json_object_array_get_idx(array, index));
+}
+
 static inline u64 number_member(json_object *object, const char *key)
 {
 	return json_object_get_uint64(member(object, key));

@@ -46,7 +46,8 @@ void hidden_resources_count(json_object *counts)
 		/* The CM keeps an address handle for as long as it may have to repeat a message. */
 		if (strcmp(key, "ah of ib_mad") != 0)
 			json_add_number(counts, key,
-					number_member(counts, key) + number_member(record, "count"));
+					number_member(counts, key) +
+						number_member(record, "count"));
 	}
 	json_object_put(records);
 }

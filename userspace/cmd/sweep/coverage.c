@@ -18,7 +18,7 @@ static const char error_pattern[] =
 	"[a-z_]+ = (-E[A-Z]+;|PTR_ERR\\())|^\t\t+return (ret|rc|err|error|result|status);";
 static const char loop_pattern[] = "goto [a-z_]*(again|retry|restart|repeat|next|done|found)";
 
-/* This maps a name in our directories to each object file's path in the build tree, without ".o". */
+/* This maps our name for each object file to its path in the build tree, without ".o". */
 static json_object *objects;
 
 static void find_objects(const struct sweep *sweep)
@@ -36,8 +36,8 @@ static void find_objects(const struct sweep *sweep)
 			part = format_string("%.*s/%s", (int)(strrchr(path, '/') - path), path,
 					     basename(part));
 			if (!access(temp_format(GCOV "%s.gcda", part), R_OK))
-				json_add_string(objects, temp_format("%s-%s", module, basename(part)),
-						part);
+				json_add_string(objects,
+						temp_format("%s-%s", module, basename(part)), part);
 			free(part);
 		}
 		free(list);
@@ -138,7 +138,7 @@ void coverage_save(const struct sweep *sweep, bool is_control)
 	write_text(GCOV "/reset", "1");
 }
 
-/* Return: for each C file, an object that maps the numbers of its lines with code to their counts. */
+/* Return: for each C file, an object that maps line numbers to gcov's records of those lines. */
 static json_object *count_lines(const struct sweep *sweep, const char *name)
 {
 	char **argv = checked(calloc(json_object_object_length(objects) + 4, sizeof(*argv)));
@@ -151,10 +151,12 @@ static json_object *count_lines(const struct sweep *sweep, const char *name)
 	argv[argc++] = "--stdout";
 	json_object_object_foreach(objects, object, value)
 		if (value)
-			argv[argc++] = format_string("%s/%s/%s.gcda", sweep->coverage, name, object);
+			argv[argc++] =
+				format_string("%s/%s/%s.gcda", sweep->coverage, name, object);
 	run_or_die(argv, &output);
 	for (rest = output; (line = strsep(&rest, "\n"));) {
 		json_object *answer = *line == '{' ? json_tokener_parse(line) : NULL;
+		const char *directory = string_member(answer, "current_working_directory");
 
 		if (!member(answer, "files"))
 			continue;
@@ -165,8 +167,7 @@ static json_object *count_lines(const struct sweep *sweep, const char *name)
 			if (strcmp(strrchr(path, '.') ?: "", ".c") != 0)
 				continue;
 			if (*path != '/')
-				path = temp_format("%s/%s", string_member(answer, "current_working_directory"),
-						   path);
+				path = temp_format("%s/%s", directory, path);
 			lines = json_add_object(files, path);
 			for_each_element(each, n, member(file, "lines"))
 				json_object_object_add(lines, string_member(each, "line_number"),
@@ -203,7 +204,7 @@ static void list_error_paths(const char *path, json_object *control, json_object
 		add_one(totals, "lines", true);
 		add_one(totals, "lines_without_faults", clean);
 		add_one(totals, "lines_reached", reached);
-		/* A value that is set ahead of its test, at the top level, is on the normal path. */
+		/* A statement at a function's top level is on its normal path. */
 		if (strncmp(line, "\t\t", 2) != 0 || regexec(&error, line, 0, NULL, 0) ||
 		    !regexec(&loop, line, 0, NULL, 0))
 			continue;
@@ -211,8 +212,9 @@ static void list_error_paths(const char *path, json_object *control, json_object
 			add_one(totals, "error_paths", true);
 			add_one(totals, "error_paths_without_faults", clean);
 			add_one(totals, "error_paths_reached", reached);
-			fprintf(list, "%-7s %s:%zu: %s: %s\n", clean ? "always" : reached ? "reached" : "missed",
-				path, number, string_member(member(all, key), "function_name") ?: "?",
+			fprintf(list, "%-7s %s:%zu: %s: %s\n",
+				clean ? "always" : reached ? "reached" : "missed", path, number,
+				string_member(member(all, key), "function_name") ?: "?",
 				line + strspn(line, " \t"));
 		}
 		last = number;

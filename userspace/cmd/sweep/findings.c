@@ -96,9 +96,10 @@ json_object *findings_json(const struct findings *findings, const struct sweep *
 		if (!confirmed)
 			json_add_string(object, "why_not",
 					needs_no_fault(findings, finding) ?
-					"it also happens without a fault" :
-					finding->replays_left ? "the time was up before its replay" :
-					"it did not happen again in its replays");
+						"it also happens without a fault" :
+					finding->replays_left ?
+						"the time was up before its replay" :
+						"it did not happen again in its replays");
 		json_add_string(object, "replay",
 				temp_text(replay_command(sweep, finding->result,
 							 finding->is_race || !confirmed ? 10 : 1)));

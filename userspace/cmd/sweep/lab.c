@@ -19,7 +19,7 @@ bool in_lab(void)
 	return getenv("RDMAFAULT_REBOOT");
 }
 
-const char *boot_id(void)
+const char *this_boot(void)
 {
 	static char id[64];
 
@@ -59,7 +59,7 @@ static char *next_report(const char *key, json_object **kept)
 		char *path = format_string("%s.%s.%u", getenv("RDMAFAULT_REBOOT"), key, number);
 
 		*kept = json_object_from_file(path);
-		if (!member_is(*kept, "boot", boot_id()))
+		if (!member_is(*kept, "boot", this_boot()))
 			return path;
 		json_object_put(*kept);
 		free(path);
@@ -88,7 +88,7 @@ void lab_keep_report(const char *key, json_object *report)
 		return;
 	path = next_report(key, &kept);
 	kept = kept ?: checked(json_object_new_object());
-	json_add_string(kept, "boot", boot_id());
+	json_add_string(kept, "boot", this_boot());
 	json_object_object_add(kept, "report", json_object_get(report));
 	json_object_to_file(path, kept);
 	json_object_put(kept);

@@ -42,7 +42,7 @@ json_object *leaks_snapshot(json_object *modules)
 	return counts;
 }
 
-/* This lists what exceeds @before, such as "1 cq of nvme_rdma", and in @kinds without the number. */
+/* This lists what exceeds @before, such as "1 cq of nvme_rdma". @kinds omits the numbers. */
 static void list_growth(const struct sweep *sweep, const struct trial *trial, json_object *before,
 			struct rf_text *list, struct rf_text *kinds)
 {
@@ -114,21 +114,25 @@ json_object *kmemleak_scan(json_object *modules, u64 last_allocation)
 	json_object *leaks = checked(json_object_new_array()), *leak = NULL;
 	char *report, *rest, *line;
 
-	/* The first scan only takes checksums. An object counts as lost if the second finds it so. */
+	/* The first scan only takes checksums, and the second reports what is lost. */
 	if (access(KMEMLEAK, W_OK) || !write_text(KMEMLEAK, "scan"))
 		return leaks;
 	while (monotonic_ns() < last_allocation + KMEMLEAK_AGE_NS)
 		usleep(SETTLE_STEP_US);
 	lab_heartbeat();
 	write_text(KMEMLEAK, "scan");
-	rest = report = read_text(KMEMLEAK, 0);
+	report = read_text(KMEMLEAK, 0);
+	rest = report;
 	while ((line = strsep(&rest, "\n")) && *line) {
-		if (!leak || *line != ' ')
-			json_add_array(leak = json_append_object(leaks), "evidence");
+		if (!leak || *line != ' ') {
+			leak = json_append_object(leaks);
+			json_add_array(leak, "evidence");
+		}
 		json_append_string(member(leak, "evidence"), line);
 		line = strstr(line, ", jiffies ");
 		if (line)
-			json_add_number(leak, "jiffies", strtoull(line + strlen(", jiffies "), NULL, 10));
+			json_add_number(leak, "jiffies",
+					strtoull(line + strlen(", jiffies "), NULL, 10));
 	}
 	free(report);
 	if (leak)

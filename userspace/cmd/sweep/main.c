@@ -106,7 +106,8 @@ static char *canonical_rule(const struct sweep *sweep, char *argument)
 	owner = rf_selection_find(&rule.selection, RF_SEL_OWNER, false);
 	for (i = 0; owner && i < owner->count; i++)
 		json_add_bool(sweep->modules,
-			      rf_value_name(&rule.selection, &rule.selection.values[owner->first + i]),
+			      rf_value_name(&rule.selection,
+					    &rule.selection.values[owner->first + i]),
 			      true);
 	free(line);
 	return checked(strdup(canonical));
@@ -114,10 +115,7 @@ static char *canonical_rule(const struct sweep *sweep, char *argument)
 
 static struct step script_step(const char *name, const char *script)
 {
-	char *argv[] = { "/bin/sh", "-c", (char *)script, NULL };
-
-	return (struct step){ name, script ? memcpy(checked(malloc(sizeof(argv))), argv, sizeof(argv)) :
-					     NULL };
+	return (struct step){ name, script ? step_argv("/bin/sh", "-c", script) : NULL };
 }
 
 static void use_command(char **command)

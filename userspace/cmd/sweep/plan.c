@@ -68,7 +68,8 @@ static const char *fault_at_site(const struct fault *fault, json_object *sites, 
 	action = fault->argument ? temp_format("%s %s%s", fault->action, verb, fault->argument) :
 				   fault->action;
 	rule = temp_format("owner %s caller %.*s %s", string_member(site, "owner"),
-			   (int)(needs_offset(sites, site) ? strlen(caller) : function_length(site)),
+			   (int)(needs_offset(sites, site) ? strlen(caller) :
+							     function_length(site)),
 			   caller, action);
 	accepted = accepted ?: checked(json_object_new_object());
 	if (!member(accepted, action))
@@ -205,9 +206,9 @@ json_object *plan_make(struct progress *progress)
 	if (sweep->workload)
 		describe_workload(progress, plan);
 	for_each_element(rule, i, counted)
-		json_append_string(trial.rules,
-				   temp_format("%s%s nth " NEVER_REACHED, json_object_get_string(rule),
-					       sweep->fail_nth ? " alloc 1" : ""));
+		json_append_string(trial.rules, temp_format("%s%s nth " NEVER_REACHED,
+							    json_object_get_string(rule),
+							    sweep->fail_nth ? " alloc 1" : ""));
 	run_without_fault(progress, plan, &trial);
 
 	for_each_element(text, i, counted) {

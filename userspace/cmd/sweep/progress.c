@@ -80,7 +80,7 @@ void progress_run(struct progress *progress, json_object *run, struct trial *tri
 
 	exit_if_interrupted(progress);
 	entry = new_entry(progress, "begin", json_object_get(member(run, "rule")));
-	json_add_string(entry, "boot", boot_id());
+	json_add_string(entry, "boot", this_boot());
 	json_add_number(entry, "console", console_size());
 	json_object_object_add(entry, "run", json_object_get(run));
 	journal_write(entry);
@@ -163,7 +163,8 @@ static void take_results(struct progress *progress, json_object *entry)
 	if (!json_object_is_type(member(entry, "results"), json_type_array))
 		return;
 	for_each_element(result, i, member(entry, "results"))
-		if (number_member(entry, "amends") + i < json_object_array_length(progress->results))
+		if (number_member(entry, "amends") + i <
+		    json_object_array_length(progress->results))
 			json_object_array_put_idx(progress->results,
 						  number_member(entry, "amends") + i,
 						  json_object_get(result));
@@ -176,9 +177,8 @@ static bool resume(struct progress *progress, json_object *entries)
 
 	for_each_element(entry, i, entries) {
 		/* A search also blames a crash that comes just after a trial on that trial. */
-		bool still_blames = progress->sweep->workload &&
-				    (member(entry, "amends") ||
-				     (member(entry, "result") && is_true(member(entry, "result"), "ran")));
+		bool still_blames = member(entry, "amends") ||
+				    is_true(member(entry, "result"), "ran");
 
 		count_time(progress, entry);
 		progress->plan = member(entry, "plan") ?: progress->plan;
@@ -187,7 +187,7 @@ static bool resume(struct progress *progress, json_object *entries)
 		/* With the same boot ID, the sweep was killed but the machine did not crash. */
 		if (!still_blames)
 			progress->crashed = member(entry, "begin") &&
-					    !member_is(entry, "boot", boot_id()) ? entry : NULL;
+					    !member_is(entry, "boot", this_boot()) ? entry : NULL;
 		cleaned = member(entry, "plan") || is_true(entry, "cleaned");
 	}
 	return cleaned;

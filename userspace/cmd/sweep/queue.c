@@ -22,7 +22,8 @@ static void add(struct queue *queue, json_object *first, json_object *rule, u64 
 
 	if (first) {
 		json_append_string(member(run, "rules"), text);
-		json_add_string(run, "rule", temp_format("%s; %s", string_member(first, "rule"), text));
+		json_add_string(run, "rule",
+				temp_format("%s; %s", string_member(first, "rule"), text));
 	}
 	json_add_string(run, "site", string_member(rule, "site"));
 	json_add_string(run, "module", string_member(rule, "module"));
@@ -43,7 +44,8 @@ void queue_init(struct queue *queue, const struct sweep *sweep, json_object *pla
 		.pairs = checked(json_object_new_object()),
 	};
 	for_each_element(rule, i, member(plan, "rules"))
-		for (index = 0; index < limit && (nth = plan_occurrence(plan, rule, index)); index++)
+		for (index = 0; index < limit && (nth = plan_occurrence(plan, rule, index));
+		     index++)
 			add(queue, NULL, rule, nth, number_member(rule, "rank") + index);
 }
 
@@ -52,7 +54,8 @@ static void add_pairs(struct queue *queue, json_object *first)
 {
 	for_each_element(rule, i, member(first, "second_faults")) {
 		const char *text = string_member(rule, "rule");
-		json_object *sites = member(queue->pairs, text) ?: json_add_object(queue->pairs, text);
+		json_object *sites = member(queue->pairs, text) ?:
+				     json_add_object(queue->pairs, text);
 		const char *site = string_member(first, "site") ?: string_member(first, "rule");
 		u32 paired = json_object_object_length(sites);
 

@@ -93,7 +93,8 @@ void report_print_finding(json_object *finding, const char *label, FILE *stream)
 	json_object *also = member(finding, "also");
 	const char *source = string_member(finding, "source");
 
-	print_lines(stream, temp_format("%s  ", label), string_member(finding, also ? "title" : "rule"));
+	print_lines(stream, temp_format("%s  ", label),
+		    string_member(finding, also ? "title" : "rule"));
 	if (also)
 		print_field(stream, INDENT, "fault", string_member(finding, "rule"));
 	print_problems(stream, INDENT, finding);
@@ -106,7 +107,8 @@ void report_print_finding(json_object *finding, const char *label, FILE *stream)
 	print_field(stream, INDENT, "not confirmed", string_member(finding, "why_not"));
 	print_field(stream, INDENT, "replay", string_member(finding, "replay"));
 	if (also && json_object_array_length(also))
-		fprintf(stream, INDENT "also at %zu other position%s\n", json_object_array_length(also),
+		fprintf(stream, INDENT "also at %zu other position%s\n",
+			json_object_array_length(also),
 			json_object_array_length(also) > 1 ? "s" : "");
 	if (!member(finding, "why_not"))
 		for_each_element(line, i, member(finding, "evidence"))
@@ -154,8 +156,8 @@ static void print_positions_summary(json_object *report, FILE *stream)
 	if (number_member(report, "sampled") < number_member(report, "positions"))
 		fprintf(stream, " (--seed %llu)", number_member(report, "seed"));
 	fprintf(stream, ": %llu runs passed, %zu with findings, %zu not reached\n",
-		number_member(report, "passed"), json_object_array_length(member(report, "findings")),
-		unreached_count);
+		number_member(report, "passed"),
+		json_object_array_length(member(report, "findings")), unreached_count);
 }
 
 void report_text(json_object *report, FILE *stream)
@@ -164,7 +166,10 @@ void report_text(json_object *report, FILE *stream)
 		report_print_finding(finding, "FINDING", stream);
 	for_each_element(finding, i, member(report, "unconfirmed"))
 		report_print_finding(finding, "unconfirmed", stream);
-	(member(report, "workload") ? print_search_summary : print_positions_summary)(report, stream);
+	if (member(report, "workload"))
+		print_search_summary(report, stream);
+	else
+		print_positions_summary(report, stream);
 }
 
 void report_tap(json_object *report, FILE *stream)

@@ -7,7 +7,8 @@
 
 /* Of a result's problems, the earliest kind here is the likeliest to be the cause of the others. */
 static const char *const kinds[] = {
-	"crash", "warning", "data", "hang", "setup", "check", "cleanup", "leak", "kmemleak", "command",
+	"crash", "warning", "data", "hang", "setup", "check", "cleanup", "leak", "kmemleak",
+	"command",
 };
 
 json_object *run_new(const char *rule)
@@ -42,8 +43,8 @@ bool problem_is_kernel_report(json_object *problem)
 json_object *first_failure(json_object *problems, bool skip_complaints)
 {
 	for_each_element(problem, i, problems)
-		if (!skip_complaints ||
-		    !(member_is(problem, "kind", "warning") || member_is(problem, "kind", "kmemleak")))
+		if (!skip_complaints || !(member_is(problem, "kind", "warning") ||
+					  member_is(problem, "kind", "kmemleak")))
 			return problem;
 	return NULL;
 }
@@ -152,8 +153,8 @@ char *replay_command(const struct sweep *sweep, json_object *result, u64 repeats
 	FILE *stream = checked(open_memstream(&line, &size));
 
 	if (sweep->workload)
-		fprintf(stream, "%s%srdmafault workload run %s", lab ?: "", lab ? " --strict -- " : "",
-			shell_word(sweep->workload->name));
+		fprintf(stream, "%s%srdmafault workload run %s", lab ?: "",
+			lab ? " --strict -- " : "", shell_word(sweep->workload->name));
 	else
 		fputs("rdmafault run", stream);
 	if (!member(result, "rules"))

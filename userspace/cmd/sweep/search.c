@@ -39,7 +39,9 @@ static bool control_has_failed(json_object *result)
 static void learn(struct search *search, json_object *result, bool try_again)
 {
 	if (member_is(result, "role", "control")) {
-		search->failed_controls = control_has_failed(result) ? search->failed_controls + 1 : 0;
+		search->failed_controls++;
+		if (!control_has_failed(result))
+			search->failed_controls = 0;
 		for_each_element(problem, i, member(result, "problems"))
 			json_object_object_add(search->findings.without_fault,
 					       string_member(problem, "title"),
@@ -76,8 +78,9 @@ static void blame_lost_memory(struct search *search, json_object *leaks, json_ob
 	json_object *jiffies = member(result, "unscanned");
 
 	if (jiffies && !member(result, "title") && !member_is(result, "role", "replay")) {
-		kmemleak_blame(leaks, number_member(jiffies, "first"), number_member(jiffies, "last"),
-			       search->findings.without_fault, member(result, "problems"));
+		kmemleak_blame(leaks, number_member(jiffies, "first"),
+			       number_member(jiffies, "last"), search->findings.without_fault,
+			       member(result, "problems"));
 		result_judge(result);
 		if (member(result, "title")) {
 			learn(search, result, false);

@@ -32,7 +32,7 @@ static bool parse_frame(const char *line, struct frame *frame)
 
 /*
  * Return: the first function of one of @modules in @lines from @first on. Failing that and without
- * @only_modules, it is the first of any other module, or else the first of all. The caller frees it.
+ * @only_modules, it is the first of another module, or else the first of all. The caller frees it.
  */
 char *stack_culprit(json_object *lines, size_t first, json_object *modules, bool only_modules)
 {
@@ -64,7 +64,8 @@ static void add_stack(json_object *lines, const char *task, const char *stat)
 {
 	char *stack = read_text(temp_format("%s/stack", task), 0), *rest = stack, *line;
 
-	json_append_string(lines, temp_format("task %.*s:", (int)(strrchr(stat, ')') + 3 - stat), stat));
+	json_append_string(lines,
+			   temp_format("task %.*s:", (int)(strrchr(stat, ')') + 3 - stat), stat));
 	while ((line = strsep(&rest, "\n")) && *line)
 		json_append_string(lines, strchrnul(line, ' '));
 	free(stack);
@@ -81,12 +82,12 @@ json_object *stacks_of_waiting_tasks(pid_t group)
 	for (int pass = 0; pass < 2; pass++) {
 		array_for_each(task, tasks.gl_pathv, tasks.gl_pathc) {
 			char stat[256], state;
-			int its_group;
+			int pgid;
 
 			/* NOLINTNEXTLINE(cert-err34-c): the kernel formats these numbers */
 			if (sysfs_read(temp_format("%s/stat", *task), stat, sizeof(stat)) &&
-			    sscanf(strrchr(stat, ')') ?: "", ") %c %*d %d", &state, &its_group) == 2 &&
-			    (pass ? state != 'D' && group && its_group == group : state == 'D') &&
+			    sscanf(strrchr(stat, ')') ?: "", ") %c %*d %d", &state, &pgid) == 2 &&
+			    (pass ? state != 'D' && group && pgid == group : state == 'D') &&
 			    listed++ < TASKS_MAX)
 				add_stack(lines, *task, stat);
 		}
@@ -107,7 +108,8 @@ json_object *module_objects(json_object *modules)
 
 	uname(&names);
 	build = realpath(temp_format("/lib/modules/%s/build", names.release), NULL);
-	rest = order = build ? read_text(temp_format("%s/modules.order", build), 0) : NULL;
+	order = build ? read_text(temp_format("%s/modules.order", build), 0) : NULL;
+	rest = order;
 	while ((line = strsep(&rest, "\n")) && strrchr(line, '.')) {
 		char *name, *dash;
 
@@ -148,8 +150,8 @@ static void take_answers(json_object *addresses, char *answers)
 		while ((line = strsep(&answers, "\n")) && answers && strncmp(line, "0x", 2) != 0) {
 			function = line;
 			line = strsep(&answers, "\n");
-			rf_text_add(&text, "%s%.*s", text.len ? " from " : "", (int)strcspn(line, " "),
-				    line);
+			rf_text_add(&text, "%s%.*s", text.len ? " from " : "",
+				    (int)strcspn(line, " "), line);
 		}
 		if (text.len && !strchr(places, '?') &&
 		    strcspn(function, ".") == strcspn(address, ".+") &&
@@ -199,24 +201,25 @@ static void annotate(json_object *places, json_object *findings)
 {
 	for_each_element(finding, i, findings) {
 		json_object *evidence = member(finding, "evidence");
+		const char *site = string_member(finding, "site");
+		const char *module = string_member(finding, "module");
 
-		if (member(finding, "site") && member(finding, "module"))
+		if (site && module)
 			json_add_string(finding, "source",
-					place_of(places, temp_format("%s/0 [%s]",
-								     string_member(finding, "site"),
-								     string_member(finding, "module"))));
+					place_of(places, temp_format("%s/0 [%s]", site, module)));
 		for_each_element(line, n, evidence) {
 			const char *text = json_object_get_string(line);
 			const char *place = place_of(places, text);
 
-			if (place)
-				json_object_array_put_idx(evidence, n,
-							  json_new_string(temp_format("%s  %s", text, place)));
+			if (!place)
+				continue;
+			text = temp_format("%s  %s", text, place);
+			json_object_array_put_idx(evidence, n, json_new_string(text));
 		}
 	}
 }
 
-/* This adds the file and line to each frame in a module, if the build tree and binutils can tell. */
+/* This adds the source line to each frame in a module, if the build tree and binutils can tell. */
 void stack_add_source_lines(json_object *findings)
 {
 	json_object *places = checked(json_object_new_object()), *objects;

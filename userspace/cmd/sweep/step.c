@@ -136,6 +136,17 @@ static int wait_for_step(pid_t child, u64 timeout, bool interruptible, json_obje
 	return status;
 }
 
+/* The result lasts until the program ends. */
+char *const *step_argv(const char *program, const char *first, const char *second)
+{
+	const char **argv = checked(calloc(4, sizeof(*argv)));
+
+	argv[0] = program;
+	argv[1] = first;
+	argv[2] = second;
+	return (char *const *)argv;
+}
+
 static pid_t start_step(char *const *argv, int output)
 {
 	return spawn_process(argv, &(struct spawn_setup){ .output = output, .own_group = true });
@@ -169,7 +180,7 @@ int step_output_file(void)
 	return fd;
 }
 
-/* This runs a helper. @output gets what it printed, which the caller frees. Return: 0 on success. */
+/* @output gets what the program printed, which the caller frees. Return: 0 on success. */
 int step_capture(char *const *argv, char **output)
 {
 	int fd = step_output_file(), status = -1;

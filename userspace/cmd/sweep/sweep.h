@@ -79,7 +79,7 @@ struct progress {
 	const struct sweep *sweep;
 	json_object *plan;
 	json_object *results;
-	json_object *crashed;	/* The machine crashed after this "begin" entry, unless it is NULL. */
+	json_object *crashed;	/* A crash followed this "begin" entry, unless it is NULL. */
 	const char *warning;	/* The kernel logged this during an interrupted trial. */
 	u64 spent_ns;		/* This leaves out the time for which the sweep was interrupted. */
 	u64 last_time;
@@ -129,6 +129,7 @@ void trial_free(struct trial *trial);
 extern volatile sig_atomic_t sweep_signal;
 void steps_begin(void);
 int step_run(char *const *argv, int output, u64 timeout, bool interruptible, json_object **stacks);
+char *const *step_argv(const char *program, const char *first, const char *second);
 int step_output_file(void);
 int step_capture(char *const *argv, char **output);
 void die_by_signal(int number);
@@ -168,7 +169,7 @@ void workload_prepare(const struct workload *workload);
 
 /* lab.c */
 bool in_lab(void);
-const char *boot_id(void);
+const char *this_boot(void);
 void lab_want_reboot(bool wanted);
 void lab_heartbeat(void);
 json_object *lab_recall_report(const char *key);

@@ -30,7 +30,8 @@ static void add_failure(struct trial *trial, const char *kind, const char *what,
 
 	while (end > tail && isspace((u8)end[-1]))
 		*--end = '\0';
-	kept = line = strrchr(tail, '\n') ? strrchr(tail, '\n') + 1 : tail;
+	line = strrchr(tail, '\n') ? strrchr(tail, '\n') + 1 : tail;
+	kept = line;
 	for (const char *c = line; *c; c++)
 		if (!isdigit((u8)*c) || !isdigit((u8)c[1]))
 			*kept++ = isdigit((u8)*c) ? 'N' : *c;
@@ -93,14 +94,18 @@ static void disarm(void)
 		lease_close(lease);
 }
 
+static size_t count_rules(const struct trial *trial)
+{
+	return trial->rules ? json_object_array_length(trial->rules) : 0;
+}
+
 static size_t arm(const struct sweep *sweep, const struct trial *trial)
 {
-	char **aimed = NULL;
-	size_t count = 0;
+	size_t count = count_rules(trial), i;
+	char **aimed = checked(calloc(count + 1, sizeof(*aimed)));
 
-	if (trial->rules)
-		for_each_element(rule, i, trial->rules)
-			*array_append(aimed, count) = rule_with_target(json_object_get_string(rule));
+	for (i = 0; i < count; i++)
+		aimed[i] = rule_with_target(string_element(trial->rules, i));
 	armed = lease_open(LEASE_COMMAND);
 	/* A workload's rules are meant to hit a ULP outside its processes, which needs no note. */
 	(sweep->workload ? lease_add_quietly : lease_add)(armed, aimed, count);
@@ -148,7 +153,8 @@ static void run_steps(const struct sweep *sweep, struct trial *trial, int output
 		if (!sweep->workload || !json_object_array_length(trial->problems))
 			run_hook(sweep, trial, &sweep->check, "check", output);
 	}
-	trial->cleaned = !trial->stuck && run_hook(sweep, trial, &sweep->cleanup, "cleanup", output);
+	trial->cleaned = !trial->stuck &&
+			 run_hook(sweep, trial, &sweep->cleanup, "cleanup", output);
 }
 
 /*
@@ -158,13 +164,12 @@ static void run_steps(const struct sweep *sweep, struct trial *trial, int output
 void trial_run(const struct sweep *sweep, struct trial *trial)
 {
 	json_object *counts = leaks_snapshot(sweep->modules), *lines, *leaks;
-	size_t rules = trial->rules ? json_object_array_length(trial->rules) : 0;
 	int output = step_output_file();
 	u64 start = monotonic_ns();
 
 	trial->problems = checked(json_object_new_array());
 	trial->sites = checked(json_object_new_array());
-	trial->matched = checked(calloc(rules + 1, sizeof(u64)));
+	trial->matched = checked(calloc(count_rules(trial) + 1, sizeof(u64)));
 	trial->first_jiffy = sweep->workload ? kmemleak_jiffies() : 0;
 	kernel_log_skip();
 
@@ -214,8 +219,10 @@ void trial_require_clean(const struct sweep *sweep, const struct trial *trial)
 	json_object *problem = first_failure(trial->problems, sweep->workload);
 
 	if (problem)
-		die(STATUS_REFUSED, "the workload fails even without a fault; fix that first: %s: %s\n%s",
-		    string_member(problem, "kind"), string_member(problem, "detail"), trial->output);
+		die(STATUS_REFUSED,
+		    "the workload fails even without a fault; fix that first: %s: %s\n%s",
+		    string_member(problem, "kind"), string_member(problem, "detail"),
+		    trial->output);
 }
 
 void trial_free(struct trial *trial)

@@ -10,16 +10,13 @@ char *workload_directory(void)
 	return path_beside_program("workloads");
 }
 
-/* The result lasts until the program ends. */
-static char *const *phase(const struct workload *workload, char *name)
+static char *const *phase(const struct workload *workload, const char *name)
 {
-	char *argv[] = { path_beside_program("workloads/run.sh"), workload->file, name, NULL };
-
-	return memcpy(checked(malloc(sizeof(argv))), argv, sizeof(argv));
+	return step_argv(path_beside_program("workloads/run.sh"), workload->file, name);
 }
 
 /* Return: what the phase printed. A failure ends the program. */
-static char *run_phase(const struct workload *workload, char *name, enum status failure)
+static char *run_phase(const struct workload *workload, const char *name, enum status failure)
 {
 	char *output;
 
@@ -51,7 +48,8 @@ void workload_open(struct workload *workload, const char *name)
 {
 	char *rest, *line, *word;
 
-	*workload = (struct workload){ name, find_file(name), "", checked(json_object_new_object()) };
+	*workload =
+		(struct workload){ name, find_file(name), "", checked(json_object_new_object()) };
 	rest = run_phase(workload, "describe", STATUS_USAGE);
 	while ((line = strsep(&rest, "\n"))) {
 		const char *key = strsep(&line, " ");

@@ -26,6 +26,7 @@ void socket_set_timeouts(int fd);
 
 void file_verify(char **args);
 void rds_verify(char **args);
+void rds_fill_pool(char **args);
 void rds_ping(char **args);
 void rds_drop(char **args);
 void smc_verify(char **args);

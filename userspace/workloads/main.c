@@ -19,6 +19,7 @@ static const struct command {
 } commands[] = {
 	{ "file", "PATH JOURNAL", 2, file_verify },
 	{ "rds", "CLIENT SERVER", 2, rds_verify },
+	{ "rds-fill-pool", "CLIENT SERVER", 2, rds_fill_pool },
 	{ "rds-ping", "CLIENT SERVER", 2, rds_ping },
 	{ "rds-drop", "CLIENT SERVER", 2, rds_drop },
 	{ "smc", "CLIENT SERVER", 2, smc_verify },

@@ -10,12 +10,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "io.h"
 
 #define SMALL		64
 #define RDMA_LENGTH	(16 << 10)
 #define MAX_DATAGRAM	(16 << 10)
+#define POOL_SIZE	16
 
 /* RDS cuts a datagram into fragments of 4 KiB. */
 static const size_t sizes[] = { SMALL, 4096, 10000 };
@@ -132,6 +134,27 @@ static int rdma(struct endpoint *from, struct endpoint *to, rds_rdma_cookie_t co
 	return notify.status;
 }
 
+/* Registers the client's buffer, and returns its cookie as the server has received it. */
+static rds_rdma_cookie_t share(struct endpoint *client, struct endpoint *server, void *data)
+{
+	struct rds_get_mr_args map = {
+		.vec = { (uintptr_t)data, RDMA_LENGTH },
+		.flags = RDS_RDMA_USE_ONCE | RDS_RDMA_INVALIDATE | RDS_RDMA_READWRITE,
+	};
+	uint64_t seed = send_datagram(client, server, SMALL, RDS_CMSG_RDMA_MAP, &map, sizeof(map));
+
+	return receive_datagram(server, seed, SMALL);
+}
+
+/* RDS uses an MR again only after it has been invalidated, which it would otherwise put off. */
+static void flush_mrs(struct endpoint *end)
+{
+	struct rds_free_mr_args all = {};
+
+	if (setsockopt(end->fd, SOL_RDS, RDS_FREE_MR, &all, sizeof(all)))
+		err(EXIT_FAILURE, "cannot flush the MRs");
+}
+
 /* The client registers a buffer, and the server writes or reads it. */
 static void verify_rdma(struct endpoint *client, struct endpoint *server, bool write)
 {
@@ -139,26 +162,15 @@ static void verify_rdma(struct endpoint *client, struct endpoint *server, bool w
 	uint64_t client_seed = pattern_seed(), server_seed = pattern_seed(), seed;
 	void *client_data = pattern_alloc(client_seed, RDMA_LENGTH);
 	void *server_data = pattern_alloc(server_seed, RDMA_LENGTH);
-	struct rds_get_mr_args map = {
-		.vec = { (uintptr_t)client_data, RDMA_LENGTH },
-		.flags = RDS_RDMA_USE_ONCE | RDS_RDMA_INVALIDATE | RDS_RDMA_READWRITE,
-	};
-	struct rds_free_mr_args flush = {};
-	rds_rdma_cookie_t cookie;
-	int status;
+	int status = rdma(server, client, share(client, server, client_data), server_data, write,
+			  &seed);
 
-	seed = send_datagram(client, server, SMALL, RDS_CMSG_RDMA_MAP, &map, sizeof(map));
-	cookie = receive_datagram(server, seed, SMALL);
-	status = rdma(server, client, cookie, server_data, write, &seed);
 	if (status != RDS_RDMA_SUCCESS)
 		errx(EXIT_FAILURE, "%s failed with RDS status %d", what, status);
 	receive_datagram(client, seed, SMALL);
 	pattern_verify(write ? client_data : server_data, write ? server_seed : client_seed,
 		       RDMA_LENGTH, what);
-
-	/* RDS would invalidate the MR later, and add another one to its pool in the meantime. */
-	if (setsockopt(client->fd, SOL_RDS, RDS_FREE_MR, &flush, sizeof(flush)))
-		err(EXIT_FAILURE, "cannot flush the MRs");
+	flush_mrs(client);
 	free(client_data);
 	free(server_data);
 }
@@ -171,6 +183,22 @@ void rds_verify(char **args)
 	exchange(&server, &client, ARRAY_SIZE(sizes));
 	verify_rdma(&client, &server, true);
 	verify_rdma(&client, &server, false);
+}
+
+/*
+ * RDS adds an MR to its pool whenever none is free, and a run needs one or more, depending on its
+ * timing. A pool that grew later would look like a leak.
+ */
+void rds_fill_pool(char **args)
+{
+	struct endpoint client = endpoint_open(args[0]), server = endpoint_open(args[1]);
+	void *data = pattern_alloc(pattern_seed(), RDMA_LENGTH);
+
+	for (int i = 0; i < POOL_SIZE; i++)
+		share(&client, &server, data);
+	close(client.fd);
+	flush_mrs(&server);
+	free(data);
 }
 
 void rds_ping(char **args)

@@ -5,6 +5,7 @@
 #include <libmnl/libmnl.h>
 #include <linux/genetlink.h>
 #include <linux/tcp.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -48,6 +49,13 @@ static void transfer(int from, int to, size_t length)
 			err(EXIT_FAILURE, "send of %zu bytes", length);
 	}
 	for (size_t total = 0; total < length; total += done) {
+		/* If only the sender's link has failed, the receiver hears of that much later. */
+		struct pollfd ends[] = { { to, POLLIN }, { from, POLLRDHUP } };
+
+		if (poll(ends, ARRAY_SIZE(ends), SOCKET_TIMEOUT_S * 1000) <= 0)
+			errx(EXIT_FAILURE, "nothing arrived in %d s", SOCKET_TIMEOUT_S);
+		if (!ends[0].revents)
+			errx(EXIT_FAILURE, "the sender's connection was reset");
 		done = recv(to, data + total, length - total, 0);
 		if (done < 0)
 			err(EXIT_FAILURE, "receive");

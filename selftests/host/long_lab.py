@@ -2,10 +2,11 @@
 """These tests of the lab each boot guests of their own, so "make test" has no room for them."""
 
 import shlex
+import subprocess
 
 from lib.ktap import contains, equal, test
 from lib.lab import lab, scratch
-from lib.shell import rdmafault
+from lib.shell import CONTROLLER, rdmafault, run, start
 
 PINGPONG = 'ibv_rc_pingpong -d rxe0 -g 1 -e -s 64 -n 20'
 SCRIPT = f'''
@@ -108,3 +109,31 @@ def watchdog_panics_a_frozen_guest_and_spares_a_live_one():
 def time_limit_bounds_all_boots_together():
     done, _ = reboots(': > $RDMAFAULT_REBOOT; busybox reboot -f', '--timeout', '45s', status=124)
     contains(done.stderr, 'time limit of 45s')
+
+
+@test(cases={'clean': ('exit 7', 7), 'crash': ('echo c > /proc/sysrq-trigger', 1),
+             'silent_reset': ('echo b > /proc/sysrq-trigger', 1),
+             'warning': ('echo "<4>WARNING: CPU: 0 PID: 1 at net/x.c:1" > /dev/kmsg', 1)})
+def strict_gives_the_verdict_of_a_bisection(script, status):
+    reboots(script, '--strict', '--no-module', status=status)
+
+
+@test()
+def strict_skips_a_kernel_that_does_not_boot():
+    _, console = reboots('true', '--strict', '--append', 'rdinit=/missing', status=125)
+    contains(console, 'Kernel panic')
+    reboots('true', '--strict', '--timeout', '1s', status=125)
+
+
+@test()
+def gdb_attaches_with_the_printed_command():
+    guest = start(CONTROLLER, 'lab', '--kernel', 'debug', '--cpus', 1, '--timeout', '10m', '--gdb',
+                  '--', 'sh', '-c', 'echo up; read line; while :; do sync; sleep 1; done',
+                  stderr=subprocess.STDOUT)
+    said = ''.join(iter(lambda: guest.stdout.readline() or 'up\n', 'up\n'))
+    contains(said, 'run: gdb ')
+    guest.stdin.close()
+    stack = run(*shlex.split(said.partition('run: ')[2].splitlines()[0]), '-batch', '-ex',
+                'break ksys_sync', '-ex', 'continue', '-ex', 'backtrace', '-ex', 'kill').stdout
+    contains(stack, 'Breakpoint 1, ksys_sync', 'fs/sync.c:', 'do_syscall_64')
+    equal(guest.wait(), 125)

@@ -6,11 +6,18 @@
 
 /* The lab is a script beside the controller. The script parses these options itself. */
 static const struct cli_option options[] = {
-	{ "kernel", 0, "KERNEL", "5.10, 6.1, 6.12 (default), backports, debug, or a built tree" },
+	{ "kernel", 0, "KERNEL",
+	  "5.10, 6.1, 6.12 (default), backports, debug, host (the running kernel), a built tree, or a source tree with no .config, which the lab builds like the debug kernel" },
+	{ "config", 0, "FRAGMENT",
+	  "add the options in this file to the debug kernel, or to the build of a source tree" },
+	{ "strict", 0, NULL,
+	  "exit with 1 if the kernel warns or crashes, and with 125 if it does not build or boot, as 'git bisect run' needs" },
+	{ "gdb", 0, NULL, "start QEMU's gdb stub, and print the command that attaches to it" },
 	{ "module", 0, "FILE.ko", "also load this module; one named rdmafault replaces ours" },
 	{ "no-module", 0, NULL, "do not load rdmafault; $RDMAFAULT_KO names its file" },
 	{ "out", 0, "DIR", "the output directory, also mounted at /out; it receives console.log" },
-	{ "timeout", 0, "TIME", "stop the guest after this time, such as 90s or 2h (default 1h)" },
+	{ "timeout", 0, "TIME",
+	  "stop the guest after this time, such as 90s or 2h, for all its boots together (default 1h)" },
 	{ "nic", 0, "PROFILE",
 	  "make every Soft-RoCE device behave like this NIC (connectx6), and preload the library" },
 	{ "fabric", 0, "NAME|FILE",
@@ -64,5 +71,5 @@ const struct command command_lab = {
 	.options = options,
 	.help_end =
 "Exit status: that of COMMAND; 124 at the time limit; 125 if the lab failed or\n"
-"the guest crashed.\n",
+"the guest crashed. With --strict, a kernel warning or a crash gives 1.\n",
 };

@@ -15,6 +15,7 @@
 set -euo pipefail
 
 . "$(dirname "$(readlink -f "$0")")/common.sh"
+. "$here/kbuild.sh"
 
 # Prints the first dependency of package $1 whose name starts with $2.
 dependency() {
@@ -41,9 +42,7 @@ relocate() {
 	ln -s "usr/src/linux-headers-$2" "$1/build"
 	# This Makefile refers to the headers by the path where they would be installed.
 	sed -i "s|/usr/src/|$1/usr/src/|" "$1/build/Makefile"
-	# Otherwise the emulated CPU would spend seconds of every boot on decompression.
-	find "$1/lib/modules/" -name '*.ko.xz' -print0 | xargs -0 -r -n 64 -P "$(nproc)" unxz
-	depmod -b "$1" "$2"
+	index_modules "$1" "$2"
 }
 
 # make_stock DIRECTORY FLAVOUR
@@ -98,21 +97,14 @@ make_source() {
 }
 
 make_debug() {
-	local folder=$1 source
-	local -a kmake
+	local source
 
 	"$here/packages.sh" --check debug
 	source=$("$0" source)
-	# Counters everywhere would slow the whole kernel, so only the ULPs' directories get them.
-	# shellcheck disable=SC2016 # Kbuild expands this for each directory.
-	kmake=(make -s -C "$source" O="$folder/build" -j"$(nproc)"
-		'GCOV_PROFILE=$(if $(filter drivers/nvme/% drivers/infiniband/ulp/% drivers/block/rnbd/% net/sunrpc/xprtrdma/% net/rds/% net/smc/%,$(obj)/),y)')
-	say "building the debug kernel in $folder; this happens once and takes about 15 minutes on two cores"
-	unset MAKEFLAGS
-	"${kmake[@]}" KCONFIG_ALLCONFIG="$here/debug.config" allnoconfig
-	"${kmake[@]}" bzImage modules
-	"${kmake[@]}" INSTALL_MOD_PATH="$folder" INSTALL_MOD_STRIP=1 modules_install
-	ln -s build/arch/x86/boot/bzImage "$folder/vmlinuz"
+	say "building the debug kernel in $1; this happens once and takes about 20 minutes on two cores"
+	debug_make "$source" "$1/build" KCONFIG_ALLCONFIG="$here/debug.config" allnoconfig
+	debug_make "$source" "$1/build" bzImage modules
+	install_kernel "$1"
 }
 
 case ${1-} in

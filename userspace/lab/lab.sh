@@ -1,12 +1,14 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # "rdmafault lab" runs this script. Its --help and Documentation/lab.md describe the options.
-set -euo pipefail
+set -Eeuo pipefail
+# No failure of the lab may look like a status of the command, or like a verdict to "git bisect run".
+trap 'exit 125' ERR
 
 . "$(dirname "$(readlink -f "$0")")/common.sh"
 . "$here/qemu.sh"
 
-kernel=6.12 out='' timeout=1h cpus='' memory=2G append=''
+kernel='' fragments=() strict='' gdb='' out='' timeout=1h cpus='' memory=2G append=''
 # With ERMS, the guest copies memory by "rep movsb", which QEMU emulates byte by byte.
 accel=(-accel 'tcg,thread=multi' -cpu 'max,la57=off,erms=off')
 nodes=1 in_line='' ssh_port='' nic='' fabric='' rails=1
@@ -33,35 +35,41 @@ expect() {
 	[[ $2 =~ ^$3$ ]] || die "$1 takes a value such as $4, not '$2'"
 }
 
+absolute() {
+	realpath -ms -- "${1:-.}"
+}
+
 # remember OPTION NEXT-ARGUMENT
 remember() {
 	case $1 in
-	--out | --timeout) ;;
+	--out | --timeout | --strict | --gdb) ;;
 	--no-module | --inline | --icount | --kvm) same_lab+=("$1") ;;
-	--module) same_lab+=("$1" "$(realpath -ms -- "$2")") ;;
-	--kernel) is_named_kernel "$2" && same_lab+=("$1" "$2") || same_lab+=("$1" "$(realpath -ms -- "${2:-/}")") ;;
-	--fabric) [[ $2 != */* && -e $here/fabrics/${2,,}.fabric ]] && same_lab+=("$1" "$2") ||
-		same_lab+=("$1" "$(realpath -ms -- "${2:-/}")") ;;
+	--module | --config) same_lab+=("$1" "$(absolute "$2")") ;;
+	--kernel) is_named_kernel "$2" && same_lab+=("$1" "$2") || same_lab+=("$1" "$(absolute "$2")") ;;
+	--fabric) [ -e "$here/fabrics/${2,,}.fabric" ] && same_lab+=("$1" "$2") || same_lab+=("$1" "$(absolute "$2")") ;;
 	*) same_lab+=("$1" "$2") ;;
 	esac
 }
 
 is_named_kernel() {
-	[[ $1 =~ ^(5\.10|6\.1|6\.12|backports|debug)$ ]]
+	[[ $1 =~ ^(5\.10|6\.1|6\.12|backports|debug|host)$ ]]
 }
 
 parse_arguments() {
 	local parsed
 
 	parsed=$(getopt -n 'rdmafault lab' -o +h \
-		-l kernel:,module:,no-module,out:,timeout:,cpus:,memory:,append: \
+		-l kernel:,config:,strict,gdb,module:,no-module,out:,timeout:,cpus:,memory:,append: \
 		-l nic:,fabric:,rails:,nodes:,inline,ssh:,icount,kvm,help -- "$@") ||
 		die "see 'rdmafault lab --help'"
 	eval set -- "$parsed"
 	while [ "$1" != -- ]; do
 		remember "$1" "$2"
 		case $1 in
-		--kernel) kernel=$2; shift ;;
+		--kernel) expect "$1" "$2" '.+' debug; kernel=$2; shift ;;
+		--config) expect "$1" "$2" '.+' my.config; fragments+=("$2"); shift ;;
+		--strict) strict=yes ;;
+		--gdb) gdb=yes kernel_options+=(nokaslr) ;;
 		--module) add_module "$2"; shift ;;
 		--no-module) load_rdmafault='' ;;
 		--out) out=$2; shift ;;
@@ -84,10 +92,32 @@ parse_arguments() {
 	shift
 	command=("$@")
 	[[ -z $in_line || $nodes -eq 2 ]] || die "--inline puts a guest between two nodes, so it needs --nodes 2"
-	: "${cpus:=$((nodes == 1 ? 2 : 1))}"
+	[ ${#fragments[@]} -eq 0 ] || : "${kernel:=debug}"
+	: "${kernel:=6.12}" "${cpus:=$((nodes == 1 ? 2 : 1))}"
 	# A panic also shows the blocked tasks (0x80, from Linux 6.9) and the other CPUs (0x40).
 	# In a frozen guest, those are often the only stacks of interest.
 	kernel_options+=("panic_print=$((cpus > 1 ? 0xc0 : 0x80))")
+}
+
+# Prints the kernel's directory in the cache.
+provide_kernel() {
+	local script=(kernel.sh "$kernel")
+
+	if [ "$kernel" = host ]; then
+		script=(host.sh)
+	elif is_named_kernel "$kernel"; then
+		[[ $kernel != debug || ${#fragments[@]} -eq 0 ]] || script=(build.sh debug)
+	elif [ -f "$kernel/.config" ]; then
+		script=(tree.sh "$(absolute "$kernel")")
+	elif [[ -f $kernel/Kconfig && -d $kernel/arch/x86 ]]; then
+		script=(build.sh "$(absolute "$kernel")")
+	else
+		die "--kernel takes 5.10, 6.1, 6.12, backports, debug, host, or a kernel tree;" \
+			"'$kernel' has no .config, and is not the top of a kernel's source"
+	fi
+	[[ ${#fragments[@]} -eq 0 || ${script[0]} == build.sh ]] ||
+		die "--config needs a kernel that the lab builds: debug, or a source tree that has no .config"
+	"$here/${script[0]}" "${script[@]:1}" "${fragments[@]}"
 }
 
 kernel_has() {
@@ -169,6 +199,7 @@ write_settings() {
 }
 
 # Sets "status" to this guest's exit status, unless an earlier guest has already failed.
+# Sets "kernel_failed" if the guest's kernel complained, crashed or froze.
 report() {
 	local console name=$1 trouble
 
@@ -176,6 +207,7 @@ report() {
 	[ "$nodes" -gt 1 ] || name='the guest'
 	trouble=$(grep -a -m 1 -E "$kernel_trouble" "$console" | tr -cd '[:print:]') || true
 	[ -z "$trouble" ] || say "$name's kernel complained: $trouble (see $console)"
+	[[ -z $trouble && -z $froze ]] || kernel_failed=yes
 	if [ -s "$share/$1/status" ]; then
 		[ "$status" -ne 0 ] || status=$(< "$share/$1/status")
 		return
@@ -183,7 +215,7 @@ report() {
 	case ${qemu_status[$1]-} in
 	'') return ;;
 	124) say "$name reached its time limit of $timeout; see $console" ;;
-	0) say "$name stopped before the command ended; see $console" ;;
+	0) say "$name stopped before the command ended; see $console"; kernel_failed=yes ;;
 	*) say "QEMU failed: $(< "$share/$1/qemu.log")" ;;
 	esac
 	status=$((qemu_status[$1] == 124 ? 124 : 125))
@@ -192,11 +224,7 @@ report() {
 parse_arguments "$@"
 choose_guests
 "$here/packages.sh" --check lab || exit 125
-if is_named_kernel "$kernel"; then
-	kernel_folder=$("$here/kernel.sh" "$kernel") || exit 125
-else
-	kernel_folder=$("$here/tree.sh" "$kernel") || exit 125
-fi
+kernel_folder=$(provide_kernel) || exit 125
 release=$(ls "$kernel_folder/lib/modules")
 share=$(mktemp -d "$cache/guest.XXXXXX")
 trap 'rm -rf "$share"' EXIT
@@ -207,12 +235,19 @@ check_network
 make_output_folder
 make_initramfs
 write_settings
+[ -z "$gdb" ] || print_gdb_commands
 run_guests
 
-status=0
+status=0 kernel_failed=''
 for guest in "${guests[@]}"; do
 	report "$guest"
 done
+# A kernel that does not boot says nothing about the bug that is being bisected.
+if [[ -n $strict && ${#booted[@]} -lt ${#guests[@]} ]]; then
+	status=125
+elif [[ -n $strict && -n $kernel_failed ]]; then
+	status=1
+fi
 [[ -z ${default_out-} || -z $(find "$out" -mindepth 1 ! -name 'console*.log') ]] ||
 	say "the output is in $out"
 exit "$status"

@@ -3,7 +3,8 @@
 # shellcheck disable=SC2154,SC2034 # lab.sh sets the options, and reads the results.
 # This part of lab.sh starts the guests, watches them, and boots a guest again when it asks for that.
 
-declare -A pid qemu_status
+declare -A pid qemu_status booted=()
+froze=''
 # Each link is a Unix socket, on which the hub or the guest that starts first listens.
 cable=stream,addr.type=unix,addr.path=cable
 
@@ -71,6 +72,7 @@ start() {
 	share lab "$share"
 	share out "$out"
 	plug_in "$1"
+	[ -z "$gdb" ] || qemu+=(-chardev "socket,id=gdb,path=$1/gdb,server=on,wait=off" -gdb chardev:gdb)
 
 	mkdir -p "$share/$1"
 	[ -p "$share/$1/monitor.in" ] || mkfifo "$share/$1/monitor.in"
@@ -82,6 +84,20 @@ start() {
 	pid[$1]=$!
 	for stream in 1:stdout 2:stderr; do
 		tail --pid="${pid[$1]}" --sleep-interval=0.1 -c +1 -f "$share/$1/${stream#*:}" >&"${stream%:*}" &
+	done
+}
+
+print_gdb_commands() {
+	local guest attach vmlinux=$kernel_folder/build/vmlinux symbols=''
+
+	if [ -f "$vmlinux" ]; then
+		printf -v symbols ' %q' "$vmlinux"
+	else
+		say "this kernel has no vmlinux, so gdb will have no symbols; the debug kernel has them"
+	fi
+	for guest in "${guests[@]}"; do
+		attach="target remote $share/$guest/gdb"
+		say "to debug the guest \"$guest\", run: gdb$symbols -ex ${attach@Q}"
 	done
 }
 
@@ -128,6 +144,7 @@ stop_frozen_guest() {
 	local patience=$((SECONDS + 20))
 
 	printf 'rdmafault lab: watchdog: the guest gave no sign of life for %s s\r\n' "$1" >> "$(console_of lab)"
+	froze=yes
 	monitor lab nmi
 	while is_up lab; do
 		[ "$SECONDS" -lt "$patience" ] || monitor lab quit
@@ -137,10 +154,11 @@ stop_frozen_guest() {
 
 # The file "reboot" may hold the number of seconds within which the guest will write it again.
 # The time is counted from when the change is seen here, because the guest's clock may differ.
+# A guest that gdb has stopped is not frozen.
 watchdog() {
 	local stamp limit=''
 
-	[[ $nodes -eq 1 && $SECONDS -ne $watched_at && -e $share/reboot && ! -s $share/lab/status ]] || return 0
+	[[ $nodes -eq 1 && -z $gdb && $SECONDS -ne $watched_at && -e $share/reboot && ! -s $share/lab/status ]] || return 0
 	watched_at=$SECONDS
 	stamp=$(stat -c %z "$share/reboot" 2> /dev/null) || return 0
 	[ "$stamp" = "$fed_stamp" ] || fed_stamp=$stamp fed_at=$SECONDS
@@ -166,6 +184,7 @@ boot() {
 		sleep 0.1
 	done
 	for guest in "${guests[@]}"; do
+		[ ! -e "$share/$guest/ready" ] || booted[$guest]=yes
 		# A guest that is killed here has no exit status worth reporting.
 		if kill "${pid[$guest]}" 2> /dev/null; then
 			wait "${pid[$guest]}" || true

@@ -105,6 +105,22 @@ def watchdog_panics_a_frozen_guest_and_spares_a_live_one():
     equal(len(done.stderr.splitlines()), 1, done.stderr)
 
 
+@test(cases={'6.1': ('--kernel', '6.1', '--fabric', 'pair'), 'debug': ('--kernel', 'debug')})
+def reboots_start_from_a_clean_snapshot(*options):
+    """Each boot leaves a file and a rule, which the next must not find."""
+    done, console = reboots('''
+        set -e; test ! -e /left; rdmafault rule show | grep rxe0 && exit 9
+        test $boots = 1 || test $(date +%s) -ge $(cat $count.left)
+        cat /proc/sys/kernel/random/boot_id
+        rping -s -a 192.0.2.2 -C 1 >&2 &
+        until rping -c -I 192.0.2.1 -a 192.0.2.2 -C 1; do sleep 1; done
+        test $boots -lt 3 || exec modprobe nvme_rdma
+        touch /left $RDMAFAULT_REBOOT; rdmafault rule add link rxe0 drop >&2
+        date +%s > $count.left; busybox reboot -f''', '--strict', *options)
+    equal(len(set(done.stdout.split())), 3, done.stdout)
+    equal(console.count('rdmafault: loading'), 2)
+
+
 @test()
 def time_limit_bounds_all_boots_together():
     done, _ = reboots(': > $RDMAFAULT_REBOOT; busybox reboot -f', '--timeout', '45s', status=124)

@@ -3,7 +3,7 @@
 # shellcheck disable=SC2154 # lab.sh writes the settings.
 # This is the guest's init. It sets up the lab, runs the command, and waits for QEMU to be stopped.
 # The kernel's command line sets "guest" and "topology". With topology=none there, the guest stands in for a
-# machine that has no RDMA devices yet.
+# machine that has no RDMA devices yet. For a snapshot, init.sh runs this with "set-up" and then with "restored".
 set -eu
 
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
@@ -65,6 +65,15 @@ set_profiles() {
 # that level, because the emulated serial port is slow.
 raise_console_level() {
 	[[ $append =~ loglevel|quiet|debug( |$) ]] || echo 7 > /proc/sys/kernel/printk
+}
+
+set_up() {
+	[ "${topology-}" = none ] || "$root/userspace/lab/topology.sh" "$guest" "$ssh_port" "$rails"
+	start_other_cpus
+	load_modules
+	set_profiles
+	[ -z "$fabric" ] || "$root/userspace/lab/bin/fabric" up --saved $lab/fabric
+	raise_console_level
 }
 
 # Replaces this shell with the arguments, in the user's directory and environment.
@@ -160,15 +169,11 @@ trap fail EXIT
 {
 	busybox mount --bind /out "$out"
 	busybox ln -s "$kernel_folder/lib/modules/$release" /lib/modules/
-	[ "${topology-}" = none ] || "$root/userspace/lab/topology.sh" "$guest" "$ssh_port" "$rails"
-	start_other_cpus
-	load_modules
-	set_profiles
-	[ -z "$fabric" ] || "$root/userspace/lab/bin/fabric" up --saved $lab/fabric
-	raise_console_level
-	wait_for_the_others
+	[ "${1-}" = restored ] || set_up
+	[ "${1-}" = set-up ] || wait_for_the_others
 } > /run/setup.log 2>&1
 trap - EXIT
+[ "${1-}" != set-up ] || exit 0
 
 if [[ " ${running[*]} " == *" $guest "* ]]; then
 	if [ -n "$size" ]; then run_shell; else run_command; fi

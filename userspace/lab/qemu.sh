@@ -5,6 +5,8 @@
 
 declare -A pid qemu_status booted=()
 froze=''
+# This is "saving" while the snapshot is made, and "saved" once guests start from it.
+snapshot=''
 # Each link is a Unix socket, on which the hub or the guest that starts first listens.
 cable=stream,addr.type=unix,addr.path=cable
 
@@ -12,6 +14,18 @@ cable=stream,addr.type=unix,addr.path=cable
 share() {
 	qemu+=(-fsdev "local,id=$1,path=${2//,/,,},security_model=none,multidevs=remap${3-}"
 		-device "virtio-9p-pci,fsdev=$1,mount_tag=$1")
+}
+
+# pipe GUEST NAME QEMU-OPTION... adds a character device that reads the FIFO NAME.in, and writes the file NAME.out.
+pipe() {
+	[ -p "$share/$1/$2.in" ] || mkfifo "$share/$1/$2.in"
+	: > "$share/$1/$2.out"
+	qemu+=(-chardev "pipe,id=$2,path=$1/$2" "${@:3}")
+}
+
+# send GUEST NAME LINE. The FIFO is also opened for reading, so that this cannot wait for a QEMU that has gone.
+send() {
+	echo "$3" 1<> "$share/$1/$2.in"
 }
 
 # nic GUEST INDEX BACKEND
@@ -63,20 +77,20 @@ start() {
 	qemu=(qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot
 		-M q35 "${accel[@]}" -smp "$cpus" -m "$memory"
 		-kernel "$kernel_folder/vmlinuz" -initrd "$share/initramfs.cpio"
-		-append "${kernel_options[*]} guest=$1$append"
+		-append "${kernel_options[*]} guest=$1${snapshot:+ snapshot=yes}$append"
 		-chardev "file,id=console,append=on,path=${console//,/,,}" -serial chardev:console
-		-chardev "pipe,id=monitor,path=$1/monitor" -mon monitor
 		-chardev "stdio,id=input,signal=$signal" -device virtio-serial-pci
 		-device "$port,chardev=input")
+	mkdir -p "$share/$1"
+	pipe "$1" monitor -mon monitor
+	[ -z "$snapshot" ] || pipe "$1" init -device virtserialport,nr=2,chardev=init
+	[ "$snapshot" != saved ] || qemu+=(-incoming 'exec:cat snapshot')
 	share host / ,readonly=on
 	share lab "$share"
 	share out "$out"
 	plug_in "$1"
 	[ -z "$gdb" ] || qemu+=(-chardev "socket,id=gdb,path=$1/gdb,server=on,wait=off" -gdb chardev:gdb)
 
-	mkdir -p "$share/$1"
-	[ -p "$share/$1/monitor.in" ] || mkfifo "$share/$1/monitor.in"
-	: > "$share/$1/monitor.out"
 	: > "$share/$1/stdout"
 	: > "$share/$1/stderr"
 	env -C "$share" setpriv --pdeathsig TERM timeout --foreground --kill-after=5 $((left > 0 ? left : 1)) \
@@ -134,9 +148,35 @@ is_busy() {
 	return 1
 }
 
-# monitor GUEST COMMAND. The pipe is also opened for reading, so that this cannot wait for a QEMU that has gone.
-monitor() {
-	echo "$2" 1<> "$share/$1/monitor.in"
+# await_monitor COMMAND PATTERN repeats the command until the pattern is in its output, or QEMU has gone.
+await_monitor() {
+	until grep -qaE "$2" "$share/lab/monitor.out"; do
+		is_up lab || return 1
+		send lab monitor "$1"
+		sleep 0.2
+	done
+}
+
+# Booting and setting up take the debug kernel about a minute, and a sweep reboots dozens of times. So the
+# first reboot saves the guest before it runs the command. If that fails, every reboot is a full one.
+save_snapshot() {
+	snapshot=saving
+	start lab
+	while [ ! -s "$share/lab/init.out" ] && is_up lab; do
+		sleep 0.1
+	done
+	send lab monitor 'migrate_set_parameter max-bandwidth 100G'
+	send lab monitor 'migrate "exec:cat > snapshot"'
+	await_monitor 'info migrate' 'Migration status: (completed|failed)|Error' || true
+	grep -qa 'Migration status: completed' "$share/lab/monitor.out" && snapshot=saved || snapshot=''
+	kill "${pid[lab]}" 2> /dev/null || true
+	wait
+	rm -f "$share"/lab/{status,finished}
+}
+
+resume_snapshot() {
+	await_monitor 'info status' 'VM status: running' || return 0
+	send lab init "$EPOCHSECONDS $(< /proc/sys/kernel/random/uuid)"
 }
 
 # The NMI makes the kernel panic with a stack, and a panic ends QEMU.
@@ -145,9 +185,9 @@ stop_frozen_guest() {
 
 	printf 'rdmafault lab: watchdog: the guest gave no sign of life for %s s\r\n' "$1" >> "$(console_of lab)"
 	froze=yes
-	monitor lab nmi
+	send lab monitor nmi
 	while is_up lab; do
-		[ "$SECONDS" -lt "$patience" ] || monitor lab quit
+		[ "$SECONDS" -lt "$patience" ] || send lab monitor quit
 		sleep 0.1
 	done
 }
@@ -179,6 +219,7 @@ boot() {
 			sleep 0.05
 		done
 	done
+	[ -z "$snapshot" ] || resume_snapshot
 	while is_busy; do
 		watchdog
 		sleep 0.1
@@ -199,13 +240,14 @@ boot() {
 # A sweep keeps the file "reboot" for as long as it can resume after a crash. All boots share the time limit.
 run_guests() {
 	local -A unit=([s]=1 [m]=60 [h]=3600)
-	local deadline=$((SECONDS + ${timeout%?} * ${unit[${timeout: -1}]})) guest
+	local deadline=$((SECONDS + ${timeout%?} * ${unit[${timeout: -1}]})) reboots=0 guest
 
 	for guest in "${guests[@]}"; do
 		empty_console "$guest"
 	done
 	boot
 	while [[ -e $share/reboot && ! -s $share/lab/status && ${qemu_status[lab]-} == 0 ]]; do
+		[ $((++reboots)) -gt 1 ] || save_snapshot
 		if [ "$SECONDS" -ge "$deadline" ]; then
 			qemu_status[lab]=124
 			return

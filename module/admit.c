@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "common/process.h"
+#include "common/site.h"
 #include "control.h"
+#include "verbs/cm.h"
 
 #define REASONS_MAX 6
 #define QPS_NAMED_MAX 4
@@ -126,7 +128,19 @@ static int admit_at_ingress(const struct rf_rule *rule, struct rf_error *error)
 	return -EOPNOTSUPP;
 }
 
-/* Refuses a rule that could never fire on its targets. */
+static int admit_cm(const struct rf_rule *rule, struct rf_error *error)
+{
+	if (rf_rule_raises(rule, RF_CM_DEVICE_REMOVAL) && !IS_ENABLED(CONFIG_KALLSYMS)) {
+		rf_fail(error, rule->action_word, "this event needs a kernel with CONFIG_KALLSYMS");
+		return -EOPNOTSUPP;
+	}
+	return rf_rule_needs_cm_hooks(rule) && !rf_cm_is_attached() ? -EAGAIN : 0;
+}
+
+/*
+ * Refuses a rule that could never fire on its targets. Return: -EAGAIN, with @error unset, if the
+ * rule needs rf_cm_attach() first.
+ */
 int rf_admit(struct rf_rule *rule, struct rf_error *error)
 {
 	const struct rf_clause *link = rf_selection_find(&rule->selection, RF_SEL_LINK, false);
@@ -139,11 +153,16 @@ int rf_admit(struct rf_rule *rule, struct rf_error *error)
 			"the 'alloc' option needs a kernel with CONFIG_FAILSLAB, such as the lab's debug kernel");
 		return -EOPNOTSUPP;
 	}
+	if (rule->selection.selectors & BIT(RF_SEL_CALLER) && !RF_HAS_SITES) {
+		rf_fail(error, rule->action_word, "'caller' needs " RF_SITES_NEED);
+		return -EOPNOTSUPP;
+	}
 	if (!RF_HAS_EGRESS_HOOK && rule->in_line)
 		err = err ?: admit_at_ingress(rule, error);
 	for (i = 0; !err && link && i < link->count; i++)
 		err = admit_links(rule, &rule->selection.values[link->first + i], error);
-	return err ?: admit_links(rule, NULL, error) ?: admit_qpns(rule, error);
+	return err ?: admit_links(rule, NULL, error) ?: admit_qpns(rule, error) ?:
+	       admit_cm(rule, error);
 }
 
 static void note_reason(const struct rf_rule *rule, u32 rule_id, const char *reason,

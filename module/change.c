@@ -6,6 +6,7 @@
 #include "common/compat.h"
 #include "common/limit.h"
 #include "common/process.h"
+#include "common/site.h"
 #include "common/stall_tracker.h"
 #include "control.h"
 #include "verbs/plane.h"
@@ -49,12 +50,24 @@ void rf_rule_entry_free(struct rf_rule_entry *entry)
 	kfree_rcu(entry, rcu);
 }
 
+static bool any_rule_has_caller(void)
+{
+	const struct rf_rule_entry *entry;
+	unsigned long id;
+
+	xa_for_each(&rf_rules, id, entry)
+		if (entry->rule.selection.selectors & BIT(RF_SEL_CALLER))
+			return true;
+	return false;
+}
+
 /* Gives the planes the @added rules. Rules that have ended are unbound, and their holds end. */
 static void update_planes(struct list_head *added, bool any_removed)
 {
 	struct rf_qp *qp;
 	unsigned long id;
 
+	rf_sites_need(RF_FOR_RULES, any_rule_has_caller());
 	rf_calls_update_rules(added);
 	rf_srqs_release_orphans();
 	rf_inline_update_rules(added);

@@ -92,6 +92,7 @@ static int device_add_one(struct ib_device *ibdev)
 	adopt_qps(dev);
 
 	mutex_lock(&rf_control_lock);
+	rf_verbs_update_notify();
 	rf_links_tick();
 	mutex_unlock(&rf_control_lock);
 	return 0;

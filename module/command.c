@@ -6,6 +6,7 @@
 
 #include "common/limit.h"
 #include "control.h"
+#include "verbs/cm.h"
 #include "wire/plane.h"
 #include "wire/port.h"
 
@@ -14,6 +15,7 @@
 struct session {
 	struct rf_change change;
 	const void *lease;
+	const char *no_cm;		/* If set, it says why the RDMA CM cannot be hooked. */
 	struct rf_scan scan;
 	struct rf_error error;
 	char canonical[RF_LINE_MAX + 1];
@@ -30,6 +32,11 @@ static int prepare_rule(struct session *session, struct rf_rule_entry *entry, co
 	if (!rf_rule_parse(rule, line, len, error) || !rf_rule_check_target(rule, error))
 		return -EINVAL;
 	err = rf_watch_claim(rule, line, error) ?: rf_admit(rule, error) ?: rf_port_create(entry);
+	if (err == -EAGAIN && session->no_cm) {
+		rf_fail(error, rule->action_word, "the rule cannot reach the RDMA CM: %s",
+			session->no_cm);
+		return -EOPNOTSUPP;
+	}
 	if (err)
 		return err;
 
@@ -148,9 +155,10 @@ static int run_lines(struct session *session, const char *line, const char *end,
 
 		if (err == -ENOMEM)
 			rf_fail(error, (struct rf_word){}, "out of memory");
-		if (err) {
+		if (err && err != -EAGAIN)
 			rf_text_add(reply, "# error: line %u, column %u, length %u: %s\n", number,
 				    error->at.start + 1, error->at.len, error->text);
+		if (err) {
 			rf_change_abort(&session->change);
 			return err;
 		}
@@ -168,6 +176,24 @@ static int run_lines(struct session *session, const char *line, const char *end,
 	return 0;
 }
 
+static int run_locked(struct session *session, const char *line, const char *end,
+		      struct rf_text *reply)
+{
+	bool profile_ended;
+	unsigned int flags;
+	int err;
+
+	mutex_lock(&rf_control_lock);
+	flags = memalloc_noio_save();
+	err = run_lines(session, line, end, reply);
+	profile_ended = rf_profiles_end_change(err ? NULL : reply);
+	memalloc_noio_restore(flags);
+	mutex_unlock(&rf_control_lock);
+	if (profile_ended)
+		rf_wire_end_profiles();
+	return err;
+}
+
 /*
  * Runs all the lines, or none if one fails. The added rules are deleted when @lease is closed,
  * unless it is NULL. Lines that begin with "# added:", "# note:" or "# error:" are appended to
@@ -177,8 +203,6 @@ int rf_commands_run(const char *lines, size_t len, const void *lease, struct rf_
 {
 	struct session *session = kzalloc(sizeof(*session), GFP_KERNEL);
 	size_t skip = strlen(UTF8_BOM);
-	bool profile_ended;
-	unsigned int flags;
 	int err;
 
 	if (!session)
@@ -187,14 +211,12 @@ int rf_commands_run(const char *lines, size_t len, const void *lease, struct rf_
 	if (len < skip || memcmp(lines, UTF8_BOM, skip))
 		skip = 0;
 
-	mutex_lock(&rf_control_lock);
-	flags = memalloc_noio_save();
-	err = run_lines(session, lines + skip, lines + len, reply);
-	profile_ended = rf_profiles_end_change(err ? NULL : reply);
-	memalloc_noio_restore(flags);
-	mutex_unlock(&rf_control_lock);
-	if (profile_ended)
-		rf_wire_end_profiles();
+	err = run_locked(session, lines + skip, lines + len, reply);
+	/* The CM's locks nest outside ours, so its first rule makes the change start again. */
+	if (err == -EAGAIN) {
+		session->no_cm = rf_cm_attach();
+		err = run_locked(session, lines + skip, lines + len, reply);
+	}
 	kfree(session);
 	return err;
 }

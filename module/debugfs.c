@@ -1,16 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The debugfs files. "rules" and "lease" take commands, and "qps" has one line for each QP. */
+/* The debugfs files. "rules" and "lease" take commands, and the others are listings. */
 #include <linux/debugfs.h>
 #include <linux/module.h>
 #include <linux/seq_file.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
+#include "common/census.h"
 #include "common/limit.h"
 #include "common/qp_life.h"
 #include "common/qp_refresh.h"
 #include "common/qp_stats.h"
+#include "common/site.h"
 #include "control.h"
+#include "verbs/cm.h"
+#include "verbs/objects.h"
+#include "verbs/plane.h"
 #include "wire/inline_qp.h"
 #include "wire/pfc.h"
 #include "wire/plane.h"
@@ -325,6 +330,54 @@ static int limits_show(struct seq_file *seq, void *unused)
 }
 DEFINE_SHOW_ATTRIBUTE(limits);
 
+static int sites_release(struct inode *inode, struct file *file)
+{
+	struct seq_file *seq = file->private_data;
+
+	mutex_lock(&rf_control_lock);
+	rf_census_close(seq->private);
+	rf_verbs_end_census();
+	mutex_unlock(&rf_control_lock);
+	return single_release(inode, file);
+}
+
+static int sites_open(struct inode *inode, struct file *file)
+{
+	struct seq_file *seq;
+	const char *no_cm;
+	int err;
+
+	if (!RF_HAS_SITES) {
+		pr_info("error: the sites file needs " RF_SITES_NEED "\n");
+		return -EOPNOTSUPP;
+	}
+	no_cm = rf_cm_attach();
+	if (no_cm)
+		pr_info("note: the sites file leaves out the RDMA CM's calls: %s\n", no_cm);
+	err = single_open(file, rf_census_show, NULL);
+	if (err)
+		return err;
+	seq = file->private_data;
+
+	mutex_lock(&rf_control_lock);
+	seq->private = rf_census_open();
+	err = rf_verbs_begin_census() ?: (seq->private ? 0 : -ENOMEM);
+	mutex_unlock(&rf_control_lock);
+	if (err)
+		sites_release(inode, file);
+	return err;
+}
+
+static const struct file_operations sites_fops = {
+	.owner = THIS_MODULE,
+	.open = sites_open,
+	.read = seq_read,
+	.llseek = seq_lseek,
+	.release = sites_release,
+};
+
+DEFINE_SHOW_ATTRIBUTE(rf_objects);
+
 void rf_debugfs_init(void)
 {
 	directory = debugfs_create_dir("rdmafault", NULL);
@@ -333,6 +386,8 @@ void rf_debugfs_init(void)
 	debugfs_create_file("qps", 0600, directory, NULL, &qps_fops);
 	debugfs_create_file("capture", 0600, directory, NULL, &rf_capture_fops);
 	debugfs_create_file("limits", 0400, directory, NULL, &limits_fops);
+	debugfs_create_file("sites", 0600, directory, NULL, &sites_fops);
+	debugfs_create_file("objects", 0600, directory, NULL, &rf_objects_fops);
 }
 
 void rf_debugfs_exit(void)

@@ -3,7 +3,9 @@
 
 #include "common/event.h"
 #include "common/qp_life.h"
+#include "common/site.h"
 #include "control.h"
+#include "verbs/cm.h"
 #include "verbs/plane.h"
 #include "wire/plane.h"
 
@@ -17,9 +19,15 @@ static int __init rdmafault_init(void)
 	rf_wq = alloc_workqueue("rdmafault", WQ_UNBOUND | WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
 	if (!rf_wq)
 		return -ENOMEM;
-	err = rf_event_init(&rf_family);
+	err = rf_sites_init();
 	if (err)
 		goto err_wq;
+	err = rf_cm_events_init();
+	if (err)
+		goto err_sites;
+	err = rf_event_init(&rf_family);
+	if (err)
+		goto err_cm;
 	err = rf_qp_table_init();
 	if (err)
 		goto err_event;
@@ -47,6 +55,10 @@ err_table:
 	rf_qp_table_exit();
 err_event:
 	rf_event_exit();
+err_cm:
+	rf_cm_events_exit();
+err_sites:
+	rf_sites_exit();
 err_wq:
 	destroy_workqueue(rf_wq);
 	return err;
@@ -59,7 +71,10 @@ static void __exit rdmafault_exit(void)
 	rf_changes_exit();
 	rf_watch_close_all();
 	rf_client_exit();
+	rf_cm_events_exit();
+	rf_cm_unhook();
 	rf_verbs_wait_for_wrappers();
+	rf_cm_release();
 	rf_links_stop_ticking();
 	rf_event_stop();
 	genl_unregister_family(&rf_family);
@@ -68,6 +83,7 @@ static void __exit rdmafault_exit(void)
 	rf_wire_exit();
 	rf_qp_table_exit();
 	rf_event_exit();
+	rf_sites_exit();
 	destroy_workqueue(rf_wq);
 }
 

@@ -6,6 +6,7 @@
 #ifndef RF_COMMON_COMPAT_H
 #define RF_COMMON_COMPAT_H
 
+#include <linux/ftrace.h>
 #include <linux/hrtimer.h>
 #include <linux/version.h>
 #include <linux/workqueue.h>
@@ -86,6 +87,26 @@ static inline bool rf_qp_is_restracked(struct ib_qp *qp)
 		qp->qp_type != IB_QPT_XRC_TGT);
 #endif
 }
+
+/* Linux 5.10 names a QP after its PD, so there any QP may be the RDMA CM's. */
+static inline bool rf_may_be_made_by_cm(const struct rdma_restrack_entry *qp)
+{
+#ifdef RF_HAVE_CORE_ALLOCATES_QP
+	return qp->kern_name && !strcmp(qp->kern_name, "rdma_cm");
+#else
+	return true;
+#endif
+}
+
+/* The hooks in the RDMA CM change registers, which has been written only for x86-64. */
+#if defined(CONFIG_X86_64) && defined(CONFIG_DYNAMIC_FTRACE_WITH_REGS)
+#define RF_HAS_FTRACE
+#endif
+
+#ifndef RF_HAVE_FTRACE_REGS
+#define ftrace_regs pt_regs
+#define ftrace_get_regs(regs) (regs)
+#endif
 
 /* rdma_restrack_count() gained an argument in 6.10 and in stable kernels, so its type decides. */
 static inline int rf_restrack_count(struct ib_device *ibdev, enum rdma_restrack_type type)

@@ -60,6 +60,8 @@ void rf_device_describe(const struct rf_device *dev, u32 port, struct rf_qp_info
 	info->port = port;
 	info->no_wire = dev->no_wire;
 	info->user_only = !dev->ibdev->kverbs_provider;
+	info->is_hardware = dev->real.driver_id != RDMA_DRIVER_RXE &&
+			    dev->real.driver_id != RDMA_DRIVER_SIW;
 
 	if (rdma_protocol_roce(dev->ibdev, port ?: first))
 		info->transport = RDMAFAULT_TRANSPORT_ROCE;

@@ -3,6 +3,7 @@
  * The module's locks nest in this order, outermost first:
  *
  *	RTNL
+ *	attach_lock		serialises the installation of the hooks in the RDMA CM.
  *	adoption_lock		keeps a QP that is being adopted from being destroyed.
  *	takeover_lock		serialises the changes to which QPs have a NIC's timers.
  *	rf_control_lock		guards the devices, the taps, the QP table, the rules and bindings.
@@ -13,7 +14,8 @@
  *				Those of two in-line peers are taken in address order.
  *	The lock of a NIC, or of a port with PFC.
  *	rf_call_lock and the locks of a packet queue, of a rule's switch port, of a netdev's
- *	pauses, of a stall tracker and of the event queue are innermost.
+ *	pauses, of a stall tracker and of the event queue.
+ *	The locks of the call sites, of their census and of the CM's pending faults are innermost.
  *
  * The wrappers of control verbs take rf_control_lock, and a driver may call one verb inside
  * another. Under that lock, the module therefore calls no verb and waits for no work that does.

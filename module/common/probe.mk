@@ -13,6 +13,7 @@ rf_probe_rdma = $(call rf_probe,$1,$2,$(rdma_headers)/$3)
 # The comments give the first mainline release that has each.
 rf_probes := $(call rf_probe_rdma,CREATE_USER_AH,\*create_user_ah\b,rdma/ib_verbs.h)		# 5.11
 rf_probes += $(call rf_probe_rdma,NO_TRACK,\bno_track\b,rdma/restrack.h)			# 5.11
+rf_probes += $(call rf_probe_kernel,FTRACE_REGS,struct ftrace_regs\b,linux/ftrace.h)		# 5.11
 rf_probes += $(call rf_probe_rdma,DMABUF,\*reg_user_mr_dmabuf\b,rdma/ib_verbs.h)		# 5.12
 rf_probes += $(call rf_probe_kernel,GROUP_FLAGS,genl_multicast_group \{[^}]*flags,net/genetlink.h) # 5.12
 rf_probes += $(call rf_probe_rdma,CORE_ALLOCATES_QP,SIZE.ib_qp\b,rdma/ib_verbs.h)		# 5.15

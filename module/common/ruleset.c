@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "census.h"
 #include "event.h"
 #include "ruleset.h"
 
@@ -28,6 +29,7 @@ void rf_rule_entry_record(struct rf_rule_entry *entry, const struct rf_qp_info *
 			  enum rdmafault_plane plane, const struct rf_item *item)
 {
 	this_cpu_inc(entry->counts->fired);
+	rf_census_note_fault(&entry->rule, info, item);
 	rf_event_fault(info, entry->id, &entry->rule, plane, item);
 }
 

@@ -100,6 +100,11 @@ void rf_side_record_fault(struct rf_vqp *vqp, struct rf_binding *binding,
 	binding->entry->fired++;
 }
 
+void rf_side_count_call(struct rf_vqp *vqp, enum rf_point point, const struct rf_item *item)
+{
+	qp_of(vqp)->site_calls++;
+}
+
 bool rf_side_claim_link(struct rf_vqp *vqp, const struct rf_binding *binding, u64 window)
 {
 	return window > qp_of(vqp)->link_window;

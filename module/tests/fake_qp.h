@@ -45,6 +45,7 @@ struct fake_qp {
 	u64 now;
 	u64 last_id;
 	int copies;			/* The engine has this many requests. */
+	u32 site_calls;
 	u64 link_window;
 
 	struct fake_wr queue[RF_DIRS][FAKE_DEPTH];

@@ -26,6 +26,11 @@ static void prints_the_canonical_form(struct kunit *test)
 		{ "ecn every 2", "ecn every 2" },
 		{ "nak ACCESS", "nak access" },
 		{ "within 1s reorder 0x10", "reorder 16 within 1s" },
+		{ "STALL Connect 0.5s caller f.isra.0+18/0x90,g",
+		  "caller f.isra.0+0x12,g stall connect 500ms" },
+		{ "reason 0x8 reject peer 192.0.2.2", "peer 192.0.2.2 reject reason 8" },
+		{ "event device_removal", "event DEVICE_REMOVAL" },
+		{ "fail listen errno eaddrinuse", "fail listen errno EADDRINUSE" },
 		{ "status 12", "status RETRY_EXC_ERR" },
 		{ "event IB_EVENT_port_err", "event PORT_ERR" },
 		{ "errno eio fail POST_recv", "fail post_recv errno EIO" },
@@ -112,6 +117,26 @@ static void errors_point_at_the_word(struct kunit *test)
 		{ "fail post_send alloc 1", "alloc", "control verbs" },
 		{ "owner x fail reg_mr", "fail", "only applications" },
 		{ "pid 5 fail alloc_mr", "fail", "only kernel ULPs" },
+		{ "fail create_id errno EIO", "errno", "never returns EIO; it can return: ENOMEM" },
+		{ "fail req_notify_cq alloc 1", "alloc", "no memory" },
+		{ "link a fail create_id", "link", "no device" },
+		{ "link a event ADDR_ERROR", "link", "no device" },
+		{ "peer ::1 fail listen", "peer", "nothing" },
+		{ "pid 5 fail connect", "fail", "only kernel ULPs" },
+		{ "pid 5 event DISCONNECTED", "event", "only kernel ULPs" },
+		{ "pid 5 event ADDR_CHANGE", "event", "cannot name a process" },
+		{ "pid 5 caller f fail create_qp", "fail", "not of an application" },
+		{ "reject reason 34", "34", "1 to 33" },
+		{ "reject type ud", "type", "nothing" },
+		{ "stall post_send 1s", "stall", "may not sleep" },
+		{ "stall connect", "stall", "needs a time" },
+		{ "stall connect 2m", "2m", "at most 1m" },
+		{ "caller f+ qp_error", "f+", "call site" },
+		{ "caller +5 qp_error", "+5", "call site" },
+		{ "caller f+1a qp_error", "1a", "whole number" },
+		{ "caller f ecn", "caller", "nothing" },
+		{ "caller f set timeout 3", "caller", "nothing" },
+		{ "caller f dir rx status 4", "dir", "nothing" },
 		{ "status SUCCESS", "SUCCESS", "LOC_LEN_ERR" },
 		{ "corrupt rkey opcode send", "opcode", "nothing" },
 		{ "dir rx opcode read status 4", "opcode", "nothing" },
@@ -141,6 +166,7 @@ static void chooses_a_plane_or_says_why_not(struct kunit *test)
 	const struct rf_qp_info kernel = { .transport = RDMAFAULT_TRANSPORT_IB, .no_wire = "no" };
 	const struct rf_qp_info iwarp = { .transport = RDMAFAULT_TRANSPORT_IWARP, .no_wire = "no" };
 	const struct rf_qp_info user = { .no_wire = "no", .user = true };
+	const struct rf_qp_info nic = { .no_wire = "no", .is_hardware = true, .lacks_cm_id = true };
 	const struct {
 		const char *rule;
 		const struct rf_qp_info *qp;
@@ -151,6 +177,11 @@ static void chooses_a_plane_or_says_why_not(struct kunit *test)
 		{ "at verbs drop prob 1%", &kernel, "verbs" }, { "drop dir rx", &kernel },
 		{ "delay 1ms", &user }, { "corrupt psn", &user, "verbs" },
 		{ "delay 1ms", &iwarp, "verbs" }, { "rnr", &iwarp },
+		{ "reject", &kernel, "verbs" }, { "reject", &iwarp },
+		{ "fail accept", &iwarp, "verbs" },
+		{ "event UNREACHABLE", &iwarp }, { "event DEVICE_REMOVAL", &iwarp, "verbs" },
+		{ "event DEVICE_REMOVAL", &nic }, { "event DISCONNECTED", &nic },
+		{ "stall reg_mr 1s", &user, "verbs" }, { "fail req_notify_cq", &user },
 	};
 	int i;
 
@@ -163,7 +194,39 @@ static void chooses_a_plane_or_says_why_not(struct kunit *test)
 	}
 }
 
+static void caller_matches_a_function_and_its_pieces(struct kunit *test)
+{
+	static const struct {
+		const char *rule;
+		const char *function;
+		bool matches;
+	} table[] = {
+		{ "caller f qp_error", "f", true }, { "caller f qp_error", "f.cold", true },
+		{ "caller f qp_error", "f.constprop.0.isra.0", true },
+		{ "caller f qp_error", "fn" },
+		{ "caller fn qp_error", "f" }, { "caller f+0x12 qp_error", "f", true },
+		{ "caller f+0x13 qp_error", "f" }, { "caller f+0x12 qp_error", "f.isra.0", true },
+		{ "caller f+0x12 qp_error", "f.cold" }, { "caller f+0x12 qp_error", "f.part.0" },
+		{ "caller f.cold+0x12 qp_error", "f.cold", true },
+		{ "not caller f qp_error", "g", true }, { "not caller f qp_error", NULL },
+	};
+	const struct rf_qp_info qp = {};
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(table); i++) {
+		const struct rf_site site = { table[i].function, "ulp", 0x12 };
+		const struct rf_item item = {
+			.site = site.function ? &site : NULL, .kinds = RF_KIND(SEND)
+		};
+
+		KUNIT_EXPECT_EQ_MSG(test, table[i].matches,
+				    rf_rule_matches(rf_test_rule(test, table[i].rule), &qp,
+						    RF_AT_POST_SEND, &item), "case %d", i);
+	}
+}
+
 static const char *const clauses[] = {
+	"caller f.cold+9,g",
 	"all", "link rxe0/1,b", "not link c", "lqpn 1-9,0x20", "type rc,UD", "pid 4",
 	"comm a\\x2cb",
 	"cgroup x/y/", "owner a-b", "peer ::1/64,10.1.0.0/16", "not dst 1.2.3.4", "state rts",
@@ -231,6 +294,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(prints_the_canonical_form),
 	KUNIT_CASE(errors_point_at_the_word),
 	KUNIT_CASE(chooses_a_plane_or_says_why_not),
+	KUNIT_CASE(caller_matches_a_function_and_its_pieces),
 	KUNIT_CASE(whatever_parses_prints_to_the_same_rule),
 	{}
 };

@@ -15,6 +15,23 @@ static void delay_holds_a_request_and_all_behind_it(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rule->fired, 1);
 }
 
+static void site_is_counted_once_and_follows_a_lost_send(struct kunit *test)
+{
+	static const struct rf_site here = { "here", "ulp", 1 }, there = { "there", "ulp", 1 };
+	struct fake_qp *qp = test->priv;
+	struct rf_rule_entry *rule = fake_arm(qp, "caller here round 1-2 drop");
+
+	qp->vqp.site = &here;
+	POST("s");
+	qp->vqp.site = &there;
+	POST("ww");
+	EXPECT_AFTER(2 * ACK_TIMEOUT_NS, "1 2 3");
+	KUNIT_EXPECT_EQ(test, rule->fired, 2);
+	qp->info.state = RDMAFAULT_STATE_ERR;
+	POST("s");
+	KUNIT_EXPECT_EQ(test, qp->site_calls, 3);
+}
+
 static void hold_ends_with_its_rule(struct kunit *test)
 {
 	struct fake_qp *qp = test->priv;
@@ -437,6 +454,7 @@ static void modify_never_fails_on_the_way_out(struct kunit *test)
 
 static struct kunit_case cases[] = {
 	KUNIT_CASE(delay_holds_a_request_and_all_behind_it),
+	KUNIT_CASE(site_is_counted_once_and_follows_a_lost_send),
 	KUNIT_CASE(hold_ends_with_its_rule),
 	KUNIT_CASE(each_drop_costs_one_ack_timeout),
 	KUNIT_CASE(drop_beyond_retry_cnt_gives_status_12),

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Raising the asynchronous events of a QP, as a driver would. */
 #include "async.h"
+#include "cm.h"
 #include "common/ruleset.h"
 #include "qp.h"
 
-static_assert(IB_EVENT_CQ_ERR == 0 && IB_EVENT_GID_CHANGE == 18);
+static_assert(IB_EVENT_CQ_ERR == 0 && IB_EVENT_GID_CHANGE == RF_CM_ADDR_ERROR - 1);
 
 /* The caller holds the releaser's mutex, which keeps the ib_qp, and so its CQs and SRQ. */
-void rf_raise_event(struct rf_qp *qp, enum ib_event_type type)
+void rf_raise_event(struct rf_qp *qp, u32 type)
 {
 	struct ib_event event = { .device = qp->ibqp->device, .event = type };
 	struct ib_qp *ibqp = qp->ibqp;
@@ -28,6 +29,9 @@ void rf_raise_event(struct rf_qp *qp, enum ib_event_type type)
 		break;
 	case RF_OF_LINK:
 		rf_raise_link_event(qp->dev, qp->info.port, type);
+		break;
+	case RF_OF_CM_ID:
+		rf_cm_raise(qp->dev, qp->info.port, qp, type);
 		break;
 	}
 }

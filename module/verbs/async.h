@@ -4,9 +4,9 @@
 
 #include "common/qp.h"
 
-void rf_raise_event(struct rf_qp *qp, enum ib_event_type type);
+void rf_raise_event(struct rf_qp *qp, u32 type);
 
 /* link.c */
-void rf_raise_link_event(struct rf_device *dev, u32 port, enum ib_event_type type);
+void rf_raise_link_event(struct rf_device *dev, u32 port, u32 type);
 
 #endif

@@ -4,8 +4,11 @@
  * each. A verb that no rule names costs only the test of one bit.
  */
 #include "call.h"
+#include "common/census.h"
 #include "common/global.h"
 #include "common/origin.h"
+#include "common/site.h"
+#include "objects.h"
 #include "ops.h"
 
 #define CALL_POINTS (~(RF_QP_POINTS | RF_AT(LINK_TIMER)))
@@ -38,11 +41,15 @@ void rf_calls_update_rules(struct list_head *added)
 			points |= call_points(entry);
 	WRITE_ONCE(points_with_rules, points);
 	spin_unlock_irq(&rf_call_lock);
+	rf_stalls_wake();
+	rf_verbs_update_notify();
 }
 
+/* A census of sites needs the same calls as a rule for every verb would. */
 bool rf_calls_have_rules(enum rf_point point)
 {
-	return READ_ONCE(points_with_rules) & BIT(point);
+	return READ_ONCE(points_with_rules) & BIT(point) ||
+	       (rf_census_is_open() && point != RF_POINT_COUNT);
 }
 
 /* The caller is under RCU. Return: false if the call gets no faults, such as a driver's own. */
@@ -50,16 +57,20 @@ bool rf_call_describe(const struct rf_call *call, struct rf_qp_info *caller)
 {
 	const struct rf_device *dev = rf_device_find(call->ibdev);
 
-	if (!dev || READ_ONCE(dev->leaving))
+	caller->link = "";
+	caller->transport = RDMAFAULT_TRANSPORT_OTHER;
+	if (dev && !READ_ONCE(dev->leaving))
+		rf_device_describe(dev, call->port, caller);
+	else if (call->ibdev)
 		return false;
-	rf_device_describe(dev, 0, caller);
 	caller->type = call->type;
+	caller->peer = call->peer;
 	caller->user = !rdma_is_kernel_res(call->res);
 	if (caller->user)
 		return true;
 	caller->origin.owner = call->res->kern_name;
-	return !rf_device_is_driver(dev, caller->origin.owner) &&
-	       !rf_device_is_creator(dev, call->creator, call->type);
+	return !dev || (!rf_device_is_driver(dev, caller->origin.owner) &&
+			!rf_device_is_creator(dev, call->creator, call->type));
 }
 
 /* Chains the bindings of the rules that select the call. The chain lasts until the unlock. */
@@ -85,6 +96,8 @@ static int try_rules(struct rf_call *call, const struct rf_qp_info *caller)
 	u64 now = ktime_get_ns();
 	struct rf_plan plan;
 
+	if (call->item.site && !call->uncounted)
+		rf_census_count(caller, call->point, call->item.site);
 	rf_for_each_binding(binding, rf_calls_select(caller, call->point)) {
 		if (!rf_rule_entry_fires(binding->entry, &binding->state, caller, call->point,
 					 &call->item, now))
@@ -92,6 +105,9 @@ static int try_rules(struct rf_call *call, const struct rf_qp_info *caller)
 		plan = rf_plan_fault(binding, 0, now);
 		call->rule_id = binding->entry->id;
 		call->fail_nth = plan.fail_nth;
+		call->stall = (struct rf_stall){ call->rule_id, plan.stall_ns };
+		call->event = plan.effect.event;
+		call->reject_reason = plan.reject_reason;
 		/* Only the driver can tell whether it makes that many allocations. */
 		if (!plan.fail_nth)
 			rf_rule_entry_record(binding->entry, caller, RDMAFAULT_PLANE_VERBS,
@@ -127,6 +143,8 @@ static int with_caller(struct rf_call *call,
 		return 0;
 	if (user)
 		caller.origin.rank = rf_task_rank(current);
+	else
+		call->item.site = rf_site_if_needed();
 	rcu_read_lock();
 	if (rf_call_describe(call, &caller)) {
 		spin_lock_irqsave(&rf_call_lock, flags);
@@ -142,8 +160,15 @@ static int with_caller(struct rf_call *call,
 /* Return: the error that the verb is to return, or 0 to call the driver and rf_call_end(). */
 int rf_call_begin(struct rf_call *call)
 {
-	int err = rf_calls_have_rules(call->point) ? with_caller(call, try_rules) : 0;
+	int err;
 
+	if (!rf_calls_have_rules(call->point))
+		return 0;
+	/* Only its caller knows whether create_ah may sleep. */
+	if (!(BIT(call->point) & (RF_ATOMIC_POINTS | RF_AT(CREATE_AH))))
+		call->item.flags |= RF_MAY_SLEEP;
+	err = with_caller(call, try_rules);
+	rf_stall_begin(&call->stall);
 	if (!in_task())
 		call->fail_nth = 0;
 	if (call->fail_nth)
@@ -155,6 +180,7 @@ void rf_call_end(struct rf_call *call)
 {
 	if (call->fail_nth && !rf_swap_fail_nth(call->outer_fail_nth))
 		with_caller(call, record_allocation);
+	rf_stall_end(&call->stall);
 }
 
 /* This is a wrapper's whole body. @failure turns an errno into what the verb returns. */
@@ -187,15 +213,22 @@ int rf_create_user_cq(struct ib_cq *cq, const struct ib_cq_init_attr *init,
 
 int rf_create_ah(struct ib_ah *ah, struct rdma_ah_init_attr *init, struct ib_udata *udata)
 {
-	struct rf_call call = { ah->device, RF_AT_CREATE_AH, &ah->pd->res };
+	struct rf_call call = {
+		ah->device, RF_AT_CREATE_AH, &ah->pd->res,
+		.item.flags = init->flags & RDMA_CREATE_AH_SLEEPABLE ? RF_MAY_SLEEP : 0
+	};
+	int err = CALL(&call, create_ah, (int), ah, init, udata);
 
-	return CALL(&call, create_ah, (int), ah, init, udata);
+	if (!err && !udata)
+		rf_objects_add_ah(ah);
+	return err;
 }
 
 #ifdef RF_HAVE_CREATE_USER_AH
 int rf_create_user_ah(struct ib_ah *ah, struct rdma_ah_init_attr *init, struct ib_udata *udata)
 {
-	struct rf_call call = { ah->device, RF_AT_CREATE_AH, &ah->pd->res };
+	struct rf_call call = { ah->device, RF_AT_CREATE_AH, &ah->pd->res,
+				.item.flags = RF_MAY_SLEEP };
 
 	return CALL(&call, create_user_ah, (int), ah, init, udata);
 }
@@ -237,6 +270,25 @@ int rf_map_mr_sg(struct ib_mr *mr, struct scatterlist *sg, int count, unsigned i
 	struct rf_call call = { mr->device, RF_AT_MAP_MR_SG, &mr->pd->res };
 
 	return CALL(&call, map_mr_sg, (int), mr, sg, count, offset);
+}
+
+/*
+ * The CQ is armed even if the verb fails, as on vmw_pvrdma, because ULPs do not check the result in
+ * their data paths. That driver fails only a call that asks for missed events, and no driver fails
+ * another call on a live CQ, so the census offers only such calls to a sweep.
+ */
+int rf_req_notify_cq(struct ib_cq *cq, enum ib_cq_notify_flags flags)
+{
+	struct rf_call call = { cq->device, RF_AT_REQ_NOTIFY_CQ, &cq->res,
+				.uncounted = !(flags & IB_CQ_REPORT_MISSED_EVENTS) };
+	int cookie = srcu_read_lock(&rf_sleepers);
+	int result = rf_real_op(cq->device, req_notify_cq)(cq, flags);
+
+	/* An error in place of the news of a missed event would leave a completion unpolled. */
+	if (!result && !cq->uobject)
+		result = rf_call_begin(&call);
+	srcu_read_unlock(&rf_sleepers, cookie);
+	return result;
 }
 
 int rf_alloc_pd(struct ib_pd *pd, struct ib_udata *udata)

@@ -5,16 +5,24 @@
 
 #include "common/device.h"
 #include "common/ruleset.h"
+#include "stall.h"
 
-/* This is one call of a verb. The caller fills in the first six fields. */
+/* This is one call of a verb. The caller fills in the first group of fields. */
 struct rf_call {
-	struct ib_device *ibdev;
+	struct ib_device *ibdev;	/* It is NULL for a CM ID that has no device yet. */
 	enum rf_point point;
 	const struct rdma_restrack_entry *res;	/* It names the ULP or the process. */
 	enum rdmafault_qp_type type;
 	struct rf_item item;
 	const char *creator;		/* If set, this module makes the call on the ULP's PD. */
+	u32 port;			/* Only a CM ID has these two. */
+	struct rf_addr peer;
+	bool uncounted;			/* The census of sites leaves the call out. */
 
+	/* The CM's wrappers carry out these two faults, if they are not 0. */
+	u8 event;
+	u8 reject_reason;
+	struct rf_stall stall;
 	/* These are set if a rule is to fail an allocation inside the driver. */
 	u32 rule_id;
 	u32 fail_nth;

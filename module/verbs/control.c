@@ -6,7 +6,9 @@
 #include "common/qp_attr.h"
 #include "common/qp_life.h"
 #include "common/qp_state.h"
+#include "common/site.h"
 #include "common/stall_tracker.h"
+#include "objects.h"
 #include "ops.h"
 #include "qp.h"
 #include "wr.h"
@@ -27,10 +29,14 @@ static void record_failed_allocation(struct rf_qp *qp, u32 rule_id)
 	spin_unlock_irq(&qp->verbs_rules.lock);
 }
 
-/* Rules may change @attr, which must therefore be a copy. The result is the verb's. */
+/*
+ * Rules may change @attr, which must therefore be a copy. The result is the verb's. The caller ends
+ * @stall.
+ */
 static int modify_with_faults(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
-			      struct ib_udata *udata)
+			      struct ib_udata *udata, struct rf_stall *stall)
 {
+	const struct rf_site *site = qp->info.user ? NULL : rf_site_if_needed();
 	struct rf_qp_attr faulted = { .mask = mask };
 	struct rf_binding *binding = NULL;
 	u32 rule_id = 0, fail_nth = 0, outer;
@@ -38,14 +44,19 @@ static int modify_with_faults(struct rf_qp *qp, struct ib_qp_attr *attr, int mas
 
 	rf_qp_attr_copy(&faulted, attr);
 	spin_lock_irq(&qp->verbs_rules.lock);
+	to_verbs(qp)->vqp.site = site;
 	err = rf_vqp_modify(&to_verbs(qp)->vqp, &faulted, ktime_get_ns(), &binding);
 	if (binding) {
+		struct rf_plan plan = rf_plan_fault(binding, 0, 0);
+
 		rule_id = binding->entry->id;
-		fail_nth = rf_plan_fault(binding, 0, 0).fail_nth;
+		fail_nth = plan.fail_nth;
+		*stall = (struct rf_stall){ rule_id, plan.stall_ns };
 	}
 	spin_unlock_irq(&qp->verbs_rules.lock);
 	rf_qp_attr_copy(attr, &faulted);
 	mask = faulted.mask;
+	rf_stall_begin(stall);
 
 	if (!fail_nth)
 		return err ?: rf_wire_plane->modify_qp(qp, attr, mask, udata);
@@ -89,6 +100,7 @@ static int modify_tracked(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
 			  struct ib_udata *udata)
 {
 	int state = mask & IB_QP_STATE && attr->qp_state <= IB_QPS_ERR ? (int)attr->qp_state : -1;
+	struct rf_stall stall = {};
 	/* The peer is learned ahead of the call, so that rules which name it apply to it. */
 	int ahead = qp->info.connected ? 0 : mask & PEER_ATTRS;
 	int err;
@@ -100,7 +112,7 @@ static int modify_tracked(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
 	if (state == IB_QPS_RESET)
 		rf_releaser_pause(rf_qp_releaser(qp));
 
-	err = modify_with_faults(qp, attr, mask, udata);
+	err = modify_with_faults(qp, attr, mask, udata, &stall);
 
 	if (!err && state == IB_QPS_INIT)
 		begin_connection(qp);
@@ -113,6 +125,7 @@ static int modify_tracked(struct rf_qp *qp, struct ib_qp_attr *attr, int mask,
 		rf_releaser_flush(rf_qp_releaser(qp));
 	learn(qp, attr, err ? 0 : mask & ~ahead, err ? ahead : state == IB_QPS_RESET);
 	rf_planes_call(qp_changed, qp);
+	rf_stall_end(&stall);
 	return err;
 }
 
@@ -288,6 +301,7 @@ int rf_destroy_ah(struct ib_ah *ah, u32 flags)
 
 	if (!ah->uobject && rf_wrs_point_to_objects())
 		rf_releasers_flush_ah(ah);
+	rf_objects_remove_ah(ah);
 	err = rf_real_op(ah->device, destroy_ah)(ah, flags);
 	srcu_read_unlock(&rf_sleepers, cookie);
 	return err;

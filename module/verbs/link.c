@@ -3,6 +3,7 @@
 #include <linux/slab.h>
 
 #include "async.h"
+#include "cm.h"
 #include "common/global.h"
 #include "common/ruleset.h"
 #include "ops.h"
@@ -65,9 +66,12 @@ static void queue_event(struct rf_device *dev, u32 port, enum ib_event_type type
 	queue_work(system_dfl_wq, &event_work);
 }
 
-void rf_raise_link_event(struct rf_device *dev, u32 port, enum ib_event_type type)
+void rf_raise_link_event(struct rf_device *dev, u32 port, u32 type)
 {
-	queue_event(dev, port, type, false);
+	if (rf_event_is_of_cm(type))
+		rf_cm_raise(dev, port, NULL, type);
+	else
+		queue_event(dev, port, type, false);
 }
 
 /* Call this before a device goes, when it is marked as leaving and its QPs are closed. */
@@ -115,6 +119,7 @@ static void fire_on_links(struct rf_rule_entry *entry, u64 now)
 
 		rf_device_describe(dev, port, &link);
 		if (dev->leaving ||
+		    (link.is_hardware && rf_rule_raises(&entry->rule, RF_CM_DEVICE_REMOVAL)) ||
 		    !rf_selection_matches_link(&entry->rule.selection, dev->name, port) ||
 		    !rf_rule_entry_fires_at(entry, &entry->link_trigger, now))
 			continue;

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Putting the wrappers into a device's ops, and taking them out while they may be running. */
+#include "call.h"
+#include "objects.h"
 #include "ops.h"
 
 DEFINE_SRCU(rf_sleepers);
@@ -73,6 +75,19 @@ static void replace_ops(struct rf_device *dev, const struct ib_device_ops *with)
 #undef REPLACE
 }
 
+/* Each poll is followed by this verb, so it has a wrapper only while that is needed. */
+void rf_verbs_update_notify(void)
+{
+	bool needed = rf_calls_have_rules(RF_AT_REQ_NOTIFY_CQ);
+	struct rf_device *dev;
+
+	lockdep_assert_held(&rf_control_lock);
+	list_for_each_entry(dev, &rf_devices, node)
+		WRITE_ONCE(dev->ibdev->ops.req_notify_cq,
+			   needed && !dev->leaving && dev->real.req_notify_cq ?
+			   rf_req_notify_cq : dev->real.req_notify_cq);
+}
+
 void rf_verbs_wrap(struct rf_device *dev)
 {
 	replace_ops(dev, &wrappers);
@@ -82,6 +97,8 @@ void rf_verbs_wrap(struct rf_device *dev)
 void rf_verbs_unwrap(struct rf_device *dev)
 {
 	replace_ops(dev, &dev->real);
+	WRITE_ONCE(dev->ibdev->ops.req_notify_cq, dev->real.req_notify_cq);
+	rf_objects_forget(dev);
 }
 
 /* Every device must be unwrapped. Tasks RCU waits for tasks that were preempted anywhere. */

@@ -86,6 +86,7 @@ struct ib_mr *rf_reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 length, u6
 #endif
 struct ib_mr *rf_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_sges);
 int rf_map_mr_sg(struct ib_mr *mr, struct scatterlist *sg, int count, unsigned int *offset);
+int rf_req_notify_cq(struct ib_cq *cq, enum ib_cq_notify_flags flags);
 int rf_alloc_pd(struct ib_pd *pd, struct ib_udata *udata);
 
 /* link.c */

@@ -4,7 +4,9 @@
 #include <rdma/siw-abi.h>
 
 #include "account.h"
+#include "common/census.h"
 #include "common/global.h"
+#include "common/limit.h"
 #include "common/qp_stats.h"
 #include "plane.h"
 
@@ -15,6 +17,54 @@ static const u8 drivers[] = {
 	[RDMA_DRIVER_BNXT_RE] = RF_DRIVER_BNXT_RE,
 	[RDMA_DRIVER_IRDMA] = RF_DRIVER_IRDMA,
 };
+
+/* The engine sees the posts of a QP only if the QP has a releaser. */
+static int add_releaser(struct rf_qp *qp)
+{
+	struct rf_verbs *verbs = to_verbs(qp);
+	struct rf_releaser *releaser;
+
+	lockdep_assert_held(&rf_control_lock);
+	if (verbs->releaser)
+		return 0;
+	releaser = kzalloc(sizeof(*releaser), GFP_NOIO);
+	if (!releaser)
+		return -ENOMEM;
+	rf_releaser_init(releaser, &verbs->vqp, &qp->verbs_rules.lock, qp, NULL);
+	releaser->paused = qp->destroying;
+	/* This pairs with rf_qp_releaser(). */
+	smp_store_release(&verbs->releaser, releaser);
+	return 0;
+}
+
+/* Makes the posts of all kernel QPs reach the engine, which counts them for the census. */
+int rf_verbs_begin_census(void)
+{
+	struct rf_qp *qp;
+	unsigned long id;
+
+	lockdep_assert_held(&rf_control_lock);
+	atomic_inc(&rf_intercepted_qps);
+	rf_verbs_update_notify();
+	xa_for_each(&rf_qps, id, qp)
+		if (qp->dev && !qp->closing && !qp->info.user && add_releaser(qp))
+			return -ENOMEM;
+	return 0;
+}
+
+/* Call this even if rf_verbs_begin_census() has failed. */
+void rf_verbs_end_census(void)
+{
+	lockdep_assert_held(&rf_control_lock);
+	atomic_dec(&rf_intercepted_qps);
+	rf_verbs_update_notify();
+}
+
+static void verbs_qp_attach(struct rf_qp *qp)
+{
+	if (rf_census_is_open() && !qp->info.user && add_releaser(qp))
+		rf_limit_hit(RF_LIMIT_BINDINGS);
+}
 
 static int verbs_qp_init(struct rf_qp *qp, const struct ib_qp_init_attr *init)
 {
@@ -99,21 +149,10 @@ static void verbs_qp_stop(struct rf_qp *qp, enum rf_held_policy policy)
 
 static int verbs_prepare_rule(struct rf_qp *qp, const struct rf_rule *rule)
 {
-	struct rf_verbs *verbs = to_verbs(qp);
-	struct rf_releaser *releaser = verbs->releaser;
-
-	lockdep_assert_held(&rf_control_lock);
-	if (!releaser) {
-		releaser = kzalloc(sizeof(*releaser), GFP_NOIO);
-		if (!releaser)
-			return -ENOMEM;
-		rf_releaser_init(releaser, &verbs->vqp, &qp->verbs_rules.lock, qp, NULL);
-		releaser->paused = qp->destroying;
-		/* This pairs with rf_qp_releaser(). */
-		smp_store_release(&verbs->releaser, releaser);
-	}
+	if (add_releaser(qp))
+		return -ENOMEM;
 	if (rule->form[RDMAFAULT_PLANE_VERBS].points & RF_AT(TIMER))
-		WRITE_ONCE(releaser->has_timers, true);
+		WRITE_ONCE(to_verbs(qp)->releaser->has_timers, true);
 	return 0;
 }
 
@@ -158,6 +197,7 @@ const struct rf_plane_ops rf_verbs_ops = {
 	.qp_init = verbs_qp_init,
 	.qp_free = verbs_qp_free,
 	.qp_update = verbs_qp_update,
+	.qp_attach = verbs_qp_attach,
 	.qp_changed = verbs_qp_changed,
 	.qp_stop = verbs_qp_stop,
 	.qp_read_stats = verbs_qp_read_stats,

@@ -12,9 +12,12 @@ extern bool rf_count_verbs;
 /* plane.c */
 bool rf_verbs_read_stall(struct rf_qp *qp, u64 *ns);
 void rf_verbs_release_orphans(struct rf_qp *qp);
+int rf_verbs_begin_census(void);
+void rf_verbs_end_census(void);
 
 /* ops.c */
 void rf_verbs_wrap(struct rf_device *dev);
+void rf_verbs_update_notify(void);
 void rf_verbs_unwrap(struct rf_device *dev);
 void rf_verbs_wait_for_wrappers(void);
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The post verbs of a QP. The engine chooses which work requests are held. */
 #include "account.h"
+#include "common/site.h"
 #include "ops.h"
 
 /* Return: as rf_vqp_post() does. */
@@ -15,8 +16,10 @@ static __always_inline int intercept(struct rf_verbs *verbs, const void **wr,
 	earlier = verbs->vqp.posted[dir];
 	/* They are counted first, because the device may complete them before its post returns. */
 	rf_account_posts(verbs, *wr, dir, 1);
-	if (unlikely(verbs->releaser) && *wr && !rf_wr_is_drivers_own(*wr, dir))
+	if (unlikely(verbs->releaser) && *wr && !rf_wr_is_drivers_own(*wr, dir)) {
+		verbs->vqp.site = rf_site_if_needed();
 		result = rf_vqp_post(&verbs->vqp, wr, dir, earlier, false, ktime_get_ns());
+	}
 	if (result != RF_VQP_PASS)
 		rf_releaser_arm(verbs->releaser);
 	spin_unlock_irqrestore(&verbs->qp.verbs_rules.lock, flags);

@@ -8,7 +8,7 @@
 /**
  * struct rf_verbs - a QP with the verbs plane's data
  * @qp: It must be first: see common/plane.h. The lock of its verbs_rules guards the rest.
- * @releaser: It is allocated when a rule is first bound, and freed with the QP.
+ * @releaser: It is allocated when a rule is first bound or a census opens, and freed with the QP.
  * @account: Only a kernel QP has one, and only with count_verbs.
  * @waiting_since: This is the time of the last progress in jiffies, while a send is outstanding.
  * @polled_on_demand: The ULP may leave completed sends unpolled, so a wait is no stall.

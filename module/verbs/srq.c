@@ -4,6 +4,7 @@
 
 #include "call.h"
 #include "common/limit.h"
+#include "common/site.h"
 #include "ops.h"
 
 struct srq {
@@ -89,6 +90,7 @@ static int intercept(struct ib_srq *ibsrq, const struct ib_recv_wr **wr)
 	srq = find(ibsrq) ?: track(ibsrq, ibsrq->device->attrs.max_srq_sge);
 	if (srq) {
 		srq->bindings = rf_calls_select(&srq->info, RF_AT_POST_SRQ_RECV);
+		srq->vqp.site = rf_site_if_needed();
 		result = rf_vqp_post(&srq->vqp, (const void **)wr, RDMAFAULT_DIR_RX, 0, false,
 				     ktime_get_ns());
 		srq->bindings = NULL;

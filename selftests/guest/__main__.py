@@ -8,7 +8,7 @@ import sys
 from lib import hot_files, ktap, machine, standalone
 
 # The tests that take things apart come last.
-LAST = ('nvme', 'survival', 'teardown')
+LAST = ('sites', 'cm', 'nvme', 'survival', 'teardown')
 APART = ('torture', 'measure', 'measure_cost', 'record')
 MODULES = (*ktap.modules_beside(__file__, but=(*LAST, *APART)), *LAST)
 OF_THE_PLANES = ('errors', 'fabric', 'held', 'inline', 'links', 'nvme', 'teardown', 'verbs', 'wire')
@@ -21,7 +21,7 @@ AREAS = {
     'scenario': ('catalogue', 'catalogue_clusters', 'catalogue_verbs', 'evidence', 'recovery',
                  'scenario', 'scenario_planes', 'scenario_switches', 'sweep', 'sweep_resume',
                  'walkthrough'),
-    'ulp': ('nvme', 'survival', 'teardown'),
+    'ulp': ('cm', 'nvme', 'sites', 'survival', 'teardown'),
     'verbs': ('check', 'check_standins', 'compare', 'errors', 'held', 'links', 'programs',
               'standins', 'uncounted', 'verbs'),
     'wire': ('dcqcn', 'fabric', 'ingress', 'inline', 'integrity', 'nic', 'pfc', 'wire'),

@@ -17,7 +17,8 @@ FAILSLAB = Path('/sys/kernel/debug/failslab')
 CLOCK_MONOTONIC_COARSE = 6
 CAUSES = ('timeout', 'sequence', 'rnr', 'implied', 'unknown')
 AT_EGRESS = re.compile(r'\b(dir tx|dir both|rnr|nak)\b')
-AT_VERBS = re.compile(r'\b(at verbs|fail|status|qp_error|event|fatal|set|hold|corrupt [rl]key)\b')
+AT_VERBS = re.compile(r'\b(at verbs|fail|stall|reject|status|qp_error|event|fatal|set|hold|'
+                      r'corrupt [rl]key)\b')
 # Each has the first kernel whose rxe has the feature, and what the earlier ones do.
 RXE_FEATURES = {
     'atomic': ((5, 14), 'can panic when it answers an atomic'),

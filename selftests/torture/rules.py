@@ -39,15 +39,21 @@ def _wire_actions(chance):
 def _verbs_actions(chance):
     pick = chance.choice
     verb = pick(('post_recv', 'post_srq_recv', 'create_qp', 'modify_qp', 'create_cq', 'create_srq',
-                 'create_ah', 'reg_mr', 'alloc_mr', 'map_mr_sg', 'alloc_pd'))
+                 'create_ah', 'reg_mr', 'alloc_mr', 'map_mr_sg', 'alloc_pd', 'req_notify_cq'))
+    cm_verb = pick(('create_id', 'resolve_addr', 'resolve_route', 'listen', 'connect', 'accept'))
     event = pick(('QP_FATAL', 'COMM_EST', 'CQ_ERR', 'SRQ_LIMIT_REACHED', 'PORT_ACTIVE',
                   'GID_CHANGE'))
+    # The torture removes devices itself, at times when it is ready for that.
+    cm_event = pick(('ADDR_ERROR', 'ROUTE_ERROR', 'UNREACHABLE', 'DISCONNECTED', 'ADDR_CHANGE'))
     return ['drop', f'delay {_hold(chance)}', f'rnr hold {_hold(chance)}', 'corrupt psn',
             'corrupt rkey', 'corrupt lkey', f'fail {verb}',
             # Not SENDs: nvme-rdma warns if one for an asynchronous event fails.
             'opcode write,read,reg_mr fail post_send',
             f'{pick(("", "dir rx"))} status {pick(("RETRY_EXC_ERR", "LOC_LEN_ERR"))}', 'qp_error',
-            f'event {event}', 'set timeout 16 retry_cnt 5 min_rnr_timer 14']
+            f'event {event}', 'set timeout 16 retry_cnt 5 min_rnr_timer 14',
+            f'stall {pick((verb, cm_verb))} {_hold(chance)}',
+            pick((f'fail {cm_verb}', f'event {cm_event}', f'reject reason {pick((8, 10, 28))}')),
+            f'not caller nvme_rdma_post_send delay {_hold(chance)}']
 
 
 def random_rule(chance, netdevs=()):

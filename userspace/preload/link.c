@@ -22,6 +22,11 @@ static bool claim_port(struct context *context, const struct rf_rule_entry *entr
 	return true;
 }
 
+/* Only a kernel ULP's calls have sites. */
+void rf_side_count_call(struct rf_vqp *vqp, enum rf_point point, const struct rf_item *item)
+{
+}
+
 bool rf_side_claim_link(struct rf_vqp *vqp, const struct rf_binding *binding, u64 window)
 {
 	const struct qp *qp = container_of(vqp, struct qp, vqp);

@@ -311,6 +311,10 @@ const char *library_misses(const struct rf_rule *rule, enum rdmafault_transport 
 		return "'owner' names a kernel ULP";
 	if (rf_option_given(rule, RF_OPT_ALLOC))
 		return "'alloc' fails allocations inside the kernel";
+	if (rule->action == RF_ACT_STALL)
+		return "'stall' makes a verb sleep inside the kernel";
+	if (rf_rule_event(rule) && rf_event_is_of_cm(rule->argument))
+		return "the RDMA CM's events come from the kernel";
 	if (!(rule->planes & RF_VERBS))
 		return link.no_wire;
 	return rf_rule_reach_link(rule, &link, &planes);

@@ -6,8 +6,8 @@
 #define WIRE RDMAFAULT_PLANE_WIRE
 #define VERBS RDMAFAULT_PLANE_VERBS
 
-/* The argument of "fail" is a point. */
-static const char *const verb_names[RF_POINT_COUNT] = {
+/* The argument of "fail" and of "stall" is a point. */
+const char *const rf_verb_names[RF_POINT_COUNT] = {
 	[RF_AT_POST_SEND] = "post_send",
 	[RF_AT_POST_RECV] = "post_recv",
 	[RF_AT_MODIFY_QP] = "modify_qp",
@@ -20,11 +20,17 @@ static const char *const verb_names[RF_POINT_COUNT] = {
 	[RF_AT_ALLOC_MR] = "alloc_mr",
 	[RF_AT_MAP_MR_SG] = "map_mr_sg",
 	[RF_AT_ALLOC_PD] = "alloc_pd",
+	[RF_AT_REQ_NOTIFY_CQ] = "req_notify_cq",
+	[RF_AT_CM_CREATE_ID] = "create_id",
+	[RF_AT_CM_RESOLVE_ADDR] = "resolve_addr",
+	[RF_AT_CM_RESOLVE_ROUTE] = "resolve_route",
+	[RF_AT_CM_LISTEN] = "listen",
+	[RF_AT_CM_CONNECT] = "connect",
+	[RF_AT_CM_ACCEPT] = "accept",
 };
 
 #define NAMED(errno_name) { #errno_name, errno_name }
 
-/* The first errno is the default. */
 static const struct {
 	const char *name;
 	int number;
@@ -33,6 +39,21 @@ static const struct {
 	NAMED(ENOSPC), NAMED(EPERM), NAMED(EACCES), NAMED(EFAULT), NAMED(ETIMEDOUT),
 	NAMED(EOPNOTSUPP), NAMED(ENOTCONN), NAMED(ENXIO), NAMED(ENOENT), NAMED(EINTR), NAMED(EPIPE),
 	NAMED(ECONNRESET), NAMED(EHOSTUNREACH), NAMED(ENETDOWN), NAMED(ENETUNREACH),
+	NAMED(EADDRINUSE), NAMED(EADDRNOTAVAIL),
+};
+
+/*
+ * The CM answers these calls without a driver, so they can return only the errors in its source.
+ * The first of each list is the default. Any other verb takes any errno, and ENOMEM by default.
+ */
+static const u8 possible_errnos[RF_POINT_COUNT][8] = {
+	[RF_AT_CM_CREATE_ID] = { ENOMEM },
+	[RF_AT_CM_RESOLVE_ADDR] = { ENOMEM, EINVAL, ENODEV, EADDRINUSE, EADDRNOTAVAIL, ENETUNREACH,
+				    EHOSTUNREACH },
+	[RF_AT_CM_RESOLVE_ROUTE] = { ENOMEM, EINVAL, ENODEV },
+	[RF_AT_CM_LISTEN] = { ENOMEM, EINVAL, EADDRINUSE },
+	/* The first is qedr's, and the second is vmw_pvrdma's -1. No other driver fails it. */
+	[RF_AT_REQ_NOTIFY_CQ] = { EINVAL, EPERM },
 };
 
 /* WQ_FATAL is missing, because rules select no work queues. */
@@ -57,6 +78,12 @@ const struct rf_event_info rf_async_events[] = {
 	  "the ULP or application may then free buffers that the device still writes to" },
 	{ "CLIENT_REREGISTER", RF_OF_LINK },
 	{ "GID_CHANGE", RF_OF_LINK },
+	[RF_CM_ADDR_ERROR] = { "ADDR_ERROR", RF_OF_CM_ID, .answers = RF_AT_CM_RESOLVE_ADDR },
+	[RF_CM_ROUTE_ERROR] = { "ROUTE_ERROR", RF_OF_CM_ID, .answers = RF_AT_CM_RESOLVE_ROUTE },
+	[RF_CM_UNREACHABLE] = { "UNREACHABLE", RF_OF_CM_ID, .answers = RF_AT_CM_CONNECT },
+	[RF_CM_DISCONNECTED] = { "DISCONNECTED", RF_OF_CM_ID },
+	[RF_CM_ADDR_CHANGE] = { "ADDR_CHANGE", RF_OF_LINK },
+	[RF_CM_DEVICE_REMOVAL] = { "DEVICE_REMOVAL", RF_OF_LINK },
 };
 
 /* @hazard says how the rule could deliver wrong data or a false success, or is NULL. */
@@ -240,6 +267,22 @@ static bool rate_finish(struct rf_rule *rule, struct rf_error *error)
 	return check_pfc(rule, error);
 }
 
+static bool check_errno(const struct rf_rule *rule, struct rf_error *error)
+{
+	const u8 *possible = possible_errnos[rule->argument];
+	const char *names[ARRAY_SIZE(errnos)];
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(errnos); i++)
+		names[i] = memchr(possible, errnos[i].number, sizeof(*possible_errnos)) ?
+			   errnos[i].name : NULL;
+	if (!*possible || !rf_option_given(rule, RF_OPT_ERRNO) || names[rule->option[RF_OPT_ERRNO]])
+		return true;
+	rf_fail(error, rule->option_word[RF_OPT_ERRNO], "%s never returns %s; it can return: ",
+		rf_verb_names[rule->argument], errnos[rule->option[RF_OPT_ERRNO]].name);
+	return rf_fail_list(error, RF_NAMES(names));
+}
+
 static bool fail_finish(struct rf_rule *rule, struct rf_error *error)
 {
 	u32 point = BIT(rule->argument);
@@ -251,20 +294,44 @@ static bool fail_finish(struct rf_rule *rule, struct rf_error *error)
 		rule->dirs = rf_selection_symbols(&rule->selection, RF_SEL_DIR, RF_RX);
 	}
 	if (!rf_option_given(rule, RF_OPT_ALLOC))
-		return true;
+		return check_errno(rule, error);
 	if (rf_option_given(rule, RF_OPT_ERRNO))
 		return rf_fail(error, rule->option_word[RF_OPT_ERRNO],
 			       "'errno' cannot be used with 'alloc': the driver then chooses the error");
 	if (point & RF_POST_POINTS)
 		return rf_fail(error, rule->option_word[RF_OPT_ALLOC],
 			       "'alloc' applies only to control verbs: posting allocates no memory");
+	if (point & RF_AT(REQ_NOTIFY_CQ))
+		return rf_fail(error, rule->option_word[RF_OPT_ALLOC],
+			       "'alloc' applies only to control verbs: arming a CQ allocates no memory");
 	return true;
 }
 
 /* Return: a negative errno. */
 int rf_rule_errno(const struct rf_rule *rule)
 {
-	return -errnos[rule->option[RF_OPT_ERRNO]].number;
+	if (rf_option_given(rule, RF_OPT_ERRNO))
+		return -errnos[rule->option[RF_OPT_ERRNO]].number;
+	return -(possible_errnos[rule->argument][0] ?: ENOMEM);
+}
+
+/* Most ULPs only connect or only listen, so the default is both. A listener makes no call. */
+static bool reject_finish(struct rf_rule *rule, struct rf_error *error)
+{
+	if (rule->selection.selectors & BIT(RF_SEL_CALLER))
+		rule->form[VERBS].dirs = RF_TX;
+	rule->dirs = rf_selection_symbols(&rule->selection, RF_SEL_DIR, rule->form[VERBS].dirs);
+	return true;
+}
+
+static bool stall_finish(struct rf_rule *rule, struct rf_error *error)
+{
+	rule->form[VERBS].points = BIT(rule->argument);
+	if (rule->form[VERBS].points & RF_ATOMIC_POINTS)
+		return rf_fail(error, rule->action_word,
+			       "%s cannot stall, because it may not sleep; 'delay' holds a send request back",
+			       rf_verb_names[rule->argument]);
+	return true;
 }
 
 /* ib_mad brings QP1 back from SQE, but not from ERR, and it takes a flush to mean ERR. */
@@ -281,7 +348,8 @@ static const char *status_why_not(const struct rf_rule *rule, const struct rf_qp
  */
 static bool qp_error_finish(struct rf_rule *rule, struct rf_error *error)
 {
-	const u32 of_requests = BIT(RF_SEL_OPCODE) | BIT(RF_SEL_LEN) | BIT(RF_SEL_DIR);
+	const u32 of_requests = BIT(RF_SEL_OPCODE) | BIT(RF_SEL_LEN) | BIT(RF_SEL_DIR) |
+				BIT(RF_SEL_CALLER);
 
 	if (rule->selection.selectors & of_requests)
 		rule->form[VERBS].points &= ~RF_AT(TIMER);
@@ -302,6 +370,18 @@ const struct rf_event_info *rf_rule_event(const struct rf_rule *rule)
 	return rule->action == RF_ACT_EVENT ? &rf_async_events[rule->argument] : NULL;
 }
 
+bool rf_rule_raises(const struct rf_rule *rule, enum rf_cm_event event)
+{
+	return rule->action == RF_ACT_EVENT && rule->argument == event;
+}
+
+/* Return: whether the rule works only while the module has its hooks in the RDMA CM. */
+bool rf_rule_needs_cm_hooks(const struct rf_rule *rule)
+{
+	return rule->form[VERBS].points & RF_CM_POINTS ||
+	       rf_rule_raises(rule, RF_CM_DISCONNECTED) || rf_rule_raises(rule, RF_CM_ADDR_CHANGE);
+}
+
 bool rf_rule_raises_link_event(const struct rf_rule *rule)
 {
 	return rf_rule_action(rule)->link_state ||
@@ -318,18 +398,51 @@ static const char *link_why_not(const struct rf_rule *rule, const struct rf_qp_i
 
 static bool event_finish(struct rf_rule *rule, struct rf_error *error)
 {
+	const struct rf_event_info *event = rf_rule_event(rule);
+
+	if (event->scope == RF_OF_CM_ID)
+		rule->form[VERBS].types = RF_TYPE(RC);
+	if (event->answers) {
+		rule->form[VERBS].points = BIT(event->answers);
+		rule->form[VERBS].dirs = RF_TX;
+		rule->needs = RF_AWAITS_ANSWER;
+		return true;
+	}
 	qp_error_finish(rule, error);
 	/* A rule that names only links raises their events whether or not they have QPs. */
 	if (rf_rule_raises_link_event(rule) && rule->form[VERBS].points == RF_AT(TIMER) &&
 	    !(rule->selection.selectors & ~(BIT(RF_SEL_LINK) | BIT(RF_SEL_AT))))
 		rule->form[VERBS].points = RF_AT(LINK_TIMER);
-	return check_hazard(rule, rf_async_events[rule->argument].hazard, error);
+	return check_hazard(rule, event->hazard, error);
+}
+
+static const char *cm_event_why_not(const struct rf_rule *rule, const struct rf_qp_info *qp)
+{
+	bool iwarp = qp->transport == RDMAFAULT_TRANSPORT_IWARP;
+
+	if (rf_rule_raises_link_event(rule) && rule->selection.traits & RF_TRAIT_PROCESS)
+		return "this event goes to all who use the link, so the rule cannot name a process";
+	if (rule->argument == RF_CM_DEVICE_REMOVAL && qp->is_hardware)
+		return "only rxe and siw devices can be removed; for a NIC, unbind its driver";
+	if (rule->argument == RF_CM_DEVICE_REMOVAL)
+		return NULL;
+	if (qp->user && rule->argument == RF_CM_DISCONNECTED)
+		return RF_CM_KERNEL_ONLY;
+	if (qp->lacks_cm_id)
+		return "the RDMA CM did not create it";
+	if (iwarp && rule->argument == RF_CM_UNREACHABLE)
+		return RF_IWARP_HAS_NO_REQ;
+	if (iwarp && rule->argument == RF_CM_DISCONNECTED)
+		return "iWARP has no disconnect request; 'qp_error' closes its connection";
+	return NULL;
 }
 
 static const char *event_why_not(const struct rf_rule *rule, const struct rf_qp_info *qp)
 {
 	const struct rf_event_info *event = &rf_async_events[rule->argument];
 
+	if (rf_event_is_of_cm(rule->argument))
+		return cm_event_why_not(rule, qp);
 	if (event->scope == RF_OF_CQ && !qp->has_cq_handler)
 		return "its CQ has no event handler";
 	if (event->scope == RF_OF_SRQ && !qp->has_srq_handler)

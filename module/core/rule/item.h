@@ -27,6 +27,13 @@ enum rf_point {
 	RF_AT_ALLOC_MR,
 	RF_AT_MAP_MR_SG,
 	RF_AT_ALLOC_PD,
+	RF_AT_REQ_NOTIFY_CQ,
+	RF_AT_CM_CREATE_ID,
+	RF_AT_CM_RESOLVE_ADDR,
+	RF_AT_CM_RESOLVE_ROUTE,
+	RF_AT_CM_LISTEN,
+	RF_AT_CM_CONNECT,	/* With the direction rx, a request has come for a listener. */
+	RF_AT_CM_ACCEPT,
 	RF_AT_LINK_TIMER,	/* Each link comes here once whenever the rule becomes armed. */
 	RF_POINT_COUNT
 };
@@ -38,6 +45,16 @@ enum rf_point {
 #define RF_POST_POINTS (RF_AT(POST_SEND) | RF_AT(POST_RECV) | RF_AT(POST_SRQ_RECV))
 #define RF_REQUEST_POINTS (RF_AT(PACKET) | RF_POST_POINTS | RF_AT(COMPLETION))
 #define RF_RECEIVE_POINTS (RF_AT(POST_RECV) | RF_AT(POST_SRQ_RECV) | RF_AT(COMPLETION))
+/* At the first of these, a CM ID has no device yet. At the second, it knows its peer. */
+#define RF_UNBOUND_CM_POINTS (RF_AT(CM_CREATE_ID) | RF_AT(CM_RESOLVE_ADDR))
+#define RF_PEER_CM_POINTS (RF_AT(CM_RESOLVE_ADDR) | RF_AT(CM_RESOLVE_ROUTE) | RF_AT(CM_CONNECT) | \
+			   RF_AT(CM_ACCEPT))
+#define RF_CM_POINTS (RF_UNBOUND_CM_POINTS | RF_PEER_CM_POINTS | RF_AT(CM_LISTEN))
+/* These are the calls of verbs, each of which has a call site. */
+#define RF_VERB_POINTS (~(RF_AT(PACKET) | RF_AT(COMPLETION) | RF_AT(CONNECT) | RF_AT(TIMER) | \
+			  RF_AT(LINK_TIMER)))
+/* These verbs never sleep. */
+#define RF_ATOMIC_POINTS (RF_POST_POINTS | RF_AT(MAP_MR_SG) | RF_AT(REQ_NOTIFY_CQ))
 /* The module sees applications at RF_USER_POINTS, and kernel ULPs at RF_KERNEL_POINTS. */
 #define RF_USER_POINTS (~(RF_POST_POINTS | RF_AT(COMPLETION) | RF_AT(ALLOC_MR) | RF_AT(MAP_MR_SG)))
 #define RF_KERNEL_POINTS (~RF_AT(REG_MR))
@@ -58,6 +75,13 @@ struct rf_origin {
 	struct rf_rank rank;
 };
 
+/* The place in a kernel ULP from which a verb is called. */
+struct rf_site {
+	const char *function;		/* It includes any suffix that the compiler has added. */
+	const char *module;
+	u32 offset;			/* This is of the return address, as in a stack trace. */
+};
+
 /* A QP as rules see it. In line, only its packets are known, and @link names a netdev. */
 struct rf_qp_info {
 	u64 id;
@@ -74,6 +98,8 @@ struct rf_qp_info {
 	bool user;
 	bool preloaded;			/* Its verbs pass through the preload library. */
 	bool user_only;			/* Its driver does not support kernel verbs. */
+	bool is_hardware;		/* Its device is neither rxe nor siw. */
+	bool lacks_cm_id;		/* The RDMA CM did not create it. */
 	bool has_srq;
 	bool has_cq_handler;
 	bool has_srq_handler;
@@ -95,6 +121,8 @@ enum rf_item_flag {
 	RF_HAS_SENDER_QPN = BIT(8),
 	RF_NO_REORDER_PENDING = BIT(9),	/* No earlier packet is held to be reordered. */
 	RF_HAS_ORIGINAL_PSN = BIT(10),	/* No rule has changed its PSN. */
+	RF_MAY_SLEEP = BIT(11),
+	RF_AWAITS_ANSWER = BIT(12),	/* The CM asks the network, and reports in an event. */
 };
 
 /* An action that needs one of these answers the request with a forged NAK. */
@@ -103,6 +131,7 @@ enum rf_item_flag {
 /* An item is a packet, a work request, a completion or a call of a control verb. */
 struct rf_item {
 	const struct rf_packet *packet;	/* It is NULL on the verbs plane. */
+	const struct rf_site *site;	/* It is NULL unless somebody needs to know it. */
 	enum rdmafault_dir dir;
 	enum rdmafault_state state;
 	u32 kinds;

@@ -81,6 +81,29 @@ static bool in_names(const struct query *q, const char *name, bool is_path)
 	return false;
 }
 
+/*
+ * The compiler renames a function that it specialises, as in "f.isra.0", and splits off pieces such
+ * as "f.cold" and "f.part.0". All of these are "f". But a piece has offsets of its own, so a rule
+ * with an offset must name the piece.
+ */
+static bool in_sites(const struct query *q, const struct rf_site *site)
+{
+	for_each_value(q) {
+		const char *wanted = rf_value_name(q->selection, value), *suffix;
+
+		if (strncmp(site->function, wanted, strlen(wanted)))
+			continue;
+		suffix = site->function + strlen(wanted);
+		if (*suffix && *suffix != '.')
+			continue;
+		if (!value->name.site_offset ||
+		    (value->name.site_offset == site->offset && !strstr(suffix, ".cold") &&
+		     !strstr(suffix, ".part")))
+			return true;
+	}
+	return false;
+}
+
 static bool in_taps(const struct query *q, u32 tap_id)
 {
 	for_each_value(q)

@@ -35,6 +35,8 @@ RF_OPTION(ERRNO, "errno", "NAME", "the error that the verb returns", RF_VERBS,
 	  RF_SYMBOL(errnos, .what = "an error name, such as ENOMEM"))
 RF_OPTION(ALLOC, "alloc", "N", "call the driver, and fail its Nth memory allocation", RF_VERBS,
 	  RF_NUMBER(1, 1000000))
+RF_OPTION(REASON, "reason", "N", "the reason in the CM's REJ message", RF_VERBS,
+	  RF_NUMBER(1, 33, .what = "a reason, such as 28 (consumer defined)"))
 RF_OPTION(VENDOR_ERR, "vendor_err", "N", "the completion's vendor_err", RF_VERBS,
 	  RF_NUMBER(0, U32_MAX))
 RF_OPTION(TIMEOUT, "timeout", "N", "the ACK timeout, as its code", RF_VERBS, RF_NUMBER(0, 31))

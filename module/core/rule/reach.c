@@ -4,7 +4,6 @@
 
 #define WIRE RDMAFAULT_PLANE_WIRE
 #define VERBS RDMAFAULT_PLANE_VERBS
-#define APPLICATION_TYPES (RF_TYPE(RC) | RF_TYPE(UC) | RF_TYPE(UD))
 #define STATE(name) BIT(RDMAFAULT_STATE_##name)
 
 static const u32 kinds_of_type[RDMAFAULT_QPT_OTHER + 1] = {
@@ -56,7 +55,7 @@ static void resolve_masks(struct rf_rule *rule)
 	rule->kinds = selected_kinds(selection);
 	rule->gsi_named = rf_selection_symbols(selection, RF_SEL_TYPE, 0) & RF_TYPE(GSI);
 	rule->types = rf_selection_symbols(selection, RF_SEL_TYPE,
-					   APPLICATION_TYPES | (cm_named ? RF_TYPE(GSI) : 0));
+					   RF_DEFAULT_TYPES | (cm_named ? RF_TYPE(GSI) : 0));
 	if (cm_named && !(rule->kinds & ~RF_KINDS_CM))
 		rule->types &= RF_TYPE(GSI);
 	rule->in_line = rf_selection_find(selection, RF_SEL_NETDEV, false);
@@ -149,6 +148,15 @@ static bool narrow(struct rf_rule *rule, u32 planes, const char *name, struct rf
 		       rf_plane_names[planes != RF_VERBS]);
 }
 
+static bool check_link(const struct rf_rule *rule, const struct rf_clause *clause,
+		       struct rf_error *error)
+{
+	return clause->selector != RF_SEL_LINK ||
+	       !(rule->form[VERBS].points & RF_UNBOUND_CM_POINTS) ||
+	       rf_fail(error, clause->word,
+		       "'link' cannot be used here: a CM ID has no device until its address is resolved; select by 'owner'");
+}
+
 static bool resolve_planes(struct rf_rule *rule, struct rf_error *error)
 {
 	const struct rf_clause *clause;
@@ -160,13 +168,14 @@ static bool resolve_planes(struct rf_rule *rule, struct rf_error *error)
 	rule->planes = possible;
 
 	rf_for_each_clause(clause, &rule->selection)
-		if (!narrow(rule, narrow_points(rule, clause) & possible,
+		if (!check_link(rule, clause, error) ||
+		    !narrow(rule, narrow_points(rule, clause) & possible,
 			    rf_selectors[clause->selector].name, clause->word, error))
 			return false;
 	if (!(rule->dirs & RF_RX))
 		rule->form[VERBS].points &= ~RF_RECEIVE_POINTS;
 	if (!(rule->dirs & RF_TX))
-		rule->form[VERBS].points &= RF_RECEIVE_POINTS;
+		rule->form[VERBS].points &= RF_RECEIVE_POINTS | RF_AT(CM_CONNECT);
 	for (i = 0; i < RF_OPT_COUNT; i++)
 		if (rf_option_given(rule, i) &&
 		    !narrow(rule, rf_options[i].planes, rf_options[i].name, rule->option_word[i],
@@ -215,6 +224,12 @@ static const char *why_not_at_points(const struct rf_action_info *action, u32 po
 {
 	if (action->needs_ib_transport && qp->transport == RDMAFAULT_TRANSPORT_IWARP)
 		return "iWARP runs over TCP: it has no PSNs, ACK timeouts or RNR NAKs";
+	if (action->needs & RF_AWAITS_ANSWER && qp->transport == RDMAFAULT_TRANSPORT_IWARP)
+		return RF_IWARP_HAS_NO_REQ;
+	if (qp->user && points & RF_CM_POINTS)
+		return RF_CM_KERNEL_ONLY;
+	if (qp->user && points == RF_AT(REQ_NOTIFY_CQ))
+		return "only kernel ULPs get this verb's result from the driver";
 	if (qp->user && !(points & ~(RF_AT(ALLOC_MR) | RF_AT(MAP_MR_SG))))
 		return "only kernel ULPs call this verb; applications call reg_mr";
 	if (qp->user && !qp->preloaded && !(points & RF_USER_POINTS))
@@ -259,6 +274,8 @@ const char *rf_rule_reach(const struct rf_rule *rule, const struct rf_qp_info *q
 		return "this type of QP carries none of the opcodes that the rule selects";
 	if (*plane == WIRE)
 		return NULL;
+	if (qp->user && rule->selection.selectors & BIT(RF_SEL_CALLER))
+		return "'caller' names a function of a kernel ULP, not of an application";
 	return why_not_at_points(action, form->points, qp) ?:
 	       (action->why_not_at_verbs ? action->why_not_at_verbs(rule, qp) : NULL);
 }
@@ -272,12 +289,13 @@ const char *rf_rule_reach_link(const struct rf_rule *rule, const struct rf_qp_in
 			       u32 *planes)
 {
 	bool process = link->user || rf_selection_names_process(&rule->selection);
-	bool module = rf_selection_find(&rule->selection, RF_SEL_OWNER, false);
+	bool module = rf_selection_names_ulp(&rule->selection);
 	struct rf_qp_info qp = {
 		.transport = link->transport,
 		.no_wire = link->no_wire,
 		.preloaded = link->preloaded,
 		.user_only = link->user_only,
+		.is_hardware = link->is_hardware,
 		.has_cq_handler = true,
 		.has_srq_handler = true,
 	};
@@ -285,7 +303,7 @@ const char *rf_rule_reach_link(const struct rf_rule *rule, const struct rf_qp_in
 	bool reached = false;
 	int type;
 
-	if (process && module)
+	if (process && module && !(rule->selection.selectors & BIT(RF_SEL_CALLER)))
 		return "a QP belongs to a process or to a kernel module, never to both";
 	/* Every rule that reaches an application reaches a kernel ULP too, except at reg_mr. */
 	qp.user = process || (!module && rule->form[VERBS].points == RF_AT(REG_MR));

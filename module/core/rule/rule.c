@@ -93,7 +93,8 @@ static bool parse_action(struct rf_scan *scan, struct rf_rule *rule)
 		rule->action_word.len = scan->pos - rule->action_word.start;
 	}
 	rule->action = action;
-	return rf_syntax_parse(scan, &rf_actions[action].syntax, &rule->argument);
+	return rf_syntax_parse(scan, &rf_actions[action].syntax, &rule->argument) &&
+	       rf_syntax_parse(scan, &rf_actions[action].duration, &rule->duration);
 }
 
 static bool parse_option(struct rf_scan *scan, struct rf_rule *rule, enum rf_option option)
@@ -226,6 +227,7 @@ void rf_rule_print(struct rf_text *text, const struct rf_rule *rule)
 	rf_selection_print(text, &rule->selection);
 	rf_text_word(text, "%s", rf_rule_action(rule)->name);
 	rf_syntax_print(text, &rf_rule_action(rule)->syntax, rule->argument);
+	rf_syntax_print(text, &rf_rule_action(rule)->duration, rule->duration);
 	for (i = 0; i < RF_OPT_COUNT; i++) {
 		if (!rf_option_given(rule, i))
 			continue;

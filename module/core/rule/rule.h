@@ -18,15 +18,39 @@ enum rf_option {
 	RF_OPT_COUNT
 };
 
+/* A rule that names no type selects these. */
+#define RF_DEFAULT_TYPES (RF_TYPE(RC) | RF_TYPE(UC) | RF_TYPE(UD))
+
 /* The object that an asynchronous event is about. */
-enum rf_event_scope { RF_OF_QP, RF_OF_CQ, RF_OF_SRQ, RF_OF_LINK };
+enum rf_event_scope { RF_OF_QP, RF_OF_CQ, RF_OF_SRQ, RF_OF_LINK, RF_OF_CM_ID };
+
+/* In rf_async_events, the RDMA CM's events follow those of enum ib_event_type. */
+enum rf_cm_event {
+	RF_CM_ADDR_ERROR = 19,
+	RF_CM_ROUTE_ERROR,
+	RF_CM_UNREACHABLE,
+	RF_CM_DISCONNECTED,
+	RF_CM_ADDR_CHANGE,
+	RF_CM_DEVICE_REMOVAL,
+};
+
+static inline bool rf_event_is_of_cm(u32 event)
+{
+	return event >= RF_CM_ADDR_ERROR;
+}
 
 struct rf_event_info {
 	const char *name;
 	enum rf_event_scope scope;
 	bool fails_qp;		/* A device raises it only for a QP in error. */
 	const char *hazard;	/* If set, it says why the rule must be "unsafe". */
+	enum rf_point answers;	/* If set, the event is the outcome of this call of the CM. */
 };
+
+#define RF_CM_KERNEL_ONLY \
+	"faults in the RDMA CM reach only kernel ULPs; to fail an application's connect, use 'opcode cm_req drop' or 'fail modify_qp'"
+#define RF_IWARP_HAS_NO_REQ \
+	"iWARP connects over TCP, with no CM message to reject or lose; use 'fail connect', or 'fail accept' at the peer"
 
 /* An action can keep a whole link in one of these states for as long as its rule is armed. */
 enum rf_link_state { RF_LINK_DOWN = BIT(0), RF_LINK_FATAL = BIT(1) };
@@ -49,6 +73,7 @@ struct rf_action_info {
 	struct rf_syntax syntax;	/* It describes the action's argument. */
 	u32 options;			/* Each enum rf_option that it accepts has a bit. */
 	struct rf_action_form form[RF_PLANES];
+	struct rf_syntax duration;	/* It describes a time that follows the argument. */
 	u32 needs;			/* An item must have all of these enum rf_item_flag. */
 	enum rf_damage damage;		/* It tells wire_corrupt() what to change. */
 	enum rf_link_state link_state;	/* If set, the rule acts on whole links. */
@@ -83,6 +108,7 @@ struct rf_rule {
 	bool unsafe;
 	u32 options_given;
 	u64 argument;
+	u64 duration;
 	s64 option[RF_OPT_COUNT];
 	struct rf_triggers triggers;
 
@@ -113,7 +139,8 @@ struct rf_switch_port {
 
 extern const struct rf_action_info rf_actions[RF_ACT_COUNT];
 extern const struct rf_option_info rf_options[RF_OPT_COUNT];
-/* The index is enum ib_event_type, which libibverbs numbers in the same way. */
+extern const char *const rf_verb_names[RF_POINT_COUNT];
+/* The index is enum ib_event_type, which libibverbs numbers alike, or enum rf_cm_event. */
 extern const struct rf_event_info rf_async_events[];
 
 static inline const struct rf_action_info *rf_rule_action(const struct rf_rule *rule)
@@ -157,6 +184,8 @@ u64 rf_rule_delay(const struct rf_rule *rule, const struct rf_trigger_state *sta
 s32 rf_rule_psn_shift(const struct rf_rule *rule);
 int rf_rule_errno(const struct rf_rule *rule);
 const struct rf_event_info *rf_rule_event(const struct rf_rule *rule);
+bool rf_rule_raises(const struct rf_rule *rule, enum rf_cm_event event);
+bool rf_rule_needs_cm_hooks(const struct rf_rule *rule);
 bool rf_rule_raises_link_event(const struct rf_rule *rule);
 u32 rf_rule_link_state(const struct rf_rule *rule, const struct rf_trigger_shared *shared,
 		       const struct rf_qp_info *link, u64 now, u64 *next);

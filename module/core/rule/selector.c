@@ -135,6 +135,33 @@ static bool unescape(struct rf_scan *scan, char *name, size_t max_len)
 	return true;
 }
 
+/* Cuts "+OFFSET" off the word. A stack trace has "+OFFSET/SIZE", so that is accepted too. */
+static bool parse_site_offset(struct rf_scan *scan, union rf_value *value)
+{
+	struct rf_word function, offset, size;
+	u64 number;
+
+	if (!rf_scan_split(scan, '+', &offset))
+		return true;
+	function = scan->word;
+	scan->word = value->name.word;
+	if (!function.len || !offset.len)
+		return rf_scan_fail(scan, "is not a call site, such as srp_post_send+0x1a2");
+	scan->word = offset;
+	if (rf_scan_split(scan, '/', &size)) {
+		offset = scan->word;
+		scan->word = size;
+		if (!rf_scan_number(scan, 1, U32_MAX, &number))
+			return false;
+		scan->word = offset;
+	}
+	if (!rf_scan_number(scan, 1, U32_MAX, &number))
+		return false;
+	value->name.site_offset = number;
+	scan->word = function;
+	return true;
+}
+
 static bool parse_name(struct rf_scan *scan, struct rf_selection *selection,
 		       const struct rf_selector_info *info, union rf_value *value)
 {
@@ -153,6 +180,8 @@ static bool parse_name(struct rf_scan *scan, struct rf_selection *selection,
 		value->name.port = port;
 		scan->word = device;
 	}
+	if (info->has_offset && !parse_site_offset(scan, value))
+		return false;
 	if (room < 3)
 		return rf_scan_fail(scan, "does not fit: the names in a rule may total %d bytes",
 				    RF_NAME_BYTES_MAX);
@@ -253,6 +282,8 @@ static void print_value(struct rf_text *text, const struct rf_selection *selecti
 		rf_text_escaped(text, name, strlen(name));
 		if (value->name.port)
 			rf_text_add(text, "/%u", value->name.port);
+		if (value->name.site_offset)
+			rf_text_add(text, "+0x%x", value->name.site_offset);
 	} else {
 		rf_text_add(text, "%s%u", value->range.relative ? "+" : "", value->range.low);
 		if (value->range.high != value->range.low)

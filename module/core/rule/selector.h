@@ -33,6 +33,7 @@ enum rf_selector_trait {
 	RF_TRAIT_PROCESS = BIT(2),	/* It describes the process that created the QP. */
 	RF_TRAIT_WIRE_ONLY = BIT(3),
 	RF_TRAIT_NOT_IN_LINE = BIT(4),	/* Packets do not show it. */
+	RF_TRAIT_ULP = BIT(5),		/* It names a kernel ULP, or a part of one. */
 };
 
 /* A row of selector_table.h. */
@@ -45,6 +46,7 @@ struct rf_selector_info {
 	u32 traits;
 	u32 points;			/* If set, it has a meaning only at these points. */
 	bool has_port;			/* A name may end in "/PORT". */
+	bool has_offset;		/* A name may end in "+OFFSET". */
 	bool may_be_relative;		/* A number may start with "+". */
 	void (*normalise)(char *name);	/* This gives a name the form that the kernel uses. */
 };
@@ -63,6 +65,7 @@ union rf_value {
 		u16 offset;		/* It is an index into rf_selection.names. */
 		u16 port;		/* 0 stands for every port of the link. */
 		struct rf_word word;
+		u32 site_offset;	/* 0 stands for every call in the function. */
 		u32 tap_id;		/* The module sets it when it admits the rule. */
 	} name;
 };
@@ -126,6 +129,11 @@ static inline bool rf_selection_names_target(const struct rf_selection *selectio
 static inline bool rf_selection_names_process(const struct rf_selection *selection)
 {
 	return selection->positive_traits & RF_TRAIT_PROCESS;
+}
+
+static inline bool rf_selection_names_ulp(const struct rf_selection *selection)
+{
+	return selection->positive_traits & RF_TRAIT_ULP;
 }
 
 static inline const char *rf_value_name(const struct rf_selection *selection,

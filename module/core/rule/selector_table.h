@@ -43,7 +43,11 @@ RF_SELECTOR(RANK, IF_KNOWN(qp->origin.rank.source, in_list(q, qp->origin.rank.va
 RF_SELECTOR(OWNER, in_names(q, qp->origin.owner, false), UNKNOWN,
 	    "owner", "MODULE", "the kernel ULP that created the QP",
 	    STRING(55, "a kernel module, such as nvme_rdma"), RF_STAGE_BIND,
-	    TARGET | FILTER | NOT_IN_LINE, .normalise = normalise_module)
+	    TARGET | FILTER | NOT_IN_LINE | RF_TRAIT_ULP, .normalise = normalise_module)
+RF_SELECTOR(CALLER, UNKNOWN, IF_KNOWN(item->site, in_sites(q, item->site)),
+	    "caller", "SYMBOL[+OFFSET]", "the function of a kernel ULP that calls the verb",
+	    STRING(127, "a kernel function, such as nvme_rdma_post_send"), RF_STAGE_ITEM,
+	    TARGET | NOT_IN_LINE | RF_TRAIT_ULP, .points = (u32)RF_VERB_POINTS, .has_offset = true)
 RF_SELECTOR(RQPN, IF_KNOWN(qp->connected, in_list(q, qp->rqpn)),
 	    IF_KNOWN(pkt, in_list(q, is_sender(qp, item) ? pkt->dest_qpn : pkt->src_qpn)),
 	    "rqpn", "N", "the remote QP number",
@@ -51,7 +55,8 @@ RF_SELECTOR(RQPN, IF_KNOWN(qp->connected, in_list(q, qp->rqpn)),
 RF_SELECTOR(PEER, is_peer(q, &qp->local, &qp->peer),
 	    IF_KNOWN(pkt, is_peer(q, &pkt->src, is_sender(qp, item) ? &pkt->dst : &pkt->src)),
 	    "peer", "CIDR", "the address of the remote end",
-	    ADDRESS, RF_STAGE_ITEM_IF_DATAGRAM, TARGET | FILTER, .points = RF_QP_POINTS)
+	    ADDRESS, RF_STAGE_ITEM_IF_DATAGRAM, TARGET | FILTER,
+	    .points = RF_QP_POINTS | RF_PEER_CM_POINTS)
 RF_SELECTOR(STATE, IF_KNOWN(!qp->in_line, in_symbols(q, BIT(qp->state))),
 	    in_symbols(q, BIT(item->state)), "state", "init|rtr|rts", "the QP's state",
 	    RF_SYMBOL(rf_state_names, .what = "a QP state: init, rtr or rts"), RF_STAGE_ITEM,

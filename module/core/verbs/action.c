@@ -3,6 +3,7 @@
 #include "action.h"
 
 #define DEFAULT_RNR_HOLD_NS NSEC_PER_SEC
+#define REJ_CONSUMER_DEFINED 28
 
 static void verbs_drop(const struct rf_rule *rule, struct rf_plan *plan)
 {
@@ -61,6 +62,16 @@ static void verbs_fail(const struct rf_rule *rule, struct rf_plan *plan)
 {
 	plan->fail_nth = rule->option[RF_OPT_ALLOC];
 	plan->err = plan->fail_nth ? 0 : rf_rule_errno(rule);
+}
+
+static void verbs_stall(const struct rf_rule *rule, struct rf_plan *plan)
+{
+	plan->stall_ns = rule->duration;
+}
+
+static void verbs_reject(const struct rf_rule *rule, struct rf_plan *plan)
+{
+	plan->reject_reason = rf_option_or(rule, RF_OPT_REASON, REJ_CONSUMER_DEFINED);
 }
 
 static void verbs_status(const struct rf_rule *rule, struct rf_plan *plan)

@@ -62,7 +62,7 @@ enum rf_key { RF_KEY_NONE, RF_KEY_LKEY, RF_KEY_RKEY };
  * struct rf_qp_effect - what happens to a QP, at a time or just before a request is posted
  * @fail_qp: the QP is moved to ERR, or to SQE if a send of a UD or UC QP gets @status
  * @raise: @event is raised, after any move to ERR
- * @event: a value of enum ib_event_type
+ * @event: an index into rf_async_events
  * @status: the status that the request completes with, or 0 to leave that to the device
  */
 struct rf_qp_effect {
@@ -80,6 +80,8 @@ struct rf_qp_effect {
  * @err: the negative errno that the verb returns, without reaching the driver
  * @post_err: if set, a post returns this instead of @err
  * @fail_nth: the driver runs, and this one of its allocations fails
+ * @stall_ns: the driver runs, and the verb takes this much longer
+ * @reject_reason: the connection request is rejected, with this value of enum ib_cm_rej_reason
  * @hold_ns: how long the request is held
  * @lost: the transmission is lost. On an RC QP, the request is a match again after the hold.
  * @key: the key of the request that is corrupted
@@ -97,6 +99,8 @@ struct rf_plan {
 	int err;
 	int post_err;
 	u32 fail_nth;
+	u64 stall_ns;
+	u8 reject_reason;
 	u64 hold_ns;
 	bool lost;
 	enum rf_key key;

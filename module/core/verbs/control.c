@@ -71,18 +71,22 @@ u32 rf_vqp_queried(const struct rf_vqp *vqp, u32 state)
  * @vqp: the QP
  * @attr: the caller's attributes and their mask, which may be changed
  * @now: the current time
- * @fail_nth: set to the binding of a rule that is to fail an allocation inside the driver.
- *	The side records that fault itself, if the driver makes that many allocations.
+ * @in_call: set to the binding of a rule that is to stall the verb, or to fail an allocation inside
+ *	the driver. The side records the latter itself, if the driver makes that many allocations.
  *
  * A move to ERR or RESET never fails, because an owner that cannot drain frees live buffers.
  *
  * Return: the negative errno that the verb is to return, or 0 to call the driver.
  */
 int rf_vqp_modify(struct rf_vqp *vqp, struct rf_qp_attr *attr, u64 now,
-		  struct rf_binding **fail_nth)
+		  struct rf_binding **in_call)
 {
 	u32 state = READ_ONCE(vqp->info->state);
-	struct rf_item item = { .state = attr->mask & RF_QP_STATE ? attr->qp_state : state };
+	struct rf_item item = {
+		.site = vqp->site,
+		.state = attr->mask & RF_QP_STATE ? attr->qp_state : state,
+		.flags = RF_MAY_SLEEP,
+	};
 	struct rf_binding *binding;
 	struct rf_plan plan;
 
@@ -105,9 +109,9 @@ int rf_vqp_modify(struct rf_vqp *vqp, struct rf_qp_attr *attr, u64 now,
 	if (!binding)
 		return 0;
 	plan = rf_plan_fault(binding, 0, now);
-	if (plan.fail_nth)
-		*fail_nth = binding;
-	else
+	if (plan.fail_nth || plan.stall_ns)
+		*in_call = binding;
+	if (!plan.fail_nth)
 		rf_side_record_fault(vqp, binding, &item);
 	return plan.err;
 }

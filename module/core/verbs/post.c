@@ -106,6 +106,7 @@ void rf_vqp_retransmit(struct rf_vqp *vqp, struct rf_held_wr *wr, u64 now)
 	struct rf_plan plan;
 
 	wr->lost = false;
+	item.site = wr->site;
 	rf_side_describe_wr(wr->request, item.dir, &info);
 	binding = match_wr(vqp, &info, &item, now);
 	if (!binding)
@@ -155,6 +156,7 @@ static int copy_until(struct intake *intake, const void *end)
 		      rf_side_copy_wr(intake->vqp, intake->rest, intake->dir, &info, &copy);
 		if (err)
 			return err;
+		copy->site = intake->vqp->site;
 		copy->wc.wr_id = info.wr_id;
 		copy->wc.opcode = info.kinds == RF_KIND(WRITE) ? RF_WC_OP_WRITE : RF_WC_OP_SEND;
 		copy->signalled = is_signalled(intake, &info);
@@ -255,7 +257,7 @@ int rf_vqp_post(struct rf_vqp *vqp, const void **wr, enum rdmafault_dir dir, u32
 	int err = 0;
 
 	for (next = *wr; next && !err; next = info.next) {
-		struct rf_item item = { .dir = dir, .round = 1 };
+		struct rf_item item = { .site = vqp->site, .dir = dir, .round = 1 };
 		struct rf_binding *binding;
 
 		rf_side_describe_wr(next, dir, &info);

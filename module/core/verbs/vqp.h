@@ -82,6 +82,7 @@ struct rf_wc {
  * @held: its place in a queue. A due time of 0 cancels @lost and @effect.
  * @request: the copy, in the side's own format
  * @objects: the AH, MR or MW that the copy points to
+ * @site: where it was posted from, if that is known
  * @wc: the completion that it gets if the engine completes it
  * @wait_until: the latest that @effect waits for earlier sends, or a send for room in the queue
  * @progress_at: when @progress last changed
@@ -103,6 +104,7 @@ struct rf_held_wr {
 	struct rf_held held;
 	void *request;
 	const void *objects[2];
+	const struct rf_site *site;
 	struct rf_wc wc;
 	u64 wait_until;
 	u64 progress_at;
@@ -157,6 +159,7 @@ struct rf_unsignalled {
  * @soft: the soft CQ of each queue. If the queues share a CQ, both use the first.
  * @unsignalled: the sends that have no completion to show that they have finished
  * @nic: the profile that gives its timers and its vendor_err values, or NULL. The side sets it.
+ * @site: where the post or modify is called from, or NULL. The side sets it before the call.
  * @max_wr: the depth of each queue
  * @max_sge: the most SGEs that a request of each queue may have
  * @max_inline: the most inline bytes that a send may have
@@ -184,6 +187,7 @@ struct rf_vqp {
 	struct rf_soft_cq soft[RF_DIRS];
 	struct rf_unsignalled unsignalled;
 	const struct rf_nic_profile *nic;
+	const struct rf_site *site;
 	u32 max_wr[RF_DIRS];
 	u32 max_sge[RF_DIRS];
 	u32 max_inline;
@@ -254,7 +258,7 @@ void rf_vqp_reset(struct rf_vqp *vqp);
 
 /* control.c */
 int rf_vqp_modify(struct rf_vqp *vqp, struct rf_qp_attr *attr, u64 now,
-		  struct rf_binding **fail_nth);
+		  struct rf_binding **in_call);
 void rf_vqp_modified(struct rf_vqp *vqp, const struct rf_qp_attr *attr);
 u32 rf_vqp_queried(const struct rf_vqp *vqp, u32 state);
 bool rf_vqp_tick(struct rf_vqp *vqp, u64 now, u64 *next);
@@ -281,6 +285,8 @@ bool rf_side_fires(struct rf_vqp *vqp, struct rf_binding *binding, enum rf_point
 		   const struct rf_item *item, u64 now);
 void rf_side_record_fault(struct rf_vqp *vqp, struct rf_binding *binding,
 			  const struct rf_item *item);
+/* Counts a call that a "fail" rule could match. It is called only if the item has a site. */
+void rf_side_count_call(struct rf_vqp *vqp, enum rf_point point, const struct rf_item *item);
 /* Return: false if another QP of the link has already had the rule's event in this window. */
 bool rf_side_claim_link(struct rf_vqp *vqp, const struct rf_binding *binding, u64 window);
 
@@ -290,6 +296,8 @@ static inline struct rf_binding *rf_vqp_match(struct rf_vqp *vqp, enum rf_point 
 {
 	struct rf_binding *binding;
 
+	if (item->site && item->round <= 1)
+		rf_side_count_call(vqp, point, item);
 	rf_for_each_binding(binding, *vqp->bindings)
 		if (rf_side_fires(vqp, binding, point, item, now))
 			break;

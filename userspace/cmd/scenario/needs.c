@@ -17,7 +17,7 @@ bool rule_needs_module(const struct rf_rule *rule)
 
 static bool needs_ulp(const struct rf_rule *rule)
 {
-	return rf_selection_find(&rule->selection, RF_SEL_OWNER, false);
+	return rf_selection_names_ulp(&rule->selection);
 }
 
 static bool needs_ranks(const struct rf_rule *rule)

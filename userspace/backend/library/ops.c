@@ -15,15 +15,12 @@ static struct {
 } settings[] = { { "LD_PRELOAD" }, { ENV_SHM }, { ENV_ATTACH } };
 static bool preloading;
 
-/* The library is in the same directory as the controller, in a build and when installed. */
 static char *library_path(void)
 {
-	const char *self = temp_text(checked(realpath("/proc/self/exe", NULL)));
-	const char *found = temp_format("%.*s/" LIBRARY, (int)(strrchr(self, '/') - self), self);
+	const char *found = temp_text(path_beside_program(LIBRARY));
 
 	if (access(found, F_OK))
-		die(STATUS_REFUSED, "cannot find " LIBRARY " beside %s; 'make tools' builds it",
-		    self);
+		die(STATUS_REFUSED, "cannot find %s; 'make tools' builds it", found);
 	if (!strpbrk(found, " :"))
 		return checked(strdup(found));
 	/* LD_PRELOAD cannot quote a path, so we use one in /proc that lasts until we exit. */

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Starting a probe, following it through its checkpoints, and ending it. */
 #include <fcntl.h>
-#include <libgen.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -16,15 +15,11 @@
 
 static char *probe_path;
 
-/* The probe is in the same directory as the controller, in a build and when installed. */
 void probe_check_installed(void)
 {
-	char *self = checked(realpath("/proc/self/exe", NULL));
-
-	probe_path = format_string("%s/" PROBE, dirname(self));
+	probe_path = path_beside_program(PROBE);
 	if (access(probe_path, X_OK))
-		die(STATUS_REFUSED, "cannot find " PROBE " in %s; 'make tools' builds it", self);
-	free(self);
+		die(STATUS_REFUSED, "cannot find %s; 'make tools' builds it", probe_path);
 }
 
 /* The far end has no @plan of its own, and is given NULL. */

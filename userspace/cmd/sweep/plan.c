@@ -92,6 +92,9 @@ static void add_rules_of_site(json_object *rules, json_object *sites, json_objec
 		json_add_number(rule, "rank", fault->rank);
 		json_add_string(rule, "site", string_member(site, "caller"));
 		json_add_string(rule, "module", string_member(site, "module"));
+		/* A chain of requests that is posted only in part is an error path of its own. */
+		if (fault->argument && number_member(site, "chained"))
+			json_add_number(rule, "chained", number_member(site, "chained"));
 	}
 }
 
@@ -127,15 +130,13 @@ json_object *plan_second_faults(json_object *plan, json_object *sites)
 	return rules;
 }
 
-/* Return: the first, the second and the last position, then the others in seeded order, then 0. */
+/* Return: the first, the second and the last position, and then the others in seeded order. */
 u64 plan_occurrence(json_object *plan, json_object *rule, u64 index)
 {
 	const char *text = string_member(rule, "rule");
 	u64 positions = number_member(rule, "positions");
 	u64 start = crc32_le(number_member(plan, "seed"), (const u8 *)text, strlen(text));
 
-	if (index >= positions)
-		return 0;
 	if (index <= 2)
 		return index < 2 ? index + 1 : positions;
 	return 3 + (start + index * STRIDE) % (positions - 3);

@@ -43,10 +43,17 @@ void queue_init(struct queue *queue, const struct sweep *sweep, json_object *pla
 		.index = checked(json_object_new_object()),
 		.pairs = checked(json_object_new_object()),
 	};
-	for_each_element(rule, i, member(plan, "rules"))
-		for (index = 0; index < limit && (nth = plan_occurrence(plan, rule, index));
-		     index++)
-			add(queue, NULL, rule, nth, number_member(rule, "rank") + index);
+	for_each_element(rule, i, member(plan, "rules")) {
+		u64 chained = number_member(rule, "chained");
+
+		if (chained)
+			add(queue, NULL, rule, chained, number_member(rule, "rank"));
+		for (index = 0; index < min(limit, number_member(rule, "positions")); index++) {
+			nth = plan_occurrence(plan, rule, index);
+			if (nth != chained)
+				add(queue, NULL, rule, nth, number_member(rule, "rank") + index);
+		}
+	}
 }
 
 /* Sites that only a recovery reaches come first, because nothing else tests them. */

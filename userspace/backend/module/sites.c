@@ -44,7 +44,7 @@ void hidden_resources_count(json_object *counts)
 					      string_member(record, "owner"));
 
 		/* The CM keeps an address handle for as long as it may have to repeat a message. */
-		if (strcmp(key, "ah of ib_mad") != 0)
+		if (strcmp(key, "ah of ib_core") != 0)
 			json_add_number(counts, key,
 					number_member(counts, key) +
 						number_member(record, "count"));

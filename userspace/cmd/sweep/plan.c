@@ -24,11 +24,12 @@ static const struct fault {
 	{ "resolve_route", "event ROUTE_ERROR", NULL, 0 },
 	{ "connect", "reject", NULL, 0 },
 	{ "connect", "event UNREACHABLE", NULL, 0 },
-	{ "post_send", "status RETRY_EXC_ERR", NULL, 1 },
+	/* A device waits for no ACK of these two requests, so it never gives them this status. */
+	{ "post_send", "not opcode reg_mr,local_inv status RETRY_EXC_ERR", NULL, 1 },
 	{ "post_send", "event DISCONNECTED", NULL, 2 },
-	{ "post_send", "event DEVICE_REMOVAL", NULL, 2 },
 	{ "post_send", "event ADDR_CHANGE", NULL, 3 },
 	{ "post_send", "event QP_FATAL", NULL, 3 },
+	{ "post_send", "event DEVICE_REMOVAL", NULL, 3 },
 	{ NULL, "stall", " " STALL, 4 },
 };
 
@@ -88,7 +89,6 @@ static void add_rules_of_site(json_object *rules, json_object *sites, json_objec
 			continue;
 		rule = json_append_object(rules);
 		json_add_string(rule, "rule", text);
-		json_add_number(rule, "positions", number_member(site, "calls"));
 		json_add_number(rule, "rank", fault->rank);
 		json_add_string(rule, "site", string_member(site, "caller"));
 		json_add_string(rule, "module", string_member(site, "module"));
@@ -96,6 +96,13 @@ static void add_rules_of_site(json_object *rules, json_object *sites, json_objec
 		if (fault->argument && number_member(site, "chained"))
 			json_add_number(rule, "chained", number_member(site, "chained"));
 	}
+}
+
+/* The RDMA core makes some calls for a ULP, and a ULP makes some on objects of the core. */
+static bool is_under_test(json_object *plan, json_object *site)
+{
+	return member(member(plan, "modules"), string_member(site, "module")) ||
+	       member(member(plan, "modules"), string_member(site, "owner"));
 }
 
 static const char *site_key(json_object *site)
@@ -119,7 +126,7 @@ json_object *plan_second_faults(json_object *plan, json_object *sites)
 		size_t next = json_object_array_length(rules);
 
 		if (number_member(site, "calls") <= max(before, clean) ||
-		    !member(member(plan, "modules"), string_member(site, "module")))
+		    !is_under_test(plan, site))
 			continue;
 		add_rules_of_site(rules, sites, site, 1);
 		elements_from(rule, next, rules) {
@@ -142,18 +149,6 @@ u64 plan_occurrence(json_object *plan, json_object *rule, u64 index)
 	return 3 + (start + index * STRIDE) % (positions - 3);
 }
 
-static json_object *rules_to_count(const struct sweep *sweep)
-{
-	json_object *rules = checked(json_object_new_array());
-
-	array_for_each(rule, sweep->rules, sweep->rule_count)
-		json_append_string(rules, *rule);
-	if (!sweep->rule_count && !json_object_object_length(sweep->modules))
-		array_for_all(rule, application_rules)
-			json_append_string(rules, *rule);
-	return rules;
-}
-
 /* The kernel's reports and lost memory do not stop a search, which learns to ignore them. */
 static void run_without_fault(struct progress *progress, json_object *plan, struct trial *trial)
 {
@@ -165,38 +160,37 @@ static void run_without_fault(struct progress *progress, json_object *plan, stru
 }
 
 /* The first run lets the ULP set up what it keeps, so that the second shows what is normal. */
-static void describe_workload(struct progress *progress, json_object *plan)
+static void survey_workload(struct progress *progress, json_object *plan)
 {
 	const struct sweep *sweep = progress->sweep;
-	struct trial trial = { .is_control = true };
+	struct trial first = { .is_control = true }, second = {};
+	json_object *calls = json_add_object(plan, "sites");
 	struct utsname names;
 
 	json_add_string(plan, "workload", sweep->workload->name);
 	json_add_string(plan, "kernel", uname(&names) ? NULL : names.release);
 	json_object_object_add(plan, "modules", json_object_get(sweep->modules));
 	json_add_object(plan, "without_fault");
-	run_without_fault(progress, plan, &trial);
-	trial_free(&trial);
-}
+	run_without_fault(progress, plan, &first);
+	trial_free(&first);
+	if (!json_object_object_length(sweep->modules))
+		return;
 
-static void add_sites(const struct sweep *sweep, json_object *plan, json_object *sites)
-{
-	json_object *calls = json_add_object(plan, "sites");
-
-	for_each_element(site, i, sites) {
-		if (!member(sweep->modules, string_member(site, "module")))
+	run_without_fault(progress, plan, &second);
+	for_each_element(site, i, second.sites) {
+		if (!is_under_test(plan, site))
 			continue;
 		json_add_number(calls, site_key(site), number_member(site, "calls"));
 		if (!sweep->rule_count)
-			add_rules_of_site(member(plan, "rules"), sites, site, U32_MAX);
+			add_rules_of_site(member(plan, "rules"), second.sites, site, U32_MAX);
 	}
+	trial_free(&second);
 }
 
-json_object *plan_make(struct progress *progress)
+/* All the rules are armed in one run, in which none can fire. Return: the sum of the positions. */
+static u64 count_positions(struct progress *progress, json_object *plan)
 {
 	const struct sweep *sweep = progress->sweep;
-	json_object *plan = checked(json_object_new_object()), *counted = rules_to_count(sweep);
-	json_object *rules = json_add_array(plan, "rules");
 	struct trial trial = {
 		.rules = checked(json_object_new_array()),
 		.is_control = !sweep->workload,
@@ -204,32 +198,39 @@ json_object *plan_make(struct progress *progress)
 	};
 	u64 total = 0;
 
-	if (sweep->workload)
-		describe_workload(progress, plan);
-	for_each_element(rule, i, counted)
+	for_each_element(rule, i, member(plan, "rules"))
 		json_append_string(trial.rules, temp_format("%s%s nth " NEVER_REACHED,
-							    json_object_get_string(rule),
+							    string_member(rule, "rule"),
 							    sweep->fail_nth ? " alloc 1" : ""));
 	run_without_fault(progress, plan, &trial);
-
-	for_each_element(text, i, counted) {
-		json_object *rule = json_append_object(rules);
-
+	for_each_element(rule, i, member(plan, "rules")) {
 		if (!trial.matched[i] && sweep->rule_count)
 			warning("warning: '%s' matches nothing in this workload", sweep->rules[i]);
-		json_object_object_add(rule, "rule", json_object_get(text));
 		json_add_number(rule, "positions", trial.matched[i]);
+		total += trial.matched[i];
 	}
+	json_object_put(trial.rules);
+	trial_free(&trial);
+	return total;
+}
+
+json_object *plan_make(struct progress *progress)
+{
+	const struct sweep *sweep = progress->sweep;
+	json_object *plan = checked(json_object_new_object());
+	json_object *rules = json_add_array(plan, "rules");
+	u64 total;
+
+	array_for_each(rule, sweep->rules, sweep->rule_count)
+		json_add_string(json_append_object(rules), "rule", *rule);
+	if (!sweep->rule_count && !json_object_object_length(sweep->modules))
+		array_for_all(rule, application_rules)
+			json_add_string(json_append_object(rules), "rule", *rule);
 	if (sweep->workload)
-		add_sites(sweep, plan, trial.sites);
-	for_each_element(rule, i, rules)
-		total += number_member(rule, "positions");
+		survey_workload(progress, plan);
+	total = count_positions(progress, plan);
 	json_add_number(plan, "positions", total);
 	json_add_number(plan, "sampled", min(total, sweep->max ?: total));
 	json_add_number(plan, "seed", sweep->seed);
-
-	json_object_put(counted);
-	json_object_put(trial.rules);
-	trial_free(&trial);
 	return plan;
 }

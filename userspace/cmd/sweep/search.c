@@ -26,7 +26,7 @@ struct search {
 	const char *only_replayed;	/* No other position has had a fault, unless it is NULL. */
 	bool had_control;
 	bool had_fault;
-	bool had_problem;
+	bool needs_reboot;
 	bool stuck;
 };
 
@@ -135,9 +135,9 @@ static void try_run(struct search *search, json_object *run, struct trial *trial
 				       plan_second_faults(progress->plan, trial->sites));
 
 	search->last_trial_end = monotonic_ns();
-	search->had_problem = trial->is_control ? control_has_failed(result) :
-						  !!member(result, "title");
-	search->had_control = !search->had_problem;
+	search->needs_reboot = trial->is_control ? control_has_failed(result) :
+			       member(result, "title") || trial->lost_device;
+	search->had_control = !search->needs_reboot;
 	search->stuck = trial->stuck;
 	add_result(search, result, !trial->stuck);
 	trial_free(trial);
@@ -196,7 +196,7 @@ static void reboot_machine(struct search *search)
 	write_text("/sys/kernel/debug/clear_warn_once", "1");
 	search->had_control = false;
 	search->had_fault = false;
-	search->had_problem = false;
+	search->needs_reboot = false;
 }
 
 /* Return: false when the search is over. */
@@ -210,7 +210,7 @@ static bool advance(struct search *search)
 	}
 	if (!original && !run)
 		return checkpoint(search);
-	if (search->had_problem ||
+	if (search->needs_reboot ||
 	    (original && search->had_fault &&
 	     !member_is(original, "rule", search->only_replayed ?: ""))) {
 		reboot_machine(search);

@@ -71,6 +71,7 @@ struct trial {
 	u64 first_jiffy, last_jiffy;
 	const char *warning;	/* The kernel logged this, or NULL. It belongs to @problems. */
 	bool cleaned;		/* The cleanup ran and succeeded. */
+	bool lost_device;	/* The ULP may have lost what the workload has prepared. */
 	bool stuck;		/* A process cannot be killed, so only a reboot helps. */
 };
 

@@ -47,6 +47,11 @@ static void add_hang(const struct sweep *sweep, struct trial *trial, const struc
 	char *function = stack_culprit(stacks, 0, sweep->modules, true);
 	json_object *problem;
 
+	/* Without its device, a ULP may rightly wait for ever. Its teardown may not. */
+	if (trial->lost_device && !function) {
+		json_object_put(stacks);
+		return;
+	}
 	problem = add_problem(trial->problems, "hang",
 			      temp_format("%s did not exit within --timeout%s", step->name,
 					  trial->stuck ? ", and cannot be killed" : ""));
@@ -78,7 +83,7 @@ static bool run_hook(const struct sweep *sweep, struct trial *trial, const struc
 {
 	int status = step->argv && !trial->stuck ? run_step(sweep, trial, step, output) : 0;
 
-	if (status > 0 && !(status == STATUS_WRONG_DATA && sweep->workload))
+	if (status > 0 && !(status == STATUS_WRONG_DATA && sweep->workload) && !trial->lost_device)
 		add_failure(trial, kind,
 			    step == &sweep->check ? "no recovery" : temp_format("%s failed", kind),
 			    temp_format("%s exited with status %d", step->name, status), output);
@@ -121,6 +126,9 @@ static void run_command(const struct sweep *sweep, struct trial *trial, int outp
 	size_t count = arm(sweep, trial), i;
 	struct rule_list list;
 
+	for (i = 0; sweep->workload && i < count; i++)
+		trial->lost_device |=
+			!!strcasestr(string_element(trial->rules, i), "DEVICE_REMOVAL");
 	trial->status = run_step(sweep, trial, &sweep->command, output);
 	list = lease_fetch(armed);
 	disarm();
@@ -133,6 +141,7 @@ static void run_command(const struct sweep *sweep, struct trial *trial, int outp
 		trial->matched[i] = list.rules[i].matched;
 		trial->fired &= list.rules[i].fired > 0;
 	}
+	trial->lost_device &= count && list.rules[0].fired;
 	/* The first of two faults is reason enough for the command to fail. */
 	if (trial->status > 0 && !(sweep->allow_fail && count && list.rules[0].fired) &&
 	    !(trial->status == STATUS_WRONG_DATA && sweep->workload))
@@ -150,7 +159,8 @@ static void run_steps(const struct sweep *sweep, struct trial *trial, int output
 		trial->cleaned = sweep->workload && !trial->status;
 		if (trial->cleaned)
 			return;
-		if (!sweep->workload || !json_object_array_length(trial->problems))
+		if (!sweep->workload ||
+		    !(trial->lost_device || json_object_array_length(trial->problems)))
 			run_hook(sweep, trial, &sweep->check, "check", output);
 	}
 	trial->cleaned = !trial->stuck &&
@@ -174,7 +184,7 @@ void trial_run(const struct sweep *sweep, struct trial *trial)
 	kernel_log_skip();
 
 	run_steps(sweep, trial, output);
-	if (!trial->stuck)
+	if (!trial->stuck && !trial->lost_device)
 		leaks_check(sweep, trial, counts);
 	trial->last_jiffy = sweep->workload ? kmemleak_jiffies() : 0;
 	trial->duration_ns = monotonic_ns() - start;

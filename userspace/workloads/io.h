@@ -31,6 +31,7 @@ void rds_ping(char **args);
 void rds_drop(char **args);
 void smc_verify(char **args);
 void smc_add_eid(char **args);
+void smc_add_pnetid(char **args);
 void smc_wait_idle(char **args);
 void mpi_verify(char **args);
 

@@ -24,6 +24,7 @@ static const struct command {
 	{ "rds-drop", "CLIENT SERVER", 2, rds_drop },
 	{ "smc", "CLIENT SERVER", 2, smc_verify },
 	{ "smc-add-eid", "NAME", 1, smc_add_eid },
+	{ "smc-add-pnetid", "NAME NETDEV DEVICE", 3, smc_add_pnetid },
 	{ "smc-wait-idle", "", 0, smc_wait_idle },
 	{ "mpi", "", 0, mpi_verify },
 };

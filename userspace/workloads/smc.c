@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A verified stream over SMC-R, and the two netlink requests that the workload needs. */
+/* A verified stream over SMC-R, and the netlink requests that the workload needs. */
 #include <err.h>
 #include <errno.h>
 #include <libmnl/libmnl.h>
@@ -12,11 +12,16 @@
 
 #include "io.h"
 
-/* These are from <linux/smc.h> of Linux 5.16, which is newer than some systems that we build on. */
+/* These are from <linux/smc.h> of Linux 5.16. Some systems that we build on are older. */
 #define SMC_FAMILY		"SMC_GEN_NETLINK"
 #define SMC_GET_LGR_SMCR	2
 #define SMC_ADD_UEID		10
 #define SMC_EID_ENTRY		1
+#define PNET_FAMILY		"SMC_PNETID"
+#define PNET_ADD		2
+#define PNET_NAME		1
+#define PNET_NETDEV		2
+#define PNET_DEVICE		3
 
 /* The kernel doubles this. The sizes below add up to more, so the ring buffers wrap. */
 #define BUFFER		8192
@@ -95,9 +100,15 @@ void smc_verify(char **args)
 		errx(EXIT_FAILURE, "SMC fell back to TCP");
 }
 
-/* Sends a request with at most one string. @callback gets each answer. Returns -1 with errno. */
-static int request(uint16_t family, uint8_t command, uint16_t flags, uint16_t attribute,
-		   const char *value, mnl_cb_t callback, void *data)
+/* A request's attributes are strings. An attribute's type is its index. */
+struct request {
+	uint16_t family, flags;
+	uint8_t command;
+	const char *strings[4];
+};
+
+/* @callback gets each answer. Returns -1 and sets errno if the kernel refuses. */
+static int send_request(const struct request *request, mnl_cb_t callback, void *data)
 {
 	struct mnl_socket *socket = mnl_socket_open(NETLINK_GENERIC);
 	char buffer[8192];
@@ -105,11 +116,13 @@ static int request(uint16_t family, uint8_t command, uint16_t flags, uint16_t at
 	struct genlmsghdr *generic = mnl_nlmsg_put_extra_header(header, sizeof(*generic));
 	int ret;
 
-	header->nlmsg_type = family;
-	header->nlmsg_flags = NLM_F_REQUEST | flags;
-	generic->cmd = command;
-	if (value)
-		mnl_attr_put_strz(header, attribute, value);
+	header->nlmsg_type = request->family;
+	header->nlmsg_flags = NLM_F_REQUEST | request->flags;
+	generic->cmd = request->command;
+	for (size_t type = 0; type < ARRAY_SIZE(request->strings); type++)
+		if (request->strings[type] &&
+		    !mnl_attr_put_strz_check(header, sizeof(buffer), type, request->strings[type]))
+			errx(EXIT_USAGE, "a name is too long");
 	if (!socket || mnl_socket_sendto(socket, header, header->nlmsg_len) < 0)
 		err(EXIT_FAILURE, "netlink");
 	do {
@@ -131,13 +144,14 @@ static int read_family(const struct nlmsghdr *header, void *family)
 	return MNL_CB_OK;
 }
 
-static uint16_t smc_family(void)
+static uint16_t find_family(const char *name)
 {
+	struct request get = { GENL_ID_CTRL, NLM_F_ACK, CTRL_CMD_GETFAMILY,
+			       { [CTRL_ATTR_FAMILY_NAME] = name } };
 	uint16_t family = 0;
 
-	if (request(GENL_ID_CTRL, CTRL_CMD_GETFAMILY, NLM_F_ACK, CTRL_ATTR_FAMILY_NAME, SMC_FAMILY,
-		    read_family, &family))
-		err(EXIT_FAILURE, "netlink family " SMC_FAMILY);
+	if (send_request(&get, read_family, &family))
+		err(EXIT_FAILURE, "netlink family %s", name);
 	return family;
 }
 
@@ -145,11 +159,24 @@ static uint16_t smc_family(void)
 void smc_add_eid(char **args)
 {
 	char eid[33];
+	struct request add = { find_family(SMC_FAMILY), NLM_F_ACK, SMC_ADD_UEID,
+			       { [SMC_EID_ENTRY] = eid } };
 
 	snprintf(eid, sizeof(eid), "%-32s", args[0]);
-	if (request(smc_family(), SMC_ADD_UEID, NLM_F_ACK, SMC_EID_ENTRY, eid, NULL, NULL) &&
-	    errno != EEXIST)
+	if (send_request(&add, NULL, NULL) && errno != EEXIST)
 		err(EXIT_FAILURE, "cannot add the EID");
+}
+
+/* Linux 6.1 finds the rxe device of a netdev only if the two have the same PNET ID. */
+void smc_add_pnetid(char **args)
+{
+	struct request add = {
+		find_family(PNET_FAMILY), NLM_F_ACK, PNET_ADD,
+		{ [PNET_NAME] = args[0], [PNET_NETDEV] = args[1], [PNET_DEVICE] = args[2] },
+	};
+
+	if (send_request(&add, NULL, NULL) && errno != EEXIST)
+		err(EXIT_FAILURE, "cannot add the PNET ID");
 }
 
 static int count(const struct nlmsghdr *header, void *total)
@@ -161,12 +188,12 @@ static int count(const struct nlmsghdr *header, void *total)
 /* Waits until there is no link group. */
 void smc_wait_idle(char **args)
 {
-	uint16_t family = smc_family();
+	struct request dump = { find_family(SMC_FAMILY), NLM_F_DUMP, SMC_GET_LGR_SMCR };
 
 	for (int waited = 0; waited < SOCKET_TIMEOUT_S * 1000000; waited += POLL_US) {
 		int groups = 0;
 
-		if (request(family, SMC_GET_LGR_SMCR, NLM_F_DUMP, 0, NULL, count, &groups))
+		if (send_request(&dump, count, &groups))
 			err(EXIT_FAILURE, "cannot list the link groups");
 		if (!groups)
 			return;

@@ -16,6 +16,7 @@
 DEFINE_SPINLOCK(rf_call_lock);
 static LIST_HEAD(call_rules);	/* The oldest rule is first. */
 static u32 points_with_rules;
+static bool has_listener_rules;
 
 static u32 call_points(const struct rf_rule_entry *entry)
 {
@@ -27,6 +28,7 @@ static u32 call_points(const struct rf_rule_entry *entry)
 void rf_calls_update_rules(struct list_head *added)
 {
 	struct rf_rule_entry *entry, *next;
+	bool for_listeners = false;
 	u32 points = 0;
 
 	lockdep_assert_held(&rf_control_lock);
@@ -34,11 +36,15 @@ void rf_calls_update_rules(struct list_head *added)
 	list_for_each_entry(entry, added, node)
 		if (call_points(entry))
 			list_add_tail(&entry->call_node, &call_rules);
-	list_for_each_entry_safe(entry, next, &call_rules, call_node)
-		if (!rf_rule_entry_is_active(entry))
+	list_for_each_entry_safe(entry, next, &call_rules, call_node) {
+		if (!rf_rule_entry_is_active(entry)) {
 			list_del(&entry->call_node);
-		else
-			points |= call_points(entry);
+			continue;
+		}
+		points |= call_points(entry);
+		for_listeners |= call_points(entry) & RF_AT(CM_CONNECT) && entry->rule.dirs & RF_RX;
+	}
+	WRITE_ONCE(has_listener_rules, for_listeners);
 	WRITE_ONCE(points_with_rules, points);
 	spin_unlock_irq(&rf_call_lock);
 	rf_stalls_wake();
@@ -50,6 +56,11 @@ bool rf_calls_have_rules(enum rf_point point)
 {
 	return READ_ONCE(points_with_rules) & BIT(point) ||
 	       (rf_census_is_open() && point != RF_POINT_COUNT);
+}
+
+bool rf_calls_have_listener_rules(void)
+{
+	return READ_ONCE(has_listener_rules);
 }
 
 /* The caller is under RCU. Return: false if the call gets no faults, such as a driver's own. */

@@ -33,6 +33,7 @@ struct rf_call {
 extern spinlock_t rf_call_lock;
 
 bool rf_calls_have_rules(enum rf_point point);
+bool rf_calls_have_listener_rules(void);
 bool rf_call_describe(const struct rf_call *call, struct rf_qp_info *caller);
 struct rf_binding *rf_calls_select(const struct rf_qp_info *caller, enum rf_point point);
 int rf_call_begin(struct rf_call *call);

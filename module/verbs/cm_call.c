@@ -391,7 +391,7 @@ int rf_cm_handle_req(struct ib_cm_id *ib_id, const struct ib_cm_event *event)
 	int cookie = srcu_read_lock(&rf_sleepers), err = -ECONNREFUSED;
 	u8 reason = 0;
 
-	if (event->event == IB_CM_REQ_RECEIVED && rf_calls_have_rules(RF_AT_CM_CONNECT))
+	if (event->event == IB_CM_REQ_RECEIVED && rf_calls_have_listener_rules())
 		reason = try_rules_on_req(ib_id, &event->param.req_rcvd);
 	if (reason)
 		rf_cm_real(ib_send_cm_rej)(ib_id, reason, NULL, 0, NULL, 0);

@@ -12,7 +12,7 @@
 #include "cm_hook.h"
 #include "ops.h"
 
-#define IDS_AT_ONCE 256
+#define ID_SEARCH_MIN 64
 #define ID_SEARCH_MAX BIT(26)
 
 struct hook {
@@ -35,24 +35,30 @@ struct rdma_restrack_entry *rf_cm_id_res(struct rdma_cm_id *id)
 	return (void *)id + res_offset;
 }
 
-/* Restrack has no iterator, so each number is tried. A reference delays the end of the ID. */
+/*
+ * Restrack has no iterator, so each number is tried. IDs come and go meanwhile, so the search
+ * starts again, with a wider range, until one pass has met as many IDs as there are. So @visit may
+ * get an ID more than once. The end of that ID waits for it to return.
+ */
 void rf_cm_visit_ids(struct ib_device *ibdev, void (*visit)(struct rdma_cm_id *id, void *data),
 		     void *data)
 {
 	struct rdma_restrack_entry *res;
-	u32 number = 0, seen = 0;
+	u32 end, number, seen;
 
-	do {
-		do {
+	for (end = ID_SEARCH_MIN; end <= ID_SEARCH_MAX; end *= 2) {
+		for (number = 0, seen = 0; number < end; number++) {
 			res = rdma_restrack_get_byid(ibdev, RDMA_RESTRACK_CM_ID, number);
-			if (IS_ERR(res))
-				continue;
-			visit((void *)res - res_offset, data);
-			rdma_restrack_put(res);
-			seen++;
-		} while (++number % IDS_AT_ONCE);
-		cond_resched();
-	} while (number < ID_SEARCH_MAX && seen < rf_restrack_count(ibdev, RDMA_RESTRACK_CM_ID));
+			if (!IS_ERR(res)) {
+				visit((void *)res - res_offset, data);
+				rdma_restrack_put(res);
+				seen++;
+			}
+			cond_resched();
+		}
+		if (seen >= rf_restrack_count(ibdev, RDMA_RESTRACK_CM_ID))
+			return;
+	}
 }
 
 bool rf_cm_is_attached(void)
@@ -72,7 +78,6 @@ static const struct hook hooks[RF_CM_FN_COUNT] = {
 };
 
 static DEFINE_MUTEX(attach_lock);
-static struct ftrace_ops ftrace_ops;
 /* The reference keeps ib_cm and iw_cm too. It is NULL if the CM is built in. */
 static struct module *cm_module;
 
@@ -101,6 +106,18 @@ static void notrace function_entered(unsigned long ip, unsigned long parent_ip,
 		else if (hooks[i].wrapper && !within_module(parent_ip, THIS_MODULE))
 			regs->ip = (unsigned long)hooks[i].wrapper;
 	}
+}
+
+/* With the last flag, the sysctl ftrace_enabled cannot silently disable the hooks. */
+static struct ftrace_ops ftrace_ops = {
+	.func = function_entered,
+	.flags = FTRACE_OPS_FL_SAVE_REGS | FTRACE_OPS_FL_IPMODIFY | FTRACE_OPS_FL_PERMANENT,
+};
+
+/* ftrace_free_filter() would leave pointers that a later attempt follows, and 5.10 lacks it. */
+static void free_filter(void)
+{
+	ftrace_set_filter(&ftrace_ops, NULL, 0, 1);
 }
 
 #if IS_BUILTIN(CONFIG_INFINIBAND)
@@ -183,19 +200,13 @@ static const char *install_hooks(void)
 {
 	int err = 0, i;
 
-	/* An attempt that failed has left pointers to the filter that it freed. */
-	memset(&ftrace_ops, 0, sizeof(ftrace_ops));
-	ftrace_ops.func = function_entered;
-	/* With the last flag, the sysctl ftrace_enabled cannot silently disable the hooks. */
-	ftrace_ops.flags = FTRACE_OPS_FL_SAVE_REGS | FTRACE_OPS_FL_IPMODIFY |
-			   FTRACE_OPS_FL_PERMANENT;
 	for (i = 0; !err && i < RF_CM_FN_COUNT; i++)
 		if (hooks[i].wrapper || hooks[i].filter)
 			err = ftrace_set_filter_ip(&ftrace_ops, rf_cm_functions[i].address, 0, 0);
 	err = err ?: register_ftrace_function(&ftrace_ops);
 	if (!err)
 		return NULL;
-	ftrace_free_filter(&ftrace_ops);
+	free_filter();
 	if (err == -EBUSY)
 		return "the sysctl kernel.ftrace_enabled is 0, or a live patch has changed the CM";
 	return "ftrace cannot hook the CM's functions";
@@ -228,7 +239,7 @@ void rf_cm_unhook(void)
 	synchronize_srcu(&rf_sleepers);
 	rf_cm_calls_drain();
 	unregister_ftrace_function(&ftrace_ops);
-	ftrace_free_filter(&ftrace_ops);
+	free_filter();
 }
 
 /* Call this when no wrapper runs any more. */

@@ -260,6 +260,18 @@ def applications_are_refused_with_the_reason():
 
 
 @test(full=True)
+def the_library_refuses_with_the_reason():
+    machine.unload()
+    for rule, reason in (('reject', 'only kernel ULPs'), ('fail listen', 'only kernel ULPs'),
+                         ('event ADDR_CHANGE', 'come from the kernel'),
+                         ('stall reg_mr 1s', 'inside the kernel'),
+                         ('caller main fail create_qp', "'caller' names a function of a kernel")):
+        done = rdmafault('run', '--rule', f'all {rule}', '--', 'true', status=None)
+        assert done.returncode
+        contains(done.stderr, reason)
+
+
+@test(full=True)
 def without_ftrace_the_rule_is_refused():
     need_lab('it switches ftrace off')
     machine.unload()

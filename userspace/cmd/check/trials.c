@@ -35,6 +35,7 @@
 #define DISCARDED USUAL_TIMEOUT, .plan.retry_cnt = 2, SEND_FAILS(WC(RETRY_EXC_ERR))
 
 #define ONLY_ULPS "the module does this only to kernel ULPs, and check has no kernel QP of its own"
+#define ONLY_MODULE "only the module has this action"
 #define WHOLE_LINK "the module would do this to every user of the link"
 #define NO_WITNESS "no completion, and no counter of rxe, shows a congestion signal"
 
@@ -121,6 +122,10 @@ const struct trial trials[] = {
 	{ MODULE, "corrupt lkey", .why_not = ONLY_ULPS },
 	{ MODULE, "fail post_send", .why_not = ONLY_ULPS },
 	{ MODULE, "status REM_OP_ERR", .why_not = ONLY_ULPS },
+	{ MODULE, "reject", .why_not = ONLY_ULPS },
+	{ MODULE, "stall create_qp 500ms", .why_not = "check does not time its control verbs" },
+	{ LIBRARY, "reject", .why_not = ONLY_MODULE },
+	{ LIBRARY, "stall create_qp 500ms", .why_not = ONLY_MODULE },
 	{ MODULE, "event GID_CHANGE", .why_not = WHOLE_LINK },
 	{ MODULE | WIRE, "down", .why_not = WHOLE_LINK },
 	{ MODULE, "fatal", .why_not = WHOLE_LINK },

@@ -14,7 +14,8 @@ module_files := Kbuild module/common/probe.mk $(filter-out module/tests/%,$(wild
 	module/*/*/*.[ch] uapi/*.h))
 # These keep the layout of the checkout, so that they find each other in the same way.
 private_files := $(module_files) userspace/rdmafault userspace/librdmafault.so \
-	userspace/rdmafault-probe userspace/rdmafault-io $(wildcard userspace/workloads/*.sh userspace/workloads/*.workload) \
+	userspace/rdmafault-probe userspace/rdmafault-io \
+	$(wildcard userspace/workloads/*.sh userspace/workloads/*.workload) \
 	$(wildcard userspace/lab/*.sh) userspace/lab/debug.config userspace/lab/bin \
 	$(wildcard userspace/lab/*/*.py) userspace/lab/fabrics ansible
 

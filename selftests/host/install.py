@@ -64,6 +64,8 @@ def controller_finds_its_own_files():
     equal(run(controller, '--version').stdout, f'rdmafault {VERSION}\n')
     contains(run(controller, 'run', '--attach', '--', 'cat', '/proc/self/maps').stdout,
              f'{prefix}/lib/rdmafault/userspace/librdmafault.so')
+    equal(run(controller, 'workload', 'list').stdout, rdmafault('workload', 'list').stdout)
+    contains(run(prefix / 'lib/rdmafault/userspace/rdmafault-io', status=2).stderr, 'usage')
     lab = prefix / 'lib/rdmafault/userspace/lab'
     run(lab / 'bin/fabric', 'check', 'leaf-spine')
     contains(run(lab / 'bin/flows', '--help').stdout, 'FROM:TO')

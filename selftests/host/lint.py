@@ -121,7 +121,8 @@ def cppcheck():
 @test()
 def shellcheck():
     silent('shellcheck', '--external-sources', '--source-path=SCRIPTDIR',
-           *files('**/*.sh', '**/*.bash', '.ci/run', 'userspace/lab/bin/*'))
+           *files('**/*.sh', '**/*.bash', 'userspace/**/*.workload', '.ci/run',
+                  'userspace/lab/bin/*'))
 
 
 @test()

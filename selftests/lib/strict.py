@@ -41,7 +41,7 @@ def strict_userspace():
             '--exclude=*.so', '--exclude=/userspace/rdmafault*',
             *(ROOT / name for name in ('userspace', 'module', 'uapi', 'dkms.conf')), tree)
         # The programs are linked afresh, in case a source file has been removed.
-        for product in 'rdmafault', 'rdmafault-probe', 'librdmafault.so':
+        for product in 'rdmafault', 'rdmafault-io', 'rdmafault-probe', 'librdmafault.so':
             (tree / 'userspace' / product).unlink(missing_ok=True)
         stamp.write_text(recipe)
         done = run('make', '-s', f'-j{os.cpu_count()}', '-C', tree / 'userspace', 'WERROR=-Werror',

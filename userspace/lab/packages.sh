@@ -17,6 +17,7 @@ build=(gcc libc6-dev make pkgconf libmnl-dev libjson-c-dev zlib1g-dev libpcap-de
 	libdeflate-dev libibverbs-dev librdmacm-dev)
 backports=("${lab[@]}" mmdebstrap bubblewrap)
 debug=("${lab[@]}" bc bison flex libelf-dev libssl-dev perl)
+workloads=("${debug[@]}" mount open-iscsi openmpi-bin)
 demo=("${build[@]}" "${lab[@]}" perftest rdmacm-utils ibverbs-utils python3)
 test=("${demo[@]}" "${debug[@]}" sparse cppcheck shellcheck flake8 mypy
 	fio tcpdump tshark python3-scapy python3-pyverbs bpftrace ethtool clang-14 libclang-rt-14-dev
@@ -24,12 +25,12 @@ test=("${demo[@]}" "${debug[@]}" sparse cppcheck shellcheck flake8 mypy
 	openmpi-bin python3-mpi4py)
 deb=("${build[@]}" build-essential debhelper dh-sequence-dkms rsync)
 rpm=("${build[@]}" rpm)
-full=("${test[@]}" "${backports[@]}" "${deb[@]}" "${rpm[@]}" ansible-core openssh-server openssh-client ucx-utils
-	libfabric-bin dkms git lintian rpmlint dnf createrepo-c)
+full=("${test[@]}" "${backports[@]}" "${deb[@]}" "${rpm[@]}" "${workloads[@]}" ansible-core
+	openssh-server openssh-client ucx-utils libfabric-bin dkms git lintian rpmlint dnf createrepo-c)
 
 check=''
 [ "${1-}" != --check ] || { check=yes; shift; }
-purposes='build|lab|fabric|backports|debug|demo|deb|rpm|test|full' wanted=()
+purposes='build|lab|fabric|backports|debug|workloads|demo|deb|rpm|test|full' wanted=()
 for purpose in "${@:-}"; do
 	[[ $purpose =~ ^($purposes)$ ]] || die "usage: $0 [--check] $purposes..."
 	packages="${purpose}[@]"

@@ -88,6 +88,7 @@ find_device() {
 	printf -v gid '0000:0000:0000:0000:0000:ffff:%02x%02x:%02x%02x' ${1//./ }
 	for index in {0..15}; do
 		for path in /sys/class/infiniband/*; do
+			# shellcheck disable=SC2034
 			DEVICE=${path##*/}
 			! holds "$path/ports/1/gids/$index" "$gid" || return 0
 		done
@@ -110,6 +111,7 @@ _refuse() {
 _exit() {
 	local status=$?
 
+	[ "$_refused" != reading ] || _refuse "$_file: the workload cannot be read"
 	[ -z "$_refused" ] || exit 2
 	[[ $_phase != @(exercise|check) || ! -e $state/.wrong ]] || exit 3
 	exit $((status != 0))
@@ -119,9 +121,15 @@ _report_error() {
 	[[ $BASH_COMMAND == return* ]] || _say "'${BASH_COMMAND%% *}' failed with status $1"
 }
 
-# Sets _names to the names of all variables that start with a lower-case letter.
+# If the command that failed is the one that reads the file, bash has already named the line.
+_refuse_line() {
+	[[ ${BASH_SOURCE[1]} != "$0" ]] || exit 2
+	_refuse "$_file: line $1: '${BASH_COMMAND%% *}' failed"
+}
+
+# Sets _names to the names of all variables that start with a letter.
 _list_variables() {
-	eval '_names=(' '"${!'{a..z}'@}"' ')'
+	eval '_names=(' '"${!'{{a..z},{A..Z}}'@}"' ')'
 }
 
 _read_workload() {
@@ -133,27 +141,29 @@ _read_workload() {
 	_list_variables
 	_known=" ${_names[*]} "
 
-	_refused=yes
+	_refused=reading
+	trap '_refuse_line $LINENO' ERR
 	# shellcheck disable=SC1090
 	if [[ $_text == *$'\r'* || $_text == $'\xef\xbb\xbf'* ]]; then
 		_text=${_text#$'\xef\xbb\xbf'} _text=${_text//$'\r\n'/$'\n'}
 		. <(printf '%s\n' "${_text//$'\r'/$'\n'}")
 	else
 		. "$_file"
-	fi || _refuse "$_file: bash cannot run this file"
+	fi
 	_refused=''
 
 	_list_variables
 	for _word in "${_names[@]}"; do
-		[[ $_known == *" $_word "* ]] || _refuse "$_file: unknown setting '$_word';" \
-			"the settings are: ${_settings[*]}. Name your own variables in upper case"
+		[[ $_word != *[a-z]* || $_known == *" $_word "* || ${!_word@a} == *x* ]] ||
+			_refuse "$_file: unknown setting '$_word'; the settings are: ${_settings[*]}." \
+				"Name your own variables in upper case"
 	done
 	for _word in "${_functions[@]}"; do
 		declare -F "$_word" > /dev/null || _refuse "$_file: the function '$_word' is missing"
 	done
-	[[ -n $summary && $summary != *[[:cntrl:]]* ]] ||
+	[[ -n ${summary-} && $summary != *[[:cntrl:]]* ]] ||
 		_refuse "$_file: 'summary' must be one line of text"
-	[[ $timeout =~ ^[1-9][0-9]{0,3}$ ]] ||
+	[[ ${timeout-} =~ ^[1-9][0-9]{0,3}$ ]] ||
 		_refuse "$_file: 'timeout' must be a number of seconds from 1 to 9999"
 	# A list may be an array or a string.
 	read -r -d '' -a modules <<< "${modules[*]//-/_}" || true
@@ -210,12 +220,12 @@ _prepare() {
 			fail "${_word%%:*} is missing; install the Debian package ${_word#*:}"
 	done
 	[ -x "$rdmafault_io" ] || fail "$rdmafault_io is missing; run 'make tools'"
-	[ $EUID -eq 0 ] || fail "a workload must run as root"
 	for _word in "$client" "$server"; do
 		[[ $_word =~ ^((0|[1-9][0-9]{0,2})\.){3}(0|[1-9][0-9]{0,2})$ ]] ||
 			fail "${_word@Q} is not an IPv4 address"
 		find_device "$_word"
 	done
+	[ $EUID -eq 0 ] || fail "a workload must run as root"
 	for _word in "${load[@]}" "${modules[@]}"; do
 		_load "$_word"
 	done

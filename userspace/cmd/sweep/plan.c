@@ -89,7 +89,9 @@ static void add_rules_of_site(json_object *rules, json_object *sites, json_objec
 			continue;
 		rule = json_append_object(rules);
 		json_add_string(rule, "rule", text);
-		json_add_number(rule, "rank", fault->rank);
+		/* Most calls on the core's objects only lose a CM message, which tests the CM. */
+		json_add_number(rule, "rank",
+				fault->rank + 2 * member_is(site, "owner", "ib_core"));
 		json_add_string(rule, "site", string_member(site, "caller"));
 		json_add_string(rule, "module", string_member(site, "module"));
 		/* A chain of requests that is posted only in part is an error path of its own. */
@@ -149,7 +151,7 @@ u64 plan_occurrence(json_object *plan, json_object *rule, u64 index)
 	return 3 + (start + index * STRIDE) % (positions - 3);
 }
 
-/* The kernel's reports and lost memory do not stop a search, which learns to ignore them. */
+/* The kernel's warnings do not stop a search, which learns to ignore them. */
 static void run_without_fault(struct progress *progress, json_object *plan, struct trial *trial)
 {
 	progress_run(progress, NULL, trial);
@@ -191,11 +193,7 @@ static void survey_workload(struct progress *progress, json_object *plan)
 static u64 count_positions(struct progress *progress, json_object *plan)
 {
 	const struct sweep *sweep = progress->sweep;
-	struct trial trial = {
-		.rules = checked(json_object_new_array()),
-		.is_control = !sweep->workload,
-		.scans_memory = sweep->workload,
-	};
+	struct trial trial = { checked(json_object_new_array()), .is_control = !sweep->workload };
 	u64 total = 0;
 
 	for_each_element(rule, i, member(plan, "rules"))

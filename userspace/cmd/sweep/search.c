@@ -11,7 +11,8 @@
 #define GRACE_NS (180 * NSEC_PER_SEC)
 #define CONTROLS_MAX 3
 /* Between two checkpoints, trials run for this many times as long as a checkpoint takes. */
-#define CHECKPOINT_RATIO 6
+#define CHECKPOINT_RATIO 8
+#define FIRST_CHECKPOINT_NS (120 * NSEC_PER_SEC)
 
 struct search {
 	struct progress *progress;
@@ -265,9 +266,7 @@ json_object *search_run(struct progress *progress)
 	struct search search = {
 		.progress = progress,
 		.findings.without_fault = member(progress->plan, "without_fault"),
-		.next_checkpoint = monotonic_ns() + 60 * NSEC_PER_SEC,
-		/* The runs that made the plan were controls. */
-		.had_control = !json_object_array_length(progress->results) && !progress->crashed,
+		.next_checkpoint = monotonic_ns() + FIRST_CHECKPOINT_NS,
 	};
 
 	queue_init(&search.queue, progress->sweep, progress->plan);

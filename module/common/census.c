@@ -15,6 +15,7 @@ struct tally {
 	u64 calls;
 	u64 before_fault;
 	u64 faults;
+	u64 chained;
 	char owner[MODULE_NAME_LEN];
 };
 
@@ -90,8 +91,9 @@ static struct tally *tally_new(struct rf_census *census, const char *owner, enum
 
 /* Call this before the rules are tried. It counts only the QPs of a rule that names no type. */
 void rf_census_count(const struct rf_qp_info *caller, enum rf_point verb,
-		     const struct rf_site *site)
+		     const struct rf_item *item)
 {
+	const struct rf_site *site = item->site;
 	const char *owner = caller->origin.owner;
 	struct rf_census *census;
 	unsigned long flags;
@@ -106,6 +108,8 @@ void rf_census_count(const struct rf_qp_info *caller, enum rf_point verb,
 		if (tally) {
 			tally->calls++;
 			tally->before_fault += !census->has_seen_fault;
+			if (!tally->chained && item->flags & RF_IS_CHAINED)
+				tally->chained = tally->calls;
 		} else {
 			census->lost_calls = true;
 		}
@@ -143,10 +147,10 @@ int rf_census_show(struct seq_file *seq, void *unused)
 
 	spin_lock_irq(&lock);
 	list_for_each_entry(tally, &census->tallies, node)
-		seq_printf(seq, "verb %s owner %s caller %s+0x%x module %s calls %llu before_fault %llu faults %llu\n",
+		seq_printf(seq, "verb %s owner %s caller %s+0x%x module %s calls %llu before_fault %llu faults %llu chained %llu\n",
 			   rf_verb_names[tally->verb], tally->owner, tally->site->function,
 			   tally->site->offset, tally->site->module, tally->calls,
-			   tally->before_fault, tally->faults);
+			   tally->before_fault, tally->faults, tally->chained);
 	err = census->lost_calls ? -ENOMEM : 0;
 	spin_unlock_irq(&lock);
 	return err;

@@ -16,7 +16,7 @@ int rf_census_show(struct seq_file *seq, void *unused);
 
 /* These may be called in any context. */
 void rf_census_count(const struct rf_qp_info *caller, enum rf_point verb,
-		     const struct rf_site *site);
+		     const struct rf_item *item);
 void rf_census_note_fault(const struct rf_rule *rule, const struct rf_qp_info *caller,
 			  const struct rf_item *item);
 

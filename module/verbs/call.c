@@ -108,7 +108,7 @@ static int try_rules(struct rf_call *call, const struct rf_qp_info *caller)
 	struct rf_plan plan;
 
 	if (call->item.site && !call->uncounted)
-		rf_census_count(caller, call->point, call->item.site);
+		rf_census_count(caller, call->point, &call->item);
 	rf_for_each_binding(binding, rf_calls_select(caller, call->point)) {
 		if (!rf_rule_entry_fires(binding->entry, &binding->state, caller, call->point,
 					 &call->item, now))

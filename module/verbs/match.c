@@ -15,7 +15,7 @@ bool rf_side_fires(struct rf_vqp *vqp, struct rf_binding *binding, enum rf_point
 void rf_side_count_call(struct rf_vqp *vqp, enum rf_point point, const struct rf_item *item)
 {
 	if (point == RF_AT_MODIFY_QP || item->kinds & (RF_KINDS_REQUEST | RF_KINDS_LOCAL))
-		rf_census_count(vqp->info, point, item->site);
+		rf_census_count(vqp->info, point, item);
 }
 
 void rf_side_record_fault(struct rf_vqp *vqp, struct rf_binding *binding,

@@ -106,6 +106,16 @@ def a_fault_meets_only_its_caller(action):
 
 
 @test(full=True)
+def sites_say_where_a_chain_goes_on():
+    """nvme-rdma posts its receives one by one, but chains a send to a memory registration."""
+    fabric, sites = Fabric().connect(), open_sites()
+    fabric.verify()
+    equal({site['chained'] for site in sites(owner='nvme_rdma', verb='post_recv')}, {0})
+    assert any(1 < site['chained'] <= site['calls']
+               for site in sites(owner='nvme_rdma', verb='post_send'))
+
+
+@test(full=True)
 def sites_follow_a_module_that_is_loaded_again():
     sites = open_sites()
     for _ in range(2):

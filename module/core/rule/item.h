@@ -123,6 +123,7 @@ enum rf_item_flag {
 	RF_HAS_ORIGINAL_PSN = BIT(10),	/* No rule has changed its PSN. */
 	RF_MAY_SLEEP = BIT(11),
 	RF_AWAITS_ANSWER = BIT(12),	/* The CM asks the network, and reports in an event. */
+	RF_IS_CHAINED = BIT(13),	/* The same post has an earlier work request. */
 };
 
 /* An action that needs one of these answers the request with a forged NAK. */

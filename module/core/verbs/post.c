@@ -54,7 +54,7 @@ static struct rf_binding *match_wr(struct rf_vqp *vqp, const struct rf_wr_info *
 		return match_in_error(vqp, point, item, now);
 
 	item->len = wr->len < U32_MAX ? wr->len : U32_MAX;
-	item->flags = item->dir == RDMAFAULT_DIR_RX ? RF_CONSUMES_RECV : 0;
+	item->flags |= item->dir == RDMAFAULT_DIR_RX ? RF_CONSUMES_RECV : 0;
 	/* A device checks no key for a request of no bytes. */
 	if (wr->len && !wr->is_inline)
 		item->flags |= RF_HAS_LKEY;
@@ -261,6 +261,7 @@ int rf_vqp_post(struct rf_vqp *vqp, const void **wr, enum rdmafault_dir dir, u32
 		struct rf_binding *binding;
 
 		rf_side_describe_wr(next, dir, &info);
+		item.flags = next == *wr ? 0 : RF_IS_CHAINED;
 		binding = match_wr(vqp, &info, &item, now);
 		if (binding || must_queue(&intake))
 			err = take_wr(&intake, next, &info, binding, &item, now);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* The shapes of the libraries' macros: cppcheck does not read system headers. */
 #define noreturn __attribute__((noreturn))
+#define err(status, ...) exit(status)
+#define errx(status, ...) exit(status)
 #define json_object_object_foreach(object, key, value) \
 	for (void *key = first(object), *value = key; next(object, &key, &value);)
 #define mnl_attr_for_each(attr, message, offset) for (attr = first(message); next(&attr);)

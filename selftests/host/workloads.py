@@ -16,7 +16,8 @@ PLAIN = f'summary=a\n{FUNCTIONS}'
 
 
 def phase(text, name='describe', **options):
-    (path := scratch() / 'my.workload').write_bytes(text.encode() if isinstance(text, str) else text)
+    path = scratch() / 'my.workload'
+    path.write_bytes(text.encode() if isinstance(text, str) else text)
     return run(WORKLOADS / 'run.sh', path, name, **options)
 
 

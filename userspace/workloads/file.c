@@ -65,7 +65,7 @@ static void read_range(int fd, const struct record *record)
 	/* A read that fails half way may be short. */
 	pattern_verify(data, record->seed, got, what);
 	if ((size_t)got != record->length)
-		errx(EXIT_FAILURE, "%s: got %zd of %ju bytes", what, got, (uintmax_t)record->length);
+		errx(EXIT_FAILURE, "%s: got only %zd bytes", what, got);
 	free(data);
 }
 

@@ -31,7 +31,6 @@ void mpi_verify(char **args)
 	int (*sendrecv)(const void *out, int out_count, void *out_type, int to, int out_tag,
 			void *in, int in_count, void *in_type, int from, int in_tag,
 			void *comm, void *status) = symbol("MPI_Sendrecv");
-	int (*finalize)(void) = symbol("MPI_Finalize");
 	void *world = symbol("ompi_mpi_comm_world"), *byte = symbol("ompi_mpi_byte");
 	int rank;
 
@@ -50,5 +49,5 @@ void mpi_verify(char **args)
 		free(out);
 		free(in);
 	}
-	finalize();
+	((int (*)(void))symbol("MPI_Finalize"))();
 }

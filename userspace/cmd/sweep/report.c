@@ -130,7 +130,7 @@ static void print_search_summary(json_object *report, FILE *stream)
 			number_member(coverage, "error_paths_without_faults"),
 			temp_text(printable(string_member(coverage, "list"))));
 	if (number_member(report, "unscanned"))
-		fprintf(stream, "%llu runs were not checked by kmemleak, because a crash came first\n",
+		fprintf(stream, "%llu runs were not checked by kmemleak, because a reboot came first\n",
 			number_member(report, "unscanned"));
 	fprintf(stream, "%llu of %llu planned runs in %llum%02llus (--seed %llu): %llu passed, %zu not reached; %zu findings, %zu unconfirmed\n",
 		number_member(report, "sampled"), number_member(report, "planned"), seconds / 60,

@@ -10,6 +10,8 @@
 /* After the budget, findings that are not yet confirmed get this long. */
 #define GRACE_NS (180 * NSEC_PER_SEC)
 #define CONTROLS_MAX 3
+/* A scan takes as long as several runs. Before a reboot, fewer runs are left for another boot. */
+#define RUNS_WORTH_A_SCAN 8
 /* Between two checkpoints, trials run for this many times as long as a checkpoint takes. */
 #define CHECKPOINT_RATIO 8
 #define FIRST_CHECKPOINT_NS (120 * NSEC_PER_SEC)
@@ -192,7 +194,12 @@ static json_object *next_replay(const struct search *search)
 /* Outside the lab nothing can reboot the machine, so the search goes on as well as it can. */
 static void reboot_machine(struct search *search)
 {
-	checkpoint(search);
+	size_t runs = json_object_array_length(search->progress->results) - search->first_unscanned;
+
+	if (runs >= RUNS_WORTH_A_SCAN)
+		checkpoint(search);
+	else
+		coverage_save(search->progress->sweep, false);
 	progress_reboot(search->progress, search->stuck);
 	write_text("/sys/kernel/debug/clear_warn_once", "1");
 	search->had_control = false;
@@ -270,7 +277,7 @@ json_object *search_run(struct progress *progress)
 	};
 
 	queue_init(&search.queue, progress->sweep, progress->plan);
-	/* A crash came before kmemleak looked at these, so they are tried again if time is left. */
+	/* A reboot came before kmemleak looked at these, so they are tried again if time is left. */
 	for_each_element(result, i, progress->results)
 		learn(&search, result, member(result, "unscanned") && !member(result, "title"));
 	if (progress->crashed)

@@ -181,7 +181,9 @@ void trial_run(const struct sweep *sweep, struct trial *trial)
 	trial->sites = checked(json_object_new_array());
 	trial->matched = checked(calloc(count_rules(trial) + 1, sizeof(u64)));
 	trial->first_jiffy = sweep->workload ? kmemleak_jiffies() : 0;
-	kernel_log_skip();
+	/* With a workload, no line is skipped, so its first run answers for its preparation too. */
+	if (!sweep->workload)
+		kernel_log_skip();
 
 	run_steps(sweep, trial, output);
 	if (!trial->stuck && !trial->lost_device)

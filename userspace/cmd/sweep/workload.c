@@ -77,6 +77,7 @@ void workload_use(struct sweep *sweep, const struct workload *workload)
 
 void workload_prepare(const struct workload *workload)
 {
+	kernel_log_skip();
 	free(run_phase(workload, "prepare", STATUS_REFUSED));
 	/* Otherwise kmemleak's own thread would take our turn, and hide when memory was lost. */
 	write_text("/sys/kernel/debug/kmemleak", "scan=off");

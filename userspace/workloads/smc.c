@@ -6,6 +6,7 @@
 #include <linux/genetlink.h>
 #include <linux/tcp.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -80,9 +81,15 @@ void smc_verify(char **args)
 	socklen_t length = sizeof(info);
 	size_t total = 0;
 
+	/*
+	 * A client that is preempted just after its last TCP message is not yet waiting for the
+	 * server's CONFIRM LINK, drops it, and falls back to TCP. With one CPU that is frequent.
+	 */
+	sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 });
 	/* The kernel does the server's half of the handshake without waiting for accept(). */
 	if (listen(listener, 1) || connect(client, (struct sockaddr *)&target, sizeof(target)))
 		err(EXIT_FAILURE, "connect");
+	sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){});
 	server = accept(listener, NULL, NULL);
 	if (server < 0)
 		err(EXIT_FAILURE, "accept");

@@ -2,11 +2,10 @@
 """These tests of the lab each boot guests of their own, so "make test" has no room for them."""
 
 import shlex
-import subprocess
 
 from lib.ktap import contains, equal, test
 from lib.lab import lab, scratch
-from lib.shell import CONTROLLER, rdmafault, run, start
+from lib.shell import rdmafault
 
 PINGPONG = 'ibv_rc_pingpong -d rxe0 -g 1 -e -s 64 -n 20'
 SCRIPT = f'''
@@ -139,17 +138,3 @@ def strict_skips_a_kernel_that_does_not_boot():
     _, console = reboots('true', '--strict', '--append', 'rdinit=/missing', status=125)
     contains(console, 'Kernel panic')
     reboots('true', '--strict', '--timeout', '1s', status=125)
-
-
-@test()
-def gdb_attaches_with_the_printed_command():
-    guest = start(CONTROLLER, 'lab', '--kernel', 'debug', '--cpus', 1, '--timeout', '10m', '--gdb',
-                  '--', 'sh', '-c', 'echo up; read line; while :; do sync; sleep 1; done',
-                  stderr=subprocess.STDOUT)
-    said = ''.join(iter(lambda: guest.stdout.readline() or 'up\n', 'up\n'))
-    contains(said, 'run: gdb ')
-    guest.stdin.close()
-    stack = run(*shlex.split(said.partition('run: ')[2].splitlines()[0]), '-batch', '-ex',
-                'break ksys_sync', '-ex', 'continue', '-ex', 'backtrace', '-ex', 'kill').stdout
-    contains(stack, 'Breakpoint 1, ksys_sync', 'fs/sync.c:', 'do_syscall_64')
-    equal(guest.wait(), 125)

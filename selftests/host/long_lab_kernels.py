@@ -2,29 +2,36 @@
 """These tests give the lab other kernels: a fragment, a source tree, and the host's kernel."""
 
 import os
+import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 from lib.ktap import contains, defer, equal, test
-from lib.lab import LAB, kernel_folder, lab, scratch
-from lib.shell import CONTROLLER, rdmafault, run
+from lib.lab import LAB, build_module, kernel_folder, lab, scratch
+from lib.shell import CONTROLLER, rdmafault, run, start
 
-# This stands in for Kbuild. Its "build" takes the debug kernel's image, headers and modules.
+# This stands in for Kbuild. Its "build" takes the stock kernel's image, headers and modules.
 MAKEFILE = '''
 allnoconfig:
-\tcat {debug}/build/.config $(KCONFIG_ALLCONFIG) | grep -v DYNAMIC_FTRACE= > $(O)/.config
+\tcat {stock}/build/.config $(KCONFIG_ALLCONFIG) | grep -v DYNAMIC_FTRACE= > $(O)/.config
 bzImage:
 \ttest ! -e broken
-\tmkdir -p $(O)/arch/x86/boot; cp -u {debug}/vmlinuz $(O)/arch/x86/boot/bzImage
+\tmkdir -p $(O)/arch/x86/boot; cp -u {stock}/vmlinuz $(O)/arch/x86/boot/bzImage
 \tcp installer $(O)/Makefile; echo built >> $(O)/builds
 modules:
 '''
-INSTALLER = 'modules_install:\n\tcp -a {debug}/lib $(INSTALL_MOD_PATH)\n'
+INSTALLER = 'modules_install:\n\tln -s {stock}/lib $(INSTALL_MOD_PATH)\n'
 
 
 def fragment(text):
     (path := scratch() / 'my.config').write_bytes(text)
     return path
+
+
+def ours():
+    """The lab would otherwise build the module for each of these kernels."""
+    return build_module('6.12')[0] / 'rdmafault.ko'
 
 
 def build(*arguments):
@@ -35,7 +42,8 @@ def build(*arguments):
 
 
 @test()
-def fragment_adds_a_module_to_a_copy_of_the_debug_kernel():
+def fragment_adds_a_module_to_a_copy_of_the_debug_kernel_and_gdb_attaches():
+    """The debug kernel is slow to boot, so one boot serves both."""
     plain = kernel_folder('debug')
     clean = fragment(b'CONFIG_DUMMY=m\n# CONFIG_TUN is not set\n')
     saved = fragment(b'\xef\xbb\xbf# mine\r\n\r\nCONFIG_TUN=n\r\nCONFIG_DUMMY=y\r\n'
@@ -44,14 +52,23 @@ def fragment_adds_a_module_to_a_copy_of_the_debug_kernel():
     equal(build('debug', saved), folder)
     equal(*((tree / 'build/kernel/fork.o').stat().st_mtime for tree in (plain, folder)))
     assert not list(plain.glob('lib/**/dummy.ko'))
-    contains(lab('--config', saved, '--cpus', 1, '--no-module', '--', 'sh', '-c',
-                 'modprobe dummy && lsmod').stdout, 'dummy')
+    guest = start(CONTROLLER, 'lab', '--config', saved, '--gdb', '--cpus', 1, '--timeout', '10m',
+                  '--module', ours(), '--no-module', '--', 'sh', '-c',
+                  'modprobe -a dummy rds; lsmod; find /sys/kernel/debug/gcov; echo up\n'
+                  'while :; do sync; sleep 1; done', stderr=subprocess.STDOUT)
+    said = ''.join(iter(lambda: guest.stdout.readline() or 'up\n', 'up\n'))
+    contains(said, '\ndummy ', f'{folder}/build/net/rds/send.gcda', 'run: gdb ')
+    stack = run(*shlex.split(said.partition('run: ')[2].splitlines()[0]), '-batch', '-ex',
+                'break ksys_sync', '-ex', 'continue', '-ex', 'backtrace', '-ex', 'kill',
+                status=None).stdout
+    contains(stack, 'Breakpoint 1, ksys_sync', 'fs/sync.c:', 'do_syscall_64')
+    equal(guest.wait(), 125)
 
 
 @test()
 def bad_fragment_is_refused_and_leaves_nothing():
     kernels = kernel_folder('source').parent
-    before = set(kernels.glob('config-*'))
+    before = set(kernels.glob('debug-*'))
     for text, *causes in (
             (b'CONFIG_DUMMY=m\nCONFIG_DUMY=m\nCONFIG_MLX5_INFINIBAND=m\nCONFIG_BUG=n\n',
              'take CONFIG_BUG=n (it is y), CONFIG_DUMY=m (it is n), CONFIG_MLX5_INFINIBAND=m'),
@@ -64,27 +81,26 @@ def bad_fragment_is_refused_and_leaves_nothing():
     contains(rdmafault('lab', '--config', '/missing', status=125).stderr, 'cannot read')
     contains(rdmafault('lab', '--kernel', '6.12', '--config', fragment(b''), status=125).stderr,
              'a kernel that the lab builds')
-    equal(set(kernels.glob('config-*')), before)
+    equal(set(kernels.glob('debug-*')), before)
 
 
 @test()
 def source_tree_is_built_at_each_run_and_skipped_if_it_is_broken():
-    debug, source = kernel_folder('debug'), scratch()
+    stock, source = kernel_folder('6.12'), scratch()
     (source / 'arch/x86').mkdir(parents=True)
     (source / 'Kconfig').touch()
-    (source / 'Makefile').write_text(MAKEFILE.format(debug=debug))
-    (source / 'installer').write_text(INSTALLER.format(debug=debug))
+    (source / 'Makefile').write_text(MAKEFILE.format(stock=stock))
+    (source / 'installer').write_text(INSTALLER.format(stock=stock))
     files = set(source.rglob('*'))
     folder = build(source)
-    ours = run(LAB / 'module.sh', debug / 'build', LAB / '../..').stdout.strip() + '/rdmafault.ko'
-    options = '--kernel', '.', '--strict', '--cpus', 1, '--module', ours, '--'
+    options = '--kernel', '.', '--strict', '--cpus', 1, '--module', ours(), '--'
     done = lab(*options, 'sh', '-c', 'echo $RDMAFAULT_LAB', cwd=source)
     contains(done.stdout, '--kernel /')
     contains(done.stderr, 'options of the debug kernel: CONFIG_DYNAMIC_FTRACE=y (it is n)\n')
     equal((folder / 'build/builds').read_text(), 'built\n' * 2)
     equal(set(source.rglob('*')), files)
-    other = build(source, fragment(b'CONFIG_DUMMY=m'))
-    equal(['CONFIG_DUMMY=m' in (tree / 'build/.config').read_text() for tree in (folder, other)],
+    other = build(source, fragment(b'CONFIG_MINE=m'))
+    equal(['CONFIG_MINE=m' in (tree / 'build/.config').read_text() for tree in (folder, other)],
           [False, True])
     (source / 'broken').touch()
     contains(lab(*options, 'true', cwd=source, status=125).stderr, 'does not build')

@@ -76,16 +76,20 @@ build() {
 	install_kernel "$folder"
 }
 
-# Kbuild's commands name the build tree by a relative path, except those that build objtool.
-# If they differed in the copy, objtool would be built again, and then so would every object.
+# Two kinds of files hold the build tree's absolute path, and are corrected in the copy. The commands that
+# built objtool would otherwise rebuild it, and then every object. Objects for gcov name their files
+# of counts. The two directories' names are equally long, so a binary file stays valid.
 copy_debug_build() {
-	local plain
+	local plain file directories
 
 	plain=$("$here/kernel.sh" debug)
 	rm -rf "$folder/copy"
 	cp -a --reflink=auto "$plain/build" "$folder/copy"
-	find "$folder/copy/tools" \( -name '.*.cmd' -o -name '.*.d' \) \
-		-exec sed -i "s|/${plain##*/}/build|/${folder##*/}/build|g" {} +
+	mapfile -t directories < <(find "$folder/copy" -name '*.gcno' -printf '%h\n' | sort -u)
+	while read -r file; do
+		LC_ALL=C sed -i "s|/${plain##*/}/build|/${folder##*/}/build|g" "$file"
+		touch -r "$plain/build${file#"$folder/copy"}" "$file"
+	done <<< "$(grep -rlF "/${plain##*/}/build" "$folder/copy/tools" "${directories[@]}")"
 	mv "$folder/copy" "$folder/build"
 }
 
@@ -102,7 +106,7 @@ done
 if [ "$1" = debug ]; then
 	[ ${#wanted[@]} -gt 0 ] || exec "$here/kernel.sh" debug
 	source=$("$here/kernel.sh" source)
-	folder=$cache/kernels/config-$({ print_options debug; print_options wanted; } | sha256sum | cut -c -12)
+	folder=$cache/kernels/debug-$({ print_options debug; print_options wanted; } | sha256sum | cut -c -12)
 	if [ ! -e "$folder/.complete" ]; then
 		# A fragment is tried first, so that a mistake in it costs neither a build nor a copy.
 		trial=$(mktemp -d "$cache/kernels/trial.XXXXXX")

@@ -13,7 +13,7 @@
 #define EXIT_WRONG_DATA	3
 
 /* A socket operation that makes no progress for this long has failed. */
-#define SOCKET_TIMEOUT_S 10
+#define SOCKET_TIMEOUT_S 20
 
 /* A pattern is a stream of bytes that follows from its seed. No two I/Os have the same seed. */
 uint64_t pattern_seed(void);

@@ -174,9 +174,13 @@ def a_device_goes_and_comes_back():
     trace = CmTrace()
     fabric, before = Fabric().connect(), index()
     arm('owner nvme_rdma event DEVICE_REMOVAL nth 1')
-    run('dd', f'if={fabric.disk}', 'of=/dev/null', 'count=1', 'iflag=direct', status=None)
+
+    def is_new_after_a_read():
+        run('dd', f'if={fabric.disk}', 'of=/dev/null', 'count=1', 'iflag=direct', status=None)
+        return index() not in ([], before)
+
     with witness():
-        eventually(lambda: index() not in ([], before), 'a new rxe0', 60)
+        eventually(is_new_after_a_read, 'a new rxe0', 60)
     assert not fabric.controller.exists() and ('DISCONNECTED', 0) in trace.events(TARGET)
     machine.gid_index('rxe0', 'c000:0201')
     fabric.connect().verify()

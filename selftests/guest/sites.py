@@ -39,6 +39,8 @@ def function_of(site):
 
 def use(fabric):
     fabric.connect()
+    # The disk's node appears a moment before the disk can be opened.
+    wait_until(lambda: not run('head', '-c', 1, fabric.disk, status=None).returncode, 'the disk')
     with open(fabric.disk, 'r+b', buffering=0) as disk:
         disk.write(bytes(65536))
         os.fsync(disk.fileno())

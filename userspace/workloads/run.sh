@@ -66,7 +66,8 @@ wait_until() {
 verify() {
 	local output status cause
 
-	output=$("$@" 2>&1) && return || status=$?
+	"$@" &> "$state/.output" && return || status=$?
+	read -r -d '' output < "$state/.output" || true
 	[[ $output != *$'\n'* ]] || printf '%s\n' "$output" >&2
 	cause="${1##*/} failed with status $status"
 	[[ -z $output || $output == *$'\n'* ]] || cause=${output#"${1##*/}: "}

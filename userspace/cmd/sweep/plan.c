@@ -26,11 +26,11 @@ static const struct fault {
 	{ "connect", "event UNREACHABLE", NULL, 0 },
 	/* A device waits for no ACK of these two requests, so it never gives them this status. */
 	{ "post_send", "not opcode reg_mr,local_inv status RETRY_EXC_ERR", NULL, 1 },
-	{ "post_send", "event DISCONNECTED", NULL, 2 },
+	{ "post_send", "event DISCONNECTED", NULL, 1 },
 	{ "post_send", "event ADDR_CHANGE", NULL, 3 },
 	{ "post_send", "event QP_FATAL", NULL, 3 },
 	{ "post_send", "event DEVICE_REMOVAL", NULL, 3 },
-	{ NULL, "stall", " " STALL, 4 },
+	{ NULL, "stall", " " STALL, 7 },
 };
 
 /* The module cannot see an application's call sites, so its verbs stand in for them. */
@@ -91,7 +91,7 @@ static void add_rules_of_site(json_object *rules, json_object *sites, json_objec
 		json_add_string(rule, "rule", text);
 		/* Most calls on the core's objects only lose a CM message, which tests the CM. */
 		json_add_number(rule, "rank",
-				fault->rank + 2 * member_is(site, "owner", "ib_core"));
+				fault->rank + 4 * member_is(site, "owner", "ib_core"));
 		json_add_string(rule, "site", string_member(site, "caller"));
 		json_add_string(rule, "module", string_member(site, "module"));
 		/* A chain of requests that is posted only in part is an error path of its own. */
@@ -139,7 +139,7 @@ json_object *plan_second_faults(json_object *plan, json_object *sites)
 	return rules;
 }
 
-/* Return: the first, the second and the last position, and then the others in seeded order. */
+/* Return: the first, the last and the second position, and then the others in seeded order. */
 u64 plan_occurrence(json_object *plan, json_object *rule, u64 index)
 {
 	const char *text = string_member(rule, "rule");
@@ -147,7 +147,7 @@ u64 plan_occurrence(json_object *plan, json_object *rule, u64 index)
 	u64 start = crc32_le(number_member(plan, "seed"), (const u8 *)text, strlen(text));
 
 	if (index <= 2)
-		return index < 2 ? index + 1 : positions;
+		return index == 1 ? positions : index / 2 + 1;
 	return 3 + (start + index * STRIDE) % (positions - 3);
 }
 

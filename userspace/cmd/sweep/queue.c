@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * This file decides which position a search tries next. The lowest rank goes first. A position's
- * rank is that of its fault plus that of its occurrence, so each site gets one fault before any
- * site gets a second.
+ * rank is that of its fault plus that of its occurrence, so the first call of each site comes
+ * before any later call.
  */
 #include "search.h"
 
-/* These are the first, the second, the last, and three seeded calls. */
+/* These are the first, the last, the second, and three seeded calls. */
 #define OCCURRENCES 6
 /* The positions of the user's own rules are all tried, up to this many for each rule. */
 #define OWN_OCCURRENCES 2000
@@ -44,14 +44,14 @@ void queue_init(struct queue *queue, const struct sweep *sweep, json_object *pla
 		.pairs = checked(json_object_new_object()),
 	};
 	for_each_element(rule, i, member(plan, "rules")) {
-		u64 chained = number_member(rule, "chained");
+		u64 chained = number_member(rule, "chained"), rank = number_member(rule, "rank");
 
 		if (chained)
-			add(queue, NULL, rule, chained, number_member(rule, "rank"));
+			add(queue, NULL, rule, chained, rank);
 		for (index = 0; index < min(limit, number_member(rule, "positions")); index++) {
 			nth = plan_occurrence(plan, rule, index);
 			if (nth != chained)
-				add(queue, NULL, rule, nth, number_member(rule, "rank") + index);
+				add(queue, NULL, rule, nth, rank + 2 * index);
 		}
 	}
 }
@@ -70,7 +70,7 @@ static void add_pairs(struct queue *queue, json_object *first)
 			continue;
 		json_add_bool(sites, site, true);
 		add(queue, first, rule, number_member(rule, "nth"),
-		    number_member(rule, "rank") + 2 * paired + !is_true(rule, "is_new"));
+		    number_member(rule, "rank") + 3 * paired + 2 * !is_true(rule, "is_new"));
 	}
 }
 

@@ -125,7 +125,9 @@ json_object *kernel_log_report(json_object *lines, const char *kind, json_object
 		size_t next = i - min(i, LINES_BEFORE);
 		regmatch_t match;
 
-		if (regexec(&pattern, text, 1, &match, 0))
+		/* The kernel survives a warning, so the cause of a crash is a later report. */
+		if (regexec(&pattern, text, 1, &match, 0) ||
+		    (!strcmp(kind, "crash") && strstr(text, "WARNING:")))
 			continue;
 		title = report_title(lines, i, text + match.rm_so, modules);
 		if (member(known, title))

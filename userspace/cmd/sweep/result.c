@@ -109,13 +109,16 @@ json_object *result_of_crash(const struct progress *progress)
 			     checked(json_object_new_array());
 	json_object *run = json_object_get(member(begin, "run")) ?:
 			   run_new(string_member(begin, "begin"));
-	json_object *result;
+	json_object *known = member(progress->plan, "without_fault");
+	json_object *modules = progress->sweep->modules, *result, *crash, *first;
 
 	if (!progress->sweep->workload)
 		warning("the machine crashed under the rule: %s", string_member(run, "rule"));
-	if (!kernel_log_report(lines, "crash", progress->sweep->modules,
-			       member(progress->plan, "without_fault"), problems))
+	crash = kernel_log_report(lines, "crash", modules, known, problems) ?:
 		add_problem(problems, "crash", "the machine crashed or was reset");
+	first = kernel_log_report(lines, "warning", modules, known, problems);
+	if (member_is(first, "detail", string_member(crash, "detail")))
+		json_object_array_del_idx(problems, 1, 1);
 	result = result_new(run, problems, true);
 	json_add_known(result, "duration_ns", member(begin, "time_ns"),
 		       realtime_ns() - number_member(begin, "time_ns"));

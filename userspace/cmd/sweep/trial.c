@@ -186,7 +186,8 @@ void trial_run(const struct sweep *sweep, struct trial *trial)
 		kernel_log_skip();
 
 	run_steps(sweep, trial, output);
-	if (!trial->stuck && !trial->lost_device)
+	/* A ULP may keep what its first connection has set up, as SMC keeps a device's CQs. */
+	if (!trial->stuck && !trial->lost_device && !(trial->is_control && sweep->workload))
 		leaks_check(sweep, trial, counts);
 	trial->last_jiffy = sweep->workload ? kmemleak_jiffies() : 0;
 	trial->duration_ns = monotonic_ns() - start;

@@ -52,6 +52,9 @@ static void add_hang(const struct sweep *sweep, struct trial *trial, const struc
 		json_object_put(stacks);
 		return;
 	}
+	/* A request that the ULP has lost leaves its caller waiting outside the ULP. */
+	if (!function && trial->stuck)
+		function = stack_culprit(stacks, 0, NULL, false);
 	problem = add_problem(trial->problems, "hang",
 			      temp_format("%s did not exit within --timeout%s", step->name,
 					  trial->stuck ? ", and cannot be killed" : ""));

@@ -176,6 +176,9 @@ static bool resolve_planes(struct rf_rule *rule, struct rf_error *error)
 		rule->form[VERBS].points &= ~RF_RECEIVE_POINTS;
 	if (!(rule->dirs & RF_TX))
 		rule->form[VERBS].points &= RF_RECEIVE_POINTS | RF_AT(CM_CONNECT);
+	clause = rf_selection_find(&rule->selection, RF_SEL_DIR, false);
+	if (clause && rule->planes == RF_VERBS && !rule->form[VERBS].points)
+		return narrow(rule, 0, "dir", clause->word, error);
 	for (i = 0; i < RF_OPT_COUNT; i++)
 		if (rf_option_given(rule, i) &&
 		    !narrow(rule, rf_options[i].planes, rf_options[i].name, rule->option_word[i],

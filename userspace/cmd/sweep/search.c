@@ -277,7 +277,7 @@ json_object *search_run(struct progress *progress)
 	};
 
 	queue_init(&search.queue, progress->sweep, progress->plan);
-	/* A reboot came before kmemleak looked at these, so they are tried again if time is left. */
+	/* If a reboot came before kmemleak's scan, the position is tried again if time is left. */
 	for_each_element(result, i, progress->results)
 		learn(&search, result, member(result, "unscanned") && !member(result, "title"));
 	if (progress->crashed)

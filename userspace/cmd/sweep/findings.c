@@ -33,13 +33,24 @@ static void add(struct findings *findings, json_object *result)
 	finding->replays_left = REPLAYS_MAX;
 }
 
-/* Memory that is corrupted by one bug makes the kernel report a different place each time. */
+static bool has_kernel_report(json_object *result)
+{
+	return problem_is_kernel_report(result_main_problem(result));
+}
+
+/*
+ * A replay waits longer, so it may see a later stage of the same bug as well. And memory that one
+ * bug corrupts makes the kernel report a different place each time.
+ */
 static bool reproduces(json_object *replay, json_object *original)
 {
-	return is_true(replay, "fired") &&
-	       (member_is(replay, "title", string_member(original, "title")) ||
-		(problem_is_kernel_report(result_main_problem(replay)) &&
-		 problem_is_kernel_report(result_main_problem(original))));
+	if (!is_true(replay, "fired"))
+		return false;
+	for_each_element(again, i, member(replay, "problems"))
+		for_each_element(problem, n, member(original, "problems"))
+			if (member_is(again, "title", string_member(problem, "title")))
+				return true;
+	return has_kernel_report(replay) && has_kernel_report(original);
 }
 
 /* This takes in a trial or a replay, which must outlive @findings. */
@@ -47,10 +58,14 @@ void findings_update(struct findings *findings, json_object *result)
 {
 	struct finding *replayed = find(findings, string_member(result, "replays"));
 
+	if (replayed && replayed->confirmed)
+		return;
 	if (replayed && replayed->replays_left) {
 		replayed->replays_left--;
 		if (reproduces(result, replayed->result)) {
 			replayed->confirmed = true;
+			if (has_kernel_report(result) && !has_kernel_report(replayed->result))
+				replayed->clearer = result;
 			replayed->is_race = replayed->replays_left < REPLAYS_MAX - 1;
 			replayed->replays_left = 0;
 			return;
@@ -87,7 +102,7 @@ json_object *findings_json(const struct findings *findings, const struct sweep *
 	json_object *array = checked(json_object_new_array());
 
 	array_for_each(finding, findings->list, findings->count) {
-		json_object *object = finding_of_result(finding->result), *also;
+		json_object *object = finding_of_result(finding->clearer ?: finding->result), *also;
 		bool confirmed = findings_is_confirmed(findings,
 						       string_member(finding->result, "title"));
 

@@ -67,7 +67,12 @@ static void report_leak(const struct sweep *sweep, struct trial *trial, const ch
 	json_object *stacks = stacks_of_waiting_tasks(0);
 	char *function = stack_culprit(stacks, 0, sweep->modules, true);
 
-	json_add_string(problem, "title", function ? temp_format("hang in %s", function) : kinds);
+	json_add_string(problem, "title", kinds);
+	if (function) {
+		problem = add_problem(trial->problems, "hang",
+				      temp_format("a task still waits in %s", function));
+		json_add_string(problem, "title", temp_format("hang in %s", function));
+	}
 	json_object_object_add(problem, "evidence", stacks);
 	free(function);
 }

@@ -24,6 +24,7 @@ struct queue {
 struct finding {
 	json_object *result;	/* This is the one that is replayed and reported. */
 	json_object *rules;	/* Its keys are all the rules that have caused this problem. */
+	json_object *clearer;	/* This replay is reported instead, unless it is NULL. */
 	u32 positions;		/* This many of them have been replayed. */
 	u32 replays_left;
 	bool confirmed;

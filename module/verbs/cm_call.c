@@ -71,7 +71,7 @@ static struct cm_call *current_call(void)
 	return found;
 }
 
-static void enter(struct cm_call *cm)
+static void enter(struct cm_call *cm) __acquires(&rf_sleepers)
 {
 	cm->cookie = srcu_read_lock(&rf_sleepers);
 	cm->task = current;
@@ -80,7 +80,7 @@ static void enter(struct cm_call *cm)
 	spin_unlock(&lock);
 }
 
-static void leave(struct cm_call *cm)
+static void leave(struct cm_call *cm) __releases(&rf_sleepers)
 {
 	rf_call_end(&cm->call);
 	spin_lock(&lock);

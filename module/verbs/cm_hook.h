@@ -33,12 +33,12 @@ void rf_cm_visit_ids(struct ib_device *ibdev, void (*visit)(struct rdma_cm_id *i
 		     void *data);
 
 /* cm_call.c has the wrappers and the filters that cm_table.h names. */
-typeof(__rdma_create_kernel_id) rf_cm_create_id;
-typeof(rdma_resolve_addr) rf_cm_resolve_addr;
-typeof(rdma_resolve_route) rf_cm_resolve_route;
-typeof(rdma_listen) rf_cm_listen;
-typeof(rdma_connect) rf_cm_connect, rf_cm_connect_locked;
-typeof(rdma_accept) rf_cm_accept;
+extern typeof(__rdma_create_kernel_id) rf_cm_create_id;
+extern typeof(rdma_resolve_addr) rf_cm_resolve_addr;
+extern typeof(rdma_resolve_route) rf_cm_resolve_route;
+extern typeof(rdma_listen) rf_cm_listen;
+extern typeof(rdma_connect) rf_cm_connect, rf_cm_connect_locked;
+extern typeof(rdma_accept) rf_cm_accept;
 int rf_cm_handle_req(struct ib_cm_id *ib_id, const struct ib_cm_event *event);
 void rf_cm_filter_addr(struct rf_cm_args *args);
 void rf_cm_filter_work(struct rf_cm_args *args);

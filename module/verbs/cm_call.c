@@ -285,7 +285,8 @@ int rf_cm_listen(struct rdma_cm_id *id, int backlog)
 	return err;
 }
 
-static int connect(typeof(rdma_connect) *real, struct rdma_cm_id *id, struct rdma_conn_param *param)
+static int connect(int (*real)(struct rdma_cm_id *id, struct rdma_conn_param *param),
+		   struct rdma_cm_id *id, struct rdma_conn_param *param)
 {
 	struct cm_call cm = { .call.item.flags = id->qp_type == IB_QPT_RC ? RF_AWAITS_ANSWER : 0 };
 	int err;

@@ -15,9 +15,11 @@ static const size_t sizes[] = { 32, 2000, 48 << 10 };
 
 static void *symbol(const char *name)
 {
-	void *library = dlopen("libmpi.so.40", RTLD_LAZY | RTLD_GLOBAL);
-	void *address = library ? dlsym(library, name) : NULL;
+	static void *library;
+	void *address;
 
+	library = library ?: dlopen("libmpi.so.40", RTLD_LAZY | RTLD_GLOBAL);
+	address = library ? dlsym(library, name) : NULL;
 	if (!address)
 		errx(EXIT_FAILURE, "%s", dlerror());
 	return address;

@@ -35,7 +35,9 @@ static void add(struct findings *findings, json_object *result)
 
 static bool has_kernel_report(json_object *result)
 {
-	return problem_is_kernel_report(result_main_problem(result));
+	json_object *problem = result_main_problem(result);
+
+	return problem_is_kernel_report(problem) && member(problem, "evidence");
 }
 
 /*

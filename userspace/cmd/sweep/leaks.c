@@ -12,7 +12,10 @@
 #define KMEMLEAK_AGE_NS (5500ULL * NSEC_PER_MSEC)
 #define REFERENCES "references to "
 
-/* A module that depends on another holds a reference to it, which is not the workload's. */
+/*
+ * A module that depends on another holds a reference to it, which is not the workload's.
+ * The list of those modules may also have the mark "[permanent]".
+ */
 static void count_references(json_object *counts, json_object *modules)
 {
 	char *list = read_text("/proc/modules", 0), *rest = list, *line;
@@ -26,7 +29,7 @@ static void count_references(json_object *counts, json_object *modules)
 		    !member(modules, name))
 			continue;
 		for (const char *c = users; *c; c++)
-			references -= *c == ',';
+			references -= *c == ',' && c[-1] != ']';
 		json_add_number(counts, temp_format(REFERENCES "%s", name), max(references, 0));
 	}
 	free(list);

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <libgen.h>
 #include <unistd.h>
 
 #include "util/options.h"
@@ -39,11 +38,7 @@ static const struct cli_option options[] = {
 
 static int run(int argc, char **argv)
 {
-	char *self = realpath("/proc/self/exe", NULL);
-
-	if (!self)
-		die(STATUS_REFUSED, "cannot find the directory of rdmafault: %s", strerror(errno));
-	argv[0] = format_string("%s/lab/lab.sh", dirname(self));
+	argv[0] = path_beside_program("lab/lab.sh");
 	execv(argv[0], argv);
 	if (errno == ENOENT)
 		die(STATUS_REFUSED, "the lab is not installed; it runs only on Debian 12");

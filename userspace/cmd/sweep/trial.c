@@ -148,7 +148,7 @@ static void run_command(const struct sweep *sweep, struct trial *trial, int outp
 	/* The first of two faults is reason enough for the command to fail. */
 	if (trial->status > 0 && !(sweep->allow_fail && count && list.rules[0].fired) &&
 	    !(trial->status == STATUS_WRONG_DATA && sweep->workload))
-		add_failure(trial, "command", "failure without a fault",
+		add_failure(trial, "command", "the command failed",
 			    temp_format("%s exited with status %d", sweep->command.name,
 					trial->status), output);
 	rules_free(&list);

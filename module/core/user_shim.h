@@ -48,6 +48,7 @@ typedef _Atomic s64 atomic64_t;
 #define atomic64_inc(counter) atomic_fetch_add(counter, 1)
 #define atomic64_dec(counter) atomic_fetch_sub(counter, 1)
 #define atomic64_inc_return(counter) (atomic_fetch_add(counter, 1) + 1)
+#define atomic64_try_cmpxchg atomic_compare_exchange_strong
 #define crc32_le(crc, data, len) (~(u32)libdeflate_crc32(~(u32)(crc), data, len))
 
 static inline u64 div64_u64(u64 dividend, u64 divisor)

@@ -66,6 +66,47 @@ static void loss_models_lose_what_was_asked(struct kunit *test)
 	KUNIT_EXPECT_LT(test, abs((int)lost - 18000), 900);
 }
 
+/* One QP never looks ahead, because its countdown is cleared before each match. */
+static void looking_ahead_changes_no_decision(struct kunit *test)
+{
+	static const char *const rules[] = {
+		"drop prob 0.1%", "drop prob 40% after 70 every 3", "drop every 500 burst 4",
+		"drop gemodel 0.2% 20% 50% 0.1% every 2", "drop nth 900 burst 2", "drop after 999",
+		"drop prob 1% times 5", "drop prob 1% burst 2 times 3 per qp", "drop prob 0%",
+	};
+	struct rnd_state random;
+	int i, match;
+
+	rf_test_seed(test, &random);
+	for (i = 0; i < ARRAY_SIZE(rules); i++) {
+		struct rf_triggers *triggers = &rf_test_rule(test, rules[i])->triggers;
+		struct rf_trigger_shared shared[2] = {};
+		struct rf_trigger_state ahead = {}, plain = {};
+		int quiet = 0;
+
+		rf_trigger_default_seed(triggers, prandom_u32_state(&random));
+		for (match = 0; match < DRAWS / 10; match++) {
+			plain.quiet_until = 0;
+			quiet += rf_trigger_is_quiet(&ahead);
+			KUNIT_ASSERT_EQ(test, rf_trigger_fires(triggers, &shared[0], &ahead),
+					rf_trigger_fires(triggers, &shared[1], &plain));
+		}
+		KUNIT_EXPECT_LT(test, 900, quiet);
+	}
+}
+
+static void a_used_up_rule_writes_nothing_that_is_shared(struct kunit *test)
+{
+	const struct rf_triggers *triggers = &rf_test_rule(test, "drop nth 3")->triggers;
+	struct rf_trigger_state states[8] = {};
+	struct rf_trigger_shared shared = {};
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(states); i++)
+		KUNIT_EXPECT_EQ(test, rf_trigger_fires(triggers, &shared, &states[i]), i == 2);
+	KUNIT_EXPECT_EQ(test, atomic64_read(&shared.matches), 3);
+}
+
 static void time_windows(struct kunit *test)
 {
 	const struct rf_triggers *triggers =
@@ -123,6 +164,8 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(counts_choose_the_right_matches),
 	KUNIT_CASE(seeds_keep_their_meaning),
 	KUNIT_CASE(loss_models_lose_what_was_asked),
+	KUNIT_CASE(looking_ahead_changes_no_decision),
+	KUNIT_CASE(a_used_up_rule_writes_nothing_that_is_shared),
 	KUNIT_CASE(time_windows),
 	KUNIT_CASE(a_spent_rule_expires_with_its_last_burst),
 	KUNIT_CASE(jitter_fills_its_range),

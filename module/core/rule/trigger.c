@@ -3,6 +3,9 @@
 
 #define YEAR_NS (365ULL * 24 * 3600 * NSEC_PER_SEC)
 #define COUNT_MAX (U64_MAX / 2)
+/* This bounds the work that one match can cause. */
+#define DRAWS_AHEAD_MAX 256
+#define GOLDEN_GAMMA 0x9e3779b97f4a7c15ULL
 
 const struct rf_trigger_info rf_trigger_info[] = {
 	[RF_TRIG_AFTER] = { "after", "N", "skip the first N matches of each QP",
@@ -137,6 +140,15 @@ u64 rf_trigger_window(const struct rf_triggers *triggers, const struct rf_trigge
 	return rf_trigger_armed_for(triggers, shared, now) ? window : 0;
 }
 
+static bool is_used_up(const struct rf_triggers *triggers, const struct rf_trigger_shared *shared)
+{
+	const u64 *value = triggers->value;
+
+	return (value[RF_TRIG_NTH] && (u64)atomic64_read(&shared->matches) >= value[RF_TRIG_NTH]) ||
+	       (value[RF_TRIG_TIMES] &&
+		(u64)atomic64_read(&shared->firings) >= value[RF_TRIG_TIMES]);
+}
+
 /*
  * A rule will never fire again once its "for" is over, or its "nth" or "times" is used up and its
  * bursts have ended. In the second case it may still hold packets or work requests.
@@ -144,15 +156,8 @@ u64 rf_trigger_window(const struct rf_triggers *triggers, const struct rf_trigge
 bool rf_trigger_expired(const struct rf_triggers *triggers,
 			const struct rf_trigger_shared *shared, u64 now)
 {
-	const u64 *value = triggers->value;
-
-	if (now >= rf_trigger_end(triggers, shared))
-		return true;
-	if (atomic64_read(&shared->bursts))
-		return false;
-	return (value[RF_TRIG_NTH] && (u64)atomic64_read(&shared->matches) >= value[RF_TRIG_NTH]) ||
-	       (value[RF_TRIG_TIMES] &&
-		(u64)atomic64_read(&shared->firings) >= value[RF_TRIG_TIMES]);
+	return now >= rf_trigger_end(triggers, shared) ||
+	       (!atomic64_read(&shared->bursts) && is_used_up(triggers, shared));
 }
 
 /* This is the finaliser of SplitMix64. */
@@ -164,17 +169,25 @@ static u64 mix(u64 x)
 }
 
 /*
- * The result depends only on the seed, the QP's ordinal and its match count. Users keep seeds to
- * replay failures, so these numbers must never change.
+ * A random number depends only on the seed, the QP's ordinal and its match count. Users keep seeds
+ * to replay failures, so these numbers must never change.
  */
+static u64 sequence_of(const struct rf_triggers *triggers, const struct rf_trigger_state *state,
+		       enum rf_draw draw)
+{
+	return mix(mix(triggers->value[RF_TRIG_SEED] + GOLDEN_GAMMA) +
+		   ((u64)state->ordinal << 8 | draw));
+}
+
+static u32 random_at(u64 sequence, u64 match)
+{
+	return mix(sequence + match * GOLDEN_GAMMA) >> 32;
+}
+
 u32 rf_trigger_random(const struct rf_triggers *triggers, const struct rf_trigger_state *state,
 		      enum rf_draw draw)
 {
-	const u64 golden = 0x9e3779b97f4a7c15ULL;
-	u64 sequence = mix(mix(triggers->value[RF_TRIG_SEED] + golden) +
-			   ((u64)state->ordinal << 8 | draw));
-
-	return mix(sequence + state->matches * golden) >> 32;
+	return random_at(sequence_of(triggers, state, draw), state->matches);
 }
 
 static bool chance(const struct rf_triggers *triggers, const struct rf_trigger_state *state,
@@ -194,6 +207,15 @@ static bool gemodel_loses(const struct rf_triggers *triggers, struct rf_trigger_
 	return chance(triggers, state, RF_DRAW_FIRE, model[bad ? RF_GE_LOSS_BAD : RF_GE_LOSS_GOOD]);
 }
 
+/*
+ * Return: the new value of a shared count, or U64_MAX if it had reached @limit. It is read first,
+ * so that CPUs stop writing to it once it is used up.
+ */
+static u64 take_one(atomic64_t *count, u64 limit)
+{
+	return (u64)atomic64_read(count) < limit ? (u64)atomic64_inc_return(count) : U64_MAX;
+}
+
 static bool is_chosen(const struct rf_triggers *triggers, struct rf_trigger_shared *shared,
 		      struct rf_trigger_state *state)
 {
@@ -201,7 +223,7 @@ static bool is_chosen(const struct rf_triggers *triggers, struct rf_trigger_shar
 	u64 rest = 0;
 
 	if (value[RF_TRIG_NTH])
-		return (u64)atomic64_inc_return(&shared->matches) == value[RF_TRIG_NTH];
+		return take_one(&shared->matches, value[RF_TRIG_NTH]) == value[RF_TRIG_NTH];
 	if (state->matches <= value[RF_TRIG_AFTER])
 		return false;
 	if (value[RF_TRIG_EVERY])
@@ -222,9 +244,7 @@ static bool take_from_budget(const struct rf_triggers *triggers, struct rf_trigg
 		return true;
 	if (triggers->times_per_qp)
 		return ++state->firings <= times;
-	/* Read first, so that CPUs stop writing to the shared count once it is used up. */
-	return (u64)atomic64_read(&shared->firings) < times &&
-	       (u64)atomic64_inc_return(&shared->firings) <= times;
+	return take_one(&shared->firings, times) <= times;
 }
 
 /* Only a rule that can be used up must know whether a burst is still running. */
@@ -243,11 +263,9 @@ void rf_trigger_end_burst(const struct rf_triggers *triggers, struct rf_trigger_
 	state->burst_left = 0;
 }
 
-/* Counts one match. The caller has checked that the rule is armed. */
-bool rf_trigger_fires(const struct rf_triggers *triggers, struct rf_trigger_shared *shared,
-		      struct rf_trigger_state *state)
+static bool fires(const struct rf_triggers *triggers, struct rf_trigger_shared *shared,
+		  struct rf_trigger_state *state)
 {
-	state->matches++;
 	if (state->burst_left) {
 		if (state->burst_left == 1)
 			rf_trigger_end_burst(triggers, shared, state);
@@ -262,5 +280,71 @@ bool rf_trigger_fires(const struct rf_triggers *triggers, struct rf_trigger_shar
 		if (counts_bursts(triggers))
 			atomic64_inc(&shared->bursts);
 	}
+	return true;
+}
+
+/* Return: the first of @match, @match + @step, ... at which the draw succeeds, or else @last. */
+static u64 first_success(u64 sequence, u32 ppb, u64 match, u64 step, u64 last)
+{
+	while (match != last && rf_scale(RF_CERTAIN, random_at(sequence, match)) >= ppb)
+		match += step;
+	return match;
+}
+
+/* Return: the number of the next match that may fire, or may change the state of a loss model. */
+static u64 next_candidate(const struct rf_triggers *triggers, const struct rf_trigger_state *state)
+{
+	u64 after = triggers->value[RF_TRIG_AFTER], step = triggers->value[RF_TRIG_EVERY] ?: 1;
+	u64 first = after + (div64_u64(max(state->matches, after) - after, step) + 1) * step, last;
+	u32 ppb = triggers->value[RF_TRIG_PROB];
+
+	if (!rf_trigger_is_random(triggers) || step > U32_MAX)
+		return first;
+	last = first + DRAWS_AHEAD_MAX * step;
+	if (rf_trigger_given(triggers, RF_TRIG_GEMODEL)) {
+		ppb = triggers->gemodel[state->bad ? RF_GE_LOSS_BAD : RF_GE_LOSS_GOOD];
+		last = first_success(sequence_of(triggers, state, RF_DRAW_TRANSITION),
+				     triggers->gemodel[state->bad ? RF_GE_TO_GOOD : RF_GE_TO_BAD],
+				     first, step, last);
+	}
+	return first_success(sequence_of(triggers, state, RF_DRAW_FIRE), ppb, first, step, last);
+}
+
+static u64 quiet_until(const struct rf_triggers *triggers, const struct rf_trigger_shared *shared,
+		       const struct rf_trigger_state *state)
+{
+	if (state->burst_left)
+		return 0;
+	if (is_used_up(triggers, shared) ||
+	    (triggers->times_per_qp && state->firings >= triggers->value[RF_TRIG_TIMES]))
+		return U64_MAX;
+	/* Other QPs bring the Nth match nearer, so it cannot be foreseen. */
+	return triggers->value[RF_TRIG_NTH] ? 0 : next_candidate(triggers, state) - 1;
+}
+
+/* This is the rest of rf_trigger_fires(), for a match that has been counted and may fire. */
+bool rf_trigger_decide(const struct rf_triggers *triggers, struct rf_trigger_shared *shared,
+		       struct rf_trigger_state *state)
+{
+	bool fired = fires(triggers, shared, state);
+
+	state->quiet_until = quiet_until(triggers, shared, state);
+	return fired;
+}
+
+/*
+ * Counts a match in @shared if it comes before the rule's "nth". The caller then counts it in
+ * @state. Return: false, with nothing changed, for any other match or rule.
+ */
+bool rf_trigger_pass_before_nth(const struct rf_triggers *triggers,
+				struct rf_trigger_shared *shared,
+				const struct rf_trigger_state *state)
+{
+	s64 matches = atomic64_read(&shared->matches);
+
+	do {
+		if (state->burst_left || (u64)matches + 1 >= triggers->value[RF_TRIG_NTH])
+			return false;
+	} while (!atomic64_try_cmpxchg(&shared->matches, &matches, matches + 1));
 	return true;
 }

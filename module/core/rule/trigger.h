@@ -45,7 +45,7 @@ struct rf_triggers {
 	struct rf_word word[RF_TRIG_COUNT];
 };
 
-/* All QPs of a rule share this. Its counts change only if the rule has "nth" or "times". */
+/* All QPs of a rule share this. Its counts change only until "nth" or "times" is used up. */
 struct rf_trigger_shared {
 	u64 added_at;
 	atomic64_t matches;
@@ -56,6 +56,7 @@ struct rf_trigger_shared {
 /* Each QP has this state for each of its rules. The caller serialises its use. */
 struct rf_trigger_state {
 	u64 matches;
+	u64 quiet_until;		/* No match up to this one can fire, or change the rest. */
 	u64 firings;
 	u32 ordinal;
 	u32 burst_left;
@@ -110,12 +111,29 @@ u64 rf_trigger_window(const struct rf_triggers *triggers, const struct rf_trigge
 		      u64 now, u64 *next);
 bool rf_trigger_expired(const struct rf_triggers *triggers,
 			const struct rf_trigger_shared *shared, u64 now);
-bool rf_trigger_fires(const struct rf_triggers *triggers, struct rf_trigger_shared *shared,
-		      struct rf_trigger_state *state);
+bool rf_trigger_decide(const struct rf_triggers *triggers, struct rf_trigger_shared *shared,
+		       struct rf_trigger_state *state);
+bool rf_trigger_pass_before_nth(const struct rf_triggers *triggers,
+				struct rf_trigger_shared *shared,
+				const struct rf_trigger_state *state);
 void rf_trigger_end_burst(const struct rf_triggers *triggers, struct rf_trigger_shared *shared,
 			  struct rf_trigger_state *state);
 u32 rf_trigger_random(const struct rf_triggers *triggers, const struct rf_trigger_state *state,
 		      enum rf_draw draw);
+
+/* Return: true if the next match will do nothing but add one to @state->matches. */
+static inline bool rf_trigger_is_quiet(const struct rf_trigger_state *state)
+{
+	return state->matches < state->quiet_until;
+}
+
+/* Counts one match. The caller has checked that the rule is armed. */
+static inline bool rf_trigger_fires(const struct rf_triggers *triggers,
+				    struct rf_trigger_shared *shared,
+				    struct rf_trigger_state *state)
+{
+	return ++state->matches > state->quiet_until && rf_trigger_decide(triggers, shared, state);
+}
 
 /* Return: @value * @random / 2^32. */
 static inline u64 rf_scale(u64 value, u32 random)

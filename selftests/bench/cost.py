@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What the module costs, in instructions, beside netem and nftables. See guest/measure_cost.py."""
+"""What the module costs, in instructions, beside netem and nftables. The guest runs cost/."""
 
 import sys
 
@@ -10,6 +10,6 @@ from lib.shell import PROGRAMS, ROOT, run
 def main():
     modules, _ = build_module('6.12', ROOT / 'selftests/modules')
     print(lab('--timeout', '40m', '--icount', '--memory', '4G', '--no-module', '--module',
-              modules / 'consumer.ko', '--', sys.executable, '-Bm', 'guest.measure_cost',
+              modules / 'consumer.ko', '--', sys.executable, '-Bm', 'cost',
               modules / 'stopwatch.ko', cwd=ROOT / 'selftests').stdout, end='')
     print(run(PROGRAMS / 'core_rate').stdout, end='')

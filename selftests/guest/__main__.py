@@ -9,7 +9,7 @@ from lib import hot_files, ktap, machine, standalone
 
 # The tests that take things apart come last.
 LAST = ('sites', 'cm', 'nvme', 'survival', 'teardown')
-APART = ('torture', 'measure', 'measure_cost', 'record', 'record_healthy')
+APART = ('torture', 'measure', 'record', 'record_healthy')
 MODULES = (*ktap.modules_beside(__file__, but=(*LAST, *APART)), *LAST)
 OF_THE_PLANES = ('errors', 'fabric', 'held', 'inline', 'links', 'nvme', 'teardown', 'verbs', 'wire')
 # Each area is an entry of TEST_PROGS in the Makefile. "controller" has every other module.

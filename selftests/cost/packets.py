@@ -1,51 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0
-"""This is the guest's half of bench/cost.py. A nanosecond is one instruction here."""
+"""The instructions that the module adds to a packet."""
 
-import contextlib
-import re
-import statistics
 import struct
-import subprocess
 import sys
-import time
 from pathlib import Path
 
+from cost.common import MANY_QPS, MANY_RULES, armed, busy_ns, load, scope, show
 from lib import ktap, machine, places
-from lib.consumer import SERVER, Consumer
 from lib.frames import SEND, roce
 from lib.profile import sampling
-from lib.shell import CONTROLLER, run
+from lib.shell import run
 from lib.traffic import Traffic
 
 MESSAGES = 1600
-MANY_QPS, MANY_RULES = 10000, 1000
 NEVER_FIRES = 'link rxe0,rxe1 drop after 1000000000'
 STOPWATCH = Path('/sys/kernel/debug/stopwatch')
-
-
-def show(what, *figures):
-    print(f'  {what:58}', *(f'{figure:>10}' for figure in figures), sep='', flush=True)
-
-
-def busy_ns():
-    timers = Path('/proc/timer_list').read_text()
-    return int(re.search(r'now at (\d+)', timers)[1]) - \
-        int(re.search(r'idle_sleeptime *: (\d+)', timers)[1])
-
-
-@contextlib.contextmanager
-def scope():
-    """Runs the functions that were deferred inside the block when the block ends."""
-    outer = ktap.cleanups.pop_all()
-    with outer:
-        with ktap.cleanups:
-            yield
-        ktap.cleanups.push(outer.pop_all())
-
-
-def load(*parameters):
-    machine.load(*parameters)
-    ktap.defer(machine.unload)
 
 
 def load_stopwatch():
@@ -64,11 +33,6 @@ def nftables():
                      'priority 0; udp dport 9 drop; }\n' for hook in ('ingress', 'egress'))
     run('nft', f'table netdev bench {{\n{chains}}}')
     ktap.defer(run, 'nft', 'delete table netdev bench')
-
-
-def armed(*rules):
-    load()
-    machine.arm(*rules)
 
 
 def in_line():
@@ -143,77 +107,4 @@ def other_traffic():
         show(name, *STOPWATCH.read_text().split())
 
 
-def time_verbs():
-    """Returns the median cost of each verb."""
-    consumer, times = Consumer(), []
-    for _ in range(9):
-        consumer.completions()
-        empty = consumer.elapsed(SERVER)
-        consumer.receive(1)
-        receive = consumer.elapsed(SERVER)
-        consumer.post('send')
-        send = consumer.elapsed()
-        time.sleep(0.01)
-        consumer.poll_once()
-        times.append((send, receive, empty, consumer.elapsed(SERVER)))
-    return [statistics.median(each) for each in zip(*times)]
-
-
-def verbs():
-    with scope():
-        base = time_verbs()
-    print(f'{"Added to each verb of a kernel consumer:":60}',
-          *(f'{name:>10}' for name in ('SEND', 'RECEIVE', 'POLL OF 0', 'POLL OF 1')), sep='')
-    rule = 'owner consumer at verbs delay 1ms after 1000000000'
-    for name, set_up in {'count_verbs=0': lambda: load('count_verbs=0'), 'count_verbs=1': load,
-                         'and a rule that matches and does not fire': lambda: armed(rule),
-                         'and has a time': lambda: armed(f'{rule} for 1h')}.items():
-        with scope():
-            set_up()
-            show(name, *(ours - theirs for ours, theirs in zip(time_verbs(), base)))
-
-
-def kernel_bytes():
-    """Returns the bytes in slab objects and vmalloc areas, after RCU has freed what it can."""
-    time.sleep(3)
-    for cache in Path('/sys/kernel/slab').glob('*/shrink'):
-        machine.write(cache, 1)
-    slabs = (line.split() for line in Path('/proc/slabinfo').read_text().splitlines()[2:])
-    return sum(int(slab[1]) * int(slab[3]) for slab in slabs) + \
-        1024 * int(re.search(r'VmallocUsed: *(\d+)', Path('/proc/meminfo').read_text())[1])
-
-
-def memory():
-    def of_module():
-        before = kernel_bytes()
-        with scope():
-            load()
-            return kernel_bytes() - before
-    of_module()
-    empty = of_module()
-    print('Bytes for an idle QP:')
-    for name, settings in {'not connected, as any is on hardware': {'idle_qps': MANY_QPS},
-                           'connected, on rxe': {'qps': MANY_QPS // 2}}.items():
-        with scope():
-            Traffic(**settings)
-            show(name, (of_module() - empty) // MANY_QPS)
-
-
-def listing():
-    load()
-    print('Millions of instructions for "stat show":')
-    for count in MANY_QPS // 10, MANY_QPS:
-        with scope():
-            Traffic(qps=count // 2)
-            machine.reset()
-            began = busy_ns()
-            subprocess.run([CONTROLLER, 'stat', 'show'], stdout=subprocess.DEVNULL, check=True)
-            show(f'{count} QPs', round((busy_ns() - began) / 1e6))
-
-
-# The lab's idle hooks have switched on code that must be off for the baseline.
-run('nft', 'delete table netdev lab')
-for part in other_traffic, verbs, packets, memory, listing, profile:
-    if re.search(''.join(sys.argv[2:]), part.__name__):
-        with ktap.cleanups:
-            part()
+PARTS = other_traffic, packets, profile

@@ -40,6 +40,8 @@ typedef _Atomic s64 atomic64_t;
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define BIT(n) (1UL << (n))
 #define container_of(ptr, type, member) ((type *)((char *)(ptr) - offsetof(type, member)))
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define min MIN
 #define max MAX
 #define READ_ONCE(x) __atomic_load_n(&(x), __ATOMIC_RELAXED)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "core/verbs/account.h"
+#include "core/verbs/pass.h"
 #include "fake_qp.h"
 
 #define CHAIN_MAX 8
@@ -30,6 +30,21 @@ void rf_side_describe_wr(const void *request, enum rdmafault_dir dir, struct rf_
 	*info = (struct rf_wr_info){
 		wr->next, wr->id, wr->len, wr->kinds, wr->sges, wr->signalled, wr->is_inline
 	};
+}
+
+static __always_inline struct rf_wr_head rf_side_wr_head(const void *request,
+							 enum rdmafault_dir dir)
+{
+	const struct fake_wr *wr = request;
+
+	return (struct rf_wr_head){ wr->next, wr->id, rf_post_of(dir, wr->kinds), wr->signalled };
+}
+
+static __always_inline bool rf_side_wr_has_data(const void *request, enum rdmafault_dir dir)
+{
+	const struct fake_wr *wr = request;
+
+	return wr->len && !wr->is_inline;
 }
 
 int rf_side_copy_wr(const struct rf_vqp *vqp, const void *wr, enum rdmafault_dir dir,
@@ -92,6 +107,12 @@ bool rf_side_fires(struct rf_vqp *vqp, struct rf_binding *binding, enum rf_point
 	return rf_rule_matches(binding->rule, vqp->info, point, item) &&
 	       rf_trigger_armed_for(&binding->rule->triggers, binding->shared, now) &&
 	       rf_trigger_fires(&binding->rule->triggers, binding->shared, &binding->state);
+}
+
+static __always_inline bool rf_side_pass_match(struct rf_binding *binding, u64 now)
+{
+	return !rf_trigger_armed_for(&binding->rule->triggers, binding->shared, now) ||
+	       rf_binding_pass(binding);
 }
 
 void rf_side_record_fault(struct rf_vqp *vqp, struct rf_binding *binding,
@@ -244,7 +265,7 @@ int fake_post(struct fake_qp *qp, const char *chain, u64 *bad)
 			.next = chain[i + 1] ? &wrs[i + 1] : NULL,
 			.id = ++qp->last_id,
 			.kinds = strchr("sr", chain[i]) ? RF_KIND(SEND) : RF_KIND(WRITE),
-			.len = 32,
+			.len = chain[i] == 'e' ? 0 : 32,
 			.sges = strchr("mM", chain[i]) ? FAKE_SGES + 1 : 1,
 			.ah = chain[i] == 's' ? qp : NULL,
 			.signalled = chain[i] != 'u',
@@ -253,7 +274,13 @@ int fake_post(struct fake_qp *qp, const char *chain, u64 *bad)
 		};
 		rf_vqp_count_post(&qp->vqp, dir, wrs[i].signalled, 1);
 	}
-	err = rf_vqp_post(&qp->vqp, (const void **)&wr, dir, earlier, false, qp->now);
+	if (!qp->no_short_cut && !qp->vqp.is_srq && !qp->vqp.site &&
+	    rf_vqp_pass_post(&qp->vqp, wr, dir, qp->now)) {
+		qp->short_cuts++;
+		err = RF_VQP_PASS;
+	} else {
+		err = rf_vqp_post(&qp->vqp, (const void **)&wr, dir, earlier, false, qp->now);
+	}
 	if (err == RF_VQP_PASS)
 		while (wr && !(err = device_post(qp, wr, dir)))
 			wr = wr->next;

@@ -47,6 +47,8 @@ struct fake_qp {
 	int copies;			/* The engine has this many requests. */
 	u32 site_calls;
 	u64 link_window;
+	bool no_short_cut;		/* Every post goes to rf_vqp_post(). */
+	u32 short_cuts;			/* rf_vqp_pass_post() has passed this many. */
 
 	struct fake_wr queue[RF_DIRS][FAKE_DEPTH];
 	u32 queued[RF_DIRS];
@@ -73,7 +75,7 @@ void fake_delete_rules(struct fake_qp *qp);
 /*
  * Posts a chain with a letter for each request, numbered from 1: s is a SEND, w a WRITE,
  * u an unsignalled WRITE, i an inline WRITE, r a receive, m a request with too many SGEs,
- * M such a request that is inline, and x one that only the device refuses.
+ * M such a request that is inline, e a WRITE of no bytes, and x one that only the device refuses.
  * @bad is set to the number of a refused request.
  */
 int fake_post(struct fake_qp *qp, const char *chain, u64 *bad);

@@ -213,16 +213,26 @@ bool rf_switch_port_marks(const struct rf_rule *rule, const struct rf_trigger_st
 u64 rf_switch_port_enqueue(struct rf_switch_port *port, const struct rf_rule *rule,
 			   const struct rf_trigger_state *state, u32 bytes, u64 now, bool *marks);
 
+static __always_inline const struct rf_action_form *rf_rule_form_at(const struct rf_rule *rule,
+								    enum rf_point point)
+{
+	return &rule->form[point == RF_AT_PACKET ? RDMAFAULT_PLANE_WIRE : RDMAFAULT_PLANE_VERBS];
+}
+
+static __always_inline bool rf_rule_is_tried_at(const struct rf_rule *rule, enum rf_point point,
+						enum rdmafault_dir dir)
+{
+	return rf_rule_form_at(rule, point)->points & BIT(point) && rule->dirs & BIT(dir);
+}
+
 /* Tests an item of @qp against a rule that is bound to @qp. The triggers are not consulted. */
 static __always_inline bool rf_rule_matches(const struct rf_rule *rule, const struct rf_qp_info *qp,
 					    enum rf_point point, const struct rf_item *item)
 {
-	const struct rf_action_form *form =
-		&rule->form[point == RF_AT_PACKET ? RDMAFAULT_PLANE_WIRE : RDMAFAULT_PLANE_VERBS];
+	const struct rf_action_form *form = rf_rule_form_at(rule, point);
 	u32 kinds = form->kinds;
 
-	if (!(form->points & BIT(point)) || !(rule->dirs & BIT(item->dir)) ||
-	    rule->needs & ~item->flags)
+	if (!rf_rule_is_tried_at(rule, point, item->dir) || rule->needs & ~item->flags)
 		return false;
 	if (point != RF_AT_PACKET && rule->action == RF_ACT_FATAL)
 		return rf_fatal_matches(qp, point);

@@ -11,6 +11,9 @@
 #define RF_WC_FLUSHED 5
 #define RF_WC_RETRY_EXCEEDED 12
 
+/* This follows enum rdmafault_post, for a request that no counter counts. */
+#define RF_POST_OTHER (RDMAFAULT_POST_RECV + 1)
+
 struct rf_first_error {
 	u64 time;		/* It is 0 if there has been no error. */
 	u32 status;
@@ -46,9 +49,8 @@ static inline void rf_count_error_wc(struct rf_account *account, u32 status, u32
 		      (struct rf_first_error){ realtime, status, 0, vendor_err });
 }
 
-/* @step is 1 when the request is offered, and -1 when it is then refused. */
-static inline void rf_count_post(struct rf_account *account, enum rdmafault_dir dir, u32 kinds,
-				 int step)
+/* @kinds has one bit at most. Return: a value of enum rdmafault_post, or RF_POST_OTHER. */
+static inline u8 rf_post_of(enum rdmafault_dir dir, u32 kinds)
 {
 	static const u8 post_of_kind[RF_KIND_COUNT] = {
 		[RF_KIND_SEND] = RDMAFAULT_POST_SEND,
@@ -58,15 +60,24 @@ static inline void rf_count_post(struct rf_account *account, enum rdmafault_dir 
 		[RF_KIND_REG_MR] = RDMAFAULT_POST_REG_MR,
 		[RF_KIND_LOCAL_INV] = RDMAFAULT_POST_LOCAL_INV,
 	};
-	u64 *posts;
 
-	if (!kinds)
-		return;
-	posts = account->counters.posts;
-	posts += dir == RDMAFAULT_DIR_RX ? RDMAFAULT_POST_RECV : post_of_kind[ffs(kinds) - 1];
+	if (dir == RDMAFAULT_DIR_RX)
+		return RDMAFAULT_POST_RECV;
+	return kinds ? post_of_kind[ffs(kinds) - 1] : RF_POST_OTHER;
+}
+
+/* @step is 1 when the request is offered, and -1 when it is then refused. */
+static inline void rf_count_post_as(struct rf_account *account, u8 post, int step)
+{
 	/* The counter is zero if it was reset between the offer and the refusal. */
-	if (step > 0 || *posts)
-		*posts += step;
+	if (post != RF_POST_OTHER && (step > 0 || account->counters.posts[post]))
+		account->counters.posts[post] += step;
+}
+
+static inline void rf_count_post(struct rf_account *account, enum rdmafault_dir dir, u32 kinds,
+				 int step)
+{
+	rf_count_post_as(account, rf_post_of(dir, kinds), step);
 }
 
 #endif

@@ -120,7 +120,7 @@ static void complete_receive(struct rf_vqp *vqp, struct rf_wc *wc, u64 now)
 		return;
 	}
 	binding = item.state > RDMAFAULT_STATE_RTS ? NULL :
-		  rf_vqp_match(vqp, RF_AT_COMPLETION, &item, now);
+		  rf_vqp_match(vqp, *vqp->bindings, RF_AT_COMPLETION, &item, now);
 	if (!binding)
 		return;
 	vqp->err_pending = true;

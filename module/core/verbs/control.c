@@ -105,7 +105,7 @@ int rf_vqp_modify(struct rf_vqp *vqp, struct rf_qp_attr *attr, u64 now,
 	if (item.state >= RDMAFAULT_STATE_RTR && item.state == state + 1)
 		fault_connect(vqp, attr, now);
 
-	binding = rf_vqp_match(vqp, RF_AT_MODIFY_QP, &item, now);
+	binding = rf_vqp_match(vqp, *vqp->bindings, RF_AT_MODIFY_QP, &item, now);
 	if (!binding)
 		return 0;
 	plan = rf_plan_fault(binding, 0, now);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The data path: which work requests are held. */
+#include "account.h"
 #include "vqp.h"
 
 /* A chain of requests on its way in. @rest is the first that has not been copied. */
@@ -11,57 +12,102 @@ struct intake {
 	struct rf_hold copies;
 };
 
-/*
- * A QP in error gets no faults, because its owner may be draining it to free the buffers.
- * An iWARP QP reaches RTS inside its driver, where neither side sees the change.
- */
-static bool may_fault(const struct rf_vqp *vqp, struct rf_item *item)
+/* Return: the flags of the item for a work request that has bytes, or has none. */
+static u32 wr_flags(enum rdmafault_dir dir, u32 kinds, bool has_bytes, bool is_inline)
 {
-	bool tx = item->dir == RDMAFAULT_DIR_TX;
+	u32 flags = dir == RDMAFAULT_DIR_RX ? RF_CONSUMES_RECV : 0;
 
-	item->state = READ_ONCE(vqp->info->state);
-	if (tx && vqp->info->transport == RDMAFAULT_TRANSPORT_IWARP &&
-	    item->state < RDMAFAULT_STATE_RTS)
-		item->state = RDMAFAULT_STATE_RTS;
-	return !vqp->err_pending && !vqp->sq_error && item->state <= RDMAFAULT_STATE_RTS &&
-	       item->state >= (tx ? RDMAFAULT_STATE_RTS : RDMAFAULT_STATE_INIT);
+	/* A device checks no key for a request of no bytes. */
+	if (has_bytes && !is_inline)
+		flags |= RF_HAS_LKEY;
+	if (has_bytes && !(kinds & RF_KIND(SEND)))
+		flags |= RF_HAS_RKEY;
+	return flags;
+}
+
+static enum rf_point post_point(enum rdmafault_dir dir)
+{
+	return dir == RDMAFAULT_DIR_TX ? RF_AT_POST_SEND : RF_AT_POST_RECV;
+}
+
+/* Return: whether the rule treats all new requests of one kind alike, apart from their keys. */
+static bool matches_by_kind(const struct rf_rule *rule, const struct rf_qp_info *qp)
+{
+	const struct rf_clause *clause;
+
+	rf_for_each_clause(clause, &rule->selection)
+		if (clause->stage & rf_item_stages(qp) && clause->selector != RF_SEL_OPCODE &&
+		    clause->selector != RF_SEL_ROUND)
+			return false;
+	return true;
+}
+
+static void filter_kind(struct rf_binding *binding, const struct rf_qp_info *qp,
+			enum rdmafault_dir dir, u32 kinds)
+{
+	const struct rf_rule *rule = binding->rule;
+	struct rf_post_filter *posts = &binding->posts;
+	enum rf_point point = post_point(dir);
+	u8 bit = BIT(rf_post_of(dir, kinds));
+	struct rf_item item = {
+		.dir = dir, .kinds = kinds, .flags = wr_flags(dir, kinds, true, false), .round = 1
+	};
+
+	if (rf_rule_is_tried_at(rule, point, dir) && !matches_by_kind(rule, qp))
+		return;
+	if (!rf_rule_matches(rule, qp, point, &item))
+		posts->never |= bit;
+	else if (!(rule->needs & (RF_HAS_LKEY | RF_HAS_RKEY)))
+		posts->always |= bit;
+	else if (kinds & RF_KINDS_REQUEST)
+		posts->with_data |= bit;
+}
+
+/* The filters are for rf_vqp_pass_post(). They depend on nothing that changes in a QP's life. */
+static void make_filters(const struct rf_vqp *vqp)
+{
+	struct rf_binding *binding;
+	u32 kinds;
+
+	rf_for_each_binding(binding, *vqp->bindings) {
+		if (binding->posts.known)
+			continue;
+		binding->posts.known = true;
+		filter_kind(binding, vqp->info, RDMAFAULT_DIR_RX, RF_KIND(SEND));
+		for (kinds = RF_KINDS_REQUEST | RF_KINDS_LOCAL; kinds; kinds &= kinds - 1)
+			filter_kind(binding, vqp->info, RDMAFAULT_DIR_TX, kinds & -kinds);
+	}
 }
 
 /* A fatal device refuses posts in any state, but must let the owner drain the QP. */
-static struct rf_binding *match_in_error(struct rf_vqp *vqp, enum rf_point point,
-					 const struct rf_item *item, u64 now)
+static struct rf_binding *match_in_error(struct rf_vqp *vqp, struct rf_binding *first,
+					 enum rf_point point, const struct rf_item *item, u64 now)
 {
 	struct rf_binding *binding;
 
-	rf_for_each_binding(binding, vqp->draining ? NULL : *vqp->bindings)
+	rf_for_each_binding(binding, vqp->draining ? NULL : first)
 		if (rf_rule_action(binding->rule)->link_state == RF_LINK_FATAL &&
 		    rf_side_fires(vqp, binding, point, item, now))
 			break;
 	return binding;
 }
 
-/* The caller has set the item's direction and round. */
-static struct rf_binding *match_wr(struct rf_vqp *vqp, const struct rf_wr_info *wr,
-				   struct rf_item *item, u64 now)
+/* The caller has set the item's direction and round. The bindings from @first on are tried. */
+static struct rf_binding *match_wr(struct rf_vqp *vqp, struct rf_binding *first,
+				   const struct rf_wr_info *wr, struct rf_item *item, u64 now)
 {
-	enum rf_point point = item->dir == RDMAFAULT_DIR_TX ? RF_AT_POST_SEND : RF_AT_POST_RECV;
+	enum rf_point point = vqp->is_srq ? RF_AT_POST_SRQ_RECV : post_point(item->dir);
 	struct rf_binding *binding;
 
 	item->kinds = wr->kinds;
-	if (vqp->is_srq)
-		point = RF_AT_POST_SRQ_RECV;
-	else if (!may_fault(vqp, item))
-		return match_in_error(vqp, point, item, now);
-
+	if (!vqp->is_srq) {
+		item->state = rf_vqp_post_state(vqp, item->dir);
+		if (!rf_vqp_may_fault(vqp, item->dir, item->state))
+			return match_in_error(vqp, first, point, item, now);
+	}
 	item->len = wr->len < U32_MAX ? wr->len : U32_MAX;
-	item->flags |= item->dir == RDMAFAULT_DIR_RX ? RF_CONSUMES_RECV : 0;
-	/* A device checks no key for a request of no bytes. */
-	if (wr->len && !wr->is_inline)
-		item->flags |= RF_HAS_LKEY;
-	if (wr->len && !(wr->kinds & RF_KIND(SEND)))
-		item->flags |= RF_HAS_RKEY;
-
-	binding = rf_vqp_match(vqp, point, item, now);
+	item->flags |= wr_flags(item->dir, wr->kinds, wr->len, wr->is_inline);
+	binding = rf_vqp_match(vqp, first, point, item, now);
 	return binding && rf_side_may_hold() ? binding : NULL;
 }
 
@@ -108,7 +154,7 @@ void rf_vqp_retransmit(struct rf_vqp *vqp, struct rf_held_wr *wr, u64 now)
 	wr->lost = false;
 	item.site = wr->site;
 	rf_side_describe_wr(wr->request, item.dir, &info);
-	binding = match_wr(vqp, &info, &item, now);
+	binding = match_wr(vqp, *vqp->bindings, &info, &item, now);
 	if (!binding)
 		return;
 	plan = rf_plan_fault(binding, ack_timeout_ns(vqp, wr->lost_ns), now);
@@ -199,26 +245,8 @@ static int take_wr(struct intake *intake, const void *wr, const struct rf_wr_inf
 	return plan.post_err ?: plan.err;
 }
 
-/* Takes note of a send that goes to the device. */
-void rf_vqp_note_send(struct rf_vqp *vqp, u64 wr_id, bool signalled, u64 now)
-{
-	struct rf_unsignalled *sends = &vqp->unsignalled;
-
-	sends->posted_at = now;
-	if (vqp->hides_flushes) {
-		/* This send's flush must be seen, and could not be told from those that are not. */
-		vqp->hides_flushes = wr_id < sends->lowest_id || wr_id > sends->highest_id;
-	} else if (signalled) {
-		sends->count = 0;
-	} else {
-		sends->lowest_id = sends->count ? min(sends->lowest_id, wr_id) : wr_id;
-		sends->highest_id = sends->count ? max(sends->highest_id, wr_id) : wr_id;
-		sends->count++;
-	}
-}
-
 /* The whole chain goes to the device. @last describes its last request. */
-static void note_chain(const struct intake *intake, const struct rf_wr_info *last, u64 now)
+static void note_chain(const struct intake *intake, const struct rf_wr_info *last)
 {
 	struct rf_vqp *vqp = intake->vqp;
 	struct rf_wr_info info;
@@ -231,7 +259,7 @@ static void note_chain(const struct intake *intake, const struct rf_wr_info *las
 	}
 	for (wr = intake->rest; wr; wr = info.next) {
 		rf_side_describe_wr(wr, RDMAFAULT_DIR_TX, &info);
-		rf_vqp_note_send(vqp, info.wr_id, is_signalled(intake, &info), now);
+		rf_vqp_note_send(vqp, info.wr_id, is_signalled(intake, &info));
 	}
 }
 
@@ -251,18 +279,24 @@ int rf_vqp_post(struct rf_vqp *vqp, const void **wr, enum rdmafault_dir dir, u32
 		bool all_or_none, u64 now)
 {
 	struct intake intake = { vqp, dir, *wr, earlier };
+	u32 passed = vqp->tries_passed;
 	struct rf_wr_info info;
 	struct rf_held *held;
 	const void *next;
 	int err = 0;
 
+	vqp->tries_passed = 0;
+	if (!vqp->is_srq)
+		make_filters(vqp);
 	for (next = *wr; next && !err; next = info.next) {
 		struct rf_item item = { .site = vqp->site, .dir = dir, .round = 1 };
-		struct rf_binding *binding;
+		struct rf_binding *binding = *vqp->bindings;
 
+		for (; binding && passed; passed--)
+			binding = binding->next;
 		rf_side_describe_wr(next, dir, &info);
 		item.flags = next == *wr ? 0 : RF_IS_CHAINED;
-		binding = match_wr(vqp, &info, &item, now);
+		binding = match_wr(vqp, binding, &info, &item, now);
 		if (binding || must_queue(&intake))
 			err = take_wr(&intake, next, &info, binding, &item, now);
 	}
@@ -270,7 +304,7 @@ int rf_vqp_post(struct rf_vqp *vqp, const void **wr, enum rdmafault_dir dir, u32
 		return err;
 	if (!intake.copies.head) {
 		if (dir == RDMAFAULT_DIR_TX && !err && *wr)
-			note_chain(&intake, &info, now);
+			note_chain(&intake, &info);
 		return RF_VQP_PASS;
 	}
 

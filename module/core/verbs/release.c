@@ -13,8 +13,8 @@
 #define SIGNALLED_WAIT_NS ((u64)NSEC_PER_SEC)
 
 /*
- * Nothing shows when an unsignalled send has finished, so it gets this long from its post, or from
- * the completion of the sends before it.
+ * Nothing shows when an unsignalled send has finished, so it gets this long from the fault, from
+ * its own release, or from the completion of the sends before it.
  */
 #define UNSIGNALLED_WAIT_NS (100 * NSEC_PER_MSEC)
 
@@ -102,7 +102,7 @@ static bool waits_for_sends(const struct rf_vqp *vqp, struct rf_held_wr *wr, u64
 	wr->progress = vqp->completed[RDMAFAULT_DIR_TX];
 	if (now >= wr->wait_until)
 		return false;
-	quiet = now - min(now, max(unsignalled->posted_at, wr->progress_at));
+	quiet = now - min(now, max(unsignalled->released_at, wr->progress_at));
 	if (follows_signalled_send(vqp, wr))
 		return quiet < SIGNALLED_WAIT_NS;
 	return wr->effect.status && rf_vqp_is_reliable(vqp) && unsignalled->count &&
@@ -160,8 +160,10 @@ struct rf_step rf_vqp_next_post(struct rf_vqp *vqp, enum rdmafault_dir dir, u64 
 	 */
 	if ((wr->refused || can_write) && rf_vqp_in_error(vqp))
 		rf_side_empty_wr(wr, dir, can_write);
-	if (dir == RDMAFAULT_DIR_TX && !wr->queue_full)
-		rf_vqp_note_send(vqp, wr->wc.wr_id, wr->signalled, now);
+	if (dir == RDMAFAULT_DIR_TX && !wr->queue_full) {
+		rf_vqp_note_send(vqp, wr->wc.wr_id, wr->signalled);
+		vqp->unsignalled.released_at = now;
+	}
 	vqp->hold[dir].busy = true;
 	return (struct rf_step){ RF_STEP_POST, dir, wr };
 }

@@ -143,7 +143,7 @@ struct rf_soft_cq {
 struct rf_unsignalled {
 	u64 lowest_id;
 	u64 highest_id;
-	u64 posted_at;			/* The last of them, or a held send, was posted then. */
+	u64 released_at;		/* A held send was last posted then. */
 	u32 count;
 };
 
@@ -160,6 +160,7 @@ struct rf_unsignalled {
  * @unsignalled: the sends that have no completion to show that they have finished
  * @nic: the profile that gives its timers and its vendor_err values, or NULL. The side sets it.
  * @site: where the post or modify is called from, or NULL. The side sets it before the call.
+ * @tries_passed: how many pairs of a request and a binding rf_vqp_pass_post() has dealt with
  * @max_wr: the depth of each queue
  * @max_sge: the most SGEs that a request of each queue may have
  * @max_inline: the most inline bytes that a send may have
@@ -188,6 +189,7 @@ struct rf_vqp {
 	struct rf_unsignalled unsignalled;
 	const struct rf_nic_profile *nic;
 	const struct rf_site *site;
+	u32 tries_passed;
 	u32 max_wr[RF_DIRS];
 	u32 max_sge[RF_DIRS];
 	u32 max_inline;
@@ -236,7 +238,6 @@ struct rf_step {
 int rf_vqp_post(struct rf_vqp *vqp, const void **wr, enum rdmafault_dir dir, u32 earlier,
 		bool all_or_none, u64 now);
 void rf_vqp_retransmit(struct rf_vqp *vqp, struct rf_held_wr *wr, u64 now);
-void rf_vqp_note_send(struct rf_vqp *vqp, u64 wr_id, bool signalled, u64 now);
 
 /* complete.c */
 u32 rf_vqp_vendor_err(const struct rf_vqp *vqp, u32 status, s64 planned);
@@ -290,15 +291,16 @@ void rf_side_count_call(struct rf_vqp *vqp, enum rf_point point, const struct rf
 /* Return: false if another QP of the link has already had the rule's event in this window. */
 bool rf_side_claim_link(struct rf_vqp *vqp, const struct rf_binding *binding, u64 window);
 
-/* Return: the binding of the oldest rule that fires on the item, or NULL. */
-static inline struct rf_binding *rf_vqp_match(struct rf_vqp *vqp, enum rf_point point,
-					      const struct rf_item *item, u64 now)
+/* Return: the binding of the oldest rule, from @first on, that fires on the item; or NULL. */
+static inline struct rf_binding *rf_vqp_match(struct rf_vqp *vqp, struct rf_binding *first,
+					      enum rf_point point, const struct rf_item *item,
+					      u64 now)
 {
 	struct rf_binding *binding;
 
 	if (item->site && item->round <= 1)
 		rf_side_count_call(vqp, point, item);
-	rf_for_each_binding(binding, *vqp->bindings)
+	rf_for_each_binding(binding, first)
 		if (rf_side_fires(vqp, binding, point, item, now))
 			break;
 	return binding;
@@ -307,6 +309,26 @@ static inline struct rf_binding *rf_vqp_match(struct rf_vqp *vqp, enum rf_point 
 static inline bool rf_vqp_in_error(const struct rf_vqp *vqp)
 {
 	return READ_ONCE(vqp->info->state) == RDMAFAULT_STATE_ERR;
+}
+
+/* An iWARP QP reaches RTS inside its driver, where neither side sees the change. */
+static inline enum rdmafault_state rf_vqp_post_state(const struct rf_vqp *vqp,
+						     enum rdmafault_dir dir)
+{
+	enum rdmafault_state state = READ_ONCE(vqp->info->state);
+
+	if (dir == RDMAFAULT_DIR_TX && unlikely(state < RDMAFAULT_STATE_RTS) &&
+	    vqp->info->transport == RDMAFAULT_TRANSPORT_IWARP)
+		return RDMAFAULT_STATE_RTS;
+	return state;
+}
+
+/* A QP in error gets no faults, because its owner may be draining it to free the buffers. */
+static inline bool rf_vqp_may_fault(const struct rf_vqp *vqp, enum rdmafault_dir dir,
+				    enum rdmafault_state state)
+{
+	return !vqp->err_pending && !vqp->sq_error && state <= RDMAFAULT_STATE_RTS &&
+	       state >= (dir == RDMAFAULT_DIR_TX ? RDMAFAULT_STATE_RTS : RDMAFAULT_STATE_INIT);
 }
 
 static inline bool rf_vqp_is_reliable(const struct rf_vqp *vqp)
@@ -387,6 +409,23 @@ static inline void rf_vqp_count_post(struct rf_vqp *vqp, enum rdmafault_dir dir,
 {
 	if (dir == RDMAFAULT_DIR_RX || signalled || vqp->signals_all)
 		vqp->posted[dir] += step;
+}
+
+/* Takes note of a send that goes to the device. */
+static inline void rf_vqp_note_send(struct rf_vqp *vqp, u64 wr_id, bool signalled)
+{
+	struct rf_unsignalled *sends = &vqp->unsignalled;
+
+	if (unlikely(vqp->hides_flushes)) {
+		/* This send's flush must be seen, and could not be told from those that are not. */
+		vqp->hides_flushes = wr_id < sends->lowest_id || wr_id > sends->highest_id;
+	} else if (signalled) {
+		sends->count = 0;
+	} else {
+		sends->lowest_id = sends->count ? min(sends->lowest_id, wr_id) : wr_id;
+		sends->highest_id = sends->count ? max(sends->highest_id, wr_id) : wr_id;
+		sends->count++;
+	}
 }
 
 /* Nothing is outstanding if the request was posted before the side looked, or to an SRQ. */

@@ -32,6 +32,29 @@ static inline struct rf_inline_qp *to_inline_qp(struct rf_end *end)
 	return end ? container_of(end, struct rf_inline_qp, end) : NULL;
 }
 
+/* @b may be NULL. sparse cannot follow that, so it is told that no lock is held. */
+static inline void rf_inline_lock_pair(struct rf_inline_qp *a, struct rf_inline_qp *b)
+{
+	if (b && b < a)
+		swap(a, b);
+	spin_lock(&a->flow.qp.wire_rules.lock);
+	__release(a);
+	if (b) {
+		spin_lock_nested(&b->flow.qp.wire_rules.lock, SINGLE_DEPTH_NESTING);
+		__release(b);
+	}
+}
+
+static inline void rf_inline_unlock_pair(struct rf_inline_qp *a, struct rf_inline_qp *b)
+{
+	if (b) {
+		__acquire(b);
+		spin_unlock(&b->flow.qp.wire_rules.lock);
+	}
+	__acquire(a);
+	spin_unlock(&a->flow.qp.wire_rules.lock);
+}
+
 extern spinlock_t rf_inline_lock;
 
 /* The hooks call these. */
@@ -55,8 +78,6 @@ void rf_inline_remove_tap(const struct rf_tap *tap);
 /* pairing.c */
 void rf_inline_pair_by_response(const struct rf_frame *frame, struct rf_inline_qp *responder);
 void rf_inline_pair_by_cm(const struct rf_frame *frame, struct rf_cm_message *cm);
-void rf_inline_lock_pair(struct rf_inline_qp *a, struct rf_inline_qp *b);
-void rf_inline_unlock_pair(struct rf_inline_qp *a, struct rf_inline_qp *b);
 
 /* forward.c */
 bool rf_inline_process(struct rf_frame *frame);

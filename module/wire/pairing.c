@@ -9,29 +9,6 @@
 /* This bounds the work that one packet can cause. */
 #define CANDIDATES_MAX 4096
 
-/* @b may be NULL. sparse cannot follow that, so it is told that no lock is held. */
-void rf_inline_lock_pair(struct rf_inline_qp *a, struct rf_inline_qp *b)
-{
-	if (b && b < a)
-		swap(a, b);
-	spin_lock(&a->flow.qp.wire_rules.lock);
-	__release(a);
-	if (b) {
-		spin_lock_nested(&b->flow.qp.wire_rules.lock, SINGLE_DEPTH_NESTING);
-		__release(b);
-	}
-}
-
-void rf_inline_unlock_pair(struct rf_inline_qp *a, struct rf_inline_qp *b)
-{
-	if (b) {
-		__acquire(b);
-		spin_unlock(&b->flow.qp.wire_rules.lock);
-	}
-	__acquire(a);
-	spin_unlock(&a->flow.qp.wire_rules.lock);
-}
-
 static bool has_addresses(const struct rf_inline_qp *iqp, const struct rf_frame *frame,
 			  const struct rf_addr *local, const struct rf_addr *peer)
 {

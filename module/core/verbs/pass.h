@@ -45,7 +45,7 @@ static __always_inline bool rf_binding_pass_wr(struct rf_binding *binding, const
 
 /**
  * rf_vqp_pass_post() - count a chain's matches, as long as no rule can fire on them
- * @vqp: a QP, not an SRQ. Its calls are not being counted by their site.
+ * @vqp: a QP, or an SRQ whose info says RTS. Its calls are not being counted by their site.
  * @chain: the first request
  * @dir: whether these are sends or receives
  * @now: only passed on to rf_side_pass_match()
@@ -57,25 +57,26 @@ static __always_inline bool rf_vqp_pass_post(struct rf_vqp *vqp, const void *cha
 					     enum rdmafault_dir dir, u64 now)
 {
 	struct rf_binding *binding;
-	struct rf_wr_head head;
 	u32 tries = 0;
 	const void *wr;
 
 	if (unlikely(vqp->hold[dir].head ||
 		     !rf_vqp_may_fault(vqp, dir, rf_vqp_post_state(vqp, dir))))
 		return false;
-	for (wr = chain; wr; wr = head.next) {
-		head = rf_side_wr_head(wr, dir);
+	for (wr = chain; wr; wr = rf_side_wr_head(wr, dir).next) {
+		u8 post = rf_side_wr_head(wr, dir).post;
+
 		rf_for_each_binding(binding, *vqp->bindings) {
-			if (unlikely(!rf_binding_pass_wr(binding, wr, dir, head.post, now))) {
+			if (unlikely(!rf_binding_pass_wr(binding, wr, dir, post, now))) {
 				vqp->tries_passed = tries;
 				return false;
 			}
 			tries++;
 		}
 	}
-	for (wr = chain; wr && dir == RDMAFAULT_DIR_TX; wr = head.next) {
-		head = rf_side_wr_head(wr, dir);
+	for (wr = chain; wr && dir == RDMAFAULT_DIR_TX; wr = rf_side_wr_head(wr, dir).next) {
+		struct rf_wr_head head = rf_side_wr_head(wr, dir);
+
 		rf_vqp_note_send(vqp, head.wr_id, head.signalled || vqp->signals_all);
 	}
 	return true;

@@ -25,8 +25,10 @@ static u32 wr_flags(enum rdmafault_dir dir, u32 kinds, bool has_bytes, bool is_i
 	return flags;
 }
 
-static enum rf_point post_point(enum rdmafault_dir dir)
+static enum rf_point post_point(const struct rf_vqp *vqp, enum rdmafault_dir dir)
 {
+	if (vqp->is_srq)
+		return RF_AT_POST_SRQ_RECV;
 	return dir == RDMAFAULT_DIR_TX ? RF_AT_POST_SEND : RF_AT_POST_RECV;
 }
 
@@ -42,20 +44,20 @@ static bool matches_by_kind(const struct rf_rule *rule, const struct rf_qp_info 
 	return true;
 }
 
-static void filter_kind(struct rf_binding *binding, const struct rf_qp_info *qp,
+static void filter_kind(struct rf_binding *binding, const struct rf_vqp *vqp,
 			enum rdmafault_dir dir, u32 kinds)
 {
 	const struct rf_rule *rule = binding->rule;
 	struct rf_post_filter *posts = &binding->posts;
-	enum rf_point point = post_point(dir);
+	enum rf_point point = post_point(vqp, dir);
 	u8 bit = BIT(rf_post_of(dir, kinds));
 	struct rf_item item = {
 		.dir = dir, .kinds = kinds, .flags = wr_flags(dir, kinds, true, false), .round = 1
 	};
 
-	if (rf_rule_is_tried_at(rule, point, dir) && !matches_by_kind(rule, qp))
+	if (rf_rule_is_tried_at(rule, point, dir) && !matches_by_kind(rule, vqp->info))
 		return;
-	if (!rf_rule_matches(rule, qp, point, &item))
+	if (!rf_rule_matches(rule, vqp->info, point, &item))
 		posts->never |= bit;
 	else if (!(rule->needs & (RF_HAS_LKEY | RF_HAS_RKEY)))
 		posts->always |= bit;
@@ -73,9 +75,9 @@ static void make_filters(const struct rf_vqp *vqp)
 		if (binding->posts.known)
 			continue;
 		binding->posts.known = true;
-		filter_kind(binding, vqp->info, RDMAFAULT_DIR_RX, RF_KIND(SEND));
+		filter_kind(binding, vqp, RDMAFAULT_DIR_RX, RF_KIND(SEND));
 		for (kinds = RF_KINDS_REQUEST | RF_KINDS_LOCAL; kinds; kinds &= kinds - 1)
-			filter_kind(binding, vqp->info, RDMAFAULT_DIR_TX, kinds & -kinds);
+			filter_kind(binding, vqp, RDMAFAULT_DIR_TX, kinds & -kinds);
 	}
 }
 
@@ -96,7 +98,7 @@ static struct rf_binding *match_in_error(struct rf_vqp *vqp, struct rf_binding *
 static struct rf_binding *match_wr(struct rf_vqp *vqp, struct rf_binding *first,
 				   const struct rf_wr_info *wr, struct rf_item *item, u64 now)
 {
-	enum rf_point point = vqp->is_srq ? RF_AT_POST_SRQ_RECV : post_point(item->dir);
+	enum rf_point point = post_point(vqp, item->dir);
 	struct rf_binding *binding;
 
 	item->kinds = wr->kinds;
@@ -286,8 +288,7 @@ int rf_vqp_post(struct rf_vqp *vqp, const void **wr, enum rdmafault_dir dir, u32
 	int err = 0;
 
 	vqp->tries_passed = 0;
-	if (!vqp->is_srq)
-		make_filters(vqp);
+	make_filters(vqp);
 	for (next = *wr; next && !err; next = info.next) {
 		struct rf_item item = { .site = vqp->site, .dir = dir, .round = 1 };
 		struct rf_binding *binding = *vqp->bindings;

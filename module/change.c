@@ -38,16 +38,23 @@ struct rf_rule_entry *rf_rule_entry_new(void)
 	return NULL;
 }
 
+static void free_entry_rcu(struct rcu_head *rcu)
+{
+	struct rf_rule_entry *entry = container_of(rcu, struct rf_rule_entry, rcu);
+
+	free_percpu(entry->counts);
+	kfree(entry);
+}
+
 void rf_rule_entry_free(struct rf_rule_entry *entry)
 {
 	rf_reserved_cancel(entry);
 	rf_port_destroy(entry->pfc_port);
 	rf_watch_unclaim(&entry->rule);
 	kvfree(entry->rule.selection.processes);
-	free_percpu(entry->counts);
 	kfree(entry->text);
 	/* Held packets and requests look the rule up by its ID, under RCU. */
-	kfree_rcu(entry, rcu);
+	call_rcu(&entry->rcu, free_entry_rcu);
 }
 
 static bool any_rule_has_caller(void)
@@ -132,7 +139,7 @@ static bool is_expired(const struct rf_rule_entry *entry)
 	    (!rf_trigger_expired(&rule->triggers, &entry->shared, now) ||
 	     (rf_rule_action(rule)->pauses && rf_switch_port_is_paused(&entry->port, now))))
 		return false;
-	return !atomic_read(&entry->holds);
+	return !rf_rule_entry_holds(entry);
 }
 
 void rf_rule_entry_status(const struct rf_rule_entry *entry, struct rf_rule_status *status)

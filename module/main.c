@@ -2,6 +2,7 @@
 #include <linux/module.h>
 
 #include "common/event.h"
+#include "common/limit.h"
 #include "common/qp_life.h"
 #include "common/site.h"
 #include "control.h"
@@ -25,9 +26,12 @@ static int __init rdmafault_init(void)
 		err = -ENOMEM;
 		goto err_wq;
 	}
-	err = rf_sites_init();
+	err = rf_limits_init();
 	if (err)
 		goto err_wire_wq;
+	err = rf_sites_init();
+	if (err)
+		goto err_limits;
 	err = rf_cm_events_init();
 	if (err)
 		goto err_sites;
@@ -65,6 +69,8 @@ err_cm:
 	rf_cm_events_exit();
 err_sites:
 	rf_sites_exit();
+err_limits:
+	rf_limits_exit();
 err_wire_wq:
 	destroy_workqueue(rf_wire_wq);
 err_wq:
@@ -94,6 +100,7 @@ static void __exit rdmafault_exit(void)
 	rf_sites_exit();
 	destroy_workqueue(rf_wire_wq);
 	destroy_workqueue(rf_wq);
+	rf_limits_exit();
 }
 
 module_init(rdmafault_init);

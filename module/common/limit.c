@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/module.h>
-#include <linux/sizes.h>
 
 #include "limit.h"
+
+struct percpu_counter rf_held_bytes;
 
 struct rf_limit rf_limits[RF_LIMIT_COUNT] = {
 	[RF_LIMIT_RULES] = { "rules", 4096 },
@@ -32,3 +33,13 @@ module_param_named(max_held_requests, rf_limits[RF_LIMIT_HELD_REQUESTS].max, ulo
 MODULE_PARM_DESC(max_held_requests, "Maximum number of held work requests");
 module_param_named(max_capture_bytes, rf_limits[RF_LIMIT_CAPTURE_BYTES].max, ulong, 0644);
 MODULE_PARM_DESC(max_capture_bytes, "Maximum memory in capture buffers, in bytes");
+
+int __init rf_limits_init(void)
+{
+	return percpu_counter_init(&rf_held_bytes, 0, GFP_KERNEL);
+}
+
+void rf_limits_exit(void)
+{
+	percpu_counter_destroy(&rf_held_bytes);
+}

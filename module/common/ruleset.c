@@ -45,6 +45,36 @@ bool rf_rule_is_active(u32 id)
 	return active;
 }
 
+void rf_rule_entry_begin_hold(struct rf_rule_entry *entry)
+{
+	this_cpu_inc(entry->counts->holds_begun);
+}
+
+void rf_rule_entry_end_hold(struct rf_rule_entry *entry)
+{
+	/* This pairs with rf_rule_entry_holds(), which must not see an end before its beginning. */
+	smp_wmb();
+	this_cpu_inc(entry->counts->holds_ended);
+}
+
+/*
+ * Both counts only grow, and the ends are summed first. Equal sums therefore prove that the rule
+ * held nothing at the instant between the two loops. SRCU counts its readers in the same way.
+ */
+bool rf_rule_entry_holds(const struct rf_rule_entry *entry)
+{
+	unsigned long begun = 0, ended = 0;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		ended += READ_ONCE(per_cpu_ptr(entry->counts, cpu)->holds_ended);
+	/* This pairs with rf_rule_entry_end_hold(). */
+	smp_rmb();
+	for_each_possible_cpu(cpu)
+		begun += READ_ONCE(per_cpu_ptr(entry->counts, cpu)->holds_begun);
+	return begun != ended;
+}
+
 /*
  * Counts a packet or work request that rule @id begins to hold. @id is 0 for one that is held only
  * to keep the order. rf_rule_end_hold() must follow.
@@ -64,7 +94,7 @@ u64 rf_rule_begin_hold(u32 id, u64 due)
 	rcu_read_lock();
 	entry = xa_load(&rf_rules, id);
 	if (entry) {
-		atomic_inc(&entry->holds);
+		rf_rule_entry_begin_hold(entry);
 		if (!READ_ONCE(entry->ended))
 			end = rf_trigger_end(&entry->rule.triggers, &entry->shared);
 	}
@@ -81,6 +111,6 @@ void rf_rule_end_hold(u32 id)
 	rcu_read_lock();
 	entry = xa_load(&rf_rules, id);
 	if (entry)
-		atomic_dec(&entry->holds);
+		rf_rule_entry_end_hold(entry);
 	rcu_read_unlock();
 }

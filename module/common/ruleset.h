@@ -15,6 +15,9 @@ struct rf_port;
 struct rf_rule_counts {
 	u64 matched;
 	u64 fired;
+	/* These count holds of packets and work requests. One may end on any CPU. */
+	unsigned long holds_begun;
+	unsigned long holds_ended;
 };
 
 /*
@@ -31,7 +34,6 @@ struct rf_rule_entry {
 	struct list_head node;		/* This links it into a change. */
 	struct rf_binding *reserved;	/* These bindings wait for the change to be committed. */
 	atomic_t bindings;		/* This count includes the reserved bindings. */
-	atomic_t holds;			/* The rule holds this many packets and work requests. */
 	unsigned long next_qp_id;	/* See rf_processes_exited(). */
 	struct rcu_head rcu;
 	char *text;
@@ -69,6 +71,9 @@ static inline bool rf_rule_entry_is_active(const struct rf_rule_entry *entry)
 bool rf_rule_is_active(u32 id);
 u64 rf_rule_begin_hold(u32 id, u64 due);
 void rf_rule_end_hold(u32 id);
+void rf_rule_entry_begin_hold(struct rf_rule_entry *entry);
+void rf_rule_entry_end_hold(struct rf_rule_entry *entry);
+bool rf_rule_entry_holds(const struct rf_rule_entry *entry);
 
 /* The caller holds the lock that guards @state, which also keeps the rule from being freed. */
 bool rf_rule_entry_fires_at(struct rf_rule_entry *entry, struct rf_trigger_state *state, u64 now);

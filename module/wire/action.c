@@ -142,7 +142,7 @@ static bool wire_pause(const struct fault *fault)
 {
 	if (rf_option_given(fault->rule, RF_OPT_DISCARD))
 		return wire_drop(fault);
-	return hold_until(fault, RF_HOLD_IN_ORDER, READ_ONCE(fault->entry->port.free_at));
+	return hold_until(fault, RF_HOLD_AT_PORT, READ_ONCE(fault->entry->port.free_at));
 }
 
 static bool rate_with_pfc(const struct fault *fault)
@@ -182,7 +182,7 @@ static bool wire_rate(const struct fault *fault)
 	spin_unlock(&entry->port_lock);
 	if (due == RF_NEVER)
 		return wire_drop(fault);
-	if (!hold_until(fault, RF_HOLD_IN_ORDER, due))
+	if (!hold_until(fault, RF_HOLD_AT_PORT, due))
 		return false;
 	rf_nic_note_dequeued(rf_nic_note_queued(pkt), fault->ctx->now, due);
 	if (marks)

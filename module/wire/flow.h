@@ -35,8 +35,9 @@ struct rf_history {
 };
 
 /*
- * A FIFO keeps one flow's packets in order within a packet queue, whose lock guards it. Changes to
- * @queue and @reorder_gap need the flow's lock.
+ * A FIFO keeps one flow's packets in order within one subqueue of a packet queue. The subqueue's
+ * lock guards @reordered, @last_due and @count. The flow's lock guards the rest, and is also needed
+ * to add a packet.
  */
 struct rf_flow_fifo {
 	struct rf_packet_queue *queue;	/* It changes only while the FIFO is empty. */
@@ -44,9 +45,11 @@ struct rf_flow_fifo {
 	u64 last_due;
 	u32 count;			/* This includes the packet that is being released. */
 	u32 reorder_gap;		/* This many packets must still overtake @reordered. */
-	/* The flow's lock guards these. The last three matter only while @port_count is not 0. */
+	u16 subqueue;			/* This index also changes only while the FIFO is empty. */
+	bool has_ghosts;		/* The flow has had packets held outside the FIFO. */
+	/* The other members for a port matter only while @port_count is not 0. */
+	u8 port_priority;
 	u32 port_count;			/* This many later packets are in a port with PFC. */
-	u32 port_priority;
 	struct rf_port *port;
 	const struct rf_packet_queue *port_hook;
 };

@@ -143,7 +143,8 @@ static int hook_netdev(struct rf_tap *tap)
 		/* The hook is nearest to the QP, so that nftables drops count as loss too. */
 		bool first = (dir == RDMAFAULT_DIR_TX) != tap->in_line;
 
-		rf_queue_init(&tap->queues[dir], tap->netdev, dir);
+		if (rf_queue_init(&tap->queues[dir], tap->netdev, dir))
+			return -ENOMEM;
 		tap->hooks[dir == RDMAFAULT_DIR_TX] = (struct nf_hook_ops){
 			.hook = dir == RDMAFAULT_DIR_TX ? egress_hook : ingress_hook,
 			.priv = tap,

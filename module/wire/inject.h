@@ -11,7 +11,7 @@ bool rf_pkt_apply_verdict(struct rf_pkt_ctx *ctx);
 static inline bool rf_pkt_is_in_order(const struct rf_pkt_ctx *ctx)
 {
 	return ctx->verdict == RF_VERDICT_PASS ||
-	       (ctx->verdict == RF_VERDICT_HOLD && ctx->hold_mode == RF_HOLD_IN_ORDER);
+	       (ctx->verdict == RF_VERDICT_HOLD && rf_hold_is_in_order(ctx->hold_mode));
 }
 
 /* The packet may be changed here, but it still belongs to the caller afterwards. */

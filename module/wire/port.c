@@ -149,7 +149,7 @@ static void append(struct rf_port *port, u32 priority, struct sk_buff *skb, stru
 	__skb_queue_tail(&queue->packets, skb);
 	queue->bytes += queued.bytes;
 	port->count++;
-	atomic_inc(&port->entry->holds);
+	rf_rule_entry_begin_hold(port->entry);
 }
 
 /* This is rf_queue_hold() for a packet that must not overtake its flow's packets in a port. */
@@ -158,7 +158,7 @@ void rf_flow_hold(struct rf_packet_queue *queue, struct rf_flow *flow, struct sk
 {
 	struct rf_flow_fifo *fifo = flow ? &flow->fifos[queue->dir] : NULL;
 
-	if (!fifo || mode != RF_HOLD_IN_ORDER || !rf_fifo_is_in_port(fifo, queue)) {
+	if (!fifo || !rf_hold_is_in_order(mode) || !rf_fifo_is_in_port(fifo, queue)) {
 		rf_queue_hold(queue, flow, skb, mode, due, rule_id);
 		return;
 	}
@@ -256,14 +256,14 @@ static bool release(const struct queued *queued, struct sk_buff *skb, bool alway
 	if (!flow) {
 		local_bh_disable();
 		if (always)
-			rf_queue_hold(queued->hook, NULL, skb, RF_HOLD_IN_ORDER, 0, 0);
+			rf_queue_hold(queued->hook, NULL, skb, RF_HOLD_AT_PORT, 0, 0);
 		local_bh_enable();
 		return always;
 	}
 	spin_lock_bh(&flow->qp.wire_rules.lock);
 	always |= queued->due || rf_fifo_is_busy(&flow->fifos[queued->hook->dir], queued->hook);
 	if (always)
-		rf_queue_hold(queued->hook, flow, skb, RF_HOLD_IN_ORDER, queued->due,
+		rf_queue_hold(queued->hook, flow, skb, RF_HOLD_AT_PORT, queued->due,
 			      queued->rule_id);
 	spin_unlock_bh(&flow->qp.wire_rules.lock);
 	return always;
@@ -289,7 +289,7 @@ static void pass_on(struct rf_port *port, struct sk_buff *skb, enum departure de
 		spin_unlock_bh(&flow->qp.wire_rules.lock);
 		rf_qp_put(&flow->qp);
 	}
-	atomic_dec(&port->entry->holds);
+	rf_rule_entry_end_hold(port->entry);
 	spin_lock_bh(&port->lock);
 	port->count--;
 	spin_unlock_bh(&port->lock);

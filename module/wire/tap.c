@@ -21,7 +21,12 @@ struct rf_tap *rf_tap_find(const struct net_device *netdev)
 
 static void tap_release(struct kref *ref)
 {
-	kfree(container_of(ref, struct rf_tap, ref));
+	struct rf_tap *tap = container_of(ref, struct rf_tap, ref);
+	int dir;
+
+	for (dir = 0; dir < RF_DIRS; dir++)
+		rf_queue_free(&tap->queues[dir]);
+	kfree(tap);
 }
 
 void rf_tap_put(struct rf_tap *tap)
@@ -37,7 +42,7 @@ void rf_tap_wait_for_release(struct rf_tap *tap)
 {
 	unsigned long deadline = jiffies + RELEASE_WAIT;
 
-	while ((work_busy(&tap->queues[0].work.work) || work_busy(&tap->queues[1].work.work) ||
+	while ((rf_queue_is_releasing(&tap->queues[0]) || rf_queue_is_releasing(&tap->queues[1]) ||
 		(tap->nic && work_busy(&tap->nic->work.work))) &&
 	       time_before(jiffies, deadline))
 		fsleep(USEC_PER_MSEC);

@@ -13,17 +13,17 @@
 #include "skb.h"
 #include "timed_work.h"
 
-/* A queue has the packets of all flows that are held at one hook, by due time and then by age. */
+/* A queue has the packets of all flows that are held at one hook. See queue.c. */
 struct rf_packet_queue {
-	spinlock_t lock;		/* It guards the packets and their flows' FIFOs. */
-	struct rb_root_cached packets;
-	struct rf_timed_work work;	/* Only this releases packets, until it is stopped. */
+	struct rf_subqueue *subqueues;
+	u32 subqueue_count;
 	struct net_device *netdev;
 	enum rdmafault_dir dir;
 };
 
 enum rf_hold_mode {
 	RF_HOLD_IN_ORDER,	/* The packet waits for earlier ones, and later ones wait for it. */
+	RF_HOLD_AT_PORT,	/* As above. It also keeps its place among all flows held so. */
 	RF_HOLD_UNORDERED,	/* Later packets overtake it. */
 	RF_HOLD_REORDER,	/* Later packets overtake it until rf_fifo_end_reorder(). */
 };
@@ -72,8 +72,9 @@ void rf_tap_wait_for_release(struct rf_tap *tap);
 void rf_taps_release_orphans(void);
 
 /* queue.c */
-void rf_queue_init(struct rf_packet_queue *queue, struct net_device *netdev,
-		   enum rdmafault_dir dir);
+int rf_queue_init(struct rf_packet_queue *queue, struct net_device *netdev, enum rdmafault_dir dir);
+void rf_queue_free(struct rf_packet_queue *queue);
+bool rf_queue_is_releasing(struct rf_packet_queue *queue);
 void rf_queue_release_orphans(struct rf_packet_queue *queue);
 void rf_queue_stop(struct rf_packet_queue *queue, bool deliver);
 
@@ -82,6 +83,11 @@ bool rf_queue_has_room(struct rf_packet_queue *queue, const struct sk_buff *skb,
 void rf_queue_hold(struct rf_packet_queue *queue, struct rf_flow *flow, struct sk_buff *skb,
 		   enum rf_hold_mode mode, u64 due, u32 rule_id);
 void rf_fifo_end_reorder(struct rf_flow_fifo *fifo, struct rf_packet_queue *queue);
+
+static inline bool rf_hold_is_in_order(enum rf_hold_mode mode)
+{
+	return mode == RF_HOLD_IN_ORDER || mode == RF_HOLD_AT_PORT;
+}
 
 static inline bool rf_fifo_is_busy(const struct rf_flow_fifo *fifo,
 				   const struct rf_packet_queue *queue)

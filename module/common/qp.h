@@ -5,6 +5,7 @@
 
 #include <linux/hash.h>
 #include <linux/kref.h>
+#include <linux/llist.h>
 #include <linux/rhashtable.h>
 
 #include "core/rule/binding.h"
@@ -28,7 +29,6 @@ struct rf_rule_list {
 	struct rf_binding *bindings;
 	struct rf_binding **tail;
 	const struct rf_qp_info *info;
-	bool query_pending;			/* See rf_qp_schedule_query(). */
 	/* These summarise the bound rules, so that the fast path does only what they need. */
 	u8 dirs;
 	bool timed;
@@ -64,6 +64,8 @@ struct rf_qp {
 	/* These monotonic times tell a listing whether to query the state. No lock guards them. */
 	u64 queried;			/* The state was known to be right then. */
 	u64 may_fail_until;
+	struct llist_node query_node;	/* If @query_pending, the QP waits here, referenced. */
+	atomic_t query_pending;
 	struct kref ref;		/* The table holds one. The fast paths use RCU instead. */
 	atomic_t pins;			/* This many callers of rf_qp_pin() still use the ib_qp. */
 	u32 restrack_id;

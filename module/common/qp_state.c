@@ -102,47 +102,56 @@ void rf_qp_refresh_state(struct rf_qp *qp)
 	rf_qp_unpin(qp);
 }
 
-static void query_for_listeners(struct rf_rule_list *rules);
+static void query_pending_qps(struct work_struct *work);
+static DECLARE_DELAYED_WORK(query_work, query_pending_qps);
+static LLIST_HEAD(pending_qps);
+
+static void query_for_listeners(struct rf_qp *qp)
+{
+	if (atomic_read(&qp->query_pending) || qp->info.in_line || !rf_event_has_listeners())
+		return;
+	/* A hook may still see a QP that is about to be freed. */
+	if (atomic_xchg(&qp->query_pending, true) || !kref_get_unless_zero(&qp->ref))
+		return;
+	llist_add(&qp->query_node, &pending_qps);
+	/* rf_wq cannot be used: a driver's query may wait for work that lacks WQ_MEM_RECLAIM. */
+	queue_delayed_work(system_dfl_wq, &query_work, QUERY_INTERVAL);
+}
 
 static void query_pending_qps(struct work_struct *work)
 {
-	struct rf_qp *qp;
+	struct llist_node *batch = llist_reverse_order(llist_del_all(&pending_qps));
+	struct rf_qp *qp, *next;
 
-	rf_for_each_qp_unlocked(qp) {
-		if (!READ_ONCE(qp->wire_rules.query_pending) &&
-		    !READ_ONCE(qp->verbs_rules.query_pending))
-			continue;
-		WRITE_ONCE(qp->wire_rules.query_pending, false);
-		WRITE_ONCE(qp->verbs_rules.query_pending, false);
-
+	llist_for_each_entry_safe(qp, next, batch, query_node) {
+		/* From here on, the QP's node may be used again. */
+		atomic_set_release(&qp->query_pending, false);
 		rf_qp_refresh_state(qp);
 		if (!READ_ONCE(qp->closed) && READ_ONCE(qp->info.state) == RDMAFAULT_STATE_RTS &&
 		    rf_wire_plane->qp_awaits_response(qp))
-			query_for_listeners(&qp->wire_rules);
+			query_for_listeners(qp);
+		rf_qp_put(qp);
+		cond_resched();
 	}
-}
-
-static DECLARE_DELAYED_WORK(query_work, query_pending_qps);
-
-static void query_for_listeners(struct rf_rule_list *rules)
-{
-	if (READ_ONCE(rules->query_pending) || rules->info->in_line || !rf_event_has_listeners())
-		return;
-	WRITE_ONCE(rules->query_pending, true);
-	/* rf_wq cannot be used: a driver's query may wait for work that lacks WQ_MEM_RECLAIM. */
-	queue_delayed_work(system_dfl_wq, &query_work, QUERY_INTERVAL);
 }
 
 /* The QP may fail without notice, so its state is queried soon, and by the next listing. */
 void rf_qp_schedule_query(struct rf_rule_list *rules)
 {
-	WRITE_ONCE(rf_rule_list_qp(rules)->may_fail_until, ktime_get_ns() + FAILURE_DELAY_NS);
-	query_for_listeners(rules);
+	struct rf_qp *qp = rf_rule_list_qp(rules);
+
+	WRITE_ONCE(qp->may_fail_until, ktime_get_ns() + FAILURE_DELAY_NS);
+	query_for_listeners(qp);
 }
 
+/* Call this once all QPs have been closed. */
 void rf_qp_cancel_queries(void)
 {
+	struct rf_qp *qp, *next;
+
 	cancel_delayed_work_sync(&query_work);
+	llist_for_each_entry_safe(qp, next, llist_del_all(&pending_qps), query_node)
+		rf_qp_put(qp);
 }
 
 /* Counts and reports a fault. Call it only once no limit can prevent the fault any more. */
@@ -153,5 +162,5 @@ void rf_qp_record_fault(struct rf_rule_list *rules, struct rf_binding *binding,
 	rules->injected++;
 	rf_planes_call(note_fault, rf_rule_list_qp(rules), rules->plane, binding->entry, item);
 	rf_rule_entry_record(binding->entry, rules->info, rules->plane, item);
-	query_for_listeners(rules);
+	query_for_listeners(rf_rule_list_qp(rules));
 }

@@ -4,8 +4,6 @@
  * first packet can get a fault. A work item then adds it to the QP table, and closes it there once
  * it has been retired.
  */
-#include <linux/hashtable.h>
-#include <linux/jhash.h>
 #include <linux/module.h>
 
 #include "common/compat.h"
@@ -16,7 +14,6 @@
 
 #define AGEING_INTERVAL HZ
 #define DEFAULT_RNR_TIMER 12
-#define UNPAIRED_HASH_BITS 10
 
 static unsigned int connection_idle_s = 300;
 module_param(connection_idle_s, uint, 0644);
@@ -50,10 +47,9 @@ static const struct rhashtable_params by_key_params = {
 	.automatic_shrinking = true,
 };
 
-/* The lock guards changes to the two tables and the two lists below. */
+/* The lock guards changes to the table and the two lists below, and to pairing.c's table. */
 DEFINE_SPINLOCK(rf_inline_lock);
 static struct rhashtable by_key;
-static DEFINE_HASHTABLE(unpaired, UNPAIRED_HASH_BITS);
 static LIST_HEAD(changes);
 static LIST_HEAD(in_line_rules);		/* The oldest rule is first. */
 
@@ -74,29 +70,11 @@ void rf_inline_qp_retire(struct rf_inline_qp *iqp)
 {
 	lockdep_assert_held(&rf_inline_lock);
 	for (; iqp && !iqp->retired; iqp = to_inline_qp(iqp->end.remote)) {
-		iqp->retired = true;
+		WRITE_ONCE(iqp->retired, true);
 		rhashtable_remove_fast(&by_key, &iqp->node, by_key_params);
-		hlist_del_init(&iqp->unpaired_node);
+		rf_inline_remove_unpaired(iqp);
 		queue_change(iqp);
 	}
-}
-
-/* Return: the bucket that has the unpaired QPs with these addresses, newest first. */
-struct hlist_head *rf_inline_unpaired(const struct rf_addr *local, const struct rf_addr *peer)
-{
-	u32 hash = jhash2(peer->words, ARRAY_SIZE(peer->words), 0);
-
-	hash = jhash2(local->words, ARRAY_SIZE(local->words), hash);
-	return &unpaired[hash % HASH_SIZE(unpaired)];
-}
-
-void rf_inline_add_unpaired(struct rf_inline_qp *iqp)
-{
-	const struct rf_end_key *key = &iqp->end.key;
-
-	lockdep_assert_held(&rf_inline_lock);
-	if (hlist_unhashed(&iqp->unpaired_node))
-		hlist_add_head(&iqp->unpaired_node, rf_inline_unpaired(&key->local, &key->peer));
 }
 
 /* Return: NULL at the limit. The packet then passes untouched. */
@@ -143,13 +121,14 @@ struct rf_inline_qp *rf_inline_qp_create(const struct rf_frame *frame, const str
 
 	rf_limit_charge(RF_LIMIT_CONNECTION_ENDS, 1);
 	queue_change(iqp);
+	/* It must be a candidate before another CPU can find it and count its first request. */
+	if (key->type == RDMAFAULT_QPT_RC)
+		rf_inline_add_unpaired(iqp);
 	if (rhashtable_insert_fast(&by_key, &iqp->node, by_key_params)) {
 		rf_limit_hit(RF_LIMIT_CONNECTION_ENDS);
 		rf_inline_qp_retire(iqp);
 		return NULL;
 	}
-	if (key->type == RDMAFAULT_QPT_RC)
-		rf_inline_add_unpaired(iqp);
 	return iqp;
 }
 
@@ -241,43 +220,56 @@ static void sync_changes(struct work_struct *work)
 	rf_inline_sync();
 }
 
-/* Return: the first live in-line QP whose ID is above *@id. *@id is set to its ID. */
+/*
+ * Return: the first in-line QP whose ID is above *@id and that has not been retired. *@id is set to
+ * its ID. The caller holds rf_control_lock or uses RCU, either of which also keeps the QP's peer.
+ */
 static struct rf_inline_qp *next_live(unsigned long *id)
 {
+	struct rf_inline_qp *iqp;
 	struct rf_qp *qp;
 
-	cond_resched();
-	while ((qp = xa_find_after(&rf_qps, id, ULONG_MAX, XA_PRESENT)))
-		if (qp->info.in_line && !qp->closing)
-			return container_of(qp, struct rf_inline_qp, flow.qp);
+	while ((qp = xa_find_after(&rf_qps, id, ULONG_MAX, XA_PRESENT))) {
+		iqp = container_of(qp, struct rf_inline_qp, flow.qp);
+		if (qp->info.in_line && !READ_ONCE(iqp->retired))
+			return iqp;
+	}
 	return NULL;
+}
+
+/* The difference is signed, because a packet may bring a later time than the one read here. */
+static s64 idle_jiffies(const struct rf_inline_qp *iqp)
+{
+	return (long)(jiffies - READ_ONCE(iqp->seen_at));
 }
 
 static bool is_idle(struct rf_inline_qp *iqp)
 {
-	const struct rf_inline_qp *peer = to_inline_qp(iqp->end.remote) ?: iqp;
-	u64 limit = READ_ONCE(iqp->disconnected) ? HZ : (u64)READ_ONCE(connection_idle_s) * HZ;
+	const struct rf_inline_qp *peer = to_inline_qp(READ_ONCE(iqp->end.remote)) ?: iqp;
+	s64 limit = READ_ONCE(iqp->disconnected) ? HZ : (s64)READ_ONCE(connection_idle_s) * HZ;
 
-	return jiffies - READ_ONCE(iqp->seen_at) > limit &&
-	       jiffies - READ_ONCE(peer->seen_at) > limit;
+	return idle_jiffies(iqp) > limit && idle_jiffies(peer) > limit;
 }
 
+/* This takes no lock unless it finds an idle QP. */
 static void retire_idle(struct work_struct *work)
 {
 	struct rf_inline_qp *iqp;
 	unsigned long id = 0;
 
-	mutex_lock(&rf_control_lock);
-	while ((iqp = next_live(&id))) {
-		spin_lock_bh(&rf_inline_lock);
-		if (!iqp->retired && is_idle(iqp))
+	do {
+		rcu_read_lock();
+		iqp = next_live(&id);
+		if (iqp && is_idle(iqp)) {
+			spin_lock_bh(&rf_inline_lock);
 			rf_inline_qp_retire(iqp);
-		spin_unlock_bh(&rf_inline_lock);
-	}
-	rf_inline_sync_locked();
+			spin_unlock_bh(&rf_inline_lock);
+		}
+		rcu_read_unlock();
+		cond_resched();
+	} while (iqp);
 	if (rf_limit_used(RF_LIMIT_CONNECTION_ENDS))
 		queue_delayed_work(system_dfl_wq, &ageing_work, AGEING_INTERVAL);
-	mutex_unlock(&rf_control_lock);
 }
 
 /*
@@ -301,6 +293,7 @@ void rf_inline_remove_tap(const struct rf_tap *tap)
 				iqp->taps[dir] = 0;
 		spin_unlock(&iqp->flow.qp.wire_rules.lock);
 		spin_unlock_bh(&rf_inline_lock);
+		cond_resched();
 	}
 	rf_inline_sync_locked();
 }

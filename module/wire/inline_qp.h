@@ -16,10 +16,11 @@ struct rf_inline_qp {
 	unsigned long seen_at;		/* The unit is jiffies. */
 	u32 taps[RF_DIRS];		/* Its packets pass these tap IDs. 0 means none. */
 	bool disconnected;
+	struct rf_pair_miss miss;	/* Its last response could not be paired. */
 
 	/* rf_inline_lock guards these. Pairing also takes the locks of both flows. */
 	struct rhash_head node;
-	struct hlist_node unpaired_node;
+	struct hlist_node unpaired_node;	/* Readers may use RCU. */
 	struct list_head change_node;	/* The QP is waiting to be listed or closed. */
 	bool listed;
 	bool retired;
@@ -64,8 +65,6 @@ struct rf_inline_qp *rf_inline_qp_renew(const struct rf_frame *frame, struct rf_
 struct rf_inline_qp *rf_inline_qp_create(const struct rf_frame *frame,
 					 const struct rf_end_key *key);
 void rf_inline_qp_retire(struct rf_inline_qp *iqp);
-struct hlist_head *rf_inline_unpaired(const struct rf_addr *local, const struct rf_addr *peer);
-void rf_inline_add_unpaired(struct rf_inline_qp *iqp);
 
 /* These sleep. */
 int rf_inline_init(void);
@@ -76,6 +75,8 @@ void rf_inline_update_rules(struct list_head *added);
 void rf_inline_remove_tap(const struct rf_tap *tap);
 
 /* pairing.c */
+void rf_inline_add_unpaired(struct rf_inline_qp *iqp);
+void rf_inline_remove_unpaired(struct rf_inline_qp *iqp);
 void rf_inline_pair_by_response(const struct rf_frame *frame, struct rf_inline_qp *responder);
 void rf_inline_pair_by_cm(const struct rf_frame *frame, struct rf_cm_message *cm);
 

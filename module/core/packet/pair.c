@@ -5,6 +5,8 @@
 #define PORT_BITS 0x3fff
 /* No requester's window is this wide, and 97% of random first PSNs are further away. */
 #define PSN_JUMP_MAX 0x40000
+/* rf_psn_diff() takes this many PSNs from any one as not earlier than it. */
+#define PSN_HALF 0x800000
 /* QPs that one application creates together have numbers that are at most this far apart. */
 #define QPN_NEIGHBOURS 32
 
@@ -159,29 +161,39 @@ static bool ports_disprove_pair(const struct rf_end *end, const struct rf_packet
 	return false;
 }
 
+static bool is_requester(const struct rf_end *end)
+{
+	return end->key.type == RDMAFAULT_QPT_RC && end->retx->requester.started;
+}
+
 /* NICs choose the UDP source port in different ways, so the port only ranks candidates. */
+static enum score score_of_ports(const struct rf_end *end, const struct rf_packet *response)
+{
+	if (ports_prove_pair(end, response))
+		return SCORE_QPN_PORTS;
+	return response->src_port == end->src_port ? SCORE_SAME_PORT : SCORE_IN_WINDOW;
+}
+
 static enum score score_of(const struct rf_end *end, const struct rf_packet *response)
 {
 	const struct rf_requester *window = &end->retx->requester;
 
-	if (end->key.type != RDMAFAULT_QPT_RC || !window->started ||
-	    rf_psn_diff(response->psn, window->acked) < 0 ||
+	if (!is_requester(end) || rf_psn_diff(response->psn, window->acked) < 0 ||
 	    rf_psn_diff(response->psn, window->high) >= 0)
 		return SCORE_NONE;
-	if (ports_prove_pair(end, response))
-		return SCORE_QPN_PORTS;
-	return response->src_port == end->src_port ? SCORE_SAME_PORT : SCORE_IN_WINDOW;
+	return score_of_ports(end, response);
 }
 
 void rf_pairing_score(struct rf_pairing *pairing, struct rf_end *candidate)
 {
 	enum score score = score_of(candidate, pairing->response);
 
-	if (score == SCORE_NONE && pairing->settled)
-		pairing->contested |= ports_prove_pair(candidate, pairing->response);
+	if (score == SCORE_NONE && pairing->settled &&
+	    ports_prove_pair(candidate, pairing->response))
+		pairing->contested = candidate;
 	if (score == SCORE_NONE || score < pairing->score)
 		return;
-	pairing->tied = score == pairing->score;
+	pairing->tied = score == pairing->score ? pairing->best : NULL;
 	pairing->score = score;
 	pairing->best = candidate;
 }
@@ -204,6 +216,84 @@ void rf_pairing_note_ambiguous(struct rf_pairing *pairing, struct rf_end *candid
 		rf_retx_note_ambiguous(candidate->retx, pairing->response);
 }
 
+static void set_rivals(struct rf_pair_miss *miss, const struct rf_pairing *pairing)
+{
+	const struct rf_end *best = pairing->best, *other = pairing->tied ?: pairing->contested;
+
+	miss->rivals[0] = best ? best->key.qpn : RF_NO_RIVAL;
+	/* An end of another type may have the same QPN. @best must not tie with itself. */
+	miss->rivals[1] = best && other && other->key.qpn != best->key.qpn ? other->key.qpn :
+									      RF_NO_RIVAL;
+}
+
+/*
+ * @pairing has found no certain end. Call rf_pair_miss_watch() for each candidate, after
+ * rf_pairing_note_ambiguous().
+ */
+void rf_pair_miss_init(struct rf_pair_miss *miss, const struct rf_pairing *pairing, u64 changes)
+{
+	*miss = (struct rf_pair_miss){
+		.changes = changes,
+		.psn = pairing->response->psn,
+		.span = PSN_HALF,
+		.src_port = pairing->response->src_port,
+		.score = pairing->score,
+	};
+	set_rivals(miss, pairing);
+}
+
+/* Return: whether rf_retx_note_ambiguous() would change the end, for a response that is no NAK. */
+static bool may_become_ambiguous(const struct rf_end *end)
+{
+	return end->retx->requester.reads_count && !end->retx->requester.ambiguous;
+}
+
+/* An unpaired end gets no responses, so only the top of its window moves. */
+void rf_pair_miss_watch(struct rf_pair_miss *miss, const struct rf_packet *response,
+			struct rf_end *candidate)
+{
+	const struct rf_requester *window = &candidate->retx->requester;
+	u32 fits_from = miss->psn;
+	enum score score;
+
+	if (!is_requester(candidate))
+		return;
+	score = score_of_ports(candidate, response);
+	if (score < miss->score || (score == miss->score && !may_become_ambiguous(candidate)))
+		return;
+
+	if (rf_psn_diff(miss->psn, window->acked) < 0) {
+		fits_from = window->acked;
+	} else if (rf_psn_diff(miss->psn, window->high) >= 0) {
+		fits_from = window->high + PSN_HALF;
+		if (!candidate->watched || rf_psn_diff(miss->psn, candidate->watched_psn) < 0)
+			candidate->watched_psn = miss->psn;
+		candidate->watched = true;
+	}
+	miss->span = min(miss->span, (fits_from - miss->psn) & RF_PSN_MASK);
+}
+
+/* No NAK is covered, because each candidate that it fits must be noted as ambiguous. */
+bool rf_pair_miss_covers(const struct rf_pair_miss *miss, const struct rf_packet *response,
+			 u64 changes)
+{
+	return miss->changes == changes && miss->src_port == response->src_port &&
+	       ((response->psn - miss->psn) & RF_PSN_MASK) < miss->span &&
+	       !(response->kinds & RF_KINDS_NAK);
+}
+
+/*
+ * @pairing has scored some of the candidates for a response that the miss covers. Return: true if
+ * the rest can change nothing.
+ */
+bool rf_pair_miss_repeats(struct rf_pair_miss *miss, const struct rf_pairing *pairing)
+{
+	if (pairing->score != miss->score || rf_pairing_best(pairing))
+		return false;
+	set_rivals(miss, pairing);
+	return true;
+}
+
 static void set_remote(struct rf_end *end, struct rf_end *remote)
 {
 	/* The end takes over what was counted for it before it was known to be the receiver. */
@@ -213,6 +303,7 @@ static void set_remote(struct rf_end *end, struct rf_end *remote)
 	rf_retx_zero(&remote->unpaired_rx);
 	if (remote->retx->mtu_known)
 		rf_retx_learn_mtu(end->retx, remote->retx->mtu);
+	end->changes = NULL;
 	WRITE_ONCE(end->remote, remote);
 }
 
@@ -231,9 +322,8 @@ static struct rf_retx_tracker *receiver_retx(struct rf_end *sender)
 	return sender->remote ? sender->remote->retx : &sender->unpaired_rx;
 }
 
-/* Return: what rf_retx_sent() returns. */
-bool rf_end_sent(struct rf_end *end, const struct rf_packet *pkt, u64 now,
-		 struct rf_episode *episode)
+static bool count_sent(struct rf_end *end, const struct rf_packet *pkt, u64 now,
+		       struct rf_episode *episode)
 {
 	/* A packet that is not the last of its message carries a full MTU. */
 	if (!(pkt->flags & RF_PKT_LAST) && !end->retx->mtu_known) {
@@ -243,6 +333,32 @@ bool rf_end_sent(struct rf_end *end, const struct rf_packet *pkt, u64 now,
 	if (!(pkt->kinds & RF_KIND(CNP)))
 		end->src_port = pkt->src_port;
 	return rf_retx_sent(end->retx, pkt, now, episode);
+}
+
+/* Return: all that rf_pair_miss_watch() learns from a candidate, apart from its window. */
+static u32 traits_of(const struct rf_end *end)
+{
+	return is_requester(end) ? end->src_port << 2 | may_become_ambiguous(end) << 1 | 1 : 0;
+}
+
+/* Return: what rf_retx_sent() returns. */
+bool rf_end_sent(struct rf_end *end, const struct rf_packet *pkt, u64 now,
+		 struct rf_episode *episode)
+{
+	bool went_back;
+	u32 traits;
+
+	if (!end->changes)
+		return count_sent(end, pkt, now, episode);
+	traits = traits_of(end);
+	went_back = count_sent(end, pkt, now, episode);
+	if (traits != traits_of(end) ||
+	    (end->watched && rf_psn_diff(end->retx->requester.high, end->watched_psn) > 0)) {
+		end->watched = false;
+		/* Unlike atomic64_inc(), this is ordered after the end has become a candidate. */
+		(void)atomic64_inc_return(end->changes);
+	}
+	return went_back;
 }
 
 /* Counts the packet for the sender's remote end. Return: what rf_retx_received() returns. */

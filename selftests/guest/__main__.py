@@ -25,7 +25,8 @@ AREAS = {
     'ulp': ('cm', 'nvme', 'sites', 'survival', 'teardown'),
     'verbs': ('check', 'check_standins', 'compare', 'errors', 'held', 'links', 'programs',
               'standins', 'uncounted', 'verbs'),
-    'wire': ('dcqcn', 'fabric', 'ingress', 'inline', 'integrity', 'nic', 'pfc', 'wire'),
+    'wire': ('dcqcn', 'fabric', 'ingress', 'inline', 'integrity', 'many_cores', 'nic', 'pfc',
+             'wire'),
 }
 AREAS['controller'] = set(MODULES).difference(*AREAS.values())
 

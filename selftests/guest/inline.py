@@ -5,6 +5,7 @@ separate guests.
 """
 
 import contextlib
+import os
 import random
 import struct
 import time
@@ -29,6 +30,13 @@ def watched_rig(*ports, router=False):
     # For the first 100 ms, the module assumes that a response may answer a request that it missed.
     time.sleep(0.11)
     return rig
+
+
+def stay_on_cpu(cpu=None):
+    """A frame reaches the box on the CPU that sent it, as if a NIC's queue had chosen that CPU."""
+    allowed = os.sched_getaffinity(0)
+    defer(os.sched_setaffinity, 0, allowed)
+    os.sched_setaffinity(0, {min(allowed) if cpu is None else cpu})
 
 
 def ends(*selectors):
@@ -234,6 +242,9 @@ def running_connections_are_picked_up_in_mid_stream():
 def held_frames_keep_their_order_across_qps_and_are_never_early(action):
     rig = watched_rig('in')
     arm_in_line(f'netdev in {action}')
+    # Only a port keeps the order of QPs whose frames come on different CPUs.
+    if 'delay' in action:
+        stay_on_cpu()
     frames = [roce(0, SEND, 20 + n % 5, n // 5) for n in range(40)]
     sent = []
     for frame in frames:

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "common/process.h"
+#include "common/search.h"
 #include "common/site.h"
 #include "control.h"
 #include "verbs/cm.h"
@@ -80,13 +81,11 @@ static int admit_links(const struct rf_rule *rule, const union rf_value *value,
 	return !err && value ? fail_no_link(name, value, error) : err;
 }
 
-/* Return: NULL if the rule can fire on the QP, or does not select it. */
+/* Return: NULL if the rule can fire on the QP, which it selects. */
 static const char *unreachable_reason(const struct rf_rule *rule, const struct rf_qp *qp)
 {
 	enum rdmafault_plane plane;
 
-	if (qp->closing || !rf_rule_selects(rule, &qp->info))
-		return NULL;
 	return rf_rule_reach(rule, &qp->info, &plane);
 }
 
@@ -95,21 +94,18 @@ static int admit_qpns(const struct rf_rule *rule, struct rf_error *error)
 {
 	const struct rf_clause *lqpn = rf_selection_find(&rule->selection, RF_SEL_LQPN, false);
 	const struct rf_qp *qp;
-	unsigned long id;
 	int err = 0;
 
 	if (!lqpn)
 		return 0;
-	xa_for_each(&rf_qps, id, qp) {
+	rf_for_each_selected_qp(qp, rule) {
 		const char *reason = unreachable_reason(rule, qp);
 
-		if (reason) {
-			rf_fail(error, lqpn->word, "the rule cannot fire on QP %u: %s",
-				qp->info.lqpn, reason);
-			err = -EOPNOTSUPP;
-		} else if (!qp->closing && rf_rule_selects(rule, &qp->info)) {
+		if (!reason)
 			return 0;
-		}
+		rf_fail(error, lqpn->word, "the rule cannot fire on QP %u: %s", qp->info.lqpn,
+			reason);
+		err = -EOPNOTSUPP;
 	}
 	return err;
 }
@@ -169,11 +165,10 @@ static void note_reason(const struct rf_rule *rule, u32 rule_id, const char *rea
 			struct rf_text *reply)
 {
 	const struct rf_qp *qp;
-	unsigned long id;
 	u32 count = 0;
 
 	rf_text_add(reply, "# note: rule %u cannot reach", rule_id);
-	xa_for_each(&rf_qps, id, qp) {
+	rf_for_each_selected_qp(qp, rule) {
 		if (unreachable_reason(rule, qp) != reason || ++count > QPS_NAMED_MAX)
 			continue;
 		rf_text_add(reply, count > 1 ? ", " : " ");
@@ -185,17 +180,30 @@ static void note_reason(const struct rf_rule *rule, u32 rule_id, const char *rea
 	rf_text_add(reply, ": %s\n", reason);
 }
 
-/* Adds a note for each selected link and QP on which an admitted rule cannot fire. */
-void rf_admit_notes(const struct rf_rule *rule, u32 rule_id, struct rf_text *reply)
+static void note_qps(const struct rf_rule *rule, u32 rule_id, struct rf_text *reply)
 {
 	const char *reasons[REASONS_MAX], *reason;
-	u32 port, planes = 0, count = 0, i;
+	const struct rf_qp *qp;
+	u32 count = 0, i;
+
+	rf_for_each_selected_qp(qp, rule) {
+		reason = unreachable_reason(rule, qp);
+		for (i = 0; i < count && reasons[i] != reason; i++)
+			;
+		if (reason && i == count && count < REASONS_MAX)
+			reasons[count++] = reason;
+	}
+	for (i = 0; i < count; i++)
+		note_reason(rule, rule_id, reasons[i], reply);
+}
+
+static void note_links(const struct rf_rule *rule, u32 rule_id, struct rf_text *reply)
+{
 	const struct rf_device *dev;
 	bool unprofiled = false;
-	const struct rf_qp *qp;
-	unsigned long id;
+	u32 port, planes = 0;
+	const char *reason;
 
-	lockdep_assert_held(&rf_control_lock);
 	if (list_empty(&rf_devices) && !rule->in_line)
 		rf_text_add(reply, "# note: rule %u waits for an RDMA device, because this machine has none; to select forwarded traffic, use 'netdev'\n",
 			    rule_id);
@@ -221,16 +229,15 @@ void rf_admit_notes(const struct rf_rule *rule, u32 rule_id, struct rf_text *rep
 		 (rf_rule_action(rule)->signals_congestion || rf_option_given(rule, RF_OPT_ECN)))
 		rf_text_add(reply, "# note: rule %u selects an rxe device; rxe ignores CE marks and CNPs, so they show only in counters and captures, unless 'rdmafault link set' gives it a profile\n",
 			    rule_id);
+}
 
-	xa_for_each(&rf_qps, id, qp) {
-		reason = unreachable_reason(rule, qp);
-		for (i = 0; i < count && reasons[i] != reason; i++)
-			;
-		if (reason && i == count && count < REASONS_MAX)
-			reasons[count++] = reason;
-	}
-	for (i = 0; i < count; i++)
-		note_reason(rule, rule_id, reasons[i], reply);
+/* Adds a note for each selected link and QP on which a rule that was just added cannot fire. */
+void rf_admit_notes(const struct rf_rule_entry *entry, struct rf_text *reply)
+{
+	lockdep_assert_held(&rf_control_lock);
+	note_links(&entry->rule, entry->id, reply);
+	if (entry->misses_qps)
+		note_qps(&entry->rule, entry->id, reply);
 }
 
 /* Return: the planes that the rule uses on the links that exist now. */

@@ -29,6 +29,7 @@ struct rf_rule_entry *rf_rule_entry_new(void)
 
 	if (!entry)
 		return NULL;
+	INIT_LIST_HEAD(&entry->bindings);
 	spin_lock_init(&entry->port_lock);
 	entry->call = rf_rule_entry_binding(entry);
 	entry->counts = alloc_percpu(struct rf_rule_counts);
@@ -48,7 +49,7 @@ static void free_entry_rcu(struct rcu_head *rcu)
 
 void rf_rule_entry_free(struct rf_rule_entry *entry)
 {
-	rf_reserved_cancel(entry);
+	rf_rule_cancel_bindings(entry);
 	rf_port_destroy(entry->pfc_port);
 	rf_watch_unclaim(&entry->rule);
 	kvfree(entry->rule.selection.processes);
@@ -57,63 +58,59 @@ void rf_rule_entry_free(struct rf_rule_entry *entry)
 	call_rcu(&entry->rcu, free_entry_rcu);
 }
 
-static bool any_rule_has_caller(void)
-{
-	const struct rf_rule_entry *entry;
-	unsigned long id;
-
-	xa_for_each(&rf_rules, id, entry)
-		if (entry->rule.selection.selectors & BIT(RF_SEL_CALLER))
-			return true;
-	return false;
-}
-
-/* Gives the planes the @added rules. Rules that have ended are unbound, and their holds end. */
-static void update_planes(struct list_head *added, bool any_removed)
+/* A QP may still hold the work requests of a rule that is no longer bound to it. */
+static void release_verbs_orphans(void)
 {
 	struct rf_qp *qp;
-	unsigned long id;
 
-	rf_sites_need(RF_FOR_RULES, any_rule_has_caller());
+	list_for_each_entry(qp, &rf_device_qps, list_node) {
+		rf_verbs_release_orphans(qp);
+		cond_resched();
+	}
+}
+
+/* Gives the planes the @added rules. The @removed rules are unbound, and their holds end. */
+static void update_planes(struct list_head *added, struct list_head *removed)
+{
+	struct rf_rule_entry *entry;
+	bool at_verbs = false;
+
+	rf_sites_need(RF_FOR_RULES, xa_marked(&rf_rules, RF_MARK_CALLER));
 	rf_calls_update_rules(added);
 	rf_srqs_release_orphans();
 	rf_inline_update_rules(added);
-	xa_for_each(&rf_qps, id, qp) {
-		if (any_removed) {
-			rf_rule_list_prune(&qp->wire_rules, false);
-			rf_rule_list_prune(&qp->verbs_rules, false);
-			if (qp->dev)
-				rf_verbs_release_orphans(qp);
-		}
-		/* No bindings were reserved for in-line QPs that appeared during the change. */
-		if (!qp->closing && qp->info.in_line)
-			rf_rule_list_bind(&qp->wire_rules, last_id + 1);
-		if (!qp->closing)
-			rf_planes_call(qp_changed, qp);
-		cond_resched();
+	list_for_each_entry(entry, removed, node) {
+		rf_rule_unbind(entry);
+		at_verbs |= entry->was_bound_at_verbs;
 	}
-	if (any_removed)
+	if (at_verbs)
+		release_verbs_orphans();
+	if (!list_empty(removed))
 		rf_taps_release_orphans();
+	list_for_each_entry(entry, added, node)
+		rf_rule_notify_planes(entry);
 }
 
 static void end_rules_without_processes(void)
 {
-	bool any_ended = false, any_left = false;
+	bool any_left = false;
 	struct rf_rule_entry *entry;
 	unsigned long id;
+	LIST_HEAD(ended);
 	LIST_HEAD(none);
 
 	xa_for_each(&rf_rules, id, entry) {
 		if (entry->ended || !rf_selection_names_process(&entry->rule.selection))
 			continue;
-		if (rf_processes_exited(&entry->rule.selection, &entry->next_qp_id))
+		if (rf_processes_exited(&entry->rule.selection, &entry->next_qp_id)) {
 			WRITE_ONCE(entry->ended, true);
-		any_ended |= entry->ended;
+			list_add_tail(&entry->node, &ended);
+		}
 		any_left |= !entry->ended;
 		cond_resched();
 	}
-	if (any_ended)
-		update_planes(&none, true);
+	if (!list_empty(&ended))
+		update_planes(&none, &ended);
 	if (any_left)
 		queue_delayed_work(system_dfl_wq, &process_work, PROCESS_POLL_INTERVAL);
 }
@@ -168,6 +165,8 @@ void rf_change_begin(struct rf_change *change)
 	change->freed_bindings = 0;
 	/* No QP is added or closed until the commit, so bindings can be reserved for all. */
 	rf_inline_sync_locked();
+	change->last_inline_id = list_empty(&rf_inline_qps) ? 0 :
+		list_last_entry(&rf_inline_qps, struct rf_qp, list_node)->info.id;
 }
 
 /* Gives the rule its ID. On success, the change owns the rule. */
@@ -185,30 +184,13 @@ int rf_change_add(struct rf_change *change, struct rf_rule_entry *entry)
 	err = xa_insert(&rf_rules, entry->id, entry, GFP_NOIO);
 	if (err)
 		return err;
+	if (entry->timed)
+		xa_set_mark(&rf_rules, entry->id, RF_MARK_TIMED);
+	if (entry->rule.selection.selectors & BIT(RF_SEL_CALLER))
+		xa_set_mark(&rf_rules, entry->id, RF_MARK_CALLER);
 	rf_limit_charge(RF_LIMIT_RULES, 1);
 	list_add_tail(&entry->node, &change->added);
 	change->added_count++;
-	return 0;
-}
-
-/* Allocates the rule's bindings, so that the commit cannot fail. Return: 0, -ENOSPC or -ENOMEM. */
-int rf_change_reserve(struct rf_change *change, struct rf_rule_entry *entry)
-{
-	struct rf_qp *qp;
-	unsigned long id;
-	int err;
-
-	lockdep_assert_held(&rf_control_lock);
-	xa_for_each(&rf_qps, id, qp) {
-		if (qp->closing)
-			continue;
-		err = rf_rule_list_reserve(&qp->wire_rules, entry, change->freed_bindings);
-		if (!err && qp->dev)
-			err = rf_rule_list_reserve(&qp->verbs_rules, entry, change->freed_bindings);
-		if (err)
-			return err;
-		cond_resched();
-	}
 	return 0;
 }
 
@@ -223,7 +205,7 @@ bool rf_change_delete(struct rf_change *change, u32 id)
 		list_del(&entry->node);
 	entry->dead = true;
 	list_add_tail(&entry->node, &change->removed);
-	change->freed_bindings += atomic_read(&entry->bindings);
+	change->freed_bindings += atomic_read(&entry->binding_count);
 	rf_limit_charge(RF_LIMIT_RULES, -1);
 	return true;
 }
@@ -251,32 +233,67 @@ static void log_change(const struct rf_rule_entry *entry, const char *what)
 		from_kuid(&init_user_ns, audit_get_loginuid(current)), entry->text);
 }
 
-void rf_change_commit(struct rf_change *change)
+/* No bindings were reserved for the in-line QPs that appeared during the change. */
+static void bind_late_inline_qps(const struct rf_change *change)
 {
-	struct rf_rule_entry *entry, *next;
+	struct rf_qp *qp;
+
+	list_for_each_entry_reverse(qp, &rf_inline_qps, list_node)
+		if (qp->info.id <= change->last_inline_id)
+			break;
+	list_for_each_entry_continue(qp, &rf_inline_qps, list_node) {
+		rf_tracker_update(qp);
+		rf_rule_list_bind(&qp->wire_rules, last_id + 1);
+		cond_resched();
+	}
+}
+
+static void apply(struct rf_change *change)
+{
+	bool removed_timed = false, on_links = false, of_process = false;
+	struct rf_rule_entry *entry;
 	u64 now;
 
-	lockdep_assert_held(&rf_control_lock);
 	list_for_each_entry(entry, &change->removed, node) {
 		xa_erase(&rf_rules, entry->id);
 		log_change(entry, "deleted");
+		if (entry->id > last_id)
+			rf_rule_cancel_bindings(entry);
+		removed_timed |= entry->timed;
+		on_links |= rf_rule_acts_on_links(&entry->rule);
 	}
-	list_for_each_entry(entry, &change->added, node)
+	list_for_each_entry(entry, &change->added, node) {
 		log_change(entry, "added");
+		on_links |= rf_rule_acts_on_links(&entry->rule);
+		of_process |= rf_selection_names_process(&entry->rule.selection);
+	}
 	/* The trackers start before the rules are bound, so that they time the first fault. */
-	if (!list_empty(&change->removed) || !list_empty(&change->added))
-		rf_trackers_update(last_id + 1);
+	list_for_each_entry(entry, &change->added, node)
+		if (entry->timed)
+			rf_trackers_add_rule(entry);
+	if (removed_timed)
+		rf_trackers_stop_orphans();
 	now = ktime_get_ns();
 	list_for_each_entry(entry, &change->added, node) {
 		entry->shared.added_at = now;
-		rf_reserved_bind(entry);
+		rf_rule_link_bindings(entry);
 	}
 
-	if (!list_empty(&change->removed) || !list_empty(&change->added)) {
-		update_planes(&change->added, !list_empty(&change->removed));
+	update_planes(&change->added, &change->removed);
+	bind_late_inline_qps(change);
+	if (on_links)
 		rf_links_tick();
+	if (of_process)
 		queue_delayed_work(system_dfl_wq, &process_work, PROCESS_POLL_INTERVAL);
-	}
+}
+
+void rf_change_commit(struct rf_change *change)
+{
+	struct rf_rule_entry *entry, *next;
+
+	lockdep_assert_held(&rf_control_lock);
+	if (!list_empty(&change->removed) || !list_empty(&change->added))
+		apply(change);
 	last_id += change->added_count;
 
 	list_for_each_entry_safe(entry, next, &change->removed, node)

@@ -71,7 +71,8 @@ static int command_add(struct session *session)
 		return err;
 	}
 
-	err = rf_change_reserve(&session->change, entry);
+	/* With the bindings allocated, the commit cannot fail. */
+	err = rf_rule_reserve_bindings(entry, session->change.freed_bindings);
 	if (err == -ENOSPC)
 		rf_fail(&session->error, scan->word,
 			"the rule cannot be bound to every QP that it selects: the limit of %lu bindings is reached; select fewer QPs, delete some rules, or raise the module's max_bindings",
@@ -171,7 +172,7 @@ static int run_lines(struct session *session, const char *line, const char *end,
 		if (reply->len == reply->size - 1)
 			break;
 		rf_text_add(reply, "# added: %u\n", entry->id);
-		rf_admit_notes(&entry->rule, entry->id, reply);
+		rf_admit_notes(entry, reply);
 	}
 	return 0;
 }

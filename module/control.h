@@ -12,6 +12,7 @@ struct rf_change {
 	struct list_head removed;
 	u32 added_count;
 	unsigned long freed_bindings;	/* The rules in @removed have this many bindings. */
+	u64 last_inline_id;		/* Later in-line QPs have appeared during the change. */
 };
 
 struct rf_rule_status {
@@ -34,7 +35,7 @@ struct rf_qp_field {
 
 /* admit.c checks a well-formed rule against this machine's links and QPs. */
 int rf_admit(struct rf_rule *rule, struct rf_error *error);
-void rf_admit_notes(const struct rf_rule *rule, u32 id, struct rf_text *reply);
+void rf_admit_notes(const struct rf_rule_entry *entry, struct rf_text *reply);
 u32 rf_admit_planes(const struct rf_rule *rule);
 
 /* change.c */
@@ -44,7 +45,6 @@ void rf_rule_entry_status(const struct rf_rule_entry *entry, struct rf_rule_stat
 
 void rf_change_begin(struct rf_change *change);
 int rf_change_add(struct rf_change *change, struct rf_rule_entry *entry);
-int rf_change_reserve(struct rf_change *change, struct rf_rule_entry *entry);
 bool rf_change_delete(struct rf_change *change, u32 id);
 void rf_change_delete_all(struct rf_change *change, const void *lease);
 void rf_change_commit(struct rf_change *change);

@@ -8,8 +8,9 @@ int rf_qp_emit_fields(const struct rf_qp *qp, void *out,
 	const struct rf_qp_attrs *attrs = &qp->attrs;
 	const struct rf_qp_info *info = &qp->info;
 	const struct rf_origin *origin = &info->origin;
+	const struct rf_process_info *process = rf_origin_process(origin);
 	const struct rf_nic_profile *nic = READ_ONCE(qp->nic);
-	const u32 pid = origin->lineage[0], known = attrs->known;
+	const u32 pid = process->lineage[0], known = attrs->known;
 	const struct rf_qp_field fields[] = {
 		{ "lqpn", RDMAFAULT_A_LQPN, rf_qp_has_lqpn(info), info->lqpn },
 		{ "rqpn", RDMAFAULT_A_RQPN, info->connected, info->rqpn },
@@ -21,8 +22,8 @@ int rf_qp_emit_fields(const struct rf_qp *qp, void *out,
 		{ "local", RDMAFAULT_A_LOCAL, rf_addr_is_set(&info->local), .addr = &info->local },
 		{ "peer", RDMAFAULT_A_PEER, rf_addr_is_set(&info->peer), .addr = &info->peer },
 		{ "pid", RDMAFAULT_A_PID, pid, pid },
-		{ "comm", RDMAFAULT_A_COMM, pid, .text = origin->comm },
-		{ NULL, RDMAFAULT_A_CGROUP, origin->cgroup, .text = origin->cgroup },
+		{ "comm", RDMAFAULT_A_COMM, pid, .text = process->comm },
+		{ NULL, RDMAFAULT_A_CGROUP, process->cgroup, .text = process->cgroup },
 		{ "owner", RDMAFAULT_A_OWNER, origin->owner, .text = origin->owner },
 		{ NULL, RDMAFAULT_A_TIMEOUT, known & IB_QP_TIMEOUT, attrs->timeout },
 		{ NULL, RDMAFAULT_A_RETRY_CNT, known & IB_QP_RETRY_CNT, attrs->retry_cnt },

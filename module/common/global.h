@@ -16,7 +16,8 @@
  *	The lock of a NIC, or of a port with PFC.
  *	rf_call_lock and the locks of a packet queue, of a rule's switch port, of a netdev's
  *	pauses, of a stall tracker and of the event queue.
- *	The locks of the call sites, of their census and of the CM's pending faults are innermost.
+ *	The locks of the call sites, of their census, of the CM's pending faults, of the shared
+ *	processes and of the rules' lists of bindings are innermost.
  *
  * The wrappers of control verbs take rf_control_lock, and a driver may call one verb inside
  * another. Under that lock, the module therefore calls no verb and waits for no work that does.

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The creator of a QP. Its details are copied, because the QP may outlive its creator. */
 #include <linux/cgroup.h>
+#include <linux/hashtable.h>
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
@@ -11,7 +12,11 @@
 /* Only this much of an environment is searched for a rank. */
 #define ENVIRONMENT_MAX SZ_256K
 
-static void copy_task(struct rf_origin *origin, struct task_struct *task, char *cgroup)
+/* The key is the PID. The last reference may be dropped by an RCU callback. */
+static DEFINE_HASHTABLE(processes, 8);
+static DEFINE_SPINLOCK(processes_lock);
+
+static void copy_task(struct rf_process_info *info, struct task_struct *task, char *cgroup)
 {
 	int i;
 
@@ -20,12 +25,12 @@ static void copy_task(struct rf_origin *origin, struct task_struct *task, char *
 	cgroup_path(task_dfl_cgroup(task), cgroup, RF_NAME_BYTES_MAX);
 	/* The thread that created an adopted QP may have exited while its process lives on. */
 	task = pid_task(task_tgid(task), PIDTYPE_TGID) ?: task;
-	strscpy(origin->comm, task->comm, sizeof(origin->comm));
+	strscpy(info->comm, task->comm, sizeof(info->comm));
 	for (i = 0; i < RF_LINEAGE_MAX && task_tgid_nr(task); i++) {
-		origin->lineage[i] = task_tgid_nr(task);
+		info->lineage[i] = task_tgid_nr(task);
 		if (!pid_alive(task))
 			break;
-		origin->starts[i] = rf_process_start(task->group_leader);
+		info->starts[i] = rf_process_start(task->group_leader);
 		task = rcu_dereference(task->real_parent);
 	}
 	rcu_read_unlock();
@@ -63,9 +68,48 @@ struct rf_rank rf_task_rank(struct task_struct *task)
 	return rank;
 }
 
-/* The origin is the kernel module @owner, or else @task. Both may be NULL. */
-int rf_origin_init(struct rf_origin *origin, const char *owner, struct task_struct *task)
+/* A process may change its name, parent or cgroup between two QPs, so all of it is compared. */
+static struct rf_shared_process *get_equal(const struct rf_process_info *info)
 {
+	struct rf_shared_process *process;
+	unsigned long flags;
+
+	spin_lock_irqsave(&processes_lock, flags);
+	hash_for_each_possible(processes, process, node, info->lineage[0]) {
+		if (!memcmp(&process->info, info, offsetof(struct rf_process_info, cgroup)) &&
+		    !strcmp(process->cgroup, info->cgroup)) {
+			refcount_inc(&process->ref);
+			break;
+		}
+	}
+	spin_unlock_irqrestore(&processes_lock, flags);
+	return process;
+}
+
+/* Two threads may both add their process. That wastes only its memory. */
+static struct rf_shared_process *add_copy(const struct rf_process_info *info)
+{
+	size_t size = strlen(info->cgroup) + 1;
+	struct rf_shared_process *process = kzalloc(struct_size(process, cgroup, size), GFP_NOIO);
+	unsigned long flags;
+
+	if (!process)
+		return NULL;
+	process->info = *info;
+	process->info.cgroup = memcpy(process->cgroup, info->cgroup, size);
+	refcount_set(&process->ref, 1);
+	spin_lock_irqsave(&processes_lock, flags);
+	hash_add(processes, &process->node, info->lineage[0]);
+	spin_unlock_irqrestore(&processes_lock, flags);
+	return process;
+}
+
+/* The origin is the kernel module @owner, or else @task with its @rank. Both may be NULL. */
+int rf_origin_init(struct rf_origin *origin, const char *owner, struct task_struct *task,
+		   struct rf_rank rank)
+{
+	struct rf_process_info info = { .rank = rank };
+	struct rf_shared_process *process;
 	char *cgroup;
 
 	if (owner) {
@@ -78,14 +122,25 @@ int rf_origin_init(struct rf_origin *origin, const char *owner, struct task_stru
 	cgroup = kzalloc(RF_NAME_BYTES_MAX, GFP_NOIO);
 	if (!cgroup)
 		return -ENOMEM;
-	copy_task(origin, task, cgroup);
-	origin->cgroup = kstrdup(cgroup, GFP_NOIO);
+	copy_task(&info, task, cgroup);
+	info.cgroup = cgroup;
+	process = get_equal(&info) ?: add_copy(&info);
 	kfree(cgroup);
-	return origin->cgroup ? 0 : -ENOMEM;
+	if (!process)
+		return -ENOMEM;
+	origin->process = &process->info;
+	return 0;
 }
 
 void rf_origin_free(struct rf_origin *origin)
 {
+	struct rf_shared_process *process = origin->process ? rf_origin_shared(origin) : NULL;
+	unsigned long flags;
+
 	kfree(origin->owner);
-	kfree(origin->cgroup);
+	if (!process || !refcount_dec_and_lock_irqsave(&process->ref, &processes_lock, &flags))
+		return;
+	hash_del(&process->node);
+	spin_unlock_irqrestore(&processes_lock, flags);
+	kfree(process);
 }

@@ -8,6 +8,8 @@
 const struct rf_plane_ops *rf_wire_plane __ro_after_init, *rf_verbs_plane __ro_after_init;
 DEFINE_XARRAY(rf_qps);
 struct rhashtable rf_qps_by_ibqp;
+LIST_HEAD(rf_device_qps);
+LIST_HEAD(rf_inline_qps);
 static atomic64_t last_id;
 static struct kmem_cache *qp_cache;
 

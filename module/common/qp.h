@@ -24,15 +24,17 @@ struct rf_rule_list {
 	 * plane takes it with bottom halves off, and the verbs plane with interrupts off.
 	 */
 	spinlock_t lock;
-	enum rdmafault_plane plane;
+	u8 plane;				/* See enum rdmafault_plane. */
+	/* For each direction, the wire plane's prediction of packets fits these rules. */
+	u8 predicted;
+	/* These three summarise the bound rules, so that the fast path does only what they need. */
+	u8 dirs;
+	bool timed:1;
+	bool has_needs:1;
 	/* The oldest rule is first. A change needs both @lock and rf_control_lock. */
 	struct rf_binding *bindings;
 	struct rf_binding **tail;
 	const struct rf_qp_info *info;
-	/* These summarise the bound rules, so that the fast path does only what they need. */
-	u8 dirs;
-	bool timed;
-	bool has_needs;
 	u64 injected;
 	struct rf_stall_tracker *tracker;	/* It is NULL unless the QP's tracker runs. */
 };
@@ -55,6 +57,7 @@ struct rf_qp {
 	struct rf_rule_list wire_rules;
 	/* Selectors match this. Writers hold rf_control_lock, except to change the state. */
 	struct rf_qp_info info;
+	struct kref ref;		/* The table holds one. The fast paths use RCU instead. */
 	struct rf_qp_attrs attrs;	/* rf_control_lock guards this and the next three. */
 	const struct rf_nic_profile *nic;	/* Its link had this when the QP connected. */
 	struct rf_totals *totals;	/* These are the sums of the QP's link. */
@@ -66,22 +69,24 @@ struct rf_qp {
 	u64 may_fail_until;
 	struct llist_node query_node;	/* If @query_pending, the QP waits here, referenced. */
 	atomic_t query_pending;
-	struct kref ref;		/* The table holds one. The fast paths use RCU instead. */
 	atomic_t pins;			/* This many callers of rf_qp_pin() still use the ib_qp. */
 	u32 restrack_id;
-	bool restracked;		/* Restrack has the QP, under @restrack_id. */
-	bool adopted;			/* The module did not see the QP being created. */
+	bool restracked:1;		/* Restrack has the QP, under @restrack_id. */
+	bool adopted:1;			/* The module did not see the QP being created. */
+	bool counts_verbs:1;		/* The verbs plane counts its posts and completions. */
 	/* The driver's destroy_qp, which may fail, is running, so the QP takes no pins. */
 	bool destroying;
 	bool closing;			/* The QP takes no more bindings or pins. */
 	bool closed;			/* The ib_qp may have been freed. */
 	bool hidden;			/* It was closed before a reset, so listings omit it. */
 	bool counts_lost;		/* There was no memory for @zeroed. */
-	bool counts_verbs;		/* The verbs plane counts its posts and completions. */
 	bool timers_taken;		/* The device lacks the timers in @attrs: see takeover.c. */
 	bool used;			/* The QP has carried traffic, or may have. */
-	struct list_head closed_node;	/* This links the closed QPs, oldest first. */
-	struct rcu_head rcu;
+	union {
+		/* While the QP is in rf_qps, it is in a list of live QPs or of closed ones. */
+		struct list_head list_node;
+		struct rcu_head rcu;
+	};
 	struct rhash_head node;		/* This links the QP into rf_qps_by_ibqp. */
 	/*
 	 * This may dangle. Dereference it only in a wrapper that was called with it, in work that
@@ -97,6 +102,8 @@ struct rf_qp {
 /* rf_control_lock guards changes to both. IDs grow with time. Closed QPs are only in the first. */
 extern struct xarray rf_qps;
 extern struct rhashtable rf_qps_by_ibqp;
+/* These are the QPs that are not closed, in the order of their IDs. They need rf_control_lock. */
+extern struct list_head rf_device_qps, rf_inline_qps;
 
 int rf_qp_table_init(void);
 void rf_qp_table_exit(void);
@@ -113,10 +120,11 @@ void rf_qp_wait_for_pins(struct rf_qp *qp);
 
 /* rule_list.c binds rules to QPs. */
 void rf_rule_list_bind_atomic(struct rf_rule_list *rules, struct rf_rule_entry *entry);
-int rf_rule_list_reserve(struct rf_rule_list *rules, struct rf_rule_entry *entry,
-			 unsigned long freed);
-void rf_reserved_bind(struct rf_rule_entry *entry);
-void rf_reserved_cancel(struct rf_rule_entry *entry);
+int rf_rule_reserve_bindings(struct rf_rule_entry *entry, unsigned long freed);
+void rf_rule_cancel_bindings(struct rf_rule_entry *entry);
+void rf_rule_link_bindings(struct rf_rule_entry *entry);
+void rf_rule_notify_planes(struct rf_rule_entry *entry);
+void rf_rule_unbind(struct rf_rule_entry *entry);
 void rf_rule_list_bind(struct rf_rule_list *rules, u32 first_rule_id);
 void rf_rule_list_prune(struct rf_rule_list *rules, bool info_changed);
 void rf_rule_list_rebind(struct rf_rule_list *rules);

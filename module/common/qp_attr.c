@@ -31,7 +31,8 @@ enum rdmafault_qp_type rf_qp_type(enum ib_qp_type type)
 	}
 }
 
-int rf_qp_describe(struct rf_qp *qp, struct ib_qp *ibqp, const struct rdma_restrack_entry *creator)
+int rf_qp_describe(struct rf_qp *qp, struct ib_qp *ibqp, const struct rdma_restrack_entry *creator,
+		   struct rf_rank rank)
 {
 	struct rf_qp_info *info = &qp->info;
 	const char *owner = NULL;
@@ -56,7 +57,7 @@ int rf_qp_describe(struct rf_qp *qp, struct ib_qp *ibqp, const struct rdma_restr
 	/* A QP that the CM created is named rdma_cm. Its PD has the name of the ULP. */
 	if (!info->user)
 		owner = (ibqp->pd ? ibqp->pd->res.kern_name : NULL) ?: creator->kern_name;
-	return rf_origin_init(&info->origin, owner, creator->task);
+	return rf_origin_init(&info->origin, owner, creator->task, rank);
 }
 
 /* Other drivers leave sq_sig_type zero in a query, which would read as IB_SIGNAL_ALL_WR. */
@@ -118,7 +119,7 @@ void rf_qp_rebind(struct rf_qp *qp)
 	lockdep_assert_held(&rf_control_lock);
 	if (qp->closing)
 		return;
-	rf_tracker_update(qp, 0);
+	rf_tracker_update(qp);
 	rf_rule_list_rebind(&qp->wire_rules);
 	rf_rule_list_rebind(&qp->verbs_rules);
 	rf_planes_call(qp_changed, qp);

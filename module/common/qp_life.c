@@ -30,6 +30,7 @@ static int qp_insert(struct rf_qp *qp)
 		xa_erase(&rf_qps, qp->info.id);
 		return err;
 	}
+	list_add_tail(&qp->list_node, &rf_device_qps);
 	rf_limit_charge(RF_LIMIT_QPS, 1);
 	WRITE_ONCE(qp->dev->restracked_qps, qp->dev->restracked_qps + qp->restracked);
 	return 0;
@@ -62,8 +63,7 @@ static struct rf_qp *qp_new(struct ib_qp *ibqp, const struct ib_qp_init_attr *in
 	if (state == IB_QPS_ERR)
 		rf_lifetime_end(&qp->lifetime, true, ktime_get_ns());
 	qp->info.state = (enum rdmafault_state)state;
-	qp->info.origin.rank = rank;
-	if (rf_qp_describe(qp, ibqp, creator) || rf_verbs_plane->qp_init(qp, init) ||
+	if (rf_qp_describe(qp, ibqp, creator, rank) || rf_verbs_plane->qp_init(qp, init) ||
 	    rf_wire_plane->qp_init(qp, init) || qp_insert(qp)) {
 		rf_qp_put(qp);
 		goto err;
@@ -155,7 +155,7 @@ static void retire_stats(struct rf_qp *qp)
 static void discard_closed(struct rf_qp *qp)
 {
 	retire_stats(qp);
-	list_del(&qp->closed_node);
+	list_del(&qp->list_node);
 	xa_erase(&rf_qps, qp->info.id);
 	if (qp->hidden)
 		hidden_count--;
@@ -171,20 +171,21 @@ static void add_to_closed(struct rf_qp *qp)
 	rf_qp_end_lifetime(qp, false);
 	WRITE_ONCE(qp->closed, true);
 	rf_event_state(&qp->info, true);
-	list_add_tail(&qp->closed_node, &closed_qps);
+	list_move_tail(&qp->list_node, &closed_qps);
 	rf_limit_charge(RF_LIMIT_CLOSED_QPS, 1);
 	while ((hidden_count && hidden_count + rf_limit_used(RF_LIMIT_CLOSED_QPS) >
 				rf_limit_max(RF_LIMIT_CLOSED_QPS)) ||
 	       !rf_limit_allows(RF_LIMIT_CLOSED_QPS, 0))
-		discard_closed(list_first_entry(&closed_qps, struct rf_qp, closed_node));
+		discard_closed(list_first_entry(&closed_qps, struct rf_qp, list_node));
 }
 
-/* This must not fail, because the QP has bindings that can be found only through the table. */
+/* The caller adds QPs in the order of their IDs. This must not fail: the QP is already in use. */
 void rf_qp_add_inline(struct rf_qp *qp)
 {
 	lockdep_assert_held(&rf_control_lock);
 	while (xa_insert(&rf_qps, qp->info.id, qp, GFP_NOIO))
 		schedule_timeout_uninterruptible(1);
+	list_add_tail(&qp->list_node, &rf_inline_qps);
 	rf_event_state(&qp->info, false);
 }
 
@@ -256,7 +257,7 @@ void rf_qps_exit(void)
 
 	rf_qp_cancel_queries();
 	mutex_lock(&rf_control_lock);
-	list_for_each_entry_safe(qp, next, &closed_qps, closed_node)
+	list_for_each_entry_safe(qp, next, &closed_qps, list_node)
 		discard_closed(qp);
 	mutex_unlock(&rf_control_lock);
 }

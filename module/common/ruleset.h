@@ -32,8 +32,10 @@ struct rf_rule_entry {
 	bool timed;			/* Whether it fires depends on the time. */
 	const void *lease;		/* If set, closing this file deletes the rule. */
 	struct list_head node;		/* This links it into a change. */
-	struct rf_binding *reserved;	/* These bindings wait for the change to be committed. */
-	atomic_t bindings;		/* This count includes the reserved bindings. */
+	struct list_head bindings;	/* Until the commit, they are only reserved. */
+	atomic_t binding_count;
+	bool misses_qps;		/* When it was added, it could not reach a selected QP. */
+	bool was_bound_at_verbs;
 	unsigned long next_qp_id;	/* See rf_processes_exited(). */
 	struct rcu_head rcu;
 	char *text;
@@ -96,5 +98,9 @@ static __always_inline bool rf_rule_entry_fires(struct rf_rule_entry *entry,
 
 /* The index is the rule's ID, which grows with time. Writers hold rf_control_lock. */
 extern struct xarray rf_rules;
+
+/* These marks in rf_rules spare a walk over all rules. */
+#define RF_MARK_TIMED XA_MARK_0
+#define RF_MARK_CALLER XA_MARK_1	/* The rule has a "caller" selector. */
 
 #endif

@@ -3,6 +3,7 @@
 #include <linux/slab.h>
 
 #include "limit.h"
+#include "search.h"
 #include "stall_tracker.h"
 
 static void set_running(struct rf_qp *qp, struct rf_stall_tracker *tracker)
@@ -32,63 +33,76 @@ static bool alloc_tracker(struct rf_qp *qp, gfp_t gfp)
 	return true;
 }
 
-/* Unlike binding, this does not ask whether the rule can fire on the QP. */
-static u32 first_timed_rule(const struct rf_qp_info *qp, u32 first_id)
+static bool is_running(const struct rf_qp *qp)
 {
-	struct rf_rule_entry *entry;
-	unsigned long id;
-
-	xa_for_each_start(&rf_rules, id, entry, first_id)
-		if (entry->timed && entry->rule.in_line == qp->in_line &&
-		    entry->rule.types & BIT(qp->type) &&
-		    rf_selection_matches_qp(&entry->rule.selection, qp))
-			return id;
-	return 0;
+	return qp->wire_rules.tracker;
 }
 
-/* @first_rule_id is the ID of the first new rule, or 0 if it is the QP that has changed. */
-void rf_tracker_update(struct rf_qp *qp, u32 first_rule_id)
+/* The oldest timed rule from @first_id on that targets the QP keeps it running, if there is one. */
+static void start_or_stop(struct rf_qp *qp, u32 first_id)
 {
-	u32 added = first_timed_rule(&qp->info, first_rule_id), kept = 0;
-	bool running = qp->wire_rules.tracker;
+	const struct rf_rule_entry *entry = rf_rule_search(&qp->info, first_id, RF_MARK_TIMED);
+
+	if (entry && !qp->tracker && !alloc_tracker(qp, GFP_NOIO))
+		return;
+	if (entry)
+		qp->tracker->rule_id = entry->id;
+	if (is_running(qp) != !!entry)
+		set_running(qp, entry ? qp->tracker : NULL);
+}
+
+/* The QP is new, or its info has changed. */
+void rf_tracker_update(struct rf_qp *qp)
+{
+	start_or_stop(qp, 0);
+}
+
+/* Unlike binding, this does not ask whether the timed rule can fire on a QP. */
+void rf_trackers_add_rule(const struct rf_rule_entry *entry)
+{
 	struct rf_stall_tracker *tracker;
+	struct rf_qp *qp;
 
-	lockdep_assert_held(&rf_control_lock);
-	if (running && first_rule_id)
-		kept = first_timed_rule(&qp->info, qp->tracker->rule_id);
-	if (!added && !kept) {
-		if (running)
-			set_running(qp, NULL);
-		return;
+	rf_for_each_targeted_qp(qp, &entry->rule) {
+		if (!qp->tracker && !alloc_tracker(qp, GFP_NOIO))
+			continue;
+		tracker = qp->tracker;
+		spin_lock_irq(&tracker->lock);
+		if (is_running(qp)) {
+			rf_progress_forget_longest(&tracker->progress);
+		} else {
+			/* The tracker was stopped, so it does not know how earlier faults ended. */
+			tracker->progress =
+				(struct rf_progress){ .carried = tracker->progress.carried };
+			rf_tracker_reset_psns(tracker);
+		}
+		spin_unlock_irq(&tracker->lock);
+		if (!is_running(qp)) {
+			tracker->rule_id = entry->id;
+			set_running(qp, tracker);
+		}
 	}
-	if (!qp->tracker && !alloc_tracker(qp, GFP_NOIO))
-		return;
-
-	tracker = qp->tracker;
-	tracker->rule_id = kept ?: added;
-	spin_lock_irq(&tracker->lock);
-	if (!running && first_rule_id) {
-		/* The tracker was stopped, so it does not know how the earlier faults ended. */
-		tracker->progress = (struct rf_progress){ .carried = tracker->progress.carried };
-		rf_tracker_reset_psns(tracker);
-	} else if (added && first_rule_id) {
-		rf_progress_forget_longest(&tracker->progress);
-	}
-	spin_unlock_irq(&tracker->lock);
-	if (!running)
-		set_running(qp, tracker);
 }
 
-void rf_trackers_update(u32 first_rule_id)
+static void stop_orphans(struct list_head *qps)
 {
 	struct rf_qp *qp;
-	unsigned long id;
 
-	xa_for_each(&rf_qps, id, qp) {
-		if (!qp->closing)
-			rf_tracker_update(qp, first_rule_id);
+	list_for_each_entry(qp, qps, list_node) {
+		if (!is_running(qp) || qp->closing)
+			continue;
+		if (!xa_load(&rf_rules, qp->tracker->rule_id))
+			start_or_stop(qp, qp->tracker->rule_id);
 		cond_resched();
 	}
+}
+
+/* Call this after timed rules have left rf_rules. It stops the trackers that no other one needs. */
+void rf_trackers_stop_orphans(void)
+{
+	lockdep_assert_held(&rf_control_lock);
+	stop_orphans(&rf_device_qps);
+	stop_orphans(&rf_inline_qps);
 }
 
 void rf_tracker_start_atomic(struct rf_qp *qp)

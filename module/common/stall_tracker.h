@@ -34,8 +34,10 @@ static inline void rf_tracker_reset_psns(struct rf_stall_tracker *tracker)
 	tracker->expected_known = false;
 }
 
-void rf_tracker_update(struct rf_qp *qp, u32 first_rule_id);
-void rf_trackers_update(u32 first_rule_id);
+/* These need rf_control_lock. */
+void rf_tracker_update(struct rf_qp *qp);
+void rf_trackers_add_rule(const struct rf_rule_entry *entry);
+void rf_trackers_stop_orphans(void);
 
 /* This is for an in-line QP that nobody else can see yet. It may be called in any context. */
 void rf_tracker_start_atomic(struct rf_qp *qp);

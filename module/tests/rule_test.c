@@ -225,6 +225,49 @@ static void caller_matches_a_function_and_its_pieces(struct kunit *test)
 	}
 }
 
+static void prefilter_passes_every_qp_that_the_selectors_match(struct kunit *test)
+{
+	static const char *const rules[] = {
+		"all lqpn 2 drop", "all lqpn 1,3-4 drop", "all rqpn 2-3 drop",
+		"all rqpn 1 not lqpn 2 drop", "peer 10.0.0.1 drop", "peer 10.0.0.0/23 drop",
+		"peer 10.0.0.1,10.0.1.2 drop", "peer 0.0.0.0/0 drop", "peer fd00::/60 drop",
+		"peer fd00::1,fd00:0:0:1::1 drop", "peer fd00::1 not rqpn 3 drop",
+		"netdev a peer 10.0.0.1 drop", "netdev a lqpn 1 rqpn 2 drop",
+	};
+	static const char *const addrs[] = {
+		"::", "10.0.0.1", "10.0.1.2", "10.0.2.1", "fd00::1", "fd00:0:0:1::1",
+		"fd00:0:0:10::2",
+	};
+	struct rnd_state random;
+	int i, trial;
+
+	prandom_seed_state(&random, 1);
+	for (i = 0; i < ARRAY_SIZE(rules); i++) {
+		const struct rf_rule *rule = rf_test_rule(test, rules[i]);
+		int matched = 0, ruled_out = 0;
+
+		for (trial = 0; trial < 500; trial++) {
+			const char *local = addrs[rf_test_below(&random, ARRAY_SIZE(addrs))];
+			const char *peer = addrs[rf_test_below(&random, ARRAY_SIZE(addrs))];
+			struct rf_qp_info qp = { .link = "a", .in_line = rule->in_line };
+			bool matches, passes;
+
+			qp.type = rf_test_below(&random, 4) ? RDMAFAULT_QPT_RC : RDMAFAULT_QPT_UD;
+			qp.lqpn = rf_test_below(&random, 6);
+			qp.rqpn = rf_test_below(&random, 6);
+			qp.connected = qp.rqpn;
+			rf_addr_parse(&qp.local, local, strlen(local));
+			rf_addr_parse(&qp.peer, peer, strlen(peer));
+			matches = rf_selection_matches_qp(&rule->selection, &qp);
+			passes = rf_prefilter_passes(&rule->selection.prefilter, &qp);
+			KUNIT_ASSERT_TRUE_MSG(test, passes || !matches, "%s", rules[i]);
+			matched += matches;
+			ruled_out += !passes;
+		}
+		KUNIT_ASSERT_TRUE_MSG(test, matched && ruled_out, "%s", rules[i]);
+	}
+}
+
 static const char *const clauses[] = {
 	"caller f.cold+9,g",
 	"all", "link rxe0/1,b", "not link c", "lqpn 1-9,0x20", "type rc,UD", "pid 4",
@@ -295,6 +338,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(errors_point_at_the_word),
 	KUNIT_CASE(chooses_a_plane_or_says_why_not),
 	KUNIT_CASE(caller_matches_a_function_and_its_pieces),
+	KUNIT_CASE(prefilter_passes_every_qp_that_the_selectors_match),
 	KUNIT_CASE(whatever_parses_prints_to_the_same_rule),
 	{}
 };

@@ -150,11 +150,9 @@ static int with_caller(struct rf_call *call,
 	/* A driver that calls its own op may have filled in nothing. */
 	if (!call->res->kern_name && !call->res->task)
 		return 0;
-	if (user && rf_origin_init(&caller.origin, NULL, current))
+	if (user && rf_origin_init(&caller.origin, NULL, current, rf_task_rank(current)))
 		return 0;
-	if (user)
-		caller.origin.rank = rf_task_rank(current);
-	else
+	if (!user)
 		call->item.site = rf_site_if_needed();
 	rcu_read_lock();
 	if (rf_call_describe(call, &caller)) {

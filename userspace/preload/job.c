@@ -23,6 +23,7 @@ pthread_mutex_t control_lock = PTHREAD_MUTEX_INITIALIZER;
 struct shm shm;
 struct shm_file *shared;
 struct shm_process self;
+struct rf_process_info self_info;
 
 static enum { UNDECIDED, JOINED, IDLE } membership;
 static atomic_bool reporting;
@@ -324,6 +325,7 @@ static bool join(void)
 
 	timers_init();
 	process_describe(&self);
+	self_info = shm_process_info(&self);
 	self.number = ++shared->header.processes;
 	shm_file_lock(&shm, LOCK_PROCESS(self.number), F_RDLCK);
 	if (lines)

@@ -235,6 +235,7 @@ static inline u64 qp_key(const struct context *context, u32 qp_num)
 extern struct shm shm;
 extern struct shm_file *shared;
 extern struct shm_process self;
+extern struct rf_process_info self_info;	/* This is @self as rules see it. */
 
 enum first_error { FIRST_FLUSH, FIRST_FAILED_REQUEST, FIRST_FAILED_VERB };
 

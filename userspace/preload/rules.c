@@ -22,11 +22,8 @@ void info_init(struct rf_qp_info *info, const struct context *context)
 		.user = true,
 		.preloaded = true,
 		.has_cq_handler = true,
-		.origin.cgroup = self.cgroup,
-		.origin.rank = self.rank,
+		.origin.process = &self_info,
 	};
-	memcpy(info->origin.lineage, self.lineage, sizeof(self.lineage));
-	memcpy(info->origin.comm, self.comm, sizeof(self.comm));
 }
 
 /* If the module sees a link's packets, it takes each rule that could act on either plane. */

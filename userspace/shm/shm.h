@@ -79,6 +79,16 @@ struct shm_process {
 	char cgroup[RF_NAME_BYTES_MAX];
 };
 
+/* The result refers to @process. */
+static inline struct rf_process_info shm_process_info(const struct shm_process *process)
+{
+	struct rf_process_info info = { .rank = process->rank, .cgroup = process->cgroup };
+
+	memcpy(info.lineage, process->lineage, sizeof(info.lineage));
+	memcpy(info.comm, process->comm, sizeof(info.comm));
+	return info;
+}
+
 struct shm_counts {
 	u64 injected;
 	struct rf_account account;

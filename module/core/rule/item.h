@@ -65,14 +65,19 @@ struct rf_process {
 	u32 start;			/* Only the low bits are kept. */
 };
 
-/* The process, or else the kernel module, that created a QP. */
-struct rf_origin {
+/* This is a process as it was when it created a QP. */
+struct rf_process_info {
 	u32 lineage[RF_LINEAGE_MAX];	/* The PID comes first, then its ancestors', then 0. */
 	u32 starts[RF_LINEAGE_MAX];	/* These are their rf_process.start. */
 	char comm[RF_COMM_LEN];
-	const char *cgroup;
-	const char *owner;
 	struct rf_rank rank;
+	const char *cgroup;
+};
+
+/* The process, or else the kernel module, that created a QP. Either may be NULL. */
+struct rf_origin {
+	const struct rf_process_info *process;	/* The QPs of one process share it. */
+	const char *owner;
 };
 
 /* The place in a kernel ULP from which a verb is called. */
@@ -90,19 +95,19 @@ struct rf_qp_info {
 	u32 port;			/* It is 0 until it is known. */
 	u32 lqpn;			/* In line, it is 0 until it is known. */
 	u32 rqpn;			/* It is valid only if @connected. */
-	enum rdmafault_transport transport;
-	enum rdmafault_qp_type type;
 	enum rdmafault_state state;
+	u8 transport;			/* See enum rdmafault_transport. */
+	u8 type;			/* See enum rdmafault_qp_type. */
 	bool connected;
 	bool in_line;
 	bool user;
-	bool preloaded;			/* Its verbs pass through the preload library. */
-	bool user_only;			/* Its driver does not support kernel verbs. */
-	bool is_hardware;		/* Its device is neither rxe nor siw. */
-	bool lacks_cm_id;		/* The RDMA CM did not create it. */
-	bool has_srq;
-	bool has_cq_handler;
-	bool has_srq_handler;
+	bool preloaded:1;		/* Its verbs pass through the preload library. */
+	bool user_only:1;		/* Its driver does not support kernel verbs. */
+	bool is_hardware:1;		/* Its device is neither rxe nor siw. */
+	bool lacks_cm_id:1;		/* The RDMA CM did not create it. */
+	bool has_srq:1;
+	bool has_cq_handler:1;
+	bool has_srq_handler:1;
 	struct rf_addr local;		/* An address is zero until it is known. */
 	struct rf_addr peer;
 	struct rf_origin origin;
@@ -142,6 +147,14 @@ struct rf_item {
 	u32 relative_psn;
 	u32 tap_id;			/* In line, this is the netdev that it enters or leaves. */
 };
+
+/* Return: the process, or one whose members are all zero if there is none. */
+static inline const struct rf_process_info *rf_origin_process(const struct rf_origin *origin)
+{
+	static const struct rf_process_info none;
+
+	return origin->process ?: &none;
+}
 
 static inline bool rf_qp_is_datagram(const struct rf_qp_info *qp)
 {

@@ -112,6 +112,16 @@ static bool in_taps(const struct query *q, u32 tap_id)
 	return false;
 }
 
+static const struct rf_process_info *process_of(const struct rf_qp_info *qp)
+{
+	return rf_origin_process(&qp->origin);
+}
+
+static enum answer in_ranks(const struct query *q, const struct rf_rank *rank)
+{
+	return IF_KNOWN(rank->source, in_list(q, rank->value));
+}
+
 static bool is_named_process(const struct rf_selection *selection, u32 pid, u32 start)
 {
 	u32 i;
@@ -127,10 +137,11 @@ bool rf_clause_contains_origin(const struct rf_selection *selection, const struc
 			       const struct rf_origin *origin)
 {
 	int generations = clause->selector == RF_SEL_TREE ? RF_LINEAGE_MAX : 1, i;
+	const struct rf_process_info *process = rf_origin_process(origin);
 
-	for (i = 0; i < generations && origin->lineage[i]; i++)
-		if (rf_clause_contains(selection, clause, origin->lineage[i]) &&
-		    is_named_process(selection, origin->lineage[i], origin->starts[i]))
+	for (i = 0; i < generations && process->lineage[i]; i++)
+		if (rf_clause_contains(selection, clause, process->lineage[i]) &&
+		    is_named_process(selection, process->lineage[i], process->starts[i]))
 			return true;
 	return false;
 }
@@ -199,6 +210,14 @@ bool rf_selection_matches_link(const struct rf_selection *selection, const char 
 	struct rf_qp_info qp = { .link = link, .port = port };
 
 	return qp_satisfies(selection, &qp, 0, BIT(RF_SEL_LINK) | BIT(RF_SEL_NETDEV));
+}
+
+/* Tests only the clauses that have the same answer for all QPs of @qp's process. */
+bool rf_selection_matches_process(const struct rf_selection *selection, const struct rf_qp_info *qp)
+{
+	return qp_satisfies(selection, qp, 0,
+			    BIT(RF_SEL_PID) | BIT(RF_SEL_TREE) | BIT(RF_SEL_COMM) |
+			    BIT(RF_SEL_CGROUP) | BIT(RF_SEL_RANK));
 }
 
 bool rf_selection_matches_qp(const struct rf_selection *selection, const struct rf_qp_info *qp)

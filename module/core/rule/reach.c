@@ -198,6 +198,7 @@ bool rf_rule_resolve(struct rf_rule *rule, struct rf_error *error)
 	u32 planes = 0;
 
 	resolve_masks(rule);
+	rf_prefilter_init(&rule->selection, rule->in_line);
 	if (!check_in_line(rule, error) || (action->finish && !action->finish(rule, error)) ||
 	    !resolve_planes(rule, error))
 		return false;
@@ -205,11 +206,22 @@ bool rf_rule_resolve(struct rf_rule *rule, struct rf_error *error)
 	return !why_not || rf_fail(error, rule->action_word, "the rule cannot fire: %s", why_not);
 }
 
+bool rf_rule_acts_on_qps(const struct rf_rule *rule)
+{
+	return rule->planes & RF_WIRE || rule->form[VERBS].points & RF_QP_POINTS;
+}
+
+/* Return: whether the selectors match @qp, even if the rule acts on whole links or on calls. */
+bool rf_rule_targets(const struct rf_rule *rule, const struct rf_qp_info *qp)
+{
+	return rule->in_line == qp->in_line && rule->types & BIT(qp->type) &&
+	       rf_prefilter_passes(&rule->selection.prefilter, qp) &&
+	       rf_selection_matches_qp(&rule->selection, qp);
+}
+
 bool rf_rule_selects(const struct rf_rule *rule, const struct rf_qp_info *qp)
 {
-	return (rule->planes & RF_WIRE || rule->form[VERBS].points & RF_QP_POINTS) &&
-	       rule->in_line == qp->in_line && rule->types & BIT(qp->type) &&
-	       rf_selection_matches_qp(&rule->selection, qp);
+	return rf_rule_acts_on_qps(rule) && rf_rule_targets(rule, qp);
 }
 
 /* This serves the points that have no QP. The type in @caller is real only for create_qp. */

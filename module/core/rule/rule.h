@@ -195,6 +195,8 @@ bool rf_fatal_matches(const struct rf_qp_info *qp, enum rf_point point);
 bool rf_rule_resolve(struct rf_rule *rule, struct rf_error *error);
 bool rf_action_reaches(enum rf_action action, const struct rf_qp_info *qp,
 		       enum rdmafault_plane plane);
+bool rf_rule_acts_on_qps(const struct rf_rule *rule);
+bool rf_rule_targets(const struct rf_rule *rule, const struct rf_qp_info *qp);
 bool rf_rule_selects(const struct rf_rule *rule, const struct rf_qp_info *qp);
 const char *rf_rule_reach(const struct rf_rule *rule, const struct rf_qp_info *qp,
 			  enum rdmafault_plane *plane);

@@ -3,7 +3,7 @@
 #ifndef RF_CORE_RULE_SELECTOR_H
 #define RF_CORE_RULE_SELECTOR_H
 
-#include "item.h"
+#include "prefilter.h"
 #include "syntax.h"
 
 #define RF_CLAUSES_MAX 24
@@ -93,6 +93,7 @@ struct rf_selection {
 	/* If set, "pid" and "tree" match only these processes, not later ones with their PIDs. */
 	struct rf_process *processes;
 	u32 process_count;
+	struct rf_prefilter prefilter;	/* Only a rule has one. A filter's passes every QP. */
 	struct rf_clause clauses[RF_CLAUSES_MAX];
 	union rf_value values[RF_VALUES_MAX];
 	char names[RF_NAME_BYTES_MAX];
@@ -157,6 +158,8 @@ bool rf_clause_contains(const struct rf_selection *selection, const struct rf_cl
 bool rf_clause_contains_origin(const struct rf_selection *selection, const struct rf_clause *clause,
 			       const struct rf_origin *origin);
 bool rf_selection_matches_link(const struct rf_selection *selection, const char *link, u32 port);
+bool rf_selection_matches_process(const struct rf_selection *selection,
+				  const struct rf_qp_info *qp);
 bool rf_selection_matches_qp(const struct rf_selection *selection, const struct rf_qp_info *qp);
 bool rf_selection_matches_item(const struct rf_selection *selection, const struct rf_qp_info *qp,
 			       const struct rf_item *item);

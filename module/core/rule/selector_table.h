@@ -29,15 +29,15 @@ RF_SELECTOR(PID, rf_clause_contains_origin(q->selection, q->clause, &qp->origin)
 RF_SELECTOR(TREE, rf_clause_contains_origin(q->selection, q->clause, &qp->origin), UNKNOWN,
 	    "tree", "N", "the process that created the QP, or one of its ancestors",
 	    PROCESS_ID, RF_STAGE_BIND, OF_PROCESS)
-RF_SELECTOR(COMM, in_names(q, qp->origin.comm, false), UNKNOWN,
+RF_SELECTOR(COMM, in_names(q, process_of(qp)->comm, false), UNKNOWN,
 	    "comm", "NAME", "the name of the process that created the QP",
 	    STRING(255, "a process name, such as ib_write_bw"), RF_STAGE_BIND, OF_PROCESS,
 	    .normalise = normalise_comm)
-RF_SELECTOR(CGROUP, in_names(q, qp->origin.cgroup, true), UNKNOWN,
+RF_SELECTOR(CGROUP, in_names(q, process_of(qp)->cgroup, true), UNKNOWN,
 	    "cgroup", "PATH", "the cgroup of the process that created the QP, or one above it",
 	    STRING(RF_NAME_BYTES_MAX - 2, "a path, such as /system.slice/my.service"),
 	    RF_STAGE_BIND, OF_PROCESS, .normalise = normalise_cgroup)
-RF_SELECTOR(RANK, IF_KNOWN(qp->origin.rank.source, in_list(q, qp->origin.rank.value)), UNKNOWN,
+RF_SELECTOR(RANK, in_ranks(q, &process_of(qp)->rank), UNKNOWN,
 	    "rank", "N", "the MPI or Slurm rank of the process that created the QP",
 	    RF_NUMBER(0, INT_MAX, .what = "a rank"), RF_STAGE_BIND, OF_PROCESS & ~TARGET)
 RF_SELECTOR(OWNER, in_names(q, qp->origin.owner, false), UNKNOWN,

@@ -37,21 +37,19 @@ static bool read_qp(const struct shm *shm, u32 index, struct shm_qp *qp)
 	return true;
 }
 
-static struct rf_qp_info read_qp_info(const struct job_shm *job, const struct shm_qp *qp)
+/* The result refers to @qp and to @process, which this fills in. */
+static struct rf_qp_info read_qp_info(const struct job_shm *job, const struct shm_qp *qp,
+				      struct rf_process_info *process)
 {
-	struct rf_qp_info info = {
-		.link = qp->link, .port = qp->port, .lqpn = qp->lqpn, .rqpn = qp->rqpn,
-		.type = qp->type, .state = qp->state, .connected = qp->connected, .user = true,
-		.local = qp->local, .peer = qp->peer, .origin.cgroup = qp->process.cgroup,
-		.origin.rank = qp->process.rank,
-	};
-
-	memcpy(info.origin.lineage, qp->process.lineage, sizeof(qp->process.lineage));
-	memcpy(info.origin.comm, qp->process.comm, sizeof(qp->process.comm));
+	*process = shm_process_info(&qp->process);
 	/* The process descends from us, even if its PID namespace hides us from it. */
 	if (job->is_private)
-		info.origin.lineage[1] = getpid();
-	return info;
+		process->lineage[1] = getpid();
+	return (struct rf_qp_info){
+		.link = qp->link, .port = qp->port, .lqpn = qp->lqpn, .rqpn = qp->rqpn,
+		.type = qp->type, .state = qp->state, .connected = qp->connected, .user = true,
+		.local = qp->local, .peer = qp->peer, .origin.process = process,
+	};
 }
 
 /* Either time may be 0, which means none. */
@@ -250,11 +248,12 @@ static void merge_job(const struct job_shm *job, void *context)
 
 	for (i = 1; i <= used; i++) {
 		struct qp_record *record;
+		struct rf_process_info process;
 		struct rf_qp_info info;
 
 		if (!read_qp(shm, (newest - i) % SHM_QPS, &qp))
 			continue;
-		info = read_qp_info(job, &qp);
+		info = read_qp_info(job, &qp, &process);
 		if (!rf_filter_matches(merge->filter, &info))
 			continue;
 		record = find_twin(merge, &qp, job->user);
@@ -287,6 +286,7 @@ void library_list_qps(const char *filter, struct qp_list *list)
 /* Return: whether the file has an open QP that @selection chooses. */
 bool library_has_qp(const struct job_shm *job, const struct rf_selection *selection)
 {
+	struct rf_process_info process;
 	struct rf_qp_info info;
 	struct shm_qp qp;
 	u32 i;
@@ -294,7 +294,7 @@ bool library_has_qp(const struct job_shm *job, const struct rf_selection *select
 	for (i = slots_used(&job->shm); i--;) {
 		if (!read_qp(&job->shm, i, &qp) || qp.use != SHM_QP_OPEN)
 			continue;
-		info = read_qp_info(job, &qp);
+		info = read_qp_info(job, &qp, &process);
 		if (rf_selection_matches_qp(selection, &info))
 			return true;
 	}

@@ -63,20 +63,19 @@ bool end_is_stuck(const struct host_state *host, const struct end *end)
 bool process_is_selected(const struct host_state *host, json_object *event, const char *cgroup)
 {
 	const char *link = string_member(event, "link"), *port = strchr(link, '/');
+	struct rf_process_info process = { { number_member(event, "pid") }, .cgroup = cgroup };
 	struct rf_qp_info info = {
 		.link = temp_format("%.*s", (int)strcspn(link, "/"), link),
 		.port = port ? strtoul(port + 1, NULL, 10) : 0,
 		.user = member(event, "pid"),
-		.origin = { { number_member(event, "pid") }, .cgroup = cgroup,
-			    .owner = string_member(event, "owner") },
+		.origin = { &process, string_member(event, "owner") },
 	};
 
-	snprintf(info.origin.comm, sizeof(info.origin.comm), "%s",
-		 string_member(event, "comm") ?: "");
+	snprintf(process.comm, sizeof(process.comm), "%s", string_member(event, "comm") ?: "");
 	if (rf_filter_matches(&host->filter, &info))
 		return true;
 	for_each_qp(qp, host->qps)
-		if (!strcmp(qp->link, link) && qp->pid == info.origin.lineage[0] &&
+		if (!strcmp(qp->link, link) && qp->pid == process.lineage[0] &&
 		    member_is(event, "owner", qp->owner ?: ""))
 			return true;
 	return false;

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from lib.ktap import defer, wait_until
 from lib.machine import set_failslab
+from torture.tables import fault_of
 
 STEP_LIMIT_S = 600
 
@@ -22,7 +23,10 @@ class Run:
     def __init__(self, seed):
         self.seed, self.done, self.errors = seed, Counter(), []
         self.over, self.unloading = threading.Event(), threading.Event()
-        self._actors = []
+        # While the module's load is plain, no link gets a profile and no capture is opened.
+        # Either would keep the module from predicting packets.
+        self.plain, self.loaded_at = False, time.monotonic()
+        self._actors, self._fired = [], {}
         set_failslab(verbose=0, task_filter='Y', times=-1, probability=3)
         defer(self.stop)
 
@@ -30,6 +34,19 @@ class Run:
         """Calls step(actor) again and again."""
         self._actors.append(Actor(self, step))
         self._actors[-1].start()
+
+    def record(self, rules):
+        """A rule's count goes with the rule, so every listing is recorded."""
+        self._fired.update({(rule['id'], rule['rule']): (fault_of(rule['rule']), rule['fired'])
+                            for rule in rules if rule['fired']})
+        return rules
+
+    def faults(self):
+        """Maps each result of fault_of() to the number of such faults that were seen."""
+        counts = Counter()
+        for fault, fired in list(self._fired.values()):
+            counts[fault] += fired
+        return counts
 
     def check(self):
         assert not self.errors, '\n'.join(self.errors)

@@ -12,7 +12,7 @@ from lib.machine import DEBUGFS, write
 from lib.nvme import finish_fio, start_fio
 from lib.shell import run
 from lib.traffic import ProgramEnded, Traffic
-from torture.control import set_profiles
+from torture.control import aim, leased, set_profiles
 from torture.rules import random_rule, standing_port
 
 ETH_P_PAUSE = 0x8808
@@ -49,6 +49,24 @@ def user_traffic(actor):
             if any(qp['status'] for qp in result['qps']):
                 break
             actor.rest(3)
+
+
+def steady_traffic(actor):
+    """Packets follow each other closely while rules change, and until their QPs are destroyed."""
+    with _traffic(actor) as traffic:
+        for _ in range(3 if traffic else 0):
+            with leased(actor, f'pid {traffic.process.pid} drop prob 0.1%', 1):
+                traffic.begin()
+            actor.rest(1)
+            result = traffic.finish(status=None)
+            assert result['intact'], f'a wrong byte: {result}'
+            actor.did('bursts in plain loads', actor.shared.plain)
+            if any(qp['status'] for qp in result['qps']):
+                return
+            actor.rest(6)
+        if traffic:
+            traffic.begin()
+            actor.rest(0.5)
 
 
 def paused_traffic(actor):
@@ -91,12 +109,22 @@ def _post_at_random(actor, consumer, kind):
         consumer.modify(chance.choice((ERR, RESET)), chance.choice((CLIENT, SERVER)))
 
 
-def kernel_traffic(actor):
-    provider, kind = actor.chance.choice((('rxe', 'rc'), ('rxe', 'rc srq'), ('rxe', 'uc'),
-                                          ('rxe', 'ud'), ('looped', 'rc'), ('siw', 'rc')))
+def _consume(actor, provider, kind):
     with contextlib.suppress(OSError), contextlib.closing(Consumer(provider, kind)) as consumer:
         _post_at_random(actor, consumer, kind)
+
+
+def kernel_traffic(actor):
+    _consume(actor, *actor.chance.choice((('rxe', 'rc'), ('rxe', 'rc srq'), ('rxe', 'uc'),
+                                          ('rxe', 'ud'), ('looped', 'rc'), ('siw', 'rc'))))
     actor.rest(4)
+
+
+def rare_faults(actor):
+    for _ in range(2):
+        aim(actor)
+    _consume(actor, 'rxe', actor.chance.choice(('rc', 'rc', 'rc', 'rc srq', 'ud')))
+    actor.rest(2)
 
 
 def _arm_in(actor, namespace, netdev):
@@ -126,8 +154,8 @@ def namespaces(actor):
     actor.rest(60)
 
 
-def devices(actor):
-    """An rxe device comes, has traffic, and goes by itself or with its netdev."""
+def devices(actor, by_rule):
+    """An rxe device comes, has traffic, and goes by itself, with its netdev, or by a rule."""
     machine.add_spare_netdev()
     # A rule may fail the verbs that make its QP1.
     if not run('rdma', 'link', 'add', 'rxe2', 'type', 'rxe', 'netdev', 'spare0',
@@ -137,7 +165,12 @@ def devices(actor):
             if traffic:
                 traffic.begin()
                 actor.rest(1)
-        if actor.chance.random() < 0.5:
+        if by_rule and actor.chance.random() < 0.3:
+            # The rule adds the device again, which races with the removal of the netdev.
+            with leased(actor, 'link rxe2 event DEVICE_REMOVAL', 3), actor.trying(failing=0):
+                actor.rest(0.5)
+                actor.shared.record(machine.rules())
+        elif actor.chance.random() < 0.5:
             run('rdma', 'link', 'delete', 'rxe2')
     run('ip', 'link', 'delete', 'spare0')
     machine.wait_for_spare_to_go()

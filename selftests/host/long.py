@@ -3,20 +3,14 @@
 
 import sys
 
-from lib.ktap import contains, equal, test
-from lib.lab import scratch
-from lib.rdma_core import SUITE, results, run_script
+from lib.ktap import contains, test
+from lib.rdma_core import SUITE, compare_with_baseline
 from lib.shell import ROOT, rdmafault
 
 
 @test(limit=3600)
 def rdma_core_suite_does_not_notice_the_module():
-    folder = scratch()
-    run_script(folder, f'{SUITE} 2> /out/without; insmod $RDMAFAULT_KO; {SUITE} 2> /out/with; '
-               'rdmafault stat')
-    without, with_module = results(folder / 'out/without'), results(folder / 'out/with')
-    assert list(without.values()).count('ok') > 50
-    equal(set(with_module.items()) ^ set(without.items()), set())
+    compare_with_baseline(f'insmod $RDMAFAULT_KO || exit; {SUITE}; rdmafault stat')
 
 
 @test()

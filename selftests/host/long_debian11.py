@@ -1,12 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """These tests run Debian 11's kernel, DKMS, Python, libraries and programs in a guest."""
 
-import functools
 import json
 import re
 import shutil
-import tempfile
-from pathlib import Path
 
 from lib import debian11
 from lib.debian11 import KERNEL
@@ -15,7 +12,6 @@ from lib.lab import build_module, kernel_folder, lab, scratch
 from lib.packages import NAME, STEPS, WITH_CCACHE
 from lib.shell import ROOT, run
 
-KEPT = tempfile.TemporaryDirectory(prefix='rdmafault-test.')
 LIBRARY = ROOT / 'userspace/librdmafault.so'
 AREAS = sorted(path.stem for path in ROOT.glob('selftests/*.sh') if path.is_symlink())
 PLUGIN = '''
@@ -43,9 +39,9 @@ def packages():
     return sorted(debian11.tree().glob('dist/*.deb'))
 
 
-def in_a_guest(script, *arguments, out=None, options=()):
+def in_a_guest(script, *arguments, options=()):
     """The script starts in Debian 12, and "in_debian_11 COMMAND..." changes the root."""
-    out = out or scratch()
+    out = scratch()
     lab('--kernel', KERNEL, '--no-module', '--cpus', '1', '--memory', '3G', '--timeout', '50m',
         *options, '--out', out, '--', 'env', f'debian_11={debian11.root()}', *WITH_CCACHE,
         'bash', '-c', f'{STEPS}{script}', 'bash', *arguments, cwd=out)
@@ -102,33 +98,26 @@ def one_process_has_faults_in_two_versions_of_libibverbs():
           ['2 copies [0, 0, 0, 0, 0, 0]\n', '2 copies [0, 0, 6, 0, 0, 6]\n'])
 
 
-@functools.cache
-def installation():
-    """Returns the guest's output directory, which has the module that DKMS built."""
-    build, copy = f'/var/lib/dkms/{NAME}/build', Path(KEPT.name) / 'source'
+@test(limit=5400)
+def packages_install_and_dkms_builds_the_module():
+    build, copy = f'/var/lib/dkms/{NAME}/build', scratch() / 'source'
     shutil.copytree(debian11.tree(), copy, symlinks=True, ignore=shutil.ignore_patterns('.*'))
     # As long_install.py does, this compiles the module ahead of the emulated CPU.
     debian11.inside(*WITH_CCACHE, 'make', '-j2', '-C', kernel_folder(KERNEL) / 'build',
                     f'M={build}', 'modules',
                     mounts=('--tmpfs', '/var/lib/dkms', '--bind', copy, build))
-    return in_a_guest('''
+    out = in_a_guest('''
         in_debian_11 "
             install_the_kernel
             rm -f /var/lib/man-db/auto-update
             dpkg -i ${*@Q}
             dkms status > status
-            cp \\$(modinfo -n rdmafault) .
             modprobe rdmafault
             lose_a_packet netdev veth1
             rmmod rdmafault
             dpkg --purge rdmafault-dkms rdmafault-tools
             find /lib/modules/ /var/lib/dkms /usr/src -name 'rdmafault*' > left"
-        ''', *packages(), out=Path(tempfile.mkdtemp(dir=KEPT.name)))
-
-
-@test(limit=5400)
-def packages_install_and_dkms_builds_the_module():
-    out = installation()
+        ''', *packages())
     contains((out / 'status').read_text(), 'rdmafault, ', ' 5.10.', ': installed')
     # Without an egress hook, the packet is lost where it arrives.
     equal((out / 'witness').read_text(), '1\n', "rxe's count of requests out of sequence")
@@ -138,7 +127,7 @@ def packages_install_and_dkms_builds_the_module():
 
 @test(limit=5400, cases={area: (area,) for area in AREAS})
 def selftests_pass(area):
-    """They run as kselftest does, with the installed tools and the module that DKMS built."""
+    """They run as kselftest does, with the packaged tools and the lab's module for that kernel."""
     helpers, _ = build_module(KERNEL, ROOT / 'selftests/modules')
     out = in_a_guest('''
         cp "$3"/*.ko "$1/selftests/modules"
@@ -147,8 +136,8 @@ def selftests_pass(area):
         in_debian_11 "
             dpkg-deb -x ${5@Q} /
             RDMAFAULT_KO=/run/module.ko ${1@Q}/selftests/$2.sh 2>&1 | cat > ktap"
-        ''', debian11.tree(), area, helpers, installation() / 'rdmafault.ko', packages()[-1],
-                     options=('--append', 'topology=none'))
+        ''', debian11.tree(), area, helpers, build_module(KERNEL)[0] / 'rdmafault.ko',
+                     packages()[-1], options=('--append', 'topology=none'))
     ktap = (out / 'ktap').read_text(errors='replace')
     results = re.findall(r'^(?:not )?ok \d+ .*', ktap, re.M)
     passed = [line for line in results if line.startswith('ok') and '# SKIP' not in line]

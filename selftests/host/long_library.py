@@ -5,9 +5,9 @@ import os
 import shutil
 import sys
 
-from lib.ktap import contains, equal, test
+from lib.ktap import contains, test
 from lib.lab import lab, scratch
-from lib.rdma_core import SUITE, results, run_script
+from lib.rdma_core import SUITE, compare_with_baseline
 from lib.shell import ROOT, run
 
 # These rules never fire, but select every QP and SRQ, so every verb takes the library's slow path.
@@ -29,17 +29,12 @@ def build(sanitizer, runtime):
 
 
 def compare_suite(library, runtime=''):
-    folder = scratch()
-    script = (f'cp "$0" /run/library.so; {SUITE} 2> /out/without; '
-              f'LD_PRELOAD="{runtime} /run/library.so" RDMAFAULT_RULES="{IDLE_RULES}" '
-              'RDMAFAULT_REPORT=/out/reports ASAN_OPTIONS=detect_leaks=0 '
-              f'{SUITE} 2> /out/with; true')
-    run_script(folder, script, library)
-    without, with_library = results(folder / 'out/without'), results(folder / 'out/with')
-    assert list(without.values()).count('ok') > 50
-    equal(set(with_library.items()) ^ set(without.items()), set())
-    assert 'Sanitizer' not in (folder / 'out/with').read_text()
-    contains(''.join(path.read_text() for path in (folder / 'out/reports').iterdir()),
+    out = compare_with_baseline(
+        f'cp "$0" /run/library.so; LD_PRELOAD="{runtime} /run/library.so" '
+        f'RDMAFAULT_RULES="{IDLE_RULES}" RDMAFAULT_REPORT=/out/reports '
+        f'ASAN_OPTIONS=detect_leaks=0 {SUITE}; true', library)
+    assert 'Sanitizer' not in (out / 'suite').read_text()
+    contains(''.join(path.read_text() for path in (out / 'reports').iterdir()),
              '"posts": {"send": 1')
 
 

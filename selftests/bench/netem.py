@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Goodput under loss, and how late held packets leave, beside netem. See guest/measure.py."""
+"""Goodput under loss, and how late held packets leave, beside netem. See scripts/measure.py."""
 
 import json
 import statistics
@@ -14,7 +14,7 @@ BAR = 40
 def measured(what):
     """By instruction count, so that the host's load does not show."""
     return json.loads(lab('--timeout', '40m', '--icount', '--', sys.executable, '-B', '-m',
-                          'guest.measure', what, cwd=ROOT / 'selftests').stdout)
+                          'scripts.measure', what, cwd=ROOT / 'selftests').stdout)
 
 
 def draw_goodput():

@@ -17,6 +17,7 @@ from lib.machine import RxeCounters
 from lib.nvme import Fabric
 from lib.scenario import failures
 from lib.shell import PROGRAMS, ROOT, rdmafault, rdmafault_json, start
+from lib.sniffer import wait_for_tcpdump
 from lib.traffic import ACK_TIMEOUT_MS, start_rping_server, start_server
 
 ENTRIES = {}
@@ -155,7 +156,7 @@ def ecn_lost_cnps(stage):
     witness = start('ip', 'netns', 'exec', 'fabric', 'tcpdump', '-ni', 'port0', '-c', 1,
                     '--immediate-mode', 'udp port 4791 and ip[1] & 3 = 3',
                     stderr=subprocess.STDOUT)
-    wait_until(lambda: 'listening' in witness.stdout.readline(), 'tcpdump')
+    wait_for_tcpdump(witness.stdout)
     stage.perftest('ib_read_bw', '-s', 1024, '-n', 500, '--tclass', 2, timeout=22)
     equal(witness.wait(60), 0)
     equal(stage.requester['completer_retry_err'], 0)

@@ -9,10 +9,11 @@ import sys
 
 from lib import fabrics, machine
 from lib.fabrics import fabric, packets_out
-from lib.ktap import contains, defer, equal, test, wait_until, witness
+from lib.ktap import contains, defer, equal, test, witness
 from lib.lab import LAB
 from lib.needs import need_lab
 from lib.shell import run, start
+from lib.sniffer import wait_for_tcpdump
 from lib.traffic import Traffic
 
 LINE = '''fabric 1
@@ -32,7 +33,7 @@ def network():
 
 def rping(server, *options):
     process = start('rping', '-s', '-a', server, '-C', 3, stderr=subprocess.STDOUT)
-    wait_until(lambda: ':7174' in run('rdma', 'resource', 'show', 'cm_id').stdout, 'rping')
+    machine.wait_for_cm_listener(7174)
     done = run('timeout', 60, 'rping', '-c', '-a', server, '-C', 3, '-V', '-v', *options)
     contains(done.stdout, 'rdma-ping-2')
     process.wait()
@@ -41,7 +42,7 @@ def rping(server, *options):
 def perftest_mbit(client, server, *options):
     process = start('ib_send_bw', '-d', server, '-e', '-F', *options, stderr=subprocess.STDOUT)
     if '-R' in options:
-        wait_until(lambda: ':18515' in run('rdma', 'resource', 'show', 'cm_id').stdout, 'perftest')
+        machine.wait_for_cm_listener(18515)
     else:
         machine.wait_for_listener(18515)
     output = run('ib_send_bw', '-d', client, '-e', '-F', '--report_gbits', *options, server).stdout
@@ -125,7 +126,7 @@ def source_port_chooses_the_spine(gid, family):
     fabrics.up('leaf-spine')
     sniffer = start('tcpdump', '-i', 'h1-leaf1', '-Q', 'out', '-n', '-l', '--immediate-mode',
                     'udp dst port 4791', stderr=subprocess.PIPE)
-    wait_until(lambda: 'listening' in sniffer.stderr.readline(), 'tcpdump')
+    wait_for_tcpdump(sniffer.stderr)
     traffic = Traffic(client='h1', server='h3', qps=24, size=64, ops='write', gid=gid, timeout=16,
                       retry_cnt=1)
     traffic.send(10)

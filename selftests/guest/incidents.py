@@ -13,12 +13,13 @@ import time
 from pathlib import Path
 
 from lib import fabrics, machine
-from lib.ktap import WitnessError, cleanups, contains, equal, require, test, wait_until, witness
+from lib.ktap import WitnessError, cleanups, contains, equal, require, test, witness
 from lib.lab import LAB, scratch
 from lib.machine import RxeCounters
 from lib.needs import need_lab
 from lib.playing import FAILED, PASSED
 from lib.shell import run, start
+from lib.sniffer import wait_for_tcpdump
 
 SEEDS = range(1, 11)
 SENDERS = 'h1', 'h2', 'h3', 'h4'
@@ -80,7 +81,7 @@ class Tcpdump:
         self._process = start(*prefix, 'tcpdump', '-Z', 'root', '-n', '-q', '-tt', '-s', 96, '-B',
                               16384, '--immediate-mode', *arguments, stderr=subprocess.PIPE,
                               stdout=cleanups.enter_context(self._path.open('w')))
-        wait_until(lambda: 'listening' in self._process.stderr.readline(), 'tcpdump')
+        wait_for_tcpdump(self._process.stderr)
 
     def stop(self):
         """Returns the times of the pause frames, and the time and source of each RoCE packet."""

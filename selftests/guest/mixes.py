@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """
 These tests inject seeded mixes of faults on 8 QPs, and compare three counts: the module's,
-diagnose's from a tcpdump at the requester, and rxe's. Documentation/diagnose.md explains the
-differences that are allowed here.
+diagnose's from a tcpdump at the requester, and rxe's. Documentation/capture-analysis.md explains
+the differences that are allowed here.
 """
 
 import random

@@ -79,7 +79,7 @@ def events_reach_a_program():
 def qp_error_ends_a_connection_on_siw():
     address, _ = addresses('siw')
     start('rping', '-s', '-a', address, stderr=subprocess.DEVNULL)
-    wait_until(lambda: ':7174' in run('rdma', 'resource', 'show', 'cm_id').stdout, 'rping')
+    machine.wait_for_cm_listener(7174)
     client = start('rping', '-c', '-a', address, stderr=subprocess.STDOUT)
     arm(f'pid {client.pid} qp_error')
     with witness():

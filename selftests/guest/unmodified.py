@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from lib import machine
 from lib.ktap import contains, defer, equal, require, test, wait_until, witness
 from lib.machine import RxeCounters, disarmed
-from lib.shell import CONTROLLER, PROGRAMS, run, start
+from lib.shell import CONTROLLER, PROGRAMS, start
 
 SERVER_IP = '192.0.2.2'
 DISGUISED = 'cp "$0/disguise.so" /run/$$.so && LD_PRELOAD="$LD_PRELOAD /run/$$.so" exec "$@"'
@@ -105,7 +105,7 @@ def start_under(rules, pair, on_server):
     if pair.port:
         machine.wait_for_listener(pair.port)
     elif server:
-        wait_until(lambda: ':7174' in run('rdma', 'resource', 'show', 'cm_id').stdout, 'rping')
+        machine.wait_for_cm_listener(7174)
     client = start_side(pair.client, not on_server)
     client.stdin.write(pair.input)
     client.stdin.close()

@@ -6,9 +6,10 @@ import re
 import subprocess
 from xml.etree import ElementTree
 
-from lib.ktap import contains, equal, test, wait_until
+from lib.ktap import contains, equal, test
 from lib.lab import scratch
 from lib.shell import PROGRAMS, ROOT, run, start
+from lib.sniffer import wait_for_tcpdump
 
 
 @test(full=True)
@@ -20,7 +21,7 @@ def from_a_symptom_to_a_scenario():
         return 'sh', '-c', re.search(f'^    ({re.escape(start_of_it)}.*?)( &)?$', manual, re.M)[1]
 
     capture = start(*command('ip netns exec'), stderr=subprocess.STDOUT, **where)
-    wait_until(lambda: 'listening' in capture.stdout.readline(), 'tcpdump')
+    wait_for_tcpdump(capture.stdout)
     # The receiver is later than in the manual, because the machine may stall before the first SEND.
     *shell, traffic = command('echo 200 | traffic')
     run(*shell, f'{traffic} recv_delay_ms=5000', **where)

@@ -21,8 +21,8 @@ _folder = tempfile.TemporaryDirectory()
 
 @functools.cache
 def captures():
-    """guest/record.py says what is in them."""
-    lab('--out', _folder.name, '--', sys.executable, '-B', '-m', 'guest.record',
+    """scripts/record_forged.py says what is in them."""
+    lab('--out', _folder.name, '--', sys.executable, '-B', '-m', 'scripts.record_forged',
         cwd=ROOT / 'selftests')
     return _folder.name
 

@@ -295,3 +295,9 @@ def has_listener(port):
 def wait_for_listener(port):
     """Waits for a TCP server, such as perftest's."""
     wait_until(lambda: has_listener(port), f'a listener on port {port}')
+
+
+def wait_for_cm_listener(port):
+    """Waits for a server that listens through the RDMA CM, such as rping's."""
+    wait_until(lambda: f':{port}' in run('rdma', 'resource', 'show', 'cm_id').stdout,
+               f'a CM listener on port {port}')

@@ -13,14 +13,19 @@ from lib.shell import start
 DISCARD_PORT = 9
 
 
+def wait_for_tcpdump(messages):
+    """Reads tcpdump's standard error until it has begun to capture."""
+    while 'listening' not in (line := messages.readline()):
+        require(line, 'tcpdump did not start')
+
+
 class Sniffer:
     def __init__(self, interface, *options):
         self.path = scratch() / f'{interface}.pcap'
         self._tcpdump = start('tcpdump', '-Z', 'root', '-i', interface, '-s', 160, '-B', 32768,
                               '-U', *options, '-w', self.path, 'udp or ether proto 0x8808',
                               stderr=subprocess.PIPE)
-        while 'listening' not in (line := self._tcpdump.stderr.readline()):
-            require(line, 'tcpdump did not start')
+        wait_for_tcpdump(self._tcpdump.stderr)
 
     def stop(self):
         """Returns the file, once a datagram sent after all the traffic is in it."""

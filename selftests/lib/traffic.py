@@ -6,8 +6,8 @@ import subprocess
 import time
 
 from lib import machine
-from lib.ktap import SetupError, equal, wait_until
-from lib.shell import PROGRAMS, run, start
+from lib.ktap import SetupError, equal
+from lib.shell import PROGRAMS, start
 
 # Tests that wait for an ACK timeout use this one, which a stall of the emulated CPU does not reach.
 ACK_TIMEOUT, ACK_TIMEOUT_MS = 18, 1073
@@ -99,5 +99,5 @@ def start_server(program, *options, port=18515):
 
 def start_rping_server(*options):
     server = start('rping', '-s', '-a', '192.0.2.2', *options, stderr=subprocess.STDOUT)
-    wait_until(lambda: ':7174' in run('rdma', 'resource', 'show', 'cm_id').stdout, 'rping')
+    machine.wait_for_cm_listener(7174)
     return server

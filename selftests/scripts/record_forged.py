@@ -10,6 +10,7 @@ import time
 from lib import machine, places
 from lib.frames import SEND, Rig, ack, roce, write_pcap
 from lib.shell import start
+from lib.sniffer import wait_for_tcpdump
 from lib.traffic import Traffic
 
 for family in 'ipv4', 'ipv6':
@@ -17,8 +18,7 @@ for family in 'ipv4', 'ipv6':
     tcpdump = start('ip', 'netns', 'exec', 'fabric', 'tcpdump', '-Z', 'root', '-i', 'port0',
                     '-c', 8, '--immediate-mode', '-w', f'/out/{family}.pcap', 'udp port 4791',
                     stderr=subprocess.PIPE)
-    while 'listening' not in (line := tcpdump.stderr.readline()):
-        assert line, 'tcpdump did not start'
+    wait_for_tcpdump(tcpdump.stderr)
     machine.arm(f'{traffic.server} rnr timer 1.28ms times 1',
                 f'{traffic.client} psn +1 corrupt psn by 7')
     traffic.send(2)

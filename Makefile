@@ -8,7 +8,7 @@ JOBS ?= -j$(shell nproc)
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all module tools test-programs unit-program clean
-.PHONY: lab demo unit lint check test test-full bench
+.PHONY: lab demo unit lint check test test-full suites bench
 
 all: module tools
 
@@ -43,10 +43,16 @@ demo:
 	@userspace/rdmafault lab --kernel '$(KERNEL)' --timeout 10m -- \
 		$(PYTHON) userspace/lab/demo.py < /dev/null
 
+CHOICE = $(if $(ONLY),--only '$(ONLY)') $(if $(SUITES),--suites '$(SUITES)') \
+	$(if $(KERNELS),--kernels $(KERNELS))
+
 check test test-full lint:
 	@$(PACKAGES) $(if $(filter test-full,$@),full,test)
 	@$(MAKE) -s $(JOBS) test-programs $(if $(filter check test,$@),unit-program)
-	@$(PYTHON) selftests/run.py $@ $(if $(ONLY),--only '$(ONLY)') $(if $(KERNELS),--kernels $(KERNELS))
+	@$(PYTHON) selftests/run.py $@ $(CHOICE)
+
+suites:
+	@$(PYTHON) selftests/run.py test-full --list $(CHOICE)
 
 bench:
 	@$(PACKAGES) full

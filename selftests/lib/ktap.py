@@ -37,13 +37,17 @@ class Test:
     body: object
     # The test has a witness, whose assertion must fail when the rules are switched off.
     fault: bool
-    # The test is too long for every run. The debug kernel runs it only if it is named.
+    # The test is too long for every run. Only Linux 6.12 runs it, unless another is named.
     full: bool
     # The test needs something that only the debug kernel has.
     debug_only: bool
-    # The test is slow, so it is never in the sample that the debug kernel and 6.1 run.
+    # The test is slow, so it is never in the sample that the debug kernel runs in "make test".
     slow_on_debug: bool
     limit: int
+
+    def __post_init__(self):
+        self.function, _, self.case = self.name.removesuffix(']').partition('[')
+        self.module = self.function.partition('.')[0]
 
 
 _tests = []

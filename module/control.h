@@ -38,7 +38,7 @@ int rf_admit(struct rf_rule *rule, struct rf_error *error);
 void rf_admit_notes(const struct rf_rule_entry *entry, struct rf_text *reply);
 u32 rf_admit_planes(const struct rf_rule *rule);
 
-/* change.c */
+/* change.c makes changes to the rule set, and ends the rules whose processes have exited. */
 struct rf_rule_entry *rf_rule_entry_new(void);
 void rf_rule_entry_free(struct rf_rule_entry *entry);
 void rf_rule_entry_status(const struct rf_rule_entry *entry, struct rf_rule_status *status);

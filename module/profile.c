@@ -57,10 +57,9 @@ static void note_reach(const struct rf_device *dev, struct rf_text *reply)
 {
 	const struct rf_nic_profile *profile = dev->settings.profile;
 	const struct rf_qp *qp;
-	unsigned long id;
 	u32 older = 0;
 
-	xa_for_each(&rf_qps, id, qp)
+	list_for_each_entry(qp, &rf_device_qps, list_node)
 		older += qp->dev == dev && !qp->closing && qp->nic != profile &&
 			 qp->info.type == RDMAFAULT_QPT_RC && qp->info.state == RDMAFAULT_STATE_RTS;
 	if (older)

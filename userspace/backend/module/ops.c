@@ -139,6 +139,7 @@ int capture_open(const struct rdmafault_capture *setup, const char *filter)
 
 /* Rules that were added through debugfs's "lease" file end when it is closed. */
 static int lease_fd = -1;
+static u32 first_leased_id;	/* Older rules cannot be ours. It is 0 until we have added one. */
 
 static void take_rule(const struct message *message, void *context)
 {
@@ -207,6 +208,7 @@ static void module_lease_add(const struct lease *lease, struct leased_rule *rule
 	if (size)
 		id = debugfs_write(lease_fd, lines, !lease->quiet);
 	free(lines);
+	first_leased_id = first_leased_id ?: id;
 	/* Every ID is set before anything else can fail, so that the rules can be rolled back. */
 	array_for_each(rule, rules, count)
 		if (rule->in_module)
@@ -219,7 +221,7 @@ static void module_lease_add(const struct lease *lease, struct leased_rule *rule
 static void module_lease_list(struct rule_list *list)
 {
 	if (lease_fd >= 0)
-		list_rules(list);
+		genl_get(RDMAFAULT_CMD_RULE_GET, NULL, first_leased_id, take_rule, list);
 }
 
 static void module_lease_delete(const struct lease *lease, const struct leased_rule *rule,
@@ -234,6 +236,7 @@ static void module_lease_close(const struct lease *lease)
 	if (lease_fd >= 0)
 		close(lease_fd);
 	lease_fd = -1;
+	first_leased_id = 0;
 }
 
 const struct backend_ops module_ops = {

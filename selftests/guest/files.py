@@ -77,6 +77,16 @@ def half_a_rule_is_forgotten_if_its_writer_fails_or_is_killed():
 
 
 @test()
+def one_write_deletes_a_rule_that_it_has_added():
+    Traffic()
+    write(RULES, 'add link rxe0 drop seed 1')
+    [old] = machine.rules()
+    write(RULES, f'add link rxe0 drop seed 2\nadd link rxe0 drop seed 3\ndel {old["id"] + 1}')
+    equal(texts(), ['link rxe0 drop seed 1', 'link rxe0 drop seed 3'])
+    equal(machine.limit('bindings')['used'], 2)
+
+
+@test()
 def bad_line_changes_nothing():
     write(RULES, 'add all drop seed 1')
     [kept] = machine.rules()

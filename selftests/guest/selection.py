@@ -82,6 +82,15 @@ def process_selectors():
     })
 
 
+@test()
+def rule_that_rejects_one_process_still_selects_the_next():
+    first, second = Traffic(qps=2), Traffic()
+    expect_matches(second, 1, {
+        f'pid {second.process.pid}': 2, f'pid {first.process.pid}': 0,
+        f'all not pid {first.process.pid}': 2, f'tree {os.getpid()} {second.server}': 1,
+    })
+
+
 @test(fault=True)
 def rule_applies_to_later_qps_and_the_oldest_that_fires_takes_the_packet():
     arm('link rxe0 drop nth 2', 'link rxe0 drop nth 2')

@@ -37,15 +37,16 @@ def counting_triggers():
 
 @test(fault=True)
 def same_seed_gives_the_same_faults():
-    def lose(seed):
+    def lose(seed, qps_first=False):
         machine.flush()
+        traffic = qps_first and datagrams(qps=3)
         arm(f'link rxe0 drop prob 30% seed {seed}')
-        traffic = datagrams(qps=3)
+        traffic = traffic or datagrams(qps=3)
         result = traffic.send(60)
         traffic.close()
         return [qp['arrivals'] for qp in result['qps']]
     first = lose(7)
-    equal(lose(7), first)
+    equal(lose(7, qps_first=True), first)
     other = lose(8)
     with witness():
         assert other != first, 'another seed lost the same datagrams'

@@ -132,15 +132,21 @@ int rf_origin_init(struct rf_origin *origin, const char *owner, struct task_stru
 	return 0;
 }
 
-void rf_origin_free(struct rf_origin *origin)
+static void put_process(struct rf_shared_process *process)
 {
-	struct rf_shared_process *process = origin->process ? rf_origin_shared(origin) : NULL;
 	unsigned long flags;
 
-	kfree(origin->owner);
-	if (!process || !refcount_dec_and_lock_irqsave(&process->ref, &processes_lock, &flags))
-		return;
-	hash_del(&process->node);
+	spin_lock_irqsave(&processes_lock, flags);
+	if (refcount_dec_and_test(&process->ref)) {
+		hash_del(&process->node);
+		kfree(process);
+	}
 	spin_unlock_irqrestore(&processes_lock, flags);
-	kfree(process);
+}
+
+void rf_origin_free(struct rf_origin *origin)
+{
+	kfree(origin->owner);
+	if (origin->process)
+		put_process(rf_origin_shared(origin));
 }

@@ -11,7 +11,6 @@
 #include "util/options.h"
 
 #define DEFAULT_INTERVAL_NS (10 * NSEC_PER_SEC)
-#define DEFAULT_FINDINGS 10
 
 static struct outfile page = { &report_html_kind }, scenario = { &replay_scenario_kind };
 static struct {
@@ -85,7 +84,7 @@ static int run(int argc, char **argv)
 	if (json_output)
 		report_print_json(&report);
 	else
-		report_print_text(&report, args.all ? SIZE_MAX : DEFAULT_FINDINGS);
+		report_print_text(&report, args.all);
 	if (page.name)
 		report_write_html(&report, page.buffer);
 	if (page.name && !outfile_replace(&page))

@@ -26,7 +26,6 @@
 #define DEFAULT_TIMEOUT 20
 #define DEFAULT_RETRIES 15
 #define COPY_DELAY_MAX_NS (50 * NSEC_PER_MSEC)
-#define VLAN_ID_MASK 0xfff
 
 enum attribute {
 	ATTRIBUTE_REQ = 0x10,
@@ -152,7 +151,7 @@ static void add_request(struct connect_log *log, const struct mad *mad)
 	struct request request = {
 		.service = read_be64(mad->bytes + REQ_SERVICE),
 		.mtu = mad->cm.mtu, .psn = mad->cm.psn, .qpn = mad->cm.qpn,
-		.vlan = pkt->flags & RF_PKT_VLAN ? pkt->vlan_tci & VLAN_ID_MASK : NO_VLAN,
+		.vlan = frame_vlan(frame),
 		.sport = pkt->src_port, .dscp = pkt->traffic_class >> 2,
 		.protocol = frame_protocol(frame),
 	};

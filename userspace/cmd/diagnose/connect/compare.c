@@ -11,8 +11,8 @@ enum trait_flag {
 	CONCURRENT = BIT(2),	/* It counts only between the same hosts, at the same time. */
 };
 
-struct trait {
-	const char *differs_by;
+struct trait_info {
+	enum trait differs_by;
 	const char *phrase;	/* This comes before the values. */
 	const char *(*value)(const struct attempt *attempt);
 	unsigned int flags;
@@ -47,14 +47,14 @@ static const char *service_value(const struct attempt *attempt)
 }
 
 /* The first trait that differs is the most likely to matter. */
-static const struct trait traits[] = {
-	{ "family", "use", family_value },
-	{ "vlan", "use", vlan_value },
-	{ "dscp", "use DSCP", dscp_value, OF_NETWORK },
-	{ "peer", "go to", server_text },
-	{ NULL, "go to", service_value, OF_SERVER },
-	{ "peer", "come from", client_text },
-	{ "sport", "use UDP source port", sport_value, OF_NETWORK | CONCURRENT },
+static const struct trait_info traits[] = {
+	{ TRAIT_FAMILY, "use", family_value },
+	{ TRAIT_VLAN, "use", vlan_value },
+	{ TRAIT_DSCP, "use DSCP", dscp_value, OF_NETWORK },
+	{ TRAIT_PEER, "go to", server_text },
+	{ TRAIT_NONE, "go to", service_value, OF_SERVER },
+	{ TRAIT_PEER, "come from", client_text },
+	{ TRAIT_SPORT, "use UDP source port", sport_value, OF_NETWORK | CONCURRENT },
 };
 
 struct successes {
@@ -98,7 +98,7 @@ static struct successes find_successes(struct group *group)
 
 /* Return: a sentence if no attempt that succeeded shares its value with one that failed. */
 static char *find_difference(const struct group *group, const struct successes *successes,
-			     const struct trait *trait)
+			     const struct trait_info *trait)
 {
 	struct names failed = {}, succeeded = {};
 	size_t least = trait->flags & CONCURRENT ? SPORTS_MIN : 1;

@@ -45,7 +45,7 @@ static bool is_effect(const struct icmp_record *record, const struct finding *ef
 	/* rxe answers a READ with an RNR NAK if its host refuses to send so large a response. */
 	if (effect->cause == CAUSE_RNR)
 		return lasting && !effect->connection->has_sends_or_writes;
-	if (!((CAUSES_OF_LOSS | CAUSE_BIT(UNANSWERED)) & 1ULL << effect->cause))
+	if (!finding_is_one_of(effect, CAUSES_OF_LOSS | CAUSE_BIT(UNANSWERED)))
 		return false;
 	return coincides(record, effect, stall) || lasting || !effect->connection->last_progress;
 }
@@ -129,7 +129,7 @@ static struct finding *find_path_fault(const struct direction *direction,
 			struct finding *root = finding_root(effect);
 
 			if ((root->cause == CAUSE_OUTAGE || root->cause == CAUSE_BLACKHOLE) &&
-			    strcmp(root->differs_by ?: "", "size") &&
+			    root->differs_by != TRAIT_SIZE &&
 			    stalled_during(*connection, attempt, root->cause))
 				return root;
 		}

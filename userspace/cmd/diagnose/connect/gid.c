@@ -130,18 +130,10 @@ static bool is_dead(const struct connection *connection)
 	       2 * repeats >= connection_counter(connection, RDMAFAULT_C_TX_PACKETS);
 }
 
-static bool is_unexplained(const struct connection *connection)
-{
-	for_each_finding_of(finding, connection)
-		if (finding->caused_by)
-			return false;
-	return is_dead(connection);
-}
-
 static const struct connection *find_dead_connection(const struct direction *direction)
 {
 	array_for_each(connection, direction->connections, direction->connection_count)
-		if (is_unexplained(*connection))
+		if (is_dead(*connection) && !explained_finding(*connection, ALL_CAUSES))
 			return *connection;
 	return NULL;
 }
@@ -167,7 +159,7 @@ static bool crosses(const struct direction *direction, const struct direction *o
 	return memcmp(direction->dst_mac, unknown, ETH_ALEN) &&
 	       !memcmp(direction->src_mac, other->dst_mac, ETH_ALEN) &&
 	       !memcmp(direction->dst_mac, other->src_mac, ETH_ALEN) &&
-	       strcmp(family_text(&direction->src), family_text(&other->src));
+	       addr_family(&direction->src) != addr_family(&other->src);
 }
 
 static void claim_dead_connections(struct finding *finding, const struct direction *direction)

@@ -187,7 +187,8 @@ void explain_attempts(struct connect_log *log)
 	for (i = 0; i < count; i = next) {
 		for (next = i + 1; next < count && !compare_causes(sorted[i], sorted[next]); next++)
 			;
-		explain_group(&(struct group){ log, sorted + i, next - i },
+		explain_group(&(struct group){ log, sorted + i, next - i,
+					       .differs_by = TRAIT_NONE },
 			      groups++ < COMPARED_GROUPS_MAX);
 	}
 	free(sorted);

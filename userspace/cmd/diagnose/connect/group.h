@@ -13,7 +13,7 @@ struct group {
 	struct finding finding;
 
 	/* group_compare() fills in the rest, from the attempts that succeeded. */
-	const char *differs_by;
+	enum trait differs_by;
 	char *difference;		/* This is a sentence, or NULL. */
 	bool clients_connect, servers_connect;	/* One of them has another attempt that works. */
 };

@@ -12,9 +12,7 @@
 #define ICMP6_DST_UNREACH_REJECT_ROUTE 6
 /* No real path has more routers than this. */
 #define HOPS_MAX 16
-/* A packet with a full payload has at most these bytes more: UDP, BTH, RETH, immediate and ICRC. */
-#define TRANSPORT_OVERHEAD (RF_UDP_LEN + RF_BTH_LEN + 16 + 4 + RF_ICRC_LEN)
-#define LAB_PATH_MTU 1024
+#define IMMEDIATE_LEN 4
 
 enum error_kind {
 	ERROR_FILTERED,
@@ -131,7 +129,7 @@ static void describe_hop_limit(struct incident *incident)
 static void describe_too_big(struct incident *incident)
 {
 	const struct icmp_error *error = &incident->record->error;
-	u32 overhead = (error->ipv6 ? RF_IPV6_LEN : RF_IPV4_LEN) + TRANSPORT_OVERHEAD;
+	u32 overhead = headers_len(&incident->direction->dst) + IMMEDIATE_LEN;
 	u32 fits = RF_MTU_MAX, needed = RF_MTU_MIN;
 	struct finding *finding = incident->finding;
 
@@ -139,7 +137,7 @@ static void describe_too_big(struct incident *incident)
 		fits /= 2;
 	while (needed < RF_MTU_MAX && needed + overhead < incident->record->shortest)
 		needed *= 2;
-	finding->differs_by = "size";
+	finding->differs_by = TRAIT_SIZE;
 	finding_set_verdict(finding, "%s dropped the large %s: they have %u bytes or more, and %s. RoCE neither fragments packets nor lowers its path MTU.",
 			    names_text(&incident->senders), packets_text(incident),
 			    incident->record->shortest,

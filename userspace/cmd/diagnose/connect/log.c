@@ -2,8 +2,6 @@
 /* This file fills a capture's log, and then joins the logs of two captures into one. */
 #include "log.h"
 
-#define GOLDEN_RATIO 0x61c88647U
-
 struct qp_entry {
 	struct rf_addr src, dst;
 	u32 dest_qpn;
@@ -94,7 +92,7 @@ static void hop_limits_add(struct hop_limits *limits, u8 lowest, u8 highest)
 static void add_packet(struct direction *direction, const struct frame *frame)
 {
 	const struct rf_packet *pkt = &frame->pkt;
-	bool cm = pkt->dest_qpn == 1;
+	bool cm = pkt->dest_qpn == GSI_QPN;
 
 	if (!direction->protocols) {
 		memcpy(direction->src_mac, frame->src_mac, ETH_ALEN);
@@ -142,7 +140,8 @@ static void add_icmp_error(struct direction *direction, const struct frame *fram
 	record->last_fingerprint = fingerprint;
 	record->shortest = min(record->shortest, frame->pkt.ip_len);
 	if (frame->icmp.has_bth)
-		*(frame->pkt.dest_qpn == 1 ? &record->quotes_cm : &record->quotes_data) = true;
+		*(frame->pkt.dest_qpn == GSI_QPN ? &record->quotes_cm : &record->quotes_data) =
+			true;
 }
 
 void connect_add_frame(struct capture *capture, const struct frame *frame)

@@ -13,7 +13,6 @@
 #define DIRECTIONS_MAX 65536
 #define DIRECTION_ERRORS_MAX 8
 #define DIRECTION_CACHE_BITS 12
-#define NO_VLAN (-1)
 
 #define CHOOSE_GIDS "List the GIDs at both ends with 'ibv_devinfo -v', and choose indexes with the same RoCE version and address family. The indexes need not be equal. The setting is -x in perftest, NCCL_IB_GID_INDEX in NCCL and UCX_IB_GID_INDEX in UCX."
 
@@ -100,7 +99,7 @@ struct request {
 	u16 mtu;
 	u32 psn;
 	u32 qpn;
-	int vlan;
+	u16 vlan;
 	u16 sport;
 	u8 dscp;
 	enum protocol protocol;

@@ -45,7 +45,7 @@ static struct finding *add_mismatch(const struct connect_log *log, const struct 
 			     reverse->request.mtu,
 			     finding_frame_text(&finding, reverse->messages[MESSAGE_REQ].where));
 	finding_add_advice(&finding, "Compare active_mtu in 'ibv_devinfo' on both hosts. Give both interfaces, and every switch port between them, the same MTU with 'ip link set DEV mtu N'.");
-	finding_add_rule(&finding, "set path_mtu 512");
+	finding_add_rule(&finding, "set path_mtu %d", LAB_PATH_MTU / 2);
 	return finding_add(&finding);
 }
 

@@ -19,58 +19,6 @@ static const struct {
 	{ 18634, "RDS" }, { 20049, "NFS" },
 };
 
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(a, b);
-}
-
-bool names_contain(const struct names *names, const char *name)
-{
-	return tfind(name, &names->tree, compare_names);
-}
-
-void names_add(struct names *names, const char *name)
-{
-	if (names_contain(names, name))
-		return;
-	name = tree_get(&names->tree, name, strlen(name) + 1, compare_names);
-	if (names->count < NAMES_SHOWN)
-		names->first[names->count] = name;
-	names->count++;
-}
-
-/* Return: text such as "a", "a and b", or "a, b and 7 others". */
-const char *names_text(const struct names *names)
-{
-	const char *const *first = names->first;
-
-	if (names->count < 2)
-		return temp_format("%s", names->count ? first[0] : "");
-	if (names->count == 2)
-		return temp_format("%s and %s", first[0], first[1]);
-	if (names->count == NAMES_SHOWN)
-		return temp_format("%s, %s and %s", first[0], first[1], first[2]);
-	return temp_format("%s, %s and %zu others", first[0], first[1], names->count - 2);
-}
-
-/* Return: a lasting copy of the name if the set has exactly one, or NULL. */
-char *names_only(const struct names *names)
-{
-	return names->count == 1 ? checked(strdup(names->first[0])) : NULL;
-}
-
-void names_free(struct names *names)
-{
-	tdestroy(names->tree, free);
-}
-
-const char *addr_text(const struct rf_addr *addr)
-{
-	static const struct connection roce;
-
-	return connection_addr_text(&roce, addr) ?: "::";
-}
-
 static const char *end_text(const struct attempt *attempt, const struct rf_addr *addr)
 {
 	static const struct connection infiniband = { .infiniband = true };
@@ -87,18 +35,6 @@ const char *client_text(const struct attempt *attempt)
 const char *server_text(const struct attempt *attempt)
 {
 	return end_text(attempt, &attempt->server);
-}
-
-bool addr_is_link_local(const struct rf_addr *addr)
-{
-	return addr->bytes[0] == 0xfe && (addr->bytes[1] & 0xc0) == 0x80;
-}
-
-const char *family_text(const struct rf_addr *addr)
-{
-	if (rf_addr_is_v4(addr))
-		return "IPv4";
-	return addr_is_link_local(addr) ? "link-local" : "IPv6";
 }
 
 const char *protocol_text(enum protocol protocol)

@@ -8,7 +8,7 @@
 #include "log.h"
 
 /* A client that withdraws its REQ sooner than this has not waited for an answer. */
-#define PATIENCE_MIN_NS (400 * NSEC_PER_MSEC)
+#define WAIT_MIN_NS (400 * NSEC_PER_MSEC)
 /* The two REQs of a simultaneous connect start at most this far apart. */
 #define SIMULTANEOUS_NS NSEC_PER_SEC
 /* Two messages that are closer than this may have crossed on the way. */
@@ -74,7 +74,7 @@ static enum outcome judge_withdrawn(const struct attempt *attempt)
 
 	if (attempt->client_rejection.reason != REJECT_TIMEOUT)
 		return OUTCOME_REP_REJECTED;
-	if (withdrawn < attempt->start + PATIENCE_MIN_NS)
+	if (withdrawn < attempt->start + WAIT_MIN_NS)
 		return OUTCOME_CANCELLED;
 	if (rep && rep + CROSSING_NS < withdrawn)
 		return OUTCOME_REP_LOST;
@@ -152,7 +152,7 @@ static struct history *history_of_kind(void **tree, const struct attempt *attemp
 	const struct request *request = &attempt->request;
 	const struct history key = { {
 		attempt->client, attempt->server, request->service,
-		(u64)(u32)request->vlan << 32 | request->dscp << 8 | request->protocol,
+		(u64)request->vlan << 32 | request->dscp << 8 | request->protocol,
 	} };
 
 	return tree_get(tree, &key, sizeof(key), compare_histories);

@@ -36,7 +36,7 @@ static void describe_loss(struct group *group, const char *rule)
 
 	finding->differs_by = group->differs_by;
 	finding_add_rule(finding, "%s", rule);
-	if (group->differs_by && strcmp(group->differs_by, "peer"))
+	if (group->differs_by != TRAIT_NONE && group->differs_by != TRAIT_PEER)
 		finding_add_advice(finding, "Find what treats the failing connects differently, on each switch of the path: an ACL, a missing VLAN or route, a queue without a buffer, or one dead link among several.");
 	else if (!group->servers_connect && (group->clients.count > 1 || group->clients_connect))
 		finding->culprit.address = names_only(&group->servers);

@@ -256,7 +256,7 @@ static struct finding judge(struct report *report, const struct suspect *suspect
 static void explain_victims(struct finding *finding, const struct suspect *suspect,
 			    const struct legs *legs, u8 priorities)
 {
-	struct name_list victims = {};
+	struct names victims = {};
 
 	array_for_each(leg, legs->all, legs->count) {
 		const struct connection *connection = leg->connection;
@@ -268,11 +268,12 @@ static void explain_victims(struct finding *finding, const struct suspect *suspe
 			continue;
 		stuck_explain_connection(finding, connection);
 		if (finding->capture == &finding->report->captures[connection->capture])
-			name_list_add(&victims, temp_format("%s -> %s", local, peer));
+			names_add(&victims, temp_format("%s -> %s", local, peer));
 	}
 	if (victims.count)
 		finding_add_evidence(finding, "It stopped the connections %s.",
-				     name_list_text(&victims));
+				     names_text(&victims));
+	names_free(&victims);
 }
 
 static void add_stuck(struct report *report, const struct suspect *suspect, struct legs *legs,

@@ -31,7 +31,7 @@ enum breakage {
 struct ignored {
 	enum breakage breakage;
 	const struct stream *example;
-	struct name_list senders;
+	struct names senders;
 	u64 packets, marks, cnps_sent, cnps_received;
 };
 
@@ -122,7 +122,7 @@ static enum breakage judge(const struct report *report, const struct stream *str
 
 static void describe(struct finding *finding, const struct ignored *ignored, const char *receiver)
 {
-	const char *senders = name_list_text(&ignored->senders);
+	const char *senders = names_text(&ignored->senders);
 
 	switch (ignored->breakage) {
 	case CNPS_NOT_SENT:
@@ -164,7 +164,7 @@ static struct finding *add_ignored(struct report *report, const struct ignored *
 	char *receiver = checked(strdup(stream_end_text(ignored->example, false)));
 
 	finding.count = ignored->marks ?: ignored->cnps_sent;
-	finding.subject = format_string("%s -> %s", name_list_text(&ignored->senders), receiver);
+	finding.subject = format_string("%s -> %s", names_text(&ignored->senders), receiver);
 	describe(&finding, ignored, receiver);
 	finding_add_evidence(&finding, "The traffic has %s, %s and %s.",
 			     count_text(ignored->packets, "packet"),
@@ -188,7 +188,7 @@ static void add_stream(struct ignored *ignored, const struct stream *stream, enu
 	}
 	if (breakage != ignored->breakage)
 		return;
-	name_list_add(&ignored->senders, stream_end_text(stream, true));
+	names_add(&ignored->senders, stream_end_text(stream, true));
 	ignored->packets += stream->packets;
 	ignored->marks += stream->marks;
 	ignored->cnps_sent += cnps_sent(stream);
@@ -242,7 +242,7 @@ void explain_ignored_cnps(struct report *report, const struct streams *streams)
 			priorities |= stream->seen ? BIT(stream->seen->priority) : 0;
 		}
 		worst = worst && worst->count >= finding->count ? worst : finding;
-		name_list_free(&ignored.senders);
+		names_free(&ignored.senders);
 	}
 	if (worst)
 		fabric_explain_pauses(worst, priorities);

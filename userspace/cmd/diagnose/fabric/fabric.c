@@ -1,44 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "internal.h"
 
-/* A name that is the same as one of the listed names is not added. */
-void name_list_add(struct name_list *list, const char *name)
-{
-	array_for_each(listed, list->names, min(list->count, EXAMPLES_MAX))
-		if (!strcmp(*listed, name))
-			return;
-	if (list->count < EXAMPLES_MAX)
-		list->names[list->count] = checked(strdup(name));
-	list->count++;
-}
-
-/* The result has the lifetime of temp_text(). */
-const char *name_list_text(const struct name_list *list)
-{
-	char *const *names = list->names;
-
-	if (list->count > EXAMPLES_MAX)
-		return temp_format("%s, %s, %s and others", names[0], names[1], names[2]);
-	if (list->count == EXAMPLES_MAX)
-		return temp_format("%s, %s and %s", names[0], names[1], names[2]);
-	return list->count == 2 ? temp_format("%s and %s", names[0], names[1]) : names[0] ?: "";
-}
-
-void name_list_free(struct name_list *list)
-{
-	array_for_all(name, list->names)
-		free(*name);
-}
-
-/* Return: whether @connection has a finding of one of @causes that no other finding explains. */
-bool has_unexplained(const struct connection *connection, u64 causes)
-{
-	for_each_finding_of(finding, connection)
-		if (causes & 1ULL << finding->cause && !finding->caused_by)
-			return true;
-	return false;
-}
-
 /* @cause explains the findings about pause frames that name one of @priorities, or no priority. */
 void fabric_explain_pauses(struct finding *cause, u8 priorities)
 {
@@ -67,10 +29,10 @@ void fabric_explain_port(struct finding *cause, u64 effects)
 /* With a congestion signal for each slow round trip, the packets have waited in a queue. */
 static void explain_slow_by_marks(const struct connection *connection)
 {
-	for_each_finding_of(congestion, connection)
-		if (congestion->cause == CAUSE_ECN &&
-		    congestion->count >= connection->slow_rtts.count)
-			finding_explain_connection(congestion, connection, CAUSE_BIT(SLOW));
+	struct finding *congestion = connection_finding(connection, CAUSE_BIT(ECN));
+
+	if (congestion && congestion->count >= connection->slow_rtts.count)
+		finding_explain_connection(congestion, connection, CAUSE_BIT(SLOW));
 }
 
 void fabric_explain(struct report *report)

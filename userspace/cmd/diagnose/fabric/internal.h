@@ -23,12 +23,6 @@ struct streams {
 	size_t count;
 };
 
-/* This lists the first few names, and counts the rest. */
-struct name_list {
-	char *names[EXAMPLES_MAX];
-	size_t count;
-};
-
 /* This is a pause that does not end, as a capture or the live counters show it. */
 struct stuck_pause {
 	const char *priority;	/* This is "priority 3" or "the whole link". */
@@ -47,10 +41,6 @@ const char *stream_end_text(const struct stream *stream, bool sender);
 void stream_blame(struct finding *finding, const struct stream *stream, bool sender);
 
 /* fabric.c */
-void name_list_add(struct name_list *list, const char *name);
-const char *name_list_text(const struct name_list *list);
-void name_list_free(struct name_list *list);
-bool has_unexplained(const struct connection *connection, u64 causes);
 void fabric_explain_pauses(struct finding *cause, u8 priorities);
 void fabric_explain_port(struct finding *cause, u64 effects);
 

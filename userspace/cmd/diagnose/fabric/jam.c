@@ -33,7 +33,7 @@ struct jam {
 	const struct pfc_record *origin;	/* It pauses, and no pause makes it do so. */
 	size_t stuck, holders;
 	size_t dropping;			/* A watchdog empties this many stuck ports. */
-	struct name_list hosts, ports;
+	struct names hosts, ports;
 };
 
 /* Return: the counts of the whole interval, or @record if its netdev has gone. */
@@ -57,7 +57,7 @@ static struct jam jam_examine(const struct fabric_samples *samples)
 			jam.stuck++;
 			jam.dropping +=
 				!!total_of(samples, record)->value[RDMAFAULT_PFC_WATCHDOG_DROPS];
-			name_list_add(pfc_is_of_host(record) ? &jam.hosts : &jam.ports,
+			names_add(pfc_is_of_host(record) ? &jam.hosts : &jam.ports,
 				      pfc_name(record));
 		}
 		if (!may_hold(record, jam.longest))
@@ -95,7 +95,7 @@ static struct finding contained_storm(struct report *report, const struct jam *j
 	finding.fatal = pause->lasts;
 	finding_set_verdict(&finding, "%s stopped taking packets, and paused %s without a break for %s. The watchdog of %s drops the packets for it, so other flows go on.",
 			    jam->origin ? pfc_name(jam->origin) : "A receiver", pause->priority,
-			    stuck_time_text(pause), name_list_text(&jam->ports));
+			    stuck_time_text(pause), names_text(&jam->ports));
 	finding_add_advice(&finding, "On that receiver, run 'dmesg'. Look for PCIe and firmware errors, or a hung kernel.");
 	finding_add_rule(&finding, "link h5 dir rx rate 1kbit buffer 32kb pfc 25%%");
 	finding_add_rule(&finding, RULE_WATCHDOG);
@@ -113,7 +113,7 @@ static struct finding judge(struct report *report, const struct jam *jam,
 	if (!jam->origin && jam->ports.count > 1 && jam->holders + 1 >= jam->stuck)
 		return deadlock_init(report, pause,
 				     temp_format("the switch ports %s pause each other in a cycle",
-						 name_list_text(&jam->ports)));
+						 names_text(&jam->ports)));
 	finding = storm_init(report, pause);
 	if (jam->origin)
 		storm_blame_nic(&finding, pause, pfc_name(jam->origin));
@@ -156,10 +156,10 @@ static struct finding *add_jam(struct report *report, const struct jam *jam)
 		blame(&finding, jam->origin);
 	if (jam->ports.count)
 		finding_add_evidence(&finding, "Switch ports that stayed paused: %s.",
-				     name_list_text(&jam->ports));
+				     names_text(&jam->ports));
 	if (jam->hosts.count)
 		finding_add_evidence(&finding, "Hosts' links that stayed paused: %s.",
-				     name_list_text(&jam->hosts));
+				     names_text(&jam->hosts));
 	return finding_add(&finding);
 }
 
@@ -174,8 +174,8 @@ bool explain_jam(struct report *report, const struct streams *streams)
 	/* A switch that nobody pauses is merely slow, or other senders keep its buffer full. */
 	if (!jam.origin || pfc_is_of_host(jam.origin))
 		finding = add_jam(report, &jam);
-	name_list_free(&jam.hosts);
-	name_list_free(&jam.ports);
+	names_free(&jam.hosts);
+	names_free(&jam.ports);
 	if (!finding)
 		return false;
 	array_for_each(connection, report->connections, report->connection_count)

@@ -8,7 +8,7 @@
 /* These are the sums over the netdevs, for one priority. */
 struct pauses {
 	u32 priority;
-	struct name_list paused, full, watched;
+	struct names paused, full, watched;
 	u64 sent, received, longest_ns, headroom_drops, watchdog_drops;
 };
 
@@ -26,13 +26,13 @@ static void pauses_add(struct pauses *sum, const struct report *report,
 	const u64 *counts = total->value;
 
 	if (pfc_was_paused(report, total) && has_connection(report, pfc_link(total))) {
-		name_list_add(&sum->paused, pfc_name(total));
+		names_add(&sum->paused, pfc_name(total));
 		sum->longest_ns = max(sum->longest_ns, counts[RDMAFAULT_PFC_PAUSED_NS]);
 	}
 	if (counts[RDMAFAULT_PFC_HEADROOM_DROPS])
-		name_list_add(&sum->full, pfc_name(total));
+		names_add(&sum->full, pfc_name(total));
 	if (counts[RDMAFAULT_PFC_WATCHDOG_DROPS])
-		name_list_add(&sum->watched, pfc_name(total));
+		names_add(&sum->watched, pfc_name(total));
 	sum->sent += counts[RDMAFAULT_PFC_PAUSES_SENT];
 	sum->received += counts[RDMAFAULT_PFC_PAUSES_RECEIVED];
 	sum->headroom_drops += counts[RDMAFAULT_PFC_HEADROOM_DROPS];
@@ -40,11 +40,11 @@ static void pauses_add(struct pauses *sum, const struct report *report,
 }
 
 /* Return: the links that the verdict names. */
-static const struct name_list *describe(struct finding *finding, const struct pauses *sum)
+static const struct names *describe(struct finding *finding, const struct pauses *sum)
 {
 	if (sum->watchdog_drops) {
 		finding_set_verdict(finding, "The PFC watchdog of %s dropped %s, because priority %u stayed paused for too long. It has broken a deadlock or cut off a stuck receiver, and the senders had to retransmit.",
-				    name_list_text(&sum->watched),
+				    names_text(&sum->watched),
 				    count_text(sum->watchdog_drops, "packet"), sum->priority);
 		finding_add_advice(finding, "The watchdog does not remove the cause. If it acts on a host's port, check that host. If it acts between switches, look for a cycle in the routes.");
 		finding_add_rule(finding, "link h5 dir rx rate 100kbit buffer 32kb pfc 25%%");
@@ -53,14 +53,14 @@ static const struct name_list *describe(struct finding *finding, const struct pa
 	}
 	if (sum->headroom_drops) {
 		finding_set_verdict(finding, "%s dropped %s of priority %u in spite of PFC. Its senders do not obey its pause frames, or its buffer has too little headroom above XOFF.",
-				    name_list_text(&sum->full),
+				    names_text(&sum->full),
 				    count_text(sum->headroom_drops, "packet"), sum->priority);
 		finding_add_advice(finding, "Check that the senders have PFC enabled for this priority: 'dcb pfc show dev INTERFACE'. If they have, lower the port's XOFF level.");
 		finding_add_rule(finding, LAB_PORT "rate 5mbit buffer 64kb pfc 99%%");
 		return &sum->full;
 	}
 	finding_set_verdict(finding, "Pause frames stopped priority %u on %s for up to %s, because a port further on cannot forward all that it gets.%s",
-			    sum->priority, name_list_text(&sum->paused),
+			    sum->priority, names_text(&sum->paused),
 			    duration_text(sum->longest_ns),
 			    pauses_without_ecn_text(finding->report));
 	finding_add_advice(finding, "Follow the pause frames to the slow port: 'rdmafault stat show --pfc' lists the ports that send them.");
@@ -75,7 +75,7 @@ static void add_pauses(struct report *report, const struct pauses *sum)
 
 	finding.count = max(max(sum->sent, sum->received), 1);
 	finding.subject = format_string("priority %u on %s", sum->priority,
-					name_list_text(describe(&finding, sum)));
+					names_text(describe(&finding, sum)));
 	finding_add_evidence(&finding, "This machine's ports sent %s, and received %llu.",
 			     count_text(sum->sent, "PFC frame"), sum->received);
 	added = finding_add(&finding);
@@ -97,9 +97,9 @@ static void explain_module_pauses(struct report *report)
 				pauses_add(&sum, report, total);
 		if (sum.paused.count || sum.full.count || sum.watched.count)
 			add_pauses(report, &sum);
-		name_list_free(&sum.paused);
-		name_list_free(&sum.full);
-		name_list_free(&sum.watched);
+		names_free(&sum.paused);
+		names_free(&sum.full);
+		names_free(&sum.watched);
 	}
 }
 
@@ -119,7 +119,7 @@ static bool has_stalls(const struct report *report, const struct qp_record *port
 {
 	array_for_each(connection, report->connections, report->connection_count)
 		if (set_covers(port, &(*connection)->qp) &&
-		    has_unexplained(*connection, CAUSES_OF_STALL))
+		    unexplained_finding(*connection, CAUSES_OF_STALL))
 			return true;
 	return false;
 }

@@ -17,8 +17,8 @@ struct senders {
 
 /* These are the sums over the streams to one receiver. */
 struct losses {
-	struct senders losing, naked, overflowing;
-	struct name_list names;
+	struct senders losing, with_naks, overflowing;
+	struct names names;
 	u64 episodes, naks, new_packets;
 	u64 gaps, overflows;
 	const struct stream *earliest;		/* This stream has the first gap. */
@@ -76,7 +76,7 @@ static void add_stream(struct losses *losses, const struct stream *stream)
 	if (!requester || requester->bad_icrcs.count || requester->reordered ||
 	    requester->naks[RDMAFAULT_NAK_RNR].count)
 		return;
-	if (!has_unexplained(requester, CAUSES_OF_LOSS)) {
+	if (!unexplained_finding(requester, CAUSES_OF_LOSS)) {
 		losses->new_packets += stream->packets;
 		return;
 	}
@@ -86,9 +86,9 @@ static void add_stream(struct losses *losses, const struct stream *stream)
 	episodes = causes[RDMAFAULT_CAUSE_TIMEOUT] + causes[RDMAFAULT_CAUSE_SEQUENCE] +
 		   causes[RDMAFAULT_CAUSE_IMPLIED] + causes[RDMAFAULT_CAUSE_UNKNOWN];
 	senders_add(&losses->losing, stream, episodes);
-	senders_add(&losses->naked, stream, naks);
+	senders_add(&losses->with_naks, stream, naks);
 	if (episodes)
-		name_list_add(&losses->names, stream_end_text(stream, true));
+		names_add(&losses->names, stream_end_text(stream, true));
 	losses->episodes += episodes;
 	losses->naks += naks;
 	losses->new_packets += stream->packets -
@@ -118,7 +118,7 @@ static bool drops_are_seen(const struct losses *losses)
 /* A NAK shows that later packets did get through, which they do not in an outage. */
 static bool drops_are_likely(const struct losses *losses)
 {
-	return 2 * losses->gaps < losses->naks && losses->naked.count >= 2 &&
+	return 2 * losses->gaps < losses->naks && losses->with_naks.count >= 2 &&
 	       losses->losing.count >= UNSEEN_SENDERS_MIN &&
 	       losses->episodes * PACKETS_PER_EPISODE_MAX >= losses->new_packets &&
 	       100 * (losses->sent - losses->arrived) >= LOST_PERCENT_MIN * losses->sent;
@@ -140,7 +140,7 @@ static u64 busy_percent(const struct losses *losses, const struct stream *stream
 static void add_evidence(struct finding *finding, const struct losses *losses)
 {
 	finding_add_evidence(finding, "%s lost packets on the way to this receiver.",
-			     name_list_text(&losses->names));
+			     names_text(&losses->names));
 	if (drops_are_seen(losses)) {
 		finding->capture = &finding->report->captures[losses->earliest->sender->capture];
 		finding_add_evidence(finding, "Many packets of several senders are missing at the same moments, while the rest arrive without a break. A bad link would lose single packets. The first gap is before %s.",
@@ -203,6 +203,6 @@ void explain_overflows(struct report *report, const struct streams *streams)
 			array_for_each(stream, first, end - first)
 				stream_explain(finding, stream, CAUSES_OF_STALL | CAUSE_BIT(ECN));
 		}
-		name_list_free(&losses.names);
+		names_free(&losses.names);
 	}
 }

@@ -22,7 +22,7 @@ struct queue {
 	u8 priority;		/* It is 0 in a live report, which does not know a QP's priority. */
 	const struct stream *heaviest;
 	u64 bytes;
-	struct name_list senders;
+	struct names senders;
 	const struct connection *victim;	/* Of all victims, this has waited longest. */
 	u64 delayed;
 	struct finding *finding;
@@ -44,7 +44,7 @@ static int compare_queues(const void *left, const void *right)
 
 static void queue_free(void *queue)
 {
-	name_list_free(&((struct queue *)queue)->senders);
+	names_free(&((struct queue *)queue)->senders);
 	free(queue);
 }
 
@@ -61,7 +61,7 @@ static void queue_add(struct queue *queue, const struct stream *stream)
 	if (!queue->heaviest || stream->bytes > queue->heaviest->bytes)
 		queue->heaviest = stream;
 	queue->bytes += stream->bytes;
-	name_list_add(&queue->senders, stream_end_text(stream, true));
+	names_add(&queue->senders, stream_end_text(stream, true));
 }
 
 /* Return: a bit for each priority in which pause frames show that @stream fills a queue. */
@@ -145,7 +145,7 @@ static struct finding *add_finding(const struct search *search, const struct que
 	finding_set_verdict(&finding, "The light traffic between %s and %s waits behind bulk data from %s, in the queue of %s. Its round trips take up to %s, and it needs a priority of its own.",
 			    end_text(victim, &victim->qp.local),
 			    end_text(victim, &victim->qp.peer),
-			    name_list_text(&queue->senders), finding.subject,
+			    names_text(&queue->senders), finding.subject,
 			    duration_text(rtt_percentile(&victim->qp.rtt, 100)));
 	finding_add_evidence(&finding, "%s sent %llu KiB, and the bulk flows %llu KiB.%s",
 			     connection_name(victim), (bytes_of(victim) + 1023) / 1024,

@@ -134,7 +134,6 @@ static void receiver_add_packet(struct receiver *receiver, u64 time)
 		receiver->spacing = spacing * SILENCE_SPACINGS;
 	} else if (spacing > max(receiver->spacing, SILENCE_MIN_NS)) {
 		receiver->idle += spacing;
-		receiver->silences++;
 		receiver->burst_start = receiver->packets - 1;
 	} else {
 		receiver->spacing += spacing - receiver->spacing / SILENCE_SPACINGS;

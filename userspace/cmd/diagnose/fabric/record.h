@@ -33,7 +33,6 @@ struct receiver {
 	u64 first_time, last_time;
 	u64 spacing;		/* This is a moving sum of the times between a burst's packets. */
 	u64 idle;
-	u64 silences;
 	u64 burst_start;	/* This many packets came before the latest burst. */
 	struct gap_cluster cluster;
 	u64 last_overflow;	/* This is the number of the latest dense cluster. */

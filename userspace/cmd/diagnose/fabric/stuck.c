@@ -16,10 +16,8 @@ const char *stuck_time_text(const struct stuck_pause *pause)
 static bool failed_silently(const struct finding *error)
 {
 	const struct qp_record *qp = &error->connection->qp;
-	const u64 *naks = qp->counters.value + RDMAFAULT_C_NAKS_SENT;
 
-	return error->status == NO_STATUS && !qp->error && !naks[RDMAFAULT_NAK_INVALID] &&
-	       !naks[RDMAFAULT_NAK_ACCESS] && !naks[RDMAFAULT_NAK_OPERATION];
+	return error->status == NO_STATUS && !qp->error && !qp_has_refused(qp);
 }
 
 void stuck_explain_connection(struct finding *cause, const struct connection *connection)

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "findings.h"
+#include "util/errno_name.h"
 
 /* The caller fills in the result, and gives it to finding_add() if there is something to say. */
 struct finding finding_init(struct report *report, enum finding_cause cause, const char *noun)
@@ -10,6 +11,7 @@ struct finding finding_init(struct report *report, enum finding_cause cause, con
 	return (struct finding){
 		.report = report, .cause = cause, .noun = noun, .capture = report->captures,
 		.status = NO_STATUS, .vendor_err = NO_CODE, .reason = NO_CODE,
+		.differs_by = TRAIT_NONE,
 	};
 }
 
@@ -74,8 +76,33 @@ void finding_explain_connection(struct finding *cause, const struct connection *
 				u64 effects)
 {
 	for_each_finding_of(effect, connection)
-		if (effects & 1ULL << effect->cause)
+		if (finding_is_one_of(effect, effects))
 			finding_explain(cause, effect);
+}
+
+/* Each of these three returns one of the connection's findings in the set @causes, or NULL. */
+struct finding *connection_finding(const struct connection *connection, u64 causes)
+{
+	for_each_finding_of(finding, connection)
+		if (finding_is_one_of(finding, causes))
+			return finding;
+	return NULL;
+}
+
+struct finding *explained_finding(const struct connection *connection, u64 causes)
+{
+	for_each_finding_of(finding, connection)
+		if (finding_is_one_of(finding, causes) && finding->caused_by)
+			return finding;
+	return NULL;
+}
+
+struct finding *unexplained_finding(const struct connection *connection, u64 causes)
+{
+	for_each_finding_of(finding, connection)
+		if (finding_is_one_of(finding, causes) && !finding->caused_by)
+			return finding;
+	return NULL;
 }
 
 /* This says in which direction packets were lost, if there are captures from both ends. */
@@ -122,6 +149,19 @@ const char *finding_frame_text(const struct finding *finding, struct frame_ref w
 	return temp_format("frame %llu%s%s at %.6fs", where.frame, two ? " of " : "",
 			   two ? capture->label : "",
 			   (double)(where.time - capture->start) / NSEC_PER_SEC);
+}
+
+/* A rule takes only the errnos that have a meaning for its verb. */
+void finding_add_verb_rule(struct finding *finding, const char *verb, int err)
+{
+	const char *exact = temp_format("fail %s errno %s", verb, errno_name(err));
+	struct rf_error error;
+	struct rf_rule rule;
+
+	if (rf_rule_parse(&rule, exact, strlen(exact), &error))
+		finding_add_rule(finding, "%s", exact);
+	else
+		finding_add_rule(finding, "fail %s", verb);
 }
 
 /* This returns a space and a sentence that locates the first event, or "" for a bare count. */

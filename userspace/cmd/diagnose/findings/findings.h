@@ -6,6 +6,8 @@
 #include "cmd/diagnose/report/report.h"
 
 #define NO_STATUS (-1)
+/* A replay runs in the lab, whose QPs have this path MTU. */
+#define LAB_PATH_MTU 1024
 
 #define CHECK_LINKS "Link errors: look for rising CRC and symbol error counters on each hop (ethtool -S, perfquery). Where they rise, replace the cable or the optic."
 #define CHECK_BUFFERS "Buffers: look for discards on the switch ports and on the receiving NIC, and for many senders to one port (incast)."
@@ -59,6 +61,7 @@ enum finding_cause {
 
 /* A set of causes is a u64 of these bits. */
 #define CAUSE_BIT(name) (1ULL << CAUSE_##name)
+#define ALL_CAUSES U64_MAX
 /* These are what packet loss looks like. */
 #define CAUSES_OF_LOSS (CAUSE_BIT(TIMEOUT) | CAUSE_BIT(SEQUENCE) | CAUSE_BIT(IMPLIED) | \
 			CAUSE_BIT(UNKNOWN) | CAUSE_BIT(ADAPTIVE) | CAUSE_BIT(SEQUENCE_SENT))
@@ -79,6 +82,18 @@ struct cause_info {
 };
 
 extern const struct cause_info finding_causes[CAUSE_COUNT];
+
+/* Traffic that is lost differs in this from traffic that works. Of several, the first is named. */
+enum trait {
+	TRAIT_SIZE,
+	TRAIT_FAMILY,
+	TRAIT_VLAN,
+	TRAIT_DSCP,
+	TRAIT_PEER,
+	TRAIT_SPORT,
+	TRAIT_NONE,
+	TRAIT_COUNT
+};
 
 /* Each part is NULL if it is not known, and is safe to print. */
 struct culprit {
@@ -112,7 +127,7 @@ struct finding {
 	int status;		/* This is a completion's status, or NO_STATUS. */
 	int vendor_err;		/* This and the next are NO_CODE if they are not known. */
 	int reason;		/* This is the reason in the CM's REJ. */
-	const char *differs_by;	/* This says how a black hole's traffic differs, or is NULL. */
+	enum trait differs_by;
 	u64 duration;		/* An outage, a storm or a port's time down lasted this long. */
 
 	struct finding *caused_by;
@@ -133,6 +148,11 @@ __printf(2, 3) void finding_set_verdict(struct finding *finding, const char *for
 	for (typeof(typeof(*(connection)->findings) *) each = (connection)->findings; each; \
 	     each = (each)->next_on_connection)
 
+static inline bool finding_is_one_of(const struct finding *finding, u64 causes)
+{
+	return causes & 1ULL << finding->cause;
+}
+
 struct finding finding_init(struct report *report, enum finding_cause cause, const char *noun);
 struct finding *finding_add(const struct finding *finding);
 void finding_extend_verdict(struct finding *finding, const char *sentence);
@@ -140,7 +160,11 @@ struct finding *finding_root(struct finding *finding);
 void finding_explain(struct finding *cause, struct finding *effect);
 void finding_explain_connection(struct finding *cause, const struct connection *connection,
 				u64 effects);
+struct finding *connection_finding(const struct connection *connection, u64 causes);
+struct finding *explained_finding(const struct connection *connection, u64 causes);
+struct finding *unexplained_finding(const struct connection *connection, u64 causes);
 void finding_add_losses(struct finding *finding, const struct connection *connection);
+void finding_add_verb_rule(struct finding *finding, const char *verb, int err);
 void findings_print_help(void);
 
 /* These return text with the lifetime of temp_text(). */

@@ -16,7 +16,7 @@ struct group {
 	size_t members, failed;
 	u64 count;
 	struct finding *naks;	/* This is a member connection's finding for NAKs, if any. */
-	bool shared[2];		/* Every member has the lead's local or peer address. */
+	struct common_hosts hosts;
 };
 
 struct group_key {
@@ -41,37 +41,26 @@ static int compare_group_keys(const void *left, const void *right)
 	return memcmp(left, right, offsetof(struct group_key, group));
 }
 
-static struct finding *unexplained(const struct connection *connection, enum finding_cause cause)
-{
-	for_each_finding_of(finding, connection)
-		if (finding->cause == cause && !finding->caused_by)
-			return finding;
-	return NULL;
-}
-
 /* These links need no more than one connection's own findings. */
 static void link_symptoms(const struct connection *connection)
 {
-	struct finding *damage = unexplained(connection, CAUSE_ICRC), *timeouts = NULL;
+	struct finding *damage = unexplained_finding(connection, CAUSE_BIT(ICRC));
+	struct finding *timeouts = connection_finding(connection, CAUSE_BIT(TIMEOUT));
+	struct finding *early = connection_finding(connection, CAUSE_BIT(ADAPTIVE));
 	u64 episodes = 0;
 
-	for_each_finding_of(finding, connection) {
-		if (finding->cause == CAUSE_TIMEOUT)
-			timeouts = finding;
-		if (CAUSES_OF_LOSS & 1ULL << finding->cause && finding->cause != CAUSE_ADAPTIVE)
+	for_each_finding_of(finding, connection)
+		if (finding_is_one_of(finding, CAUSES_OF_LOSS) && finding != early)
 			episodes += finding->count;
-	}
 	/* A sniffer sees the damage of only one direction, unless it is at the receiving end. */
 	if (damage && 3 * damage->count >= episodes)
 		finding_explain_connection(damage, connection, CAUSES_OF_LOSS);
-	for_each_finding_of(early, connection) {
-		if (early->cause != CAUSE_ADAPTIVE || !connection->resends_early || !timeouts)
-			continue;
-		if (timeouts->caused_by)
-			finding_explain(timeouts->caused_by, early);
-		else
-			finding_explain(early, timeouts);
-	}
+	if (!early || !connection->resends_early || !timeouts)
+		return;
+	if (timeouts->caused_by)
+		finding_explain(timeouts->caused_by, early);
+	else
+		finding_explain(early, timeouts);
 }
 
 static struct group **group_at(void **tree, const struct finding *finding,
@@ -84,20 +73,12 @@ static struct group **group_at(void **tree, const struct finding *finding,
 
 static void group_add(struct group *group, struct finding *finding)
 {
-	const struct qp_record *lead = &group->lead->connection->qp, *qp = &finding->connection->qp;
-	const struct rf_addr *ends[] = { &lead->local, &lead->peer };
-	int i;
-
 	finding_explain(group->lead, finding);
 	group->members++;
 	group->count += finding->count;
-	for_each_finding_of(other, finding->connection)
-		if (CAUSES_OF_NAKS & 1ULL << other->cause && !group->naks)
-			group->naks = other;
+	group->naks = group->naks ?: connection_finding(finding->connection, CAUSES_OF_NAKS);
 	group->failed += finding->fatal;
-	for (i = 0; i < 2; i++)
-		group->shared[i] &= rf_addr_equal(ends[i], &qp->local) ||
-				    rf_addr_equal(ends[i], &qp->peer);
+	common_hosts_add(&group->hosts, finding->connection);
 	if (finding->fatal && group->failed == 1 && finding != group->lead) {
 		finding_add_evidence(group->lead, "%s", finding->verdict);
 		group->lead->reproduce = finding->reproduce;
@@ -107,14 +88,12 @@ static void group_add(struct group *group, struct finding *finding)
 static void group_describe(const struct group *group)
 {
 	struct finding *lead = group->lead;
-	const struct connection *connection = lead->connection;
-	const char *host = NULL, *failed;
+	const struct rf_addr *common = common_host(&group->hosts);
+	const char *host, *failed;
 
 	if (group->members == 1)
 		return;
-	if (group->shared[0] != group->shared[1])
-		host = connection_addr_text(connection, group->shared[0] ? &connection->qp.local :
-									   &connection->qp.peer);
+	host = common ? connection_addr_text(lead->connection, common) : NULL;
 	if (host && !lead->culprit.address)
 		lead->culprit.address = checked(strdup(host));
 	failed = group->failed ? temp_format(", and %zu of them stopped for good", group->failed) :
@@ -138,7 +117,7 @@ static void link_timeouts_to_naks(void **tree, const struct group *timeouts)
 	const struct finding *naks = timeouts->naks;
 	const struct group *group;
 
-	if (!naks || !(CAUSES_OF_TIMERS & 1ULL << timeouts->lead->cause) || timeouts->failed)
+	if (!naks || !finding_is_one_of(timeouts->lead, CAUSES_OF_TIMERS) || timeouts->failed)
 		return;
 	group = *group_at(tree, naks, &naks->connection->qp.peer) ?:
 		*group_at(tree, naks, &naks->connection->qp.local);
@@ -159,15 +138,15 @@ static void merge_like_findings(struct report *report)
 		struct group **at_peer, **at_local, *group;
 
 		if (!connection || finding->caused_by || !rf_addr_is_set(&connection->qp.peer) ||
-		    !(CAUSES_MERGED & 1ULL << finding->cause))
+		    !finding_is_one_of(finding, CAUSES_MERGED))
 			continue;
 		at_peer = group_at(&tree, finding, &connection->qp.peer);
-		at_local = CAUSES_AT_RESPONDER & 1ULL << finding->cause ? at_peer :
+		at_local = finding_is_one_of(finding, CAUSES_AT_RESPONDER) ? at_peer :
 			   group_at(&tree, finding, &connection->qp.local);
 		group = *at_peer ?: *at_local;
 		if (!group) {
 			group = &groups[count++];
-			*group = (struct group){ finding, .shared = { true, true } };
+			*group = (struct group){ finding };
 			*at_peer = group;
 			*at_local = group;
 		}

@@ -84,7 +84,17 @@ const char *status_text(unsigned int status)
 	return temp_format("status %u (%s)", status, rf_wc_status_names[status]);
 }
 
-const char *mlx5_vendor_err_meaning(unsigned int status, int vendor_err)
+/* Return: the status of the QP's first error, or NO_STATUS if it had none or a post failed. */
+int qp_error_status(const struct qp_record *qp)
+{
+	for (int status = 1; qp->error && status < RDMAFAULT_WC_STATUSES; status++)
+		if (!strcmp(qp->error, rf_wc_status_names[status]))
+			return status;
+	return NO_STATUS;
+}
+
+/* Return: a clause that says what mlx5 means by @vendor_err with @status, or NULL. */
+static const char *mlx5_vendor_err_meaning(unsigned int status, int vendor_err)
 {
 	array_for_all(row, mlx5_vendor_errs)
 		if (row->status == status && row->vendor_err == vendor_err)

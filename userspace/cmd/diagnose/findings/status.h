@@ -44,8 +44,7 @@ struct status_info {
 const struct status_info *status_info(unsigned int status);
 /* Return: text such as "status 12 (RETRY_EXC_ERR)", with the lifetime of temp_text(). */
 const char *status_text(unsigned int status);
-/* Return: a clause that says what mlx5 means by @vendor_err with @status, or NULL. */
-const char *mlx5_vendor_err_meaning(unsigned int status, int vendor_err);
+int qp_error_status(const struct qp_record *qp);
 /*
  * This sets the finding's status and vendor_err, which may be NO_CODE. It adds their meaning as
  * evidence, the status's advice, and the rules that reproduce it.

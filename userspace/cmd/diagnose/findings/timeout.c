@@ -50,8 +50,7 @@ void connection_judge_timers(struct connection *connection)
 	const struct first_waits *waits = &connection->first_waits;
 	bool known = connection->timeout != NO_CODE && !connection->timeout_estimated;
 
-	if (!waits->count || !connection->timeout ||
-	    !connection_counter(connection, RDMAFAULT_C_RETRANSMITS + RDMAFAULT_CAUSE_TIMEOUT))
+	if (!waits->count || !connection->timeout || !connection_timeouts(connection))
 		return;
 	if (connection->qp.nic)
 		connection->resends_early = waits->shortest <= 2 * ADAPTIVE_MAX_NS;
@@ -81,7 +80,7 @@ static int lowest_useful_timeout(const struct connection *connection)
 static void advise_lower_timeout(struct finding *finding, int advised, u64 slow)
 {
 	const struct connection *connection = finding->connection;
-	int retries = connection->retry_cnt == NO_CODE ? RETRY_CNT_MAX : connection->retry_cnt;
+	int retries = connection_retry_cnt(connection);
 	int code = connection->timeout;
 
 	advised = max(advised, lowest_useful_timeout(connection));
@@ -136,7 +135,7 @@ static void explain_nic_timers(struct finding *finding)
 	const struct connection *connection = finding->connection;
 	const struct rf_nic_profile *nic = connection->qp.nic;
 	bool assumed = connection->retry_cnt == NO_CODE;
-	int retries = assumed ? RETRY_CNT_MAX : connection->retry_cnt;
+	int retries = connection_retry_cnt(connection);
 	u64 shortest = rf_nic_time_to_failure(nic, nic->timeout_floor, retries);
 
 	finding_add_evidence(finding, "A %s retransmits early, and then at growing intervals. So a lost packet typically costs %s, whatever the QP's timeout is.",
@@ -178,7 +177,7 @@ static void add_tail_loss_rules(struct finding *finding)
 static void conclude_timeouts(struct finding *finding, bool too_short)
 {
 	const struct connection *connection = finding->connection;
-	bool responses = (connection->responses_lost && !connection->requests_lost) ||
+	bool responses = connection_lost_only_responses(connection) ||
 			 2 * connection->answered_timeouts > finding->count;
 	u64 timeout = rf_ack_timeout_ns(max(connection->timeout, 1));
 	u64 delay = max(slow_rtt(connection), timeout + timeout / 2);
@@ -262,8 +261,7 @@ void detect_adaptive_retransmits(struct finding *finding, int argument)
 
 	finding->count = connection->qp.driver.value[DRIVER_ADAPTIVE_RETRANSMITS];
 	if (connection->resends_early) {
-		finding->count = connection_counter(connection, RDMAFAULT_C_RETRANSMITS +
-								RDMAFAULT_CAUSE_TIMEOUT);
+		finding->count = connection_timeouts(connection);
 		finding->episodes = connection->longest[RDMAFAULT_CAUSE_TIMEOUT];
 	}
 	if (!finding->count)

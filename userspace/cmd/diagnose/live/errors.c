@@ -32,13 +32,6 @@ static u64 naks(const struct qp_record *qp, int first, enum rdmafault_nak kind)
 	return qp->counters.value[first + kind];
 }
 
-static bool has_refused(const struct qp_record *qp)
-{
-	return naks(qp, RDMAFAULT_C_NAKS_SENT, RDMAFAULT_NAK_INVALID) ||
-	       naks(qp, RDMAFAULT_C_NAKS_SENT, RDMAFAULT_NAK_ACCESS) ||
-	       naks(qp, RDMAFAULT_C_NAKS_SENT, RDMAFAULT_NAK_OPERATION);
-}
-
 /* Return: whether the driver counted @counter for the QP, or for QPs that include it. */
 static bool driver_counted(const struct host_state *host, const struct qp_record *qp,
 			   enum driver_counter counter)
@@ -78,18 +71,13 @@ static int infer_status(const struct host_state *host, const struct end *end)
 static struct failure examine(const struct host_state *host, struct end *end)
 {
 	const struct qp_record *qp = &end->connection->qp;
-	struct failure failure = { end, qp, qp_failure_time(host, qp), NO_STATUS };
-	int status;
+	struct failure failure = { end, qp, qp_failure_time(host, qp) };
 
 	failure.inferred = failure.time != qp->error_time;
 	failure.in_post = !failure.inferred && qp->error_in_post;
-	if (failure.inferred)
-		failure.status = infer_status(host, end);
-	for (status = 1; !failure.inferred && status < RDMAFAULT_WC_STATUSES; status++)
-		if (!strcmp(qp->error ?: "", rf_wc_status_names[status]))
-			failure.status = status;
+	failure.status = failure.inferred ? infer_status(host, end) : qp_error_status(qp);
 	/* Only a receive completes at a responder. Soft-RoCE has statuses of its own for this. */
-	failure.short_receive = !failure.inferred && has_refused(qp) &&
+	failure.short_receive = !failure.inferred && qp_has_refused(qp) &&
 		(failure.status == WC_LOC_LEN_ERR || failure.status == WC_LOC_QP_OP_ERR ||
 		 failure.status == WC_REM_INV_REQ_ERR);
 	return failure;
@@ -112,36 +100,30 @@ static int compare_failures(const void *left, const void *right)
 	       COMPARE(a->inferred, b->inferred) ?: COMPARE(a->time, b->time);
 }
 
-/* Return: the causes of the findings that show how a QP comes to have @status. */
-static u64 symptoms_of(int status)
+/* Return: the finding of @connection that shows how a QP comes to have @status, or NULL. */
+static struct finding *symptom_of(const struct connection *connection, int status)
 {
 	if (status == WC_RETRY_EXC_ERR)
-		return CAUSES_OF_LOSS;
+		return connection_finding(connection, CAUSE_BIT(TIMEOUT)) ?:
+		       connection_finding(connection, CAUSES_OF_LOSS);
 	if (status == WC_RNR_RETRY_EXC_ERR)
-		return CAUSE_BIT(RNR);
-	return status >= WC_REM_INV_REQ_ERR && status <= WC_REM_OP_ERR ? CAUSES_OF_REFUSAL : 0;
+		return connection_finding(connection, CAUSE_BIT(RNR));
+	return status >= WC_REM_INV_REQ_ERR && status <= WC_REM_OP_ERR ?
+	       connection_finding(connection, CAUSES_OF_REFUSAL) : NULL;
 }
 
 static struct finding *own_symptom(const struct failure *failure)
 {
-	u64 causes = failure->short_receive ? 0 : symptoms_of(failure->status);
-
-	return end_finding(failure->end, causes & CAUSE_BIT(TIMEOUT)) ?:
-	       end_finding(failure->end, causes);
+	return failure->short_receive ? NULL :
+					symptom_of(failure->end->connection, failure->status);
 }
 
 static struct finding *shared_symptom(const struct report *report, const struct failure *failure)
 {
-	u64 causes = symptoms_of(failure->status);
-
-	array_for_each(each, report->connections, report->connection_count) {
-		const struct end shared = { .connection = *each };
-
+	array_for_each(each, report->connections, report->connection_count)
 		if ((*each)->shared_by && failure->qp->no_wire &&
 		    set_covers(&(*each)->qp, failure->qp))
-			return end_finding(&shared, causes & CAUSE_BIT(TIMEOUT)) ?:
-			       end_finding(&shared, causes);
-	}
+			return symptom_of(*each, failure->status);
 	return NULL;
 }
 
@@ -155,7 +137,8 @@ static struct finding *find_cause(const struct host_state *host, const struct fa
 		return outer && (outer->cause == CAUSE_MTU_MISMATCH ||
 				 (outer->cause == CAUSE_EVENT && outer->fatal)) ? outer : NULL;
 	return own_symptom(failure) ?: outer ?: shared_symptom(host->report, failure) ?:
-	       peer && has_refused(failure->qp) ? end_finding(peer, CAUSES_OF_REFUSAL) : NULL;
+	       peer && qp_has_refused(failure->qp) ?
+	       connection_finding(peer->connection, CAUSES_OF_REFUSAL) : NULL;
 }
 
 /* The peer of a QP that has failed gets a NAK or no answer, and then fails too. */
@@ -164,7 +147,7 @@ static void blame_peers(const struct host_state *host, const struct failure *fai
 	const struct qp_record *qp = failure->qp;
 	struct end *peer = end_of_peer(host, failure->end);
 
-	if (peer && has_refused(qp))
+	if (peer && qp_has_refused(qp))
 		end_blame(peer, failure->finding, CAUSES_OF_REFUSAL);
 	if (peer && (end_has_failed(host, peer) || qp_is_stalled(&peer->connection->qp)))
 		end_blame(peer, failure->finding, CAUSE_BIT(TIMEOUT));
@@ -183,7 +166,7 @@ static bool is_alike(const struct failure *a, const struct failure *b)
 {
 	return a->cause == b->cause && a->status == b->status && a->in_post == b->in_post &&
 	       a->short_receive == b->short_receive && a->inferred == b->inferred &&
-	       (a->inferred ? has_refused(a->qp) == has_refused(b->qp) :
+	       (a->inferred ? qp_has_refused(a->qp) == qp_has_refused(b->qp) :
 		a->qp->vendor_err == b->qp->vendor_err && a->qp->error == b->qp->error);
 }
 
@@ -229,7 +212,7 @@ static void describe_post(struct finding *finding, const struct qp_record *qp, c
 
 static void describe_unknown(struct finding *finding, const struct qp_record *qp, const char *who)
 {
-	if (has_refused(qp)) {
+	if (qp_has_refused(qp)) {
 		finding_set_verdict(finding, "%s refused a request of its peer, and went to the error state. The two applications disagree on a length, a key or an operation.",
 				    who);
 		finding_add_advice(finding, "Run 'rdmafault diagnose' at the peer, or read the status in its log. Status 9 or 11 usually means that a receive here was too short, and status 10 means a wrong rkey or address.");
@@ -344,7 +327,7 @@ void errors_explain(struct host_state *host)
 		failure->cause = find_cause(host, failure);
 		/* The finding that the failure was inferred from already tells of it. */
 		if (failure->inferred && (own_symptom(failure) ||
-					  (failure->cause && has_refused(failure->qp))))
+					  (failure->cause && qp_has_refused(failure->qp))))
 			continue;
 		first = join_finding(&all, failure);
 		/* Where nothing shows the packets, both ends may have lost the same path. */

@@ -3,21 +3,6 @@
 #include "state.h"
 #include "util/errno_name.h"
 
-static bool is_link_local(const struct rf_addr *addr)
-{
-	return rf_addr_in_prefix(addr, &(struct rf_addr){ .bytes = { 0xfe, 0x80 } }, 10);
-}
-
-static const char *family_text(const struct rf_addr *addr)
-{
-	return rf_addr_is_v4(addr) ? "IPv4" : is_link_local(addr) ? "link-local" : "IPv6";
-}
-
-static bool is_same_family(const struct rf_addr *a, const struct rf_addr *b)
-{
-	return !strcmp(family_text(a), family_text(b));
-}
-
 /* Return: NULL if it is not known, or the port is not RoCE. */
 static const struct gid *gid_of(const struct host_state *host, const struct qp_record *qp)
 {
@@ -36,7 +21,7 @@ static const struct gid *gid_of(const struct host_state *host, const struct qp_r
 static const struct gid *gid_like(const struct port *port, const struct rf_addr *addr)
 {
 	for_each_gid(gid, port)
-		if (gid->present && !gid->roce_v1 && is_same_family(&gid->addr, addr))
+		if (gid->present && !gid->roce_v1 && addr_family(&gid->addr) == addr_family(addr))
 			return gid;
 	return NULL;
 }
@@ -55,12 +40,12 @@ static const char *address_mismatch(const struct gid *gid, const struct rf_addr 
 {
 	if (rf_addr_is_v4(&gid->addr) != rf_addr_is_v4(peer))
 		return temp_format("but its peer uses the %s address %s. The two cannot reach each other",
-				   family_text(peer), gid_text(peer));
-	if (is_link_local(peer) || netdev_reaches(gid->netdev, peer) ||
-	    !(gid->roce_v1 || is_link_local(&gid->addr)))
+				   family_text(peer), addr_text(peer));
+	if (addr_is_link_local(peer) || netdev_reaches(gid->netdev, peer) ||
+	    !(gid->roce_v1 || addr_is_link_local(&gid->addr)))
 		return NULL;
 	return temp_format("but its peer %s is in another subnet. A %s GID cannot cross a router",
-			   gid_text(peer), gid->roce_v1 ? "RoCEv1" : "link-local");
+			   addr_text(peer), gid->roce_v1 ? "RoCEv1" : "link-local");
 }
 
 /* @peers is the peer's GID, if it is known. Return: NULL if the types may be the same. */
@@ -69,11 +54,11 @@ static const char *type_mismatch(const struct gid *gid, const struct rf_addr *pe
 {
 	if (peers && peers->roce_v1 != gid->roce_v1)
 		return temp_format("but its peer %s uses RoCEv%d. The two cannot reach each other",
-				   gid_text(peer), peers->roce_v1 ? 1 : 2);
-	if (peers || !gid->roce_v1 || is_link_local(peer))
+				   addr_text(peer), peers->roce_v1 ? 1 : 2);
+	if (peers || !gid->roce_v1 || addr_is_link_local(peer))
 		return NULL;
 	return temp_format("and its peer %s never answered. That is what happens if the peer uses RoCEv2, as most hosts do",
-			   gid_text(peer));
+			   addr_text(peer));
 }
 
 static struct finding *add_mismatch(struct host_state *host, const struct qp_record *qp,
@@ -81,7 +66,7 @@ static struct finding *add_mismatch(struct host_state *host, const struct qp_rec
 				    const char *why)
 {
 	const struct port *port = port_find(host, qp->link);
-	const struct gid *better = gid_like(port, is_link_local(peer) ? &gid->addr : peer);
+	const struct gid *better = gid_like(port, addr_is_link_local(peer) ? &gid->addr : peer);
 	struct finding *finding;
 
 	finding = finding_of_subject(host->report, CAUSE_GID_MISMATCH, "QP",
@@ -91,7 +76,7 @@ static struct finding *add_mismatch(struct host_state *host, const struct qp_rec
 	finding->fatal = true;
 	finding_set_verdict(finding, "On %s, %s uses GID index %u (RoCEv%d, %s %s), %s.",
 			    port->name, process_text(qp->owner ?: qp->comm, qp->pid), gid->index,
-			    gid->roce_v1 ? 1 : 2, family_text(&gid->addr), gid_text(&gid->addr),
+			    gid->roce_v1 ? 1 : 2, family_text(&gid->addr), addr_text(&gid->addr),
 			    why);
 	if (qp->refused.time)
 		finding_add_evidence(finding, "The move to RTR failed with %s at %s.",
@@ -100,7 +85,7 @@ static struct finding *add_mismatch(struct host_state *host, const struct qp_rec
 		finding_add_evidence(finding, "Nothing was seen to come back from the peer.");
 	if (better && better != gid)
 		finding_add_advice(finding, "Use GID index %u (RoCEv2, %s) on %s.", better->index,
-				   gid_text(&better->addr), port->name);
+				   addr_text(&better->addr), port->name);
 	finding_add_advice(finding, "Run 'ibv_devinfo -v | grep GID' on both hosts, and choose RoCEv2 GIDs of one address family: with -x in perftest, NCCL_IB_GID_INDEX or UCX_IB_GID_INDEX. The index may differ between hosts.");
 	claim_shared_counts(host, finding, port);
 	return finding;
@@ -149,13 +134,13 @@ static void explain_refusal(struct host_state *host, const struct qp_record *qp)
 			    errno_name(err),
 			    err == ETIMEDOUT || err == ENETUNREACH || err == EHOSTUNREACH ?
 			    temp_format("the peer %s cannot be reached from %s",
-					gid_text(&qp->refused.peer),
-					gid_text(&qp->refused.local)) :
+					addr_text(&qp->refused.peer),
+					addr_text(&qp->refused.local)) :
 			    "the GID index or another attribute is wrong, or the device refused");
 	finding_add_evidence(finding, "The first call failed at %s.", clock_text(qp->refused.time));
 	finding_add_advice(finding, "Try the path with 'ping -I %s %s', and compare the GID index with 'ibv_devinfo -v | grep GID'.",
-			   gid_text(&qp->refused.local), gid_text(&qp->refused.peer));
-	finding_add_verb_rule(finding, "modify_qp state rtr", errno_name(err));
+			   addr_text(&qp->refused.local), addr_text(&qp->refused.peer));
+	finding_add_verb_rule(finding, "modify_qp state rtr", err);
 }
 
 static bool was_never_connected(const struct host_state *host, const struct qp_record *qp)
@@ -184,7 +169,7 @@ static void note_unconnected(struct host_state *host, const struct port *port)
 	lines_add(&host->report->notes, "On %s, %s destroyed %s that had never been connected. If it could not modify a QP to RTR, its GID cannot reach the peer's. %s To be sure, start it with 'rdmafault run --attach'.",
 		  port->name, process_text(first->comm, first->pid), count_text(count, "QP"),
 		  routable ? temp_format("GID index %u is RoCEv2 with the address %s.",
-					 routable->index, gid_text(&routable->addr)) :
+					 routable->index, addr_text(&routable->addr)) :
 			     "The port has only link-local GIDs: give its interface an IP address.");
 }
 

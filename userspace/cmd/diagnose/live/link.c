@@ -12,25 +12,6 @@
 #define REPLAY_MIN_MS 10
 #define REPLAY_MAX_MS 10000
 
-static const struct {
-	const char *meaning, *advice;
-} events[PORT_EVENTS] = {
-	[EVENT_DEVICE_FATAL] = { "the device has failed, and none of its QPs can go on",
-		"Read the driver's messages in the kernel log (dmesg), and the device's health (devlink health show). Applications must close the device and open it again." },
-	[EVENT_PORT_ERR] = { "applications were told that the port is down, though it was never seen to be",
-		"Read the driver's messages in the kernel log (dmesg). An application that waits for PORT_ACTIVE will not use the port again." },
-	[EVENT_LID_CHANGE] = { "the subnet manager gave the port another LID, so peers that use the old one cannot reach it",
-		"Read the subnet manager's log, and connect the QPs again." },
-	[EVENT_PKEY_CHANGE] = { "the port's partitions changed, and a QP whose P_Key is gone cannot send",
-		"Compare the port's pkeys directory in sysfs with the partition that the application uses." },
-	[EVENT_SM_CHANGE] = { "another subnet manager took over the port",
-		"Run 'sminfo' to see which is the master now, and find out why the old one stopped." },
-	[EVENT_CLIENT_REREGISTER] = { "the subnet manager has lost its state, and multicast groups must be joined again",
-		"Read the subnet manager's log, to see why it started again." },
-	[EVENT_GID_CHANGE] = { "the GID table was rewritten, though it had the same entries whenever it was read",
-		"Run 'ip monitor address' to see what removes an address and adds it again." },
-};
-
 static bool spans_meet(u64 start, u64 end, u64 from, u64 to)
 {
 	return end + LATE_EVENT_NS >= from && start <= to + SLACK_NS;
@@ -74,7 +55,7 @@ static size_t claim(struct host_state *host, struct finding *cause, const struct
 		if (!(gid ? gid_carries(gid, qp) : port_carries(port, qp)))
 			continue;
 		for_each_finding_of(each, end->connection)
-			if (CAUSES_OF_STALL & 1ULL << each->cause && overlaps(each, from, to)) {
+			if (finding_is_one_of(each, CAUSES_OF_STALL) && overlaps(each, from, to)) {
 				finding_explain(cause, each);
 				hit = true;
 			}
@@ -178,8 +159,8 @@ static void explain_down(struct host_state *host, struct port *port)
 	/* The driver counts the same failures, and the errors of a link that is coming up. */
 	array_for_each(each, report->findings, report->finding_count)
 		if ((*each)->port && !strcmp((*each)->port->link, port->link) &&
-		    1ULL << (*each)->cause & (CAUSE_BIT(LINK_DOWN) | CAUSE_BIT(LINK_ERRORS) |
-					      CAUSE_BIT(DISCARDS)))
+		    finding_is_one_of(*each, CAUSE_BIT(LINK_DOWN) | CAUSE_BIT(LINK_ERRORS) |
+					     CAUSE_BIT(DISCARDS)))
 			finding_explain(finding, *each);
 }
 
@@ -189,7 +170,7 @@ static void explain_lost_gids(struct host_state *host, const struct port *port)
 	size_t most = 0;
 
 	for_each_gid(gid, port) {
-		const char *fate = gid->present ? ", and came back" : "";
+		const char *came_back = gid->present ? ", and came back" : "";
 		size_t qps;
 
 		if (!gid->removed)
@@ -197,7 +178,7 @@ static void explain_lost_gids(struct host_state *host, const struct port *port)
 		finding = finding ?: add_finding(host, port, CAUSE_EVENT, "removed GID", 0);
 		finding->count++;
 		finding_add_evidence(finding, "GID %u (%s) was gone at %s%s.", gid->index,
-				     gid_text(&gid->addr), clock_text(gid->removed), fate);
+				     addr_text(&gid->addr), clock_text(gid->removed), came_back);
 		/* RoCEv1 and RoCEv2 each have a GID for the address, and it has the same QPs. */
 		if (port_find_gid(port, &gid->addr) != gid && finding->verdict)
 			continue;
@@ -206,8 +187,8 @@ static void explain_lost_gids(struct host_state *host, const struct port *port)
 			continue;
 		most = qps;
 		finding_set_verdict(finding, "The GID table of %s changed (GID_CHANGE): the address %s was removed at %.12s%s. %s",
-				    port->name, gid_text(&gid->addr), clock_text(gid->removed),
-				    fate,
+				    port->name, addr_text(&gid->addr), clock_text(gid->removed),
+				    came_back,
 				    qps ? temp_format("That cut off %s.", count_text(qps, "QP")) :
 					  "No QP was seen to suffer from it.");
 	}
@@ -232,12 +213,12 @@ static bool note_new_gids(struct host_state *host, const struct port *port)
 	}
 	if (first)
 		lines_add(&host->report->notes, "The GID table of %s gained %s. The first is %s, at index %u.",
-			  port->name, count_text(added, "GID"), gid_text(&first->addr),
+			  port->name, count_text(added, "GID"), addr_text(&first->addr),
 			  first->index);
 	return changed;
 }
 
-static void explain_event(struct host_state *host, const struct port *port, enum port_event type)
+static void explain_event(struct host_state *host, const struct port *port, enum async_event type)
 {
 	const struct event_count *raised = &port->events[type];
 	const char *name = rf_async_events[type].name;
@@ -245,17 +226,13 @@ static void explain_event(struct host_state *host, const struct port *port, enum
 					      format_string("%s event", name), raised->count);
 
 	finding_set_verdict(finding, "The port %s raised %s at %.12s: %s.", port->name, name,
-			    clock_text(raised->first.time), events[type].meaning);
+			    clock_text(raised->first.time), event_meaning(type));
 	finding_add_evidence(finding, "The first event came at %s.",
 			     clock_text(raised->first.time));
-	finding_add_advice(finding, "%s", events[type].advice);
+	finding_set_event(finding, type);
 	finding->fatal = type == EVENT_DEVICE_FATAL;
 	if (finding->fatal || type == EVENT_LID_CHANGE)
 		claim(host, finding, port, NULL, raised->first.time, host->report->end);
-	if (type == EVENT_DEVICE_FATAL)
-		finding_add_rule(finding, "fatal");
-	else
-		finding_add_rule(finding, "event %s", name);
 }
 
 static void explain_removal(struct host_state *host, const struct port *port)
@@ -293,8 +270,8 @@ static void explain_port(struct host_state *host, struct port *port)
 	}
 	explain_lost_gids(host, port);
 	gids_differ = note_new_gids(host, port);
-	for (type = 0; type < PORT_EVENTS; type++)
-		if (port->events[type].count && events[type].meaning &&
+	for (type = 0; type < EVENT_COUNT; type++)
+		if (port->events[type].count && event_meaning(type) &&
 		    !(type == EVENT_GID_CHANGE && gids_differ))
 			explain_event(host, port, type);
 }

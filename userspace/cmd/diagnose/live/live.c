@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "backend/backend.h"
+#include "cmd/diagnose/fabric/fabric.h"
 #include "live.h"
 #include "state.h"
 #include "util/loop.h"
@@ -69,7 +70,7 @@ static void handle_event(json_object *event, u64 time, void *context)
 	json_object_put(event);
 }
 
-static void watch_interval(struct live *live, u64 interval, live_sampler *sample)
+static void watch_interval(struct live *live, u64 interval)
 {
 	struct event_stream stream;
 	u64 deadline, next_sample;
@@ -80,7 +81,7 @@ static void watch_interval(struct live *live, u64 interval, live_sampler *sample
 	qps_ignore_resets = true;
 	sampler_take(&live->sampler);
 	live->report->start = realtime_ns();
-	sample(live->report);
+	fabric_sample(live->report);
 	deadline = monotonic_ns() + interval;
 	next_sample = monotonic_ns() + SAMPLE_INTERVAL_NS;
 	fprintf(stderr, "Watching for %s%s\n", duration_text(interval),
@@ -93,13 +94,13 @@ static void watch_interval(struct live *live, u64 interval, live_sampler *sample
 		if (wake == WAKE_INPUT)
 			events_receive(&stream);
 		if (monotonic_ns() >= next_sample) {
-			sample(live->report);
+			fabric_sample(live->report);
 			host_sample(live->report->host);
 			next_sample = loop_next(next_sample, SAMPLE_INTERVAL_NS);
 		}
 	}
 	loop_end();
-	sample(live->report);
+	fabric_sample(live->report);
 	sampler_take(&live->sampler);
 	live->report->end = realtime_ns();
 	events_catch_up(&stream);
@@ -294,7 +295,7 @@ static void add_counter_set(struct live *live, const struct qp_record *set, bool
 	report_add_connection(report, connection);
 }
 
-void live_watch(struct report *report, const char *filter, u64 interval, live_sampler *sample)
+void report_from_live(struct report *report, const char *filter, u64 interval)
 {
 	/* The report points into the QP lists, so they last as long as the process. */
 	static struct live live;
@@ -307,7 +308,7 @@ void live_watch(struct report *report, const char *filter, u64 interval, live_sa
 	live.sampler.filter = filter;
 	report->host = host_begin(report, filter, after);
 	limits_warn();
-	watch_interval(&live, interval, sample);
+	watch_interval(&live, interval);
 	views_drop_repeats(&live.sampler.now, before);
 	live.by_address = checked(calloc(after->count + 1, sizeof(struct qp_record *)));
 	for (i = 0; i < after->count; i++)

@@ -5,10 +5,6 @@
 
 #include "cmd/diagnose/findings/findings.h"
 
-/* It is called at the start of the interval, every 100 ms, and at the end. */
-typedef void live_sampler(struct report *report);
-
-void live_watch(struct report *report, const char *filter, u64 interval, live_sampler *sample);
 void report_from_live(struct report *report, const char *filter, u64 interval);
 void views_drop_repeats(struct qp_list *now, const struct qp_list *earlier);
 void live_explain(struct report *report);

@@ -2,22 +2,11 @@
 /* This file checks each QP's path MTU against its interface, and against its peer's. */
 #include "state.h"
 
-/* These are the UDP header, the BTH, a RETH and the ICRC. */
-#define TRANSPORT_BYTES (8 + 12 + 16 + 4)
-#define IPV4_BYTES 20
-#define IPV6_BYTES 40
-#define PATH_MTU_MIN 256
-
 struct interface {
 	const struct port *port;
 	const char *name;
 	int mtu;
 };
-
-static int header_bytes(const struct qp_record *qp)
-{
-	return TRANSPORT_BYTES + (rf_addr_is_v4(&qp->local) ? IPV4_BYTES : IPV6_BYTES);
-}
 
 /* Return: whether @addr is on an interface of this host that is too small for @qp's packets. */
 static bool is_too_small(const struct host_state *host, const struct qp_record *qp,
@@ -28,7 +17,7 @@ static bool is_too_small(const struct host_state *host, const struct qp_record *
 	for_each_port(port, host) {
 		const struct gid *gid = port_find_gid(port, addr);
 
-		if (gid && gid->mtu > 0 && gid->mtu < path_mtu + header_bytes(qp)) {
+		if (gid && gid->mtu > 0 && gid->mtu < path_mtu + headers_len(&qp->local)) {
 			*found = (struct interface){ port, gid->netdev, gid->mtu };
 			return true;
 		}
@@ -60,16 +49,16 @@ static void explain_interface(struct host_state *host, struct end *end,
 						 interface->mtu, path_mtu));
 	blame_both(host, end, finding, CAUSES_OF_STALL);
 	if (finding->count == 1) {
-		while (fits > PATH_MTU_MIN && fits + header_bytes(qp) > interface->mtu)
+		while (fits > RF_MTU_MIN && fits + headers_len(&qp->local) > interface->mtu)
 			fits /= 2;
 		finding_set_verdict(finding, "On %s, %s uses a path MTU of %d, but the interface %s has an MTU of only %d. Short messages get through, and full packets are dropped.",
 				    temp_text(escaped(qp->link)),
 				    process_text(qp->owner ?: qp->comm, qp->pid), path_mtu, name,
 				    interface->mtu);
 		finding_add_evidence(finding, "With its headers, a full packet has %d bytes.",
-				     path_mtu + header_bytes(qp));
+				     path_mtu + headers_len(&qp->local));
 		finding_add_advice(finding, "Raise the MTU at both ends and on the switches, as with 'ip link set %s mtu %d'. Or use a path MTU of %d at both ends.",
-				   name, path_mtu > 1024 ? 4200 : 1500, fits);
+				   name, path_mtu > USUAL_MTU ? 4200 : 1500, fits);
 		finding_add_rule(finding, "set path_mtu 4096");
 		finding_blame_host(finding, interface->port->link);
 		claim_shared_counts(host, finding, port_find(host, qp->link) ?: interface->port);
@@ -95,18 +84,20 @@ static void explain_ends(struct host_state *host, struct end *end, int ours, int
 	finding_add_evidence(finding, "The first such pair is QP %u and QP %u. A receiver refuses packets that do not have the length of its own path MTU.",
 			     qp->lqpn, qp->rqpn);
 	finding_add_advice(finding, "Give both interfaces the same MTU, or have the application use the smaller active_mtu of the two ports ('ibv_devinfo') at both ends.");
-	finding_add_rule(finding, "set path_mtu 512");
+	finding_add_rule(finding, "set path_mtu %d", LAB_PATH_MTU / 2);
 }
 
 /* A packet of the wrong length draws a NAK, or fails the QP at once. It is never just lost. */
 static bool has_length_error(const struct host_state *host, const struct end *end)
 {
 	const struct qp_record *qp = &end->connection->qp;
+	int status = qp_error_status(qp);
 
-	return end_finding(end, CAUSE_BIT(INVALID)) ||
+	return connection_finding(end->connection, CAUSE_BIT(INVALID)) ||
 	       (end_has_failed(host, end) && !end->connection->retries_exhausted &&
-		!end_finding(end, CAUSE_BIT(ACCESS) | CAUSE_BIT(OPERATION)) &&
-		strstr("LOC_LEN_ERR BAD_RESP_ERR REM_INV_REQ_ERR", qp->error ?: ""));
+		!connection_finding(end->connection, CAUSE_BIT(ACCESS) | CAUSE_BIT(OPERATION)) &&
+		(!qp->error || status == WC_LOC_LEN_ERR || status == WC_BAD_RESP_ERR ||
+		 status == WC_REM_INV_REQ_ERR));
 }
 
 void mtus_explain(struct host_state *host)

@@ -189,10 +189,12 @@ void ports_add_event(struct host_state *host, json_object *event, u64 time)
 	size_t len = strlen(link);
 	u32 type = 0;
 
-	while (type < PORT_EVENTS && !member_is(event, "type", rf_async_events[type].name))
+	while (type < EVENT_COUNT && !member_is(event, "type", rf_async_events[type].name))
 		type++;
+	if (type == EVENT_COUNT || rf_async_events[type].scope != RF_OF_LINK)
+		return;
 	for_each_port(port, host) {
-		if (type == PORT_EVENTS || port->removed || strncmp(port->link, link, len) ||
+		if (port->removed || strncmp(port->link, link, len) ||
 		    (port->link[len] && port->link[len] != '/'))
 			continue;
 		event_count_add(&port->events[type], (struct frame_ref){ .time = time });

@@ -11,15 +11,6 @@ struct end *end_of_peer(const struct host_state *host, const struct end *end)
 				   qp_compare_ids) : NULL;
 }
 
-/* Return: one of the connection's findings that has a cause in the set @causes, or NULL. */
-struct finding *end_finding(const struct end *end, u64 causes)
-{
-	for_each_finding_of(each, end->connection)
-		if (causes & 1ULL << each->cause)
-			return each;
-	return NULL;
-}
-
 /* errors.c runs last, and decides whether @cause also explains the way in which the QP failed. */
 void end_blame(struct end *end, struct finding *cause, u64 effects)
 {
@@ -42,7 +33,7 @@ void claim_shared_counts(const struct host_state *host, struct finding *cause,
  */
 u64 qp_failure_time(const struct host_state *host, const struct qp_record *qp)
 {
-	if (qp->error_time && strcmp(qp->error ?: "", "WR_FLUSH_ERR"))
+	if (qp->error_time && qp_error_status(qp) != WC_WR_FLUSH_ERR)
 		return qp->error_time;
 	return qp->failed ? host->boot_time + qp->progress[RDMAFAULT_P_ENDED] : 0;
 }
@@ -56,7 +47,7 @@ bool end_has_failed(const struct host_state *host, const struct end *end)
 bool end_is_stuck(const struct host_state *host, const struct end *end)
 {
 	return end_has_failed(host, end) || qp_is_stalled(&end->connection->qp) ||
-	       end_finding(end, CAUSE_BIT(TIMEOUT));
+	       connection_finding(end->connection, CAUSE_BIT(TIMEOUT));
 }
 
 /* A verb has no QP, so its caller counts as selected if any QP of the same owner is. */
@@ -104,13 +95,6 @@ void finding_blame_host(struct finding *finding, const char *link)
 
 	finding->culprit.host = uname(&machine) ? NULL : escaped(machine.nodename);
 	finding->culprit.device = link ? checked(strdup(device_text(link))) : NULL;
-}
-
-const char *gid_text(const struct rf_addr *addr)
-{
-	char buffer[RF_ADDR_TEXT_MAX];
-
-	return temp_format("%s", addr_string(buffer, addr) ?: "?");
 }
 
 const char *device_text(const char *link)

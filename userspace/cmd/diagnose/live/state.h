@@ -8,6 +8,7 @@
 
 #include <net/if.h>
 
+#include "cmd/diagnose/findings/event.h"
 #include "cmd/diagnose/findings/status.h"
 
 #define MEMLOCK_ADVICE "Raise the limit where the job is started: 'ulimit -l unlimited' in a shell, memlock in /etc/security/limits.conf, LimitMEMLOCK=infinity for a systemd service such as slurmd, or '--ulimit memlock=-1' for a container."
@@ -23,19 +24,6 @@ struct gid {
 	int mtu;		/* This is the interface's at the last reading, or -1. */
 };
 
-/* These are the values of enum ibv_event_type that concern a port or a device. */
-enum port_event {
-	EVENT_DEVICE_FATAL = 8,
-	EVENT_PORT_ACTIVE,
-	EVENT_PORT_ERR,
-	EVENT_LID_CHANGE,
-	EVENT_PKEY_CHANGE,
-	EVENT_SM_CHANGE,
-	EVENT_CLIENT_REREGISTER = 17,
-	EVENT_GID_CHANGE,
-	PORT_EVENTS
-};
-
 enum cm_counter { CM_REQ_SENT, CM_REQ_RESENT, CM_REP_RECEIVED, CM_REJ_RECEIVED, CM_COUNTERS };
 
 struct port {
@@ -48,7 +36,7 @@ struct port {
 	size_t gid_count;
 	u64 cm[CM_COUNTERS];	/* After the interval, these are its counts. */
 
-	struct event_count events[PORT_EVENTS];
+	struct event_count events[EVENT_COUNT];
 	u64 removed;		/* The device went away at this time, or 0. */
 	bool down;
 	bool began_down;
@@ -97,7 +85,6 @@ void host_end(struct host_state *host);
 
 /* state.c */
 struct end *end_of_peer(const struct host_state *host, const struct end *end);
-struct finding *end_finding(const struct end *end, u64 causes);
 void end_blame(struct end *end, struct finding *cause, u64 effects);
 void claim_shared_counts(const struct host_state *host, struct finding *cause,
 			 const struct port *port);
@@ -109,7 +96,6 @@ struct finding *finding_of_subject(struct report *report, enum finding_cause cau
 				   const char *noun, const char *subject);
 void finding_blame_host(struct finding *finding, const char *link);
 /* These return text with the lifetime of temp_text(). */
-const char *gid_text(const struct rf_addr *addr);
 const char *device_text(const char *link);
 const char *process_text(const char *name, u32 pid);
 const char *bytes_text(u64 bytes);
@@ -135,7 +121,6 @@ void cgroups_add_object(struct host_state *host, json_object *event);
 
 /* verbs.c */
 void verbs_add_event(struct host_state *host, json_object *event, u64 time);
-void finding_add_verb_rule(struct finding *finding, const char *verb, const char *err);
 bool process_had_failure(const struct host_state *host, u32 pid);
 
 /* Each adds the findings of one file. explain.c has their order. */

@@ -111,12 +111,12 @@ static void add_finding(struct host_state *host, const struct port *port, const 
 	finding = finding_of_subject(host->report, CAUSE_ARP_FLUX, "exposed address",
 				     "interfaces that share a subnet");
 	finding_add_evidence(finding, "%s may answer for %s, which belongs to %s (%s).", theirs,
-			     gid_text(&own->addr), ours, port->name);
+			     addr_text(&own->addr), ours, port->name);
 	if (finding->count == 1) {
 		finding_set_verdict(finding, "%s and %s are in one subnet with arp_ignore 0, so either may answer an ARP request for %s. A peer that learns the wrong MAC address can ping it, but its RDMA packets are dropped.",
-				    ours, theirs, gid_text(&own->addr));
+				    ours, theirs, addr_text(&own->addr));
 		finding_add_advice(finding, "To see whether it has happened, run 'ip neigh show %s' on a peer. The MAC address must be %s.",
-				   gid_text(&own->addr), netdev_text(own->netdev, "address"));
+				   addr_text(&own->addr), netdev_text(own->netdev, "address"));
 		finding_add_advice(finding, "Run 'sysctl -w net.ipv4.conf.all.arp_ignore=1 net.ipv4.conf.all.arp_announce=2', give each interface its own routing table, and flush the peers' ARP caches. Or give each NIC its own subnet.");
 		finding_blame_host(finding, NULL);
 	}

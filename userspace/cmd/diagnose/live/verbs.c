@@ -153,19 +153,6 @@ static void describe_errno(struct finding *finding, json_object *event, const ch
 	finding_add_advice(finding, "%s", errnos[i].advice);
 }
 
-/* A rule takes only the errnos that have a meaning for its verb. */
-void finding_add_verb_rule(struct finding *finding, const char *verb, const char *err)
-{
-	const char *line = temp_format("all fail %s errno %s", verb, err);
-	struct rf_error error;
-	struct rf_rule rule;
-
-	if (rf_rule_parse(&rule, line, strlen(line), &error))
-		finding_add_rule(finding, "fail %s errno %s", verb, err);
-	else
-		finding_add_rule(finding, "fail %s", verb);
-}
-
 static void explain_failure(struct host_state *host, const struct verb_failure *failure)
 {
 	json_object *event = failure->event;
@@ -196,7 +183,7 @@ static void explain_failure(struct host_state *host, const struct verb_failure *
 			     failure->recovered ? " A later call succeeded." :
 			     pid && !pid_runs_since(pid, U64_MAX) ? " The process has ended." : "");
 	(memlock ? describe_memlock : describe_errno)(finding, event, call);
-	finding_add_verb_rule(finding, verb, err);
+	finding_add_verb_rule(finding, verb, number_member(event, "errno"));
 	free(call);
 }
 

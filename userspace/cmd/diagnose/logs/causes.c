@@ -236,20 +236,24 @@ static void settle_timeouts(struct analysis *analysis)
 			settle(analysis, tally, cause_of_lone_timeout(analysis, tally));
 }
 
-/* These are the last to get a cause, because they say the least. */
-static int vagueness(const struct tally *tally)
+/* The errors that remain get their causes in this order, because the later ones say less. */
+enum stage { STAGE_OUTAGES, STAGE_ERRORS, STAGE_FLUSHES, STAGE_CLOSINGS, STAGES };
+
+static enum stage stage_of(const struct tally *tally)
 {
 	if (KEY(tally)->kind == RECORD_CLOSED)
-		return 3;
-	return is_status(tally, WC_WR_FLUSH_ERR) ? 2 : KEY(tally)->kind == RECORD_OUTAGE ? 0 : 1;
+		return STAGE_CLOSINGS;
+	if (KEY(tally)->kind == RECORD_OUTAGE)
+		return STAGE_OUTAGES;
+	return is_status(tally, WC_WR_FLUSH_ERR) ? STAGE_FLUSHES : STAGE_ERRORS;
 }
 
-static void settle_rest(struct analysis *analysis, int level)
+static void settle_rest(struct analysis *analysis, enum stage stage)
 {
 	for_each_tally(tally, analysis) {
 		struct tally *cause, *root;
 
-		if (tally->cause || vagueness(tally) != level || is_port_change(tally))
+		if (tally->cause || stage_of(tally) != stage || is_port_change(tally))
 			continue;
 		cause = own_failure(tally) ?: probable_cause(analysis, tally);
 		if (!cause && KEY(tally)->kind != RECORD_EVENT)
@@ -283,8 +287,8 @@ void causes_find(struct analysis *analysis)
 	}
 	settle_direct_errors(analysis);
 	settle_timeouts(analysis);
-	for (int level = 0; level <= 3; level++)
-		settle_rest(analysis, level);
+	for (enum stage stage = 0; stage < STAGES; stage++)
+		settle_rest(analysis, stage);
 	for_each_tally(tally, analysis)
 		if (!tally->cause && KEY(tally)->kind == RECORD_LINK_DOWN &&
 		    !(KEY(tally)->flags & RECORD_ROUTINE))

@@ -8,6 +8,7 @@
 #ifndef RF_CMD_DIAGNOSE_LOG_SET_H
 #define RF_CMD_DIAGNOSE_LOG_SET_H
 
+#include "cmd/diagnose/findings/event.h"
 #include "hash.h"
 #include "logs.h"
 
@@ -63,13 +64,6 @@ enum record_kind {
 	RECORD_CONNECT,		/* an enum cm_event */
 	RECORD_OUTAGE,		/* A ULP lost its connection, and got it back after failed tries. */
 	RECORD_CLOSED,		/* A connection ended, and the line does not say why. */
-};
-
-/* These have the values of enum ibv_event_type. */
-enum async_event {
-	EVENT_CQ_ERR, EVENT_QP_FATAL, EVENT_QP_REQ_ERR, EVENT_QP_ACCESS_ERR,
-	EVENT_DEVICE_FATAL = 8, EVENT_PORT_ACTIVE, EVENT_PORT_ERR, EVENT_LID_CHANGE,
-	EVENT_PKEY_CHANGE, EVENT_SRQ_ERR = 14, EVENT_GID_CHANGE = 18, EVENT_COUNT
 };
 
 /* These have the values of enum rdma_cm_event_type. */

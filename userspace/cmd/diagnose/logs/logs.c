@@ -128,7 +128,7 @@ static u64 causes_on_the_wire(const struct finding *finding)
 	case WC_REM_ACCESS_ERR:
 		return CAUSE_BIT(ACCESS) | CAUSE_BIT(ERROR);
 	case WC_WR_FLUSH_ERR:
-		return U64_MAX;
+		return ALL_CAUSES;
 	}
 	if (finding->cause == CAUSE_BLACKHOLE || finding->cause == CAUSE_UNREACHABLE)
 		return CAUSE_BIT(BLACKHOLE) | CAUSE_BIT(OUTAGE) | CAUSE_BIT(HOP_LIMIT) |
@@ -166,11 +166,11 @@ static void join_captures(struct report *report, size_t captured, struct finding
 	array_for_each(each, report->findings, captured) {
 		struct finding *seen = *each;
 
-		if (seen->caused_by || !(causes & 1ULL << seen->cause) ||
-		    (causes == U64_MAX && !seen->fatal))
+		if (seen->caused_by || !finding_is_one_of(seen, causes) ||
+		    (causes == ALL_CAUSES && !seen->fatal))
 			continue;
 		if (finding->caused_by || (group->first->centre && seen->cause == CAUSE_BLACKHOLE &&
-					   !seen->differs_by))
+					   seen->differs_by == TRAIT_NONE))
 			finding_explain(finding_root(finding), seen);
 		else
 			finding_explain(seen, finding);

@@ -5,8 +5,6 @@
 #include "cmd/diagnose/findings/status.h"
 #include "pattern.h"
 
-/* In a compiled pattern, a byte from this value on is a field. */
-#define FIRST_FIELD 0x80
 #define FIELDS_MAX 8
 #define DIGITS_MAX 20
 #define SKIP_MAX 256

@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A pattern is literal text with fields, such as "with error {status}, opcode". Case does not
+ * A pattern is literal text with fields, such as "with error {code}, opcode". Case does not
  * matter, and a space matches any number of spaces. pattern.c lists the fields.
  */
 #ifndef RF_CMD_DIAGNOSE_PATTERN_H
 #define RF_CMD_DIAGNOSE_PATTERN_H
 
 #include "log_set.h"
+
+/* In a compiled pattern, a byte from this value on is a field. */
+#define FIRST_FIELD 0x80
 
 /* This is what one line says, with its prefix. */
 struct log_message {

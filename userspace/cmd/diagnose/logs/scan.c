@@ -137,7 +137,7 @@ static const char *search(struct log_set *set, const u8 *pattern, const char *te
 	const char *after;
 
 	for (; text < end; text++) {
-		if (*pattern < 0x80 && (*text | 0x20) != (*pattern | 0x20))
+		if (*pattern < FIRST_FIELD && (*text | 0x20) != (*pattern | 0x20))
 			continue;
 		after = pattern_match(set, pattern, text, end, message);
 		if (after && start)

@@ -84,39 +84,13 @@ static void describe_completions(struct finding *finding, const struct group *gr
 
 static void describe_event(struct finding *finding, const struct group *group)
 {
-	static const struct {
-		const char *meaning, *advice;
-	} events[EVENT_COUNT] = {
-		[EVENT_CQ_ERR] = { "a CQ overflowed, or the device could not write to it",
-			"Make the CQ as large as all the work requests that can be outstanding on its QPs, and poll it more often." },
-		[EVENT_QP_FATAL] = { "a QP failed in a way that no completion could report",
-			"Read the driver's messages in the kernel log (dmesg), and check that the QP's CQ did not overflow." },
-		[EVENT_QP_REQ_ERR] = { "a peer sent an invalid request",
-			"The peer has status 9 in its log. Compare path_mtu, the QP's access flags and max_rd_atomic at both ends." },
-		[EVENT_QP_ACCESS_ERR] = { "a peer used an rkey, an address or an operation that is not allowed",
-			"The peer has status 10 in its log. Check that no memory region is deregistered while a peer may still use it." },
-		[EVENT_DEVICE_FATAL] = { "the NIC failed, and took all its QPs with it",
-			"Read the driver's messages in the kernel log (dmesg) and 'devlink health show', and look for PCIe errors. Keep jobs off the host until the NIC is reset or replaced." },
-		[EVENT_LID_CHANGE] = { "the port got another LID, which its connections do not follow",
-			"Look for a restart or a failover in the subnet manager's log." },
-		[EVENT_PKEY_CHANGE] = { "the port's partition keys changed under its connections",
-			"Look for a change of partitions in the subnet manager's log." },
-		[EVENT_SRQ_ERR] = { "a shared receive queue failed, and with it the QPs that use it",
-			"Read the driver's messages in the kernel log (dmesg)." },
-		[EVENT_GID_CHANGE] = { "the port's addresses changed, so its connections may have lost their GID",
-			"Find what adds or removes addresses on the interface, such as DHCP, NetworkManager or a container's network: run 'ip monitor address'." },
-	};
 	int event = KEY(group->first)->code;
 
 	blame_source(finding, group);
 	finding_set_verdict(finding, "The first error is the event %s%s: %s.",
-			    word_text(event_words, event), group_source_text(group, " on "),
-			    events[event].meaning);
-	finding_add_advice(finding, "%s", events[event].advice);
-	if (event == EVENT_DEVICE_FATAL)
-		finding_add_rule(finding, "fatal");
-	else
-		finding_add_rule(finding, "event %s", word_text(event_words, event));
+			    rf_async_events[event].name, group_source_text(group, " on "),
+			    event_meaning(event));
+	finding_set_event(finding, event);
 }
 
 static void describe_link_down(struct finding *finding, const struct group *group)
@@ -161,19 +135,6 @@ static const char *verb_advice(int verb, int error, bool in_kernel)
 	return "The log does not say why: run 'dmesg' there for the driver's reason, and compare 'rdma resource' with the device's limits";
 }
 
-/* Rules know fewer errnos than a log may show. */
-static void add_fail_rule(struct finding *finding, const char *verb, int error)
-{
-	const char *exact = temp_format("fail %s errno %s", verb, errno_name(error));
-	static struct rf_rule rule;
-	struct rf_error ignored;
-
-	if (rf_rule_parse(&rule, exact, strlen(exact), &ignored))
-		finding_add_rule(finding, "%s", exact);
-	else
-		finding_add_rule(finding, "fail %s", verb);
-}
-
 static void describe_verb(struct finding *finding, const struct group *group)
 {
 	int verb = KEY(group->first)->code, error = KEY(group->first)->error;
@@ -186,7 +147,7 @@ static void describe_verb(struct finding *finding, const struct group *group)
 			    named ? temp_format(", with %s", errno_name(error)) : "",
 			    verb_advice(verb, error, KEY(group->first)->program->in_kernel));
 	finding_add_advice(finding, "To see the call's arguments and the host's limits, run 'rdmafault diagnose' on that host while the program starts.");
-	add_fail_rule(finding, word_text(verb_words, verb), error);
+	finding_add_verb_rule(finding, word_text(verb_words, verb), error);
 }
 
 static void describe_rejection(struct finding *finding, const struct group *group)

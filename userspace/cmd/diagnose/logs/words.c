@@ -1,20 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
 /* These are the spellings of libibverbs, librdmacm, the kernel and glibc. */
+#include "cmd/diagnose/findings/status.h"
 #include "pattern.h"
 
 const struct word status_words[] = {
-	{ "transport retry counter exceeded", 12 }, { "Work Request Flushed Error", 5 },
-	{ "WR flushed", 5 }, { "local length error", 1 }, { "local QP operation error", 2 },
-	{ "local protection error", 4 }, { "memory management operation error", 6 },
-	{ "memory bind operation error", 6 }, { "bad response error", 7 },
-	{ "local access error", 8 }, { "remote invalid request error", 9 },
-	{ "remote access error", 10 }, { "remote operation error", 11 },
-	{ "RNR retry counter exceeded", 13 }, { "aborted error", 16 }, { "operation aborted", 16 },
-	{ "fatal error", 19 }, { "response timeout error", 20 }, { "general error", 21 },
+	{ "transport retry counter exceeded", WC_RETRY_EXC_ERR },
+	{ "Work Request Flushed Error", WC_WR_FLUSH_ERR }, { "WR flushed", WC_WR_FLUSH_ERR },
+	{ "local length error", WC_LOC_LEN_ERR }, { "local QP operation error", WC_LOC_QP_OP_ERR },
+	{ "local protection error", WC_LOC_PROT_ERR },
+	{ "memory management operation error", WC_MW_BIND_ERR },
+	{ "memory bind operation error", WC_MW_BIND_ERR },
+	{ "bad response error", WC_BAD_RESP_ERR }, { "local access error", WC_LOC_ACCESS_ERR },
+	{ "remote invalid request error", WC_REM_INV_REQ_ERR },
+	{ "remote access error", WC_REM_ACCESS_ERR }, { "remote operation error", WC_REM_OP_ERR },
+	{ "RNR retry counter exceeded", WC_RNR_RETRY_EXC_ERR },
+	{ "aborted error", WC_REM_ABORT_ERR }, { "operation aborted", WC_REM_ABORT_ERR },
+	{ "fatal error", WC_FATAL_ERR }, { "response timeout error", WC_RESP_TIMEOUT_ERR },
+	{ "general error", WC_GENERAL_ERR },
 	{}
 };
 
-/* The first spelling is the one that rules take. Events that are no fault are left out. */
+/* Events that are no fault are left out. */
 const struct word event_words[] = {
 	{ "CQ_ERR", EVENT_CQ_ERR }, { "CQ error", EVENT_CQ_ERR },
 	{ "QP_FATAL", EVENT_QP_FATAL }, { "QP fatal error", EVENT_QP_FATAL },

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Documentation/diagnose.md lists the keys of the JSON report. */
+#include "cmd/diagnose/report/input.h"
 #include "output.h"
 
 static void add_lines(json_object *parent, const char *key, const struct lines *lines)
@@ -83,7 +84,7 @@ static void add_files(json_object *array, const struct capture *capture)
 	array_for_each(file, capture->files, capture->file_count) {
 		json_object *object = json_append_object(array);
 
-		json_add_string(object, "file", capture_file_name(file));
+		json_add_string(object, "file", input_name(file->path));
 		json_add_number(object, "first_frame", file->first_frame);
 		json_add_number(object, "repeated", file->repeated);
 	}
@@ -148,6 +149,11 @@ static void add_culprit(json_object *finding, const struct culprit *culprit)
 
 static void add_finding(json_object *object, const struct finding *finding)
 {
+	static const char *const traits[TRAIT_COUNT] = {
+		[TRAIT_SIZE] = "size", [TRAIT_FAMILY] = "family", [TRAIT_VLAN] = "vlan",
+		[TRAIT_DSCP] = "dscp", [TRAIT_PEER] = "peer", [TRAIT_SPORT] = "sport",
+	};
+
 	json_add_string(object, "cause", finding_causes[finding->cause].name);
 	json_add_known(object, "connection", finding->connection,
 		       finding->connection ? finding->connection->index : 0);
@@ -168,7 +174,7 @@ static void add_finding(json_object *object, const struct finding *finding)
 	json_add_known(object, "status", finding->status != NO_STATUS, finding->status);
 	json_add_known(object, "vendor_err", finding->vendor_err != NO_CODE, finding->vendor_err);
 	json_add_known(object, "reason", finding->reason != NO_CODE, finding->reason);
-	json_add_string(object, "differs_by", finding->differs_by);
+	json_add_string(object, "differs_by", traits[finding->differs_by]);
 	json_add_known(object, "duration_ns", finding->duration, finding->duration);
 }
 

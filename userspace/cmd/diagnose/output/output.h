@@ -12,7 +12,7 @@ extern const struct outfile_kind report_html_kind;
 const char *culprit_text(const struct culprit *culprit);
 struct lines finding_describe_effects(const struct finding *cause);
 
-void report_print_text(const struct report *report, size_t findings_max);
+void report_print_text(const struct report *report, bool all);
 void report_print_json(const struct report *report);
 void report_write_html(const struct report *report, FILE *page);
 

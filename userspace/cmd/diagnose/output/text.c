@@ -5,6 +5,7 @@
 #define WIDTH 100
 #define INDENT "   "
 #define HEADING_WIDTH 10
+#define FINDINGS_SHOWN 10
 
 /* This wraps @text at spaces. Lines after the first are indented by the width of @lead. */
 static void print_wrapped(const char *lead, const char *text)
@@ -95,10 +96,9 @@ static void print_finding(const struct finding *finding, void **advice_tree)
 	print_advice(&finding->advice, finding->index + 1, advice_tree);
 }
 
-/* Effects are only summarised under their causes, unless there is no limit. */
-void report_print_text(const struct report *report, size_t findings_max)
+/* Without @all, effects are only summarised under their causes. */
+void report_print_text(const struct report *report, bool all)
 {
-	bool all = findings_max == SIZE_MAX;
 	void *advice_tree = NULL;
 	size_t shown = 0;
 
@@ -111,7 +111,7 @@ void report_print_text(const struct report *report, size_t findings_max)
 	array_for_each(line, report->notes.line, report->notes.count)
 		print_wrapped("Note: ", *line);
 	while (shown < report->finding_count &&
-	       (all || (shown < findings_max && !report->findings[shown]->caused_by)))
+	       (all || (shown < FINDINGS_SHOWN && !report->findings[shown]->caused_by)))
 		print_finding(report->findings[shown++], &advice_tree);
 	if (shown < report->finding_count)
 		printf("\nUse --all to see %s.\n",

@@ -3,9 +3,8 @@
 #include "compare.h"
 
 #define LISTED_MAX 6
-/* These headers come on top of a payload: IPv4, UDP, BTH, RETH and ICRC. */
-#define HEADERS_V4 60
-#define IP_AND_ICMP_V4 28
+/* With this many bytes more than a payload, a ping is as long as the RoCE packet. */
+#define PING_EXTRA (TRANSPORT_LEN - 8)
 #define REPLAY_AFTER_MAX 100
 
 #define PEER_QP_GONE "Check that the peer's process is alive and that its QP is in the state RTR or RTS (rdma resource show qp, on the peer). A QP that is destroyed or in error drops requests silently."
@@ -15,6 +14,7 @@ struct black_hole {
 	const struct comparison *comparison;
 	const struct stuck *stuck;	/* The first of these @finding.count is the example. */
 	char *local, *peer;		/* These are the example's addresses. */
+	struct common_hosts hosts;
 };
 
 #define for_each_stuck(each, hole) array_for_each(each, (hole)->stuck, (hole)->finding.count)
@@ -42,12 +42,12 @@ static void describe_size(struct black_hole *hole)
 		finding_add_evidence(finding, "The capture has only the short packets of that connection, so the full-size ones are lost before the sniffer.");
 	fails = fails ?: 2 * mtu;
 	finding_add_advice(finding, "Find the hop with 'ping -M do -s %u %s' or tracepath, and give every port on the path an MTU of at least %u. A switch drops a frame that is too long, and sends no error.",
-			   fails + HEADERS_V4 - IP_AND_ICMP_V4, hole->peer,
-			   fails + HEADERS_V4 + (rf_addr_is_v4(&connection->qp.peer) ? 0 : 20));
+			   fails + PING_EXTRA, hole->peer,
+			   fails + headers_len(&connection->qp.peer));
 	if (passes >= RF_MTU_MIN)
 		finding_add_advice(finding, "Until then, a path MTU of %u works.", mtu);
-	/* The lab's path MTU is 1024, so the rule must not spare packets of that size. */
-	finding_add_rule(finding, "dir both len %u-%u drop", min(fails, 1024), RF_MTU_MAX);
+	/* The rule must not spare the lab's largest packets. */
+	finding_add_rule(finding, "dir both len %u-%u drop", min(fails, LAB_PATH_MTU), RF_MTU_MAX);
 }
 
 static void describe_family(struct black_hole *hole)
@@ -97,23 +97,14 @@ static void describe_dscp(struct black_hole *hole)
 	finding_add_rule(&hole->finding, "dscp %u drop", stuck->value);
 }
 
-static bool all_have(const struct black_hole *hole, const struct rf_addr *addr)
-{
-	for_each_stuck(stuck, hole)
-		if (!rf_addr_equal(&stuck->connection->qp.local, addr) &&
-		    !rf_addr_equal(&stuck->connection->qp.peer, addr))
-			return false;
-	return true;
-}
-
 /* The culprit is in every stuck connection and in no working one, and is the only such host. */
 static const char *find_culprit(struct black_hole *hole)
 {
 	const struct connection *example = hole->stuck->connection;
 	const struct rf_addr *local = &example->qp.local, *peer = &example->qp.peer;
 	const struct comparison *comparison = hole->comparison;
-	bool blame_local = all_have(hole, local) && !address_works(comparison, local, example);
-	bool blame_peer = all_have(hole, peer) && !address_works(comparison, peer, example);
+	bool blame_local = hole->hosts.local && !address_works(comparison, local, example);
+	bool blame_peer = hole->hosts.peer && !address_works(comparison, peer, example);
 
 	if (blame_local != blame_peer)
 		hole->finding.culprit.address = blame_local ? hole->local : hole->peer;
@@ -178,7 +169,7 @@ static void describe_sport(struct black_hole *hole)
 static bool loses_responses(const struct connection *connection)
 {
 	return (connection->path && connection->path->answered) ||
-	       (connection->responses_lost && !connection->requests_lost);
+	       connection_lost_only_responses(connection);
 }
 
 static void describe_no_difference(struct black_hole *hole)
@@ -217,17 +208,16 @@ static void describe_no_difference(struct black_hole *hole)
 }
 
 static const struct {
-	const char *name;
 	void (*describe)(struct black_hole *hole);
 	bool by_value;		/* Each value that fails gets a finding of its own. */
 } traits[TRAIT_COUNT] = {
-	[TRAIT_SIZE] = { "size", describe_size },
-	[TRAIT_FAMILY] = { "family", describe_family, true },
-	[TRAIT_VLAN] = { "vlan", describe_vlan, true },
-	[TRAIT_DSCP] = { "dscp", describe_dscp, true },
-	[TRAIT_PEER] = { "peer", describe_peer },
-	[TRAIT_SPORT] = { "sport", describe_sport },
-	[TRAIT_NONE] = { NULL, describe_no_difference },
+	[TRAIT_SIZE] = { describe_size },
+	[TRAIT_FAMILY] = { describe_family, true },
+	[TRAIT_VLAN] = { describe_vlan, true },
+	[TRAIT_DSCP] = { describe_dscp, true },
+	[TRAIT_PEER] = { describe_peer },
+	[TRAIT_SPORT] = { describe_sport },
+	[TRAIT_NONE] = { describe_no_difference },
 };
 
 static void add_example(struct black_hole *hole)
@@ -262,8 +252,7 @@ static void add_doubt_about_size(struct black_hole *hole)
 			return;
 	finding_extend_verdict(finding, "But the lost packets are also larger than any that got through, so the cause may be a hop's MTU instead.");
 	finding_add_advice(finding, "To rule out the MTU, run 'ping -M do -s %u %s'.",
-			   hole->stuck->connection->path->stalled_size + HEADERS_V4 -
-			   IP_AND_ICMP_V4, hole->peer);
+			   hole->stuck->connection->path->stalled_size + PING_EXTRA, hole->peer);
 }
 
 static void add_black_hole(struct report *report, const struct comparison *comparison,
@@ -280,10 +269,11 @@ static void add_black_hole(struct report *report, const struct comparison *compa
 	finding->count = count;
 	finding->fatal = true;
 	finding->capture = &report->captures[example->capture];
-	finding->differs_by = traits[stuck->trait].name;
+	finding->differs_by = stuck->trait;
+	for_each_stuck(each, &hole)
+		common_hosts_add(&hole.hosts, each->connection);
 	finding->subject = format_string("%s -> %s%s", hole.local, hole.peer,
-					 all_have(&hole, &example->qp.local) &&
-					 all_have(&hole, &example->qp.peer) ? "" :
+					 hole.hosts.local && hole.hosts.peer ? "" :
 					 ", and other hosts");
 	add_example(&hole);
 	traits[stuck->trait].describe(&hole);

@@ -26,19 +26,12 @@ static int compare_working(const void *left, const void *right)
 	return memcmp(left, right, offsetof(struct working, connection));
 }
 
-static enum family family_of(const struct rf_addr *addr)
-{
-	if (rf_addr_is_v4(addr))
-		return FAMILY_IPV4;
-	return IN6_IS_ADDR_LINKLOCAL(addr) ? FAMILY_LINK_LOCAL : FAMILY_IPV6;
-}
-
 static u32 value_of(const struct connection *connection, enum trait trait)
 {
 	const struct path_history *history = connection->path;
 
 	if (trait == TRAIT_FAMILY && !connection->infiniband)
-		return family_of(&connection->qp.peer);
+		return addr_family(&connection->qp.peer);
 	if (!history || !history->last_request || connection->infiniband)
 		return UNKNOWN;
 	if (trait == TRAIT_VLAN)
@@ -79,8 +72,7 @@ static void add_working(struct comparison *comparison, const struct connection *
 	struct working *known = tree_get(&comparison->working, &key, sizeof(key), compare_working);
 
 	known->packets += connection_counter(connection, RDMAFAULT_C_TX_PACKETS);
-	known->timeouts += connection_counter(connection, RDMAFAULT_C_RETRANSMITS +
-							  RDMAFAULT_CAUSE_TIMEOUT);
+	known->timeouts += connection_timeouts(connection);
 	if (!known->count++ || merit(connection, key.trait) > merit(known->connection, key.trait))
 		known->connection = connection;
 }
@@ -267,12 +259,10 @@ static bool is_on_lossy_path(const struct comparison *comparison, const struct s
 /* A hardware QP may have no finding but its error. The QP's own timeouts do not explain that. */
 static bool is_explained(const struct connection *connection)
 {
-	for_each_finding_of(finding, connection)
-		if (finding->caused_by &&
-		    (CAUSES_OF_LOSS & 1ULL << finding->cause ||
-		     (finding->cause == CAUSE_ERROR && !finding->caused_by->connection)))
-			return true;
-	return false;
+	const struct finding *error = explained_finding(connection, CAUSE_BIT(ERROR));
+
+	return explained_finding(connection, CAUSES_OF_LOSS) ||
+	       (error && !error->caused_by->connection);
 }
 
 struct comparison connections_compare(const struct report *report)

@@ -5,20 +5,6 @@
 
 #include "history.h"
 
-/* If a connection differs in several traits, the earliest of these is named. */
-enum trait {
-	TRAIT_SIZE,
-	TRAIT_FAMILY,
-	TRAIT_VLAN,
-	TRAIT_DSCP,
-	TRAIT_PEER,
-	TRAIT_SPORT,
-	TRAIT_NONE,
-	TRAIT_COUNT
-};
-
-enum family { FAMILY_IPV4, FAMILY_IPV6, FAMILY_LINK_LOCAL };
-
 struct stuck {
 	const struct connection *connection;
 	enum trait trait;

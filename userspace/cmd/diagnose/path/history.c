@@ -165,7 +165,7 @@ static void add_request(struct connection *connection, const struct frame *frame
 		history->udp = pkt->flags & RF_PKT_UDP;
 		history->sport = pkt->src_port;
 		history->dscp = pkt->traffic_class >> 2;
-		history->vlan = pkt->flags & RF_PKT_VLAN ? pkt->vlan_tci % NO_VLAN : NO_VLAN;
+		history->vlan = frame_vlan(frame);
 		history->acked = retx->requester.acked;
 	}
 	history->path->requests++;

@@ -9,7 +9,6 @@
 #define RECENT_MESSAGES 32
 #define RECENT_GAPS 16
 #define SILENCES_MAX 256
-#define NO_VLAN 0x1000
 
 /* In a silence, requests timed out, and no response passed between two hosts. */
 struct silence {
@@ -27,12 +26,12 @@ struct gap {
 	struct rf_psn_range psns;
 	u16 id_before, id_after;
 	int balance;		/* Its start has since come this many more times than its end. */
-	bool naked, late;
+	bool with_nak, late;
 };
 
 /* These count the gaps that drew a NAK, and those of them whose request was only late. */
 struct gap_counts {
-	u64 naked, late;
+	u64 with_nak, late;
 };
 
 /* A path is both directions between two addresses, as one capture shows them. */

@@ -81,17 +81,9 @@ static struct finding *add_mismatch(struct report *report, const struct connecti
 		finding_add_advice(&finding, "If the MTUs agree, then %s.", send ?
 				   temp_format("the receive buffer is shorter than %u bytes", mtu) :
 				   "the responder's QP does not allow remote writes");
-	/* The lab's own path MTU is 1024. */
-	finding_add_rule(&finding, "set path_mtu %u", mtu == RF_MTU_MIN ? RF_MTU_MIN : 512);
+	finding_add_rule(&finding, "set path_mtu %u", mtu == RF_MTU_MIN ? RF_MTU_MIN :
+									  LAB_PATH_MTU / 2);
 	return finding_add(&finding);
-}
-
-static bool is_explained(const struct connection *connection)
-{
-	for_each_finding_of(finding, connection)
-		if (finding->cause == CAUSE_INVALID && finding->caused_by)
-			return true;
-	return false;
 }
 
 void explain_mtu_mismatches(struct report *report)
@@ -101,7 +93,7 @@ void explain_mtu_mismatches(struct report *report)
 	array_for_each(each, report->connections, report->connection_count) {
 		const struct connection *connection = *each;
 
-		if (!connection->path || is_explained(connection) ||
+		if (!connection->path || explained_finding(connection, CAUSE_BIT(INVALID)) ||
 		    !(mtus_differ(connection->path) || refuses_full_packets(connection) ||
 		      refuses_long_write(connection)))
 			continue;

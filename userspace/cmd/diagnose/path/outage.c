@@ -63,8 +63,7 @@ static struct path live_path(const struct report *report, const struct outage *o
 			ended--;
 		requesters += connection->last_progress && !connection->qp.closed;
 		path.requests += connection_counter(connection, RDMAFAULT_C_TX_PACKETS);
-		path.timeouts += connection_counter(connection, RDMAFAULT_C_RETRANSMITS +
-								RDMAFAULT_CAUSE_TIMEOUT);
+		path.timeouts += connection_timeouts(connection);
 		array_for_each(stall, connection->stalls, ended) {
 			last = array_append(all, count);
 			*last = (struct silence){
@@ -193,7 +192,7 @@ static bool claim_effects(const struct report *report, struct outage *outage, st
 		if ((*connection)->path && !(*connection)->last_progress)
 			continue;
 		for_each_finding_of(effect, *connection) {
-			if (!(CAUSES_OF_LOSS & 1ULL << effect->cause) || effect->caused_by ||
+			if (!finding_is_one_of(effect, CAUSES_OF_LOSS) || effect->caused_by ||
 			    !effect->episodes || !is_in_outage(outage, effect->episodes))
 				continue;
 			survivor = true;
@@ -249,7 +248,7 @@ static const char *outcome_text(const struct outage *outage)
 static void advise(struct finding *finding, const struct outage *outage,
 		   const struct connection *example)
 {
-	int retries = example->retry_cnt == NO_CODE ? RETRY_CNT_MAX : example->retry_cnt;
+	int retries = connection_retry_cnt(example);
 	u64 survives;
 
 	finding_add_advice(finding, "Look in the logs of the switches and of both hosts at that time, for a link that went down, a routing or spanning-tree change, a LAG failover or a PFC watchdog.");
@@ -269,7 +268,7 @@ static struct finding *add_outage(struct report *report, const struct outage *ou
 	struct finding finding = finding_init(report, CAUSE_OUTAGE, "outage");
 	const struct connection *example = worst_connection(outage);
 	const struct silence *longest = &outage->longest;
-	bool responses = (example->responses_lost && !example->requests_lost) ||
+	bool responses = connection_lost_only_responses(example) ||
 			 2 * longest->answered > longest->timeouts;
 	const char *local = connection_host_text(example, &example->qp.local);
 	const char *peer = connection_host_text(example, &example->qp.peer);
@@ -308,25 +307,13 @@ static struct finding *add_outage(struct report *report, const struct outage *ou
 struct shared_outage {
 	struct finding *finding;
 	struct silence when;
-	const struct connection *first;
-	bool shared[2];		/* Every path has the first one's local or peer address. */
+	struct common_hosts hosts;
 	size_t paths;
 };
 
-static void add_path(struct shared_outage *shared, const struct connection *connection)
-{
-	const struct rf_addr *ends[] = { &shared->first->qp.local, &shared->first->qp.peer };
-	int i;
-
-	shared->paths++;
-	for (i = 0; i < 2; i++)
-		shared->shared[i] &= rf_addr_equal(ends[i], &connection->qp.local) ||
-				     rf_addr_equal(ends[i], &connection->qp.peer);
-}
-
 static void describe_shared(const struct shared_outage *shared)
 {
-	const struct qp_record *qp = &shared->first->qp;
+	const struct rf_addr *common = common_host(&shared->hosts);
 	struct finding *finding = shared->finding;
 	const char *host;
 
@@ -334,12 +321,12 @@ static void describe_shared(const struct shared_outage *shared)
 		return;
 	free(finding->subject);
 	finding->subject = format_string("between %zu pairs of hosts", shared->paths);
-	if (!shared->shared[0] && !shared->shared[1]) {
+	if (!common) {
 		finding_set_verdict(finding, "All traffic %s stopped for %s at the same time, and then came back. A switch or a link that they share was down.",
 				    finding->subject, duration_text(finding->duration));
 		return;
 	}
-	host = connection_host_text(shared->first, shared->shared[0] ? &qp->local : &qp->peer);
+	host = connection_host_text(shared->hosts.first, common);
 	finding->culprit.address = checked(strdup(host));
 	finding_set_verdict(finding, "All traffic between %s and %zu other hosts stopped for %s, and then came back. That host's link, or a switch near it, was down.",
 			    host, shared->paths, duration_text(finding->duration));
@@ -349,7 +336,7 @@ static struct shared_outage *find_shared(struct shared_outage *all, size_t count
 					 const struct outage *outage)
 {
 	array_for_each(shared, all, min(count, SHARED_MAX))
-		if (shared->first->capture == outage->connections[0]->capture)
+		if (shared->hosts.first->capture == outage->connections[0]->capture)
 			array_for_each(silence, outage->silences, outage->count)
 				if (silence->start < shared->when.end &&
 				    shared->when.start < silence->end)
@@ -394,10 +381,10 @@ void explain_outages(struct report *report)
 			if (!shared) {
 				shared = &all[shared_count++];
 				*shared = (struct shared_outage){
-					add_outage(report, &outage), outage.longest, sorted[first],
-					{ true, true } };
+					add_outage(report, &outage), outage.longest };
 			}
-			add_path(shared, sorted[first]);
+			shared->paths++;
+			common_hosts_add(&shared->hosts, sorted[first]);
 			claim_effects(report, &outage, shared->finding);
 		}
 		free(outage.silences);

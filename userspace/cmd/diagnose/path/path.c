@@ -31,7 +31,7 @@ static bool live_qp_is_stuck(const struct report *report, const struct connectio
 	if (connection->retries_exhausted)
 		return true;
 	/* If the packets are seen and none timed out, the path did not cause a status 12. */
-	if (qp->error_time > report->start && !strcmp(qp->error ?: "", "RETRY_EXC_ERR"))
+	if (qp->error_time > report->start && qp_error_status(qp) == WC_RETRY_EXC_ERR)
 		return stall->tries || !qp->measured[RDMAFAULT_C_RETRANSMITS] || qp->from_driver;
 	return stall->tries >= STUCK_TRIES && qp->stalled_ns >= report->end - stall->lost_until;
 }
@@ -56,14 +56,14 @@ bool connection_is_stuck(const struct report *report, const struct connection *c
 	       (!history->answered && fell_silent(report, connection));
 }
 
-/* The error is the effect of the connection's finding for @cause. */
+/* The error is the effect of the connection's finding for one of @causes. */
 static void add_error(struct report *report, const struct connection *connection, int status,
 		      u64 causes, const char *evidence)
 {
 	struct finding finding = finding_init(report, CAUSE_ERROR, "failed QP");
 
 	for_each_finding_of(cause, connection)
-		if (causes & 1ULL << cause->cause)
+		if (finding_is_one_of(cause, causes))
 			finding.caused_by = cause;
 	finding.connection = connection;
 	finding.capture = &report->captures[connection->capture];

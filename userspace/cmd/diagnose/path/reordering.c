@@ -15,17 +15,17 @@ static bool gap_has(const struct gap *gap, u32 psn)
 }
 
 /* The NAK and the sign that the request was late may come in either order. */
-static void gap_mark(struct path_history *history, struct gap *gap, bool naked, bool late)
+static void gap_mark(struct path_history *history, struct gap *gap, bool with_nak, bool late)
 {
 	struct gap_counts *counts[] = { &history->gap_counts, &history->path->gap_counts };
 
-	naked |= gap->naked;
+	with_nak |= gap->with_nak;
 	late |= gap->late;
 	array_for_all(each, counts) {
-		(*each)->naked += naked && !gap->naked;
-		(*each)->late += naked && late && !(gap->naked && gap->late);
+		(*each)->with_nak += with_nak && !gap->with_nak;
+		(*each)->late += with_nak && late && !(gap->with_nak && gap->late);
 	}
-	gap->naked = naked;
+	gap->with_nak = with_nak;
 	gap->late = late;
 }
 
@@ -81,16 +81,8 @@ static struct gap_counts count_gaps(const struct report *report,
 	if (connection->requests_lost)
 		return (struct gap_counts){};
 	far = path_find(&report->captures[!connection->capture], connection);
-	return far && !connection->path->gap_counts.naked ? far->gap_counts :
+	return far && !connection->path->gap_counts.with_nak ? far->gap_counts :
 							    connection->path->gap_counts;
-}
-
-static bool has_unexplained_loss(const struct connection *connection)
-{
-	for_each_finding_of(finding, connection)
-		if (CAUSES_OF_LOSS & 1ULL << finding->cause && !finding->caused_by)
-			return true;
-	return false;
 }
 
 static struct finding *add_reordering(struct report *report, const struct connection *connection,
@@ -107,7 +99,7 @@ static struct finding *add_reordering(struct report *report, const struct connec
 			    finding.subject);
 	finding_add_evidence(&finding, "%s has %s. Of %s in the PSNs that drew one, %llu were filled by the original request, which came late.",
 			     connection_name(connection), count_text(naks, "sequence NAK"),
-			     count_text(gaps.naked, "gap"), gaps.late);
+			     count_text(gaps.with_nak, "gap"), gaps.late);
 	if (connection->compared)
 		finding_add_evidence(&finding, "Both captures have the same requests, so none was lost between the sniffers.");
 	finding_add_advice(&finding, "Keep each QP on one path. Look for per-packet load balancing in bonds (balance-rr), ECMP and adaptive routing, and for a queue that changes with a packet's size or ECN mark.");
@@ -127,10 +119,10 @@ void explain_reordering(struct report *report)
 		u64 naks = connection->naks[RDMAFAULT_NAK_SEQUENCE].count;
 		struct gap_counts gaps;
 
-		if (!naks || !connection->path || !has_unexplained_loss(connection))
+		if (!naks || !connection->path || !unexplained_finding(connection, CAUSES_OF_LOSS))
 			continue;
 		gaps = count_gaps(report, connection);
-		if (!gaps.late || 2 * gaps.late < gaps.naked)
+		if (!gaps.late || 2 * gaps.late < gaps.with_nak)
 			continue;
 		finding = finding ?: add_reordering(report, connection, gaps);
 		finding->count++;

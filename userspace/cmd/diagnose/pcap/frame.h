@@ -14,6 +14,12 @@
 /* This is longer than any ACK timeout in practical use. */
 #define IDLE_NS (20 * NSEC_PER_SEC)
 #define MAD_LEN 256
+#define GSI_QPN 1
+#define VLAN_ID_MASK 0xfff
+#define NO_VLAN (VLAN_ID_MASK + 1)
+/* These are multipliers for hashing. */
+#define GOLDEN_RATIO 0x61c88647U
+#define GOLDEN_RATIO_64 0x61c8864680b583ebULL
 
 enum frame_kind {
 	FRAME_OTHER,
@@ -106,6 +112,11 @@ static inline u64 frame_fingerprint(const struct frame *frame)
 static inline u64 frame_copy_delay(const struct frame *frame)
 {
 	return (frame->cooked ? 2000 : 200) * NSEC_PER_USEC;
+}
+
+static inline u16 frame_vlan(const struct frame *frame)
+{
+	return frame->pkt.flags & RF_PKT_VLAN ? frame->pkt.vlan_tci & VLAN_ID_MASK : NO_VLAN;
 }
 
 static inline struct frame_ref frame_to_ref(const struct frame *frame)

@@ -8,6 +8,7 @@
  * has two sniffers, there is one capture. Otherwise the groups are merged one at a time, each
  * with its two sniffers swapped if that fits the files that are already assigned better.
  */
+#include "cmd/diagnose/report/input.h"
 #include "files.h"
 
 /* Within this many frames, no sender's IPv4 IDs wrap around. */
@@ -330,7 +331,7 @@ void files_group(struct report *report, char **paths, size_t count)
 	else
 		group_several(report, paths, count);
 	array_for_each(capture, report->captures, report->capture_count) {
-		capture->name = capture_file_name(capture->files);
+		capture->name = input_name(capture->files->path);
 		capture->label = capture->file_count == 1 ? escaped(capture->name) :
 				 format_string("%s and %s", temp_text(escaped(capture->name)),
 					       count_text(capture->file_count - 1, "more file"));

@@ -41,7 +41,7 @@ static u64 packet_hash(const struct frame *frame)
 {
 	u64 destination = (u64)addr_hash(&frame->pkt) << 32 | frame->pkt.dest_qpn;
 
-	return destination * 0x9e3779b97f4a7c15ULL ^ frame_fingerprint(frame);
+	return destination * GOLDEN_RATIO_64 ^ frame_fingerprint(frame);
 }
 
 static void add_time(struct file_info *info, u64 time)

@@ -5,7 +5,6 @@
 #define IPV4_ID_OFFSET 4
 #define IPV4_TTL_OFFSET 8
 #define IPV6_HOP_LIMIT_OFFSET 7
-#define GSI_QPN 1
 #define MAD_HEADER_LEN 24
 #define MAD_CLASS_OFFSET 1
 #define MAD_CLASS_CM 0x07

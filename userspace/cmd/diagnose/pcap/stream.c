@@ -70,7 +70,7 @@ struct frame_stream *frame_stream_open(const struct capture_file *file, bool may
 	struct frame_stream *stream = checked(calloc(1, sizeof(*stream)));
 	const char *error;
 
-	stream->name = capture_file_name(file);
+	stream->name = input_name(file->path);
 	stream->file = input_open(file->path, &stream->size);
 	stream->input = checked(fopencookie(stream->file, "r",
 					    (cookie_io_functions_t){ read_bytes }));

@@ -65,7 +65,7 @@ static void print_header(FILE *stream, const struct plan *plan, const char *path
 	fputc('\n', stream);
 	print_comment(stream, finding->verdict);
 	fprintf(stream, "#\n# Cause: %s\n#\n", finding_causes[finding->cause].name);
-	if (1ULL << finding->cause & LOOK_LIKE_LOSS)
+	if (finding_is_one_of(finding, LOOK_LIKE_LOSS))
 		fputs("# No rule can make that cause. These rules lose the same packets, with no sign of why.\n#\n",
 		      stream);
 	plan_print_commands(plan, path, stream);

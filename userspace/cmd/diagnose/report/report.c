@@ -107,9 +107,8 @@ void connection_add_episode(struct connection *connection, const struct episode 
 u64 connection_congestion_cnps(const struct connection *connection)
 {
 	u64 cnps = connection->cnps.count;
-	const u64 *episodes = connection->qp.counters.value + RDMAFAULT_C_RETRANSMITS;
 	u64 losses = connection->naks[RDMAFAULT_NAK_SEQUENCE].count +
-		     episodes[RDMAFAULT_CAUSE_TIMEOUT];
+		     connection_timeouts(connection);
 
 	if (connection->cnp_with_nak ||
 	    (connection->naks[RDMAFAULT_NAK_SEQUENCE].count && !connection->ce_marks.count &&
@@ -118,14 +117,36 @@ u64 connection_congestion_cnps(const struct connection *connection)
 	return cnps;
 }
 
-/* This needs a profile and the timeout, and else returns 0. An unknown retry_cnt counts as 7. */
+/* This needs a profile and the timeout, and else returns 0. */
 u64 connection_time_to_failure(const struct connection *connection)
 {
 	if (!connection->qp.nic || connection->timeout <= 0)
 		return 0;
 	return rf_nic_time_to_failure(connection->qp.nic, connection->timeout,
-				      connection->retry_cnt == NO_CODE ? RETRY_CNT_MAX :
-									 connection->retry_cnt);
+				      connection_retry_cnt(connection));
+}
+
+static bool has_host(const struct connection *connection, const struct rf_addr *addr)
+{
+	return rf_addr_equal(&connection->qp.local, addr) ||
+	       rf_addr_equal(&connection->qp.peer, addr);
+}
+
+/* @common starts as zeros. */
+void common_hosts_add(struct common_hosts *common, const struct connection *connection)
+{
+	if (!common->first)
+		*common = (struct common_hosts){ connection, true, true };
+	common->local &= has_host(connection, &common->first->qp.local);
+	common->peer &= has_host(connection, &common->first->qp.peer);
+}
+
+/* Return: NULL unless the connections have exactly one address in common. */
+const struct rf_addr *common_host(const struct common_hosts *common)
+{
+	if (common->local == common->peer)
+		return NULL;
+	return common->local ? &common->first->qp.local : &common->first->qp.peer;
 }
 
 void report_add_connection(struct report *report, struct connection *connection)
@@ -162,14 +183,12 @@ void lines_add(struct lines *lines, const char *format, ...)
 /* The result is NULL if the address is not set. */
 const char *connection_addr_text(const struct connection *connection, const struct rf_addr *addr)
 {
-	char buffer[RF_ADDR_TEXT_MAX];
-
 	if (!rf_addr_is_set(addr))
 		return NULL;
 	/* For a packet without a GRH, the parser puts the LID in the last word. */
 	if (connection->infiniband && !(addr->words[0] | addr->words[1] | addr->words[2]))
 		return temp_format("LID %u", ntohl(addr->words[3]));
-	return temp_text(checked(strdup(addr_string(buffer, addr))));
+	return addr_text(addr);
 }
 
 /* A live QP's address may be unknown, and then its link stands for the local end. */

@@ -8,6 +8,7 @@
 #define RF_CMD_DIAGNOSE_REPORT_H
 
 #include "model/qp_fields.h"
+#include "names.h"
 
 #define EXAMPLES_MAX 3
 #define CAPTURES_MAX 2
@@ -18,6 +19,8 @@
 #define RETRY_CNT_MAX 7
 /* This is the largest path MTU on an Ethernet with the default MTU of 1500. */
 #define USUAL_MTU 1024
+/* Beyond its IP header, a full packet has a UDP header, a BTH, a RETH of 16 bytes and an ICRC. */
+#define TRANSPORT_LEN (RF_UDP_LEN + RF_BTH_LEN + 16 + RF_ICRC_LEN)
 #define SLOW_RTT_NS (100 * NSEC_PER_MSEC)
 /* A ConnectX has been seen to make its first adaptive retransmission between these times. */
 #define ADAPTIVE_MIN_NS (4 * NSEC_PER_MSEC)
@@ -151,6 +154,12 @@ struct connection {
 	struct series plot[TRACE_COUNT];
 };
 
+/* This finds which of the first connection's two addresses all the others have too. */
+struct common_hosts {
+	const struct connection *first;
+	bool local, peer;
+};
+
 struct pause_source {
 	u8 mac[6];
 	u8 priorities;
@@ -225,9 +234,10 @@ struct report {
 	const char *verdict;	/* A source may set this, for a report that has no finding. */
 };
 
-static inline const char *capture_file_name(const struct capture_file *file)
+/* Return: how much longer than its payload an IP packet to or from @addr is. */
+static inline int headers_len(const struct rf_addr *addr)
 {
-	return strcmp(file->path, "-") ? file->path : "standard input";
+	return (rf_addr_is_v4(addr) ? RF_IPV4_LEN : RF_IPV6_LEN) + TRANSPORT_LEN;
 }
 
 static inline void event_count_add(struct event_count *events, struct frame_ref where)
@@ -241,6 +251,31 @@ static inline u64 connection_counter(const struct connection *connection, int co
 	return connection->qp.counters.value[counter];
 }
 
+static inline u64 connection_timeouts(const struct connection *connection)
+{
+	return connection_counter(connection, RDMAFAULT_C_RETRANSMITS + RDMAFAULT_CAUSE_TIMEOUT);
+}
+
+/* An unknown retry_cnt counts as the highest. */
+static inline int connection_retry_cnt(const struct connection *connection)
+{
+	return connection->retry_cnt == NO_CODE ? RETRY_CNT_MAX : connection->retry_cnt;
+}
+
+/* Only captures from both ends can show this. */
+static inline bool connection_lost_only_responses(const struct connection *connection)
+{
+	return connection->responses_lost && !connection->requests_lost;
+}
+
+static inline bool qp_has_refused(const struct qp_record *qp)
+{
+	const u64 *naks = qp->counters.value + RDMAFAULT_C_NAKS_SENT;
+
+	return naks[RDMAFAULT_NAK_INVALID] || naks[RDMAFAULT_NAK_ACCESS] ||
+	       naks[RDMAFAULT_NAK_OPERATION];
+}
+
 static inline int qp_attribute_code(const struct qp_record *qp, enum qp_attribute which)
 {
 	return qp->attributes.known[which] ? (int)qp->attributes.value[which] : NO_CODE;
@@ -252,6 +287,8 @@ u64 connection_time_to_failure(const struct connection *connection);
 void connection_add_episode(struct connection *connection, const struct episode *episode);
 void connection_plot(struct connection *connection, enum trace trace, struct frame_ref where,
 		     u64 stall);
+void common_hosts_add(struct common_hosts *common, const struct connection *connection);
+const struct rf_addr *common_host(const struct common_hosts *common);
 void report_add_connection(struct report *report, struct connection *connection);
 
 __printf(2, 3) void lines_add(struct lines *lines, const char *format, ...);

@@ -8,8 +8,6 @@
 #define STALLS_MIN 2
 /* Unless the timeout is known to be shorter, a stall below this is not taken for a timeout. */
 #define TIMEOUT_MIN_NS NSEC_PER_MSEC
-/* A ConnectX has been seen to make its first adaptive retransmission this early. */
-#define ADAPTIVE_MIN_NS (4 * NSEC_PER_MSEC)
 /* The module allows the same slack, which is two ticks of a Linux host at 250 Hz. */
 #define TIMER_SLACK_NS (8 * NSEC_PER_MSEC)
 

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "lookahead.h"
 
-#define GOLDEN_RATIO 0x61c88647U
-
 static int compare_endpoints(const void *a, const void *b)
 {
 	return memcmp(a, b, sizeof(struct rf_end_key));

@@ -13,7 +13,6 @@
 #define ENDPOINTS_MAX 131072
 #define ENDPOINT_CACHE_BITS 14
 #define SOURCE_HASH_BITS 20
-#define GOLDEN_RATIO_64 0x61c8864680b583ebULL
 /* A switch's queue delays a copy by less than this, and no NIC's timer is quite as short. */
 #define COPY_DELAY_MAX_NS (3 * NSEC_PER_MSEC)
 #define COPIES_MAX 3

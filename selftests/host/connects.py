@@ -40,6 +40,7 @@ def expect(report, cause, words, fields=None):
     equal([finding['cause'] for finding in roots(report)], [cause] if cause else [],
           report['verdict'])
     contains(' '.join([report['verdict'], *report['notes']]), words)
+    assert report['verdict'].count('. ') < 2, report['verdict']
     for name, value in (fields or {}).items():
         finding = report['findings'][0]
         equal((finding['culprit'] or {}).get('address') if name == 'culprit' else finding[name],
@@ -167,6 +168,8 @@ STORIES = {
     # What differs
     'by-dscp': ([TWO.works(), sent_by(ONE, dscp=26).unanswered()], 'unreachable',
                 'fail use DSCP 26, and those that work use DSCP 0', {'differs_by': 'dscp'}),
+    'rtu-lost-by-dscp': ([TWO.works(), sent_by(ONE, dscp=26).req(), [ONE.rep(), CM_TIMEOUT] * 3],
+                         'unreachable', 'is stuck; the connects that fail use DSCP 26'),
     'by-vlan': ([sent_by(ONE, vlan=7).unanswered(), TWO.works()], 'unreachable', 'VLAN 7',
                 {'differs_by': 'vlan'}),
     'by-family': ([ONE.works(), SIX.unanswered()], 'unreachable', 'IPv6', {'differs_by': 'family'}),

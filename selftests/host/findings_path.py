@@ -287,6 +287,25 @@ def a_capture_ends_in_the_next_outage_of_a_flapping_link():
     equal(names_of_causes(network), ['outage'])
 
 
+@test(cases={'one-qp': (1, 'timeout'), 'four-qps': (4, 'outage')})
+def a_sniffer_beyond_an_outage_cannot_tell_its_direction(qps, cause):
+    """Each QP's last ACK is lost, and so are its first four retransmissions."""
+    network = Network()
+    for _ in range(qps):
+        network.connect().work().lose(1, 5 * TIMEOUT, answered=True).work()
+    finding = only_cause(network)
+    equal(finding['cause'], cause)
+    contains(finding['verdict'], 'both directions')
+
+
+@test()
+def one_lost_ack_is_no_outage():
+    network = Network()
+    network.connect().work().lose(1, answered=True).work()
+    verdict = only_cause(network)['verdict']
+    assert verdict.startswith('Responses from') and 'both directions' not in verdict, verdict
+
+
 @test()
 def outages_of_one_hosts_paths_are_one_finding():
     network = Network()
@@ -354,6 +373,21 @@ def reads_take_too_few_psns_for_their_responses():
     qp.respond(0, READ_FIRST, payload=1024)
     qp.respond(1, READ_MIDDLE, payload=1024)
     contains(only_cause(network)['verdict'], 'at least 4096 bytes, and the responder 1024')
+
+
+@test(cases={'one-read': ([0], 8192, False), 'too-many-psns': ([0, 8], 8192, False),
+             'psns-fit': ([0, 2], 8192, True), 'just-two-packets': ([0, 2], 4097, True)})
+def only_the_next_request_shows_that_a_read_completed(psns, length, completed):
+    """A requester with a path MTU of 1024 fails at the first of these responses."""
+    network = Network()
+    qp = network.connect()
+    for ahead in psns:
+        qp.request(ahead, READ, 0, length=length)
+    qp.respond(0, READ_FIRST, payload=4096)
+    qp.respond(1, READ_LAST, payload=length - 4096)
+    report = network.diagnose()
+    equal(report['findings'], [])
+    contains(report['verdict'], 'nothing wrong' if completed else 'path MTU is smaller')
 
 
 @test(cases={'new-size': (64, 'mtu_mismatch'), 'size-that-worked': (2048, 'invalid')})

@@ -66,6 +66,19 @@ def higher_timeout_is_not_advised_against_adaptive_retransmissions():
         assert 'Raise' not in text and 'a higher timeout does not prevent' in text, text
 
 
+@test()
+def slow_round_trips_do_not_prove_that_nothing_was_lost():
+    story = Story()
+    for psn in range(50):
+        story.request(psn)
+        story.wait(25 * MS)
+        story.respond(psn)
+    lose_request(story, 50, 38 * MS)
+    _, timeouts = findings(story, *PROFILE)
+    contains(timeouts['verdict'], 'cannot tell')
+    contains(said(timeouts), 'Link errors')
+
+
 def losses_with_cnps():
     story = healthy()
     for psn in range(50, 90, 2):

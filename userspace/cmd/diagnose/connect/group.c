@@ -122,9 +122,9 @@ static void explain_group(struct group *group, bool compare)
 		group_compare(group);
 	outcomes[first->outcome].describe(group);
 	if (!attempt_succeeded(first) && !finding->fatal)
-		finding_set_verdict(finding, "%s A later connect succeeded.", finding->verdict);
+		finding_extend_verdict(finding, "A later connect succeeded.");
 	else if (group->difference)
-		finding_set_verdict(finding, "%s %s", finding->verdict, group->difference);
+		finding_extend_verdict(finding, group->difference);
 	add_finding(group);
 	free(group->difference);
 	names_free(&group->clients);

@@ -117,8 +117,8 @@ static void describe_gids(struct finding *finding, const struct attempt *attempt
 	finding_add_evidence(finding, "The REQ asks for the GID %s, over %s.", addr_text(dgid),
 			     protocol_text(attempt->request.protocol));
 	if (!attempt->infiniband && !rf_addr_equal(dgid, &attempt->server))
-		finding_set_verdict(finding, "%s The REQ names the GID %s but was sent to %s, as happens behind a NAT.",
-				    finding->verdict, addr_text(dgid), server_text(attempt));
+		finding_extend_verdict(finding, temp_format("The REQ names the GID %s but was sent to %s, as happens behind a NAT.",
+							    addr_text(dgid), server_text(attempt)));
 }
 
 /* Return: the finding that a REJ for an invalid GID or MTU is the effect of, or NULL. */

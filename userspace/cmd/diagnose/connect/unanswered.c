@@ -57,11 +57,9 @@ void describe_unanswered(struct group *group)
 			    names_text(&group->clients), names_text(&group->services),
 			    times_text(attempt->messages[MESSAGE_REQ].count), wait_text(attempt));
 	if (finding->fatal && !group->difference && attempt->succeeded_earlier)
-		finding_set_verdict(finding, "%s An earlier connect succeeded, so the server or the path has failed since.",
-				    finding->verdict);
+		finding_extend_verdict(finding, "An earlier connect succeeded, so the server or the path has failed since.");
 	else if (finding->fatal && !group->difference)
-		finding_set_verdict(finding, "%s A host with no listener would reject it, so the request or its answer is dropped, or the server's RDMA port is down.",
-				    finding->verdict);
+		finding_extend_verdict(finding, "A host with no listener would reject it, so the request or its answer is dropped, or the server's RDMA port is down.");
 	if (direction && !direction->reverse)
 		finding_add_evidence(finding, "No RDMA packet from %s to %s was captured. Even if the sniffer saw only one direction, the client acted as if it had no answer.",
 				     server_text(attempt), client_text(attempt));

@@ -25,6 +25,11 @@ static u64 slow_rtt(const struct connection *connection)
 	return max(rtt_percentile(&connection->qp.rtt, 99), connection->longest_spurious_rtt);
 }
 
+static bool were_answered_twice(const struct finding *timeouts)
+{
+	return 2 * timeouts->connection->spurious_timeouts.count >= timeouts->count;
+}
+
 /* A software timer is irregular too, but it is never as fast and as steady as a NIC's. */
 static bool waits_look_adaptive(const struct connection *connection)
 {
@@ -95,7 +100,7 @@ static void advise_lower_timeout(struct finding *finding, int advised, u64 slow)
 			   duration_text(rf_ack_timeout_ns(code)), 1ULL << (code - advised));
 }
 
-/* This returns true if the ACK timeout is too short, and so is itself the cause. */
+/* This returns true if the ACK timeout is too short, and so may itself be the cause. */
 static bool advise_on_timeout(struct finding *finding)
 {
 	const struct connection *connection = finding->connection;
@@ -106,8 +111,7 @@ static bool advise_on_timeout(struct finding *finding)
 		return false;
 	while (advised < TIMEOUT_MAX && rf_ack_timeout_ns(advised) / TIMEOUT_MARGIN < slow)
 		advised++;
-	if (2 * connection->spurious_timeouts.count >= finding->count ||
-	    2 * slow > rf_ack_timeout_ns(code)) {
+	if (were_answered_twice(finding) || 2 * slow > rf_ack_timeout_ns(code)) {
 		finding_add_advice(finding, "The ACK timeout is too short for round trips of up to %s. Raise the QP's timeout from %s to %s, or find what delays the responses: long queues, PFC pauses or a stalled responder.",
 				   duration_text(slow), timeout_text(code),
 				   timeout_text(min(max(advised, code + 1), TIMEOUT_MAX)));
@@ -158,7 +162,7 @@ static bool advise_on_adaptive_timer(struct finding *finding)
 	const struct connection *connection = finding->connection;
 	u64 slow = slow_rtt(connection);
 
-	if (!slow || (2 * connection->spurious_timeouts.count < finding->count &&
+	if (!slow || (!were_answered_twice(finding) &&
 		      2 * slow <= first_retransmit_ns(connection->qp.nic ?: connectx)))
 		return false;
 	finding_add_advice(finding, "Round trips of up to %s are long enough to cause retransmissions, and a higher timeout does not prevent those. Find what delays the responses: long queues, PFC pauses or a stalled responder.",
@@ -174,24 +178,43 @@ static void add_tail_loss_rules(struct finding *finding)
 	finding_add_rule(finding, "dir rx opcode nak drop");
 }
 
-static void conclude_timeouts(struct finding *finding, bool too_short)
+/* Slow round trips only suggest that a response was late. A second response proves it. */
+static void conclude_late_responses(struct finding *finding)
+{
+	const struct connection *connection = finding->connection;
+	u64 timeout = rf_ack_timeout_ns(max(connection->timeout, 1));
+	u64 slow = slow_rtt(connection), delay = max(slow, timeout + timeout / 2);
+
+	finding->packet_loss = !were_answered_twice(finding);
+	if (finding->packet_loss)
+		finding_set_verdict(finding, "Responses from %s take up to %s, which may be why %s retransmits: %s. The %s cannot tell whether those responses were late or packets were lost.",
+				    responder_text(finding), duration_text(slow),
+				    requester_text(finding), cost_text(finding),
+				    finding->report->live ? "counters" : "capture");
+	else
+		finding_set_verdict(finding, "Responses from %s take up to %s, so %s retransmits requests that were never lost: %s.",
+				    responder_text(finding), duration_text(slow),
+				    requester_text(finding), cost_text(finding));
+	finding_add_rule(finding, "dir rx delay %llums every %llu", delay / NSEC_PER_MSEC + 1,
+			 replay_interval(finding));
+}
+
+/* A sniffer beyond a broken link sees only the first retransmission after the link is back. */
+static bool may_hide_retransmits(const struct connection *connection)
+{
+	bool known = connection->timeout > 0 && !connection->timeout_estimated;
+	u64 wait = regular_timeout_ns(connection->qp.nic,
+				      known ? connection->timeout : TIMEOUT_USUAL_MIN);
+
+	return !connection->compared && connection->first_waits.longest > wait + wait / 2;
+}
+
+static void conclude_losses(struct finding *finding)
 {
 	const struct connection *connection = finding->connection;
 	bool responses = connection_lost_only_responses(connection) ||
 			 2 * connection->answered_timeouts > finding->count;
-	u64 timeout = rf_ack_timeout_ns(max(connection->timeout, 1));
-	u64 delay = max(slow_rtt(connection), timeout + timeout / 2);
 
-	if (connection->timeout > 0)
-		finding_add_rule(finding, "set timeout %d", connection->timeout);
-	if (too_short && !finding->packet_loss) {
-		finding_set_verdict(finding, "Responses from %s take up to %s, so %s retransmits requests that were never lost: %s.",
-				    responder_text(finding), duration_text(slow_rtt(connection)),
-				    requester_text(finding), cost_text(finding));
-		finding_add_rule(finding, "dir rx delay %llums every %llu",
-				 delay / NSEC_PER_MSEC + 1, replay_interval(finding));
-		return;
-	}
 	finding_set_verdict(finding, "%s from %s to %s are lost%s, and only a timeout repairs that: %s.",
 			    responses ? "Responses" : connection->requests_lost ? "Requests" :
 			    "Requests, or their ACKs,",
@@ -200,6 +223,8 @@ static void conclude_timeouts(struct finding *finding, bool too_short)
 			    connection->naks[RDMAFAULT_NAK_SEQUENCE].count &&
 			    !connection->compared ? " or reordered" : "",
 			    cost_text(finding));
+	if (responses && connection->most_tries == 1 && may_hide_retransmits(connection))
+		finding_extend_verdict(finding, "Retransmissions that were lost before the sniffer would not show, so the path may have been down in both directions.");
 	add_tail_loss_rules(finding);
 }
 
@@ -246,9 +271,12 @@ void detect_timeouts(struct finding *finding, int argument)
 		finding_add_evidence(finding, NO_RESPONSES);
 	too_short = nic || connection->resends_early ? advise_on_adaptive_timer(finding) :
 						       advise_on_timeout(finding);
-	if (too_short)
-		finding->packet_loss = connection->requests_lost || connection->responses_lost;
-	conclude_timeouts(finding, too_short);
+	if (connection->timeout > 0)
+		finding_add_rule(finding, "set timeout %d", connection->timeout);
+	if (too_short && !connection->requests_lost && !connection->responses_lost)
+		conclude_late_responses(finding);
+	else
+		conclude_losses(finding);
 	if (finding->packet_loss && !connection->compared && !connection->answered_timeouts)
 		finding_add_advice(finding, "From one end, a lost request and a lost ACK look the same. To learn which direction loses packets, capture at both ends and give both files to 'rdmafault diagnose'.");
 }

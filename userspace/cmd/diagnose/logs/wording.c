@@ -121,15 +121,15 @@ static const char *verb_advice(int verb, int error, bool in_kernel)
 
 	if (verb == VERB_MODIFY_QP || verb == VERB_CREATE_AH)
 		return error == ETIMEDOUT || error == ENETUNREACH || error == EHOSTUNREACH ?
-		       "The kernel could not resolve the peer's GID to a MAC address. Ping that address from the same interface, and check the GID index and the routes" :
+		       "The kernel could not resolve the peer's GID to a MAC address: ping that address from the same interface, and check the GID index and the routes" :
 		       "Check that the GID index exists and has the peer's address family ('ibv_devinfo -v'), and that the port is active and allows the path MTU";
 	if (verb == VERB_REG_MR && (error == EFAULT || error == EINVAL))
-		return "The kernel could not pin that memory. Check the address and the length, and for GPU memory that nvidia-peermem is loaded ('lsmod') or DMA-BUF is supported";
+		return "The kernel could not pin that memory: check the address and the length, and for GPU memory that nvidia-peermem is loaded ('lsmod') or DMA-BUF is supported";
 	if (pins_memory && !in_kernel &&
 	    (error == ENOMEM || error == EPERM || error == EAGAIN || error == NO_CODE))
 		return "The usual cause is the limit on locked memory: run 'ulimit -l' inside the job, where it should say unlimited, and then check the RDMA cgroup's rdma.max";
 	if (verb == VERB_POST_SEND || verb == VERB_POST_RECV)
-		return "A post fails if the queue is full or the request is invalid. Compare the outstanding requests with the QP's max_send_wr and max_recv_wr";
+		return "A post fails if the queue is full or the request is invalid: compare the outstanding requests with the QP's max_send_wr and max_recv_wr";
 	if (verb == VERB_RESOLVE_ADDR)
 		return "Check that the route to the peer leads through an RDMA device, with 'ip route get ADDRESS' and 'rdma link'";
 	return "The log does not say why: run 'dmesg' there for the driver's reason, and compare 'rdma resource' with the device's limits";

@@ -91,7 +91,7 @@ static void add_read(struct path_history *history, const struct rf_packet *pkt)
 
 	if (psns > 0 && (!pkt->read_len || pkt->read_len >= last->bytes))
 		history->request_mtu_min = max(history->request_mtu_min,
-					       min(last->bytes / psns, RF_MTU_MAX));
+					       min((last->bytes + psns - 1ULL) / psns, RF_MTU_MAX));
 	history->last_read = (struct message){ .psn = pkt->psn, .bytes = pkt->read_len };
 }
 
@@ -231,6 +231,7 @@ static void add_read_response(struct connection *connection, const struct rf_pac
 
 	if (!(pkt->flags & RF_PKT_LAST))
 		history->response_mtu = pkt->payload_len;
+	history->largest_read_response = max(history->largest_read_response, pkt->payload_len);
 	if (history->stalled_on_read && !history->sent_more) {
 		if (pkt->psn == connection->stall.last.psn) {
 			history->got_first_response = true;

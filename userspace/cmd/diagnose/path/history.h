@@ -67,6 +67,7 @@ struct path_history {
 	/* If this READ response is asked for again, then only @delivered_before got through. */
 	u32 largest_response_psn;
 	u16 delivered_before;
+	u16 largest_read_response;
 	u16 request_mtu_min;	/* The number of PSNs that the READs take shows this. */
 	struct message last_read;	/* It is empty if another request has followed. */
 

@@ -86,6 +86,33 @@ static struct finding *add_mismatch(struct report *report, const struct connecti
 	return finding_add(&finding);
 }
 
+/*
+ * A requester with the smaller MTU fails at the first long READ response, and sends no NAK. Only
+ * the PSN of its next request would show that it has accepted one.
+ */
+static void note_unconfirmed_reads(struct report *report)
+{
+	const struct connection *first = NULL;
+	size_t count = 0, working = 0;
+
+	array_for_each(each, report->connections, report->connection_count) {
+		const struct path_history *history = (*each)->path;
+
+		working += !!(*each)->last_progress;
+		if ((*each)->last_progress && history && history->last_request &&
+		    (history->last_read.bytes || history->request_mtu_min) &&
+		    history->largest_read_response > requester_mtu(history) && !count++)
+			first = *each;
+	}
+	if (!first)
+		return;
+	lines_add(&report->notes, "On %s, no later request shows that the requester accepted its largest READ responses. They have %u bytes on %s. If the READs failed, compare the path MTU at both ends.",
+		  count_text(count, "connection"), first->path->largest_read_response,
+		  connection_name(first));
+	if (count == working && !report->verdict)
+		report->verdict = "Found no fault, but the capture cannot show that the READs completed. A requester whose path MTU is smaller than the responder's fails without sending a packet.";
+}
+
 void explain_mtu_mismatches(struct report *report)
 {
 	struct finding *finding = NULL;
@@ -102,4 +129,6 @@ void explain_mtu_mismatches(struct report *report)
 		finding_explain_connection(finding, connection,
 					   CAUSE_BIT(INVALID) | CAUSES_OF_STALL);
 	}
+	if (!finding)
+		note_unconfirmed_reads(report);
 }

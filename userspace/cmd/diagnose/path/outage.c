@@ -268,8 +268,10 @@ static struct finding *add_outage(struct report *report, const struct outage *ou
 	struct finding finding = finding_init(report, CAUSE_OUTAGE, "outage");
 	const struct connection *example = worst_connection(outage);
 	const struct silence *longest = &outage->longest;
+	bool answered = 2 * longest->answered > longest->timeouts;
+	/* Only a retransmission that passed during the outage shows that requests got through. */
 	bool responses = connection_lost_only_responses(example) ||
-			 2 * longest->answered > longest->timeouts;
+			 (answered && longest->most_tries > 1 && !example->requests_lost);
 	const char *local = connection_host_text(example, &example->qp.local);
 	const char *peer = connection_host_text(example, &example->qp.peer);
 	const char *how_long;
@@ -286,6 +288,9 @@ static struct finding *add_outage(struct report *report, const struct outage *ou
 	if (responses)
 		finding_set_verdict(&finding, "The responses from %s to %s stopped arriving %s, and then came back. Only the return path was down, %s.",
 				    peer, local, how_long, outcome_text(outage));
+	else if (answered && !example->compared)
+		finding_set_verdict(&finding, "All traffic %s stopped %s, and then came back. The path between the sniffer and %s was down, and the capture cannot tell whether in both directions or only for the responses.",
+				    finding.subject, how_long, local);
 	else
 		finding_set_verdict(&finding, "All traffic %s stopped %s, and then came back. The path was down, %s.",
 				    finding.subject, how_long, outcome_text(outage));

@@ -31,5 +31,9 @@ clean:
 versioned := .build/cmd/main.o .build/cmd/check/report.o
 $(versioned): override CPPFLAGS += -DVERSION='$(shell sed -n 's/^PACKAGE_VERSION=//p' ../dkms.conf)'
 $(versioned): ../dkms.conf
+kernel_trouble = $(shell sed -n "s/^kernel_trouble='\(.*\)'/\1/p" lab/common.sh)
+.build/cmd/sweep/kernel_log.o: override CPPFLAGS += \
+	-DKERNEL_TROUBLE='"$(subst \,\\,$(kernel_trouble))"'
+.build/cmd/sweep/kernel_log.o: lab/common.sh
 .build/backend/driver/map.o: backend/driver/counters.map
 .build/cmd/scenario/catalogue.o: $(wildcard catalogue/*)

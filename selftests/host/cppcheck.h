@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* The shapes of the libraries' macros: cppcheck does not read system headers. */
+#define KERNEL_TROUBLE ""
 #define noreturn __attribute__((noreturn))
 #define err(status, ...) exit(status)
 #define errx(status, ...) exit(status)

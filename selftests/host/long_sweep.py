@@ -5,7 +5,7 @@ import json
 
 from lib.ktap import contains, equal, test
 from lib.lab import scratch
-from lib.planted import environment, sweep_planted
+from lib.planted import PLANTED, environment, sweep_planted
 from lib.shell import rdmafault, run
 
 
@@ -32,6 +32,17 @@ def finds_what_restrack_does_not_show():
     problem, = only_finding('leaks_the_rest', '--max', 1)['problems']
     equal(sorted(problem['detail'].split(', ')),
           ['1 ah of planted', '1 references to planted', '7 pooled_cqe of ib_core'])
+
+
+@test(limit=300)
+def leak_that_needs_no_fault_is_not_blamed_on_a_rule():
+    """Each run leaves a process behind, which holds a reference to ib_uverbs."""
+    out = scratch()
+    (out / 'leaky').write_text(f'. {PLANTED}/workload\nmodules=(ib_uverbs)\n'
+                               'io() { { sleep 999 & } 9< /dev/infiniband/uverbs0; }\n')
+    done = rdmafault('lab', '--cpus', 1, '--out', out, '--', 'rdmafault', 'workload', 'run',
+                     '/out/leaky', '--rule', 'fail create_cq', status=125, timeout=280)
+    contains(done.stdout + done.stderr, 'even without a fault', 'references to ib_uverbs')
 
 
 @test(limit=1300)

@@ -101,41 +101,42 @@ static int workload_show(int argc, char **argv)
 	return 0;
 }
 
-static json_object *run_once(json_object *run, json_object *known)
+static void run_or_end(struct trial *trial)
 {
-	struct trial trial = { member(run, "rules"), known, .is_patient = true };
-	json_object *result;
-
-	trial.scans_memory = true;
-	trial_run(&config, &trial);
+	trial_run(&config, trial);
 	if (sweep_signal)
 		die_by_signal(sweep_signal);
+}
+
+static json_object *run_once(json_object *run, json_object *known)
+{
+	struct trial trial = {
+		member(run, "rules"), known, .is_patient = true, .scans_memory = true
+	};
+	json_object *result;
+
+	run_or_end(&trial);
 	result = result_of_trial(run, &trial);
 	trial_free(&trial);
 	return result;
 }
 
-/* As in a sweep, a run with no fault comes first. Return: the titles of the kernel's complaints. */
-static json_object *run_control(void)
+/* As in a sweep, what happens without a fault must not be blamed on a rule. */
+static void run_without_fault(json_object *known, bool is_first)
 {
-	json_object *known = checked(json_object_new_object());
-	struct trial trial = { .is_control = true };
+	struct trial trial = { .is_first = is_first };
 
-	trial_run(&config, &trial);
-	if (sweep_signal)
-		die_by_signal(sweep_signal);
-	trial_require_clean(&config, &trial);
-	for_each_element(problem, i, trial.problems) {
-		warning("warning: even without a fault: %s", string_member(problem, "title"));
-		json_add_bool(known, string_member(problem, "title"), true);
-	}
+	run_or_end(&trial);
+	trial_require_clean(&trial, known);
+	if (trial.kept_objects && config.rule_count)
+		run_without_fault(known, false);
 	trial_free(&trial);
-	return known;
 }
 
 static int workload_run(int argc, char **argv)
 {
-	json_object *run = checked(json_object_new_object()), *result, *known;
+	json_object *run = checked(json_object_new_object()), *result;
+	json_object *known = checked(json_object_new_object());
 	json_object *rules = json_add_array(run, "rules"), *findings;
 	struct workload workload;
 	bool fired = false;
@@ -154,7 +155,10 @@ static int workload_run(int argc, char **argv)
 	backend_check_access();
 	steps_begin();
 	workload_prepare(&workload);
-	known = run_control();
+	run_without_fault(known, true);
+	json_object_object_foreach(known, title, problem)
+		if (problem)
+			warning("warning: even without a fault: %s", title);
 	do {
 		result = run_once(run, known);
 		fired |= !member_is(result, "outcome", "unreached");
@@ -193,7 +197,7 @@ const struct command command_workload = {
 "A workload sets up both ends of a ULP, connects them, verifies I/O, reconnects and\n"
 "disconnects. NAME is a workload from the list, or your own file or directory.\n"
 "\n"
-"'run' runs the workload once with no fault, and then with the rules. It looks for\n"
+"'run' runs the workload first with no fault, and then with the rules. It looks for\n"
 "the same problems as 'sweep', so it replays a finding. A workload changes the\n"
 "machine's configuration and its faults can crash the kernel, so use the lab.\n",
 	.help_end =

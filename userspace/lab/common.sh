@@ -23,5 +23,6 @@ lock() {
 	mkdir -p "$1" && exec 9> "$2" && flock 9
 }
 
-# This matches the first line of each report that a healthy kernel never prints.
-kernel_trouble='WARNING:|\bBUG:|BUG at|UBSAN:|Oops|general protection fault[,:]|Kernel panic|blocked for more than|detected stall|unregister_netdevice: waiting|ODEBUG:|deprecated workqueue|list_(add|del) corruption'
+# This matches the first line of each report that a healthy kernel never prints. The sweep is
+# built with it too.
+kernel_trouble='WARNING:|\bBUG:|(kernel )?BUG at|UBSAN:|Oops|general protection fault[,:]|Kernel panic|blocked for more than|detected stall|unregister_netdevice: waiting|ODEBUG:|deprecated workqueue|list_(add|del) corruption'

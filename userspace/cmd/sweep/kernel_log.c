@@ -12,11 +12,8 @@
 #define LINES_BEFORE 8
 #define LINES_AFTER 220
 
-/* This matches the first line of each report that a healthy kernel never prints. */
-static const char report_pattern[] =
-	"WARNING:|\\bBUG:|(kernel )?BUG at|UBSAN:|Oops|general protection|Kernel panic|"
-	"blocked for more than|detected stall|unregister_netdevice: waiting|ODEBUG:|"
-	"list_(add|del) corruption|the guest gave no sign of life";
+/* The Makefile takes KERNEL_TROUBLE from lab/common.sh. The lab's watchdog writes the rest. */
+static const char report_pattern[] = KERNEL_TROUBLE "|the guest gave no sign of life";
 /* What follows this in such a line differs between two reports of the same bug. */
 static const char particulars_pattern[] = ": CPU|: [0-9]|,| in | at | for [^m]| [0-9(]|\\. |$";
 

@@ -46,10 +46,10 @@ json_object *leaks_snapshot(json_object *modules)
 }
 
 /* This lists what exceeds @before, such as "1 cq of nvme_rdma". @kinds omits the numbers. */
-static void list_growth(const struct sweep *sweep, const struct trial *trial, json_object *before,
-			struct rf_text *list, struct rf_text *kinds)
+static void list_growth(json_object *modules, json_object *before, struct rf_text *list,
+			struct rf_text *kinds)
 {
-	json_object *now = leaks_snapshot(trial->is_control ? NULL : sweep->modules);
+	json_object *now = leaks_snapshot(modules);
 
 	json_object_object_foreach(now, key, count) {
 		if (json_object_get_uint64(count) <= number_member(before, key) ||
@@ -80,6 +80,17 @@ static void report_leak(const struct sweep *sweep, struct trial *trial, const ch
 	free(function);
 }
 
+/* This does not wait for a teardown in the background. */
+bool leaks_exist(const struct sweep *sweep, json_object *before)
+{
+	char list[512], kinds[512];
+	struct rf_text list_text = rf_text_in(list, sizeof(list));
+	struct rf_text kinds_text = rf_text_in(kinds, sizeof(kinds));
+
+	list_growth(sweep->modules, before, &list_text, &kinds_text);
+	return list_text.len;
+}
+
 void leaks_check(const struct sweep *sweep, struct trial *trial, json_object *before)
 {
 	u64 deadline = monotonic_ns() + (trial->is_patient ? PATIENT_SETTLE_NS : SETTLE_NS);
@@ -90,7 +101,8 @@ void leaks_check(const struct sweep *sweep, struct trial *trial, json_object *be
 		struct rf_text list_text = rf_text_in(list, sizeof(list));
 		struct rf_text kinds_text = rf_text_in(kinds, sizeof(kinds));
 
-		list_growth(sweep, trial, before, &list_text, &kinds_text);
+		list_growth(trial->is_first ? NULL : sweep->modules, before, &list_text,
+			    &kinds_text);
 		if (!list_text.len)
 			return;
 		if (monotonic_ns() >= deadline || sweep_signal)

@@ -155,17 +155,14 @@ u64 plan_occurrence(json_object *plan, json_object *rule, u64 index)
 static void run_without_fault(struct progress *progress, json_object *plan, struct trial *trial)
 {
 	progress_run(progress, NULL, trial);
-	trial_require_clean(progress->sweep, trial);
-	for_each_element(problem, i, trial->problems)
-		json_object_object_add(member(plan, "without_fault"),
-				       string_member(problem, "title"), json_object_get(problem));
+	trial_require_clean(trial, member(plan, "without_fault"));
 }
 
 /* The first run lets the ULP set up what it keeps, so that the second shows what is normal. */
 static void survey_workload(struct progress *progress, json_object *plan)
 {
 	const struct sweep *sweep = progress->sweep;
-	struct trial first = { .is_control = true }, second = {};
+	struct trial first = { .is_first = true }, second = {};
 	json_object *calls = json_add_object(plan, "sites");
 	struct utsname names;
 
@@ -193,7 +190,7 @@ static void survey_workload(struct progress *progress, json_object *plan)
 static u64 count_positions(struct progress *progress, json_object *plan)
 {
 	const struct sweep *sweep = progress->sweep;
-	struct trial trial = { checked(json_object_new_array()), .is_control = !sweep->workload };
+	struct trial trial = { checked(json_object_new_array()), .is_first = !sweep->workload };
 	u64 total = 0;
 
 	for_each_element(rule, i, member(plan, "rules"))

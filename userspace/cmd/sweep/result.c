@@ -34,6 +34,14 @@ json_object *add_problem(json_object *problems, const char *kind, const char *de
 	return problem;
 }
 
+/* This adds the problems of a run that had no fault to @known, under their titles. */
+void problems_learn(json_object *known, json_object *problems)
+{
+	for_each_element(problem, i, problems)
+		json_object_object_add(known, string_member(problem, "title"),
+				       json_object_get(problem));
+}
+
 bool problem_is_kernel_report(json_object *problem)
 {
 	return member_is(problem, "kind", "crash") || member_is(problem, "kind", "warning");

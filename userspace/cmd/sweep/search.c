@@ -45,10 +45,7 @@ static void learn(struct search *search, json_object *result, bool try_again)
 		search->failed_controls++;
 		if (!control_has_failed(result))
 			search->failed_controls = 0;
-		for_each_element(problem, i, member(result, "problems"))
-			json_object_object_add(search->findings.without_fault,
-					       string_member(problem, "title"),
-					       json_object_get(problem));
+		problems_learn(search->findings.without_fault, member(result, "problems"));
 		return;
 	}
 	if (!member_is(result, "role", "replay"))
@@ -138,7 +135,7 @@ static void try_run(struct search *search, json_object *run, struct trial *trial
 				       plan_second_faults(progress->plan, trial->sites));
 
 	search->last_trial_end = monotonic_ns();
-	search->needs_reboot = trial->is_control ? control_has_failed(result) :
+	search->needs_reboot = trial->is_first ? control_has_failed(result) :
 			       member(result, "title") || trial->lost_device;
 	search->had_control = !search->needs_reboot;
 	search->stuck = trial->stuck;
@@ -153,7 +150,7 @@ static void run_control(struct search *search)
 
 	json_add_string(run, "rule", "no fault");
 	json_add_string(run, "role", "control");
-	try_run(search, run, &(struct trial){ .is_control = true });
+	try_run(search, run, &(struct trial){ .is_first = true });
 }
 
 static void replay(struct search *search, json_object *original)

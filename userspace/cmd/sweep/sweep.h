@@ -25,6 +25,7 @@ enum { STEP_KILLED = -1, STEP_STUCK = -2 };
 struct step {
 	const char *name;
 	char *const *argv;
+	bool verifies_data;	/* One of its exit statuses means wrong data. */
 };
 
 struct workload {
@@ -57,7 +58,7 @@ struct trial {
 	/* The caller sets these, and zeroes the rest. */
 	json_object *rules;	/* an array of strings, or NULL */
 	json_object *known;	/* Its keys are titles of problems that need no fault, or NULL. */
-	bool is_control;	/* No rule fires, and what a first use sets up is not a leak. */
+	bool is_first;		/* No rule fires, and what a first use sets up is not a leak. */
 	bool is_patient;	/* It waits longer before it reports a hang or a leak. */
 	bool scans_memory;
 
@@ -71,6 +72,7 @@ struct trial {
 	u64 first_jiffy, last_jiffy;
 	const char *warning;	/* The kernel logged this, or NULL. It belongs to @problems. */
 	bool cleaned;		/* The cleanup ran and succeeded. */
+	bool kept_objects;	/* Only a second run can tell whether this first one leaked. */
 	bool lost_device;	/* The ULP may have lost what the workload has prepared. */
 	bool stuck;		/* A process cannot be killed, so only a reboot helps. */
 };
@@ -112,6 +114,7 @@ json_object *run_new(const char *rule);
 json_object *result_of_trial(json_object *run, const struct trial *trial);
 json_object *result_of_crash(const struct progress *progress);
 json_object *add_problem(json_object *problems, const char *kind, const char *detail);
+void problems_learn(json_object *known, json_object *problems);
 void result_judge(json_object *result);
 json_object *result_main_problem(json_object *result);
 bool problem_is_kernel_report(json_object *problem);
@@ -122,7 +125,7 @@ char *replay_command(const struct sweep *sweep, json_object *result, u64 repeats
 /* trial.c */
 void trial_run(const struct sweep *sweep, struct trial *trial);
 bool trial_clean_up(const struct sweep *sweep);
-void trial_require_clean(const struct sweep *sweep, const struct trial *trial);
+void trial_require_clean(const struct trial *trial, json_object *known);
 void trial_free(struct trial *trial);
 
 /* step.c */
@@ -151,6 +154,7 @@ json_object *module_objects(json_object *modules);
 
 /* leaks.c */
 json_object *leaks_snapshot(json_object *modules);
+bool leaks_exist(const struct sweep *sweep, json_object *before);
 void leaks_check(const struct sweep *sweep, struct trial *trial, json_object *before);
 u64 kmemleak_jiffies(void);
 json_object *kmemleak_scan(json_object *modules, u64 last_allocation);

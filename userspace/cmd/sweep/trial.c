@@ -63,30 +63,36 @@ static void add_hang(const struct sweep *sweep, struct trial *trial, const struc
 	free(function);
 }
 
-/* A signal interrupts every step but the cleanup. Return: the result of step_run(). */
-static int run_step(const struct sweep *sweep, struct trial *trial, const struct step *step,
-		    int output)
+/*
+ * A signal interrupts every step but the cleanup. This reports a hang and wrong data.
+ * Return: whether the step has failed in another way. @status gets the result of step_run().
+ */
+static bool run_step(const struct sweep *sweep, struct trial *trial, const struct step *step,
+		     int output, int *status)
 {
 	json_object *stacks;
-	int status = step_run(step->argv, output, sweep->timeout << trial->is_patient,
-			      step != &sweep->cleanup, &stacks);
 
-	trial->stuck = status == STEP_STUCK;
-	if (status < 0)
+	*status = step_run(step->argv, output, sweep->timeout << trial->is_patient,
+			   step != &sweep->cleanup, &stacks);
+	trial->stuck = *status == STEP_STUCK;
+	if (*status < 0)
 		add_hang(sweep, trial, step, stacks);
-	if (status == STATUS_WRONG_DATA && sweep->workload)
+	else if (*status == STATUS_WRONG_DATA && step->verifies_data)
 		add_failure(trial, "data", "wrong data",
 			    temp_format("%s read wrong data", step->name), output);
-	return status;
+	else
+		return *status;
+	return false;
 }
 
 /* Return: true if the script succeeded or was not run. */
 static bool run_hook(const struct sweep *sweep, struct trial *trial, const struct step *step,
 		     const char *kind, int output)
 {
-	int status = step->argv && !trial->stuck ? run_step(sweep, trial, step, output) : 0;
+	int status = 0;
 
-	if (status > 0 && !(status == STATUS_WRONG_DATA && sweep->workload) && !trial->lost_device)
+	if (step->argv && !trial->stuck && run_step(sweep, trial, step, output, &status) &&
+	    !trial->lost_device)
 		add_failure(trial, kind,
 			    step == &sweep->check ? "no recovery" : temp_format("%s failed", kind),
 			    temp_format("%s exited with status %d", step->name, status), output);
@@ -107,7 +113,7 @@ static size_t count_rules(const struct trial *trial)
 	return trial->rules ? json_object_array_length(trial->rules) : 0;
 }
 
-static size_t arm(const struct sweep *sweep, const struct trial *trial)
+static void arm(const struct sweep *sweep, const struct trial *trial)
 {
 	size_t count = count_rules(trial), i;
 	char **aimed = checked(calloc(count + 1, sizeof(*aimed)));
@@ -120,19 +126,29 @@ static size_t arm(const struct sweep *sweep, const struct trial *trial)
 	array_for_each(rule, aimed, count)
 		free(*rule);
 	free(aimed);
-	return count;
 }
 
-static void run_command(const struct sweep *sweep, struct trial *trial, int output)
+static bool removes_device(const struct trial *trial)
+{
+	struct rf_rule rule;
+
+	for (size_t i = 0; i < count_rules(trial); i++) {
+		rule_parse(&rule, string_element(trial->rules, i));
+		if (rule.action == RF_ACT_EVENT && rule.argument == RF_CM_DEVICE_REMOVAL)
+			return true;
+	}
+	return false;
+}
+
+static void run_under_rules(const struct sweep *sweep, struct trial *trial, int output)
 {
 	int sites = json_object_object_length(sweep->modules) ? sites_open() : -1;
-	size_t count = arm(sweep, trial), i;
+	size_t count = count_rules(trial), i;
+	bool failed, first_fired;
 	struct rule_list list;
 
-	for (i = 0; sweep->workload && i < count; i++)
-		trial->lost_device |=
-			!!strcasestr(string_element(trial->rules, i), "DEVICE_REMOVAL");
-	trial->status = run_step(sweep, trial, &sweep->command, output);
+	arm(sweep, trial);
+	failed = run_step(sweep, trial, &sweep->command, output, &trial->status);
 	list = lease_fetch(armed);
 	disarm();
 	json_object_put(trial->sites);
@@ -144,30 +160,56 @@ static void run_command(const struct sweep *sweep, struct trial *trial, int outp
 		trial->matched[i] = list.rules[i].matched;
 		trial->fired &= list.rules[i].fired > 0;
 	}
-	trial->lost_device &= count && list.rules[0].fired;
 	/* The first of two faults is reason enough for the command to fail. */
-	if (trial->status > 0 && !(sweep->allow_fail && count && list.rules[0].fired) &&
-	    !(trial->status == STATUS_WRONG_DATA && sweep->workload))
+	first_fired = count && list.rules[0].fired;
+	trial->lost_device &= first_fired;
+	if (failed && !(sweep->allow_fail && first_fired))
 		add_failure(trial, "command", "the command failed",
 			    temp_format("%s exited with status %d", sweep->command.name,
 					trial->status), output);
 	rules_free(&list);
 }
 
-/* A workload that succeeds has verified its data and has torn everything down by itself. */
-static void run_steps(const struct sweep *sweep, struct trial *trial, int output)
+static void run_cleanup(const struct sweep *sweep, struct trial *trial, int output)
 {
-	if (run_hook(sweep, trial, &sweep->setup, "setup", output)) {
-		run_command(sweep, trial, output);
-		trial->cleaned = sweep->workload && !trial->status;
-		if (trial->cleaned)
-			return;
-		if (!sweep->workload ||
-		    !(trial->lost_device || json_object_array_length(trial->problems)))
-			run_hook(sweep, trial, &sweep->check, "check", output);
-	}
 	trial->cleaned = !trial->stuck &&
 			 run_hook(sweep, trial, &sweep->cleanup, "cleanup", output);
+}
+
+/* @before is from leaks_snapshot(). */
+static void run_command(const struct sweep *sweep, struct trial *trial, int output,
+			json_object *before)
+{
+	kernel_log_skip();
+	if (run_hook(sweep, trial, &sweep->setup, "setup", output)) {
+		run_under_rules(sweep, trial, output);
+		run_hook(sweep, trial, &sweep->check, "check", output);
+	}
+	run_cleanup(sweep, trial, output);
+	if (!trial->stuck)
+		leaks_check(sweep, trial, before);
+}
+
+/* No line of the kernel's log is skipped, so the first run answers for the preparation too. */
+static void run_workload(const struct sweep *sweep, struct trial *trial, int output,
+			 json_object *before)
+{
+	trial->first_jiffy = kmemleak_jiffies();
+	trial->lost_device = removes_device(trial);
+	run_under_rules(sweep, trial, output);
+	/* A workload that succeeds has verified its data and has torn everything down by itself. */
+	trial->cleaned = !trial->status;
+	if (trial->status) {
+		if (!trial->lost_device && !json_object_array_length(trial->problems))
+			run_hook(sweep, trial, &sweep->check, "check", output);
+		run_cleanup(sweep, trial, output);
+	}
+	/* A ULP may keep what its first connection has set up, as SMC keeps a device's CQs. */
+	if (trial->is_first)
+		trial->kept_objects = !trial->stuck && leaks_exist(sweep, before);
+	else if (!trial->stuck && !trial->lost_device)
+		leaks_check(sweep, trial, before);
+	trial->last_jiffy = kmemleak_jiffies();
 }
 
 /*
@@ -183,16 +225,7 @@ void trial_run(const struct sweep *sweep, struct trial *trial)
 	trial->problems = checked(json_object_new_array());
 	trial->sites = checked(json_object_new_array());
 	trial->matched = checked(calloc(count_rules(trial) + 1, sizeof(u64)));
-	trial->first_jiffy = sweep->workload ? kmemleak_jiffies() : 0;
-	/* With a workload, no line is skipped, so its first run answers for its preparation too. */
-	if (!sweep->workload)
-		kernel_log_skip();
-
-	run_steps(sweep, trial, output);
-	/* A ULP may keep what its first connection has set up, as SMC keeps a device's CQs. */
-	if (!trial->stuck && !trial->lost_device && !(trial->is_control && sweep->workload))
-		leaks_check(sweep, trial, counts);
-	trial->last_jiffy = sweep->workload ? kmemleak_jiffies() : 0;
+	(sweep->workload ? run_workload : run_command)(sweep, trial, output, counts);
 	trial->duration_ns = monotonic_ns() - start;
 	if (trial->scans_memory && !sweep_signal) {
 		leaks = kmemleak_scan(sweep->modules, monotonic_ns());
@@ -203,7 +236,6 @@ void trial_run(const struct sweep *sweep, struct trial *trial)
 	lines = kernel_log_lines();
 	trial->warning = string_member(kernel_log_report(lines, "warning", sweep->modules,
 							 trial->known, trial->problems), "detail");
-
 	trial->output = read_tail(output);
 	close(output);
 	json_object_put(lines);
@@ -220,7 +252,7 @@ bool trial_clean_up(const struct sweep *sweep)
 	int output = step_output_file();
 
 	disarm();
-	trial.cleaned = run_hook(sweep, &trial, &sweep->cleanup, "cleanup", output);
+	run_cleanup(sweep, &trial, output);
 	if (!trial.cleaned)
 		warning("warning: while cleaning up after the unfinished run, %s",
 			string_member(json_object_array_get_idx(trial.problems, 0), "detail"));
@@ -229,16 +261,20 @@ bool trial_clean_up(const struct sweep *sweep)
 	return trial.cleaned;
 }
 
-/* This exits if @trial, which had no fault, shows that the workload is of no use. */
-void trial_require_clean(const struct sweep *sweep, const struct trial *trial)
+/*
+ * This exits if @trial, which had no fault, shows that the workload is of no use. With @known, the
+ * kernel's complaints are only added to that.
+ */
+void trial_require_clean(const struct trial *trial, json_object *known)
 {
-	json_object *problem = first_failure(trial->problems, sweep->workload);
+	json_object *problem = first_failure(trial->problems, known);
 
 	if (problem)
 		die(STATUS_REFUSED,
 		    "the workload fails even without a fault; fix that first: %s: %s\n%s",
 		    string_member(problem, "kind"), string_member(problem, "detail"),
 		    trial->output);
+	problems_learn(known, trial->problems);
 }
 
 void trial_free(struct trial *trial)

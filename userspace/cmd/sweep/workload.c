@@ -68,8 +68,9 @@ void workload_use(struct sweep *sweep, const struct workload *workload)
 {
 	sweep->workload = workload;
 	sweep->modules = workload->modules;
-	sweep->command = (struct step){ "the workload", phase(workload, "exercise") };
-	sweep->check = (struct step){ "the check of its recovery", phase(workload, "check") };
+	sweep->command = (struct step){ "the workload", phase(workload, "exercise"), true };
+	sweep->check = (struct step){ "the check of its recovery", phase(workload, "check"),
+				      true };
 	sweep->cleanup = (struct step){ "its cleanup", phase(workload, "cleanup") };
 	sweep->timeout = sweep->timeout ?: workload->timeout;
 	sweep->allow_fail = true;

@@ -115,12 +115,6 @@ struct pfc_list pfc_fetch(const char *filter)
 	return list;
 }
 
-const char *pfc_why_unmeasured(void)
-{
-	return module_is_readable() ? "the loaded module is too old to count PFC" :
-				      "only the module counts PFC, and only root may read it";
-}
-
 struct rule_list rules_fetch(u32 first_id, u32 last_id)
 {
 	struct rule_list list = {};

@@ -40,7 +40,7 @@ struct qp_losses qp_losses_fetch(void);
 /* Of the selectors in @filter, which may be NULL, only "link" and "netdev" apply. */
 struct pfc_list pfc_fetch(const char *filter);
 /* Call this only if a list says that PFC is not measured. */
-const char *pfc_why_unmeasured(void);
+#define PFC_NEEDS_MODULE "only the module counts PFC, and only root may read it"
 
 /* Return: the checked selectors as one line. */
 char *filter_from_words(int count, char **words);

@@ -104,7 +104,7 @@ static void take_sample(struct qp_sampler *sampler)
 	sampler_take(sampler);
 	/* An empty table would say that nothing was paused. */
 	if (args.pfc && !sampler->pfc.measured)
-		die(STATUS_REFUSED, "PFC cannot be counted: %s", pfc_why_unmeasured());
+		die(STATUS_REFUSED, "PFC cannot be counted: " PFC_NEEDS_MODULE);
 }
 
 static void show_repeatedly(struct qp_sampler *sampler)

@@ -33,7 +33,7 @@ struct pfc_record {
 struct pfc_list {
 	struct pfc_record *records;	/* The owner of the list frees them. */
 	size_t count;
-	bool measured;			/* A module that counts PFC has answered. */
+	bool measured;			/* The module has answered. */
 };
 
 #define for_each_pfc(record, list) array_for_each(record, (list)->records, (list)->count)

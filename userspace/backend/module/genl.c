@@ -120,8 +120,6 @@ static void check_error(int err)
 		die(STATUS_REFUSED, "the module was loaded again while this command ran, so its counts restarted from zero");
 	if (err == ENOENT)
 		die(STATUS_REFUSED, "the module answers only in the initial network namespace; run this on the host");
-	if (err == EOPNOTSUPP)
-		die(STATUS_REFUSED, "the loaded module is older than this command; unload it, and load the new one");
 	if (err == ESRCH)
 		die(STATUS_USAGE, "inside a PID namespace, only single processes that exist can be named; check the PID, and do not use a range");
 	die(STATUS_REFUSED, "the module did not answer: %s", strerror(err));
@@ -172,13 +170,9 @@ static void connect_once(void)
 		err = find_family(requests);
 	}
 	check_error(err);
-}
-
-/* After an upgrade, the old module may still be loaded. */
-bool genl_knows(enum rdmafault_attr type)
-{
-	connect_once();
-	return max_attribute >= type;
+	/* After an upgrade, the old module may still be loaded. */
+	if (!err && max_attribute < __RDMAFAULT_A_COUNT - 1)
+		die(STATUS_REFUSED, "the loaded module is older than this command; unload it, and load the new one");
 }
 
 void module_disconnect(void)
@@ -221,7 +215,7 @@ static int get(enum rdmafault_cmd cmd, struct query query, struct delivery deliv
 				cmd == RDMAFAULT_CMD_STREAM_GET ? NLM_F_ACK : NLM_F_DUMP);
 	if (query.first_rule)
 		mnl_attr_put_u32(request, RDMAFAULT_A_RULE_ID, query.first_rule);
-	if (query.driver_errors && genl_knows(RDMAFAULT_A_DRIVER_ERRORS))
+	if (query.driver_errors)
 		mnl_attr_put_u64(request, RDMAFAULT_A_DRIVER_ERRORS, *query.driver_errors);
 	if (query.filter &&
 	    !mnl_attr_put_strz_check(request, sizeof(buffer), RDMAFAULT_A_FILTER, query.filter))
@@ -235,16 +229,6 @@ void genl_get(enum rdmafault_cmd cmd, const char *filter, u32 first_rule,
 {
 	check_error(get(cmd, (struct query){ filter, first_rule },
 			(struct delivery){ handler, context }));
-}
-
-/* Return: false if the loaded module is too old to have the command. */
-bool genl_try_get(enum rdmafault_cmd cmd, message_handler *handler, void *context)
-{
-	int err = get(cmd, (struct query){}, (struct delivery){ handler, context });
-
-	if (err != EOPNOTSUPP)
-		check_error(err);
-	return err != EOPNOTSUPP;
 }
 
 void genl_get_qps(const char *filter, u64 driver_errors, message_handler *handler, void *context)

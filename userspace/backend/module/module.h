@@ -19,9 +19,7 @@ typedef void message_handler(const struct message *message, void *context);
 
 void genl_get(enum rdmafault_cmd cmd, const char *filter, u32 first_rule,
 	      message_handler *handler, void *context);
-bool genl_try_get(enum rdmafault_cmd cmd, message_handler *handler, void *context);
 void genl_get_qps(const char *filter, u64 driver_errors, message_handler *handler, void *context);
-bool genl_knows(enum rdmafault_attr type);
 int genl_subscribe(void);
 bool genl_receive(int fd, message_handler *handler, void *context);
 

@@ -55,8 +55,6 @@ void device_set_profile(const char *device, const struct rf_nic_settings *settin
 	char line[RF_LINE_MAX];
 	struct rf_text text = rf_text_in(line, sizeof(line));
 
-	if (!genl_knows(RDMAFAULT_A_PROFILE))
-		die(STATUS_REFUSED, "the loaded module is older than this command, and has no profiles; unload it, and load the new one");
 	rf_text_add(&text, "link %s profile", temp_text(escaped(device)));
 	rf_nic_settings_print(&text, settings);
 	debugfs_command("rules", temp_format("%s\n", line));

@@ -199,6 +199,6 @@ static void take_pfc(const struct message *message, void *context)
 
 void module_list_pfc(const struct rf_selection *filter, struct pfc_list *list)
 {
-	list->measured = genl_try_get(RDMAFAULT_CMD_PFC_GET, take_pfc,
-				      &(struct pfc_listing){ filter, list });
+	genl_get(RDMAFAULT_CMD_PFC_GET, NULL, 0, take_pfc, &(struct pfc_listing){ filter, list });
+	list->measured = true;
 }

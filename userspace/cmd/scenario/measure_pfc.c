@@ -29,13 +29,11 @@ static void update_sum(struct qp_sum *sum, const struct expectation *expectation
 		       const struct pfc_list *now, const struct pfc_list *last, bool in_force)
 {
 	enum rdmafault_pfc counter = expectation->measure->pfc_counter;
-	struct rf_selection filter;
-	struct rf_error error;
+	const struct rf_selection *filter = &expectation->selection;
 	u64 paused = 0;
 
-	rf_filter_parse(&filter, expectation->filter, strlen(expectation->filter), &error);
 	for_each_pfc(record, now) {
-		if (!pfc_is_selected(&filter, record->netdev, record->device, record->port))
+		if (!pfc_is_selected(filter, record->netdev, record->device, record->port))
 			continue;
 		sum->any_selected = true;
 		sum->low += pfc_since(record, last).value[counter];
@@ -44,7 +42,7 @@ static void update_sum(struct qp_sum *sum, const struct expectation *expectation
 	if (!counter && in_force)
 		sum->low = paused;
 	sum->measured |= counter || in_force;
-	sum->any_selected = sum->any_selected || selects_a_netdev(&filter);
+	sum->any_selected = sum->any_selected || selects_a_netdev(filter);
 }
 
 /*
@@ -72,7 +70,7 @@ struct measurement pfc_measure(const struct scenario_run *run,
 	const struct qp_sum *sum = &run->stats.sums[expectation - run->scenario->expectations];
 
 	if (!run->stats.pfc.measured)
-		return measurement_unknown(pfc_why_unmeasured());
+		return measurement_unknown(PFC_NEEDS_MODULE);
 	/* Without this test, a mistyped selector would satisfy every "= 0". */
 	if (!sum->any_selected)
 		return measurement_unknown("no watched netdev or Soft-RoCE link was selected; 'rdmafault link show' lists them");

@@ -70,14 +70,14 @@ static bool parse_netdev_filter(struct parser *parser, struct rf_word own,
 				struct expectation *expectation)
 {
 	struct rf_error *error = parser->scan.error;
-	struct rf_selection filter;
+	struct rf_selection *filter = &expectation->selection;
 
 	snprintf(expectation->filter, RF_LINE_MAX, "%.*s", own.len, parser->scan.line + own.start);
-	if (!rf_filter_parse(&filter, expectation->filter, own.len, error)) {
+	if (!rf_filter_parse(filter, expectation->filter, own.len, error)) {
 		error->at.start += own.start;
 		return false;
 	}
-	return !(filter.selectors & ~(BIT(RF_SEL_LINK) | BIT(RF_SEL_NETDEV))) ||
+	return !(filter->selectors & ~(BIT(RF_SEL_LINK) | BIT(RF_SEL_NETDEV))) ||
 	       rf_fail(error, own, "PFC is counted for netdevs, not for QPs; select them with 'link' or 'netdev'");
 }
 
@@ -114,6 +114,8 @@ static bool parse_filter(struct parser *parser, struct expectation *expectation)
 	if (flags & MEASURE_OF_NETDEVS)
 		return parse_netdev_filter(parser, own, expectation);
 	return parser_add_selectors(parser, own, NULL, expectation->filter) &&
+	       rf_filter_parse(&expectation->selection, expectation->filter,
+			       strlen(expectation->filter), parser->scan.error) &&
 	       (!(flags & MEASURE_TIMED) || assign_timing(parser, own, expectation));
 }
 

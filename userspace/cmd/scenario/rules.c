@@ -157,17 +157,15 @@ static bool needs_copy(const struct scenario_run *run, size_t index)
 static void add_timing_rules(struct scenario_run *run)
 {
 	const struct scenario *scenario = run->scenario;
-	struct rf_selection selection;
-	struct rf_error error;
 	size_t i;
 
 	for (i = 1; i < scenario->timing_count; i++) {
-		const char *filter = scenario->expectations[scenario->timed_selections[i]].filter;
+		const struct expectation *timed =
+			&scenario->expectations[scenario->timed_selections[i]];
 		char *text;
 
-		rf_filter_parse(&selection, filter, strlen(filter), &error);
-		text = format_string("%s%s delay 1ms start %llus", filter,
-				     rf_selection_names_target(&selection) ? "" : " all",
+		text = format_string("%s%s delay 1ms start %llus", timed->filter,
+				     rf_selection_names_target(&timed->selection) ? "" : " all",
 				     NEVER / NSEC_PER_SEC);
 		lease_add_quietly(run->lease, &text, 1);
 		free(text);

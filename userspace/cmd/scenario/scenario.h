@@ -96,6 +96,7 @@ struct expectation {
 	char rule[SCENARIO_NAME_MAX];	/* These two are set for MEASURE_OF_RULE only. */
 	size_t rule_index;
 	char filter[RF_LINE_MAX];	/* If it is empty, the rules select the QPs. */
+	struct rf_selection selection;	/* This is @filter, parsed. */
 	size_t timing;			/* With MEASURE_TIMED, this indexes the timings. */
 	u32 relations;
 	u64 value;

@@ -65,15 +65,6 @@ static void select_senders(struct sample *sample, const char *filter)
 	qps_free(&receivers);
 }
 
-static bool filter_has_state(const char *filter)
-{
-	struct rf_selection selection;
-	struct rf_error error;
-
-	return rf_filter_parse(&selection, filter, strlen(filter), &error) &&
-	       selection.selectors & BIT(RF_SEL_STATE);
-}
-
 /* Rules with equal filters share one listing. */
 static void select_by_rules(const struct scenario *scenario, struct sample *sample)
 {
@@ -104,7 +95,7 @@ static void select_by_expectation(const struct expectation *all, size_t index,
 				  struct sample *sample)
 {
 	const char *filter = all[index].filter;
-	bool reselect = filter_has_state(filter);
+	bool reselect = all[index].selection.selectors & BIT(RF_SEL_STATE);
 	size_t first = 0;
 
 	while (!selects_qps(&all[first]) || strcmp(all[first].filter, filter) != 0)

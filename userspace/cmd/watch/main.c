@@ -422,7 +422,7 @@ static void warn_of_unmeasured(void)
 		if (threshold_is_of_pfc(i)) {
 			if (!watch.qps.pfc.measured)
 				warning("warning: %s cannot be checked: %s", threshold_names[i],
-					pfc_why_unmeasured());
+					PFC_NEEDS_MODULE);
 			watch.warned[i] = true;
 			continue;
 		}

@@ -96,6 +96,16 @@ def findings_are_ranked_by_time_lost():
 
 
 @test()
+def the_verdict_has_the_cost_of_timeouts_that_come_with_naks():
+    story = Story()
+    for psn in range(0, 30, 3):
+        lose_middle(story, psn)
+    lose_request(story, 30)
+    contains(rdmafault_json('diagnose', saved(story))['verdict'], '10 sequence NAKs cost',
+             'which cost 67.1ms')
+
+
+@test()
 def late_answers_mean_that_the_timeout_is_too_short():
     story = Story()
     for psn in range(5):

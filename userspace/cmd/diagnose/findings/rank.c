@@ -14,7 +14,7 @@
 struct group {
 	struct finding *lead;
 	size_t members, failed;
-	u64 count;
+	u64 count, time_lost;
 	struct finding *naks;	/* This is a member connection's finding for NAKs, if any. */
 	struct common_hosts hosts;
 };
@@ -76,6 +76,7 @@ static void group_add(struct group *group, struct finding *finding)
 	finding_explain(group->lead, finding);
 	group->members++;
 	group->count += finding->count;
+	group->time_lost += finding->time_lost;
 	group->naks = group->naks ?: connection_finding(finding->connection, CAUSES_OF_NAKS);
 	group->failed += finding->fatal;
 	common_hosts_add(&group->hosts, finding->connection);
@@ -121,8 +122,15 @@ static void link_timeouts_to_naks(void **tree, const struct group *timeouts)
 		return;
 	group = *group_at(tree, naks, &naks->connection->qp.peer) ?:
 		*group_at(tree, naks, &naks->connection->qp.local);
-	if (group && group->count > timeouts->count)
-		finding_explain(group->lead, timeouts->lead);
+	if (!group || group->count <= timeouts->count)
+		return;
+	finding_explain(group->lead, timeouts->lead);
+	if (timeouts->time_lost <= group->time_lost)
+		return;
+	finding_extend_verdict(group->lead,
+			       temp_format("The loss also led to %s, which cost %s.",
+					   count_text(timeouts->count, timeouts->lead->noun),
+					   duration_text(timeouts->time_lost)));
 }
 
 static void merge_like_findings(struct report *report)

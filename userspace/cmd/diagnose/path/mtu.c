@@ -99,7 +99,11 @@ static void note_unconfirmed_reads(struct report *report)
 		const struct path_history *history = (*each)->path;
 
 		working += !!(*each)->last_progress;
-		if ((*each)->last_progress && history && history->last_request &&
+		/* Of all findings, only a sequence NAK can come from such a mismatch. */
+		if (!(*each)->last_progress ||
+		    (report->finding_count && !connection_finding(*each, CAUSE_BIT(SEQUENCE))))
+			continue;
+		if (history && history->last_request &&
 		    (history->last_read.bytes || history->request_mtu_min) &&
 		    history->largest_read_response > requester_mtu(history) && !count++)
 			first = *each;

@@ -160,6 +160,14 @@ void json_write_line(json_object *object, FILE *stream)
 	fprintf(stream, "%s\n", one_line(object));
 }
 
+void json_write_pretty(json_object *object, FILE *stream)
+{
+	int flags = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
+		    JSON_C_TO_STRING_NOSLASHESCAPE;
+
+	fprintf(stream, "%s\n", json_object_to_json_string_ext(object, flags));
+}
+
 void json_print_line(json_object *object)
 {
 	json_write_line(object, stdout);

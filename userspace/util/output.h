@@ -45,6 +45,7 @@ void json_add_members(json_object *object, json_object *other);
 void json_add_time(json_object *object, u64 ns);
 void json_append_string(json_object *array, const char *untrusted);
 void json_write_line(json_object *object, FILE *stream);
+void json_write_pretty(json_object *object, FILE *stream);
 /* Return: NULL unless the bytes are one JSON value and nothing more. The caller puts it. */
 json_object *json_parse_whole(const char *data, size_t len);
 /* Return: a copy with invalid bytes replaced, which the caller frees. */

@@ -41,7 +41,6 @@ struct place {
 
 struct links links_find(void);
 bool link_has_name(const struct link *link, const char *name);
-bool address_to_ip(const struct sockaddr *address, struct rf_addr *ip);
 struct place place_toward(const struct link *link, const struct rf_addr *toward);
 struct place place_for_peer(const struct links *links, const struct place *peer,
 			    const char *excluded_device);

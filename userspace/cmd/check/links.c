@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "check.h"
+#include "util/address.h"
 
 /* Addresses that share fewer bits than this are no sign of a common network. */
 #define PREFIX_MIN 8
@@ -83,7 +84,7 @@ static void find_ip_addresses(struct link *link)
 		struct gid gid = { .index = link->gid_count };
 
 		/* A link-local address would need the peer's scope. */
-		if (v6 && is_netdev_of(link, each->ifa_name, all) &&
+		if (is_netdev_of(link, each->ifa_name, all) &&
 		    address_to_ip(each->ifa_addr, &gid.addr) &&
 		    !(v6->sin6_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr)))
 			*array_append(link->gids, link->gid_count) = gid;
@@ -146,17 +147,6 @@ struct links links_find(void)
 bool link_has_name(const struct link *link, const char *name)
 {
 	return !strcmp(name, link->name) || !strcmp(name, link->device);
-}
-
-bool address_to_ip(const struct sockaddr *address, struct rf_addr *ip)
-{
-	if (address->sa_family == AF_INET)
-		rf_addr_from_v4(ip, (u8 *)&((struct sockaddr_in *)address)->sin_addr);
-	else if (address->sa_family == AF_INET6)
-		memcpy(ip, &((struct sockaddr_in6 *)address)->sin6_addr, sizeof(*ip));
-	else
-		return false;
-	return true;
 }
 
 static u32 common_prefix(const struct rf_addr *a, const struct rf_addr *b)

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "check.h"
+#include "util/address.h"
 
 /* The number changes with every change to the greeting or to what the probes exchange. */
 #define MAGIC "rdmafault check 1\n"

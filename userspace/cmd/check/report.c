@@ -162,6 +162,5 @@ void report_write_anonymous(json_object *report, FILE *stream)
 			json_object_object_del(trial, "output");
 	}
 	json_object_object_del(report, "host");
-	fprintf(stream, "%s\n", json_object_to_json_string_ext(report, JSON_C_TO_STRING_PRETTY |
-		JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE));
+	json_write_pretty(report, stream);
 }

@@ -107,12 +107,6 @@ static json_object *priorities_json(const struct qp_sampler *qps)
 	return array;
 }
 
-static void print_snapshot(json_object *snapshot, FILE *stream)
-{
-	fprintf(stream, "%s\n", json_object_to_json_string_ext(snapshot, JSON_C_TO_STRING_PRETTY |
-		JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE));
-}
-
 /* Return: the file's path, or NULL. Nothing in the name comes from the QP's owner. */
 static char *write_snapshot(struct alarm *alarm, json_object *snapshot)
 {
@@ -129,7 +123,7 @@ static char *write_snapshot(struct alarm *alarm, json_object *snapshot)
 			     ++alarm->snapshots_saved);
 	file.name = path;
 	written = !outfiles_try_claim(OUTFILES(&file), NULL, 0) &&
-		  outfile_write(&file, print_snapshot, snapshot);
+		  outfile_write(&file, json_write_pretty, snapshot);
 	outfile_close(&file);
 	if (written)
 		return path;

@@ -188,7 +188,7 @@ void explain_attempts(struct connect_log *log)
 		for (next = i + 1; next < count && !compare_causes(sorted[i], sorted[next]); next++)
 			;
 		explain_group(&(struct group){ log, sorted + i, next - i,
-					       .differs_by = TRAIT_NONE },
+			      .differs_by = TRAIT_NONE },
 			      groups++ < COMPARED_GROUPS_MAX);
 	}
 	free(sorted);

@@ -58,7 +58,7 @@ static struct jam jam_examine(const struct fabric_samples *samples)
 			jam.dropping +=
 				!!total_of(samples, record)->value[RDMAFAULT_PFC_WATCHDOG_DROPS];
 			names_add(pfc_is_of_host(record) ? &jam.hosts : &jam.ports,
-				      pfc_name(record));
+				  pfc_name(record));
 		}
 		if (!may_hold(record, jam.longest))
 			continue;

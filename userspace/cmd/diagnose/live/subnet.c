@@ -7,6 +7,7 @@
 #include <ifaddrs.h>
 
 #include "state.h"
+#include "util/address.h"
 
 /* This is an address of an interface. @bits counts as for IPv6. */
 struct subnet {
@@ -20,17 +21,6 @@ struct subnets {
 	size_t count;
 };
 
-static bool to_addr(const struct sockaddr *socket, struct rf_addr *addr)
-{
-	if (socket && socket->sa_family == AF_INET)
-		rf_addr_from_v4(addr, (const u8 *)&((const struct sockaddr_in *)socket)->sin_addr);
-	else if (socket && socket->sa_family == AF_INET6)
-		memcpy(addr, &((const struct sockaddr_in6 *)socket)->sin6_addr, sizeof(*addr));
-	else
-		return false;
-	return true;
-}
-
 static const struct subnets *subnets_get(void)
 {
 	static struct subnets subnets;
@@ -42,8 +32,9 @@ static const struct subnets *subnets_get(void)
 		struct subnet subnet = {};
 		struct rf_addr mask;
 
-		if (!(each->ifa_flags & IFF_UP) || !to_addr(each->ifa_addr, &subnet.addr) ||
-		    !to_addr(each->ifa_netmask, &mask))
+		if (!(each->ifa_flags & IFF_UP) ||
+		    !address_to_ip(each->ifa_addr, &subnet.addr) ||
+		    !address_to_ip(each->ifa_netmask, &mask))
 			continue;
 		if (each->ifa_addr->sa_family == AF_INET)
 			memset(&mask, 0xff, RF_ADDR_V4_OFFSET);

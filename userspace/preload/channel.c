@@ -6,6 +6,7 @@
 
 struct channel {
 	struct cq_list notified;	/* These CQs each have an injected event. */
+	atomic_uint notified_count;	/* It spares the device's own events the lock. */
 	struct wakeup wakeup;
 	struct ibv_comp_channel device;	/* libibverbs gets this twin, with the device's own fd. */
 };
@@ -82,14 +83,13 @@ void channel_reclaim(struct ibv_cq *cq, struct ibv_comp_channel *ibv)
 int req_notify_cq(struct ibv_cq *ibv, int solicited_only)
 {
 	struct cq *cq = find(ibv);
-	const struct context *context = cq ? cq->context : find(ibv->context);
 
 	if (cq)
 		cq->armed = true;
 	/* mlx5 raises an event at once for an unpolled completion, and UCX relies on that. */
 	if (cq && cq->completing)
 		channel_notify(cq);
-	return context->real.context.ops.req_notify_cq(ibv, solicited_only);
+	return provider_ops(ibv->context)->req_notify_cq(ibv, solicited_only);
 }
 
 /* The device's CQ stays armed, so it may later raise an event that the application did not need. */
@@ -102,6 +102,7 @@ void channel_notify(struct cq *cq)
 	pthread_mutex_lock(&lock);
 	if (!cq->notified) {
 		TAILQ_INSERT_TAIL(&channel->notified, cq, notified_node);
+		channel->notified_count++;
 		eventfd_write(channel->wakeup.injected_fd, 1);
 	}
 	cq->notified = true;
@@ -113,6 +114,7 @@ static void take_event(struct channel *channel, struct cq *cq)
 	eventfd_t one;
 
 	TAILQ_REMOVE(&channel->notified, cq, notified_node);
+	channel->notified_count--;
 	cq->notified = false;
 	eventfd_read(channel->wakeup.injected_fd, &one);
 }
@@ -171,7 +173,7 @@ EXPORT int ibv_get_cq_event(struct ibv_comp_channel *ibv, struct ibv_cq **cq, vo
 	if (!channel)
 		return REAL(ibv_get_cq_event, ibv->context)(ibv, cq, cq_context);
 	for (;;) {
-		struct ibv_cq *injected = read_injected(channel);
+		struct ibv_cq *injected = channel->notified_count ? read_injected(channel) : NULL;
 
 		if (injected) {
 			*cq = injected;

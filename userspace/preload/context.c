@@ -7,10 +7,8 @@ struct context_list contexts = TAILQ_HEAD_INITIALIZER(contexts);
 
 static int dealloc_mw(struct ibv_mw *mw)
 {
-	const struct context *context = find(mw->context);
-
 	qps_release_object(mw);
-	return context->real.context.ops.dealloc_mw(mw);
+	return provider_ops(mw->context)->dealloc_mw(mw);
 }
 
 /* The data path verbs are inline in applications, and call through these pointers. */

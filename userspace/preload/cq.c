@@ -15,7 +15,7 @@ void cq_count_intercepted(struct cq *cq, u32 qp_num, int step)
 static struct cq *track(struct ibv_cq *ibv)
 {
 	struct context *context = ibv ? find(ibv->context) : NULL;
-	struct cq *cq = context ? calloc(1, sizeof(*cq)) : NULL;
+	struct cq *cq = context ? calloc_lines(sizeof(*cq)) : NULL;
 
 	if (!cq)
 		return NULL;
@@ -59,6 +59,7 @@ void cqs_after_fork(void)
 	struct cq *cq;
 
 	TAILQ_FOREACH(cq, &cqs, node) {
+		cq->completers_lock = (struct lock){};
 		TAILQ_INIT(&cq->completers);
 		cq->completing = 0;
 	}

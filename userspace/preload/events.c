@@ -162,10 +162,10 @@ static void inspect_event(const struct ibv_async_event *event)
 	qp = find(event->element.qp);
 	if (!qp || qp->inherited)
 		return;
-	pthread_mutex_lock(&qp->lock);
+	qp_lock(qp);
 	if (qp->key)
 		qp_suspect(qp);
-	pthread_mutex_unlock(&qp->lock);
+	qp_unlock(qp);
 }
 
 EXPORT int ibv_get_async_event(struct ibv_context *ibv, struct ibv_async_event *event)

@@ -151,7 +151,9 @@ void report_before(enum first_error error)
 {
 	int cancel;
 
-	if (!reporting || atomic_fetch_or(&errors_reported, BIT(error)) & BIT(error))
+	/* Every post to a full queue comes here, so the word is read before it is written. */
+	if (!reporting || errors_reported & BIT(error) ||
+	    atomic_fetch_or(&errors_reported, BIT(error)) & BIT(error))
 		return;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	report_within(write_early_report, EARLY_REPORT_WAIT_NS);
@@ -261,7 +263,6 @@ static void in_child(void)
 		timers_after_fork();
 		events_after_fork();
 		channels_after_fork();
-		poll_after_fork();
 		cqs_after_fork();
 		rules_after_fork();
 		munmap(shared, sizeof(*shared));

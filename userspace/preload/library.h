@@ -2,14 +2,16 @@
 /*
  * librdmafault.so is the verbs plane inside an application. Its locks are, outermost first:
  *
- * - batch.open and cq->session.lock. The application holds them between calls, as it would hold
+ * - An open batch, and cq->session.lock. The application holds them between calls, as it would hold
  *   its provider's locks, so no thread of ours ever takes them.
- * - qp->posting[TX], qp->posting[RX] and srq->posting. They are held around the provider's
- *   posts, which keeps those in order.
+ * - qp->posting[TX], qp->posting[RX] and srq->posting. They are held to carry out the engine's
+ *   steps, which keeps the held requests in order. A post that passes takes none of them.
  * - control_lock. It guards the rules, the lists of objects, and changes to the maps.
- * - qp->lock. It guards a QP's state and its part of the engine. A poll takes it inside the
- *   provider's own lock, so nothing may call the provider while holding it.
- * - The private locks of the files that have one.
+ * - qp->lock and srq->lock. Each guards its object's state and its part of the engine. A poll takes
+ *   a QP's inside the provider's own lock, so nothing may call the provider while holding it.
+ * - cq->completers_lock, and the private locks of the files that have one.
+ *
+ * A post or a poll that meets no fault writes only to its own QP or SRQ, and to its CPU's counters.
  */
 #ifndef RF_LIBRARY_H
 #define RF_LIBRARY_H
@@ -23,7 +25,10 @@
 
 #include "core/verbs/vqp.h"
 #include "shm/shm.h"
+#include "batch.h"
+#include "binding.h"
 #include "glibc.h"
+#include "lock.h"
 #include "map.h"
 #include "real.h"
 
@@ -50,18 +55,6 @@ struct timer {
 	u64 due;
 	bool set;
 	void (*expire)(struct timer *timer);
-};
-
-/* This is the process's own copy of a rule in the shm file. */
-struct rf_rule_entry {
-	TAILQ_ENTRY(rf_rule_entry) node;
-	u32 serial;
-	bool leased;
-	bool deleted;
-	struct shm_rule *slot;
-	struct rf_rule rule;
-	struct rf_binding call;		/* It serves the verbs that have no QP. */
-	char wired[sizeof(((struct shm_rule *)0)->wired)];
 };
 
 /* wakeup.c says what this is. Without it, @device_fd and @injected_fd are -1. */
@@ -101,7 +94,8 @@ struct context {
 /* It links a QP into a CQ while the engine has completions of the QP for that CQ. */
 struct completer {
 	TAILQ_ENTRY(completer) node;
-	struct qp *qp;			/* It is NULL while the node is on no list. */
+	struct qp *qp;
+	struct cq *_Atomic cq;		/* It is NULL while the node is on no list. */
 };
 
 /* poll_ex.c says what this is. */
@@ -132,7 +126,8 @@ struct cq {
 	void (*end_poll)(struct ibv_cq_ex *cq);
 	uint32_t (*read_vendor_err)(struct ibv_cq_ex *cq);
 	atomic_profile nic;		/* Its newest QP has this profile. */
-	struct completer_list completers;	/* The lock in poll.c guards it. */
+	struct lock completers_lock;
+	struct completer_list completers;
 	struct poll_session session;
 
 	/* channel.c uses these three. */
@@ -150,11 +145,12 @@ struct srq {
 	struct context *context;
 	atomic_bool intercepted;
 	struct rf_qp_info info;		/* It describes the caller to the rules. */
-	pthread_mutex_t posting;	/* It guards the fields that follow. */
-	struct rf_binding *bindings;	/* It is set only for the length of a post. */
-	struct rf_vqp vqp;
-	bool closing;
+	pthread_mutex_t posting;
+	bool closing;			/* @posting guards it. */
 	struct timer timer;
+	struct lock lock;		/* It guards the fields that follow. */
+	struct bindings bindings;
+	struct rf_vqp vqp;
 };
 
 /* This is a copy of a work request, with its SGEs and inline data. */
@@ -168,20 +164,17 @@ struct held_wr {
 	struct ibv_sge sges[];		/* Any inline data follows the SGEs. */
 };
 
-/* A batch lasts from ibv_wr_start() to ibv_wr_complete(). */
-struct batch {
-	atomic_flag open;		/* It guards the rest, like the provider's lock. */
-	struct ibv_qp_ex real;		/* It keeps the provider's builders. */
-	atomic_bool recording;		/* Our builders are in. posting[TX] guards its end. */
-	struct ibv_send_wr *first;
-	struct ibv_send_wr **last;	/* It points to the pointer to the last request. */
-	int error;
+/* post.h says what these are. */
+struct shortcuts {
+	/* For each enum rdmafault_post, this is NULL or the one binding that it can match. */
+	struct binding *of[RF_POST_OTHER + 1];
+	bool opened[RF_DIRS];
 };
 
 /* This is reused but never freed, as a completion may name a QP that another thread destroys. */
 struct qp {
 	pthread_mutex_t posting[RF_DIRS];
-	pthread_mutex_t lock;
+	struct lock lock;
 	/* Unless a rule is bound or a fault is not over, posts go straight to the provider. */
 	atomic_bool intercepted;
 	struct timer timer;
@@ -198,14 +191,15 @@ struct qp {
 	bool inherited;			/* It came across a fork, and remains the parent's. */
 
 	bool closing;			/* It is changed under both posting locks. */
-	bool retries_unchecked;		/* posting[TX] guards it. See qp_refresh_retries(). */
+	atomic_bool retries_unchecked;	/* It changes under posting[TX]. See modify.c. */
 	struct batch batch;
 
 	/* @lock guards the fields that follow. */
 	/* This is its key in qps_by_number, or 0 once it is closed. */
 	u64 key;
 	struct rf_qp_info info;
-	struct rf_binding *bindings;	/* They change under control_lock too. */
+	struct bindings bindings;
+	struct shortcuts shortcuts;
 	struct rf_vqp vqp;
 	struct completer completers[RF_DIRS];
 	struct shm_qp *record;
@@ -224,6 +218,58 @@ extern TAILQ_HEAD(srq_list, srq) srqs;
 static inline void *find(const void *object)
 {
 	return map_get(&objects, (uintptr_t)object);
+}
+
+static inline const struct ibv_context_ops *provider_ops(const struct ibv_context *ibv)
+{
+	return &((const struct context *)find(ibv))->real.context.ops;
+}
+
+/* Return: zeroed memory that shares no cache line with other data; or NULL. */
+static inline void *calloc_lines(size_t size)
+{
+	void *memory = aligned_alloc(CACHE_LINE, roundup(size, CACHE_LINE));
+
+	return memory ? memset(memory, 0, size) : NULL;
+}
+
+/*
+ * Takes a posting lock in a thread of the application. A doorbell may be a write(), where a
+ * cancelled thread would die with the lock. Return: the argument for posting_end().
+ */
+static inline int posting_begin(pthread_mutex_t *posting)
+{
+	int cancel;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
+	pthread_mutex_lock(posting);
+	return cancel;
+}
+
+static inline void posting_end(pthread_mutex_t *posting, int cancel)
+{
+	pthread_mutex_unlock(posting);
+	pthread_setcancelstate(cancel, NULL);
+}
+
+static inline void qp_close_shortcuts(struct qp *qp)
+{
+	memset(&qp->shortcuts, 0, sizeof(qp->shortcuts));
+}
+
+/*
+ * The holder may change what a post must do, so the next one goes through the engine. Only posts
+ * and polls, which know better, call lock_take() themselves.
+ */
+static inline void qp_lock(struct qp *qp)
+{
+	lock_take(&qp->lock);
+	qp_close_shortcuts(qp);
+}
+
+static inline void qp_unlock(struct qp *qp)
+{
+	lock_release(&qp->lock);
 }
 
 static inline u64 qp_key(const struct context *context, u32 qp_num)
@@ -266,12 +312,11 @@ void timer_cancel(struct timer *timer);
 void rules_sync(void);
 void rules_after_fork(void);
 bool rule_lives(u32 serial);
-bool binding_triggers(struct rf_binding *binding, u64 now);
 void info_init(struct rf_qp_info *info, const struct context *context);
-struct rf_binding *calls_select(struct rf_qp_info *caller, enum rf_point point);
 bool call_fails(struct ibv_context *ibv, enum rf_point point, enum rdmafault_qp_type type, u64 len);
-/* The caller holds the QP's lock too. */
+/* The caller holds the object's lock too. */
 void qp_bind(struct qp *qp);
+void srq_bind(struct srq *srq);
 
 /* context.c */
 struct context *context_of(struct ibv_context *ibv);
@@ -307,7 +352,6 @@ static inline bool may_be_intercepted(const struct cq *cq, u32 qp_num)
 int poll_cq(struct ibv_cq *ibv, int room, struct ibv_wc *wc);
 bool poll_inspect(const struct cq *cq, struct ibv_wc *wc);
 int poll_soft_cqs(struct cq *cq, int room, struct ibv_wc *wc, u32 backlog);
-void poll_after_fork(void);
 /* The caller holds the QP's lock. */
 void qp_update_completers(struct qp *qp);
 
@@ -341,18 +385,29 @@ void qp_update_intercept(struct qp *qp);
 void qp_suspect(struct qp *qp);
 void qp_found_in_error(struct qp *qp, bool certainly_failed);
 
-/* modify.c. The caller holds posting[TX]. */
+/* modify.c. The caller holds no lock of the QP. */
 void qp_refresh_retries(struct qp *qp);
 
 /* wr.c. A work request is a struct ibv_send_wr or a struct ibv_recv_wr, as @dir says. */
-u32 wr_kinds(const void *wr, enum rdmafault_dir dir);
 bool wrs_point_to_objects(void);
 
-static inline const void *wr_next(const void *wr, enum rdmafault_dir dir)
+/* Binding a window counts as a registration. Return: as rf_post_of() does. */
+static inline u8 post_of_opcode(enum ibv_wr_opcode opcode)
 {
-	if (dir == RX)
-		return ((const struct ibv_recv_wr *)wr)->next;
-	return ((const struct ibv_send_wr *)wr)->next;
+	static const u8 posts[] = {
+		[IBV_WR_SEND] = RDMAFAULT_POST_SEND,
+		[IBV_WR_SEND_WITH_IMM] = RDMAFAULT_POST_SEND,
+		[IBV_WR_SEND_WITH_INV] = RDMAFAULT_POST_SEND,
+		[IBV_WR_RDMA_WRITE] = RDMAFAULT_POST_WRITE,
+		[IBV_WR_RDMA_WRITE_WITH_IMM] = RDMAFAULT_POST_WRITE,
+		[IBV_WR_RDMA_READ] = RDMAFAULT_POST_READ,
+		[IBV_WR_ATOMIC_CMP_AND_SWP] = RDMAFAULT_POST_ATOMIC,
+		[IBV_WR_ATOMIC_FETCH_AND_ADD] = RDMAFAULT_POST_ATOMIC,
+		[IBV_WR_BIND_MW] = RDMAFAULT_POST_REG_MR,
+		[IBV_WR_LOCAL_INV] = RDMAFAULT_POST_LOCAL_INV,
+	};
+
+	return likely(opcode < ARRAY_SIZE(posts)) ? posts[opcode] : RF_POST_OTHER;
 }
 
 static inline bool wr_is_signalled(const struct ibv_send_wr *wr)
@@ -363,15 +418,15 @@ static inline bool wr_is_signalled(const struct ibv_send_wr *wr)
 /* post.c */
 int post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
 int post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
-int qp_intercept(struct qp *qp, const void **wr, enum rdmafault_dir dir, bool all_or_none);
-int qp_post_to_provider(struct qp *qp, void *wr, void **bad, enum rdmafault_dir dir);
-void qp_count_post_error(struct qp *qp, const void *wr, enum rdmafault_dir dir, int err);
+int qp_offer(struct qp *qp, const void **wr, enum rdmafault_dir dir, bool all_or_none);
+int qp_post_taken(struct qp *qp, enum rdmafault_dir dir, int result);
+int qp_post_failed(struct qp *qp, const void *wr, enum rdmafault_dir dir, int err);
 
-/* batch.c */
-bool batch_supports(u64 send_ops);
-void wr_start(struct ibv_qp_ex *ibv);
-void batch_keep_builders(struct qp *qp);
-void batch_discard(struct batch *batch);
+static inline int qp_post_to_provider(struct qp *qp, void *wr, void **bad, enum rdmafault_dir dir)
+{
+	return dir == TX ? qp->post_send(qp->ibv, wr, (struct ibv_send_wr **)bad) :
+			   qp->post_recv(qp->ibv, wr, (struct ibv_recv_wr **)bad);
+}
 
 /* release.c */
 void qp_release(struct qp *qp, enum rdmafault_dir dir);
@@ -382,7 +437,6 @@ void qps_release_object(const void *object);
 /* srq.c */
 struct ibv_srq *create_srq_ex(struct ibv_context *ibv, struct ibv_srq_init_attr_ex *attr);
 int post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
-void srq_rules_changed(struct srq *srq);
 void srq_close(struct srq *srq);
 
 /* wakeup.c */

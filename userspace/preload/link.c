@@ -22,11 +22,6 @@ static bool claim_port(struct context *context, const struct rf_rule_entry *entr
 	return true;
 }
 
-/* Only a kernel ULP's calls have sites. */
-void rf_side_count_call(struct rf_vqp *vqp, enum rf_point point, const struct rf_item *item)
-{
-}
-
 bool rf_side_claim_link(struct rf_vqp *vqp, const struct rf_binding *binding, u64 window)
 {
 	const struct qp *qp = container_of(vqp, struct qp, vqp);
@@ -73,9 +68,9 @@ static void fire_on_port(struct context *context, const struct rf_qp_info *link,
 		window = rf_trigger_window(&rule->triggers, &entry->slot->shared, now, next);
 		if (!window || !rf_selection_matches_qp(&rule->selection, link) ||
 		    !claim_port(context, entry, link->port, window) ||
-		    !binding_triggers(&entry->call, now))
+		    !binding_triggers(&entry->call.engine, now))
 			continue;
-		entry->slot->fired++;
+		rule_count_fault(entry);
 		if (rf_rule_event(rule))
 			raise_on_port(context, rule->argument, link->port);
 	}

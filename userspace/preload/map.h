@@ -15,28 +15,32 @@ typedef void *_Atomic atomic_pointer;
 struct map_node {
 	atomic_ullong key;		/* It is 0 if the node is free. */
 	atomic_pointer value;
-	struct map_node *next;
-};
+	struct map_node *_Atomic next;
+} __attribute__((aligned(32)));
 
+/* A bucket's first node is in the table, so most look-ups read only that. */
 struct map {
-	struct map_node *_Atomic buckets[1 << MAP_BITS];
+	struct map_node buckets[1 << MAP_BITS];
 };
 
-static inline u32 map_bucket(u64 key)
+static inline struct map_node *map_bucket(struct map *map, u64 key)
 {
-	return (u32)key * 0x61c88647U >> (32 - MAP_BITS);
+	return &map->buckets[(u32)key * 0x61c88647U >> (32 - MAP_BITS)];
 }
 
 static inline struct map_node *map_find(struct map_node *node, u64 key)
 {
-	while (node && node->key != key)
+	while (unlikely(node->key != key)) {
 		node = node->next;
+		if (!node)
+			break;
+	}
 	return node;
 }
 
 static inline void *map_get(struct map *map, u64 key)
 {
-	struct map_node *node = map_find(map->buckets[map_bucket(key)], key);
+	struct map_node *node = map_find(map_bucket(map, key), key);
 
 	return node ? node->value : NULL;
 }

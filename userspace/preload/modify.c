@@ -55,12 +55,12 @@ static bool is_teardown(const struct call *call)
 static void lock_info(struct qp *qp)
 {
 	pthread_mutex_lock(&control_lock);
-	pthread_mutex_lock(&qp->lock);
+	qp_lock(qp);
 }
 
 static void unlock_info(struct qp *qp)
 {
-	pthread_mutex_unlock(&qp->lock);
+	qp_unlock(qp);
 	pthread_mutex_unlock(&control_lock);
 }
 
@@ -114,26 +114,35 @@ static int modify(struct call *call)
 	return err;
 }
 
-/*
- * A "set" rule in the module changes the attributes after we have passed them on, so the device is
- * asked for them. That is a firmware command on mlx5, so it waits until a send is intercepted.
- */
-void qp_refresh_retries(struct qp *qp)
+static void query_retries(struct qp *qp)
 {
 	struct rf_qp_attr found = { RF_QP_TIMEOUT | RF_QP_RETRY_CNT };
 	struct ibv_qp_init_attr init;
 	struct ibv_qp_attr attr = {};
 
-	qp->retries_unchecked = false;
 	/* irdma reports no timeout, and erdma neither of the two. */
 	if (qp->vqp.driver == RF_DRIVER_IRDMA ||
 	    provider_query_qp(qp->ibv, &attr, found.mask, &init) ||
 	    !(attr.timeout | attr.retry_cnt))
 		return;
 	rf_qp_attr_copy(&found, &attr);
-	pthread_mutex_lock(&qp->lock);
+	qp_lock(qp);
 	rf_vqp_modified(&qp->vqp, &found);
-	pthread_mutex_unlock(&qp->lock);
+	qp_unlock(qp);
+}
+
+/*
+ * A "set" rule in the module changes the attributes after we have passed them on, so the device is
+ * asked for them. That is a firmware command on mlx5, so it waits until a send is intercepted.
+ */
+void qp_refresh_retries(struct qp *qp)
+{
+	int cancel = posting_begin(&qp->posting[TX]);
+
+	if (qp->retries_unchecked)
+		query_retries(qp);
+	qp->retries_unchecked = false;
+	posting_end(&qp->posting[TX], cancel);
 }
 
 EXPORT int ibv_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
@@ -175,10 +184,10 @@ EXPORT int ibv_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask,
 
 	if (err || !qp || !qp->intercepted || !(mask & (IBV_QP_STATE | IBV_QP_CUR_STATE)))
 		return err;
-	pthread_mutex_lock(&qp->lock);
+	qp_lock(qp);
 	attr->qp_state = rf_vqp_queried(&qp->vqp, attr->qp_state);
 	attr->cur_qp_state = rf_vqp_queried(&qp->vqp, attr->cur_qp_state);
-	pthread_mutex_unlock(&qp->lock);
+	qp_unlock(qp);
 	if (mask & IBV_QP_STATE)
 		WRITE_ONCE(ibv->state, attr->qp_state);
 	return 0;

@@ -4,14 +4,6 @@
 
 static_assert(IBV_WC_RECV == RF_WC_OP_RECV && IBV_WC_RDMA_WRITE == RF_WC_OP_WRITE);
 
-/* This guards every CQ's list of completers. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-
-void poll_after_fork(void)
-{
-	pthread_mutex_init(&lock, NULL);
-}
-
 /* Tells the QP's CQs whether the engine has completions for them. */
 void qp_update_completers(struct qp *qp)
 {
@@ -22,16 +14,17 @@ void qp_update_completers(struct qp *qp)
 		bool completing = qp->vqp.soft[dir].queue.head;
 		struct cq *cq = qp->cqs[dir];
 
-		if (!cq || completing == !!completer->qp)
+		if (!cq || completing == !!completer->cq)
 			continue;
-		pthread_mutex_lock(&lock);
+		lock_take(&cq->completers_lock);
 		if (completing)
 			TAILQ_INSERT_TAIL(&cq->completers, completer, node);
 		else
 			TAILQ_REMOVE(&cq->completers, completer, node);
-		completer->qp = completing ? qp : NULL;
+		completer->qp = qp;
+		completer->cq = completing ? cq : NULL;
 		cq->completing += completing ? 1 : -1;
-		pthread_mutex_unlock(&lock);
+		lock_release(&cq->completers_lock);
 	}
 }
 
@@ -76,15 +69,17 @@ bool poll_inspect(const struct cq *cq, struct ibv_wc *wc)
 
 	if (!qp || !qp->intercepted)
 		return true;
-	pthread_mutex_lock(&qp->lock);
+	lock_take(&qp->lock);
 	if (qp->key == key) {
 		now = monotonic_ns();
 		shown = (!seen.status && rf_vqp_pass_success(&qp->vqp, seen.opcode, true)) ||
 			rf_vqp_complete(&qp->vqp, cq->ibv, &seen, now);
+		if (seen.status)
+			qp_close_shortcuts(qp);
 		if (shown)
 			show(qp, &seen, wc, now);
 	}
-	pthread_mutex_unlock(&qp->lock);
+	qp_unlock(qp);
 	report_error(wc);
 	return shown;
 }
@@ -95,7 +90,7 @@ static int poll_soft_cq(struct qp *qp, const struct cq *cq, int room, struct ibv
 	struct rf_wc made;
 	int count, i;
 
-	pthread_mutex_lock(&qp->lock);
+	qp_lock(qp);
 	if (backlog)
 		rf_vqp_count_poll(&qp->vqp, cq->ibv);
 	for (count = 0; count < room && rf_vqp_poll(&qp->vqp, cq->ibv, backlog, &made); count++) {
@@ -104,7 +99,7 @@ static int poll_soft_cq(struct qp *qp, const struct cq *cq, int room, struct ibv
 	}
 	if (count)
 		qp_update_intercept(qp);
-	pthread_mutex_unlock(&qp->lock);
+	qp_unlock(qp);
 	for (i = 0; i < count; i++)
 		report_error(&wc[i]);
 	return count;
@@ -120,18 +115,18 @@ int poll_soft_cqs(struct cq *cq, int room, struct ibv_wc *wc, u32 backlog)
 	struct completer *completer;
 	int count = 0;
 
-	pthread_mutex_lock(&lock);
+	lock_take(&cq->completers_lock);
 	completer = TAILQ_FIRST(&cq->completers);
 	while (completer && count < room) {
 		struct qp *qp = completer->qp;
 
-		pthread_mutex_unlock(&lock);
+		lock_release(&cq->completers_lock);
 		count += poll_soft_cq(qp, cq, room - count, wc + count, backlog);
-		pthread_mutex_lock(&lock);
-		completer = completer->qp && qp->cqs[completer - qp->completers] == cq ?
-			    TAILQ_NEXT(completer, node) : TAILQ_FIRST(&cq->completers);
+		lock_take(&cq->completers_lock);
+		completer = completer->cq == cq ? TAILQ_NEXT(completer, node) :
+						  TAILQ_FIRST(&cq->completers);
 	}
-	pthread_mutex_unlock(&lock);
+	lock_release(&cq->completers_lock);
 	return count;
 }
 
@@ -175,9 +170,7 @@ static SLOW_PATH int poll_completing(struct cq *cq, int room, struct ibv_wc *wc)
 /* A provider's own call has created this CQ, so no rule selects its QPs. */
 static SLOW_PATH int poll_unknown(struct ibv_cq *ibv, int room, struct ibv_wc *wc)
 {
-	const struct context *context = find(ibv->context);
-
-	return context->real.context.ops.poll_cq(ibv, room, wc);
+	return provider_ops(ibv->context)->poll_cq(ibv, room, wc);
 }
 
 /* The CQ is checked after the poll, because a new rule may fail a request in the meantime. */

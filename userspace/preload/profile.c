@@ -50,10 +50,10 @@ void qp_read_profile(struct qp *qp)
 
 	if (qp->context->transport != RDMAFAULT_TRANSPORT_IWARP)
 		nic = library_profile(qp->context->link);
-	pthread_mutex_lock(&qp->lock);
+	qp_lock(qp);
 	qp->vqp.nic = nic;
 	qp->record->profile = nic ? nic - rf_nic_profiles + 1 : 0;
-	pthread_mutex_unlock(&qp->lock);
+	qp_unlock(qp);
 	cq_set_profile(qp->ibv->send_cq, nic);
 	cq_set_profile(qp->ibv->recv_cq, nic);
 }

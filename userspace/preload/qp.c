@@ -96,12 +96,11 @@ static struct qp *new_qp(void)
 		TAILQ_REMOVE(&spare, qp, node);
 		return qp;
 	}
-	qp = calloc(1, sizeof(*qp));
+	qp = calloc_lines(sizeof(*qp));
 	if (!qp)
 		return NULL;
 	pthread_mutex_init(&qp->posting[TX], NULL);
 	pthread_mutex_init(&qp->posting[RX], NULL);
-	pthread_mutex_init(&qp->lock, NULL);
 	qp->timer.expire = qp_timer_expired;
 	return qp;
 }
@@ -150,14 +149,15 @@ static struct qp *track(struct ibv_qp *ibv, const struct ibv_qp_init_attr *attr,
 		qp = NULL;
 	}
 	if (qp) {
-		pthread_mutex_lock(&qp->lock);
+		qp_lock(qp);
 		memset(&qp->ibv, 0, sizeof(*qp) - offsetof(struct qp, ibv));
 		qp->ibv = ibv;
 		qp->context = context;
 		qp->key = qp_key(context, ibv->qp_num);
 		qp->post_send = context->real.context.ops.post_send;
 		qp->post_recv = context->real.context.ops.post_recv;
-		rf_vqp_init(&qp->vqp, &qp->info, &qp->bindings, ibv, &attr->cap, attr->sq_sig_all);
+		rf_vqp_init(&qp->vqp, &qp->info, &qp->bindings.first, ibv, &attr->cap,
+			    attr->sq_sig_all);
 		qp->vqp.driver = context->driver;
 		if (type != RDMAFAULT_QPT_OTHER) {
 			qp->cqs[TX] = ibv->send_cq ? find(ibv->send_cq) : NULL;
@@ -166,7 +166,7 @@ static struct qp *track(struct ibv_qp *ibv, const struct ibv_qp_init_attr *attr,
 		describe(qp, type);
 		TAILQ_INSERT_TAIL(&qps, qp, node);
 		qp_bind(qp);
-		pthread_mutex_unlock(&qp->lock);
+		qp_unlock(qp);
 	}
 	pthread_mutex_unlock(&control_lock);
 	if (qp)
@@ -278,17 +278,17 @@ void qp_close(struct qp *qp)
 	qp->closing = true;
 	qp_discard(qp);
 	qp_unlock_posting(qp);
-	batch_discard(&qp->batch);
+	batch_free(&qp->batch);
 
 	pthread_mutex_lock(&control_lock);
-	pthread_mutex_lock(&qp->lock);
+	qp_lock(qp);
 	map_remove(&objects, (uintptr_t)qp->ibv, qp);
 	map_remove(&qps_by_number, qp->key, qp);
 	qp->key = 0;
 	qp_bind(qp);
 	rf_lifetime_end(&qp->record->lifetime, false, monotonic_ns());
 	qp->record->use = SHM_QP_CLOSED;
-	pthread_mutex_unlock(&qp->lock);
+	qp_unlock(qp);
 	TAILQ_REMOVE(&qps, qp, node);
 	pthread_mutex_unlock(&control_lock);
 

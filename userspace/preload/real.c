@@ -24,7 +24,7 @@ void *library_at(const void *address)
 }
 
 /* rdma-core's struct verbs_device has had this member after the public ones since release 13. */
-static const void *provider_ops_of(const struct ibv_device *device)
+static const void *device_ops_of(const struct ibv_device *device)
 {
 	return *(const void *const *)(device + 1);
 }
@@ -36,15 +36,15 @@ void *real_verb(const struct real_verbs *verbs, const char *name, const char *ve
 	       verbs->provider ? real_dlvsym(verbs->provider, name, version) : NULL;
 }
 
-static SLOW_PATH const struct real_verbs *learn(const void *provider_ops)
+static SLOW_PATH const struct real_verbs *learn(const void *device_ops)
 {
 	struct real_verbs *verbs = malloc(sizeof(*verbs));
 	int saved = errno, i;
 
 	if (!verbs)
 		abort();
-	verbs->provider_ops = provider_ops;
-	verbs->provider = library_at(provider_ops) ?:
+	verbs->device_ops = device_ops;
+	verbs->provider = library_at(device_ops) ?:
 			  dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
 	for (i = 0; i < REAL_VERBS; i++)
 		verbs->functions[i] = real_verb(verbs, symbols[i].name, symbols[i].version);
@@ -58,10 +58,10 @@ static SLOW_PATH const struct real_verbs *learn(const void *provider_ops)
 
 const struct real_verbs *real_verbs(const struct ibv_device *device)
 {
-	const void *provider_ops = device ? provider_ops_of(device) : NULL;
+	const void *device_ops = device ? device_ops_of(device) : NULL;
 	const struct real_verbs *verbs = known;
 
-	while (verbs && device && verbs->provider_ops != provider_ops)
+	while (verbs && device && verbs->device_ops != device_ops)
 		verbs = verbs->next;
-	return verbs ?: learn(provider_ops);
+	return verbs ?: learn(device_ops);
 }

@@ -15,7 +15,7 @@ enum real_verb {
 /* These are the functions for the devices of one provider. They are never freed. */
 struct real_verbs {
 	const struct real_verbs *next;
-	const void *provider_ops;
+	const void *device_ops;
 	void *provider;			/* It is a handle of the provider's library, or NULL. */
 	void *functions[REAL_VERBS];
 };

@@ -7,12 +7,12 @@
 
 static void set_state(struct qp *qp, enum ibv_qp_state state)
 {
-	pthread_mutex_lock(&qp->lock);
+	qp_lock(qp);
 	qp->info.state = (enum rdmafault_state)state;
 	if (state == IBV_QPS_ERR)
 		qp_found_in_error(qp, qp->record->counts.injected);
 	qp_publish(qp);
-	pthread_mutex_unlock(&qp->lock);
+	qp_unlock(qp);
 }
 
 static int modify_to_error(struct qp *qp)
@@ -27,9 +27,9 @@ static int fail_qp(struct qp *qp)
 	int err;
 
 	/* This comes first, because the module takes our call for the application's teardown. */
-	pthread_mutex_lock(&qp->lock);
+	qp_lock(qp);
 	qp_found_in_error(qp, true);
-	pthread_mutex_unlock(&qp->lock);
+	qp_unlock(qp);
 	err = modify_to_error(qp);
 	if (!err)
 		set_state(qp, IBV_QPS_ERR);
@@ -89,13 +89,13 @@ void qp_release(struct qp *qp, enum rdmafault_dir dir)
 	bool flushing = false, released = false;
 	struct rf_step step;
 
-	pthread_mutex_lock(&qp->lock);
+	qp_lock(qp);
 	while ((step = next_step(qp, dir)).type != RF_STEP_WAIT) {
 		int err;
 
-		pthread_mutex_unlock(&qp->lock);
+		qp_unlock(qp);
 		err = run_step(qp, &step);
-		pthread_mutex_lock(&qp->lock);
+		qp_lock(qp);
 		rf_vqp_step_done(&qp->vqp, &step, -err, monotonic_ns());
 		flushing |= step.type == RF_STEP_POST && !err && rf_vqp_in_error(&qp->vqp);
 		released |= step.type == RF_STEP_POST && !err;
@@ -105,7 +105,7 @@ void qp_release(struct qp *qp, enum rdmafault_dir dir)
 				 monotonic_ns());
 	timer_arm(&qp->timer, rf_vqp_due(&qp->vqp, dir));
 	qp_update_intercept(qp);
-	pthread_mutex_unlock(&qp->lock);
+	qp_unlock(qp);
 	/* rxe flushes receives only at this move, as it did sends until Linux 6.0. */
 	if (flushing)
 		modify_to_error(qp);
@@ -114,10 +114,10 @@ void qp_release(struct qp *qp, enum rdmafault_dir dir)
 /* The caller holds both posting locks. */
 void qp_discard(struct qp *qp)
 {
-	pthread_mutex_lock(&qp->lock);
+	qp_lock(qp);
 	rf_vqp_reset(&qp->vqp);
 	qp_update_intercept(qp);
-	pthread_mutex_unlock(&qp->lock);
+	qp_unlock(qp);
 }
 
 /* These would lose a request that we release to a QP which has failed without our knowledge. */
@@ -133,14 +133,14 @@ static void refresh_state(struct qp *qp)
 	struct ibv_qp_attr attr;
 	bool suspect, connecting, in_sqe;
 
-	pthread_mutex_lock(&qp->lock);
-	connecting = qp->info.transport == RDMAFAULT_TRANSPORT_IWARP && qp->bindings &&
+	qp_lock(qp);
+	connecting = qp->info.transport == RDMAFAULT_TRANSPORT_IWARP && qp->bindings.first &&
 		     qp->info.state < RDMAFAULT_STATE_RTS;
 	in_sqe = qp->vqp.sq_error;
 	suspect = qp->suspect || (must_know_state(qp) && rf_vqp_holds(&qp->vqp, NULL) &&
 				  !rf_vqp_in_error(&qp->vqp));
 	qp->suspect = false;
-	pthread_mutex_unlock(&qp->lock);
+	qp_unlock(qp);
 
 	/* While we keep a QP in SQE, its device says RTS. */
 	if ((suspect || connecting) && !provider_query_qp(qp->ibv, &attr, IBV_QP_STATE, &init) &&
@@ -154,9 +154,9 @@ static bool tick(struct qp *qp, u64 now, u64 *next)
 {
 	bool fired;
 
-	pthread_mutex_lock(&qp->lock);
+	qp_lock(qp);
 	fired = rf_vqp_tick(&qp->vqp, now, next);
-	pthread_mutex_unlock(&qp->lock);
+	qp_unlock(qp);
 	return fired;
 }
 
@@ -192,9 +192,9 @@ static struct qp *find_holder(const void *object)
 
 	pthread_mutex_lock(&control_lock);
 	TAILQ_FOREACH(qp, &qps, node) {
-		pthread_mutex_lock(&qp->lock);
+		qp_lock(qp);
 		holds = rf_vqp_holds(&qp->vqp, object);
-		pthread_mutex_unlock(&qp->lock);
+		qp_unlock(qp);
 		if (holds)
 			break;
 	}
@@ -209,17 +209,17 @@ void qps_release_object(const void *object)
 
 	while (wrs_point_to_objects() && (qp = find_holder(object))) {
 		qp_lock_posting(qp);
-		pthread_mutex_lock(&qp->lock);
+		qp_lock(qp);
 		if (rf_vqp_holds(&qp->vqp, object))
 			rf_vqp_expedite(&qp->vqp, NULL);
-		pthread_mutex_unlock(&qp->lock);
+		qp_unlock(qp);
 		if (!qp->closing)
 			qp_release(qp, TX);
 
 		/* Only this thread's polls might make room for a request that is left. */
-		pthread_mutex_lock(&qp->lock);
+		qp_lock(qp);
 		rf_vqp_abandon(&qp->vqp, object, monotonic_ns());
-		pthread_mutex_unlock(&qp->lock);
+		qp_unlock(qp);
 		if (!qp->closing)
 			qp_release(qp, TX);
 		qp_unlock_posting(qp);

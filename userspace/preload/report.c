@@ -53,13 +53,14 @@ static void put_addr(FILE *file, const char *key, const struct rf_addr *addr)
 static void put_rule(FILE *file, const struct rf_rule_entry *entry)
 {
 	const struct shm_rule *slot = entry->slot;
+	struct shm_rule_counts counts = shm_rule_counts(&shm, entry->serial);
 	bool expired = rf_trigger_expired(&entry->rule.triggers, &slot->shared, monotonic_ns()) &&
 		       !shm_is_locked(&shm, LOCK_HOLDING(entry->serial), 1);
 
 	fprintf(file, "\n  {\"id\": %u, ", slot->id);
 	put_string(file, "rule", slot->text, sizeof(slot->text));
-	fprintf(file, "\"plane\": \"verbs\", \"matched\": %lld, \"fired\": %lld, \"expired\": %s}",
-		(s64)slot->matched, (s64)slot->fired, expired ? "true" : "false");
+	fprintf(file, "\"plane\": \"verbs\", \"matched\": %llu, \"fired\": %llu, \"expired\": %s}",
+		counts.matched, counts.fired, expired ? "true" : "false");
 }
 
 static void put_counters(FILE *file, const struct rf_verbs_counters *verbs)
@@ -134,9 +135,9 @@ static void put_qps(FILE *file)
 		    copy.use == SHM_QP_CLOSED && copy.process.number == self.number)
 			put_qp(file, &copy, count++);
 	TAILQ_FOREACH(qp, &qps, node) {
-		pthread_mutex_lock(&qp->lock);
+		qp_lock(qp);
 		memcpy(&copy, qp->record, sizeof(copy));
-		pthread_mutex_unlock(&qp->lock);
+		qp_unlock(qp);
 		put_qp(file, &copy, count++);
 	}
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* This process's copies of the rules in the shm file, and their bindings to QPs. */
+/* This process's copies of the rules in the shm file, and their bindings to QPs and SRQs. */
 #include "library.h"
 
 struct entry_list rules = TAILQ_HEAD_INITIALIZER(rules);	/* The oldest is first. */
@@ -35,51 +35,51 @@ static void set_wire_reach(const struct rf_rule_entry *entry, struct rf_qp_info 
 	info->no_wire = strstr(entry->wired, word) ? NULL : "the library sees no packets";
 }
 
-static bool rule_binds(const struct rf_rule_entry *entry, struct qp *qp)
+static bool binds_qp(const struct rf_rule_entry *entry, struct rf_qp_info *info)
 {
+	const struct qp *qp = container_of(info, struct qp, info);
 	enum rdmafault_plane plane;
 
-	set_wire_reach(entry, &qp->info);
+	set_wire_reach(entry, info);
 	if (rf_rule_event(&entry->rule) && qp->context->async.injected_fd < 0)
 		return false;
 	return qp->key && rule_lives(entry->serial) &&
 	       entry->rule.form[RDMAFAULT_PLANE_VERBS].points & RF_QP_POINTS &&
-	       rf_rule_selects(&entry->rule, &qp->info) &&
-	       !rf_rule_reach(&entry->rule, &qp->info, &plane) && plane == RDMAFAULT_PLANE_VERBS;
+	       rf_rule_selects(&entry->rule, info) &&
+	       !rf_rule_reach(&entry->rule, info, &plane) && plane == RDMAFAULT_PLANE_VERBS;
 }
 
-static struct rf_binding binding_of(struct rf_rule_entry *entry, u32 ordinal)
+/* Return: whether the rule selects a call of a verb that has no QP. */
+static bool selects_call(const struct rf_rule_entry *entry, struct rf_qp_info *caller,
+			 enum rf_point point)
 {
-	return (struct rf_binding){
-		.entry = entry,
-		.rule = &entry->rule,
-		.shared = &entry->slot->shared,
-		.state.ordinal = ordinal,
-	};
+	if (!rule_lives(entry->serial) ||
+	    !(entry->rule.form[RDMAFAULT_PLANE_VERBS].points & BIT(point)))
+		return false;
+	set_wire_reach(entry, caller);
+	return rf_rule_selects_caller(&entry->rule, caller);
 }
 
-/* A deleted rule's slot in the shm file may belong to another rule already. */
-static void binding_free(struct rf_binding *binding)
+/* The ordinal seeds the random triggers, so no two processes fail in step, and no two SRQs. */
+static u32 call_ordinal(u32 earlier_srqs)
 {
-	struct rf_rule_entry *entry = binding->entry;
-
-	if (entry->slot->serial == entry->serial)
-		rf_trigger_end_burst(&entry->rule.triggers, &entry->slot->shared,
-				     &binding->state);
-	free(binding);
+	return self.number - 1 + (earlier_srqs << 16);
 }
 
-/* Binds the QP anew after it or the rules have changed. Rules that stay keep their counts. */
-void qp_bind(struct qp *qp)
+/* Rules that stay keep their counts. Return: whether a rule is new to the QP or SRQ. */
+static bool update_bindings(struct bindings *bindings, struct rf_qp_info *info, bool is_srq)
 {
-	struct rf_binding **link = &qp->bindings, *binding;
+	struct rf_binding **link = &bindings->first, *binding;
 	struct rf_rule_entry *entry;
+	bool any_new = false;
 
+	bindings->timed = false;
 	TAILQ_FOREACH(entry, &rules, node) {
 		bool bound = *link && (*link)->entry == entry;
 
 		binding = *link;
-		if (!rule_binds(entry, qp)) {
+		if (is_srq ? !selects_call(entry, info, RF_AT_POST_SRQ_RECV) :
+			     !binds_qp(entry, info)) {
 			if (bound) {
 				*link = binding->next;
 				binding_free(binding);
@@ -87,20 +87,40 @@ void qp_bind(struct qp *qp)
 			continue;
 		}
 		if (!bound) {
-			binding = malloc(sizeof(*binding));
+			binding = binding_new(entry, is_srq ? call_ordinal(entry->srqs++) :
+							      entry->slot->ordinals++);
 			if (!binding)
 				continue;
-			*binding = binding_of(entry, entry->slot->ordinals++);
 			binding->next = *link;
 			*link = binding;
-			rf_progress_forget_longest(&qp->record->progress);
+			any_new = true;
 		}
+		bindings->timed |= rf_trigger_is_timed(&entry->rule.triggers);
 		link = &binding->next;
 	}
+	return any_new;
+}
+
+/* Binds the QP anew after it or the rules have changed. */
+void qp_bind(struct qp *qp)
+{
+	if (update_bindings(&qp->bindings, &qp->info, false))
+		rf_progress_forget_longest(&qp->record->progress);
 	rf_vqp_expedite(&qp->vqp, rule_lives);
 	qp_update_intercept(qp);
 	if (qp->intercepted)
 		timer_arm(&qp->timer, 0);
+}
+
+/* The SRQ's timer ends its interception, once nothing is held. */
+void srq_bind(struct srq *srq)
+{
+	update_bindings(&srq->bindings, &srq->info, true);
+	rf_vqp_expedite(&srq->vqp, rule_lives);
+	if (srq->bindings.first)
+		srq->intercepted = true;
+	if (srq->intercepted)
+		timer_arm(&srq->timer, 0);
 }
 
 /* Others write to the shm file, so the rule is parsed from a copy that is checked to be current. */
@@ -128,8 +148,8 @@ static struct rf_rule_entry *rule_load(u32 serial)
 	entry->serial = serial;
 	entry->leased = copy.leased;
 	entry->slot = slot;
-	/* The ordinal seeds the random triggers, so no two processes fail in step. */
-	entry->call = binding_of(entry, self.number - 1);
+	entry->all_counters = shared->counters[serial % SHM_RULES];
+	binding_init(&entry->call, entry, call_ordinal(0));
 	memcpy(entry->wired, copy.wired, sizeof(entry->wired) - 1);
 	/* A rule that names other processes stays inactive. It is listed only for the report. */
 	if (!process_is_named(&entry->rule.selection, copy.added_ticks))
@@ -209,14 +229,17 @@ void rules_sync(void)
 	if (!changed)
 		return;
 	TAILQ_FOREACH(qp, &qps, node) {
-		pthread_mutex_lock(&qp->lock);
+		qp_lock(qp);
 		qp_bind(qp);
-		pthread_mutex_unlock(&qp->lock);
+		qp_unlock(qp);
+	}
+	TAILQ_FOREACH(srq, &srqs, node) {
+		lock_take(&srq->lock);
+		srq_bind(srq);
+		lock_release(&srq->lock);
 	}
 	free_deleted();
 	bypass_warn();
-	TAILQ_FOREACH(srq, &srqs, node)
-		srq_rules_changed(srq);
 	TAILQ_FOREACH(context, &contexts, node)
 		timer_arm(&context->timer, 0);
 }
@@ -249,87 +272,29 @@ void rules_after_fork(void)
 	last_serial = 0;
 }
 
-/* Counts a match. The caller holds the lock that guards the binding. Return: whether it fires. */
-bool binding_triggers(struct rf_binding *binding, u64 now)
-{
-	const struct rf_rule_entry *entry = binding->entry;
-
-	/* A deleted rule's slot in the shm file may belong to another rule already. */
-	if (entry->slot->serial != entry->serial ||
-	    !rf_trigger_armed_for(&entry->rule.triggers, binding->shared, now))
-		return false;
-	entry->slot->matched++;
-	return rf_trigger_fires(&entry->rule.triggers, binding->shared, &binding->state);
-}
-
-static bool binding_fires(struct rf_binding *binding, const struct rf_qp_info *info,
-			  enum rf_point point, const struct rf_item *item, u64 now)
-{
-	return rf_rule_matches(binding->rule, info, point, item) && binding_triggers(binding, now);
-}
-
-bool rf_side_fires(struct rf_vqp *vqp, struct rf_binding *binding, enum rf_point point,
-		   const struct rf_item *item, u64 now)
-{
-	return binding_fires(binding, vqp->info, point, item, now);
-}
-
-void rf_side_record_fault(struct rf_vqp *vqp, struct rf_binding *binding,
-			  const struct rf_item *item)
-{
-	struct rf_fault fault = { binding->rule, binding->shared, binding->entry->slot->id };
-	struct shm_qp *record;
-
-	binding->entry->slot->fired++;
-	if (vqp->is_srq)
-		return;
-	record = container_of(vqp, struct qp, vqp)->record;
-	rf_progress_hit_verb(&record->progress, item, rf_vqp_outstanding(vqp), &fault,
-			     monotonic_ns());
-	record->counts.injected++;
-}
-
-/*
- * Chains the bindings of the rules that select a call of a verb that has no QP.
- * Return: the first. The chain is valid for as long as the caller holds control_lock.
- */
-struct rf_binding *calls_select(struct rf_qp_info *caller, enum rf_point point)
-{
-	struct rf_binding *first = NULL;
-	struct rf_rule_entry *entry;
-
-	TAILQ_FOREACH_REVERSE(entry, &rules, entry_list, node) {
-		if (!(entry->rule.form[RDMAFAULT_PLANE_VERBS].points & BIT(point)))
-			continue;
-		set_wire_reach(entry, caller);
-		if (!rule_lives(entry->serial) || !rf_rule_selects_caller(&entry->rule, caller))
-			continue;
-		entry->call.next = first;
-		first = &entry->call;
-	}
-	return first;
-}
-
 /* Return: whether the verb is to fail. If so, errno is set. */
 bool call_fails(struct ibv_context *ibv, enum rf_point point, enum rdmafault_qp_type type, u64 len)
 {
 	struct rf_item item = { .len = min(len, U32_MAX) };
 	struct context *context = context_of(ibv);
-	struct rf_binding *binding;
+	struct rf_rule_entry *entry;
 	struct rf_qp_info caller;
-	u64 now = monotonic_ns();
 	int err = 0;
+	u64 now;
 
 	if (!context)
 		return false;
 	info_init(&caller, context);
 	caller.type = type;
 	pthread_mutex_lock(&control_lock);
-	rf_for_each_binding(binding, calls_select(&caller, point)) {
-		if (!binding_fires(binding, &caller, point, &item, now))
+	now = monotonic_ns();
+	TAILQ_FOREACH(entry, &rules, node) {
+		if (!selects_call(entry, &caller, point) ||
+		    !rf_rule_matches(&entry->rule, &caller, point, &item) ||
+		    !binding_triggers(&entry->call.engine, now))
 			continue;
-		binding->entry->slot->fired++;
-		err = -rf_plan_fault(binding, 0, now).err;
+		rule_count_fault(entry);
+		err = -rf_plan_fault(&entry->call.engine, 0, now).err;
 		break;
 	}
 	pthread_mutex_unlock(&control_lock);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Shared receive queues. The engine treats one as a QP that has only a receive queue. */
-#include "library.h"
+#include "post.h"
 
 /* No device's SRQ is deeper than this. It stops an application that never counts its receives. */
 #define WITHHELD_MAX (1 << 20)
@@ -12,35 +12,26 @@ static int post_to_provider(const struct srq *srq, struct ibv_recv_wr *wr, struc
 	return srq->context->real.context.ops.post_srq_recv(srq->ibv, wr, bad);
 }
 
-/* The caller holds control_lock. */
-static bool is_selected(struct srq *srq)
-{
-	return calls_select(&srq->info, RF_AT_POST_SRQ_RECV);
-}
-
-/* The caller holds control_lock. Only the timer ends the interception, once nothing is held. */
-void srq_rules_changed(struct srq *srq)
-{
-	if (is_selected(srq))
-		srq->intercepted = true;
-	if (srq->intercepted)
-		timer_arm(&srq->timer, 0);
-}
-
 /* The caller holds the posting lock. An SRQ has no steps but posts. */
 static void release(struct srq *srq)
 {
 	struct ibv_recv_wr *bad;
 	struct rf_step step;
 
+	lock_take(&srq->lock);
 	while ((step = rf_vqp_next(&srq->vqp, RX, monotonic_ns())).type == RF_STEP_POST) {
-		int err = abs(post_to_provider(srq, step.wr->request, &bad));
+		int err;
 
+		lock_release(&srq->lock);
+		err = abs(post_to_provider(srq, step.wr->request, &bad));
+		lock_take(&srq->lock);
 		if (!rf_vqp_step_done(&srq->vqp, &step, -err, monotonic_ns()))
 			log_message("%s: the device refuses a withheld SRQ receive: %s",
 				    srq->context->link, strerror(err));
 	}
 	timer_arm(&srq->timer, rf_vqp_due(&srq->vqp, RX));
+	srq->intercepted = !rf_vqp_is_idle(&srq->vqp);
+	lock_release(&srq->lock);
 }
 
 static void timer_expired(struct timer *timer)
@@ -48,65 +39,63 @@ static void timer_expired(struct timer *timer)
 	struct srq *srq = container_of(timer, struct srq, timer);
 
 	pthread_mutex_lock(&srq->posting);
-	if (!srq->closing) {
-		rf_vqp_expedite(&srq->vqp, rule_lives);
+	if (!srq->closing)
 		release(srq);
-		pthread_mutex_lock(&control_lock);
-		srq->intercepted = !rf_vqp_is_idle(&srq->vqp) || is_selected(srq);
-		pthread_mutex_unlock(&control_lock);
-	}
 	pthread_mutex_unlock(&srq->posting);
+}
+
+/* The caller holds the SRQ's lock, which this releases. */
+static SLOW_PATH int post_by_rules(struct srq *srq, struct ibv_recv_wr *wr,
+				   struct ibv_recv_wr **bad)
+{
+	int result = rf_vqp_post(&srq->vqp, (const void **)&wr, RX, 0, false, monotonic_ns());
+	int cancel;
+
+	lock_release(&srq->lock);
+	if (result == RF_VQP_PASS)
+		return post_to_provider(srq, wr, bad);
+	cancel = posting_begin(&srq->posting);
+	release(srq);
+	posting_end(&srq->posting, cancel);
+	if (result)
+		*bad = wr;
+	return -result;
 }
 
 static SLOW_PATH int post_intercepted(struct srq *srq, struct ibv_recv_wr *wr,
 				      struct ibv_recv_wr **bad)
 {
-	int result;
-
-	pthread_mutex_lock(&srq->posting);
-	/* All SRQs share one binding of each rule, which control_lock guards. */
-	pthread_mutex_lock(&control_lock);
-	srq->bindings = calls_select(&srq->info, RF_AT_POST_SRQ_RECV);
-	result = rf_vqp_post(&srq->vqp, (const void **)&wr, RX, 0, false, monotonic_ns());
-	srq->bindings = NULL;
-	pthread_mutex_unlock(&control_lock);
-	if (result == RF_VQP_PASS) {
-		result = post_to_provider(srq, wr, &wr);
-	} else {
-		result = -result;
-		release(srq);
-	}
-	pthread_mutex_unlock(&srq->posting);
-	if (result)
-		*bad = wr;
-	return result;
+	lock_take(&srq->lock);
+	if (unlikely(!rf_vqp_pass_post(&srq->vqp, wr, RX, bindings_now(&srq->bindings))))
+		return post_by_rules(srq, wr, bad);
+	lock_release(&srq->lock);
+	return post_to_provider(srq, wr, bad);
 }
 
 int post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
 {
 	struct srq *srq = find(ibv);
-	const struct context *context;
 
-	if (srq && srq->intercepted)
-		return post_intercepted(srq, wr, bad);
-	context = srq ? srq->context : find(ibv->context);
-	return context->real.context.ops.post_srq_recv(ibv, wr, bad);
+	if (!srq)
+		return provider_ops(ibv->context)->post_srq_recv(ibv, wr, bad);
+	return srq->intercepted ? post_intercepted(srq, wr, bad) : post_to_provider(srq, wr, bad);
 }
 
 /* Return: @ibv. If there is no memory to track it, the SRQ gets no faults. */
 static struct ibv_srq *track(struct ibv_srq *ibv, const struct ibv_srq_attr *attr)
 {
 	struct context *context = ibv ? context_of(ibv->context) : NULL;
-	struct srq *srq = context ? calloc(1, sizeof(*srq)) : NULL;
+	struct srq *srq = context ? calloc_lines(sizeof(*srq)) : NULL;
 
 	if (!srq)
 		return ibv;
 	srq->ibv = ibv;
 	srq->context = context;
 	info_init(&srq->info, context);
+	srq->info.state = RDMAFAULT_STATE_RTS;
 	srq->vqp = (struct rf_vqp){
 		.info = &srq->info,
-		.bindings = &srq->bindings,
+		.bindings = &srq->bindings.first,
 		.is_srq = true,
 		.max_wr[RX] = WITHHELD_MAX,
 		.max_sge[RX] = attr->max_sge,
@@ -116,7 +105,9 @@ static struct ibv_srq *track(struct ibv_srq *ibv, const struct ibv_srq_attr *att
 	pthread_mutex_lock(&control_lock);
 	if (map_put(&objects, (uintptr_t)ibv, srq)) {
 		TAILQ_INSERT_TAIL(&srqs, srq, node);
-		srq_rules_changed(srq);
+		lock_take(&srq->lock);
+		srq_bind(srq);
+		lock_release(&srq->lock);
 	} else {
 		free(srq);
 	}
@@ -154,9 +145,15 @@ static void set_closing(struct srq *srq, bool closing)
 
 void srq_close(struct srq *srq)
 {
+	struct rf_binding *binding;
+
 	set_closing(srq, true);
 	pthread_mutex_lock(&control_lock);
 	TAILQ_REMOVE(&srqs, srq, node);
+	while ((binding = srq->bindings.first)) {
+		srq->bindings.first = binding->next;
+		binding_free(binding);
+	}
 	pthread_mutex_unlock(&control_lock);
 	timer_cancel(&srq->timer);
 	rf_vqp_reset(&srq->vqp);

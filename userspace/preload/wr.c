@@ -5,31 +5,21 @@
 /* This many copies point to an AH, an MW or an MR. */
 static atomic_int with_objects;
 
-/* A receive counts as the SEND that it is for, and binding a window as a registration. */
-u32 wr_kinds(const void *wr, enum rdmafault_dir dir)
+/* A receive counts as the SEND that it is for. */
+static u32 wr_kinds(const void *wr, enum rdmafault_dir dir)
 {
+	static const u32 kinds[RF_POST_OTHER + 1] = {
+		[RDMAFAULT_POST_SEND] = RF_KIND(SEND),
+		[RDMAFAULT_POST_WRITE] = RF_KIND(WRITE),
+		[RDMAFAULT_POST_READ] = RF_KIND(READ),
+		[RDMAFAULT_POST_ATOMIC] = RF_KIND(ATOMIC),
+		[RDMAFAULT_POST_REG_MR] = RF_KIND(REG_MR),
+		[RDMAFAULT_POST_LOCAL_INV] = RF_KIND(LOCAL_INV),
+	};
+
 	if (dir == RX)
 		return RF_KIND(SEND);
-	switch (((const struct ibv_send_wr *)wr)->opcode) {
-	case IBV_WR_SEND:
-	case IBV_WR_SEND_WITH_IMM:
-	case IBV_WR_SEND_WITH_INV:
-		return RF_KIND(SEND);
-	case IBV_WR_RDMA_WRITE:
-	case IBV_WR_RDMA_WRITE_WITH_IMM:
-		return RF_KIND(WRITE);
-	case IBV_WR_RDMA_READ:
-		return RF_KIND(READ);
-	case IBV_WR_ATOMIC_CMP_AND_SWP:
-	case IBV_WR_ATOMIC_FETCH_AND_ADD:
-		return RF_KIND(ATOMIC);
-	case IBV_WR_BIND_MW:
-		return RF_KIND(REG_MR);
-	case IBV_WR_LOCAL_INV:
-		return RF_KIND(LOCAL_INV);
-	default:
-		return 0;
-	}
+	return kinds[post_of_opcode(((const struct ibv_send_wr *)wr)->opcode)];
 }
 
 static const struct ibv_sge *sges_of(const void *wr, enum rdmafault_dir dir)
@@ -101,7 +91,8 @@ int rf_side_copy_wr(const struct rf_vqp *vqp, const void *wr, enum rdmafault_dir
 		copy->engine.objects[0] = copy->send.bind_mw.mw;
 		copy->engine.objects[1] = copy->send.bind_mw.bind_info.mr;
 	}
-	with_objects += !!copy->engine.objects[0];
+	if (copy->engine.objects[0])
+		with_objects++;
 	return 0;
 }
 
@@ -150,6 +141,7 @@ bool wrs_point_to_objects(void)
 void rf_side_free_wr(struct rf_held_wr *wr)
 {
 	rf_side_set_holder(wr, NULL);
-	with_objects -= !!wr->objects[0];
+	if (wr->objects[0])
+		with_objects--;
 	free(container_of(wr, struct held_wr, engine));
 }

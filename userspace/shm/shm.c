@@ -245,6 +245,36 @@ static size_t slot_offset(u32 serial)
 	return SHM_AT(rules) + serial % SHM_RULES * sizeof(struct shm_rule);
 }
 
+static size_t counters_offset(u32 serial)
+{
+	return SHM_AT(counters) + serial % SHM_RULES * sizeof(struct shm_counter[SHM_CPUS]);
+}
+
+struct shm_rule_counts shm_rule_counts(const struct shm *shm, u32 serial)
+{
+	struct shm_counter counters[SHM_CPUS];
+	struct shm_rule_counts sums = {};
+	int cpu;
+
+	if (!shm_read(shm, counters_offset(serial), counters, sizeof(counters)))
+		return sums;
+	for (cpu = 0; cpu < SHM_CPUS; cpu++) {
+		sums.matched += counters[cpu].matched;
+		sums.fired += counters[cpu].fired;
+	}
+	return sums;
+}
+
+/* This also allocates them, so that a full file system cannot cause SIGBUS later. */
+static bool zero_counters(const struct shm *shm, u32 serial)
+{
+	static struct shm_counter zeroes[SHM_CPUS];
+
+	/* A short write sets no errno. */
+	errno = ENOSPC;
+	return shm_write(shm, counters_offset(serial), zeroes, sizeof(zeroes));
+}
+
 /* This gives @rule its serial number. A leased rule lives until @shm is closed. */
 int shm_add(const struct shm *shm, struct shm_rule *rule)
 {
@@ -267,6 +297,7 @@ int shm_add(const struct shm *shm, struct shm_rule *rule)
 	if ((rule->leased && !shm_file_lock(shm, LOCK_LEASE(serial), F_RDLCK)) ||
 	    !shm_write(shm, SHM_AT(header.last_serial), &serial, sizeof(serial)) ||
 	    !shm_write(shm, slot_offset(serial), rule, sizeof(*rule)) ||
+	    !zero_counters(shm, serial) ||
 	    !shm_write(shm, slot_offset(serial), &serial, sizeof(serial)))
 		return errno;
 	rule->serial = serial;

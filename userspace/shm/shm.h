@@ -19,6 +19,9 @@
 
 #define SHM_RULES 256
 #define SHM_QPS 16384
+/* On a larger machine, some CPUs share their counters. */
+#define SHM_CPUS 256
+#define CACHE_LINE 64
 #define SHM_PREFIX "rdmafault-"
 #define SHM_MEMFD "rdmafault"		/* Controllers find a job by a file of this name. */
 #define SHM_MEMFD_UNLISTED "rdmafault-unlisted"
@@ -61,11 +64,20 @@ struct shm_rule {
 	u64 pid_namespace;		/* It is that of the process that added the rule. */
 	u64 added_ticks;		/* "pid" and "tree" name no process that started later. */
 	atomic_uint ordinals;
-	atomic64_t matched;
-	atomic64_t fired;
 	struct rf_trigger_shared shared;
 	char wired[512];		/* The module sees these links' packets: " rxe0 rxe1 ". */
 	char text[RF_LINE_MAX];
+};
+
+/* A rule has SHM_CPUS of these, and its counts are their sums. */
+struct shm_counter {
+	atomic64_t matched;
+	atomic64_t fired;
+} __attribute__((aligned(CACHE_LINE)));
+
+struct shm_rule_counts {
+	u64 matched;
+	u64 fired;
 };
 
 enum { SHM_QP_FREE, SHM_QP_CLAIMED, SHM_QP_OPEN, SHM_QP_CLOSED };
@@ -138,6 +150,7 @@ struct shm_file {
 	struct shm_header header;
 	struct shm_rule rules[SHM_RULES];
 	struct shm_qp qps[SHM_QPS];
+	struct shm_counter counters[SHM_RULES][SHM_CPUS];
 };
 
 /* Locks are taken through @lock_fd, because a descriptor cannot see its own locks. */
@@ -171,6 +184,7 @@ int shm_add(const struct shm *shm, struct shm_rule *rule);
 int shm_delete(const struct shm *shm, u32 serial);
 u32 shm_commit(const struct shm *shm);
 bool shm_rule_lives(const struct shm *shm, u32 serial, bool leased);
+struct shm_rule_counts shm_rule_counts(const struct shm *shm, u32 serial);
 
 const char *library_misses(const struct rf_rule *rule, enum rdmafault_transport transport);
 

@@ -188,18 +188,23 @@ void library_merge_rules(const struct shm *shm, u32 pid, struct rule_list *list)
 	size_t count = 0, i;
 	struct rf_rule rule;
 
-	for (i = 0; i < SHM_RULES; i++)
-		if (read_rule(shm, i, 0, &posted, &rule))
-			entries[count++] = (struct listed_rule){ posted.serial, posted.own_id, {
-				.id = posted.id,
-				.text = checked(strdup(posted.text)),
-				.plane = rf_planes_name(RF_VERBS),
-				.matched = posted.matched,
-				.fired = posted.fired,
-				.expired = rule_has_expired(shm, &posted, &rule),
-				.leased = posted.leased,
-				.pid = pid,
-			} };
+	for (i = 0; i < SHM_RULES; i++) {
+		struct shm_rule_counts counts;
+
+		if (!read_rule(shm, i, 0, &posted, &rule))
+			continue;
+		counts = shm_rule_counts(shm, posted.serial);
+		entries[count++] = (struct listed_rule){ posted.serial, posted.own_id, {
+			.id = posted.id,
+			.text = checked(strdup(posted.text)),
+			.plane = rf_planes_name(RF_VERBS),
+			.matched = counts.matched,
+			.fired = counts.fired,
+			.expired = rule_has_expired(shm, &posted, &rule),
+			.leased = posted.leased,
+			.pid = pid,
+		} };
+	}
 	qsort(entries, count, sizeof(*entries), compare_serials);
 	array_for_each(entry, entries, count)
 		merge_rule(list, entry->record, entry->own_id);

@@ -13,6 +13,10 @@ NO_RULE = 'link rxe0 lqpn 1 at verbs delay 1ms'
 NEVER_FIRES = 'at verbs delay 1ms nth 1000000'
 
 
+def polls_of(costs):
+    return {verb: cost for verb, cost in costs.items() if 'poll' in verb}
+
+
 def measure(rules, neighbour=False):
     """
     Returns the cost of each verb. With no rules, the program runs without the library. With
@@ -35,13 +39,13 @@ def measure(rules, neighbour=False):
         costs[f'{poll}, empty'] = spin('idle')
         costs[send], costs[receive] = spin('send'), spin('recv')
         costs[f'{poll}, a completion'] = spin('poll')
-    return {verb: cost for verb, cost in costs.items() if 'poll' in verb or not neighbour}
+    return polls_of(costs) if neighbour else costs
 
 
 def print_table():
     plain = measure(None)
     columns = {'added: no rule': measure(NO_RULE), "a CQ's other QP": measure(NO_RULE, True),
-               'the QP itself': measure(NEVER_FIRES)}
+               'the QP itself': polls_of(measure(NEVER_FIRES))}
 
     def print_row(name, *cells):
         print(f'{name:38}', *(f'{cell:>16}' for cell in cells))

@@ -47,6 +47,17 @@ bin/standin.so bin/libmlx5.so.1:
 	$(LINK.c) -shared -o $@ $(filter %.o,$^) -libverbs $(libc_parts) \
 		$(foreach map,$(filter %.map,$^),-Xlinker --version-script=$(map))
 
+# post_rate needs no device: null_verbs.so, beside it, takes the place of libibverbs.
+all: bin/post_rate
+
+bin/post_rate: .build/post_rate.o bin/null_verbs.so
+bin/post_rate: private LDLIBS := -Wl,-rpath,'$$ORIGIN'
+
+bin/null_verbs.so: .build/null_verbs.o null_verbs.map
+	@mkdir -p $(@D)
+	$(LINK.c) -shared -o $@ $< -Wl,-soname,$(@F),--version-script=null_verbs.map
+.build/null_verbs.o: override CFLAGS += -fPIC
+
 bin/%:
 	@mkdir -p $(@D)
 	$(LINK.c) -o $@ $^ $(LDLIBS) $(libc_parts)

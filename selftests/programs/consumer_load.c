@@ -8,10 +8,10 @@
 #include <unistd.h>
 
 #include "consumer.h"
+#include "single_step.h"
 
 #define THREADS 3
 #define CALLS 4
-#define TRAP_FLAG 0x100
 
 static struct racer {
 	struct session *session;
@@ -107,12 +107,6 @@ static void count_step(int number, siginfo_t *info, void *context)
 
 	cost.instructions++;
 	cost.heavy += next[0] == 0xf0 || (next[0] == 0x0f && next[1] == 0x05);
-}
-
-/* With x86's trap flag set, each instruction raises SIGTRAP. */
-static __attribute__((noipa)) void toggle_stepping(void)
-{
-	__builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() ^ TRAP_FLAG);
 }
 
 /* Return: false if a poll has not found what it should, yet. */

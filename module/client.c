@@ -163,6 +163,7 @@ static void device_rename_one(struct ib_device *ibdev, void *client_data)
 	xa_for_each(&rf_qps, id, qp)
 		if (qp->dev == dev)
 			rf_qp_rebind(qp);
+	rf_srqs_select_again();
 	rf_links_tick();
 	mutex_unlock(&rf_control_lock);
 }

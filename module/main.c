@@ -38,9 +38,12 @@ static int __init rdmafault_init(void)
 	err = rf_event_init(&rf_family);
 	if (err)
 		goto err_cm;
-	err = rf_qp_table_init();
+	err = rf_verbs_init();
 	if (err)
 		goto err_event;
+	err = rf_qp_table_init();
+	if (err)
+		goto err_verbs;
 	err = rf_wire_init();
 	if (err)
 		goto err_table;
@@ -63,6 +66,8 @@ err_wire:
 	rf_wire_exit();
 err_table:
 	rf_qp_table_exit();
+err_verbs:
+	rf_verbs_exit();
 err_event:
 	rf_event_exit();
 err_cm:
@@ -96,6 +101,7 @@ static void __exit rdmafault_exit(void)
 	rf_qps_exit();
 	rf_wire_exit();
 	rf_qp_table_exit();
+	rf_verbs_exit();
 	rf_event_exit();
 	rf_sites_exit();
 	destroy_workqueue(rf_wire_wq);

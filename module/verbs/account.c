@@ -12,19 +12,22 @@ bool rf_count_verbs __ro_after_init = true;
 module_param_named(count_verbs, rf_count_verbs, bool, 0444);
 MODULE_PARM_DESC(count_verbs, "Count the posts and completions of kernel QPs");
 
-void rf_account_track_posts(struct rf_verbs *verbs)
+/* The path of the sends changes only under the QP's lock too, so it can be read under that. */
+void rf_account_track_sends(struct rf_verbs *verbs, u64 now)
 {
-	struct rf_stall_tracker *tracker = verbs->qp.verbs_rules.tracker;
+	struct rf_stall_tracker *tracker = verbs->qp->verbs_rules.tracker;
+	bool waits = rf_verbs_outstanding(verbs);
 
+	if (waits == !!tracker->progress.paths[RF_PATH_SENDS].waiting_since)
+		return;
 	spin_lock(&tracker->lock);
-	rf_progress_await(&tracker->progress, RF_PATH_SENDS,
-			  rf_verbs_outstanding(verbs) ? ktime_get_ns() : 0);
+	rf_progress_await(&tracker->progress, RF_PATH_SENDS, waits ? now ?: ktime_get_ns() : 0);
 	spin_unlock(&tracker->lock);
 }
 
 void rf_account_track_hold(struct rf_verbs *verbs, bool released)
 {
-	struct rf_stall_tracker *tracker = verbs->qp.verbs_rules.tracker;
+	struct rf_stall_tracker *tracker = verbs->qp->verbs_rules.tracker;
 
 	spin_lock(&tracker->lock);
 	rf_progress_hold(&tracker->progress, released, verbs->vqp.hold[RDMAFAULT_DIR_TX].head,
@@ -34,19 +37,19 @@ void rf_account_track_hold(struct rf_verbs *verbs, bool released)
 
 void rf_account_track_success(struct rf_verbs *verbs, enum rdmafault_dir dir)
 {
-	struct rf_stall_tracker *tracker = verbs->qp.verbs_rules.tracker;
+	struct rf_stall_tracker *tracker = verbs->qp->verbs_rules.tracker;
 
 	spin_lock(&tracker->lock);
 	rf_progress_complete(&tracker->progress, dir, rf_verbs_outstanding(verbs), ktime_get_ns());
 	/* Where the wire plane sees packets, it counts those instead, as the finer measure. */
-	tracker->progress.carried += !!READ_ONCE(verbs->qp.info.no_wire);
+	tracker->progress.carried += !!READ_ONCE(verbs->qp->info.no_wire);
 	spin_unlock(&tracker->lock);
 }
 
 void rf_account_track_fault(struct rf_verbs *verbs, const struct rf_rule_entry *entry,
 			    const struct rf_item *item)
 {
-	struct rf_stall_tracker *tracker = verbs->qp.verbs_rules.tracker;
+	struct rf_stall_tracker *tracker = verbs->qp->verbs_rules.tracker;
 	struct rf_fault fault = rf_rule_entry_fault(entry);
 
 	spin_lock(&tracker->lock);

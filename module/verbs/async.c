@@ -40,7 +40,7 @@ bool rf_side_claim_link(struct rf_vqp *vqp, const struct rf_binding *binding, u6
 {
 	/* It guards each rule's links_raised, and link_window with it. */
 	static DEFINE_SPINLOCK(lock);
-	const struct rf_qp *qp = &container_of(vqp, struct rf_verbs, vqp)->qp;
+	const struct rf_qp *qp = rf_vqp_qp(vqp);
 	u32 link = (qp->dev->ibdev->index * 4 + qp->info.port) % RF_LINK_BITS;
 	struct rf_rule_entry *entry = binding->entry;
 	bool raised;

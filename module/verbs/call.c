@@ -15,7 +15,7 @@
 
 DEFINE_SPINLOCK(rf_call_lock);
 static LIST_HEAD(call_rules);	/* The oldest rule is first. */
-static u32 points_with_rules;
+static u32 points_with_rules __read_mostly;
 static bool has_listener_rules;
 
 static u32 call_points(const struct rf_rule_entry *entry)
@@ -47,6 +47,7 @@ void rf_calls_update_rules(struct list_head *added)
 	WRITE_ONCE(has_listener_rules, for_listeners);
 	WRITE_ONCE(points_with_rules, points);
 	spin_unlock_irq(&rf_call_lock);
+	rf_srqs_select_again();
 	rf_stalls_wake();
 	rf_verbs_update_notify();
 }

@@ -40,12 +40,16 @@ static int modify_with_faults(struct rf_qp *qp, struct ib_qp_attr *attr, int mas
 	struct rf_qp_attr faulted = { .mask = mask };
 	struct rf_binding *binding = NULL;
 	u32 rule_id = 0, fail_nth = 0, outer;
-	int err;
+	struct rf_verbs *verbs;
+	int err = 0;
 
 	rf_qp_attr_copy(&faulted, attr);
 	spin_lock_irq(&qp->verbs_rules.lock);
-	to_verbs(qp)->vqp.site = site;
-	err = rf_vqp_modify(&to_verbs(qp)->vqp, &faulted, ktime_get_ns(), &binding);
+	verbs = rf_qp_verbs(qp);
+	if (verbs) {
+		verbs->vqp.site = site;
+		err = rf_vqp_modify(&verbs->vqp, &faulted, ktime_get_ns(), &binding);
+	}
 	if (binding) {
 		struct rf_plan plan = rf_plan_fault(binding, 0, 0);
 
@@ -80,6 +84,7 @@ static void learn(struct rf_qp *qp, const struct ib_qp_attr *attr, int mask, boo
 static void begin_connection(struct rf_qp *qp)
 {
 	struct rf_stall_tracker *tracker = rf_qp_tracker(qp);
+	struct rf_verbs *verbs = rf_qp_verbs(qp);
 
 	spin_lock_irq(&qp->verbs_rules.lock);
 	if (qp->lifetime.ended && tracker) {
@@ -91,7 +96,8 @@ static void begin_connection(struct rf_qp *qp)
 	if (qp->lifetime.ended) {
 		rf_lifetime_begin(&qp->lifetime, ktime_get_ns());
 		/* What the last connection left outstanding will not complete. */
-		rf_vqp_forget_outstanding(&to_verbs(qp)->vqp);
+		if (verbs)
+			rf_vqp_forget_outstanding(&verbs->vqp);
 	}
 	spin_unlock_irq(&qp->verbs_rules.lock);
 }
@@ -169,6 +175,7 @@ int rf_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 {
 	int cookie = srcu_read_lock(&rf_sleepers);
 	int err = rf_real_op(ibqp->device, query_qp)(ibqp, attr, mask, init);
+	struct rf_releaser *releaser;
 	struct rf_qp *qp;
 
 	rcu_read_lock();
@@ -178,11 +185,12 @@ int rf_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		attr->retry_cnt = READ_ONCE(qp->attrs.retry_cnt);
 		attr->rnr_retry = READ_ONCE(qp->attrs.rnr_retry);
 	}
-	if (qp && rf_qp_releaser(qp)) {
-		spin_lock_irq(&qp->verbs_rules.lock);
-		attr->qp_state = rf_vqp_queried(&to_verbs(qp)->vqp, attr->qp_state);
-		attr->cur_qp_state = rf_vqp_queried(&to_verbs(qp)->vqp, attr->cur_qp_state);
-		spin_unlock_irq(&qp->verbs_rules.lock);
+	releaser = qp ? rf_qp_releaser(qp) : NULL;
+	if (releaser) {
+		spin_lock_irq(releaser->lock);
+		attr->qp_state = rf_vqp_queried(releaser->vqp, attr->qp_state);
+		attr->cur_qp_state = rf_vqp_queried(releaser->vqp, attr->cur_qp_state);
+		spin_unlock_irq(releaser->lock);
 	}
 	rcu_read_unlock();
 	srcu_read_unlock(&rf_sleepers, cookie);

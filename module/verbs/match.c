@@ -24,6 +24,5 @@ void rf_side_record_fault(struct rf_vqp *vqp, struct rf_binding *binding,
 	if (vqp->is_srq)
 		rf_rule_entry_record(binding->entry, vqp->info, RDMAFAULT_PLANE_VERBS, item);
 	else
-		rf_qp_record_fault(&container_of(vqp, struct rf_verbs, vqp)->qp.verbs_rules,
-				   binding, item);
+		rf_qp_record_fault(&rf_vqp_qp(vqp)->verbs_rules, binding, item);
 }

@@ -5,42 +5,12 @@
 #include "ops.h"
 
 DEFINE_SRCU(rf_sleepers);
+struct rf_device __rcu *rf_wrapped_devices[RF_WRAPPED_SLOTS] __read_mostly;
 
-static const struct ib_device_ops wrappers = {
-	.create_qp = rf_create_qp,
-	.modify_qp = rf_modify_qp,
-	.query_qp = rf_query_qp,
-	.query_port = rf_query_port,
-	.destroy_qp = rf_destroy_qp,
-	.post_send = rf_post_send,
-	.post_recv = rf_post_recv,
-	.poll_cq = rf_poll_cq,
-	.post_srq_recv = rf_post_srq_recv,
-	.destroy_srq = rf_destroy_srq,
-	.dereg_mr = rf_dereg_mr,
-	.destroy_ah = rf_destroy_ah,
-	.create_srq = rf_create_srq,
-	.create_cq = rf_create_cq,
-#ifdef RF_HAVE_USER_CQ
-	.create_user_cq = rf_create_user_cq,
-#endif
-	.create_ah = rf_create_ah,
-#ifdef RF_HAVE_CREATE_USER_AH
-	.create_user_ah = rf_create_user_ah,
-#endif
-	.reg_user_mr = rf_reg_user_mr,
-#ifdef RF_HAVE_DMABUF
-	.reg_user_mr_dmabuf = rf_reg_user_mr_dmabuf,
-#endif
-	.alloc_mr = rf_alloc_mr,
-	.map_mr_sg = rf_map_mr_sg,
-	.alloc_pd = rf_alloc_pd,
-};
-
-/* Writes @with over each op of the driver's for which we have a wrapper. */
-static void replace_ops(struct rf_device *dev, const struct ib_device_ops *with)
+/* Puts our wrapper, or else the driver's own function, into each op that the driver has. */
+static void replace_ops(struct rf_device *dev, bool wrap)
 {
-#define REPLACE(op) WRITE_ONCE(dev->ibdev->ops.op, dev->real.op ? with->op : NULL)
+#define REPLACE(op) WRITE_ONCE(dev->ibdev->ops.op, wrap && dev->real.op ? rf_##op : dev->real.op)
 	/* These come first, so that nothing that we track can be destroyed unseen. */
 	REPLACE(destroy_qp);
 	REPLACE(destroy_srq);
@@ -88,16 +58,29 @@ void rf_verbs_update_notify(void)
 			   rf_req_notify_cq : dev->real.req_notify_cq);
 }
 
+/* Puts @new into the device's slot, if that holds @old. */
+static void replace_slot(const struct rf_device *dev, struct rf_device *old, struct rf_device *new)
+{
+	struct rf_device __rcu **slot = &rf_wrapped_devices[dev->ibdev->index % RF_WRAPPED_SLOTS];
+
+	mutex_lock(&rf_control_lock);
+	if (rcu_access_pointer(*slot) == old)
+		rcu_assign_pointer(*slot, new);
+	mutex_unlock(&rf_control_lock);
+}
+
 void rf_verbs_wrap(struct rf_device *dev)
 {
-	replace_ops(dev, &wrappers);
+	replace_slot(dev, NULL, dev);
+	replace_ops(dev, true);
 }
 
 /* The device's QPs must be closed, and the device must still be on rf_devices. */
 void rf_verbs_unwrap(struct rf_device *dev)
 {
-	replace_ops(dev, &dev->real);
+	replace_ops(dev, false);
 	WRITE_ONCE(dev->ibdev->ops.req_notify_cq, dev->real.req_notify_cq);
+	replace_slot(dev, dev, NULL);
 	rf_objects_forget(dev);
 }
 

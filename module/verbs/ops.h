@@ -13,11 +13,20 @@
 /* The wrappers that may sleep hold this for reading. It guards only the module's text. */
 extern struct srcu_struct rf_sleepers;
 
+/* A wrapped device is here, by its index, unless another had that slot first. */
+#define RF_WRAPPED_SLOTS 256
+extern struct rf_device __rcu *rf_wrapped_devices[RF_WRAPPED_SLOTS];
+
 /* A wrapper that finds no device was entered just before the driver's ops came back. */
 static inline const struct ib_device_ops *rf_real_ops_rcu(const struct ib_device *ibdev)
 {
-	const struct rf_device *dev = rf_device_find(ibdev);
+	const struct rf_device *dev =
+		rcu_dereference_check(rf_wrapped_devices[ibdev->index % RF_WRAPPED_SLOTS],
+				      rcu_read_lock_sched_held());
 
+	if (likely(dev && dev->ibdev == ibdev))
+		return &dev->real;
+	dev = rf_device_find(ibdev);
 	return dev ? &dev->real : &ibdev->ops;
 }
 

@@ -10,6 +10,8 @@ extern const struct rf_plane_ops rf_verbs_ops;
 extern bool rf_count_verbs;
 
 /* plane.c */
+int rf_verbs_init(void);
+void rf_verbs_exit(void);
 bool rf_verbs_read_stall(struct rf_qp *qp, u64 *ns);
 void rf_verbs_release_orphans(struct rf_qp *qp);
 int rf_verbs_begin_census(void);
@@ -25,6 +27,7 @@ void rf_verbs_wait_for_wrappers(void);
 void rf_calls_update_rules(struct list_head *added);
 
 /* srq.c */
+void rf_srqs_select_again(void);
 void rf_srqs_release_orphans(void);
 void rf_srqs_flush(struct rf_device *dev);
 

@@ -22,7 +22,7 @@
 /* An iWARP QP reaches RTS inside its driver, so it is queried this often until it has. */
 #define IWARP_POLL_NS (50 * NSEC_PER_MSEC)
 
-atomic_t rf_intercepted_qps, rf_holding_srqs;
+atomic_t rf_intercepted_qps __read_mostly, rf_holding_srqs __read_mostly;
 
 /* The lock is for writers. Readers use RCU, under which a QP's releaser is freed. */
 static DEFINE_SPINLOCK(datagram_lock);
@@ -41,7 +41,8 @@ static void update_count(struct rf_releaser *releaser)
 	/* Completions have passed unseen while the QP was not intercepted. */
 	if (counted)
 		rf_vqp_forget_outstanding(vqp);
-	releaser->counted = counted;
+	/* This pairs with rf_releaser_is_counted(). */
+	smp_store_release(&releaser->counted, counted);
 	/* This pairs with the acquire in the post verbs: all that was held has been posted. */
 	atomic_add_return_release(counted ? 1 : -1,
 				  releaser->qp ? &rf_intercepted_qps : &rf_holding_srqs);
@@ -50,7 +51,7 @@ static void update_count(struct rf_releaser *releaser)
 static void track_hold(struct rf_releaser *releaser, bool released)
 {
 	if (releaser->qp && releaser->qp->verbs_rules.tracker)
-		rf_account_track_hold(container_of(releaser->vqp, struct rf_verbs, vqp), released);
+		rf_account_track_hold(rf_qp_verbs(releaser->qp), released);
 }
 
 /* Schedules the next step, after anything that may have changed it. */

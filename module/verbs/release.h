@@ -54,6 +54,13 @@ struct rf_releaser {
 /* While these are zero, posts and polls can skip the look-up. The first needs count_verbs=0. */
 extern atomic_t rf_intercepted_qps, rf_holding_srqs;
 
+/* Return: whether it is part of one of those counts. The caller needs no lock. */
+static inline bool rf_releaser_is_counted(const struct rf_releaser *releaser)
+{
+	/* This pairs with update_count(): all that was held has been posted. */
+	return smp_load_acquire(&releaser->counted);
+}
+
 void rf_releaser_init(struct rf_releaser *releaser, struct rf_vqp *vqp, spinlock_t *lock,
 		      struct rf_qp *qp, struct ib_srq *srq);
 void rf_releaser_arm(struct rf_releaser *releaser);

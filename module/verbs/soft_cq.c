@@ -7,7 +7,7 @@
 
 /* The lock is for writers, and is innermost. A releaser is freed only after a grace period. */
 static DEFINE_SPINLOCK(completing_lock);
-LIST_HEAD(rf_completing_releasers);
+struct list_head rf_completing_releasers __read_mostly = LIST_HEAD_INIT(rf_completing_releasers);
 
 /* A releaser that returns at once goes to the front, so a reader that is on it skips no other. */
 void rf_soft_cq_update(struct rf_releaser *releaser)
@@ -58,7 +58,7 @@ static int poll_soft_cq(struct rf_releaser *releaser, int room, struct ib_wc *wc
 	       rf_vqp_poll(releaser->vqp, cq, backlog, &made)) {
 		wc[count] = (struct ib_wc){ .qp = qp->ibqp, .port_num = qp->info.port };
 		rf_wc_to_ulp(&wc[count], &made);
-		rf_account_completion(to_verbs(qp), &wc[count++]);
+		rf_account_completion(rf_qp_verbs(qp), &wc[count++]);
 	}
 	if (count)
 		rf_releaser_arm(releaser);
@@ -66,7 +66,7 @@ static int poll_soft_cq(struct rf_releaser *releaser, int room, struct ib_wc *wc
 	return count;
 }
 
-/* The caller is under RCU. */
+/* The caller holds rf_verbs_read_lock(). */
 int rf_soft_cqs_poll(const struct ib_cq *cq, int room, struct ib_wc *wc, u32 backlog)
 {
 	struct rf_releaser *releaser;

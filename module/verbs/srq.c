@@ -1,50 +1,71 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The SRQs of kernel ULPs. The engine treats one as a QP that has only a receive queue. */
+#include <linux/hashtable.h>
 #include <linux/slab.h>
 
 #include "call.h"
+#include "common/census.h"
 #include "common/limit.h"
-#include "common/site.h"
 #include "ops.h"
 
 struct srq {
-	struct list_head node;
+	struct hlist_node node;
+	const struct ib_srq *ibsrq;	/* This is the key in the table. */
+	bool selected;			/* A rule for posts to SRQs selects it. */
+	struct rcu_head rcu;
 	struct rf_qp_info info;
 	struct rf_binding *bindings;	/* It is set only for the length of a post. */
 	struct rf_vqp vqp;
 	struct rf_releaser releaser;
 };
 
-/* rf_call_lock guards the list and the entries. Removing an entry needs the mutex too. */
-static LIST_HEAD(srqs);
+/*
+ * rf_call_lock guards the table and the entries. Removing an entry needs the mutex too. Posts read
+ * the table under RCU, so that only those which need the engine take the lock.
+ */
+static DEFINE_READ_MOSTLY_HASHTABLE(srqs, 8);
 static DEFINE_MUTEX(removal_mutex);
 
+/* The caller is under RCU. */
 static struct srq *find(const struct ib_srq *ibsrq)
 {
 	struct srq *srq;
 
-	lockdep_assert_held(&rf_call_lock);
-	list_for_each_entry(srq, &srqs, node)
-		if (srq->releaser.srq == ibsrq)
-			return srq;
-	return NULL;
+	hash_for_each_possible_rcu(srqs, srq, node, (unsigned long)ibsrq)
+		if (srq->ibsrq == ibsrq)
+			break;
+	return srq;
+}
+
+/* The caller is under RCU. Return: false if the SRQ is to get no faults. */
+static bool describe(struct ib_srq *ibsrq, struct rf_qp_info *info)
+{
+	struct rf_call call = { ibsrq->device, RF_AT_POST_SRQ_RECV, &ibsrq->pd->res };
+
+	return call.res->kern_name && rf_call_describe(&call, info) && !info->user;
+}
+
+static void update_selected(struct srq *srq)
+{
+	/* This pairs with needs_engine(), which must then see what a deleted rule still holds. */
+	smp_store_release(&srq->selected, !!rf_calls_select(&srq->info, RF_AT_POST_SRQ_RECV));
 }
 
 /* Return: NULL if the SRQ is to get no faults, or if there is no memory. */
 static struct srq *track(struct ib_srq *ibsrq, u32 max_sge)
 {
-	struct rf_call call = { ibsrq->device, RF_AT_POST_SRQ_RECV, &ibsrq->pd->res };
 	struct rf_qp_info info = {};
 	struct srq *srq;
 
 	lockdep_assert_held(&rf_call_lock);
-	if (!call.res->kern_name || !rf_call_describe(&call, &info) || info.user)
+	if (!describe(ibsrq, &info))
 		return NULL;
 	srq = kzalloc(sizeof(*srq), GFP_ATOMIC | __GFP_NOWARN);
 	if (!srq) {
 		rf_limit_hit(RF_LIMIT_HELD_REQUESTS);
 		return NULL;
 	}
+	srq->ibsrq = ibsrq;
 	srq->info = info;
 	srq->vqp = (struct rf_vqp){
 		.info = &srq->info,
@@ -55,7 +76,8 @@ static struct srq *track(struct ib_srq *ibsrq, u32 max_sge)
 		.max_sge[RDMAFAULT_DIR_RX] = max_sge,
 	};
 	rf_releaser_init(&srq->releaser, &srq->vqp, &rf_call_lock, NULL, ibsrq);
-	list_add(&srq->node, &srqs);
+	update_selected(srq);
+	hash_add_rcu(srqs, &srq->node, (unsigned long)ibsrq);
 	return srq;
 }
 
@@ -79,27 +101,47 @@ int rf_create_srq(struct ib_srq *srq, struct ib_srq_init_attr *init, struct ib_u
 	return err;
 }
 
-static int intercept(struct ib_srq *ibsrq, const struct ib_recv_wr **wr)
+static noinline bool may_be_tracked(struct ib_srq *ibsrq)
+{
+	struct rf_qp_info info = {};
+
+	return describe(ibsrq, &info);
+}
+
+/* The caller is under RCU. */
+static bool needs_engine(struct ib_srq *ibsrq)
+{
+	const struct srq *srq = find(ibsrq);
+
+	/* An SRQ that is older than the module is tracked from its first post. */
+	if (!srq)
+		return may_be_tracked(ibsrq);
+	/* This pairs with update_selected(). */
+	return smp_load_acquire(&srq->selected) || rf_releaser_is_counted(&srq->releaser) ||
+	       rf_census_is_open();
+}
+
+/* The caller is under RCU. Return: RF_VQP_PASS, or the result of the verb. */
+static noinline int ask_engine(struct ib_srq *ibsrq, const void *wr,
+			       const struct ib_recv_wr **bad_wr)
 {
 	int result = RF_VQP_PASS;
 	unsigned long flags;
 	struct srq *srq;
 
-	rcu_read_lock();
 	spin_lock_irqsave(&rf_call_lock, flags);
-	/* An SRQ that is older than the module is tracked from its first post. */
 	srq = find(ibsrq) ?: track(ibsrq, ibsrq->device->attrs.max_srq_sge);
 	if (srq) {
 		srq->bindings = rf_calls_select(&srq->info, RF_AT_POST_SRQ_RECV);
 		srq->vqp.site = rf_site_if_needed();
-		result = rf_vqp_post(&srq->vqp, (const void **)wr, RDMAFAULT_DIR_RX, 0, false,
-				     ktime_get_ns());
+		result = rf_vqp_post(&srq->vqp, &wr, RDMAFAULT_DIR_RX, 0, false, ktime_get_ns());
 		srq->bindings = NULL;
 	}
 	if (result != RF_VQP_PASS)
 		rf_releaser_arm(&srq->releaser);
 	spin_unlock_irqrestore(&rf_call_lock, flags);
-	rcu_read_unlock();
+	if (result < 0)
+		*bad_wr = wr;
 	return result;
 }
 
@@ -110,27 +152,42 @@ int rf_post_srq_recv(struct ib_srq *srq, const struct ib_recv_wr *wr,
 
 	/* The acquire pairs with the release in release.c: all that was held has been posted. */
 	if (!srq->uobject &&
-	    (rf_calls_have_rules(RF_AT_POST_SRQ_RECV) || atomic_read_acquire(&rf_holding_srqs)))
-		result = intercept(srq, &wr);
-	if (result == RF_VQP_PASS)
-		return rf_real_op(srq->device, post_srq_recv)(srq, wr, bad_wr);
-	if (result)
-		*bad_wr = wr;
-	return result;
+	    (rf_calls_have_rules(RF_AT_POST_SRQ_RECV) || atomic_read_acquire(&rf_holding_srqs))) {
+		rcu_read_lock();
+		if (needs_engine(srq))
+			result = ask_engine(srq, wr, bad_wr);
+		rcu_read_unlock();
+	}
+	if (result != RF_VQP_PASS)
+		return result;
+	return rf_real_op(srq->device, post_srq_recv)(srq, wr, bad_wr);
 }
 
-/* Return: the entry of @ibsrq, or of any SRQ of @dev. The caller's mutex keeps it. */
-static struct srq *find_either(const struct ib_srq *ibsrq, const struct rf_device *dev)
+/* Return: the entry of @ibsrq, or NULL. The caller's mutex keeps it. */
+static struct srq *find_for_removal(const struct ib_srq *ibsrq)
 {
-	struct srq *srq, *found = NULL;
+	struct srq *srq;
+
+	lockdep_assert_held(&removal_mutex);
+	rcu_read_lock();
+	srq = find(ibsrq);
+	rcu_read_unlock();
+	return srq;
+}
+
+/* Return: the entry of any SRQ of @dev, or NULL. The caller's mutex keeps it. */
+static struct srq *find_on_device(const struct rf_device *dev)
+{
+	struct srq *srq;
+	int bucket;
 
 	lockdep_assert_held(&removal_mutex);
 	spin_lock_irq(&rf_call_lock);
-	list_for_each_entry(srq, &srqs, node)
-		if (dev ? srq->info.link == dev->name : srq->releaser.srq == ibsrq)
-			found = srq;
+	hash_for_each(srqs, bucket, srq, node)
+		if (srq->info.link == dev->name)
+			break;
 	spin_unlock_irq(&rf_call_lock);
-	return found;
+	return srq;
 }
 
 /* Later receives may overtake those that are still held, but an SRQ promises no order. */
@@ -138,10 +195,10 @@ static void remove(struct srq *srq, enum rf_held_policy policy)
 {
 	lockdep_assert_held(&removal_mutex);
 	spin_lock_irq(&rf_call_lock);
-	list_del(&srq->node);
+	hash_del_rcu(&srq->node);
 	spin_unlock_irq(&rf_call_lock);
 	rf_releaser_stop(&srq->releaser, policy);
-	kfree(srq);
+	kfree_rcu(srq, rcu);
 }
 
 int rf_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
@@ -150,7 +207,7 @@ int rf_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 	struct srq *srq;
 
 	mutex_lock(&removal_mutex);
-	srq = find_either(ibsrq, NULL);
+	srq = find_for_removal(ibsrq);
 	rf_releaser_pause(srq ? &srq->releaser : NULL);
 	mutex_unlock(&removal_mutex);
 
@@ -158,7 +215,7 @@ int rf_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 
 	/* The entry is looked up again, because the device may have left in the meantime. */
 	mutex_lock(&removal_mutex);
-	srq = find_either(ibsrq, NULL);
+	srq = find_for_removal(ibsrq);
 	if (srq && err)
 		rf_releaser_resume(&srq->releaser, RF_POST_HELD);
 	else if (srq)
@@ -168,13 +225,26 @@ int rf_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 	return err;
 }
 
+/* Call this when the rules or a device's name have changed. */
+void rf_srqs_select_again(void)
+{
+	struct srq *srq;
+	int bucket;
+
+	spin_lock_irq(&rf_call_lock);
+	hash_for_each(srqs, bucket, srq, node)
+		update_selected(srq);
+	spin_unlock_irq(&rf_call_lock);
+}
+
 /* Releases the receives that deleted rules hold. */
 void rf_srqs_release_orphans(void)
 {
 	struct srq *srq;
+	int bucket;
 
 	spin_lock_irq(&rf_call_lock);
-	list_for_each_entry(srq, &srqs, node) {
+	hash_for_each(srqs, bucket, srq, node) {
 		rf_vqp_expedite(&srq->vqp, rf_rule_is_active);
 		rf_releaser_arm(&srq->releaser);
 	}
@@ -187,7 +257,7 @@ void rf_srqs_flush(struct rf_device *dev)
 	struct srq *srq;
 
 	mutex_lock(&removal_mutex);
-	while ((srq = find_either(NULL, dev)))
+	while ((srq = find_on_device(dev)))
 		remove(srq, RF_POST_HELD);
 	mutex_unlock(&removal_mutex);
 }

@@ -29,10 +29,26 @@ static struct held_wr *to_copy(struct rf_held_wr *wr)
 	return container_of(wr, struct held_wr, engine);
 }
 
+/* A receive counts as the SEND that it is for. */
+static u32 kinds_of(const void *wr, enum rdmafault_dir dir)
+{
+	static const u32 kinds[RF_POST_OTHER + 1] = {
+		[RDMAFAULT_POST_SEND] = RF_KIND(SEND),
+		[RDMAFAULT_POST_WRITE] = RF_KIND(WRITE),
+		[RDMAFAULT_POST_READ] = RF_KIND(READ),
+		[RDMAFAULT_POST_ATOMIC] = RF_KIND(ATOMIC),
+		[RDMAFAULT_POST_REG_MR] = RF_KIND(REG_MR),
+		[RDMAFAULT_POST_LOCAL_INV] = RF_KIND(LOCAL_INV),
+		[RDMAFAULT_POST_RECV] = RF_KIND(SEND),
+	};
+
+	return kinds[rf_wr_post(wr, dir)];
+}
+
 /* Return: the size of the structure that begins with @wr, or 0 for a driver's own opcode. */
 static size_t send_size(const struct ib_send_wr *wr, bool datagram)
 {
-	switch (rf_wr_send_kind(wr)) {
+	switch (kinds_of(wr, RDMAFAULT_DIR_TX)) {
 	case RF_KIND(SEND):
 		return datagram ? sizeof(struct ib_ud_wr) : sizeof(*wr);
 	case RF_KIND(WRITE):
@@ -60,7 +76,7 @@ void rf_side_describe_wr(const void *wr, enum rdmafault_dir dir, struct rf_wr_in
 {
 	const struct ib_send_wr *send = wr;
 	const struct ib_recv_wr *recv = wr;
-	u32 kinds = rf_wr_kinds(wr, dir);
+	u32 kinds = kinds_of(wr, dir);
 	int i;
 
 	if (dir == RDMAFAULT_DIR_RX)
@@ -141,7 +157,7 @@ void rf_side_flip_key(struct rf_held_wr *wr, enum rf_key key)
 		while (!sge->length)
 			sge++;
 		sge->lkey ^= RF_KEY_FLIP;
-	} else if (rf_wr_send_kind(&copy->send) == RF_KIND(ATOMIC)) {
+	} else if (kinds_of(&copy->send, RDMAFAULT_DIR_TX) == RF_KIND(ATOMIC)) {
 		copy->atomic.rkey ^= RF_KEY_FLIP;
 	} else {
 		copy->rdma.rkey ^= RF_KEY_FLIP;

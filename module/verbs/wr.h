@@ -5,34 +5,38 @@
 
 #include <rdma/ib_verbs.h>
 
+#include "core/verbs/account.h"
 #include "core/verbs/vqp.h"
 
-static inline u32 rf_wr_send_kind(const struct ib_send_wr *wr)
+/* Return: a value of enum rdmafault_post, or RF_POST_OTHER. */
+static inline u8 rf_wr_post(const void *wr, enum rdmafault_dir dir)
 {
-	switch (wr->opcode) {
+	if (dir == RDMAFAULT_DIR_RX)
+		return RDMAFAULT_POST_RECV;
+	switch (((const struct ib_send_wr *)wr)->opcode) {
 	case IB_WR_SEND:
 	case IB_WR_SEND_WITH_IMM:
 	case IB_WR_SEND_WITH_INV:
 	case IB_WR_LSO:
-		return RF_KIND(SEND);
+		return RDMAFAULT_POST_SEND;
 	case IB_WR_RDMA_WRITE:
 	case IB_WR_RDMA_WRITE_WITH_IMM:
-		return RF_KIND(WRITE);
+		return RDMAFAULT_POST_WRITE;
 	case IB_WR_RDMA_READ:
 	case IB_WR_RDMA_READ_WITH_INV:
-		return RF_KIND(READ);
+		return RDMAFAULT_POST_READ;
 	case IB_WR_ATOMIC_CMP_AND_SWP:
 	case IB_WR_ATOMIC_FETCH_AND_ADD:
 	case IB_WR_MASKED_ATOMIC_CMP_AND_SWP:
 	case IB_WR_MASKED_ATOMIC_FETCH_AND_ADD:
-		return RF_KIND(ATOMIC);
+		return RDMAFAULT_POST_ATOMIC;
 	case IB_WR_REG_MR:
 	case IB_WR_REG_MR_INTEGRITY:
-		return RF_KIND(REG_MR);
+		return RDMAFAULT_POST_REG_MR;
 	case IB_WR_LOCAL_INV:
-		return RF_KIND(LOCAL_INV);
+		return RDMAFAULT_POST_LOCAL_INV;
 	default:
-		return 0;
+		return RF_POST_OTHER;
 	}
 }
 
@@ -41,12 +45,6 @@ static inline const void *rf_wr_next(const void *wr, enum rdmafault_dir dir)
 	if (dir == RDMAFAULT_DIR_RX)
 		return ((const struct ib_recv_wr *)wr)->next;
 	return ((const struct ib_send_wr *)wr)->next;
-}
-
-/* A receive counts as the SEND that it is for. */
-static inline u32 rf_wr_kinds(const void *wr, enum rdmafault_dir dir)
-{
-	return dir == RDMAFAULT_DIR_TX ? rf_wr_send_kind(wr) : RF_KIND(SEND);
 }
 
 static inline bool rf_wr_is_signalled(const struct ib_send_wr *wr)

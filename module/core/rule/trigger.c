@@ -331,20 +331,3 @@ bool rf_trigger_decide(const struct rf_triggers *triggers, struct rf_trigger_sha
 	state->quiet_until = quiet_until(triggers, shared, state);
 	return fired;
 }
-
-/*
- * Counts a match in @shared if it comes before the rule's "nth". The caller then counts it in
- * @state. Return: false, with nothing changed, for any other match or rule.
- */
-bool rf_trigger_pass_before_nth(const struct rf_triggers *triggers,
-				struct rf_trigger_shared *shared,
-				const struct rf_trigger_state *state)
-{
-	s64 matches = atomic64_read(&shared->matches);
-
-	do {
-		if (state->burst_left || (u64)matches + 1 >= triggers->value[RF_TRIG_NTH])
-			return false;
-	} while (!atomic64_try_cmpxchg(&shared->matches, &matches, matches + 1));
-	return true;
-}

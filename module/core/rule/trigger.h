@@ -113,9 +113,6 @@ bool rf_trigger_expired(const struct rf_triggers *triggers,
 			const struct rf_trigger_shared *shared, u64 now);
 bool rf_trigger_decide(const struct rf_triggers *triggers, struct rf_trigger_shared *shared,
 		       struct rf_trigger_state *state);
-bool rf_trigger_pass_before_nth(const struct rf_triggers *triggers,
-				struct rf_trigger_shared *shared,
-				const struct rf_trigger_state *state);
 void rf_trigger_end_burst(const struct rf_triggers *triggers, struct rf_trigger_shared *shared,
 			  struct rf_trigger_state *state);
 u32 rf_trigger_random(const struct rf_triggers *triggers, const struct rf_trigger_state *state,
@@ -125,6 +122,23 @@ u32 rf_trigger_random(const struct rf_triggers *triggers, const struct rf_trigge
 static inline bool rf_trigger_is_quiet(const struct rf_trigger_state *state)
 {
 	return state->matches < state->quiet_until;
+}
+
+/*
+ * Counts a match in @shared if it comes before the rule's "nth". The caller then counts it in
+ * @state. Return: false, with nothing changed, for any other match or rule.
+ */
+static inline bool rf_trigger_pass_before_nth(const struct rf_triggers *triggers,
+					      struct rf_trigger_shared *shared,
+					      const struct rf_trigger_state *state)
+{
+	s64 matches = atomic64_read(&shared->matches);
+
+	do {
+		if (state->burst_left || (u64)matches + 1 >= triggers->value[RF_TRIG_NTH])
+			return false;
+	} while (!atomic64_try_cmpxchg(&shared->matches, &matches, matches + 1));
+	return true;
 }
 
 /* Counts one match. The caller has checked that the rule is armed. */

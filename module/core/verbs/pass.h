@@ -35,11 +35,12 @@ static __always_inline bool rf_binding_pass_wr(struct rf_binding *binding, const
 					       enum rdmafault_dir dir, u8 post, u64 now)
 {
 	const struct rf_post_filter *posts = &binding->posts;
+	u8 bit = BIT(post);
 
-	if (posts->never >> post & 1)
+	if (posts->never & bit)
 		return true;
-	return (likely(posts->always >> post & 1) ||
-		(posts->with_data >> post & 1 && rf_side_wr_has_data(wr, dir))) &&
+	return (likely(posts->always & bit) ||
+		(posts->with_data & bit && rf_side_wr_has_data(wr, dir))) &&
 	       rf_side_pass_match(binding, now);
 }
 

@@ -162,8 +162,8 @@ struct rf_unsignalled {
  * @site: where the post or modify is called from, or NULL. The side sets it before the call.
  * @tries_passed: how many pairs of a request and a binding rf_vqp_pass_post() has dealt with
  * @max_wr: the depth of each queue
- * @max_sge: the most SGEs that a request of each queue may have
  * @max_inline: the most inline bytes that a send may have
+ * @max_sge: the most SGEs that a request of each queue may have
  * @driver: a value of enum rf_driver
  * @timeout: the QP's attribute of that name
  * @retry_cnt: the QP's attribute of that name
@@ -191,8 +191,8 @@ struct rf_vqp {
 	const struct rf_site *site;
 	u32 tries_passed;
 	u32 max_wr[RF_DIRS];
-	u32 max_sge[RF_DIRS];
 	u32 max_inline;
+	u16 max_sge[RF_DIRS];
 	u8 driver;
 	u8 timeout;
 	u8 retry_cnt;
@@ -317,8 +317,9 @@ static inline enum rdmafault_state rf_vqp_post_state(const struct rf_vqp *vqp,
 {
 	enum rdmafault_state state = READ_ONCE(vqp->info->state);
 
-	if (dir == RDMAFAULT_DIR_TX && unlikely(state < RDMAFAULT_STATE_RTS) &&
-	    vqp->info->transport == RDMAFAULT_TRANSPORT_IWARP)
+	if (likely(state == RDMAFAULT_STATE_RTS) ||
+	    (dir == RDMAFAULT_DIR_TX && vqp->info->transport == RDMAFAULT_TRANSPORT_IWARP &&
+	     state < RDMAFAULT_STATE_RTS))
 		return RDMAFAULT_STATE_RTS;
 	return state;
 }
@@ -327,8 +328,8 @@ static inline enum rdmafault_state rf_vqp_post_state(const struct rf_vqp *vqp,
 static inline bool rf_vqp_may_fault(const struct rf_vqp *vqp, enum rdmafault_dir dir,
 				    enum rdmafault_state state)
 {
-	return !vqp->err_pending && !vqp->sq_error && state <= RDMAFAULT_STATE_RTS &&
-	       state >= (dir == RDMAFAULT_DIR_TX ? RDMAFAULT_STATE_RTS : RDMAFAULT_STATE_INIT);
+	return state >= (dir == RDMAFAULT_DIR_TX ? RDMAFAULT_STATE_RTS : RDMAFAULT_STATE_INIT) &&
+	       state <= RDMAFAULT_STATE_RTS && !vqp->err_pending && !vqp->sq_error;
 }
 
 static inline bool rf_vqp_is_reliable(const struct rf_vqp *vqp)
@@ -437,7 +438,7 @@ static inline void rf_vqp_count_completed(struct rf_vqp *vqp, enum rdmafault_dir
 
 /*
  * This is the short cut for a successful completion. @rules_on_receives may be false only if no
- * bound rule has the direction rx.
+ * bound rule is tried at RF_AT_COMPLETION.
  * Return: true if the completion is now counted. Otherwise the side calls rf_vqp_complete().
  */
 static inline bool rf_vqp_pass_success(struct rf_vqp *vqp, u32 opcode, bool rules_on_receives)

@@ -37,6 +37,7 @@ typedef _Atomic s64 atomic64_t;
 #define NSEC_PER_SEC 1000000000L
 
 #define __printf(string, first) __attribute__((format(printf, string, first)))
+#define __aligned(bytes) __attribute__((aligned(bytes)))
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define BIT(n) (1UL << (n))
 #define container_of(ptr, type, member) ((type *)((char *)(ptr) - offsetof(type, member)))

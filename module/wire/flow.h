@@ -10,6 +10,7 @@
 #include "common/qp_state.h"
 #include "core/packet/guard.h"
 #include "core/packet/psn.h"
+#include "core/predict/prediction.h"
 
 /* This is a NAK that was forged in the responder's name. It ends when the request is resent. */
 struct rf_pending_nak {
@@ -24,14 +25,31 @@ struct rf_flow_key {
 	u32 rqpn;
 };
 
-/* This is most of a QP's memory, so it is allocated only for QPs whose packets can be seen. */
+/* A flow was last put into this slot of a hook's cache. It holds a reference to the tap. */
+struct rf_cache_place {
+	struct rf_tap *tap;
+	struct rf_flow __rcu **slot;
+};
+
+/* This is most of a QP's memory, so a QP gets it with its first packet. */
 struct rf_history {
+	struct rf_prediction predictions[RF_DIRS];	/* See learn.c. */
+	/* The index of @psns and @naks is the direction of the hook that the requests pass. */
+	struct rf_psn_state psns[RF_DIRS];
 	struct rf_retx_tracker retx;
 	struct rf_rtt rtt;
-	/* The index of these two is the direction of the hook that the requests pass. */
-	struct rf_psn_state psns[RF_DIRS];
 	struct rf_pending_nak naks[RF_DIRS];
 	struct rf_guard guard;
+	struct rf_cache_place places[RF_DIRS];
+};
+
+/* These are the attributes that an rxe QP's history starts from. */
+struct rf_flow_attrs {
+	u32 mask;			/* These of enum ib_qp_attr_mask have been set. */
+	u32 psns[RF_DIRS];
+	u16 mtu;
+	u8 timeout;
+	bool adopted;			/* Requests before the send PSN may be unacknowledged. */
 };
 
 /*
@@ -66,7 +84,8 @@ struct rf_flow {
 	struct rf_tap *tap;
 
 	struct rf_flow_fifo fifos[RF_DIRS];
-	struct rf_history *history;	/* It is set once, before a hook can find the flow. */
+	struct rf_flow_attrs attrs;	/* The flow's lock guards this and the next. */
+	struct rf_history *history;	/* It is set once. */
 	struct rf_nic_qp *nic_qp;	/* It is set once. See rf_flow_nic_qp(). */
 	u64 in_nic_since;		/* Unless 0, its NIC has had requests, and no progress. */
 	u8 min_rnr_timer;
@@ -90,12 +109,6 @@ static inline struct rf_nic_qp *rf_flow_nic_qp(const struct rf_flow *flow)
 	return smp_load_acquire(&flow->nic_qp);
 }
 
-/* rxe rounds its ACK timeout down to jiffies, and starts it at any time within a jiffy. */
-static inline void rf_flow_set_timeout(struct rf_flow *flow, u8 code)
-{
-	rf_retx_set_timeout(&flow->history->retx, flow->qp.timers_taken ? 0 : code, 2 * TICK_NSEC);
-}
-
 static inline bool rf_qp_has_traffic(const struct rf_qp_info *qp)
 {
 	return qp->connected || rf_qp_is_datagram(qp);
@@ -105,26 +118,40 @@ static inline bool rf_qp_has_traffic(const struct rf_qp_info *qp)
 static inline bool rf_flow_has_responses(const struct rf_flow *flow)
 {
 	const struct rf_qp_info *qp = &flow->qp.info;
-	const struct rf_requester *req = flow->history ? &flow->history->retx.requester : NULL;
 
 	lockdep_assert_held(&flow->qp.wire_rules.lock);
-	return req && !qp->no_wire && (!qp->in_line || req->got_response || !req->started);
+	if (qp->in_line)
+		return flow->history->retx.requester.got_response ||
+		       !flow->history->retx.requester.started;
+	return flow->tap && !qp->no_wire && (flow->history || rf_qp_has_traffic(qp));
 }
 
 /* Return: when the wait for a response began, or 0 if no request is unacknowledged. */
 static inline u64 rf_flow_waiting_since(const struct rf_flow *flow)
 {
-	return rf_flow_has_responses(flow) && rf_retx_awaits_response(&flow->history->retx) ?
-	       flow->history->retx.requester.waiting_since : flow->in_nic_since;
+	const struct rf_history *history = flow->history;
+
+	lockdep_assert_held(&flow->qp.wire_rules.lock);
+	return history && rf_flow_has_responses(flow) && rf_retx_awaits_response(&history->retx) ?
+	       history->retx.requester.waiting_since : flow->in_nic_since;
 }
+
+/* history.c */
+int rf_history_init(void);
+void rf_history_exit(void);
+void rf_history_free(struct rf_history *history);
+void rf_flow_set_attrs(struct rf_flow *flow, const struct ib_qp_attr *attr, int mask, bool adopted);
+bool rf_flow_start_history(struct rf_flow *flow);
 
 /* progress.c */
 void rf_flow_set_in_nic_since(struct rf_flow *flow, u64 since);
+void rf_flow_track_progress(struct rf_flow *flow, struct rf_flow *reverse, u32 psn,
+			    bool sends_response, u64 now);
 
 /* @rtt is a sample from the retransmit tracker, or 0 if the packet gave none. */
-static inline void rf_flow_note_rtt(struct rf_flow *flow, u64 rtt)
+static __always_inline void rf_flow_note_rtt(struct rf_flow *flow, u64 rtt)
 {
-	if (rtt)
+	if (unlikely(rtt))
 		rf_rtt_add(&flow->history->rtt, rtt);
 }
 

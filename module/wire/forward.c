@@ -8,6 +8,7 @@
 #include "inject.h"
 #include "inline_qp.h"
 #include "pfc.h"
+#include "predict.h"
 
 static void parse_cm(const struct rf_frame *frame)
 {
@@ -102,12 +103,17 @@ static struct rf_inline_qp *lock_with_peer(struct rf_inline_qp *sender)
 static bool note_tap(struct rf_inline_qp *sender, const struct rf_frame *frame)
 {
 	struct rf_retx_tracker *unpaired_rx = &sender->end.unpaired_rx;
+	const struct rf_packet *pkt = &frame->packet;
 	bool known = sender->taps[frame->dir];
 
 	sender->seen_at = jiffies;
 	/* This is a forged CNP. The sender's real packets are still counted where they enter. */
 	if (!RF_HAS_EGRESS_HOOK && frame->dir == RDMAFAULT_DIR_TX)
 		return true;
+	/* The fast path does not note the tap or the UDP port, so it must not miss a change. */
+	if (sender->taps[frame->dir] != frame->tap->id ||
+	    (sender->end.src_port != pkt->src_port && !(pkt->kinds & RF_KIND(CNP))))
+		sender->flow.qp.wire_rules.predicted = 0;
 	sender->taps[frame->dir] = frame->tap->id;
 	if (frame->dir == RDMAFAULT_DIR_RX) {
 		if (!known)
@@ -162,6 +168,7 @@ bool rf_inline_process(struct rf_frame *frame)
 	if (arrives && !receiver)
 		rf_flow_note_rtt(ctx.reverse, rf_end_delivered(&sender->end, pkt, ctx.now));
 	accept = rf_pkt_finish(&ctx);
+	rf_pkt_update_prediction(&ctx);
 	rf_inline_unlock_pair(sender, peer);
 
 	if (unlikely(ctx.paused))

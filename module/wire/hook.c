@@ -9,6 +9,7 @@
 #include "nic.h"
 #include "pfc.h"
 #include "port.h"
+#include "predict.h"
 
 #define HOOK_COUNT (1 + RF_HAS_EGRESS_HOOK)
 
@@ -44,10 +45,11 @@ static bool parse_frame(struct rf_frame *frame, u16 ethertype, u32 start)
 	return true;
 }
 
-/* This is not inlined, so that other traffic does not pay for its stack frame. */
-static noinline unsigned int process_frame(struct rf_tap *tap, struct sk_buff *skb,
-					   enum rdmafault_dir dir, u16 ethertype)
+/* This is the general path, for a frame that was not predicted. Return: netfilter's verdict. */
+noinline unsigned int rf_tap_process(struct rf_tap *tap, struct sk_buff *skb,
+				     enum rdmafault_dir dir)
 {
+	u16 ethertype = ntohs(rf_skb_ethertype(skb, dir));
 	struct rf_frame frame __uninitialized;
 
 	frame.skb = skb;
@@ -76,42 +78,39 @@ static noinline void receive_pause(struct rf_tap *tap, const struct sk_buff *skb
 		rf_ports_wake(false);
 }
 
-/* The Ethernet header has already been pulled at this hook. */
-static unsigned int ingress_hook(void *tap, struct sk_buff *skb, const struct nf_hook_state *state)
+/* The hooks pass what cannot be predicted to this and rf_tap_egress(). */
+unsigned int rf_tap_ingress(struct rf_tap *tap, struct sk_buff *skb)
 {
 	u16 ethertype = ntohs(skb->protocol);
 
 	if (rf_packet_may_be_roce(ethertype, skb->data, skb_headlen(skb)))
-		return process_frame(tap, skb, RDMAFAULT_DIR_RX, ethertype);
+		return rf_tap_process(tap, skb, RDMAFAULT_DIR_RX);
 	if (ethertype == RF_ETH_MAC_CONTROL)
 		receive_pause(tap, skb);
 	return NF_ACCEPT;
 }
 
 /* A socket with PACKET_QDISC_BYPASS comes to the egress hook with bottom halves on. */
-static noinline unsigned int process_frame_bh(struct rf_tap *tap, struct sk_buff *skb,
-					      u16 ethertype)
+static noinline unsigned int process_frame_bh(struct rf_tap *tap, struct sk_buff *skb)
 {
 	unsigned int verdict;
 
 	local_bh_disable();
-	verdict = process_frame(tap, skb, RDMAFAULT_DIR_TX, ethertype);
+	verdict = rf_tap_process(tap, skb, RDMAFAULT_DIR_TX);
 	local_bh_enable();
 	return verdict;
 }
 
-static unsigned int egress_hook(void *tap, struct sk_buff *skb, const struct nf_hook_state *state)
+unsigned int rf_tap_egress(struct rf_tap *tap, struct sk_buff *skb)
 {
 	u16 ethertype;
 
 	if (skb_headlen(skb) < ETH_HLEN)
 		return NF_ACCEPT;
-	ethertype = ntohs(skb_eth_hdr(skb)->h_proto);
+	ethertype = ntohs(rf_skb_ethertype(skb, RDMAFAULT_DIR_TX));
 	if (!rf_packet_may_be_roce(ethertype, skb->data + ETH_HLEN, skb_headlen(skb) - ETH_HLEN))
 		return NF_ACCEPT;
-	if (unlikely(!in_softirq()))
-		return process_frame_bh(tap, skb, ethertype);
-	return process_frame(tap, skb, RDMAFAULT_DIR_TX, ethertype);
+	return process_frame_bh(tap, skb);
 }
 
 /* Describes a packet that is outside the hook, and is to leave by the tap's netdev. */
@@ -146,13 +145,13 @@ static int hook_netdev(struct rf_tap *tap)
 		if (rf_queue_init(&tap->queues[dir], tap->netdev, dir))
 			return -ENOMEM;
 		tap->hooks[dir == RDMAFAULT_DIR_TX] = (struct nf_hook_ops){
-			.hook = dir == RDMAFAULT_DIR_TX ? egress_hook : ingress_hook,
 			.priv = tap,
 			.dev = tap->netdev,
 			.pf = NFPROTO_NETDEV,
 			.hooknum = dir == RDMAFAULT_DIR_TX ? RF_EGRESS_HOOK : NF_NETDEV_INGRESS,
 			.priority = first ? INT_MIN : INT_MAX,
 		};
+		rf_tap_choose_hook(&tap->hooks[dir == RDMAFAULT_DIR_TX], tap->in_line, dir);
 	}
 	return nf_register_net_hooks(dev_net(tap->netdev), tap->hooks, HOOK_COUNT);
 }
@@ -189,12 +188,15 @@ void rf_tap_unhook(struct rf_tap *tap, bool deliver_held)
 static struct rf_tap *open_tap(struct net_device *netdev, bool in_line)
 {
 	struct rf_tap *tap = kzalloc(sizeof(*tap), GFP_KERNEL);
+	struct rf_flow_cache *cache = kvzalloc(sizeof(*cache), GFP_KERNEL);
 	struct rf_pfc *pfc = rf_pfc_get(netdev);
 
-	if (!tap || !pfc || rf_rxe_tables_init(tap)) {
+	if (!tap || !cache || !pfc || rf_rxe_tables_init(tap)) {
+		kvfree(cache);
 		kfree(tap);
 		return NULL;
 	}
+	tap->cache = cache;
 	dev_hold(netdev);
 	tap->netdev = netdev;
 	tap->pfc = pfc;

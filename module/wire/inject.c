@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The slow path of a packet, which matches it against the rules and applies the verdict. */
+/* Matching a packet on the general path against the rules, and applying the verdict. */
+#include "core/rule/packet_item.h"
 #include "inject.h"
 #include "port.h"
 
@@ -27,27 +28,24 @@ static bool must_keep_order(const struct rf_pkt_ctx *ctx)
 	       (flow->fifo_has_bad_psn[frame->dir] && has_packets_ahead(ctx));
 }
 
-static u32 item_flags(const struct rf_pkt_ctx *ctx, const struct rf_psn_state *psns,
-		      const struct rf_item *item)
+static u32 item_flags(const struct rf_pkt_ctx *ctx, const struct rf_item *item)
 {
-	const struct rf_packet *pkt = item->packet;
-	u32 flags = (pkt->payload_len ? RF_HAS_PAYLOAD : 0) |
-		    (pkt->flags & RF_PKT_UDP ? RF_HAS_UDP : 0) |
-		    (pkt->flags & RF_PKT_IPV4 ? RF_HAS_IPV4 : 0) |
-		    (rf_pkt_sender_qpn(ctx) ? RF_HAS_SENDER_QPN : 0) |
-		    (READ_ONCE(ctx->flow->fifos[item->dir].reordered) ? 0 : RF_NO_REORDER_PENDING) |
-		    (must_keep_order(ctx) ? 0 : RF_HAS_ORIGINAL_PSN);
+	bool has_responder = ctx->reverse && item->state != RDMAFAULT_STATE_ERR;
 
-	if (!(pkt->flags & RF_PKT_REQUEST))
-		return flags | (item->round == 1 ? RF_HAS_NEW_PSN : 0);
-	/* A NAK can be forged only for the request that a working responder expects next. */
-	if (ctx->reverse && item->state != RDMAFAULT_STATE_ERR && rf_psn_in_sequence(psns, pkt))
-		flags |= RF_HAS_EXPECTED_PSN |
-			 (pkt->flags & RF_PKT_NEEDS_RECV ? RF_CONSUMES_RECV : 0);
-	/* A request that was first sent before the flow was tracked does not count as new. */
-	if (item->round == 1 && rf_psn_unanswered(psns, pkt))
-		flags |= RF_HAS_NEW_PSN;
-	return flags;
+	return rf_packet_item_flags(item, ctx->psns, has_responder) |
+	       (rf_pkt_sender_qpn(ctx) ? RF_HAS_SENDER_QPN : 0) |
+	       (READ_ONCE(ctx->flow->fifos[item->dir].reordered) ? 0 : RF_NO_REORDER_PENDING) |
+	       (must_keep_order(ctx) ? 0 : RF_HAS_ORIGINAL_PSN);
+}
+
+/* Describes the packet for the rules. Its flags take time, and few rules need them. */
+void rf_pkt_describe(const struct rf_pkt_ctx *ctx, struct rf_item *item, bool with_flags)
+{
+	*item = rf_packet_item(&ctx->frame->packet, ctx->frame->dir, ctx->psns, ctx->round);
+	item->state = READ_ONCE(ctx->flow->qp.info.state);
+	item->tap_id = ctx->frame->tap->id;
+	if (with_flags)
+		item->flags = item_flags(ctx, item);
 }
 
 static noinline void inject(struct rf_pkt_ctx *ctx, struct rf_binding *binding,
@@ -75,26 +73,15 @@ static __always_inline bool try_rule(struct rf_pkt_ctx *ctx, struct rf_binding *
 }
 
 /* Only the oldest rule that fires acts on the packet. Those that say "default" come last. */
-static void try_rules(struct rf_pkt_ctx *ctx, const struct rf_psn_state *psns, u32 round)
+static void try_rules(struct rf_pkt_ctx *ctx)
 {
-	const struct rf_packet *pkt = &ctx->frame->packet;
 	struct rf_rule_list *rules = &ctx->flow->qp.wire_rules;
-	struct rf_item item = {
-		.packet = pkt,
-		.dir = ctx->frame->dir,
-		.state = READ_ONCE(rules->info->state),
-		.kinds = pkt->kinds,
-		.len = pkt->payload_len,
-		.round = round,
-		.relative_psn = psns ? (pkt->psn - psns->first) & RF_PSN_MASK : U32_MAX,
-		.tap_id = ctx->frame->tap->id,
-	};
 	struct rf_binding *binding, *defaults = NULL;
+	struct rf_item item;
 	u64 now;
 
 	lockdep_assert_held(&rules->lock);
-	if (rules->has_needs)
-		item.flags = item_flags(ctx, psns, &item);
+	rf_pkt_describe(ctx, &item, rules->has_needs);
 	now = rules->timed ? rf_pkt_now(ctx) : 0;
 	rf_for_each_binding(binding, rules->bindings) {
 		if (unlikely(rf_option_given(binding->rule, RF_OPT_DEFAULT)))
@@ -125,14 +112,14 @@ static void keep_order(struct rf_pkt_ctx *ctx)
 	ctx->flow->fifo_has_bad_psn[frame->dir] = must_keep_order(ctx);
 }
 
-void rf_pkt_inject(struct rf_pkt_ctx *ctx, const struct rf_psn_state *psns, u32 round)
+void rf_pkt_inject(struct rf_pkt_ctx *ctx)
 {
 	struct rf_flow *flow = ctx->flow, *requester;
 
 	if (flow->faulted && rf_pending_nak_discards(flow, ctx->frame))
 		ctx->verdict = RF_VERDICT_DROP;
 	else
-		try_rules(ctx, psns, round);
+		try_rules(ctx);
 	if (!flow->faulted && !(ctx->reverse && ctx->reverse->faulted))
 		return;
 

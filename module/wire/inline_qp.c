@@ -11,6 +11,7 @@
 #include "common/qp_life.h"
 #include "common/stall_tracker.h"
 #include "inline_qp.h"
+#include "predict.h"
 
 #define AGEING_INTERVAL HZ
 #define DEFAULT_RNR_TIMER 12
@@ -71,6 +72,7 @@ void rf_inline_qp_retire(struct rf_inline_qp *iqp)
 	lockdep_assert_held(&rf_inline_lock);
 	for (; iqp && !iqp->retired; iqp = to_inline_qp(iqp->end.remote)) {
 		WRITE_ONCE(iqp->retired, true);
+		rf_flow_end_predictions(&iqp->flow);
 		rhashtable_remove_fast(&by_key, &iqp->node, by_key_params);
 		rf_inline_remove_unpaired(iqp);
 		queue_change(iqp);

@@ -19,6 +19,9 @@ struct rf_pkt_ctx {
 	/* This flow sends the other way. It is @flow for rxe, and the peer or NULL in line. */
 	struct rf_flow *reverse;
 	u64 now;			/* It is 0 until rf_pkt_now() has read the clock. */
+	/* The requester's PSN state is NULL if the packet was not shown to it. */
+	struct rf_psn_state *psns;
+	u32 round;
 
 	enum rf_verdict verdict;
 	bool slow_path;			/* Unless this is set, the members below are zero. */
@@ -105,13 +108,16 @@ static inline struct rf_flow *rf_pkt_requester(const struct rf_pkt_ctx *ctx)
 	return rf_pkt_is_response(ctx) ? ctx->reverse : ctx->flow;
 }
 
-/* Return: the direction of the hook that the requests pass. */
+/* Return: the direction of the hook that the requests pass, for a packet at the hook @dir. */
+static inline enum rdmafault_dir rf_request_dir(enum rdmafault_dir dir, bool is_response)
+{
+	/* With no egress hook, a response too is seen only where it enters, at another tap. */
+	return RF_HAS_EGRESS_HOOK && is_response ? rf_dir_opposite(dir) : dir;
+}
+
 static inline enum rdmafault_dir rf_pkt_request_dir(const struct rf_pkt_ctx *ctx)
 {
-	enum rdmafault_dir dir = ctx->frame->dir;
-
-	/* With no egress hook, a response too is seen only where it enters, at another tap. */
-	return RF_HAS_EGRESS_HOOK && rf_pkt_is_response(ctx) ? rf_dir_opposite(dir) : dir;
+	return rf_request_dir(ctx->frame->dir, rf_pkt_is_response(ctx));
 }
 
 #endif

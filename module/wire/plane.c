@@ -6,7 +6,6 @@
 #include <net/ip6_route.h>
 #include <net/route.h>
 
-#include "common/limit.h"
 #include "common/qp_attr.h"
 #include "common/qp_stats.h"
 #include "inline_qp.h"
@@ -16,12 +15,9 @@
 #include "plane.h"
 #include "port.h"
 
-#define DEFAULT_MTU 1024
 #define BUCKET_HALF_FULL BIT(31)
 
 static_assert(offsetofend(struct rf_flow, qp) == sizeof(struct rf_flow));
-
-static struct kmem_cache *history_cache;
 
 /* Return: why the device's packets cannot be seen, or NULL. */
 const char *rf_wire_add_device(struct rf_device *dev)
@@ -85,54 +81,6 @@ void rf_wire_set_profile(struct rf_device *dev, const struct rf_nic_settings *se
 		rf_nic_configure(dev->nic, settings);
 }
 
-/* This does nothing if the QP already has a history, or cannot have packets at a tap yet. */
-static int alloc_history(struct rf_flow *flow)
-{
-	struct rf_history *history;
-
-	lockdep_assert_held(&rf_control_lock);
-	if (flow->history || !flow->tap || !rf_qp_has_traffic(&flow->qp.info))
-		return 0;
-	history = kmem_cache_zalloc(history_cache, GFP_NOIO);
-	if (!history)
-		return -ENOMEM;
-	rf_retx_restart(&history->retx, DEFAULT_MTU);
-	spin_lock_bh(&flow->qp.wire_rules.lock);
-	flow->history = history;
-	spin_unlock_bh(&flow->qp.wire_rules.lock);
-	return 0;
-}
-
-static void start_psns(struct rf_flow *flow, enum rdmafault_dir dir, u32 psn, bool synced)
-{
-	rf_psn_start(&flow->history->psns[dir], psn & RF_PSN_MASK, synced);
-	rf_pending_nak_clear(&flow->history->naks[dir]);
-}
-
-static void update_history(struct rf_flow *flow, const struct ib_qp_attr *attr, int mask,
-			   bool adopted)
-{
-	if (!flow->history)
-		return;
-	spin_lock_bh(&flow->qp.wire_rules.lock);
-	if (mask & IB_QP_PATH_MTU && ib_mtu_enum_to_int(attr->path_mtu) > 0)
-		rf_retx_restart(&flow->history->retx, ib_mtu_enum_to_int(attr->path_mtu));
-	if (mask & IB_QP_RQ_PSN && flow->qp.info.connected) {
-		rf_retx_expect(&flow->history->retx, attr->rq_psn & RF_PSN_MASK);
-		start_psns(flow, RDMAFAULT_DIR_RX, attr->rq_psn, true);
-	}
-	/* A query tells which PSN a QP sends next, but not which are unacknowledged. */
-	if (mask & IB_QP_SQ_PSN) {
-		start_psns(flow, RDMAFAULT_DIR_TX, attr->sq_psn, !adopted);
-		flow->history->guard = (struct rf_guard){};
-	}
-	if (mask & IB_QP_TIMEOUT)
-		rf_flow_set_timeout(flow, attr->timeout);
-	if (mask & IB_QP_MIN_RNR_TIMER)
-		flow->min_rnr_timer = attr->min_rnr_timer & 31;
-	spin_unlock_bh(&flow->qp.wire_rules.lock);
-}
-
 static bool is_routed_through_lo(const struct rf_qp_info *qp, struct net_device *netdev)
 {
 	struct flowi4 flow4 = { .flowi4_oif = netdev->ifindex };
@@ -179,7 +127,7 @@ static bool is_loopback(const struct rf_qp *qp, const struct rdma_ah_attr *av)
 static int wire_qp_init(struct rf_qp *qp, const struct ib_qp_init_attr *init)
 {
 	to_flow(qp)->tap = qp->dev->tap;
-	return alloc_history(to_flow(qp));
+	return 0;
 }
 
 static void wire_qp_free(struct rf_qp *qp)
@@ -196,7 +144,7 @@ static void wire_qp_free(struct rf_qp *qp)
 		rf_tap_put(flow->tap);
 		kfree(container_of(flow, struct rf_inline_qp, flow));
 	} else {
-		kmem_cache_free(history_cache, flow->history);
+		rf_history_free(flow->history);
 	}
 }
 
@@ -216,11 +164,9 @@ static void wire_qp_update(struct rf_qp *qp, const struct ib_qp_attr *attr, int 
 		if (is_loopback(qp, av))
 			info->no_wire = "its peer is on the same device, or is routed through lo: rxe loops such packets back inside itself";
 	}
-	if (sets_peer && alloc_history(flow)) {
-		info->no_wire = "the module had no memory to track its packets";
-		rf_limit_hit(RF_LIMIT_QPS);
-	}
-	update_history(flow, attr, mask, adopted);
+	spin_lock_bh(&qp->wire_rules.lock);
+	rf_flow_set_attrs(flow, attr, mask, adopted);
+	spin_unlock_bh(&qp->wire_rules.lock);
 }
 
 static void add_rtt(const struct rf_rtt *rtt, u64 *buckets, u64 *sum)
@@ -249,7 +195,7 @@ void rf_flow_add_rtt(struct rf_qp *qp, u64 *buckets, u64 *sum)
 	int i;
 
 	lockdep_assert_held(&rf_control_lock);
-	if (!flow->history)
+	if (!READ_ONCE(flow->history))
 		return;
 	spin_lock_bh(&qp->wire_rules.lock);
 	add_rtt(&flow->history->rtt, buckets, sum);
@@ -351,16 +297,15 @@ int __init rf_wire_init(void)
 	int err;
 
 	rf_skb_label_base = get_random_u32() >> 2 | BIT(31);
-	history_cache = KMEM_CACHE(rf_history, SLAB_HWCACHE_ALIGN);
-	err = history_cache ? rf_inline_init() : -ENOMEM;
+	err = rf_history_init() ?: rf_inline_init();
 	if (err)
-		goto err_cache;
+		goto err_history;
 	err = register_netdevice_notifier(&netdev_notifier);
 	if (!err)
 		return 0;
 	rf_inline_exit();
-err_cache:
-	kmem_cache_destroy(history_cache);
+err_history:
+	rf_history_exit();
 	return err;
 }
 
@@ -376,5 +321,5 @@ void rf_wire_stop(void)
 void rf_wire_exit(void)
 {
 	rcu_barrier();
-	kmem_cache_destroy(history_cache);
+	rf_history_exit();
 }

@@ -39,6 +39,17 @@ static void track_psns(struct rf_stall_tracker *tracker, const struct rf_flow *f
 	tracker->expected_known = retx->expecting;
 }
 
+static void track_response_sent(struct rf_stall_tracker *tracker, u32 psn, u64 now)
+{
+	struct rf_progress *progress = &tracker->progress;
+
+	if (progress->paths[RF_PATH_OUTBOUND].behind &&
+	    rf_psn_diff(psn, tracker->lost_response) < 0)
+		return;
+	rf_progress_advance(progress, RF_PATH_OUTBOUND, 1, now);
+	rf_progress_await(progress, RF_PATH_OUTBOUND, 0);
+}
+
 static bool is_lost(const struct rf_pkt_ctx *ctx)
 {
 	return ctx->verdict == RF_VERDICT_DROP || ctx->verdict == RF_VERDICT_DAMAGE;
@@ -56,12 +67,8 @@ static void track_reliable(struct rf_stall_tracker *tracker, const struct rf_pkt
 	enum rf_path path;
 	u32 steps, end;
 
-	if (sent && response && !is_lost(ctx) && !(pkt->kinds & RF_KINDS_NAK) &&
-	    (!progress->paths[RF_PATH_OUTBOUND].behind ||
-	     rf_psn_diff(pkt->psn, tracker->lost_response) >= 0)) {
-		rf_progress_advance(progress, RF_PATH_OUTBOUND, 1, ctx->now);
-		rf_progress_await(progress, RF_PATH_OUTBOUND, 0);
-	}
+	if (sent && response && !is_lost(ctx) && !(pkt->kinds & RF_KINDS_NAK))
+		track_response_sent(tracker, pkt->psn, ctx->now);
 	if (!ctx->fault)
 		return;
 
@@ -117,6 +124,30 @@ void rf_flow_set_in_nic_since(struct rf_flow *flow, u64 since)
 	spin_unlock_irqrestore(&tracker->lock, flags);
 }
 
+static void track_flow(const struct rf_flow *flow, u32 psn, bool sends_response, u64 now)
+{
+	struct rf_stall_tracker *tracker = flow->qp.wire_rules.tracker;
+	unsigned long flags;
+
+	if (!tracker)
+		return;
+	spin_lock_irqsave(&tracker->lock, flags);
+	track_psns(tracker, flow, now);
+	if (sends_response)
+		track_response_sent(tracker, psn, now);
+	spin_unlock_irqrestore(&tracker->lock, flags);
+}
+
+/* This is rf_pkt_track_progress() for a predicted packet. @now is 0 if it is not known yet. */
+void rf_flow_track_progress(struct rf_flow *flow, struct rf_flow *reverse, u32 psn,
+			    bool sends_response, u64 now)
+{
+	now = now ?: ktime_get_ns();
+	track_flow(flow, psn, sends_response, now);
+	if (reverse != flow)
+		track_flow(reverse, psn, false, now);
+}
+
 /* Call this after the retransmit trackers have seen the packet. */
 void rf_pkt_track_progress(struct rf_pkt_ctx *ctx)
 {
@@ -136,10 +167,6 @@ void rf_pkt_track_progress(struct rf_pkt_ctx *ctx)
 			track_unreliable(tracker, ctx, sent);
 		spin_unlock_irqrestore(&tracker->lock, flags);
 	}
-	tracker = reverse && reverse != flow ? reverse->qp.wire_rules.tracker : NULL;
-	if (tracker) {
-		spin_lock_irqsave(&tracker->lock, flags);
-		track_psns(tracker, reverse, now);
-		spin_unlock_irqrestore(&tracker->lock, flags);
-	}
+	if (reverse && reverse != flow)
+		track_flow(reverse, 0, false, now);
 }

@@ -7,6 +7,7 @@
 #include "inject.h"
 #include "nic.h"
 #include "pfc.h"
+#include "predict.h"
 
 static __always_inline int lqpn_differs(struct rhashtable_compare_arg *arg, const void *flow)
 {
@@ -63,7 +64,7 @@ void rf_rxe_attach(struct rf_qp *qp)
 	struct rf_tap *tap = flow->tap;
 
 	lockdep_assert_held(&rf_control_lock);
-	if (!flow->history || qp->info.no_wire || !rf_qp_has_traffic(&qp->info))
+	if (!tap || qp->info.no_wire || !rf_qp_has_traffic(&qp->info))
 		return;
 	flow->lqpn = qp->info.lqpn;
 	flow->key = (struct rf_flow_key){ qp->info.peer, qp->info.rqpn };
@@ -84,7 +85,8 @@ void rf_rxe_detach(struct rf_qp *qp)
 	rhashtable_remove_fast(&flow->tap->by_lqpn, &flow->lqpn_node, by_lqpn_params);
 	if (qp->info.connected)
 		rhltable_remove(&flow->tap->by_peer, &flow->peer_node, by_peer_params);
-	flow->attached = false;
+	WRITE_ONCE(flow->attached, false);
+	rf_flow_end_predictions(flow);
 }
 
 /*
@@ -216,6 +218,10 @@ bool rf_rxe_process(struct rf_frame *frame)
 		return true;
 
 	spin_lock(&flow->qp.wire_rules.lock);
+	if (unlikely(!flow->history) && !rf_flow_start_history(flow)) {
+		spin_unlock(&flow->qp.wire_rules.lock);
+		return true;
+	}
 	if (unlikely(nic) && !enter_nic(nic, flow, frame)) {
 		spin_unlock(&flow->qp.wire_rules.lock);
 		return false;
@@ -236,6 +242,7 @@ bool rf_rxe_process(struct rf_frame *frame)
 	accept = rf_pkt_finish(&ctx);
 	if (unlikely(nic) && !outgoing && ctx.verdict == RF_VERDICT_PASS)
 		accept = rf_nic_receive(nic, flow, frame);
+	rf_pkt_update_prediction(&ctx);
 	spin_unlock(&flow->qp.wire_rules.lock);
 	if (unlikely(ctx.paused))
 		rf_pfc_send(ctx.paused);
@@ -249,9 +256,11 @@ static void guard_flow(struct rf_flow *flow, const struct rf_rule_entry *entry)
 {
 	if (!flow)
 		return;
-	if (entry->rule.unsafe)
+	/* The tests keep later faults from dirtying a cache line that another CPU may use. */
+	if (entry->rule.unsafe && READ_ONCE(flow->unsafe_rule_id) != entry->id)
 		WRITE_ONCE(flow->unsafe_rule_id, entry->id);
-	WRITE_ONCE(flow->guarded, true);
+	if (!READ_ONCE(flow->guarded))
+		WRITE_ONCE(flow->guarded, true);
 }
 
 /*

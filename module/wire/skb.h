@@ -3,6 +3,7 @@
 #ifndef RF_WIRE_SKB_H
 #define RF_WIRE_SKB_H
 
+#include <linux/if_ether.h>
 #include <linux/skbuff.h>
 
 #include "core/base.h"
@@ -10,6 +11,7 @@
 enum rf_skb_label {
 	RF_SKB_UNCOUNTED,	/* It is damaged, or was never on the wire. Hooks let it pass. */
 	RF_SKB_BAD_PSN,		/* If it came late, its PSN could be the expected one. */
+	RF_SKB_LABELS
 };
 
 enum rf_frame_origin {
@@ -51,6 +53,14 @@ static inline enum rf_frame_origin rf_skb_origin(const struct sk_buff *skb, enum
 	return mark->origin;
 }
 
+/* At the egress hook, the Ethernet header must be in the skb's head. */
+static __always_inline __be16 rf_skb_ethertype(const struct sk_buff *skb, enum rdmafault_dir dir)
+{
+	const struct ethhdr *eth = (const struct ethhdr *)skb->data;
+
+	return dir == RDMAFAULT_DIR_TX ? eth->h_proto : skb->protocol;
+}
+
 /*
  * A later hook must know what an earlier one did, and cannot afford to check the packet. With
  * CHECKSUM_NONE the csum field is unused and travels with the packet, so it carries the label.
@@ -64,6 +74,13 @@ static inline bool rf_skb_has_label(const struct sk_buff *skb, enum rf_skb_label
 {
 	return skb->csum == (__force __wsum)(rf_skb_label_base + label) &&
 	       skb->ip_summed == CHECKSUM_NONE;
+}
+
+/* Return: false if the packet certainly has no label, and is not being reinjected. */
+static __always_inline bool rf_skb_may_be_marked(const struct sk_buff *skb)
+{
+	return (__force u32)skb->csum - rf_skb_label_base < RF_SKB_LABELS ||
+	       __this_cpu_read(rf_reinjection.netdev);
 }
 
 #endif

@@ -24,6 +24,11 @@ static int modify_rxe(struct rf_qp *qp, struct ib_qp_attr attr, int mask, struct
 	return qp->dev->real.modify_qp(qp->ibqp, &attr, mask, udata);
 }
 
+static void fail_in_rxe(struct rf_qp *qp)
+{
+	modify_rxe(qp, (struct ib_qp_attr){ .qp_state = IB_QPS_ERR }, IB_QP_STATE, NULL);
+}
+
 /* The hooks read rf_qp.timers_taken under either lock. */
 static void lock_qp(struct rf_nic_qp *nqp)
 	__acquires(&nqp->flow->qp.wire_rules.lock) __acquires(&nqp->nic->lock)
@@ -57,7 +62,7 @@ static int take_over(struct rf_qp *qp, const struct rf_nic_profile *profile)
 	struct rf_nic_qp *nqp;
 
 	spin_lock_bh(&qp->wire_rules.lock);
-	nqp = rf_nic_qp_get(qp->dev->nic, to_flow(qp));
+	nqp = rf_flow_start_history(to_flow(qp)) ? rf_nic_qp_get(qp->dev->nic, to_flow(qp)) : NULL;
 	spin_unlock_bh(&qp->wire_rules.lock);
 	if (!nqp)
 		return -ENOMEM;
@@ -115,9 +120,10 @@ static const struct rf_nic_profile *profile_to_take(struct rf_qp *qp, const stru
 {
 	const struct rf_nic_profile *profile = NULL;
 
+	if (!(mask & IB_QP_STATE) || attr->qp_state != IB_QPS_RTS || qp->timers_taken)
+		return NULL;
 	mutex_lock(&rf_control_lock);
-	if (mask & IB_QP_STATE && attr->qp_state == IB_QPS_RTS && !qp->timers_taken &&
-	    qp->info.state == RDMAFAULT_STATE_RTR && to_flow(qp)->attached && !qp->closing &&
+	if (qp->info.state == RDMAFAULT_STATE_RTR && to_flow(qp)->attached && !qp->closing &&
 	    !qp->dev->leaving)
 		profile = qp->dev->settings.profile;
 	mutex_unlock(&rf_control_lock);
@@ -212,13 +218,13 @@ static void hand_back(struct rf_qp *qp)
 	};
 
 	if (READ_ONCE(nqp->must_fail))
-		modify_rxe(qp, (struct ib_qp_attr){ .qp_state = IB_QPS_ERR }, IB_QP_STATE, NULL);
+		fail_in_rxe(qp);
 	if (nqp->pins_module || modify_rxe(qp, attr, TIMER_ATTRS, NULL))
 		return;
 	lock_qp(nqp);
 	return_window(nqp);
 	end_takeover(nqp);
-	rf_flow_set_timeout(flow, attr.timeout);
+	rf_flow_set_attrs(flow, &attr, IB_QP_TIMEOUT, false);
 	flow->history->guard = (struct rf_guard){};
 	WRITE_ONCE(flow->guarded, true);
 	unlock_qp(nqp);
@@ -258,8 +264,7 @@ static void fail_qps(struct work_struct *work)
 			queue_delayed_work(system_dfl_wq, to_delayed_work(work), FAILURE_WAIT / 4);
 		} else if (rf_qp_pin(qp)) {
 			WRITE_ONCE(nqp->must_fail, false);
-			modify_rxe(qp, (struct ib_qp_attr){ .qp_state = IB_QPS_ERR }, IB_QP_STATE,
-				   NULL);
+			fail_in_rxe(qp);
 			rf_qp_query_state(qp, qp->ibqp);
 			rf_qp_unpin(qp);
 		}

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/delay.h>
+#include <linux/mm.h>
 
 #include "nic.h"
 #include "port.h"
@@ -26,6 +27,7 @@ static void tap_release(struct kref *ref)
 
 	for (dir = 0; dir < RF_DIRS; dir++)
 		rf_queue_free(&tap->queues[dir]);
+	kvfree(tap->cache);
 	kfree(tap);
 }
 

@@ -28,12 +28,19 @@ enum rf_hold_mode {
 	RF_HOLD_REORDER,	/* Later packets overtake it until rf_fifo_end_reorder(). */
 };
 
+/* For each hook, this has the flows whose packets are predicted, by rf_raw_hash(). */
+struct rf_flow_cache {
+	struct rf_flow __rcu *flows[RF_DIRS][BIT(RF_HEADER_HASH_BITS)];
+};
+
 /* Writers hold rf_control_lock. The hooks read a tap under RCU. */
 struct rf_tap {
 	struct list_head node;
 	struct net_device *netdev;	/* The tap holds a reference. It is NULL once unhooked. */
 	u32 id;				/* It is never 0 and is never reused. */
 	bool in_line;
+	struct rf_flow_cache *cache;	/* It is freed with the tap. */
+	struct kref ref;		/* Flows hold references, and may outlive the hooks. */
 	struct nf_hook_ops hooks[RF_DIRS];	/* The ingress hook is first. */
 	struct rf_packet_queue queues[RF_DIRS];
 	struct rf_pfc *pfc;		/* It is valid until the tap is unhooked. */
@@ -44,7 +51,6 @@ struct rf_tap {
 	struct rhltable by_peer;
 
 	/* The rest is for an in-line tap. It closes when it has no rules and is not watched. */
-	struct kref ref;		/* The QPs that count in @totals may outlive the hooks. */
 	struct rf_totals totals;
 	char name[IFNAMSIZ];
 	u64 hooked_at;			/* It is 0 until all of its hooks see packets. */
@@ -100,6 +106,9 @@ static inline bool rf_fifo_is_busy(const struct rf_flow_fifo *fifo,
 struct rf_tap *rf_tap_open(struct net_device *netdev, bool in_line);
 void rf_tap_unhook(struct rf_tap *tap, bool deliver_held);
 void rf_tap_close(struct rf_tap *tap);
+unsigned int rf_tap_ingress(struct rf_tap *tap, struct sk_buff *skb);
+unsigned int rf_tap_egress(struct rf_tap *tap, struct sk_buff *skb);
+unsigned int rf_tap_process(struct rf_tap *tap, struct sk_buff *skb, enum rdmafault_dir dir);
 bool rf_frame_parse_kept(struct rf_frame *frame, struct rf_tap *tap, struct sk_buff *skb);
 void rf_tap_count_reply(struct rf_packet_queue *queue, struct sk_buff *skb);
 

@@ -4,7 +4,7 @@
 import sys
 
 from lib.lab import build_module, lab
-from lib.shell import PROGRAMS, ROOT, run
+from lib.shell import ROOT
 
 
 def main():
@@ -12,4 +12,3 @@ def main():
     print(lab('--timeout', '40m', '--icount', '--memory', '4G', '--no-module', '--module',
               modules / 'consumer.ko', '--', sys.executable, '-Bm', 'cost',
               modules / 'stopwatch.ko', cwd=ROOT / 'selftests').stdout, end='')
-    print(run(PROGRAMS / 'core_rate').stdout, end='')

@@ -25,7 +25,7 @@ AREAS = {
     'verbs': ('check', 'check_standins', 'compare', 'errors', 'held', 'links', 'programs',
               'standins', 'uncounted', 'verbs'),
     'wire': ('dcqcn', 'fabric', 'ingress', 'inline', 'integrity', 'many_cores', 'nic', 'pfc',
-             'wire'),
+             'predict', 'wire'),
 }
 AREAS['controller'] = set(MODULES).difference(*AREAS.values())
 

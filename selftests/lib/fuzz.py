@@ -78,7 +78,20 @@ def _connect_seeds():
             yield b''.join(struct.pack('>HBB', len(frame), 0, 200) + frame for frame in story)
 
 
+def _predict_seeds():
+    """Each is a set-up and plain traffic: WRITEs, SENDs of three packets, READs, and a mix."""
+    def step(side, opcode, value=8):
+        return bytes([opcode << 3 | 4 | side * 3, 0, 0, value])
+    write, read = step(0, 10) + step(1, 0), step(0, 12, 150) + step(1, 3) + step(1, 4) + step(1, 5)
+    send = step(0, 0) + step(0, 1) + step(0, 2) + step(1, 0) * 3
+    for number in range(64):
+        yield bytes([number, number, number * 7 % 256, 0]) + (
+            write * 40, send * 15, read * 20, (write + read + send) * 7)[number // 5 % 4]
+
+
 def _seeds(name):
+    if name == 'predict':
+        return _predict_seeds()
     if name == 'connect':
         return _connect_seeds()
     if name == 'capture':

@@ -5,14 +5,13 @@ include ../../userspace/build.mk
 # Before glibc 2.34, these are libraries of their own.
 libc_parts := -pthread -ldl
 
-all: $(addprefix bin/,consumer core_rate decisions disguise.so peer traffic traffic-dlvsym)
+all: $(addprefix bin/,consumer decisions disguise.so peer traffic traffic-dlvsym)
 
 bin/consumer: $(call objects,$(wildcard consumer*.c))
 bin/consumer: LDLIBS := -libverbs -lrdmacm -pthread
 
 bin/decisions: $(call objects,decisions.c $(core))
-bin/core_rate: $(call objects,core_rate.c $(core))
-bin/core_rate bin/decisions: LDLIBS := -lz -ldeflate
+bin/decisions: LDLIBS := -lz -ldeflate
 
 bin/disguise.so: .build/disguise.o
 bin/disguise.so: LDLIBS := -shared

@@ -214,7 +214,7 @@ static void run(long count)
 			if (active - previous > longest_wait)
 				longest_wait = active - previous;
 		} else if (waiting) {
-			usleep(500);
+			usleep(settings.idle_us);
 		}
 	}
 

@@ -18,7 +18,7 @@ struct settings {
 	enum ibv_wr_opcode ops[OPS_MAX];
 	long op_count;
 	long qps, idle_qps, size, depth, psn, gid, traffic_class, mtu;
-	long timeout, retry_cnt, rnr_retry, min_rnr_timer, recv_delay_ms;
+	long timeout, retry_cnt, rnr_retry, min_rnr_timer, recv_delay_ms, idle_us;
 };
 
 struct host {

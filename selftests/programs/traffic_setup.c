@@ -15,7 +15,7 @@ struct settings settings = {
 	.client = "rxe0", .server = "rxe1", .type = IBV_QPT_RC,
 	.ops = { IBV_WR_RDMA_WRITE }, .op_count = 1,
 	.qps = 1, .size = 64, .depth = 1, .psn = 1000, .gid = 1, .mtu = 1024,
-	.timeout = 22, .retry_cnt = 7, .rnr_retry = 7, .min_rnr_timer = 20,
+	.timeout = 22, .retry_cnt = 7, .rnr_retry = 7, .min_rnr_timer = 20, .idle_us = 500,
 };
 
 struct host client, server;
@@ -49,7 +49,8 @@ static long *number_named(const char *name)
 	} numbers[] = {
 		NUMBER(qps), NUMBER(idle_qps), NUMBER(size), NUMBER(depth), NUMBER(psn),
 		NUMBER(gid), NUMBER(traffic_class), NUMBER(timeout), NUMBER(retry_cnt),
-		NUMBER(rnr_retry), NUMBER(min_rnr_timer), NUMBER(recv_delay_ms), NUMBER(mtu), {}
+		NUMBER(rnr_retry), NUMBER(min_rnr_timer), NUMBER(recv_delay_ms), NUMBER(mtu),
+		NUMBER(idle_us), {}
 	};
 	int i;
 

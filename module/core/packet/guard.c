@@ -1,27 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "guard.h"
 
-static bool set_has(const struct rf_psn_set *set, u32 psn)
-{
-	return set->words[psn % RF_GUARD_PSNS / 32] & BIT(psn % 32);
-}
-
-static void set_assign(struct rf_psn_set *set, u32 psn, bool member)
-{
-	u32 *word = &set->words[psn % RF_GUARD_PSNS / 32];
-
-	*word = (*word & ~BIT(psn % 32)) | (u32)member << psn % 32;
-}
-
-static bool is_recent(const struct rf_guard *guard, u32 psn)
-{
-	return ((guard->newest - psn) & RF_PSN_MASK) < RF_GUARD_PSNS;
-}
-
-static bool is_ackable(const struct rf_guard *guard, u32 psn)
-{
-	return is_recent(guard, psn) && set_has(&guard->ackable, psn);
-}
+#define KINDS_WITH_DATA (RF_KIND(READ) | RF_KIND(ATOMIC))
 
 /*
  * Where the retransmit tracker does not know what a request in flight is, assume a READ. That
@@ -38,18 +18,18 @@ static void start(struct rf_guard *guard, const struct rf_retx_tracker *retx)
 	for (i = 0; i < in_flight; i++) {
 		u32 psn = rf_psn_add(req->acked, i);
 
-		set_assign(&guard->ackable, psn, !rf_retx_may_await_data(retx, psn));
+		rf_psn_set_assign(&guard->ackable, psn, !rf_retx_may_await_data(retx, psn));
 	}
 }
 
 /* Advances the window to @psn. Any PSNs that it skips belong to a READ. */
-static void slide_to(struct rf_guard *guard, u32 psn)
+static __always_inline void slide_to(struct rf_guard *guard, u32 psn)
 {
 	s32 ahead = min(rf_psn_diff(psn, guard->newest), RF_GUARD_PSNS), i;
 
 	for (i = 0; i < ahead; i++) {
-		set_assign(&guard->ackable, rf_psn_add(psn, -i), false);
-		set_assign(&guard->acked, rf_psn_add(psn, -i), false);
+		rf_psn_set_assign(&guard->ackable, rf_psn_add(psn, -i), false);
+		rf_psn_set_assign(&guard->acked, rf_psn_add(psn, -i), false);
 	}
 	guard->newest = rf_psn_later(psn, guard->newest);
 	/* A READ this far back is complete, and after the PSNs wrap it would seem to lie ahead. */
@@ -57,17 +37,10 @@ static void slide_to(struct rf_guard *guard, u32 psn)
 		guard->reading = false;
 }
 
-/* rxe would complete a READ or an atomic with no data, or lose its place inside a READ. */
-static bool mishandles_ack(const struct rf_guard *guard, u32 psn)
-{
-	return !is_ackable(guard, psn) ||
-	       (guard->reading && rf_psn_diff(psn, guard->read_next) < 0);
-}
-
 /* A NAK for the start of a READ passes, because no response to that READ has come before it. */
 static bool is_inside_read(const struct rf_guard *guard, u32 psn)
 {
-	return !is_ackable(guard, psn) && guard->reading &&
+	return !rf_guard_is_ackable(guard, psn) && guard->reading &&
 	       rf_psn_diff(psn, guard->read_next) <= 0;
 }
 
@@ -82,8 +55,15 @@ static bool may_be_left_incomplete(const struct rf_guard *guard, const struct rf
 				   const struct rf_packet *request)
 {
 	return (request->flags & RF_PKT_PARTS) == RF_PKT_LAST &&
-	       set_has(&guard->acked, request->psn) &&
+	       rf_psn_set_has(&guard->acked, request->psn) &&
 	       rf_psn_diff(retx->requester.acked, request->psn) > 0;
+}
+
+void rf_guard_note_request(struct rf_guard *guard, u32 psn, u32 kinds)
+{
+	slide_to(guard, psn);
+	if (rf_guard_is_recent(guard, psn))
+		rf_psn_set_assign(&guard->ackable, psn, !(kinds & KINDS_WITH_DATA));
 }
 
 /*
@@ -96,24 +76,21 @@ u8 rf_guard_sent(struct rf_guard *guard, const struct rf_retx_tracker *retx,
 {
 	if (!guard->started)
 		start(guard, retx);
-	slide_to(guard, request->psn);
-	if (!is_recent(guard, request->psn))
-		return 0;
-	set_assign(&guard->ackable, request->psn,
-		   !(request->kinds & (RF_KIND(READ) | RF_KIND(ATOMIC))));
-	if (!may_be_left_incomplete(guard, retx, request))
+	rf_guard_note_request(guard, request->psn, request->kinds);
+	if (!rf_guard_is_recent(guard, request->psn) ||
+	    !may_be_left_incomplete(guard, retx, request))
 		return 0;
 	/* A sequence NAK completes such a message too, and at worst causes a retransmit. */
-	return mishandles_ack(guard, request->psn) ? RF_SYNDROME_NAK | RDMAFAULT_NAK_SEQUENCE :
-						     RF_SYNDROME_ACK;
+	return rf_guard_mishandles_ack(guard, request->psn) ?
+	       RF_SYNDROME_NAK | RDMAFAULT_NAK_SEQUENCE : RF_SYNDROME_ACK;
 }
 
 /* A PSN that no READ has was corrupted on the way, and must not withhold ACKs for ever. */
-static void note_read_response(struct rf_guard *guard, const struct rf_retx_tracker *retx, u32 psn)
+void rf_guard_note_read(struct rf_guard *guard, const struct rf_retx_tracker *retx, u32 psn)
 {
 	u32 next = rf_psn_add(psn, 1);
 
-	if (is_ackable(guard, psn) || rf_psn_diff(next, retx->requester.high) >= 0)
+	if (rf_guard_is_ackable(guard, psn) || rf_psn_diff(next, retx->requester.high) >= 0)
 		return;
 	guard->read_next = guard->reading ? rf_psn_later(next, guard->read_next) : next;
 	guard->reading = true;
@@ -135,12 +112,8 @@ bool rf_guard_received(struct rf_guard *guard, const struct rf_retx_tracker *ret
 
 	if (response->kinds & RF_KINDS_NAK)
 		return fails_on_nak_in_read && is_inside_read(guard, response->psn);
-	if (response->kinds & RF_KIND(ACK)) {
-		if (mishandles_ack(guard, response->psn))
-			return true;
-		set_assign(&guard->acked, response->psn, true);
-	} else if (!(response->flags & RF_PKT_LAST)) {
-		note_read_response(guard, retx, response->psn);
-	}
+	if (response->kinds & RF_KIND(ACK) && rf_guard_mishandles_ack(guard, response->psn))
+		return true;
+	rf_guard_note_response(guard, retx, response);
 	return false;
 }

@@ -8,7 +8,6 @@
 #define LRH_NEXT_BTH 2
 #define LRH_NEXT_GRH 3
 #define LRH_WORDS_MASK 0x7ff
-#define BTH_ACK_REQUEST 0x80
 
 #define TRANSPORT_MASK 0xe0
 #define TRANSPORT_UC 0x20
@@ -20,7 +19,7 @@
 #define IETH 4
 #define FETH 4
 #define DETH 8
-#define RETH 16
+#define RETH RF_RETH_LEN
 #define ATOMIC_ETH 28
 #define ATOMIC_ACK_ETH 8
 
@@ -37,14 +36,8 @@
 #define REQUEST(kind, flags, len) { BIT(RF_KIND_##kind), RF_PKT_REQUEST | (flags), len }
 #define RESPONSE(kind, flags, len) { BIT(RF_KIND_##kind), RF_PKT_RESPONSE | (flags), len }
 
-struct opcode_info {
-	u16 kinds;
-	u16 flags;
-	u8 header_len;		/* These bytes lie between the BTH and the payload. */
-};
-
 /* The index is the low five bits of the opcode, which RC, UC and UD share. */
-static const struct opcode_info operations[32] = {
+const struct rf_opcode_info rf_operations[RF_RC_OPCODES] = {
 	[0x00] = REQUEST(SEND, FIRST | RECV, 0),
 	[0x01] = REQUEST(SEND, MIDDLE, 0),
 	[0x02] = REQUEST(SEND, LAST, 0),
@@ -74,9 +67,9 @@ static const struct opcode_info operations[32] = {
 };
 
 /* An unknown opcode has no kinds. */
-static __always_inline struct opcode_info opcode_info(u8 opcode)
+static __always_inline struct rf_opcode_info opcode_info(u8 opcode)
 {
-	struct opcode_info info = operations[opcode & ~TRANSPORT_MASK];
+	struct rf_opcode_info info = rf_operations[opcode & ~TRANSPORT_MASK];
 
 	if (opcode < TRANSPORT_UC) {
 		info.flags |= RF_PKT_RELIABLE;
@@ -84,9 +77,9 @@ static __always_inline struct opcode_info opcode_info(u8 opcode)
 		info.flags |= RF_PKT_DATAGRAM;
 		info.header_len += DETH;
 	} else if (opcode == RF_OPCODE_CNP) {
-		info = (struct opcode_info){ RF_KIND(CNP), ONLY, RF_CNP_LEN };
+		info = (struct rf_opcode_info){ RF_KIND(CNP), ONLY, RF_CNP_LEN };
 	} else if (opcode > OPCODE_UC_LAST) {
-		info = (struct opcode_info){};
+		info = (struct rf_opcode_info){};
 	}
 	return info;
 }
@@ -186,7 +179,7 @@ static __always_inline bool parse_transport(struct rf_packet *pkt, const u8 *ip,
 {
 	const u8 *bth = ip + pkt->bth_offset, *next = bth + RF_BTH_LEN;
 	u32 headers = pkt->bth_offset + RF_BTH_LEN, trailer;
-	struct opcode_info info;
+	struct rf_opcode_info info;
 
 	captured = min(captured, pkt->ip_len);
 	if (pkt->ip_len > len || captured < headers ||
@@ -195,13 +188,13 @@ static __always_inline bool parse_transport(struct rf_packet *pkt, const u8 *ip,
 
 	info = opcode_info(bth[0]);
 	headers += info.header_len;
-	trailer = (bth[1] >> 4 & 3) + RF_ICRC_LEN;
+	trailer = rf_bth_trailer_len(bth);
 	if (!info.kinds || captured < headers || pkt->ip_len < headers + trailer)
 		return false;
 
 	pkt->opcode = bth[0];
 	pkt->kinds = info.kinds;
-	pkt->flags |= info.flags | (bth[8] & BTH_ACK_REQUEST ? RF_PKT_ACK_REQUESTED : 0);
+	pkt->flags |= info.flags | (bth[8] & RF_BTH_ACK_REQUEST ? RF_PKT_ACK_REQUESTED : 0);
 	pkt->pkey = rf_be16(bth + 2);
 	pkt->dest_qpn = rf_be24_in(bth + 4);
 	pkt->psn = rf_be24_in(bth + 8);

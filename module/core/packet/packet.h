@@ -18,11 +18,15 @@
 #define RF_IPV6_LEN 40
 #define RF_UDP_LEN 8
 #define RF_BTH_LEN 12
+#define RF_BTH_ACK_REQUEST 0x80
+#define RF_RETH_LEN 16
 #define RF_AETH_LEN 4
 #define RF_CNP_LEN 16
 #define RF_ICRC_LEN 4
 #define RF_NEXT_HEADER_BTH 0x1b
 #define RF_ECN_CE 3
+#define RF_RC_OPCODES 32
+#define RF_OPCODE_READ 0x0c
 #define RF_OPCODE_READ_RESPONSE_ONLY 0x10
 #define RF_OPCODE_ACK 0x11
 #define RF_OPCODE_CNP 0x81
@@ -84,6 +88,14 @@ enum rf_packet_flag {
 
 #define RF_PKT_PARTS (RF_PKT_FIRST | RF_PKT_MIDDLE | RF_PKT_LAST)
 
+struct rf_opcode_info {
+	u16 kinds;
+	u16 flags;
+	u8 header_len;		/* These bytes lie between the BTH and the payload. */
+} __aligned(8);
+
+extern const struct rf_opcode_info rf_operations[RF_RC_OPCODES];
+
 /* "IP header" also means the GRH, or the LRH in a packet that has neither. */
 struct rf_packet {
 	struct rf_addr src;
@@ -136,8 +148,14 @@ static __always_inline u32 rf_be24_in(const u8 *word)
 	return rf_be32(word) & 0xffffff;
 }
 
+/* Return: the bytes that follow the payload, which are the padding and the ICRC. */
+static __always_inline u32 rf_bth_trailer_len(const u8 *bth)
+{
+	return (bth[1] >> 4 & 3) + RF_ICRC_LEN;
+}
+
 /* Return: how far @a is ahead of @b, modulo 2^24. */
-static inline s32 rf_psn_diff(u32 a, u32 b)
+static __always_inline s32 rf_psn_diff(u32 a, u32 b)
 {
 	return (s32)((a - b) << 8) >> 8;
 }
@@ -147,19 +165,19 @@ static inline u32 rf_psn_add(u32 psn, s32 n)
 	return (psn + n) & RF_PSN_MASK;
 }
 
-static inline u32 rf_psn_later(u32 a, u32 b)
+static __always_inline u32 rf_psn_later(u32 a, u32 b)
 {
 	return rf_psn_diff(a, b) > 0 ? a : b;
 }
 
 /* Return: the PSN after the packet's. A READ request uses one for each packet of its response. */
-static inline u32 rf_packet_end(const struct rf_packet *pkt, u32 mtu)
+static __always_inline u32 rf_packet_end(const struct rf_packet *pkt, u32 mtu)
 {
 	return rf_psn_add(pkt->psn, pkt->read_len ? (pkt->read_len - 1) / mtu + 1 : 1);
 }
 
 /* The packet must be one of RF_KINDS_NAK. */
-static inline enum rdmafault_nak rf_packet_nak(const struct rf_packet *pkt)
+static __always_inline enum rdmafault_nak rf_packet_nak(const struct rf_packet *pkt)
 {
 	u32 code = pkt->syndrome & RF_SYNDROME_CODE;
 
@@ -168,7 +186,7 @@ static inline enum rdmafault_nak rf_packet_nak(const struct rf_packet *pkt)
 	return code <= RDMAFAULT_NAK_OPERATION ? code : RDMAFAULT_NAK_INVALID;
 }
 
-static inline bool rf_packet_has_ce(const struct rf_packet *pkt)
+static __always_inline bool rf_packet_has_ce(const struct rf_packet *pkt)
 {
 	return pkt->flags & RF_PKT_UDP && (pkt->traffic_class & RF_ECN_CE) == RF_ECN_CE;
 }

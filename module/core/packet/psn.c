@@ -51,25 +51,15 @@ static u32 round_of(const struct rf_rounds *rounds, u32 psn)
 	return round;
 }
 
-static u32 rounds_track_any(struct rf_rounds *rounds, u32 psn, u32 end)
+static u32 rounds_track(struct rf_rounds *rounds, u32 psn, u32 end)
 {
 	if (rounds->started && rf_psn_diff(psn, rounds->next) < 0)
 		end_pass(rounds, psn);
-	/* A mark far behind is removed before the PSNs wrap and it seems to be ahead. */
-	while (rounds->marks &&
-	       rf_psn_diff(psn, rounds->ends[rounds->marks - 1]) > (s32)(RF_PSN_MASK / 8))
+	while (rounds->marks && rf_rounds_has_old_mark(rounds, psn))
 		rounds->marks--;
 	rounds->started = true;
 	rounds->next = end;
 	return round_of(rounds, psn);
-}
-
-static __always_inline u32 rounds_track(struct rf_rounds *rounds, u32 psn, u32 end)
-{
-	if (rounds->marks || !rounds->started || rf_psn_diff(psn, rounds->next) < 0)
-		return rounds_track_any(rounds, psn, end);
-	rounds->next = end;
-	return 1;
 }
 
 static u32 track_response(struct rf_psn_state *state, const struct rf_packet *pkt)

@@ -17,15 +17,13 @@
  */
 struct rf_rounds {
 	u32 next;
-	u32 ends[RF_ROUND_MARKS];	/* The furthest end comes first. */
-	u16 passes[RF_ROUND_MARKS];	/* This many passes ended there. */
 	u8 marks;
 	bool started;
+	u16 passes[RF_ROUND_MARKS];	/* This many passes ended at each mark. */
+	u32 ends[RF_ROUND_MARKS];	/* The furthest end comes first. */
 };
 
 struct rf_psn_state {
-	struct rf_rounds requests;
-	struct rf_rounds responses;
 	u32 first;		/* "psn +N" counts from this PSN. */
 	u32 message;		/* The last message began at this PSN. */
 	u32 expected;		/* This follows the requests forwarded without a gap. */
@@ -34,11 +32,19 @@ struct rf_psn_state {
 	bool started;
 	bool reading;		/* The last response left a READ unfinished. */
 	bool synced;		/* @expected and @executed are valid. */
+	struct rf_rounds requests;
+	struct rf_rounds responses;
 };
 
 void rf_psn_start(struct rf_psn_state *state, u32 psn, bool synced);
 u32 rf_psn_track(struct rf_psn_state *state, const struct rf_packet *pkt, u32 mtu);
 bool rf_psn_in_sequence(const struct rf_psn_state *state, const struct rf_packet *request);
+
+/* A mark far behind is removed before the PSNs wrap and it seems to be ahead. There must be one. */
+static __always_inline bool rf_rounds_has_old_mark(const struct rf_rounds *rounds, u32 psn)
+{
+	return rf_psn_diff(psn, rounds->ends[rounds->marks - 1]) > (s32)(RF_PSN_MASK / 8);
+}
 
 /* Call this for each request that goes on to the responder, with the PSN that it then has. */
 static inline void rf_psn_forwarded(struct rf_psn_state *state, const struct rf_packet *request,

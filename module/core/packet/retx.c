@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "retx.h"
+#include "retx_steps.h"
 
 /*
  * Forgets the connection and keeps the counters. PSNs are learned from the next
@@ -27,29 +27,12 @@ void rf_retx_set_timeout(struct rf_retx_tracker *retx, u8 code, u64 timer_slack)
 	retx->ack_timeout_ns = timeout - min(timer_slack, timeout / 2);
 }
 
-void rf_retx_expect(struct rf_retx_tracker *retx, u32 psn)
+void rf_retx_add_read_range(struct rf_requester *req, u32 start, u32 end)
 {
-	retx->expected = psn;
-	retx->expecting = true;
-}
-
-static struct rf_psn_range *read_range(struct rf_requester *req, u32 index)
-{
-	return &req->reads[(req->reads_first + index) % RF_READ_RANGES_MAX];
-}
-
-static void pop_read_range(struct rf_requester *req)
-{
-	req->reads_first = (req->reads_first + 1) % RF_READ_RANGES_MAX;
-	req->reads_count--;
-}
-
-static void add_read_range(struct rf_requester *req, u32 start, u32 end)
-{
-	if (req->reads_count && read_range(req, req->reads_count - 1)->end == start) {
-		read_range(req, req->reads_count - 1)->end = end;
+	if (req->reads_count && rf_read_range(req, req->reads_count - 1)->end == start) {
+		rf_read_range(req, req->reads_count - 1)->end = end;
 	} else if (req->reads_count < RF_READ_RANGES_MAX) {
-		*read_range(req, req->reads_count++) = (struct rf_psn_range){ start, end };
+		*rf_read_range(req, req->reads_count++) = (struct rf_psn_range){ start, end };
 	} else {
 		req->reads_overflowed = true;
 		req->overflow_end = end;
@@ -73,10 +56,10 @@ bool rf_retx_may_await_data(const struct rf_retx_tracker *retx, u32 psn)
 
 static void lengthen_guessed_read(struct rf_requester *req, u32 end)
 {
-	struct rf_psn_range *last = req->reads_count ? read_range(req, req->reads_count - 1) : NULL;
+	struct rf_psn_range *last = rf_read_range(req, req->reads_count - 1);
 
 	if (rf_psn_diff(end, req->high) > 0) {
-		if (last && last->end == req->high)
+		if (req->reads_count && last->end == req->high)
 			last->end = end;
 		if (req->next == req->high)
 			req->next = end;
@@ -110,14 +93,14 @@ static u32 drop_read_ranges(struct rf_requester *req, u32 psn)
 {
 	u32 packets = 0;
 
-	while (req->reads_count && rf_psn_diff(psn, read_range(req, 0)->start) > 0) {
-		struct rf_psn_range *range = read_range(req, 0);
+	while (req->reads_count && rf_psn_diff(psn, rf_read_range(req, 0)->start) > 0) {
+		struct rf_psn_range *range = rf_read_range(req, 0);
 		u32 end = rf_psn_diff(range->end, psn) > 0 ? psn : range->end;
 
 		packets += rf_psn_diff(end, range->start);
 		range->start = end;
 		if (range->start == range->end)
-			pop_read_range(req);
+			rf_pop_read_range(req);
 	}
 	return packets;
 }
@@ -130,18 +113,6 @@ void rf_retx_note_paired(struct rf_retx_tracker *retx, const struct rf_packet *r
 	req->timing &= req->timed == response->psn;
 	if (req->ambiguous)
 		drop_read_ranges(req, response->psn);
-}
-
-static void note_evidence(struct rf_evidence *evidence, u32 psn, u64 now)
-{
-	if (!evidence->present)
-		*evidence = (struct rf_evidence){ .since = now, .psn = psn, .present = true };
-}
-
-static void forget_acked(struct rf_evidence *evidence, u32 acked)
-{
-	if (rf_psn_diff(acked, evidence->psn) > 0)
-		evidence->present = false;
 }
 
 static void spend_evidence(struct rf_evidence *evidence)
@@ -244,49 +215,14 @@ static bool request_sent(struct rf_retx_tracker *retx, const struct rf_packet *p
 			req->guessed_read = pkt->psn;
 			req->guessed_len = pkt->read_len;
 		}
-		if (!req->timing && pkt->flags & (RF_PKT_ACK_REQUESTED | RF_PKT_AWAITS_DATA)) {
-			req->timing = true;
-			req->timed = pkt->psn;
-			req->timed_since = now;
-		}
-		/* Time during which nothing was outstanding does not count as lost. */
-		if (!rf_retx_awaits_response(retx)) {
-			req->waiting_since = now;
-			req->stalled_since = now;
-			req->recovering = false;
-		}
 		/* This cannot be cleared when the ACK arrives: that ACK may imply a NAK. */
 		if (rf_psn_diff(req->acked, req->overflow_end) >= 0)
 			req->reads_overflowed = false;
-		if (pkt->flags & RF_PKT_AWAITS_DATA)
-			add_read_range(req, pkt->psn, end);
+		rf_retx_new_request(retx, pkt, end, now);
 	}
 	req->next = end;
 	req->high = rf_psn_later(end, req->high);
 	return went_back;
-}
-
-static __always_inline void advance(struct rf_retx_tracker *retx, u32 acked, u64 now)
-{
-	struct rf_requester *req = &retx->requester;
-
-	if (rf_psn_diff(acked, req->acked) <= 0)
-		return;
-	if (req->recovering)
-		retx->counters.recovery_ns += now - req->stalled_since;
-	req->recovering = false;
-	req->ambiguous = false;
-	req->waiting_since = now;
-	req->stalled_since = now;
-	req->acked = acked;
-	forget_acked(&req->rnr, acked);
-	forget_acked(&req->sequence, acked);
-	forget_acked(&req->implied, acked);
-}
-
-static bool is_in_window(const struct rf_requester *req, u32 psn)
-{
-	return req->started && rf_psn_diff(psn, req->acked) >= 0 && rf_psn_diff(psn, req->high) < 0;
 }
 
 /* Return: the PSN before which the responder has sent all its data. */
@@ -300,8 +236,8 @@ bool rf_retx_skips_data(struct rf_retx_tracker *retx, const struct rf_packet *re
 {
 	struct rf_requester *req = &retx->requester;
 
-	return req->reads_count && is_in_window(req, response->psn) &&
-	       rf_psn_diff(data_sent_before(response), read_range(req, 0)->start) > 0;
+	return req->reads_count && rf_retx_is_in_window(req, response->psn) &&
+	       rf_psn_diff(data_sent_before(response), rf_read_range(req, 0)->start) > 0;
 }
 
 /* Assumes that the data which @response skips did arrive. Return: how many packets that was. */
@@ -316,88 +252,19 @@ u32 rf_retx_assume_data_received(struct rf_retx_tracker *retx, const struct rf_p
 void rf_retx_assume_acked(struct rf_retx_tracker *retx, u64 now)
 {
 	drop_read_ranges(&retx->requester, retx->requester.high);
-	advance(retx, retx->requester.high, now);
-}
-
-static u64 response_received(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64 now)
-{
-	struct rf_requester *req = &retx->requester;
-	struct rf_psn_range *range = req->reads_count ? read_range(req, 0) : NULL;
-	/* A NAK acknowledges the PSNs before its own. Other responses include their own. */
-	u32 acked = rf_psn_add(pkt->psn, !(pkt->kinds & RF_KINDS_NAK));
-
-	/* A NAK for a request from before tracking began still explains the retransmit. */
-	if (!req->got_response && req->started && pkt->kinds & RF_KINDS_NAK &&
-	    rf_psn_diff(pkt->psn, req->acked) < 0)
-		req->acked = pkt->psn;
-	if (!is_in_window(req, pkt->psn))
-		return 0;
-	req->got_response = true;
-
-	if (range && pkt->psn == range->start &&
-	    pkt->kinds & (RF_KIND(READ_RESP) | RF_KIND(ATOMIC_ACK))) {
-		range->start = acked;
-		if (range->start == range->end)
-			pop_read_range(req);
-	} else if (range && rf_psn_diff(acked, range->start) > 0) {
-		acked = range->start;
-		note_evidence(&req->implied, acked, now);
-	}
-	advance(retx, acked, now);
-
-	if (pkt->kinds & RF_KIND(RNR_NAK))
-		note_evidence(&req->rnr, pkt->psn, now);
-	else if (pkt->syndrome == (RF_SYNDROME_NAK | RDMAFAULT_NAK_SEQUENCE))
-		note_evidence(&req->sequence, pkt->psn, now);
-
-	if (!req->timing || rf_psn_diff(req->acked, req->timed) <= 0)
-		return 0;
-	req->timing = false;
-	return now - req->timed_since ?: 1;
-}
-
-static void request_received(struct rf_retx_tracker *retx, const struct rf_packet *pkt)
-{
-	if (!retx->expecting || pkt->psn == retx->expected)
-		rf_retx_expect(retx, rf_packet_end(pkt, retx->mtu));
-	else if (rf_psn_diff(pkt->psn, retx->expected) < 0)
-		retx->counters.duplicates_received++;
-}
-
-/* A response shows which PSN the responder expects, and overrides the tracked value. */
-static void response_sent(struct rf_retx_tracker *retx, const struct rf_packet *pkt)
-{
-	if (pkt->kinds & RF_KINDS_NAK)
-		rf_retx_expect(retx, pkt->psn);
-	else if (retx->expecting)
-		retx->expected = rf_psn_later(rf_psn_add(pkt->psn, 1), retx->expected);
-}
-
-static __always_inline void count(struct rf_wire_counters *counters, const struct rf_packet *pkt,
-				  bool sent)
-{
-	*(sent ? &counters->tx_packets : &counters->rx_packets) += 1;
-	*(sent ? &counters->tx_bytes : &counters->rx_bytes) += pkt->ip_len;
-	if (!sent && rf_packet_has_ce(pkt))
-		counters->ce_received++;
-	if (!(pkt->kinds & (RF_KIND(CNP) | RF_KINDS_NAK)))
-		return;
-	if (pkt->kinds & RF_KIND(CNP))
-		*(sent ? &counters->cnps_sent : &counters->cnps_received) += 1;
-	else
-		(sent ? counters->naks_sent : counters->naks_received)[rf_packet_nak(pkt)]++;
+	rf_retx_advance(retx, retx->requester.high, now);
 }
 
 /* Return: true if the packet begins an episode, which is then in @episode. */
 bool rf_retx_sent(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64 now,
 		  struct rf_episode *episode)
 {
-	count(&retx->counters, pkt, true);
+	rf_retx_count(&retx->counters, pkt, true);
 	if (!(pkt->flags & RF_PKT_RELIABLE))
 		return false;
 	if (pkt->flags & RF_PKT_REQUEST)
 		return request_sent(retx, pkt, now, episode);
-	response_sent(retx, pkt);
+	rf_retx_response_sent(retx, pkt);
 	return false;
 }
 
@@ -407,11 +274,11 @@ bool rf_retx_sent(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64
  */
 u64 rf_retx_received(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64 now)
 {
-	count(&retx->counters, pkt, false);
+	rf_retx_count(&retx->counters, pkt, false);
 	if (!(pkt->flags & RF_PKT_RELIABLE))
 		return 0;
 	if (pkt->flags & RF_PKT_RESPONSE)
-		return response_received(retx, pkt, now);
-	request_received(retx, pkt);
+		return rf_retx_response_received(retx, pkt, now);
+	rf_retx_request_received(retx, pkt);
 	return 0;
 }

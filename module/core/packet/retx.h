@@ -43,10 +43,6 @@ struct rf_requester {
 	/* If the last request is a READ whose end depends on an unknown MTU, these describe it. */
 	u32 guessed_read;	/* This is its PSN. */
 	u32 guessed_len;	/* This is its length, or 0 if there is no such READ. */
-	/* These are an RNR NAK, a sequence NAK, and a response that skipped READ or atomic data. */
-	struct rf_evidence rnr, sequence, implied;
-	/* This ring has the PSN ranges for which READ or atomic data has yet to arrive. */
-	struct rf_psn_range reads[RF_READ_RANGES_MAX];
 	u8 reads_first;		/* This is the index of the oldest range. */
 	u8 reads_count;
 	bool reads_overflowed;	/* A range did not fit into @reads. */
@@ -55,16 +51,20 @@ struct rf_requester {
 	bool recovering;	/* There has been no progress since the last episode. */
 	bool got_response;	/* A response has answered a request that the tracker saw. */
 	bool started;		/* The tracker has seen a request, so the PSNs are valid. */
+	/* These are an RNR NAK, a sequence NAK, and a response that skipped READ or atomic data. */
+	struct rf_evidence rnr, sequence, implied;
+	/* This ring has the PSN ranges for which READ or atomic data has yet to arrive. */
+	struct rf_psn_range reads[RF_READ_RANGES_MAX];
 };
 
 struct rf_retx_tracker {
 	struct rf_wire_counters counters;
-	struct rf_requester requester;
 	u64 ack_timeout_ns;
 	u32 mtu;
 	u32 expected;		/* As responder, the end expects this PSN, if @expecting. */
 	bool expecting;
 	bool mtu_known;		/* If not, @mtu is the largest, so no READ gets too many PSNs. */
+	struct rf_requester requester;	/* Its end is the part that few packets touch. */
 };
 
 struct rf_episode {
@@ -81,7 +81,6 @@ static inline u64 rf_ack_timeout_ns(u8 code)
 
 void rf_retx_restart(struct rf_retx_tracker *retx, u32 mtu);
 void rf_retx_set_timeout(struct rf_retx_tracker *retx, u8 code, u64 timer_slack);
-void rf_retx_expect(struct rf_retx_tracker *retx, u32 psn);
 bool rf_retx_sent(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64 now,
 		  struct rf_episode *episode);
 u64 rf_retx_received(struct rf_retx_tracker *retx, const struct rf_packet *pkt, u64 now);
@@ -97,6 +96,17 @@ void rf_retx_note_paired(struct rf_retx_tracker *retx, const struct rf_packet *r
 bool rf_retx_skips_data(struct rf_retx_tracker *retx, const struct rf_packet *response);
 u32 rf_retx_assume_data_received(struct rf_retx_tracker *retx, const struct rf_packet *response);
 void rf_retx_assume_acked(struct rf_retx_tracker *retx, u64 now);
+
+static inline void rf_retx_expect(struct rf_retx_tracker *retx, u32 psn)
+{
+	retx->expected = psn;
+	retx->expecting = true;
+}
+
+static __always_inline bool rf_retx_is_in_window(const struct rf_requester *req, u32 psn)
+{
+	return req->started && rf_psn_diff(psn, req->acked) >= 0 && rf_psn_diff(psn, req->high) < 0;
+}
 
 static inline void rf_retx_zero(struct rf_retx_tracker *retx)
 {

@@ -27,19 +27,21 @@ def kernel_bytes():
 
 
 def memory():
-    def of_module():
+    def of_module(use=lambda: None):
         before = kernel_bytes()
         with scope():
             load()
+            use()
             return kernel_bytes() - before
     of_module()
     empty = of_module()
     print('Bytes for an idle QP:')
-    for name, settings in {'not connected, as any is on hardware': {'idle_qps': MANY_QPS},
-                           'connected, on rxe': {'qps': MANY_QPS // 2}}.items():
-        with scope():
-            Traffic(**settings)
-            show(name, (of_module() - empty) // MANY_QPS)
+    with scope():
+        Traffic(idle_qps=MANY_QPS)
+        show('not connected, as any is on hardware', (of_module() - empty) // MANY_QPS)
+    traffic = Traffic(qps=MANY_QPS // 2, depth=1)
+    show('connected, on rxe', (of_module() - empty) // MANY_QPS)
+    show('the same after it has had a packet', (of_module(traffic.send) - empty) // MANY_QPS)
 
 
 def listing():

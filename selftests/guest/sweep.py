@@ -109,7 +109,8 @@ def sweep_that_can_show_nothing_says_so():
     contains(rdmafault('sweep', *FAIL, '--', 'true', status=3).stderr, 'matches nothing')
     contains(rdmafault('sweep', '--rule', 'link x drop', '--', 'true', status=1).stderr, 'no link')
     if not machine.FAILSLAB.exists():
-        contains(rdmafault('sweep', '--fail-nth', *FAIL, '--', 'true', status=1).stderr, 'FAILSLAB')
+        contains(rdmafault('sweep', '--fail-nth', *FAIL, '--', 'true', status=1).stderr,
+                 '--fail-nth needs a kernel with CONFIG_FAILSLAB')
     equal(journals(), [])
 
 

@@ -34,12 +34,12 @@ void failslab_restore(void)
 		set_knob(knob, knob->saved);
 }
 
-/*
- * The change lasts until this process exits. A missing knob is skipped: a kernel may have only
- * failslab, and if it has neither, the module refuses the rule.
- */
+/* The change lasts until this process exits. A kernel may lack some knobs, which are skipped. */
 void failslab_allow_all(void)
 {
+	if (access("/proc/self/fail-nth", F_OK))
+		die(STATUS_USAGE,
+		    "--fail-nth needs a kernel with CONFIG_FAILSLAB, such as that of 'rdmafault lab --kernel debug'");
 	array_for_all(knob, knobs) {
 		FILE *file = fopen(knob->path, "re");
 

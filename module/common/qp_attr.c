@@ -45,7 +45,7 @@ int rf_qp_describe(struct rf_qp *qp, struct ib_qp *ibqp, const struct rdma_restr
 	if (!info->user && rf_device_is_creator(qp->dev, creator->kern_name, info->type))
 		info->type = RDMAFAULT_QPT_OTHER;
 	info->lacks_cm_id = !info->user && !rf_may_be_made_by_cm(creator);
-	info->has_srq = ibqp->srq;
+	info->has_srq = !!ibqp->srq;
 	info->has_srq_handler = ibqp->srq && ibqp->srq->event_handler;
 	info->has_cq_handler = ibqp->send_cq && ibqp->send_cq->event_handler;
 

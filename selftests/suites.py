@@ -28,8 +28,8 @@ LONG = (
     # instructions, and does not show the host's load.
     ('timed', 15, r'dcqcn\.(senders|shares|changed)|nic\.(status_12_comes|lost_packet|rnr_waits)|'
      r'library_profile\.fault_at_verbs', {'icount': True}),
-    ('races', 6, r'cm\.|pfc\.(unloading|paused_datagram)|standins\.(threads|open_batch)',
-     {'cpus': 2}),
+    ('races', 6, r'cm\.|pfc\.(unloading|paused_datagram)|standins\.(threads|open_batch)|'
+     r'many_cores\.(each_cpu|port)', {'cpus': 2}),
     ('incidents 1', 15, r'incidents\.(shared|late|micro)', {}),
     ('incidents 2', 18, r'incidents\.', {}),
     ('survival', 18, r'survival\.', {}),
@@ -64,6 +64,7 @@ ON_THE_HOST = (
     ('planted 2', 16, r'long_sweep\.', {}),
     ('workloads', 20, r'long_workloads\.', {}),
     ('fuzz', 17, r'long_(fuzz|logs)\.', {}),
+    ('defects', 12, r'long_defects\.', {}),
     ('lab kernels', 15, r'long_(kernels|kselftest|lab_kernels)\.', {}),
     ('others', 14, '', {'cpus': 2}))
 

@@ -69,7 +69,7 @@ def hold_on_two_cpus(action):
     return sent, came, len(set(works))
 
 
-@test()
+@test(full=True)
 def each_cpu_releases_its_own_qps_in_order():
     sent, came, works = hold_on_two_cpus('delay 60s')
     for own in sent[0::2], sent[1::2]:

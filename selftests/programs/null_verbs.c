@@ -84,14 +84,14 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 		.wr_abort = wr_nothing,
 	};
 	struct ibv_qp_ex *qp = NEW(struct ibv_qp_ex);
-	static uint32_t qp_num;
+	static uint32_t last_qpn;
 
 	*qp = builders;
 	qp->qp_base = (struct ibv_qp){
-		context, .send_cq = attr->send_cq, .recv_cq = attr->recv_cq, .qp_num = ++qp_num,
+		context, .send_cq = attr->send_cq, .recv_cq = attr->recv_cq, .qp_num = ++last_qpn,
 		.qp_type = attr->qp_type,
 	};
-	((struct cq *)attr->send_cq)->qp_num = qp_num;
+	((struct cq *)attr->send_cq)->qp_num = last_qpn;
 	return &qp->qp_base;
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The netfilter hooks of a tap, and the opening and closing of taps. */
+/* The entry to the general path of a packet, and the opening and closing of taps. */
 #include <linux/if_arp.h>
 #include <linux/if_vlan.h>
 #include <linux/sched/mm.h>
@@ -65,52 +65,29 @@ noinline unsigned int rf_tap_process(struct rf_tap *tap, struct sk_buff *skb,
 }
 
 /* The frame then goes on, to be dropped by the bridge or the stack. */
-static noinline void receive_pause(struct rf_tap *tap, const struct sk_buff *skb)
+unsigned int rf_tap_receive_pause(struct rf_tap *tap, const struct sk_buff *skb)
 {
 	struct rf_nic *nic = rf_tap_nic(tap);
 	bool obeys = tap->in_line || (nic && READ_ONCE(nic->settings.profile));
 
 	if (!rf_pfc_receive(tap->pfc, skb, obeys))
-		return;
+		return NF_ACCEPT;
 	if (nic)
 		rf_nic_wake(nic);
 	else
 		rf_ports_wake(false);
-}
-
-/* The hooks pass what cannot be predicted to this and rf_tap_egress(). */
-unsigned int rf_tap_ingress(struct rf_tap *tap, struct sk_buff *skb)
-{
-	u16 ethertype = ntohs(skb->protocol);
-
-	if (rf_packet_may_be_roce(ethertype, skb->data, skb_headlen(skb)))
-		return rf_tap_process(tap, skb, RDMAFAULT_DIR_RX);
-	if (ethertype == RF_ETH_MAC_CONTROL)
-		receive_pause(tap, skb);
 	return NF_ACCEPT;
 }
 
 /* A socket with PACKET_QDISC_BYPASS comes to the egress hook with bottom halves on. */
-static noinline unsigned int process_frame_bh(struct rf_tap *tap, struct sk_buff *skb)
+unsigned int rf_tap_process_bh(struct rf_tap *tap, struct sk_buff *skb, enum rdmafault_dir dir)
 {
 	unsigned int verdict;
 
 	local_bh_disable();
-	verdict = rf_tap_process(tap, skb, RDMAFAULT_DIR_TX);
+	verdict = rf_tap_process(tap, skb, dir);
 	local_bh_enable();
 	return verdict;
-}
-
-unsigned int rf_tap_egress(struct rf_tap *tap, struct sk_buff *skb)
-{
-	u16 ethertype;
-
-	if (skb_headlen(skb) < ETH_HLEN)
-		return NF_ACCEPT;
-	ethertype = ntohs(rf_skb_ethertype(skb, RDMAFAULT_DIR_TX));
-	if (!rf_packet_may_be_roce(ethertype, skb->data + ETH_HLEN, skb_headlen(skb) - ETH_HLEN))
-		return NF_ACCEPT;
-	return process_frame_bh(tap, skb);
 }
 
 /* Describes a packet that is outside the hook, and is to leave by the tap's netdev. */

@@ -106,8 +106,8 @@ void rf_pkt_update_prediction(const struct rf_pkt_ctx *ctx)
 }
 
 /*
- * Takes the flow out of the caches. Call it once the general path can no longer find the flow, and
- * before the grace period after which the flow is freed.
+ * Takes the flow out of the caches. This must be called once the general path can no longer find
+ * the flow, and before the grace period after which the flow is freed.
  */
 void rf_flow_end_predictions(struct rf_flow *flow)
 {

@@ -14,6 +14,7 @@
 #include "pkt_ctx.h"
 #include "plane.h"
 #include "port.h"
+#include "predict.h"
 
 #define BUCKET_HALF_FULL BIT(31)
 
@@ -59,6 +60,7 @@ const char *rf_wire_add_device(struct rf_device *dev)
 int rf_wire_prepare_profile(struct rf_device *dev)
 {
 	struct rf_nic *nic;
+	struct rf_qp *qp;
 
 	lockdep_assert_held(&rf_control_lock);
 	if (dev->nic || !dev->tap || !dev->tap->netdev)
@@ -70,6 +72,12 @@ int rf_wire_prepare_profile(struct rf_device *dev)
 	smp_store_release(&dev->tap->nic, nic);
 	/* This pairs with rf_nic_modify_qp(). */
 	smp_store_release(&dev->nic, nic);
+	/* Every packet must pass the NIC now. The flow's lock makes the NIC visible to learn.c. */
+	list_for_each_entry(qp, &rf_device_qps, list_node) {
+		if (qp->dev == dev)
+			rf_flow_end_predictions(to_flow(qp));
+		cond_resched();
+	}
 	return 0;
 }
 

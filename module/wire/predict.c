@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The fast path of a packet. Each hook has a direct-mapped cache of flows. If a packet fits its
- * flow's prediction and no rule can fire on it, it is counted here and goes on. Otherwise nothing
- * is changed, and the packet takes the general path, from which learn.c makes the predictions.
+ * The hooks, and the fast path of a packet. Each hook has a direct-mapped cache of flows. If a
+ * packet fits its flow's prediction and no rule can fire on it, it is counted here and goes on.
+ * Otherwise nothing is changed, and it takes the general path, where learn.c makes the predictions.
  */
 #include "common/compat.h"
+#include "core/packet/pfc.h"
 #include "core/predict/trackers.h"
 #include "inline_qp.h"
 #include "predict.h"
@@ -30,30 +31,29 @@ static __always_inline struct rf_history *history_of(const struct hit *hit, stru
 	return hit->in_line ? &inline_qp_of(flow)->history : flow->history;
 }
 
-static __always_inline void count_match(struct rf_binding *binding)
-{
-	binding->state.matches++;
-	this_cpu_inc(binding->entry->counts->matched);
-}
-
 static noinline bool pass_any_rules(const struct rf_prediction *prediction, u32 opcode, u64 now)
 {
 	int armed = rf_prediction_pass_rules(prediction, opcode, now);
 
-	for (; armed > 0; armed &= armed - 1)
-		count_match(prediction->bindings[__ffs(armed)]);
+	for (; armed > 0; armed &= armed - 1) {
+		struct rf_binding *binding = prediction->bindings[__ffs(armed)];
+
+		binding->state.matches++;
+		this_cpu_inc(binding->entry->counts->matched);
+	}
 	return !armed;
 }
 
 /* Return: false, with nothing changed, if a rule may fire. */
 static __always_inline bool pass_rules(const struct rf_prediction *prediction, u32 opcode, u64 now)
 {
-	if (likely(opcode == (RF_OPCODE_LEARNED | BIT(0)) &&
-		   rf_trigger_is_quiet(&prediction->bindings[0]->state))) {
-		count_match(prediction->bindings[0]);
-		return true;
-	}
-	return likely(opcode == RF_OPCODE_LEARNED) || pass_any_rules(prediction, opcode, now);
+	if (unlikely(opcode != (RF_OPCODE_LEARNED | BIT(0))))
+		return opcode == RF_OPCODE_LEARNED || pass_any_rules(prediction, opcode, now);
+	/* This is the usual case of one rule that has no time. */
+	if (unlikely(!rf_binding_pass(prediction->bindings[0])))
+		return false;
+	this_cpu_inc(prediction->bindings[0]->entry->counts->matched);
+	return true;
 }
 
 /* This says where a packet is counted, as rf_rxe_process() and rf_inline_process() do. */
@@ -140,13 +140,12 @@ static __always_inline bool pass_locked(struct hit *hit)
 }
 
 /* Return: whether the general path would do no more with the packet than show it to its flow. */
-static __always_inline bool is_ordinary(const struct rf_tap *tap, const struct sk_buff *skb,
-					enum rdmafault_dir dir, bool in_line)
+static __always_inline bool is_ordinary(const struct sk_buff *skb, enum rdmafault_dir dir,
+					bool in_line)
 {
 	return !skb_is_gso(skb) && !skb_shared(skb) && !rf_skb_may_be_marked(skb) &&
 	       !rf_capturing() &&
-	       (in_line || (!READ_ONCE(tap->nic) &&
-			    (dir == RDMAFAULT_DIR_TX || skb->pkt_type != PACKET_OTHERHOST)));
+	       (in_line || dir == RDMAFAULT_DIR_TX || skb->pkt_type != PACKET_OTHERHOST);
 }
 
 static __always_inline unsigned int predict(struct rf_tap *tap, struct sk_buff *skb,
@@ -157,7 +156,7 @@ static __always_inline unsigned int predict(struct rf_tap *tap, struct sk_buff *
 	bool passed;
 
 	hit.flow = rcu_dereference(tap->cache->flows[dir][rf_raw_hash(&hit.raw)]);
-	if (unlikely(!hit.flow || !is_ordinary(tap, skb, dir, in_line)))
+	if (unlikely(!hit.flow || !is_ordinary(skb, dir, in_line)))
 		return rf_tap_process(tap, skb, dir);
 	if (in_line) {
 		/* Only a QP that is paired enters the cache, and it keeps its peer for life. */
@@ -176,6 +175,39 @@ static __always_inline unsigned int predict(struct rf_tap *tap, struct sk_buff *
 	return likely(passed) ? NF_ACCEPT : rf_tap_process(tap, skb, dir);
 }
 
+/* At the egress hook, a frame may be too short even for an Ethernet header. */
+static __always_inline bool has_ethertype(const struct rf_raw_packet *raw, enum rdmafault_dir dir)
+{
+	return dir == RDMAFAULT_DIR_RX || (s32)raw->captured >= 0;
+}
+
+/* A socket with PACKET_QDISC_BYPASS comes to the egress hook with bottom halves on. */
+static __always_inline bool may_be_predicted(const struct sk_buff *skb, enum rdmafault_dir dir,
+					     bool ipv4)
+{
+	struct rf_raw_packet raw = rf_skb_raw(skb, dir, ipv4);
+
+	return has_ethertype(&raw, dir) &&
+	       rf_skb_ethertype(skb, dir) == (ipv4 ? htons(ETH_P_IP) : htons(ETH_P_IPV6)) &&
+	       rf_raw_may_be_predicted(&raw) && (dir == RDMAFAULT_DIR_RX || in_softirq());
+}
+
+static __always_inline unsigned int take_other_frame(struct rf_tap *tap, struct sk_buff *skb,
+						     enum rdmafault_dir dir)
+{
+	struct rf_raw_packet raw = rf_skb_raw(skb, dir, false);
+	u16 ethertype;
+
+	if (!has_ethertype(&raw, dir))
+		return NF_ACCEPT;
+	ethertype = ntohs(rf_skb_ethertype(skb, dir));
+	if (rf_packet_may_be_roce(ethertype, raw.ip, raw.captured))
+		return rf_tap_process_bh(tap, skb, dir);
+	if (dir == RDMAFAULT_DIR_RX && ethertype == RF_ETH_MAC_CONTROL)
+		return rf_tap_receive_pause(tap, skb);
+	return NF_ACCEPT;
+}
+
 /* The hook itself has no stack frame, which keeps other traffic cheap. */
 #define DEFINE_HOOK(name, dir, in_line) \
 static noinline unsigned int name##_ipv4(struct rf_tap *tap, struct sk_buff *skb) \
@@ -190,18 +222,7 @@ static unsigned int name(void *tap, struct sk_buff *skb, const struct nf_hook_st
 { \
 	return may_be_predicted(skb, dir, true) ? name##_ipv4(tap, skb) : \
 	       may_be_predicted(skb, dir, false) ? name##_ipv6(tap, skb) : \
-	       dir == RDMAFAULT_DIR_TX ? rf_tap_egress(tap, skb) : rf_tap_ingress(tap, skb); \
-}
-
-/* A socket with PACKET_QDISC_BYPASS comes to the egress hook with bottom halves on. */
-static __always_inline bool may_be_predicted(const struct sk_buff *skb, enum rdmafault_dir dir,
-					     bool ipv4)
-{
-	struct rf_raw_packet raw = rf_skb_raw(skb, dir, ipv4);
-
-	return (s32)raw.captured >= 0 &&
-	       rf_skb_ethertype(skb, dir) == (ipv4 ? htons(ETH_P_IP) : htons(ETH_P_IPV6)) &&
-	       rf_raw_may_be_predicted(&raw) && (dir == RDMAFAULT_DIR_RX || in_softirq());
+	       take_other_frame(tap, skb, dir); \
 }
 
 DEFINE_HOOK(rxe_egress, RDMAFAULT_DIR_TX, false)

@@ -106,9 +106,9 @@ static inline bool rf_fifo_is_busy(const struct rf_flow_fifo *fifo,
 struct rf_tap *rf_tap_open(struct net_device *netdev, bool in_line);
 void rf_tap_unhook(struct rf_tap *tap, bool deliver_held);
 void rf_tap_close(struct rf_tap *tap);
-unsigned int rf_tap_ingress(struct rf_tap *tap, struct sk_buff *skb);
-unsigned int rf_tap_egress(struct rf_tap *tap, struct sk_buff *skb);
 unsigned int rf_tap_process(struct rf_tap *tap, struct sk_buff *skb, enum rdmafault_dir dir);
+unsigned int rf_tap_process_bh(struct rf_tap *tap, struct sk_buff *skb, enum rdmafault_dir dir);
+unsigned int rf_tap_receive_pause(struct rf_tap *tap, const struct sk_buff *skb);
 bool rf_frame_parse_kept(struct rf_frame *frame, struct rf_tap *tap, struct sk_buff *skb);
 void rf_tap_count_reply(struct rf_packet_queue *queue, struct sk_buff *skb);
 

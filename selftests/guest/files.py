@@ -78,6 +78,7 @@ def half_a_rule_is_forgotten_if_its_writer_fails_or_is_killed():
 
 @test()
 def one_write_deletes_a_rule_that_it_has_added():
+    machine.need_egress_hook()
     Traffic()
     write(RULES, 'add link rxe0 drop seed 1')
     [old] = machine.rules()

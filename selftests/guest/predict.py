@@ -17,6 +17,7 @@ from lib.frames import (ACK, READ, READ_FIRST, READ_LAST, READ_MIDDLE, SEND, SEQ
 from lib.ktap import Skip, defer, equal, test
 from lib.machine import write
 from lib.needs import need_lab
+from lib.profiles import set_profile
 from lib.traffic import ACK_TIMEOUT, Traffic
 
 TRACING = Path('/sys/kernel/tracing')
@@ -27,7 +28,7 @@ UNEQUAL = ('id', 'lqpn', 'rqpn', 'pid', 'rules', 'resets', 'recovery_ns', 'stall
 RULE_SETS = {
     'counting': ('netdev in drop prob 3% seed 1', 'netdev out dir both drop after 60 every 41',
                  'netdev in,out dir tx opcode ack ecn nth 33 burst 2'),
-    'mixed': ('netdev out dir tx corrupt icrc gemodel 3% 40% seed 2',
+    'mixed': ('netdev in corrupt icrc gemodel 3% 40% seed 2',
               'netdev out len 256 ecn every 9', 'netdev in corrupt psn prob 4% seed 3 for 1h'),
 }
 
@@ -163,3 +164,15 @@ def flow_returns_to_the_fast_path_after_a_fault(place):
     traffic.send(200)
     # Each of the 400 packets passes two hooks or four.
     assert entered() - before < 20, entered() - before
+
+
+@test(full=True)
+def flow_leaves_the_fast_path_when_its_link_gets_a_nic():
+    machine.need_egress_hook()
+    machine.unload()
+    machine.load()
+    traffic = Traffic(size=1024, timeout=0)
+    traffic.send(10)
+    set_profile('rxe0', settings='connectx6 rate 100kbit')
+    # Ten kilobytes take 0.8 s at that rate.
+    assert traffic.send(10)['ms'] > 600

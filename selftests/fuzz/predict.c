@@ -33,7 +33,9 @@ struct step {
 	u8 value;
 };
 
-enum oddity { GOES_BACK = 1, SKIPS, LEAPS, CHANGES_BYTE, IS_SHORT, IS_SCATTERED, IS_NAK, IS_LATE };
+enum oddity {
+	GOES_BACK = 1, SKIPS, LEAPS, CHANGES_BYTE, IS_SHORT, IS_SCATTERED, IS_NAK, IS_LATE, IS_PADDED
+};
 
 /* Everything that the paths change. */
 struct state {
@@ -250,6 +252,7 @@ static u32 build_packet(u8 *ip, bool ipv4, const struct step *step, u8 opcode, u
 	rf_put_be16(ip + udp + 2, RF_ROCE_PORT);
 	rf_put_be16(ip + udp + 4, len - udp);
 	ip[bth] = opcode;
+	ip[bth + 1] = step->oddity == IS_PADDED ? 0x30 : 0;
 	rf_put_be16(ip + bth + 8, step->ack_request << 15 | psn >> 16);
 	rf_put_be16(ip + bth + 10, psn);
 	ip[next] = step->oddity == IS_NAK ? step->value : 0;

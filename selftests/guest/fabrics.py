@@ -183,9 +183,13 @@ def name_that_is_taken_is_refused():
     equal(network(), before)
 
 
-@test(full=True, debug_only=True)
+@test(full=True)
 def ecmp_is_refused_on_a_kernel_without_it():
-    contains(fabric('up', 'leaf-spine', status=1).stderr, 'CONFIG_IP_ROUTE_MULTIPATH')
+    """Each of the lab's kernels has ECMP, so its sysctl is hidden."""
+    need_lab('only the lab builds fabrics')
+    contains(run('unshare', '--mount', 'sh', '-c', 'mount -t tmpfs none /proc/sys/net/ipv4 && "$@"',
+                 '-', LAB / 'bin/fabric', 'up', 'leaf-spine', status=1).stderr,
+             'CONFIG_IP_ROUTE_MULTIPATH')
     assert not os.path.exists('/run/netns/leaf1')
 
 

@@ -6,7 +6,7 @@ import time
 from xml.etree import ElementTree
 
 from lib import machine
-from lib.catalogue import HiddenLink, Host, NoModule, add_hidden_link
+from lib.catalogue import INCIDENTS, HiddenLink, Host, NoModule, add_hidden_link
 from lib.consumer import SERVER, Consumer, addresses
 from lib.ktap import contains, equal, test, wait_until, witness
 from lib.lab import scratch
@@ -15,6 +15,12 @@ from lib.nvme import Fabric, fio_command, worst_latency_ms
 from lib.playing import begin, outcome
 from lib.scenario import failures, scenario_file
 from lib.shell import rdmafault, rdmafault_json
+
+
+def entries_for_any_link():
+    """An incident names the links and ports of its own fabric."""
+    return [entry for entry in rdmafault_json('scenario', 'list')
+            if entry['scenario'] not in INCIDENTS]
 
 
 def plan(*arguments, controller=rdmafault):
@@ -43,8 +49,7 @@ def plane_follows_the_link_and_the_user():
                         'hidden link': (HiddenLink, 1, 'on hidden/1, rxe loops')})
 def entry_is_refused_if_it_needs_the_wire(host, status, reason):
     host = host()
-    entries = [(entry['scenario'],) for entry in rdmafault_json('scenario', 'list')
-               if 'wire' in entry['needs']]
+    entries = [(entry['scenario'],) for entry in entries_for_any_link() if 'wire' in entry['needs']]
     equal(len(entries), 7)
     for call in *entries, ('pfc-storm', '--plane', 'wire'), ('incast', '--dry-run'):
         done = host.rdmafault('scenario', 'run', *call, 'link', host.client, '--', 'echo', 'ran',
@@ -57,7 +62,7 @@ def entry_is_refused_if_it_needs_the_wire(host, status, reason):
 def iwarp_takes_the_entries_that_need_no_ack_timeout(prepare, status):
     addresses('siw')
     prepare()
-    for entry in rdmafault_json('scenario', 'list'):
+    for entry in entries_for_any_link():
         if 'module' in entry['needs']:
             continue
         refused = 'ib/roce' in entry['needs']

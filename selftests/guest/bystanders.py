@@ -11,13 +11,13 @@ from pathlib import Path
 
 from lib import machine
 from lib.consumer import ERR, RTS, Consumer
-from lib.ktap import Skip, contains, defer, equal, eventually, test, wait_until, witness
+from lib.ktap import contains, defer, equal, eventually, test, wait_until, witness
 from lib.machine import arm
+from lib.pids import with_pid
 from lib.shell import CONTROLLER, rdmafault, run, start
 from lib.traffic import Traffic
 
 DATAGRAMS = {'type': 'ud', 'ops': 'send', 'depth': 4}
-LAST_PID = Path('/proc/sys/kernel/ns_last_pid')
 PORT_ERR = 10
 # This wrapper starts the program in the background, and lives until it is killed.
 PARENT = ('sh', '-c', 'exec 3<&0; "$@" <&3 & wait', 'sh')
@@ -37,19 +37,6 @@ thread.join()
 for line in sys.stdin:
     print(made[0].query(enums.IBV_QP_STATE)[0].qp_state, flush=True)
 '''
-
-
-def with_pid(pid, make, process_of=lambda made: made):
-    """A kernel thread may take the number first, but does not keep it for long."""
-    if not LAST_PID.exists():
-        raise Skip('choosing a PID needs CONFIG_CHECKPOINT_RESTORE')
-    for _ in range(20):
-        wait_until(lambda: not Path(f'/proc/{pid}').exists(), f'PID {pid} to be free')
-        machine.write(LAST_PID, pid - 1)
-        made = make()
-        if process_of(made).pid == pid:
-            return made
-    raise RuntimeError(f'PID {pid} was always taken')
 
 
 def end(process):

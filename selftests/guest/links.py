@@ -100,7 +100,8 @@ def down_on_the_wire_stops_both_directions():
 def down_needs_no_module():
     machine.unload()
     rule = machine.disarmed('link rxe0 down')
-    query = User().rdmafault('run', '--rule', rule, '--', 'ibv_devinfo')
+    query = User().rdmafault('run', '--rule', rule, '--', 'sh', '-c',
+                             'ibv_devinfo -d rxe0 && ibv_devinfo -d rxe1')
     with witness():
         equal(re.findall(r'state:\s+(\w+)', query.stdout), ['PORT_DOWN', 'PORT_ACTIVE'])
     equal(sysfs_state(), 'ACTIVE')

@@ -10,10 +10,10 @@ import re
 
 from guest.events import read_until, start_monitor
 from guest.inline import ends, stay_on_cpu, watched_rig
-from guest.queries import Calls
 from guest.tracing import TRACING
 from lib import machine
 from lib.frames import SEND, ack, roce
+from lib.kprobe import Calls
 from lib.ktap import Skip, defer, equal, test, wait_until
 from lib.needs import need
 from lib.places import arm_in_line

@@ -9,18 +9,15 @@ import os
 import random
 import struct
 import time
-from pathlib import Path
 
 from lib import machine, places
 from lib.frames import (ACK, READ, READ_FIRST, READ_LAST, READ_MIDDLE, SEND, SEQUENCE_NAK, Rig,
                         ack, roce)
-from lib.ktap import Skip, defer, equal, test
-from lib.machine import write
-from lib.needs import need_lab
+from lib.kprobe import Calls
+from lib.ktap import defer, equal, test
 from lib.profiles import set_profile
 from lib.traffic import ACK_TIMEOUT, Traffic
 
-TRACING = Path('/sys/kernel/tracing')
 SEND_FIRST, SEND_MIDDLE, SEND_LAST = range(3)
 MTU = 256
 # These differ from one connection to the next.
@@ -38,18 +35,6 @@ def general_path():
     with open(machine.DEBUGFS / 'capture', 'r+b', buffering=0) as capture:
         capture.write(struct.pack('II', 1 << 16, 128))
         yield
-
-
-def count_general_path():
-    """Returns a function that tells how often the general path has been entered since."""
-    need_lab('kprobes belong to the whole machine')
-    if not (TRACING / 'kprobe_events').exists():
-        raise Skip('this kernel has no kprobes')
-    defer(write, TRACING / 'kprobe_events', '-:predict/general')
-    write(TRACING / 'kprobe_events', 'p:predict/general rdmafault:rf_tap_process')
-    defer(write, TRACING / 'events/predict/enable', 0)
-    write(TRACING / 'events/predict/enable', 1)
-    return lambda: int((TRACING / 'kprobe_profile').read_text().split()[1])
 
 
 def conversation(chance, client, server, **framing):
@@ -153,17 +138,14 @@ def flow_returns_to_the_fast_path_after_a_fault(place):
     # Another test may have given the links a NIC, whose packets are never predicted.
     machine.unload()
     machine.load()
-    entered = count_general_path()
+    general = Calls('rf_tap_process')
     traffic = Traffic(depth=8, timeout=ACK_TIMEOUT)
     place(traffic).arm('drop nth 3', 'delay 1ms nth 20', 'nak sequence nth 40',
                        'drop after 1000000')
-    traffic.send(100)
+    assert general.during(traffic.send, 100)
     equal(machine.fired(), 3)
-    before = entered()
-    assert before, 'the probe has seen nothing'
-    traffic.send(200)
     # Each of the 400 packets passes two hooks or four.
-    assert entered() - before < 20, entered() - before
+    assert (calls := general.during(traffic.send, 200)) < 20, calls
 
 
 @test(full=True)

@@ -5,50 +5,20 @@ show the QPs that have failed. A kprobe counts the queries that reach rxe.
 """
 
 import json
-from pathlib import Path
 
 from guest.drivers import lay_out
 from guest.top import Top
 from lib import machine
-from lib.ktap import Skip, defer, equal, test, witness
+from lib.kprobe import Calls
+from lib.ktap import equal, test, witness
 from lib.lab import scratch
-from lib.needs import need, need_lab
 from lib.playing import FAILED, play
 from lib.shell import rdmafault, run
 from lib.standins import KernelOn
 from lib.traffic import RNR_RETRY_EXC_ERR, Traffic
 
-TRACING = Path('/sys/kernel/tracing')
 IN_TURN = 32
 REM_ACCESS_ERR = 10
-
-
-class Calls:
-    """This counts the calls of a function in the kernel."""
-
-    def __init__(self, function):
-        need('tracefs')
-        need_lab('it counts the queries of the whole machine')
-        if not (TRACING / 'kprobe_events').exists():
-            raise Skip('this kernel has no kprobes')
-        self._name = f'rf_{function}'
-        self._define(f'p:{self._name} {function}')
-        defer(self._define, f'-:{self._name}')
-        machine.write(TRACING / f'events/kprobes/{self._name}/enable', 1)
-        defer(machine.write, TRACING / f'events/kprobes/{self._name}/enable', 0)
-
-    @staticmethod
-    def _define(line):
-        run('sh', '-c', f'echo {line} >> {TRACING}/kprobe_events')
-
-    def _total(self):
-        rows = map(str.split, (TRACING / 'kprobe_profile').read_text().splitlines())
-        return next(int(hits) for name, hits, _ in rows if name == self._name)
-
-    def during(self, function, *arguments):
-        before = self._total()
-        function(*arguments)
-        return self._total() - before
 
 
 def on(driver):
@@ -94,7 +64,7 @@ def no_command_queries_each_of_600_qps(driver):
     on(driver)
     traffic = Traffic(qps=300, size=64)
     traffic.send()
-    queries, listings = Calls('rxe_query_qp'), Calls('dump_qps_start')
+    queries, listings = Calls('rxe_query_qp'), Calls('rf_dump_qps_start')
     assert queries.during(run, 'rdma', 'resource', 'show', 'qp') >= 600
     # The scenario is reported as failed, because its rule never fires.
     path = scratch() / 'idle.scenario'

@@ -4,7 +4,6 @@
 import json
 import os
 import subprocess
-from pathlib import Path
 
 from guest.library import is_held, library_test, rules_of
 from guest.one_stop import job
@@ -13,6 +12,7 @@ from lib.consumer import RTS, SERVER, SUCCESS, Consumer
 from lib.ktap import contains, defer, equal, wait_until, witness
 from lib.library import User, preloaded
 from lib.machine import disarmed
+from lib.pids import with_pid
 from lib.planes import Library
 from lib.playing import switch
 from lib.scenario import scenario_file
@@ -72,14 +72,6 @@ def run_says_whom_else_a_target_hits():
     equal(notes, [f'traffic:{other.process.pid}' for other in (early, late)])
 
 
-def with_pid(pid, start, pid_of=lambda process: process.pid):
-    """A kernel thread may take the number first."""
-    def attempt():
-        Path('/proc/sys/kernel/ns_last_pid').write_text(str(pid - 1))
-        return pid_of(started := start()) == pid and started
-    return wait_until(attempt, 'the same PID')
-
-
 @library_test(fault=True, cases={'pid': ('pid',), 'tree': ('tree',)})
 def pid_rule_ends_with_its_process(selector):
     plane = Library()
@@ -89,7 +81,7 @@ def pid_rule_ends_with_its_process(selector):
     with witness():
         assert is_held(first, 1)
     first.close()
-    second = with_pid(pid, plane.consumer, lambda consumer: consumer.process.pid)
+    second = with_pid(pid, plane.consumer, lambda consumer: consumer.process)
     second.post('write')
     equal(second.completions(1), [(1, SUCCESS)])
     equal([(rule['fired'], rule['expired']) for rule in plane.user.json('rule', 'show')],

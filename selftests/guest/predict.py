@@ -16,7 +16,7 @@ from lib.frames import (ACK, READ, READ_FIRST, READ_LAST, READ_MIDDLE, SEND, SEQ
 from lib.kprobe import Calls
 from lib.ktap import defer, equal, test
 from lib.profiles import set_profile
-from lib.traffic import ACK_TIMEOUT, Traffic
+from lib.traffic import Traffic
 
 SEND_FIRST, SEND_MIDDLE, SEND_LAST = range(3)
 MTU = 256
@@ -139,7 +139,7 @@ def flow_returns_to_the_fast_path_after_a_fault(place):
     machine.unload()
     machine.load()
     general = Calls('rf_tap_process')
-    traffic = Traffic(depth=8, timeout=ACK_TIMEOUT)
+    traffic = Traffic(depth=8)
     place(traffic).arm('drop nth 3', 'delay 1ms nth 20', 'nak sequence nth 40',
                        'drop after 1000000')
     assert general.during(traffic.send, 100)

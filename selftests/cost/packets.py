@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The instructions that the module adds to a packet."""
 
+import statistics
 import struct
 import sys
 from pathlib import Path
@@ -13,8 +14,8 @@ from lib.shell import run
 from lib.traffic import Traffic
 
 MESSAGES = 800
-# A run with loss is this long, so that it has about twenty losses.
-LOSSY_MESSAGES = 10000
+# A run with loss is this long, so that it has about ten losses.
+LOSSY_MESSAGES = 5000
 NEVER_FIRES = 'link rxe0,rxe1 drop after 1000000000'
 STOPWATCH = Path('/sys/kernel/debug/stopwatch')
 
@@ -69,13 +70,20 @@ def per_packet(traffic, messages=MESSAGES, runs=5):
     return round(min(once() for _ in range(runs)))
 
 
-def compare(traffic, set_ups, *run_length):
-    """Shows what each set-up adds to a packet of the traffic, and returns the cost without any."""
-    base = per_packet(traffic, *run_length)
-    for name, set_up in set_ups.items():
-        with scope():
-            set_up()
-            show(name, per_packet(traffic, *run_length) - base)
+def compare(traffic, set_ups, *run_length, repeats=1):
+    """
+    Shows what each set-up adds to a packet of the traffic, and returns the cost without any. rxe's
+    own cost drifts with the state of the allocators, so each repeat has a baseline of its own.
+    """
+    added = {name: [] for name in set_ups}
+    for _ in range(repeats):
+        base = per_packet(traffic, *run_length)
+        for name, set_up in set_ups.items():
+            with scope():
+                set_up()
+                added[name].append(per_packet(traffic, *run_length) - base)
+    for name, figures in added.items():
+        show(name, statistics.median(figures))
     return base
 
 
@@ -109,7 +117,8 @@ def faults():
     traffic = start_traffic(timeout=12)
     compare(traffic, {'netem, loss 0.1%': lambda: netem('0.1%'),
                       'rdmafault, drop prob 0.1%':
-                      lambda: armed('link rxe0,rxe1 drop prob 0.1% seed 1')}, LOSSY_MESSAGES, 1)
+                      lambda: armed('link rxe0,rxe1 drop prob 0.1%')},
+            LOSSY_MESSAGES, 1, repeats=5)
     compare(traffic, {'rdmafault, the rule that does not fire, after a fault': after_a_fault})
 
 
@@ -132,7 +141,7 @@ def other_packets():
                            'WRITEs over IPv6 in a VLAN': {'gid': tagged_gid()}}.items():
         with scope():
             compare(start_traffic(**settings), {name: never_fires},
-                    MESSAGES // 4 if 'size' in settings else MESSAGES)
+                    MESSAGES // 4 if 'size' in settings else MESSAGES, 2, repeats=5)
 
 
 def many_qps():

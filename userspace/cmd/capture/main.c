@@ -1,21 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * libpcap cannot write pcapng, so this file does.
- *
- * Packets get Linux's "cooked" header, as from "tcpdump -i any". One packet may
- * pass two of our hooks, and that header is the only place where a reader built
- * on libpcap can tell the second sighting from a retransmission.
- */
-#include <linux/if_arp.h>
-#include <linux/if_ether.h>
-#include <pcap/dlt.h>
-#include <pcap/sll.h>
 #include <unistd.h>
 
 #include "backend/backend.h"
 #include "util/loop.h"
 #include "util/options.h"
-#include "util/outfile.h"
+#include "pcapng.h"
 
 #define READ_BYTES (256 << 10)
 #define RING_MIB_MAX 1024
@@ -42,11 +31,6 @@ static const struct cli_option options[] = {
 static struct {
 	struct outfile file;
 	int fd;
-	struct interface {
-		u32 ifindex;
-		char name[RDMAFAULT_IFNAME_LEN];
-	} *interfaces;
-	size_t interface_count;
 	u64 stop_time;		/* later packets are not written */
 	bool done;
 	u64 packets;
@@ -56,188 +40,6 @@ static struct {
 	size_t filled;		/* bytes in @buffer */
 	u8 buffer[READ_BYTES];
 } capture;
-
-#define BYTE_ORDER_MAGIC 0x1a2b3c4d
-#define NANOSECONDS 9
-
-enum block_type {
-	BLOCK_INTERFACE = 1,
-	BLOCK_STATISTICS = 5,
-	BLOCK_PACKET = 6,
-	BLOCK_SECTION = 0x0a0d0d0a,
-};
-
-enum option_code {
-	OPT_END = 0,
-	OPT_COMMENT = 1,
-	SHB_USERAPPL = 4,
-	IF_NAME = 2,
-	IF_TSRESOL = 9,
-	EPB_FLAGS = 2,
-	EPB_DROPCOUNT = 4,
-	ISB_OSDROP = 7,
-};
-
-enum { FLAG_INBOUND = 1, FLAG_OUTBOUND };
-
-/* Our section header names rdmafault. The file is private, as packets hold application data. */
-static const struct outfile_kind pcapng_kind = {
-	.name = "a capture that rdmafault wrote",
-	.pattern = "^\n\r\r\n.{24}rdmafault",
-	.mode = 0600,
-};
-
-/* A block starts with its length, so it is assembled here before it is written. */
-static struct {
-	size_t len;
-	u8 bytes[RDMAFAULT_SNAP_MAX + 2 * RF_LINE_MAX];
-} block;
-
-static void put(const void *bytes, size_t len)
-{
-	memcpy(block.bytes + block.len, bytes, len);
-	block.len += len;
-}
-
-static void put_u32(u32 value)
-{
-	put(&value, sizeof(value));
-}
-
-static void put_u16_pair(u16 first, u16 second)
-{
-	put((u16[]){ first, second }, 2 * sizeof(u16));
-}
-
-static void put_time(u64 ns)
-{
-	put_u32(ns >> 32);
-	put_u32(ns);
-}
-
-static void pad(void)
-{
-	put("\0\0\0", -block.len % sizeof(u32));
-}
-
-static void put_option(enum option_code code, const void *value, size_t len)
-{
-	put_u16_pair(code, len);
-	put(value, len);
-	pad();
-}
-
-static void put_text(enum option_code code, const char *text)
-{
-	put_option(code, text, strnlen(text, RF_LINE_MAX));
-}
-
-static void begin_block(enum block_type type)
-{
-	block.len = 0;
-	put_u32(type);
-	put_u32(0);
-}
-
-static void end_block(void)
-{
-	u32 len;
-
-	put_text(OPT_END, "");
-	len = block.len + sizeof(len);
-	put_u32(len);
-	memcpy(block.bytes + sizeof(u32), &len, sizeof(len));
-	fwrite(block.bytes, len, 1, capture.file.buffer);
-}
-
-/* The buffer holds whole blocks, so a full disk leaves a capture that ends early but is valid. */
-static void flush(void)
-{
-	if (!outfile_append(&capture.file))
-		exit(STATUS_REFUSED);
-}
-
-static void pcapng_begin(void)
-{
-	begin_block(BLOCK_SECTION);
-	put_u32(BYTE_ORDER_MAGIC);
-	put_u16_pair(1, 0);
-	put(&(s64){ -1 }, sizeof(s64));	/* the section's length is not known */
-	put_text(SHB_USERAPPL, "rdmafault");
-	end_block();
-}
-
-/* A new interface gets its description block first. */
-static u32 interface_id(u32 ifindex, const char *name)
-{
-	struct interface *interface;
-	size_t i;
-
-	for (i = 0; i < capture.interface_count; i++)
-		if (capture.interfaces[i].ifindex == ifindex &&
-		    !strcmp(capture.interfaces[i].name, name))
-			return i;
-	interface = array_append(capture.interfaces, capture.interface_count);
-	interface->ifindex = ifindex;
-	snprintf(interface->name, sizeof(interface->name), "%s", name);
-
-	begin_block(BLOCK_INTERFACE);
-	put_u16_pair(DLT_LINUX_SLL2, 0);
-	put_u32(sizeof(block.bytes));
-	put_text(IF_NAME, temp_text(escaped(name)));
-	put_option(IF_TSRESOL, &(u8){ NANOSECONDS }, sizeof(u8));
-	end_block();
-	/* libpcap refuses a file with no interface, so this must not be lost with the packets. */
-	flush();
-	return i;
-}
-
-/* @comment may be NULL. */
-static void pcapng_add(const struct rdmafault_packet *packet, const void *data,
-		       const char *comment, u64 lost_before)
-{
-	bool out = packet->dir == RDMAFAULT_DIR_TX, tagged = packet->vlan_proto;
-	u32 interface = interface_id(packet->ifindex, packet->netdev);
-	struct sll2_header header = {
-		.sll2_protocol = htons(packet->vlan_proto ?: packet->ethertype),
-		.sll2_if_index = htonl(packet->ifindex),
-		.sll2_hatype = htons(ARPHRD_ETHER),
-		.sll2_pkttype = out ? LINUX_SLL_OUTGOING : LINUX_SLL_HOST,
-		.sll2_halen = ETH_ALEN,
-	};
-	u32 flags = out ? FLAG_OUTBOUND : FLAG_INBOUND;
-	u32 added = sizeof(header) + tagged * 2 * sizeof(u16);
-
-	memcpy(header.sll2_addr, packet->source_mac, ETH_ALEN);
-	begin_block(BLOCK_PACKET);
-	put_u32(interface);
-	put_time(packet->time);
-	put_u32(added + packet->captured);
-	put_u32(added + packet->len);
-	put(&header, sizeof(header));
-	if (tagged)
-		put_u16_pair(htons(packet->vlan_tci), htons(packet->ethertype));
-	put(data, packet->captured);
-	pad();
-	put_option(EPB_FLAGS, &flags, sizeof(flags));
-	if (lost_before)
-		put_option(EPB_DROPCOUNT, &lost_before, sizeof(lost_before));
-	if (comment)
-		put_text(OPT_COMMENT, comment);
-	end_block();
-}
-
-/* All losses are charged to the first interface. The file needs one, even if it is empty. */
-static void pcapng_end(u64 lost)
-{
-	if (!capture.interface_count)
-		interface_id(0, "none");
-	begin_block(BLOCK_STATISTICS);
-	put_u32(0);
-	put_time(realtime_ns());
-	put_option(ISB_OSDROP, &lost, sizeof(lost));
-	end_block();
-}
 
 static const char *const verdict_names[] = {
 	[RDMAFAULT_FATE_CHANGED] = "changed", [RDMAFAULT_FATE_HELD] = "held",
@@ -315,16 +117,16 @@ static void record(void)
 	while (!capture.done && monotonic_ns() < deadline) {
 		u64 next_check = min(deadline, monotonic_ns() + IDLE_CHECK_NS);
 
-		flush();
+		pcapng_flush();
 		if (loop_wait(capture.fd, next_check) == WAKE_STOP)
 			break;
 		read_records();
 	}
 	capture.stop_time = realtime_ns();
 	while (!capture.done && read_records())
-		flush();
+		pcapng_flush();
 	pcapng_end(capture.lost);
-	flush();
+	pcapng_flush();
 }
 
 static void report(void)
@@ -373,7 +175,7 @@ static int run(int argc, char **argv)
 	/* The capture starts first, so that a refusal leaves an existing file unchanged. */
 	capture.fd = capture_open(&setup, filter_from_words(rest.count - 1, rest.words + 1));
 	outfiles_claim(OUTFILES(&capture.file), NULL, 0);
-	pcapng_begin();
+	pcapng_begin(&capture.file);
 	if (!outfile_replace(&capture.file))
 		return STATUS_REFUSED;
 	record();

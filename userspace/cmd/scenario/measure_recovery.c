@@ -37,10 +37,15 @@ struct qp_event {
 	bool is_end;
 };
 
-/* The library records no end time if the application is killed, so the sample's time is used. */
+/*
+ * The library records no end time if the application is killed, so the sample's time is used. But
+ * the QP is read after that time, and may have made its first progress in between.
+ */
 static u64 end_time(const struct qp_record *qp, const struct qp_times *times, u64 now)
 {
-	return qp->progress[RDMAFAULT_P_ENDED] ?: qp->closed ? times->ended ?: now : 0;
+	u64 assumed = max(now, qp->progress[RDMAFAULT_P_FIRST_PROGRESS]);
+
+	return qp->progress[RDMAFAULT_P_ENDED] ?: qp->closed ? times->ended ?: assumed : 0;
 }
 
 static bool has_traffic(const struct qp_record *qp)

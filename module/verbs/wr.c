@@ -29,20 +29,9 @@ static struct held_wr *to_copy(struct rf_held_wr *wr)
 	return container_of(wr, struct held_wr, engine);
 }
 
-/* A receive counts as the SEND that it is for. */
 static u32 kinds_of(const void *wr, enum rdmafault_dir dir)
 {
-	static const u32 kinds[RF_POST_OTHER + 1] = {
-		[RDMAFAULT_POST_SEND] = RF_KIND(SEND),
-		[RDMAFAULT_POST_WRITE] = RF_KIND(WRITE),
-		[RDMAFAULT_POST_READ] = RF_KIND(READ),
-		[RDMAFAULT_POST_ATOMIC] = RF_KIND(ATOMIC),
-		[RDMAFAULT_POST_REG_MR] = RF_KIND(REG_MR),
-		[RDMAFAULT_POST_LOCAL_INV] = RF_KIND(LOCAL_INV),
-		[RDMAFAULT_POST_RECV] = RF_KIND(SEND),
-	};
-
-	return kinds[rf_wr_post(wr, dir)];
+	return rf_kinds_of_post(rf_wr_post(wr, dir));
 }
 
 /* Return: the size of the structure that begins with @wr, or 0 for a driver's own opcode. */

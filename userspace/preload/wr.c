@@ -5,21 +5,11 @@
 /* This many copies point to an AH, an MW or an MR. */
 static atomic_int with_objects;
 
-/* A receive counts as the SEND that it is for. */
 static u32 wr_kinds(const void *wr, enum rdmafault_dir dir)
 {
-	static const u32 kinds[RF_POST_OTHER + 1] = {
-		[RDMAFAULT_POST_SEND] = RF_KIND(SEND),
-		[RDMAFAULT_POST_WRITE] = RF_KIND(WRITE),
-		[RDMAFAULT_POST_READ] = RF_KIND(READ),
-		[RDMAFAULT_POST_ATOMIC] = RF_KIND(ATOMIC),
-		[RDMAFAULT_POST_REG_MR] = RF_KIND(REG_MR),
-		[RDMAFAULT_POST_LOCAL_INV] = RF_KIND(LOCAL_INV),
-	};
+	const struct ibv_send_wr *send = wr;
 
-	if (dir == RX)
-		return RF_KIND(SEND);
-	return kinds[post_of_opcode(((const struct ibv_send_wr *)wr)->opcode)];
+	return rf_kinds_of_post(dir == RX ? RDMAFAULT_POST_RECV : post_of_opcode(send->opcode));
 }
 
 static const struct ibv_sge *sges_of(const void *wr, enum rdmafault_dir dir)

@@ -49,6 +49,22 @@ static inline void rf_count_error_wc(struct rf_account *account, u32 status, u32
 		      (struct rf_first_error){ realtime, status, 0, vendor_err });
 }
 
+/* @post is a value of enum rdmafault_post, or RF_POST_OTHER. A receive counts as a SEND. */
+static inline u32 rf_kinds_of_post(u8 post)
+{
+	static const u32 kinds[RF_POST_OTHER + 1] = {
+		[RDMAFAULT_POST_SEND] = RF_KIND(SEND),
+		[RDMAFAULT_POST_WRITE] = RF_KIND(WRITE),
+		[RDMAFAULT_POST_READ] = RF_KIND(READ),
+		[RDMAFAULT_POST_ATOMIC] = RF_KIND(ATOMIC),
+		[RDMAFAULT_POST_REG_MR] = RF_KIND(REG_MR),
+		[RDMAFAULT_POST_LOCAL_INV] = RF_KIND(LOCAL_INV),
+		[RDMAFAULT_POST_RECV] = RF_KIND(SEND),
+	};
+
+	return kinds[post];
+}
+
 /* @kinds has one bit at most. Return: a value of enum rdmafault_post, or RF_POST_OTHER. */
 static inline u8 rf_post_of(enum rdmafault_dir dir, u32 kinds)
 {

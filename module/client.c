@@ -191,8 +191,17 @@ int rf_client_init(void)
 	return err;
 }
 
+/* A fault on one device endangers the QPs of another, so none goes until all QPs have recovered. */
 void rf_client_exit(void)
 {
+	struct rf_device *dev;
+
+	mutex_lock(&rf_control_lock);
+	list_for_each_entry(dev, &rf_devices, node)
+		rf_wire_set_profile(dev, &(struct rf_nic_settings){});
+	mutex_unlock(&rf_control_lock);
+	rf_wire_end_profiles();
+	rf_wire_wait_for_recovery();
 	ib_unregister_client(&client);
 	destroy_workqueue(adoption_wq);
 }

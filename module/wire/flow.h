@@ -88,6 +88,8 @@ struct rf_flow {
 	struct rf_history *history;	/* It is set once. */
 	struct rf_nic_qp *nic_qp;	/* It is set once. See rf_flow_nic_qp(). */
 	u64 in_nic_since;		/* Unless 0, its NIC has had requests, and no progress. */
+	/* Unless 0, the QP last went back, or was adopted with requests that may be unanswered. */
+	u64 resent_at;
 	u8 min_rnr_timer;
 	bool faulted;			/* A fault has been injected on this flow. */
 	bool fifo_has_bad_psn[RF_DIRS];	/* It is valid only while the FIFO has packets. */

@@ -56,6 +56,7 @@ void rf_flow_set_attrs(struct rf_flow *flow, const struct ib_qp_attr *attr, int 
 	if (mask & IB_QP_SQ_PSN) {
 		attrs->psns[RDMAFAULT_DIR_TX] = attr->sq_psn & RF_PSN_MASK;
 		attrs->adopted = adopted;
+		flow->resent_at = adopted ? ktime_get_ns() : 0;
 	}
 	if (mask & IB_QP_TIMEOUT)
 		attrs->timeout = attr->timeout;

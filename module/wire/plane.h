@@ -17,8 +17,12 @@ void rf_wire_set_profile(struct rf_device *dev, const struct rf_nic_settings *se
 void rf_flow_add_rtt(struct rf_qp *qp, u64 *buckets, u64 *sum);
 bool rf_flow_read_stall(struct rf_qp *qp, u64 *ns);
 
+/* recovery.c */
+void rf_wire_wait_for_recovery(void);
+
 /* takeover.c */
 void rf_wire_end_profiles(void);
+void rf_rxe_fail_qp(struct rf_qp *qp);
 
 /* watch.c */
 int rf_watch_claim(struct rf_rule *rule, const char *line, struct rf_error *error);

@@ -172,6 +172,7 @@ static __always_inline void account(struct rf_pkt_ctx *ctx, enum rdmafault_dir d
 	if (dir == RDMAFAULT_DIR_RX) {
 		rf_flow_note_rtt(flow, rf_retx_received(&flow->history->retx, pkt, now));
 	} else if (rf_retx_sent(&flow->history->retx, pkt, now, &episode)) {
+		flow->resent_at = now;
 		rf_event_episode(&flow->qp.info, &episode);
 		rf_qp_schedule_query(&flow->qp.wire_rules);
 	}

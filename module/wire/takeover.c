@@ -24,7 +24,8 @@ static int modify_rxe(struct rf_qp *qp, struct ib_qp_attr attr, int mask, struct
 	return qp->dev->real.modify_qp(qp->ibqp, &attr, mask, udata);
 }
 
-static void fail_in_rxe(struct rf_qp *qp)
+/* The caller has pinned the QP. */
+void rf_rxe_fail_qp(struct rf_qp *qp)
 {
 	modify_rxe(qp, (struct ib_qp_attr){ .qp_state = IB_QPS_ERR }, IB_QP_STATE, NULL);
 }
@@ -218,7 +219,7 @@ static void hand_back(struct rf_qp *qp)
 	};
 
 	if (READ_ONCE(nqp->must_fail))
-		fail_in_rxe(qp);
+		rf_rxe_fail_qp(qp);
 	if (nqp->pins_module || modify_rxe(qp, attr, TIMER_ATTRS, NULL))
 		return;
 	lock_qp(nqp);
@@ -264,7 +265,7 @@ static void fail_qps(struct work_struct *work)
 			queue_delayed_work(system_dfl_wq, to_delayed_work(work), FAILURE_WAIT / 4);
 		} else if (rf_qp_pin(qp)) {
 			WRITE_ONCE(nqp->must_fail, false);
-			fail_in_rxe(qp);
+			rf_rxe_fail_qp(qp);
 			rf_qp_query_state(qp, qp->ibqp);
 			rf_qp_unpin(qp);
 		}

@@ -5,6 +5,7 @@ The witness is the traffic program, which checks every byte and the result of ev
 """
 
 import random
+import time
 from collections import Counter
 
 from guest.capture import Capture
@@ -13,7 +14,7 @@ from lib.ktap import contains, defer, equal, eventually, test, wait_until, witne
 from lib.needs import need
 from lib.shell import rdmafault, run
 from lib.sniffer import Sniffer
-from lib.traffic import ACK_TIMEOUT, NEAR_WRAP, SUCCESS, Traffic
+from lib.traffic import ACK_TIMEOUT, FLUSH_ERR, NEAR_WRAP, SUCCESS, Traffic
 
 SEEDS = 200
 QPS = 10
@@ -170,6 +171,54 @@ def unsafe_rule_switches_the_guard_off_until_it_is_deleted():
     machine.flush()
     lose_both_responses(traffic, 'responder')
     assert withheld(traffic)
+
+
+def unload_with_responses_lost(place, **settings):
+    """Unloads the module while a WRITE and an atomic wait for their ACK timeout."""
+    traffic = Traffic(ops='write,atomic', depth=2, **settings)
+    traffic.send(4)
+    rule = 'opcode ack,atomic_ack drop times 2'
+    if place == 'in line':
+        places.arm_in_line(f'netdev port1 {rule}')
+    else:
+        machine.arm(f'{traffic.server} {rule}')
+    traffic.begin(2)
+    with witness():
+        eventually(lambda: traffic.responder['rcvd_pkts'] == 6, 'both requests')
+        time.sleep(0.1)
+        equal(traffic.requester['rcvd_pkts'], 4)
+    wait_until(lambda: machine.fired() == 2, 'both responses to be lost')
+    machine.unload()
+    result = traffic.finish(status=None)
+    return result['qps'][0]['status'], result['intact']
+
+
+@test(fault=True, cases={place: (place,) for place in ('responder', 'in line')})
+def unloading_waits_until_a_guarded_qp_has_recovered(place):
+    equal(unload_with_responses_lost(place, timeout=20), (SUCCESS, True))
+
+
+@test(fault=True)
+def unloading_fails_a_qp_that_would_retransmit_unguarded():
+    """This ACK timeout is over a minute."""
+    equal(unload_with_responses_lost('responder', timeout=24), (FLUSH_ERR, True))
+
+
+@test(fault=True, full=True)
+def unloading_does_not_wait_for_a_peer_that_stays_silent():
+    """The QP outlasts the module, and recovers when its link is back."""
+    traffic = Traffic(timeout=ACK_TIMEOUT + 1)
+    machine.arm(f'{traffic.client} drop nth 1')
+    traffic.send()
+    with witness():
+        assert traffic.requester['completer_retry_err']
+    run('tc', 'qdisc', 'add', 'dev', 'veth1', 'root', 'netem', 'loss', '100%')
+    defer(run, 'tc', 'qdisc', 'del', 'dev', 'veth1', 'root', status=None)
+    traffic.begin(1)
+    eventually(lambda: traffic.responder['sent_pkts'] >= 2, 'the response to be lost')
+    machine.unload()
+    run('tc', 'qdisc', 'del', 'dev', 'veth1', 'root')
+    traffic.finish()
 
 
 @test()

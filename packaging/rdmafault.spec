@@ -73,7 +73,7 @@ This package has the source of the kernel module, which DKMS builds for Linux
 %make_install PREFIX=%{_prefix}
 gzip -9n %{buildroot}%{_mandir}/man8/*.8
 cd %{buildroot}%{private}
-strip userspace/rdmafault userspace/rdmafault-{io,probe} userspace/librdmafault.so
+strip userspace/rdmafault userspace/rdmafault-io userspace/rdmafault-probe userspace/librdmafault.so
 # The lab runs only on Debian, and only the lab uses this copy of the module's source.
 rm -r Kbuild module uapi userspace/lab
 

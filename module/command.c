@@ -10,8 +10,6 @@
 #include "wire/plane.h"
 #include "wire/port.h"
 
-#define UTF8_BOM "\xef\xbb\xbf"
-
 struct session {
 	struct rf_change change;
 	const void *lease;
@@ -203,14 +201,12 @@ static int run_locked(struct session *session, const char *line, const char *end
 int rf_commands_run(const char *lines, size_t len, const void *lease, struct rf_text *reply)
 {
 	struct session *session = kzalloc(sizeof(*session), GFP_KERNEL);
-	size_t skip = strlen(UTF8_BOM);
+	size_t skip = rf_bom_length(lines, len);
 	int err;
 
 	if (!session)
 		return -ENOMEM;
 	session->lease = lease;
-	if (len < skip || memcmp(lines, UTF8_BOM, skip))
-		skip = 0;
 
 	err = run_locked(session, lines + skip, lines + len, reply);
 	/* The CM's locks nest outside ours, so its first rule makes the change start again. */

@@ -22,6 +22,12 @@ struct rf_text {
 	size_t len;
 };
 
+/* Return: the length of the UTF-8 byte order mark that a file's text starts with, or 0. */
+static inline size_t rf_bom_length(const char *text, size_t len)
+{
+	return len >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
+}
+
 static inline struct rf_text rf_text_in(char *buf, size_t size)
 {
 	buf[0] = '\0';

@@ -104,12 +104,10 @@ struct qp_losses qp_losses_fetch(void)
 
 struct pfc_list pfc_fetch(const char *filter)
 {
-	struct rf_selection selection = {};
+	struct rf_selection selection;
 	struct pfc_list list = {};
-	struct rf_error error;
 
-	if (filter && !rf_filter_parse(&selection, filter, strlen(filter), &error))
-		die_at(STATUS_USAGE, filter, &error);
+	filter_parse(&selection, filter);
 	backends_call(backends_for(MODULE_OPTIONAL), list_pfc, &selection, &list);
 	pfc_sort(&list);
 	return list;
@@ -236,10 +234,8 @@ char *filter_from_words(int count, char **words)
 {
 	char *filter = join_words(count, words);
 	struct rf_selection selection;
-	struct rf_error error;
 
-	if (!rf_filter_parse(&selection, filter, strlen(filter), &error))
-		die_at(STATUS_USAGE, filter, &error);
+	filter_parse(&selection, filter);
 	check_links(&selection, filter);
 	return filter;
 }

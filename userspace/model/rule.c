@@ -13,6 +13,16 @@ void rule_parse(struct rf_rule *rule, const char *text)
 		die_at(STATUS_USAGE, text, &error);
 }
 
+/* A NULL @text selects everything. */
+void filter_parse(struct rf_selection *filter, const char *text)
+{
+	struct rf_error error;
+
+	text = text ?: "";
+	if (!rf_filter_parse(filter, text, strlen(text), &error))
+		die_at(STATUS_USAGE, text, &error);
+}
+
 /* Return: a selector for this process and its descendants. */
 const char *own_tree_selector(void)
 {

@@ -21,6 +21,7 @@ struct rule_list {
 };
 
 void rule_parse(struct rf_rule *rule, const char *text);
+void filter_parse(struct rf_selection *filter, const char *text);
 const char *own_tree_selector(void);
 char *rule_with_target(const char *text);
 bool argument_starts_filter(const char *argument);

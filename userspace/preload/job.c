@@ -214,8 +214,7 @@ static void add_rules(const char *lines)
 	if (err)
 		refuse("RDMAFAULT_RULES", lines, shm_strerror(err));
 	/* RDMAFAULT_RULES=$(cat FILE) keeps the file's byte order mark. */
-	if (!strncmp(rest, "\xef\xbb\xbf", 3))
-		rest += 3;
+	rest += rf_bom_length(rest, strlen(rest));
 	while ((line = strsep(&rest, "\r\n"))) {
 		char *rule;
 

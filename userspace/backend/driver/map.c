@@ -7,7 +7,6 @@
 
 #define LOCAL_MAP "/etc/rdmafault/counters.map"
 #define MAP_BYTES_MAX (256 << 10)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BLANKS " \t"
 #define QUOTES "\"'"
 
@@ -125,8 +124,7 @@ static void parse_map(const char *text, const char *file)
 {
 	int line;
 
-	if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
-		text += strlen(BYTE_ORDER_MARK);
+	text += rf_bom_length(text, strlen(text));
 	for (line = 1; *text; line++) {
 		size_t len = strcspn(text, "\r\n");
 		char *copy = checked(strndup(text, len));

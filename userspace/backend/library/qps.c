@@ -270,12 +270,10 @@ static void merge_job(const struct job_shm *job, void *context)
 /* This adds the library's counts to the module's records, and appends the QPs that have none. */
 void library_list_qps(const char *filter, struct qp_list *list)
 {
-	struct rf_selection selection = {};
+	struct rf_selection selection;
 	struct merge merge = { &selection, list, list->count, NULL, pid_namespace() };
-	struct rf_error error;
 
-	if (filter && !rf_filter_parse(&selection, filter, strlen(filter), &error))
-		die_at(STATUS_USAGE, filter, &error);
+	filter_parse(&selection, filter);
 	merge.taken = checked(calloc(list->count + 1, sizeof(bool)));
 	library_visit_listed(merge_job, &merge);
 	if (list->count > merge.from_module)

@@ -200,7 +200,6 @@ static void load_scenario(int argc, char **argv)
 {
 	struct arguments rest = options_parse(argc, argv);
 	struct rf_selection selection;
-	struct rf_error error;
 	char *selectors;
 
 	run.command = rest.program;
@@ -211,8 +210,7 @@ static void load_scenario(int argc, char **argv)
 	if (!rest.count)
 		die_usage("name a scenario: give a file, or a name from 'rdmafault scenario list'");
 	selectors = join_words(rest.count - 1, rest.words + 1);
-	if (!rf_filter_parse(&selection, selectors, strlen(selectors), &error))
-		die_at(STATUS_USAGE, selectors, &error);
+	filter_parse(&selection, selectors);
 	if (strchr(selectors, '#'))
 		die_usage("selectors cannot contain a comment; write a '#' in a name as \\x23");
 	run.inputs.selectors = selectors;

@@ -2,7 +2,6 @@
 /* A scenario file has one statement on each line. This file splits it and dispatches them. */
 #include "parser.h"
 
-#define UTF8_BOM "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
 const struct section_info sections[] = {
@@ -271,7 +270,6 @@ bool scenario_parse(struct scenario *scenario, const char *text, size_t len,
 {
 	struct parser parser = { .scenario = scenario, .inputs = inputs, .error = error };
 	const struct location file = {};
-	size_t skip = strlen(UTF8_BOM);
 
 	memset(scenario, 0, offsetof(struct scenario, parameters));
 	scenario->timed_selections[scenario->timing_count++] = BY_RULES;
@@ -280,9 +278,7 @@ bool scenario_parse(struct scenario *scenario, const char *text, size_t len,
 	if (memchr(text, '\0', len))
 		return parser_fail_at(&parser, file,
 				      "the file contains NUL bytes, so it may be UTF-16; save it as UTF-8 text");
-	if (len < skip || memcmp(text, UTF8_BOM, skip) != 0)
-		skip = 0;
-	if (!parse_lines(&parser, text + skip, text + len))
+	if (!parse_lines(&parser, text + rf_bom_length(text, len), text + len))
 		return false;
 
 	if (!parser.has_format)

@@ -22,10 +22,8 @@ static void keep_jobs(struct host_state *host)
 struct host_state *host_begin(struct report *report, const char *filter, const struct qp_list *qps)
 {
 	struct host_state *host = checked(calloc(1, sizeof(*host)));
-	struct rf_error error;
 
-	if (!rf_filter_parse(&host->filter, filter, strlen(filter), &error))
-		die_at(STATUS_USAGE, filter, &error);
+	filter_parse(&host->filter, filter);
 	host->report = report;
 	host->qps = qps;
 	host->without_module = backend_allow_host_alone();

@@ -154,11 +154,16 @@ static inline int rf_restrack_count(struct ib_device *ibdev, enum rdma_restrack_
 	int (*)(struct ib_cq *, const struct ib_cq_init_attr *, struct ib_udata *) : \
 	(struct ib_udata *)NULL, default : (struct uverbs_attr_bundle *)NULL))
 
-/* The ops that register memory may take a DMA handle. */
+/* Each op that registers memory may take a DMA handle. */
 #ifdef RF_HAVE_DMAH
 #define RF_WITH_DMAH(dmah, udata) dmah, udata
 #else
 #define RF_WITH_DMAH(dmah, udata) udata
+#endif
+#ifdef RF_HAVE_DMABUF_DMAH
+#define RF_DMABUF_WITH_DMAH(dmah, data) dmah, data
+#else
+#define RF_DMABUF_WITH_DMAH(dmah, data) data
 #endif
 
 /* The last argument of reg_user_mr_dmabuf changed in 6.11. */

@@ -21,7 +21,8 @@ rf_probes += $(call rf_probe_rdma,ATOMIC_WRITE,\bIB_WR_ATOMIC_WRITE\b,rdma/ib_ve
 rf_probes += $(call rf_probe_kernel,GENL_INFO_DUMP,\bgenl_info_dump\b,net/genetlink.h)		# 6.6
 rf_probes += $(call rf_probe_kernel,HRTIMER_SETUP,void hrtimer_setup\b,linux/hrtimer.h)		# 6.13
 rf_probes += $(call rf_probe_kernel,DFL_WQ,\*system_dfl_wq;,linux/workqueue.h)			# 6.17
-rf_probes += $(call rf_probe_rdma,DMAH,\bib_dmah\b,rdma/ib_verbs.h)				# 6.17
+rf_probes += $(call rf_probe_rdma,DMAH,\*reg_user_mr\b[^;]*ib_dmah,rdma/ib_verbs.h)		# 6.17
+rf_probes += $(call rf_probe_rdma,DMABUF_DMAH,\*reg_user_mr_dmabuf\b[^;]*ib_dmah,rdma/ib_verbs.h) # 6.17
 rf_probes += $(call rf_probe_rdma,USER_CQ,\*create_user_cq\b,rdma/ib_verbs.h)			# by 7.3
 
 ccflags-y += $(rf_probes)

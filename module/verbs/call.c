@@ -265,13 +265,13 @@ struct ib_mr *rf_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, 
 /* NCCL probes for this verb with a descriptor of -1, which is no registration. */
 struct ib_mr *rf_reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 length, u64 iova, int fd,
 				    int access,
-				    RF_WITH_DMAH(struct ib_dmah *dmah, RF_DMABUF_DATA data))
+				    RF_DMABUF_WITH_DMAH(struct ib_dmah *dmah, RF_DMABUF_DATA data))
 {
 	struct rf_call call = { pd->device, fd < 0 ? RF_POINT_COUNT : RF_AT_REG_MR, &pd->res,
 				.item.len = min_t(u64, length, U32_MAX) };
 
 	return CALL(&call, reg_user_mr_dmabuf, ERR_PTR, pd, offset, length, iova, fd, access,
-		    RF_WITH_DMAH(dmah, data));
+		    RF_DMABUF_WITH_DMAH(dmah, data));
 }
 #endif
 

@@ -91,7 +91,7 @@ struct ib_mr *rf_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, 
 #ifdef RF_HAVE_DMABUF
 struct ib_mr *rf_reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 length, u64 iova, int fd,
 				    int access,
-				    RF_WITH_DMAH(struct ib_dmah *dmah, RF_DMABUF_DATA data));
+				    RF_DMABUF_WITH_DMAH(struct ib_dmah *dmah, RF_DMABUF_DATA data));
 #endif
 struct ib_mr *rf_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_sges);
 int rf_map_mr_sg(struct ib_mr *mr, struct scatterlist *sg, int count, unsigned int *offset);

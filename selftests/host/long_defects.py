@@ -5,8 +5,8 @@ import re
 import shlex
 
 from lib.ktap import contains, test
-from lib.lab import lab
-from lib.shell import CONTROLLER, ROOT
+from lib.lab import scratch
+from lib.shell import CONTROLLER, ROOT, rdmafault
 
 # Each command's call site, and what the lab then prints. The page says that nvmet-rdma's bug did
 # not show on 6.12.
@@ -26,7 +26,9 @@ SIGNS = {
 def replays(site, sign):
     page = (ROOT / 'Documentation/defects.md').read_text()
     command, = re.findall(rf'^ +rdmafault (workload run .* caller {site} .*)', page, re.M)
-    done = lab('--kernel', 'debug', '--cpus', 1, '--strict', '--timeout', '12m', '--', CONTROLLER,
-               *shlex.split(command), status=None)
+    out = scratch()
+    done = rdmafault('lab', '--kernel', 'debug', '--cpus', 1, '--strict', '--timeout', '12m',
+                     '--out', out, '--', CONTROLLER, *shlex.split(command), status=None)
     assert done.returncode, 'the workload passed'
-    contains((done.stdout + done.stderr).replace(f'caller {site}', ''), sign)
+    said = done.stdout + done.stderr + (out / 'console.log').read_text(errors='replace')
+    contains(said.replace(f'caller {site}', ''), sign)

@@ -59,8 +59,11 @@ def one_fault_works_on_each_plane():
 
 @test(full=True, limit=900)
 def everything_works_on_rxe_and_harms_nobody():
-    """perftest runs on the same two links all the while, and ibv_asyncwatch awaits events."""
-    perftest = ('ib_send_lat', '-F', '-x', 1, '--events', '--qp-timeout', 20, '-n', 10**6)
+    """
+    perftest runs on the same two links all the while, and ibv_asyncwatch awaits events. With
+    --events, ib_send_lat can take a receive's event for its send's, and fail by itself.
+    """
+    perftest = ('ib_read_lat', '-F', '-x', 1, '--events', '--qp-timeout', 20, '-n', 10**6)
     server = start(*perftest, '-d', 'rxe1', stderr=subprocess.STDOUT)
     machine.wait_for_listener(18515)
     client = start(*perftest, '-d', 'rxe0', '192.0.2.2', stderr=subprocess.STDOUT)
@@ -76,11 +79,12 @@ def everything_works_on_rxe_and_harms_nobody():
     contains(results['module status REM_OP_ERR']['detail'], 'only to kernel ULPs')
     contains(results['wire down']['detail'], 'every user of the link')
 
-    equal([server.poll(), client.poll()], [None, None])
+    for bystander in server, client:
+        assert bystander.poll() is None, bystander.stdout.read()
     equal({qp['lqpn']: qp['state'] for qp in user_qps()}, dict.fromkeys(before, 'RTS'))
     events.kill()
     equal(events.stdout.read(), '')
-    for qp in machine.qps('comm', 'ib_send_lat'):
+    for qp in machine.qps('comm', 'ib_read_lat'):
         equal([qp['injected'], sum(qp['naks_received'].values())], [0, 0])
         assert qp['tx_packets'] > 100, qp
     equal(machine.rules(), [])

@@ -23,7 +23,8 @@ def _unpack_suite(folder):
 
 
 def _results(path):
-    text = path.read_text()
+    # The library's warning about ATOMIC WRITE comes between a test's name and its result.
+    text = re.sub(r'rdmafault: .* bypass the verbs .*\n', '', path.read_text())
     print('#', *text.split('\n')[-4:])
     found = dict(re.findall(r'^\w+ \((tests\.[\w.]+)\)(?:\n.*)?? \.\.\. (ok|FAIL|ERROR|skipped)',
                             text, re.M))

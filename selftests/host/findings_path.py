@@ -268,6 +268,19 @@ def a_stall_beside_working_qps_is_no_outage():
     equal(names_of_causes(network), ['timeout'])
 
 
+@test()
+def a_buffer_that_overflows_twice_is_no_outage():
+    """Four QPs lose a request and its retransmission, but the path works in between."""
+    network = Network()
+    for _ in range(4):
+        network.connect().work().lose(2).work()
+    busy = network.connect().work(5)
+    busy.request(1)
+    busy.respond(syndrome=SEQUENCE_NAK)
+    busy.work(68).work(1, 8 * MS).work(100)
+    equal(set(names_of_causes(network)), {'sequence', 'timeout'})
+
+
 @test(cases={f'{percent}%': (percent,) for percent in (2, 10, 30)})
 def random_loss_is_no_outage(percent):
     network, chance = Network(), random.Random(percent)

@@ -123,6 +123,7 @@ static void add_timeout(struct connection *connection, const struct frame *frame
 	bool answered = stall->tries > 1 ? history->answered :
 			!connection->one_way && rf_psn_diff(pkt->psn, history->acked) < 0;
 	struct silence *silence;
+	bool tried_before;
 
 	history->answered_tries += history->answered;
 	if (stall->tries == 1)
@@ -150,7 +151,9 @@ static void add_timeout(struct connection *connection, const struct frame *frame
 		silence->start = max(stall->start, history->path->last_response);
 	silence->answered += answered;
 	silence->lost_until = max(silence->lost_until, stall->lost_until);
-	silence->most_tries = max(silence->most_tries, stall->tries);
+	/* If the silence began just before this try, the earlier ones were lost on a live path. */
+	tried_before = stall->lost_until > silence->start + history->last_gap / 8;
+	silence->most_tries = max(silence->most_tries, tried_before ? stall->tries : 1);
 	silence->connections += history->silence_start != silence->start;
 	history->silence_start = silence->start;
 }

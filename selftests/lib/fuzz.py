@@ -19,13 +19,13 @@ SOURCES = {
     'capture': ['util/cli.c', *(f'cmd/diagnose/pcap/{name}.c'
                                 for name in ('decode', 'ip', 'pcapng', 'rdma', 'tunnel'))],
 }
-SOURCES['log'] = ['util/cli.c', 'util/errno_name.c', 'util/table.c', 'cmd/diagnose/report/report.c',
-                  *(f'cmd/diagnose/findings/{name}.c' for name in ('finding', 'reject', 'status'))]
-SOURCES['connect'] = [
-    *SOURCES['capture'], 'util/table.c', 'model/qp_fields.c',
-    *(f'cmd/diagnose/{name}.c'
-      for name in ('findings/finding', 'findings/reject', 'report/report')),
-    *sorted(ROOT.glob('userspace/cmd/diagnose/connect/*.c'))]
+FINDINGS = ['util/table.c', 'model/qp_fields.c',
+            *(f'cmd/diagnose/{name}.c' for name in ('findings/finding', 'findings/reject',
+                                                    'report/names', 'report/report'))]
+SOURCES['log'] = [*FINDINGS, 'util/cli.c', 'util/errno_name.c',
+                  *(f'cmd/diagnose/findings/{name}.c' for name in ('event', 'status'))]
+SOURCES['connect'] = [*FINDINGS, *SOURCES['capture'],
+                      *sorted(ROOT.glob('userspace/cmd/diagnose/connect/*.c'))]
 # array_for_each() adds 0 to the null pointer of an empty array, which clang reports.
 FLAGS = dict.fromkeys(('connect', 'log'), ['-fno-sanitize=pointer-overflow'])
 _objects = tempfile.TemporaryDirectory()

@@ -251,9 +251,9 @@ def _remove_modules_afterwards():
 
 
 def _replace_loaded_module():
-    """The tests start from a module with default parameters."""
+    """The tests start from a module with default parameters. "profiles" cannot be set."""
     parameters = [f'{path.name}={path.read_text().strip()}'
-                  for path in LOADED.glob('parameters/*')]
+                  for path in LOADED.glob('parameters/*') if path.name != 'profiles']
     machine.unload()
     undo.callback(machine.load, *parameters)
 

@@ -8,7 +8,7 @@ import re
 import time
 from pathlib import Path
 
-from lib.ktap import Skip, defer, forbid_in_witness, wait_until
+from lib.ktap import Skip, defer, forbid_in_witness, require, wait_until
 from lib.needs import need
 from lib.shell import ROOT, rdmafault, rdmafault_json, run
 
@@ -81,7 +81,12 @@ def load(*parameters):
 
 
 def unload():
-    run('rmmod', 'rdmafault')
+    """A running controller holds the module for a moment whenever it asks it something."""
+    def is_gone():
+        done = run('rmmod', 'rdmafault', status=None)
+        require(not done.returncode or 'is in use' in done.stderr, done.stderr)
+        return not done.returncode
+    wait_until(is_gone, 'the module to be free', 10)
 
 
 def modprobe(*names):

@@ -24,13 +24,13 @@ LONG_LEAK_CHECK = r'teardown\.nothing_has_leaked_in'
 # share two cores, a pattern for the start of the tests' names, and options. A test belongs to the
 # first row that it matches, and the last row takes all that are left.
 LONG = (
-    # These compare times and rates with fixed figures, so their guest's clock counts
-    # instructions, and does not show the host's load.
+    # The first two compare times and rates with fixed figures, so their guests' clocks count
+    # instructions, and do not show the host's load.
     ('timed', 15, r'dcqcn\.(senders|shares|changed)|nic\.(status_12_comes|lost_packet|rnr_waits)|'
-     r'library_profile\.fault_at_verbs|incidents\.shared', {'icount': True}),
+     r'library_profile\.fault_at_verbs', {'icount': True}),
+    ('incidents 1', 15, r'incidents\.(shared|late|micro)', {'icount': True}),
     ('races', 6, r'cm\.|pfc\.(unloading|paused_datagram)|standins\.(threads|open_batch)|'
      r'many_cores\.(each_cpu|port)', {'cpus': 2}),
-    ('incidents 1', 15, r'incidents\.(late|micro)', {}),
     ('incidents 2', 18, r'incidents\.', {}),
     ('survival', 18, r'survival\.', {}),
     ('check', 20, 'check', {}),

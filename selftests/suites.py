@@ -26,23 +26,23 @@ LONG_LEAK_CHECK = r'teardown\.nothing_has_leaked_in'
 LONG = (
     # The first two compare times and rates with fixed figures, so their guests' clocks count
     # instructions, and do not show the host's load.
-    ('timed', 15, r'dcqcn\.(senders|shares|changed)|nic\.(status_12_comes|lost_packet|rnr_waits)|'
+    ('timed', 6, r'dcqcn\.(senders|shares|changed)|nic\.(status_12_comes|lost_packet|rnr_waits)|'
      r'library_profile\.fault_at_verbs', {'icount': True}),
-    ('incidents 1', 15, r'incidents\.(shared|late|micro)', {'icount': True}),
+    ('incidents 1', 20, r'incidents\.(shared|late|micro)', {'icount': True}),
     ('races', 6, r'cm\.|pfc\.(unloading|paused_datagram)|standins\.(threads|open_batch)|'
      r'many_cores\.(each_cpu|port)', {'cpus': 2}),
-    ('incidents 2', 18, r'incidents\.', {}),
-    ('survival', 18, r'survival\.', {}),
-    ('check', 20, 'check', {}),
+    ('incidents 2', 21, r'incidents\.', {}),
+    ('survival', 5, r'survival\.', {}),
+    ('check', 6, 'check', {}),
     ('replay', 19, r'(connects|replay)\.', {}),
     ('seeds', 18, r'(integrity|mixes)\.', {}),
-    ('scenarios', 19, 'catalogue|evidence|one_stop|recovery|scenario|sweep|walkthrough', {}),
+    ('scenarios', 14, 'catalogue|evidence|one_stop|recovery|scenario|sweep|walkthrough', {}),
     ('programs', 19, 'compare|diagnose|logs', {}),
     ('standins', 14, r'(limits|standins)\.', {'memory': '8G'}),
     ('others', 15, '', {}))
 ON_DEBUG = (
     # Documentation/defects.md describes this warning. The test itself fails on any other.
-    ('sweep', 30, r'sweep\.nvme', {'known_warning': 'nvme_rdma_submit_async_event'}),
+    ('sweep', 13, r'sweep\.nvme', {'known_warning': 'nvme_rdma_submit_async_event'}),
     ('races', 12, RACES['debug'], {'cpus': 2}),
     ('a-l', 18, '[a-l]', {}),
     ('m-z', 18, '', {}))
@@ -52,20 +52,20 @@ ON_THE_HOST = (
     ('nodes', 18, r'long_check\.|long_lab\.(three_nodes|nic_reaches)|long_playbook\.three_hosts',
      {'guests': 3, 'cpus': 3}),
     ('debian11 packages', 12, r'long_debian11\.(?!selftests)', {'uses': 'debian11-tree'}),
-    ('debian11 1', 12, r'long_debian11\..*\[[a-r]', {'uses': 'debian11-tree'}),
-    ('debian11 2', 14, r'long_debian11\.', {'uses': 'debian11-tree'}),
+    ('debian11 1', 9, r'long_debian11\..*\[[a-r]', {'uses': 'debian11-tree'}),
+    ('debian11 2', 16, r'long_debian11\.', {'uses': 'debian11-tree'}),
     ('vendor', 18, r'long_install\.(dkms|lab)|long_playbook\.module', {}),
     ('deb', 20, r'long_install\.|long_playbook\..*\[deb', {}),
     ('rpm', 20, r'long_rpm\.|long_playbook\..*\[rpm', {}),
-    ('playbook', 18, 'long_playbook', {}),
-    ('rdma-core', 20, r'long(_library)?\.rdma_core', {}),
+    ('playbook', 11, 'long_playbook', {}),
+    ('rdma-core', 5, r'long(_library)?\.rdma_core', {}),
     ('sanitizers', 8, r'long_library\.', {'cpus': 2}),
     ('planted 1', 14, r'long_sweep\.(finds|failure|one_cause|frozen)', {}),
-    ('planted 2', 16, r'long_sweep\.', {}),
-    ('workloads', 20, r'long_workloads\.', {}),
+    ('planted 2', 9, r'long_sweep\.', {}),
+    ('workloads', 10, r'long_workloads\.', {}),
     ('fuzz', 17, r'long_(fuzz|logs)\.', {}),
-    ('defects', 12, r'long_defects\.', {}),
-    ('lab kernels', 15, r'long_(kernels|kselftest|lab_kernels)\.', {}),
+    ('defects', 19, r'long_defects\.', {}),
+    ('lab kernels', 11, r'long_(kernels|kselftest|lab_kernels)\.', {}),
     ('others', 14, '', {'cpus': 2}))
 
 

@@ -309,6 +309,8 @@ def a_sniffer_beyond_an_outage_cannot_tell_its_direction(qps, cause):
     finding = only_cause(network)
     equal(finding['cause'], cause)
     contains(finding['verdict'], 'both directions')
+    if cause == 'outage':
+        contains(finding['reproduce'][-1], 'dir rx drop')
 
 
 @test()

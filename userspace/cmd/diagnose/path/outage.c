@@ -272,6 +272,7 @@ static struct finding *add_outage(struct report *report, const struct outage *ou
 	/* Only a retransmission that passed during the outage shows that requests got through. */
 	bool responses = connection_lost_only_responses(example) ||
 			 (answered && longest->most_tries > 1 && !example->requests_lost);
+	bool unsure = answered && !example->compared;
 	const char *local = connection_host_text(example, &example->qp.local);
 	const char *peer = connection_host_text(example, &example->qp.peer);
 	const char *how_long;
@@ -288,7 +289,7 @@ static struct finding *add_outage(struct report *report, const struct outage *ou
 	if (responses)
 		finding_set_verdict(&finding, "The responses from %s to %s stopped arriving %s, and then came back. Only the return path was down, %s.",
 				    peer, local, how_long, outcome_text(outage));
-	else if (answered && !example->compared)
+	else if (unsure)
 		finding_set_verdict(&finding, "All traffic %s stopped %s, and then came back. The path between the sniffer and %s was down, and the capture cannot tell whether in both directions or only for the responses.",
 				    finding.subject, how_long, local);
 	else
@@ -304,7 +305,8 @@ static struct finding *add_outage(struct report *report, const struct outage *ou
 				     duration_text(longest->lost_until - longest->start));
 	finding_add_losses(&finding, example);
 	advise(&finding, outage, example);
-	add_rules(&finding, outage, example, responses ? "dir rx" : "dir both");
+	/* If the requests were dropped too, such a sniffer would see the replay only by luck. */
+	add_rules(&finding, outage, example, responses || unsure ? "dir rx" : "dir both");
 	return finding_add(&finding);
 }
 

@@ -244,14 +244,16 @@ def watchdog_discards_what_a_pause_stopped(place):
 
 @test(fault=True, cases=at('tx', 'leave'))
 def rate_paces_and_marks(place):
-    link = place(Traffic(size=8192, depth=4))
-    link.arm('rate 400kbit buffer 64kb ecn 5%')
+    """The port is so slow that its queue grows even when the guest gets little of the CPU."""
+    link = place(Traffic(size=8192, depth=4, timeout=21))
+    link.arm('rate 100kbit buffer 64kb ecn 2%')
     with witness():
         # The messages take 32 frames of 1082 bytes or more.
-        assert link.traffic.send(4)['ms'] >= 32 * 1082 * 8 / 400
+        assert link.traffic.send(4)['ms'] >= 32 * 1082 * 8 / 100
     equal([link.traffic.responder['rcvd_pkts'], link.traffic.responder['out_of_seq_request']],
           [32, 0])
-    assert 0 < link.ends()[1]['ce_received'] < 32
+    marked = link.ends()[1]['ce_received']
+    assert 0 < marked < 32, marked
 
 
 @test(fault=True, slow_on_debug=True, cases=at('rx', 'enter'))

@@ -16,7 +16,8 @@ from lib.places import arm_in_line
 from lib.profiles import set_profile
 from lib.shell import rdmafault, rdmafault_json, run
 from lib.sniffer import Sniffer
-from lib.traffic import ACK_TIMEOUT, RETRY_EXC_ERR, RNR_RETRY_EXC_ERR, Traffic, start_rping_server
+from lib.traffic import ACK_TIMEOUT, Traffic, start_rping_server
+from lib.wc_status import RETRY_EXC_ERR, RNR_RETRY_EXC_ERR
 
 
 def said(finding):

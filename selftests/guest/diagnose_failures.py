@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from lib import machine
-from lib.consumer import ERR, FLUSHED, LOC_PROT_ERR, SERVER, Consumer
+from lib.consumer import ERR, SERVER, Consumer
 from lib.diagnosis import Diagnosis, effects, run_pair
 from lib.ktap import Skip, contains, defer, equal, eventually, test, wait_until, witness
 from lib.library import preloaded
@@ -14,7 +14,8 @@ from lib.machine import arm, write
 from lib.needs import need_lab
 from lib.nvme import Fabric
 from lib.shell import run, start
-from lib.traffic import RETRY_EXC_ERR, RNR_RETRY_EXC_ERR, Traffic, start_rping_server
+from lib.traffic import Traffic, start_rping_server
+from lib.wc_status import FLUSHED, LOC_PROT_ERR, RETRY_EXC_ERR, RNR_RETRY_EXC_ERR
 
 CGROUPS = Path('/sys/fs/cgroup')
 PINGPONG = 'ibv_rc_pingpong', '-d', 'rxe0', '-g', 1

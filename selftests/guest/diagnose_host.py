@@ -16,7 +16,8 @@ from lib.library import User, installed
 from lib.machine import arm, gid_index, override
 from lib.needs import need_lab
 from lib.shell import run, start
-from lib.traffic import RETRY_EXC_ERR, Traffic
+from lib.traffic import Traffic
+from lib.wc_status import RETRY_EXC_ERR
 
 
 def port(device):

@@ -5,11 +5,12 @@ import itertools
 import time
 
 from lib import machine
-from lib.consumer import SUCCESS, Consumer
+from lib.consumer import Consumer
 from lib.ktap import equal, test, wait_until, witness
 from lib.machine import arm
 from lib.shell import rdmafault_json
 from lib.traffic import Traffic
+from lib.wc_status import SUCCESS
 
 # The ACK timeout is 137 s, so that no retransmit can replace what is held.
 NO_RESEND = 25

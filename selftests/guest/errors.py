@@ -5,13 +5,13 @@ from pathlib import Path
 
 from guest.verbs import PROVIDERS, expect_error_state, succeeded
 from lib import machine
-from lib.consumer import (CLIENT, ERR, FIRST_RECEIVE, FLUSHED, LOC_PROT_ERR, RETRY_EXC_ERR, RTS,
-                          SERVER, SQE, SUCCESS, Consumer)
+from lib.consumer import CLIENT, ERR, FIRST_RECEIVE, RTS, SERVER, SQE, Consumer
 from lib.ktap import contains, equal, eventually, test, witness
 from lib.machine import arm
 from lib.planes import Library, on_each_plane
 from lib.shell import run
 from lib.traffic import start_rping_server
+from lib.wc_status import FLUSHED, LOC_PROT_ERR, RETRY_EXC_ERR, SUCCESS
 
 FAILURES = {'status': ('status RETRY_EXC_ERR',), 'drop': ('drop',)}
 

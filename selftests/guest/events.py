@@ -12,7 +12,8 @@ from lib.ktap import contains, equal, test, wait_until
 from lib.machine import arm
 from lib.needs import need
 from lib.shell import CONTROLLER, start
-from lib.traffic import RETRY_EXC_ERR, Traffic
+from lib.traffic import Traffic
+from lib.wc_status import RETRY_EXC_ERR
 
 
 def start_monitor(*flags):

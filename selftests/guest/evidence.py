@@ -13,7 +13,8 @@ from lib.nvme import Fabric, parameter, start_fio, start_target
 from lib.playing import begin, check, outcome, play, switch
 from lib.scenario import failures, scenario_file
 from lib.shell import CONTROLLER, PROGRAMS, rdmafault, rdmafault_json, run, start
-from lib.traffic import RETRY_EXC_ERR, Traffic, start_rping_server
+from lib.traffic import Traffic, start_rping_server
+from lib.wc_status import RETRY_EXC_ERR
 
 ANNOUNCED = 'sh', '-c', 'echo; exec cat'
 CHURN = '''

@@ -10,7 +10,8 @@ from lib.live import Watch, metrics, only
 from lib.machine import arm
 from lib.nvme import Fabric
 from lib.shell import rdmafault, run
-from lib.traffic import RETRY_EXC_ERR, Traffic, start_rping_server
+from lib.traffic import Traffic, start_rping_server
+from lib.wc_status import RETRY_EXC_ERR
 
 
 def breaches(status=3):

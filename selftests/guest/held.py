@@ -6,12 +6,11 @@ import time
 
 from guest.verbs import PROVIDERS, RECEIVE_QUEUES, expect_error_state, succeeded
 from lib import machine
-from lib.consumer import CLIENT, ERR, FIRST_RECEIVE, FLUSHED, RTS, SERVER, SUCCESS
+from lib.consumer import CLIENT, ERR, FIRST_RECEIVE, RTS, SERVER
 from lib.ktap import equal, wait_until, witness
 from lib.machine import RxeCounters
 from lib.planes import Kernel, on_each_plane
-
-LOC_ACCESS_ERR = 8
+from lib.wc_status import FLUSHED, LOC_ACCESS_ERR, SUCCESS
 
 
 def fill(post):

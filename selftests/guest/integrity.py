@@ -14,7 +14,8 @@ from lib.ktap import contains, defer, equal, eventually, test, wait_until, witne
 from lib.needs import need
 from lib.shell import rdmafault, run
 from lib.sniffer import Sniffer
-from lib.traffic import ACK_TIMEOUT, FLUSH_ERR, NEAR_WRAP, SUCCESS, Traffic
+from lib.traffic import ACK_TIMEOUT, NEAR_WRAP, Traffic
+from lib.wc_status import FLUSHED, SUCCESS
 
 SEEDS = 200
 QPS = 10
@@ -201,7 +202,7 @@ def unloading_waits_until_a_guarded_qp_has_recovered(place):
 @test(fault=True)
 def unloading_fails_a_qp_that_would_retransmit_unguarded():
     """This ACK timeout is over a minute."""
-    equal(unload_with_responses_lost('responder', timeout=24), (FLUSH_ERR, True))
+    equal(unload_with_responses_lost('responder', timeout=24), (FLUSHED, True))
 
 
 @test(fault=True, full=True)

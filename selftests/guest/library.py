@@ -12,7 +12,7 @@ import sys
 import time
 
 from lib import cost, machine
-from lib.consumer import CLIENT, ERR, FIRST_RECEIVE, FLUSHED, SERVER, SUCCESS, Program
+from lib.consumer import CLIENT, ERR, FIRST_RECEIVE, SERVER, Program
 from lib.ktap import contains, defer, equal, eventually, test, wait_until, witness
 from lib.lab import scratch
 from lib.library import User, installed, preloaded, reports_in
@@ -21,6 +21,7 @@ from lib.planes import Library
 from lib.scenario import scenario_file
 from lib.shell import CONTROLLER, PROGRAMS, ROOT, rdmafault, run
 from lib.traffic import Traffic
+from lib.wc_status import FLUSHED, SUCCESS
 
 QP_FATAL, COMM_EST = 1, 4
 APIS = {'post_send': ('',), 'extended': ('extended',)}

@@ -8,14 +8,14 @@ from pathlib import Path
 from guest.nic import PUBLISHED
 from lib import machine
 from lib.check import check, listed
-from lib.consumer import ERR, FIRST_RECEIVE, FLUSHED, REM_ACCESS_ERR, RETRY_EXC_ERR, SERVER, Program
+from lib.consumer import ERR, FIRST_RECEIVE, SERVER, Program
 from lib.ktap import contains, defer, equal, test, witness
 from lib.library import User, installed, preloaded
 from lib.machine import arm, disarmed
 from lib.profiles import set_profile
-from lib.traffic import RNR_RETRY_EXC_ERR, Traffic, start_server
+from lib.traffic import Traffic, start_server
+from lib.wc_status import FLUSHED, REM_ACCESS_ERR, REM_INV_REQ_ERR, RETRY_EXC_ERR, RNR_RETRY_EXC_ERR
 
-REM_INV_REQ_ERR = 9
 # A ConnectX-6 was measured to give these.
 VENDOR_ERRS = {FLUSHED: 0xf9, REM_INV_REQ_ERR: 0x8a, REM_ACCESS_ERR: 0x88, RETRY_EXC_ERR: 0x81,
                RNR_RETRY_EXC_ERR: 0x87}

@@ -9,14 +9,15 @@ from pathlib import Path
 from guest.errors import flushed
 from guest.verbs import EVENTS, expect_errno, expect_error_state, succeeded
 from lib import machine
-from lib.consumer import (CLIENT, ERR, FIRST_RECEIVE, PORT_ACTIVE, PORT_DOWN, RESET,
-                          RETRY_EXC_ERR, RTS, SERVER, Consumer)
+from lib.consumer import (CLIENT, ERR, FIRST_RECEIVE, PORT_ACTIVE, PORT_DOWN, RESET, RTS, SERVER,
+                          Consumer)
 from lib.ktap import contains, equal, eventually, test, witness
 from lib.library import User, installed, preloaded
 from lib.machine import RxeCounters, arm
 from lib.planes import Kernel, on_each_plane
 from lib.shell import rdmafault, run
 from lib.traffic import Traffic
+from lib.wc_status import RETRY_EXC_ERR
 
 INIT = 1
 DOWN_AND_UP = [EVENTS['PORT_ERR'], EVENTS['PORT_ACTIVE']]

@@ -17,7 +17,8 @@ from lib.kprobe import Calls
 from lib.ktap import Skip, defer, equal, test, wait_until
 from lib.needs import need
 from lib.places import arm_in_line
-from lib.traffic import RETRY_EXC_ERR, Traffic
+from lib.traffic import Traffic
+from lib.wc_status import RETRY_EXC_ERR
 
 QPS, ROUNDS = 16, 4
 

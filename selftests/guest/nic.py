@@ -19,13 +19,13 @@ from lib.needs import need
 from lib.profiles import set_profile, takes_timers_back
 from lib.shell import rdmafault, run
 from lib.sniffer import Sniffer
-from lib.traffic import NEAR_WRAP, RETRY_EXC_ERR, RNR_RETRY_EXC_ERR, Traffic
+from lib.traffic import NEAR_WRAP, Traffic
+from lib.wc_status import FLUSHED, RETRY_EXC_ERR, RNR_RETRY_EXC_ERR
 
 # These are the published milliseconds to status 12, by timeout and retry_cnt.
 PUBLISHED = {**{(timeout, 7): 3662 for timeout in range(10, 17)},
              (17, 7): 7152, (18, 7): 14668, (19, 7): 29701, (20, 7): 59766,
              (14, 1): 441, (14, 2): 978, (14, 3): 1514, (14, 4): 2051, (14, 5): 2588, (14, 6): 3125}
-FLUSHED = 5
 
 
 def times_ms(sniffer, source='192.0.2.1'):

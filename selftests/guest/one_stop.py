@@ -12,13 +12,14 @@ from pathlib import Path
 from guest.library import is_held, library_test, rules_of
 from guest.top import Top
 from lib import live, machine
-from lib.consumer import CLIENT, FIRST_RECEIVE, SERVER, SUCCESS, Program
+from lib.consumer import CLIENT, FIRST_RECEIVE, SERVER, Program
 from lib.ktap import contains, defer, equal, wait_until, witness
 from lib.library import User, installed, preloaded, reports_in
 from lib.machine import disarmed
 from lib.planes import Library
 from lib.scenario import scenario_file
 from lib.shell import rdmafault, rdmafault_json
+from lib.wc_status import SUCCESS
 
 HOLD = 'at verbs delay 60s'
 # The lab's links have their addresses in the first network namespace, so the container stays in it.

@@ -6,11 +6,12 @@ import time
 
 from guest.fabric import datagrams
 from lib import machine
-from lib.consumer import FLUSHED, addresses
+from lib.consumer import addresses
 from lib.ktap import contains, equal, eventually, test, wait_until, witness
 from lib.machine import RxeCounters, arm, disarmed, status_of_fault
 from lib.shell import PROGRAMS, rdmafault, run, start
-from lib.traffic import POST_REFUSED, SUCCESS, Traffic, start_rping_server
+from lib.traffic import POST_REFUSED, Traffic, start_rping_server
+from lib.wc_status import FLUSHED, SUCCESS
 
 RPING = ('rping', '-c', '-a', '192.0.2.2', '-I', '192.0.2.1', '-C', 3, '-V')
 

@@ -15,10 +15,10 @@ from lib.lab import scratch
 from lib.playing import FAILED, play
 from lib.shell import rdmafault, run
 from lib.standins import KernelOn
-from lib.traffic import RNR_RETRY_EXC_ERR, Traffic
+from lib.traffic import Traffic
+from lib.wc_status import REM_ACCESS_ERR, RNR_RETRY_EXC_ERR
 
 IN_TURN = 32
-REM_ACCESS_ERR = 10
 
 
 def on(driver):

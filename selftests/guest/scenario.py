@@ -13,7 +13,8 @@ from lib.lab import scratch
 from lib.playing import begin, outcome, play, switch
 from lib.scenario import failures, results, scenario_file
 from lib.shell import CONTROLLER, PROGRAMS, rdmafault, rdmafault_json
-from lib.traffic import RETRY_EXC_ERR, Traffic
+from lib.traffic import Traffic
+from lib.wc_status import RETRY_EXC_ERR
 
 # This command prints a line once it runs, and exits at the end of its input.
 ANNOUNCED = 'sh', '-c', 'echo; exec cat'

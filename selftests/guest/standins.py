@@ -14,11 +14,11 @@ from guest import errors, held, verbs
 from guest.errors import flushed
 from guest.verbs import expect_errno, expect_error_state, succeeded
 from lib import machine, planes
-from lib.consumer import (CLIENT, ERR, FIRST_RECEIVE, FLUSHED, GENERAL_ERR, RETRY_EXC_ERR, RTS,
-                          SERVER, SQE, SUCCESS, Program)
+from lib.consumer import CLIENT, ERR, FIRST_RECEIVE, RTS, SERVER, SQE, Program
 from lib.ktap import contains, equal, eventually, test, wait_until, witness
 from lib.shell import PROGRAMS, start
 from lib.standins import PROVIDERS, WITH_BATCHES, KernelOn, LibraryOn, state_in_kernel
+from lib.wc_status import FLUSHED, GENERAL_ERR, RETRY_EXC_ERR, SUCCESS
 
 DEVICE_FATAL = 8
 MLX5_VENDOR_ERRORS = {12: 0x81, 13: 0x87, 10: 0x88, 9: 0x8a}

@@ -8,7 +8,7 @@ import subprocess
 from guest.library import is_held, library_test, rules_of
 from guest.one_stop import job
 from lib import machine
-from lib.consumer import RTS, SERVER, SUCCESS, Consumer
+from lib.consumer import RTS, SERVER, Consumer
 from lib.ktap import contains, defer, equal, wait_until, witness
 from lib.library import User, preloaded
 from lib.machine import disarmed
@@ -18,6 +18,7 @@ from lib.playing import switch
 from lib.scenario import scenario_file
 from lib.shell import CONTROLLER, rdmafault
 from lib.traffic import Traffic
+from lib.wc_status import SUCCESS
 
 DEVICE_FATAL = 8
 

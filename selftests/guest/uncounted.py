@@ -4,9 +4,10 @@
 import time
 
 from lib import machine
-from lib.consumer import FLUSHED, RETRY_EXC_ERR, SUCCESS, Consumer
+from lib.consumer import Consumer
 from lib.ktap import defer, equal, test, witness
 from lib.machine import arm
+from lib.wc_status import FLUSHED, RETRY_EXC_ERR, SUCCESS
 
 
 def load_without_counting():

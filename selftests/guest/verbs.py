@@ -5,13 +5,13 @@ import errno
 import time
 
 from lib import machine
-from lib.consumer import (CLIENT, ERR, FIRST_RECEIVE, FLUSHED, GENERAL_ERR, LOC_PROT_ERR,
-                          LOC_QP_OP_ERR, REM_ACCESS_ERR, RESET, RETRY_EXC_ERR, RTS, SERVER, SUCCESS,
-                          Consumer, addresses)
+from lib.consumer import CLIENT, ERR, FIRST_RECEIVE, RESET, RTS, SERVER, Consumer, addresses
 from lib.ktap import Skip, contains, equal, eventually, test, wait_until, witness
 from lib.machine import RxeCounters, arm
 from lib.planes import Kernel, need_late_posts, on_each_plane
 from lib.shell import rdmafault
+from lib.wc_status import (FLUSHED, GENERAL_ERR, LOC_PROT_ERR, LOC_QP_OP_ERR, REM_ACCESS_ERR,
+                           RETRY_EXC_ERR, SUCCESS)
 
 PROVIDERS = {'rxe': ('rxe',), 'siw': ('siw',)}
 EVERY_QP = {**PROVIDERS, 'uc': ('rxe', 'uc'), 'ud': ('rxe', 'ud')}

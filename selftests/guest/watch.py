@@ -10,7 +10,8 @@ from lib.lab import scratch
 from lib.live import HOSTILE_TEXT, Watch, hostile_traffic
 from lib.machine import arm
 from lib.shell import rdmafault
-from lib.traffic import RNR_RETRY_EXC_ERR, Traffic
+from lib.traffic import Traffic
+from lib.wc_status import RNR_RETRY_EXC_ERR
 
 ONCE = ('--once', '--interval', '1h')
 

@@ -7,8 +7,9 @@ from lib import machine
 from lib.ktap import contains, defer, equal, eventually, test, wait_until, witness
 from lib.machine import arm, causes, disarmed, status_of_fault
 from lib.shell import rdmafault, run
-from lib.traffic import (ACK_TIMEOUT, ACK_TIMEOUT_MS, NEAR_WRAP, RNR_RETRY_EXC_ERR, Traffic,
-                         start_rping_server, start_server)
+from lib.traffic import (ACK_TIMEOUT, ACK_TIMEOUT_MS, NEAR_WRAP, Traffic, start_rping_server,
+                         start_server)
+from lib.wc_status import RNR_RETRY_EXC_ERR
 
 # In the second case, the PSN that is hit is the last before the wrap or the first after it.
 PATHS = {'ipv4': (False, 1000), 'ipv6-wrap': (True, NEAR_WRAP)}

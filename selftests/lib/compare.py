@@ -22,8 +22,8 @@ from lib import machine
 from lib.ktap import defer, require, wait_until
 from lib.machine import arm, disarmed
 from lib.shell import CONTROLLER, PROGRAMS, rdmafault, start
+from lib.wc_status import FLUSHED
 
-FLUSHED = 5
 # rxe retries for ever with a count of 7. Three ACK timeouts of 0.54 s outlast a stalled guest.
 LIMITS = 'set timeout 17 retry_cnt 2 rnr_retry 1'
 # The script's arguments are a directory for the results, what to preload, and the command. It

@@ -17,11 +17,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from lib import ktap, machine, nfs, nvme
-from lib.compare import FLUSHED, LIMITS, without_noise
+from lib.compare import LIMITS, without_noise
 from lib.ktap import Skip, defer, wait_until
 from lib.machine import arm, modprobe, write
 from lib.needs import need_lab
 from lib.shell import run
+from lib.wc_status import FLUSHED
 
 TRACING = Path('/sys/kernel/tracing')
 INSTANCE = TRACING / 'instances/compare'

@@ -17,8 +17,6 @@ from lib.shell import run
 CLIENT, SERVER = 0, 1
 UNKNOWN, RESET, RTS, SQE, ERR = -1, 0, 3, 5, 6
 PORT_DOWN, PORT_ACTIVE = 1, 4
-SUCCESS, LOC_QP_OP_ERR, LOC_PROT_ERR, FLUSHED, REM_ACCESS_ERR, RETRY_EXC_ERR = 0, 2, 4, 5, 10, 12
-GENERAL_ERR = 21
 FIRST_RECEIVE = 33
 SIW_ADDRESS = '198.51.100.1'
 # Before this release of rdma-core, rxe ends a poll by itself when ibv_next_poll() finds nothing.

@@ -8,11 +8,11 @@ import time
 from lib import machine
 from lib.ktap import SetupError, equal
 from lib.shell import PROGRAMS, start
+from lib.wc_status import SUCCESS
 
 # Tests that wait for an ACK timeout use this one, which a stall of the emulated CPU does not reach.
 ACK_TIMEOUT, ACK_TIMEOUT_MS = 18, 1073
 NEAR_WRAP = 0xfffffe
-SUCCESS, FLUSH_ERR, RETRY_EXC_ERR, RNR_RETRY_EXC_ERR = 0, 5, 12, 13
 # The program gives a connection this status when ibv_post_send() fails.
 POST_REFUSED = 21
 

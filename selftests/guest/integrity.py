@@ -65,18 +65,22 @@ def withheld(traffic):
     return sum(client['responses_withheld'] for client, _ in traffic.stats())
 
 
+def arm_for_responses(traffic, place, *rules):
+    if place == 'in line':
+        places.arm_in_line(*(f'netdev port1 {rule}' for rule in rules))
+    else:
+        target = f'{traffic.client} dir rx' if place == 'requester' else traffic.server
+        machine.arm(*(f'{target} {rule}' for rule in rules))
+
+
 def lose_both_responses(traffic, place, unsafe=''):
     """
     Drops the responses to a WRITE and an atomic. Both requests are sent again, and the WRITE is
     then answered by a plain ACK of the atomic. The delay lets the requester finish sending before
     that ACK comes.
     """
-    rules = (f'opcode ack,atomic_ack drop {unsafe} times 2', 'opcode ack,atomic_ack delay 200ms')
-    if place == 'in line':
-        places.arm_in_line(*(f'netdev port1 {rule}' for rule in rules))
-    else:
-        target = f'{traffic.client} dir rx' if place == 'requester' else traffic.server
-        machine.arm(*(f'{target} {rule}' for rule in rules))
+    arm_for_responses(traffic, place, f'opcode ack,atomic_ack drop {unsafe} times 2',
+                      'opcode ack,atomic_ack delay 200ms')
     return traffic.send(2, status=None)
 
 
@@ -178,11 +182,7 @@ def unload_with_responses_lost(place, **settings):
     """Unloads the module while a WRITE and an atomic wait for their ACK timeout."""
     traffic = Traffic(ops='write,atomic', depth=2, **settings)
     traffic.send(4)
-    rule = 'opcode ack,atomic_ack drop times 2'
-    if place == 'in line':
-        places.arm_in_line(f'netdev port1 {rule}')
-    else:
-        machine.arm(f'{traffic.server} {rule}')
+    arm_for_responses(traffic, place, 'opcode ack,atomic_ack drop times 2')
     traffic.begin(2)
     with witness():
         eventually(lambda: traffic.responder['rcvd_pkts'] == 6, 'both requests')

@@ -171,26 +171,29 @@ def only_its_own_program_replaces_a_qp(second, status):
 @test(fault=True, slow_on_debug=True)
 def throughput_is_as_fio_logs_it():
     """
-    fio is held to a rate, so that the emulated CPU does not set it. It catches up when the rule
-    ends, and a controller that wakes up late must not count that.
+    fio is held to a rate, so that the emulated CPU does not set it. The controller sleeps through
+    the start and the end of the rule, as on a busy machine. It must count neither the healthy
+    traffic before the rule, nor fio's catching up after it.
     """
     fabric, log = Fabric().connect(), scratch() / 'fio'
     controller = begin(
         scenario_file('start on traffic', 'duration 9s', 'expect throughput >= 80%',
-                      'at 4s add owner nvme_rdma opcode send at verbs delay 100ms'),
+                      'at 4s add owner nvme_rdma opcode send at verbs delay 500ms'),
         '--', 'fio', '--name=paced', f'--filename={fabric.disk}', '--direct=1', '--thread',
         '--rw=read', '--rate_iops=25', '--time_based', '--runtime=11', '--disk_util=0',
         '--clocksource=clock_gettime', f'--write_lat_log={log}', '--log_unix_epoch=1')
-    wait_until(lambda: machine.fired() or controller.poll() is not None, 'the fault')
-    time.sleep(4)
-    controller.send_signal(signal.SIGSTOP)
-    time.sleep(2)
-    controller.send_signal(signal.SIGCONT)
+    wait_until(lambda: controller.poll() is not None or
+               any('start 4s' in rule['rule'] for rule in machine.rules()), 'the timeline')
+    began = time.monotonic()
+    for second, what in ((2.5, signal.SIGSTOP), (4.5, signal.SIGCONT), (8, signal.SIGSTOP),
+                         (10, signal.SIGCONT)):
+        time.sleep(max(0, began + second - time.monotonic()))
+        controller.send_signal(what)
     report = outcome(controller, 3)
     times = [int(line.split(',')[0]) / 1000 - report['time'] for line in
              log.with_name('fio_lat.1.log').read_text().splitlines()]
     before = sum(at < 4 for at in times) / (4 - times[0])
-    own = 100 * sum(4 <= at < 9 for at in times) / 5 / before
+    own = 100 * sum(4 <= at < 8 for at in times) / 4 / before
     with witness():
         assert own < 70, own
     found = check(report, 'throughput')

@@ -8,6 +8,17 @@
  */
 #define WARM_UP_DIVISOR 20
 
+/* Return: the time on the timeline at which the first fault rule starts, or U64_MAX. */
+u64 earliest_fault(const struct scenario *scenario)
+{
+	u64 earliest = U64_MAX;
+
+	for_each_rule(timed, scenario)
+		if (timed->is_fault)
+			earliest = min(earliest, timed->begin);
+	return earliest;
+}
+
 /* This drops every second reading, and keeps the last one. */
 static void halve_readings(struct throughput *throughput)
 {
@@ -22,6 +33,8 @@ static void halve_readings(struct throughput *throughput)
 /* @faulted is true if the first fault may have fired before @reading was complete. */
 void throughput_add(struct throughput *throughput, struct traffic_reading reading, bool faulted)
 {
+	if (faulted && !throughput->faulted)
+		throughput->first_after = reading;
 	throughput->faulted |= faulted;
 	if (reading.carried > throughput->latest.carried)
 		throughput->last_traffic = reading;
@@ -43,6 +56,19 @@ static double rate_between(struct traffic_reading from, struct traffic_reading t
 	       (double)(to.carried - from.carried) / (double)(to.time - from.time) : 0;
 }
 
+/*
+ * On a busy machine, the last reading before the fault may be long before it. No fault can fire
+ * until a rule starts, at @time, so the traffic is taken to have kept its rate until then.
+ */
+static struct traffic_reading estimate_at(const struct throughput *throughput, u64 time,
+					  double baseline)
+{
+	struct traffic_reading last = throughput->last_before;
+	u64 carried = last.carried + (u64)(baseline * (double)(time - last.time));
+
+	return (struct traffic_reading){ time, min(carried, throughput->first_after.carried) };
+}
+
 struct measurement throughput_measure(const struct scenario_run *run,
 				      const struct expectation *expectation)
 {
@@ -52,7 +78,9 @@ struct measurement throughput_measure(const struct scenario_run *run,
 	bool done = !run->status && run->command_ended < run->scenario->duration &&
 		    !timing->recovery.outage_count;
 	struct traffic_reading split = throughput->last_before;
+	struct traffic_reading end = done ? throughput->last_traffic : throughput->latest;
 	double baseline = 0, faulted;
+	u64 earliest;
 	size_t i;
 
 	for (i = 0; !baseline && i < throughput->count; i++)
@@ -64,6 +92,9 @@ struct measurement throughput_measure(const struct scenario_run *run,
 		return measurement_unknown("no fault fired, or the first fired too near the end of the duration");
 	if (!baseline)
 		return measurement_unknown("too little traffic was seen before the first fault; start the rule later, for example with 'start on traffic' and 'at 2s'");
-	faulted = rate_between(split, done ? throughput->last_traffic : throughput->latest);
+	earliest = run->origin + earliest_fault(run->scenario);
+	if (split.time < earliest && earliest < end.time)
+		split = estimate_at(throughput, earliest, baseline);
+	faulted = rate_between(split, end);
 	return measurement_exact((u64)(min(faulted / baseline, 1e6) * RF_CERTAIN));
 }

@@ -143,12 +143,9 @@ static void wait_for_traffic(struct runner *runner)
 static bool has_faulted(struct runner *runner)
 {
 	struct scenario_run *run = runner->run;
-	size_t i;
 
-	for (i = 0; run->no_faults && i < run->scenario->rule_count; i++)
-		if (run->scenario->rules[i].is_fault &&
-		    run->scenario->rules[i].begin <= elapsed(runner))
-			return true;
+	if (run->no_faults && earliest_fault(run->scenario) <= elapsed(runner))
+		return true;
 	return run->timings[0].throughput.faulted || run_rules_have_fired(run);
 }
 

@@ -128,6 +128,7 @@ struct throughput {
 	size_t spacing;			/* This many readings are skipped for each one kept. */
 	size_t skipped;
 	struct traffic_reading last_before;
+	struct traffic_reading first_after;
 	struct traffic_reading last_traffic;
 	struct traffic_reading latest;
 	bool faulted;
@@ -222,6 +223,7 @@ bool qp_was_abandoned(const struct qp_record *qp);
 void recovery_init_history(const struct qp_record *qp, struct qp_history *history, u64 now);
 void recovery_sample(struct recovery *recovery, const struct sample *sample,
 		     const struct sample *last);
+u64 earliest_fault(const struct scenario *scenario);
 void throughput_add(struct throughput *throughput, struct traffic_reading reading, bool faulted);
 
 /* report_json.c */

@@ -39,13 +39,26 @@ static void on_link_event(struct ib_event_handler *handler, struct ib_event *eve
 	on_event(event, container_of(handler, struct end, link_events));
 }
 
+/* An event that is no step of a connect, such as ADDR_CHANGE, fails all the steps that remain. */
 static int on_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
 	struct end *end = id->context;
+	int status = event->status;
 
-	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
+	switch (event->event) {
+	case RDMA_CM_EVENT_CONNECT_REQUEST:
+		if (end->id)
+			return -EBUSY;
 		end->id = id;
-	end->step_status = event->status;
+		break;
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+	case RDMA_CM_EVENT_ESTABLISHED:
+		break;
+	default:
+		status = -ECONNRESET;
+	}
+	end->step_status = end->step_status ?: status;
 	complete(&end->stepped);
 	return 0;
 }

@@ -9,7 +9,7 @@ from lib.lab import scratch
 from lib.shell import CONTROLLER, ROOT, rdmafault
 
 # Each command's call site, and what the lab then prints. The page says that nvmet-rdma's bug did
-# not show on 6.12.
+# not show on 6.12, and that RDS's use of a removed device is a race.
 SIGNS = {
     'rds_ib_xmit': 'kernel BUG at net/rds/ib_send.c',
     'rds_ib_xmit_rdma': 'references to rds',

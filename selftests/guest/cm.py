@@ -206,6 +206,21 @@ def a_verb_stalls(verb):
     equal(fabric.state(), 'live')
 
 
+@test(full=True)
+def an_address_change_reaches_a_listener_before_its_request():
+    """The tests' ULP must not take the event for the request, as the torture test needs."""
+    trace, errors = CmTrace(), []
+    arm('owner consumer stall connect 1m')
+    connecting = threading.Thread(target=lambda: errors.append(error_of(Consumer)))
+    connecting.start()
+    wait_until(machine.fired, 'the stall')
+    arm('link rxe1 event ADDR_CHANGE')
+    wait_until(lambda: ('ADDR_CHANGE', 0) in trace.events(TARGET), 'the event')
+    machine.flush()
+    connecting.join()
+    equal(errors, ['ECONNREFUSED'])
+
+
 @test(full=True, cases={'flush': (machine.flush,), 'unload': (machine.unload,)})
 def a_stall_ends_with_its_rule(end):
     """The unload also meets live IDs, and a task that is inside a wrapper."""

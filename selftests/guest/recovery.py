@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 from lib import machine
 from lib.ktap import contains, equal, test, wait_until, witness
@@ -15,6 +16,9 @@ from lib.playing import begin, check, found_ms, outcome, play, switch
 from lib.scenario import failures, scenario_file
 from lib.shell import CONTROLLER, PROGRAMS, start
 from lib.traffic import Traffic, start_server
+
+# This is a field of fio's terse output.
+FIO_KIB_READ = 5
 
 
 def close_to(found, own, what):
@@ -168,31 +172,45 @@ def only_its_own_program_replaces_a_qp(second, status):
         assert found_ms(report, 'recovery') >= 1000
 
 
+def wait_for_a_sample(controller):
+    """Between its samples, the controller sleeps. A hold-up in the middle of one is the worst."""
+    stat = Path(f'/proc/{controller.pid}/stat')
+    while controller.poll() is None and stat.read_text().split()[2] == 'S':
+        time.sleep(0.001)
+
+
 @test(fault=True, slow_on_debug=True)
 def throughput_is_as_fio_logs_it():
     """
-    fio is held to a rate, so that the emulated CPU does not set it. The controller sleeps through
+    fio is held to a rate, so that the emulated CPU does not set it. The controller is stopped over
     the start and the end of the rule, as on a busy machine. It must count neither the healthy
     traffic before the rule, nor fio's catching up after it.
     """
     fabric, log = Fabric().connect(), scratch() / 'fio'
-    controller = begin(
-        scenario_file('start on traffic', 'duration 9s', 'expect throughput >= 80%',
-                      'at 4s add owner nvme_rdma opcode send at verbs delay 500ms'),
-        '--', 'fio', '--name=paced', f'--filename={fabric.disk}', '--direct=1', '--thread',
-        '--rw=read', '--rate_iops=25', '--time_based', '--runtime=11', '--disk_util=0',
-        '--clocksource=clock_gettime', f'--write_lat_log={log}', '--log_unix_epoch=1')
+    fio = start('fio', '--name=paced', f'--filename={fabric.disk}', '--direct=1', '--thread',
+                '--rw=read', '--rate_iops=25', '--time_based', '--runtime=120', '--disk_util=0',
+                '--clocksource=clock_gettime', f'--write_lat_log={log}', '--log_unix_epoch=1',
+                '--minimal', '--status-interval=1')
+    # Other traffic, such as a keep-alive, must not be all that the baseline has.
+    while not int(fio.stdout.readline().split(';')[FIO_KIB_READ]):
+        pass
+    controller = begin(scenario_file('duration 9s', 'expect throughput >= 80%',
+                                     'at 4s add owner nvme_rdma opcode send at verbs delay 500ms'))
     wait_until(lambda: controller.poll() is not None or
                any('start 4s' in rule['rule'] for rule in machine.rules()), 'the timeline')
     began = time.monotonic()
     for second, what in ((2.5, signal.SIGSTOP), (4.5, signal.SIGCONT), (8, signal.SIGSTOP),
                          (10, signal.SIGCONT)):
         time.sleep(max(0, began + second - time.monotonic()))
+        if what == signal.SIGSTOP:
+            wait_for_a_sample(controller)
         controller.send_signal(what)
     report = outcome(controller, 3)
+    fio.terminate()
+    fio.communicate()
     times = [int(line.split(',')[0]) / 1000 - report['time'] for line in
              log.with_name('fio_lat.1.log').read_text().splitlines()]
-    before = sum(at < 4 for at in times) / (4 - times[0])
+    before = sum(0 <= at < 4 for at in times) / 4
     own = 100 * sum(4 <= at < 8 for at in times) / 4 / before
     with witness():
         assert own < 70, own

@@ -21,6 +21,7 @@ struct runner {
 	sigset_t signals;
 	pid_t child;		/* It is 0 unless the command is running. */
 	bool armed;
+	u64 sample_took;
 	u64 next_sample;	/* These two times are on the monotonic clock. */
 	u64 grace_ends;
 };
@@ -164,15 +165,22 @@ static void sample(struct runner *runner)
 	const struct run_stats *stats = &run->stats;
 	u64 interval = run->scenario->measure_flags & MEASURE_TIMED ? INTERVAL_TIMING :
 								      INTERVAL_COUNTING;
-	u64 now;
+	bool reads_rate = runner->armed && run->scenario->measure_flags & MEASURE_RATE, faulted;
+	u64 took, took_before = runner->sample_took;
 
 	stats_sample(run);
-	/* A reading after the duration is skipped: it would include the workload's catching up. */
-	if (runner->armed && elapsed(runner) < run->scenario->duration &&
-	    run->scenario->measure_flags & MEASURE_RATE)
-		read_throughput(run, has_faulted(runner));
-	now = monotonic_ns();
-	runner->next_sample = now + max(interval, 2 * (now - stats->last.time));
+	faulted = reads_rate && has_faulted(runner);
+	took = monotonic_ns() - stats->last.time;
+	runner->sample_took = took;
+	/*
+	 * A reading after the duration is skipped: it would include the workload's catching up. So
+	 * is one in which the controller was held up, because it does not belong to its time.
+	 */
+	if (reads_rate && elapsed(runner) < run->scenario->duration &&
+	    took < interval + 2 * took_before)
+		read_throughput(run, faulted);
+	/* One slow listing says nothing about the next. */
+	runner->next_sample = monotonic_ns() + max(interval, 2 * min(took, took_before));
 }
 
 /* After the faults end, the run waits for a recovery or a stall for as long as its limit allows. */
